@@ -1,0 +1,91 @@
+//! What every source hands over: a bundle's files, in memory.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use crate::error::{ErrorKind, Result};
+
+/// About six times the largest published bundle, and small enough to work on in 256 MiB.
+pub const MAX_BUNDLE_BYTES: u64 = 64 << 20;
+/// Published bundles have at most a few hundred files.
+pub const MAX_BUNDLE_FILES: usize = 4096;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Files {
+    /// The `annotations.yaml` that the source found, if any.
+    pub annotations: Option<File>,
+    /// What lies directly in the manifests folder, sorted by path.
+    pub manifests: Vec<File>,
+    /// What lies directly in the metadata folder, but for `annotations`, sorted by path.
+    pub metadata: Vec<File>,
+    /// The entries of both folders that are not files.
+    pub strays: Vec<Stray>,
+    /// An image's labels. Other sources have none.
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    /// From the root of the source, with `/` between components and none in front.
+    pub path: String,
+    pub content: Bytes,
+    /// False if the modes in an image keep an arbitrary non-root user from reading it.
+    pub readable_by_all: bool,
+}
+
+impl File {
+    pub fn new(path: impl Into<String>, content: impl Into<Bytes>) -> Self {
+        Self { path: path.into(), content: content.into(), readable_by_all: true }
+    }
+
+    pub fn name(&self) -> &str {
+        base_name(&self.path)
+    }
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stray {
+    pub path: String,
+    pub kind: StrayKind,
+    /// Whether it lies among the manifests, and not in the metadata folder.
+    pub among_manifests: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StrayKind {
+    Folder,
+    /// A link that dangles, loops, or leads out of the source.
+    BrokenLink,
+    /// A device, pipe or socket.
+    Special,
+}
+
+/// Counts a bundle's files against the limits, before they are read.
+#[derive(Debug, Default)]
+pub struct Budget {
+    bytes: u64,
+    files: usize,
+}
+
+impl Budget {
+    pub fn admit(&mut self, path: &str, size: u64) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(size);
+        self.files += 1;
+        let limit = if self.bytes > MAX_BUNDLE_BYTES {
+            format!("{} MiB of files", MAX_BUNDLE_BYTES >> 20)
+        } else if self.files > MAX_BUNDLE_FILES {
+            crate::text::count(MAX_BUNDLE_FILES, "file")
+        } else {
+            return Ok(());
+        };
+        let path = crate::text::printable(path);
+        Err(ErrorKind::TooLarge
+            .because(format!("{path} takes the bundle past the limit of {limit}"))
+            .help("keep only the operator's manifests and metadata in these two folders"))
+    }
+}

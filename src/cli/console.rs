@@ -1,0 +1,95 @@
+//! Results go to standard output, and in a pod to the termination log as well.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::{progress, text};
+
+/// The kubelet keeps only the last 4,096 bytes, and the cause comes first.
+const TERMINATION_LOG_BYTES: usize = 4096;
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ObjectFormat {
+    #[default]
+    Yaml,
+    Json,
+}
+
+#[derive(Debug, Default)]
+pub struct Console {
+    remembered: RefCell<Vec<String>>,
+}
+
+impl Console {
+    /// Prints a line such as `configmap/NAME created`, and keeps it for the termination log.
+    pub fn outcome(&self, line: &str) -> Result<()> {
+        self.remember(line);
+        self.print(&format!("{}\n", text::printable(line)))
+    }
+
+    /// Keeps a line for the termination log only.
+    pub fn remember(&self, line: &str) {
+        self.remembered.borrow_mut().push(text::printable(line).into_owned());
+    }
+
+    /// Prints text as it is. Its colours reach a terminal only.
+    pub fn print(&self, styled: &str) -> Result<()> {
+        finish(progress::suspended(|| anstream::stdout().lock().write_all(styled.as_bytes())))
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> Result<()> {
+        self.data(serde_json::to_string_pretty(value)? + "\n")
+    }
+
+    /// Prints Kubernetes objects: one as it is, and several as a `List`.
+    pub fn objects(&self, format: ObjectFormat, objects: Vec<Value>) -> Result<()> {
+        match <[Value; 1]>::try_from(objects) {
+            Ok([object]) => self.object(format, &object),
+            Err(objects) => self.list(format, objects),
+        }
+    }
+
+    pub fn list(&self, format: ObjectFormat, items: Vec<Value>) -> Result<()> {
+        self.object(format, &json!({"apiVersion": "v1", "kind": "List", "items": items}))
+    }
+
+    fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {
+        match format {
+            ObjectFormat::Json => self.json(object),
+            ObjectFormat::Yaml => self.data(crate::bundle::to_yaml(object)?),
+        }
+    }
+
+    fn data(&self, data: String) -> Result<()> {
+        finish(progress::suspended(|| io::stdout().lock().write_all(data.as_bytes())))
+    }
+
+    /// Writes only to a file that exists, as the kubelet's does in a pod.
+    pub fn write_termination_log(&self, path: &Path, failure: Option<&Error>) {
+        let cause = failure.map(|error| text::printable_lines(&error.to_string()));
+        let mut message =
+            cause.into_iter().chain(self.remembered.take()).collect::<Vec<_>>().join("\n");
+        message.truncate(message.floor_char_boundary(TERMINATION_LOG_BYTES));
+        let file = std::fs::File::options().write(true).truncate(true).open(path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(message.as_bytes()))
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::debug!("cannot write {}: {error}", path.display());
+        }
+    }
+}
+
+/// A reader such as `head` may leave early, which is no error.
+fn finish(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(ErrorKind::Unforeseen.because(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

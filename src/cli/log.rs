@@ -1,0 +1,109 @@
+//! All that is not a result goes to standard error through `tracing`, as text or as JSON lines.
+
+use std::fmt::Debug;
+use std::io::Write;
+use std::time::SystemTime;
+
+use anstream::stream::IsTerminal;
+use clap::builder::styling::{AnsiColor, Style};
+use serde_json::{Map, Value};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+
+use crate::{progress, text};
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn start(format: LogFormat, verbose: bool) {
+    if format == LogFormat::Json || !std::io::stderr().is_terminal() {
+        progress::hide();
+    }
+    let most_detailed = if verbose { Level::DEBUG } else { Level::INFO };
+    // A program that embeds this one may have set its own, which then stays.
+    let _ = tracing::subscriber::set_global_default(Logger { format, most_detailed });
+}
+
+/// Writes text that is already styled and safe to print.
+pub fn write(styled: &str) {
+    // With standard error gone, there is nowhere to say so.
+    let _ = progress::suspended(|| anstream::stderr().lock().write_all(styled.as_bytes()));
+}
+
+struct Logger {
+    format: LogFormat,
+    most_detailed: Level,
+}
+
+impl Subscriber for Logger {
+    /// Dependencies stay silent at every level, since their events hold tokens and signed URLs.
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_event()
+            && *metadata.level() <= self.most_detailed
+            && metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let level = *event.metadata().level();
+        write(&match self.format {
+            LogFormat::Text => fields.text(level),
+            LogFormat::Json => fields.json(level),
+        });
+    }
+
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        Id::from_u64(1)
+    }
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+#[derive(Default)]
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    /// People get the message and its help. The other fields repeat it for machines.
+    fn text(&self, level: Level) -> String {
+        let line = |field: &str, label: &str, style: Style| {
+            let words = text::printable_lines(self.0.get(field)?.as_str()?);
+            Some(format!("{style}{label}{style:#}{words}\n"))
+        };
+        let (label, style) = match level {
+            Level::ERROR => ("error: ", AnsiColor::Red.on_default().bold()),
+            Level::WARN => ("warning: ", AnsiColor::Yellow.on_default().bold()),
+            Level::INFO => ("", Style::new()),
+            _ => ("debug: ", Style::new().dimmed()),
+        };
+        let help = line("help", "help: ", AnsiColor::Cyan.on_default().bold());
+        line("message", label, style).into_iter().chain(help).collect()
+    }
+
+    fn json(mut self, level: Level) -> String {
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        self.0.insert("time".into(), time.to_string().into());
+        self.0.insert("level".into(), level.as_str().to_lowercase().into());
+        format!("{}\n", Value::Object(self.0))
+    }
+}
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.insert(field.name().into(), value.into());
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.0.insert(field.name().into(), value.into());
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+}

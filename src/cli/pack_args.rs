@@ -1,0 +1,66 @@
+//! The flags that say how a bundle is stored.
+
+use crate::pack::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Storage")]
+pub struct PackArgs {
+    /// How to store the manifests
+    #[arg(long, value_enum, default_value_t = EncodingArg::Auto, env = "BUNDLE_UNPACKER_ENCODING")]
+    pub encoding: EncodingArg,
+
+    /// Lower the limit on a ConfigMap's size, such as 900000 or 512Ki
+    #[arg(long, value_name = "BYTES", default_value_t = MAX_CONFIGMAP_BYTES, value_parser = size, env = "BUNDLE_UNPACKER_MAX_SIZE")]
+    pub max_size: usize,
+
+    /// Let a bundle that does not fit one ConfigMap span several
+    #[arg(long, env = "BUNDLE_UNPACKER_SPLIT", value_parser = clap::builder::BoolishValueParser::new())]
+    pub split: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EncodingArg {
+    /// The cheapest form that fits: gzip at rising effort, then compact
+    Auto,
+    /// Each file as it is
+    Plain,
+    /// Each file gzipped, as OLM's own Job stores it
+    Gzip,
+    /// Each object as minified JSON, gzipped at the highest effort
+    Compact,
+}
+
+impl PackArgs {
+    pub fn options(&self) -> PackOptions {
+        let encoding = match self.encoding {
+            EncodingArg::Auto => None,
+            EncodingArg::Plain => Some(Encoding::Plain),
+            EncodingArg::Gzip => Some(Encoding::Gzip),
+            EncodingArg::Compact => Some(Encoding::Compact),
+        };
+        PackOptions { encoding, max_size: self.max_size, split: self.split }
+    }
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = match unit {
+        "" => Some(1),
+        "k" | "K" | "kB" | "KB" => Some(1000),
+        "Ki" | "KiB" => Some(1 << 10),
+        "M" | "MB" => Some(1_000_000),
+        "Mi" | "MiB" => Some(1 << 20),
+        _ => None,
+    };
+    let bytes = digits
+        .parse::<usize>()
+        .ok()
+        .zip(scale)
+        .and_then(|(number, scale)| number.checked_mul(scale));
+    bytes.filter(|bytes| (1..=MAX_CONFIGMAP_BYTES).contains(bytes)).ok_or_else(|| {
+        format!(
+            "give a size from 1 to {MAX_CONFIGMAP_BYTES} bytes, which is the API server's limit"
+        )
+    })
+}

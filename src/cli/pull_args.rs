@@ -1,0 +1,66 @@
+//! The flags that say how to reach registries.
+
+use std::path::PathBuf;
+
+use crate::source::PullOptions;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Registries")]
+pub struct PullArgs {
+    /// Allow plain HTTP for this host alone (repeatable)
+    #[arg(long, value_name = "HOST", env = "BUNDLE_UNPACKER_PLAIN_HTTP", value_delimiter = ',')]
+    pub plain_http: Vec<String>,
+
+    /// Accept any certificate from this host alone (repeatable)
+    #[arg(
+        long,
+        value_name = "HOST",
+        env = "BUNDLE_UNPACKER_INSECURE_SKIP_TLS_VERIFY",
+        value_delimiter = ','
+    )]
+    pub insecure_skip_tls_verify: Vec<String>,
+
+    /// Also trust the certificates in this PEM file or folder (repeatable)
+    #[arg(long, value_name = "PATH", env = "BUNDLE_UNPACKER_CA_FILE", value_delimiter = ',')]
+    pub ca_file: Vec<PathBuf>,
+
+    /// Take logins from this file, in place of docker's and podman's (repeatable)
+    #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_AUTH_FILE", value_delimiter = ',')]
+    pub auth_file: Vec<PathBuf>,
+
+    /// Take logins from this image pull Secret (repeatable)
+    #[arg(
+        long,
+        value_name = "[NAMESPACE/]NAME",
+        env = "BUNDLE_UNPACKER_PULL_SECRET",
+        value_delimiter = ','
+    )]
+    pub pull_secret: Vec<String>,
+
+    /// Try MIRROR first for images under PREFIX (repeatable, in order)
+    #[arg(
+        long,
+        value_name = "PREFIX=MIRROR",
+        env = "BUNDLE_UNPACKER_MIRROR",
+        value_delimiter = ','
+    )]
+    pub mirror: Vec<String>,
+
+    /// Take mirrors and blocked registries from this file, in containers' format
+    #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_REGISTRIES_CONF")]
+    pub registries_conf: Option<PathBuf>,
+}
+
+impl PullArgs {
+    pub fn options(&self) -> PullOptions {
+        PullOptions {
+            plain_http: self.plain_http.clone(),
+            insecure_hosts: self.insecure_skip_tls_verify.clone(),
+            ca_files: self.ca_file.clone(),
+            auth_files: self.auth_file.clone(),
+            pull_secrets: self.pull_secret.clone(),
+            mirrors: self.mirror.clone(),
+            registries_conf: self.registries_conf.clone(),
+        }
+    }
+}

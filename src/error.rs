@@ -1,0 +1,137 @@
+//! The one error type, and the one mapping from errors to exit codes.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a caller can do about a failure. The discriminant is the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Anything that no other kind describes.
+    Unforeseen = 1,
+    /// The arguments are wrong.
+    Usage = 2,
+    /// The bundle or its image is invalid.
+    Invalid = 3,
+    /// Too large, or past another stated limit.
+    TooLarge = 4,
+    /// The source cannot be had: not found, denied or not trusted.
+    Unavailable = 5,
+    /// The cluster refused, or lacks what is needed.
+    Refused = 6,
+    /// The operator did not come up.
+    NotRunning = 7,
+    /// Another attempt may work. The code is `EX_TEMPFAIL` of sysexits.h.
+    Temporary = 75,
+}
+
+impl ErrorKind {
+    const ALL: [Self; 8] = [
+        Self::Unforeseen,
+        Self::Usage,
+        Self::Invalid,
+        Self::TooLarge,
+        Self::Unavailable,
+        Self::Refused,
+        Self::NotRunning,
+        Self::Temporary,
+    ];
+
+    pub fn exit_code(self) -> u8 {
+        self as u8
+    }
+
+    /// The kind that another run of this program meant by its exit code.
+    pub fn from_exit_code(code: i32) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| i32::from(kind.exit_code()) == code)
+    }
+
+    /// The kind that speaks for several failures: the highest permanent one, since trying again
+    /// cannot mend the whole while any part is permanent.
+    pub fn worst(kinds: impl IntoIterator<Item = Self>) -> Option<Self> {
+        kinds.into_iter().max_by_key(|kind| (*kind != Self::Temporary, kind.exit_code()))
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { kind: self, message: message.into(), help: None, retry_after: None }
+    }
+}
+
+/// What failed and why, and what to do next.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub help: Option<String>,
+    /// How long a server asked us to wait before the next attempt.
+    pub retry_after: Option<Duration>,
+}
+
+impl Error {
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn retry_after(self, retry_after: Option<Duration>) -> Self {
+        Self { retry_after, ..self }
+    }
+
+    /// Puts what was being done in front of the cause.
+    pub fn context(self, what: impl Display) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+    }
+}
+
+/// Our own values always serialise, so this arises only from a fault in the program.
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        ErrorKind::Unforeseen.because(format!("cannot convert JSON: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        ErrorKind::Unforeseen.because(format!("a worker stopped: {error}"))
+    }
+}
+
+/// An error and all that caused it, outermost first.
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
+        // `io::Error::source` skips the error that it wraps.
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}
+
+/// The innermost cause. HTTP clients wrap the one sentence that helps in several that do not.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ErrorKind::*;
+    use super::*;
+
+    #[test]
+    fn exit_codes_are_the_documented_ones() {
+        assert_eq!(ErrorKind::ALL.map(ErrorKind::exit_code), [1, 2, 3, 4, 5, 6, 7, 75]);
+    }
+
+    #[test]
+    fn a_permanent_failure_outranks_a_temporary_one() {
+        assert_eq!(ErrorKind::worst([Temporary, Invalid, Unavailable]), Some(Unavailable));
+        assert_eq!(ErrorKind::worst([Temporary]), Some(Temporary));
+    }
+}

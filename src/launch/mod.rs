@@ -1,0 +1,1 @@
+//! Runs `unpack` as Kubernetes Jobs that an InstallPlan owns, and tells how each ended.

@@ -1,0 +1,10 @@
+//! Black-box tests of the real binary that need nothing installed.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod interface;
+mod launch;
+mod opm;
+mod pull;
+mod steps;

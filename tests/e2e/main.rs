@@ -1,0 +1,23 @@
+//! End-to-end tests against a real registry, API server and kubelet.
+//!
+//! They show as ignored under `cargo test`. `e2e/run` starts what they need and runs them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod faults;
+mod harness;
+mod install;
+mod job;
+mod launch;
+mod opm;
+mod registries;
+mod unpack;
+
+/// These also need OLM's own programs, in the folder that `OLM_BIN` names.
+mod with_olm {
+    mod install;
+    mod olm;
+    mod subscription;
+    mod verify;
+}
