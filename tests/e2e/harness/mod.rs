@@ -1,1 +1,98 @@
+//! What the end-to-end tests share. `e2e/run` and `e2e/kind` describe the cluster in variables:
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `KUBECONFIG` | An administrator's login |
+//! | `REGISTRY` | A registry on plain HTTP that tests, the kubelet and pods all reach |
+//! | `HOST_ADDRESS` | The address at which pods reach a server that a test starts |
+//! | `UNPACKER_IMAGE` | Our image, by digest |
+//! | `UNPACKER_BIN` | The binary in that image (optional: else cargo's) |
+//! | `TESTBED` | The testbed's script (absent on kind) |
 
+mod configmap;
+mod namespace;
+mod registry;
+
+use std::ffi::OsStr;
+use std::fmt::Debug;
+use std::io::{Seek, Write};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use self::configmap::{manifests_of, stored_files};
+pub use self::namespace::{JobEnd, Namespace};
+pub use self::registry::{crane, push_bundle, registry};
+use crate::support;
+
+/// Generous, since the cluster shares its cores with the tests. Only a failing test waits it out.
+const PATIENCE: Duration = Duration::from_secs(240);
+const POLL: Duration = Duration::from_millis(300);
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test with e2e/run"))
+}
+
+pub fn unpacker_image() -> String {
+    variable("UNPACKER_IMAGE")
+}
+
+pub fn host_address() -> String {
+    variable("HOST_ADDRESS")
+}
+
+/// The binary, as the cluster's administrator and with plain HTTP allowed for the registry.
+pub fn unpacker(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    let binary = std::env::var_os("UNPACKER_BIN").unwrap_or(support::BINARY.into());
+    let mut command = Command::new(binary);
+    command.env_clear().env("HOME", "/nonexistent").current_dir(env!("CARGO_MANIFEST_DIR"));
+    command.env("KUBECONFIG", variable("KUBECONFIG")).env("BUNDLE_UNPACKER_PLAIN_HTTP", registry());
+    command.args(arguments);
+    command
+}
+
+pub fn kubectl(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    let mut command = Command::new("kubectl");
+    // Named outright, so that a test never falls back on the developer's own cluster.
+    command.arg("--kubeconfig").arg(variable("KUBECONFIG")).args(arguments);
+    command
+}
+
+pub trait Feed {
+    /// Gives a command `input` as its standard input.
+    fn feed(&mut self, input: impl ToString) -> &mut Self;
+}
+
+impl Feed for Command {
+    fn feed(&mut self, input: impl ToString) -> &mut Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.to_string().as_bytes()).unwrap();
+        file.rewind().unwrap();
+        self.stdin(file)
+    }
+}
+
+/// Asks until `probe` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    eventually_ok(what, || probe().ok_or("nothing"))
+}
+
+/// Like [`eventually`], for a probe that can say what it saw instead.
+#[track_caller]
+pub fn eventually_ok<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
+    let start = Instant::now();
+    loop {
+        match probe() {
+            Ok(value) => return value,
+            Err(seen) if start.elapsed() > PATIENCE => {
+                panic!("gave up waiting for {what}; last seen: {seen:#?}")
+            }
+            Err(_) => std::thread::sleep(POLL),
+        }
+    }
+}
+
+/// `stem` with a random suffix, so that tests can run again on the same cluster.
+pub fn unique(stem: &str) -> String {
+    format!("{stem}-{:06x}", fastrand::u32(..1 << 24))
+}

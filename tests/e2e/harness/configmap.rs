@@ -1,0 +1,39 @@
+//! Decodes a ConfigMap as OLM's reader does, with none of our own code.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+/// The content of each key.
+pub fn stored_files(configmap: &Value) -> BTreeMap<String, Vec<u8>> {
+    let gzipped = configmap["metadata"]["annotations"]["olm.contentEncoding"] == "gzip+base64";
+    let field = if gzipped { "binaryData" } else { "data" };
+    let values = configmap[field].as_object().into_iter().flatten();
+    values
+        .map(|(key, value)| {
+            let text = value.as_str().unwrap();
+            (key.clone(), if gzipped { inflate(text) } else { text.into() })
+        })
+        .collect()
+}
+
+/// One base64 is the API's, and the other is OLM's.
+fn inflate(text: &str) -> Vec<u8> {
+    let gzip = BASE64_STANDARD.decode(BASE64_STANDARD.decode(text).unwrap()).unwrap();
+    let mut content = Vec::new();
+    flate2::read::MultiGzDecoder::new(gzip.as_slice()).read_to_end(&mut content).unwrap();
+    content
+}
+
+/// The content of each file in a bundle directory's `manifests/`.
+pub fn manifests_of(bundle: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = std::fs::read_dir(bundle.join("manifests")).unwrap().map(Result::unwrap);
+    entries
+        .map(|entry| {
+            (entry.file_name().display().to_string(), std::fs::read(entry.path()).unwrap())
+        })
+        .collect()
+}
