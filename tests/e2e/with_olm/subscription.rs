@@ -1,1 +1,109 @@
+//! OLM's own unpack Job with our image in opm's place, started as users start it: by a Subscription.
 
+use std::net::TcpListener;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::olm::{self, Daemon};
+use crate::harness::{Namespace, eventually, eventually_ok, host_address, push_bundle};
+use crate::support::{Scratch, corpus, fixture};
+
+/// A namespace that is subscribed to the one bundle of a catalog of its own.
+struct Subscribed {
+    namespace: Namespace,
+    image: String,
+    _server: Daemon,
+    _catalog: tempfile::TempDir,
+}
+
+impl Subscribed {
+    fn to(bundle: &Path, package: &str, version: &str, approval: &str) -> Self {
+        olm::start();
+        let namespace = Namespace::new("subscription");
+        let image = push_bundle(bundle, &namespace.name);
+        let csv = format!("{package}.v{version}");
+        let property = json!({"packageName": package, "version": version});
+        let entries = [
+            json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}),
+            json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": [{"name": csv}]}),
+            json!({
+                "schema": "olm.bundle", "package": package, "name": csv, "image": image,
+                "properties": [{"type": "olm.package", "value": property}],
+            }),
+        ];
+        let catalog = tempfile::tempdir().unwrap();
+        let path = |name| catalog.path().join(name).display().to_string();
+        std::fs::create_dir(path("configs")).unwrap();
+        let text = entries.map(|entry| entry.to_string()).join("\n");
+        std::fs::write(path("configs/catalog.json"), text).unwrap();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let arguments = [
+            "serve",
+            &path("configs"),
+            &format!("--port={port}"),
+            &format!("--cache-dir={}", path("cache")),
+            "--cache-enforce-integrity=false",
+            &format!("--termination-log={}", path("log")),
+        ];
+        let server = Daemon::start("opm-serve", &arguments);
+
+        let create = |version: &str, kind: &str, spec: Value| {
+            let version = format!("operators.coreos.com/{version}");
+            let metadata = json!({"name": "test"});
+            namespace.apply(
+                &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}),
+            );
+        };
+        create("v1", "OperatorGroup", json!({"targetNamespaces": [namespace.name]}));
+        // There is no cluster DNS, so the catalog is given by its address.
+        let address = format!("{}:{port}", host_address());
+        create("v1alpha1", "CatalogSource", json!({"sourceType": "grpc", "address": address}));
+        eventually_ok("a connection to the catalog", || {
+            let status = namespace.get("catalogsource/test")["status"].take();
+            (status["connectionState"]["lastObservedState"] == "READY").then_some(()).ok_or(status)
+        });
+        let subscription = json!({
+            "name": package, "source": "test", "sourceNamespace": namespace.name,
+            "installPlanApproval": approval,
+        });
+        create("v1alpha1", "Subscription", subscription);
+        Self { namespace, image, _server: server, _catalog: catalog }
+    }
+
+    /// OLM's unpack Job and its ConfigMap have the same name.
+    fn job_name(&self) -> String {
+        let job = eventually("OLM's unpack Job", || self.namespace.list("jobs", "").pop());
+        job["metadata"]["name"].as_str().unwrap().to_owned()
+    }
+
+    /// The `resource` of each step, once OLM has planned them.
+    fn steps(&self) -> Vec<Value> {
+        let end = self.namespace.wait_for_job(&self.job_name());
+        assert!(end.succeeded, "{}", end.message);
+        eventually_ok("a plan with steps", || {
+            let plan = self.namespace.list("installplans", "").pop().unwrap_or_default();
+            let steps = plan["status"]["plan"].as_array().filter(|steps| !steps.is_empty());
+            let resources = steps.map(|steps| steps.iter().map(|step| step["resource"].clone()));
+            resources.map(Iterator::collect).ok_or_else(|| self.namespace.get("subscription/test"))
+        })
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn the_demo_bundle_installs() {
+    let subscribed = Subscribed::to(&fixture("demo"), "demo", "0.1.0", "Automatic");
+    subscribed.steps();
+    let namespace = &subscribed.namespace;
+    eventually_ok("the CSV to succeed", || {
+        let status = namespace.find("csv/demo.v0.1.0").unwrap_or_default()["status"].take();
+        (status["phase"] == "Succeeded").then_some(()).ok_or(status)
+    });
+
+    let stored = namespace.get(&format!("configmap/{}", subscribed.job_name()))["metadata"].take();
+    assert_eq!(stored["ownerReferences"][0]["kind"], "CatalogSource");
+    assert_eq!(stored["labels"]["olm.managed"], "true");
+    assert_eq!(stored["annotations"]["olm.sourceImage"], subscribed.image);
+    assert_eq!(namespace.get("configmap/demo-settings")["data"]["greeting"], "hello");
+}
