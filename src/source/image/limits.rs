@@ -1,0 +1,90 @@
+//! What one image may cost, however it was made.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::bundle::MAX_BUNDLE_BYTES;
+use crate::error::{Error, ErrorKind};
+use crate::source::select::{MAX_ENTRIES, MAX_TOTAL_PATH_BYTES};
+
+/// For a manifest, a config or a token reply: what the distribution specification asks registries
+/// to accept for a manifest.
+pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+/// overlayfs, and so a container runtime, stacks no more.
+pub const MAX_LAYERS: usize = 128;
+/// All layers together, compressed or not: room for any base image, and seconds of work.
+pub const MAX_IMAGE_BYTES: u64 = 2 << 30;
+/// An entry's long names and PAX records, which are read whole. Go's reader has the same limit.
+pub const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// Linux follows no more in one path.
+pub const MAX_LINKS: usize = 40;
+/// Path components visited in all. A full image needs a tenth; chains of links could need billions.
+pub const MAX_STEPS: usize = 20_000_000;
+/// Real images have one index, or two in an archive.
+pub const MAX_NESTED_INDEXES: usize = 4;
+/// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer under way holds a window.
+pub const MAX_ZSTD_WINDOW_LOG: u32 = 25;
+/// Enough for the layers of a usual bundle to come at once, while their windows fit in 128 MiB.
+pub const CONCURRENT_LAYERS: usize = 4;
+
+pub fn past(what: &str, limit: impl std::fmt::Display) -> Error {
+    ErrorKind::TooLarge
+        .because(format!("{what} is past the limit of {limit}"))
+        .help("check that this is a bundle image; one built FROM scratch is far inside every limit")
+}
+
+pub fn in_mib(bytes: u64) -> String {
+    format!("{} MiB", bytes >> 20)
+}
+
+/// What the layers of one image share. A clone draws on the same totals, and gives back what it
+/// drew when it is dropped, so that a download that is tried again counts once.
+#[derive(Clone)]
+pub struct Allowance {
+    pub bytes: Share,
+    pub entries: Share,
+    pub path_bytes: Share,
+    pub kept_bytes: Share,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self {
+            bytes: Share::of(MAX_IMAGE_BYTES),
+            entries: Share::of(MAX_ENTRIES as u64),
+            path_bytes: Share::of(MAX_TOTAL_PATH_BYTES as u64),
+            kept_bytes: Share::of(MAX_BUNDLE_BYTES),
+        }
+    }
+}
+
+pub struct Share {
+    left: Arc<AtomicU64>,
+    drawn: u64,
+}
+
+impl Share {
+    pub fn of(total: u64) -> Self {
+        Self { left: Arc::new(total.into()), drawn: 0 }
+    }
+
+    /// Takes `amount` if that much is left.
+    pub fn draw(&mut self, amount: u64) -> bool {
+        let granted =
+            self.left.try_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok();
+        self.drawn += if granted { amount } else { 0 };
+        granted
+    }
+}
+
+impl Clone for Share {
+    fn clone(&self) -> Self {
+        Self { left: self.left.clone(), drawn: 0 }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.left.fetch_add(self.drawn, Relaxed);
+    }
+}

@@ -1,0 +1,209 @@
+//! Single requests through reqwest, for what oci-client cannot do safely.
+//!
+//! We follow redirects ourselves, so that each hop gets its own host's trust, and only the first
+//! hop's origin gets the credential.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
+use http::{HeaderValue, Method, StatusCode};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, Response, Url};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::failure;
+use super::trust::{HostTrust, Trust};
+use crate::error::{ErrorKind, Result, root_cause};
+use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
+use crate::source::image::Body;
+use crate::source::reference::canonical_host;
+
+pub const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+/// As many as Go's client follows.
+const MAX_REDIRECTS: usize = 10;
+/// One silent host may use up this share of `--timeout`, which leaves time to try again or elsewhere.
+const SILENCE_SHARE: u32 = 4;
+/// Below this, a host that is only far away would count as silent.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The hosts for which the user has lowered the bar, each as `HOST[:PORT]`.
+#[derive(Clone, Debug, Default)]
+pub struct Exceptions {
+    pub plain_http: Vec<String>,
+    pub unverified: Vec<String>,
+}
+
+impl Exceptions {
+    pub fn allows_http(&self, url: &Url) -> bool {
+        lists(&self.plain_http, url)
+    }
+
+    pub fn verifies(&self, url: &Url) -> bool {
+        !lists(&self.unverified, url)
+    }
+}
+
+fn lists(hosts: &[String], url: &Url) -> bool {
+    let port = url.port_or_known_default().unwrap_or_default();
+    let with_port = format!("{}:{port}", url.host_str().unwrap_or_default());
+    hosts.contains(&canonical_host(&host_of(url))) || hosts.contains(&with_port)
+}
+
+pub struct Request<'a> {
+    pub url: Url,
+    pub accept: &'a str,
+    pub authorization: Option<HeaderValue>,
+    /// Makes it a POST.
+    pub form: Option<&'a [(&'a str, &'a str)]>,
+}
+
+pub struct Transport {
+    pub trust: Arc<Trust>,
+    /// How long a host may send nothing.
+    pub patience: Duration,
+    proxies: Matcher,
+    /// By origin, and by whether its certificate is verified.
+    clients: Mutex<BTreeMap<(String, bool), Client>>,
+}
+
+impl Transport {
+    pub fn new(trust: Trust, deadline: Deadline) -> Self {
+        Self {
+            trust: Arc::new(trust),
+            patience: (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT),
+            proxies: Matcher::from_env(),
+            clients: Mutex::default(),
+        }
+    }
+
+    /// Shorter than the patience, so that a failure to connect is named as that.
+    pub fn connect_timeout(&self) -> Duration {
+        CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9))
+    }
+
+    /// Gives the reply at the end of any redirects, whatever its status.
+    pub async fn send(&self, request: Request<'_>, exceptions: &Exceptions) -> Result<Response> {
+        let mut url = request.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.hop(&request, &url, exceptions).await?;
+            let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
+            match location.and_then(|location| url.join(location).ok()) {
+                Some(next) if is_redirect(response.status()) => url = next,
+                _ => return Ok(response),
+            }
+        }
+        let host = host_of(&request.url);
+        Err(ErrorKind::Unavailable
+            .because(format!("{host} redirected more than {MAX_REDIRECTS} times"))
+            .help("check the registry's external URL, and any proxy in front of it"))
+    }
+
+    async fn hop(
+        &self,
+        request: &Request<'_>,
+        url: &Url,
+        allowed: &Exceptions,
+    ) -> Result<Response> {
+        let host = host_of(url);
+        if url.scheme() != "https" && !(url.scheme() == "http" && allowed.allows_http(url)) {
+            return Err(ErrorKind::Unavailable
+                .because(format!("the registry sent us to {host} without TLS"))
+                .help(format!("pass --plain-http {host} if the network is trusted")));
+        }
+        let is_first_origin = url.origin() == request.url.origin();
+        let form = request.form.filter(|_| is_first_origin);
+        let method = if form.is_some() { Method::POST } else { Method::GET };
+        let client = self.client(url, allowed.verifies(url)).await?;
+        let mut builder =
+            client.request(method.clone(), url.clone()).header(ACCEPT, request.accept);
+        if let Some(form) = form {
+            builder = builder.form(form);
+        }
+        if let Some(authorization) = request.authorization.as_ref().filter(|_| is_first_origin) {
+            builder = builder.header(AUTHORIZATION, authorization);
+        }
+        let started = Instant::now();
+        let result = match timeout(self.patience, builder.send()).await {
+            Ok(sent) => sent.map_err(|error| failure::of_network(error, &host, &self.route(url))),
+            Err(_) => Err(failure::of_silence(&self.route(url), self.patience)),
+        };
+        // Past a redirect even the path may be a signature.
+        let path = if *url == request.url { url.path() } else { "/..." };
+        let outcome = result.as_ref().map_or("failed".into(), |it| it.status().to_string());
+        let (scheme, took) = (url.scheme(), started.elapsed().as_millis());
+        tracing::debug!("{method} {scheme}://{host}{path}: {outcome} in {took}ms");
+        result
+    }
+
+    async fn client(&self, url: &Url, verifies: bool) -> Result<Client> {
+        let key = (url.origin().ascii_serialization(), verifies);
+        let mut clients = self.clients.lock().await;
+        if let Some(client) = clients.get(&key) {
+            return Ok(client.clone());
+        }
+        let trust = match url.scheme() {
+            "https" => self.trust.of(&canonical_host(&host_of(url)))?,
+            _ => HostTrust::default(),
+        };
+        let builder = Client::builder()
+            .user_agent(USER_AGENT)
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(self.connect_timeout())
+            .tls_backend_preconfigured(trust.into_config(verifies)?);
+        let client = builder.build().map_err(|error| {
+            ErrorKind::Unforeseen.because(format!("cannot set up HTTP: {}", root_cause(&error)))
+        })?;
+        clients.insert(key, client.clone());
+        Ok(client)
+    }
+
+    /// The endpoint as a message names it: its port, and the proxy on the way.
+    pub fn route(&self, url: &Url) -> String {
+        let port = url.port_or_known_default().unwrap_or_default();
+        let endpoint = format!("{}:{port}", url.host_str().unwrap_or_default());
+        match url.as_str().parse().ok().and_then(|uri| self.proxies.intercept(&uri)) {
+            Some(proxy) => format!("{endpoint} (through the proxy {})", proxy.uri()),
+            None => endpoint,
+        }
+    }
+
+    pub fn body(&self, response: Response) -> Body {
+        let (length, url) = (response.content_length(), response.url().clone());
+        self.watched(&url, length, response.bytes_stream())
+    }
+
+    /// A body that fails when it stalls.
+    pub fn watched<E: std::error::Error + 'static>(
+        &self,
+        url: &Url,
+        length: Option<u64>,
+        chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static,
+    ) -> Body {
+        let patience = self.patience;
+        let start = (Box::pin(chunks), self.route(url));
+        let chunks = stream::try_unfold(start, move |(mut chunks, route)| async move {
+            match timeout(patience, chunks.next()).await {
+                Ok(None) => Ok(None),
+                Ok(Some(Ok(chunk))) => Ok(Some((chunk, (chunks, route)))),
+                Ok(Some(Err(error))) => Err(failure::of_body(&error, &route)),
+                Err(_) => Err(failure::of_silence(&route, patience)),
+            }
+        });
+        Body { length, chunks: chunks.boxed() }
+    }
+}
+
+fn is_redirect(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 301..=303 | 307 | 308)
+}
+
+/// `HOST[:PORT]`, as the flags take it.
+pub fn host_of(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    url.port().map_or(host.to_owned(), |port| format!("{host}:{port}"))
+}
