@@ -1,0 +1,270 @@
+//! `annotations.yaml`: the six values that say what a bundle is and where its files lie.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use super::finding::Site;
+use super::reading::{self, Flaw, Limits};
+use super::yaml::{self, Detail, Node, Value};
+use super::{Code, File, Finding, Place, Rules};
+use crate::error::Result;
+
+pub const FILE_NAME: &str = "annotations.yaml";
+pub const PACKAGE_KEY: &str = "operators.operatorframework.io.bundle.package.v1";
+const MEDIA_TYPE_KEY: &str = "operators.operatorframework.io.bundle.mediatype.v1";
+const MANIFESTS_KEY: &str = "operators.operatorframework.io.bundle.manifests.v1";
+const METADATA_KEY: &str = "operators.operatorframework.io.bundle.metadata.v1";
+const CHANNELS_KEY: &str = "operators.operatorframework.io.bundle.channels.v1";
+const DEFAULT_CHANNEL_KEY: &str = "operators.operatorframework.io.bundle.channel.default.v1";
+const KEYS: [&str; 6] =
+    [MEDIA_TYPE_KEY, MANIFESTS_KEY, METADATA_KEY, PACKAGE_KEY, CHANNELS_KEY, DEFAULT_CHANNEL_KEY];
+
+/// Every value of the file as it was typed. One that is missing reads as the empty string.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Annotations {
+    values: BTreeMap<String, String>,
+    /// The file that they came from.
+    file: Option<Bytes>,
+}
+
+/// The two folders that an `annotations.yaml` names, from the root of the source and with no
+/// slash at either end. An empty string is the root itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub manifests: String,
+    pub metadata: String,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Annotations::default().layout()
+    }
+}
+
+impl Layout {
+    /// A path that is missing or faulty gives the usual folder; validation reports the fault.
+    pub fn named_by(annotations: &[u8]) -> Self {
+        let file = File::new(FILE_NAME, Bytes::copy_from_slice(annotations));
+        let read = read(&file, &BTreeMap::new(), Rules::Ours, &Limits::default());
+        read.map(|(annotations, _)| annotations.layout()).unwrap_or_default()
+    }
+}
+
+impl Annotations {
+    /// The six, taken from a ConfigMap's annotations.
+    pub fn stored_in(annotations: &BTreeMap<String, String>) -> Self {
+        let values =
+            KEYS.iter().filter_map(|&key| Some((key.to_owned(), annotations.get(key)?.clone())));
+        Self { values: values.filter(|(_, value)| !value.is_empty()).collect(), file: None }
+    }
+
+    /// The six as a ConfigMap has them.
+    pub fn to_stored(&self) -> BTreeMap<String, String> {
+        let value = |key| match key {
+            CHANNELS_KEY => self.channels().join(","),
+            DEFAULT_CHANNEL_KEY => self.default_channel().unwrap_or_default().to_owned(),
+            _ => self.get(key).to_owned(),
+        };
+        KEYS.map(|key| (key.to_owned(), value(key))).into()
+    }
+
+    /// The original file, or one with the same values.
+    pub fn to_file(&self) -> Bytes {
+        self.file.clone().unwrap_or_else(|| {
+            yaml::to_yaml(&serde_json::json!({"annotations": self.values})).into()
+        })
+    }
+
+    /// The annotations for a copy of the bundle in the usual two folders.
+    pub fn in_usual_layout(&self) -> Self {
+        let mut moved = self.clone();
+        if self.layout() != Layout::default() {
+            moved.values.insert(MANIFESTS_KEY.into(), "manifests/".into());
+            moved.values.insert(METADATA_KEY.into(), "metadata/".into());
+            moved.file = None;
+        }
+        moved
+    }
+
+    pub fn package(&self) -> &str {
+        self.get(PACKAGE_KEY)
+    }
+
+    pub fn channels(&self) -> Vec<&str> {
+        self.get(CHANNELS_KEY).split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
+    }
+
+    pub fn default_channel(&self) -> Option<&str> {
+        Some(self.get(DEFAULT_CHANNEL_KEY).trim()).filter(|name| !name.is_empty())
+    }
+
+    pub fn layout(&self) -> Layout {
+        let folder = |key, usual: &str| {
+            let named = Some(self.get(key)).filter(|path| !path.trim().is_empty());
+            named.and_then(inside_bundle).unwrap_or_else(|| usual.to_owned())
+        };
+        Layout {
+            manifests: folder(MANIFESTS_KEY, "manifests"),
+            metadata: folder(METADATA_KEY, "metadata"),
+        }
+    }
+
+    fn get(&self, key: &str) -> &str {
+        self.values.get(key).map_or("", String::as_str)
+    }
+
+    /// Each fault with its code and the key that it is about.
+    fn faults(&self, labels: &BTreeMap<String, String>) -> Vec<(Code, &'static str, String)> {
+        let mut faults = Vec::new();
+        match self.get(MEDIA_TYPE_KEY).trim() {
+            "registry+v1" => {}
+            "" => faults.push((
+                Code::WrongMediaType,
+                MEDIA_TYPE_KEY,
+                "the bundle names no media type".into(),
+            )),
+            other => faults.push((
+                Code::WrongMediaType,
+                MEDIA_TYPE_KEY,
+                format!("the media type is {other:.60}, not registry+v1"),
+            )),
+        }
+        if self.package().trim().is_empty() {
+            faults.push((Code::MissingPackage, PACKAGE_KEY, "the bundle names no package".into()));
+        }
+        for key in [MANIFESTS_KEY, METADATA_KEY]
+            .into_iter()
+            .filter(|key| inside_bundle(self.get(key)).is_none())
+        {
+            faults.push((
+                Code::PathOutsideBundle,
+                key,
+                format!("the path {:.60} leads out of the bundle", self.get(key)),
+            ));
+        }
+        faults.extend(self.channel_fault());
+        for key in KEYS {
+            if let Some(label) =
+                labels.get(key).filter(|label| !mean_the_same(key, label, self.get(key)))
+            {
+                let message =
+                    format!("the image's label says \"{label:.60}\", but this file decides");
+                faults.push((Code::LabelMismatch, key, message));
+            }
+        }
+        faults
+    }
+
+    fn channel_fault(&self) -> Option<(Code, &'static str, String)> {
+        let channels = self.channels();
+        let odd = |key, message| Some((Code::OddChannel, key, message));
+        let is_odd =
+            |name: &&&str| name.contains(|c: char| !c.is_ascii_graphic() || "\"'[];".contains(c));
+        if channels.is_empty() {
+            Some((Code::MissingChannel, CHANNELS_KEY, "the bundle names no channel".into()))
+        } else if let Some(name) = channels.iter().find(is_odd) {
+            odd(
+                CHANNELS_KEY,
+                format!("the channel \"{name:.60}\" has an unusual character in its name"),
+            )
+        } else if BTreeSet::from_iter(&channels).len() < self.get(CHANNELS_KEY).split(',').count() {
+            odd(CHANNELS_KEY, "a channel is empty or listed twice".into())
+        } else {
+            let default = self.default_channel().filter(|default| !channels.contains(default))?;
+            odd(
+                DEFAULT_CHANNEL_KEY,
+                format!("the default channel {default:.60} is not among this bundle's channels"),
+            )
+        }
+    }
+}
+
+pub(super) fn read(
+    file: &File,
+    labels: &BTreeMap<String, String>,
+    rules: Rules,
+    limits: &Limits,
+) -> Result<(Annotations, Vec<Finding>)> {
+    let invalid = |flaw: Flaw| {
+        Ok((Annotations::default(), vec![flaw.into_finding(Code::InvalidAnnotations)]))
+    };
+    let text = match reading::decode(file) {
+        Ok(text) => text,
+        Err(flaw) => return invalid(flaw),
+    };
+    let no_map = |place| {
+        let finding = Finding::new(
+            Code::InvalidAnnotations,
+            place,
+            "the file has no map called `annotations`",
+        );
+        Ok((Annotations::default(), vec![rules.forgive(finding)]))
+    };
+    let Some(&document) = limits.split(&file.path, &text)?.0.first() else {
+        return no_map(Place::file(&file.path));
+    };
+    let site = Site { path: &file.path, document };
+    let parsed = match limits.parse(&site, Detail::Outline)? {
+        Ok(parsed) => parsed,
+        Err(flaw) => return invalid(flaw),
+    };
+    // Go matches this key in any case.
+    let map =
+        parsed.root.members().iter().rfind(|member| member.key.eq_ignore_ascii_case("annotations"));
+    let Some(map) = map.filter(|map| matches!(map.node.value, Value::Map(_))) else {
+        return no_map(site.place(map.map_or(parsed.root.at, |map| map.at)));
+    };
+
+    let typed = map
+        .node
+        .members()
+        .iter()
+        .filter_map(|member| Some((member.key.to_string(), member.node.typed()?.to_owned())));
+    let content = match &text {
+        Cow::Borrowed(_) => file.content.clone(),
+        Cow::Owned(converted) => converted.clone().into(),
+    };
+    let annotations = Annotations { values: typed.collect(), file: Some(content) };
+    let mut findings = reading::duplicate_keys(&site, &parsed);
+    let collection = |key| map.node.get(key).filter(|node: &&Node<'_>| node.typed().is_none());
+    for node in KEYS.into_iter().filter_map(collection) {
+        findings.push(site.finding(
+            Code::InvalidAnnotations,
+            node.at,
+            format!("the value is {}, not a string", node.describe()),
+        ));
+    }
+    for (code, key, message) in
+        annotations.faults(labels).into_iter().filter(|(_, key, _)| collection(key).is_none())
+    {
+        findings.push(rules.forgive(site.finding(
+            code,
+            map.node.get(key).map_or(map.at, |node| node.at),
+            message,
+        )));
+    }
+    Ok((annotations, findings))
+}
+
+/// The path in its one spelling, or `None` if it climbs out.
+fn inside_bundle(path: &str) -> Option<String> {
+    let mut components = Vec::new();
+    for component in path.trim().split(['/', '\\']) {
+        match component {
+            "" | "." => {}
+            ".." => drop(components.pop()?),
+            name => components.push(name),
+        }
+    }
+    Some(components.join("/"))
+}
+
+fn mean_the_same(key: &str, label: &str, annotation: &str) -> bool {
+    let names = |list| str::split(list, ',').map(str::trim).collect::<BTreeSet<_>>();
+    match key {
+        MANIFESTS_KEY | METADATA_KEY => inside_bundle(label) == inside_bundle(annotation),
+        _ => names(label) == names(annotation),
+    }
+}

@@ -1,0 +1,77 @@
+//! Checks that OLM can load a ClusterServiceVersion.
+
+mod schema;
+mod shape;
+mod typed;
+
+use super::entry::value_of;
+use super::finding::Site;
+use super::yaml::Node;
+use super::{Code, Finding, Place};
+use crate::error::Result;
+
+pub struct Csv {
+    /// The place of its entry.
+    pub place: Place,
+    pub value: serde_json::Value,
+    pub owned_crds: Vec<(String, Place)>,
+    /// These count only for the CSV that OLM would take.
+    pub findings: Vec<Finding>,
+}
+
+/// More than a page of faults in one object helps nobody, and costs time to place.
+const MAX_FAULTS: usize = 25;
+/// Bounds the time spent placing them. The largest published operators own a few hundred CRDs.
+const MAX_OWNED_CRDS: usize = 2000;
+
+impl Csv {
+    pub fn read(site: &Site<'_>, root: &Node<'_>, place: &Place) -> Result<Self> {
+        let mut faults = Vec::new();
+        schema::CSV.check(root, "", &mut faults);
+        let strategy = root.find(&["spec", "install", "strategy"]);
+        if faults.is_empty() && strategy.and_then(Node::text) != Some("deployment") {
+            let at = strategy.or(root.find(&["spec", "install"])).unwrap_or(root).at;
+            faults.push((
+                at,
+                "spec.install.strategy is not `deployment`, the only one that OLM has".into(),
+            ));
+        }
+        let findings = faults
+            .iter()
+            .take(MAX_FAULTS)
+            .map(|(at, message)| site.finding(Code::InvalidCsv, *at, message));
+
+        let owned =
+            root.find(&["spec", "customresourcedefinitions", "owned"]).map_or(&[][..], Node::items);
+        let names = owned.iter().take(MAX_OWNED_CRDS).filter_map(|crd| crd.get("name"));
+        let owned_crds =
+            names.filter_map(|name| Some((name.text()?.to_owned(), site.place(name.at))));
+        Ok(Self {
+            place: place.clone(),
+            value: value_of(root)?,
+            owned_crds: owned_crds.collect(),
+            findings: findings.collect(),
+        })
+    }
+}
+
+/// The version as OLM reads it, which forgives a leading `v`, leading zeros and missing numbers.
+pub fn parse_version(text: &str) -> Option<semver::Version> {
+    let text = text.trim();
+    let without_zeros = |part: &str| {
+        let trimmed = part.trim_start_matches('0');
+        let needs_zero = part.len() > 1 && !trimmed.starts_with(|c: char| c.is_ascii_digit());
+        if part.len() <= 1 {
+            part.to_owned()
+        } else {
+            format!("{}{trimmed}", if needs_zero { "0" } else { "" })
+        }
+    };
+    let mut parts: Vec<_> =
+        text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_zeros).collect();
+    if parts.len() < 3 && parts.last()?.contains(['+', '-']) {
+        return None;
+    }
+    parts.resize(3, "0".into());
+    parts.join(".").parse().ok()
+}

@@ -1,0 +1,98 @@
+//! Checks a node against a Go type, by the rules of Go's JSON decoder: null suits every type,
+//! unknown fields are ignored, and field names match in any case.
+
+use super::{MAX_FAULTS, parse_version, typed};
+use crate::bundle::yaml::{Meaning, Node, Value};
+
+/// An offset in the document, and what is wrong there.
+pub type Faults = Vec<(usize, String)>;
+
+pub enum Shape {
+    Text,
+    Bool,
+    Int32,
+    IntOrText,
+    Version,
+    Release,
+    List(&'static Shape),
+    /// Any keys.
+    Map(&'static Shape),
+    Struct(&'static [(&'static str, Shape)]),
+    /// One of Kubernetes' own types.
+    Typed(typed::Decoder),
+}
+
+impl Shape {
+    pub fn check(&self, node: &Node<'_>, path: &str, faults: &mut Faults) {
+        if faults.len() >= MAX_FAULTS {
+            return;
+        }
+        let below =
+            |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key:.60}") };
+        match (self, &node.value) {
+            _ if self.accepts_scalar(node) => {}
+            (Self::List(shape), Value::List(items)) => {
+                items.iter().enumerate().for_each(|(index, item)| {
+                    shape.check(item, &format!("{path}[{index}]"), faults)
+                });
+            }
+            (Self::Map(shape), Value::Map(members)) => {
+                members
+                    .iter()
+                    .for_each(|member| shape.check(&member.node, &below(&member.key), faults));
+            }
+            (Self::Struct(fields), Value::Map(members)) => {
+                for member in members.iter() {
+                    let field =
+                        fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(&member.key));
+                    if let Some((_, shape)) =
+                        field.filter(|(_, shape)| !shape.accepts_scalar(&member.node))
+                    {
+                        shape.check(&member.node, &below(&member.key), faults);
+                    }
+                }
+            }
+            (Self::Typed(decoder), _) => typed::check(*decoder, node, path, faults),
+            _ => faults.push(mismatch(node, path, self.describe())),
+        }
+    }
+
+    fn accepts_scalar(&self, node: &Node<'_>) -> bool {
+        let Value::Scalar(meaning, text) = &node.value else { return false };
+        match (self, *meaning) {
+            (Self::Version, meaning) => meaning == Meaning::Text && parse_version(text).is_some(),
+            (Self::Release, Meaning::Text) => {
+                text.is_empty() || semver::Prerelease::new(text).is_ok()
+            }
+            (_, Meaning::Null)
+            | (Self::Text | Self::IntOrText, Meaning::Text)
+            | (Self::Bool, Meaning::Bool(_)) => true,
+            (Self::Int32 | Self::IntOrText, Meaning::Integer(integer)) => {
+                i32::try_from(integer).is_ok()
+            }
+            (Self::Int32 | Self::IntOrText, Meaning::Float(float)) => {
+                f64::from(float as i32) == float
+            }
+            _ => false,
+        }
+    }
+
+    fn describe(&self) -> &'static str {
+        match self {
+            Self::Text => "a string",
+            Self::Bool => "true or false",
+            Self::Int32 => "a whole number",
+            Self::IntOrText => "a whole number or a string",
+            Self::Version => "a semantic version in a string, such as \"1.2.0\"",
+            Self::Release => "a string of identifiers between dots, such as \"2.rc1\"",
+            Self::List(_) => "a list",
+            Self::Map(_) | Self::Struct(_) | Self::Typed(_) => "a map",
+        }
+    }
+}
+
+pub fn mismatch(node: &Node<'_>, path: &str, wanted: &str) -> (usize, String) {
+    let needs_quotes = wanted == "a string" && node.typed().is_some();
+    let hint = if needs_quotes { "; put it in quotes" } else { "" };
+    (node.at, format!("{path} is {}, but must be {wanted}{hint}", node.describe()))
+}

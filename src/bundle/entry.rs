@@ -1,0 +1,97 @@
+//! What a bundle comes to: values to store, each under its own key and with at most one object.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Place;
+use super::yaml::{self, AliasBudget, Detail, Document, Parsed};
+use crate::error::{ErrorKind, Result};
+
+pub const CSV_KIND: &str = "ClusterServiceVersion";
+pub const CRD_KIND: &str = "CustomResourceDefinition";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Legal in a ConfigMap, and unique in the bundle.
+    pub key: String,
+    pub folder: Folder,
+    /// Where it starts in the source.
+    pub place: Place,
+    /// Which of its file's documents it is, from 0.
+    pub index: usize,
+    /// The file's own bytes, or after mending the document's own.
+    pub content: Bytes,
+    pub object: Option<Object>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Folder {
+    Manifests,
+    Metadata,
+}
+
+impl Folder {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Manifests => "manifests",
+            Self::Metadata => "metadata",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Object {
+    /// Empty if the manifest has none.
+    pub api_version: String,
+    pub kind: String,
+    /// As for OLM, `generateName` stands in for a missing name.
+    pub name: String,
+}
+
+impl Object {
+    pub fn group_and_version(&self) -> (&str, &str) {
+        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+    }
+}
+
+impl Entry {
+    /// Its name in a directory: the file's own, unless it is a later document of that file.
+    pub fn file_name(&self) -> &str {
+        if self.index == 0 { super::files::base_name(&self.place.file) } else { &self.key }
+    }
+
+    pub fn is_of_kind(&self, kind: &str) -> bool {
+        self.object.as_ref().is_some_and(|object| object.kind == kind)
+    }
+
+    /// The object as OLM sees it.
+    pub fn value(&self) -> Result<serde_json::Value> {
+        let unreadable =
+            || ErrorKind::Invalid.because(format!("{}: there is no object to read", self.place));
+        value_of(&self.parse().ok_or_else(unreadable)?.1.root)
+    }
+
+    /// The object as minified JSON, unless there is any doubt that OLM would read the same from it.
+    pub fn minified(&self) -> Option<Vec<u8>> {
+        let (document, parsed) = self.parse()?;
+        if document.is_json {
+            return Some(yaml::minify_json(document.text));
+        }
+        (!parsed.in_doubt).then(|| yaml::to_json(&parsed.root))
+    }
+
+    fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
+        self.object.as_ref()?;
+        let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
+        Some((document, yaml::parse(&document, Detail::Whole, &AliasBudget::default()).ok()?))
+    }
+}
+
+pub(super) fn value_of(node: &yaml::Node<'_>) -> Result<serde_json::Value> {
+    let json = yaml::to_json(node);
+    let mut reader = serde_json::Deserializer::from_slice(&json);
+    // Our own limit on nesting has held already, and is above serde_json's.
+    reader.disable_recursion_limit();
+    Ok(serde_json::Value::deserialize(&mut reader)?)
+}

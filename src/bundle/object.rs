@@ -1,0 +1,121 @@
+//! Tells which object a document is, and checks what can be said of it alone.
+
+use super::finding::Site;
+use super::reading::Flaw;
+use super::yaml::{Node, Parsed};
+use super::{CRD_KIND, CSV_KIND, Code, Finding, Object, Place};
+
+/// The kinds that OLM's catalog operator will create.
+const SUPPORTED_KINDS: [&str; 22] = [
+    CSV_KIND,
+    CRD_KIND,
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "ConsoleCLIDownload",
+    "ConsoleLink",
+    "ConsolePlugin",
+    "ConsoleQuickStart",
+    "ConsoleYAMLSample",
+    "NetworkPolicy",
+    "PodDisruptionBudget",
+    "PodMonitor",
+    "PriorityClass",
+    "PrometheusRule",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+    "ServiceMonitor",
+    "VerticalPodAutoscaler",
+];
+
+pub fn kind<'n>(root: &'n Node<'_>) -> Option<&'n str> {
+    filled(root, &["kind"])
+}
+
+fn filled<'n>(root: &'n Node<'_>, path: &[&str]) -> Option<&'n str> {
+    root.find(path)?.text().filter(|text| !text.is_empty())
+}
+
+/// What parses as YAML, and still fails on its way to being a Kubernetes object.
+pub fn skipped_by_olm(site: &Site<'_>, parsed: &Parsed<'_>) -> Option<Flaw> {
+    let flaw = |at, message: &str| Flaw { place: site.place(at), message: message.into() };
+    if let Some(at) = parsed.not_finite {
+        return Some(flaw(at, "YAML takes this for a number that JSON cannot hold; quote it"));
+    }
+    let api_version = parsed.root.get("apiVersion")?;
+    (api_version.text()?.matches('/').count() > 1)
+        .then(|| flaw(api_version.at, "apiVersion is not GROUP/VERSION"))
+}
+
+pub fn identify(
+    site: &Site<'_>,
+    root: &Node<'_>,
+    findings: &mut Vec<Finding>,
+) -> (Place, Option<Object>) {
+    let at = |path: &[&str]| root.find(path).map_or(root.at, |node| node.at);
+    let place = site.place(at(&["kind"]));
+    let Some(kind) = kind(root) else {
+        findings.push(Finding::new(
+            Code::MissingKind,
+            place.clone(),
+            "the document has no kind, so OLM will not install it",
+        ));
+        return (place, None);
+    };
+    let api_version = filled(root, &["apiVersion"]).unwrap_or_default();
+    let name =
+        filled(root, &["metadata", "name"]).or_else(|| filled(root, &["metadata", "generateName"]));
+    let mut report = |code, at, message: String| findings.push(site.finding(code, at, message));
+
+    if api_version.is_empty() {
+        let code = if kind == CSV_KIND { Code::InvalidCsv } else { Code::MissingApiVersion };
+        report(code, at(&["kind"]), format!("the {kind:.60} has no apiVersion"));
+    }
+    if kind == CRD_KIND && api_version == "apiextensions.k8s.io/v1beta1" {
+        report(
+            Code::V1beta1Crd,
+            at(&["apiVersion"]),
+            "Kubernetes 1.22 and later do not serve v1beta1 CRDs".into(),
+        );
+    }
+    if !SUPPORTED_KINDS.contains(&kind) {
+        report(
+            Code::UnsupportedKind,
+            at(&["kind"]),
+            format!("OLM does not install objects of the kind {kind:.60}"),
+        );
+    }
+    match root.find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {
+        _ if name.is_some() => {}
+        Some(name) => report(
+            Code::UnnamedObject,
+            name.at,
+            format!("the {kind:.60}'s name is {}, not a string", name.describe()),
+        ),
+        None if root.get("items").is_some() => {
+            let finding = Finding::new(
+                Code::UnnamedObject,
+                place.clone(),
+                format!("OLM takes a {kind:.60} for one object, which has no name"),
+            );
+            findings.push(finding.remedy("give each of its items a file of its own"));
+        }
+        None => report(Code::UnnamedObject, at(&["kind"]), format!("the {kind:.60} has no name")),
+    }
+    (
+        place,
+        Some(Object {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            name: name.unwrap_or_default().into(),
+        }),
+    )
+}
+
+/// Whether an object with this finding would end its InstallPlan.
+pub fn fails_a_plan(finding: &Finding) -> bool {
+    finding.is_error() || matches!(finding.code, Code::UnsupportedKind | Code::MissingApiVersion)
+}

@@ -1,0 +1,119 @@
+//! The checks that need more than one file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::csv::Csv;
+use super::manifest::Harvest;
+use super::{CRD_KIND, CSV_KIND, Code, Entry, Files, Finding, Place, Rules, StrayKind};
+use crate::text::count;
+
+/// Takes the CSV that OLM would, from entries that are sorted by key.
+pub fn choose_csv(harvest: &mut Harvest, manifests_folder: &str, rules: Rules) -> Option<Csv> {
+    let is_csv = |entry: &&Entry| entry.is_of_kind(CSV_KIND);
+    let Some(chosen) =
+        harvest.entries.iter().filter(is_csv).max_by_key(|entry| entry.index == 0).cloned()
+    else {
+        let unread = harvest
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.code, Code::NotText | Code::UnparsableManifest));
+        let message = format!(
+            "the bundle has no ClusterServiceVersion{}",
+            if unread { " among the files that could be read" } else { "" }
+        );
+        harvest.findings.push(Finding::new(
+            Code::MissingCsv,
+            Place::folder(manifests_folder),
+            message,
+        ));
+        return None;
+    };
+    for other in harvest.entries.iter().filter(is_csv).filter(|entry| entry.key != chosen.key) {
+        let message = format!("the bundle has another ClusterServiceVersion, in {}", chosen.place);
+        harvest.findings.push(rules.forgive(Finding::new(
+            Code::SeveralCsvs,
+            other.place.clone(),
+            message,
+        )));
+    }
+    // One that opm hid behind a file's first document must not win under its new key.
+    harvest
+        .entries
+        .retain(|entry| !entry.is_of_kind(CSV_KIND) || entry.index == 0 || entry.key == chosen.key);
+    let mut csv = harvest.csvs.drain(..).find(|csv| csv.place == chosen.place)?;
+    harvest.findings.append(&mut csv.findings);
+    Some(csv)
+}
+
+pub fn missing_crds(csv: &Csv, entries: &[Entry]) -> Vec<Finding> {
+    let crds = entries.iter().filter(|entry| entry.is_of_kind(CRD_KIND));
+    // A CRD is listed once for each of its versions, and reported once.
+    let mut settled: BTreeSet<_> =
+        crds.filter_map(|entry| Some(&entry.object.as_ref()?.name)).collect();
+    let missing = csv.owned_crds.iter().filter(|(name, _)| settled.insert(name));
+    missing
+        .map(|(name, place)| {
+            Finding::new(
+                Code::MissingOwnedCrd,
+                place.clone(),
+                format!("the CSV owns the CRD {name:.253}, which is not in the bundle"),
+            )
+        })
+        .collect()
+}
+
+pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
+    let mut firsts = BTreeMap::new();
+    let mut findings = Vec::new();
+    for (object, place) in
+        entries.iter().filter_map(|entry| Some((entry.object.as_ref()?, &entry.place)))
+    {
+        let first = *firsts
+            .entry((object.group_and_version().0, &object.kind, &object.name))
+            .or_insert(place);
+        if first != place && object.kind != CSV_KIND && !object.name.is_empty() {
+            let message =
+                format!("the {:.60} {:.253} is also in {first}", object.kind, object.name);
+            findings.push(Finding::new(Code::DuplicateObject, place.clone(), message));
+        }
+    }
+    findings
+}
+
+pub fn strays(files: &Files) -> impl Iterator<Item = Finding> {
+    files.strays.iter().map(|stray| {
+        let what = match stray.kind {
+            StrayKind::Folder => "a folder",
+            StrayKind::BrokenLink => "a link that leads to no file inside the bundle",
+            StrayKind::Special => "a device, a pipe or a socket",
+        };
+        // Emacs locks a file with a dangling link.
+        let is_lock = super::files::base_name(&stray.path).starts_with(".#");
+        let (code, consequence) = match stray.kind {
+            _ if is_lock => (Code::LeftoverFile, "an editor left it behind, and it is left out"),
+            _ if !stray.among_manifests => {
+                (Code::StrayInMetadata, "it is left out, but opm would fail on it")
+            }
+            StrayKind::Folder => {
+                (Code::FolderInManifests, "OLM reads no folders among the manifests")
+            }
+            _ => (Code::UnreadableManifest, "there is no manifest to read"),
+        };
+        Finding::new(code, Place::file(&stray.path), format!("this is {what}; {consequence}"))
+    })
+}
+
+/// OLM's helper reads the manifests and `annotations.yaml` as a user that the image does not know.
+pub fn unreadable_files(files: &Files) -> Option<Finding> {
+    let unreadable: Vec<_> = files
+        .annotations
+        .iter()
+        .chain(&files.manifests)
+        .filter(|file| !file.readable_by_all)
+        .collect();
+    let message = format!(
+        "the image's modes keep stock OLM's non-root helper from reading {}, this one first",
+        count(unreadable.len(), "file")
+    );
+    Some(Finding::new(Code::NotWorldReadable, Place::file(&unreadable.first()?.path), message))
+}

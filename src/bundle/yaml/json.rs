@@ -1,0 +1,63 @@
+//! Writes the minified JSON that OLM would make of a document.
+
+use std::io::Write;
+
+use super::{Meaning, Node, Value};
+
+pub fn to_json(node: &Node<'_>) -> Vec<u8> {
+    let mut json = Vec::new();
+    write_node(&mut json, node);
+    json
+}
+
+fn write_node(json: &mut Vec<u8>, node: &Node<'_>) {
+    match &node.value {
+        Value::Scalar(meaning, text) => write_scalar(json, *meaning, text),
+        Value::List(items) => write_all(json, *b"[]", items, write_node),
+        Value::Map(members) => write_all(json, *b"{}", members, |json, member| {
+            write_scalar(json, Meaning::Text, &member.key);
+            json.push(b':');
+            write_node(json, &member.node);
+        }),
+    }
+}
+
+fn write_all<T>(
+    json: &mut Vec<u8>,
+    [open, close]: [u8; 2],
+    items: &[T],
+    write: impl Fn(&mut Vec<u8>, &T),
+) {
+    json.push(open);
+    for (index, item) in items.iter().enumerate() {
+        json.extend((index > 0).then_some(b','));
+        write(json, item);
+    }
+    json.push(close);
+}
+
+pub fn write_scalar(json: &mut Vec<u8>, meaning: Meaning, text: &str) {
+    // Writing to a `Vec` cannot fail.
+    let _ = match meaning {
+        Meaning::Null => json.write_all(b"null"),
+        Meaning::Bool(boolean) => write!(json, "{boolean}"),
+        Meaning::Integer(integer) => write!(json, "{integer}"),
+        Meaning::Unsigned(integer) => write!(json, "{integer}"),
+        // Go writes a whole float without a point, and Kubernetes then reads an integer.
+        Meaning::Float(0.0) => json.write_all(b"0"),
+        Meaning::Float(float) if (1e-6..1e21).contains(&float.abs()) => write!(json, "{float}"),
+        Meaning::Float(float) => write!(json, "{float:e}"),
+        Meaning::Text => serde_json::to_writer(json, text).map_err(Into::into),
+    };
+}
+
+/// Drops the white space of what is JSON already, and leaves every token as it was typed.
+pub fn minify_json(json: &str) -> Vec<u8> {
+    let (mut in_string, mut escaped) = (false, false);
+    let is_kept = |&byte: &u8| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = in_string && byte == b'\\' && !escaped;
+        in_string || !byte.is_ascii_whitespace()
+    };
+    json.bytes().filter(is_kept).collect()
+}

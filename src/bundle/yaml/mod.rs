@@ -1,0 +1,21 @@
+//! Reads YAML and JSON as OLM does, which is by the rules of Go's YAML 1.1 library.
+//!
+//! granit-parser supplies the syntax as events. Where documents end, what a scalar means and how
+//! keys merge are decided here, since that is where Go differs.
+
+mod dialect;
+mod json;
+mod node;
+mod parse;
+mod scalar;
+mod split;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use json::{minify_json, to_json, write_scalar};
+pub use node::{Member, Node, Value};
+pub use parse::{AliasBudget, Detail, Fault, Parsed, parse};
+pub use scalar::Meaning;
+pub use split::{Document, Opening, split};
+pub use write::to_yaml;

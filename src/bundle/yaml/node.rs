@@ -1,0 +1,77 @@
+//! A parsed document that remembers where each value stands and how it was typed.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use super::Meaning;
+
+#[derive(Clone, Debug)]
+pub struct Node<'a> {
+    /// The offset in the document's text.
+    pub at: usize,
+    pub value: Value<'a>,
+}
+
+/// Collections are shared, so that an alias costs no copy.
+#[derive(Clone, Debug)]
+pub enum Value<'a> {
+    Scalar(Meaning, Cow<'a, str>),
+    List(Rc<[Node<'a>]>),
+    Map(Rc<[Member<'a>]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Member<'a> {
+    /// As JSON has it: `on` is `true`.
+    pub key: Cow<'a, str>,
+    pub at: usize,
+    pub node: Node<'a>,
+}
+
+impl<'a> Node<'a> {
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.members().iter().find(|member| member.key == key).map(|member| &member.node)
+    }
+
+    pub fn find(&self, path: &[&str]) -> Option<&Self> {
+        path.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    pub fn members(&self) -> &[Member<'a>] {
+        if let Value::Map(members) = &self.value { members } else { &[] }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    /// The value, if OLM takes it for a string.
+    pub fn text(&self) -> Option<&str> {
+        if let Value::Scalar(Meaning::Text, text) = &self.value { Some(text) } else { None }
+    }
+
+    /// Any scalar as it was typed, so that `4.10` stays `4.10`. Null is the empty string.
+    pub fn typed(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(Meaning::Null, _) => Some(""),
+            Value::Scalar(_, text) => Some(text),
+            Value::List(_) | Value::Map(_) => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Scalar(Meaning::Null, _))
+    }
+
+    /// What it is, for a message: `a list`, `the number 4.10`.
+    pub fn describe(&self) -> String {
+        match &self.value {
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a map".into(),
+            Value::Scalar(Meaning::Null, _) => "empty".into(),
+            Value::Scalar(Meaning::Text, text) => format!("the string \"{text:.60}\""),
+            Value::Scalar(Meaning::Bool(_), text) => format!("the boolean {text}"),
+            Value::Scalar(_, text) => format!("the number {text:.60}"),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What an unquoted scalar means to Go's YAML 1.1 library.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Meaning {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    /// Only above `i64::MAX`.
+    Unsigned(u64),
+    Float(f64),
+    Text,
+}
+
+impl Meaning {
+    pub fn of_plain(text: &str) -> Self {
+        match text {
+            "" | "~" | "null" | "Null" | "NULL" => Self::Null,
+            "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+                Self::Bool(true)
+            }
+            "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off"
+            | "OFF" => Self::Bool(false),
+            _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
+                number(text).unwrap_or(Self::Text)
+            }
+            _ => Self::Text,
+        }
+    }
+
+    /// The meaning under the core tag `!!tag`, or `None` if the text does not suit the tag.
+    pub fn of_tagged(tag: &str, text: &str) -> Option<Self> {
+        match (tag, Self::of_plain(text)) {
+            ("float", Self::Integer(integer)) => Some(Self::Float(integer as f64)),
+            ("null", meaning @ Self::Null)
+            | ("bool", meaning @ Self::Bool(_))
+            | ("int", meaning @ (Self::Integer(_) | Self::Unsigned(_)))
+            | ("float", meaning @ Self::Float(_)) => Some(meaning),
+            ("null" | "bool" | "int" | "float", _) => None,
+            _ => Some(Self::Text),
+        }
+    }
+}
+
+fn number(text: &str) -> Option<Meaning> {
+    match text {
+        ".nan" | ".NaN" | ".NAN" => return Some(Meaning::Float(f64::NAN)),
+        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => {
+            return Some(Meaning::Float(f64::INFINITY));
+        }
+        "-.inf" | "-.Inf" | "-.INF" => return Some(Meaning::Float(f64::NEG_INFINITY)),
+        _ => {}
+    }
+    // After a leading point, Go allows an underscore only between two digits.
+    let joins_digits = |(before, after): (&str, &str)| {
+        before.ends_with(|c: char| c.is_ascii_digit())
+            && after.starts_with(|c: char| c.is_ascii_digit())
+    };
+    if text.starts_with('.') && !text.split('_').zip(text.split('_').skip(1)).all(joins_digits) {
+        return None;
+    }
+    let digits = text.replace('_', "");
+    integer(&digits).or_else(|| float(&digits))
+}
+
+fn integer(text: &str) -> Option<Meaning> {
+    // Go has a second try at binary, which lets a sign follow the prefix.
+    if let Some(Ok(integer)) = text.strip_prefix("0b").map(|digits| i64::from_str_radix(digits, 2))
+    {
+        return Some(Meaning::Integer(integer));
+    }
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.split_at_checked(2) {
+        Some(("0x" | "0X", digits)) => (16, digits),
+        Some(("0o" | "0O", digits)) => (8, digits),
+        Some(("0b" | "0B", digits)) => (2, digits),
+        _ if unsigned.starts_with('0') => (8, unsigned),
+        _ => (10, unsigned),
+    };
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
+    let has_sign = unsigned.len() < text.len();
+    i64::try_from(value)
+        .map(Meaning::Integer)
+        .ok()
+        .or((!has_sign).then_some(Meaning::Unsigned(magnitude)))
+}
+
+/// Rust's grammar is Go's, but for the words `inf` and `nan`, and for overflow: none is finite.
+fn float(text: &str) -> Option<Meaning> {
+    text.parse().ok().filter(|float: &f64| float.is_finite()).map(Meaning::Float)
+}

@@ -1,0 +1,152 @@
+//! Finds the documents in a file.
+//!
+//! Kubernetes cuts a file at each line that starts with `---` before any YAML parser sees it, so
+//! the cuts here are by lines too.
+
+use serde::de::IgnoredAny;
+
+const BOM: char = '\u{feff}';
+
+#[derive(Clone, Copy, Debug)]
+pub struct Document<'a> {
+    /// Without the markers around it.
+    pub text: &'a str,
+    /// The offset of `text` in the file.
+    pub offset: usize,
+    /// How many lines of the file come before `text`.
+    pub lines_before: usize,
+    /// Whether OLM reads it with its JSON parser, whose rules are not YAML's.
+    pub is_json: bool,
+}
+
+/// Why OLM's reader would not reach the first document of a file as it stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    /// A blank line or a comment stands before the first `---`.
+    EmptyDocument,
+    /// `%YAML` or `%TAG`.
+    Directive,
+    /// Content shares a line with a `---`.
+    CrowdedMarker,
+}
+
+/// The documents that hold anything, and the first obstacle with its offset. It stops one document
+/// past `most`, so that the caller can tell.
+pub fn split(file: &str, most: usize) -> (Vec<Document<'_>>, Option<(Opening, usize)>) {
+    let mut splitter =
+        Splitter { file, most, documents: Vec::new(), obstacle: None, counted: (0, 0) };
+    let first_line = file.len() - file.trim_start_matches(BOM).len();
+    let mut start = first_line;
+    for at in line_starts(file, first_line) {
+        let Some(marker) = file.get(at..).and_then(Marker::parse) else { continue };
+        if splitter.documents.len() > most {
+            break;
+        }
+        if at > first_line || !marker.opens {
+            splitter.add(start, at);
+        }
+        if marker.is_crowded {
+            splitter.obstacle.get_or_insert((Opening::CrowdedMarker, at));
+        }
+        start = at + marker.length;
+    }
+    splitter.add(start, file.len());
+    (splitter.documents, splitter.obstacle)
+}
+
+/// The starts of the lines that might be markers. A lone carriage return ends a line in YAML.
+fn line_starts(file: &str, first_line: usize) -> impl Iterator<Item = usize> {
+    let bytes = file.as_bytes();
+    let later = memchr::memchr2_iter(b'\n', b'\r', bytes).map(|end| end + 1);
+    std::iter::once(first_line)
+        .chain(later)
+        .filter(|&at| matches!(bytes.get(at), Some(b'-' | b'.')))
+}
+
+struct Marker {
+    /// `---` and not `...`.
+    opens: bool,
+    /// To where the next document's text starts.
+    length: usize,
+    is_crowded: bool,
+}
+
+impl Marker {
+    fn parse(rest: &str) -> Option<Self> {
+        let opens = rest.starts_with("---");
+        let after = rest.strip_prefix("---").or_else(|| rest.strip_prefix("..."))?;
+        let glued_comment = opens && after.starts_with('#');
+        if !(after.is_empty() || after.starts_with([' ', '\t', '\r', '\n']) || glued_comment) {
+            return None;
+        }
+        let mut next = after.trim_start_matches([' ', '\t']);
+        if next.starts_with('#') {
+            next = next.trim_start_matches(|c| c != '\n' && c != '\r');
+        }
+        let next_line = next.strip_prefix("\r\n").or_else(|| next.strip_prefix('\n'));
+        let is_crowded = glued_comment || (opens && next_line.is_none() && !next.is_empty());
+        let next = next_line.or_else(|| next.strip_prefix('\r')).unwrap_or(next);
+        Some(Self { opens, length: rest.len() - next.len(), is_crowded })
+    }
+}
+
+struct Splitter<'a> {
+    file: &'a str,
+    most: usize,
+    documents: Vec<Document<'a>>,
+    obstacle: Option<(Opening, usize)>,
+    /// An offset and the number of lines before it, so that each line is counted once.
+    counted: (usize, usize),
+}
+
+impl<'a> Splitter<'a> {
+    /// Adds what lies between two markers: nothing, YAML, or any number of JSON objects.
+    fn add(&mut self, start: usize, end: usize) {
+        // Files that were concatenated each bring their own byte order mark.
+        let mut rest = self.file.get(start..end).unwrap_or_default().trim_start_matches(BOM);
+        while self.documents.len() <= self.most {
+            let offset = end - rest.len();
+            if is_blank(rest) {
+                if self.documents.is_empty() && end < self.file.len() {
+                    let has_directive = rest.lines().any(|line| line.starts_with('%'));
+                    let opening =
+                        if has_directive { Opening::Directive } else { Opening::EmptyDocument };
+                    self.obstacle.get_or_insert((opening, offset));
+                }
+                return;
+            }
+            let json = json_prefix(rest);
+            let (text, after) = json.unwrap_or((rest, ""));
+            self.push(text, offset, json.is_some());
+            rest = after.trim_start_matches(['\r', '\n']);
+        }
+    }
+
+    fn push(&mut self, text: &'a str, offset: usize, is_json: bool) {
+        let skipped = self.file.get(self.counted.0..offset).unwrap_or_default();
+        let lines_before = self.counted.1 + memchr::memchr_iter(b'\n', skipped.as_bytes()).count();
+        self.counted = (offset, lines_before);
+        // Behind a marker or a byte order mark, a file's first object goes to the YAML parser.
+        let is_json = is_json && (offset == 0 || !self.documents.is_empty());
+        self.documents.push(Document { text, offset, lines_before, is_json });
+    }
+}
+
+fn is_blank(text: &str) -> bool {
+    text.split(['\n', '\r']).all(|line| {
+        let content = line.trim_start_matches([' ', '\t']);
+        content.is_empty()
+            || content.starts_with('#')
+            || line.starts_with("%YAML")
+            || line.starts_with("%TAG")
+    })
+}
+
+fn json_prefix(text: &str) -> Option<(&str, &str)> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    text.split_at_checked(values.byte_offset())
+}

@@ -1,0 +1,94 @@
+//! Turns entries into the bytes that a ConfigMap holds.
+
+use std::cmp::Reverse;
+use std::fmt::{self, Display};
+
+use bytes::Bytes;
+use libdeflater::{CompressionLvl, Compressor};
+use rayon::prelude::*;
+
+use super::Encoding;
+use super::marks::{self, Sha256Sum};
+use crate::bundle::Entry;
+
+/// An encoding, and how hard its compressor tries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Form {
+    pub encoding: Encoding,
+    /// libdeflate's, from 1 to 12.
+    pub level: u8,
+}
+
+impl Form {
+    pub const PLAIN: Self = Self { encoding: Encoding::Plain, level: 0 };
+    pub const QUICK_GZIP: Self = Self { encoding: Encoding::Gzip, level: 2 };
+    /// The level at which opm compresses.
+    pub const USUAL_GZIP: Self = Self { encoding: Encoding::Gzip, level: 6 };
+    pub const BEST_GZIP: Self = Self { encoding: Encoding::Gzip, level: 12 };
+    pub const COMPACT: Self = Self { encoding: Encoding::Compact, level: 12 };
+
+    /// In the order of `entries`.
+    pub(super) fn encode_all(self, entries: &[Entry]) -> Vec<Encoded<'_>> {
+        let mut queue: Vec<_> = entries.iter().enumerate().collect();
+        // The largest first, so that no core is left alone with one at the end.
+        queue.sort_by_key(|(_, entry)| Reverse(entry.content.len()));
+        let mut values: Vec<_> = queue
+            .into_iter()
+            .par_bridge()
+            .map(|(index, entry)| (index, self.encode(entry)))
+            .collect();
+        values.sort_by_key(|(index, _)| *index);
+        values.into_iter().map(|(_, value)| value).collect()
+    }
+
+    pub(super) fn encode(self, entry: &Entry) -> Encoded<'_> {
+        let minified = (self.encoding == Encoding::Compact).then(|| entry.minified()).flatten();
+        let content = minified.map_or_else(|| entry.content.clone(), Bytes::from);
+        let digest = marks::digest(&content);
+        match self.encoding {
+            Encoding::Plain => Encoded { entry, bytes: content, is_gzipped: false, digest },
+            Encoding::Gzip | Encoding::Compact => {
+                Encoded { entry, bytes: self.gzip(&content), is_gzipped: true, digest }
+            }
+        }
+    }
+
+    fn gzip(self, content: &[u8]) -> Bytes {
+        let mut compressor =
+            Compressor::new(CompressionLvl::new(self.level.into()).unwrap_or_default());
+        let mut gzipped = vec![0; compressor.gzip_compress_bound(content.len())];
+        // The only failure is a buffer below that bound.
+        let length = compressor.gzip_compress(content, &mut gzipped).unwrap_or_default();
+        gzipped.truncate(length);
+        gzipped.into_boxed_slice().into()
+    }
+}
+
+impl Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.encoding {
+            Encoding::Gzip => write!(f, "gzip (level {})", self.level),
+            encoding => encoding.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Encoded<'a> {
+    pub entry: &'a Entry,
+    pub bytes: Bytes,
+    pub is_gzipped: bool,
+    /// Of what OLM will read.
+    pub digest: Sha256Sum,
+}
+
+impl Encoded<'_> {
+    /// As the API server counts it. OLM wants gzipped data as base64 text, even in `binaryData`.
+    pub fn size(&self) -> usize {
+        if self.is_gzipped { self.bytes.len().div_ceil(3) * 4 } else { self.bytes.len() }
+    }
+}
+
+pub(super) fn total(values: &[Encoded<'_>]) -> usize {
+    values.iter().map(Encoded::size).sum()
+}

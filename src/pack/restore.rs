@@ -1,0 +1,135 @@
+//! The way back: from ConfigMaps, ours or opm's, to a bundle's files.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::MultiGzDecoder;
+
+use super::{ConfigMap, Origin, marks, part_name};
+use crate::bundle::{
+    ANNOTATIONS_FILE, Annotations, Budget, File, Files, KNOWN_METADATA_FILES, MAX_BUNDLE_BYTES,
+    PART_CSV_KEY,
+};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Debug)]
+pub struct Restored {
+    pub files: Files,
+    pub origin: Origin,
+}
+
+/// `later` has what the cluster holds under the names of the other parts, in order.
+pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Restored> {
+    check_first(first)?;
+    let mut budget = Budget::default();
+    let mut contents = decode(first, &mut budget)?;
+    for (part, index) in later.iter().zip(1..) {
+        let mut values = decode(check_part(first, part.as_ref(), index)?, &mut budget)?;
+        values.remove(PART_CSV_KEY);
+        contents.append(&mut values);
+    }
+    let stored = first.metadata.annotations.clone().unwrap_or_default();
+    let annotations = Annotations::stored_in(&stored);
+    let digests = contents.iter().map(|(key, content)| (key.as_str(), marks::digest(content)));
+    if first.annotation(marks::CONTENT_HASH).is_some_and(|hash| {
+        hash != marks::content_hash(&annotations.to_stored(), &digests.collect())
+    }) {
+        return Err(torn(first, "its content does not match its hash"));
+    }
+
+    let metadata_keys: Vec<_> = match first.annotation(marks::FORMAT_VERSION) {
+        Some(_) => first.annotation(marks::METADATA_KEYS).unwrap_or_default().split(',').collect(),
+        None => KNOWN_METADATA_FILES.into(),
+    };
+    let file = File::new(format!("metadata/{ANNOTATIONS_FILE}"), annotations.to_file());
+    let mut files = Files { annotations: Some(file), ..Files::default() };
+    for (key, content) in contents {
+        if metadata_keys.contains(&key.as_str()) {
+            files.metadata.push(File::new(format!("metadata/{key}"), content));
+        } else {
+            files.manifests.push(File::new(format!("manifests/{key}"), content));
+        }
+    }
+    let origin = Origin {
+        image: stored.get(marks::SOURCE_IMAGE).cloned(),
+        digest: stored.get(marks::SOURCE_DIGEST).cloned(),
+    };
+    Ok(Restored { files, origin })
+}
+
+fn check_first(first: &ConfigMap) -> Result<()> {
+    let invalid = |what: String| {
+        Err(ErrorKind::Invalid.because(format!("configmap/{} {what}", first.name())))
+    };
+    match (first.annotation(marks::FORMAT_VERSION), first.part()) {
+        _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet".into()),
+        _ if !first.holds_a_bundle() => invalid("does not hold a bundle".into()),
+        (Some(format), _) if format != marks::CURRENT_FORMAT.to_string() => {
+            invalid(format!("is in format {format:.20}, which this release does not know"))
+                .map_err(|error: Error| error.help("upgrade bundle-unpacker"))
+        }
+        (_, (index @ 1.., count)) => {
+            invalid(format!("is part {} of {count} of a bundle", index + 1)).map_err(|error| {
+                error.help("name the first part, whose name lacks the -part suffix")
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_part<'a>(
+    first: &ConfigMap,
+    part: Option<&'a ConfigMap>,
+    index: usize,
+) -> Result<&'a ConfigMap> {
+    let (name, count) = (part_name(first.name(), index), first.part().1);
+    let fault =
+        |fault| torn(first, &format!("part {} of {count}, configmap/{name}, {fault}", index + 1));
+    let part = part.filter(|part| !part.is_empty()).ok_or_else(|| fault("is missing"))?;
+    if part.part() != (index, count)
+        || part.annotation(marks::CONTENT_HASH) != first.annotation(marks::CONTENT_HASH)
+    {
+        return Err(fault("belongs to another version"));
+    }
+    Ok(part)
+}
+
+fn torn(first: &ConfigMap, fault: &str) -> Error {
+    ErrorKind::Invalid
+        .because(format!("configmap/{} is not a whole bundle: {fault}", first.name()))
+        .help("a writer is at work or was interrupted, or it was edited: unpack the bundle into it again")
+}
+
+fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String, Vec<u8>>> {
+    let is_gzipped = configmap.annotation(marks::CONTENT_ENCODING) == Some(marks::GZIP_BASE64);
+    // Like OLM, read no `data` beside gzipped values.
+    let texts = configmap
+        .data
+        .iter()
+        .filter(|_| !is_gzipped)
+        .map(|(key, text)| (key, Some(text.clone().into_bytes())));
+    let binaries = configmap.binary_data.iter().map(|(key, value)| {
+        let bytes = BASE64_STANDARD.decode(value).ok();
+        (key, if is_gzipped { bytes.and_then(|text| gunzip(&text)) } else { bytes })
+    });
+    let admit = |(key, content): (&String, Option<Vec<u8>>)| {
+        let content =
+            content.ok_or_else(|| torn(configmap, &format!("the key {key} does not decode")))?;
+        budget.admit(key, content.len() as u64)?;
+        Ok((key.clone(), content))
+    };
+    texts.chain(binaries).map(admit).collect()
+}
+
+/// It stops one byte past the limit on bundles, which the budget then reports.
+fn gunzip(base64_text: &[u8]) -> Option<Vec<u8>> {
+    let gzipped = BASE64_STANDARD.decode(base64_text.trim_ascii_end()).ok()?;
+    let mut content = Vec::new();
+    MultiGzDecoder::new(gzipped.as_slice())
+        .take(MAX_BUNDLE_BYTES + 1)
+        .read_to_end(&mut content)
+        .ok()?;
+    Some(content)
+}
