@@ -1,10 +1,208 @@
-//! The `inspect` command.
+//! `inspect`: what is inside a bundle, what takes the room, and what would be installed.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use clap::builder::styling::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::cluster_args::ClusterArgs;
+use super::load::{self, Loaded};
+use super::pull_args::PullArgs;
+use super::{Context, values};
+use crate::bundle::Object;
+use crate::error::Result;
+use crate::pack::{self, Encoding, Form, MAX_CONFIGMAP_BYTES};
+use crate::source::{Fetcher, Source};
+use crate::text::{count, grouped, printable};
+
+const BAR_WIDTH: usize = 30;
+/// How many files the chart shows under each encoding. The JSON has them all.
+const CHARTED_FILES: usize = 5;
+const HEADING: Style = Style::new().bold();
+
+const EXAMPLES: &str = "\
+Examples:
+  bundle-unpacker inspect quay.io/example/bundle:v1
+
+  # The steps of its InstallPlan; needs no cluster
+  bundle-unpacker inspect ./bundle -n operators -o json | jq .steps";
+
+/// Show what is inside a bundle, and what takes the room
+///
+/// With -n, the JSON also has the steps that an InstallPlan in that namespace would have.
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[arg(help = values::SOURCE_HELP)]
+    source: String,
+
+    /// The form of the result
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    pull: PullArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Inspection<'a> {
+    package: &'a str,
+    name: &'a str,
+    version: Option<&'a str>,
+    channels: Vec<&'a str>,
+    default_channel: Option<&'a str>,
+    image: Option<&'a str>,
+    digest: Option<&'a str>,
+    objects: Vec<StoredObject<'a>>,
+    images: Vec<&'a str>,
+    limit: usize,
+    sizes: BTreeMap<Encoding, Room<'a>>,
+}
+
+#[derive(Serialize)]
+struct StoredObject<'a> {
+    #[serde(flatten)]
+    object: &'a Object,
+    file: &'a str,
+    key: &'a str,
+}
+
+/// What a bundle takes under one encoding.
+#[derive(Serialize)]
+struct Room<'a> {
+    bytes: usize,
+    fits: bool,
+    keys: BTreeMap<&'a str, usize>,
+}
 
 impl Args {
-    pub(super) async fn run(self, _context: &super::Context) -> crate::error::Result<()> {
-        Err(crate::error::ErrorKind::Usage.because("this command is not built yet"))
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let fetcher = Fetcher::new(
+            self.pull.options(),
+            self.cluster.connection(context.deadline),
+            context.deadline,
+        )?;
+        let loaded = load::load(&fetcher, &Source::parse(&self.source)?, context).await?;
+        let measure = move || {
+            let sizes = [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT]
+                .map(|form| (form.encoding, pack::sizes(&loaded.bundle, form)));
+            (loaded, sizes)
+        };
+        let (loaded, sizes) = tokio::task::spawn_blocking(measure).await?;
+        let inspection = Inspection::of(&loaded, sizes);
+        match self.output {
+            Format::Text => context.console.print(&inspection.to_text()),
+            Format::Json => context.console.json(&inspection),
+        }
     }
+}
+
+impl<'a> Inspection<'a> {
+    fn of(Loaded { bundle, origin }: &'a Loaded, sizes: [(Encoding, Vec<usize>); 3]) -> Self {
+        let room = |sizes: Vec<usize>| {
+            let bytes = sizes.iter().sum();
+            Room {
+                bytes,
+                fits: bytes <= MAX_CONFIGMAP_BYTES,
+                keys: bundle.entries.iter().map(|entry| entry.key.as_str()).zip(sizes).collect(),
+            }
+        };
+        Self {
+            package: bundle.annotations.package(),
+            name: bundle.csv_name(),
+            version: bundle.version(),
+            channels: bundle.annotations.channels(),
+            default_channel: bundle.annotations.default_channel(),
+            image: origin.image.as_deref(),
+            digest: origin.digest.as_deref(),
+            objects: bundle
+                .objects()
+                .map(|(entry, object)| StoredObject {
+                    object,
+                    file: &entry.place.file,
+                    key: &entry.key,
+                })
+                .collect(),
+            images: bundle.images().into_iter().collect(),
+            limit: MAX_CONFIGMAP_BYTES,
+            sizes: sizes.map(|(encoding, sizes)| (encoding, room(sizes))).into(),
+        }
+    }
+
+    fn to_text(&self) -> String {
+        let channels = self.channels.join(", ");
+        let facts = [
+            ("Package", Some(self.package)),
+            ("Name", Some(self.name)),
+            ("Version", self.version),
+            ("Channels", Some(channels.as_str()).filter(|channels| !channels.is_empty())),
+            ("Default", self.default_channel),
+            ("Image", self.image),
+            ("Digest", self.digest),
+        ];
+        let fact = |(label, value): (&str, Option<&str>)| {
+            Some(format!("{HEADING}{label:<10}{HEADING:#}{}", printable(value?)))
+        };
+        let mut lines: Vec<_> = facts.into_iter().filter_map(fact).collect();
+
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        self.objects.iter().for_each(|stored| {
+            by_kind.entry(&stored.object.kind).or_default().push(&stored.object.name)
+        });
+        lines.push(format!("\n{HEADING}Objects{HEADING:#} ({})", self.objects.len()));
+        for (kind, names) in by_kind {
+            lines.push(format!("  {} ({})", printable(kind), names.len()));
+            lines.extend(names.iter().map(|name| format!("    {}", printable(name))));
+        }
+        lines.push(format!("\n{HEADING}Images{HEADING:#} ({})", self.images.len()));
+        lines.extend(self.images.iter().map(|image| format!("  {}", printable(image))));
+        lines.push(format!(
+            "\n{HEADING}Size{HEADING:#} against the limit of {} bytes",
+            grouped(self.limit)
+        ));
+        lines.extend(self.sizes.iter().flat_map(|(encoding, room)| room.chart(*encoding)));
+        lines.join("\n") + "\n"
+    }
+}
+
+impl Room<'_> {
+    fn chart(&self, encoding: Encoding) -> Vec<String> {
+        let verdict = if self.fits { "fits" } else { "does not fit" };
+        let mut keys: Vec<_> =
+            self.keys.iter().map(|(key, size)| (key.to_string(), *size)).collect();
+        keys.sort_by_key(|(_, size)| Reverse(*size));
+        if keys.len() > CHARTED_FILES + 1 {
+            let rest = keys.split_off(CHARTED_FILES);
+            keys.push((count(rest.len(), "other file"), rest.iter().map(|(_, size)| size).sum()));
+        }
+        let total = format!("  {HEADING}{encoding:<8}{HEADING:#}{}  {verdict}", bar(self.bytes));
+        std::iter::once(total)
+            .chain(keys.iter().map(|(key, size)| format!("{:10}{}  {key}", "", bar(*size))))
+            .collect()
+    }
+}
+
+/// The whole width is the limit, in steps of an eighth of a cell.
+fn bar(bytes: usize) -> String {
+    let eighths = (bytes * BAR_WIDTH * 8).div_ceil(MAX_CONFIGMAP_BYTES).min(BAR_WIDTH * 8);
+    let mut cells = "█".repeat(eighths / 8);
+    cells.extend((eighths % 8).checked_sub(1).and_then(|part| "▏▎▍▌▋▊▉".chars().nth(part)));
+    let (colour, edge) = if bytes > MAX_CONFIGMAP_BYTES {
+        (AnsiColor::Red, '▶')
+    } else {
+        (AnsiColor::Green, '│')
+    };
+    let (style, percent) = (colour.on_default(), bytes * 100 / MAX_CONFIGMAP_BYTES);
+    format!("{style}{cells:BAR_WIDTH$}{style:#}{edge} {:>10} {percent:>4}%", grouped(bytes))
 }

@@ -2,12 +2,15 @@
 
 mod cluster_args;
 mod console;
+mod findings;
 mod generate;
 mod inspect;
 mod install;
 mod launch;
+mod load;
 mod log;
 mod opm;
+mod output_dir;
 mod pack_args;
 mod pull_args;
 mod uninstall;

@@ -28,3 +28,6 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|_| "give a time such as 30s or 5m")?;
     Ok(if duration.is_zero() { Duration::MAX } else { duration })
 }
+
+pub const SOURCE_HELP: &str = "A directory, an image, or dir:PATH, docker://IMAGE, oci:DIR, oci-archive:FILE, \
+    docker-archive:FILE or configmap:NAMESPACE/NAME";

@@ -5,6 +5,7 @@ mod kinds;
 mod objects;
 mod plan;
 mod refusal;
+mod store;
 mod watch;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use self::kinds::Kind;
 pub use self::objects::{Change, Objects};
 pub use self::plan::InstallPlan;
 use self::refusal::Action;
+pub use self::store::{Look, Target, configmap_name, read_parts, store, store_after};
 use crate::error::{ErrorKind, Result};
 use crate::retry::{Deadline, STALL_TIMEOUT};
 

@@ -1,9 +1,10 @@
 //! Reads and writes the objects of one kind. Every call is retried by the one policy.
 
+use std::borrow::Borrow;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::refusal::Action;
 use super::{Cluster, Kind, parse};
 use crate::error::{Error, ErrorKind, Result};
+
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json";
 
 /// What a write did, in kubectl's words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +41,7 @@ pub struct Objects<T> {
     namespace: Option<String>,
     selectors: Vec<(&'static str, String)>,
     dry_run: bool,
+    brief_replies: bool,
     object: PhantomData<fn() -> T>,
 }
 
@@ -54,6 +59,7 @@ impl<T> Objects<T> {
             namespace,
             selectors: Vec::new(),
             dry_run: false,
+            brief_replies: false,
             object: PhantomData,
         }
     }
@@ -75,9 +81,18 @@ impl<T> Objects<T> {
         Self { dry_run, ..self }
     }
 
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    /// Has a write answered with the object's metadata alone, and not an echo of its megabyte.
+    pub fn with_brief_replies(self) -> Self {
+        Self { brief_replies: true, ..self }
+    }
+
     pub(super) fn retyped<U>(self) -> Objects<U> {
-        let Self { cluster, kind, namespace, selectors, dry_run, .. } = self;
-        Objects { cluster, kind, namespace, selectors, dry_run, object: PhantomData }
+        let Self { cluster, kind, namespace, selectors, dry_run, brief_replies, .. } = self;
+        Objects { cluster, kind, namespace, selectors, dry_run, brief_replies, object: PhantomData }
     }
 
     pub(super) fn action<'a>(&'a self, verb: &'static str, name: Option<&'a str>) -> Action<'a> {
@@ -110,16 +125,41 @@ impl<T> Objects<T> {
 
     /// Deletes an object and, in the background, what it owns. False if it was not there.
     pub async fn delete(&self, name: &str) -> Result<bool> {
+        self.delete_if(name, None).await
+    }
+
+    /// [`Self::delete`], but a namesake that has taken the object's place stays.
+    pub async fn delete_exactly(&self, name: &str, uid: &str) -> Result<bool> {
+        self.delete_if(name, Some(uid)).await
+    }
+
+    async fn delete_if(&self, name: &str, uid: Option<&str>) -> Result<bool> {
         let action = self.action("delete", Some(name));
-        let dry_run = self.dry_run.then_some(["All"]);
-        let options =
-            serde_json::json!({"propagationPolicy": "Background", "dryRun": dry_run}).to_string();
+        let options = serde_json::json!({
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": uid},
+            "dryRun": self.dry_run.then_some(["All"]),
+        });
         let delete = || {
-            let request =
-                self.request(Method::DELETE, &[name]).header(CONTENT_TYPE, "application/json");
-            self.cluster.exchange(request.body(options.clone().into_bytes()), &action)
+            self.cluster.exchange(
+                self.sending(Method::DELETE, &[name], options.to_string().into_bytes()),
+                &action,
+            )
         };
         Ok(self.cluster.retry(&action, delete).await?.is_some())
+    }
+
+    fn sending(
+        &self,
+        method: Method,
+        below: &[&str],
+        json: Vec<u8>,
+    ) -> http::Result<Request<Vec<u8>>> {
+        let accept = if self.brief_replies { METADATA_ONLY } else { "application/json" };
+        self.request(method, below)
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, accept)
+            .body(json)
     }
 }
 
@@ -159,7 +199,7 @@ impl<T: DeserializeOwned + Serialize> Objects<T> {
         name: &str,
         decide: impl Fn(Option<&T>) -> Result<Option<T>>,
     ) -> Result<(Change, Option<T>)> {
-        self.reconcile_at(&[name], name, decide).await
+        self.reconcile_at(None, &[name], decide).await
     }
 
     /// [`Self::reconcile`] for the status subresource.
@@ -168,50 +208,68 @@ impl<T: DeserializeOwned + Serialize> Objects<T> {
         name: &str,
         decide: impl Fn(Option<&T>) -> Result<Option<T>>,
     ) -> Result<(Change, Option<T>)> {
-        self.reconcile_at(&[name, "status"], name, decide).await
+        self.reconcile_at(None, &[name, "status"], decide).await
+    }
+
+    /// [`Self::reconcile`] after a look that the caller has just taken.
+    pub async fn reconcile_from(
+        &self,
+        seen: Option<T>,
+        name: &str,
+        decide: impl Fn(Option<&T>) -> Result<Option<T>>,
+    ) -> Result<Change> {
+        Ok(self.reconcile_at(Some(seen), &[name], decide).await?.0)
     }
 
     async fn reconcile_at(
         &self,
+        mut look: Option<Option<T>>,
         below: &[&str],
-        name: &str,
         decide: impl Fn(Option<&T>) -> Result<Option<T>>,
     ) -> Result<(Change, Option<T>)> {
-        let attempt = || async {
-            let current = self.get_once(name).await?;
-            let Some(wanted) = decide(current.as_ref())? else {
-                return Ok((Change::Unchanged, current));
-            };
-            let (change, request, action) = match current {
-                None => (
-                    Change::Created,
-                    self.request(Method::POST, &[]),
-                    self.action("create", Some(name)),
-                ),
-                Some(_) => (
-                    Change::Configured,
-                    self.request(Method::PUT, below),
-                    self.action("update", Some(name)),
-                ),
-            };
-            let request =
-                request.header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(&wanted)?);
-            let reply =
-                self.cluster.exchange(request, &action).await?.ok_or_else(|| vanished(&action))?;
-            Ok((change, Some(parse(&reply)?)))
+        let (name, decide) = (below.first().copied().unwrap_or_default(), &decide);
+        let attempt = || {
+            let look = look.take();
+            async move {
+                let current = match look {
+                    Some(seen) => seen,
+                    None => self.get_once(name).await?,
+                };
+                let Some(wanted) = decide(current.as_ref())? else {
+                    return Ok((Change::Unchanged, current));
+                };
+                let (change, verb, method, below) = match current {
+                    None => (Change::Created, "create", Method::POST, &[][..]),
+                    Some(_) => (Change::Configured, "update", Method::PUT, below),
+                };
+                Ok((
+                    change,
+                    Some(
+                        self.write_once(self.action(verb, Some(name)), method, below, wanted)
+                            .await?,
+                    ),
+                ))
+            }
         };
         self.cluster.retry(&self.action("write", Some(name)), attempt).await
     }
 
     /// Creates an object whose name is new or generated, without looking first.
     pub async fn create(&self, object: &T) -> Result<T> {
-        let action = self.action("create", None);
-        let body = serde_json::to_vec(object)?;
-        let create = || {
-            let request = self.request(Method::POST, &[]).header(CONTENT_TYPE, "application/json");
-            self.cluster.exchange(request.body(body.clone()), &action)
-        };
-        parse(&self.cluster.retry(&action, create).await?.ok_or_else(|| vanished(&action))?)
+        let create = || self.write_once(self.action("create", None), Method::POST, &[], object);
+        self.cluster.retry(&self.action("create", None), create).await
+    }
+
+    async fn write_once(
+        &self,
+        action: Action<'_>,
+        method: Method,
+        below: &[&str],
+        object: impl Borrow<T>,
+    ) -> Result<T> {
+        let request = self.sending(method, below, serde_json::to_vec(object.borrow())?);
+        drop(object);
+        parse(&self.cluster.exchange(request, &action).await?.ok_or_else(|| vanished(&action))?)
     }
 }
 

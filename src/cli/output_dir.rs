@@ -1,0 +1,92 @@
+//! Writes a bundle's two folders into a directory, whole or not at all.
+//!
+//! The directory may be a mount point, which cannot be renamed. So both folders are staged inside
+//! it and then moved into place. `metadata/` leaves first and arrives last: even after a kill, a
+//! reader that finds `annotations.yaml` finds all of the manifests that go with it.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use crate::bundle::{ANNOTATIONS_FILE, Bundle, Folder};
+use crate::error::{ErrorKind, Result};
+
+const STAGE: &str = ".bundle-unpacker";
+const MANIFESTS: &str = "manifests";
+const METADATA: &str = "metadata";
+
+/// Refuses to replace folders that are not an earlier bundle, or what an interrupted run left.
+pub fn check(directory: &Path) -> Result<()> {
+    let has_entries = |folder: &&str| {
+        fs::read_dir(directory.join(folder)).is_ok_and(|mut entries| entries.next().is_some())
+    };
+    let is_ours =
+        directory.join(METADATA).join(ANNOTATIONS_FILE).exists() || directory.join(STAGE).exists();
+    match [MANIFESTS, METADATA].into_iter().find(has_entries) {
+        Some(folder) if !is_ours => Err(ErrorKind::Usage
+            .because(format!(
+                "{} has content that is not a bundle",
+                directory.join(folder).display()
+            ))
+            .help("choose another --output-dir, or pass --force to replace that folder")),
+        _ => Ok(()),
+    }
+}
+
+pub fn write(bundle: &Bundle, directory: &Path) -> Result<()> {
+    let existed = directory.exists();
+    let written = write_locked(bundle, directory);
+    if written.is_err() && !existed {
+        let _ = fs::remove_dir(directory);
+    }
+    written.map_err(|error| {
+        ErrorKind::Unforeseen
+            .because(format!("cannot write to {}: {error}", directory.display()))
+            .help("name a directory that this user may write to and that has room; in a pod, an emptyDir volume")
+    })
+}
+
+fn write_locked(bundle: &Bundle, directory: &Path) -> io::Result<()> {
+    fs::create_dir_all(directory)?;
+    // Two runs take turns. Where the file system has no locks, one run is the rule anyway.
+    let lock = fs::File::open(directory)?;
+    let _ = lock.lock();
+    let stage = directory.join(STAGE);
+    if stage.exists() {
+        fs::remove_dir_all(&stage)?;
+    }
+    let written = write_files(bundle, &stage).and_then(|()| swap(directory, &stage));
+    let cleaned = fs::remove_dir_all(&stage);
+    written.and(cleaned)
+}
+
+fn write_files(bundle: &Bundle, stage: &Path) -> io::Result<()> {
+    [Folder::Manifests, Folder::Metadata]
+        .iter()
+        .try_for_each(|folder| fs::create_dir_all(stage.join(folder.name())))?;
+    for entry in &bundle.entries {
+        fs::write(stage.join(entry.folder.name()).join(entry.file_name()), &entry.content)?;
+    }
+    fs::write(
+        stage.join(METADATA).join(ANNOTATIONS_FILE),
+        bundle.annotations.in_usual_layout().to_file(),
+    )
+}
+
+fn swap(directory: &Path, stage: &Path) -> io::Result<()> {
+    let leaving = [METADATA, MANIFESTS]
+        .map(|folder| (directory.join(folder), stage.join(format!("old-{folder}"))));
+    let arriving = [MANIFESTS, METADATA].map(|folder| (stage.join(folder), directory.join(folder)));
+    let moves: Vec<_> = leaving
+        .into_iter()
+        .filter(|(from, _)| from.symlink_metadata().is_ok())
+        .chain(arriving)
+        .collect();
+    for (done, (from, to)) in moves.iter().enumerate() {
+        if let Err(error) = fs::rename(from, to) {
+            moves.iter().take(done).rev().try_for_each(|(from, to)| fs::rename(to, from))?;
+            return Err(error);
+        }
+    }
+    Ok(())
+}
