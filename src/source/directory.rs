@@ -37,6 +37,7 @@ fn content(file: &Unread<PathBuf>) -> Result<Bytes> {
     Ok(content.into())
 }
 
+#[derive(Clone)]
 pub struct Directory {
     root: PathBuf,
 }

@@ -1,12 +1,16 @@
 //! Turns an image, an archive, a directory or a ConfigMap into the same in-memory set of files.
 
 mod address;
+mod archive;
 mod digest;
 mod directory;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod image;
+mod logins;
+mod mirrors;
 mod reference;
 mod registry;
-mod secret;
 mod select;
 
 use std::path::PathBuf;
@@ -16,13 +20,15 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 pub use self::address::{ObjectName, Source};
+use self::digest::Digest;
 pub use self::directory::read as read_directory;
-use self::registry::Registries;
+pub use self::logins::file::{auth_file_logins, secret_logins};
+use self::reference::Reference;
 pub use self::registry::ca_certificates;
-pub use self::secret::{auth_file_logins, secret_logins};
+use self::registry::{Registries, Settings, Want};
 use crate::bundle::Files;
 use crate::cluster::Connection;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
 
 /// A bundle's files, and where they came from.
@@ -49,7 +55,7 @@ pub struct PullOptions {
 
 /// Fetches any number of sources, sharing connections and logins between them.
 pub struct Fetcher {
-    options: PullOptions,
+    settings: Settings,
     cluster: Connection,
     deadline: Deadline,
     registries: OnceCell<Registries>,
@@ -58,10 +64,17 @@ pub struct Fetcher {
 impl Fetcher {
     /// Does no I/O: a directory needs neither roots nor credentials nor a cluster.
     pub fn new(options: PullOptions, cluster: Connection, deadline: Deadline) -> Result<Self> {
-        Ok(Self { options, cluster, deadline, registries: OnceCell::new() })
+        Ok(Self {
+            settings: Settings::new(options)?,
+            cluster,
+            deadline,
+            registries: OnceCell::new(),
+        })
     }
 
+    /// The larger futures are boxed, so that thousands of directories do not carry room for them.
     pub async fn fetch(&self, source: &Source) -> Result<Fetched> {
+        let cannot = |verb| move |error: Error| error.context(format!("cannot {verb} {source}"));
         match source {
             Source::Directory(path) => {
                 let path = path.clone();
@@ -69,13 +82,16 @@ impl Fetcher {
                 Ok(Fetched { files, ..Fetched::default() })
             }
             Source::Image { typed, reference } => {
-                // Boxed, so that thousands of directories do not each carry room for a pull.
-                let pulled = self.registries().await?.pull(reference).boxed().await;
-                let (digest, files) =
-                    pulled.map_err(|error| error.context(format!("cannot pull {source}")))?;
+                let pulled = self.pull(reference, Want::Files).boxed().await;
+                let (digest, files) = pulled.map_err(cannot("pull"))?;
                 Ok(Fetched { files, image: Some(typed.clone()), digest: Some(digest.to_string()) })
             }
-            _ => Err(ErrorKind::Unavailable.because(format!("cannot read {source}"))),
+            Source::Archive(archive) => {
+                archive::fetch(archive).boxed().await.map_err(cannot("read"))
+            }
+            Source::ConfigMap { .. } => {
+                Err(ErrorKind::Unavailable.because(format!("cannot read {source}")))
+            }
         }
     }
 
@@ -84,14 +100,14 @@ impl Fetcher {
         let Source::Image { reference, .. } = source else {
             return Err(ErrorKind::Usage.because(format!("{source} is not in a registry")));
         };
-        let resolved = self.registries().await?.resolve(reference).boxed().await;
-        let digest = resolved.map_err(|error| error.context(format!("cannot resolve {source}")))?;
+        let resolved = self.pull(reference, Want::Digest).boxed().await;
+        let (digest, _) = resolved.map_err(|it| it.context(format!("cannot resolve {source}")))?;
         Ok(digest.to_string())
     }
 
-    async fn registries(&self) -> Result<&Registries> {
-        let set_up =
-            || async { Registries::new(&self.options, self.cluster.clone(), self.deadline) };
-        self.registries.get_or_try_init(set_up).await
+    async fn pull(&self, reference: &Reference, want: Want) -> Result<(Digest, Files)> {
+        let load =
+            || async { Registries::load(&self.settings, self.cluster.clone(), self.deadline) };
+        self.registries.get_or_try_init(load).await?.pull(reference, want).await
     }
 }

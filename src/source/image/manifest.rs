@@ -59,23 +59,32 @@ pub enum Manifest {
 impl Manifest {
     /// Goes by the content, which the digest covers, and not by a `Content-Type`, which it does not.
     pub fn parse(json: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Shape {
-            schema_version: u8,
-            manifests: Option<IgnoredAny>,
-            layers: Option<IgnoredAny>,
-        }
-
-        let shape: Shape = parse("manifest", json)?;
-        match (shape.schema_version, shape.manifests, shape.layers) {
-            (2, Some(_), None) => choose(&parse("index", json)?).map(Self::Index),
-            (2, None, _) => image(&parse("manifest", json)?).map(Self::Image),
-            (2, ..) => Err(invalid("the manifest is both an index and an image".into())),
-            (version, ..) => Err(invalid(format!("the manifest has schema version {version}"))
-                .help("push the image again with a current tool, which writes version 2")),
+        Self::check_version(json)?;
+        let Shape { manifests, layers, .. } = parse("manifest", json)?;
+        match (manifests, layers) {
+            (Some(_), None) => choose(&parse("index", json)?).map(Self::Index),
+            (None, _) => image(&parse("manifest", json)?).map(Self::Image),
+            _ => Err(invalid("the manifest is both an index and an image".into())),
         }
     }
+
+    pub fn check_version(json: &[u8]) -> Result<()> {
+        match serde_json::from_slice(json) {
+            Ok(Shape { schema_version: version, .. }) if version != 2 => {
+                Err(invalid(format!("the manifest has schema version {version}"))
+                    .help("push the image again with a current tool, which writes version 2"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Shape {
+    schema_version: u8,
+    manifests: Option<IgnoredAny>,
+    layers: Option<IgnoredAny>,
 }
 
 fn image(manifest: &OciImageManifest) -> Result<Image> {

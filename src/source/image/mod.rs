@@ -43,8 +43,8 @@ pub enum Role {
 pub trait Store: Sync {
     fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>>;
 
-    /// Until when a temporary failure is worth another attempt at the same content.
-    fn retries_until(&self) -> Option<Deadline> {
+    /// If a temporary failure is worth another attempt: until when, and what to call the work.
+    fn retries(&self) -> Option<(Deadline, String)> {
         None
     }
 }
@@ -53,8 +53,8 @@ pub async fn persist<T, F: Future<Output = Result<T>>>(
     store: &dyn Store,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T> {
-    match store.retries_until() {
-        Some(deadline) => deadline.retry("the download", attempt).await,
+    match store.retries() {
+        Some((deadline, what)) => deadline.retry(&what, attempt).await,
         None => attempt().await,
     }
 }

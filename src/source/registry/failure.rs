@@ -53,12 +53,16 @@ impl Refusal {
     }
 
     /// Drops an explanation that repeats any of `secrets`, or holds a URL that may be signed.
-    pub fn without(mut self, secrets: &[String]) -> Self {
+    pub fn without(mut self, secrets: &[&str]) -> Self {
         self.explanation.take_if(|words| {
             words.contains('?') && words.contains('=')
-                || secrets.iter().any(|secret| !secret.is_empty() && words.contains(secret))
+                || secrets.iter().any(|secret| !secret.is_empty() && words.contains(*secret))
         });
         self
+    }
+
+    pub fn unexplained(self) -> Self {
+        Self { explanation: None, ..self }
     }
 
     pub fn is_temporary(&self) -> bool {

@@ -1,77 +1,224 @@
-//! Pulls from registries.
+//! Pulls from registries: from each mirror in turn, until one has the whole image.
 
+mod access;
 mod failure;
+mod open_blobs;
+mod session;
+mod token;
 mod transport;
 mod trust;
 
-use self::failure::Refusal;
-use self::transport::{Exceptions, Request, Transport};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::HeaderValue;
+use reqwest::Url;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use self::session::{Leniency, Session};
+use self::transport::{Exceptions, Transport};
+use self::trust::Trust;
 pub use self::trust::ca_certificates;
-use super::PullOptions;
 use super::digest::Digest;
-use super::image::manifest::{Descriptor, MANIFEST_TYPES, Manifest};
-use super::image::{self, Body, Role, Store};
-use super::reference::Reference;
+use super::logins::Keyring;
+use super::mirrors::{Endpoint, MirrorFlag, Mirrors};
+use super::reference::{Reference, parse_host};
+use super::{ObjectName, PullOptions};
 use crate::bundle::Files;
 use crate::cluster::Connection;
-use crate::error::{ErrorKind, Result};
-use crate::retry::Deadline;
+use crate::error::{Error, ErrorKind, Result};
+use crate::retry::{Backoff, Deadline};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    Digest,
+    Files,
+}
+
+/// The options, checked as far as they can be without I/O.
+pub struct Settings {
+    options: PullOptions,
+    exceptions: Exceptions,
+    mirrors: Vec<MirrorFlag>,
+    secrets: Vec<ObjectName>,
+}
+
+impl Settings {
+    pub fn new(options: PullOptions) -> Result<Self> {
+        let hosts = |flag: &str, texts: &[String]| {
+            let refuse = |why| ErrorKind::Usage.because(format!("cannot use {flag}: {why}"));
+            parse_all(texts, |text| parse_host(text).map_err(refuse))
+        };
+        Ok(Self {
+            exceptions: Exceptions {
+                plain_http: hosts("--plain-http", &options.plain_http)?,
+                unverified: hosts("--insecure-skip-tls-verify", &options.insecure_hosts)?,
+            },
+            mirrors: parse_all(&options.mirrors, MirrorFlag::parse)?,
+            secrets: parse_all(&options.pull_secrets, ObjectName::parse)?,
+            options,
+        })
+    }
+}
+
+/// An empty variable in a Job's template is no value.
+fn parse_all<T>(texts: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    texts.iter().filter(|text| !text.is_empty()).map(|text| parse(text)).collect()
+}
+
+/// What all pulls of a run share.
 pub struct Registries {
     transport: Transport,
+    oci_clients: open_blobs::Clients,
     exceptions: Exceptions,
+    keyring: Keyring,
+    mirrors: Mirrors,
+    deadline: Deadline,
+    /// The header that each repository last accepted, for the next pull to start with.
+    accepted: Mutex<BTreeMap<Url, HeaderValue>>,
 }
 
 impl Registries {
-    pub fn new(options: &PullOptions, _: Connection, deadline: Deadline) -> Result<Self> {
-        let exceptions = Exceptions {
-            plain_http: options.plain_http.clone(),
-            unverified: options.insecure_hosts.clone(),
-        };
+    pub fn load(settings: &Settings, cluster: Connection, deadline: Deadline) -> Result<Self> {
+        let Settings { options, exceptions, secrets, .. } = settings;
+        let conf = options.registries_conf.as_deref().map(Mirrors::read);
+        let mut mirrors = conf.transpose()?.unwrap_or_default();
+        mirrors.flags.clone_from(&settings.mirrors);
         Ok(Self {
-            transport: Transport::new(trust::Trust::load(&options.ca_files)?, deadline),
-            exceptions,
+            transport: Transport::new(Trust::load(&options.ca_files)?, deadline),
+            oci_clients: open_blobs::Clients::default(),
+            exceptions: exceptions.clone(),
+            keyring: Keyring::load(&options.auth_files, secrets.clone(), cluster)?,
+            mirrors,
+            deadline,
+            accepted: Mutex::default(),
         })
     }
 
-    pub async fn pull(&self, reference: &Reference) -> Result<(Digest, Files)> {
-        let session = Session(self, reference);
-        let json = session.get("manifests", reference.version()).await?.document().await?;
-        let image = image::descend(&session, Manifest::parse(&json)?).await?;
-        Ok((Digest::of(&json), image::read(&session, &image).await?))
-    }
-
-    pub async fn resolve(&self, reference: &Reference) -> Result<Digest> {
-        let body = Session(self, reference).get("manifests", reference.version()).await?;
-        Ok(Digest::of(&body.document().await?))
-    }
-}
-
-struct Session<'a>(&'a Registries, &'a Reference);
-
-impl Session<'_> {
-    async fn get(&self, folder: &str, name: &str) -> Result<Body> {
-        let Self(Registries { transport, exceptions }, Reference { host, repository, .. }) = self;
-        let scheme = if exceptions.plain_http.contains(host) { "http" } else { "https" };
-        let url = format!("{scheme}://{host}/v2/{repository}/{folder}/{name}");
-        let url = url.parse().map_err(|_| ErrorKind::Usage.because("not a host"))?;
-        let accept = &MANIFEST_TYPES.join(", ");
-        let request = Request { url, accept, authorization: None, form: None };
-        let response = transport.send(request, exceptions).await?;
-        if !response.status().is_success() {
-            return Err(Refusal::read(response).await.error());
+    /// Each endpoint gets one attempt a round, so that a dead one costs the others little. The last
+    /// one left retries each request by itself, and keeps the layers that it has.
+    pub async fn pull(&self, image: &Reference, want: Want) -> Result<(Digest, Files)> {
+        let mut candidates = self.candidates(image)?;
+        let mut backoff = Backoff::until(self.deadline);
+        loop {
+            for turn in 0..candidates.len() {
+                let is_last_hope = candidates.iter().filter(|it| it.may_work()).count() == 1
+                    && !candidates.iter().any(Candidate::has_a_bad_image);
+                let Some(candidate) = candidates.get_mut(turn) else { continue };
+                if let Some(pulled) = candidate.attempt(want, is_last_hope, self.deadline).await? {
+                    return Ok(pulled);
+                }
+                if is_last_hope && candidate.has_had_its_last_turn {
+                    return Err(summary(image, &candidates));
+                }
+            }
+            backoff.pause_after(summary(image, &candidates)).await?;
         }
-        Ok(transport.body(response))
+    }
+
+    fn candidates(&self, image: &Reference) -> Result<Vec<Candidate<'_>>> {
+        let mut candidates = Vec::new();
+        for Endpoint { reference, insecure, blocked } in self.mirrors.endpoints(image)? {
+            let name = reference.to_string();
+            let leniency = if insecure { Leniency::Unverified } else { Leniency::None };
+            let session = Session::new(self, reference.clone(), leniency)?;
+            let falls_back = insecure && !blocked && !session.is_plain();
+            let failure = blocked.then(|| {
+                ErrorKind::Unavailable
+                    .because("it is blocked by --registries-conf")
+                    .help("name a mirror that has the image, or lift the block")
+            });
+            candidates.push(Candidate::new(name.clone(), session, failure));
+            if falls_back {
+                let session = Session::new(self, reference, Leniency::AnonymousHttp)?;
+                let name = format!("{name} over HTTP (logins need --plain-http)");
+                candidates.push(Candidate::new(name, session, None));
+            }
+        }
+        Ok(candidates)
     }
 }
 
-impl Store for Session<'_> {
-    fn open<'a>(
-        &'a self,
-        role: Role,
-        content: &'a Descriptor,
-    ) -> futures_util::future::BoxFuture<'a, Result<Body>> {
-        let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
-        Box::pin(self.get(folder, content.digest.as_str()))
+struct Candidate<'a> {
+    name: String,
+    session: Session<'a>,
+    failure: Option<Error>,
+    failed_at: Instant,
+    has_had_its_last_turn: bool,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(name: String, session: Session<'a>, failure: Option<Error>) -> Self {
+        Self { name, session, failure, failed_at: Instant::now(), has_had_its_last_turn: false }
     }
+
+    fn kind(&self) -> Option<ErrorKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
+
+    fn may_work(&self) -> bool {
+        matches!(self.kind(), None | Some(ErrorKind::Temporary))
+    }
+
+    fn has_a_bad_image(&self) -> bool {
+        matches!(self.kind(), Some(ErrorKind::Invalid | ErrorKind::TooLarge))
+    }
+
+    /// What is left of the pause that it asked for.
+    fn pause(&self) -> std::time::Duration {
+        let asked = self.failure.as_ref().and_then(|failure| failure.retry_after);
+        asked.unwrap_or_default().saturating_sub(self.failed_at.elapsed())
+    }
+
+    /// Fails only for a fault that no other endpoint could mend.
+    async fn attempt(
+        &mut self,
+        want: Want,
+        is_last_hope: bool,
+        deadline: Deadline,
+    ) -> Result<Option<(Digest, Files)>> {
+        if !self.may_work() || !self.pause().is_zero() {
+            return Ok(None);
+        }
+        self.session.is_last_hope.store(is_last_hope, Relaxed);
+        self.has_had_its_last_turn = is_last_hope;
+        let pull = self.session.pull(want);
+        let result = if is_last_hope {
+            pull.await
+        } else {
+            timeout_at(deadline.at, pull)
+                .await
+                .unwrap_or_else(|_| Err(deadline.exceeded("the pull")))
+        };
+        match result {
+            Ok(pulled) => return Ok(Some(pulled)),
+            Err(error) if matches!(error.kind, ErrorKind::Usage | ErrorKind::Refused) => {
+                return Err(error);
+            }
+            Err(error) => {
+                tracing::debug!("{}: {}", self.name, error.message);
+                (self.failure, self.failed_at) = (Some(error), Instant::now());
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A bad image is bad everywhere. Otherwise there is hope while any failure is temporary.
+fn summary(image: &Reference, candidates: &[Candidate<'_>]) -> Error {
+    let decisive = (candidates.iter().find(|it| it.has_a_bad_image()))
+        .or(candidates.iter().filter(|it| it.may_work()).min_by_key(|it| it.pause()))
+        .or(candidates.first());
+    let mut error = (decisive.and_then(|it| it.failure.clone()))
+        .unwrap_or_else(|| ErrorKind::Unforeseen.because("no registry was asked"))
+        .retry_after(decisive.map(Candidate::pause));
+    if !matches!(candidates, [only] if only.name == image.to_string()) {
+        error.message = "every place failed:".into();
+        for Candidate { name, failure, .. } in candidates {
+            let cause = failure.as_ref().map_or("not asked", |failure| &failure.message);
+            error.message += &format!("\n  {name}: {}", cause.replace('\n', "\n  "));
+        }
+    }
+    error
 }

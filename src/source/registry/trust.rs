@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -80,6 +80,17 @@ impl Trust {
     }
 }
 
+/// Shows that the system has roots, for the price of reading one.
+pub fn first_system_root() -> Option<Certificate> {
+    let file = match (std::env::var_os("SSL_CERT_FILE"), std::env::var_os("SSL_CERT_DIR")) {
+        (Some(file), _) => file.into(),
+        (None, Some(_)) => return None,
+        (None, None) => openssl_probe::probe().cert_file?,
+    };
+    let root = Certificate::from_pem_file(file).ok()?;
+    RootCertStore::empty().add(root.clone()).is_ok().then_some(root)
+}
+
 /// The certificates in the files and folders of `--ca-file`.
 pub fn ca_certificates(ca_files: &[PathBuf]) -> Result<Vec<Certificate>> {
     Trust::load(ca_files).map(|trust| trust.roots)
@@ -95,9 +106,12 @@ impl HostTrust {
     }
 
     pub fn into_config(self, verifies: bool) -> Result<ClientConfig> {
-        let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
-        let verifier = Verifier { roots: self.roots, verifies, algorithms };
-        let builder = ClientConfig::builder()
+        let no_tls = || ErrorKind::Unforeseen.because("TLS has not been set up");
+        let provider = CryptoProvider::get_default().ok_or_else(no_tls)?;
+        let verifier = Verifier { roots: self.roots, verifies, provider: provider.clone() };
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(|_| no_tls())?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         match self.identity {
@@ -115,7 +129,7 @@ impl HostTrust {
 struct Verifier {
     roots: Vec<Certificate>,
     verifies: bool,
-    algorithms: WebPkiSupportedAlgorithms,
+    provider: Arc<CryptoProvider>,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -133,8 +147,9 @@ impl ServerCertVerifier for Verifier {
         let verify_with = |roots: &[Certificate]| {
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(roots.iter().cloned());
-            let webpki = WebPkiServerVerifier::builder(store.into()).build();
-            let webpki = webpki.map_err(|_| CertificateError::UnknownIssuer)?;
+            let webpki =
+                WebPkiServerVerifier::builder_with_provider(store.into(), self.provider.clone());
+            let webpki = webpki.build().map_err(|_| CertificateError::UnknownIssuer)?;
             match webpki.verify_server_cert(leaf, intermediates, name, ocsp, now) {
                 // `openssl req -x509` marks a server's self-signed certificate as a CA. Docker takes
                 // one that is itself trusted. webpki has checked the dates before it objects.
@@ -159,7 +174,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -168,11 +188,16 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }
 

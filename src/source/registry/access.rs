@@ -1,0 +1,105 @@
+//! Works through the logins for one repository until the registry accepts one.
+
+use http::{HeaderValue, StatusCode};
+
+use super::failure::Refusal;
+use super::token::{Answer, Asker, Challenge};
+use crate::error::{Error, Result};
+use crate::source::logins::{Credential, Login};
+
+const ANONYMOUS: &str = "no login";
+
+#[derive(Default)]
+pub struct Access {
+    /// What requests now carry.
+    pub header: Option<HeaderValue>,
+    /// Counts changes of the header, so that requests which failed together change it once.
+    pub revision: u32,
+    /// Whether the registry has served anything for the current login.
+    pub has_worked: bool,
+    pub challenge: Option<Challenge>,
+    /// How many logins have had their turn. Going without is the one after the last.
+    turns: usize,
+    current: Option<(String, Option<Credential>)>,
+    /// Each origin, and what became of it.
+    outcomes: Vec<String>,
+    /// Says more than the denial that going without a login then meets.
+    not_found: Option<Refusal>,
+}
+
+impl Access {
+    /// What must not be repeated if a server echoes it.
+    pub fn secrets(&self) -> Vec<&str> {
+        let header = self.header.as_ref().and_then(|it| it.to_str().ok()?.rsplit(' ').next());
+        let credential = self.current.as_ref().and_then(|(_, credential)| credential.as_ref());
+        header.into_iter().chain(credential.map(Credential::secret)).collect()
+    }
+
+    /// Gets a fresh token for the current login, and tells whether there is one.
+    pub async fn renew(&mut self, asker: &Asker<'_>) -> Result<bool> {
+        let (Some(challenge @ Challenge::Bearer { .. }), Some((_, credential))) =
+            (&self.challenge, &self.current)
+        else {
+            return Ok(false);
+        };
+        let Answer::Header(header) = asker.answer(challenge, credential.as_ref()).await? else {
+            return Ok(false);
+        };
+        self.carry(header);
+        Ok(true)
+    }
+
+    /// Gives up the current login for the next, and tells whether there is one. After a temporary
+    /// failure, the same login has its turn again.
+    pub async fn advance(
+        &mut self,
+        refusal: &Refusal,
+        logins: &[Login],
+        host: &str,
+        asker: &Asker<'_>,
+    ) -> Result<bool> {
+        if let Some((origin, _)) = self.current.take() {
+            self.outcomes.push(format!("{origin}: {}", refusal.status));
+            if refusal.status == StatusCode::NOT_FOUND {
+                self.not_found.get_or_insert_with(|| refusal.clone());
+            }
+        }
+        let Some(challenge) = self.challenge.clone() else { return Ok(false) };
+        while self.turns <= logins.len() {
+            let (origin, credential) = match logins.get(self.turns) {
+                Some(login) => (login.origin.as_str(), login.credential(host).await.map(Some)),
+                None => (ANONYMOUS, Ok(None)),
+            };
+            let answer = match &credential {
+                Ok(credential) => asker.answer(&challenge, credential.as_ref()).await?,
+                Err(why) => Answer::Rejected(why.clone()),
+            };
+            self.turns += 1;
+            match answer {
+                Answer::Rejected(why) => self.outcomes.push(format!("{origin}: {why}")),
+                Answer::Header(header) => {
+                    tracing::debug!("trying {host} with {origin}");
+                    self.current = Some((origin.to_owned(), credential.unwrap_or_default()));
+                    self.has_worked = false;
+                    self.carry(header);
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn carry(&mut self, header: HeaderValue) {
+        self.header = Some(header);
+        self.revision += 1;
+    }
+
+    /// The last refusal, and all that was tried.
+    pub fn denial(&self, last: &Refusal) -> Error {
+        let mut error = self.not_found.as_ref().unwrap_or(last).error();
+        for outcome in &self.outcomes {
+            error.message += &format!("\n  tried {outcome}");
+        }
+        error
+    }
+}
