@@ -1,10 +1,40 @@
 //! The `uninstall` command.
 
+use super::Context;
+use super::cluster_args::ClusterArgs;
+use crate::error::Result;
+use crate::operator::{self, UninstallOptions};
+
+/// Remove an operator that `install` put there
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The operator's package
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    package: String,
+
+    /// Also delete its CRDs, and with them every resource of those kinds in the cluster
+    #[arg(long)]
+    delete_crds: bool,
+
+    /// Print what would be deleted, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  bundle-unpacker uninstall demo -n operators
+  bundle-unpacker uninstall demo -n operators --delete-crds --dry-run";
 
 impl Args {
-    pub(super) async fn run(self, _context: &super::Context) -> crate::error::Result<()> {
-        Err(crate::error::ErrorKind::Usage.because("this command is not built yet"))
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let connection = self.cluster.connection(context.deadline);
+        let options = UninstallOptions { delete_crds: self.delete_crds, dry_run: self.dry_run };
+        let tell = |line: &str| context.console.outcome(line);
+        operator::uninstall(connection.open().await?, &self.package, options, &tell).await
     }
 }

@@ -1,0 +1,69 @@
+//! One look at an operator: its states, the root cause, and whether waiting can help. No I/O.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::report::{Report, State};
+use crate::operator::Problem;
+use crate::operator::json::Fields;
+
+/// How long a failure must last before it ends the wait.
+pub mod patience {
+    use std::time::Duration;
+
+    /// For what OLM has given up on. The watches of different kinds are a moment apart.
+    pub const BRIEF: Option<Duration> = Some(Duration::from_secs(2));
+    /// For what only a person can mend, but a script's next command might.
+    pub const SHORT: Option<Duration> = Some(Duration::from_secs(10));
+    /// For what OLM looks at again only now and then.
+    pub const LONG: Option<Duration> = Some(Duration::from_secs(30));
+    /// For what may pass by itself, as when a node is added.
+    pub const ENDLESS: Option<Duration> = None;
+}
+
+#[derive(Debug, Default)]
+pub struct Assessment {
+    pub report: Report,
+    /// How much longer things must stay like this to count as the outcome.
+    pub holds_after: Option<Duration>,
+    /// When the youngest container started, so that a restart begins the count anew.
+    pub last_start: String,
+    pub crash: Option<Crash>,
+    /// Worth telling, though the operator runs.
+    pub remark: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Crash {
+    pub pod: String,
+    pub container: String,
+}
+
+impl Assessment {
+    pub fn healthy(&mut self, kind: &'static str, object: &Value, state: &str) {
+        self.see(kind, object.name(), state, "", true);
+    }
+
+    pub fn unhealthy(&mut self, kind: &'static str, name: &str, state: &str, message: &str) {
+        self.see(kind, name, state, message, false);
+    }
+
+    fn see(&mut self, kind: &'static str, name: &str, state: &str, message: &str, healthy: bool) {
+        let state = if state.is_empty() { "new" } else { state };
+        let (name, state, message) = (name.into(), state.into(), message.trim().into());
+        self.report.states.push(State { kind, name, state, message, healthy });
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.report.cause.is_none() && self.report.states.iter().all(|state| state.healthy)
+    }
+
+    /// The first cause found stands.
+    pub fn blame(&mut self, Problem { what, help }: Problem, patience: Option<Duration>) {
+        if self.report.cause.is_none() {
+            (self.report.cause, self.report.help) = (Some(what), Some(help));
+            self.holds_after = patience;
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Follows operators until they run, or until it is clear why they do not.
+
+mod assessment;
+mod olm;
+mod report;
+mod scene;
+mod subject;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use self::assessment::{Assessment, Crash};
+pub use self::report::Report;
+use self::scene::{Scene, Watcher};
+use self::subject::Subject;
+pub(super) use self::workload::is_pod_of;
+use super::json::{Fields, names};
+use super::{Problem, csv};
+use crate::cluster::{Cluster, Kind};
+use crate::error::Result;
+use crate::retry::Deadline;
+use crate::text::printable;
+
+/// Enough for a stack trace's end, and still one screen.
+const LOG_LINES: usize = 20;
+const LOG_BYTES: usize = 16 << 10;
+/// Logs are read after the deadline too, within the grace that a run is given.
+const TIME_FOR_LOGS: Duration = Duration::from_millis(1500);
+
+/// Gives a report for each of `names`, which are packages or CSVs. An operator that does not come
+/// up is no error here.
+pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
+    let mut watcher = Watcher::start(cluster).await?;
+    let mut followers = Vec::new();
+    for name in names {
+        let mut follower = Follower::new(name);
+        if follower.subject.cast(&watcher.scene).is_empty() {
+            follower.latest.blame(absence(cluster, name, &watcher.scene).await?, None);
+            follower.is_done = true;
+        }
+        followers.push(follower);
+    }
+    let deadline = cluster.deadline.at;
+    loop {
+        followers.iter_mut().filter(|it| !it.is_done).for_each(|it| it.look(&watcher.scene));
+        let open = followers.iter().filter(|follower| !follower.is_done);
+        let wake = open.map(|follower| follower.due.unwrap_or(deadline).min(deadline)).min();
+        let Some(wake) = wake.filter(|_| Instant::now() < deadline) else { break };
+        match timeout_at(wake, watcher.advance()).await {
+            Ok(Err(error)) if Instant::now() < deadline => return Err(error),
+            _ => {}
+        }
+    }
+    let mut cluster = cluster.clone();
+    cluster.deadline = Deadline::after(
+        cluster.deadline.remaining().max(TIME_FOR_LOGS).min(crate::retry::CONNECT_TIMEOUT),
+    );
+    let mut reports = Vec::new();
+    for Follower { subject, latest, .. } in followers {
+        let Assessment { mut report, crash, remark, .. } = latest;
+        (report.name, report.package) = (subject.asked, subject.package);
+        report.namespace.clone_from(&cluster.namespace);
+        if let Some(crash) = crash {
+            report.log = last_lines(&cluster, &crash).await;
+        }
+        if let Some(remark) = remark {
+            tracing::warn!("{}", printable(&remark));
+        }
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+struct Follower {
+    subject: Subject,
+    latest: Assessment,
+    /// When `latest` becomes the outcome, if nothing changes.
+    due: Option<Instant>,
+    is_done: bool,
+}
+
+impl Follower {
+    fn new(name: &str) -> Self {
+        Self {
+            subject: Subject::new(name),
+            latest: Assessment::default(),
+            due: None,
+            is_done: false,
+        }
+    }
+
+    fn look(&mut self, scene: &Scene) {
+        let (old, new) = (&self.latest, olm::assess(scene, self.subject.cast(scene)));
+        for state in new.report.states.iter().filter(|it| !old.report.states.contains(it)) {
+            tracing::info!("{state}");
+        }
+        if let Some(cause) =
+            new.report.cause.as_ref().filter(|_| new.report.cause != old.report.cause)
+        {
+            tracing::info!("  {}", printable(cause));
+        }
+        let now = Instant::now();
+        let due = new.holds_after.map(|wait| now + wait);
+        let is_the_same = old.report.running == new.report.running
+            && old.last_start == new.last_start
+            && new.holds_after <= old.holds_after;
+        self.due =
+            if is_the_same { due.map(|due| self.due.map_or(due, |it| it.min(due))) } else { due };
+        self.is_done = self.due.is_some_and(|due| due <= now);
+        self.latest = new;
+    }
+}
+
+async fn absence(cluster: &Cluster, name: &str, scene: &Scene) -> Result<Problem> {
+    let copies = cluster.objects::<Value>(Kind::CSV).labelled(csv::COPIED_FROM).list().await?;
+    let is_it = |it: &&Value| it.name() == name || csv::package(it).as_deref() == Some(name);
+    let help = match copies.iter().find(is_it) {
+        Some(copy) => format!("it only watches this one: use -n {}", copy.label(csv::COPIED_FROM)),
+        None if scene.csvs.is_empty() => "choose another namespace with -n".into(),
+        None => format!("the namespace has: {}", names(&scene.csvs)),
+    };
+    Ok(Problem::new("the namespace has no package or CSV of that name", help))
+}
+
+/// A log that cannot be read must not hide the cause that is known.
+async fn last_lines(cluster: &Cluster, Crash { pod, container }: &Crash) -> Vec<String> {
+    // Between two runs the kubelet has the log as the current one, and during a run as the previous.
+    for previous in [true, false] {
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{pod}/log?container={container}&previous={previous}\
+             &tailLines={LOG_LINES}&limitBytes={LOG_BYTES}",
+            cluster.namespace
+        );
+        match cluster.read_path(&path).await {
+            Ok(Some(log)) if !log.starts_with(b"unable to retrieve container logs") => {
+                return String::from_utf8_lossy(&log).lines().map(str::to_owned).collect();
+            }
+            Ok(_) => {}
+            Err(error) => tracing::debug!("{}", error.message),
+        }
+    }
+    Vec::new()
+}

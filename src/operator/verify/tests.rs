@@ -1,0 +1,114 @@
+//! The moments that are too brief, or too rare, to be produced on a cluster.
+
+use serde_json::{Value, json};
+
+use super::assessment::Assessment;
+use super::olm;
+use super::scene::Scene;
+use super::subject::Subject;
+use crate::operator::{csv, marks};
+
+fn csv(name: &str, replaces: &str, phase: &str) -> Value {
+    let properties = json!({"properties": [
+        {"type": csv::PACKAGE_PROPERTY, "value": {"packageName": "demo"}},
+        {"type": csv::FINGERPRINT_PROPERTY, "value": "old"},
+    ]});
+    let annotations = json!({"operatorframework.io/properties": properties.to_string()});
+    json!({
+        "metadata": {"name": name, "annotations": annotations},
+        "spec": {"replaces": replaces},
+        "status": {"phase": phase},
+    })
+}
+
+fn subscription(state: &str, current: &str, conditions: Value) -> Value {
+    let plan = json!({"name": "plan"});
+    json!({
+        "spec": {"name": "demo", "startingCSV": "v1"},
+        "status": {"state": state, "currentCSV": current, "conditions": conditions, "installPlanRef": plan},
+    })
+}
+
+fn scene(csvs: &[Value]) -> Scene {
+    let groups = vec![json!({"status": {"namespaces": [""]}})];
+    Scene { csvs: csvs.to_vec(), groups, ..Scene::default() }
+}
+
+fn assess(name: &str, scene: &Scene) -> Assessment {
+    olm::assess(scene, Subject::new(name).cast(scene))
+}
+
+#[test]
+fn a_csv_from_an_earlier_build_is_not_the_one_that_the_plan_brings() {
+    let with_plan = |fingerprint| {
+        let annotations = json!({marks::PACKAGE: "demo", marks::FINGERPRINT: fingerprint});
+        let plan =
+            json!({"metadata": {"annotations": annotations}, "status": {"phase": "Complete"}});
+        assess("demo", &Scene { plans: vec![plan], ..scene(&[csv("v1", "", "Succeeded")]) })
+    };
+    assert!(with_plan("old").report.running);
+    assert!(!with_plan("new").report.running);
+}
+
+#[test]
+fn a_csv_that_is_being_deleted_does_not_run() {
+    let mut going = csv("v1", "", "Succeeded");
+    going["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
+    assert!(!assess("v1", &scene(&[going])).report.running);
+}
+
+#[test]
+fn a_chain_of_csvs_without_a_package_is_followed_after_its_start_is_gone() {
+    let bare = |name, replaces, phase| {
+        let mut csv = csv(name, replaces, phase);
+        csv["metadata"]["annotations"].take();
+        csv
+    };
+    let mut subject = Subject::new("v1");
+    let mut look = |csvs: &[Value]| {
+        let scene = scene(csvs);
+        let report = olm::assess(&scene, subject.cast(&scene)).report;
+        (report.csv.unwrap(), report.running)
+    };
+    let upgrading = [bare("v2", "v1", "Succeeded"), bare("v1", "", "Replacing")];
+    assert_eq!(look(&upgrading), ("v2".into(), false));
+    assert_eq!(
+        look(&[bare("v3", "v2", "Succeeded"), bare("other", "", "Failed")]),
+        ("v3".into(), true)
+    );
+}
+
+#[test]
+fn a_subscription_is_followed_to_its_last_csv_by_conditions_that_hold() {
+    let runs = |state, current, status| {
+        let conditions = ["BundleUnpacking", "BundleUnpackFailed", "ResolutionFailed"]
+            .map(|r#type| json!({"type": r#type, "status": status}));
+        let subscriptions = vec![subscription(state, current, json!(conditions))];
+        let scene = Scene { subscriptions, ..scene(&[csv("v3", "v2", "Succeeded")]) };
+        assess("v1", &scene).report.running
+    };
+    assert!(runs("AtLatestKnown", "v3", "False"));
+    assert!(!runs("AtLatestKnown", "v3", "True"));
+    assert!(!runs("UpgradePending", "v4", "False"));
+}
+
+#[test]
+fn a_plan_that_awaits_approval_is_a_failure_only_if_nothing_runs() {
+    let with_csvs = |csvs: &[Value]| {
+        let subscriptions = vec![subscription("UpgradePending", "v2", json!([]))];
+        let plans =
+            vec![json!({"metadata": {"name": "plan"}, "status": {"phase": "RequiresApproval"}})];
+        assess("demo", &Scene { subscriptions, plans, ..scene(csvs) })
+    };
+    assert_eq!(with_csvs(&[]).report.cause.unwrap(), "the plan waits for approval");
+    let upgrade = with_csvs(&[csv("v1", "", "Succeeded")]);
+    assert!(upgrade.report.running && upgrade.remark.unwrap().contains("approval"));
+}
+
+#[test]
+fn with_no_cause_the_last_states_are_given() {
+    let waiting = assess("demo", &scene(&[csv("v1", "", "InstallReady")]));
+    assert_eq!(waiting.holds_after, None);
+    let message = waiting.report.failure().unwrap().message;
+    assert!(message.ends_with("last states seen:\n  clusterserviceversion/v1 is InstallReady"));
+}
