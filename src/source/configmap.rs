@@ -10,8 +10,11 @@ pub async fn fetch(cluster: &Cluster, namespace: Option<&str>, name: &str) -> Re
     let Some((first, later)) = cluster::read_parts(cluster, namespace, name).await? else {
         return Err(ErrorKind::Unavailable
             .because(format!("configmap/{name} does not exist in {namespace}"))
-            .help(format!("list the stored bundles with: kubectl get configmaps -n {namespace} -l olm.managed")));
+            .help(format!(
+                "list the stored bundles with: kubectl get configmaps -n {namespace} -l olm.managed"
+            )));
     };
-    let Restored { files, origin } = tokio::task::spawn_blocking(move || pack::restore(&first, &later)).await??;
+    let Restored { files, origin } =
+        tokio::task::spawn_blocking(move || pack::restore(&first, &later)).await??;
     Ok(Fetched { files, image: origin.image, digest: origin.digest })
 }

@@ -111,3 +111,62 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Error {
     let path = path.to_string_lossy();
     ErrorKind::Unavailable.because(format!("cannot read {}: {error}", printable(&path)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    fn bundle() -> (tempfile::TempDir, PathBuf) {
+        let outside = tempfile::tempdir().unwrap();
+        let root = outside.path().join("bundle");
+        fs::create_dir_all(root.join("manifests")).unwrap();
+        fs::write(outside.path().join("secret"), "outside").unwrap();
+        fs::write(root.join("shared"), "inside").unwrap();
+        (outside, root)
+    }
+
+    #[test]
+    fn links_are_followed_within_the_directory_and_never_out_of_it() {
+        let (outside, root) = bundle();
+        let link =
+            |name, target: &Path| symlink(target, root.join("manifests").join(name)).unwrap();
+        link("a", "../shared".as_ref());
+        link("b", "../../secret".as_ref());
+        link("c", &outside.path().join("secret"));
+        link("d", "d".as_ref());
+        UnixListener::bind(root.join("manifests/e")).unwrap();
+        symlink("..", root.join("metadata")).unwrap();
+
+        let files = read(&root, None).unwrap();
+        assert_eq!(files.manifests, [crate::bundle::File::new("manifests/a", "inside")]);
+        assert_eq!(files.metadata, []);
+        let kinds: Vec<_> = files.strays.iter().map(|stray| stray.kind).collect();
+        assert_eq!(kinds, [&[StrayKind::BrokenLink; 3][..], &[StrayKind::Special]].concat());
+    }
+
+    #[test]
+    fn annotations_elsewhere_are_sought_unless_the_layout_is_fixed() {
+        let (_outside, root) = bundle();
+        fs::write(root.join("annotations.yaml"), "").unwrap();
+        assert_eq!(read(&root, None).unwrap().annotations.unwrap().path, "annotations.yaml");
+        assert_eq!(read(&root, Some(&Layout::default())).unwrap().annotations, None);
+    }
+
+    #[test]
+    fn a_huge_file_is_refused_by_its_size() {
+        let (_outside, root) = bundle();
+        fs::File::create(root.join("manifests/a")).unwrap().set_len(1 << 36).unwrap();
+        assert_eq!(read(&root, None).unwrap_err().kind, ErrorKind::TooLarge);
+    }
+
+    #[test]
+    fn what_is_not_a_directory_is_named() {
+        let (_outside, root) = bundle();
+        let message = |name| read(&root.join(name), None).unwrap_err().message;
+        assert!(message("absent").starts_with("no such directory"));
+        assert!(message("shared").ends_with("is not a directory"));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod address;
 mod archive;
+mod configmap;
 mod digest;
 mod directory;
 #[cfg(fuzzing)]
@@ -89,8 +90,11 @@ impl Fetcher {
             Source::Archive(archive) => {
                 archive::fetch(archive).boxed().await.map_err(cannot("read"))
             }
-            Source::ConfigMap { .. } => {
-                Err(ErrorKind::Unavailable.because(format!("cannot read {source}")))
+            Source::ConfigMap { namespace, name } => {
+                let read = async {
+                    configmap::fetch(self.cluster.open().await?, namespace.as_deref(), name).await
+                };
+                read.boxed().await
             }
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 use bytes::{Buf, Bytes};
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
+use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
 
 use super::limits::{MAX_DOCUMENT_BYTES, in_mib, past};
@@ -35,6 +36,14 @@ impl Body {
         while let Some(chunk) = self.chunks.try_next().await? {
             check((document.len() + chunk.len()) as u64)?;
             document.extend_from_slice(&chunk);
+        }
+        // A reply with no length may end at a closed connection, and only the JSON shows it.
+        let is_unfinished =
+            || serde_json::from_slice::<IgnoredAny>(&document).is_err_and(|it| it.is_eof());
+        if self.length.is_none() && is_unfinished() {
+            return Err(
+                ErrorKind::Temporary.because(format!("cut off after {} bytes", document.len()))
+            );
         }
         Ok(document.into())
     }

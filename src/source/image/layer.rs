@@ -97,9 +97,10 @@ pub fn read(input: impl BufRead + Send, keep: &Keep, mut allowance: Allowance) -
     Ok(Layer { entries, _drawn: allowance })
 }
 
-pub fn content(entry: &mut tarball::Entry<'_, '_>) -> Result<Bytes> {
-    let mut content = vec![0; entry.size() as usize];
-    entry.read_exact(&mut content).map_err(damaged)?;
+/// A file that is cut short fails the walk, once that meets the end.
+fn content(entry: &mut tarball::Entry<'_, '_>) -> Result<Bytes> {
+    let mut content = Vec::with_capacity(entry.size() as usize);
+    entry.read_to_end(&mut content).map_err(damaged)?;
     Ok(content.into())
 }
 

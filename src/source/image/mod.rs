@@ -178,3 +178,6 @@ impl Recovered {
         content.ok_or_else(|| ErrorKind::Unforeseen.because("a layer read differently twice"))
     }
 }
+
+#[cfg(test)]
+mod tests;

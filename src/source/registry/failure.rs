@@ -114,7 +114,7 @@ pub fn of_network(error: reqwest::Error, host: &str, route: &str) -> Error {
     let message = format!("{verb} {route}: {cause}");
     if NO_SUCH_HOST.iter().any(|words| cause.contains(words)) {
         ErrorKind::Unavailable.because(message).help("check the host's name, or pass --mirror")
-    } else if cause.contains("proxy authentication required") {
+    } else if cause.contains("proxy authorization required") {
         ErrorKind::Unavailable
             .because(message)
             .help("put the proxy's login in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT")

@@ -1,0 +1,96 @@
+//! Mirrors, blocked registries and proxies.
+
+use super::image::Image;
+use super::server::{Fault, Reply, Server};
+use super::{pull, unpack};
+use crate::support::{Run, Scratch};
+
+fn mirror(origin: &Server, mirror: &Server) -> String {
+    format!("--mirror={}/team={}/copy", origin.host, mirror.host)
+}
+
+#[test]
+fn a_mirror_serves_the_image_under_its_own_name() {
+    let (origin, copy) = (Image::demo().serve(), Image::demo().serve());
+    let ran = unpack(&origin.image(), &[&origin, &copy]).arg(mirror(&origin, &copy)).run();
+    let ran = ran.gives_the_demo().prints(&origin.image());
+    assert!(!ran.stdout.contains(&copy.host) && origin.requests().is_empty());
+    assert_eq!(copy.asked("/v2/copy/demo/").len(), 3);
+}
+
+#[test]
+fn a_mirror_that_fails_in_any_way_gives_way_to_the_next() {
+    let spoiling_blobs = |spoil: fn(Reply) -> Reply| {
+        Image::demo().serve_with(move |it, reply| if it.is_blob() { spoil(reply) } else { reply })
+    };
+    let origin = Image::demo().serve();
+    let mirrors = [
+        Server::start(|_| Reply::new(200, "").fault(Fault::Silence)),
+        Server::start(|_| Reply::new(503, "").header("retry-after", "3600")),
+        spoiling_blobs(|_| Reply::new(404, "")),
+        spoiling_blobs(|reply| Reply::new(200, vec![0; reply.body.len()])),
+    ];
+    let servers: Vec<_> = mirrors.iter().chain([&origin]).collect();
+    let mut command = unpack(&origin.image(), &servers);
+    command.args(mirrors.iter().map(|copy| mirror(&origin, copy))).arg("--timeout=16s");
+    command.run().gives_the_demo();
+    let first_asked = |server: &&Server| server.requests()[0].at;
+    assert!(servers.iter().map(first_asked).is_sorted());
+}
+
+#[test]
+fn a_mirror_that_failed_for_a_moment_has_another_turn() {
+    let origin = Server::start(|_| Reply::new(502, ""));
+    let copy = Image::demo()
+        .serve_with(|it, reply| if it.repeat == 0 { Reply::new(500, "") } else { reply });
+    unpack(&origin.image(), &[&origin, &copy]).arg(mirror(&origin, &copy)).run().gives_the_demo();
+}
+
+#[test]
+fn when_all_fail_each_is_listed_with_its_cause() {
+    for (status, code) in [(403, 5), (503, 75)] {
+        let origin = Server::start(move |_| Reply::new(status, "").header("retry-after", "3600"));
+        let copy = Server::start(|_| Reply::new(404, ""));
+        let ran = unpack(&origin.image(), &[&origin, &copy]).arg(mirror(&origin, &copy)).run();
+        let (copy, origin) = (&copy.host, &origin.host);
+        let first = format!("\n  {copy}/copy/demo:v1: {copy} answered 404 Not Found");
+        ran.exits(code)
+            .says(&format!("{first}\n  {origin}/team/demo:v1: {origin} answered {status}"));
+    }
+}
+
+#[test]
+fn a_blocked_registry_is_never_asked_and_its_mirror_serves_digests() {
+    let image = Image::demo();
+    let (origin, copy) = (image.clone().serve(), image.clone().serve());
+    let folder = Scratch::demo();
+    let table = format!("prefix = '{}'\nblocked = true\nmirror-by-digest-only = true", origin.host);
+    let mirror = format!("location = '{}'\ninsecure = true", copy.host);
+    folder.write("conf", format!("[[registry]]\n{table}\n[[registry.mirror]]\n{mirror}"));
+    let conf = format!("--registries-conf={}/conf", folder.path().display());
+
+    pull(&origin).arg(&conf).run().exits(5).says("blocked by --registries-conf");
+    assert!(copy.requests().is_empty());
+    let pinned = format!("{}@{}", origin.image(), image.digest());
+    unpack(&pinned, &[&origin]).arg(&conf).run().gives_the_demo();
+    assert!(origin.requests().is_empty());
+}
+
+#[test]
+fn every_request_takes_the_proxy_unless_no_proxy_covers_the_host() {
+    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    let mut command = pull(&server);
+    command.env("HTTP_PROXY", format!("http://{}", proxy.host)).run().gives_the_demo();
+    assert_eq!((proxy.asked(&server.host).len(), server.requests().len()), (3, 0));
+    command.env("NO_PROXY", ".example, 127.0.0.0/8").run().gives_the_demo();
+    assert_eq!((proxy.requests().len(), server.requests().len()), (3, 3));
+}
+
+#[test]
+fn a_proxy_that_refuses_is_named_without_its_password() {
+    let (server, proxy) = (Image::demo().serve(), Server::start(|_| Reply::new(407, "")));
+    let mut command = unpack(&server.image(), &[]);
+    command.arg("--timeout=30s");
+    let ran = command.env("HTTPS_PROXY", format!("http://user:hunter2@{}", proxy.host)).run();
+    ran.exits(5).says(&format!("through the proxy http://{}", proxy.host)).never_shows("hunter2");
+}
