@@ -47,7 +47,7 @@ spec:
     rules:
       - action: Ignore
         onPodConditions:
-          - type: DisruptionTarget
+          - {type: DisruptionTarget, status: "True"}
       # Another pod would fail in the same way. Exit code 75, the temporary one, is retried.
       - action: FailJob
         onExitCodes:

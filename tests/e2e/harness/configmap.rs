@@ -37,3 +37,17 @@ pub fn manifests_of(bundle: &Path) -> BTreeMap<String, Vec<u8>> {
         })
         .collect()
 }
+
+/// Asserts that a ConfigMap holds each manifest of a bundle directory, byte for byte, and nothing
+/// that is not in the bundle.
+#[track_caller]
+pub fn assert_stores(configmap: &Value, bundle: &Path) {
+    let mut stored = stored_files(configmap);
+    for (name, content) in manifests_of(bundle) {
+        assert!(stored.remove(&name) == Some(content), "{name} is absent or differs");
+    }
+    for (name, content) in stored {
+        let source = std::fs::read(bundle.join("metadata").join(&name)).ok();
+        assert!(source == Some(content), "{name} is not from the bundle");
+    }
+}

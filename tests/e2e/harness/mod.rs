@@ -9,6 +9,7 @@
 //! | `UNPACKER_BIN` | The binary in that image (optional: else cargo's) |
 //! | `TESTBED` | The testbed's script (absent on kind) |
 
+mod bundles;
 mod configmap;
 mod namespace;
 mod registry;
@@ -19,7 +20,8 @@ use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use self::configmap::{manifests_of, stored_files};
+pub use self::bundles::{SMALL_PARTS, bundle_in_parts, demo_with_crds, read_back};
+pub use self::configmap::{assert_stores, manifests_of, stored_files};
 pub use self::namespace::{JobEnd, Namespace};
 pub use self::registry::{crane, push_bundle, registry};
 use crate::support;
@@ -95,4 +97,11 @@ pub fn eventually_ok<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<
 /// `stem` with a random suffix, so that tests can run again on the same cluster.
 pub fn unique(stem: &str) -> String {
     format!("{stem}-{:06x}", fastrand::u32(..1 << 24))
+}
+
+/// Whether a line of `-v`'s log tells of a request that changes the cluster.
+pub fn is_a_write(line: &str) -> bool {
+    ["POST", "PUT", "PATCH", "DELETE"]
+        .iter()
+        .any(|method| line.starts_with(&format!("debug: {method} ")))
 }

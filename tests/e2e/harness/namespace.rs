@@ -79,6 +79,11 @@ impl Namespace {
         self.kubectl(["delete", object]).run().exits(0);
     }
 
+    #[track_caller]
+    pub fn wait_until_gone(&self, object: &str) {
+        eventually(&format!("{object} to go"), || self.find(object).is_none().then_some(()));
+    }
+
     /// Creates an InstallPlan with no steps, and returns it as stored.
     #[track_caller]
     pub fn install_plan(&self, name: &str) -> Value {
