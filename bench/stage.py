@@ -1,0 +1,111 @@
+"""What every section stands on: the programs, the registry, the API server and a namespace."""
+
+import http.client
+import json
+import os
+import secrets
+import ssl
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+Json = dict[str, Any]
+JSON = "application/json"
+PROJECT = Path(__file__).resolve().parent.parent
+
+
+def variable(name: str) -> str:
+    return os.environ.get(name) or sys.exit(f"{name} is not set: see bench/run --help")
+
+
+def output_of(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{command[0]} failed: {done.stderr}")
+    return done.stdout.strip()
+
+
+class Stage:
+    def __init__(self, runs: int | None) -> None:
+        self.chosen_runs = runs
+        self.binary = Path(variable("UNPACKER_BIN")).resolve()
+        self.bundles = Path(variable("BUNDLE_CORPUS")) / "bundles"
+        self.registry = variable("REGISTRY")
+        self.namespace = f"bench-{secrets.token_hex(3)}"
+        self.configmaps = f"/api/v1/namespaces/{self.namespace}/configmaps"
+        self.kubeconfig: Json = json.loads(output_of("kubectl", "config", "view", "--raw", "-o", "json"))
+        cluster = self.kubeconfig["clusters"][0]["cluster"]
+        server = urlsplit(cluster["server"])
+        self.api_server = f"{server.hostname}:{server.port or 443}"
+        self.trust = ssl.create_default_context(cafile=cluster["certificate-authority"])
+        self.login = {"Authorization": f"Bearer {self.kubeconfig['users'][0]['user']['token']}"}
+
+    def __enter__(self) -> Self:
+        self.scratch = tempfile.TemporaryDirectory()
+        self.work = Path(self.scratch.name)
+        self.api("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.api("DELETE", f"/api/v1/namespaces/{self.namespace}")
+        self.scratch.cleanup()
+
+    def runs(self, default: int) -> int:
+        return self.chosen_runs or default
+
+    def version(self) -> str:
+        return output_of(self.binary, "--version")
+
+    def connect(self) -> http.client.HTTPSConnection:
+        return http.client.HTTPSConnection(self.api_server, context=self.trust, timeout=300)
+
+    def send(
+        self,
+        connection: http.client.HTTPConnection,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        accept: str = JSON,
+    ) -> http.client.HTTPResponse:
+        connection.request(method, path, body, {**self.login, "Content-Type": JSON, "Accept": accept})
+        reply = connection.getresponse()
+        if reply.status >= 300:
+            sys.exit(f"{method} {path}: {reply.status} {reply.read()[:500]!r}")
+        return reply
+
+    def api(self, method: str, path: str, body: Json | None = None) -> Json:
+        reply = self.send(self.connect(), method, path, json.dumps(body).encode() if body else None)
+        answer: Json = json.load(reply)
+        return answer
+
+    def empty_configmap(self) -> None:
+        """Leaves the ConfigMap `bundle` empty, as OLM makes it for its Job, and no further part."""
+        self.api("DELETE", self.configmaps)
+        self.api("POST", self.configmaps, {"metadata": {"name": "bundle", "labels": {"olm.managed": "true"}}})
+
+    def filled_configmap(self) -> Json:
+        """A run that stored nothing must not count as a quick one."""
+        configmap = self.api("GET", f"{self.configmaps}/bundle")
+        if not configmap.get("binaryData"):
+            sys.exit("a run left the ConfigMap empty")
+        return configmap
+
+    def push(self, name: str, root: Path, *members: str) -> str:
+        """Pushes part of a folder as a one-layer image, and returns its path in the registry."""
+        layer, image = self.work / "layer.tar.gz", f"{self.namespace}/{name}:v1"
+        output_of("tar", "-C", root, "--owner=0", "--group=0", "--mode=a+rX", "-czf", layer, *members)
+        reference = f"{self.registry}/{image}"
+        output_of("crane", "append", "--insecure", "-f", layer, "-t", reference)
+        platform = f"linux/{output_of('dpkg', '--print-architecture')}"
+        output_of("crane", "mutate", "--insecure", reference, "--set-platform", platform, "--env", "PATH=/bin")
+        return image
+
+    def push_bundle(self, bundle: Path) -> str:
+        return self.push(bundle.name, bundle, "manifests", "metadata")
+
+    def manifest(self, reference: str) -> Json:
+        manifest: Json = json.loads(output_of("crane", "manifest", "--insecure", reference))
+        return manifest
