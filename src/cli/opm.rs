@@ -1,15 +1,272 @@
-//! The `opm` command.
+//! Stands in for `opm alpha bundle extract`, which OLM's own unpack Job runs.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::ArgAction;
+use tokio::task::spawn_blocking;
+
+use super::load::{self, Loaded};
+use super::{Context, values};
+use crate::bundle::{self, Layout};
+use crate::cluster::{self, ClusterOptions, Connection, Look, Target};
+use crate::error::{Error, ErrorKind, Result};
+use crate::pack::{Encoding, MAX_CONFIGMAP_BYTES, Origin, PackOptions, Packed};
+use crate::source::{self, Source};
+
+const EXTRACT: [&str; 3] = ["alpha", "bundle", "extract"];
+/// The real opm, in an image that has it.
+const UPSTREAM: &str = "opm.upstream";
+/// Those of `extract`'s flags that take the next word as their value.
+const VALUE_FLAGS: [&str; 10] = [
+    "-k",
+    "--kubeconfig",
+    "-m",
+    "--manifestsdir",
+    "-c",
+    "--configmapname",
+    "-n",
+    "--namespace",
+    "-l",
+    "--datalimit",
+];
+
+const EXAMPLES: &str = "\
+Examples:
+  # What OLM's unpack Job runs, with the bundle's reference in CONTAINER_IMAGE
+  bundle-unpacker alpha bundle extract -m /bundle/ -n olm -c my-bundle -z";
+
+/// Stand in for opm in OLM's own unpack Job
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Alpha,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Alpha {
+    /// The one of opm's bundle commands that OLM runs
+    #[command(subcommand, after_help = EXAMPLES)]
+    Bundle(Bundle),
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Bundle {
+    /// Fill an existing ConfigMap from a bundle's files, with opm's flags
+    #[command(after_help = EXAMPLES, args_override_self = true)]
+    Extract(Extract),
+}
 
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+struct Extract {
+    /// The ConfigMap to fill
+    #[arg(short, long, value_name = "NAME", value_parser = values::object_name)]
+    configmapname: String,
+
+    /// The directory that holds manifests/ and metadata/
+    #[arg(short, long, value_name = "DIR", default_value = "/")]
+    manifestsdir: String,
+
+    /// The ConfigMap's namespace
+    #[arg(short, long, default_value = "openshift-operator-lifecycle-manager", value_parser = values::namespace)]
+    namespace: String,
+
+    /// The limit on the ConfigMap's size; the API server's own holds too
+    #[arg(short = 'l', long, value_name = "BYTES", default_value_t = MAX_CONFIGMAP_BYTES as u64, value_parser = go_integer)]
+    datalimit: u64,
+
+    /// Compress the manifests, as hard as it takes to fit
+    #[arg(short = 'z', long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_parser = go_boolean)]
+    gzip: bool,
+
+    /// The kubeconfig file; as for opm, $KUBECONFIG outranks it
+    #[arg(short, long, value_name = "FILE")]
+    kubeconfig: Option<String>,
+
+    /// The same as --verbose
+    #[arg(long = "debug", value_name = "BOOL", num_args = 0..=1, require_equals = true, value_parser = go_boolean)]
+    _debug: Option<Option<bool>>,
+
+    /// Every opm command takes these three, and this one has no use for them
+    #[arg(long = "use-http", aliases = ["skip-tls", "skip-tls-verify"], hide = true, num_args = 0..=1, require_equals = true, value_parser = go_boolean)]
+    _registry_flags: Option<Option<bool>>,
+}
 
 impl Args {
-    pub(super) async fn run(self, _context: &super::Context) -> crate::error::Result<()> {
-        Err(crate::error::ErrorKind::Usage.because("this command is not built yet"))
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let Alpha::Bundle(Bundle::Extract(extract)) = self.command;
+        let connection = Connection::new(extract.cluster_options(), context.deadline);
+        let name = extract.configmapname.clone();
+        let look = async { Look::at(connection.open().await?, &name).await };
+        // Where both fail, the bundle's is the cause that another attempt will not mend.
+        let (packed, look) = tokio::join!(extract.pack(context), look);
+        let (packed, look) = (packed?, look?);
+        let target = Target { name, force: true, must_exist: true, ..Target::default() };
+        let changes =
+            cluster::store_after(look, connection.open().await?, &packed, &target).await?;
+        changes.iter().try_for_each(|(name, change)| {
+            context.console.outcome(&format!("configmap/{name} {change}"))
+        })
     }
 }
 
-/// The command line to parse, given the name that the program was called by.
-pub fn arguments(typed: Vec<std::ffi::OsString>) -> Result<Vec<std::ffi::OsString>, clap::Error> {
-    Ok(typed)
+impl Extract {
+    fn cluster_options(&self) -> ClusterOptions {
+        let file = self.kubeconfig.as_deref().filter(|file| !file.is_empty());
+        let is_outranked = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        ClusterOptions {
+            namespace: Some(self.namespace.clone()),
+            kubeconfig: file.filter(|_| !is_outranked).map(PathBuf::from),
+            context: None,
+        }
+    }
+
+    async fn pack(&self, context: &Context) -> Result<Packed> {
+        let directory = Path::new(".").join(&self.manifestsdir);
+        let image = std::env::var("CONTAINER_IMAGE").ok().filter(|image| !image.is_empty());
+        // In OLM's Job every bundle lies in /bundle/, so messages name the image.
+        let source =
+            image.as_ref().and_then(|image| Source::parse(&format!("docker://{image}")).ok());
+        let source = source.unwrap_or_else(|| Source::Directory(self.manifestsdir.clone().into()));
+        let origin = Origin { image, digest: source.digest().map(str::to_owned) };
+
+        // OLM's helper has moved the manifests to the usual folder, whatever the annotations say.
+        let read = move || source::read_directory(&directory, Some(&Layout::default()));
+        let checked = spawn_blocking(move || bundle::check_as_olm_would(&read()?)).await??;
+        let bundle = load::accept(checked, &source, context)?;
+
+        let limit = usize::try_from(self.datalimit).unwrap_or(usize::MAX);
+        let options = PackOptions {
+            encoding: (!self.gzip).then_some(Encoding::Plain),
+            max_size: limit.min(MAX_CONFIGMAP_BYTES),
+            split: false,
+        };
+        let packed =
+            load::pack(Arc::new(Loaded { bundle, origin }), options, &source, context).await;
+        packed.map_err(|error| self.with_a_remedy_that_opm_has(error))
+    }
+
+    fn with_a_remedy_that_opm_has(&self, error: Error) -> Error {
+        match error.kind {
+            ErrorKind::TooLarge if !self.gzip => error.help("pass -z to compress it"),
+            ErrorKind::TooLarge => error.help(
+                "shorten the largest files, or use `bundle-unpacker install`, which can split a bundle",
+            ),
+            _ => error,
+        }
+    }
+}
+
+/// The command line to parse, given the name that the program was called by. Called as `opm` for
+/// another command, it becomes the real opm and does not return.
+pub fn arguments(typed: Vec<OsString>) -> Result<Vec<OsString>, clap::Error> {
+    let Some((program, rest)) = typed.split_first() else { return Ok(typed) };
+    let is_opm = Path::new(program).file_name().is_some_and(|name| name == "opm");
+    match flags_of_extract(rest) {
+        Some(mut flags) => {
+            // The log is set up before any command sees its own flags.
+            if flags.iter().rev().find_map(debug_setting) == Some(true) {
+                flags.push("--verbose".into());
+            }
+            Ok([program.clone()].into_iter().chain(EXTRACT.map(Into::into)).chain(flags).collect())
+        }
+        None if is_opm => Err(become_upstream(program.as_ref(), rest)),
+        None => Ok(typed),
+    }
+}
+
+/// All but the command's three words, among which opm lets flags stand. `None` for another command.
+fn flags_of_extract(arguments: &[OsString]) -> Option<Vec<OsString>> {
+    let (mut flags, mut arguments) = (Vec::new(), arguments.iter());
+    for word in EXTRACT {
+        loop {
+            let argument = arguments.next()?;
+            if argument == word {
+                break;
+            }
+            let flag = argument.to_str().filter(|flag| flag.starts_with('-'))?;
+            flags.push(argument.clone());
+            if VALUE_FLAGS.contains(&flag) {
+                flags.push(arguments.next()?.clone());
+            }
+        }
+    }
+    flags.extend(arguments.cloned());
+    Some(flags)
+}
+
+fn debug_setting(flag: &OsString) -> Option<bool> {
+    match flag.to_str()?.strip_prefix("--debug")? {
+        "" => Some(true),
+        value => go_boolean(value.strip_prefix('=')?).ok(),
+    }
+}
+
+/// Returns only if that fails.
+fn become_upstream(program: &Path, arguments: &[OsString]) -> clap::Error {
+    // `opm` may be a link, and then either end of it may have the real one beside it.
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let link = match program.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => Some(program.to_owned()),
+        _ => std::env::split_paths(&search_path)
+            .map(|folder| folder.join(program))
+            .find(|it| it.exists()),
+    };
+    let places = link.into_iter().chain(std::env::current_exe().ok());
+    let message = match places.map(|place| place.with_file_name(UPSTREAM)).find(|it| it.exists()) {
+        Some(upstream) => {
+            let error = std::process::Command::new(&upstream).arg0(program).args(arguments).exec();
+            format!("cannot run {}: {error}\n", upstream.display())
+        }
+        None => "this small image of bundle-unpacker has only `opm alpha bundle extract`\n\
+                 help: for `opm serve` and the rest, use the image built with --target with-opm\n"
+            .into(),
+    };
+    clap::Error::raw(clap::error::ErrorKind::InvalidSubcommand, message)
+}
+
+fn go_boolean(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Ok(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Ok(false),
+        _ => Err("give true or false"),
+    }
+}
+
+/// Go takes the base from the prefix.
+fn go_integer(text: &str) -> Result<u64, std::num::ParseIntError> {
+    let text = text.replace('_', "").to_lowercase();
+    let prefixed =
+        [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)].into_iter().find_map(|(prefix, base)| {
+            Some((text.strip_prefix(prefix).filter(|digits| !digits.is_empty())?, base))
+        });
+    let (digits, base) = prefixed.unwrap_or((&text, 10));
+    u64::from_str_radix(digits, base)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_are_read_as_go_reads_them() {
+        let read = ["0", "1_000", "0X10", "010", "0b11"].map(|text| go_integer(text).unwrap());
+        assert_eq!(read, [0, 1000, 16, 8, 3]);
+    }
+
+    #[test]
+    fn the_last_debug_flag_decides() {
+        let rewritten = |line: &str| {
+            arguments(line.split(' ').map(Into::into).collect()).unwrap().join(" ".as_ref())
+        };
+        assert_eq!(
+            rewritten("opm --debug alpha bundle extract"),
+            "opm alpha bundle extract --debug --verbose"
+        );
+        let undone = "opm alpha bundle extract --debug --debug=0";
+        assert_eq!(rewritten(undone), undone);
+    }
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::olm::{self, Daemon};
-use crate::harness::{Namespace, eventually, eventually_ok, host_address, push_bundle};
-use crate::support::{Scratch, corpus, fixture};
+use crate::harness::{Namespace, eventually, eventually_ok, host_address, kubectl, push_bundle};
+use crate::support::{Run, Scratch, corpus, fixture};
 
 /// A namespace that is subscribed to the one bundle of a catalog of its own.
 struct Subscribed {
@@ -106,4 +106,51 @@ fn the_demo_bundle_installs() {
     assert_eq!(stored["labels"]["olm.managed"], "true");
     assert_eq!(stored["annotations"]["olm.sourceImage"], subscribed.image);
     assert_eq!(namespace.get("configmap/demo-settings")["data"]["greeting"], "hello");
+}
+
+#[test]
+#[ignore = "needs a cluster, OLM_BIN and BUNDLE_CORPUS"]
+fn a_bundle_that_is_too_large_for_opm_is_planned() {
+    let bundle = corpus("bundles/kubeblocks-1.0.1-pr");
+    let steps = Subscribed::to(&bundle, "kubeblocks", "1.0.1", "Manual").steps();
+    assert_plans_every_object_of(&bundle, &steps);
+}
+
+#[test]
+#[ignore = "needs a cluster, OLM_BIN and BUNDLE_CORPUS"]
+fn every_object_of_a_file_is_planned() {
+    let bundle = corpus("bundles/kyverno-operator-1.13.1");
+    let steps = Subscribed::to(&bundle, "kyverno-operator", "1.13.1", "Manual").steps();
+    assert_eq!(assert_plans_every_object_of(&bundle, &steps), 51);
+}
+
+/// Gives the number of objects, which kubectl reads with none of our code.
+fn assert_plans_every_object_of(bundle: &Path, steps: &[Value]) -> usize {
+    let mut list =
+        kubectl(["label", "--local", "a=b", "-o", r#"jsonpath={.kind} {.metadata.name}{"\n"}"#]);
+    let objects = list.arg("-f").arg(bundle.join("manifests")).run().exits(0).stdout;
+    for (kind, name) in objects.lines().map(|line| line.split_once(' ').unwrap()) {
+        let is_planned = steps.iter().any(|step| step["kind"] == kind && step["name"] == name);
+        assert!(is_planned, "{kind} {name} has no step");
+    }
+    assert!(!objects.is_empty());
+    objects.lines().count()
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_failed_pod_names_its_cause() {
+    let bundle = Scratch::demo();
+    bundle.replace(Scratch::DEMO_CSV, "  version: 0.1.0", "  version: one");
+    let subscribed = Subscribed::to(bundle.path(), "demo", "0.1.0", "Automatic");
+    let ended = eventually("the extract container to end", || {
+        let pod = subscribed.namespace.list("pods", "").pop()?;
+        pod.pointer("/status/containerStatuses/0/state/terminated").cloned()
+    });
+    let message = ended["message"].as_str().unwrap();
+    assert_eq!(ended["exitCode"], 3, "{message}");
+    assert!(
+        message.contains(&subscribed.image) && message.contains(Scratch::DEMO_CSV),
+        "{message}"
+    );
 }
