@@ -1,19 +1,331 @@
 //! The `launch` command.
 
-#[derive(clap::Args, Debug)]
-pub struct Args {}
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, Permissions};
+use std::num::NonZeroUsize;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::time::Duration;
 
-impl Args {
-    pub(super) async fn run(self, _context: &super::Context) -> crate::error::Result<()> {
-        Err(crate::error::ErrorKind::Usage.because("this command is not built yet"))
-    }
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::cluster_args::ClusterArgs;
+use super::console::ObjectFormat;
+use super::pack_args::PackArgs;
+use super::pull_args::PullArgs;
+use super::{Context, load, values};
+use crate::cluster::InstallPlan;
+use crate::error::{ErrorKind, Result};
+use crate::launch::{
+    self, Form, JobOptions, Launcher, Owner, Patience, Proxies, Supplies, Tags, Template,
+};
+use crate::progress::Progress;
+use crate::source::{Fetcher, Source};
+
+const EXAMPLES: &str = "\
+Examples:
+  # Unpack two bundles for a plan, and wait for both
+  bundle-unpacker launch quay.io/example/a:v1 quay.io/example/b:v2 -n operators \\
+      --install-plan install-x7k2p --unpacker-image registry.example.com/bundle-unpacker:v1
+
+  # Print the objects, with no cluster
+  bundle-unpacker launch quay.io/example/a:v1 --dry-run -o yaml --install-plan install-x7k2p \\
+      --install-plan-uid \"$UID\" --unpacker-image registry.example.com/bundle-unpacker:v1";
+
+/// Unpack bundle images in Kubernetes Jobs that an InstallPlan owns
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The bundle images [default: those in the plan's status.bundleLookups]
+    #[arg(value_name = "IMAGE")]
+    images: Vec<String>,
+
+    /// The InstallPlan that owns the Jobs and the ConfigMaps
+    #[arg(long, value_name = "NAME", value_parser = values::object_name, env = "BUNDLE_UNPACKER_INSTALL_PLAN")]
+    install_plan: String,
+
+    /// The plan's UID, to save looking it up
+    #[arg(long, value_name = "UID", value_parser = clap::builder::NonEmptyStringValueParser::new(), env = "BUNDLE_UNPACKER_INSTALL_PLAN_UID")]
+    install_plan_uid: Option<String>,
+
+    /// The image of bundle-unpacker that the Jobs run
+    #[arg(long, value_name = "IMAGE", value_parser = reference, env = "BUNDLE_UNPACKER_UNPACKER_IMAGE")]
+    unpacker_image: String,
+
+    /// How many Jobs to run at once
+    #[arg(long, value_name = "N", default_value = "4")]
+    parallel: NonZeroUsize,
+
+    /// Start all the Jobs and return
+    #[arg(long)]
+    no_wait: bool,
+
+    /// Stop waiting for a pod that has had no node, quota or image for this long; 0 for no limit
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::timeout)]
+    pending_timeout: Duration,
+
+    /// Run a Job even for a bundle that looks up to date
+    #[arg(long)]
+    refresh: bool,
+
+    /// Print the objects, and create nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// How --dry-run prints them [default: yaml]
+    #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
+    output: Option<ObjectFormat>,
+
+    #[command(flatten)]
+    job: JobArgs,
+
+    #[command(flatten)]
+    pack: PackArgs,
+
+    #[command(flatten)]
+    pull: PullArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 #[derive(clap::Args, Debug)]
-pub struct CopySelfArgs {}
+#[command(next_help_heading = "Jobs")]
+struct JobArgs {
+    /// Who pulls the bundle image
+    #[arg(long, value_name = "WHO", value_enum, default_value_t = PullBy::Job)]
+    pull_by: PullBy,
+
+    /// Run only on nodes with this label (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
+    node_selector: Vec<(String, String)>,
+
+    /// Tolerate this taint, spelled as for kubectl taint (repeatable)
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", value_parser = toleration, value_delimiter = ',')]
+    toleration: Vec<Value>,
+
+    /// The pods' PriorityClass
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    priority_class: Option<String>,
+
+    /// The time allowed for each Job, with all its attempts
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = lifetime)]
+    job_timeout: Duration,
+
+    /// How long a finished Job and its pod's log are kept
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = lifetime)]
+    job_ttl: Duration,
+
+    /// The Jobs' proxy for HTTPS; empty for none [default: $HTTPS_PROXY]
+    #[arg(long, value_name = "URL")]
+    https_proxy: Option<String>,
+
+    /// The Jobs' proxy for plain HTTP; empty for none [default: $HTTP_PROXY]
+    #[arg(long, value_name = "URL")]
+    http_proxy: Option<String>,
+
+    /// The hosts that the Jobs reach without a proxy [default: $NO_PROXY]
+    #[arg(long, value_name = "HOSTS")]
+    no_proxy: Option<String>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum PullBy {
+    /// The Job's one container
+    Job,
+    /// The kubelet: as image-volume where that works, else as init-container
+    Node,
+    /// The kubelet, which mounts the image in the Job's container
+    ImageVolume,
+    /// The kubelet, which runs a copy of this program in the image
+    InitContainer,
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let mut images = self.images.iter().map(|text| image(text)).collect::<Result<Vec<_>>>()?;
+        let connection = self.cluster.connection(context.deadline);
+        // A slip in a flag that is only passed on is better found here than in a pod.
+        Fetcher::new(self.pull.options(), connection.clone(), context.deadline)?;
+        let (options, proxies) = (self.job_options(), self.job.proxies());
+        let plan = match &self.install_plan_uid {
+            Some(uid) if !images.is_empty() => {
+                InstallPlan { name: self.install_plan.clone(), uid: uid.clone() }
+            }
+            _ => {
+                let cluster = connection.open().await?;
+                let (plan, object) = InstallPlan::look_up(cluster, &self.install_plan).await?;
+                if images.is_empty() {
+                    images = launch::images_of(&plan, &object)?;
+                }
+                plan
+            }
+        };
+        let mut seen = HashSet::new();
+        images.retain(|image| seen.insert(image.identity()));
+
+        let is_offline = self.dry_run && self.install_plan_uid.is_some() && !self.images.is_empty();
+        let cluster = if is_offline { None } else { Some(connection.open().await?) };
+        let namespace = cluster.map(|cluster| cluster.namespace.clone());
+        let owner = Owner { plan, namespace: namespace.or(self.cluster.namespace.clone()) };
+        let supplies = Supplies::gather(&owner, options.form, &self.pull.options(), &proxies)?;
+        let mut form = options.form;
+        let mut template = Template { owner, options, supplies, cluster_assigns_users: false };
+        if let (Some(cluster), Some(first), Form::InitContainer) = (cluster, images.first(), form) {
+            template.cluster_assigns_users = launch::assigns_users(cluster).await?;
+            if self.job.pull_by == PullBy::Node
+                && launch::takes_image_volumes(cluster, &template, first).await
+            {
+                form = Form::ImageVolume;
+            }
+        }
+        let Some(cluster) = cluster.filter(|_| !self.dry_run) else {
+            return self.print(&template, form, &images, context);
+        };
+
+        let tags = Tags::new(&images, self.pull.options(), connection.clone());
+        let patience = if self.no_wait {
+            Patience::NoWait
+        } else {
+            Patience::WhilePending(self.pending_timeout)
+        };
+        let launcher =
+            Launcher::prepare(cluster, &template, form, tags, patience, self.refresh).await?;
+        let endings = self.launch_all(&launcher, &images, context).await;
+        launch::record(cluster, &template.owner.plan, patience, &endings).await;
+        load::all_or_worst(endings, "bundle", context).map(drop)
+    }
+
+    fn job_options(&self) -> JobOptions {
+        let job = &self.job;
+        JobOptions {
+            unpacker_image: self.unpacker_image.clone(),
+            form: match job.pull_by {
+                PullBy::Job => Form::Registry,
+                PullBy::ImageVolume => Form::ImageVolume,
+                PullBy::Node | PullBy::InitContainer => Form::InitContainer,
+            },
+            pack: self.pack.options(),
+            node_selector: job.node_selector.iter().cloned().collect(),
+            tolerations: job.toleration.clone(),
+            priority_class: job.priority_class.clone(),
+            timeout: job.job_timeout,
+            ttl: job.job_ttl,
+        }
+    }
+
+    fn print(
+        &self,
+        template: &Template,
+        form: Form,
+        images: &[Source],
+        context: &Context,
+    ) -> Result<()> {
+        for secret in &template.supplies.secrets {
+            tracing::warn!("secret/{} is not printed, since it holds a login", secret.name);
+        }
+        let mut objects = Vec::from_iter(template.supplies.configmap.clone());
+        for image in images {
+            objects.extend(template.access(image, false).map(|(_, object)| object));
+            objects.push(template.job(image, form, None));
+        }
+        context.console.list(self.output.unwrap_or_default(), objects)
+    }
+
+    /// Prints each outcome as it comes, and gives the endings in the order of `images`.
+    async fn launch_all(
+        &self,
+        launcher: &Launcher<'_>,
+        images: &[Source],
+        context: &Context,
+    ) -> Vec<Result<()>> {
+        let progress = &Progress::of_items("bundles", images.len() as u64);
+        let launch = |(index, image)| async move {
+            let lines = launcher.launch(image).await;
+            progress.advance(1);
+            let lines = lines.inspect_err(|_| tracing::info!("{image}: failed"));
+            let print =
+                |lines: Vec<String>| lines.iter().try_for_each(|it| context.console.outcome(it));
+            (index, lines.and_then(print).map_err(|error| error.context(image)))
+        };
+        let launches = stream::iter(images.iter().enumerate()).map(launch);
+        let endings: BTreeMap<_, _> =
+            launches.buffer_unordered(self.parallel.get()).collect().await;
+        endings.into_values().collect()
+    }
+}
+
+impl JobArgs {
+    fn proxies(&self) -> Proxies {
+        let or_variable = |flag: &Option<String>, name: &str| {
+            let read = |name: &str| std::env::var(name).ok();
+            flag.clone().or_else(|| read(name)).or_else(|| read(&name.to_lowercase()))
+        };
+        Proxies {
+            https: or_variable(&self.https_proxy, "HTTPS_PROXY"),
+            http: or_variable(&self.http_proxy, "HTTP_PROXY"),
+            except: or_variable(&self.no_proxy, "NO_PROXY"),
+        }
+    }
+}
+
+fn image(text: &str) -> Result<Source> {
+    let source = Source::parse(text)?;
+    if source.is_image() {
+        return Ok(source);
+    }
+    Err(ErrorKind::Usage
+        .because(format!("{source} is not in a registry, so no Job can read it"))
+        .help("push it, or write it from here with: bundle-unpacker unpack --install-plan"))
+}
+
+fn reference(text: &str) -> Result<String, String> {
+    let source = Source::parse(&format!("docker://{}", text.trim_start_matches("docker://")));
+    source.map(|source| source.to_string()).map_err(|error| error.message)
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+fn toleration(text: &str) -> Result<Value, &'static str> {
+    let (taint, effect) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
+    let (key, value) = taint.split_once('=').map_or((taint, None), |(a, b)| (a, Some(b)));
+    if !matches!(effect, None | Some("NoSchedule" | "PreferNoSchedule" | "NoExecute")) {
+        return Err("the effect is NoSchedule, PreferNoSchedule or NoExecute");
+    }
+    if key.is_empty() {
+        return Err("name the taint's key");
+    }
+    let operator = if value.is_some() { "Equal" } else { "Exists" };
+    Ok(json!({"key": key, "operator": operator, "value": value, "effect": effect}))
+}
+
+/// Kubernetes counts these in whole seconds, and in 32 bits.
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let is_legal = |time: &Duration| i32::try_from(time.as_secs()).is_ok_and(|seconds| seconds > 0);
+    humantime::parse_duration(text).ok().filter(is_legal).ok_or("give a time such as 90s or 1h")
+}
+
+/// Copy this program to a file, for a container that has no tools
+#[derive(clap::Args, Debug)]
+#[command(hide = true)]
+pub struct CopySelfArgs {
+    destination: PathBuf,
+}
 
 impl CopySelfArgs {
-    pub(super) async fn run(self, _context: &super::Context) -> crate::error::Result<()> {
-        Err(crate::error::ErrorKind::Usage.because("this command is not built yet"))
+    pub(super) async fn run(self, _context: &Context) -> Result<()> {
+        let Self { destination } = &self;
+        std::env::current_exe()
+            .and_then(|program| fs::copy(program, destination))
+            .and_then(|_| fs::set_permissions(destination, Permissions::from_mode(0o755)))
+            .map_err(|error| {
+                let path = destination.display();
+                ErrorKind::Unforeseen
+                    .because(format!("cannot copy this program to {path}: {error}"))
+            })
     }
 }

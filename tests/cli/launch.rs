@@ -1,1 +1,223 @@
+//! `launch --dry-run`, which shows all that a launch would create.
 
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Run, Scratch, unpacker};
+
+const IMAGE: &str = "registry.example/team/demo:v1";
+const UNPACKER: &str = "registry.example/bundle-unpacker:v1";
+
+fn launch(arguments: &[&str]) -> Command {
+    let mut command = unpacker();
+    command.args(["launch", "--install-plan=plan", "--install-plan-uid=1234", "-n", "operators"]);
+    command.args(["--unpacker-image", UNPACKER, "--dry-run"]).args(arguments);
+    command
+}
+
+struct Printed(Vec<Value>);
+
+impl Printed {
+    fn by(command: &mut Command) -> Self {
+        let list = command.args(["-o", "json"]).run().exits(0).json();
+        assert_eq!(list["kind"], "List");
+        Self(list["items"].as_array().unwrap().clone())
+    }
+
+    fn with(flags: &[&str]) -> Self {
+        Self::by(launch(&[IMAGE]).args(flags))
+    }
+
+    fn the(&self, kind: &str) -> &Value {
+        self.0.iter().find(|object| object["kind"] == kind).unwrap()
+    }
+
+    fn pod(&self) -> &Value {
+        &self.the("Job")["spec"]["template"]["spec"]
+    }
+
+    fn container(&self) -> &Value {
+        &self.pod()["containers"][0]
+    }
+
+    #[track_caller]
+    fn passes(&self, argument: &str) {
+        let arguments = self.container()["args"].as_array().unwrap();
+        assert!(arguments.contains(&argument.into()), "no {argument} in {arguments:?}");
+    }
+}
+
+#[test]
+fn the_objects_for_one_bundle() {
+    insta::assert_snapshot!(launch(&[IMAGE]).run().exits(0).stdout);
+}
+
+#[test]
+fn each_bundle_gets_its_own_objects_once_however_it_is_spelled() {
+    let printed = Printed::with(&[&format!("docker://{IMAGE}"), "registry.example/team/demo:v2"]);
+    let kinds: Vec<_> = printed.0.iter().map(|object| object["kind"].clone()).collect();
+    assert_eq!(kinds, ["ServiceAccount", "Role", "RoleBinding", "Job"].repeat(2));
+    assert_ne!(printed.0[0]["metadata"]["name"], printed.0[4]["metadata"]["name"]);
+}
+
+#[test]
+fn names_are_legal_label_values_at_any_length() {
+    let printed = Printed::by(&mut launch(&[&format!("a.example/{}:v1", "b_c".repeat(70))]));
+    let name = printed.the("Job")["metadata"]["name"].as_str().unwrap();
+    assert!(name.len() <= 63 && !name.contains('_'), "{name}");
+}
+
+#[test]
+fn every_rule_but_a_bare_create_names_its_objects() {
+    let printed = Printed::with(&["--split", "--pull-secret=login"]);
+    let rules = printed.the("Role")["rules"].as_array().unwrap();
+    let unnamed: Vec<_> = rules.iter().filter(|rule| rule["resourceNames"].is_null()).collect();
+    assert_eq!(
+        unnamed,
+        [&json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]})]
+    );
+    assert_eq!(rules.len(), 4);
+    assert_eq!(rules[3]["resourceNames"], json!(["login"]));
+}
+
+#[test]
+fn flags_reach_the_pod() {
+    let flags = [
+        "--encoding=compact",
+        "--max-size=900000",
+        "--split",
+        "--plain-http=a.example",
+        "--insecure-skip-tls-verify=b.example",
+        "--mirror=registry.example=c.example/cache",
+        "--pull-secret=login",
+    ];
+    let printed = Printed::with(&flags);
+    flags.iter().for_each(|flag| printed.passes(flag));
+    assert_eq!(printed.pod()["imagePullSecrets"], json!([{"name": "login"}]));
+}
+
+#[test]
+fn placement_is_passed_on() {
+    let printed = Printed::with(&[
+        "--node-selector=pool=infra",
+        "--toleration=infra=yes:NoSchedule,spot",
+        "--priority-class=high",
+    ]);
+    assert_eq!(
+        printed.pod()["nodeSelector"],
+        json!({"kubernetes.io/os": "linux", "pool": "infra"})
+    );
+    let tolerations = json!([
+        {"key": "infra", "operator": "Equal", "value": "yes", "effect": "NoSchedule"},
+        {"key": "spot", "operator": "Exists"},
+    ]);
+    assert_eq!(printed.pod()["tolerations"], tolerations);
+    assert_eq!(printed.pod()["priorityClassName"], "high");
+}
+
+#[test]
+fn the_hash_follows_all_that_the_job_is_given() {
+    let files = Scratch::demo();
+    let conf = format!("--registries-conf={}", files.path().join("registries.conf").display());
+    let hash = |flags: &[&str]| Printed::with(flags).the("Job")["metadata"]["annotations"].clone();
+    assert_eq!(hash(&[]), hash(&["--parallel=9", "--timeout=1m"]));
+    assert_ne!(hash(&[]), hash(&["--split"]));
+    files.write("registries.conf", "# one\n");
+    let before = hash(&[&conf]);
+    files.write("registries.conf", "# two\n");
+    assert_ne!(before, hash(&[&conf]));
+}
+
+#[test]
+fn local_files_are_mounted_without_a_private_key() {
+    let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    let key = "-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n";
+    let files = Scratch::demo();
+    files.write("both.pem", format!("{key}{certificate}")).write("mirrors", "# none\n");
+    let mut command = launch(&[IMAGE, "--ca-file=both.pem", "--registries-conf=mirrors"]);
+    let printed = Printed::by(command.current_dir(files.path()));
+    let settings = printed.the("ConfigMap");
+    assert_eq!(settings["data"], json!({"ca.crt": certificate, "registries.conf": "# none\n"}));
+    assert_eq!(printed.pod()["volumes"][0]["configMap"]["name"], settings["metadata"]["name"]);
+    let folder = printed.container()["volumeMounts"][0]["mountPath"].as_str().unwrap();
+    printed.passes(&format!("--ca-file={folder}/ca.crt"));
+    printed.passes(&format!("--registries-conf={folder}/registries.conf"));
+}
+
+#[test]
+fn no_login_is_printed() {
+    let files = Scratch::demo();
+    files.write(
+        "auth.json",
+        r#"{"auths": {"a.example": {"username": "u", "password": "hunter2"}}}"#,
+    );
+    let mut command = launch(&[IMAGE, "--auth-file=auth.json", "--pull-secret=other/login", "-v"]);
+    command.current_dir(files.path()).env("https_proxy", "http://u:hunter2@proxy.example:3128");
+    let ran = command.run().exits(0).prints("secretKeyRef");
+    assert_eq!(ran.stderr.matches("is not printed").count(), 3, "{ran:?}");
+    assert!(!format!("{ran:?}").contains("hunter2") && !ran.stdout.contains("kind: Secret"));
+}
+
+#[test]
+fn proxies_reach_the_pod_but_never_stand_before_its_api_server() {
+    let environment = |flags: &[&str], proxy| {
+        let mut command = launch(&[IMAGE]);
+        command.args(flags).env("HTTPS_PROXY", proxy).env("no_proxy", ".internal");
+        Printed::by(&mut command).container()["env"].clone()
+    };
+    let expected = json!([
+        {"name": "HTTPS_PROXY", "value": "http://proxy.example:3128"},
+        {"name": "NO_PROXY", "value": ".internal,$(KUBERNETES_SERVICE_HOST)"},
+    ]);
+    assert_eq!(environment(&[], "http://proxy.example:3128"), expected);
+    assert_eq!(
+        environment(&["--https-proxy=http://proxy.example:3128"], "other.example"),
+        expected
+    );
+    assert_eq!(environment(&["--https-proxy="], "http://proxy.example:3128"), Value::Null);
+    assert_eq!(environment(&[], "http://127.0.0.1:3128"), Value::Null);
+}
+
+#[test]
+fn an_image_volume_keeps_the_pod_to_one_container() {
+    let printed = Printed::with(&["--pull-by=image-volume", "--pull-secret=login"]);
+    assert_eq!(
+        printed.pod()["volumes"][0]["image"],
+        json!({"reference": IMAGE, "pullPolicy": "Always"})
+    );
+    assert_eq!(printed.container()["image"], UNPACKER);
+    assert_eq!(printed.pod()["initContainers"], Value::Null);
+    printed.passes(&format!("--source-image={IMAGE}"));
+    assert!(!printed.the("Role").to_string().contains("secrets"));
+}
+
+#[test]
+fn with_no_cluster_to_ask_the_node_gets_the_form_that_works_everywhere() {
+    let printed = Printed::with(&["--pull-by=node"]);
+    assert_eq!(printed.pod()["initContainers"][0]["image"], UNPACKER);
+    assert_eq!(printed.container()["image"], IMAGE);
+}
+
+#[test]
+fn copy_self_makes_a_program_that_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = folder.path().join("copy");
+    unpacker().arg("copy-self").arg(&copy).run().exits(0);
+    Command::new(copy).arg("--version").run().exits(0).prints("bundle-unpacker");
+}
+
+#[test]
+fn slips_are_wrong_usage() {
+    launch(&["./tests/fixtures/demo"]).run().exits(2).says("is not in a registry");
+    for (flag, words) in [
+        ("--toleration=a:Never", "NoSchedule"),
+        ("--node-selector=a", "KEY=VALUE"),
+        ("--parallel=0", "--parallel"),
+        ("--job-timeout=0s", "90s"),
+        ("--auth-file=absent", "absent"),
+        ("--mirror=nonsense", "PREFIX=MIRROR"),
+    ] {
+        launch(&[IMAGE, flag]).run().exits(2).says(words);
+    }
+}
