@@ -18,8 +18,10 @@ pub const MAX_IMAGE_BYTES: u64 = 2 << 30;
 pub const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// Linux follows no more in one path.
 pub const MAX_LINKS: usize = 40;
-/// Path components visited in all. A full image needs a tenth; chains of links could need billions.
-pub const MAX_STEPS: usize = 20_000_000;
+/// All paths that are followed, with the targets of their links, which could else take hours.
+pub const MAX_FOLLOWED_BYTES: usize = 4 * MAX_TOTAL_PATH_BYTES;
+/// Linux's `NAME_MAX`. Links could else make any number of folders with one very long name.
+pub const MAX_FOLDER_NAME_BYTES: usize = 255;
 /// Real images have one index, or two in an archive.
 pub const MAX_NESTED_INDEXES: usize = 4;
 /// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer under way holds a window.

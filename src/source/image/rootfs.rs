@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::layer::{Entry, Kind, Layer};
-use super::limits::{MAX_LINKS, MAX_STEPS, past};
+use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, in_mib, past};
 use crate::bundle::StrayKind;
 use crate::error::Result;
 use crate::source::select::{Child, MAX_ENTRIES, Node, Tree, Unread};
@@ -59,7 +59,7 @@ pub struct Rootfs {
     inodes: Vec<Inode>,
     /// The layer being applied.
     layer: usize,
-    steps: usize,
+    followed_bytes: usize,
 }
 
 /// One path's resolution.
@@ -72,7 +72,7 @@ struct Walk {
 impl Rootfs {
     pub fn from_layers(layers: Vec<Layer>) -> Result<Self> {
         let root = Inode { mode: IMPLIED_MODE, body: Body::EMPTY_FOLDER };
-        let mut rootfs = Self { inodes: vec![root], layer: 0, steps: 0 };
+        let mut rootfs = Self { inodes: vec![root], layer: 0, followed_bytes: 0 };
         for layer in layers {
             for (position, entry) in layer.entries.into_iter().enumerate() {
                 rootfs.apply(position, entry)?;
@@ -192,21 +192,24 @@ impl Rootfs {
         path: &str,
         makes_folders: bool,
     ) -> Result<Option<Trail>> {
-        self.steps += trail.len();
+        self.followed_bytes += trail.len();
         let mut walk = Walk { trail, links: 0, makes_folders };
         Ok(self.descend(&mut walk, path)?.then_some(walk.trail))
     }
 
     /// Resolves `path` as Linux does in a container, where `/` and `..` stop at the image's root.
     fn descend(&mut self, walk: &mut Walk, path: &str) -> Result<bool> {
+        self.followed_bytes += path.len();
+        if self.followed_bytes > MAX_FOLLOWED_BYTES {
+            return Err(past(
+                "the length of all links followed",
+                in_mib(MAX_FOLLOWED_BYTES as u64),
+            ));
+        }
         if path.starts_with('/') {
             walk.trail.truncate(1);
         }
         for component in path.split('/') {
-            self.steps += 1;
-            if self.steps > MAX_STEPS {
-                return Err(past("the work of following paths", count(MAX_STEPS, "step")));
-            }
             let here = walk.trail.last().copied().unwrap_or(ROOT);
             if self.names(here).is_none() {
                 return Ok(false);
@@ -225,6 +228,9 @@ impl Rootfs {
                     return Ok(false);
                 }
             } else if walk.makes_folders {
+                if component.len() > MAX_FOLDER_NAME_BYTES {
+                    return Err(past("a folder's name", count(MAX_FOLDER_NAME_BYTES, "byte")));
+                }
                 let folder = self.folder_at(here, component, None)?;
                 self.bind(here, component, folder);
                 walk.trail.push(folder);

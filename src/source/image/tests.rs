@@ -255,6 +255,18 @@ fn each_limit_is_named() {
     past(vec![zstd(&tar("a").repeat(1000)).repeat(251)], "250,000 files");
     past((0..126).map(|it| named(format!("{it}{}", "/a".repeat(2000)))).collect(), "250,000 files");
     past(layers("a->a a/b"), "40 links");
+    past(vec![named("a".repeat(256) + "/b")], "a folder's name");
+    let detour = entry(
+        EntryType::GNULongLink,
+        b"x",
+        "",
+        0,
+        ("a".repeat(200) + "/../").repeat(20).as_bytes(),
+    );
+    past(
+        vec![[detour, tar("link->x"), tar("link/a").repeat(17_000)].concat()],
+        "all links followed",
+    );
     past(vec![vec![0x28, 0xb5, 0x2f, 0xfd, 0, (27 - 10) << 3, 1, 0, 0]], "zstd window");
 }
 

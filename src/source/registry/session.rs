@@ -169,21 +169,20 @@ impl<'a> Session<'a> {
             let is_own = response.url().origin() == self.base.origin();
             let refusal = Refusal::read(response).await;
             let mut access = self.access.lock().await;
-            if access.revision != revision && refusal.status == StatusCode::UNAUTHORIZED {
-                continue;
-            }
-            let refusal = if access.revision == revision {
-                refusal.without(&access.secrets())
-            } else {
-                refusal.unexplained()
+            let is_about_access = is_own
+                && match refusal.status.as_u16() {
+                    401 | 403 => true,
+                    // Some registries say that what a login may not see does not exist.
+                    404 => !access.has_worked,
+                    _ => false,
+                };
+            let refusal = match access.revision == revision {
+                true => refusal.without(&access.secrets()),
+                // Another request has changed the header meanwhile.
+                false if is_about_access => continue,
+                false => refusal.unexplained(),
             };
-            let is_about_access = match refusal.status.as_u16() {
-                401 | 403 => true,
-                // Some registries say that what a login may not see does not exist.
-                404 => !access.has_worked,
-                _ => false,
-            };
-            if !is_own || !is_about_access {
+            if !is_about_access {
                 return Err(refusal.error());
             }
             if !self.log_in(&mut access, &refusal, &mut renewals).await? {

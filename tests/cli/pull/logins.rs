@@ -147,6 +147,21 @@ fn blobs_may_need_a_login_that_the_manifest_did_not() {
 }
 
 #[test]
+fn requests_that_are_denied_together_skip_no_login() {
+    let both_denied = std::sync::Barrier::new(2);
+    let server = Image::demo().serve_with(move |request, reply| match request.authorization() {
+        None => ask_for_password(),
+        Some(_) if has_password(request) || !request.is_blob() => reply,
+        Some(_) => {
+            both_denied.wait();
+            Reply::new(403, "")
+        }
+    });
+    let files = ["for manifests", PASSWORD].map(|password| AuthFile::of(&server, &login(password)));
+    pull(&server).args(files.iter().map(AuthFile::flag)).run().gives_the_demo();
+}
+
+#[test]
 fn an_expired_token_is_renewed_once_for_all_requests() {
     let issued = AtomicUsize::new(0);
     let server = Image::demo().serve_with(move |request, reply| match request.authorization() {

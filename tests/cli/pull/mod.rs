@@ -6,6 +6,7 @@ mod image;
 mod logins;
 mod manifests;
 mod mirrors;
+mod oci_client_traps;
 mod server;
 
 use std::process::Command;

@@ -142,7 +142,8 @@ fn a_proxy_carries_the_registry_and_the_api_server() {
     let (private, proxy) = (PrivateRegistry::with(Tls::PrivateCa, false), Proxy::start());
     let (image, namespace) = (private.push(&fixture("demo"), "demo"), Namespace::new("proxy"));
     let view = ["config", "view", "--minify", "-o=jsonpath={.clusters[0].cluster.server}"];
-    let api_server = namespace.kubectl(view).run().exits(0).stdout.replace("https://", "");
+    let server: reqwest::Url = namespace.kubectl(view).run().exits(0).stdout.parse().unwrap();
+    let api_server = format!("{}:{}", server.host().unwrap(), server.port().unwrap_or(443));
     let tunnels = |host: &str| proxy.log().matches(&format!("CONNECT {host} ")).count();
     let mut command = namespace.unpacker(["unpack", &image, "--configmap=bundle", "-v"]);
     command.arg("--ca-file").arg(private.ca_file()).env("HTTPS_PROXY", &proxy.url);
@@ -153,7 +154,7 @@ fn a_proxy_carries_the_registry_and_the_api_server() {
     assert_eq!((tunnels(&private.host), tunnels(&api_server)), (0, 0));
 
     namespace.delete("configmap/bundle");
-    command.env_remove("NO_PROXY").run().exits(0).prints("created");
+    command.env_remove("NO_PROXY").run().exits(0).prints("created").says("(oci-client): 200 OK");
     // One for the manifest, and at least one of oci-client's.
     assert!(tunnels(&private.host) > 1 && tunnels(&api_server) > 0, "{}", proxy.log());
     assert_is_demo(&namespace.get("configmap/bundle"));
