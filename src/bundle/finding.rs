@@ -9,7 +9,7 @@ use super::{Code, Severity};
 use crate::text::{is_unprintable, printable};
 
 /// How much of a line an excerpt shows on each side of the spot. Minified JSON is one long line.
-const EXCERPT_REACH: usize = 100;
+const EXCERPT_REACH: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {

@@ -58,11 +58,14 @@ pub fn render(source: &Source, finding: &Finding) -> String {
                 .unwrap_or_default();
             let spot = AnnotationKind::Primary
                 .span(place.mark..place.mark + word.trim_end_matches(':').len());
-            // The snippet would count its column from the start of an excerpt that was cut.
-            let origin = Origin::path(path).line(line).char_column(place.column.unwrap_or(1));
-            title
-                .element(origin)
-                .element(Snippet::source(excerpt).line_start(line).annotation(spot))
+            let snippet = Snippet::source(excerpt).line_start(line).annotation(spot);
+            match place.column {
+                // A snippet counts its column from the start of the excerpt, which here was cut.
+                Some(column) if column > place.mark + 1 => title
+                    .element(Origin::path(path).line(line).char_column(column))
+                    .element(snippet),
+                _ => title.element(snippet.path(path)),
+            }
         }
         (Some(line), _) => title.element(Origin::path(path).line(line)),
         (None, _) => title.element(Origin::path(path)),

@@ -1,1 +1,226 @@
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use proptest::prelude::*;
+use serde_json::Value;
 
+use super::*;
+use crate::bundle::tests::{config_map, demo, seeded};
+use crate::bundle::{Code, Files};
+
+/// A CRD that takes about `size` bytes under any encoding.
+fn crd(index: usize, size: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(index as u64);
+    let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(size).collect();
+    format!(
+        "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: crd{index}}}\nspec: &a [on, 010, x{noise}]\n"
+    )
+}
+
+fn with_crds(sizes: &[usize]) -> Files {
+    let files = demo()
+        .with("metadata/properties.yaml", "properties: []\n")
+        .with("metadata/logo.png", b"\x89PNG");
+    sizes.iter().enumerate().fold(files, |files, (index, size)| {
+        files.with(&format!("manifests/crd:{index}.yaml"), crd(index, *size))
+    })
+}
+
+fn stored(files: &Files, options: PackOptions) -> Vec<ConfigMap> {
+    pack(&files.valid(), &Origin::default(), options).unwrap().configmaps("demo", None, None)
+}
+
+fn opened(configmaps: &[ConfigMap]) -> Result<Files> {
+    Ok(restore(&configmaps[0], &configmaps[1..].iter().cloned().map(Some).collect::<Vec<_>>())?
+        .files)
+}
+
+/// Each key with its folder, and its object or else its bytes.
+fn meaning(files: &Files) -> Vec<(String, Folder, Value)> {
+    let entries = files.valid().entries.into_iter();
+    entries
+        .map(|entry| {
+            (
+                entry.key.clone(),
+                entry.folder,
+                entry.value().unwrap_or_else(|_| entry.content.to_vec().into()),
+            )
+        })
+        .collect()
+}
+
+fn size_on_the_server(configmap: &ConfigMap) -> usize {
+    let binary =
+        configmap.binary_data.values().map(|value| BASE64_STANDARD.decode(value).unwrap().len());
+    configmap.data.values().map(String::len).chain(binary).sum()
+}
+
+const SPLIT: PackOptions = PackOptions { encoding: None, max_size: 5000, split: true };
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn what_is_packed_comes_back_and_has_the_computed_size(
+        sizes in prop::collection::vec(0..3000_usize, 0..8),
+        encoding in prop::option::of(prop::sample::select(&[Encoding::Plain, Encoding::Gzip, Encoding::Compact])),
+        max_size in 4000..20_000_usize,
+    ) {
+        let (files, options) = (with_crds(&sizes), PackOptions { encoding, max_size, split: true });
+        let configmaps = stored(&files, options);
+        prop_assert_eq!(meaning(&opened(&configmaps).unwrap()), meaning(&files));
+
+        let sizes: Vec<_> = configmaps.iter().map(size_on_the_server).collect();
+        prop_assert!(sizes.iter().all(|size| *size <= max_size));
+        prop_assert_eq!(fit(&files.valid(), options).unwrap().sizes, sizes);
+        let fits_one = fit(&files.valid(), PackOptions { split: false, ..options }).is_ok();
+        prop_assert_eq!(configmaps.len() == 1, fits_one);
+        prop_assert_eq!(stored(&files, options), configmaps);
+    }
+}
+
+#[test]
+fn the_limit_holds_to_the_byte() {
+    let bundle = demo().valid();
+    let plain = |max_size| {
+        fit(&bundle, PackOptions { encoding: Some(Encoding::Plain), max_size, split: false })
+    };
+    let size = demo().manifests.iter().map(|file| file.content.len()).sum();
+    assert_eq!(
+        plain(size).unwrap().warning(&bundle).map(|finding| finding.code),
+        Some(Code::NearlyFull)
+    );
+    assert_eq!(plain(size * 10 / 9 + 1).unwrap().warning(&bundle), None);
+    let error = plain(size - 1).unwrap_err();
+    assert_eq!(error.kind, ErrorKind::TooLarge);
+    assert!(error.message.contains("which is 1 over the limit"), "{error}");
+    assert!(
+        error.message.contains("the largest files are demo.clusterserviceversion.yaml"),
+        "{error}"
+    );
+    assert!(error.help.unwrap().contains("--split"));
+}
+
+#[test]
+fn auto_takes_the_cheapest_form_that_fits() {
+    let comments: String = crd(0, 2000).lines().map(|line| format!("# {line}\n")).collect();
+    let bundle = demo().with("manifests/commented.yaml", comments + &config_map("a")).valid();
+    let form =
+        |max_size| fit(&bundle, PackOptions { max_size, ..PackOptions::default() }).unwrap().form;
+    let size = |form| sizes(&bundle, form).iter().sum::<usize>();
+    assert_eq!(form(MAX_CONFIGMAP_BYTES), Form::QUICK_GZIP);
+    assert_eq!(form(size(Form::USUAL_GZIP)), Form::USUAL_GZIP);
+    assert_eq!(form(size(Form::BEST_GZIP)), Form::BEST_GZIP);
+    assert_eq!(form(size(Form::BEST_GZIP) - 1), Form::COMPACT);
+}
+
+#[test]
+fn compact_keeps_the_bytes_of_a_file_in_doubt() {
+    let doubtful = config_map("a") + "data: {1: a, '1': b}\n";
+    let files = demo().with("manifests/doubt.yaml", doubtful.clone());
+    let opened = opened(&stored(
+        &files,
+        PackOptions { encoding: Some(Encoding::Compact), ..PackOptions::default() },
+    ))
+    .unwrap();
+    for file in opened.manifests {
+        assert_eq!(file.content == doubtful, file.name() == "doubt.yaml");
+        assert_eq!(file.content.starts_with(b"{"), file.name() != "doubt.yaml");
+    }
+}
+
+#[test]
+fn only_crds_leave_the_first_part() {
+    let packed = pack(&with_crds(&[3000; 4]).valid(), &Origin::default(), SPLIT).unwrap();
+    let names: Vec<_> = packed.parts.iter().map(|part| part.csv_name.as_str()).collect();
+    assert_eq!(
+        names,
+        ["demo.v0.1.0", "demo.v0.1.0-part-2", "demo.v0.1.0-part-3", "demo.v0.1.0-part-4"]
+    );
+    assert!(
+        packed.parts[1..]
+            .iter()
+            .flat_map(|part| &part.objects)
+            .all(|object| object.kind == crate::bundle::CRD_KIND)
+    );
+
+    let refusal = |files: Files| fit(&files.valid(), SPLIT).unwrap_err().message;
+    assert!(refusal(with_crds(&[6000])).starts_with("one CRD"));
+    assert!(
+        refusal(
+            demo().with(
+                "manifests/a.yaml",
+                crd(0, 6000).replace("CustomResourceDefinition", "Secret")
+            )
+        )
+        .starts_with("apart from its CRDs")
+    );
+    assert!(refusal(with_crds(&[3000; 40])).contains("limit of 32 ConfigMaps"));
+}
+
+#[test]
+fn a_reader_never_takes_a_mix_for_a_bundle() {
+    let (old, new) = (stored(&with_crds(&[3000; 3]), SPLIT), stored(&with_crds(&[3001; 3]), SPLIT));
+    let refusal = |configmaps: &[ConfigMap]| opened(configmaps).unwrap_err().message;
+    assert!(
+        refusal(&[new[0].clone(), new[1].clone(), old[2].clone()])
+            .ends_with("part 3 of 3, configmap/demo-part-3, belongs to another version")
+    );
+    assert!(
+        restore(&new[0], &[None, None])
+            .unwrap_err()
+            .message
+            .ends_with("configmap/demo-part-2, is missing")
+    );
+    assert!(refusal(&new[1..]).ends_with("is part 2 of 3 of a bundle"));
+
+    let mut edited = new.clone();
+    edited[2].binary_data = old[2].binary_data.clone();
+    assert!(refusal(&edited).ends_with("its content does not match its hash"));
+    let mut future = new;
+    future[0]
+        .metadata
+        .annotations
+        .as_mut()
+        .unwrap()
+        .insert(marks::FORMAT_VERSION.into(), "2".into());
+    assert!(refusal(&future).contains("is in format 2"));
+}
+
+#[test]
+fn part_names_are_legal_and_distinct_at_any_length() {
+    let long = "a.".repeat(126);
+    let names = [part_name(&format!("{long}b"), 31), part_name(&format!("{long}c"), 31)];
+    assert!(
+        names[0] != names[1] && names.iter().all(|name| name.len() <= 253 && !name.contains(".-")),
+        "{names:?}"
+    );
+}
+
+/// These files were written by the release that brought format 1, and must never be regenerated.
+#[test]
+fn every_form_of_format_1_opens_whole() {
+    let open = |form: &str| {
+        let path = format!("{}/tests/fixtures/format-1/{form}.json", env!("CARGO_MANIFEST_DIR"));
+        let stored: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let items = stored.get("items").cloned().unwrap_or_else(|| vec![stored].into());
+        let configmaps: Vec<ConfigMap> = serde_json::from_value(items).unwrap();
+        assert_eq!(configmaps.len() > 1, form == "split");
+        opened(&configmaps).unwrap()
+    };
+    let plain = open("plain");
+    let keys: Vec<_> = meaning(&plain)
+        .into_iter()
+        .map(|(key, folder, _)| format!("{}/{key}", folder.name()))
+        .collect();
+    let expected = [
+        "manifests/demo.clusterserviceversion.yaml",
+        "manifests/greetings.crd.yaml",
+        "metadata/properties.yaml",
+        "manifests/settings.configmap.yaml",
+    ];
+    assert_eq!(keys, expected);
+    assert_eq!(plain.valid().annotations.package(), "demo");
+    assert_eq!(open("gzip"), plain);
+    assert_eq!(open("split"), plain);
+    assert_eq!(meaning(&open("compact")), meaning(&plain));
+}

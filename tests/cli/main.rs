@@ -3,8 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authors;
+mod corpus;
 mod interface;
 mod launch;
 mod opm;
 mod pull;
 mod steps;
+mod unpack;

@@ -1,5 +1,6 @@
 //! Runs the real binary, for the black-box suites.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -125,4 +126,22 @@ impl Scratch {
         assert!(text.contains(old), "no {old:?} in {file}");
         self.write(file, text.replace(old, new))
     }
+}
+
+/// Every file under `root`, by its path from there.
+pub fn files_in(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let (mut files, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path);
+            } else {
+                files.insert(
+                    path.strip_prefix(root).unwrap().to_owned(),
+                    std::fs::read(&path).unwrap(),
+                );
+            }
+        }
+    }
+    files
 }

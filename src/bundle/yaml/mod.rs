@@ -7,6 +7,7 @@ mod dialect;
 mod json;
 mod node;
 mod parse;
+mod respell;
 mod scalar;
 mod split;
 #[cfg(test)]

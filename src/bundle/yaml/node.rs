@@ -63,6 +63,21 @@ impl<'a> Node<'a> {
         matches!(self.value, Value::Scalar(Meaning::Null, _))
     }
 
+    /// A copy that outlives the text.
+    pub(super) fn detached(&self) -> Node<'static> {
+        let detach = |member: &Member<'_>| Member {
+            key: member.key.to_string().into(),
+            at: member.at,
+            node: member.node.detached(),
+        };
+        let value = match &self.value {
+            Value::Scalar(meaning, text) => Value::Scalar(*meaning, text.to_string().into()),
+            Value::List(items) => Value::List(items.iter().map(Node::detached).collect()),
+            Value::Map(members) => Value::Map(members.iter().map(detach).collect()),
+        };
+        Node { at: self.at, value }
+    }
+
     /// What it is, for a message: `a list`, `the number 4.10`.
     pub fn describe(&self) -> String {
         match &self.value {

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use base64::Engine;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::dialect;
+use super::dialect::{self, Dialect};
+use super::respell::respell;
 use super::{Document, Meaning, Member, Node, Value};
 
 /// Real CRDs nest about 30 deep. The limit keeps recursion within any thread's stack.
@@ -57,16 +58,37 @@ pub fn parse<'a>(
     detail: Detail,
     aliases: &AliasBudget,
 ) -> Result<Parsed<'a>, Fault> {
-    let in_doubt = !document.is_json && dialect::check_text(document.text)?;
+    let has_old_breaks = !document.is_json && dialect::check_text(document.text)?;
+    let as_typed = read(document.text, document.is_json, detail, aliases);
+    if !has_old_breaks && !matches!(as_typed, Err(Fault::Syntax { .. })) {
+        return as_typed;
+    }
+    let Some(copy) = respell(document.text).filter(|_| !document.is_json) else { return as_typed };
+    let Parsed { root, duplicates, not_finite, .. } = read(&copy, false, detail, aliases)?;
+    Ok(Parsed { root: root.detached(), duplicates, not_finite, in_doubt: true })
+}
+
+pub(super) fn events(text: &str) -> Parser<'_, StrInput<'_>> {
     let options = granit_parser::options! {
         flow_nesting_limit: MAX_DEPTH + 1,
         block_nesting_limit: MAX_DEPTH + 1,
         bom_inside_document_as_content: true,
+        emit_anchor_events: true,
         emit_comments: false,
     };
+    Parser::new_from_str_with_options(text, options)
+}
+
+fn read<'a>(
+    text: &'a str,
+    is_json: bool,
+    detail: Detail,
+    aliases: &AliasBudget,
+) -> Result<Parsed<'a>, Fault> {
     let mut reader = Reader {
-        document: *document,
-        events: Parser::new_from_str_with_options(document.text, options),
+        text,
+        events: events(text),
+        dialect: (!is_json).then(|| Dialect::of(text)),
         aliases,
         anchors: HashMap::new(),
         members: Vec::new(),
@@ -76,18 +98,14 @@ pub fn parse<'a>(
         kept: 0,
         duplicates: Vec::new(),
         not_finite: None,
-        in_doubt,
+        in_doubt: false,
     };
     let root = reader.root(match detail {
         Detail::Outline => OUTLINE,
         Detail::Whole => usize::MAX,
     })?;
-    Ok(Parsed {
-        root,
-        duplicates: reader.duplicates,
-        not_finite: reader.not_finite,
-        in_doubt: reader.in_doubt,
-    })
+    let in_doubt = reader.in_doubt || reader.dialect.is_some_and(|dialect| dialect.differs);
+    Ok(Parsed { root, duplicates: reader.duplicates, not_finite: reader.not_finite, in_doubt })
 }
 
 const OUTLINE: usize = 2;
@@ -121,8 +139,9 @@ struct Pending<'a> {
 }
 
 struct Reader<'a, 'b> {
-    document: Document<'a>,
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
+    dialect: Option<Dialect<'a>>,
     aliases: &'b AliasBudget,
     anchors: HashMap<usize, (Node<'a>, Size)>,
     /// One stack serves all open maps, so that a map which is not kept allocates nothing.
@@ -152,18 +171,23 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
-        match self.events.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start.byte_offset().unwrap_or_default())),
-            Some(Err(error)) => Err(self.fault(&error)),
-            None => Err(syntax(self.document.text.len(), "the document ends too early")),
+        loop {
+            let (event, span) = match self.events.next_event() {
+                Some(next) => next.map_err(|error| self.fault(&error))?,
+                None => return Err(syntax(self.text.len(), "the document ends too early")),
+            };
+            if let Some(dialect) = &mut self.dialect {
+                dialect.check(&event, &span)?;
+            }
+            if !matches!(event, Event::Anchor(..)) {
+                return Ok((event, span.start.byte_offset().unwrap_or_default()));
+            }
         }
     }
 
     fn fault(&self, error: &ScanError) -> Fault {
-        let by_characters =
-            || Some(self.document.text.char_indices().nth(error.marker().index())?.0);
-        let at =
-            error.marker().byte_offset().or_else(by_characters).unwrap_or(self.document.text.len());
+        let by_characters = || Some(self.text.char_indices().nth(error.marker().index())?.0);
+        let at = error.marker().byte_offset().or_else(by_characters).unwrap_or(self.text.len());
         match error.kind() {
             granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(at),
             _ => syntax(at, error.info()),

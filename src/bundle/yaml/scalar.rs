@@ -35,7 +35,10 @@ impl Meaning {
             | ("bool", meaning @ Self::Bool(_))
             | ("int", meaning @ (Self::Integer(_) | Self::Unsigned(_)))
             | ("float", meaning @ Self::Float(_)) => Some(meaning),
-            ("null" | "bool" | "int" | "float", _) => None,
+            ("timestamp", Self::Text) if text.starts_with(|c: char| c.is_ascii_digit()) => {
+                Some(Self::Text)
+            }
+            ("null" | "bool" | "int" | "float" | "timestamp", _) => None,
             _ => Some(Self::Text),
         }
     }

@@ -6,6 +6,8 @@
 use serde::de::IgnoredAny;
 
 const BOM: char = '\u{feff}';
+/// How far OLM looks for a `{` before it settles for YAML.
+const JSON_SNIFF_BYTES: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Document<'a> {
@@ -35,7 +37,7 @@ pub enum Opening {
 pub fn split(file: &str, most: usize) -> (Vec<Document<'_>>, Option<(Opening, usize)>) {
     let mut splitter =
         Splitter { file, most, documents: Vec::new(), obstacle: None, counted: (0, 0) };
-    let first_line = file.len() - file.trim_start_matches(BOM).len();
+    let first_line = if file.starts_with(BOM) { BOM.len_utf8() } else { 0 };
     let mut start = first_line;
     for at in line_starts(file, first_line) {
         let Some(marker) = file.get(at..).and_then(Marker::parse) else { continue };
@@ -102,13 +104,16 @@ struct Splitter<'a> {
 impl<'a> Splitter<'a> {
     /// Adds what lies between two markers: nothing, YAML, or any number of JSON objects.
     fn add(&mut self, start: usize, end: usize) {
-        // Files that were concatenated each bring their own byte order mark.
-        let mut rest = self.file.get(start..end).unwrap_or_default().trim_start_matches(BOM);
+        let mut rest = self.file.get(start..end).unwrap_or_default();
+        if !self.documents.is_empty() {
+            // Files that were concatenated each bring their own byte order mark.
+            rest = rest.trim_start_matches(BOM);
+        }
         while self.documents.len() <= self.most {
             let offset = end - rest.len();
             if is_blank(rest) {
                 if self.documents.is_empty() && end < self.file.len() {
-                    let has_directive = rest.lines().any(|line| line.starts_with('%'));
+                    let has_directive = rest.lines().any(is_directive);
                     let opening =
                         if has_directive { Opening::Directive } else { Opening::EmptyDocument };
                     self.obstacle.get_or_insert((opening, offset));
@@ -127,7 +132,8 @@ impl<'a> Splitter<'a> {
         let lines_before = self.counted.1 + memchr::memchr_iter(b'\n', skipped.as_bytes()).count();
         self.counted = (offset, lines_before);
         // Behind a marker or a byte order mark, a file's first object goes to the YAML parser.
-        let is_json = is_json && (offset == 0 || !self.documents.is_empty());
+        let is_sniffed = text.bytes().take(JSON_SNIFF_BYTES).any(|byte| byte == b'{');
+        let is_json = is_json && is_sniffed && (offset == 0 || !self.documents.is_empty());
         self.documents.push(Document { text, offset, lines_before, is_json });
     }
 }
@@ -135,11 +141,12 @@ impl<'a> Splitter<'a> {
 fn is_blank(text: &str) -> bool {
     text.split(['\n', '\r']).all(|line| {
         let content = line.trim_start_matches([' ', '\t']);
-        content.is_empty()
-            || content.starts_with('#')
-            || line.starts_with("%YAML")
-            || line.starts_with("%TAG")
+        content.is_empty() || content.starts_with('#') || is_directive(line)
     })
+}
+
+pub(super) fn is_directive(line: &str) -> bool {
+    line.starts_with("%YAML ") || line.starts_with("%TAG ")
 }
 
 fn json_prefix(text: &str) -> Option<(&str, &str)> {

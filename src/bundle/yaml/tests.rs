@@ -1,1 +1,214 @@
+//! The expected values are what OLM's own reader gave for each input.
 
+use proptest::prelude::*;
+use serde_json::{Value as Json, json};
+
+use super::*;
+use crate::bundle::tests::seeded;
+
+fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, Fault> {
+    parse(&split(yaml, 1).0[0], detail, &AliasBudget::default())
+}
+
+/// The JSON of `v: VALUE`, and whether it may be stored in place of the YAML.
+fn value(value: &str) -> Option<(Json, bool)> {
+    let yaml = format!("v: {value}\n");
+    let whole = parsed(&yaml, Detail::Whole).ok();
+    assert_eq!(whole.is_some(), parsed(&yaml, Detail::Outline).is_ok(), "{value}");
+    let whole = whole.filter(|parsed| parsed.not_finite.is_none())?;
+    let json: Json = serde_json::from_slice(&to_json(&whole.root)).unwrap();
+    Some((json["v"].clone(), !whole.in_doubt))
+}
+
+#[test]
+fn scalars_merges_and_aliases_mean_what_they_mean_to_go() {
+    let cases = [
+        ("[yes, N, oN, 'no', ~, Null]", json!([true, false, "oN", "no", null, null])),
+        (
+            "[017, 019, 0o17, 0xfF, -0b11, 0b-1, 1_0, +7, 0x-1]",
+            json!([15, 19, 15, 255, -3, -1, 10, 7, "0x-1"]),
+        ),
+        (
+            "[2.0, 2.50, 1e2, .5_0, ._5, 1e, 1e999, -0.0]",
+            json!([2, 2.5, 100, 0.5, "._5", "1e", "1e999", 0]),
+        ),
+        ("[12:30, 2020-02-20, 1.2.3, +inf]", json!(["12:30", "2020-02-20", "1.2.3", "+inf"])),
+        ("18446744073709551615", json!(u64::MAX)),
+        ("[!!str 2, !!int '3', !!float 4]", json!(["2", 3, 4])),
+        ("{2: a, off: b, 2.5: c}", json!({"2": "a", "false": "b", "2.5": "c"})),
+        ("{a: 1, b: 2, a: 3}", json!({"a": 3, "b": 2})),
+        ("{a: 0, <<: {a: 1, b: 1}, b: 2}", json!({"a": 1, "b": 2})),
+        ("{<<: [{a: 1}, {a: 2, b: 2}]}", json!({"a": 1, "b": 2})),
+        ("{'<<': {a: 1}}", json!({"<<": {"a": 1}})),
+        ("[[[&a {b: [1]}]], {<<: *a}, *a]", json!([[[{"b": [1]}]], {"b": [1]}, {"b": [1]}])),
+        ("|\r\n  a\r\n  b\r", json!("a\nb\n")),
+    ];
+    for (yaml, expected) in cases {
+        assert_eq!(value(yaml), Some((expected, true)), "{yaml}");
+    }
+}
+
+#[test]
+fn what_go_refuses_is_refused() {
+    let cases = [
+        ".inf",
+        "-.INF",
+        ".nan",
+        "{~: a}",
+        "{[a]: b}",
+        "{<<: 1}",
+        "!!int x",
+        "!!timestamp x",
+        "&a [*a]",
+        "a\u{7f}",
+        "a\u{2028}b",
+        "[a?b]",
+        "[:a]",
+        "&a.b 1",
+        r#""\/""#,
+        r#""\ud83d\ude00""#,
+        "{\"a\"\n : b}",
+        "a\n---x",
+        "a\n\t",
+        "'a'\n \t\nb: 1",
+        "a\n\t# c",
+        "\n  -\ta",
+        "|\n  \ta",
+    ];
+    for yaml in cases {
+        assert_eq!(value(yaml), None, "{yaml:?}");
+    }
+}
+
+#[test]
+fn tabs_and_escapes_that_go_takes_are_taken() {
+    for yaml in [
+        "a\tb",
+        "\ta",
+        "a\t# c",
+        "a\n  \t\nb: 1",
+        "[a,\tb]",
+        "|\n  a\n  \tb",
+        "|2\n  \ta",
+        r#""\\/""#,
+    ] {
+        assert!(value(yaml).is_some(), "{yaml:?}");
+    }
+}
+
+#[test]
+fn what_go_may_read_differently_is_taken_but_in_doubt() {
+    let cases = [
+        "'a'#c",
+        "|#c\n  a",
+        "\n|\n  a",
+        r#""\'""#,
+        "[\n\ta]",
+        "a\n%YAML 1.1",
+        "'a\u{2028}  b'",
+        "[?a]",
+        "{a:}",
+        "!!binary aGk=",
+        "!local a",
+        "{1: a, '1': b}",
+        "{1e7: a}",
+    ];
+    for yaml in cases {
+        assert_eq!(value(yaml).map(|(_, is_certain)| is_certain), Some(false), "{yaml:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs BUNDLE_CORPUS"]
+fn every_scalar_of_the_corpus_reads_as_in_olm() {
+    let path = format!("{}/expected/yaml-scalars.tsv", std::env::var("BUNDLE_CORPUS").unwrap());
+    let table = std::fs::read_to_string(path).unwrap();
+    // The table went through Go's floats once more on its way out.
+    let rounded = |json: Json| json.as_f64().map_or(json, Json::from);
+    for (yaml, json) in table.lines().skip(1).map(|line| line.split_once('\t').unwrap()) {
+        assert_eq!(
+            value(yaml).map(|(json, _)| rounded(json)),
+            serde_json::from_str(json).ok().map(rounded),
+            "{yaml}"
+        );
+    }
+    assert!(table.lines().count() > 50);
+}
+
+#[test]
+fn files_are_cut_where_kubernetes_cuts_them() {
+    let cases: [(&str, &[&str], Option<Opening>); 12] = [
+        ("a: 1", &["a: 1"], None),
+        ("\u{feff}--- # c\r\na: 1\r\n---\r\n\r\n", &["a: 1\r\n"], None),
+        ("a: 1\n...\nb: 2\n---\n# c\n---\n\u{feff}c: 3\n", &["a: 1\n", "b: 2\n", "c: 3\n"], None),
+        ("a: |\n  ---\n", &["a: |\n  ---\n"], None),
+        ("{\"a\": 1}\n{\"b\": 2} # c", &["{\"a\": 1}", "{\"b\": 2}"], None),
+        ("# c\n", &[], None),
+        ("\n---\na: 1\n", &["a: 1\n"], Some(Opening::EmptyDocument)),
+        ("---\n---\na: 1\n", &["a: 1\n"], Some(Opening::EmptyDocument)),
+        ("%YAML 1.2\n---\na: 1\n", &["a: 1\n"], Some(Opening::Directive)),
+        ("--- {a: 1}\n", &["{a: 1}\n"], Some(Opening::CrowdedMarker)),
+        ("---\ra: 1\r", &["a: 1\r"], Some(Opening::CrowdedMarker)),
+        ("a: 1\n--- b: 2\n", &["a: 1\n", "b: 2\n"], Some(Opening::CrowdedMarker)),
+    ];
+    for (file, texts, opening) in cases {
+        let (documents, obstacle) = split(file, 10);
+        assert_eq!(
+            documents.iter().map(|document| document.text).collect::<Vec<_>>(),
+            texts,
+            "{file:?}"
+        );
+        assert_eq!(obstacle.map(|(opening, _)| opening), opening, "{file:?}");
+    }
+}
+
+#[test]
+fn nesting_stops_after_256_levels_even_through_aliases() {
+    let nested = |depth, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+    let is_limit = |yaml: &str| matches!(parsed(yaml, Detail::Outline), Err(Fault::Limit { .. }));
+    assert!(parsed(&nested(256, "a"), Detail::Whole).is_ok());
+    assert!(is_limit(&nested(257, "a")));
+    assert!(is_limit(&"[".repeat(100_000)));
+    assert!(is_limit(&"- ".repeat(100_000)));
+    assert!(is_limit(&format!("[&a {}, {}]", nested(200, "a"), nested(200, "*a"))));
+}
+
+#[test]
+fn json_keeps_its_tokens_when_minified() {
+    let json = "{ \"a b\\\\\" : [ 1.50, \"\\\" \" ]\r\n}";
+    assert_eq!(minify_json(json), br#"{"a b\\":[1.50,"\" "]}"#);
+}
+
+fn any_json() -> impl Strategy<Value = Json> {
+    let text = || {
+        prop_oneof![
+            "(y|No|~|0o7|1_0|-|\\.5|a:|<<| a|a |#|1e3)",
+            "[a-z \n\t:#'\"\\\\-]{0,12}",
+            "(?s).{0,6}"
+        ]
+    };
+    let leaf = prop_oneof![
+        Just(Json::Null),
+        any::<bool>().prop_map(Json::from),
+        any::<i64>().prop_map(Json::from),
+        text().prop_map(Json::from)
+    ];
+    leaf.prop_recursive(4, 24, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Json::from),
+            prop::collection::btree_map(text(), inner, 0..4).prop_map(Json::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn written_yaml_reads_back_the_same(inner in any_json()) {
+        let written = json!({"v": inner});
+        let yaml = to_yaml(&written);
+        let read = to_json(&parsed(&yaml, Detail::Whole).unwrap().root);
+        prop_assert_eq!(serde_json::from_slice::<Json>(&read).unwrap(), written, "{}", yaml);
+    }
+}

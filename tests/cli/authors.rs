@@ -1,0 +1,118 @@
+//! `validate` and `inspect`.
+
+use serde_json::json;
+
+use crate::support::{Run, Scratch, fixture, unpacker};
+
+fn with_a_warning() -> Scratch {
+    let bundle = Scratch::demo();
+    bundle.write("manifests/100%,\n::error::.yaml", "kind: Service\nmetadata: {name: a}\n");
+    bundle
+}
+
+#[test]
+fn a_finding_shows_its_code_place_excerpt_and_remedy() {
+    let bundle = Scratch::demo();
+    bundle.replace(Scratch::DEMO_CSV, "version: 0.1.0", "version: 0.1");
+    let ran = unpacker().current_dir(bundle.path()).args(["validate", "."]).run().exits(3);
+    let expected = "\
+error[invalid-csv]: spec.version is the number 0.1, but must be a semantic version in a string, such as \"1.2.0\"
+ --> manifests/demo.clusterserviceversion.yaml:8:12
+  |
+8 |   version: 0.1
+  |            ^^^
+  |
+  = help: OLM cannot load the ClusterServiceVersion until this is mended
+
+.: invalid with 1 error
+";
+    assert_eq!(ran.stdout, expected);
+}
+
+#[test]
+fn warnings_fail_only_when_strict() {
+    let bundle = with_a_warning();
+    unpacker().arg("validate").arg(bundle.path()).run().exits(0).prints("valid with 1 warning");
+    unpacker().args(["validate", "--strict"]).arg(bundle.path()).run().exits(3);
+}
+
+#[test]
+fn a_workflow_annotation_is_one_line_whatever_the_bundle_holds() {
+    let bundle = with_a_warning();
+    let ran = unpacker()
+        .current_dir(bundle.path())
+        .args(["validate", "-o", "github", "."])
+        .run()
+        .exits(0);
+    let expected = "::warning file=manifests/100%25%2C\\n%3A%3Aerror%3A%3A.yaml,line=1,col=7,title=missing-api-version\
+        ::the Service has no apiVersion%0Ahelp: add the object's apiVersion\n";
+    assert_eq!(ran.stdout, expected);
+}
+
+#[test]
+fn one_bad_source_does_not_stop_the_rest() {
+    let empty = tempfile::tempdir().unwrap();
+    let ran = unpacker()
+        .args(["validate", "-o", "json", "./absent"])
+        .arg(empty.path())
+        .arg(fixture("demo"))
+        .run();
+    let report = ran.exits(5).says("2 of 3 sources failed").json();
+    let codes: Vec<_> =
+        report["sources"].as_array().unwrap().iter().map(|source| &source["exitCode"]).collect();
+    assert_eq!(codes, [5, 3, 0]);
+}
+
+#[test]
+fn validation_checks_the_fit() {
+    let validate = |flags: &[&str]| {
+        unpacker()
+            .arg("validate")
+            .arg(fixture("demo"))
+            .args(["--encoding", "plain"])
+            .args(flags)
+            .run()
+    };
+    validate(&["--max-size", "2000"]).exits(4).prints("error[too-large]");
+    validate(&["--max-size", "2000", "--split"]).exits(0).prints("in 2 ConfigMaps");
+}
+
+#[test]
+fn inspect_shows_what_is_inside() {
+    let inspect =
+        |flags: &[&str]| unpacker().arg("inspect").arg(fixture("demo")).args(flags).run().exits(0);
+    inspect(&[])
+        .prints("Version   0.1.0")
+        .prints("  ConfigMap (1)\n    demo-settings")
+        .prints("  compact ▏");
+    let json = inspect(&["-o", "json"]).json();
+    assert_eq!(json["images"], json!(["registry.k8s.io/pause:3.10"]));
+    let csv_size = Scratch::demo().read(Scratch::DEMO_CSV).len();
+    assert_eq!(json["sizes"]["plain"]["keys"]["demo.clusterserviceversion.yaml"], csv_size);
+}
+
+#[test]
+fn past_a_limit_the_exit_code_is_4() {
+    let laughs: String = (1..30)
+        .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
+        .collect();
+    let long_aliases = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(17));
+    let cases = [
+        (format!("a0: &a0 x\n{laughs}"), "aliases make up more of the document than OLM allows"),
+        (long_aliases, "aliases expand past the limit of 16 MiB"),
+        ("[".repeat(300), "256 levels"),
+        ("a\n---\n".repeat(20_000), "16,384 documents"),
+        (" ".repeat(64 << 20), "64 MiB"),
+    ];
+    for (content, limit) in cases {
+        unpacker()
+            .arg("validate")
+            .arg(Scratch::demo().write("manifests/x.yaml", content).path())
+            .run()
+            .exits(4)
+            .says(limit);
+    }
+    let crowded = Scratch::demo();
+    (0..4096).for_each(|index| _ = crowded.write(&format!("manifests/{index}"), ""));
+    unpacker().arg("validate").arg(crowded.path()).run().exits(4).says("4,096 files");
+}
