@@ -12,6 +12,7 @@ use super::pull_args::PullArgs;
 use super::{Context, values};
 use crate::bundle::Object;
 use crate::error::Result;
+use crate::operator::{self, Step};
 use crate::pack::{self, Encoding, Form, MAX_CONFIGMAP_BYTES};
 use crate::source::{Fetcher, Source};
 use crate::text::{count, grouped, printable};
@@ -68,6 +69,8 @@ struct Inspection<'a> {
     images: Vec<&'a str>,
     limit: usize,
     sizes: BTreeMap<Encoding, Room<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<Step>>,
 }
 
 #[derive(Serialize)]
@@ -100,7 +103,9 @@ impl Args {
             (loaded, sizes)
         };
         let (loaded, sizes) = tokio::task::spawn_blocking(measure).await?;
-        let inspection = Inspection::of(&loaded, sizes);
+        let steps =
+            self.cluster.namespace.map(|namespace| operator::steps(&loaded.bundle, &namespace));
+        let inspection = Inspection::of(&loaded, sizes, steps.transpose()?);
         match self.output {
             Format::Text => context.console.print(&inspection.to_text()),
             Format::Json => context.console.json(&inspection),
@@ -109,7 +114,11 @@ impl Args {
 }
 
 impl<'a> Inspection<'a> {
-    fn of(Loaded { bundle, origin }: &'a Loaded, sizes: [(Encoding, Vec<usize>); 3]) -> Self {
+    fn of(
+        Loaded { bundle, origin }: &'a Loaded,
+        sizes: [(Encoding, Vec<usize>); 3],
+        steps: Option<Vec<Step>>,
+    ) -> Self {
         let room = |sizes: Vec<usize>| {
             let bytes = sizes.iter().sum();
             Room {
@@ -137,6 +146,7 @@ impl<'a> Inspection<'a> {
             images: bundle.images().into_iter().collect(),
             limit: MAX_CONFIGMAP_BYTES,
             sizes: sizes.map(|(encoding, sizes)| (encoding, room(sizes))).into(),
+            steps,
         }
     }
 

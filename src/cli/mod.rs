@@ -132,7 +132,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
 
 fn log_error(error: &Error) {
     let exit_code = u64::from(error.kind.exit_code());
-    tracing::error!(exit_code, help = error.help.as_deref(), "{}", error.message);
+    tracing::error!(exitCode = exit_code, help = error.help.as_deref(), "{}", error.message);
 }
 
 /// clap reports `--help` and `--version` as errors too.

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
+use super::refusal::missing_namespace;
 use super::{Cluster, Kind};
 use crate::error::{ErrorKind, Result};
 
@@ -21,6 +22,12 @@ impl InstallPlan {
                 .because(format!("installplan/{name} in {} {state}", cluster.namespace))
         };
         let Some(plan) = cluster.objects::<Value>(Kind::INSTALL_PLAN).get(name).await? else {
+            // A missing namespace gives the same 404. Where we may not ask, the plan gets the blame.
+            if let Ok(None) =
+                cluster.objects::<Value>(Kind::NAMESPACE).get(&cluster.namespace).await
+            {
+                return Err(missing_namespace(&cluster.namespace));
+            }
             return Err(refused("does not exist").help(format!(
                 "list the plans with: kubectl get installplans -n {}",
                 cluster.namespace

@@ -63,10 +63,7 @@ impl<'a> Action<'a> {
             |kind: ErrorKind, cause: &str| kind.because(format!("cannot {self}: {cause}"));
         let refused = because(ErrorKind::Refused, &said);
         Some(match head.status.as_u16() {
-            404 => {
-                let (cause, help) = self.absence(&status)?;
-                because(ErrorKind::Refused, &cause).help(help)
-            }
+            404 => self.absence(&status)?.context(format!("cannot {self}")),
             401 => because(ErrorKind::Refused, "the API server does not accept our credentials (401 Unauthorized)")
                 .help("log in to the cluster again; in a pod, check that its service account still exists"),
             403 => match self.remedy_for_denial(&said) {
@@ -86,14 +83,13 @@ impl<'a> Action<'a> {
     }
 
     /// A 404 stands for a missing object, a missing namespace or a missing API.
-    fn absence(&self, status: &Status) -> Option<(String, String)> {
+    fn absence(&self, status: &Status) -> Option<Error> {
         let kind = self.kind?;
         let details = status.details.as_ref().filter(|details| !details.name.is_empty());
         match (details, self.namespace) {
-            (Some(details), Some(namespace)) if details.kind == "namespaces" => Some((
-                format!("the namespace {namespace} does not exist"),
-                format!("choose another with -n, or run: kubectl create namespace {namespace}"),
-            )),
+            (Some(details), Some(namespace)) if details.kind == "namespaces" => {
+                Some(missing_namespace(namespace))
+            }
             (Some(_), _) => None,
             (None, _) => {
                 let cause =
@@ -103,7 +99,7 @@ impl<'a> Action<'a> {
                 } else {
                     "check that --context names the right cluster"
                 };
-                Some((cause, help.into()))
+                Some(ErrorKind::Refused.because(cause).help(help))
             }
         }
     }
@@ -138,6 +134,12 @@ impl<'a> Action<'a> {
             names.unwrap_or_default()
         ))
     }
+}
+
+pub fn missing_namespace(namespace: &str) -> Error {
+    ErrorKind::Refused
+        .because(format!("the namespace {namespace} does not exist"))
+        .help(format!("choose another with -n, or run: kubectl create namespace {namespace}"))
 }
 
 impl Display for Action<'_> {

@@ -91,24 +91,12 @@ pub(super) fn arrange(
     options: PackOptions,
 ) -> Result<(Fit, Vec<Vec<Encoded<'_>>>)> {
     let limit = options.max_size;
-    let mut tried: Vec<(Form, Vec<Encoded<'_>>)> = Vec::new();
-    for &form in ladder(options.encoding) {
-        let raw_size = bundle.entries.iter().map(|entry| entry.content.len()).sum::<usize>();
-        let is_out_of_reach = tried
-            .last()
-            .is_some_and(|(_, values)| total(values) * 100 > limit * WITHIN_REACH_PERCENT);
-        if (form == Form::QUICK_GZIP && raw_size > limit * QUICK_RATIO)
-            || (form == Form::BEST_GZIP && options.encoding.is_none() && is_out_of_reach)
-        {
-            continue;
-        }
-        let values = form.encode_all(&bundle.entries);
-        let size = total(&values);
-        // Haste alone must not earn a bundle the warning.
-        if size <= limit && !(form == Form::QUICK_GZIP && is_nearly_full(size, limit)) {
-            return Ok((Fit { form, sizes: vec![size], options }, vec![values]));
-        }
-        tried.push((form, values));
+    let mut tried = climb(bundle, options);
+    if let Some((form, values)) = tried.iter().rfind(|(_, values)| total(values) <= limit) {
+        return Ok((
+            Fit { form: *form, sizes: vec![total(values)], options },
+            vec![values.clone()],
+        ));
     }
     // With several ConfigMaps either way, the first form that works keeps the files' own bytes.
     let mut failure = None;
@@ -128,6 +116,33 @@ pub(super) fn arrange(
         }
     };
     Err(failure.unwrap_or_else(|| too_large("the bundle takes", form, values, limit).help(help)))
+}
+
+/// Encodes at rising effort, up to the first form that fits.
+fn climb(bundle: &Bundle, options: PackOptions) -> Vec<(Form, Vec<Encoded<'_>>)> {
+    let limit = options.max_size;
+    let mut size: usize = bundle.entries.iter().map(|entry| entry.content.len()).sum();
+    let mut tried = Vec::new();
+    for &form in ladder(options.encoding) {
+        let is_hopeless = match form {
+            Form::QUICK_GZIP => size > limit * QUICK_RATIO,
+            Form::BEST_GZIP => {
+                options.encoding.is_none() && size * 100 > limit * WITHIN_REACH_PERCENT
+            }
+            _ => false,
+        };
+        if is_hopeless {
+            continue;
+        }
+        let values = form.encode_all(&bundle.entries);
+        size = total(&values);
+        tried.push((form, values));
+        // Haste alone must not earn a bundle the warning.
+        if size <= limit && !(form == Form::QUICK_GZIP && is_nearly_full(size, limit)) {
+            break;
+        }
+    }
+    tried
 }
 
 fn ladder(encoding: Option<Encoding>) -> &'static [Form] {

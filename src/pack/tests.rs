@@ -102,7 +102,8 @@ fn the_limit_holds_to_the_byte() {
 
 #[test]
 fn auto_takes_the_cheapest_form_that_fits() {
-    let comments: String = crd(0, 2000).lines().map(|line| format!("# {line}\n")).collect();
+    let comments: String =
+        (0..2000).map(|line| format!("# line {}\n", line * line % 977)).collect();
     let bundle = demo().with("manifests/commented.yaml", comments + &config_map("a")).valid();
     let form =
         |max_size| fit(&bundle, PackOptions { max_size, ..PackOptions::default() }).unwrap().form;
