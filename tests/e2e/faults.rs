@@ -4,6 +4,7 @@
 //! The tests print their tallies: see them with `e2e/run faults:: -- --show-output`.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
@@ -67,8 +68,14 @@ fn old_or_new(namespace: &Namespace, old: &Version, new: &Version) -> &'static s
     found(namespace, &[old, new]).map_or("refused by name", |index| ["old", "new"][index])
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Tally(BTreeMap<String, usize>);
+
+impl Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(what, count)| write!(f, "\n{count:5} {what}"))
+    }
+}
 
 impl Tally {
     fn add(&mut self, what: impl Into<String>) {
@@ -127,14 +134,14 @@ fn racing_writers_of_different_bundles_leave_no_mix() {
             versions[race % versions.len()].mend(&namespace);
         }
     }
-    println!("{} races of {WRITERS} writers, each mended by the next run: {tally:#?}", 2 * RACES);
+    println!("{} races of {WRITERS} writers, each mended by the next run:{tally}", 2 * RACES);
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn a_run_may_be_killed_at_any_moment() {
     let namespace = Namespace::new("kill");
-    let versions = Version::of(&namespace, [1, 1, 2, 4, 4]);
+    let versions = Version::of(&namespace, [1, 1, 1, 3, 5]);
     let (mut random, mut tally) = (fastrand::Rng::with_seed(4), Tally::default());
     // Moments are counted in lines of the log, so that they spread over the run on any machine.
     let lines = versions.each_ref().map(|version| {
@@ -145,7 +152,13 @@ fn a_run_may_be_killed_at_any_moment() {
     while killed < KILLS {
         let new = (old + random.usize(1..versions.len())) % versions.len();
         let (mut child, mut log) = watched(versions[new].writer(&namespace));
-        log.nth(random.usize(..lines[new]));
+        if random.bool() {
+            log.nth(random.usize(..lines[new]));
+        } else {
+            // The writes are a small share of a run, and the share that matters.
+            let writes = log.by_ref().filter(|line| is_a_write(line.as_ref().unwrap()));
+            writes.take(random.usize(1..=versions[new].parts)).for_each(drop);
+        }
         std::thread::sleep(Duration::from_micros(random.u64(..2000)));
         child.kill().unwrap();
         let end = child.wait().unwrap();
@@ -163,7 +176,7 @@ fn a_run_may_be_killed_at_any_moment() {
         old = random.usize(..versions.len());
         versions[old].mend(&namespace);
     }
-    println!("{KILLS} runs killed, each mended by the next run: {tally:#?}");
+    println!("{KILLS} runs killed, each mended by the next run:{tally}");
     assert!(tally.0.contains_key("split: refused by name"), "no kill fell between two writes");
 }
 

@@ -20,11 +20,14 @@ use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
 pub use self::bundles::{SMALL_PARTS, bundle_in_parts, demo_with_crds, read_back};
 pub use self::configmap::{assert_stores, manifests_of, stored_files};
 pub use self::namespace::{JobEnd, Namespace};
 pub use self::registry::{crane, push_bundle, registry};
-use crate::support;
+use crate::support::{self, Run};
 
 /// Generous, since the cluster shares its cores with the tests. Only a failing test waits it out.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -57,6 +60,16 @@ pub fn kubectl(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comman
     // Named outright, so that a test never falls back on the developer's own cluster.
     command.arg("--kubeconfig").arg(variable("KUBECONFIG")).args(arguments);
     command
+}
+
+/// The administrator's kubeconfig with `user` in place of the login.
+pub fn kubeconfig_for(user: Value) -> NamedTempFile {
+    let view = ["config", "view", "--raw", "--minify", "-o", "json"];
+    let mut kubeconfig = kubectl(view).run().exits(0).json();
+    kubeconfig["users"][0]["user"] = user;
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    file
 }
 
 pub trait Feed {

@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
-use super::{Feed, eventually, eventually_ok, kubectl, unique, unpacker};
+use super::{Feed, eventually, eventually_ok, kubeconfig_for, kubectl, unique, unpacker};
 use crate::support::Run;
 
 /// Deleted when its test passes, and kept to be looked at when it fails.
@@ -46,6 +47,12 @@ impl Namespace {
         let mut command = unpacker(arguments);
         command.args(["-n", &self.name]);
         command
+    }
+
+    /// A kubeconfig that logs in as one of this namespace's service accounts.
+    pub fn kubeconfig_of(&self, account: &str) -> NamedTempFile {
+        let token = self.kubectl(["create", "token", account]).run().exits(0).stdout;
+        kubeconfig_for(json!({"token": token.trim()}))
     }
 
     /// Creates or changes an object, given as JSON or YAML, and returns it as stored.

@@ -2,28 +2,12 @@
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{BUNDLE, DEMO, owners, unpack};
 use crate::harness::*;
 use crate::support::Run;
-
-/// The administrator's kubeconfig with `user` in place of the login.
-fn kubeconfig_for(user: Value) -> NamedTempFile {
-    let view = ["config", "view", "--raw", "--minify", "-o", "json"];
-    let mut kubeconfig = kubectl(view).run().exits(0).json();
-    kubeconfig["users"][0]["user"] = user;
-    let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, kubeconfig.to_string()).unwrap();
-    file
-}
-
-/// A login for the namespace's default service account, which may do nothing yet.
-fn powerless(namespace: &Namespace) -> NamedTempFile {
-    let token = namespace.kubectl(["create", "token", "default"]).run().exits(0).stdout;
-    kubeconfig_for(json!({"token": token.trim()}))
-}
 
 /// Lets the default service account do what `rule` says, and waits until that holds.
 fn grant(namespace: &Namespace, rule: &str) {
@@ -52,7 +36,7 @@ fn unpack_as(login: &NamedTempFile, namespace: &Namespace) -> Command {
 fn the_rules_that_denials_name_are_all_that_is_needed() {
     let namespace = Namespace::new("denied");
     namespace.install_plan("plan");
-    let login = powerless(&namespace);
+    let login = namespace.kubeconfig_of("default");
     let mut denied = Vec::new();
     // The first creates the ConfigMap, and the second updates it.
     for encoding in ["gzip", "plain"] {
@@ -88,7 +72,7 @@ fn a_given_uid_needs_no_access_to_the_plan() {
     let uid = namespace.install_plan("plan")["metadata"]["uid"].take();
     grant(&namespace, "{apiGroups: [''], resources: [configmaps], verbs: [get, create]}");
     let flags = ["--install-plan", "plan", "--install-plan-uid", uid.as_str().unwrap()];
-    unpack_as(&powerless(&namespace), &namespace).args(flags).run().exits(0);
+    unpack_as(&namespace.kubeconfig_of("default"), &namespace).args(flags).run().exits(0);
     let configmap = namespace.get(BUNDLE);
     assert_eq!(owners(&configmap), ["plan"]);
     assert_eq!(configmap["metadata"]["ownerReferences"][0]["uid"], uid);

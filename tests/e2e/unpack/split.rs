@@ -118,3 +118,21 @@ fn both_of_opms_forms_are_read_and_can_be_written_over() {
         namespace.delete(BUNDLE);
     }
 }
+
+/// A writer that has lost a race goes on to create its later parts, after the winner has deleted
+/// its earlier ones.
+#[test]
+#[ignore = "needs a cluster"]
+fn a_part_that_a_race_left_beyond_a_gap_goes() {
+    let namespace = Namespace::new("gap");
+    unpack(&namespace, bundle_in_parts(8, 1).path(), &SMALL_PARTS).exits(0);
+    let mut late = configmaps(&namespace).pop().unwrap();
+    late["metadata"]["resourceVersion"].take();
+    let winner = bundle_in_parts(1, 2);
+    unpack(&namespace, winner.path(), &SMALL_PARTS).exits(0);
+    namespace.kubectl(["create", "-f", "-"]).feed(late).run().exits(0);
+
+    assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(winner.path()));
+    unpack(&namespace, winner.path(), &SMALL_PARTS).exits(0);
+    assert_eq!(configmaps(&namespace).iter().map(name_of).collect::<Vec<_>>(), ["bundle"]);
+}
