@@ -16,7 +16,7 @@ use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use super::{Context, load, values};
 use crate::cluster::InstallPlan;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::launch::{
     self, Form, JobOptions, Launcher, Owner, Patience, Proxies, Supplies, Tags, Template,
 };
@@ -170,16 +170,14 @@ impl Args {
         let namespace = cluster.map(|cluster| cluster.namespace.clone());
         let owner = Owner { plan, namespace: namespace.or(self.cluster.namespace.clone()) };
         let supplies = Supplies::gather(&owner, options.form, &self.pull.options(), &proxies)?;
-        let mut form = options.form;
         let mut template = Template { owner, options, supplies, cluster_assigns_users: false };
-        if let (Some(cluster), Some(first), Form::InitContainer) = (cluster, images.first(), form) {
-            template.cluster_assigns_users = launch::assigns_users(cluster).await?;
-            if self.job.pull_by == PullBy::Node
-                && launch::takes_image_volumes(cluster, &template, first).await
-            {
-                form = Form::ImageVolume;
+        let may_mount = self.job.pull_by == PullBy::Node;
+        let form = match cluster.zip(images.first()) {
+            Some((cluster, image)) => {
+                launch::adapt(&mut template, cluster, image, may_mount).await?
             }
-        }
+            None => template.options.form,
+        };
         let Some(cluster) = cluster.filter(|_| !self.dry_run) else {
             return self.print(&template, form, &images, context);
         };
@@ -247,7 +245,7 @@ impl Args {
             let lines = lines.inspect_err(|_| tracing::info!("{image}: failed"));
             let print =
                 |lines: Vec<String>| lines.iter().try_for_each(|it| context.console.outcome(it));
-            (index, lines.and_then(print).map_err(|error| error.context(image)))
+            (index, lines.and_then(print).map_err(|error| naming(image, error)))
         };
         let launches = stream::iter(images.iter().enumerate()).map(launch);
         let endings: BTreeMap<_, _> =
@@ -268,6 +266,12 @@ impl JobArgs {
             except: or_variable(&self.no_proxy, "NO_PROXY"),
         }
     }
+}
+
+/// Most of what a pod says names its image already.
+fn naming(image: &Source, error: Error) -> Error {
+    let is_named = error.message.contains(&image.to_string());
+    if is_named { error } else { error.context(image) }
 }
 
 fn image(text: &str) -> Result<Source> {

@@ -246,7 +246,7 @@ impl<'a> Launcher<'a> {
     fn out_of_time(&self, name: &str, state: &str, sighting: &Sighting) -> Error {
         let what = match sighting.last_failure() {
             Some(failure) => format!("job.batch/{name}, whose last pod said: {}", failure.message),
-            None => format!("job.batch/{name} ({state})"),
+            None => format!("job.batch/{name}, last seen as: {state}"),
         };
         let error = self.cluster.deadline.exceeded(&what);
         error.help("the Job goes on: launch again to wait for it, or raise --timeout")

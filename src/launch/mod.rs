@@ -46,13 +46,26 @@ pub fn images_of(plan: &InstallPlan, object: &Value) -> Result<Vec<Source>> {
     Ok(images)
 }
 
-/// Whether this is OpenShift, by an API that every user may discover.
-pub async fn assigns_users(cluster: &Cluster) -> Result<bool> {
-    Ok(cluster.read_path("/apis/security.openshift.io").await?.is_some())
+/// Fits the init container's pod to the cluster, and gives the form to try first. With `may_mount`,
+/// that is an image volume if the API server takes one for `image`.
+pub async fn adapt(
+    template: &mut Template,
+    cluster: &Cluster,
+    image: &Source,
+    may_mount: bool,
+) -> Result<Form> {
+    if template.options.form != Form::InitContainer {
+        return Ok(template.options.form);
+    }
+    // Every user may discover this API, which only OpenShift has.
+    template.cluster_assigns_users =
+        cluster.read_path("/apis/security.openshift.io").await?.is_some();
+    let can_mount = may_mount && takes_image_volumes(cluster, template, image).await;
+    Ok(if can_mount { Form::ImageVolume } else { Form::InitContainer })
 }
 
 /// An API server without image volumes drops the field, or refuses what is then left of the volume.
-pub async fn takes_image_volumes(cluster: &Cluster, template: &Template, image: &Source) -> bool {
+async fn takes_image_volumes(cluster: &Cluster, template: &Template, image: &Source) -> bool {
     let mut job = template.job(image, Form::ImageVolume, None);
     template::merge(&mut job, json!({"metadata": {"name": null, "generateName": "probe-"}}));
     let answer = cluster.objects(Kind::JOB).dry_run(true).create(&job).await;

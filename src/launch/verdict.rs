@@ -119,10 +119,14 @@ impl Sighting {
         Some(self.explain(&pod.trouble(&[])?))
     }
 
+    fn pending(&self) -> String {
+        format!("job.batch/{} is pending", self.job.metadata.name)
+    }
+
     fn verdict_on(&self, pod: &Pod) -> Verdict {
         let Some(trouble) = pod.trouble(&self.events) else {
             return Verdict::Working(match (pod.status.phase.as_str(), &pod.spec.node_name) {
-                ("Pending", None) => "waiting for a node".into(),
+                ("Pending", None) => self.pending(),
                 ("Pending", Some(node)) => format!("starting on {}", printable(node)),
                 _ => "unpacking".into(),
             });
@@ -159,7 +163,7 @@ impl Sighting {
                 Some(error) if error.kind == ErrorKind::Temporary => {
                     format!("to be tried again: {}", error.message)
                 }
-                _ if self.pods.is_empty() => "waiting for a pod".into(),
+                _ if self.pods.is_empty() => self.pending(),
                 _ => "unpacking".into(),
             });
         };

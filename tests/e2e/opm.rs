@@ -5,20 +5,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Namespace, eventually, manifests_of, stored_files};
+use crate::harness::{Namespace, assert_stores, eventually};
 use crate::support::{Run, Scratch, corpus, fixture};
 
 const IMAGE: &str = "registry.example/demo:v1";
-
-/// A kubeconfig for the namespace's `default` account.
-pub fn default_login(namespace: &Namespace) -> tempfile::NamedTempFile {
-    let kubectl = |line: &str| namespace.kubectl(line.split(' ')).run().exits(0);
-    let mut config = kubectl("config view --minify --flatten -o json").json();
-    config["users"][0]["user"] = json!({"token": kubectl("create token default").stdout.trim()});
-    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&kubeconfig, config.to_string()).unwrap();
-    kubeconfig
-}
 
 /// What OLM prepares for its unpack Job: an empty ConfigMap, and an account that may only fill it.
 struct Prepared {
@@ -43,7 +33,7 @@ impl Prepared {
             format!("auth can-i update configmap/bundle --as=system:serviceaccount:{account}");
         eventually("the Role", || (kubectl(&can_fill).code == Some(0)).then_some(()));
 
-        let kubeconfig = default_login(&namespace);
+        let kubeconfig = namespace.kubeconfig_of("default");
         Self { namespace, kubeconfig }
     }
 
@@ -68,7 +58,7 @@ fn it_fills_olms_configmap_and_keeps_its_owner_and_labels() {
         prepared.extract(&demo, flags).run().exits(0).prints("configmap/bundle configured");
         let stored = prepared.stored();
         assert!(stored[field].is_object(), "{flags:?}");
-        assert_eq!(stored_files(&stored), manifests_of(&demo));
+        assert_stores(&stored, &demo);
         assert_eq!(stored["metadata"]["annotations"]["olm.sourceImage"], IMAGE);
         for kept in ["labels", "ownerReferences"] {
             assert_eq!(stored["metadata"][kept], before["metadata"][kept]);
@@ -100,7 +90,7 @@ fn the_manifests_are_where_olms_helper_put_them_whatever_the_annotations_say() {
         bundle.replace("metadata/annotations.yaml", "manifests/", path);
         prepared.extract(bundle.path(), &["-z"]).run().exits(0);
         let stored = prepared.stored();
-        assert_eq!(stored_files(&stored), manifests_of(bundle.path()));
+        assert_stores(&stored, bundle.path());
         let key = "operators.operatorframework.io.bundle.manifests.v1";
         assert_eq!(stored["metadata"]["annotations"][key], path);
     }

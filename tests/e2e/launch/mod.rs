@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Namespace, crane, eventually, eventually_ok, manifests_of, push_bundle, registry, stored_files,
-    unpacker_image,
+    Namespace, SMALL_PARTS, assert_stores, bundle_in_parts, crane, eventually, eventually_ok,
+    push_bundle, registry, unpacker_image,
 };
 use crate::support::{Run, Scratch, fixture};
 
@@ -54,7 +54,7 @@ impl Plan {
     #[track_caller]
     fn holds(&self, bundle: &Scratch) {
         let [stored] = <[Value; 1]>::try_from(self.bundles()).unwrap();
-        assert_eq!(stored_files(&stored), manifests_of(bundle.path()));
+        assert_stores(&stored, bundle.path());
     }
 
     fn events(&self) -> String {
@@ -94,7 +94,7 @@ fn twenty_bundles_are_unpacked_once_and_go_with_their_plan() {
     assert_eq!(ran.stdout.matches(" created").count(), 20, "{ran:?}");
     let stored = plan.bundles();
     assert_eq!(stored.len(), 20);
-    assert!(stored.iter().all(|it| stored_files(it) == manifests_of(&fixture("demo"))));
+    stored.iter().for_each(|it| assert_stores(it, &fixture("demo")));
     assert_eq!(plan.0.list("pods", "").len(), 20);
     assert!(plan.events().contains("20 bundles"), "{}", plan.events());
 
@@ -199,15 +199,9 @@ fn the_printed_objects_do_the_work_and_a_launch_takes_them_for_its_own() {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_role_covers_the_parts_of_a_split_bundle_as_they_come_and_go() {
-    let (plan, bundle) = (Plan::new(), Scratch::demo());
-    let crd = bundle.read("manifests/greetings.crd.yaml");
-    for name in ["alphas", "betas", "gammas"] {
-        let noise: String = std::iter::repeat_with(fastrand::alphabetic).take(3000).collect();
-        let text = crd.replace("greetings", name).replace("message", &noise[..900]);
-        bundle.write(&format!("manifests/{name}.yaml"), text);
-    }
-    let image = plan.push(&bundle);
-    let split = [&image, "--split", "--max-size=3000"];
+    let plan = Plan::new();
+    let image = plan.push(&bundle_in_parts(3, 1));
+    let split = [&[image.as_str()], SMALL_PARTS.as_slice()].concat();
     let parts = || plan.0.list("configmaps", "olm.managed=true");
     plan.launch(&split).run().exits(0);
     let count = parts().len();

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::Plan;
 use crate::harness::{Namespace, eventually, registry};
-use crate::opm::default_login;
 use crate::registries::{PASSWORD, PrivateRegistry, Proxy};
 use crate::support::{Run, Scratch};
 
@@ -97,7 +96,7 @@ fn the_rules_in_the_manual_are_enough() {
     plan.0.apply(&format!("{head}\n{rules}"));
     let account = format!("--serviceaccount={}:default", plan.0.name);
     plan.0.kubectl(["create", "rolebinding", "launch", "--role=launch", &account]).run().exits(0);
-    let login = default_login(&plan.0);
+    let login = plan.0.kubeconfig_of("default");
     let may_launch = ["auth", "can-i", "create", "jobs", "--kubeconfig"];
     eventually("the Role", || {
         plan.0.kubectl(may_launch).arg(login.path()).run().code.filter(|&code| code == 0)

@@ -6,36 +6,47 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::olm::{self, Daemon};
-use crate::harness::{Namespace, eventually, eventually_ok, host_address, kubectl, push_bundle};
+use crate::harness::{
+    Namespace, eventually, eventually_ok, host_address, kubectl, push_bundle, registry,
+};
 use crate::support::{Run, Scratch, corpus, fixture};
 
-/// A namespace that is subscribed to the one bundle of a catalog of its own.
-struct Subscribed {
-    namespace: Namespace,
-    image: String,
+/// A namespace that is subscribed to the one package of a catalog of its own.
+pub struct Subscribed {
+    pub namespace: Namespace,
     _server: Daemon,
     _catalog: tempfile::TempDir,
 }
 
 impl Subscribed {
     fn to(bundle: &Path, package: &str, version: &str, approval: &str) -> Self {
+        Self::to_chain(&[(bundle, version)], package, approval)
+    }
+
+    /// Each bundle, given with its version, replaces the one before. It starts at the first.
+    pub fn to_chain(bundles: &[(&Path, &str)], package: &str, approval: &str) -> Self {
         olm::start();
         let namespace = Namespace::new("subscription");
-        let image = push_bundle(bundle, &namespace.name);
-        let csv = format!("{package}.v{version}");
-        let property = json!({"packageName": package, "version": version});
-        let entries = [
-            json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}),
-            json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": [{"name": csv}]}),
-            json!({
-                "schema": "olm.bundle", "package": package, "name": csv, "image": image,
+        let (mut entries, mut channel, mut previous) = (Vec::new(), Vec::new(), None);
+        for (bundle, version) in bundles {
+            let csv = format!("{package}.v{version}");
+            let property = json!({"packageName": package, "version": version});
+            entries.push(json!({
+                "schema": "olm.bundle", "package": package, "name": csv,
+                "image": push_bundle(bundle, &format!("{}-{version}", namespace.name)),
                 "properties": [{"type": "olm.package", "value": property}],
-            }),
-        ];
+            }));
+            channel.push(json!({"name": csv, "replaces": previous}));
+            previous = Some(csv);
+        }
+        entries.extend([
+            json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}),
+            json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": channel}),
+        ]);
         let catalog = tempfile::tempdir().unwrap();
         let path = |name| catalog.path().join(name).display().to_string();
         std::fs::create_dir(path("configs")).unwrap();
-        let text = entries.map(|entry| entry.to_string()).join("\n");
+        let text = entries.iter().map(|entry| format!("{entry}\n")).collect::<String>();
         std::fs::write(path("configs/catalog.json"), text).unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let arguments = [
@@ -65,10 +76,14 @@ impl Subscribed {
         });
         let subscription = json!({
             "name": package, "source": "test", "sourceNamespace": namespace.name,
-            "installPlanApproval": approval,
+            "installPlanApproval": approval, "startingCSV": channel[0]["name"],
         });
         create("v1alpha1", "Subscription", subscription);
-        Self { namespace, image, _server: server, _catalog: catalog }
+        Self { namespace, _server: server, _catalog: catalog }
+    }
+
+    fn image(&self, version: &str) -> String {
+        format!("{}/{}-{version}:v1", registry(), self.namespace.name)
     }
 
     /// OLM's unpack Job and its ConfigMap have the same name.
@@ -104,7 +119,7 @@ fn the_demo_bundle_installs() {
     let stored = namespace.get(&format!("configmap/{}", subscribed.job_name()))["metadata"].take();
     assert_eq!(stored["ownerReferences"][0]["kind"], "CatalogSource");
     assert_eq!(stored["labels"]["olm.managed"], "true");
-    assert_eq!(stored["annotations"]["olm.sourceImage"], subscribed.image);
+    assert_eq!(stored["annotations"]["olm.sourceImage"], subscribed.image("0.1.0"));
     assert_eq!(namespace.get("configmap/demo-settings")["data"]["greeting"], "hello");
 }
 
@@ -150,7 +165,7 @@ fn a_failed_pod_names_its_cause() {
     let message = ended["message"].as_str().unwrap();
     assert_eq!(ended["exitCode"], 3, "{message}");
     assert!(
-        message.contains(&subscribed.image) && message.contains(Scratch::DEMO_CSV),
+        message.contains(&subscribed.image("0.1.0")) && message.contains(Scratch::DEMO_CSV),
         "{message}"
     );
 }
