@@ -34,12 +34,15 @@ pub async fn uninstall(
     if let Some(problem) = objection(package, &subscriptions, &here, &csvs) {
         return Err(problem.into());
     }
+    let removal = Removal { cluster, dry_run: options.dry_run, tell };
+    let has_neighbours =
+        !subscriptions.is_empty() || others.iter().any(|other| other.namespace() == namespace);
     if record.objects.is_empty() && csvs.is_empty() {
         tracing::info!("{} is not installed in {namespace}", printable(package));
-        return Ok(());
+        // An install may have been cut off when the group was all that it had made.
+        return remove_unused_group(&removal, &record, has_neighbours).await;
     }
 
-    let removal = Removal { cluster, dry_run: options.dry_run, tell };
     removal.remove_plans(package).await?;
     let (shared, crds): (Vec<_>, Vec<_>) = (record.names_of(&Kind::CRD).into_iter())
         .partition(|crd| others.iter().any(|other| csv::uses_crd(other, crd)));
@@ -60,12 +63,7 @@ pub async fn uninstall(
     let pods = removal.find(&Kind::POD, Some(namespace), "pod-template-hash", &is_ours).await?;
     removal.await_end(&pods).await?;
 
-    let has_neighbours = !subscriptions.is_empty()
-        || others.iter().any(|other| other.namespace() == namespace)
-        || record.others(cluster).await?.iter().any(|other| other.namespace == namespace);
-    if !has_neighbours {
-        remove_group(&removal).await?;
-    }
+    remove_unused_group(&removal, &record, has_neighbours).await?;
     removal.remove(&named(cluster, &Kind::CONFIG_MAP, &[&record.name()]).await?).await?;
     if !options.delete_crds && !crds.is_empty() {
         tracing::info!("these CRDs stay, with their resources: {}", printable(&crds.join(" ")));
@@ -98,8 +96,18 @@ async fn named(cluster: &Cluster, kind: &Kind, names: &[&str]) -> Result<Vec<Doo
     Ok(Doomed::all(kind, &found))
 }
 
-async fn remove_group(removal: &Removal<'_>) -> Result<()> {
+async fn remove_unused_group(
+    removal: &Removal<'_>,
+    record: &Record,
+    has_neighbours: bool,
+) -> Result<()> {
     let namespace = removal.cluster.namespace.as_str();
+    // An operator that is on its way has a record, and no CSV yet.
+    if has_neighbours
+        || record.others(removal.cluster).await?.iter().any(|it| it.namespace == namespace)
+    {
+        return Ok(());
+    }
     let groups = removal.cluster.objects::<Value>(Kind::OPERATOR_GROUP).list().await?;
     for group in groups.iter().filter(|group| marks::is_ours(group)) {
         let is_its = |role: &Value| {

@@ -117,7 +117,7 @@ impl Task {
     fn announce(&self) {
         let name = self.release.csv.name();
         let line = match &self.course {
-            Course::Stay => format!("{name} is installed from this very bundle"),
+            Course::Stay => format!("OLM already has this very bundle of {name}"),
             Course::Plan { replaces } if !replaces.is_empty() => {
                 format!("{name} replaces {replaces}")
             }
@@ -147,6 +147,7 @@ impl Task {
             for csv in &self.installed {
                 tell(&format!("clusterserviceversion/{} deleted", csv.name()))?;
             }
+            self.record.objects.retain(|object| object.is(&Kind::CRD));
             return Ok(());
         }
         // An earlier plan of this name may own them, and the garbage collector be about to strike.

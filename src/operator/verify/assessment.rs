@@ -25,8 +25,12 @@ pub mod patience {
 #[derive(Debug, Default)]
 pub struct Assessment {
     pub report: Report,
-    /// How much longer things must stay like this to count as the outcome.
-    pub holds_after: Option<Duration>,
+    /// How long the cause must last to count.
+    patience: Option<Duration>,
+    /// How much longer the operator must run to count.
+    pub probation: Duration,
+    /// Why the probation is a long one.
+    pub doubt: Option<Problem>,
     /// When the youngest container started, so that a restart begins the count anew.
     pub last_start: String,
     pub crash: Option<Crash>,
@@ -59,11 +63,16 @@ impl Assessment {
         self.report.cause.is_none() && self.report.states.iter().all(|state| state.healthy)
     }
 
+    /// How much longer things must stay like this to be the outcome.
+    pub fn holds_after(&self) -> Option<Duration> {
+        if self.report.running { Some(self.probation) } else { self.patience }
+    }
+
     /// The first cause found stands.
     pub fn blame(&mut self, Problem { what, help }: Problem, patience: Option<Duration>) {
         if self.report.cause.is_none() {
             (self.report.cause, self.report.help) = (Some(what), Some(help));
-            self.holds_after = patience;
+            self.patience = patience;
         }
     }
 }

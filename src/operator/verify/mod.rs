@@ -1,6 +1,7 @@
 //! Follows operators until they run, or until it is clear why they do not.
 
 mod assessment;
+mod follower;
 mod olm;
 mod report;
 mod scene;
@@ -15,9 +16,10 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use self::assessment::{Assessment, Crash};
+use self::follower::Follower;
 pub use self::report::Report;
 use self::scene::{Scene, Watcher};
-use self::subject::Subject;
+
 pub(super) use self::workload::is_pod_of;
 use super::json::{Fields, names};
 use super::{Problem, csv};
@@ -30,7 +32,9 @@ use crate::text::printable;
 const LOG_LINES: usize = 20;
 const LOG_BYTES: usize = 16 << 10;
 /// Logs are read after the deadline too, within the grace that a run is given.
-const TIME_FOR_LOGS: Duration = Duration::from_millis(1500);
+const LEAST_TIME_FOR_LOGS: Duration = Duration::from_millis(1500);
+/// A kubelet that cannot be reached must not hold up a cause that is known.
+const MOST_TIME_FOR_LOGS: Duration = Duration::from_secs(10);
 
 /// Gives a report for each of `names`, which are packages or CSVs. An operator that does not come
 /// up is no error here.
@@ -47,23 +51,23 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     }
     let deadline = cluster.deadline.at;
     loop {
-        followers.iter_mut().filter(|it| !it.is_done).for_each(|it| it.look(&watcher.scene));
+        let now = Instant::now();
+        followers.iter_mut().filter(|it| !it.is_done).for_each(|it| it.look(&watcher.scene, now));
         let open = followers.iter().filter(|follower| !follower.is_done);
-        let wake = open.map(|follower| follower.due.unwrap_or(deadline).min(deadline)).min();
-        let Some(wake) = wake.filter(|_| Instant::now() < deadline) else { break };
-        match timeout_at(wake, watcher.advance()).await {
+        let alarm = open.map(|follower| follower.alarm().unwrap_or(deadline).min(deadline)).min();
+        let Some(alarm) = alarm.filter(|_| now < deadline) else { break };
+        match timeout_at(alarm, watcher.advance()).await {
             Ok(Err(error)) if Instant::now() < deadline => return Err(error),
             _ => {}
         }
     }
     let mut cluster = cluster.clone();
     cluster.deadline = Deadline::after(
-        cluster.deadline.remaining().max(TIME_FOR_LOGS).min(crate::retry::CONNECT_TIMEOUT),
+        cluster.deadline.remaining().clamp(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS),
     );
     let mut reports = Vec::new();
-    for Follower { subject, latest, .. } in followers {
-        let Assessment { mut report, crash, remark, .. } = latest;
-        (report.name, report.package) = (subject.asked, subject.package);
+    for Assessment { mut report, crash, remark, .. } in followers.into_iter().map(Follower::finish)
+    {
         report.namespace.clone_from(&cluster.namespace);
         if let Some(crash) = crash {
             report.log = last_lines(&cluster, &crash).await;
@@ -74,46 +78,6 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
         reports.push(report);
     }
     Ok(reports)
-}
-
-struct Follower {
-    subject: Subject,
-    latest: Assessment,
-    /// When `latest` becomes the outcome, if nothing changes.
-    due: Option<Instant>,
-    is_done: bool,
-}
-
-impl Follower {
-    fn new(name: &str) -> Self {
-        Self {
-            subject: Subject::new(name),
-            latest: Assessment::default(),
-            due: None,
-            is_done: false,
-        }
-    }
-
-    fn look(&mut self, scene: &Scene) {
-        let (old, new) = (&self.latest, olm::assess(scene, self.subject.cast(scene)));
-        for state in new.report.states.iter().filter(|it| !old.report.states.contains(it)) {
-            tracing::info!("{state}");
-        }
-        if let Some(cause) =
-            new.report.cause.as_ref().filter(|_| new.report.cause != old.report.cause)
-        {
-            tracing::info!("  {}", printable(cause));
-        }
-        let now = Instant::now();
-        let due = new.holds_after.map(|wait| now + wait);
-        let is_the_same = old.report.running == new.report.running
-            && old.last_start == new.last_start
-            && new.holds_after <= old.holds_after;
-        self.due =
-            if is_the_same { due.map(|due| self.due.map_or(due, |it| it.min(due))) } else { due };
-        self.is_done = self.due.is_some_and(|due| due <= now);
-        self.latest = new;
-    }
 }
 
 async fn absence(cluster: &Cluster, name: &str, scene: &Scene) -> Result<Problem> {
@@ -129,7 +93,7 @@ async fn absence(cluster: &Cluster, name: &str, scene: &Scene) -> Result<Problem
 
 /// A log that cannot be read must not hide the cause that is known.
 async fn last_lines(cluster: &Cluster, Crash { pod, container }: &Crash) -> Vec<String> {
-    // Between two runs the kubelet has the log as the current one, and during a run as the previous.
+    // Which of the two is the run that crashed depends on the moment, and on the kubelet's version.
     for previous in [true, false] {
         let path = format!(
             "/api/v1/namespaces/{}/pods/{pod}/log?container={container}&previous={previous}\

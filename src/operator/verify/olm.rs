@@ -46,7 +46,8 @@ pub fn assess(scene: &Scene, mut cast: Cast<'_>) -> Assessment {
         it.healthy(CSV, last, last.phase());
     } else {
         let phase = if last.is_terminating() { "being deleted" } else { last.phase() };
-        it.unhealthy(CSV, last.name(), phase, last.text("/status/message"));
+        let message = last.text("/status/message").trim_start_matches("installing: ");
+        it.unhealthy(CSV, last.name(), phase, message);
     }
     // What a CSV lacks while its plan is at work is no cause.
     if is_planning {
@@ -65,8 +66,8 @@ pub fn assess(scene: &Scene, mut cast: Cast<'_>) -> Assessment {
         blame_predecessor(&mut it, older, last);
     }
     it.report.running = it.is_healthy();
-    if it.report.running && cast.subscription.is_some() {
-        it.holds_after = it.holds_after.max(Some(NEXT_UPGRADE));
+    if cast.subscription.is_some() {
+        it.probation = it.probation.max(NEXT_UPGRADE);
     }
     it
 }
@@ -153,9 +154,8 @@ fn assess_plan(it: &mut Assessment, plan: &Value, groups: &[Value]) {
 }
 
 fn failed_step(plan: &Value, message: &str) -> Problem {
-    let is_done = |step: &&Value| {
-        matches!(step.text("/status"), "Created" | "Present" | "WaitingForApi" | "WaitingForAPI")
-    };
+    let is_done =
+        |step: &&Value| matches!(step.text("/status"), "Created" | "Present" | "WaitingForApi");
     let what = match plan.items("/status/plan").iter().find(|step| !is_done(step)) {
         Some(step) => {
             let (kind, name) = (step.text("/resource/kind"), step.text("/resource/name"));
@@ -172,7 +172,11 @@ fn blame_groups(it: &mut Assessment, groups: &[Value]) {
             let help = "create one, as `install` does";
             it.blame(Problem::new("the namespace has no OperatorGroup", help), patience::SHORT);
         }
-        [group] if group.condition("OperatorGroupServiceAccount", "True").is_some() => {
+        // OLM leaves the condition standing when the account is taken out of the spec.
+        [group]
+            if group.condition("OperatorGroupServiceAccount", "True").is_some()
+                && !group.text("/spec/serviceAccountName").is_empty() =>
+        {
             it.blame(group::lacks_account(group), patience::SHORT);
         }
         [group] => {

@@ -1,8 +1,12 @@
 //! The moments that are too brief, or too rare, to be produced on a cluster.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::assessment::Assessment;
+use super::follower::Follower;
 use super::olm;
 use super::scene::Scene;
 use super::subject::Subject;
@@ -108,7 +112,50 @@ fn a_plan_that_awaits_approval_is_a_failure_only_if_nothing_runs() {
 #[test]
 fn with_no_cause_the_last_states_are_given() {
     let waiting = assess("demo", &scene(&[csv("v1", "", "InstallReady")]));
-    assert_eq!(waiting.holds_after, None);
+    assert_eq!(waiting.holds_after(), None);
     let message = waiting.report.failure().unwrap().message;
     assert!(message.ends_with("last states seen:\n  clusterserviceversion/v1 is InstallReady"));
+}
+
+#[test]
+fn an_older_csv_on_its_way_out_is_waited_for() {
+    let retiring =
+        assess("demo", &scene(&[csv("v1", "", "Replacing"), csv("v2", "v1", "Succeeded")]));
+    assert_eq!((retiring.report.running, retiring.holds_after()), (false, None));
+}
+
+/// An operator whose one container has been up for `seconds`.
+fn running(seconds: u64, restarts: u32) -> Scene {
+    let mut csv = csv("v1", "", "Succeeded");
+    csv["spec"]["install"] = json!({"spec": {"deployments": [{"name": "d"}]}});
+    let deployment = json!({
+        "metadata": {"name": "d", "labels": {"olm.owner": "v1"}},
+        "spec": {"replicas": 1},
+        "status": {"conditions": [{"type": "Available", "status": "True"}]},
+    });
+    let start = humantime::format_rfc3339_seconds(SystemTime::now() - Duration::from_secs(seconds));
+    let state = json!({"running": {"startedAt": start.to_string()}});
+    let pod = json!({
+        "metadata": {"labels": {"pod-template-hash": "h"}, "ownerReferences": [{"name": "d-h"}]},
+        "status": {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "containerStatuses": [{"restartCount": restarts, "state": state}],
+        },
+    });
+    Scene { deployments: vec![deployment], pods: vec![pod], ..scene(&[csv]) }
+}
+
+#[test]
+fn a_young_container_has_to_stay_up_and_one_that_restarted_for_longer() {
+    let after = |seconds, scene: Scene| {
+        let (mut follower, now) = (Follower::new("demo"), Instant::now());
+        follower.look(&scene, now);
+        follower.look(&scene, now + Duration::from_secs(seconds));
+        (follower.is_done, follower.finish().report.running)
+    };
+    assert_eq!(after(0, running(3600, 9)), (true, true));
+    assert_eq!(after(0, running(0, 0)), (false, true));
+    assert_eq!(after(5, running(0, 0)), (true, true));
+    assert_eq!(after(5, running(0, 1)), (false, false));
+    assert_eq!(after(45, running(0, 1)), (true, true));
 }

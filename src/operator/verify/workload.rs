@@ -11,17 +11,19 @@ use super::scene::Scene;
 use crate::launch::pod::{Event, Pod, Trouble};
 use crate::operator::json::Fields;
 use crate::operator::{Problem, csv};
+use crate::text::count;
 
 /// A container without a readiness probe is ready at once, even one that is about to crash.
 const PROBATION: Duration = Duration::from_secs(5);
 /// For a pod that has already restarted or failed a liveness probe. By default, such a probe takes
 /// half a minute to kill.
 const LONG_PROBATION: Duration = Duration::from_secs(45);
+/// How far a busy kubelet's word on a container may be behind.
+const STATUS_LAG: Duration = Duration::from_secs(10);
 /// Sound operators crash once or twice while what they need comes up.
 const HOPELESS_RESTARTS: u64 = 3;
 
 pub fn assess(it: &mut Assessment, scene: &Scene, csv: &Value) {
-    let mut probation = Duration::ZERO;
     for wanted in csv.items(csv::DEPLOYMENTS) {
         let name = wanted.text("/name");
         let is_it = |found: &&Value| found.name() == name && found.label("olm.owner") == csv.name();
@@ -42,11 +44,8 @@ pub fn assess(it: &mut Assessment, scene: &Scene, csv: &Value) {
         }
         it.report.deployments.push(summary);
         for pod in pods.into_iter().filter(|pod| is_ready(pod)) {
-            probation = probation.max(probation_left(it, pod, &scene.events));
+            put_on_probation(it, pod, &scene.events);
         }
-    }
-    if it.is_healthy() {
-        it.holds_after = Some(probation);
     }
 }
 
@@ -130,8 +129,11 @@ fn blame(it: &mut Assessment, deployment: &Value, pods: &[&Value], events: &[Val
     let containers = || containers.iter().flat_map(|path| pod.items(path));
     let restarts = containers().map(|it| it.number("/restartCount")).max().unwrap_or_default();
     let state = if pod.phase() == "Running" { "not ready" } else { pod.phase() };
-    let looping = containers().any(|it| it.text("/state/waiting/reason") == "CrashLoopBackOff");
-    let message = match (looping, crate::text::count(restarts as usize, "restart")) {
+    // Between two runs, a container's own state may be either `waiting` or `terminated`.
+    let backs_off = |event: &Event| event.message.starts_with("Back-off restarting");
+    let looping = Event::latest(&events, pod.text("/metadata/uid"), backs_off).is_some()
+        || containers().any(|it| it.text("/state/waiting/reason") == "CrashLoopBackOff");
+    let message = match (looping, count(restarts as usize, "restart")) {
         _ if restarts == 0 => String::new(),
         (true, restarts) => format!("CrashLoopBackOff after {restarts}"),
         (false, restarts) => restarts,
@@ -168,19 +170,26 @@ fn help(trouble: &Trouble, pod: &Value) -> String {
     }
 }
 
-fn probation_left(it: &mut Assessment, pod: &Value, events: &[Value]) -> Duration {
-    let fails_liveness = events.iter().any(|event| {
+fn put_on_probation(it: &mut Assessment, pod: &Value, events: &[Value]) {
+    let failed_probe = events.iter().find(|event| {
         event.text("/involvedObject/uid") == pod.text("/metadata/uid")
             && event.text("/message").starts_with("Liveness probe")
     });
-    let mut left = Duration::ZERO;
     for container in pod.items("/status/containerStatuses") {
-        let is_shaky = fails_liveness || container.number("/restartCount") > 0;
-        let probation = if is_shaky { LONG_PROBATION } else { PROBATION };
+        let doubt = match (failed_probe, container.number("/restartCount") as usize) {
+            (Some(event), _) => Some(event.text("/message").to_owned()),
+            (None, 0) => None,
+            (None, restarts) => Some(count(restarts, "restart")),
+        };
+        let probation = if doubt.is_some() { LONG_PROBATION } else { PROBATION };
         let start = container.text("/state/running/startedAt");
         let age = humantime::parse_rfc3339(start).ok().and_then(|start| start.elapsed().ok());
-        left = left.max(probation.saturating_sub(age.unwrap_or_default()));
+        let left = probation.saturating_sub(age.unwrap_or_default().saturating_sub(STATUS_LAG));
+        it.probation = it.probation.max(left);
         it.last_start = it.last_start.as_str().max(start).to_owned();
+        if let Some(doubt) = doubt.filter(|_| !left.is_zero()) {
+            let what = format!("pod/{} has not stayed up for long: {doubt}", pod.name());
+            it.doubt = Some(Problem::new(what, "verify it again, with a longer --timeout"));
+        }
     }
-    left
 }

@@ -112,6 +112,10 @@ fn a_failed_plan_and_a_changed_bundle_each_get_a_new_plan() {
 fn a_run_cut_off_after_any_write_finishes_when_repeated() {
     let (namespace, demo) = (Namespace::new("cut"), Demo::new());
     for writes in 1.. {
+        cut_off(&mut demo.install(&namespace, NO_WAIT), writes);
+        demo.uninstall(&namespace, &[]).exits(0);
+        assert_eq!(ours(&namespace), [] as [Value; 0], "after {writes} writes");
+
         let was_cut = cut_off(&mut demo.install(&namespace, NO_WAIT), writes);
         demo.install(&namespace, NO_WAIT).run().exits(0);
         assert_plan_is_ready(&namespace);

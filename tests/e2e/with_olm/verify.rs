@@ -1,9 +1,11 @@
 //! Each way in which an operator fails to come up, produced for real.
 
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
 
 use super::olm;
-use crate::harness::{Namespace, eventually, kubectl, registry};
+use crate::harness::{Namespace, eventually, eventually_ok, kubectl, registry};
 use crate::install::demo::{Demo, IMAGE, operator_group};
 use crate::support::{Ran, Run, Scratch};
 
@@ -22,9 +24,9 @@ fn verdict(ran: Ran) -> Ran {
 
 /// For a final failure. Its wait has no limit, so only ending early lets the test pass.
 #[track_caller]
-fn ends_early(mut command: std::process::Command) -> Ran {
+fn ends_early(mut command: Command) -> Ran {
     let mut command =
-        command.arg("--timeout=0").stderr(std::process::Stdio::piped()).spawn().unwrap();
+        command.arg("--timeout=0").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let status = eventually("the wait to end", || command.try_wait().unwrap());
     let stderr = std::io::read_to_string(command.stderr.take().unwrap()).unwrap();
     verdict(Ran { code: status.code(), stdout: String::new(), stderr })
@@ -41,14 +43,14 @@ fn install_fails(change: impl FnOnce(&Demo) -> &Demo) -> Ran {
 fn lingers(cause: &str, change: impl FnOnce(&Demo) -> &Demo) -> Ran {
     let (namespace, demo) = setting();
     change(&demo).install(&namespace, &["--install-mode=OwnNamespace", "--no-wait"]).run().exits(0);
-    crate::harness::eventually_ok(cause, || {
+    eventually_ok(cause, || {
         let ran = namespace.unpacker(["verify", &demo.name, "--timeout=3s"]).run();
         if ran.code == Some(7) && ran.stderr.contains(cause) { Ok(verdict(ran)) } else { Err(ran) }
     })
 }
 
 /// Makes the bundle's CSV by hand, with no plan and so with none of its RBAC or CRDs.
-fn apply_csv(namespace: &Namespace, demo: &Demo) -> std::process::Command {
+fn apply_csv(namespace: &Namespace, demo: &Demo) -> Command {
     namespace.apply(&demo.bundle.read(Scratch::DEMO_CSV));
     namespace.unpacker(["verify", &format!("{}.v0.1.0", demo.name)])
 }

@@ -1,0 +1,68 @@
+//! Shows how one operator changes, and decides when a state has lasted long enough to be the outcome.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::assessment::Assessment;
+use super::olm;
+use super::scene::Scene;
+use super::subject::Subject;
+use crate::text::printable;
+
+/// A sound install passes through several causes, each gone before anybody could act on it.
+const WORTH_SHOWING: Duration = Duration::from_secs(3);
+
+pub struct Follower {
+    pub subject: Subject,
+    pub latest: Assessment,
+    pub is_done: bool,
+    /// When `latest` becomes the outcome, if nothing changes.
+    outcome_at: Option<Instant>,
+    show_cause_at: Option<Instant>,
+}
+
+impl Follower {
+    pub fn new(name: &str) -> Self {
+        let (subject, latest) = (Subject::new(name), Assessment::default());
+        Self { subject, latest, is_done: false, outcome_at: None, show_cause_at: None }
+    }
+
+    /// When to look again even if the scene stays as it is.
+    pub fn alarm(&self) -> Option<Instant> {
+        self.outcome_at.into_iter().chain(self.show_cause_at).min()
+    }
+
+    pub fn look(&mut self, scene: &Scene, now: Instant) {
+        let (old, new) = (&self.latest, olm::assess(scene, self.subject.cast(scene)));
+        for state in new.report.states.iter().filter(|it| !old.report.states.contains(it)) {
+            tracing::info!("{state}");
+        }
+        if new.report.cause != old.report.cause {
+            self.show_cause_at = new.report.cause.as_ref().map(|_| now + WORTH_SHOWING);
+        }
+        if self.show_cause_at.take_if(|at| *at <= now).is_some() {
+            tracing::info!("  {}", printable(new.report.cause.as_deref().unwrap_or_default()));
+        }
+
+        let goes_on = old.report.running == new.report.running
+            && old.last_start == new.last_start
+            && new.holds_after() <= old.holds_after();
+        let earlier = self.outcome_at.filter(|_| goes_on);
+        self.outcome_at =
+            new.holds_after().map(|wait| earlier.map_or(now + wait, |at| at.min(now + wait)));
+        self.is_done = self.outcome_at.is_some_and(|at| at <= now);
+        self.latest = new;
+    }
+
+    /// Gives the last assessment. Where time ran out, an operator in doubt does not pass.
+    pub fn finish(self) -> Assessment {
+        let Self { subject, mut latest, is_done, .. } = self;
+        if let Some(doubt) = latest.doubt.take().filter(|_| latest.report.running && !is_done) {
+            latest.report.running = false;
+            latest.blame(doubt, None);
+        }
+        (latest.report.name, latest.report.package) = (subject.asked, subject.package);
+        latest
+    }
+}
