@@ -10,8 +10,8 @@ pub const ANNOTATIONS: &str = "annotations.yaml";
 const USUAL_PLACE: &str = "metadata/annotations.yaml";
 /// What OLM's search leaves out.
 const UNSEARCHED: [&str; 3] = ["dev", "proc", "sys"];
-/// Ten times the files of a full base image, and few enough to index in 100 MiB.
-pub const MAX_ENTRIES: usize = 250_000;
+/// Several times the files of a full base image, and few enough to index in 80 MiB.
+pub const MAX_ENTRIES: usize = 150_000;
 /// Linux's `PATH_MAX`: no container could open a longer path.
 pub const MAX_PATH_BYTES: usize = 4096;
 /// The paths of a whole image. They are held in memory, and real ones average under 100 bytes.

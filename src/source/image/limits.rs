@@ -26,8 +26,8 @@ pub const MAX_FOLDER_NAME_BYTES: usize = 255;
 pub const MAX_NESTED_INDEXES: usize = 4;
 /// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer under way holds a window.
 pub const MAX_ZSTD_WINDOW_LOG: u32 = 25;
-/// Enough for the layers of a usual bundle to come at once, while their windows fit in 128 MiB.
-pub const CONCURRENT_LAYERS: usize = 4;
+/// As many as a usual bundle has, and as Docker takes at once. Their windows fit in 96 MiB.
+pub const CONCURRENT_LAYERS: usize = 3;
 
 pub fn past(what: &str, limit: impl std::fmt::Display) -> Error {
     ErrorKind::TooLarge

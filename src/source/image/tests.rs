@@ -252,8 +252,8 @@ fn each_limit_is_named() {
     }
     past(vec![named("a".repeat(4097))], "a path");
     past(vec![zstd(&named("a".repeat(4096)).repeat(100)).repeat(42)], "all paths");
-    past(vec![zstd(&tar("a").repeat(1000)).repeat(251)], "250,000 files");
-    past((0..126).map(|it| named(format!("{it}{}", "/a".repeat(2000)))).collect(), "250,000 files");
+    past(vec![zstd(&tar("a").repeat(1000)).repeat(151)], "150,000 files");
+    past((0..76).map(|it| named(format!("{it}{}", "/a".repeat(2000)))).collect(), "150,000 files");
     past(layers("a->a a/b"), "40 links");
     past(vec![named("a".repeat(256) + "/b")], "a folder's name");
     let detour = entry(
