@@ -102,7 +102,7 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
 
 #[track_caller]
 fn fails(layers: Vec<Vec<u8>>, kind: ErrorKind, words: &str) {
-    let error = read_with("", layers).err().expect("an error");
+    let error = read_with("", layers).unwrap_err();
     assert!(error.kind == kind && error.message.contains(words), "{error:?}");
 }
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::image::Image;
-use super::pull;
 use super::server::{Fault, Reply, Server};
+use super::{pull, unpack};
 use crate::support::Run;
 
 /// Spoils the first reply for the manifest, the config and the layer.
@@ -74,6 +74,15 @@ fn a_wait_past_the_deadline_ends_the_run_at_once() {
 fn a_failure_that_outlasts_the_deadline_is_temporary() {
     let server = Server::start(|_| Reply::new(500, ""));
     pull(&server).arg("--timeout=2s").run().exits(75).says(&server.host).says("time allowed is 2s");
+}
+
+#[test]
+fn connecting_has_its_own_timeout_and_names_the_endpoint() {
+    // Nothing accepts, so the TLS handshake is never answered.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap();
+    let ran = unpack(&format!("{host}/demo"), &[]).arg("--timeout=4s").run();
+    ran.exits(75).says(&format!("cannot connect to {host}: timed out"));
 }
 
 #[test]
