@@ -7,6 +7,8 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use crate::support::files_in;
+
 /// The content of each key.
 pub fn stored_files(configmap: &Value) -> BTreeMap<String, Vec<u8>> {
     let gzipped = configmap["metadata"]["annotations"]["olm.contentEncoding"] == "gzip+base64";
@@ -30,12 +32,8 @@ fn inflate(text: &str) -> Vec<u8> {
 
 /// The content of each file in a bundle directory's `manifests/`.
 pub fn manifests_of(bundle: &Path) -> BTreeMap<String, Vec<u8>> {
-    let entries = std::fs::read_dir(bundle.join("manifests")).unwrap().map(Result::unwrap);
-    entries
-        .map(|entry| {
-            (entry.file_name().display().to_string(), std::fs::read(entry.path()).unwrap())
-        })
-        .collect()
+    let files = files_in(&bundle.join("manifests")).into_iter();
+    files.map(|(name, content)| (name.display().to_string(), content)).collect()
 }
 
 /// Asserts that a ConfigMap holds each manifest of a bundle directory, byte for byte, and nothing
