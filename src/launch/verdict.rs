@@ -168,7 +168,9 @@ impl Sighting {
             });
         };
         let said = printable(refusal.message.trim_start_matches("Error creating: "));
-        let error = ErrorKind::Refused.because(format!("no pod can be made: {said}"));
+        // The pod's name differs with each refusal, which would make each look like news.
+        let cause = said.split_once("\" is forbidden: ").map_or(&*said, |(_, cause)| cause);
+        let error = ErrorKind::Refused.because(format!("no pod can be made: {cause}"));
         let is_rule = ["forbidden", "denied", "invalid"].iter().any(|word| said.contains(word));
         if said.contains("exceeded quota") {
             Verdict::Held(error.help("raise the namespace's ResourceQuota, or lower --parallel"))
@@ -310,9 +312,10 @@ mod tests {
 
     #[test]
     fn a_refusal_counts_until_a_pod_is_made() {
-        let quota = [event("job", "2", "FailedCreate", "forbidden: exceeded quota")];
+        let quota = [event("job", "2", "FailedCreate", r#"pods "a" is forbidden: exceeded quota"#)];
         let after = |created| sighting(None, &[exited(created, 75, "busy")], &quota).verdict();
-        assert!(matches!(after("1"), Verdict::Held(_)));
+        let cause = "no pod can be made: exceeded quota";
+        assert!(matches!(after("1"), Verdict::Held(error) if error.message == cause));
         assert!(matches!(after("3"), Verdict::Working(words) if words.contains("busy")));
     }
 
