@@ -19,6 +19,8 @@ pub struct Entry {
     pub place: Place,
     /// Which of its file's documents it is, from 0.
     pub index: usize,
+    /// Whether stock OLM's reader gets to it too.
+    pub is_seen_by_olm: bool,
     /// The file's own bytes, or after mending the document's own.
     pub content: Bytes,
     pub object: Option<Object>,
@@ -50,12 +52,30 @@ pub struct Object {
 }
 
 impl Object {
+    /// The group, kind and name, which are the same in every version of its API.
+    pub(super) fn identity(&self) -> [&str; 3] {
+        [self.group_and_version().0, &self.kind, &self.name]
+    }
+
     pub fn group_and_version(&self) -> (&str, &str) {
         self.api_version.split_once('/').unwrap_or(("", &self.api_version))
     }
 }
 
 impl Entry {
+    /// A whole file with no object in it, and no key yet.
+    pub fn new(folder: Folder, place: Place, content: Bytes) -> Self {
+        Self {
+            key: String::new(),
+            folder,
+            place,
+            index: 0,
+            is_seen_by_olm: true,
+            content,
+            object: None,
+        }
+    }
+
     /// Its name in a directory: the file's own, unless it is a later document of that file.
     pub fn file_name(&self) -> &str {
         if self.index == 0 { super::files::base_name(&self.place.file) } else { &self.key }

@@ -9,7 +9,9 @@ use super::csv::Csv;
 use super::finding::Site;
 use super::reading::{self, Flaw, Limits};
 use super::yaml::{Detail, Opening};
-use super::{CSV_KIND, Code, Entry, File, Finding, Folder, Object, Place, Rules, object};
+use super::{
+    CSV_KIND, Code, Entry, File, Finding, Folder, Object, Place, Rules, annotations, object,
+};
 use crate::error::Result;
 
 /// What one file, or all of them, came to.
@@ -30,23 +32,14 @@ impl Harvest {
         self.csvs.extend(other.csvs);
         self.findings.extend(other.findings);
     }
-
-    pub fn keep(&mut self, folder: Folder, place: Place, content: Bytes) {
-        self.entries.push(Entry {
-            key: String::new(),
-            folder,
-            place,
-            index: 0,
-            content,
-            object: None,
-        });
-    }
 }
 
-enum Content {
-    Null,
-    Unreadable(Flaw),
-    Read { place: Place, object: Option<Object>, csv: Option<Box<Csv>>, findings: Vec<Finding> },
+/// What a document that could be read holds.
+struct Content {
+    place: Place,
+    object: Option<Object>,
+    csv: Option<Csv>,
+    findings: Vec<Finding>,
 }
 
 pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
@@ -59,65 +52,65 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
         Err(flaw) => return Ok(unreadable(file, flaw.into_finding(Code::NotText), rules)),
     };
     let (documents, mut obstacle) = limits.split(&file.path, &text)?;
-    let examine =
-        |&document| Ok((document, examine(&Site { path: &file.path, document }, limits)?));
-    let mut contents: Vec<_> = documents.par_iter().map(examine).collect::<Result<_>>()?;
-    if let Some((document, Content::Null)) = contents.first() {
+    let examine = |&document| examine(&Site { path: &file.path, document }, limits);
+    let contents: Vec<_> = documents.par_iter().map(examine).collect::<Result<_>>()?;
+    if let (Some(document), Some(None)) = (documents.first(), contents.first()) {
         obstacle.get_or_insert((Opening::EmptyDocument, document.offset));
     }
-    contents.retain(|(_, content)| !matches!(content, Content::Null));
+    let contents: Vec<_> = documents
+        .iter()
+        .zip(contents)
+        .filter_map(|(document, content)| Some((document, content?)))
+        .collect();
+    match contents.first() {
+        None => return Ok(Harvest::of_finding(reading::empty_file(file))),
+        Some((_, Err(flaw))) if rules == Rules::Opm || !means_to_be_a_manifest(file) => {
+            return Ok(unreadable(
+                file,
+                flaw.clone().into_finding(Code::UnparsableManifest),
+                rules,
+            ));
+        }
+        Some((_, Ok(Content { object: None, .. }))) if file.name() == annotations::FILE_NAME => {
+            return Ok(no_manifest(
+                file,
+                "opm takes this for the bundle's annotations; it is left out",
+            ));
+        }
+        Some(_) => {}
+    }
 
     let mut harvest = Harvest::default();
     let is_converted = matches!(text, Cow::Owned(_));
     let is_intact = contents.len() == 1 && obstacle.is_none();
-    let bytes_of = |text: &str| {
-        if is_converted {
-            Bytes::copy_from_slice(text.as_bytes())
-        } else {
-            file.content.slice_ref(text.as_bytes())
-        }
-    };
-    if contents.is_empty() {
-        return Ok(Harvest::of_finding(reading::empty_file(file)));
-    }
     for (index, (document, content)) in contents.into_iter().enumerate() {
+        let is_seen_by_olm = index == 0 && obstacle.is_none() && !is_converted;
         match content {
-            Content::Null => {}
-            Content::Unreadable(flaw)
-                if index == 0 && (rules == Rules::Opm || !means_to_be_a_manifest(file)) =>
-            {
-                return Ok(unreadable(file, flaw.into_finding(Code::UnparsableManifest), rules));
-            }
-            Content::Unreadable(flaw) => {
+            Err(flaw) => {
                 harvest.findings.push(rules.forgive(flaw.into_finding(Code::UnparsableManifest)))
             }
-            Content::Read { object: None, .. } if file.name() == super::annotations::FILE_NAME => {
-                let message = "opm takes this for the bundle's annotations; it is left out";
-                return Ok(Harvest::of_finding(Finding::new(
-                    Code::NotAManifest,
-                    Place::file(&file.path),
-                    message,
-                )));
-            }
-            // opm never showed OLM a later document, so one that OLM would fail on must not now.
-            Content::Read { findings, .. }
+            // What opm never showed OLM must not start to fail its plan now.
+            Ok(Content { findings, .. })
                 if rules == Rules::Opm
-                    && index > 0
+                    && !is_seen_by_olm
                     && findings.iter().any(object::fails_a_plan) =>
             {
                 harvest.findings.extend(findings.into_iter().map(|finding| rules.forgive(finding)));
             }
-            Content::Read { place, object, csv, findings } => {
-                let content = bytes_of(if is_intact { &text } else { document.text });
+            Ok(Content { place, object, csv, findings }) => {
+                let stored = if is_intact { text.as_bytes() } else { document.text.as_bytes() };
+                let content = if is_converted {
+                    Bytes::copy_from_slice(stored)
+                } else {
+                    file.content.slice_ref(stored)
+                };
                 harvest.entries.push(Entry {
-                    key: String::new(),
-                    folder: Folder::Manifests,
-                    place,
                     index,
-                    content,
+                    is_seen_by_olm,
                     object,
+                    ..Entry::new(Folder::Manifests, place, content)
                 });
-                harvest.csvs.extend(csv.map(|csv| *csv));
+                harvest.csvs.extend(csv);
                 harvest.findings.extend(findings);
             }
         }
@@ -126,17 +119,15 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
         let message = "the file is converted from UTF-16; stock OLM would skip it";
         harvest.findings.push(Finding::new(Code::Utf16, Place::file(&file.path), message));
     }
-    harvest
-        .findings
-        .extend(obstacle.map(|obstacle| reading::obstacle(&file.path, &text, obstacle)));
+    harvest.findings.extend(obstacle.map(|it| reading::obstacle(&file.path, &text, it)));
     harvest.findings.extend(several_objects(&harvest.entries));
     Ok(harvest)
 }
 
-fn examine(site: &Site<'_>, limits: &Limits) -> Result<Content> {
+/// `None` for a document that is null.
+fn examine(site: &Site<'_>, limits: &Limits) -> Result<Option<Result<Content, Flaw>>> {
     // Only the CSV is needed whole. Its kind is nearly always near the top, which saves a pass.
-    let top = site.document.text.as_bytes().iter().take(200).copied().collect::<Vec<_>>();
-    let looks_like_csv = memchr::memmem::find(&top, CSV_KIND.as_bytes()).is_some();
+    let looks_like_csv = site.document.text.lines().take(5).any(|line| line.ends_with(CSV_KIND));
     let mut parsed =
         limits.parse(site, if looks_like_csv { Detail::Whole } else { Detail::Outline })?;
     let is_csv = parsed.as_ref().is_ok_and(|parsed| object::kind(&parsed.root) == Some(CSV_KIND));
@@ -144,17 +135,17 @@ fn examine(site: &Site<'_>, limits: &Limits) -> Result<Content> {
         parsed = limits.parse(site, Detail::Whole)?;
     }
     let parsed = match parsed {
-        Ok(parsed) if parsed.root.is_null() => return Ok(Content::Null),
+        Ok(parsed) if parsed.root.is_null() => return Ok(None),
         Ok(parsed) => parsed,
-        Err(flaw) => return Ok(Content::Unreadable(flaw)),
+        Err(flaw) => return Ok(Some(Err(flaw))),
     };
     if let Some(flaw) = object::skipped_by_olm(site, &parsed) {
-        return Ok(Content::Unreadable(flaw));
+        return Ok(Some(Err(flaw)));
     }
     let mut findings = reading::duplicate_keys(site, &parsed);
     let (place, object) = object::identify(site, &parsed.root, &mut findings);
-    let csv = is_csv.then(|| Csv::read(site, &parsed.root, &place).map(Box::new)).transpose()?;
-    Ok(Content::Read { place, object, csv, findings })
+    let csv = is_csv.then(|| Csv::read(site, &parsed.root, &place)).transpose()?;
+    Ok(Some(Ok(Content { place, object, csv, findings })))
 }
 
 fn several_objects(entries: &[Entry]) -> Option<Finding> {
@@ -170,19 +161,22 @@ fn several_objects(entries: &[Entry]) -> Option<Finding> {
 /// A README or a logo costs the installation nothing, but a broken manifest costs it an object.
 fn unreadable(file: &File, finding: Finding, rules: Rules) -> Harvest {
     if !means_to_be_a_manifest(file) {
-        let message = "the file holds no object and is left out";
-        return Harvest::of_finding(Finding::new(
-            Code::NotAManifest,
-            Place::file(&file.path),
-            message,
-        ));
+        return no_manifest(file, "the file holds no object and is left out");
     }
     let mut harvest = Harvest::of_finding(rules.forgive(finding));
     if rules == Rules::Opm {
         // Stored as opm stores it, OLM makes of it what it always did.
-        harvest.keep(Folder::Manifests, Place::file(&file.path), file.content.clone());
+        harvest.entries.push(Entry::new(
+            Folder::Manifests,
+            Place::file(&file.path),
+            file.content.clone(),
+        ));
     }
     harvest
+}
+
+fn no_manifest(file: &File, message: &str) -> Harvest {
+    Harvest::of_finding(Finding::new(Code::NotAManifest, Place::file(&file.path), message))
 }
 
 fn means_to_be_a_manifest(file: &File) -> bool {

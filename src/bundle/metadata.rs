@@ -11,7 +11,7 @@ use super::finding::Site;
 use super::manifest::{self, Harvest};
 use super::reading::{self, Limits};
 use super::yaml::{Detail, Opening};
-use super::{Code, File, Finding, Folder, Place, Rules, object};
+use super::{Code, Entry, File, Finding, Folder, Place, Rules, object};
 use crate::error::Result;
 
 /// The files that catalog builders read.
@@ -28,7 +28,7 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
         Ok(text) => text,
         Err(flaw) => {
             harvest.findings.extend(is_known.then(|| flaw.into_finding(Code::UnparsableMetadata)));
-            harvest.keep(Folder::Metadata, place, file.content.clone());
+            harvest.entries.push(Entry::new(Folder::Metadata, place, file.content.clone()));
             return Ok(harvest);
         }
     };
@@ -68,7 +68,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
                 "the file is converted from UTF-16",
             ));
         }
-        harvest.keep(Folder::Metadata, place, Bytes::copy_from_slice(stored.as_bytes()));
+        harvest.entries.push(Entry::new(
+            Folder::Metadata,
+            place,
+            Bytes::copy_from_slice(stored.as_bytes()),
+        ));
         return Ok(harvest);
     }
     Ok(Harvest::of_finding(reading::empty_file(file)))

@@ -114,9 +114,12 @@ fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     harvest.findings.extend(keys::assign(&mut harvest.entries));
     let csv = whole::choose_csv(&mut harvest, &annotations.layout().manifests, rules);
 
-    let Harvest { entries, mut findings, .. } = harvest;
+    let Harvest { mut entries, mut findings, .. } = harvest;
     findings.extend(csv.iter().flat_map(|csv| whole::missing_crds(csv, &entries)));
     findings.extend(whole::duplicate_objects(&entries));
+    if rules == Rules::Opm {
+        whole::drop_unseen_duplicates(&mut entries);
+    }
     findings.extend(whole::strays(files).chain(whole::unreadable_files(files)));
     findings.sort_by(|a, b| (&a.place, a.code).cmp(&(&b.place, b.code)));
     let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));

@@ -32,11 +32,11 @@ const SUPPORTED_KINDS: [&str; 22] = [
 ];
 
 pub fn kind<'n>(root: &'n Node<'_>) -> Option<&'n str> {
-    filled(root, &["kind"])
+    filled(root.get("kind"))
 }
 
-fn filled<'n>(root: &'n Node<'_>, path: &[&str]) -> Option<&'n str> {
-    root.find(path)?.text().filter(|text| !text.is_empty())
+fn filled<'n>(node: Option<&'n Node<'_>>) -> Option<&'n str> {
+    node?.text().filter(|text| !text.is_empty())
 }
 
 /// What parses as YAML, and still fails on its way to being a Kubernetes object.
@@ -65,9 +65,11 @@ pub fn identify(
         ));
         return (place, None);
     };
-    let api_version = filled(root, &["apiVersion"]).unwrap_or_default();
+    // OLM decodes a CSV into a struct, and every other object into a map.
+    let find = |path| if kind == CSV_KIND { root.field(path) } else { root.find(path) };
+    let api_version = filled(find(&["apiVersion"])).unwrap_or_default();
     let name =
-        filled(root, &["metadata", "name"]).or_else(|| filled(root, &["metadata", "generateName"]));
+        filled(find(&["metadata", "name"])).or_else(|| filled(find(&["metadata", "generateName"])));
     let mut report = |code, at, message: String| findings.push(site.finding(code, at, message));
 
     if api_version.is_empty() {
@@ -88,7 +90,7 @@ pub fn identify(
             format!("OLM does not install objects of the kind {kind:.60}"),
         );
     }
-    match root.find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {
+    match find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {
         _ if name.is_some() => {}
         Some(name) => report(
             Code::UnnamedObject,

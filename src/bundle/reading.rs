@@ -20,6 +20,7 @@ pub struct Limits {
 }
 
 /// Why a file or a document cannot be read. What that means depends on the file.
+#[derive(Clone)]
 pub struct Flaw {
     pub place: Place,
     pub message: String,

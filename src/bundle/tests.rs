@@ -290,6 +290,32 @@ fn a_csv_may_be_as_loose_as_go_allows() {
 }
 
 #[test]
+fn the_fields_of_a_csv_match_in_any_case() {
+    let fields = [
+        ("apiVersion", "ApiVersion"),
+        ("install:", "Install:"),
+        ("serviceAccountName: demo\n          r", "serviceaccountname: demo\n          r"),
+    ];
+    let files = fields.iter().fold(demo(), |files, (usual, odd)| files.replacing(CSV, usual, odd));
+    assert_eq!(files.codes(), []);
+    assert_eq!(files.valid().csv, demo().valid().csv);
+}
+
+#[test]
+fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
+    let unseen = |text: &str| utf16(text, u16::to_le_bytes);
+    let files = demo()
+        .with("manifests/w.yaml", unseen(&config_map("demo-settings")))
+        .with("manifests/x.yaml", unseen("kind: Secret"))
+        .with(
+            "manifests/y.yaml",
+            format!("%YAML 1.1\n---\n{}", config_map("a").replace("ConfigMap", "Pod")),
+        )
+        .with("manifests/z.yaml", unseen(&demo().text(CSV).replace("demo.v0.1.0", "later")));
+    assert_eq!(check_as_olm_would(&files).unwrap().bundle.unwrap().entries, demo().valid().entries);
+}
+
+#[test]
 fn standing_in_for_opm_refuses_only_what_olm_would() {
     let later_csv = demo().text(CSV).replace("demo.v0.1.0", "later");
     let files = demo()

@@ -11,7 +11,7 @@ use crate::text::count;
 pub fn choose_csv(harvest: &mut Harvest, manifests_folder: &str, rules: Rules) -> Option<Csv> {
     let is_csv = |entry: &&Entry| entry.is_of_kind(CSV_KIND);
     let Some(chosen) =
-        harvest.entries.iter().filter(is_csv).max_by_key(|entry| entry.index == 0).cloned()
+        harvest.entries.iter().filter(is_csv).max_by_key(|entry| entry.is_seen_by_olm).cloned()
     else {
         let unread = harvest
             .findings
@@ -36,10 +36,10 @@ pub fn choose_csv(harvest: &mut Harvest, manifests_folder: &str, rules: Rules) -
             message,
         )));
     }
-    // One that opm hid behind a file's first document must not win under its new key.
-    harvest
-        .entries
-        .retain(|entry| !entry.is_of_kind(CSV_KIND) || entry.index == 0 || entry.key == chosen.key);
+    // One that stock OLM never saw must not win now.
+    harvest.entries.retain(|entry| {
+        !entry.is_of_kind(CSV_KIND) || entry.is_seen_by_olm || entry.key == chosen.key
+    });
     let mut csv = harvest.csvs.drain(..).find(|csv| csv.place == chosen.place)?;
     harvest.findings.append(&mut csv.findings);
     Some(csv)
@@ -68,9 +68,7 @@ pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
     for (object, place) in
         entries.iter().filter_map(|entry| Some((entry.object.as_ref()?, &entry.place)))
     {
-        let first = *firsts
-            .entry((object.group_and_version().0, &object.kind, &object.name))
-            .or_insert(place);
+        let first = *firsts.entry(object.identity()).or_insert(place);
         if first != place && object.kind != CSV_KIND && !object.name.is_empty() {
             let message =
                 format!("the {:.60} {:.253} is also in {first}", object.kind, object.name);
@@ -78,6 +76,16 @@ pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// For standing in for opm: an object that stock OLM never saw must not replace one that it did.
+pub fn drop_unseen_duplicates(entries: &mut Vec<Entry>) {
+    let identity = |entry: &Entry| Some(entry.object.as_ref()?.identity().map(str::to_owned));
+    let seen: BTreeSet<_> =
+        entries.iter().filter(|entry| entry.is_seen_by_olm).filter_map(identity).collect();
+    entries.retain(|entry| {
+        entry.is_seen_by_olm || identity(entry).is_none_or(|it| !seen.contains(&it))
+    });
 }
 
 pub fn strays(files: &Files) -> impl Iterator<Item = Finding> {

@@ -49,14 +49,8 @@ pub(super) fn stand_in(bundle: &Bundle, index: usize) -> Entry {
         "metadata": {"name": object.name},
         "spec": {"install": {"strategy": "deployment"}},
     });
-    Entry {
-        key: PART_CSV_KEY.into(),
-        folder: Folder::Manifests,
-        place: Place::file(PART_CSV_KEY),
-        index: 0,
-        content: csv.to_string().into(),
-        object: Some(object),
-    }
+    let entry = Entry::new(Folder::Manifests, Place::file(PART_CSV_KEY), csv.to_string().into());
+    Entry { key: PART_CSV_KEY.into(), object: Some(object), ..entry }
 }
 
 /// Each part's size and values. The largest CRD goes first, into the first part with room for it.

@@ -28,9 +28,9 @@ impl Csv {
     pub fn read(site: &Site<'_>, root: &Node<'_>, place: &Place) -> Result<Self> {
         let mut faults = Vec::new();
         schema::CSV.check(root, "", &mut faults);
-        let strategy = root.find(&["spec", "install", "strategy"]);
+        let strategy = root.field(&["spec", "install", "strategy"]);
         if faults.is_empty() && strategy.and_then(Node::text) != Some("deployment") {
-            let at = strategy.or(root.find(&["spec", "install"])).unwrap_or(root).at;
+            let at = strategy.or(root.field(&["spec", "install"])).unwrap_or(root).at;
             faults.push((
                 at,
                 "spec.install.strategy is not `deployment`, the only one that OLM has".into(),
@@ -41,14 +41,17 @@ impl Csv {
             .take(MAX_FAULTS)
             .map(|(at, message)| site.finding(Code::InvalidCsv, *at, message));
 
-        let owned =
-            root.find(&["spec", "customresourcedefinitions", "owned"]).map_or(&[][..], Node::items);
-        let names = owned.iter().take(MAX_OWNED_CRDS).filter_map(|crd| crd.get("name"));
+        let owned = root
+            .field(&["spec", "customresourcedefinitions", "owned"])
+            .map_or(&[][..], Node::items);
+        let names = owned.iter().take(MAX_OWNED_CRDS).filter_map(|crd| crd.field(&["name"]));
         let owned_crds =
             names.filter_map(|name| Some((name.text()?.to_owned(), site.place(name.at))));
+        let mut value = value_of(root)?;
+        schema::CSV.spell_as_declared(&mut value);
         Ok(Self {
             place: place.clone(),
-            value: value_of(root)?,
+            value,
             owned_crds: owned_crds.collect(),
             findings: findings.collect(),
         })

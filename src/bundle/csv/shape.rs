@@ -1,6 +1,8 @@
 //! Checks a node against a Go type, by the rules of Go's JSON decoder: null suits every type,
 //! unknown fields are ignored, and field names match in any case.
 
+use serde_json::Value as Json;
+
 use super::{MAX_FAULTS, parse_version, typed};
 use crate::bundle::yaml::{Meaning, Node, Value};
 
@@ -54,6 +56,26 @@ impl Shape {
             }
             (Self::Typed(decoder), _) => typed::check(*decoder, node, path, faults),
             _ => faults.push(mismatch(node, path, self.describe())),
+        }
+    }
+
+    /// Gives each field its declared case, so that readers of the value find what OLM finds.
+    pub fn spell_as_declared(&self, value: &mut Json) {
+        match (self, value) {
+            (Self::List(shape), Json::Array(items)) => {
+                items.iter_mut().for_each(|item| shape.spell_as_declared(item))
+            }
+            (Self::Struct(fields), Json::Object(members)) => {
+                for (name, shape) in *fields {
+                    // OLM's JSON is sorted, so of two spellings the later one wins.
+                    let typed = members.keys().rfind(|key| key.eq_ignore_ascii_case(name)).cloned();
+                    if let Some(mut field) = typed.and_then(|key| members.remove(&key)) {
+                        shape.spell_as_declared(&mut field);
+                        members.insert((*name).into(), field);
+                    }
+                }
+            }
+            _ => {}
         }
     }
 

@@ -37,6 +37,15 @@ impl<'a> Node<'a> {
         path.iter().try_fold(self, |node, key| node.get(key))
     }
 
+    /// [`Self::find`] as Go finds the fields of a struct: in any case.
+    pub fn field(&self, path: &[&str]) -> Option<&Self> {
+        path.iter().try_fold(self, |node, key| {
+            let in_any_case =
+                || node.members().iter().find(|member| member.key.eq_ignore_ascii_case(key));
+            node.get(key).or_else(|| Some(&in_any_case()?.node))
+        })
+    }
+
     pub fn members(&self) -> &[Member<'a>] {
         if let Value::Map(members) = &self.value { members } else { &[] }
     }
