@@ -8,6 +8,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
+use futures_util::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{Change, Cluster, Kind, Objects};
@@ -18,6 +19,9 @@ use crate::text::object_name;
 
 /// An older look is repeated. A stale one could only cost a conflict, or miss a late deletion.
 const FRESH: Duration = Duration::from_secs(2);
+
+/// Each takes a connection of its own.
+const CONCURRENT_LOOKS: usize = 4;
 
 /// The ConfigMap to write, in the cluster's chosen namespace.
 #[derive(Clone, Debug, Default)]
@@ -167,8 +171,8 @@ fn merge(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Option<ConfigMap> {
     Some(ConfigMap { metadata, immutable: current.immutable, ..wanted.clone() })
 }
 
-/// Removes the parts from `first_unneeded` on, the last one first. It looks past `counted` too,
-/// where a writer that lost a race may have left some.
+/// Removes the parts from `first_unneeded` on, the last one first. It asks for every name past
+/// `counted` too, where a writer that lost a race may have left some.
 async fn remove_parts(
     configmaps: &Objects<ConfigMap>,
     name: &str,
@@ -176,18 +180,21 @@ async fn remove_parts(
     counted: usize,
 ) -> Result<()> {
     let mut stale = Vec::new();
-    for index in first_unneeded..MAX_PARTS {
-        let name = part_name(name, index);
-        match configmaps.get(&name).await {
-            Ok(Some(part)) if part.part().0 == index => stale.push(name),
+    let look = async |index| (index, configmaps.get(&part_name(name, index)).await);
+    let mut looks = stream::iter(first_unneeded..MAX_PARTS).map(look).buffered(CONCURRENT_LOOKS);
+    while let Some((index, look)) = looks.next().await {
+        match look {
+            Ok(part) => stale.extend(
+                part.filter(|part| part.part().0 == index).map(|part| part.name().to_owned()),
+            ),
             Err(error) if error.kind != ErrorKind::Refused => return Err(error),
             Err(error) if index < counted => tracing::warn!(
                 help = error.help.as_deref(),
                 "a part that is no longer needed stays: {}",
                 error.message
             ),
-            _ if index < counted => {}
-            _ => break,
+            // A Role that does not name this part names no later one.
+            Err(_) => break,
         }
     }
     for name in stale.iter().rev() {
