@@ -9,7 +9,7 @@ use crate::error::{ErrorKind, Result};
 /// About six times the largest published bundle, and small enough to work on in 256 MiB.
 pub const MAX_BUNDLE_BYTES: u64 = 64 << 20;
 /// Published bundles have at most a few hundred files.
-pub const MAX_BUNDLE_FILES: usize = 4096;
+const MAX_BUNDLE_FILES: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Files {

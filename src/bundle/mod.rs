@@ -25,7 +25,7 @@ pub use self::annotations::{Annotations, FILE_NAME as ANNOTATIONS_FILE, Layout, 
 pub use self::code::{Code, Severity};
 pub use self::csv::parse_version;
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object};
-pub use self::files::{Budget, File, Files, MAX_BUNDLE_BYTES, MAX_BUNDLE_FILES, Stray, StrayKind};
+pub use self::files::{Budget, File, Files, MAX_BUNDLE_BYTES, Stray, StrayKind};
 pub use self::finding::{Finding, Place};
 pub use self::keys::PART_CSV_KEY;
 use self::manifest::Harvest;

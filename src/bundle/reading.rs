@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::finding::Site;
-use super::yaml::{self, AliasBudget, Detail, Document, Fault, Opening, Parsed};
+use super::yaml::{self, AliasBudget, Detail, Document, Fault, Obstacle, Opening, Parsed};
 use super::{Code, File, Finding, Place};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::count;
@@ -72,7 +72,7 @@ impl Limits {
         &self,
         path: &str,
         text: &'a str,
-    ) -> Result<(Vec<Document<'a>>, Option<(Opening, usize)>)> {
+    ) -> Result<(Vec<Document<'a>>, Option<Obstacle>)> {
         let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
         if self.documents.fetch_add(documents.len(), Ordering::Relaxed) + documents.len()
             > MAX_DOCUMENTS
@@ -140,7 +140,7 @@ pub fn empty_file(file: &File) -> Finding {
     Finding::new(Code::EmptyFile, Place::file(&file.path), message)
 }
 
-pub fn obstacle(path: &str, text: &str, (opening, offset): (Opening, usize)) -> Finding {
+pub fn obstacle(path: &str, text: &str, (opening, offset): Obstacle) -> Finding {
     let (code, message) = match opening {
         Opening::EmptyDocument => (
             Code::EmptyDocument,

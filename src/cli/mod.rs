@@ -97,7 +97,6 @@ struct Context {
     deadline: Deadline,
     console: Console,
     log_format: LogFormat,
-    verbose: bool,
 }
 
 /// Runs the command line `arguments`, the first of which is the program's name.
@@ -120,7 +119,6 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
         deadline: Deadline::after(global.timeout),
         console: Console::default(),
         log_format: global.log_format,
-        verbose: global.verbose,
     };
     let failure = block_on(command, &context).err();
     context.console.write_termination_log(&global.termination_log, failure.as_ref());
@@ -151,6 +149,7 @@ fn usage(error: &clap::Error) -> ExitCode {
 fn block_on(command: Command, context: &Context) -> Result<()> {
     let cannot_start = |error| ErrorKind::Unforeseen.because(format!("cannot start: {error}"));
     // An earlier run in this process may have installed it.
+    #[allow(deprecated, reason = "the other provider, aws-lc, would add megabytes to the image")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;

@@ -71,8 +71,6 @@ pub struct Origin {
 /// A bundle as ConfigMaps that lack only their names.
 #[derive(Clone, Debug)]
 pub struct Packed {
-    /// Of all that the parts hold together, as `sha256:` and hex digits.
-    pub hash: String,
     pub fit: Fit,
     /// The first has the CSV and the bundle's name.
     pub parts: Vec<Part>,
@@ -120,7 +118,7 @@ pub fn pack(bundle: &Bundle, origin: &Origin, options: PackOptions) -> Result<Pa
         .collect();
     let ours = [
         (marks::FORMAT_VERSION, Some(marks::CURRENT_FORMAT.to_string())),
-        (marks::CONTENT_HASH, Some(hash.clone())),
+        (marks::CONTENT_HASH, Some(hash)),
         (marks::SOURCE_IMAGE, origin.image.clone()),
         (marks::SOURCE_DIGEST, origin.digest.clone()),
         (marks::METADATA_KEYS, (!metadata_keys.is_empty()).then(|| metadata_keys.join(","))),
@@ -147,7 +145,7 @@ pub fn pack(bundle: &Bundle, origin: &Origin, options: PackOptions) -> Result<Pa
             configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
         }
     };
-    Ok(Packed { parts: parts.iter().enumerate().map(part).collect(), hash, fit })
+    Ok(Packed { parts: parts.iter().enumerate().map(part).collect(), fit })
 }
 
 fn check_size(annotations: &BTreeMap<String, String>) -> Result<()> {

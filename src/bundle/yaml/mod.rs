@@ -18,5 +18,5 @@ pub use json::{minify_json, to_json, write_scalar};
 pub use node::{Member, Node, Value};
 pub use parse::{AliasBudget, Detail, Fault, Parsed, parse};
 pub use scalar::Meaning;
-pub use split::{Document, Opening, split};
+pub use split::{Document, Obstacle, Opening, split};
 pub use write::to_yaml;

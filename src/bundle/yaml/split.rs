@@ -32,9 +32,12 @@ pub enum Opening {
     CrowdedMarker,
 }
 
-/// The documents that hold anything, and the first obstacle with its offset. It stops one document
+/// With its offset in the file.
+pub type Obstacle = (Opening, usize);
+
+/// The documents that hold anything, and the first obstacle. It stops one document
 /// past `most`, so that the caller can tell.
-pub fn split(file: &str, most: usize) -> (Vec<Document<'_>>, Option<(Opening, usize)>) {
+pub fn split(file: &str, most: usize) -> (Vec<Document<'_>>, Option<Obstacle>) {
     let mut splitter =
         Splitter { file, most, documents: Vec::new(), obstacle: None, counted: (0, 0) };
     let first_line = if file.starts_with(BOM) { BOM.len_utf8() } else { 0 };
@@ -96,7 +99,7 @@ struct Splitter<'a> {
     file: &'a str,
     most: usize,
     documents: Vec<Document<'a>>,
-    obstacle: Option<(Opening, usize)>,
+    obstacle: Option<Obstacle>,
     /// An offset and the number of lines before it, so that each line is counted once.
     counted: (usize, usize),
 }
