@@ -1,5 +1,6 @@
 //! Finds what a package has left on the cluster, deletes it, and waits until it is gone.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -109,18 +110,25 @@ impl Removal<'_> {
     pub async fn remove_operator(&self, record: &Record, csvs: &[&Value]) -> Result<()> {
         let mut record = record.clone();
         csvs.iter().for_each(|csv| record.add(Step::new(&Kind::CSV, csv.name())));
+        // Found while the CSVs stand, so that what we tell is not a race with the garbage collector.
+        let mut doomed = self.leftovers(&record).await?;
         self.remove(&Doomed::all(&Kind::CSV, csvs.iter().copied())).await?;
-        // OLM may be in the middle of making something, so look until nothing is found.
         loop {
-            let mut doomed = self.made_by_olm(&record).await?;
-            doomed.extend(self.recorded(&record).await?);
-            let mut seen = std::collections::BTreeSet::new();
-            doomed.retain(|it| seen.insert(it.uid.clone()));
             self.remove(&doomed).await?;
-            if doomed.is_empty() || self.dry_run {
+            // OLM may have been in the middle of making something.
+            doomed = if self.dry_run { Vec::new() } else { self.leftovers(&record).await? };
+            if doomed.is_empty() {
                 return Ok(());
             }
         }
+    }
+
+    async fn leftovers(&self, record: &Record) -> Result<Vec<Doomed>> {
+        let mut doomed = self.recorded(record).await?;
+        doomed.extend(self.made_by_olm(record).await?);
+        let mut seen = BTreeSet::new();
+        doomed.retain(|it| seen.insert(it.uid.clone()));
+        Ok(doomed)
     }
 
     /// The objects of `record` that nobody else has a claim on, but for CSVs and CRDs.

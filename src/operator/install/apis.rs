@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use semver::Version;
 use serde_json::Value;
 
-use crate::bundle::{Bundle, KNOWN_METADATA_FILES};
+use crate::bundle::{Bundle, Entry, KNOWN_METADATA_FILES, Object};
 use crate::cluster::Kind;
 use crate::error::Result;
 use crate::operator::discovery::Discovery;
@@ -120,23 +120,18 @@ pub fn dependencies(bundle: &Bundle) -> Vec<Value> {
         bundle.entries.iter().filter(|entry| KNOWN_METADATA_FILES.contains(&entry.file_name()));
     let mut found = Vec::new();
     // Validation has warned of a file that does not parse.
-    for file in files.filter_map(|entry| {
-        crate::bundle::Entry {
-            object: Some(crate::bundle::Object {
-                api_version: "".into(),
-                kind: "".into(),
-                name: "".into(),
-            }),
-            ..entry.clone()
-        }
-        .value()
-        .ok()
-    }) {
+    for file in files.filter_map(document) {
         let properties = file.items("/properties").iter();
         let required = properties.filter(|it| it.text("/type").ends_with(".required"));
         found.extend(file.items("/dependencies").iter().chain(required).cloned());
     }
     found
+}
+
+/// [`Entry::value`] reads only what is marked as an object.
+fn document(entry: &Entry) -> Option<Value> {
+    let object = Object { api_version: String::new(), kind: String::new(), name: String::new() };
+    Entry { object: Some(object), ..entry.clone() }.value().ok()
 }
 
 /// All that the cluster lacks for `bundle`, given the APIs that the sources bring.

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::bundle::parse_version;
 use crate::operator::json::Fields;
-use crate::operator::{Problem, csv};
+use crate::operator::{Problem, csv, marks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Course {
@@ -18,15 +18,19 @@ pub enum Course {
     StartOver,
 }
 
-/// `wanted` is the bundle's CSV, `installed` are the package's, and `plan` is the one for this
-/// `fingerprint`.
+/// `wanted` is the bundle's CSV. `installed` and `plans` are the package's.
 pub fn choose(
     wanted: &Value,
     fingerprint: &str,
     installed: &[&Value],
-    plan: Option<&Value>,
+    plans: &[&Value],
 ) -> Result<Course, Problem> {
-    let phase = plan.filter(|plan| !plan.is_terminating()).map(Fields::phase);
+    let phase = match plans {
+        [] => None,
+        [plan] if plan.annotation(marks::FINGERPRINT) == fingerprint => Some(plan.phase()),
+        // Another bundle's plan may have done any part of its work.
+        _ => Some("Failed"),
+    };
     let is_at_work = phase == Some("Installing");
     let namesake = installed.iter().find(|it| it.name() == wanted.name());
     let latest: Vec<_> = installed.iter().filter(|it| !csv::is_replaced(it, installed)).collect();
@@ -94,11 +98,16 @@ mod tests {
         })
     }
 
+    fn plan(fingerprint: &str, phase: &str) -> Value {
+        json!({"metadata": {"annotations": {marks::FINGERPRINT: fingerprint}}, "status": {"phase": phase}})
+    }
+
     /// The course to version 9 with the fingerprint `new`.
     fn course(installed: &[Value], plan: Option<&str>) -> Result<Course, String> {
-        let plan = plan.map(|phase| json!({"status": {"phase": phase}}));
+        let plan = plan.map(|phase| self::plan("new", phase));
         let installed: Vec<_> = installed.iter().collect();
-        choose(&csv(9, "", ""), "new", &installed, plan.as_ref()).map_err(|problem| problem.what)
+        choose(&csv(9, "", ""), "new", &installed, &Vec::from_iter(&plan))
+            .map_err(|problem| problem.what)
     }
 
     fn plan_from_v8() -> Result<Course, String> {
@@ -120,6 +129,12 @@ mod tests {
             assert_eq!(course(&[], plan), Ok(StartOver));
         }
         assert_eq!(course(&[], Some("Complete")), Ok(StartOver));
+    }
+
+    #[test]
+    fn the_installed_bundle_is_applied_again_over_another_ones_plan() {
+        let (installed, other) = (csv(9, "new", "Succeeded"), plan("newer", "Installing"));
+        assert_eq!(choose(&installed, "new", &[&installed], &[&other]).ok(), plan_from_v8().ok());
     }
 
     #[test]

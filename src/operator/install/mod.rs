@@ -15,7 +15,7 @@ use self::release::Release;
 use super::discovery::Discovery;
 use super::json::Fields;
 use super::record::Record;
-use super::{InstallMode, Problem, Selector, csv};
+use super::{InstallMode, Problem, Selector, csv, marks};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, Kind};
 use crate::error::{Error, ErrorKind, Result};
@@ -115,18 +115,20 @@ async fn tasks(
 ) -> Result<Vec<Task>> {
     let subscriptions = cluster.objects::<Value>(Kind::SUBSCRIPTION).list().await?;
     let csvs = csv::originals(cluster, Some(&cluster.namespace)).list().await?;
+    let plans = cluster.objects::<Value>(Kind::INSTALL_PLAN).list().await?;
     let mut tasks = Vec::new();
     for release in releases {
-        let Release { package, csv: wanted, fingerprint, name, .. } = &release;
+        let Release { package, csv: wanted, fingerprint, .. } = &release;
         let (installed, neighbours): (Vec<_>, Vec<_>) = csvs.iter().partition(|it| {
             csv::package(it).map_or(it.name() == csv::replaces(wanted), |its| its == *package)
                 || it.name() == wanted.name()
         });
         problems.extend(neighbours.iter().filter_map(|neighbour| rivalry(wanted, neighbour)));
-        let plan = cluster.objects::<Value>(Kind::INSTALL_PLAN).get(name).await?;
+        let plans: Vec<_> =
+            plans.iter().filter(|it| it.annotation(marks::PACKAGE) == package).collect();
         let course = match csv::managed_elsewhere(&subscriptions, package, &installed) {
             Some(problem) => Err(problem),
-            None => course::choose(wanted, fingerprint, &installed, plan.as_ref()),
+            None => course::choose(wanted, fingerprint, &installed, &plans),
         };
         match course {
             Err(problem) => problems.push(problem),

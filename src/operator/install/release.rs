@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::apis::Api;
-use crate::bundle::Bundle;
+use crate::bundle::{Bundle, parse_version};
 use crate::cluster::Kind;
 use crate::error::Result;
 use crate::operator::json::Fields;
@@ -122,8 +122,10 @@ impl Release {
     /// What a catalog would say of the bundle, so that OLM's resolver can count on this operator
     /// when a Subscription in the namespace needs it.
     fn properties(&self) -> String {
-        let package =
-            json!({"packageName": self.package, "version": self.csv.text("/spec/version")});
+        // A CSV's version may be spelled loosely, and a property's may not.
+        let version = parse_version(self.csv.text("/spec/version"));
+        let version = version.map_or("0.0.0".into(), |version| version.to_string());
+        let package = json!({"packageName": self.package, "version": version});
         let mut properties = vec![
             json!({"type": csv::PACKAGE_PROPERTY, "value": package}),
             json!({"type": csv::FINGERPRINT_PROPERTY, "value": self.fingerprint}),

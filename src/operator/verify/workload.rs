@@ -129,16 +129,16 @@ fn blame(it: &mut Assessment, deployment: &Value, pods: &[&Value], events: &[Val
     let containers = || containers.iter().flat_map(|path| pod.items(path));
     let restarts = containers().map(|it| it.number("/restartCount")).max().unwrap_or_default();
     let state = if pod.phase() == "Running" { "not ready" } else { pod.phase() };
-    // Between two runs, a container's own state may be either `waiting` or `terminated`.
-    let backs_off = |event: &Event| event.message.starts_with("Back-off restarting");
-    let looping = Event::latest(&events, pod.text("/metadata/uid"), backs_off).is_some()
-        || containers().any(|it| it.text("/state/waiting/reason") == "CrashLoopBackOff");
-    let message = match (looping, count(restarts as usize, "restart")) {
-        _ if restarts == 0 => String::new(),
-        (true, restarts) => format!("CrashLoopBackOff after {restarts}"),
-        (false, restarts) => restarts,
-    };
-    it.unhealthy("Pod", pod.name(), state, &message);
+    // A container's own state swings between the failure and the back-off, and the event stays.
+    let back_offs =
+        [("Back-off restarting", "CrashLoopBackOff"), ("Back-off pulling", "ImagePullBackOff")];
+    let back_off = back_offs.into_iter().find(|(words, _)| {
+        let says_so = |event: &Event| event.message.starts_with(words);
+        Event::latest(&events, pod.text("/metadata/uid"), says_so).is_some()
+    });
+    let mut notes = Vec::from_iter(back_off.map(|(_, name)| name.to_owned()));
+    notes.extend((restarts > 0).then(|| count(restarts as usize, "restart")));
+    it.unhealthy("Pod", pod.name(), state, &notes.join(", "));
 
     let Some(trouble) = trouble else { return };
     let is_overdue = deployment.condition("Progressing", "False").is_some();

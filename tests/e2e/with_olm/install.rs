@@ -161,6 +161,26 @@ fn a_broken_build_never_passes_for_the_last_and_can_be_undone_or_overtaken() {
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
+fn an_upgrade_that_would_lose_data_leaves_the_old_version_running() {
+    let (namespace, demo) = setting("unsafe");
+    demo.install_own(&namespace).exits(0);
+    let before = deployment(&namespace, &demo);
+    let change = |old: [&str; 2], new: [&str; 2]| {
+        demo.replace_everywhere(old[0], new[0]);
+        demo.replace_everywhere(&format!("name: {}\n", old[1]), &format!("name: {}\n", new[1]));
+        demo.replace_everywhere(
+            &format!("version: {}\n", old[1]),
+            &format!("version: {}\n", new[1]),
+        );
+        demo.install_own(&namespace)
+    };
+    change(["0.1.0", "v1"], ["0.2.0", "v2"]).exits(7).says("risk of data loss");
+    change(["0.2.0", "v2"], ["0.1.0", "v1"]).exits(0).prints("v0.1.0 is running");
+    assert_eq!(deployment(&namespace, &demo)["metadata"]["uid"], before["metadata"]["uid"]);
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
 fn more_sources_than_olm_keeps_plans_for_meet_each_others_needs() {
     olm::start();
     let (namespace, demos) = (Namespace::new("many"), [(); 7].map(|()| Demo::new()));

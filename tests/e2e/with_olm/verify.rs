@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use super::olm;
+use super::subscription::Subscribed;
 use crate::harness::{Namespace, eventually, eventually_ok, kubectl, registry};
 use crate::install::demo::{Demo, IMAGE, operator_group};
 use crate::support::{Ran, Run, Scratch};
@@ -116,7 +117,8 @@ fn a_missing_image_gives_the_whole_chain() {
     ends_early(demo.install(&namespace, &["--install-mode=OwnNamespace"]))
         .says(&format!("  clusterserviceversion/{}.v0.1.0 is Installing", demo.name))
         .says(&format!("→ deployment/{} is unavailable", demo.name))
-        .says("is Pending\n  → ")
+        .says("is Pending")
+        .says("ImagePullBackOff")
         .says(&format!("cannot pull {missing}"))
         .says("not found");
 
@@ -204,4 +206,35 @@ fn a_copy_points_at_the_namespace_where_the_operator_runs() {
     let report = namespace.unpacker(["verify", &demo.name, "-o", "json"]).run().exits(0).json();
     assert_eq!(report["targetNamespaces"], json!([watched.name]));
     assert_eq!(report["deployments"][0]["images"], json!([IMAGE]));
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_subscription_is_followed_from_its_starting_csv_to_the_last() {
+    let demo = Demo::new();
+    let versions = ["0.1.0", "0.2.0", "0.3.0"];
+    let bundles = versions.map(|version| {
+        let bundle = Scratch::copy_of(demo.bundle.path());
+        bundle.replace(Scratch::DEMO_CSV, "0.1.0", version);
+        bundle
+    });
+    let chain: Vec<_> = bundles.iter().map(Scratch::path).zip(versions).collect();
+    let subscribed = Subscribed::to_chain(&chain, &demo.name, "Automatic");
+    // OLM's resolver reads the properties of every CSV in the namespace, and must cope with ours.
+    let neighbour = Demo::new();
+    neighbour.install(&subscribed.namespace, &["--no-wait"]).run().exits(0);
+    for name in [format!("{}.v0.1.0", demo.name), demo.name.clone()] {
+        let ran = subscribed.namespace.unpacker(["verify", &name, "--timeout=10m"]).run();
+        ran.exits(0).prints(&format!("{}.v0.3.0 is running", demo.name));
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_plan_that_needs_approval_says_so() {
+    let demo = Demo::new();
+    let subscribed = Subscribed::to_chain(&[(demo.bundle.path(), "0.1.0")], &demo.name, "Manual");
+    ends_early(subscribed.namespace.unpacker(["verify", &demo.name]))
+        .says("is RequiresApproval")
+        .says("kubectl patch installplan");
 }
