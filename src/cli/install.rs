@@ -7,7 +7,7 @@ use super::load::{Loaded, all_or_worst, load};
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use crate::error::Result;
-use crate::operator::{self, InstallMode, InstallOptions, Installation, Selector};
+use crate::operator::{InstallMode, InstallOptions, Installation, Selector};
 use crate::source::{Fetcher, Source};
 
 /// Have OLM install or upgrade operators from their bundles, with no catalog
@@ -85,11 +85,7 @@ impl Args {
         if self.no_wait {
             return Ok(());
         }
-        let reports = operator::verify(cluster, &installation.packages()).await?;
-        for report in reports.iter().filter(|report| report.running) {
-            installation.prune(&report.name, &tell).await?;
-        }
-        super::verify::conclude(&reports, context)
+        super::verify::conclude(&installation.see_through(&tell).await?, context)
     }
 }
 

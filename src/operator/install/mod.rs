@@ -5,6 +5,7 @@ mod course;
 mod pull_secrets;
 mod release;
 mod site;
+mod wait;
 mod writes;
 
 use serde_json::Value;
@@ -101,10 +102,6 @@ impl<'a> Installation<'a> {
             return Err(refusal(problems));
         }
         Ok(Self { cluster, wait: options.wait, new_namespace, new_group, pull_secrets, tasks })
-    }
-
-    pub fn packages(&self) -> Vec<&str> {
-        self.tasks.iter().map(|task| task.release.package.as_str()).collect()
     }
 }
 

@@ -43,20 +43,18 @@ impl Installation<'_> {
         Ok(())
     }
 
-    /// Removes what only earlier versions of `package` held. They need it until the new one runs.
-    pub async fn prune(&self, package: &str, tell: Tell<'_>) -> Result<()> {
-        for task in self.tasks.iter().filter(|task| task.release.package == package) {
-            let mut current = task.release.objects();
-            current.extend(task.own_objects(&self.pull_secrets.copies));
-            let (mut kept, mut stale) = (task.record.clone(), task.record.clone());
-            kept.objects
-                .retain(|it| it.is(&Kind::CRD) || current.iter().any(|now| now.is_same_object(it)));
-            stale.objects.retain(|it| !kept.lists(it));
-            if !stale.objects.is_empty() {
-                let removal = Removal { cluster: self.cluster, dry_run: false, tell };
-                removal.remove(&removal.recorded(&stale).await?).await?;
-                kept.write(self.cluster).await?;
-            }
+    /// Removes what only earlier versions held. They need it until the new one runs.
+    pub(super) async fn prune(&self, task: &Task, tell: Tell<'_>) -> Result<()> {
+        let mut current = task.release.objects();
+        current.extend(task.own_objects(&self.pull_secrets.copies));
+        let is_current = |it: &Step| current.iter().any(|now| now.is_same_object(it));
+        let (mut kept, mut stale) = (task.record.clone(), task.record.clone());
+        kept.objects.retain(|it| it.is(&Kind::CRD) || is_current(it));
+        stale.objects.retain(|it| !kept.lists(it));
+        if !stale.objects.is_empty() {
+            let removal = Removal { cluster: self.cluster, dry_run: false, tell };
+            removal.remove(&removal.recorded(&stale).await?).await?;
+            kept.write(self.cluster).await?;
         }
         Ok(())
     }

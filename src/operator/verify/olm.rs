@@ -53,7 +53,7 @@ pub fn assess(scene: &Scene, mut cast: Cast<'_>) -> Assessment {
     if is_planning {
         return it;
     }
-    blame_csv(&mut it, last, &scene.groups);
+    blame_csv(&mut it, last, &scene.groups, cast.plan.is_some());
     if it.report.cause.is_none() {
         workload::assess(&mut it, scene, last);
     }
@@ -188,7 +188,7 @@ fn blame_groups(it: &mut Assessment, groups: &[Value]) {
     }
 }
 
-fn blame_csv(it: &mut Assessment, csv: &Value, groups: &[Value]) {
+fn blame_csv(it: &mut Assessment, csv: &Value, groups: &[Value], has_plan: bool) {
     if csv::has_succeeded(csv) {
         return;
     }
@@ -206,7 +206,11 @@ fn blame_csv(it: &mut Assessment, csv: &Value, groups: &[Value]) {
             let help = "find it with: kubectl get csv -A -l '!olm.copiedFrom'";
             it.blame(Problem::new(what, help), patience::SHORT);
         }
-        "RequirementsNotMet" => it.blame(unmet_requirements(csv), patience::LONG),
+        "RequirementsNotMet" | "RequirementsUnknown" => {
+            if let Some(problem) = unmet_requirements(csv) {
+                it.blame(problem, patience::LONG.filter(|_| !may_be_outdated(csv, has_plan)));
+            }
+        }
         "OperatorConditionNotUpgradeable" => {
             let older = csv::replaces(csv);
             let help = format!("see why in operatorcondition/{older}");
@@ -224,7 +228,15 @@ fn blame_csv(it: &mut Assessment, csv: &Value, groups: &[Value]) {
     }
 }
 
-fn unmet_requirements(csv: &Value) -> Problem {
+/// A CSV that came by a plan was checked before the plan was through, and OLM can take minutes to
+/// check again. Once it has been past that, what it lacks has really gone.
+fn may_be_outdated(csv: &Value, has_plan: bool) -> bool {
+    let mut history = csv.items("/status/conditions").iter();
+    (has_plan || csv::fingerprint(csv).is_some())
+        && history.all(|past| past.text("/phase") != "InstallReady")
+}
+
+fn unmet_requirements(csv: &Value) -> Option<Problem> {
     let requirements = csv.items("/status/requirementStatus").iter();
     let unmet =
         requirements.filter(|it| !matches!(it.text("/status"), "Present" | "DeploymentFound"));
@@ -236,7 +248,9 @@ fn unmet_requirements(csv: &Value) -> Problem {
         why.insert(0, said.unwrap_or(requirement.text("/status")));
         format!("{} {}: {}", requirement.text("/kind"), requirement.text("/name"), why.join(", "))
     });
-    Problem::new(unmet.collect::<Vec<_>>().join("; "), "provide what is missing; OLM then goes on")
+    let unmet = unmet.collect::<Vec<_>>().join("; ");
+    let help = "provide what is missing; if it is there by now, OLM notices within minutes";
+    (!unmet.is_empty()).then(|| Problem::new(unmet, help))
 }
 
 /// An upgrade is over when the older CSV is gone, and it starts only from one that has succeeded.

@@ -159,3 +159,19 @@ fn a_young_container_has_to_stay_up_and_one_that_restarted_for_longer() {
     assert_eq!(after(5, running(0, 1)), (false, false));
     assert_eq!(after(45, running(0, 1)), (true, true));
 }
+
+#[test]
+fn unmet_requirements_end_the_wait_only_where_olm_cannot_be_behind() {
+    let is_final = |past: &str| {
+        let mut csv = csv("v1", "", "Pending");
+        csv["status"]["reason"] = "RequirementsNotMet".into();
+        csv["status"]["requirementStatus"] =
+            json!([{"kind": "K", "name": "n", "status": "NotPresent"}]);
+        csv["status"]["conditions"] = json!([{"phase": past}]);
+        let assessment = assess("demo", &scene(&[csv]));
+        assert_eq!(assessment.report.cause.as_deref(), Some("K n: NotPresent"));
+        assessment.holds_after().is_some()
+    };
+    assert!(!is_final("Pending"));
+    assert!(is_final("InstallReady"));
+}

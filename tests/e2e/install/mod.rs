@@ -3,11 +3,13 @@
 pub mod demo;
 mod refusals;
 
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use self::demo::{Demo, cut_off, operator_group, pull_secret};
-use crate::harness::{Namespace, stored_files, unique};
-use crate::support::Run;
+use crate::harness::{Namespace, eventually, stored_files, unique};
+use crate::support::{Run, Scratch};
 
 const NO_WAIT: &[&str] = &["--no-wait"];
 
@@ -22,6 +24,12 @@ fn ours(namespace: &Namespace) -> Vec<Value> {
 fn only(namespace: &Namespace, kind: &str) -> Value {
     let [object] = <[Value; 1]>::try_from(namespace.list(kind, "")).unwrap();
     object
+}
+
+/// Stands in for OLM.
+fn patch_status(namespace: &Namespace, object: &str, status: Value) {
+    let mut patch = namespace.kubectl(["patch", object, "--subresource=status", "--type=merge"]);
+    patch.arg("-p").arg(json!({"status": status}).to_string()).run().exits(0);
 }
 
 /// Asserts that each step's ConfigMap is the plan's and holds a CSV of the name that it resolves.
@@ -97,9 +105,9 @@ fn a_failed_plan_and_a_changed_bundle_each_get_a_new_plan() {
         only(&namespace, "installplans")["metadata"].take()
     };
     let first = install();
-    let fail = ["--subresource=status", "--type=merge", "-p", r#"{"status":{"phase":"Failed"}}"#];
+
     let plan = first["name"].as_str().unwrap();
-    namespace.kubectl(["patch", "installplan", plan]).args(fail).run().exits(0);
+    patch_status(&namespace, &format!("installplan/{plan}"), json!({"phase": "Failed"}));
     assert_ne!(install()["uid"], first["uid"]);
 
     demo.replace_everywhere("hello", "goodbye");
@@ -181,6 +189,24 @@ fn uninstall_leaves_an_object_that_was_there_before() {
     demo.install(&namespace, NO_WAIT).run().exits(0);
     demo.uninstall(&namespace, &[]).exits(0);
     namespace.get(&format!("serviceaccount/{}", demo.name));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_csv_that_olm_has_stopped_checking_is_marked_as_unchecked() {
+    let (namespace, demo) = (Namespace::new("remind"), Demo::new());
+    let mut install =
+        demo.install(&namespace, &[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the plan", || namespace.list("installplans", "").pop());
+    namespace.apply(&demo.bundle.read(Scratch::DEMO_CSV));
+    let status = json!({"phase": "Pending", "reason": "RequirementsNotMet"});
+    patch_status(&namespace, &demo.csv("0.1.0"), status);
+    eventually("the reminder", || {
+        (namespace.get(&demo.csv("0.1.0"))["status"]["reason"] == "RequirementsUnknown")
+            .then_some(())
+    });
+    install.kill().unwrap();
+    install.wait().unwrap();
 }
 
 #[test]

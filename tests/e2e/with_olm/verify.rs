@@ -43,10 +43,12 @@ fn install_fails(change: impl FnOnce(&Demo) -> &Demo) -> Ran {
 #[track_caller]
 fn lingers(cause: &str, change: impl FnOnce(&Demo) -> &Demo) -> Ran {
     let (namespace, demo) = setting();
-    change(&demo).install(&namespace, &["--install-mode=OwnNamespace", "--no-wait"]).run().exits(0);
+    let mut install = change(&demo).install(&namespace, &["--install-mode=OwnNamespace"]);
+    install.arg("--timeout=15s");
     eventually_ok(cause, || {
-        let ran = namespace.unpacker(["verify", &demo.name, "--timeout=3s"]).run();
-        if ran.code == Some(7) && ran.stderr.contains(cause) { Ok(verdict(ran)) } else { Err(ran) }
+        let ran = install.run();
+        let is_named = ran.stderr.split_once("error: ").is_some_and(|(_, it)| it.contains(cause));
+        if is_named { Ok(verdict(ran)) } else { Err(ran) }
     })
 }
 
