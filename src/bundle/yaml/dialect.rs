@@ -10,7 +10,6 @@ pub const OLD_LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 
 /// Checks the characters and lines, and tells whether there is one of [`OLD_LINE_BREAKS`].
 pub fn check_text(text: &str) -> Result<bool, Fault> {
-    const BLOCK: usize = 128;
     let starts_line = |&at: &usize| at == 0 || text.as_bytes().get(at - 1) == Some(&b'\n');
     if let Some(at) = memchr::memmem::find_iter(text.as_bytes(), "---").find(starts_line) {
         return Err(syntax(
@@ -18,18 +17,16 @@ pub fn check_text(text: &str) -> Result<bool, Fault> {
             "Kubernetes takes a line that starts with `---` for a faulty separator",
         ));
     }
-    let is_unusual =
-        |byte: u8| (byte >= 0x7f) | ((byte < b' ') & (byte != b'\n') & (byte != b'\r'));
     let mut has_old_breaks = false;
-    for (index, block) in text.as_bytes().chunks(BLOCK).enumerate() {
-        // Without branches, this pass is many times quicker than the one by characters.
-        if !block.iter().fold(false, |found, &byte| found | is_unusual(byte)) {
-            continue;
-        }
-        let start = text.floor_char_boundary(index * BLOCK);
-        for (offset, character) in
-            text.get(start..).unwrap_or_default().char_indices().take(BLOCK + 1)
-        {
+    let (words, _) = text.as_bytes().as_chunks::<WORD>();
+    let unusual = words
+        .iter()
+        .enumerate()
+        .filter(|(_, word)| !is_plain_ascii(**word))
+        .map(|(index, _)| index);
+    for index in unusual.chain([words.len()]) {
+        let start = text.floor_char_boundary(index * WORD);
+        for (offset, character) in text.get(start..).unwrap_or_default().char_indices().take(WORD) {
             match character {
                 _ if OLD_LINE_BREAKS.contains(&character) => has_old_breaks = true,
                 '\t' | '\n' | '\r' | ' '..='~' | '\u{a0}'..='\u{fffd}' | '\u{10000}'.. => {}
@@ -42,6 +39,18 @@ pub fn check_text(text: &str) -> Result<bool, Fault> {
         }
     }
     Ok(has_old_breaks)
+}
+
+const WORD: usize = 8;
+
+/// Whether all eight bytes are printable ASCII or a line feed. Each sum sets a byte's top bit.
+fn is_plain_ascii(bytes: [u8; WORD]) -> bool {
+    let each = |byte: u8| u64::from_ne_bytes([byte; WORD]);
+    let word = u64::from_ne_bytes(bytes);
+    let from_delete_up = word | word.wrapping_add(each(1));
+    let below_space = !word.wrapping_add(each(0x80 - b' '));
+    let no_line_feed = (word ^ each(b'\n')).wrapping_add(each(0x7f));
+    (from_delete_up | (below_space & no_line_feed)) & each(0x80) == 0
 }
 
 /// Go allows 99% of a small document to come from aliases, falling to 10% of a huge one.

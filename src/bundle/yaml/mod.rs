@@ -7,8 +7,10 @@ mod dialect;
 mod json;
 mod node;
 mod parse;
+mod reader;
 mod respell;
 mod scalar;
+mod skim;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -16,7 +18,8 @@ mod write;
 
 pub use json::{minify_json, to_json, write_scalar};
 pub use node::{Member, Node, Value};
-pub use parse::{AliasBudget, Detail, Fault, Parsed, parse};
+pub use parse::{Detail, Fault, Parsed, parse};
+pub use reader::AliasBudget;
 pub use scalar::Meaning;
 pub use split::{Document, Obstacle, Opening, split};
 pub use write::to_yaml;

@@ -4,7 +4,7 @@
 use granit_parser::{ErrorKind, Event, StructureStyle};
 
 use super::dialect::OLD_LINE_BREAKS;
-use super::parse::events;
+use super::reader::events;
 use super::split::is_directive;
 
 /// Each costs another pass over the document.

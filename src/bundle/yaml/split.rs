@@ -62,10 +62,15 @@ pub fn split(file: &str, most: usize) -> (Vec<Document<'_>>, Option<Obstacle>) {
 /// The starts of the lines that might be markers. A lone carriage return ends a line in YAML.
 fn line_starts(file: &str, first_line: usize) -> impl Iterator<Item = usize> {
     let bytes = file.as_bytes();
-    let later = memchr::memchr2_iter(b'\n', b'\r', bytes).map(|end| end + 1);
-    std::iter::once(first_line)
-        .chain(later)
-        .filter(|&at| matches!(bytes.get(at), Some(b'-' | b'.')))
+    let starts_line = move |&at: &usize| {
+        at == first_line || matches!(bytes.get(at.wrapping_sub(1)), Some(b'\n' | b'\r'))
+    };
+    let [mut opening, mut closing] = ["---", "..."]
+        .map(|marker| memchr::memmem::find_iter(bytes, marker).filter(starts_line).peekable());
+    std::iter::from_fn(move || {
+        let next_opening = opening.peek().copied().unwrap_or(usize::MAX);
+        closing.next_if(|&at| at < next_opening).or_else(|| opening.next())
+    })
 }
 
 struct Marker {

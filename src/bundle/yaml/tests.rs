@@ -179,6 +179,54 @@ fn json_keeps_its_tokens_when_minified() {
     assert_eq!(minify_json(json), br#"{"a b\\":[1.50,"\" "]}"#);
 }
 
+const GENERATED: &str = r#"kind: A
+spec:
+  a: plain text
+    on two lines
+  b: |-
+    block: # text
+
+      more
+  c:
+  - d: 'it''s
+      quoted'
+    "on": {}
+  - "a \" and \
+    \ more"
+  # comment
+  e:
+    - http://a#b
+    - -1
+status:
+  f: []
+"#;
+
+#[test]
+fn generated_yaml_needs_no_parser_and_still_hides_no_finding() {
+    assert_eq!(skim::head(GENERATED), Some("kind: A\n"));
+    for repeat in ["spec: 1\n", "kind: B\n", "  f: 1\n", "  \"f\": 1\n"] {
+        assert_eq!(
+            parsed(&format!("{GENERATED}{repeat}"), Detail::Outline).unwrap().duplicates.len(),
+            1
+        );
+    }
+    assert_eq!(
+        parsed(&format!("status: 1\n{GENERATED}"), Detail::Outline).unwrap().duplicates.len(),
+        1
+    );
+}
+
+#[test]
+fn every_forbidden_character_is_found_at_every_offset() {
+    for (character, offset) in
+        ('\0'..='\u{a0}').flat_map(|it| (0..17).map(move |offset| (it, offset)))
+    {
+        let is_forbidden = character.is_control() && !"\t\n\r\u{85}".contains(character);
+        let text = format!("é{}{character}{}", "a".repeat(offset), "a".repeat(offset % 9));
+        assert_eq!(dialect::check_text(&text).is_err(), is_forbidden, "{text:?}");
+    }
+}
+
 fn any_json() -> impl Strategy<Value = Json> {
     let text = || {
         prop_oneof![
@@ -202,7 +250,19 @@ fn any_json() -> impl Strategy<Value = Json> {
 }
 
 proptest! {
-    #![proptest_config(seeded(1000))]
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn an_outline_has_the_findings_of_the_whole(
+        edits in prop::collection::vec((0..GENERATED.len(), 0..3_usize, "[ \n:#'\"\\\\|>&*?{},a~-]{0,2}|\n {0,6}(- |a: |a:|\\.inf)"), 1..3),
+    ) {
+        let mut yaml = GENERATED.to_owned();
+        for (at, length, new) in edits {
+            yaml.replace_range(at.min(yaml.len())..(at + length).min(yaml.len()), &new);
+        }
+        let findings = |detail| parsed(&yaml, detail).map(|parsed| (parsed.duplicates, parsed.not_finite));
+        prop_assert_eq!(findings(Detail::Outline), findings(Detail::Whole), "{}", yaml);
+    }
 
     #[test]
     fn written_yaml_reads_back_the_same(inner in any_json()) {

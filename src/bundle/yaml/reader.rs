@@ -1,0 +1,388 @@
+//! Turns one document's events into nodes: aliases, merges, duplicate keys and the limits on them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use base64::Engine;
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+
+use super::dialect::{self, Dialect};
+use super::parse::{Detail, Fault, Parsed, syntax};
+use super::{Meaning, Member, Node, Value};
+
+/// Real CRDs nest about 30 deep. The limit keeps recursion within any thread's stack.
+const MAX_DEPTH: usize = 256;
+/// What aliases may add to a whole bundle. Published bundles add a few hundred KB at most.
+const MAX_ALIAS_BYTES: usize = 16 << 20;
+/// Of one document, held in memory at once. An object with more would not fit etcd's 1.5 MiB.
+const MAX_VALUES: usize = 500_000;
+/// What a value weighs beside its text, so that empty ones count too.
+const VALUE_WEIGHT: usize = 16;
+/// More reports of the same slip in one document would not help.
+const MAX_DUPLICATES: usize = 5;
+
+/// Shared by a bundle's documents, so that many small bombs count as one large one.
+#[derive(Debug, Default)]
+pub struct AliasBudget(AtomicUsize);
+
+pub(super) fn events(text: &str) -> Parser<'_, StrInput<'_>> {
+    let options = granit_parser::options! {
+        flow_nesting_limit: MAX_DEPTH + 1,
+        block_nesting_limit: MAX_DEPTH + 1,
+        bom_inside_document_as_content: true,
+        emit_anchor_events: true,
+        emit_comments: false,
+    };
+    Parser::new_from_str_with_options(text, options)
+}
+
+pub(super) fn read<'a>(
+    text: &'a str,
+    is_json: bool,
+    detail: Detail,
+    aliases: &AliasBudget,
+) -> Result<Parsed<'a>, Fault> {
+    let mut reader = Reader {
+        text,
+        events: events(text),
+        dialect: (!is_json).then(|| Dialect::of(text)),
+        aliases,
+        anchors: HashMap::new(),
+        members: Vec::new(),
+        empty: (Rc::default(), Rc::default()),
+        size: Size::default(),
+        aliased_values: 0,
+        kept: 0,
+        duplicates: Vec::new(),
+        not_finite: None,
+        in_doubt: false,
+    };
+    let root = reader.root(match detail {
+        Detail::Outline => OUTLINE,
+        Detail::Whole => usize::MAX,
+    })?;
+    let in_doubt = reader.in_doubt || reader.dialect.is_some_and(|dialect| dialect.differs);
+    Ok(Parsed { root, duplicates: reader.duplicates, not_finite: reader.not_finite, in_doubt })
+}
+
+const OUTLINE: usize = 2;
+
+/// What a node comes to with its aliases expanded.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+/// Where a node stands, and how many levels of it to keep.
+#[derive(Clone, Copy)]
+struct Level {
+    depth: usize,
+    keep: usize,
+}
+
+impl Level {
+    fn inner(self) -> Self {
+        Self { depth: self.depth + 1, keep: self.keep.saturating_sub(1) }
+    }
+}
+
+/// A member of a map that is still open.
+struct Pending<'a> {
+    member: Member<'a>,
+    /// Overriding what `<<` brought is its purpose, and no slip.
+    merged: bool,
+}
+
+struct Reader<'a, 'b> {
+    text: &'a str,
+    events: Parser<'a, StrInput<'a>>,
+    dialect: Option<Dialect<'a>>,
+    aliases: &'b AliasBudget,
+    anchors: HashMap<usize, (Node<'a>, Size)>,
+    /// One stack serves all open maps, so that a map which is not kept allocates nothing.
+    members: Vec<Pending<'a>>,
+    empty: (Rc<[Node<'a>]>, Rc<[Member<'a>]>),
+    size: Size,
+    aliased_values: usize,
+    kept: usize,
+    duplicates: Vec<(String, usize)>,
+    not_finite: Option<usize>,
+    in_doubt: bool,
+}
+
+impl<'a> Reader<'a, '_> {
+    fn root(&mut self, keep: usize) -> Result<Node<'a>, Fault> {
+        let mut root = Node { at: 0, value: Value::Scalar(Meaning::Null, Cow::Borrowed("")) };
+        loop {
+            match self.next()? {
+                (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
+                (Event::StreamEnd, _) => return Ok(root),
+                (_, at) if self.size.values > 0 => {
+                    return Err(syntax(at, "content follows the end of the document"));
+                }
+                (event, at) => root = self.node(event, at, Level { depth: 0, keep })?,
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
+        loop {
+            let (event, span) = match self.events.next_event() {
+                Some(next) => next.map_err(|error| self.fault(&error))?,
+                None => return Err(syntax(self.text.len(), "the document ends too early")),
+            };
+            if let Some(dialect) = &mut self.dialect {
+                dialect.check(&event, &span)?;
+            }
+            if !matches!(event, Event::Anchor(..)) {
+                return Ok((event, span.start.byte_offset().unwrap_or_default()));
+            }
+        }
+    }
+
+    fn fault(&self, error: &ScanError) -> Fault {
+        let by_characters = || Some(self.text.char_indices().nth(error.marker().index())?.0);
+        let at = error.marker().byte_offset().or_else(by_characters).unwrap_or(self.text.len());
+        match error.kind() {
+            granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(at),
+            _ => syntax(at, error.info()),
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, at: usize, level: Level) -> Result<Node<'a>, Fault> {
+        let Some(anchor) = event.anchor_id() else { return self.value(event, at, level) };
+        // An alias may stand anywhere, so as much is kept as of the root.
+        let before = std::mem::replace(&mut self.size.depth, level.depth);
+        let Size { values, bytes, .. } = self.size;
+        let node = self.value(event, at, Level { keep: level.keep.max(OUTLINE), ..level })?;
+        let size = Size {
+            values: self.size.values - values,
+            bytes: self.size.bytes - bytes,
+            depth: self.size.depth - level.depth,
+        };
+        self.size.depth = self.size.depth.max(before);
+        self.keep_one(at)?;
+        self.anchors.insert(anchor, (node.clone(), size));
+        Ok(node)
+    }
+
+    fn value(&mut self, event: Event<'a>, at: usize, level: Level) -> Result<Node<'a>, Fault> {
+        self.size.values += 1;
+        self.size.bytes += VALUE_WEIGHT;
+        let value = match event {
+            Event::Scalar(text, style, _, tag) => self.scalar(text, style, tag.as_deref(), at)?,
+            Event::MappingStart(..) => self.map(at, level)?,
+            Event::SequenceStart(..) => self.list(at, level)?,
+            Event::Alias(anchor) => self.alias(anchor, at, level)?,
+            _ => return Err(syntax(at, "a value is missing")),
+        };
+        Ok(Node { at, value })
+    }
+
+    fn scalar(
+        &mut self,
+        text: Cow<'a, str>,
+        style: ScalarStyle,
+        tag: Option<&Tag>,
+        at: usize,
+    ) -> Result<Value<'a>, Fault> {
+        self.size.bytes += text.len();
+        self.in_doubt |= tag.is_some_and(|tag| {
+            !matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null"))
+        });
+        let core_tag =
+            tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
+        let meaning = match core_tag.as_deref() {
+            None if style == ScalarStyle::Plain => Meaning::of_plain(&text),
+            None => Meaning::Text,
+            Some("binary") => {
+                let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace(['\n', '\r'], ""));
+                let bytes = bytes.map_err(|_| syntax(at, "the !!binary value is not base64"))?;
+                return Ok(Value::Scalar(
+                    Meaning::Text,
+                    String::from_utf8_lossy(&bytes).into_owned().into(),
+                ));
+            }
+            Some(tag) => Meaning::of_tagged(tag, &text)
+                .ok_or_else(|| syntax(at, format!("the value is no !!{tag}")))?,
+        };
+        if matches!(meaning, Meaning::Float(float) if !float.is_finite()) {
+            self.not_finite.get_or_insert(at);
+        }
+        Ok(Value::Scalar(meaning, text))
+    }
+
+    fn list(&mut self, at: usize, level: Level) -> Result<Value<'a>, Fault> {
+        self.descend(at, level.depth + 1)?;
+        let mut items = Vec::new();
+        loop {
+            let (event, at) = self.next()?;
+            if matches!(event, Event::SequenceEnd) {
+                return Ok(Value::List(if items.is_empty() {
+                    self.empty.0.clone()
+                } else {
+                    items.into()
+                }));
+            }
+            let item = self.node(event, at, level.inner())?;
+            if level.keep > 0 {
+                self.keep_one(at)?;
+                items.push(item);
+            }
+        }
+    }
+
+    fn map(&mut self, at: usize, level: Level) -> Result<Value<'a>, Fault> {
+        self.descend(at, level.depth + 1)?;
+        let first = self.members.len();
+        loop {
+            let (event, at) = self.next()?;
+            match event {
+                Event::MappingEnd => return Ok(self.close_map(first, level)),
+                Event::Scalar(key, ScalarStyle::Plain, 0, None) if key == "<<" => {
+                    self.merge(level)?
+                }
+                event => {
+                    let key = self.node(event, at, level.inner())?;
+                    let key = self.key(key)?;
+                    let (event, value_at) = self.next()?;
+                    let node = self.node(event, value_at, level.inner())?;
+                    self.push_member(Member { key, at, node }, false)?;
+                }
+            }
+        }
+    }
+
+    /// JSON keys are strings, and Kubernetes converts only some other kinds.
+    fn key(&mut self, key: Node<'a>) -> Result<Cow<'a, str>, Fault> {
+        Ok(match key.value {
+            Value::Scalar(Meaning::Text, text) => text,
+            Value::Scalar(Meaning::Bool(boolean), _) => boolean.to_string().into(),
+            Value::Scalar(Meaning::Integer(integer), _) => integer.to_string().into(),
+            Value::Scalar(Meaning::Float(float), _) => {
+                // Go prints it at single precision, and outside this range with an exponent.
+                self.in_doubt |= !(1e-3..1e5).contains(&float.abs());
+                (float as f32).to_string().into()
+            }
+            _ => {
+                return Err(syntax(
+                    key.at,
+                    format!("a key is {}, which JSON cannot hold", key.describe()),
+                ));
+            }
+        })
+    }
+
+    /// As in Go, what `<<` brings overrides the keys before it, and the first of a list wins.
+    fn merge(&mut self, level: Level) -> Result<(), Fault> {
+        let (event, at) = self.next()?;
+        let is_list = matches!(event, Event::SequenceStart(..));
+        let merged = self.node(
+            event,
+            at,
+            Level { depth: level.depth + 1, keep: level.keep.saturating_add(1) },
+        )?;
+        let maps = if is_list { merged.items() } else { std::slice::from_ref(&merged) };
+        for map in maps.iter().rev() {
+            let Value::Map(members) = &map.value else {
+                return Err(syntax(map.at, "`<<` takes a map or a list of maps"));
+            };
+            members.iter().try_for_each(|member| self.push_member(member.clone(), true))?;
+        }
+        Ok(())
+    }
+
+    fn push_member(&mut self, member: Member<'a>, merged: bool) -> Result<(), Fault> {
+        self.keep_one(member.at)?;
+        self.members.push(Pending { member, merged });
+        Ok(())
+    }
+
+    fn close_map(&mut self, first: usize, level: Level) -> Value<'a> {
+        let open = self.members.get(first..).unwrap_or_default();
+        let repeats = repeats(open);
+        for (earlier, later) in
+            repeats.iter().filter_map(|&(earlier, later)| open.get(earlier).zip(open.get(later)))
+        {
+            // `1` and `"1"` are two keys to Go until JSON merges them, in no fixed order.
+            self.in_doubt |= Meaning::of_plain(&later.member.key) != Meaning::Text;
+            if !earlier.merged && !later.merged && self.duplicates.len() < MAX_DUPLICATES {
+                self.duplicates.push((later.member.key.to_string(), later.member.at));
+            }
+        }
+        if level.keep == 0 {
+            self.kept -= open.len();
+            self.members.truncate(first);
+            return Value::Map(self.empty.1.clone());
+        }
+        let is_overridden =
+            |index| repeats.binary_search_by_key(&index, |&(earlier, _)| earlier).is_ok();
+        let members =
+            self.members.drain(first..).enumerate().filter(|(index, _)| !is_overridden(*index));
+        Value::Map(members.map(|(_, pending)| pending.member).collect())
+    }
+
+    fn alias(&mut self, anchor: usize, at: usize, level: Level) -> Result<Value<'a>, Fault> {
+        let (node, size) = self
+            .anchors
+            .get(&anchor)
+            .cloned()
+            .ok_or_else(|| syntax(at, "an anchor contains itself"))?;
+        self.descend(at, level.depth + size.depth)?;
+        self.size.values += size.values;
+        self.size.bytes += size.bytes;
+        self.aliased_values += size.values;
+        if dialect::has_too_many_aliases(self.aliased_values, self.size.values) {
+            return Err(Fault::Limit {
+                at,
+                message: "aliases make up more of the document than OLM allows".into(),
+            });
+        }
+        if self.aliases.0.fetch_add(size.bytes, Ordering::Relaxed) + size.bytes > MAX_ALIAS_BYTES {
+            return Err(Fault::Limit {
+                at,
+                message: format!("aliases expand past the limit of {} MiB", MAX_ALIAS_BYTES >> 20),
+            });
+        }
+        Ok(node.value)
+    }
+
+    fn descend(&mut self, at: usize, depth: usize) -> Result<(), Fault> {
+        self.size.depth = self.size.depth.max(depth);
+        if depth > MAX_DEPTH { Err(too_deep(at)) } else { Ok(()) }
+    }
+
+    fn keep_one(&mut self, at: usize) -> Result<(), Fault> {
+        self.kept += 1;
+        if self.kept > MAX_VALUES {
+            let message = format!(
+                "the document is past the limit of {}",
+                crate::text::count(MAX_VALUES, "value")
+            );
+            return Err(Fault::Limit { at, message });
+        }
+        Ok(())
+    }
+}
+
+/// Each member that a later one overrides, with that later one, in order.
+fn repeats(members: &[Pending<'_>]) -> Vec<(usize, usize)> {
+    // Generators sort their keys, which settles most maps at one glance.
+    if members.is_sorted_by(|a, b| a.member.key < b.member.key) {
+        return Vec::new();
+    }
+    let mut keys: Vec<_> = members.iter().map(|pending| &pending.member.key).zip(0..).collect();
+    keys.sort_unstable();
+    let mut repeats: Vec<_> =
+        keys.array_windows().filter(|[a, b]| a.0 == b.0).map(|[a, b]| (a.1, b.1)).collect();
+    repeats.sort_unstable();
+    repeats
+}
+
+fn too_deep(at: usize) -> Fault {
+    Fault::Limit { at, message: format!("nesting goes past the limit of {MAX_DEPTH} levels") }
+}
