@@ -85,15 +85,16 @@ impl Entry {
         self.object.as_ref().is_some_and(|object| object.kind == kind)
     }
 
-    /// The object as OLM sees it.
+    /// Its first document as OLM sees it.
     pub fn value(&self) -> Result<serde_json::Value> {
         let unreadable =
-            || ErrorKind::Invalid.because(format!("{}: there is no object to read", self.place));
+            || ErrorKind::Invalid.because(format!("{}: there is no document to read", self.place));
         value_of(&self.parse().ok_or_else(unreadable)?.1.root)
     }
 
     /// The object as minified JSON, unless there is any doubt that OLM would read the same from it.
     pub fn minified(&self) -> Option<Vec<u8>> {
+        self.object.as_ref()?;
         let (document, parsed) = self.parse()?;
         if document.is_json {
             return Some(yaml::minify_json(document.text));
@@ -102,7 +103,6 @@ impl Entry {
     }
 
     fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
-        self.object.as_ref()?;
         let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
         Some((document, yaml::parse(&document, Detail::Whole, &AliasBudget::default()).ok()?))
     }

@@ -30,6 +30,7 @@ pub use self::finding::{Finding, Place};
 pub use self::keys::PART_CSV_KEY;
 use self::manifest::Harvest;
 pub use self::metadata::KNOWN_FILES as KNOWN_METADATA_FILES;
+pub use self::object::SUPPORTED_KINDS;
 use self::reading::Limits;
 pub use self::yaml::to_yaml;
 use crate::error::Result;

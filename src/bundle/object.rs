@@ -6,7 +6,7 @@ use super::yaml::{Node, Parsed};
 use super::{CRD_KIND, CSV_KIND, Code, Finding, Object, Place};
 
 /// The kinds that OLM's catalog operator will create.
-const SUPPORTED_KINDS: [&str; 22] = [
+pub const SUPPORTED_KINDS: [&str; 21] = [
     CSV_KIND,
     CRD_KIND,
     "ClusterRole",
@@ -19,7 +19,6 @@ const SUPPORTED_KINDS: [&str; 22] = [
     "ConsoleYAMLSample",
     "NetworkPolicy",
     "PodDisruptionBudget",
-    "PodMonitor",
     "PriorityClass",
     "PrometheusRule",
     "Role",

@@ -21,12 +21,16 @@ impl Kind {
     pub const NAMESPACE: Self = Self::global("", "v1", "Namespace", "namespaces");
     pub const POD: Self = Self::namespaced("", "v1", "Pod", "pods");
     pub const SECRET: Self = Self::namespaced("", "v1", "Secret", "secrets");
+    pub const SERVICE: Self = Self::namespaced("", "v1", "Service", "services");
     pub const SERVICE_ACCOUNT: Self =
         Self::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
     pub const JOB: Self = Self::namespaced("batch", "v1", "Job", "jobs");
     pub const DEPLOYMENT: Self = Self::namespaced("apps", "v1", "Deployment", "deployments");
     pub const ROLE: Self = Self::namespaced(RBAC, "v1", "Role", "roles");
     pub const ROLE_BINDING: Self = Self::namespaced(RBAC, "v1", "RoleBinding", "rolebindings");
+    pub const CLUSTER_ROLE: Self = Self::global(RBAC, "v1", "ClusterRole", "clusterroles");
+    pub const CLUSTER_ROLE_BINDING: Self =
+        Self::global(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
     pub const CRD: Self = Self::global(
         "apiextensions.k8s.io",
         "v1",

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::discovery::Discovery;
 use super::json::Fields;
 use super::record::Record;
-use super::steps::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE, Step};
+use super::steps::Step;
 use super::{Tell, csv, marks};
 use crate::cluster::{Cluster, Kind, Objects};
 use crate::error::{Error, Result};
@@ -164,7 +164,7 @@ impl Removal<'_> {
         if csvs.is_empty() {
             return Ok(doomed);
         }
-        let mut owned = vec![Kind::DEPLOYMENT, SERVICE, Kind::SECRET, Kind::SERVICE_ACCOUNT];
+        let mut owned = vec![Kind::DEPLOYMENT, Kind::SERVICE, Kind::SECRET, Kind::SERVICE_ACCOUNT];
         owned.extend([Kind::ROLE, Kind::ROLE_BINDING]);
         let mut discovery = Discovery::new(self.cluster);
         let newer_kinds = discovery.kinds(&Kind::CSV.group, "v2").await?.iter();
@@ -180,8 +180,8 @@ impl Removal<'_> {
         for (kind, labels) in [
             (Kind::ROLE, &copied),
             (Kind::ROLE_BINDING, &copied),
-            (CLUSTER_ROLE, &global),
-            (CLUSTER_ROLE_BINDING, &global),
+            (Kind::CLUSTER_ROLE, &global),
+            (Kind::CLUSTER_ROLE_BINDING, &global),
         ] {
             let is_for_csv = |it: &Value| csvs.contains(&it.label("olm.owner"));
             doomed.extend(self.find(&kind, None, labels, &is_for_csv).await?);
@@ -202,7 +202,7 @@ impl Removal<'_> {
 
     /// The ClusterRoles that OLM has made and that are `wanted`.
     pub async fn roles_of_olm(&self, wanted: &dyn Fn(&Value) -> bool) -> Result<Vec<Doomed>> {
-        self.find(&CLUSTER_ROLE, None, MANAGED_BY_OLM, wanted).await
+        self.find(&Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM, wanted).await
     }
 
     pub async fn find(

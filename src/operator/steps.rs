@@ -12,12 +12,6 @@ use crate::error::Result;
 
 /// In a plan, `Secret` means a catalog's pull secret, so OLM calls a bundle's own this.
 const BUNDLE_SECRET: &str = "BundleSecret";
-const RBAC: &str = "rbac.authorization.k8s.io";
-
-pub const CLUSTER_ROLE: Kind = Kind::global(RBAC, "v1", "ClusterRole", "clusterroles");
-pub const CLUSTER_ROLE_BINDING: Kind =
-    Kind::global(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
-pub const SERVICE: Kind = Kind::namespaced("", "v1", "Service", "services");
 
 /// One object that OLM is to create.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -62,11 +56,11 @@ impl Step {
             Kind::SUBSCRIPTION,
             Kind::CONFIG_MAP,
             Kind::SERVICE_ACCOUNT,
-            SERVICE,
+            Kind::SERVICE,
             Kind::ROLE,
             Kind::ROLE_BINDING,
-            CLUSTER_ROLE,
-            CLUSTER_ROLE_BINDING,
+            Kind::CLUSTER_ROLE,
+            Kind::CLUSTER_ROLE_BINDING,
         ];
         kinds.into_iter().find(|kind| self.is(kind))
     }
@@ -96,7 +90,9 @@ pub fn steps(bundle: &Bundle, namespace: &str) -> Result<Vec<Step>> {
     }
     for permission in &global {
         let name = permission.cluster_role_name(csv, namespace)?;
-        steps.extend([CLUSTER_ROLE, CLUSTER_ROLE_BINDING].map(|kind| Step::new(&kind, &name)));
+        steps.extend(
+            [Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING].map(|kind| Step::new(&kind, &name)),
+        );
     }
     Ok(steps)
 }

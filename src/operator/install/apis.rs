@@ -5,28 +5,13 @@ use std::fmt::{self, Display};
 use semver::Version;
 use serde_json::Value;
 
-use crate::bundle::{Bundle, Entry, KNOWN_METADATA_FILES, Object};
+use crate::bundle::{Bundle, KNOWN_METADATA_FILES, SUPPORTED_KINDS};
 use crate::cluster::Kind;
 use crate::error::Result;
 use crate::operator::discovery::Discovery;
 use crate::operator::json::Fields;
 use crate::operator::steps::{Step, own_steps};
 use crate::operator::{Problem, csv};
-
-/// The kinds that OLM installs besides CRDs and those that it has clients for.
-const OTHER_KINDS: [&str; 11] = [
-    "ConsoleCLIDownload",
-    "ConsoleLink",
-    "ConsolePlugin",
-    "ConsoleQuickStart",
-    "ConsoleYAMLSample",
-    "NetworkPolicy",
-    "PodDisruptionBudget",
-    "PriorityClass",
-    "PrometheusRule",
-    "ServiceMonitor",
-    "VerticalPodAutoscaler",
-];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Api {
@@ -103,7 +88,7 @@ pub fn held_by(bundle: &Bundle) -> Vec<Api> {
 }
 
 fn is_installable(step: &Step) -> bool {
-    step.is(&Kind::CRD) || step.built_in_kind().is_some() || OTHER_KINDS.contains(&&*step.kind)
+    step.built_in_kind().is_some() || SUPPORTED_KINDS.contains(&&*step.kind)
 }
 
 fn required_by(bundle: &Bundle, dependencies: &[Value]) -> Vec<Api> {
@@ -120,18 +105,12 @@ pub fn dependencies(bundle: &Bundle) -> Vec<Value> {
         bundle.entries.iter().filter(|entry| KNOWN_METADATA_FILES.contains(&entry.file_name()));
     let mut found = Vec::new();
     // Validation has warned of a file that does not parse.
-    for file in files.filter_map(document) {
+    for file in files.filter_map(|file| file.value().ok()) {
         let properties = file.items("/properties").iter();
         let required = properties.filter(|it| it.text("/type").ends_with(".required"));
         found.extend(file.items("/dependencies").iter().chain(required).cloned());
     }
     found
-}
-
-/// [`Entry::value`] reads only what is marked as an object.
-fn document(entry: &Entry) -> Option<Value> {
-    let object = Object { api_version: String::new(), kind: String::new(), name: String::new() };
-    Entry { object: Some(object), ..entry.clone() }.value().ok()
 }
 
 /// All that the cluster lacks for `bundle`, given the APIs that the sources bring.
