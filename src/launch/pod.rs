@@ -186,7 +186,7 @@ impl Display for Trouble {
                 (reason.clone(), message.as_str())
             }
             Self::ImagePull { image, reason, message, .. } => {
-                (format!("{reason}: cannot pull {image}"), message.as_str())
+                (format!("{reason}: cannot pull {image}"), pull_cause(image, message))
             }
             Self::OutOfMemory { container, .. } => {
                 (format!("OOMKilled: container {container} ran out of memory"), "")
@@ -204,6 +204,19 @@ impl Display for Trouble {
             detail => write!(f, ": {}", printable(detail)),
         }
     }
+}
+
+/// The kubelet and the runtime wrap the cause in up to six layers, most of which repeat the image.
+pub fn pull_cause<'a>(image: &str, message: &'a str) -> &'a str {
+    let (quoted, bare) = (format!(" \"{image}\": "), format!("{image}: "));
+    let unwrap = |text: &&'a str| {
+        let is_words = |head: &str| !head.contains(':');
+        let wrapped = text.split_once(&quoted).filter(|(head, _)| is_words(head));
+        let wrapped = wrapped.or_else(|| text.strip_prefix("rpc error: ")?.split_once(" desc = "));
+        let inner = wrapped.map(|(_, inner)| inner);
+        inner.or_else(|| text.strip_prefix("ErrImagePull: ")).or_else(|| text.strip_prefix(&bare))
+    };
+    std::iter::successors(Some(message), unwrap).last().unwrap_or(message)
 }
 
 impl Pod {
@@ -345,6 +358,15 @@ mod tests {
         assert!(pull("Failed to pull image \"i\": i: not found").is_final());
         assert!(!pull("Failed to pull image \"i\": i/o timeout").is_final());
         assert!(!pull("Failed to pull image \"another\": not found").is_final());
+    }
+
+    #[test]
+    fn a_failed_pull_is_told_without_its_wrappers() {
+        let layers = r#"Back-off pulling image "r/i:1": ErrImagePull: rpc error: code = NotFound desc = failed to pull and unpack image "r/i:1": failed to resolve reference "r/i:1": "#;
+        assert_eq!(pull_cause("r/i:1", &format!("{layers}r/i:1: not found")), "not found");
+        let refused = r#"failed to do request: Head "https://r/v2/i/manifests/1": no route"#;
+        assert_eq!(pull_cause("r/i:1", &format!("{layers}{refused}")), refused);
+        assert_eq!(pull_cause("another", layers), layers);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::pod::{Condition, Event, Metadata, Pod, Trouble};
+use super::pod::{Condition, Event, Metadata, Pod, Trouble, pull_cause};
 use super::template::UNPACK_CONTAINER;
 use crate::error::{Error, ErrorKind};
 use crate::text::{printable, printable_lines};
@@ -200,9 +200,11 @@ impl Sighting {
                     None => (ErrorKind::Refused, "unpacker", "check --unpacker-image"),
                 };
                 let kind = if trouble.is_final() { kind } else { ErrorKind::Temporary };
+                let image = bundle.unwrap_or(image);
                 kind.because(format!(
-                    "the node cannot pull the {which} image: {}",
-                    printable(message)
+                    "the node cannot pull the {which} image {}: {}",
+                    printable(image),
+                    printable(pull_cause(image, message))
                 ))
                 .help(format!("{help}, and pass --pull-secret if its registry needs a login"))
             }
