@@ -31,7 +31,7 @@ Examples:
 
   # Print the objects, with no cluster
   bundle-unpacker launch quay.io/example/a:v1 --dry-run -o yaml --install-plan install-x7k2p \\
-      --install-plan-uid \"$UID\" --unpacker-image registry.example.com/bundle-unpacker:v1";
+      --install-plan-uid \"$PLAN_UID\" --unpacker-image registry.example.com/bundle-unpacker:v1";
 
 /// Unpack bundle images in Kubernetes Jobs that an InstallPlan owns
 #[derive(clap::Args, Debug)]
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = values::object_name, env = "BUNDLE_UNPACKER_INSTALL_PLAN")]
     install_plan: String,
 
-    /// The plan's UID, to save looking it up
+    /// The plan's UID, for a dry run with no cluster or a caller that may not read the plan
     #[arg(long, value_name = "UID", value_parser = clap::builder::NonEmptyStringValueParser::new(), env = "BUNDLE_UNPACKER_INSTALL_PLAN_UID")]
     install_plan_uid: Option<String>,
 
@@ -54,7 +54,7 @@ pub struct Args {
     unpacker_image: String,
 
     /// How many Jobs to run at once
-    #[arg(long, value_name = "N", default_value = "4")]
+    #[arg(long, value_name = "N", default_value = "4", value_parser = parallel)]
     parallel: NonZeroUsize,
 
     /// Start all the Jobs and return
@@ -182,6 +182,10 @@ impl Args {
             return self.print(&template, form, &images, context);
         };
 
+        if let Some(uid) = self.install_plan_uid.clone() {
+            let named = InstallPlan { name: self.install_plan.clone(), uid };
+            launch::confirm_plan(cluster, &named).await?;
+        }
         let tags = Tags::new(&images, self.pull.options(), connection.clone());
         let patience = if self.no_wait {
             Patience::NoWait
@@ -289,9 +293,34 @@ fn reference(text: &str) -> Result<String, String> {
     source.map(|source| source.to_string()).map_err(|error| error.message)
 }
 
+fn parallel(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a number of 1 or more")
+}
+
 fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    check_label(key, value)?;
+    Ok((key.into(), value.into()))
+}
+
+/// The API server would refuse a slip only once the Job that is to be replaced has been deleted.
+fn check_label(key: &str, value: &str) -> Result<(), &'static str> {
+    let is_word = |word: &str| {
+        let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
+        word.len() <= 63
+            && word.starts_with(is_alphanumeric)
+            && word.ends_with(is_alphanumeric)
+            && word.chars().all(|c| is_alphanumeric(c) || "-_.".contains(c))
+    };
+    let is_key = key.split_once('/').map_or(is_word(key), |(prefix, name)| {
+        values::object_name(prefix).is_ok() && is_word(name)
+    });
+    if is_key && (value.is_empty() || is_word(value)) {
+        return Ok(());
+    }
+    Err(
+        "a key or a value is at most 63 letters, digits, '-', '_' and '.'; a key may begin with DOMAIN/",
+    )
 }
 
 fn toleration(text: &str) -> Result<Value, &'static str> {
@@ -303,6 +332,7 @@ fn toleration(text: &str) -> Result<Value, &'static str> {
     if key.is_empty() {
         return Err("name the taint's key");
     }
+    check_label(key, value.unwrap_or_default())?;
     let operator = if value.is_some() { "Equal" } else { "Exists" };
     Ok(json!({"key": key, "operator": operator, "value": value, "effect": effect}))
 }

@@ -54,6 +54,7 @@ impl<'a> Launcher<'a> {
         for secret in &template.supplies.secrets {
             ensure(cluster, Kind::SECRET, secret.object(&template.owner, cluster).await?).await?;
         }
+        warn_of_missing_secrets(cluster, &template.supplies.pull_secrets).await;
         if let Some(configmap) = &template.supplies.configmap {
             ensure(cluster, Kind::CONFIG_MAP, configmap.clone()).await?;
         }
@@ -69,12 +70,7 @@ impl<'a> Launcher<'a> {
             if let Some(outcome) = self.round(image).await? {
                 return Ok(outcome);
             }
-            let InstallPlan { name, uid } = &self.template.owner.plan;
-            if InstallPlan::look_up(self.cluster, name).await?.0.uid != *uid {
-                return Err(ErrorKind::Refused
-                    .because(format!("installplan/{name} does not have the UID {uid}"))
-                    .help("check --install-plan-uid; if the plan was made anew, launch again"));
-            }
+            confirm_plan(self.cluster, &self.template.owner.plan).await?;
         }
         let name = self.template.name(image);
         Err(ErrorKind::Temporary
@@ -250,6 +246,32 @@ impl<'a> Launcher<'a> {
         };
         let error = self.cluster.deadline.exceeded(&what);
         error.help("the Job goes on: launch again to wait for it, or raise --timeout")
+    }
+}
+
+/// Fails if the plan is gone, or is another of the same name. Whatever we handed to such an owner,
+/// running Jobs too, the garbage collector would delete.
+pub async fn confirm_plan(
+    cluster: &Cluster,
+    InstallPlan { name, uid }: &InstallPlan,
+) -> Result<()> {
+    // Whoever is given the UID need not be allowed to read the plan.
+    let is_readable = cluster.objects::<Value>(Kind::INSTALL_PLAN).get(name).await.is_ok();
+    if is_readable && InstallPlan::look_up(cluster, name).await?.0.uid != *uid {
+        return Err(ErrorKind::Refused
+            .because(format!("installplan/{name} does not have the UID {uid}"))
+            .help("check --install-plan-uid; if the plan was made anew, launch again"));
+    }
+    Ok(())
+}
+
+/// Like the kubelet, a Job goes on without a missing pull Secret, and says so only in its log.
+async fn warn_of_missing_secrets(cluster: &Cluster, names: &[String]) {
+    for name in names {
+        if let Ok(None) = cluster.objects::<Value>(Kind::SECRET).get(name).await {
+            let help = "check --pull-secret; one in another namespace is written NAMESPACE/NAME";
+            tracing::warn!(help, "secret/{name} does not exist in {}", cluster.namespace);
+        }
     }
 }
 

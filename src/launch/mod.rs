@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-pub use self::launcher::{Launcher, Patience};
+pub use self::launcher::{Launcher, Patience, confirm_plan};
 pub use self::stored::Tags;
 pub use self::supplies::{Proxies, Supplies};
 pub use self::template::{Form, JobOptions, Owner, Template};

@@ -213,7 +213,10 @@ fn slips_are_wrong_usage() {
     for (flag, words) in [
         ("--toleration=a:Never", "NoSchedule"),
         ("--node-selector=a", "KEY=VALUE"),
-        ("--parallel=0", "--parallel"),
+        ("--node-selector=a b=c", "letters, digits"),
+        ("--node-selector=a/b/c=d", "letters, digits"),
+        ("--toleration=a=b c:NoSchedule", "letters, digits"),
+        ("--parallel=0", "1 or more"),
         ("--job-timeout=0s", "90s"),
         ("--auth-file=absent", "absent"),
         ("--mirror=nonsense", "PREFIX=MIRROR"),

@@ -102,3 +102,15 @@ fn a_plan_that_goes_ends_the_wait() {
     });
     launch().exits(6).says("does not exist");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_wrong_uid_touches_nothing_and_a_missing_secret_is_named() {
+    let plan = Plan::new();
+    let image = plan.push(&Scratch::demo());
+    let launch = |flag| plan.launch(&[&image, "--no-wait", flag]).run();
+    launch("--pull-secret=absent").exits(0).says("secret/absent does not exist");
+    let job = plan.job_uid();
+    launch("--install-plan-uid=stale").exits(6).says("does not have the UID stale");
+    assert_eq!(plan.job_uid(), job);
+}

@@ -109,4 +109,15 @@ fn the_rules_in_the_manual_are_enough() {
         let ran = launch.env("KUBECONFIG", login.path()).current_dir(bundle.path()).run().exits(0);
         assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     }
+
+    let without_plans = r#"--patch=[{"op": "remove", "path": "/rules/0"}]"#;
+    plan.0.kubectl(["patch", "role", "launch", "--type=json", without_plans]).run().exits(0);
+    let launch = || {
+        let mut launch = plan.launch(&[&image, "--no-wait"]);
+        launch.env("KUBECONFIG", login.path());
+        launch
+    };
+    eventually("the narrower Role", || launch().run().code.filter(|&code| code == 6));
+    let uid = plan.0.get("installplan/plan")["metadata"]["uid"].take();
+    launch().args(["--install-plan-uid", uid.as_str().unwrap()]).run().exits(0);
 }
