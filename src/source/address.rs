@@ -78,6 +78,12 @@ impl Source {
                 .because("an image reference has no scheme such as https://")
                 .help("write HOST/REPOSITORY:TAG, and pass --plain-http HOST if it has no TLS"));
         }
+        // No digest has these, so a host follows the `@`. The password before it is not repeated.
+        if text.rsplit_once('@').is_some_and(|(_, rest)| rest.contains(['/', '.'])) {
+            return Err(ErrorKind::Usage
+                .because("an image reference holds no login, and only a digest follows its @")
+                .help("give a login with --auth-file or --pull-secret"));
+        }
         let reference = Reference::parse(text).map_err(|why| {
             not_a("directory or an image reference", text, why)
                 .help("write a directory as ./PATH, and an image as HOST/REPOSITORY:TAG")

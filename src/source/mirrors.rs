@@ -92,6 +92,15 @@ struct List {
     registries: Vec<String>,
 }
 
+impl Table {
+    fn uses(&self, mirror: &Mirror, image: &Reference) -> bool {
+        match (mirror.pull_from_mirror, &image.digest) {
+            (Serves::DigestOnly, None) | (Serves::TagOnly, Some(_)) => false,
+            (_, digest) => digest.is_some() || !self.mirror_by_digest_only,
+        }
+    }
+}
+
 impl Mirrors {
     pub fn read(path: &Path) -> Result<Self> {
         std::fs::read_to_string(path)
@@ -139,11 +148,7 @@ impl Mirrors {
         let table = self.table_for(&text);
         let mut origin = (text.clone(), false);
         if let Some((table, rest)) = table {
-            let serves = |mirror: &&Mirror| match (mirror.pull_from_mirror, &image.digest) {
-                (Serves::DigestOnly, None) | (Serves::TagOnly, Some(_)) => false,
-                (_, digest) => digest.is_some() || !table.mirror_by_digest_only,
-            };
-            let mirrors = table.mirror.iter().filter(serves);
+            let mirrors = table.mirror.iter().filter(|mirror| table.uses(mirror, image));
             places.extend(mirrors.map(|mirror| (mirror.location.clone() + rest, mirror.insecure)));
             if !table.location.is_empty() {
                 origin.0 = table.location.clone() + rest;
@@ -164,6 +169,17 @@ impl Mirrors {
             }
         }
         Ok(endpoints)
+    }
+
+    /// Says of each of the file's mirrors that is not among the endpoints why it is not.
+    pub fn passed_over(&self, image: &Reference) -> Vec<String> {
+        let text = image.to_string();
+        let Some((table, _)) = self.table_for(&text) else { return Vec::new() };
+        let kind = if image.digest.is_some() { "tags" } else { "digests" };
+        let unused = table.mirror.iter().filter(|mirror| !table.uses(mirror, image));
+        unused
+            .map(|it| format!("{} was not asked: it mirrors only {kind}", printable(&it.location)))
+            .collect()
     }
 
     /// The table with the longest prefix, the first among equals, and the rest of `image`.
@@ -215,6 +231,8 @@ fn parse_location(text: &str) -> Result<String> {
     } else if names_a_host(host) && parse_host(host).is_ok() && names_a_host(&canonical_host(host))
     {
         Ok(canonical_host(host) + path)
+    } else if text.contains('@') {
+        Err(usage("a location starts with a registry's host, and holds no login"))
     } else {
         Err(usage(format!("\"{}\" does not start with a registry's host", printable(text))))
     }

@@ -46,6 +46,12 @@ impl Members {
     /// Lists an archive, which may itself be compressed. It blocks.
     pub fn of_tar(path: &Path) -> Result<Self> {
         let failed = |error| unreadable(path, &error);
+        // It is read more than once, and opening a pipe can wait for ever.
+        if !path.metadata().map_err(failed)?.is_file() {
+            return Err(ErrorKind::Unavailable
+                .because(format!("{} is not a regular file", path.display()))
+                .help("save a pipe's content to a file, and name a layout's folder as oci:DIR"));
+        }
         let mut file = BufReader::new(File::open(path).map_err(failed)?);
         let is_compressed = Compression::of(file.fill_buf().map_err(failed)?) != Compression::None;
         let mut index = BTreeMap::new();

@@ -32,8 +32,13 @@ pub fn parse(json: &[u8], origin: &str) -> Result<Vec<Login>> {
     for (key, entry) in auths(&file) {
         // Not the key as it was typed, which could be a URL with a password in it.
         let scope = Scope::parse(key);
-        let origin = format!("{} in {origin}", printable(&scope.to_string()));
-        logins.extend(proof(entry).map(|proof| Login { scope, origin, proof }));
+        let mut origin = format!("{} in {origin}", printable(&scope.to_string()));
+        let proof = proof(entry);
+        // What `echo USER:PASSWORD | base64` makes, and nobody can see.
+        if matches!(&proof, Some(Proof::Written(written)) if written.secret().ends_with('\n')) {
+            origin += " (its secret ends with a line break)";
+        }
+        logins.extend(proof.map(|proof| Login { scope, origin, proof }));
     }
     logins.extend(file.get("credsStore").and_then(|name| helper(Scope::Everywhere, name)));
     Ok(logins)

@@ -1,5 +1,6 @@
 //! Docker's credential helpers: programs that are given a host and print its login.
 
+use std::io;
 use std::process::Stdio;
 
 use serde::Deserialize;
@@ -11,6 +12,8 @@ use crate::source::reference::DOCKER_HUB;
 
 /// The name under which `docker login` stores Docker Hub.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
+/// What the protocol has a helper print when it works, and does not know the host.
+const NOT_FOUND: &[u8] = b"credentials not found";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -32,7 +35,10 @@ pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
         .stderr(Stdio::null())
         .kill_on_drop(true)
         .spawn()
-        .map_err(|error| format!("cannot run it: {error}"))?;
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => "it is not in PATH".into(),
+            _ => format!("cannot run it: {error}"),
+        })?;
     if let Some(mut input) = child.stdin.take() {
         // A helper that does not read its input may still answer.
         let key = if host == DOCKER_HUB { DOCKER_HUB_KEY } else { host };
@@ -45,6 +51,7 @@ pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
             Ok(Credential::IdentityToken(secret))
         }
         Some(Answer { username, secret }) => Ok(Credential::Password(username, secret)),
+        None if output.stdout.starts_with(NOT_FOUND) => Err("it has no login".into()),
         None => Err(format!("it gave no login, and ended with {}", output.status)),
     }
 }

@@ -7,10 +7,12 @@ mod scope;
 use std::cmp::Reverse;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 use self::scope::Scope;
 use super::ObjectName;
@@ -58,10 +60,12 @@ impl Login {
     }
 
     /// Runs a helper only now, when a registry has asked and the logins before it have failed.
-    pub async fn credential(&self, host: &str) -> Result<Credential, String> {
+    pub async fn credential(&self, host: &str, patience: Duration) -> Result<Credential, String> {
         match &self.proof {
             Proof::Written(credential) => Ok(credential.clone()),
-            Proof::Helper(name) => helper::ask(name, host).await,
+            Proof::Helper(name) => timeout(patience, helper::ask(name, host))
+                .await
+                .unwrap_or_else(|_| Err(format!("it gave no answer in {patience:.0?}"))),
             Proof::Unusable(why) => Err((*why).to_owned()),
         }
     }
@@ -72,6 +76,7 @@ impl Login {
 }
 
 pub struct Keyring {
+    files: Vec<PathBuf>,
     from_files: Vec<Login>,
     secrets: Vec<ObjectName>,
     cluster: Connection,
@@ -85,15 +90,17 @@ impl Keyring {
         for path in files {
             from_files.extend(read(path)?);
         }
+        let mut files = files.to_vec();
         if files.is_empty() {
-            for path in usual_files().into_iter().filter(|path| path.exists()) {
-                from_files.extend(read(&path).unwrap_or_else(|error| {
+            files.extend(usual_files().into_iter().filter(|path| path.exists()));
+            for path in &files {
+                from_files.extend(read(path).unwrap_or_else(|error| {
                     tracing::warn!("{}", error.message);
                     Vec::new()
                 }));
             }
         }
-        Ok(Self { from_files, secrets, cluster, from_secrets: OnceCell::new() })
+        Ok(Self { files, from_files, secrets, cluster, from_secrets: OnceCell::new() })
     }
 
     /// The most specific first. Among equals, Secrets come before files, each in the order given.
@@ -103,6 +110,16 @@ impl Keyring {
         let mut logins: Vec<_> = all.filter(|login| login.is_for(image)).cloned().collect();
         logins.sort_by_key(|login| Reverse(login.scope.clone()));
         Ok(logins)
+    }
+
+    /// The Secrets and files that were read, if there are any and none has a login for `image`.
+    pub fn searched_in_vain(&self, image: &Reference) -> Option<String> {
+        let mut logins = self.from_secrets.get()?.iter().chain(&self.from_files);
+        let secrets = self.secrets.iter().map(|secret| format!("the Secret {}", secret.name));
+        let files = self.files.iter().map(|path| path.display().to_string());
+        let places: Vec<_> = secrets.chain(files).collect();
+        let has_match = logins.any(|login| login.is_for(image));
+        (!has_match && !places.is_empty()).then(|| places.join(" or "))
     }
 
     async fn read_secrets(&self) -> Result<Vec<Login>> {

@@ -67,7 +67,10 @@ impl Access {
         let Some(challenge) = self.challenge.clone() else { return Ok(false) };
         while self.turns <= logins.len() {
             let (origin, credential) = match logins.get(self.turns) {
-                Some(login) => (login.origin.as_str(), login.credential(host).await.map(Some)),
+                Some(login) => {
+                    let credential = login.credential(host, asker.transport.patience).await;
+                    (login.origin.as_str(), credential.map(Some))
+                }
                 None => (ANONYMOUS, Ok(None)),
             };
             let answer = match &credential {

@@ -66,7 +66,7 @@ impl Refusal {
     }
 
     pub fn is_temporary(&self) -> bool {
-        matches!(self.status.as_u16(), 408 | 429 | 500..=599)
+        is_temporary(self.status)
     }
 
     pub fn error(&self) -> Error {
@@ -89,6 +89,10 @@ impl Refusal {
     }
 }
 
+fn is_temporary(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500..=599)
+}
+
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
@@ -104,6 +108,24 @@ pub fn of_body(error: &(dyn std::error::Error + 'static), route: &str) -> Error 
         .because(format!("the reply from {route} was cut off: {}", root_cause(error)))
 }
 
+pub fn is_refused_tunnel(error: &reqwest::Error) -> bool {
+    root_cause(error) == "tunnel error: unsuccessful"
+}
+
+pub fn of_tunnel(status: Option<StatusCode>, route: &str) -> Error {
+    let refusal = status.filter(|status| !status.is_success());
+    let answer = refusal.map_or("refused".into(), |status| format!("answered {status}"));
+    let is_final = refusal.is_some_and(|status| !is_temporary(status));
+    let kind = if is_final { ErrorKind::Unavailable } else { ErrorKind::Temporary };
+    let help = match refusal.map(|status| status.as_u16()) {
+        Some(401 | 407) => {
+            "put the proxy's login in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT"
+        }
+        _ => "have the proxy allow this host, list the host in NO_PROXY, or pass --mirror",
+    };
+    kind.because(format!("cannot connect to {route}: the proxy {answer}")).help(help)
+}
+
 pub fn of_network(error: reqwest::Error, host: &str, route: &str) -> Error {
     let error = error.without_url();
     if let Some(tls) = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
@@ -115,9 +137,7 @@ pub fn of_network(error: reqwest::Error, host: &str, route: &str) -> Error {
     if NO_SUCH_HOST.iter().any(|words| cause.contains(words)) {
         ErrorKind::Unavailable.because(message).help("check the host's name, or pass --mirror")
     } else if cause.contains("proxy authorization required") {
-        ErrorKind::Unavailable
-            .because(message)
-            .help("put the proxy's login in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT")
+        of_tunnel(Some(StatusCode::PROXY_AUTHENTICATION_REQUIRED), route)
     } else if error.is_connect() {
         ErrorKind::Temporary
             .because(message)

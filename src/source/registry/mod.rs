@@ -3,6 +3,7 @@
 mod access;
 mod failure;
 mod open_blobs;
+mod proxies;
 mod session;
 mod token;
 mod transport;
@@ -96,9 +97,18 @@ impl Registries {
         })
     }
 
+    pub async fn pull(&self, image: &Reference, want: Want) -> Result<(Digest, Files)> {
+        self.pull_in_rounds(image, want).await.map_err(|mut error| {
+            for mirror in self.mirrors.passed_over(image) {
+                error.message += &format!("\n  {mirror}");
+            }
+            error
+        })
+    }
+
     /// Each endpoint gets one attempt a round, so that a dead one costs the others little. The last
     /// one left retries each request by itself, and keeps the layers that it has.
-    pub async fn pull(&self, image: &Reference, want: Want) -> Result<(Digest, Files)> {
+    async fn pull_in_rounds(&self, image: &Reference, want: Want) -> Result<(Digest, Files)> {
         let mut candidates = self.candidates(image)?;
         let mut backoff = Backoff::until(self.deadline);
         loop {
@@ -214,6 +224,12 @@ fn summary(image: &Reference, candidates: &[Candidate<'_>]) -> Error {
         .unwrap_or_else(|| ErrorKind::Unforeseen.because("no registry was asked"))
         .retry_after(decisive.map(Candidate::pause));
     if !matches!(candidates, [only] if only.name == image.to_string()) {
+        // In a disconnected cluster the origin never answers, and it is the mirror that needs mending.
+        if decisive.is_some_and(|it| it.may_work() && it.name == image.to_string())
+            && let Some(help) = candidates.first().and_then(|it| it.failure.as_ref()?.help.clone())
+        {
+            error.help = Some(help);
+        }
         error.message = "every place failed:".into();
         for Candidate { name, failure, .. } in candidates {
             let cause = failure.as_ref().map_or("not asked", |failure| &failure.message);

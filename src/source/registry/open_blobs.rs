@@ -20,6 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::failure;
+use super::proxies::Proxies;
 use super::transport::{Transport, USER_AGENT, host_of};
 use super::trust::{Trust, first_system_root};
 use crate::error::{ErrorKind, Result};
@@ -45,8 +46,10 @@ impl Clients {
     pub async fn start(&self, transport: &Transport, registry: &Url) -> PendingClient {
         let start = || {
             let (trust, url) = (transport.trust.clone(), registry.clone());
-            let connect_timeout = transport.connect_timeout();
-            let built = tokio::task::spawn_blocking(move || build(&trust, &url, connect_timeout));
+            let (proxies, connect_timeout) =
+                (transport.proxies.clone(), transport.connect_timeout());
+            let built =
+                tokio::task::spawn_blocking(move || build(&trust, &proxies, &url, connect_timeout));
             built.map(|client| client.ok().flatten()).boxed().shared()
         };
         let origin = registry.origin().ascii_serialization();
@@ -54,7 +57,12 @@ impl Clients {
     }
 }
 
-fn build(trust: &Trust, registry: &Url, connect_timeout: Duration) -> Option<Client> {
+fn build(
+    trust: &Trust,
+    proxies: &Proxies,
+    registry: &Url,
+    connect_timeout: Duration,
+) -> Option<Client> {
     // Its constructor panics on a system with no roots.
     let any_root = first_system_root()?;
     let der = |root: &[u8]| Certificate { encoding: CertificateEncoding::Der, data: root.into() };
@@ -73,7 +81,7 @@ fn build(trust: &Trust, registry: &Url, connect_timeout: Duration) -> Option<Cli
         tls_certs_only,
         connect_timeout: Some(connect_timeout),
         user_agent: USER_AGENT,
-        ..ClientConfig::default()
+        ..proxies.for_oci_client()?
     };
     Client::try_from(config).ok()
 }

@@ -186,7 +186,13 @@ impl<'a> Session<'a> {
                 return Err(refusal.error());
             }
             if !self.log_in(&mut access, &refusal, &mut renewals).await? {
-                return Err(access.denial(&refusal));
+                let mut denial = access.denial(&refusal);
+                if refusal.status != StatusCode::NOT_FOUND
+                    && let Some(places) = self.registries.keyring.searched_in_vain(&self.reference)
+                {
+                    denial.message += &format!("\n  no login in {places} matches this image");
+                }
+                return Err(denial);
             }
         }
     }

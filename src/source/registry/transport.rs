@@ -11,12 +11,12 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
-use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, Proxy, Response, Url};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::failure;
+use super::proxies::Proxies;
 use super::trust::{HostTrust, Trust};
 use crate::error::{ErrorKind, Result, root_cause};
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
@@ -49,9 +49,7 @@ impl Exceptions {
 }
 
 fn lists(hosts: &[String], url: &Url) -> bool {
-    let port = url.port_or_known_default().unwrap_or_default();
-    let with_port = format!("{}:{port}", url.host_str().unwrap_or_default());
-    hosts.contains(&canonical_host(&host_of(url))) || hosts.contains(&with_port)
+    hosts.contains(&canonical_host(&host_of(url))) || hosts.contains(&endpoint_of(url))
 }
 
 pub struct Request<'a> {
@@ -66,7 +64,7 @@ pub struct Transport {
     pub trust: Arc<Trust>,
     /// How long a host may send nothing.
     pub patience: Duration,
-    proxies: Matcher,
+    pub proxies: Proxies,
     /// By origin, and by whether its certificate is verified.
     clients: Mutex<BTreeMap<(String, bool), Client>>,
 }
@@ -76,7 +74,7 @@ impl Transport {
         Self {
             trust: Arc::new(trust),
             patience: (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT),
-            proxies: Matcher::from_env(),
+            proxies: Proxies::from_env(),
             clients: Mutex::default(),
         }
     }
@@ -129,6 +127,10 @@ impl Transport {
         }
         let started = Instant::now();
         let result = match timeout(self.patience, builder.send()).await {
+            Ok(Err(error)) if failure::is_refused_tunnel(&error) => {
+                let status = self.tunnel_status(&client, url).await;
+                Err(failure::of_tunnel(status, &self.route(url)))
+            }
             Ok(sent) => sent.map_err(|error| failure::of_network(error, &host, &self.route(url))),
             Err(_) => Err(failure::of_silence(&self.route(url), self.patience)),
         };
@@ -138,6 +140,12 @@ impl Transport {
         let (scheme, took) = (url.scheme(), started.elapsed().as_millis());
         tracing::debug!("{method} {scheme}://{host}{path}: {outcome} in {took}ms");
         result
+    }
+
+    /// reqwest hides the status with which a proxy refuses a tunnel, so we ask for one ourselves.
+    async fn tunnel_status(&self, client: &Client, url: &Url) -> Option<StatusCode> {
+        let request = client.request(Method::CONNECT, format!("http://{}", endpoint_of(url)));
+        Some(timeout(self.patience, request.send()).await.ok()?.ok()?.status())
     }
 
     async fn client(&self, url: &Url, verifies: bool) -> Result<Client> {
@@ -155,7 +163,11 @@ impl Transport {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(self.connect_timeout())
             .tls_backend_preconfigured(trust.into_config(verifies)?);
-        let client = builder.build().map_err(|error| {
+        let builder = match self.proxies.of(url)? {
+            Some(proxy) => Proxy::all(proxy).map(|proxy| builder.proxy(proxy)),
+            None => Ok(builder.no_proxy()),
+        };
+        let client = builder.and_then(|builder| builder.build()).map_err(|error| {
             ErrorKind::Unforeseen.because(format!("cannot set up HTTP: {}", root_cause(&error)))
         })?;
         clients.insert(key, client.clone());
@@ -164,11 +176,12 @@ impl Transport {
 
     /// The endpoint as a message names it: its port, and the proxy on the way.
     pub fn route(&self, url: &Url) -> String {
-        let port = url.port_or_known_default().unwrap_or_default();
-        let endpoint = format!("{}:{port}", url.host_str().unwrap_or_default());
-        match url.as_str().parse().ok().and_then(|uri| self.proxies.intercept(&uri)) {
-            Some(proxy) => format!("{endpoint} (through the proxy {})", proxy.uri()),
-            None => endpoint,
+        let endpoint = endpoint_of(url);
+        match self.proxies.of(url) {
+            Ok(Some(proxy)) => {
+                format!("{endpoint} (through the proxy {})", proxy.origin().ascii_serialization())
+            }
+            _ => endpoint,
         }
     }
 
@@ -200,6 +213,11 @@ impl Transport {
 
 fn is_redirect(status: StatusCode) -> bool {
     matches!(status.as_u16(), 301..=303 | 307 | 308)
+}
+
+fn endpoint_of(url: &Url) -> String {
+    let port = url.port_or_known_default().unwrap_or_default();
+    format!("{}:{port}", url.host_str().unwrap_or_default())
 }
 
 /// `HOST[:PORT]`, as the flags take it.

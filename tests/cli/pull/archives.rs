@@ -54,3 +54,8 @@ fn what_docker_saved_is_checked_against_its_config() {
     read_with(digest(&demo_layer())).gives_the_demo();
     read_with(digest(b"another")).exits(3).says("the content's digest is");
 }
+
+#[test]
+fn an_archive_must_be_a_regular_file() {
+    super::unpack("docker-archive:/dev/stdin", &[]).run().exits(5).says("not a regular file");
+}

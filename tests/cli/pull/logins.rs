@@ -315,6 +315,37 @@ fn a_helper_is_asked_for_the_host() {
     ran.says("docker-credential-absent of").says("it gave no login").never_shows(PASSWORD);
 }
 
+#[test]
+fn a_helper_that_hangs_or_knows_nothing_lets_the_next_login_have_its_turn() {
+    let (server, folder) = (password_registry(), Scratch::demo());
+    install(folder.path(), "docker-credential-stuck", "#!/bin/sh\nexec /bin/sleep 600");
+    let script = "#!/bin/sh\necho credentials not found in native keychain; exit 1";
+    install(folder.path(), "docker-credential-empty", script);
+    let file =
+        AuthFile::with(&json!({"credHelpers": {&server.host: "stuck"}, "credsStore": "empty"}));
+    let ran = pull(&server).env("PATH", folder.path()).arg(file.flag()).arg("--timeout=16s").run();
+    ran.exits(5).says("it gave no answer in 4s").says("it has no login");
+}
+
+#[test]
+fn a_denial_points_at_slips_in_an_auth_file() {
+    let server = password_registry();
+    let run =
+        |auths: Value| pull(&server).arg(AuthFile::with(&json!({"auths": auths})).flag()).run();
+    run(json!({"127.0.0.1": login(PASSWORD)})).exits(5).says("matches this image");
+    let ran = run(json!({&server.host: login("hunter2\n")})).exits(5);
+    ran.says("ends with a line break").never_shows("matches this image").never_shows(PASSWORD);
+}
+
+#[test]
+fn a_login_in_a_reference_or_a_mirror_is_not_repeated() {
+    let server = password_registry();
+    let image = format!("user:{PASSWORD}@{}", server.image());
+    unpack(&image, &[]).run().exits(2).says("holds no login").never_shows(PASSWORD);
+    let mirror = format!("--mirror={0}=user:{PASSWORD}@{0}", server.host);
+    pull(&server).arg(mirror).run().exits(2).says("holds no login").never_shows(PASSWORD);
+}
+
 /// By way of `cp`: a file that this process wrote may still be open in a child of another test.
 fn install(folder: &Path, name: &str, script: &str) {
     let draft = folder.join("draft");

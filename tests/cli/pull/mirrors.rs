@@ -94,3 +94,55 @@ fn a_proxy_that_refuses_is_named_without_its_password() {
     let ran = command.env("HTTPS_PROXY", format!("http://user:hunter2@{}", proxy.host)).run();
     ran.exits(5).says(&format!("through the proxy http://{}", proxy.host)).never_shows("hunter2");
 }
+
+#[test]
+fn a_refused_tunnel_is_judged_by_the_status_of_the_proxy() {
+    let server = Image::demo().serve();
+    for (status, code, help) in [(403, 5, "allow"), (401, 5, "login"), (503, 75, "allow")] {
+        let proxy = Server::start(move |_| Reply::new(status, ""));
+        let mut command = unpack(&server.image(), &[]);
+        command.env("HTTPS_PROXY", format!("http://user:p@ss@{}", proxy.host));
+        let ran = command.arg("--timeout=8s").run().exits(code);
+        ran.says(&format!("the proxy answered {status}")).says(help).never_shows("ss@");
+        for request in proxy.requests() {
+            assert_eq!((&*request.method, &request.path), ("CONNECT", &server.host));
+            assert_eq!(request.headers["proxy-authorization"], "Basic dXNlcjpwQHNz");
+        }
+    }
+}
+
+#[test]
+fn no_proxy_with_a_port_holds_for_blobs_too() {
+    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    let mut command = unpack(&server.image(), &[&server]);
+    command.env("HTTP_PROXY", &proxy.host).env("NO_PROXY", &server.host).run().gives_the_demo();
+    assert!(proxy.requests().is_empty());
+}
+
+#[test]
+fn a_proxy_that_cannot_be_read_is_not_bypassed() {
+    let server = Image::demo().serve();
+    let mut command = unpack(&server.image(), &[&server]);
+    let ran = command.env("HTTP_PROXY", "http://127.0.0.1:hunter2 #@127.0.0.1:1").run();
+    ran.exits(2).says("cannot use HTTP_PROXY").never_shows("hunter2");
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_mirror_that_was_passed_over_is_named() {
+    let (origin, folder) = (Server::start(|_| Reply::new(404, "")), tempfile::tempdir().unwrap());
+    let conf = folder.path().join("registries.conf");
+    let mirror = "{location = '127.0.0.1:1', pull-from-mirror = 'digest-only'}";
+    let table = format!("[[registry]]\nlocation = '{}'\nmirror = [{mirror}]", origin.host);
+    std::fs::write(&conf, table).unwrap();
+    let ran = unpack(&origin.image(), &[&origin]).arg("--registries-conf").arg(conf).run();
+    ran.exits(5).says("127.0.0.1:1 was not asked: it mirrors only digests");
+}
+
+#[test]
+fn the_help_is_for_the_mirror_when_the_origin_is_down() {
+    let [origin, mirror] = [503, 403].map(|status| Server::start(move |_| Reply::new(status, "")));
+    let mut command = unpack(&origin.image(), &[&origin, &mirror]);
+    command.arg(format!("--mirror={}={}", origin.host, mirror.host)).arg("--timeout=4s");
+    command.run().exits(75).says("give a login");
+}
