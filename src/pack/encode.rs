@@ -26,6 +26,8 @@ impl Form {
     pub const USUAL_GZIP: Self = Self { encoding: Encoding::Gzip, level: 6 };
     pub const BEST_GZIP: Self = Self { encoding: Encoding::Gzip, level: 12 };
     pub const COMPACT: Self = Self { encoding: Encoding::Compact, level: 12 };
+    /// Tells cheaply what minifying would save. It is never stored.
+    pub(super) const TRIAL_COMPACT: Self = Self { encoding: Encoding::Compact, level: 2 };
 
     /// In the order of `entries`.
     pub(super) fn encode_all(self, entries: &[Entry]) -> Vec<Encoded<'_>> {

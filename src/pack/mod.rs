@@ -2,9 +2,10 @@
 
 mod configmap;
 mod encode;
-mod fit;
 pub mod marks;
 mod restore;
+mod search;
+mod size;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -17,8 +18,8 @@ use serde::Serialize;
 
 pub use self::configmap::ConfigMap;
 pub use self::encode::Form;
-pub use self::fit::{Fit, fit, size_in_stock_olm, sizes};
 pub use self::restore::{Restored, restore};
+pub use self::size::{Fit, fit, size_in_stock_olm, sizes};
 pub use self::split::{MAX_PARTS, part_name};
 use crate::bundle::{Bundle, Folder, Object};
 use crate::error::{ErrorKind, Result};
@@ -105,7 +106,7 @@ impl Packed {
 
 /// Encodes a bundle in the first form that fits. The same input gives the same bytes.
 pub fn pack(bundle: &Bundle, origin: &Origin, options: PackOptions) -> Result<Packed> {
-    let (fit, parts) = fit::arrange(bundle, options)?;
+    let (fit, parts) = search::arrange(bundle, options)?;
     let stored = parts.iter().flatten().map(|value| (value.entry.key.as_str(), value.digest));
     let mut annotations = bundle.annotations.to_stored();
     let hash = marks::content_hash(&annotations, &stored.collect());

@@ -65,7 +65,8 @@ fn check_first(first: &ConfigMap) -> Result<()> {
     };
     match (first.annotation(marks::FORMAT_VERSION), first.part()) {
         _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet".into()),
-        _ if !first.holds_a_bundle() => invalid("does not hold a bundle".into()),
+        _ if !first.holds_a_bundle() => invalid("does not hold a bundle".into())
+            .map_err(|error: Error| error.help("name one that bundle-unpacker or opm wrote")),
         (Some(format), _) if format != marks::CURRENT_FORMAT.to_string() => {
             invalid(format!("is in format {format:.20}, which this release does not know"))
                 .map_err(|error: Error| error.help("upgrade bundle-unpacker"))

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Form;
 use super::encode::{Encoded, total};
-use super::fit::too_large;
+use super::size::too_large;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry, Folder, Object, PART_CSV_KEY, Place};
 use crate::error::{ErrorKind, Result};
 use crate::text::{grouped, short_hash};
@@ -51,6 +51,13 @@ pub(super) fn stand_in(bundle: &Bundle, index: usize) -> Entry {
     });
     let entry = Entry::new(Folder::Manifests, Place::file(PART_CSV_KEY), csv.to_string().into());
     Entry { key: PART_CSV_KEY.into(), object: Some(object), ..entry }
+}
+
+/// No smaller ConfigMaps could hold these values, however they were divided.
+pub(super) fn least_room(values: &[Encoded<'_>]) -> usize {
+    let crds = values.iter().filter(|value| value.entry.is_of_kind(CRD_KIND)).map(Encoded::size);
+    let fixed = total(values) - crds.clone().sum::<usize>();
+    crds.fold(fixed.max(total(values) / MAX_PARTS), usize::max)
 }
 
 /// Each part's size and values. The largest CRD goes first, into the first part with room for it.

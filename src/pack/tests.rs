@@ -112,6 +112,13 @@ fn auto_takes_the_cheapest_form_that_fits() {
     assert_eq!(form(size(Form::USUAL_GZIP)), Form::USUAL_GZIP);
     assert_eq!(form(size(Form::BEST_GZIP)), Form::BEST_GZIP);
     assert_eq!(form(size(Form::BEST_GZIP) - 1), Form::COMPACT);
+    assert!(size(Form::COMPACT) * 2 < size(Form::USUAL_GZIP));
+    assert_eq!(form(size(Form::COMPACT)), Form::COMPACT);
+
+    let hopeless =
+        fit(&bundle, PackOptions { max_size: 100, ..PackOptions::default() }).unwrap_err();
+    assert!(hopeless.message.contains("as gzip (level 6)"), "{hopeless}");
+    assert!(hopeless.help.unwrap().starts_with("shorten"));
 }
 
 #[test]

@@ -1,0 +1,118 @@
+//! Looks for the cheapest form in which a bundle fits.
+
+use super::encode::{Encoded, total};
+use super::size::{is_nearly_full, too_large};
+use super::{Encoding, Fit, Form, PackOptions, split};
+use crate::bundle::Bundle;
+use crate::error::{ErrorKind, Result};
+
+/// The highest level takes many times as long as the usual one, so a form is tried only if the one
+/// before it came within its reach. Each reach is a share of the limit.
+///
+/// Manifests shrink about sixfold at the quick level.
+const QUICK_REACH_PERCENT: usize = 500;
+/// The highest level usually saves 7%. Past this, `auto` goes straight to compact.
+const LIKELY_REACH_PERCENT: usize = 112;
+/// Neither the highest level nor minifying has halved any bundle that we measured.
+const UTMOST_REACH_PERCENT: usize = 200;
+
+type Values<'a> = Vec<Encoded<'a>>;
+
+/// How the bundle fits, and the values of each ConfigMap.
+pub(super) fn arrange(bundle: &Bundle, options: PackOptions) -> Result<(Fit, Vec<Values<'_>>)> {
+    let limit = options.max_size;
+    let mut search = Search { bundle, options, encoded: Vec::new() };
+    let raw_size = bundle.entries.iter().map(|entry| entry.content.len()).sum();
+    let in_one = search.climb(raw_size, total, |form, values| match total(&values) {
+        size if size <= limit => Ok((Fit { form, sizes: vec![size], options }, vec![values])),
+        _ => {
+            let help = advice(options, split::least_room(&values));
+            Err(too_large("the bundle takes", form, values, limit).help(help))
+        }
+    });
+    if in_one.is_ok() || !options.split {
+        return in_one;
+    }
+    // With several ConfigMaps either way, the first form that works keeps the files' own bytes.
+    search.climb(usize::MAX, split::least_room, |form, values| {
+        let (sizes, parts) = split::divide(bundle, form, &values, limit)?;
+        Ok((Fit { form, sizes, options }, parts))
+    })
+}
+
+fn advice(options: PackOptions, least_room: usize) -> &'static str {
+    match (options.encoding, least_room <= options.max_size) {
+        (None | Some(Encoding::Compact), true) => {
+            "pass --split to spread its CRDs over several ConfigMaps"
+        }
+        (None | Some(Encoding::Compact), false) => {
+            "shorten the largest files: --split moves only whole CRDs, which is not enough"
+        }
+        (Some(_), _) => {
+            "pass --encoding auto for a smaller form, or --split to spread its CRDs over several ConfigMaps"
+        }
+    }
+}
+
+struct Search<'a> {
+    bundle: &'a Bundle,
+    options: PackOptions,
+    encoded: Vec<(Form, Values<'a>)>,
+}
+
+impl<'a> Search<'a> {
+    /// Gives `place` each form that has a chance, at rising effort, until it takes one. `room` is
+    /// the size of ConfigMap that some values need, and `last` stands for it at the start.
+    fn climb(
+        &mut self,
+        mut last: usize,
+        room: fn(&[Encoded<'_>]) -> usize,
+        place: impl Fn(Form, Values<'a>) -> Result<(Fit, Vec<Values<'a>>)>,
+    ) -> Result<(Fit, Vec<Values<'a>>)> {
+        let (limit, is_auto) = (self.options.max_size, self.options.encoding.is_none());
+        let is_within = |size: usize, percent| size <= limit * percent / 100;
+        let mut outcome = Err(ErrorKind::Unforeseen.because("no encoding was tried"));
+        for &form in ladder(self.options.encoding) {
+            let has_a_chance = match form {
+                Form::QUICK_GZIP => is_within(last, QUICK_REACH_PERCENT),
+                Form::BEST_GZIP if is_auto => is_within(last, LIKELY_REACH_PERCENT),
+                Form::BEST_GZIP => is_within(last, UTMOST_REACH_PERCENT),
+                // Minifying drops comments, however many, so only a trial can rule it out.
+                Form::COMPACT if is_auto => {
+                    is_within(last, UTMOST_REACH_PERCENT)
+                        || is_within(room(&self.values(Form::TRIAL_COMPACT)), UTMOST_REACH_PERCENT)
+                }
+                _ => true,
+            };
+            if !has_a_chance {
+                continue;
+            }
+            let values = self.values(form);
+            last = room(&values);
+            outcome = place(form, values).or_else(|error| outcome.map_err(|_| error));
+            // Haste alone must not earn a bundle the warning.
+            if outcome.is_ok() && !(form == Form::QUICK_GZIP && is_nearly_full(last, limit)) {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn values(&mut self, form: Form) -> Values<'a> {
+        if let Some((_, values)) = self.encoded.iter().find(|(known, _)| *known == form) {
+            return values.clone();
+        }
+        let values = form.encode_all(&self.bundle.entries);
+        self.encoded.push((form, values.clone()));
+        values
+    }
+}
+
+fn ladder(encoding: Option<Encoding>) -> &'static [Form] {
+    match encoding {
+        None => &[Form::QUICK_GZIP, Form::USUAL_GZIP, Form::BEST_GZIP, Form::COMPACT],
+        Some(Encoding::Plain) => &[Form::PLAIN],
+        Some(Encoding::Gzip) => &[Form::QUICK_GZIP, Form::USUAL_GZIP, Form::BEST_GZIP],
+        Some(Encoding::Compact) => &[Form::COMPACT],
+    }
+}

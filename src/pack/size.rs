@@ -1,0 +1,101 @@
+//! The room that a bundle takes, and what to say when that is nearly or really too much.
+
+use std::cmp::Reverse;
+
+use super::encode::{Encoded, total};
+use super::{Encoding, Form, MAX_CONFIGMAP_BYTES, PackOptions, search};
+use crate::bundle::{Bundle, Code, Finding, Place};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::{count, grouped, printable};
+
+/// From here on, the next release may not fit.
+const NEARLY_FULL_PERCENT: usize = 90;
+/// How many of the largest files a size error names.
+const NAMED_FILES: usize = 5;
+
+/// How a bundle fits.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub form: Form,
+    /// Of each ConfigMap, as the API server counts it.
+    pub sizes: Vec<usize>,
+    pub options: PackOptions,
+}
+
+impl Fit {
+    pub fn size(&self) -> usize {
+        self.sizes.iter().sum()
+    }
+
+    /// Such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
+    pub fn describe(&self) -> String {
+        let room = match self.sizes.len() {
+            1 => format!("of {} bytes", grouped(self.options.max_size)),
+            parts => format!("bytes in {}", count(parts, "ConfigMap")),
+        };
+        format!("{}, {} {room}", self.form, grouped(self.size()))
+    }
+
+    pub fn warning(&self, bundle: &Bundle) -> Option<Finding> {
+        let limit = self.options.max_size;
+        let message = format!(
+            "the bundle takes {}% of the limit of {} bytes",
+            self.size() * 100 / limit.max(1),
+            grouped(limit)
+        );
+        let is_full = self.sizes.len() == 1 && is_nearly_full(self.size(), limit);
+        is_full.then(|| {
+            Finding::new(
+                Code::NearlyFull,
+                Place::folder(&bundle.annotations.layout().manifests),
+                message,
+            )
+        })
+    }
+}
+
+pub(super) fn is_nearly_full(size: usize, limit: usize) -> bool {
+    size * 100 > limit * NEARLY_FULL_PERCENT
+}
+
+pub fn fit(bundle: &Bundle, options: PackOptions) -> Result<Fit> {
+    Ok(search::arrange(bundle, options)?.0)
+}
+
+/// The room that each entry takes in `form`.
+pub fn sizes(bundle: &Bundle, form: Form) -> Vec<usize> {
+    form.encode_all(&bundle.entries).iter().map(Encoded::size).collect()
+}
+
+/// About what opm would store, if that is more than it can. `fit` spares most bundles the work.
+pub fn size_in_stock_olm(bundle: &Bundle, fit: Option<&Fit>) -> Option<usize> {
+    let is_roomy = |fit: &Fit| {
+        fit.form.encoding == Encoding::Gzip && !is_nearly_full(fit.size(), MAX_CONFIGMAP_BYTES)
+    };
+    if fit.is_some_and(is_roomy) {
+        return None;
+    }
+    Some(total(&Form::USUAL_GZIP.encode_all(&bundle.entries)))
+        .filter(|&size| size > MAX_CONFIGMAP_BYTES)
+}
+
+pub(super) fn too_large(
+    subject: &str,
+    form: Form,
+    mut values: Vec<Encoded<'_>>,
+    limit: usize,
+) -> Error {
+    let size = total(&values);
+    values.sort_by_key(|value| Reverse(value.size()));
+    let name = |value: &Encoded<'_>| {
+        format!("{} ({})", printable(value.entry.file_name()), grouped(value.size()))
+    };
+    let largest: Vec<_> = values.iter().take(NAMED_FILES).map(name).collect();
+    ErrorKind::TooLarge.because(format!(
+        "{subject} {} bytes as {form}, which is {} over the limit of {}; the largest files are {}",
+        grouped(size),
+        grouped(size.saturating_sub(limit)),
+        grouped(limit),
+        largest.join(", ")
+    ))
+}
