@@ -26,6 +26,17 @@ pub fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
+/// The same JSON, with escapes for what JSON allows raw and a terminal would act on.
+pub fn printable_json(json: String) -> String {
+    let needs_escape = |character: char| character > '~' && is_unprintable(character);
+    if !json.contains(needs_escape) {
+        return json;
+    }
+    let spell =
+        |c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    json.chars().map(spell).collect()
+}
+
 pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -67,6 +78,11 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_become_text() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\u{1b}[2J\n\u{202e}é");
+    }
+
+    #[test]
+    fn json_keeps_its_value_and_loses_its_control_characters() {
+        assert_eq!(printable_json("[\n\"\u{9b}é\u{202e}\"]".into()), "[\n\"\\u009bé\\u202e\"]");
     }
 
     #[test]

@@ -12,6 +12,8 @@ use super::{Code, File, Finding, Place, Rules};
 use crate::error::Result;
 
 pub const FILE_NAME: &str = "annotations.yaml";
+/// Four times what a ConfigMap's annotations may hold.
+const MAX_FILE_BYTES: usize = 1 << 20;
 pub const PACKAGE_KEY: &str = "operators.operatorframework.io.bundle.package.v1";
 const MEDIA_TYPE_KEY: &str = "operators.operatorframework.io.bundle.mediatype.v1";
 const MANIFESTS_KEY: &str = "operators.operatorframework.io.bundle.manifests.v1";
@@ -187,6 +189,10 @@ pub(super) fn read(
     rules: Rules,
     limits: &Limits,
 ) -> Result<(Annotations, Vec<Finding>)> {
+    if file.content.len() > MAX_FILE_BYTES {
+        let message = format!("the file is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
+        return Err(reading::past_limit(&Place::file(&file.path), &message));
+    }
     let invalid = |flaw: Flaw| {
         Ok((Annotations::default(), vec![flaw.into_finding(Code::InvalidAnnotations)]))
     };

@@ -79,6 +79,8 @@ codes! {
     Warning OddChannel "odd-channel": "list each channel once, separated by commas, with the default among them",
     Warning LabelMismatch "label-mismatch": "rebuild the image with labels that repeat annotations.yaml",
     Warning UnparsableMetadata "unparsable-metadata": "mend the syntax; tools that build catalogs read this file",
+    Warning MetadataElsewhere "metadata-elsewhere":
+        "set operators.operatorframework.io.bundle.metadata.v1 to the folder that holds this file",
     Warning NotWorldReadable "not-world-readable": "run `chmod -R a+rX` on the bundle before building its image",
     Warning TooLargeForOlm "too-large-for-olm": "shorten the largest files, or have OLM unpack with this program",
     Warning NearlyFull "nearly-full": "shorten the largest files before the bundle outgrows its ConfigMap",

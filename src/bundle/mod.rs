@@ -113,10 +113,15 @@ fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     };
     harvest.findings.extend(findings);
     harvest.findings.extend(keys::assign(&mut harvest.entries));
-    let csv = whole::choose_csv(&mut harvest, &annotations.layout().manifests, rules);
+    let csv = whole::choose_csv(&mut harvest, rules);
 
     let Harvest { mut entries, mut findings, .. } = harvest;
-    findings.extend(csv.iter().flat_map(|csv| whole::missing_crds(csv, &entries)));
+    let layout = annotations.layout();
+    match &csv {
+        Some(csv) => findings.extend(whole::missing_crds(csv, &entries)),
+        None => findings.extend(whole::missing_csv(files, &layout, &findings)),
+    }
+    findings.extend(whole::metadata_elsewhere(files, &layout).filter(|_| rules == Rules::Ours));
     findings.extend(whole::duplicate_objects(&entries));
     if rules == Rules::Opm {
         whole::drop_unseen_duplicates(&mut entries);

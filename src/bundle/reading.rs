@@ -94,7 +94,7 @@ impl Limits {
     }
 }
 
-fn past_limit(place: &Place, message: &str) -> Error {
+pub fn past_limit(place: &Place, message: &str) -> Error {
     ErrorKind::TooLarge
         .because(format!("{place}: {message}"))
         .help("no real operator comes near this limit: check what generated the file")

@@ -250,7 +250,7 @@ fn what_is_no_file_and_what_olm_cannot_read_are_findings() {
             Code::StrayInMetadata
         ]
     );
-    assert_eq!(Files::default().codes(), [Code::MissingCsv, Code::MissingAnnotations]);
+    assert_eq!(Files::default().codes(), [Code::MissingAnnotations]);
 }
 
 #[test]

@@ -4,30 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::csv::Csv;
 use super::manifest::Harvest;
-use super::{CRD_KIND, CSV_KIND, Code, Entry, Files, Finding, Place, Rules, StrayKind};
+use super::{CRD_KIND, CSV_KIND, Code, Entry, Files, Finding, Layout, Place, Rules, StrayKind};
 use crate::text::count;
 
 /// Takes the CSV that OLM would, from entries that are sorted by key.
-pub fn choose_csv(harvest: &mut Harvest, manifests_folder: &str, rules: Rules) -> Option<Csv> {
+pub fn choose_csv(harvest: &mut Harvest, rules: Rules) -> Option<Csv> {
     let is_csv = |entry: &&Entry| entry.is_of_kind(CSV_KIND);
-    let Some(chosen) =
-        harvest.entries.iter().filter(is_csv).max_by_key(|entry| entry.is_seen_by_olm).cloned()
-    else {
-        let unread = harvest
-            .findings
-            .iter()
-            .any(|finding| matches!(finding.code, Code::NotText | Code::UnparsableManifest));
-        let message = format!(
-            "the bundle has no ClusterServiceVersion{}",
-            if unread { " among the files that could be read" } else { "" }
-        );
-        harvest.findings.push(Finding::new(
-            Code::MissingCsv,
-            Place::folder(manifests_folder),
-            message,
-        ));
-        return None;
-    };
+    let chosen =
+        harvest.entries.iter().filter(is_csv).max_by_key(|entry| entry.is_seen_by_olm)?.clone();
     for other in harvest.entries.iter().filter(is_csv).filter(|entry| entry.key != chosen.key) {
         let message = format!("the bundle has another ClusterServiceVersion, in {}", chosen.place);
         harvest.findings.push(rules.forgive(Finding::new(
@@ -43,6 +27,39 @@ pub fn choose_csv(harvest: &mut Harvest, manifests_folder: &str, rules: Rules) -
     let mut csv = harvest.csvs.drain(..).find(|csv| csv.place == chosen.place)?;
     harvest.findings.append(&mut csv.findings);
     Some(csv)
+}
+
+/// `None` where the source is plainly no bundle at all, which another error says.
+pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Option<Finding> {
+    let finding =
+        |message| Finding::new(Code::MissingCsv, Place::folder(&layout.manifests), message);
+    let has = |code| findings.iter().any(|finding| finding.code == code);
+    if files.manifests.is_empty() {
+        let is_explained =
+            findings.iter().any(|it| it.code == Code::MissingAnnotations && it.is_error());
+        let finding = finding(
+            "the manifests folder is missing or has no files, so the bundle has no ClusterServiceVersion",
+        );
+        (!is_explained).then(|| {
+            finding.remedy("put the manifests in this folder, or name theirs in annotations.yaml")
+        })
+    } else if has(Code::NotText) || has(Code::UnparsableManifest) {
+        Some(finding("the bundle has no ClusterServiceVersion among the files that could be read"))
+    } else {
+        Some(finding("the bundle has no ClusterServiceVersion"))
+    }
+}
+
+/// A slip in the path would else lose `dependencies.yaml` without a word.
+pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
+    let file = files.annotations.as_ref().filter(|_| files.metadata.is_empty())?;
+    let is_beside =
+        file.path.ends_with(format!("{}/{}", layout.metadata, file.name()).trim_start_matches('/'));
+    let message = format!(
+        "the metadata folder {}/ is missing or has no files, and those beside this file are not read",
+        layout.metadata
+    );
+    (!is_beside).then(|| Finding::new(Code::MetadataElsewhere, Place::file(&file.path), message))
 }
 
 pub fn missing_crds(csv: &Csv, entries: &[Entry]) -> Vec<Finding> {

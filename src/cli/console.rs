@@ -43,7 +43,7 @@ impl Console {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {
-        self.data(serde_json::to_string_pretty(value)? + "\n")
+        self.data(text::printable_json(serde_json::to_string_pretty(value)?) + "\n")
     }
 
     /// Prints Kubernetes objects: one as it is, and several as a `List`.

@@ -1,12 +1,14 @@
 //! Shell completions and man pages, generated from the argument definitions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use super::{Cli, Context};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The version, and the commit where `build.rs` could tell it.
 pub const VERSION: &str = env!("FULL_VERSION");
@@ -38,7 +40,11 @@ impl CompletionsArgs {
             env!("CARGO_PKG_NAME"),
             &mut script,
         );
-        context.console.print(&String::from_utf8_lossy(&script))
+        // For bash, clap_complete spells a hyphen in the program's name in two ways, and the cases
+        // of its subcommands then never match.
+        let script = String::from_utf8_lossy(&script)
+            .replace("bundle__subcmd__unpacker", "bundle__unpacker");
+        context.console.print(&script)
     }
 }
 
@@ -53,18 +59,30 @@ pub struct ManArgs {
 
 impl ManArgs {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let cannot_write = |place: String| {
-            move |error| ErrorKind::Unforeseen.because(format!("cannot write {place}: {error}"))
+        let mut command = Cli::command().disable_help_subcommand(true);
+        command.build();
+        let Some(folder) = &self.output_dir else {
+            return context.console.print(&page(&command).map_err(cannot_write)?);
         };
-        if let Some(folder) = &self.output_dir {
-            return std::fs::create_dir_all(folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
-                .map_err(cannot_write(format!("man pages into {}", folder.display())));
-        }
-        let mut page = Vec::new();
-        clap_mangen::Man::new(Cli::command().disable_help_subcommand(true))
-            .render(&mut page)
-            .map_err(cannot_write("the man page".into()))?;
-        context.console.print(&String::from_utf8_lossy(&page))
+        fs::create_dir_all(folder)
+            .and_then(|()| write_pages(&command, folder))
+            .map_err(|error| cannot_write(error).context(folder.display()))
     }
+}
+
+fn write_pages(command: &clap::Command, folder: &Path) -> io::Result<()> {
+    fs::write(folder.join(Man::new(command.clone()).get_filename()), page(command)?)?;
+    let mut subcommands = command.get_subcommands().filter(|command| !command.is_hide_set());
+    subcommands.try_for_each(|command| write_pages(command, folder))
+}
+
+fn page(command: &clap::Command) -> io::Result<String> {
+    let mut page = Vec::new();
+    Man::new(command.clone()).render(&mut page)?;
+    // The examples would be run together like prose, under a heading that says nothing.
+    Ok(String::from_utf8_lossy(&page).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n"))
+}
+
+fn cannot_write(error: io::Error) -> Error {
+    ErrorKind::Unforeseen.because(format!("cannot write the man pages: {error}"))
 }

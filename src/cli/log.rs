@@ -90,7 +90,7 @@ impl Fields {
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         self.0.insert("time".into(), time.to_string().into());
         self.0.insert("level".into(), level.as_str().to_lowercase().into());
-        format!("{}\n", Value::Object(self.0))
+        text::printable_json(Value::Object(self.0).to_string()) + "\n"
     }
 }
 

@@ -19,12 +19,12 @@ mod validate;
 mod values;
 mod verify;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::console::Console;
@@ -109,7 +109,7 @@ struct Context {
 /// ```
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let parsed = opm::arguments(arguments).and_then(Cli::try_parse_from);
+    let parsed = opm::arguments(arguments).and_then(parse);
     let Cli { command, global } = match parsed {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
@@ -126,6 +126,19 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
         log_error(&error);
         ExitCode::from(error.kind.exit_code())
     })
+}
+
+fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&without_empty_variables(Cli::command()).try_get_matches_from(arguments)?)
+}
+
+/// `value: ""` is how a Job's template leaves a variable unset.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let unset = |arg: clap::Arg| {
+        if arg.get_env().map(OsStr::to_owned).is_some_and(is_empty) { arg.env(None) } else { arg }
+    };
+    command.mut_args(unset).mut_subcommands(without_empty_variables)
 }
 
 fn log_error(error: &Error) {

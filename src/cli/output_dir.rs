@@ -8,29 +8,47 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use crate::bundle::{ANNOTATIONS_FILE, Bundle, Folder};
+use crate::bundle::{self, ANNOTATIONS_FILE, Bundle, Folder, Layout};
 use crate::error::{ErrorKind, Result};
+use crate::source::read_directory;
+use crate::text::printable;
 
 const STAGE: &str = ".bundle-unpacker";
 const MANIFESTS: &str = "manifests";
 const METADATA: &str = "metadata";
 
-/// Refuses to replace folders that are not an earlier bundle, or what an interrupted run left.
-pub fn check(directory: &Path) -> Result<()> {
-    let has_entries = |folder: &&str| {
+/// Unless forced, refuses to replace anything but an earlier copy of the same package, or what an
+/// interrupted run left.
+pub fn check(bundle: &Bundle, directory: &Path, force: bool) -> Result<()> {
+    let refused =
+        |path: &Path, what: &str| ErrorKind::Usage.because(format!("{} {what}", path.display()));
+    if directory.exists() && !directory.is_dir() {
+        return Err(refused(directory, "is not a directory").help("choose another --output-dir"));
+    }
+    let has_entries = |folder| {
         fs::read_dir(directory.join(folder)).is_ok_and(|mut entries| entries.next().is_some())
     };
-    let is_ours =
-        directory.join(METADATA).join(ANNOTATIONS_FILE).exists() || directory.join(STAGE).exists();
-    match [MANIFESTS, METADATA].into_iter().find(has_entries) {
-        Some(folder) if !is_ours => Err(ErrorKind::Usage
-            .because(format!(
-                "{} has content that is not a bundle",
-                directory.join(folder).display()
-            ))
-            .help("choose another --output-dir, or pass --force to replace that folder")),
-        _ => Ok(()),
+    if force
+        || directory.join(STAGE).exists()
+        || ![MANIFESTS, METADATA].into_iter().any(has_entries)
+    {
+        return Ok(());
     }
+    let files = read_directory(directory, Some(&Layout::default()))
+        .ok()
+        .filter(|files| files.strays.is_empty());
+    let what = match files.and_then(|files| bundle::check(&files).ok()?.bundle) {
+        Some(earlier) if earlier.annotations.package() == bundle.annotations.package() => {
+            return Ok(());
+        }
+        Some(earlier) => {
+            format!("holds a bundle of the package {}", printable(earlier.annotations.package()))
+        }
+        None => "has content that is not a bundle".into(),
+    };
+    Err(refused(directory, &what).help(
+        "choose another --output-dir, or pass --force to replace its manifests/ and metadata/",
+    ))
 }
 
 pub fn write(bundle: &Bundle, directory: &Path) -> Result<()> {

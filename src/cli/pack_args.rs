@@ -60,7 +60,7 @@ fn size(text: &str) -> Result<usize, String> {
         .and_then(|(number, scale)| number.checked_mul(scale));
     bytes.filter(|bytes| (1..=MAX_CONFIGMAP_BYTES).contains(bytes)).ok_or_else(|| {
         format!(
-            "give a size from 1 to {MAX_CONFIGMAP_BYTES} bytes, which is the API server's limit"
+            "give a whole number, with k or Ki if you like, up to the API server's {MAX_CONFIGMAP_BYTES} bytes"
         )
     })
 }

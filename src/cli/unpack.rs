@@ -23,14 +23,14 @@ const CONCURRENT_SOURCES: usize = 4;
 
 const EXAMPLES: &str = "\
 Examples:
-  # Print the ConfigMap; needs no cluster
+  # Print the ConfigMap, as for `kubectl create -f -`; needs no cluster
   bundle-unpacker unpack ./bundle
 
   # Write it to the cluster, owned by an InstallPlan
   bundle-unpacker unpack quay.io/example/bundle:v1 --install-plan install-x7k2p -n operators
 
   # Get a stored bundle back as files
-  bundle-unpacker unpack configmap:operators/my-bundle --output-dir ./bundle";
+  bundle-unpacker unpack configmap:operators/my-bundle --output-dir ./copy";
 
 /// Unpack bundles into ConfigMaps, or into a directory
 ///
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "BUNDLE_UNPACKER_CONFIGMAP", value_parser = values::object_name)]
     configmap: Option<String>,
 
-    /// Write manifests/ and metadata/ into this directory
+    /// Write manifests/ and metadata/ into this directory, replacing the same package's
     #[arg(long, value_name = "DIR", env = "BUNDLE_UNPACKER_OUTPUT_DIR")]
     output_dir: Option<PathBuf>,
 
@@ -66,7 +66,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Replace content that is not a bundle
+    /// Replace content that is not a bundle, or in a directory another package's
     #[arg(long, env = "BUNDLE_UNPACKER_FORCE", value_parser = clap::builder::BoolishValueParser::new())]
     force: bool,
 
@@ -175,7 +175,7 @@ impl Args {
                 .help("run it once for each source"));
         }
         if let Some(directory) = self.output_dir.as_ref().filter(|_| !self.force) {
-            check_output_dir(directory, &sources)?;
+            check_apart(directory, &sources)?;
         }
         Ok(sources)
     }
@@ -209,6 +209,9 @@ impl Args {
             loaded.origin.image = Some(image.clone());
             loaded.origin.digest =
                 image.split_once('@').map(|(_, digest)| digest.to_owned()).or(loaded.origin.digest);
+        }
+        if let Some(directory) = &self.output_dir {
+            output_dir::check(&loaded.bundle, directory, self.force)?;
         }
         let loaded = Arc::new(loaded);
         if !self.names_the_cluster() && self.printed_format().is_none() {
@@ -257,7 +260,7 @@ impl Args {
     }
 }
 
-fn check_output_dir(directory: &Path, sources: &[Source]) -> Result<()> {
+fn check_apart(directory: &Path, sources: &[Source]) -> Result<()> {
     if let [Source::Directory(source)] = sources
         && source
             .canonicalize()
@@ -267,5 +270,5 @@ fn check_output_dir(directory: &Path, sources: &[Source]) -> Result<()> {
             .because("--output-dir is the source itself")
             .help("choose another directory, or pass --force to replace the files with their mended forms"));
     }
-    output_dir::check(directory)
+    Ok(())
 }

@@ -73,6 +73,7 @@ impl<'a> Action<'a> {
             // The object to delete has been replaced by a namesake.
             409 if self.verb == "delete" && said.contains("UID") => return None,
             500 if said.contains("request is too large") || said.contains("larger than max") => because(ErrorKind::TooLarge, &said),
+            422 if said.contains("immutable") => refused.help("delete the object, or choose another name"),
             413 => because(ErrorKind::TooLarge, &said),
             408 | 409 | 410 | 429 | 500.. => {
                 let seconds = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());

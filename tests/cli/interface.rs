@@ -162,11 +162,25 @@ fn the_version_names_the_package() {
 }
 
 #[test]
+fn bash_completes_the_flags_of_a_command() {
+    let script = run("completions bash").exits(0).stdout
+        + "COMP_WORDS=(bundle-unpacker validate --st) COMP_CWORD=2
+        $(complete -p bundle-unpacker | grep -o '_bundle[a-z_-]*') bundle-unpacker --st validate
+        echo \"${COMPREPLY[@]}\"";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, script).unwrap();
+    assert_eq!(
+        std::process::Command::new("bash").arg(file.path()).run().exits(0).stdout,
+        "--strict\n"
+    );
+}
+
+#[test]
 fn completions_and_man_pages_follow_the_flags() {
     for shell in ["bash", "fish", "zsh"] {
         run(&format!("completions {shell}")).exits(0).prints("install-plan-uid");
     }
-    run("man").exits(0).prints(".TH bundle-unpacker 1");
+    run("man").exits(0).prints(".TH bundle-unpacker 1").prints(".SH EXAMPLES\n.nf\n");
     let folder = tempfile::tempdir().unwrap();
     unpacker().args(["man", "--output-dir"]).arg(folder.path()).run().exits(0);
     let page = std::fs::read_to_string(folder.path().join("bundle-unpacker-unpack.1")).unwrap();

@@ -132,9 +132,32 @@ fn an_output_directory_is_left_alone_by_a_failure_or_a_dry_run() {
     bundle.write("manifests/broken.yaml", "a: [");
     into(&out).run().exits(3);
     assert_eq!(files_in(out.path()), files_in(&fixture("demo")));
+}
 
-    fs::remove_dir_all(out.path().join("metadata")).unwrap();
-    into(&out).run().exits(2).says("has content that is not a bundle");
+#[test]
+fn only_force_replaces_what_is_no_copy_of_the_same_package() {
+    let (other, drafts) = (Scratch::demo(), Scratch::demo());
+    other.replace("metadata/annotations.yaml", "v1: demo", "v1: other");
+    drafts.write("metadata/drafts/notes", "mine");
+    let into = |out: &std::path::Path, flags: &[&str]| {
+        unpack(&Scratch::demo()).arg("--output-dir").arg(out).args(flags).run()
+    };
+    for (out, cause) in [(other, "of the package other"), (drafts, "is not a bundle")] {
+        into(out.path(), &[]).exits(2).says(cause);
+        into(&out.path().join(Scratch::DEMO_CSV), &["--dry-run"])
+            .exits(2)
+            .says("is not a directory");
+        into(out.path(), &["--force"]).exits(0);
+        assert_eq!(files_in(out.path()), files_in(&fixture("demo")));
+    }
+}
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    let names =
+        ["VERBOSE", "TIMEOUT", "NAMESPACE", "SPLIT", "CA_FILE", "INSTALL_PLAN", "OUTPUT_DIR"];
+    let empty = names.map(|name| (format!("BUNDLE_UNPACKER_{name}"), ""));
+    unpack(&Scratch::demo()).envs(empty).run().exits(0).prints("kind: ConfigMap");
 }
 
 #[test]
