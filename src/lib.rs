@@ -30,6 +30,7 @@ mod launch;
 mod operator;
 mod pack;
 mod progress;
+mod proxies;
 mod retry;
 mod source;
 mod text;

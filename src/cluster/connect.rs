@@ -14,6 +14,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::Cluster;
 use crate::error::{Error, ErrorKind, Result, root_cause};
+use crate::proxies::{self, Proxies};
 use crate::retry::{CONNECT_TIMEOUT, Deadline};
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
@@ -37,9 +38,15 @@ pub async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Clu
     direct.set_nodelay(true);
     direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
 
-    let proxies =
-        named_proxy.map_or_else(Matcher::from_env, |proxy| Matcher::builder().all(proxy).build());
-    let client = match proxies.intercept(&config.cluster_url) {
+    let proxy = match (named_proxy, config.cluster_url.to_string().parse()) {
+        (Some(named), _) => Some(proxies::parse("the kubeconfig's proxy-url", &named)?),
+        (None, server) => Proxies::from_env().of(&server.map_err(unusable)?)?,
+    };
+    // The matcher parts a proxy's address from its login.
+    let proxy = proxy.and_then(|proxy| {
+        Matcher::builder().all(proxy.as_str()).build().intercept(&config.cluster_url)
+    });
+    let client = match proxy {
         None => client(&config, direct),
         Some(proxy) => {
             endpoint = format!("{endpoint} (through the proxy {})", proxy.uri());

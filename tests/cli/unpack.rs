@@ -66,6 +66,20 @@ fn a_dry_run_with_the_plans_uid_needs_no_cluster() {
 }
 
 #[test]
+fn a_proxy_for_the_api_server_never_shows_its_password() {
+    let (bundle, server) = (Scratch::demo(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = server.local_addr().unwrap();
+    let kubeconfig = format!(
+        "{{current-context: c, contexts: [{{name: c, context: {{cluster: c}}}}], \
+        clusters: [{{name: c, cluster: {{server: 'http://{address}'}}}}]}}"
+    );
+    let mut command = unpack(bundle.write("kubeconfig", kubeconfig));
+    command.args(["--configmap", "a"]).env("KUBECONFIG", bundle.path().join("kubeconfig"));
+    let ran = command.env("HTTP_PROXY", format!("http://{address}#hunter2@{address}")).run();
+    assert!(!ran.exits(2).says("cannot use HTTP_PROXY").stderr.contains("hunter2"));
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     let demo = Scratch::demo();
     for flags in [

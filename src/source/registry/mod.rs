@@ -3,7 +3,6 @@
 mod access;
 mod failure;
 mod open_blobs;
-mod proxies;
 mod session;
 mod token;
 mod transport;

@@ -20,10 +20,10 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::failure;
-use super::proxies::Proxies;
 use super::transport::{Transport, USER_AGENT, host_of};
 use super::trust::{Trust, first_system_root};
 use crate::error::{ErrorKind, Result};
+use crate::proxies::Proxies;
 use crate::source::digest::Digest;
 use crate::source::image::Body;
 use crate::source::reference::canonical_host;

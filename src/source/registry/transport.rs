@@ -16,9 +16,9 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::failure;
-use super::proxies::Proxies;
 use super::trust::{HostTrust, Trust};
 use crate::error::{ErrorKind, Result, root_cause};
+use crate::proxies::Proxies;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 use crate::source::image::Body;
 use crate::source::reference::canonical_host;

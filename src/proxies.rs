@@ -1,6 +1,6 @@
 //! The proxy variables, read as Go programs read them.
 //!
-//! reqwest's own reading goes round a proxy whose URL it cannot parse, takes part of a password for
+//! reqwest's and kube's own reading goes round a proxy whose URL it cannot parse, takes part of a password for
 //! a host, and ignores ports and `*.` in `NO_PROXY`.
 
 use hyper_util::client::proxy::matcher::Matcher;
@@ -88,7 +88,7 @@ fn host_and_port(entry: &str) -> (&str, Option<&str>) {
 }
 
 /// The error never quotes the value, which may hold a password.
-fn parse(variable: &str, text: &str) -> Result<Url> {
+pub fn parse(variable: &str, text: &str) -> Result<Url> {
     let refuse = |why| ErrorKind::Usage.because(format!("cannot use {variable}: {why}"));
     let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
     // One of these ends a URL's host, which would then be the user's name.
@@ -97,7 +97,7 @@ fn parse(variable: &str, text: &str) -> Result<Url> {
     match Url::parse(&format!("{scheme}://{rest}")) {
         Ok(url) if !matches!(url.scheme(), "http" | "https") => {
             Err(refuse("only http:// and https:// proxies are supported")
-                .help("name an HTTP proxy, or list the registry in NO_PROXY"))
+                .help("name an HTTP proxy, or list the host in NO_PROXY"))
         }
         Ok(url) if !is_cut_short => Ok(url),
         _ => Err(refuse("it is not a URL")
