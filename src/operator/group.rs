@@ -31,6 +31,10 @@ impl Targets {
         self.0.contains("")
     }
 
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.are_all() || self.0.contains(namespace)
+    }
+
     /// The install modes that an operator in the namespace `own` needs for these and `csv` lacks.
     pub fn unsupported_by(&self, csv: &Value, own: &str) -> Vec<&'static str> {
         let mut needed = match (self.0.len(), self.0.contains(own)) {

@@ -4,6 +4,7 @@ mod apis;
 mod course;
 mod pull_secrets;
 mod release;
+mod rivals;
 mod site;
 mod wait;
 mod writes;
@@ -120,7 +121,8 @@ async fn tasks(
             csv::package(it).map_or(it.name() == csv::replaces(wanted), |its| its == *package)
                 || it.name() == wanted.name()
         });
-        problems.extend(neighbours.iter().filter_map(|neighbour| rivalry(wanted, neighbour)));
+        problems
+            .extend(neighbours.iter().filter_map(|neighbour| rivals::beside(wanted, neighbour)));
         let plans: Vec<_> =
             plans.iter().filter(|it| it.annotation(marks::PACKAGE) == package).collect();
         let course = match csv::managed_elsewhere(&subscriptions, package, &installed) {
@@ -137,17 +139,6 @@ async fn tasks(
         }
     }
     Ok(tasks)
-}
-
-/// OLM would find this out only after it had overwritten the other operator's CRD.
-fn rivalry(wanted: &Value, neighbour: &Value) -> Option<Problem> {
-    let theirs = neighbour.items(csv::OWNED_CRDS);
-    let mut ours = wanted.items(csv::OWNED_CRDS).iter().map(|crd| crd.text("/name"));
-    let crd = ours.find(|name| theirs.iter().any(|crd| crd.text("/name") == *name))?;
-    Some(Problem::new(
-        format!("{} owns the CRD {crd}, and so does {}", wanted.name(), neighbour.name()),
-        "remove that operator first",
-    ))
 }
 
 /// No error, since what a package stands for may have been installed without OLM.

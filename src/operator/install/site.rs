@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use super::InstallOptions;
+use super::{InstallOptions, rivals};
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
 use crate::operator::discovery::Discovery;
 use crate::operator::group::{self, InstallMode, Selector, Targets};
 use crate::operator::json::Fields;
-use crate::operator::{Problem, marks};
+use crate::operator::{Problem, csv, marks};
 
 /// One name for all, so that two installs at once cannot make two groups.
 const GROUP_NAME: &str = "bundle-unpacker";
@@ -27,7 +27,7 @@ pub async fn missing_olm(discovery: &mut Discovery<'_>) -> Result<Option<Problem
     }
     Ok((!missing.is_empty()).then(|| {
         let what = format!("OLM is not installed: the cluster serves no {}", missing.join(", "));
-        Problem::new(what, "install OLM first, for one with: operator-sdk olm install")
+        Problem::new(what, "install OLM first, for example with: operator-sdk olm install")
     }))
 }
 
@@ -90,6 +90,7 @@ pub async fn check_group(
     let (flag, targets) = (options.selector.as_ref(), targets_of(cluster, &spec).await?);
     let flag = flag.map_or("--install-mode".into(), |it| format!("--namespace-selector {it}"));
     problems.extend(misfits(&flag, &targets, csvs, own, "choose a mode that it supports"));
+    problems.extend(rivals_for(cluster, csvs, &targets).await?);
     Ok(Some(marks::object(&Kind::OPERATOR_GROUP, own, GROUP_NAME, json!({"spec": spec}))))
 }
 
@@ -107,6 +108,7 @@ async fn check_existing(
         false => "change that group, or use another namespace",
     };
     problems.extend(misfits(&name, &targets, csvs, &cluster.namespace, help));
+    problems.extend(rivals_for(cluster, csvs, &targets).await?);
     if let Some(spec) = asked {
         let asked = targets_of(cluster, &spec).await?;
         if asked != targets {
@@ -122,6 +124,14 @@ async fn check_existing(
         tracing::warn!(help = problem.help, "{}", problem.what);
     }
     Ok(())
+}
+
+async fn rivals_for(cluster: &Cluster, csvs: &[&Value], targets: &Targets) -> Result<Vec<Problem>> {
+    let others = csv::originals(cluster, None).list().await?;
+    let rival_of = |wanted: &&Value| {
+        others.iter().find_map(|it| rivals::elsewhere(wanted, &cluster.namespace, targets, it))
+    };
+    Ok(csvs.iter().filter_map(rival_of).collect())
 }
 
 /// What OLM makes of a group's `spec`. Its status would not do, as that may be absent or behind.

@@ -202,6 +202,8 @@ fn what_two_namespaces_share_goes_with_the_last() {
     let ((first, demo), second) = (setting("first"), Namespace::new("second"));
     demo.holding(RBAC, "ClusterRole", json!({}));
     demo.install_own(&first).exits(0);
+    let everywhere = demo.install(&second, &[]).run().exits(6);
+    everywhere.says(&format!("in {} owns the CRD {} too", first.name, demo.crd()));
     demo.install_own(&second).exits(0);
     let greeting = greet(&second, &demo);
 
