@@ -92,6 +92,11 @@ impl Removal<'_> {
         let error = self.cluster.deadline.exceeded(&format!("deleting {it}"));
         match object.texts("/metadata/finalizers").join(", ") {
             finalizers if finalizers.is_empty() => error,
+            // The API server's own finalizer, which waits for those on the resources.
+            _ if it.kind == Kind::CRD => error.help(format!(
+                "finalizers hold some of its resources; find them with: kubectl get {} -A",
+                printable(&it.name)
+            )),
             finalizers => error.help(format!(
                 "it waits for {}: check that the controller behind that is running, and run this again",
                 printable(&finalizers)

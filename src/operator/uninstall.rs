@@ -39,6 +39,10 @@ pub async fn uninstall(
         !subscriptions.is_empty() || others.iter().any(|other| other.namespace() == namespace);
     if record.objects.is_empty() && csvs.is_empty() {
         tracing::info!("{} is not installed in {namespace}", printable(package));
+        if options.delete_crds {
+            let help = "if an earlier uninstall left some, remove them with: kubectl delete crd";
+            tracing::warn!(help, "no CRD is deleted, since nothing says which were its own");
+        }
         // An install may have been cut off when the group was all that it had made.
         return remove_unused_group(&removal, &record, has_neighbours).await;
     }
@@ -66,7 +70,10 @@ pub async fn uninstall(
     remove_unused_group(&removal, &record, has_neighbours).await?;
     removal.remove(&named(cluster, &Kind::CONFIG_MAP, &[&record.name()]).await?).await?;
     if !options.delete_crds && !crds.is_empty() {
-        tracing::info!("these CRDs stay, with their resources: {}", printable(&crds.join(" ")));
+        let crds = printable(&crds.join(" ")).to_string();
+        tracing::info!(
+            "the CRDs stay; to delete them and their resources: kubectl delete crd {crds}"
+        );
     }
     Ok(())
 }

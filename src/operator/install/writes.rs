@@ -124,7 +124,7 @@ impl Task {
                     true => "OLM cannot change a CSV in place",
                     false => "OLM upgrades only an operator that has succeeded",
                 };
-                format!("{why}, so {} goes first; the CRDs stay", names(&self.installed))
+                format!("{why}, so {} must go first; the CRDs stay", names(&self.installed))
             }
             _ => return,
         };

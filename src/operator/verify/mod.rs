@@ -81,10 +81,17 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
 }
 
 async fn absence(cluster: &Cluster, name: &str, scene: &Scene) -> Result<Problem> {
+    // Whoever may not ask gets the answer below.
+    if let Ok(None) = cluster.objects::<Value>(Kind::NAMESPACE).get(&cluster.namespace).await {
+        return Ok(Problem::new("the namespace does not exist", "choose another with -n"));
+    }
     let copies = cluster.objects::<Value>(Kind::CSV).labelled(csv::COPIED_FROM).list().await?;
     let is_it = |it: &&Value| it.name() == name || csv::package(it).as_deref() == Some(name);
     let help = match copies.iter().find(is_it) {
-        Some(copy) => format!("it only watches this one: use -n {}", copy.label(csv::COPIED_FROM)),
+        Some(copy) => format!(
+            "it watches this namespace, but runs in another: use -n {}",
+            copy.label(csv::COPIED_FROM)
+        ),
         None if scene.csvs.is_empty() => "choose another namespace with -n".into(),
         None => format!("the namespace has: {}", names(&scene.csvs)),
     };

@@ -220,3 +220,33 @@ fn verify_says_that_olm_does_nothing_or_that_nothing_is_installed() {
     assert_eq!(report["running"], false);
     assert_eq!(report["states"][0]["kind"], "InstallPlan");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn crds_that_cannot_be_deleted_are_explained() {
+    let (namespace, demo) = (Namespace::new("held"), Demo::new());
+    demo.uninstall(&namespace, &["--delete-crds"]).exits(0).says("no CRD is deleted");
+
+    demo.install(&namespace, NO_WAIT).run().exits(0);
+    namespace.apply(&demo.bundle.read("manifests/greetings.crd.yaml"));
+    let established = ["wait", "--for=condition=Established", "--timeout=4m", "crd", &demo.crd()];
+    eventually("the CRD", || namespace.kubectl(established).run().code.filter(|&code| code == 0));
+    let hold = |finalizers: &[&str]| {
+        namespace.apply(&json!({
+            "apiVersion": format!("{}.example.com/v1", demo.name),
+            "kind": "Greeting",
+            "metadata": {"name": "held", "finalizers": finalizers},
+        }));
+    };
+    hold(&["example.com/hold"]);
+    let ran = demo.uninstall(&namespace, &["--delete-crds", "--timeout=15s"]);
+    hold(&[]);
+    ran.exits(75).says(&format!("kubectl get {} -A", demo.crd()));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn verify_names_a_missing_namespace() {
+    let absent = Namespace { name: unique("absent") };
+    absent.unpacker(["verify", "demo"]).run().exits(7).says("the namespace does not exist");
+}
