@@ -66,7 +66,9 @@ impl Reference {
 impl Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.digest.is_some() { '@' } else { ':' };
-        write!(f, "{}{separator}{}", self.name(), self.version())
+        // Only its capitals tell a host with no dot or port from a Docker Hub user.
+        let host = if names_a_host(&self.host) { &self.host } else { &self.host.to_uppercase() };
+        write!(f, "{host}/{}{separator}{}", self.repository, self.version())
     }
 }
 
@@ -134,7 +136,7 @@ mod tests {
             ("team/etcd:V1.0_a-b", "docker.io/team/etcd:V1.0_a-b"),
             ("index.docker.io/etcd", "docker.io/library/etcd:latest"),
             ("localhost/etcd", "localhost/etcd:latest"),
-            ("Registry/etcd", "registry/etcd:latest"),
+            ("Registry/etcd", "REGISTRY/etcd:latest"),
             ("registry:5000/a/b__c--d.e", "registry:5000/a/b__c--d.e:latest"),
             ("[::1]:5000/etcd:1", "[::1]:5000/etcd:1"),
             ("[::1]/etcd", "[::1]/etcd:latest"),
