@@ -51,11 +51,6 @@ impl Reference {
         Ok(Self { host, repository, tag: tag.map(str::to_owned), digest })
     }
 
-    /// The host and the repository.
-    pub fn name(&self) -> String {
-        format!("{}/{}", self.host, self.repository)
-    }
-
     /// What to ask the registry for. A digest outranks a tag.
     pub fn version(&self) -> &str {
         self.digest.as_ref().map(Digest::as_str).or(self.tag.as_deref()).unwrap_or_default()
