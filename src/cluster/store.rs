@@ -112,20 +112,19 @@ pub async fn read_parts(
 }
 
 fn check(current: Option<&ConfigMap>, wanted: &ConfigMap, target: &Target) -> Result<()> {
-    let because =
-        |kind: ErrorKind, what| kind.because(format!("configmap/{} {what}", wanted.name()));
+    let refused = |what| ErrorKind::Refused.because(format!("configmap/{} {what}", wanted.name()));
     let Some(current) = current else {
         let is_needed = target.must_exist && wanted.part().0 == 0;
         return if is_needed {
-            Err(because(ErrorKind::Refused, "does not exist")
-                .help("create it first, or check its name and namespace"))
+            Err(refused("does not exist").help("create it first, or check its name and namespace"))
         } else {
             Ok(())
         };
     };
     if current.metadata.deletion_timestamp.is_some() {
-        return Err(because(ErrorKind::Refused, "is being deleted")
-            .help("wait until it is gone, or remove its finalizers"));
+        return Err(
+            refused("is being deleted").help("wait until it is gone, or remove its finalizers")
+        );
     }
     let is_ours = current.holds_a_bundle() && current.part().0 == wanted.part().0;
     if !is_ours && !current.is_empty() && !target.force {
@@ -134,7 +133,7 @@ fn check(current: Option<&ConfigMap>, wanted: &ConfigMap, target: &Target) -> Re
         } else {
             "has content that is not a bundle"
         };
-        return Err(because(ErrorKind::Refused, what)
+        return Err(refused(what)
             .help("choose another name with --configmap, or pass --force to replace its content"));
     }
     Ok(())

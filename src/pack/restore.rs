@@ -60,24 +60,23 @@ pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Restore
 }
 
 fn check_first(first: &ConfigMap) -> Result<()> {
-    let invalid = |what: String| {
-        Err(ErrorKind::Invalid.because(format!("configmap/{} {what}", first.name())))
-    };
-    match (first.annotation(marks::FORMAT_VERSION), first.part()) {
-        _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet".into()),
-        _ if !first.holds_a_bundle() => invalid("does not hold a bundle".into())
-            .map_err(|error: Error| error.help("name one that bundle-unpacker or opm wrote")),
+    let invalid =
+        |what: &str| ErrorKind::Invalid.because(format!("configmap/{} {what}", first.name()));
+    Err(match (first.annotation(marks::FORMAT_VERSION), first.part()) {
+        _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet"),
+        _ if !first.holds_a_bundle() => {
+            invalid("does not hold a bundle").help("name one that bundle-unpacker or opm wrote")
+        }
         (Some(format), _) if format != marks::CURRENT_FORMAT.to_string() => {
-            invalid(format!("is in format {format:.20}, which this release does not know"))
-                .map_err(|error: Error| error.help("upgrade bundle-unpacker"))
+            invalid(&format!("is in format {format:.20}, which this release does not know"))
+                .help("upgrade bundle-unpacker")
         }
         (_, (index @ 1.., count)) => {
-            invalid(format!("is part {} of {count} of a bundle", index + 1)).map_err(|error| {
-                error.help("name the first part, whose name lacks the -part suffix")
-            })
+            invalid(&format!("is part {} of {count} of a bundle", index + 1))
+                .help("name the first part, whose name lacks the -part suffix")
         }
-        _ => Ok(()),
-    }
+        _ => return Ok(()),
+    })
 }
 
 fn check_part<'a>(
