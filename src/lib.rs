@@ -26,6 +26,7 @@ mod cluster;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod json;
 mod launch;
 mod operator;
 mod pack;

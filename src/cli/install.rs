@@ -7,6 +7,7 @@ use super::load::{Loaded, all_or_worst, load};
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use crate::error::Result;
+use crate::json::Fields;
 use crate::operator::{InstallMode, InstallOptions, Installation, Selector};
 use crate::source::{Fetcher, Source};
 
@@ -98,8 +99,7 @@ fn preview(
         return context.console.list(format, objects);
     }
     objects.iter().try_for_each(|object| {
-        let text = |path| object.pointer(path).and_then(|it| it.as_str()).unwrap_or_default();
-        let (kind, name) = (text("/kind").to_lowercase(), text("/metadata/name"));
+        let (kind, name) = (object.text("/kind").to_lowercase(), object.name());
         context.console.outcome(&format!("{kind}/{name} created (dry run)"))
     })
 }

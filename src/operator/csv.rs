@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Problem;
-use super::json::Fields;
 use crate::cluster::{Cluster, Kind, Objects};
+use crate::json::Fields;
 
 /// OLM copies a CSV into each namespace that the operator watches, with this label.
 pub const COPIED_FROM: &str = "olm.copiedFrom";

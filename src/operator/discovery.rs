@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::json::Fields;
 use super::steps::Step;
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
+use crate::json::Fields;
 
 /// Asks once for each group and version.
 pub struct Discovery<'a> {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde_json::{Map, Value, json};
 
 use super::Problem;
-use super::json::{Fields, names};
+use crate::json::{Fields, names};
 
 const ALL: &str = "AllNamespaces";
 const MULTI: &str = "MultiNamespace";

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::json::{Fields, put};
 use crate::cluster::Kind;
+use crate::json::{Fields, put};
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const US: &str = env!("CARGO_PKG_NAME");

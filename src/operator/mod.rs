@@ -8,7 +8,6 @@ mod csv;
 mod discovery;
 mod group;
 mod install;
-mod json;
 mod marks;
 mod rbac;
 mod record;

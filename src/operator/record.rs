@@ -6,11 +6,11 @@
 
 use serde_json::{Value, json};
 
-use super::json::{Fields, put};
 use super::marks;
 use super::steps::Step;
 use crate::cluster::{Change, Cluster, Kind};
 use crate::error::{ErrorKind, Result};
+use crate::json::{Fields, put};
 use crate::text::object_name;
 
 const KEY: &str = "objects.json";

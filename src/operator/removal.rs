@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::discovery::Discovery;
-use super::json::Fields;
 use super::record::Record;
 use super::steps::Step;
 use super::{Tell, csv, marks};
 use crate::cluster::{Cluster, Kind, Objects};
 use crate::error::{Error, Result};
+use crate::json::Fields;
 use crate::text::printable;
 
 /// The objects are of many kinds and most go at once, so asking is cheaper than watching.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::json::Fields;
 use super::rbac::Permission;
 use crate::bundle::{Bundle, Object};
 use crate::cluster::Kind;
 use crate::error::Result;
+use crate::json::Fields;
 
 /// In a plan, `Secret` means a catalog's pull secret, so OLM calls a bundle's own this.
 const BUNDLE_SECRET: &str = "BundleSecret";

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::json::Fields;
 use super::record::Record;
 use super::removal::{Doomed, Removal};
 use super::verify::is_pod_of;
 use super::{Problem, Tell, csv, marks};
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
+use crate::json::Fields;
 use crate::text::printable;
 
 #[derive(Clone, Copy, Debug)]

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::bundle::{Bundle, KNOWN_METADATA_FILES, SUPPORTED_KINDS};
 use crate::cluster::Kind;
 use crate::error::Result;
+use crate::json::Fields;
 use crate::operator::discovery::Discovery;
-use crate::operator::json::Fields;
 use crate::operator::steps::{Step, own_steps};
 use crate::operator::{Problem, csv};
 

@@ -4,7 +4,7 @@ use semver::Version;
 use serde_json::Value;
 
 use crate::bundle::parse_version;
-use crate::operator::json::Fields;
+use crate::json::Fields;
 use crate::operator::{Problem, csv, marks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,12 +15,12 @@ use self::course::Course;
 use self::pull_secrets::PullSecrets;
 use self::release::Release;
 use super::discovery::Discovery;
-use super::json::Fields;
 use super::record::Record;
 use super::{InstallMode, Problem, Selector, csv, marks};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, Kind};
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::Fields;
 use crate::pack::{Origin, PackOptions};
 use crate::text::{count, printable};
 

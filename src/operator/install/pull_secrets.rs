@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
-use crate::operator::json::{Fields, put};
+use crate::json::{Fields, put};
 use crate::operator::{Problem, csv, marks};
 use crate::source::ObjectName;
 use crate::text::object_name;

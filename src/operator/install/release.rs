@@ -7,7 +7,7 @@ use super::apis::Api;
 use crate::bundle::{Bundle, parse_version};
 use crate::cluster::Kind;
 use crate::error::Result;
-use crate::operator::json::Fields;
+use crate::json::Fields;
 use crate::operator::steps::{Step, steps};
 use crate::operator::{csv, marks};
 use crate::pack::{self, Origin, PackOptions, Packed};

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
+use crate::json::Fields;
 use crate::operator::group::Targets;
-use crate::operator::json::Fields;
 use crate::operator::{Problem, csv};
 
 /// `neighbour` is another package's CSV in the same namespace.

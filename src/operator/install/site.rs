@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{InstallOptions, rivals};
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
+use crate::json::Fields;
 use crate::operator::discovery::Discovery;
 use crate::operator::group::{self, InstallMode, Selector, Targets};
-use crate::operator::json::Fields;
 use crate::operator::{Problem, csv, marks};
 
 /// One name for all, so that two installs at once cannot make two groups.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Installation;
 use crate::cluster::Kind;
 use crate::error::Result;
-use crate::operator::json::{Fields, put};
+use crate::json::{Fields, put};
 use crate::operator::{Report, Tell, verify};
 
 /// About as long as OLM's own retries last.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::report::{Report, State};
+use crate::json::Fields;
 use crate::operator::Problem;
-use crate::operator::json::Fields;
 
 /// How long a failure must last before it ends the wait.
 pub mod patience {

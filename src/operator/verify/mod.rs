@@ -21,10 +21,10 @@ pub use self::report::Report;
 use self::scene::{Scene, Watcher};
 
 pub(super) use self::workload::is_pod_of;
-use super::json::{Fields, names};
 use super::{Problem, csv};
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
+use crate::json::{Fields, names};
 use crate::retry::Deadline;
 use crate::text::printable;
 

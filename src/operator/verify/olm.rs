@@ -8,8 +8,8 @@ use super::assessment::{Assessment, patience};
 use super::scene::Scene;
 use super::subject::Cast;
 use super::workload;
+use crate::json::Fields;
 use crate::operator::group::{self, Targets};
-use crate::operator::json::Fields;
 use crate::operator::{Problem, csv};
 
 const CSV: &str = "ClusterServiceVersion";

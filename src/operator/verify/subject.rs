@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::scene::Scene;
-use crate::operator::json::Fields;
+use crate::json::Fields;
 use crate::operator::{csv, marks};
 
 const PLANNED_CSVS: &str = "/spec/clusterServiceVersionNames";

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::assessment::{Assessment, Crash, patience};
 use super::report;
 use super::scene::Scene;
+use crate::json::Fields;
 use crate::launch::pod::{Event, Pod, Trouble};
-use crate::operator::json::Fields;
 use crate::operator::{Problem, csv};
 use crate::text::count;
 
