@@ -4,7 +4,6 @@
 //! a host, and ignores ports and `*.` in `NO_PROXY`.
 
 use hyper_util::client::proxy::matcher::Matcher;
-use oci_client::client::ClientConfig;
 use reqwest::Url;
 
 use crate::error::{ErrorKind, Result};
@@ -59,23 +58,6 @@ impl Proxies {
         let origin = url.origin().ascii_serialization().parse();
         self.exempt.iter().any(|entry| entry == "*")
             || origin.is_ok_and(|origin| matcher.intercept(&origin).is_none())
-    }
-
-    /// `None` if oci-client, which follows redirects by itself, could choose otherwise than we do.
-    pub fn for_oci_client(&self) -> Option<ClientConfig> {
-        let https_proxy = self.https.clone().ok()?.map(String::from);
-        let http_proxy = self.http.clone().ok()?.map(String::from);
-        let is_simple =
-            |entry: &String| !entry.contains(['*', '[']) && host_and_port(entry).1.is_none();
-        let is_alike =
-            self.exempt.iter().all(is_simple) || https_proxy.is_none() && http_proxy.is_none();
-        let no_proxy = Some(self.exempt.join(","));
-        is_alike.then(|| ClientConfig {
-            https_proxy,
-            http_proxy,
-            no_proxy,
-            ..ClientConfig::default()
-        })
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod access;
 mod failure;
-mod open_blobs;
 mod session;
 mod token;
 mod transport;
@@ -70,7 +69,6 @@ fn parse_all<T>(texts: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<V
 /// What all pulls of a run share.
 pub struct Registries {
     transport: Transport,
-    oci_clients: open_blobs::Clients,
     exceptions: Exceptions,
     keyring: Keyring,
     mirrors: Mirrors,
@@ -87,7 +85,6 @@ impl Registries {
         mirrors.flags.clone_from(&settings.mirrors);
         Ok(Self {
             transport: Transport::new(Trust::load(&options.ca_files)?, deadline),
-            oci_clients: open_blobs::Clients::default(),
             exceptions: exceptions.clone(),
             keyring: Keyring::load(&options.auth_files, secrets.clone(), cluster)?,
             mirrors,

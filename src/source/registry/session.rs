@@ -7,11 +7,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, StatusCode};
 use reqwest::{Response, Url};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 
 use super::access::Access;
 use super::failure::Refusal;
-use super::open_blobs::{self, PendingClient};
 use super::token::{Asker, Challenge};
 use super::transport::{Exceptions, Request};
 use super::{Registries, Want};
@@ -44,9 +43,6 @@ pub struct Session<'a> {
     exceptions: Exceptions,
     has_logins: bool,
     access: Mutex<Access>,
-    /// Started with the manifest's request, if blobs may go that way.
-    oci_client: OnceCell<PendingClient>,
-    oci_client_failed: AtomicBool,
     /// Set when no other endpoint is left, so that waiting for this one costs nothing.
     pub is_last_hope: AtomicBool,
 }
@@ -77,8 +73,6 @@ impl<'a> Session<'a> {
             exceptions,
             has_logins: leniency != Leniency::AnonymousHttp,
             access: Mutex::default(),
-            oci_client: OnceCell::new(),
-            oci_client_failed: false.into(),
             is_last_hope: false.into(),
         })
     }
@@ -88,14 +82,11 @@ impl<'a> Session<'a> {
     }
 
     pub async fn pull(&self, want: Want) -> Result<(Digest, Files)> {
-        let Registries { transport, oci_clients, accepted, .. } = self.registries;
+        let accepted = &self.registries.accepted;
         let repository = self.url("")?;
         let mut access = self.access.lock().await;
         if access.header.is_none() {
             access.header = accepted.lock().await.get(&repository).cloned();
-        }
-        if want == Want::Files && access.header.is_none() && self.exceptions.verifies(&self.base) {
-            let _ = self.oci_client.set(oci_clients.start(transport, &self.base).await);
         }
         drop(access);
 
@@ -131,23 +122,7 @@ impl<'a> Session<'a> {
     async fn content(&self, role: Role, digest: &Digest) -> Result<Body> {
         let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
         let url = self.url(&format!("{folder}/{digest}"))?;
-        let transport = &self.registries.transport;
-        let is_open = role != Role::Manifest && self.access.lock().await.header.is_none();
-        if is_open
-            && !self.oci_client_failed.load(Relaxed)
-            && let Some(client) = self.oci_client.get()
-            && let Some(client) = client.clone().await
-        {
-            let repository = &self.reference.repository;
-            let opened = open_blobs::open(client, transport, &url, repository, digest).await;
-            if !matches!(opened, Ok(Some(_))) {
-                self.oci_client_failed.store(true, Relaxed);
-            }
-            if let Some(body) = opened? {
-                return Ok(body);
-            }
-        }
-        Ok(transport.body(self.get(url).await?))
+        Ok(self.registries.transport.body(self.get(url).await?))
     }
 
     /// The first request goes without a login: most images need none, and its refusal names the

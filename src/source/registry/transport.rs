@@ -1,14 +1,12 @@
-//! Single requests through reqwest, for what oci-client cannot do safely.
+//! Single requests, through reqwest.
 //!
 //! We follow redirects ourselves, so that each hop gets its own host's trust, and only the first
 //! hop's origin gets the credential.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 use reqwest::{Client, Proxy, Response, Url};
@@ -23,7 +21,7 @@ use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 use crate::source::image::Body;
 use crate::source::reference::canonical_host;
 
-pub const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 /// As many as Go's client follows.
 const MAX_REDIRECTS: usize = 10;
 /// One silent host may use up this share of `--timeout`, which leaves time to try again or elsewhere.
@@ -61,10 +59,10 @@ pub struct Request<'a> {
 }
 
 pub struct Transport {
-    pub trust: Arc<Trust>,
+    trust: Trust,
     /// How long a host may send nothing.
     pub patience: Duration,
-    pub proxies: Proxies,
+    proxies: Proxies,
     /// By origin, and by whether its certificate is verified.
     clients: Mutex<BTreeMap<(String, bool), Client>>,
 }
@@ -72,16 +70,11 @@ pub struct Transport {
 impl Transport {
     pub fn new(trust: Trust, deadline: Deadline) -> Self {
         Self {
-            trust: Arc::new(trust),
+            trust,
             patience: (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT),
             proxies: Proxies::from_env(),
             clients: Mutex::default(),
         }
-    }
-
-    /// Shorter than the patience, so that a failure to connect is named as that.
-    pub fn connect_timeout(&self) -> Duration {
-        CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9))
     }
 
     /// Gives the reply at the end of any redirects, whatever its status.
@@ -161,7 +154,8 @@ impl Transport {
         let builder = Client::builder()
             .user_agent(USER_AGENT)
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(self.connect_timeout())
+            // Shorter than the patience, so that a failure to connect is named as that.
+            .connect_timeout(CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9)))
             .tls_backend_preconfigured(trust.into_config(verifies)?);
         let builder = match self.proxies.of(url)? {
             Some(proxy) => Proxy::all(proxy).map(|proxy| builder.proxy(proxy)),
@@ -185,24 +179,14 @@ impl Transport {
         }
     }
 
-    pub fn body(&self, response: Response) -> Body {
-        let (length, url) = (response.content_length(), response.url().clone());
-        self.watched(&url, length, response.bytes_stream())
-    }
-
     /// A body that fails when it stalls.
-    pub fn watched<E: std::error::Error + 'static>(
-        &self,
-        url: &Url,
-        length: Option<u64>,
-        chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static,
-    ) -> Body {
-        let patience = self.patience;
-        let start = (Box::pin(chunks), self.route(url));
-        let chunks = stream::try_unfold(start, move |(mut chunks, route)| async move {
+    pub fn body(&self, response: Response) -> Body {
+        let (length, patience) = (response.content_length(), self.patience);
+        let start = (self.route(response.url()), Box::pin(response.bytes_stream()));
+        let chunks = stream::try_unfold(start, move |(route, mut chunks)| async move {
             match timeout(patience, chunks.next()).await {
                 Ok(None) => Ok(None),
-                Ok(Some(Ok(chunk))) => Ok(Some((chunk, (chunks, route)))),
+                Ok(Some(Ok(chunk))) => Ok(Some((chunk, (route, chunks)))),
                 Ok(Some(Err(error))) => Err(failure::of_body(&error, &route)),
                 Err(_) => Err(failure::of_silence(&route, patience)),
             }

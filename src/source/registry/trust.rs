@@ -80,38 +80,21 @@ impl Trust {
     }
 }
 
-/// Shows that the system has roots, for the price of reading one.
-pub fn first_system_root() -> Option<Certificate> {
-    let file = match (std::env::var_os("SSL_CERT_FILE"), std::env::var_os("SSL_CERT_DIR")) {
-        (Some(file), _) => file.into(),
-        (None, Some(_)) => return None,
-        (None, None) => openssl_probe::probe().cert_file?,
-    };
-    let root = Certificate::from_pem_file(file).ok()?;
-    RootCertStore::empty().add(root.clone()).is_ok().then_some(root)
-}
-
 /// The certificates in the files and folders of `--ca-file`.
 pub fn ca_certificates(ca_files: &[PathBuf]) -> Result<Vec<Certificate>> {
     Trust::load(ca_files).map(|trust| trust.roots)
 }
 
 impl HostTrust {
-    pub fn has_identity(&self) -> bool {
-        self.identity.is_some()
-    }
-
-    pub fn all_roots(&self) -> impl Iterator<Item = &Certificate> {
-        self.roots.iter().chain(SYSTEM_ROOTS.iter())
-    }
-
     pub fn into_config(self, verifies: bool) -> Result<ClientConfig> {
-        let no_tls = || ErrorKind::Unforeseen.because("TLS has not been set up");
-        let provider = CryptoProvider::get_default().ok_or_else(no_tls)?;
+        let no_tls = |error| ErrorKind::Unforeseen.because(format!("cannot set up TLS: {error}"));
+        // Named here, so that a program which embeds us need not install a default.
+        #[allow(deprecated, reason = "the other provider, aws-lc, adds megabytes to the image")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = Verifier { roots: self.roots, verifies, provider: provider.clone() };
-        let builder = ClientConfig::builder_with_provider(provider.clone())
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|_| no_tls())?
+            .map_err(no_tls)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         match self.identity {

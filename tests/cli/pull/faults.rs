@@ -125,3 +125,16 @@ fn a_redirect_loop_ends() {
     });
     pull(&server).run().exits(5).says("redirected more than 10 times");
 }
+
+#[test]
+fn a_public_blob_is_not_followed_to_plain_http_that_no_flag_allows() {
+    let storage = Image::demo().serve();
+    let target = storage.host.clone();
+    let registry = Image::demo().serve_with(move |request, reply| {
+        let elsewhere = Reply::redirect(&format!("http://{target}{}", request.path));
+        if request.is_blob() { elsewhere } else { reply }
+    });
+    pull(&registry).run().exits(5).says(&format!("pass --plain-http {}", storage.host));
+    assert_eq!(storage.requests().len(), 0);
+    unpack(&registry.image(), &[&registry, &storage]).run().gives_the_demo();
+}

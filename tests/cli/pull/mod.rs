@@ -6,7 +6,6 @@ mod image;
 mod logins;
 mod manifests;
 mod mirrors;
-mod oci_client_traps;
 mod server;
 
 use std::process::Command;

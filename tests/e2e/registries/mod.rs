@@ -154,9 +154,8 @@ fn a_proxy_carries_the_registry_and_the_api_server() {
     assert_eq!((tunnels(&private.host), tunnels(&api_server)), (0, 0));
 
     namespace.delete("configmap/bundle");
-    command.env_remove("NO_PROXY").run().exits(0).prints("created").says("(oci-client): 200 OK");
-    // One for the manifest, and at least one of oci-client's.
-    assert!(tunnels(&private.host) > 1 && tunnels(&api_server) > 0, "{}", proxy.log());
+    command.env_remove("NO_PROXY").run().exits(0).prints("created");
+    assert!(tunnels(&private.host) > 0 && tunnels(&api_server) > 0, "{}", proxy.log());
     assert_is_demo(&namespace.get("configmap/bundle"));
 }
 
