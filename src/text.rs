@@ -1,4 +1,4 @@
-//! Small helpers for the text that people read and the names that Kubernetes accepts.
+//! Small helpers for the text that people read.
 
 use std::borrow::Cow;
 
@@ -48,27 +48,15 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// `1,048,576`.
 pub fn grouped(number: usize) -> String {
-    indicatif::HumanCount(number as u64).to_string()
+    match (number / 1000, number % 1000) {
+        (0, units) => units.to_string(),
+        (thousands, units) => format!("{},{units:03}", grouped(thousands)),
+    }
 }
 
 /// The first `length` hex digits of the SHA-256 of `text`.
 pub fn short_hash(text: &str, length: usize) -> String {
     hex::encode(Sha256::digest(text)).chars().take(length).collect()
-}
-
-/// A name that is legal for every kind and as a label value: as much of `readable` as fits, then a
-/// hash of `identity`, which keeps apart what shortening would merge.
-pub fn object_name(readable: &str, identity: &str) -> String {
-    const HASH_LENGTH: usize = 10;
-    /// A DNS label's 63 bytes, less the hash, its hyphen and room for a suffix such as `-part-12`.
-    const READABLE_LENGTH: usize = 63 - HASH_LENGTH - 1 - 9;
-
-    let words =
-        readable.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut stem = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    stem.truncate(READABLE_LENGTH);
-    let name = format!("{}-{}", stem.trim_end_matches('-'), short_hash(identity, HASH_LENGTH));
-    name.trim_start_matches('-').to_owned()
 }
 
 #[cfg(test)]
@@ -83,12 +71,5 @@ mod tests {
     #[test]
     fn json_keeps_its_value_and_loses_its_control_characters() {
         assert_eq!(printable_json("[\n\"\u{9b}é\u{202e}\"]".into()), "[\n\"\\u009bé\\u202e\"]");
-    }
-
-    #[test]
-    fn object_names_are_legal_at_any_length() {
-        assert_eq!(object_name("My.Plan/etcd:v1", "a"), "my-plan-etcd-v1-ca978112ca");
-        assert_eq!(object_name("…", "a"), "ca978112ca");
-        assert_eq!(object_name(&"x".repeat(300), "a").len(), 54);
     }
 }

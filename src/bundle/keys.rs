@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::files::base_name;
 use super::{Code, Entry, Finding, Folder, Place, annotations};
+use crate::names::{MAX_SUBDOMAIN_LENGTH as MAX_KEY_BYTES, is_key_character};
 use crate::text::short_hash;
 
-const MAX_KEY_BYTES: usize = 253;
 /// The key of the stand-in CSV in the later parts of a split bundle.
 pub const PART_CSV_KEY: &str = "bundle-unpacker.part.json";
 
@@ -53,7 +53,7 @@ fn collision(entry: &Entry, holder: &str, key: &str) -> Finding {
 
 /// The file's name as opm would spell it, numbered from the second document on.
 fn preferred_key(entry: &Entry) -> String {
-    let legal = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '-' };
+    let legal = |c: char| if is_key_character(c) { c } else { '-' };
     let mut key: String = base_name(&entry.place.file).chars().map(legal).collect();
     if key.starts_with("..") || key == "." || key.is_empty() {
         key.insert(0, '-');

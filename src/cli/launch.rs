@@ -17,10 +17,10 @@ use super::pull_args::PullArgs;
 use super::{Context, load, values};
 use crate::cluster::InstallPlan;
 use crate::error::{Error, ErrorKind, Result};
-use crate::launch::{
-    self, Form, JobOptions, Launcher, Owner, Patience, Proxies, Supplies, Tags, Template,
-};
+use crate::launch::{self, Form, JobOptions, Launcher, Owner, Patience, Supplies, Tags, Template};
+use crate::names;
 use crate::progress::Progress;
+use crate::proxy::{Proxies, Proxy};
 use crate::source::{Fetcher, Source};
 
 const EXAMPLES: &str = "\
@@ -260,14 +260,15 @@ impl Args {
 
 impl JobArgs {
     fn proxies(&self) -> Proxies {
-        let or_variable = |flag: &Option<String>, name: &str| {
-            let read = |name: &str| std::env::var(name).ok();
-            flag.clone().or_else(|| read(name)).or_else(|| read(&name.to_lowercase()))
+        let outranking = |origin, flag: &Option<String>, variable| match flag.clone() {
+            Some(text) => (!text.is_empty()).then_some(Proxy { origin, text }),
+            None => variable,
         };
+        let Proxies { https, http, no_proxy } = Proxies::from_env();
         Proxies {
-            https: or_variable(&self.https_proxy, "HTTPS_PROXY"),
-            http: or_variable(&self.http_proxy, "HTTP_PROXY"),
-            except: or_variable(&self.no_proxy, "NO_PROXY"),
+            https: outranking("--https-proxy", &self.https_proxy, https),
+            http: outranking("--http-proxy", &self.http_proxy, http),
+            no_proxy: self.no_proxy.clone().unwrap_or(no_proxy),
         }
     }
 }
@@ -305,22 +306,9 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 
 /// The API server would refuse a slip only once the Job that is to be replaced has been deleted.
 fn check_label(key: &str, value: &str) -> Result<(), &'static str> {
-    let is_word = |word: &str| {
-        let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-        word.len() <= 63
-            && word.starts_with(is_alphanumeric)
-            && word.ends_with(is_alphanumeric)
-            && word.chars().all(|c| is_alphanumeric(c) || "-_.".contains(c))
-    };
-    let is_key = key.split_once('/').map_or(is_word(key), |(prefix, name)| {
-        values::object_name(prefix).is_ok() && is_word(name)
-    });
-    if is_key && (value.is_empty() || is_word(value)) {
-        return Ok(());
-    }
-    Err(
-        "a key or a value is at most 63 letters, digits, '-', '_' and '.'; a key may begin with DOMAIN/",
-    )
+    let rule = "a key or a value is at most 63 letters, digits, '-', '_' and '.'; \
+        a key may begin with DOMAIN/";
+    (names::is_label_key(key) && names::is_label_value(value)).then_some(()).ok_or(rule)
 }
 
 fn toleration(text: &str) -> Result<Value, &'static str> {

@@ -14,9 +14,10 @@ use super::pull_args::PullArgs;
 use super::{Context, output_dir, values};
 use crate::cluster::{self, Cluster, Connection, InstallPlan, Look, Target};
 use crate::error::{ErrorKind, Result};
+use crate::names;
 use crate::pack::Packed;
 use crate::source::{Fetcher, Source};
-use crate::text::{count, object_name};
+use crate::text::count;
 
 /// Enough to hide a registry's latency, and few enough to bound memory.
 const CONCURRENT_SOURCES: usize = 4;
@@ -184,7 +185,7 @@ impl Args {
         match (&self.configmap, &self.install_plan) {
             (Some(name), _) => name.clone(),
             (None, Some(plan)) => cluster::configmap_name(plan, source),
-            (None, None) => object_name(&source.short_name(), &source.identity()),
+            (None, None) => names::generated(&source.short_name(), &source.identity()),
         }
     }
 

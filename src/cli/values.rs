@@ -2,25 +2,16 @@
 
 use std::time::Duration;
 
+use crate::names;
+
 pub fn namespace(text: &str) -> Result<String, &'static str> {
-    if text.len() <= 63 && is_dns_label(text) {
-        Ok(text.to_owned())
-    } else {
-        Err("use at most 63 lower-case letters, digits and '-'")
-    }
+    let rule = "use at most 63 lower-case letters, digits and '-'";
+    names::is_dns_label(text).then(|| text.to_owned()).ok_or(rule)
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {
-    if text.len() <= 253 && text.split('.').all(is_dns_label) {
-        Ok(text.to_owned())
-    } else {
-        Err("use at most 253 lower-case letters, digits, '-' and '.'")
-    }
-}
-
-fn is_dns_label(text: &str) -> bool {
-    let is_legal = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    !text.is_empty() && text.bytes().all(is_legal) && !text.starts_with('-') && !text.ends_with('-')
+    let rule = "use at most 253 lower-case letters, digits, '-' and '.'";
+    names::is_dns_subdomain(text).then(|| text.to_owned()).ok_or(rule)
 }
 
 /// As for kubectl, 0 means no limit.

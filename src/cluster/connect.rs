@@ -14,7 +14,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::Cluster;
 use crate::error::{Error, ErrorKind, Result, root_cause};
-use crate::proxies::{self, Proxies};
+use crate::proxy::{Proxies, Proxy};
 use crate::retry::{CONNECT_TIMEOUT, Deadline};
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
@@ -39,7 +39,7 @@ pub async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Clu
     direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
 
     let proxy = match (named_proxy, config.cluster_url.to_string().parse()) {
-        (Some(named), _) => Some(proxies::parse("the kubeconfig's proxy-url", &named)?),
+        (Some(text), _) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
         (None, server) => Proxies::from_env().of(&server.map_err(unusable)?)?,
     };
     // The matcher parts a proxy's address from its login.

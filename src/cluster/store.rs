@@ -13,9 +13,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{Change, Cluster, Kind, Objects};
 use crate::error::{ErrorKind, Result};
+use crate::names;
 use crate::pack::{ConfigMap, MAX_PARTS, Packed, marks, part_name};
 use crate::source::Source;
-use crate::text::object_name;
 
 /// An older look is repeated. A stale one could only cost a conflict, or miss a late deletion.
 const FRESH: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ pub struct Target {
 
 /// The same for the same plan and source, and legal at any length.
 pub fn configmap_name(plan: &str, source: &Source) -> String {
-    object_name(
+    names::generated(
         &format!("{plan}-{}", source.short_name()),
         &format!("{plan}\n{}", source.identity()),
     )

@@ -18,14 +18,15 @@ use serde_json::{Value, json};
 
 pub use self::launcher::{Launcher, Patience, confirm_plan};
 pub use self::stored::Tags;
-pub use self::supplies::{Proxies, Supplies};
+pub use self::supplies::Supplies;
 pub use self::template::{Form, JobOptions, Owner, Template};
 use self::verdict::Job;
 use crate::cluster::{Cluster, InstallPlan, Kind};
 use crate::error::{ErrorKind, Result};
+use crate::names;
 use crate::retry::{Deadline, STALL_TIMEOUT};
 use crate::source::Source;
-use crate::text::{count, object_name};
+use crate::text::count;
 
 /// The API server's limit on an Event's message.
 const EVENT_MESSAGE_BYTES: usize = 1024;
@@ -95,7 +96,7 @@ pub async fn record(
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     message.truncate(message.floor_char_boundary(EVENT_MESSAGE_BYTES));
     let event = json!({
-        "metadata": {"generateName": object_name(&plan.name, &plan.uid) + "-"},
+        "metadata": {"generateName": names::generated(&plan.name, &plan.uid) + "-"},
         "involvedObject": {
             "apiVersion": Kind::INSTALL_PLAN.api_version(),
             "kind": Kind::INSTALL_PLAN.name,

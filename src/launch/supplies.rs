@@ -10,18 +10,11 @@ use serde_json::{Map, Value, json};
 use super::template::{Form, Owner};
 use crate::cluster::{Cluster, Kind};
 use crate::error::{ErrorKind, Result};
-use crate::source::{self, ObjectName, PullOptions};
-use crate::text::object_name;
+use crate::names::{self, NamespacedName};
+use crate::proxy::{Proxies, Proxy};
+use crate::source::{self, PullOptions};
 
 const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
-
-/// The values of `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` for the pod.
-#[derive(Clone, Debug, Default)]
-pub struct Proxies {
-    pub https: Option<String>,
-    pub http: Option<String>,
-    pub except: Option<String>,
-}
 
 /// What all the Jobs of one launch share.
 #[derive(Default)]
@@ -43,7 +36,7 @@ pub struct Secret {
 }
 
 enum SecretContent {
-    CopyOf(ObjectName),
+    CopyOf(NamespacedName),
     Logins(Vec<u8>),
     Proxy(String),
 }
@@ -68,21 +61,21 @@ impl Supplies {
     }
 
     fn add_logins(&mut self, owner: &Owner, pull: &PullOptions) -> Result<()> {
-        let mut names = Vec::new();
+        let mut secrets = Vec::new();
         for path in &pull.auth_files {
             let place = path.canonicalize().unwrap_or_else(|_| path.clone()).display().to_string();
             let logins = SecretContent::Logins(logins_in(path)?);
-            names.push(self.add_secret(owner, "logins", &place, logins));
+            secrets.push(self.add_secret(owner, "logins", &place, logins));
         }
         for typed in pull.pull_secrets.iter().filter(|typed| !typed.is_empty()) {
-            let secret = ObjectName::parse(typed)?;
-            names.push(if secret.namespace.is_none() || secret.namespace == owner.namespace {
+            let secret = typed.parse::<NamespacedName>()?;
+            secrets.push(if secret.namespace.is_none() || secret.namespace == owner.namespace {
                 secret.name
             } else {
                 self.add_secret(owner, &secret.name.clone(), typed, SecretContent::CopyOf(secret))
             });
         }
-        for name in names {
+        for name in secrets {
             if !self.pull_secrets.contains(&name) {
                 self.pull_secrets.push(name);
             }
@@ -142,12 +135,11 @@ impl Supplies {
     }
 
     fn add_proxies(&mut self, owner: &Owner, proxies: &Proxies) {
-        for (variable, url) in [("HTTPS_PROXY", &proxies.https), ("HTTP_PROXY", &proxies.http)] {
-            let Some(url) = url.as_deref().filter(|url| !url.is_empty()) else { continue };
-            if is_on_this_machine(url) {
-                tracing::warn!(
-                    "{variable} is not passed on: a pod cannot reach this machine's loopback"
-                );
+        for (variable, proxy) in [("HTTPS_PROXY", &proxies.https), ("HTTP_PROXY", &proxies.http)] {
+            let Some(proxy) = proxy else { continue };
+            let url = proxy.text.as_str();
+            if let Some(why) = why_not_passed_on(proxy) {
+                tracing::warn!("{} is not passed on as {variable}: {why}", proxy.origin);
             } else if url.contains('@') {
                 let name =
                     self.add_secret(owner, "proxy", variable, SecretContent::Proxy(url.into()));
@@ -159,7 +151,7 @@ impl Supplies {
         }
         if !self.environment.is_empty() {
             // A pod knows the API server by an address that no list made outside will name.
-            let listed = proxies.except.as_deref().filter(|hosts| !hosts.is_empty());
+            let listed = Some(proxies.no_proxy.as_str()).filter(|hosts| !hosts.is_empty());
             let hosts = Vec::from_iter(listed.into_iter().chain(["$(KUBERNETES_SERVICE_HOST)"]));
             self.environment.push(json!({"name": "NO_PROXY", "value": hosts.join(",")}));
         }
@@ -181,7 +173,7 @@ impl Secret {
 
 fn name_for(owner: &Owner, word: &str, identity: &str) -> String {
     let plan = &owner.plan.name;
-    object_name(&format!("{plan}-{word}"), &format!("{plan}\n{word}\n{identity}"))
+    names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{word}\n{identity}"))
 }
 
 fn read(flag: &str, path: &Path) -> Result<String> {
@@ -201,7 +193,7 @@ fn logins_in(path: &Path) -> Result<Vec<u8>> {
 
 async fn logins_of(
     cluster: &Cluster,
-    ObjectName { namespace, name }: &ObjectName,
+    NamespacedName { namespace, name }: &NamespacedName,
 ) -> Result<Vec<u8>> {
     let namespace = namespace.as_deref().unwrap_or(&cluster.namespace);
     let secret = cluster.objects_in(Kind::SECRET, Some(namespace)).get(name).await?;
@@ -218,8 +210,14 @@ fn pem(certificate: &[u8]) -> String {
     format!("-----BEGIN CERTIFICATE-----\n{}-----END CERTIFICATE-----\n", String::from_iter(lines))
 }
 
-fn is_on_this_machine(proxy: &str) -> bool {
-    let uri = proxy.parse::<http::Uri>().unwrap_or_default();
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+fn why_not_passed_on(proxy: &Proxy) -> Option<String> {
+    let url = match proxy.url() {
+        Ok(url) => url,
+        // It is often a SOCKS proxy that was meant for other programs.
+        Err(error) if proxy.origin == "ALL_PROXY" => return Some(error.message),
+        Err(_) => proxy.text.parse().ok()?,
+    };
+    let host = url.host_str()?.trim_matches(['[', ']']);
+    (host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()))
+        .then(|| "a pod cannot reach this machine's loopback".into())
 }

@@ -8,6 +8,7 @@ use super::steps::Step;
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
 use crate::json::Fields;
+use crate::names::{is_dns_label, is_dns_subdomain};
 
 /// Asks once for each group and version.
 pub struct Discovery<'a> {
@@ -22,13 +23,11 @@ impl<'a> Discovery<'a> {
 
     pub async fn kinds(&mut self, group: &str, version: &str) -> Result<&[Kind]> {
         // Both come from a bundle, and become part of a path.
-        let is_name = |text: &str| {
-            text.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'))
-        };
         let path = match group {
-            "" if is_name(version) => format!("/api/{version}"),
-            _ if is_name(group) && is_name(version) => format!("/apis/{group}/{version}"),
+            "" if is_dns_label(version) => format!("/api/{version}"),
+            _ if is_dns_subdomain(group) && is_dns_label(version) => {
+                format!("/apis/{group}/{version}")
+            }
             _ => return Ok(&[]),
         };
         if !self.known.contains_key(&path) {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Problem;
 use crate::json::{Fields, names};
+use crate::names::{is_label_key, is_label_value};
 
 const ALL: &str = "AllNamespaces";
 const MULTI: &str = "MultiNamespace";
@@ -168,10 +169,8 @@ fn requirement(term: &str) -> Option<(&str, &'static str, Vec<&str>)> {
     } else {
         term.strip_prefix('!').map_or((term, "Exists", vec![]), |key| (key, "DoesNotExist", vec![]))
     };
-    let is_word =
-        |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
     let key = key.trim();
-    (!key.is_empty() && is_word(key) && values.iter().all(|value| is_word(value)))
+    (is_label_key(key) && values.iter().copied().all(is_label_value))
         .then_some((key, operator, values))
 }
 

@@ -11,7 +11,7 @@ use super::steps::Step;
 use crate::cluster::{Change, Cluster, Kind};
 use crate::error::{ErrorKind, Result};
 use crate::json::{Fields, put};
-use crate::text::object_name;
+use crate::names;
 
 const KEY: &str = "objects.json";
 
@@ -52,7 +52,7 @@ impl Record {
     }
 
     pub fn name(&self) -> String {
-        object_name(&format!("installed-{}", self.package), &self.package)
+        names::generated(&format!("installed-{}", self.package), &self.package)
     }
 
     pub fn lists(&self, object: &Step) -> bool {

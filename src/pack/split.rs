@@ -13,6 +13,7 @@ use super::encode::{Encoded, total};
 use super::size::too_large;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry, Folder, Object, PART_CSV_KEY, Place};
 use crate::error::{ErrorKind, Result};
+use crate::names::MAX_SUBDOMAIN_LENGTH;
 use crate::text::{grouped, short_hash};
 
 /// A narrow Role must name every part beforehand. 32 hold the 64 MiB that a bundle may have, at a
@@ -21,7 +22,7 @@ pub const MAX_PARTS: usize = 32;
 
 /// The name of the part at `index`, from 0. The first has the bundle's name.
 pub fn part_name(name: &str, index: usize) -> String {
-    const ROOM: usize = 253 - "-part-99".len();
+    const ROOM: usize = MAX_SUBDOMAIN_LENGTH - "-part-99".len();
     match index {
         0 => name.to_owned(),
         _ if name.len() <= ROOM => format!("{name}-part-{}", index + 1),

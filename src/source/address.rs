@@ -1,4 +1,4 @@
-//! What a user types to name a source or a pull Secret.
+//! What a user types to name a source.
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::digest::Digest;
 use super::reference::Reference;
 use crate::error::{Error, ErrorKind, Result};
+use crate::names::NamespacedName;
 use crate::text::printable;
 
 /// Where a bundle comes from. It displays as the user would type it.
@@ -59,7 +60,7 @@ impl Source {
             }
         }
         if let Some(rest) = text.strip_prefix("configmap:") {
-            let ObjectName { namespace, name } = ObjectName::parse(rest)?;
+            let NamespacedName { namespace, name } = rest.parse()?;
             Ok(Self::ConfigMap { namespace, name })
         } else if let Some(rest) = text.strip_prefix("dir:") {
             path(rest).map(Self::Directory)
@@ -143,29 +144,6 @@ impl Display for Archive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.format.prefix(), self.path.display())?;
         self.image.iter().try_for_each(|image| write!(f, ":{image}"))
-    }
-}
-
-/// `[NAMESPACE/]NAME`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ObjectName {
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-impl ObjectName {
-    pub fn parse(text: &str) -> Result<Self> {
-        let (namespace, name) = match text.split_once('/') {
-            Some((namespace, name)) => (Some(namespace), name),
-            None => (None, text),
-        };
-        let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        let is_label = |label: &str| !label.is_empty() && label.chars().all(is_legal);
-        if !namespace.is_none_or(is_label) || !name.split('.').all(is_label) {
-            let why = "names are lower-case letters, digits, '-' and '.'";
-            return Err(not_a("[NAMESPACE/]NAME", text, why));
-        }
-        Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() })
     }
 }
 

@@ -20,7 +20,7 @@ use futures_util::FutureExt;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
-pub use self::address::{ObjectName, Source};
+pub use self::address::Source;
 use self::digest::Digest;
 pub use self::directory::read as read_directory;
 pub use self::logins::file::{auth_file_logins, secret_logins};

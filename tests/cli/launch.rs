@@ -180,6 +180,18 @@ fn proxies_reach_the_pod_but_never_stand_before_its_api_server() {
 }
 
 #[test]
+fn the_proxy_variables_mean_to_a_job_what_they_mean_to_a_pull() {
+    let proxies = |variables: &[(&str, &str)]| {
+        let printed = Printed::by(launch(&[IMAGE]).envs(variables.iter().copied()));
+        [0, 1].map(|index| printed.container()["env"][index]["value"].as_str().map(str::to_owned))
+    };
+    let variables =
+        [("HTTPS_PROXY", ""), ("https_proxy", "a.example:1"), ("ALL_PROXY", "b.example:1")];
+    assert_eq!(proxies(&variables).map(Option::unwrap), ["a.example:1", "b.example:1"]);
+    assert_eq!(proxies(&[("ALL_PROXY", "socks5://b.example:1")]), [None, None]);
+}
+
+#[test]
 fn an_image_volume_keeps_the_pod_to_one_container() {
     let printed = Printed::with(&["--pull-by=image-volume", "--pull-secret=login"]);
     assert_eq!(

@@ -9,9 +9,8 @@ use crate::bundle::Bundle;
 use crate::cluster::{Cluster, Kind};
 use crate::error::Result;
 use crate::json::{Fields, put};
+use crate::names::{self, NamespacedName};
 use crate::operator::{Problem, csv, marks};
-use crate::source::ObjectName;
-use crate::text::object_name;
 
 const TYPES: [&str; 2] = ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"];
 
@@ -32,7 +31,7 @@ impl PullSecrets {
     ) -> Result<Self> {
         let (own, mut secrets) = (cluster.namespace.as_str(), Self::default());
         for reference in wanted {
-            let reference = ObjectName::parse(reference)?;
+            let reference = reference.parse::<NamespacedName>()?;
             let (namespace, name) =
                 (reference.namespace.as_deref().unwrap_or(own), &reference.name);
             let found =
@@ -46,7 +45,7 @@ impl PullSecrets {
                 )),
                 Some(_) if namespace == own => secrets.names.push(name.to_owned()),
                 Some(secret) => {
-                    let name = object_name(name, &format!("{namespace}/{name}"));
+                    let name = names::generated(name, &format!("{namespace}/{name}"));
                     let body = json!({"type": secret.get("type"), "data": secret.get("data")});
                     secrets.copies.push(marks::object(&Kind::SECRET, own, &name, body));
                     secrets.names.push(name);

@@ -8,10 +8,10 @@ use crate::bundle::{Bundle, parse_version};
 use crate::cluster::Kind;
 use crate::error::Result;
 use crate::json::Fields;
+use crate::names;
 use crate::operator::steps::{Step, steps};
 use crate::operator::{csv, marks};
 use crate::pack::{self, Origin, PackOptions, Packed};
-use crate::text::object_name;
 
 /// 64 bits tell one author's builds apart, and keep the pods' annotations short.
 const FINGERPRINT_DIGITS: usize = 16;
@@ -46,7 +46,7 @@ impl Release {
         let mut fingerprint = hex::encode(hash.finalize());
         fingerprint.truncate(FINGERPRINT_DIGITS);
         Ok(Self {
-            name: object_name(bundle.csv.name(), &fingerprint),
+            name: names::generated(bundle.csv.name(), &fingerprint),
             packed: pack::pack(&bundle, origin, PackOptions { split: true, ..options })?,
             steps: steps(&bundle, &namespace)?,
             csv: bundle.csv,

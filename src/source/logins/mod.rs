@@ -15,10 +15,10 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use self::scope::Scope;
-use super::ObjectName;
 use super::reference::Reference;
 use crate::cluster::{Connection, Kind};
 use crate::error::{ErrorKind, Result};
+use crate::names::NamespacedName;
 
 /// Has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, PartialEq, Eq)]
@@ -78,14 +78,18 @@ impl Login {
 pub struct Keyring {
     files: Vec<PathBuf>,
     from_files: Vec<Login>,
-    secrets: Vec<ObjectName>,
+    secrets: Vec<NamespacedName>,
     cluster: Connection,
     /// Read when a registry first asks for a login: a public image needs no Secret.
     from_secrets: OnceCell<Vec<Login>>,
 }
 
 impl Keyring {
-    pub fn load(files: &[PathBuf], secrets: Vec<ObjectName>, cluster: Connection) -> Result<Self> {
+    pub fn load(
+        files: &[PathBuf],
+        secrets: Vec<NamespacedName>,
+        cluster: Connection,
+    ) -> Result<Self> {
         let mut from_files = Vec::new();
         for path in files {
             from_files.extend(read(path)?);
@@ -128,7 +132,10 @@ impl Keyring {
     }
 
     /// As for the kubelet, a Secret that is missing does not keep the others from being tried.
-    async fn read_secret(&self, ObjectName { namespace, name }: &ObjectName) -> Result<Vec<Login>> {
+    async fn read_secret(
+        &self,
+        NamespacedName { namespace, name }: &NamespacedName,
+    ) -> Result<Vec<Login>> {
         let cluster = self.cluster.open().await?;
         let namespace = namespace.as_ref().unwrap_or(&cluster.namespace);
         let origin = format!("the Secret {namespace}/{name}");

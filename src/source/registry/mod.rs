@@ -19,14 +19,15 @@ use self::session::{Leniency, Session};
 use self::transport::{Exceptions, Transport};
 use self::trust::Trust;
 pub use self::trust::ca_certificates;
+use super::PullOptions;
 use super::digest::Digest;
 use super::logins::Keyring;
 use super::mirrors::{Endpoint, MirrorFlag, Mirrors};
 use super::reference::{Reference, parse_host};
-use super::{ObjectName, PullOptions};
 use crate::bundle::Files;
 use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result};
+use crate::names::NamespacedName;
 use crate::retry::{Backoff, Deadline};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +41,7 @@ pub struct Settings {
     options: PullOptions,
     exceptions: Exceptions,
     mirrors: Vec<MirrorFlag>,
-    secrets: Vec<ObjectName>,
+    secrets: Vec<NamespacedName>,
 }
 
 impl Settings {
@@ -55,7 +56,7 @@ impl Settings {
                 unverified: hosts("--insecure-skip-tls-verify", &options.insecure_hosts)?,
             },
             mirrors: parse_all(&options.mirrors, MirrorFlag::parse)?,
-            secrets: parse_all(&options.pull_secrets, ObjectName::parse)?,
+            secrets: parse_all(&options.pull_secrets, str::parse)?,
             options,
         })
     }

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::failure;
 use super::trust::{HostTrust, Trust};
 use crate::error::{ErrorKind, Result, root_cause};
-use crate::proxies::Proxies;
+use crate::proxy::Proxies;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 use crate::source::image::Body;
 use crate::source::reference::canonical_host;

@@ -1,19 +1,26 @@
 //! The proxy variables, read as Go programs read them.
 //!
-//! reqwest's and kube's own reading goes round a proxy whose URL it cannot parse, takes part of a password for
-//! a host, and ignores ports and `*.` in `NO_PROXY`.
+//! reqwest's and kube's own reading goes round a proxy whose URL it cannot parse, takes part of a
+//! password for a host, and ignores ports and `*.` in `NO_PROXY`.
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::Url;
 
 use crate::error::{ErrorKind, Result};
 
-#[derive(Clone)]
+/// The values as they were typed. A wrong one fails only a request that would use it.
+#[derive(Clone, Debug, Default)]
 pub struct Proxies {
-    /// A wrong value fails only a request that would use it.
-    https: Result<Option<Url>>,
-    http: Result<Option<Url>>,
-    exempt: Vec<String>,
+    pub https: Option<Proxy>,
+    pub http: Option<Proxy>,
+    pub no_proxy: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Proxy {
+    /// The variable or setting that named it.
+    pub origin: &'static str,
+    pub text: String,
 }
 
 impl Proxies {
@@ -26,38 +33,54 @@ impl Proxies {
             let set = |name: &str| environment(name).filter(|value| !value.trim().is_empty());
             set(name).or_else(|| set(&name.to_ascii_lowercase()))
         };
-        let proxy = |name: &str| {
-            let mut names = [name, "ALL_PROXY"].into_iter();
-            names.find_map(|name| Some(parse(name, variable(name)?.trim()))).transpose()
-        };
-        let exempt = variable("NO_PROXY").unwrap_or_default();
+        let proxy = |origin| Some(Proxy { origin, text: variable(origin)? });
         Self {
-            https: proxy("HTTPS_PROXY"),
-            http: proxy("HTTP_PROXY"),
-            exempt: exempt.split(',').map(|entry| entry.trim().to_owned()).collect(),
+            https: proxy("HTTPS_PROXY").or_else(|| proxy("ALL_PROXY")),
+            http: proxy("HTTP_PROXY").or_else(|| proxy("ALL_PROXY")),
+            no_proxy: variable("NO_PROXY").unwrap_or_default(),
         }
     }
 
-    /// The proxy's URL, with its login.
+    /// The URL of the proxy on the way to `url`, with its credentials.
     pub fn of(&self, url: &Url) -> Result<Option<Url>> {
-        match url.scheme() {
-            _ if self.exempts(url) => Ok(None),
-            "https" => self.https.clone(),
-            _ => self.http.clone(),
-        }
+        let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
+        proxy.as_ref().filter(|_| !self.exempts(url)).map(Proxy::url).transpose()
     }
 
     fn exempts(&self, url: &Url) -> bool {
         let port = url.port_or_known_default().unwrap_or_default().to_string();
-        let hosts = self.exempt.iter().filter_map(|entry| match host_and_port(entry) {
+        let mut entries = self.no_proxy.split(',').map(str::trim);
+        let hosts = entries.clone().filter_map(|entry| match host_and_port(entry) {
             (_, Some(other)) if other != port => None,
             (host, _) => Some(host.trim_start_matches('*').trim_matches(['[', ']'])),
         });
         let hosts = hosts.collect::<Vec<_>>().join(",");
         let matcher = Matcher::builder().all("http://any").no(hosts).build();
         let origin = url.origin().ascii_serialization().parse();
-        self.exempt.iter().any(|entry| entry == "*")
+        entries.any(|entry| entry == "*")
             || origin.is_ok_and(|origin| matcher.intercept(&origin).is_none())
+    }
+}
+
+impl Proxy {
+    /// The error never quotes the value, which may hold a password.
+    pub fn url(&self) -> Result<Url> {
+        let text = self.text.trim();
+        let refuse = |why| ErrorKind::Usage.because(format!("cannot use {}: {why}", self.origin));
+        let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+        // One of these ends a URL's host, which would then be the user's name.
+        let is_cut_short =
+            rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(['/', '?', '#', '\\']));
+        match Url::parse(&format!("{scheme}://{rest}")) {
+            Ok(url) if !matches!(url.scheme(), "http" | "https") => {
+                Err(refuse("only http:// and https:// proxies are supported")
+                    .help("name an HTTP proxy, or list the host in NO_PROXY"))
+            }
+            Ok(url) if !is_cut_short => Ok(url),
+            _ => Err(refuse("it is not a URL").help(
+                "write http://USER:PASSWORD@HOST:PORT, with / ? # in a password as %2F %3F %23",
+            )),
+        }
     }
 }
 
@@ -66,24 +89,6 @@ fn host_and_port(entry: &str) -> (&str, Option<&str>) {
     match entry.rsplit_once(':') {
         Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),
         _ => (entry, None),
-    }
-}
-
-/// The error never quotes the value, which may hold a password.
-pub fn parse(variable: &str, text: &str) -> Result<Url> {
-    let refuse = |why| ErrorKind::Usage.because(format!("cannot use {variable}: {why}"));
-    let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
-    // One of these ends a URL's host, which would then be the user's name.
-    let is_cut_short =
-        rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(['/', '?', '#', '\\']));
-    match Url::parse(&format!("{scheme}://{rest}")) {
-        Ok(url) if !matches!(url.scheme(), "http" | "https") => {
-            Err(refuse("only http:// and https:// proxies are supported")
-                .help("name an HTTP proxy, or list the host in NO_PROXY"))
-        }
-        Ok(url) if !is_cut_short => Ok(url),
-        _ => Err(refuse("it is not a URL")
-            .help("write http://USER:PASSWORD@HOST:PORT, with / ? # in a login as %2F %3F %23")),
     }
 }
 
