@@ -36,5 +36,6 @@ mod proxy;
 mod retry;
 mod source;
 mod text;
+mod yaml;
 
 pub use cli::run;

@@ -7,9 +7,9 @@ use bytes::Bytes;
 
 use super::finding::Site;
 use super::reading::{self, Flaw, Limits};
-use super::yaml::{self, Detail, Node, Value};
 use super::{Code, File, Finding, Place, Rules};
 use crate::error::Result;
+use crate::yaml::{self, Detail, Node, Value};
 
 pub const FILE_NAME: &str = "annotations.yaml";
 /// Four times what a ConfigMap's annotations may hold.

@@ -4,8 +4,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Place;
-use super::yaml::{self, AliasBudget, Detail, Document, Parsed};
 use crate::error::{ErrorKind, Result};
+use crate::yaml::{self, AliasBudget, Detail, Document, Parsed};
 
 pub const CSV_KIND: &str = "ClusterServiceVersion";
 pub const CRD_KIND: &str = "CustomResourceDefinition";

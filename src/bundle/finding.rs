@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::yaml::Document;
 use super::{Code, Severity};
 use crate::text::{is_unprintable, printable};
+use crate::yaml::Document;
 
 /// How much of a line an excerpt shows on each side of the spot. Minified JSON is one long line.
 const EXCERPT_REACH: usize = 160;

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 use super::csv::Csv;
 use super::finding::Site;
 use super::reading::{self, Flaw, Limits};
-use super::yaml::{Detail, Opening};
 use super::{
     CSV_KIND, Code, Entry, File, Finding, Folder, Object, Place, Rules, annotations, object,
 };
 use crate::error::Result;
+use crate::yaml::{Detail, Opening};
 
 /// What one file, or all of them, came to.
 #[derive(Default)]

@@ -10,9 +10,9 @@ use bytes::Bytes;
 use super::finding::Site;
 use super::manifest::{self, Harvest};
 use super::reading::{self, Limits};
-use super::yaml::{Detail, Opening};
 use super::{Code, Entry, File, Finding, Folder, Place, Rules, object};
 use crate::error::Result;
+use crate::yaml::{Detail, Opening};
 
 /// The files that catalog builders read.
 pub const KNOWN_FILES: [&str; 2] = ["dependencies.yaml", "properties.yaml"];

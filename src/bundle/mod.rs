@@ -15,7 +15,6 @@ mod reading;
 #[cfg(test)]
 pub mod tests;
 mod whole;
-mod yaml;
 
 use std::cmp::Reverse;
 
@@ -32,7 +31,6 @@ use self::manifest::Harvest;
 pub use self::metadata::KNOWN_FILES as KNOWN_METADATA_FILES;
 pub use self::object::SUPPORTED_KINDS;
 use self::reading::Limits;
-pub use self::yaml::to_yaml;
 use crate::error::Result;
 
 /// A bundle with no errors, mended where it needed to be.

@@ -2,8 +2,8 @@
 
 use super::finding::Site;
 use super::reading::Flaw;
-use super::yaml::{Node, Parsed};
 use super::{CRD_KIND, CSV_KIND, Code, Finding, Object, Place};
+use crate::yaml::{Node, Parsed};
 
 /// The kinds that OLM's catalog operator will create.
 pub const SUPPORTED_KINDS: [&str; 21] = [

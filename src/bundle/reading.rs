@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::finding::Site;
-use super::yaml::{self, AliasBudget, Detail, Document, Fault, Obstacle, Opening, Parsed};
 use super::{Code, File, Finding, Place};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::count;
+use crate::yaml::{self, AliasBudget, Detail, Document, Fault, Obstacle, Opening, Parsed};
 
 /// Four to a file at the limit on files. Published bundles have at most a few hundred.
 const MAX_DOCUMENTS: usize = 16_384;

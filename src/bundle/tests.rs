@@ -1,21 +1,12 @@
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::yaml::tests::seeded;
 
 const CSV: &str = "manifests/demo.clusterserviceversion.yaml";
 const ANNOTATIONS: &str = "metadata/annotations.yaml";
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
 
 pub fn demo() -> Files {
     let paths =

@@ -61,7 +61,7 @@ impl Console {
     fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {
         match format {
             ObjectFormat::Json => self.json(object),
-            ObjectFormat::Yaml => self.data(crate::bundle::to_yaml(object)),
+            ObjectFormat::Yaml => self.data(crate::yaml::to_yaml(object)),
         }
     }
 

@@ -4,8 +4,9 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 use super::*;
-use crate::bundle::tests::{config_map, demo, seeded};
+use crate::bundle::tests::{config_map, demo};
 use crate::bundle::{Code, Files};
+use crate::yaml::tests::seeded;
 
 /// A CRD that takes about `size` bytes under any encoding.
 fn crd(index: usize, size: usize) -> String {

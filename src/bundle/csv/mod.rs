@@ -6,9 +6,9 @@ mod typed;
 
 use super::entry::value_of;
 use super::finding::Site;
-use super::yaml::Node;
 use super::{Code, Finding, Place};
 use crate::error::Result;
+use crate::yaml::Node;
 
 pub struct Csv {
     /// The place of its entry.

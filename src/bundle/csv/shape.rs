@@ -4,7 +4,7 @@
 use serde_json::Value as Json;
 
 use super::{MAX_FAULTS, parse_version, typed};
-use crate::bundle::yaml::{Meaning, Node, Value};
+use crate::yaml::{Meaning, Node, Value};
 
 /// An offset in the document, and what is wrong there.
 pub type Faults = Vec<(usize, String)>;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::MAX_FAULTS;
 use super::shape::{Faults, mismatch};
-use crate::bundle::yaml::{Meaning, Node, Value, write_scalar};
+use crate::yaml::{Meaning, Node, Value, write_scalar};
 
 pub type Decoder = fn(&[u8]) -> serde_json::Result<()>;
 

@@ -4,7 +4,7 @@
 //! finding. This says so many times faster than the parser. It never finds fault: at anything that
 //! it does not know, it gives up and the parser reads the document.
 
-use super::Meaning;
+use super::scalar::Meaning;
 
 /// Well inside the parser's limits on depth and on a key's length.
 const MAX_DEPTH: usize = 200;

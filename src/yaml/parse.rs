@@ -1,34 +1,10 @@
 //! Parses one document, by the quickest way that gives Go's answer.
 
+use super::parsed::{Detail, Fault, Parsed};
 use super::reader::{AliasBudget, read};
 use super::respell::respell;
-use super::{Document, Node, dialect, skim};
-
-/// How much of a document to keep. All of it is checked either way.
-#[derive(Clone, Copy)]
-pub enum Detail {
-    /// Enough to name an object. Collections below the second level come back empty, and `spec`
-    /// and the keys that sort after it may be missing.
-    Outline,
-    Whole,
-}
-
-#[derive(Debug)]
-pub struct Parsed<'a> {
-    pub root: Node<'a>,
-    /// Keys that their map has already, with their offsets.
-    pub duplicates: Vec<(String, usize)>,
-    /// The offset of an infinity or a NaN, which JSON cannot hold and OLM so refuses.
-    pub not_finite: Option<usize>,
-    /// Whether Go might give another value than we do.
-    pub in_doubt: bool,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Fault {
-    Syntax { at: usize, message: String },
-    Limit { at: usize, message: String },
-}
+use super::split::Document;
+use super::{dialect, skim};
 
 pub fn parse<'a>(
     document: &Document<'a>,
@@ -64,8 +40,4 @@ fn read_head<'a>(text: &'a str, aliases: &AliasBudget) -> Option<Parsed<'a>> {
     let keys_come_first =
         parsed.root.members().iter().map(|member| &*member.key).max()? < skim::FIRST_KEY;
     (is_block_map && keys_come_first).then_some(parsed)
-}
-
-pub(super) fn syntax(at: usize, message: impl Into<String>) -> Fault {
-    Fault::Syntax { at, message: message.into() }
 }

@@ -3,7 +3,7 @@
 
 use granit_parser::{Event, ScalarStyle, Span, StructureStyle};
 
-use super::parse::{Fault, syntax};
+use super::parsed::{Fault, syntax};
 
 /// What YAML 1.1 counts as line breaks besides the usual two.
 pub const OLD_LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];

@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use super::{Meaning, Node, Value};
+use super::node::{Node, Value};
+use super::scalar::Meaning;
 
 pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     let mut json = Vec::new();

@@ -7,18 +7,20 @@ mod dialect;
 mod json;
 mod node;
 mod parse;
+mod parsed;
 mod reader;
 mod respell;
 mod scalar;
 mod skim;
 mod split;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod write;
 
 pub use json::{minify_json, to_json, write_scalar};
 pub use node::{Member, Node, Value};
-pub use parse::{Detail, Fault, Parsed, parse};
+pub use parse::parse;
+pub use parsed::{Detail, Fault, Parsed};
 pub use reader::AliasBudget;
 pub use scalar::Meaning;
 pub use split::{Document, Obstacle, Opening, split};

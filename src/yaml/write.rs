@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::Meaning;
+use super::scalar::Meaning;
 use crate::text::is_unprintable;
 
 pub fn to_yaml(value: &Value) -> String {

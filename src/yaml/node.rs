@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::Meaning;
+use super::scalar::Meaning;
 
 #[derive(Clone, Debug)]
 pub struct Node<'a> {

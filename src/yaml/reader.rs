@@ -9,8 +9,9 @@ use base64::Engine;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::dialect::{self, Dialect};
-use super::parse::{Detail, Fault, Parsed, syntax};
-use super::{Meaning, Member, Node, Value};
+use super::node::{Member, Node, Value};
+use super::parsed::{Detail, Fault, Parsed, syntax};
+use super::scalar::Meaning;
 
 /// Real CRDs nest about 30 deep. The limit keeps recursion within any thread's stack.
 const MAX_DEPTH: usize = 256;

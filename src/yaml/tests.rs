@@ -1,10 +1,19 @@
 //! The expected values are what OLM's own reader gave for each input.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::bundle::tests::seeded;
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
 
 fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, Fault> {
     parse(&split(yaml, 1).0[0], detail, &AliasBudget::default())
