@@ -27,8 +27,10 @@ mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod json;
+mod k8s;
 mod launch;
 mod names;
+mod olm;
 mod operator;
 mod pack;
 mod progress;

@@ -22,7 +22,6 @@ use rayon::prelude::*;
 
 pub use self::annotations::{Annotations, FILE_NAME as ANNOTATIONS_FILE, Layout, PACKAGE_KEY};
 pub use self::code::{Code, Severity};
-pub use self::csv::parse_version;
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object};
 pub use self::files::{Budget, File, Files, MAX_BUNDLE_BYTES, Stray, StrayKind};
 pub use self::finding::{Finding, Place};
@@ -32,6 +31,7 @@ pub use self::metadata::KNOWN_FILES as KNOWN_METADATA_FILES;
 pub use self::object::SUPPORTED_KINDS;
 use self::reading::Limits;
 use crate::error::Result;
+pub use crate::olm::parse_version;
 
 /// A bundle with no errors, mended where it needed to be.
 #[derive(Clone, Debug)]

@@ -1,7 +1,6 @@
 //! Talks to the API server: connecting, reading, writing and watching, with every refusal explained.
 
 mod connect;
-mod kinds;
 mod objects;
 mod plan;
 mod refusal;
@@ -17,12 +16,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 pub use self::connect::ClusterOptions;
-pub use self::kinds::Kind;
 pub use self::objects::{Change, Objects};
 pub use self::plan::InstallPlan;
 use self::refusal::Action;
 pub use self::store::{Look, Target, configmap_name, read_parts, store, store_after};
 use crate::error::{ErrorKind, Result};
+pub use crate::k8s::Kind;
 use crate::retry::{Deadline, STALL_TIMEOUT};
 
 /// A cluster that is reached on first use, so that work which needs none asks for none.

@@ -3,7 +3,8 @@
 
 use serde_json::Value as Json;
 
-use super::{MAX_FAULTS, parse_version, typed};
+use super::{MAX_FAULTS, typed};
+use crate::olm::parse_version;
 use crate::yaml::{Meaning, Node, Value};
 
 /// An offset in the document, and what is wrong there.

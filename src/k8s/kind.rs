@@ -2,6 +2,14 @@
 
 use std::borrow::Cow;
 
+use kube::core::{ApiResource, DynamicObject, Resource as _};
+use serde::de::DeserializeOwned;
+
+/// A type that reads the objects of one kind.
+pub trait Resource: DeserializeOwned {
+    const KIND: Kind;
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kind {
     /// Empty for the core group.
@@ -12,13 +20,15 @@ pub struct Kind {
     pub namespaced: bool,
 }
 
+type Text = &'static str;
+
 const OLM: &str = "operators.coreos.com";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 impl Kind {
     pub const CONFIG_MAP: Self = Self::namespaced("", "v1", "ConfigMap", "configmaps");
     pub const EVENT: Self = Self::namespaced("", "v1", "Event", "events");
-    pub const NAMESPACE: Self = Self::global("", "v1", "Namespace", "namespaces");
+    pub const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
     pub const POD: Self = Self::namespaced("", "v1", "Pod", "pods");
     pub const SECRET: Self = Self::namespaced("", "v1", "Secret", "secrets");
     pub const SERVICE: Self = Self::namespaced("", "v1", "Service", "services");
@@ -28,10 +38,10 @@ impl Kind {
     pub const DEPLOYMENT: Self = Self::namespaced("apps", "v1", "Deployment", "deployments");
     pub const ROLE: Self = Self::namespaced(RBAC, "v1", "Role", "roles");
     pub const ROLE_BINDING: Self = Self::namespaced(RBAC, "v1", "RoleBinding", "rolebindings");
-    pub const CLUSTER_ROLE: Self = Self::global(RBAC, "v1", "ClusterRole", "clusterroles");
+    pub const CLUSTER_ROLE: Self = Self::cluster_scoped(RBAC, "v1", "ClusterRole", "clusterroles");
     pub const CLUSTER_ROLE_BINDING: Self =
-        Self::global(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
-    pub const CRD: Self = Self::global(
+        Self::cluster_scoped(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
+    pub const CRD: Self = Self::cluster_scoped(
         "apiextensions.k8s.io",
         "v1",
         "CustomResourceDefinition",
@@ -40,52 +50,39 @@ impl Kind {
     pub const CSV: Self =
         Self::namespaced(OLM, "v1alpha1", "ClusterServiceVersion", "clusterserviceversions");
     pub const INSTALL_PLAN: Self = Self::namespaced(OLM, "v1alpha1", "InstallPlan", "installplans");
+    pub const OPERATOR_CONDITION: Self =
+        Self::namespaced(OLM, "v2", "OperatorCondition", "operatorconditions");
     pub const OPERATOR_GROUP: Self = Self::namespaced(OLM, "v1", "OperatorGroup", "operatorgroups");
     pub const SUBSCRIPTION: Self =
         Self::namespaced(OLM, "v1alpha1", "Subscription", "subscriptions");
 
-    pub const fn namespaced(
-        group: &'static str,
-        version: &'static str,
-        name: &'static str,
-        plural: &'static str,
-    ) -> Self {
-        Self {
-            group: Cow::Borrowed(group),
-            version: Cow::Borrowed(version),
-            name: Cow::Borrowed(name),
-            plural: Cow::Borrowed(plural),
-            namespaced: true,
-        }
+    const fn namespaced(group: Text, version: Text, name: Text, plural: Text) -> Self {
+        use Cow::Borrowed;
+        let (group, version) = (Borrowed(group), Borrowed(version));
+        Self { group, version, name: Borrowed(name), plural: Borrowed(plural), namespaced: true }
     }
 
-    pub const fn global(
-        group: &'static str,
-        version: &'static str,
-        name: &'static str,
-        plural: &'static str,
-    ) -> Self {
+    const fn cluster_scoped(group: Text, version: Text, name: Text, plural: Text) -> Self {
         let mut kind = Self::namespaced(group, version, name, plural);
         kind.namespaced = false;
         kind
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() {
-            self.version.to_string()
-        } else {
-            format!("{}/{}", self.group, self.version)
-        }
+        kube::core::GroupVersion::gv(&self.group, &self.version).api_version()
     }
 
-    pub(super) fn belongs_to_olm(&self) -> bool {
+    pub fn belongs_to_olm(&self) -> bool {
         self.group == OLM
     }
 
-    pub(super) fn path(&self, namespace: Option<&str>) -> String {
-        let root = if self.group.is_empty() { "api" } else { "apis" };
-        let scope =
-            namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        format!("/{root}/{}{scope}/{}", self.api_version(), self.plural)
+    /// `kind/name`, as kubectl prints it.
+    pub fn with_name(&self, name: &str) -> String {
+        format!("{}/{name}", self.name.to_lowercase())
+    }
+
+    pub fn path(&self, namespace: Option<&str>) -> String {
+        let kind = kube::core::GroupVersionKind::gvk(&self.group, &self.version, &self.name);
+        DynamicObject::url_path(&ApiResource::from_gvk_with_plural(&kind, &self.plural), namespace)
     }
 }

@@ -1,0 +1,85 @@
+//! The kinds of which we read only a field or two.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::kind::{Kind, Resource};
+use super::object::{Metadata, Named, Object};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    involved_object: Named,
+    pub reason: String,
+    pub message: String,
+    pub last_timestamp: String,
+}
+
+impl Resource for Event {
+    const KIND: Kind = Kind::EVENT;
+}
+
+impl Event {
+    /// The newest of `events` that is about the object with this UID and is `wanted`.
+    pub fn latest<'a>(
+        all: &'a [Self],
+        uid: &str,
+        wanted: impl Fn(&Self) -> bool,
+    ) -> Option<&'a Self> {
+        let about = all.iter().filter(|event| event.involved_object.uid == uid);
+        about.filter(|event| wanted(event)).max_by_key(|event| &event.last_timestamp)
+    }
+}
+
+/// Has no `Debug`, so that it cannot reach a log.
+#[derive(Clone, Deserialize)]
+pub struct Secret {
+    pub r#type: String,
+    /// In base64.
+    pub data: BTreeMap<String, String>,
+}
+
+impl Resource for Secret {
+    const KIND: Kind = Kind::SECRET;
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceAccount {
+    pub image_pull_secrets: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct RoleBinding {
+    pub metadata: Metadata,
+    pub subjects: Vec<Named>,
+}
+
+impl Resource for RoleBinding {
+    const KIND: Kind = Kind::ROLE_BINDING;
+}
+
+pub type Crd = Object<CrdSpec>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct CrdSpec {
+    pub names: Named,
+    versions: Vec<CrdVersion>,
+    /// A v1beta1 CRD may name its one version outside the list.
+    version: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct CrdVersion {
+    name: String,
+    served: bool,
+}
+
+impl Crd {
+    pub fn served_versions(&self) -> impl Iterator<Item = &String> {
+        let listed = self.spec.versions.iter().filter(|it| it.served).map(|it| &it.name);
+        listed.chain([&self.spec.version]).filter(|name| !name.is_empty())
+    }
+}

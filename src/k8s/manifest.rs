@@ -1,0 +1,68 @@
+//! An object that we mean to write, and what a write did.
+
+use std::fmt::{self, Display};
+
+use serde_json::{Value, json};
+
+use super::kind::Kind;
+
+/// A label on all that `launch` and `install` make, with the value [`US`].
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const US: &str = env!("CARGO_PKG_NAME");
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub kind: Kind,
+    pub name: String,
+    pub json: Value,
+}
+
+impl Manifest {
+    /// `body` has the top-level fields, and any further metadata.
+    pub fn new(kind: Kind, namespace: Option<&str>, name: &str, body: Value) -> Self {
+        let metadata = json!({"name": name, "labels": {MANAGED_BY: US}});
+        let mut json =
+            json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata});
+        if let Some(namespace) = namespace {
+            merge(&mut json, json!({"metadata": {"namespace": namespace}}));
+        }
+        merge(&mut json, body);
+        Self { kind, name: name.to_owned(), json }
+    }
+}
+
+impl Display for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kind.with_name(&self.name))
+    }
+}
+
+/// Lays `over` on `base`: maps key by key, and all else whole.
+pub fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}
+
+/// What a write did to an object. It displays in kubectl's words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    /// The object did not exist.
+    Created,
+    /// The object existed, and was updated.
+    Configured,
+    /// The object was as it should be, so nothing was written.
+    Unchanged,
+}
+
+impl Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}

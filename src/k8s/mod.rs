@@ -1,0 +1,19 @@
+//! Kubernetes' own objects, with the few fields that we read. No I/O.
+//!
+//! k8s-openapi's types for these would each add hundreds of kilobytes to the binary.
+
+mod core;
+mod kind;
+mod manifest;
+mod object;
+mod selector;
+mod view;
+mod workloads;
+
+pub use self::core::{Crd, Event, RoleBinding, Secret, ServiceAccount};
+pub use self::kind::{Kind, Resource};
+pub use self::manifest::{Change, MANAGED_BY, Manifest, US, merge};
+pub use self::object::{Condition, Conditions, Named, Object, names};
+pub use self::selector::Selector;
+pub use self::view::view;
+pub use self::workloads::{ContainerStatus, Deployment, DeploymentSpec, Job, Pod, StateDetails};

@@ -1,0 +1,161 @@
+//! Pods, and the Jobs and Deployments that make them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::kind::{Kind, Resource};
+use super::object::{Conditions, Object};
+
+pub type Pod = Object<PodSpec, PodStatus>;
+pub type Job = Object<JobSpec, JobStatus>;
+pub type Deployment = Object<DeploymentSpec, DeploymentStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: String,
+    pub service_account_name: String,
+    pub image_pull_secrets: Vec<Value>,
+    pub init_containers: Vec<Container>,
+    pub containers: Vec<Container>,
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    pub command: Vec<String>,
+    pub env: Vec<EnvVar>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct EnvVar {
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Volume {
+    image: Option<ImageVolume>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct ImageVolume {
+    reference: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    pub reason: String,
+    pub message: String,
+    pub conditions: Conditions,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: String,
+    pub image: String,
+    pub ready: bool,
+    pub restart_count: i64,
+    pub state: ContainerState,
+    pub last_state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ContainerState {
+    pub waiting: Option<StateDetails>,
+    pub running: Option<StateDetails>,
+    pub terminated: Option<StateDetails>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StateDetails {
+    pub reason: String,
+    pub message: String,
+    pub started_at: String,
+    pub exit_code: i64,
+}
+
+impl Resource for Pod {
+    const KIND: Kind = Kind::POD;
+}
+
+impl Pod {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.if_true("Ready").is_some()
+    }
+
+    /// Init containers first.
+    pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    /// What the first container that is no init container left in its termination log.
+    pub fn termination_message(&self) -> Option<&str> {
+        Some(&self.status.container_statuses.first()?.state.terminated.as_ref()?.message)
+    }
+
+    pub fn belongs_to_deployment(&self, name: &str) -> bool {
+        let replica_set = format!("{name}-{}", self.label("pod-template-hash"));
+        self.metadata.owner_references.iter().any(|owner| owner.name == replica_set)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct JobSpec {
+    pub template: Object<PodSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct JobStatus {
+    pub conditions: Conditions,
+}
+
+impl Resource for Job {
+    const KIND: Kind = Kind::JOB;
+}
+
+impl Job {
+    pub fn has_ended(&self) -> bool {
+        ["Complete", "Failed"].iter().any(|ending| self.status.conditions.if_true(ending).is_some())
+    }
+
+    pub fn met_its_deadline(&self) -> bool {
+        self.status.conditions.if_true("Failed").is_some_and(|it| it.reason == "DeadlineExceeded")
+    }
+
+    /// The image that the pod mounts as a volume, if it does.
+    pub fn mounted_image(&self) -> Option<&str> {
+        self.spec.template.spec.volumes.iter().find_map(|it| Some(&*it.image.as_ref()?.reference))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct DeploymentSpec {
+    pub replicas: i64,
+    pub template: Object<PodSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeploymentStatus {
+    pub observed_generation: i64,
+    pub replicas: i64,
+    pub updated_replicas: i64,
+    pub conditions: Conditions,
+}
+
+impl Resource for Deployment {
+    const KIND: Kind = Kind::DEPLOYMENT;
+}

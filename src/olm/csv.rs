@@ -1,0 +1,161 @@
+//! The ClusterServiceVersion (CSV): one version of an operator, in a bundle or on a cluster.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::labels;
+use super::operator_group::Targets;
+use super::properties::{Api, Properties};
+use super::rbac::Permission;
+use crate::k8s::{DeploymentSpec, Kind, Object, Resource};
+
+pub type Csv = Object<CsvSpec, CsvStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CsvSpec {
+    pub version: String,
+    replaces: String,
+    pub min_kube_version: String,
+    install_modes: Vec<ModeSupport>,
+    install: Install,
+    #[serde(rename = "customresourcedefinitions")]
+    pub crds: Definitions<CrdDescription>,
+    #[serde(rename = "apiservicedefinitions")]
+    pub api_services: Definitions<Api>,
+    #[serde(rename = "nativeAPIs")]
+    pub native_apis: Vec<Api>,
+    related_images: Vec<RelatedImage>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct ModeSupport {
+    r#type: String,
+    supported: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Install {
+    spec: Strategy,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Strategy {
+    pub deployments: Vec<NamedDeployment>,
+    pub permissions: Vec<Permission>,
+    pub cluster_permissions: Vec<Permission>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct NamedDeployment {
+    pub name: String,
+    pub spec: DeploymentSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Definitions<T> {
+    pub owned: Vec<T>,
+    pub required: Vec<T>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct CrdDescription {
+    pub name: String,
+    version: String,
+    kind: String,
+}
+
+impl CrdDescription {
+    pub fn api(&self) -> Api {
+        Api::of_crd(&self.name, &self.version, &self.kind)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct RelatedImage {
+    image: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CsvStatus {
+    pub phase: String,
+    pub reason: String,
+    pub message: String,
+    /// The phases that it has been in, oldest first.
+    #[serde(rename = "conditions")]
+    pub history: Vec<CsvStatus>,
+    pub requirement_status: Vec<RequirementStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct RequirementStatus {
+    pub kind: String,
+    pub name: String,
+    pub status: String,
+    pub message: String,
+    pub dependents: Vec<RequirementStatus>,
+}
+
+impl Resource for Csv {
+    const KIND: Kind = Kind::CSV;
+}
+
+impl Csv {
+    pub fn strategy(&self) -> &Strategy {
+        &self.spec.install.spec
+    }
+
+    pub fn properties(&self) -> Properties {
+        Properties::parse(self.annotation(labels::PROPERTIES))
+    }
+
+    /// `None` for a CSV that somebody applied by hand.
+    pub fn package(&self) -> Option<String> {
+        self.properties().package()
+    }
+
+    /// Empty if it replaces none.
+    pub fn replaces(&self) -> &str {
+        if self.spec.replaces == self.name() { "" } else { &self.spec.replaces }
+    }
+
+    pub fn is_replaced(&self, among: &[&Self]) -> bool {
+        among.iter().any(|other| other.replaces() == self.name())
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.status.phase == "Succeeded" && !self.is_terminating()
+    }
+
+    /// `None` until OLM has found it an OperatorGroup.
+    pub fn targets(&self) -> Option<Targets> {
+        Some(Targets::of(self.metadata.annotations.get(labels::TARGET_NAMESPACES)?.split(',')))
+    }
+
+    pub fn supported_modes(&self) -> Vec<&str> {
+        self.spec.install_modes.iter().filter(|it| it.supported).map(|it| &*it.r#type).collect()
+    }
+
+    /// Whether the operator owns or requires the CRD `name`.
+    pub fn uses_crd(&self, name: &str) -> bool {
+        self.spec.crds.owned.iter().chain(&self.spec.crds.required).any(|crd| crd.name == name)
+    }
+
+    /// The images that it names, which a disconnected cluster must mirror.
+    pub fn images(&self) -> BTreeSet<&str> {
+        let mut images = BTreeSet::from([self.annotation("containerImage")]);
+        images.extend(self.spec.related_images.iter().map(|it| it.image.as_str()));
+        for pod in self.strategy().deployments.iter().map(|it| &it.spec.template.spec) {
+            for container in pod.init_containers.iter().chain(&pod.containers) {
+                let related =
+                    container.env.iter().filter(|it| it.name.starts_with("RELATED_IMAGE"));
+                images.extend(related.map(|it| it.value.as_str()).chain([&*container.image]));
+            }
+        }
+        images.remove("");
+        images
+    }
+}

@@ -1,0 +1,104 @@
+//! The InstallPlan: the objects that OLM is to create, one step for each.
+
+use serde::{Deserialize, Serialize};
+
+use crate::k8s::{Conditions, Kind, Object, Resource};
+
+pub type InstallPlan = Object<InstallPlanSpec, InstallPlanStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct InstallPlanSpec {
+    approved: bool,
+    #[serde(rename = "clusterServiceVersionNames")]
+    pub csv_names: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstallPlanStatus {
+    pub phase: String,
+    pub message: String,
+    pub start_time: String,
+    pub conditions: Conditions,
+    #[serde(rename = "plan")]
+    pub steps: Vec<StepStatus>,
+    pub bundle_lookups: Vec<BundleLookup>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct StepStatus {
+    pub status: String,
+    pub resource: Step,
+}
+
+/// A bundle that OLM has to unpack before it can make the steps.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct BundleLookup {
+    /// The name of its CSV.
+    pub identifier: String,
+    /// Its image.
+    pub path: String,
+    pub properties: String,
+}
+
+impl Resource for InstallPlan {
+    const KIND: Kind = Kind::INSTALL_PLAN;
+}
+
+impl InstallPlan {
+    pub fn awaits_approval(&self) -> bool {
+        self.status.phase == "RequiresApproval" && !self.spec.approved
+    }
+}
+
+/// In a plan, `Secret` means a catalog's pull secret, so OLM calls a bundle's own this.
+const BUNDLE_SECRET: &str = "BundleSecret";
+
+/// One object that OLM is to create.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Step {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Step {
+    pub fn new(kind: &Kind, name: &str) -> Self {
+        Self::from_parts(&kind.api_version(), &kind.name, name)
+    }
+
+    pub fn from_parts(api_version: &str, kind: &str, name: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let kind = if kind == "Secret" { BUNDLE_SECRET } else { kind };
+        Self { group: group.into(), version: version.into(), kind: kind.into(), name: name.into() }
+    }
+
+    pub fn is(&self, kind: &Kind) -> bool {
+        self.kind == kind.name
+    }
+
+    /// Two versions of a bundle may spell one object's `apiVersion` differently.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.name == other.name
+    }
+
+    /// The kind, where OLM has a client of its own for it and ignores the manifest's `apiVersion`.
+    pub fn built_in_kind(&self) -> Option<Kind> {
+        if self.kind == BUNDLE_SECRET {
+            return Some(Kind::SECRET);
+        }
+        let kinds = [
+            Kind::CSV,
+            Kind::SUBSCRIPTION,
+            Kind::CONFIG_MAP,
+            Kind::SERVICE_ACCOUNT,
+            Kind::SERVICE,
+            Kind::ROLE,
+            Kind::ROLE_BINDING,
+            Kind::CLUSTER_ROLE,
+            Kind::CLUSTER_ROLE_BINDING,
+        ];
+        kinds.into_iter().find(|kind| self.is(kind))
+    }
+}

@@ -1,0 +1,39 @@
+//! The Subscription, by which OLM installs a package from a catalog and keeps it up to date.
+
+use serde::Deserialize;
+
+use crate::k8s::{Conditions, Kind, Named, Object, Resource};
+
+pub type Subscription = Object<SubscriptionSpec, SubscriptionStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct SubscriptionSpec {
+    #[serde(rename = "name")]
+    pub package: String,
+    #[serde(rename = "startingCSV")]
+    starting_csv: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubscriptionStatus {
+    pub state: String,
+    #[serde(rename = "currentCSV")]
+    pub current_csv: String,
+    #[serde(rename = "installedCSV")]
+    installed_csv: String,
+    pub install_plan_ref: Named,
+    pub conditions: Conditions,
+}
+
+impl Resource for Subscription {
+    const KIND: Kind = Kind::SUBSCRIPTION;
+}
+
+impl Subscription {
+    /// Whether it has installed the CSV `name`, or is about to.
+    pub fn manages(&self, name: &str) -> bool {
+        let status = &self.status;
+        [&*self.spec.starting_csv, &status.current_csv, &status.installed_csv].contains(&name)
+    }
+}
