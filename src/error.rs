@@ -3,10 +3,13 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use crate::text::count;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What a caller can do about a failure. The discriminant is the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// Anything that no other kind describes.
     Unforeseen = 1,
@@ -38,48 +41,58 @@ impl ErrorKind {
         Self::Temporary,
     ];
 
+    /// The code with which the command exits after such a failure.
     pub fn exit_code(self) -> u8 {
         self as u8
     }
 
     /// The kind that another run of this program meant by its exit code.
-    pub fn from_exit_code(code: i32) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| i32::from(kind.exit_code()) == code)
+    pub(crate) fn from_exit_code(code: i64) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| i64::from(kind.exit_code()) == code)
     }
 
     /// The kind that speaks for several failures: the highest permanent one, since trying again
-    /// cannot mend the whole while any part is permanent.
-    pub fn worst(kinds: impl IntoIterator<Item = Self>) -> Option<Self> {
+    /// cannot fix the whole while any part is permanent.
+    pub(crate) fn worst(kinds: impl IntoIterator<Item = Self>) -> Option<Self> {
         kinds.into_iter().max_by_key(|kind| (*kind != Self::Temporary, kind.exit_code()))
     }
 
-    pub fn because(self, message: impl Into<String>) -> Error {
+    pub(crate) fn because(self, message: impl Into<String>) -> Error {
         Error { kind: self, message: message.into(), help: None, retry_after: None }
     }
 }
 
 /// What failed and why, and what to do next.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub struct Error {
+    /// What a caller can do about it.
     pub kind: ErrorKind,
+    /// What failed, and why.
     pub message: String,
+    /// What to do next. It may name the command's flag for an option.
     pub help: Option<String>,
     /// How long a server asked us to wait before the next attempt.
     pub retry_after: Option<Duration>,
 }
 
 impl Error {
-    pub fn help(self, help: impl Into<String>) -> Self {
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
-    pub fn retry_after(self, retry_after: Option<Duration>) -> Self {
+    pub(crate) fn retry_after(self, retry_after: Option<Duration>) -> Self {
         Self { retry_after, ..self }
     }
 
     /// Puts what was being done in front of the cause.
-    pub fn context(self, what: impl Display) -> Self {
+    pub(crate) fn context(self, what: impl Display) -> Self {
         Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
+    /// For a failure that the work can go on after.
+    pub(crate) fn warn(&self) {
+        tracing::warn!(help = self.help.as_deref(), "{}", self.message);
     }
 }
 
@@ -100,6 +113,22 @@ impl From<serde_json::Error> for Error {
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         ErrorKind::Unforeseen.because(format!("a worker stopped: {error}"))
+    }
+}
+
+/// All the values, or one error that speaks for every failure. Each of several is shown first.
+pub fn all_or_worst<T>(
+    results: Vec<Result<T>>,
+    noun: &str,
+    show: impl Fn(&Error),
+) -> Result<Vec<T>> {
+    let errors: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
+    match ErrorKind::worst(errors.iter().map(|error| error.kind)) {
+        Some(kind) if results.len() > 1 => {
+            errors.iter().copied().for_each(show);
+            Err(kind.because(format!("{} of {} failed", errors.len(), count(results.len(), noun))))
+        }
+        _ => results.into_iter().collect(),
     }
 }
 

@@ -1,4 +1,99 @@
-//! Entry points for the targets in `fuzz/`. Each must end without a panic, whatever the input.
+//! Entry points for the targets in `fuzz/`. Each must end without a panic, whatever the input, and
+//! asserts what must hold of anything that its parser accepts.
 
-pub use crate::bundle::fuzz as yaml;
-pub use crate::source::fuzz::{auth_file, layers, reference, registries_conf};
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::bundle::{Entry, File, Layout, Rules, documents, manifest};
+use crate::oci::credentials;
+use crate::oci::digest::Digest;
+use crate::oci::layer::{self, Keep};
+use crate::oci::limits::Allowance;
+use crate::oci::mirrors::{MirrorFlag, Mirrors};
+use crate::oci::reference::Reference;
+use crate::oci::rootfs::Rootfs;
+use crate::source::image::LIMITS;
+use crate::source::select::Selector;
+
+const BLOCK: usize = 512;
+
+/// Two layers, divided at the first block that starts with `0xff`.
+pub fn layers(data: &[u8]) {
+    let mut data = data.to_vec();
+    // Few mutations would get past a header's checksum.
+    for block in data.chunks_exact_mut(BLOCK) {
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        if header.as_ustar().is_some() || header.as_gnu().is_some() {
+            header.set_cksum();
+            block.copy_from_slice(header.as_bytes());
+        }
+    }
+    let division = data.chunks(BLOCK).position(|block| block.starts_with(&[0xff]));
+    let (lower, upper) = data.split_at(division.map_or(data.len(), |block| block * BLOCK));
+    let allowance = Allowance::new(LIMITS);
+    let keep: Keep = Arc::new(|_, _| true);
+    let read = |input: &[u8]| layer::read(input, &keep, allowance.clone()).ok();
+    let layers = [lower, upper.get(BLOCK..).unwrap_or_default()].into_iter().filter_map(read);
+    let Ok(rootfs) = Rootfs::from_layers(layers.collect(), LIMITS.files) else { return };
+    let mut selector = Selector::new(rootfs);
+    let _ = selector.annotations(Some(""));
+    let Ok(selection) = selector.folders(&Layout::default()) else { return };
+    let files = selection.read(None, |file| {
+        assert!(file.handle.kept.as_ref().is_none_or(|kept| kept.len() as u64 == file.size));
+        Ok(Bytes::new())
+    });
+    for file in files.iter().flat_map(|files| &files.manifests) {
+        assert_eq!(file.path, format!("manifests/{}", file.name()));
+        assert!(!matches!(file.name(), "" | "." | "..") && !file.name().starts_with(".wh."));
+    }
+}
+
+/// A reference, a line break, and an auth file.
+pub fn auth_file(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (image, json) = text.split_once('\n').unwrap_or(("app", &text));
+    let Ok(entries) = credentials::parse(json.as_bytes(), "file") else { return };
+    let rewritten = credentials::without_helpers(json.as_bytes());
+    assert!(rewritten.is_ok_and(|json| credentials::parse(&json, "file").is_ok()));
+    if let Ok(image) = Reference::parse(image) {
+        std::hint::black_box(entries.iter().filter(|entry| entry.is_for(&image)).count());
+    }
+}
+
+/// A reference, a line break, and a `registries.conf` or the value of `--mirror`.
+pub fn registries_conf(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (image, conf) = text.split_once('\n').unwrap_or(("app", &text));
+    let mut mirrors = Mirrors::parse(conf).unwrap_or_default();
+    mirrors.flags.extend(MirrorFlag::parse(conf));
+    let Ok(image) = Reference::parse(image) else { return };
+    for image in [Reference { digest: Some(Digest::of(b"")), ..image.clone() }, image] {
+        for endpoint in mirrors.endpoints(&image).unwrap_or_default() {
+            assert!(image.digest.is_none() || endpoint.reference.digest == image.digest);
+        }
+    }
+}
+
+/// What a reference displays must name the same image.
+pub fn reference(data: &[u8]) {
+    let Ok(reference) = Reference::parse(&String::from_utf8_lossy(data)) else { return };
+    let again = Reference::parse(&reference.to_string());
+    assert_eq!(again.map(|again| again.to_string()), Ok(reference.to_string()));
+}
+
+/// Checks `data` as a manifest, and that what we would store of it reads back the same.
+pub fn yaml(data: &[u8]) {
+    let file = File::new("manifests/fuzzed.yaml", data.to_vec());
+    let Ok(contents) = manifest::read(&file, Rules::Ours, &documents::Limits::default()) else {
+        return;
+    };
+    for entry in contents.entries.iter().filter(|entry| entry.object.is_some()) {
+        let value = entry.value().unwrap();
+        if let Some(json) = entry.minified() {
+            assert_eq!(Entry { content: json.into(), ..entry.clone() }.value().unwrap(), value);
+        }
+    }
+}

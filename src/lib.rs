@@ -1,13 +1,4 @@
-//! Unpacks OLM operator bundles into ConfigMaps: one container, nothing lost, every cause named.
-//!
-//! Data flows one way, and only the two ends do I/O:
-//!
-//! ```text
-//! source ──files──▶ bundle ──validated bundle──▶ pack ──ConfigMaps──▶ cluster, stdout or a directory
-//! ```
-//!
-//! The command line is the supported interface, so [`run`] is all that the library exports.
-
+#![doc = include_str!("../docs/library.md")]
 // No input may cause a panic.
 #![cfg_attr(
     not(test),
@@ -19,25 +10,42 @@
         clippy::string_slice
     )
 )]
+// Some of what the lower folders offer is used only by the commands.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod bundle;
+#[cfg(feature = "cli")]
 mod cli;
 mod cluster;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod json;
 mod k8s;
+#[cfg(feature = "cli")]
 mod launch;
+mod library;
 mod names;
+mod oci;
 mod olm;
+#[cfg(feature = "cli")]
 mod operator;
 mod pack;
-mod progress;
 mod proxy;
 mod retry;
 mod source;
+mod store;
+mod termination;
 mod text;
+#[cfg(feature = "cli")]
+mod unpack;
 mod yaml;
 
-pub use cli::run;
+pub use crate::bundle::{Bundle, Checked, Files, Finding, Severity};
+#[cfg(feature = "cli")]
+pub use crate::cli::run;
+pub use crate::error::{Error, ErrorKind};
+pub use crate::k8s::Change;
+pub use crate::library::{Fetcher, Store};
+pub use crate::oci::registry::PullOptions;
+pub use crate::pack::{Encoding, PackOptions, Packed};
+pub use crate::source::Source;

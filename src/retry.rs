@@ -15,6 +15,8 @@ pub const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// Keeps a recovered server from going unnoticed for long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Lets work that meets the deadline say what it was waiting for, before it is cut off.
+const GRACE: Duration = Duration::from_secs(2);
 /// Stands for "never" where a longer time would overflow the clock.
 const LONGEST_BUDGET: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -35,12 +37,22 @@ impl Deadline {
         self.at.saturating_duration_since(Instant::now())
     }
 
+    /// For a last request that is worth a moment past the deadline, and no long wait before it.
+    pub fn clamped(self, least: Duration, most: Duration) -> Self {
+        Self::after(self.remaining().clamp(least, most))
+    }
+
     /// The error for work that was still under way at the deadline.
     pub fn exceeded(self, what: &str) -> Error {
         let budget = humantime::format_duration(self.budget);
         ErrorKind::Temporary
             .because(format!("{what}: not finished within {budget}"))
             .help("try again, or raise --timeout")
+    }
+
+    /// Cuts off `work` if it does not heed the deadline by itself.
+    pub async fn enforce<T>(self, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout_at(self.at + GRACE, work).await.unwrap_or_else(|_| Err(self.exceeded(what)))
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or runs out of time. `what` names the

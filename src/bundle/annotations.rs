@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::finding::Site;
-use super::reading::{self, Flaw, Limits};
-use super::{Code, File, Finding, Place, Rules};
+use super::code::Code;
+use super::documents::{self, Limits, Unreadable};
+use super::files::File;
+use super::finding::{Finding, Location, Locator};
+use super::rules::Rules;
 use crate::error::Result;
 use crate::yaml::{self, Detail, Node, Value};
 
@@ -120,31 +122,20 @@ impl Annotations {
     /// Each fault with its code and the key that it is about.
     fn faults(&self, labels: &BTreeMap<String, String>) -> Vec<(Code, &'static str, String)> {
         let mut faults = Vec::new();
-        match self.get(MEDIA_TYPE_KEY).trim() {
-            "registry+v1" => {}
-            "" => faults.push((
-                Code::WrongMediaType,
-                MEDIA_TYPE_KEY,
-                "the bundle names no media type".into(),
-            )),
-            other => faults.push((
-                Code::WrongMediaType,
-                MEDIA_TYPE_KEY,
-                format!("the media type is {other:.60}, not registry+v1"),
-            )),
-        }
+        let wrong_type = match self.get(MEDIA_TYPE_KEY).trim() {
+            "registry+v1" => None,
+            "" => Some("the bundle names no media type".into()),
+            other => Some(format!("the media type is {other:.60}, not registry+v1")),
+        };
+        faults.extend(wrong_type.map(|message| (Code::WrongMediaType, MEDIA_TYPE_KEY, message)));
         if self.package().trim().is_empty() {
             faults.push((Code::MissingPackage, PACKAGE_KEY, "the bundle names no package".into()));
         }
-        for key in [MANIFESTS_KEY, METADATA_KEY]
-            .into_iter()
-            .filter(|key| inside_bundle(self.get(key)).is_none())
-        {
-            faults.push((
-                Code::PathOutsideBundle,
-                key,
-                format!("the path {:.60} leads out of the bundle", self.get(key)),
-            ));
+        for key in [MANIFESTS_KEY, METADATA_KEY] {
+            if inside_bundle(self.get(key)).is_none() {
+                let message = format!("the path {:.60} leads out of the bundle", self.get(key));
+                faults.push((Code::PathOutsideBundle, key, message));
+            }
         }
         faults.extend(self.channel_fault());
         for key in KEYS {
@@ -161,25 +152,25 @@ impl Annotations {
 
     fn channel_fault(&self) -> Option<(Code, &'static str, String)> {
         let channels = self.channels();
-        let odd = |key, message| Some((Code::OddChannel, key, message));
         let is_odd =
             |name: &&&str| name.contains(|c: char| !c.is_ascii_graphic() || "\"'[];".contains(c));
-        if channels.is_empty() {
-            Some((Code::MissingChannel, CHANNELS_KEY, "the bundle names no channel".into()))
-        } else if let Some(name) = channels.iter().find(is_odd) {
-            odd(
+        let (key, message) = if channels.is_empty() {
+            return Some((
+                Code::MissingChannel,
                 CHANNELS_KEY,
-                format!("the channel \"{name:.60}\" has an unusual character in its name"),
-            )
+                "the bundle names no channel".into(),
+            ));
+        } else if let Some(name) = channels.iter().find(is_odd) {
+            let fault = "has an unusual character in its name";
+            (CHANNELS_KEY, format!("the channel \"{name:.60}\" {fault}"))
         } else if BTreeSet::from_iter(&channels).len() < self.get(CHANNELS_KEY).split(',').count() {
-            odd(CHANNELS_KEY, "a channel is empty or listed twice".into())
+            (CHANNELS_KEY, "a channel is empty or listed twice".into())
         } else {
             let default = self.default_channel().filter(|default| !channels.contains(default))?;
-            odd(
-                DEFAULT_CHANNEL_KEY,
-                format!("the default channel {default:.60} is not among this bundle's channels"),
-            )
-        }
+            let fault = "is not among this bundle's channels";
+            (DEFAULT_CHANNEL_KEY, format!("the default channel {default:.60} {fault}"))
+        };
+        Some((Code::OddChannel, key, message))
     }
 }
 
@@ -191,36 +182,36 @@ pub(super) fn read(
 ) -> Result<(Annotations, Vec<Finding>)> {
     if file.content.len() > MAX_FILE_BYTES {
         let message = format!("the file is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
-        return Err(reading::past_limit(&Place::file(&file.path), &message));
+        return Err(documents::past_limit(&Location::file(&file.path), &message));
     }
-    let invalid = |flaw: Flaw| {
-        Ok((Annotations::default(), vec![flaw.into_finding(Code::InvalidAnnotations)]))
+    let invalid = |unreadable: Unreadable| {
+        Ok((Annotations::default(), vec![unreadable.into_finding(Code::InvalidAnnotations)]))
     };
-    let text = match reading::decode(file) {
+    let text = match documents::decode(file) {
         Ok(text) => text,
-        Err(flaw) => return invalid(flaw),
+        Err(unreadable) => return invalid(unreadable),
     };
-    let no_map = |place| {
+    let no_map = |location| {
         let finding = Finding::new(
             Code::InvalidAnnotations,
-            place,
+            location,
             "the file has no map called `annotations`",
         );
         Ok((Annotations::default(), vec![rules.forgive(finding)]))
     };
     let Some(&document) = limits.split(&file.path, &text)?.0.first() else {
-        return no_map(Place::file(&file.path));
+        return no_map(Location::file(&file.path));
     };
-    let site = Site { path: &file.path, document };
-    let parsed = match limits.parse(&site, Detail::Outline)? {
+    let locator = Locator { path: &file.path, document };
+    let parsed = match limits.parse(&locator, Detail::Outline)? {
         Ok(parsed) => parsed,
-        Err(flaw) => return invalid(flaw),
+        Err(unreadable) => return invalid(unreadable),
     };
     // Go matches this key in any case.
     let map =
         parsed.root.members().iter().rfind(|member| member.key.eq_ignore_ascii_case("annotations"));
     let Some(map) = map.filter(|map| matches!(map.node.value, Value::Map(_))) else {
-        return no_map(site.place(map.map_or(parsed.root.at, |map| map.at)));
+        return no_map(locator.location(map.map_or(parsed.root.at, |map| map.at)));
     };
 
     let typed = map
@@ -233,10 +224,10 @@ pub(super) fn read(
         Cow::Owned(converted) => converted.clone().into(),
     };
     let annotations = Annotations { values: typed.collect(), file: Some(content) };
-    let mut findings = reading::duplicate_keys(&site, &parsed);
+    let mut findings = documents::duplicate_keys(&locator, &parsed);
     let collection = |key| map.node.get(key).filter(|node: &&Node<'_>| node.typed().is_none());
     for node in KEYS.into_iter().filter_map(collection) {
-        findings.push(site.finding(
+        findings.push(locator.finding(
             Code::InvalidAnnotations,
             node.at,
             format!("the value is {}, not a string", node.describe()),
@@ -245,7 +236,7 @@ pub(super) fn read(
     for (code, key, message) in
         annotations.faults(labels).into_iter().filter(|(_, key, _)| collection(key).is_none())
     {
-        findings.push(rules.forgive(site.finding(
+        findings.push(rules.forgive(locator.finding(
             code,
             map.node.get(key).map_or(map.at, |node| node.at),
             message,

@@ -2,11 +2,14 @@
 
 use serde::Serialize;
 
-/// An error makes OLM fail or install the wrong thing, and cannot be mended without guessing.
+/// How grave a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Severity {
+    /// OLM would fail or install the wrong thing, and no repair is possible without guessing.
     Error,
+    /// The bundle can be stored all the same.
     Warning,
 }
 
@@ -47,13 +50,13 @@ codes! {
         "set operators.operatorframework.io.bundle.package.v1 to the operator's name",
     Error PathOutsideBundle "path-outside-bundle": "name a folder inside the bundle, such as manifests/",
     Error NotText "not-text": "save the file as UTF-8",
-    Error UnparsableManifest "unparsable-manifest": "mend the syntax; stock OLM would skip this without a word",
+    Error UnparsableManifest "unparsable-manifest": "fix the syntax; stock OLM would skip this without a word",
     Error FolderInManifests "folder-in-manifests": "move its files up into the manifests folder, or remove it",
     Error UnreadableManifest "unreadable-manifest": "put the file itself in its place, or remove it",
     Error UnnamedObject "unnamed-object": "set metadata.name to a string",
     Error MissingCsv "missing-csv": "add the operator's ClusterServiceVersion to the manifests folder",
     Error SeveralCsvs "several-csvs": "keep one; stock OLM would install whichever file sorts last",
-    Error InvalidCsv "invalid-csv": "OLM cannot load the ClusterServiceVersion until this is mended",
+    Error InvalidCsv "invalid-csv": "OLM cannot load the ClusterServiceVersion until this is fixed",
     Error TooLarge "too-large": "pass --split, or shorten the largest files",
 
     Warning SeveralObjects "several-objects": "give each object a file of its own",
@@ -78,7 +81,7 @@ codes! {
     Warning MissingChannel "missing-channel": "set operators.operatorframework.io.bundle.channels.v1, such as to stable",
     Warning OddChannel "odd-channel": "list each channel once, separated by commas, with the default among them",
     Warning LabelMismatch "label-mismatch": "rebuild the image with labels that repeat annotations.yaml",
-    Warning UnparsableMetadata "unparsable-metadata": "mend the syntax; tools that build catalogs read this file",
+    Warning UnparsableMetadata "unparsable-metadata": "fix the syntax; tools that build catalogs read this file",
     Warning MetadataElsewhere "metadata-elsewhere":
         "set operators.operatorframework.io.bundle.metadata.v1 to the folder that holds this file",
     Warning NotWorldReadable "not-world-readable": "run `chmod -R a+rX` on the bundle before building its image",

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Place;
+use super::finding::Location;
 use crate::error::{ErrorKind, Result};
 use crate::yaml::{self, AliasBudget, Detail, Document, Parsed};
 
@@ -16,12 +16,12 @@ pub struct Entry {
     pub key: String,
     pub folder: Folder,
     /// Where it starts in the source.
-    pub place: Place,
+    pub location: Location,
     /// Which of its file's documents it is, from 0.
     pub index: usize,
     /// Whether stock OLM's reader gets to it too.
     pub is_seen_by_olm: bool,
-    /// The file's own bytes, or after mending the document's own.
+    /// The file's own bytes, or after a repair the document's own.
     pub content: Bytes,
     pub object: Option<Object>,
 }
@@ -64,11 +64,11 @@ impl Object {
 
 impl Entry {
     /// A whole file with no object in it, and no key yet.
-    pub fn new(folder: Folder, place: Place, content: Bytes) -> Self {
+    pub fn new(folder: Folder, location: Location, content: Bytes) -> Self {
         Self {
             key: String::new(),
             folder,
-            place,
+            location,
             index: 0,
             is_seen_by_olm: true,
             content,
@@ -78,7 +78,7 @@ impl Entry {
 
     /// Its name in a directory: the file's own, unless it is a later document of that file.
     pub fn file_name(&self) -> &str {
-        if self.index == 0 { super::files::base_name(&self.place.file) } else { &self.key }
+        if self.index == 0 { super::files::base_name(&self.location.file) } else { &self.key }
     }
 
     pub fn is_of_kind(&self, kind: &str) -> bool {
@@ -87,8 +87,9 @@ impl Entry {
 
     /// Its first document as OLM sees it.
     pub fn value(&self) -> Result<serde_json::Value> {
-        let unreadable =
-            || ErrorKind::Invalid.because(format!("{}: there is no document to read", self.place));
+        let unreadable = || {
+            ErrorKind::Invalid.because(format!("{}: there is no document to read", self.location))
+        };
         value_of(&self.parse().ok_or_else(unreadable)?.1.root)
     }
 

@@ -5,24 +5,36 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use crate::error::{ErrorKind, Result};
+use crate::oci::tree::NonFileKind;
 
 /// About six times the largest published bundle, and small enough to work on in 256 MiB.
 pub const MAX_BUNDLE_BYTES: u64 = 64 << 20;
 /// Published bundles have at most a few hundred files.
 const MAX_BUNDLE_FILES: usize = 4096;
 
+/// A bundle's files, in memory and not yet checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Files {
     /// The `annotations.yaml` that the source found, if any.
-    pub annotations: Option<File>,
+    pub(crate) annotations: Option<File>,
     /// What lies directly in the manifests folder, sorted by path.
-    pub manifests: Vec<File>,
+    pub(crate) manifests: Vec<File>,
     /// What lies directly in the metadata folder, but for `annotations`, sorted by path.
-    pub metadata: Vec<File>,
+    pub(crate) metadata: Vec<File>,
     /// The entries of both folders that are not files.
-    pub strays: Vec<Stray>,
+    pub(crate) non_files: Vec<NonFile>,
     /// An image's labels. Other sources have none.
-    pub labels: BTreeMap<String, String>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) origin: Origin,
+}
+
+/// Where a bundle came from, if that was an image.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// The reference as it was typed, whichever mirror served it.
+    pub image: Option<String>,
+    /// The digest that the reference resolved to.
+    pub digest: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,20 +61,11 @@ pub fn base_name(path: &str) -> &str {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stray {
+pub struct NonFile {
     pub path: String,
-    pub kind: StrayKind,
+    pub kind: NonFileKind,
     /// Whether it lies among the manifests, and not in the metadata folder.
     pub among_manifests: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StrayKind {
-    Folder,
-    /// A link that dangles, loops, or leads out of the source.
-    BrokenLink,
-    /// A device, pipe or socket.
-    Special,
 }
 
 /// Counts a bundle's files against the limits, before they are read.

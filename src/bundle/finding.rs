@@ -4,46 +4,66 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::{Code, Severity};
+use super::code::{Code, Severity};
 use crate::text::{is_unprintable, printable};
 use crate::yaml::Document;
 
 /// How much of a line an excerpt shows on each side of the spot. Minified JSON is one long line.
 const EXCERPT_REACH: usize = 160;
 
+/// One thing that is wrong with a bundle. It displays as `FILE:LINE:COLUMN: MESSAGE [CODE]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Finding {
-    pub code: Code,
+    pub(crate) code: Code,
+    /// Whether it keeps the bundle from being stored.
     pub severity: Severity,
     #[serde(flatten)]
-    pub place: Place,
+    pub(crate) location: Location,
+    /// What is wrong, with any control character escaped.
     pub message: String,
+    /// What to do about it.
     pub remedy: &'static str,
 }
 
 impl Finding {
-    pub fn new(code: Code, place: Place, message: impl AsRef<str>) -> Self {
+    pub(crate) fn new(code: Code, location: Location, message: impl AsRef<str>) -> Self {
         let message = printable(message.as_ref()).into_owned();
-        Self { code, severity: code.severity(), place, message, remedy: code.remedy() }
+        Self { code, severity: code.severity(), location, message, remedy: code.remedy() }
     }
 
-    pub fn remedy(self, remedy: &'static str) -> Self {
+    pub(crate) fn remedy(self, remedy: &'static str) -> Self {
         Self { remedy, ..self }
     }
 
-    pub fn is_error(&self) -> bool {
+    /// Its stable name, such as `missing-csv`.
+    pub fn code(&self) -> &'static str {
+        self.code.name()
+    }
+
+    /// The file or folder that it is about, from the root of the source.
+    pub fn file(&self) -> &str {
+        &self.location.file
+    }
+
+    /// The line in that file, from 1. `None` if it is about all of the file.
+    pub fn line(&self) -> Option<usize> {
+        self.location.line
+    }
+
+    pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 }
 
 impl Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} [{}]", self.place, self.message, self.code.name())
+        write!(f, "{}: {} [{}]", self.location, self.message, self.code.name())
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Place {
+pub struct Location {
     /// From the root of the source.
     pub file: String,
     /// From 1. Absent when the finding is about the whole file or folder.
@@ -57,7 +77,7 @@ pub struct Place {
     pub mark: usize,
 }
 
-impl Place {
+impl Location {
     pub fn file(path: &str) -> Self {
         Self { file: path.to_owned(), ..Self::default() }
     }
@@ -99,7 +119,7 @@ impl Place {
     }
 }
 
-impl Display for Place {
+impl Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.file))?;
         self.line.iter().chain(&self.column).try_for_each(|number| write!(f, ":{number}"))
@@ -108,17 +128,17 @@ impl Display for Place {
 
 /// A document and its file, to turn offsets into places.
 #[derive(Clone, Copy)]
-pub(super) struct Site<'a> {
+pub struct Locator<'a> {
     pub path: &'a str,
     pub document: Document<'a>,
 }
 
-impl Site<'_> {
-    pub fn place(&self, offset: usize) -> Place {
-        Place::at(self.path, self.document.text, self.document.lines_before, offset)
+impl Locator<'_> {
+    pub fn location(&self, offset: usize) -> Location {
+        Location::at(self.path, self.document.text, self.document.lines_before, offset)
     }
 
     pub fn finding(&self, code: Code, offset: usize, message: impl AsRef<str>) -> Finding {
-        Finding::new(code, self.place(offset), message)
+        Finding::new(code, self.location(offset), message)
     }
 }

@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 
+use super::annotations;
+use super::code::Code;
+use super::entry::{Entry, Folder};
 use super::files::base_name;
-use super::{Code, Entry, Finding, Folder, Place, annotations};
+use super::finding::{Finding, Location};
 use crate::names::{MAX_SUBDOMAIN_LENGTH as MAX_KEY_BYTES, is_key_character};
 use crate::text::short_hash;
 
@@ -14,8 +17,8 @@ pub const PART_CSV_KEY: &str = "bundle-unpacker.part.json";
 pub fn assign(entries: &mut [Entry]) -> Vec<Finding> {
     // A manifest has first claim, and among manifests one whose name needs no change.
     entries.sort_by_cached_key(|entry| {
-        let is_renamed = preferred_key(entry) != base_name(&entry.place.file);
-        (entry.folder, entry.index > 0, is_renamed, entry.place.file.clone(), entry.index)
+        let is_renamed = preferred_key(entry) != base_name(&entry.location.file);
+        (entry.folder, entry.index > 0, is_renamed, entry.location.file.clone(), entry.index)
     });
     let mut findings = Vec::new();
     let mut holders: HashMap<_, Option<String>> =
@@ -25,14 +28,14 @@ pub fn assign(entries: &mut [Entry]) -> Vec<Finding> {
         let (mut key, mut attempt) = (preferred.clone(), 0);
         while holders.contains_key(&key) || key.len() > MAX_KEY_BYTES {
             let identity =
-                format!("{}/{}/{attempt}", entry.folder.name(), base_name(&entry.place.file));
+                format!("{}/{}/{attempt}", entry.folder.name(), base_name(&entry.location.file));
             key = with_suffix(&preferred, &short_hash(&format!("{identity}/{}", entry.index), 8));
             attempt += 1;
         }
         if let (0, Some(Some(holder))) = (entry.index, holders.get(&preferred)) {
             findings.push(collision(entry, holder, &key));
         }
-        holders.insert(key.clone(), (entry.index == 0).then(|| entry.place.file.clone()));
+        holders.insert(key.clone(), (entry.index == 0).then(|| entry.location.file.clone()));
         entry.key = key;
     }
     entries.sort_by(|a, b| a.key.cmp(&b.key));
@@ -48,13 +51,13 @@ fn collision(entry: &Entry, holder: &str, key: &str) -> Finding {
     let message = format!(
         "the file would share a key with {holder}, and is stored as {key}; opm would {loss}"
     );
-    Finding::new(Code::KeyCollision, Place::file(&entry.place.file), message)
+    Finding::new(Code::KeyCollision, Location::file(&entry.location.file), message)
 }
 
 /// The file's name as opm would spell it, numbered from the second document on.
 fn preferred_key(entry: &Entry) -> String {
     let legal = |c: char| if is_key_character(c) { c } else { '-' };
-    let mut key: String = base_name(&entry.place.file).chars().map(legal).collect();
+    let mut key: String = base_name(&entry.location.file).chars().map(legal).collect();
     if key.starts_with("..") || key == "." || key.is_empty() {
         key.insert(0, '-');
     }

@@ -1,28 +1,30 @@
-//! Reads one file of the manifests folder into entries, mending what stock OLM would stumble on.
+//! Reads one file of the manifests folder into entries, repairing what stock OLM would stumble on.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 use rayon::prelude::*;
 
-use super::csv::Csv;
-use super::finding::Site;
-use super::reading::{self, Flaw, Limits};
-use super::{
-    CSV_KIND, Code, Entry, File, Finding, Folder, Object, Place, Rules, annotations, object,
-};
+use super::code::Code;
+use super::csv::CheckedCsv;
+use super::documents::{self, Limits, Unreadable};
+use super::entry::{CSV_KIND, Entry, Folder, Object};
+use super::files::File;
+use super::finding::{Finding, Location, Locator};
+use super::rules::Rules;
+use super::{annotations, object};
 use crate::error::Result;
 use crate::yaml::{Detail, Opening};
 
 /// What one file, or all of them, came to.
 #[derive(Default)]
-pub struct Harvest {
+pub struct Contents {
     pub entries: Vec<Entry>,
-    pub csvs: Vec<Csv>,
+    pub csvs: Vec<CheckedCsv>,
     pub findings: Vec<Finding>,
 }
 
-impl Harvest {
+impl Contents {
     pub fn of_finding(finding: Finding) -> Self {
         Self { findings: vec![finding], ..Self::default() }
     }
@@ -35,43 +37,45 @@ impl Harvest {
 }
 
 /// What a document that could be read holds.
-struct Content {
-    place: Place,
+struct Examined {
+    location: Location,
     object: Option<Object>,
-    csv: Option<Csv>,
+    csv: Option<CheckedCsv>,
     findings: Vec<Finding>,
 }
 
-pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
+pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     // opm stores a backup like any other file, and OLM installs what it holds.
-    if let Some(finding) = reading::leftover(file).filter(|_| rules == Rules::Ours) {
-        return Ok(Harvest::of_finding(finding));
+    if let Some(finding) = documents::leftover(file).filter(|_| rules == Rules::Ours) {
+        return Ok(Contents::of_finding(finding));
     }
-    let text = match reading::decode(file) {
+    let text = match documents::decode(file) {
         Ok(text) => text,
-        Err(flaw) => return Ok(unreadable(file, flaw.into_finding(Code::NotText), rules)),
+        Err(unreadable) => {
+            return Ok(left_out(file, unreadable.into_finding(Code::NotText), rules));
+        }
     };
     let (documents, mut obstacle) = limits.split(&file.path, &text)?;
-    let examine = |&document| examine(&Site { path: &file.path, document }, limits);
-    let contents: Vec<_> = documents.par_iter().map(examine).collect::<Result<_>>()?;
-    if let (Some(document), Some(None)) = (documents.first(), contents.first()) {
+    let examine = |&document| examine(&Locator { path: &file.path, document }, limits);
+    let examined: Vec<_> = documents.par_iter().map(examine).collect::<Result<_>>()?;
+    if let (Some(document), Some(None)) = (documents.first(), examined.first()) {
         obstacle.get_or_insert((Opening::EmptyDocument, document.offset));
     }
-    let contents: Vec<_> = documents
+    let examined: Vec<_> = documents
         .iter()
-        .zip(contents)
+        .zip(examined)
         .filter_map(|(document, content)| Some((document, content?)))
         .collect();
-    match contents.first() {
-        None => return Ok(Harvest::of_finding(reading::empty_file(file))),
-        Some((_, Err(flaw))) if rules == Rules::Opm || !means_to_be_a_manifest(file) => {
-            return Ok(unreadable(
+    match examined.first() {
+        None => return Ok(Contents::of_finding(documents::empty_file(file))),
+        Some((_, Err(unreadable))) if rules == Rules::Opm || !means_to_be_a_manifest(file) => {
+            return Ok(left_out(
                 file,
-                flaw.clone().into_finding(Code::UnparsableManifest),
+                unreadable.clone().into_finding(Code::UnparsableManifest),
                 rules,
             ));
         }
-        Some((_, Ok(Content { object: None, .. }))) if file.name() == annotations::FILE_NAME => {
+        Some((_, Ok(Examined { object: None, .. }))) if file.name() == annotations::FILE_NAME => {
             return Ok(no_manifest(
                 file,
                 "opm takes this for the bundle's annotations; it is left out",
@@ -80,72 +84,74 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
         Some(_) => {}
     }
 
-    let mut harvest = Harvest::default();
+    let mut contents = Contents::default();
     let is_converted = matches!(text, Cow::Owned(_));
-    let is_intact = contents.len() == 1 && obstacle.is_none();
-    for (index, (document, content)) in contents.into_iter().enumerate() {
+    let is_intact = examined.len() == 1 && obstacle.is_none();
+    for (index, (document, content)) in examined.into_iter().enumerate() {
         let is_seen_by_olm = index == 0 && obstacle.is_none() && !is_converted;
         match content {
-            Err(flaw) => {
-                harvest.findings.push(rules.forgive(flaw.into_finding(Code::UnparsableManifest)))
-            }
+            Err(unreadable) => contents
+                .findings
+                .push(rules.forgive(unreadable.into_finding(Code::UnparsableManifest))),
             // What opm never showed OLM must not start to fail its plan now.
-            Ok(Content { findings, .. })
+            Ok(Examined { findings, .. })
                 if rules == Rules::Opm
                     && !is_seen_by_olm
                     && findings.iter().any(object::fails_a_plan) =>
             {
-                harvest.findings.extend(findings.into_iter().map(|finding| rules.forgive(finding)));
+                contents
+                    .findings
+                    .extend(findings.into_iter().map(|finding| rules.forgive(finding)));
             }
-            Ok(Content { place, object, csv, findings }) => {
+            Ok(Examined { location, object, csv, findings }) => {
                 let stored = if is_intact { text.as_bytes() } else { document.text.as_bytes() };
                 let content = if is_converted {
                     Bytes::copy_from_slice(stored)
                 } else {
                     file.content.slice_ref(stored)
                 };
-                harvest.entries.push(Entry {
+                contents.entries.push(Entry {
                     index,
                     is_seen_by_olm,
                     object,
-                    ..Entry::new(Folder::Manifests, place, content)
+                    ..Entry::new(Folder::Manifests, location, content)
                 });
-                harvest.csvs.extend(csv);
-                harvest.findings.extend(findings);
+                contents.csvs.extend(csv);
+                contents.findings.extend(findings);
             }
         }
     }
     if is_converted {
         let message = "the file is converted from UTF-16; stock OLM would skip it";
-        harvest.findings.push(Finding::new(Code::Utf16, Place::file(&file.path), message));
+        contents.findings.push(Finding::new(Code::Utf16, Location::file(&file.path), message));
     }
-    harvest.findings.extend(obstacle.map(|it| reading::obstacle(&file.path, &text, it)));
-    harvest.findings.extend(several_objects(&harvest.entries));
-    Ok(harvest)
+    contents.findings.extend(obstacle.map(|it| documents::obstacle(&file.path, &text, it)));
+    contents.findings.extend(several_objects(&contents.entries));
+    Ok(contents)
 }
 
 /// `None` for a document that is null.
-fn examine(site: &Site<'_>, limits: &Limits) -> Result<Option<Result<Content, Flaw>>> {
+fn examine(locator: &Locator<'_>, limits: &Limits) -> Result<Option<Result<Examined, Unreadable>>> {
     // Only the CSV is needed whole. Its kind is nearly always near the top, which saves a pass.
-    let looks_like_csv = site.document.text.lines().take(5).any(|line| line.ends_with(CSV_KIND));
+    let looks_like_csv = locator.document.text.lines().take(5).any(|line| line.ends_with(CSV_KIND));
     let mut parsed =
-        limits.parse(site, if looks_like_csv { Detail::Whole } else { Detail::Outline })?;
+        limits.parse(locator, if looks_like_csv { Detail::Whole } else { Detail::Outline })?;
     let is_csv = parsed.as_ref().is_ok_and(|parsed| object::kind(&parsed.root) == Some(CSV_KIND));
     if is_csv && !looks_like_csv {
-        parsed = limits.parse(site, Detail::Whole)?;
+        parsed = limits.parse(locator, Detail::Whole)?;
     }
     let parsed = match parsed {
         Ok(parsed) if parsed.root.is_null() => return Ok(None),
         Ok(parsed) => parsed,
-        Err(flaw) => return Ok(Some(Err(flaw))),
+        Err(unreadable) => return Ok(Some(Err(unreadable))),
     };
-    if let Some(flaw) = object::skipped_by_olm(site, &parsed) {
-        return Ok(Some(Err(flaw)));
+    if let Some(unreadable) = object::skipped_by_olm(locator, &parsed) {
+        return Ok(Some(Err(unreadable)));
     }
-    let mut findings = reading::duplicate_keys(site, &parsed);
-    let (place, object) = object::identify(site, &parsed.root, &mut findings);
-    let csv = is_csv.then(|| Csv::read(site, &parsed.root, &place)).transpose()?;
-    Ok(Some(Ok(Content { place, object, csv, findings })))
+    let mut findings = documents::duplicate_keys(locator, &parsed);
+    let (location, object) = object::identify(locator, &parsed.root, &mut findings);
+    let csv = is_csv.then(|| CheckedCsv::read(locator, &parsed.root, &location)).transpose()?;
+    Ok(Some(Ok(Examined { location, object, csv, findings })))
 }
 
 fn several_objects(entries: &[Entry]) -> Option<Finding> {
@@ -155,28 +161,28 @@ fn several_objects(entries: &[Entry]) -> Option<Finding> {
         "the file holds {}, and each gets a key of its own; stock OLM would read only the first document",
         crate::text::count(objects.len(), "object")
     );
-    Some(Finding::new(Code::SeveralObjects, lost.place.clone(), message))
+    Some(Finding::new(Code::SeveralObjects, lost.location.clone(), message))
 }
 
 /// A README or a logo costs the installation nothing, but a broken manifest costs it an object.
-fn unreadable(file: &File, finding: Finding, rules: Rules) -> Harvest {
+fn left_out(file: &File, finding: Finding, rules: Rules) -> Contents {
     if !means_to_be_a_manifest(file) {
         return no_manifest(file, "the file holds no object and is left out");
     }
-    let mut harvest = Harvest::of_finding(rules.forgive(finding));
+    let mut contents = Contents::of_finding(rules.forgive(finding));
     if rules == Rules::Opm {
         // Stored as opm stores it, OLM makes of it what it always did.
-        harvest.entries.push(Entry::new(
+        contents.entries.push(Entry::new(
             Folder::Manifests,
-            Place::file(&file.path),
+            Location::file(&file.path),
             file.content.clone(),
         ));
     }
-    harvest
+    contents
 }
 
-fn no_manifest(file: &File, message: &str) -> Harvest {
-    Harvest::of_finding(Finding::new(Code::NotAManifest, Place::file(&file.path), message))
+fn no_manifest(file: &File, message: &str) -> Contents {
+    Contents::of_finding(Finding::new(Code::NotAManifest, Location::file(&file.path), message))
 }
 
 fn means_to_be_a_manifest(file: &File) -> bool {

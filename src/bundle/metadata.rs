@@ -7,35 +7,41 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::finding::Site;
-use super::manifest::{self, Harvest};
-use super::reading::{self, Limits};
-use super::{Code, Entry, File, Finding, Folder, Place, Rules, object};
+use super::code::Code;
+use super::documents::{self, Limits};
+use super::entry::{Entry, Folder};
+use super::files::File;
+use super::finding::{Finding, Location, Locator};
+use super::manifest::{self, Contents};
+use super::object;
+use super::rules::Rules;
 use crate::error::Result;
 use crate::yaml::{Detail, Opening};
 
 /// The files that catalog builders read.
 pub const KNOWN_FILES: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
 
-pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
-    if let Some(finding) = reading::leftover(file) {
-        return Ok(Harvest::of_finding(finding));
+pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
+    if let Some(finding) = documents::leftover(file) {
+        return Ok(Contents::of_finding(finding));
     }
-    let mut harvest = Harvest::default();
-    let place = Place::file(&file.path);
+    let mut contents = Contents::default();
+    let location = Location::file(&file.path);
     let is_known = KNOWN_FILES.contains(&file.name());
-    let text = match reading::decode(file) {
+    let text = match documents::decode(file) {
         Ok(text) => text,
-        Err(flaw) => {
-            harvest.findings.extend(is_known.then(|| flaw.into_finding(Code::UnparsableMetadata)));
-            harvest.entries.push(Entry::new(Folder::Metadata, place, file.content.clone()));
-            return Ok(harvest);
+        Err(unreadable) => {
+            contents
+                .findings
+                .extend(is_known.then(|| unreadable.into_finding(Code::UnparsableMetadata)));
+            contents.entries.push(Entry::new(Folder::Metadata, location, file.content.clone()));
+            return Ok(contents);
         }
     };
     let (documents, mut obstacle) = limits.split(&file.path, &text)?;
     for document in documents {
-        let site = Site { path: &file.path, document };
-        match limits.parse(&site, Detail::Outline)? {
+        let locator = Locator { path: &file.path, document };
+        match limits.parse(&locator, Detail::Outline)? {
             Ok(parsed) if parsed.root.is_null() => {
                 obstacle.get_or_insert((Opening::EmptyDocument, document.offset));
                 continue;
@@ -45,35 +51,35 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Harvest> {
                     return manifest::read(file, rules, limits);
                 }
                 let message = "opm would have OLM install this as an object; it is left out";
-                return Ok(Harvest::of_finding(site.finding(
+                return Ok(Contents::of_finding(locator.finding(
                     Code::ObjectInMetadata,
                     parsed.root.at,
                     message,
                 )));
             }
             Ok(_) => {}
-            Err(flaw) => harvest
+            Err(unreadable) => contents
                 .findings
-                .extend(is_known.then(|| flaw.into_finding(Code::UnparsableMetadata))),
+                .extend(is_known.then(|| unreadable.into_finding(Code::UnparsableMetadata))),
         }
         let mut stored = text.as_ref();
         if let Some(obstacle @ (Opening::EmptyDocument, _)) = obstacle {
-            harvest.findings.push(reading::obstacle(&file.path, &text, obstacle));
+            contents.findings.push(documents::obstacle(&file.path, &text, obstacle));
             stored = text.get(document.offset..).unwrap_or(stored);
         }
         if matches!(text, Cow::Owned(_)) {
-            harvest.findings.push(Finding::new(
+            contents.findings.push(Finding::new(
                 Code::Utf16,
-                place.clone(),
+                location.clone(),
                 "the file is converted from UTF-16",
             ));
         }
-        harvest.entries.push(Entry::new(
+        contents.entries.push(Entry::new(
             Folder::Metadata,
-            place,
+            location,
             Bytes::copy_from_slice(stored.as_bytes()),
         ));
-        return Ok(harvest);
+        return Ok(contents);
     }
-    Ok(Harvest::of_finding(reading::empty_file(file)))
+    Ok(Contents::of_finding(documents::empty_file(file)))
 }

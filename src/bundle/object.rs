@@ -1,8 +1,9 @@
 //! Tells which object a document is, and checks what can be said of it alone.
 
-use super::finding::Site;
-use super::reading::Flaw;
-use super::{CRD_KIND, CSV_KIND, Code, Finding, Object, Place};
+use super::code::Code;
+use super::documents::Unreadable;
+use super::entry::{CRD_KIND, CSV_KIND, Object};
+use super::finding::{Finding, Location, Locator};
 use crate::yaml::{Node, Parsed};
 
 /// The kinds that OLM's catalog operator will create.
@@ -39,37 +40,41 @@ fn filled<'n>(node: Option<&'n Node<'_>>) -> Option<&'n str> {
 }
 
 /// What parses as YAML, and still fails on its way to being a Kubernetes object.
-pub fn skipped_by_olm(site: &Site<'_>, parsed: &Parsed<'_>) -> Option<Flaw> {
-    let flaw = |at, message: &str| Flaw { place: site.place(at), message: message.into() };
+pub fn skipped_by_olm(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Option<Unreadable> {
+    let unreadable =
+        |at, message: &str| Unreadable { location: locator.location(at), message: message.into() };
     if let Some(at) = parsed.not_finite {
-        return Some(flaw(at, "YAML takes this for a number that JSON cannot hold; quote it"));
+        return Some(unreadable(
+            at,
+            "YAML takes this for a number that JSON cannot hold; quote it",
+        ));
     }
     let api_version = parsed.root.get("apiVersion")?;
     (api_version.text()?.matches('/').count() > 1)
-        .then(|| flaw(api_version.at, "apiVersion is not GROUP/VERSION"))
+        .then(|| unreadable(api_version.at, "apiVersion is not GROUP/VERSION"))
 }
 
 pub fn identify(
-    site: &Site<'_>,
+    locator: &Locator<'_>,
     root: &Node<'_>,
     findings: &mut Vec<Finding>,
-) -> (Place, Option<Object>) {
+) -> (Location, Option<Object>) {
     let at = |path: &[&str]| root.find(path).map_or(root.at, |node| node.at);
-    let place = site.place(at(&["kind"]));
+    let location = locator.location(at(&["kind"]));
     let Some(kind) = kind(root) else {
         findings.push(Finding::new(
             Code::MissingKind,
-            place.clone(),
+            location.clone(),
             "the document has no kind, so OLM will not install it",
         ));
-        return (place, None);
+        return (location, None);
     };
     // OLM decodes a CSV into a struct, and every other object into a map.
     let find = |path| if kind == CSV_KIND { root.field(path) } else { root.find(path) };
     let api_version = filled(find(&["apiVersion"])).unwrap_or_default();
     let name =
         filled(find(&["metadata", "name"])).or_else(|| filled(find(&["metadata", "generateName"])));
-    let mut report = |code, at, message: String| findings.push(site.finding(code, at, message));
+    let mut report = |code, at, message: String| findings.push(locator.finding(code, at, message));
 
     if api_version.is_empty() {
         let code = if kind == CSV_KIND { Code::InvalidCsv } else { Code::MissingApiVersion };
@@ -99,7 +104,7 @@ pub fn identify(
         None if root.get("items").is_some() => {
             let finding = Finding::new(
                 Code::UnnamedObject,
-                place.clone(),
+                location.clone(),
                 format!("OLM takes a {kind:.60} for one object, which has no name"),
             );
             findings.push(finding.remedy("give each of its items a file of its own"));
@@ -107,7 +112,7 @@ pub fn identify(
         None => report(Code::UnnamedObject, at(&["kind"]), format!("the {kind:.60} has no name")),
     }
     (
-        place,
+        location,
         Some(Object {
             api_version: api_version.into(),
             kind: kind.into(),

@@ -3,6 +3,8 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::*;
+use crate::oci::tree::NonFileKind;
+use crate::olm::parse_version;
 use crate::yaml::tests::seeded;
 
 const CSV: &str = "manifests/demo.clusterserviceversion.yaml";
@@ -25,7 +27,7 @@ pub fn config_map(name: &str) -> String {
 }
 
 impl Files {
-    pub fn with(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+    pub(crate) fn with(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
         let file = File::new(path, content.into());
         if path == ANNOTATIONS {
             self.annotations = Some(file);
@@ -51,13 +53,13 @@ impl Files {
     }
 
     #[track_caller]
-    pub fn valid(&self) -> Bundle {
-        let Checked { findings, bundle } = check(self).unwrap();
+    pub(crate) fn valid(&self) -> Bundle {
+        let Checked { findings, bundle } = check_by(Rules::Ours, self).unwrap();
         bundle.unwrap_or_else(|| panic!("{findings:#?}"))
     }
 
     fn codes(&self) -> Vec<Code> {
-        check(self).unwrap().findings.iter().map(|finding| finding.code).collect()
+        check_by(Rules::Ours, self).unwrap().findings.iter().map(|finding| finding.code).collect()
     }
 }
 
@@ -220,16 +222,16 @@ fn an_object_counts_whatever_its_extension_and_so_does_its_fault() {
 
 #[test]
 fn what_is_no_file_and_what_olm_cannot_read_are_findings() {
-    let stray = |path: &str, kind| Stray {
+    let entry = |path: &str, kind| NonFile {
         path: path.into(),
         kind,
         among_manifests: path.starts_with("manifests"),
     };
     let mut files = demo();
-    files.strays = vec![
-        stray("manifests/a", StrayKind::Folder),
-        stray("manifests/b", StrayKind::BrokenLink),
-        stray("metadata/c", StrayKind::Folder),
+    files.non_files = vec![
+        entry("manifests/a", NonFileKind::Folder),
+        entry("manifests/b", NonFileKind::BrokenLink),
+        entry("metadata/c", NonFileKind::Folder),
     ];
     files.manifests[0].readable_by_all = false;
     assert_eq!(
@@ -251,7 +253,7 @@ fn every_fault_of_a_csv_is_reported_at_its_place() {
         .replacing(CSV, "verbs: [get]", "verbs: get")
         .replacing(CSV, "replicas: 1", "replicas: one")
         .replacing(CSV, "- name: operator", "- name: operator\n                    env: [{name: A, value: 1}]\n                    resources: {limits: {cpu: 1, memory: 5MB}}");
-    let findings = check(&files).unwrap().findings;
+    let findings = check_by(Rules::Ours, &files).unwrap().findings;
     let pod = "spec.install.spec.deployments[0].spec.template.spec";
     let expected = [
         (8, "spec.version is the number 0.1, but must be a semantic version in a string, such as \"1.2.0\"".to_owned()),
@@ -263,7 +265,7 @@ fn every_fault_of_a_csv_is_reported_at_its_place() {
     assert_eq!(
         findings
             .into_iter()
-            .map(|finding| (finding.place.line.unwrap(), finding.message))
+            .map(|finding| (finding.location.line.unwrap(), finding.message))
             .collect::<Vec<_>>(),
         expected
     );
@@ -289,7 +291,7 @@ fn the_fields_of_a_csv_match_in_any_case() {
     ];
     let files = fields.iter().fold(demo(), |files, (usual, odd)| files.replacing(CSV, usual, odd));
     assert_eq!(files.codes(), []);
-    assert_eq!(files.valid().csv, demo().valid().csv);
+    assert_eq!(format!("{:?}", files.valid().csv), format!("{:?}", demo().valid().csv));
 }
 
 #[test]
@@ -303,7 +305,10 @@ fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
             format!("%YAML 1.1\n---\n{}", config_map("a").replace("ConfigMap", "Pod")),
         )
         .with("manifests/z.yaml", unseen(&demo().text(CSV).replace("demo.v0.1.0", "later")));
-    assert_eq!(check_as_olm_would(&files).unwrap().bundle.unwrap().entries, demo().valid().entries);
+    assert_eq!(
+        check_by(Rules::Opm, &files).unwrap().bundle.unwrap().entries,
+        demo().valid().entries
+    );
 }
 
 #[test]
@@ -321,13 +326,13 @@ fn standing_in_for_opm_refuses_only_what_olm_would() {
                 later_csv.replace("later", "hidden")
             ),
         );
-    assert!(check(&files).unwrap().bundle.is_none());
-    let bundle = check_as_olm_would(&files).unwrap().bundle.unwrap();
-    assert_eq!(bundle.csv_name(), "later");
+    assert!(check_by(Rules::Ours, &files).unwrap().bundle.is_none());
+    let bundle = check_by(Rules::Opm, &files).unwrap().bundle.unwrap();
+    assert_eq!(bundle.name(), "later");
     assert_eq!(content(&bundle, "broken.yaml"), b"a: [");
     assert_eq!(bundle.entries.iter().filter(|entry| entry.key.starts_with("zz")).count(), 1);
     assert!(
-        check_as_olm_would(&demo().replacing(CSV, "0.1.0\n  install", "1\n  install"))
+        check_by(Rules::Opm, &demo().replacing(CSV, "0.1.0\n  install", "1\n  install"))
             .unwrap()
             .bundle
             .is_none()

@@ -1,17 +1,22 @@
 //! Results go to standard output, and in a pod to the termination log as well.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::path::Path;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::progress;
 use crate::error::{Error, ErrorKind, Result};
-use crate::{progress, text};
+use crate::termination::{Line, TerminationMessage};
+use crate::text;
 
-/// The kubelet keeps only the last 4,096 bytes, and the cause comes first.
-const TERMINATION_LOG_BYTES: usize = 4096;
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReportFormat {
+    Text,
+    Json,
+}
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ObjectFormat {
@@ -22,19 +27,29 @@ pub enum ObjectFormat {
 
 #[derive(Debug, Default)]
 pub struct Console {
-    remembered: RefCell<Vec<String>>,
+    /// Set when standard output is for objects, so that results go to the log.
+    pub prints_objects: Cell<bool>,
+    remembered: RefCell<TerminationMessage>,
 }
 
 impl Console {
     /// Prints a line such as `configmap/NAME created`, and keeps it for the termination log.
+    pub fn result(&self, line: Line) -> Result<()> {
+        self.remember(line.clone());
+        if !self.prints_objects.get() {
+            return self.print(&format!("{line}\n"));
+        }
+        tracing::info!("{line}");
+        Ok(())
+    }
+
     pub fn outcome(&self, line: &str) -> Result<()> {
-        self.remember(line);
-        self.print(&format!("{}\n", text::printable(line)))
+        self.result(Line::Text(line.into()))
     }
 
     /// Keeps a line for the termination log only.
-    pub fn remember(&self, line: &str) {
-        self.remembered.borrow_mut().push(text::printable(line).into_owned());
+    pub fn remember(&self, line: Line) {
+        self.remembered.borrow_mut().0.push(line);
     }
 
     /// Prints text as it is. Its colours reach a terminal only.
@@ -71,12 +86,10 @@ impl Console {
 
     /// Writes only to a file that exists, as the kubelet's does in a pod.
     pub fn write_termination_log(&self, path: &Path, failure: Option<&Error>) {
-        let cause = failure.map(|error| text::printable_lines(&error.to_string()));
-        let mut message =
-            cause.into_iter().chain(self.remembered.take()).collect::<Vec<_>>().join("\n");
-        message.truncate(message.floor_char_boundary(TERMINATION_LOG_BYTES));
+        let message =
+            failure.into_iter().fold(self.remembered.take(), TerminationMessage::failed_with);
         let file = std::fs::File::options().write(true).truncate(true).open(path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(message.as_bytes()))
+        if let Err(error) = file.and_then(|mut file| file.write_all(message.to_string().as_bytes()))
             && error.kind() != io::ErrorKind::NotFound
         {
             tracing::debug!("cannot write {}: {error}", path.display());

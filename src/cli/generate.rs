@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Cli, Context};
+use super::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The version, and the commit where `build.rs` could tell it.
@@ -32,14 +32,9 @@ pub struct CompletionsArgs {
 }
 
 impl CompletionsArgs {
-    pub(super) async fn run(self, context: &Context) -> Result<()> {
+    pub fn run(self, mut program: Command, context: &Context) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(
-            self.shell,
-            &mut Cli::command(),
-            env!("CARGO_PKG_NAME"),
-            &mut script,
-        );
+        clap_complete::generate(self.shell, &mut program, env!("CARGO_PKG_NAME"), &mut script);
         // For bash, clap_complete spells a hyphen in the program's name in two ways, and the cases
         // of its subcommands then never match.
         let script = String::from_utf8_lossy(&script)
@@ -58,25 +53,25 @@ pub struct ManArgs {
 }
 
 impl ManArgs {
-    pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let mut command = Cli::command().disable_help_subcommand(true);
-        command.build();
+    pub fn run(self, mut program: Command, context: &Context) -> Result<()> {
+        program = program.disable_help_subcommand(true);
+        program.build();
         let Some(folder) = &self.output_dir else {
-            return context.console.print(&page(&command).map_err(cannot_write)?);
+            return context.console.print(&page(&program).map_err(cannot_write)?);
         };
         fs::create_dir_all(folder)
-            .and_then(|()| write_pages(&command, folder))
+            .and_then(|()| write_pages(&program, folder))
             .map_err(|error| cannot_write(error).context(folder.display()))
     }
 }
 
-fn write_pages(command: &clap::Command, folder: &Path) -> io::Result<()> {
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
     fs::write(folder.join(Man::new(command.clone()).get_filename()), page(command)?)?;
     let mut subcommands = command.get_subcommands().filter(|command| !command.is_hide_set());
     subcommands.try_for_each(|command| write_pages(command, folder))
 }
 
-fn page(command: &clap::Command) -> io::Result<String> {
+fn page(command: &Command) -> io::Result<String> {
     let mut page = Vec::new();
     Man::new(command.clone()).render(&mut page)?;
     // The examples would be run together like prose, under a heading that says nothing.

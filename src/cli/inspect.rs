@@ -7,15 +7,16 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::cluster_args::ClusterArgs;
-use super::load::{self, Loaded};
+use super::console::ReportFormat;
+use super::context::Context;
 use super::pull_args::PullArgs;
-use super::{Context, values};
-use crate::bundle::Object;
+use super::values;
+use crate::bundle::{Bundle, Entry, Object};
 use crate::error::Result;
-use crate::operator::{self, Step};
+use crate::olm::Step;
 use crate::pack::{self, Encoding, Form, MAX_CONFIGMAP_BYTES};
-use crate::source::{Fetcher, Source};
 use crate::text::{count, grouped, printable};
+use crate::{operator, unpack};
 
 const BAR_WIDTH: usize = 30;
 /// How many files the chart shows under each encoding. The JSON has them all.
@@ -39,20 +40,14 @@ pub struct Args {
     source: String,
 
     /// The form of the result
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
-    output: Format,
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = ReportFormat::Text)]
+    output: ReportFormat,
 
     #[command(flatten)]
     cluster: ClusterArgs,
 
     #[command(flatten)]
     pull: PullArgs,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Serialize)]
@@ -91,58 +86,46 @@ struct Room<'a> {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let fetcher = Fetcher::new(
-            self.pull.options(),
-            self.cluster.connection(context.deadline),
-            context.deadline,
-        )?;
-        let loaded = load::load(&fetcher, &Source::parse(&self.source)?, context).await?;
+        let (loader, _) = context.loader(&self.pull, &self.cluster)?;
+        let bundle = unpack::load(&loader, &self.source.parse()?, context).await?;
         let measure = move || {
-            let sizes = [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT]
-                .map(|form| (form.encoding, pack::sizes(&loaded.bundle, form)));
-            (loaded, sizes)
+            let forms = [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT];
+            (forms.map(|form| (form.encoding, pack::sizes(&bundle, form))), bundle)
         };
-        let (loaded, sizes) = tokio::task::spawn_blocking(measure).await?;
-        let steps =
-            self.cluster.namespace.map(|namespace| operator::steps(&loaded.bundle, &namespace));
-        let inspection = Inspection::of(&loaded, sizes, steps.transpose()?);
+        let (sizes, bundle) = tokio::task::spawn_blocking(measure).await?;
+        let steps = self.cluster.namespace.map(|namespace| operator::steps(&bundle, &namespace));
+        let inspection = Inspection::of(&bundle, sizes, steps.transpose()?);
         match self.output {
-            Format::Text => context.console.print(&inspection.to_text()),
-            Format::Json => context.console.json(&inspection),
+            ReportFormat::Text => context.console.print(&inspection.to_text()),
+            ReportFormat::Json => context.console.json(&inspection),
         }
     }
 }
 
 impl<'a> Inspection<'a> {
     fn of(
-        Loaded { bundle, origin }: &'a Loaded,
+        bundle: &'a Bundle,
         sizes: [(Encoding, Vec<usize>); 3],
         steps: Option<Vec<Step>>,
     ) -> Self {
         let room = |sizes: Vec<usize>| {
-            let bytes = sizes.iter().sum();
-            Room {
-                bytes,
-                fits: bytes <= MAX_CONFIGMAP_BYTES,
-                keys: bundle.entries.iter().map(|entry| entry.key.as_str()).zip(sizes).collect(),
-            }
+            let (bytes, keys) = (sizes.iter().sum(), bundle.entries.iter().map(|it| &*it.key));
+            Room { bytes, fits: bytes <= MAX_CONFIGMAP_BYTES, keys: keys.zip(sizes).collect() }
+        };
+        let stored = |(entry, object): (&'a Entry, _)| StoredObject {
+            object,
+            file: &entry.location.file,
+            key: &entry.key,
         };
         Self {
-            package: bundle.annotations.package(),
-            name: bundle.csv_name(),
+            package: bundle.package(),
+            name: bundle.name(),
             version: bundle.version(),
             channels: bundle.annotations.channels(),
             default_channel: bundle.annotations.default_channel(),
-            image: origin.image.as_deref(),
-            digest: origin.digest.as_deref(),
-            objects: bundle
-                .objects()
-                .map(|(entry, object)| StoredObject {
-                    object,
-                    file: &entry.place.file,
-                    key: &entry.key,
-                })
-                .collect(),
+            image: bundle.origin.image.as_deref(),
+            digest: bundle.digest(),
+            objects: bundle.objects().map(stored).collect(),
             images: bundle.images().into_iter().collect(),
             limit: MAX_CONFIGMAP_BYTES,
             sizes: sizes.map(|(encoding, sizes)| (encoding, room(sizes))).into(),

@@ -1,15 +1,15 @@
 //! The `install` command.
 
-use super::Context;
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
-use super::load::{Loaded, all_or_worst, load};
+use super::context::Context;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
-use crate::error::Result;
-use crate::json::Fields;
-use crate::operator::{InstallMode, InstallOptions, Installation, Selector};
-use crate::source::{Fetcher, Source};
+use crate::error::{Result, all_or_worst};
+use crate::k8s::{Named, Object, Selector, view};
+use crate::olm::InstallMode;
+use crate::operator::{InstallOptions, Installation};
+use crate::unpack::{self, Observer};
 
 /// Have OLM install or upgrade operators from their bundles, with no catalog
 #[derive(clap::Args, Debug)]
@@ -60,46 +60,35 @@ Examples:
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let connection = self.cluster.connection(context.deadline);
-        let fetcher = Fetcher::new(self.pull.options(), connection.clone(), context.deadline)?;
+        let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         let mut bundles = Vec::new();
         for source in &self.sources {
-            let loaded = load(&fetcher, &Source::parse(source)?, context).await;
-            bundles.push(loaded.map(|Loaded { bundle, origin }| (bundle, origin)));
+            bundles.push(unpack::load(&loader, &source.parse()?, context).await);
         }
-        let bundles = all_or_worst(bundles, "source", context)?;
+        let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
         let options = InstallOptions {
             mode: self.install_mode,
             selector: self.namespace_selector,
             create_namespace: self.create_namespace,
-            pull_secrets: self.pull.pull_secret,
+            pull_secrets: self
+                .pull
+                .pull_secret
+                .iter()
+                .map(|it| it.parse())
+                .collect::<Result<_>>()?,
             pack: self.pack.options(),
             wait: !self.no_wait,
         };
-        let cluster = connection.open().await?;
-        let mut installation = Installation::prepare(cluster, bundles, &options).await?;
-        if self.dry_run {
-            return preview(installation.preview().await?, self.output, context);
-        }
+        let installation =
+            Installation::prepare(connection.open().await?, bundles, options).await?;
         let tell = |line: &str| context.console.outcome(line);
-        installation.carry_out(&tell).await?;
-        if self.no_wait {
-            return Ok(());
+        match (self.dry_run, self.output) {
+            (false, _) => super::verify::conclude(&installation.run(&tell).await?, context),
+            (true, Some(format)) => context.console.list(format, installation.dry_run()?),
+            (true, None) => installation.dry_run()?.iter().try_for_each(|json| {
+                let (kind, object) = (view::<Named>(json)?.kind, view::<Object>(json)?);
+                tell(&format!("{}/{} created (dry run)", kind.to_lowercase(), object.name()))
+            }),
         }
-        super::verify::conclude(&installation.see_through(&tell).await?, context)
     }
-}
-
-fn preview(
-    objects: Vec<serde_json::Value>,
-    format: Option<ObjectFormat>,
-    context: &Context,
-) -> Result<()> {
-    if let Some(format) = format {
-        return context.console.list(format, objects);
-    }
-    objects.iter().try_for_each(|object| {
-        let (kind, name) = (object.text("/kind").to_lowercase(), object.name());
-        context.console.outcome(&format!("{kind}/{name} created (dry run)"))
-    })
 }

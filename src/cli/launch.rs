@@ -1,27 +1,27 @@
 //! The `launch` command.
 
-use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, Permissions};
 use std::num::NonZeroUsize;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
+use super::context::Context;
 use super::pack_args::PackArgs;
+use super::progress::Progress;
 use super::pull_args::PullArgs;
-use super::{Context, load, values};
-use crate::cluster::InstallPlan;
-use crate::error::{Error, ErrorKind, Result};
-use crate::launch::{self, Form, JobOptions, Launcher, Owner, Patience, Supplies, Tags, Template};
+use super::values;
+use crate::error::{ErrorKind, Result, all_or_worst};
+use crate::launch::{JobOptions, Launch, LaunchOptions, PullMethod};
 use crate::names;
-use crate::progress::Progress;
 use crate::proxy::{Proxies, Proxy};
-use crate::source::{Fetcher, Source};
+use crate::source::Source;
+use crate::termination::Line;
+use crate::unpack::Observer;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -144,69 +144,43 @@ enum PullBy {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let mut images = self.images.iter().map(|text| image(text)).collect::<Result<Vec<_>>>()?;
         let connection = self.cluster.connection(context.deadline);
-        // A slip in a flag that is only passed on is better found here than in a pod.
-        Fetcher::new(self.pull.options(), connection.clone(), context.deadline)?;
-        let (options, proxies) = (self.job_options(), self.job.proxies());
-        let plan = match &self.install_plan_uid {
-            Some(uid) if !images.is_empty() => {
-                InstallPlan { name: self.install_plan.clone(), uid: uid.clone() }
-            }
-            _ => {
-                let cluster = connection.open().await?;
-                let (plan, object) = InstallPlan::look_up(cluster, &self.install_plan).await?;
-                if images.is_empty() {
-                    images = launch::images_of(&plan, &object)?;
-                }
-                plan
-            }
+        let options = LaunchOptions {
+            images: self.images.iter().map(|text| image(text)).collect::<Result<_>>()?,
+            job: self.job_options(),
+            may_mount: self.job.pull_by == PullBy::Node,
+            pull: self.pull.options(),
+            proxies: self.job.proxies(),
+            install_plan: self.install_plan,
+            install_plan_uid: self.install_plan_uid,
+            namespace: self.cluster.namespace,
+            parallel: self.parallel,
+            patience: (!self.no_wait).then_some(self.pending_timeout),
+            refresh: self.refresh,
+            dry_run: self.dry_run,
         };
-        let mut seen = HashSet::new();
-        images.retain(|image| seen.insert(image.identity()));
-
-        let is_offline = self.dry_run && self.install_plan_uid.is_some() && !self.images.is_empty();
-        let cluster = if is_offline { None } else { Some(connection.open().await?) };
-        let namespace = cluster.map(|cluster| cluster.namespace.clone());
-        let owner = Owner { plan, namespace: namespace.or(self.cluster.namespace.clone()) };
-        let supplies = Supplies::gather(&owner, options.form, &self.pull.options(), &proxies)?;
-        let mut template = Template { owner, options, supplies, cluster_assigns_users: false };
-        let may_mount = self.job.pull_by == PullBy::Node;
-        let form = match cluster.zip(images.first()) {
-            Some((cluster, image)) => {
-                launch::adapt(&mut template, cluster, image, may_mount).await?
-            }
-            None => template.options.form,
-        };
-        let Some(cluster) = cluster.filter(|_| !self.dry_run) else {
-            return self.print(&template, form, &images, context);
-        };
-
-        if let Some(uid) = self.install_plan_uid.clone() {
-            let named = InstallPlan { name: self.install_plan.clone(), uid };
-            launch::confirm_plan(cluster, &named).await?;
+        let launch = Launch::prepare(options, &connection).await?;
+        if self.dry_run {
+            return context.console.list(self.output.unwrap_or_default(), launch.manifests());
         }
-        let tags = Tags::new(&images, self.pull.options(), connection.clone());
-        let patience = if self.no_wait {
-            Patience::NoWait
-        } else {
-            Patience::WhilePending(self.pending_timeout)
+        let progress = Progress::of_items("bundles", launch.images.len() as u64);
+        let ended = move |results: &[Line]| {
+            progress.advance(1);
+            results.iter().try_for_each(|result| context.console.result(result.clone()))
         };
-        let launcher =
-            Launcher::prepare(cluster, &template, form, tags, patience, self.refresh).await?;
-        let endings = self.launch_all(&launcher, &images, context).await;
-        launch::record(cluster, &template.owner.plan, patience, &endings).await;
-        load::all_or_worst(endings, "bundle", context).map(drop)
+        let endings = launch.run(&connection, &ended).await?;
+        drop(ended);
+        all_or_worst(endings, "bundle", |error| context.failed(error)).map(drop)
     }
 
     fn job_options(&self) -> JobOptions {
         let job = &self.job;
         JobOptions {
             unpacker_image: self.unpacker_image.clone(),
-            form: match job.pull_by {
-                PullBy::Job => Form::Registry,
-                PullBy::ImageVolume => Form::ImageVolume,
-                PullBy::Node | PullBy::InitContainer => Form::InitContainer,
+            method: match job.pull_by {
+                PullBy::Job => PullMethod::Registry,
+                PullBy::ImageVolume => PullMethod::ImageVolume,
+                PullBy::Node | PullBy::InitContainer => PullMethod::InitContainer,
             },
             pack: self.pack.options(),
             node_selector: job.node_selector.iter().cloned().collect(),
@@ -215,46 +189,6 @@ impl Args {
             timeout: job.job_timeout,
             ttl: job.job_ttl,
         }
-    }
-
-    fn print(
-        &self,
-        template: &Template,
-        form: Form,
-        images: &[Source],
-        context: &Context,
-    ) -> Result<()> {
-        for secret in &template.supplies.secrets {
-            tracing::warn!("secret/{} is not printed, since it holds a login", secret.name);
-        }
-        let mut objects = Vec::from_iter(template.supplies.configmap.clone());
-        for image in images {
-            objects.extend(template.access(image, false).map(|(_, object)| object));
-            objects.push(template.job(image, form, None));
-        }
-        context.console.list(self.output.unwrap_or_default(), objects)
-    }
-
-    /// Prints each outcome as it comes, and gives the endings in the order of `images`.
-    async fn launch_all(
-        &self,
-        launcher: &Launcher<'_>,
-        images: &[Source],
-        context: &Context,
-    ) -> Vec<Result<()>> {
-        let progress = &Progress::of_items("bundles", images.len() as u64);
-        let launch = |(index, image)| async move {
-            let lines = launcher.launch(image).await;
-            progress.advance(1);
-            let lines = lines.inspect_err(|_| tracing::info!("{image}: failed"));
-            let print =
-                |lines: Vec<String>| lines.iter().try_for_each(|it| context.console.outcome(it));
-            (index, lines.and_then(print).map_err(|error| naming(image, error)))
-        };
-        let launches = stream::iter(images.iter().enumerate()).map(launch);
-        let endings: BTreeMap<_, _> =
-            launches.buffer_unordered(self.parallel.get()).collect().await;
-        endings.into_values().collect()
     }
 }
 
@@ -273,14 +207,8 @@ impl JobArgs {
     }
 }
 
-/// Most of what a pod says names its image already.
-fn naming(image: &Source, error: Error) -> Error {
-    let is_named = error.message.contains(&image.to_string());
-    if is_named { error } else { error.context(image) }
-}
-
 fn image(text: &str) -> Result<Source> {
-    let source = Source::parse(text)?;
+    let source = text.parse::<Source>()?;
     if source.is_image() {
         return Ok(source);
     }
@@ -290,7 +218,7 @@ fn image(text: &str) -> Result<Source> {
 }
 
 fn reference(text: &str) -> Result<String, String> {
-    let source = Source::parse(&format!("docker://{}", text.trim_start_matches("docker://")));
+    let source = Source::image(text.trim_start_matches("docker://"));
     source.map(|source| source.to_string()).map_err(|error| error.message)
 }
 
@@ -339,7 +267,7 @@ pub struct CopySelfArgs {
 }
 
 impl CopySelfArgs {
-    pub(super) async fn run(self, _context: &Context) -> Result<()> {
+    pub fn run(self) -> Result<()> {
         let Self { destination } = &self;
         std::env::current_exe()
             .and_then(|program| fs::copy(program, destination))

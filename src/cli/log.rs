@@ -11,7 +11,9 @@ use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use crate::{progress, text};
+use super::progress;
+use crate::error::Error;
+use crate::text;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogFormat {
@@ -26,6 +28,11 @@ pub fn start(format: LogFormat, verbose: bool) {
     let most_detailed = if verbose { Level::DEBUG } else { Level::INFO };
     // A program that embeds this one may have set its own, which then stays.
     let _ = tracing::subscriber::set_global_default(Logger { format, most_detailed });
+}
+
+pub fn error(error: &Error) {
+    let exit_code = u64::from(error.kind.exit_code());
+    tracing::error!(exitCode = exit_code, help = error.help.as_deref(), "{}", error.message);
 }
 
 /// Writes text that is already styled and safe to print.

@@ -2,199 +2,23 @@
 
 mod cluster_args;
 mod console;
+mod context;
 mod findings;
 mod generate;
+mod help;
 mod inspect;
 mod install;
 mod launch;
-mod load;
 mod log;
 mod opm;
-mod output_dir;
 mod pack_args;
+mod progress;
 mod pull_args;
+mod run;
 mod uninstall;
 mod unpack;
 mod validate;
 mod values;
 mod verify;
 
-use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
-use std::process::ExitCode;
-use std::time::Duration;
-
-use clap::{CommandFactory, FromArgMatches, Parser};
-use tokio::signal::unix::{SignalKind, signal};
-
-use self::console::Console;
-use self::log::LogFormat;
-use crate::error::{Error, ErrorKind, Result};
-use crate::retry::Deadline;
-
-/// Lets work that meets the deadline say what it was waiting for, before the run is cut off.
-const GRACE: Duration = Duration::from_secs(2);
-const TERMINATION_LOG: &str = "/dev/termination-log";
-
-/// Unpacks OLM operator bundles into ConfigMaps
-#[derive(Parser, Debug)]
-#[command(name = "bundle-unpacker", version = generate::VERSION, max_term_width = 100, after_help = EXAMPLES)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-
-    #[command(flatten)]
-    global: GlobalArgs,
-}
-
-const EXAMPLES: &str = "\
-Examples:
-  bundle-unpacker validate ./bundle
-  bundle-unpacker unpack quay.io/example/bundle:v1 --install-plan install-x7k2p -n operators
-
-Exit codes:
-  0 done          3 invalid bundle or image   6 the cluster refused
-  1 unforeseen    4 too large                 7 the operator did not come up
-  2 wrong usage   5 the source cannot be had  75 temporary: try again";
-
-#[derive(clap::Args, Debug)]
-#[command(next_help_heading = "Global")]
-struct GlobalArgs {
-    /// The time allowed for the whole run; 0 for no limit
-    #[arg(long, global = true, value_name = "TIME", default_value = "5m", value_parser = values::timeout, env = "BUNDLE_UNPACKER_TIMEOUT")]
-    timeout: Duration,
-
-    /// Log each request
-    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_VERBOSE", value_parser = clap::builder::BoolishValueParser::new())]
-    verbose: bool,
-
-    /// The form of what goes to standard error
-    #[arg(long, global = true, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text, env = "BUNDLE_UNPACKER_LOG_FORMAT")]
-    log_format: LogFormat,
-
-    /// Write the outcome or the cause to this file, if it exists
-    #[arg(long, global = true, value_name = "FILE", default_value = TERMINATION_LOG, env = "BUNDLE_UNPACKER_TERMINATION_LOG")]
-    termination_log: PathBuf,
-}
-
-#[derive(clap::Subcommand, Debug)]
-enum Command {
-    Unpack(unpack::Args),
-    Validate(validate::Args),
-    Inspect(inspect::Args),
-    Launch(launch::Args),
-    Install(install::Args),
-    Verify(verify::Args),
-    Uninstall(uninstall::Args),
-    Alpha(opm::Args),
-    Completions(generate::CompletionsArgs),
-    Man(generate::ManArgs),
-    CopySelf(launch::CopySelfArgs),
-}
-
-/// What every command is given.
-struct Context {
-    deadline: Deadline,
-    console: Console,
-    log_format: LogFormat,
-}
-
-/// Runs the command line `arguments`, the first of which is the program's name.
-///
-/// ```
-/// use std::process::ExitCode;
-///
-/// let code = bundle_unpacker::run(["bundle-unpacker", "validate", "tests/fixtures/demo"]);
-/// assert_eq!(code, ExitCode::SUCCESS);
-/// ```
-pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let parsed = opm::arguments(arguments).and_then(parse);
-    let Cli { command, global } = match parsed {
-        Ok(cli) => cli,
-        Err(error) => return usage(&error),
-    };
-    log::start(global.log_format, global.verbose);
-    let context = Context {
-        deadline: Deadline::after(global.timeout),
-        console: Console::default(),
-        log_format: global.log_format,
-    };
-    let failure = block_on(command, &context).err();
-    context.console.write_termination_log(&global.termination_log, failure.as_ref());
-    failure.map_or(ExitCode::SUCCESS, |error| {
-        log_error(&error);
-        ExitCode::from(error.kind.exit_code())
-    })
-}
-
-fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&without_empty_variables(Cli::command()).try_get_matches_from(arguments)?)
-}
-
-/// `value: ""` is how a Job's template leaves a variable unset.
-fn without_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
-    let unset = |arg: clap::Arg| {
-        if arg.get_env().map(OsStr::to_owned).is_some_and(is_empty) { arg.env(None) } else { arg }
-    };
-    command.mut_args(unset).mut_subcommands(without_empty_variables)
-}
-
-fn log_error(error: &Error) {
-    let exit_code = u64::from(error.kind.exit_code());
-    tracing::error!(exitCode = exit_code, help = error.help.as_deref(), "{}", error.message);
-}
-
-/// clap reports `--help` and `--version` as errors too.
-fn usage(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
-    if !error.use_stderr() {
-        return ExitCode::SUCCESS;
-    }
-    let error = ErrorKind::Usage.because(error.to_string().trim_start_matches("error: "));
-    let path =
-        std::env::var_os("BUNDLE_UNPACKER_TERMINATION_LOG").unwrap_or(TERMINATION_LOG.into());
-    Console::default().write_termination_log(path.as_ref(), Some(&error));
-    ExitCode::from(error.kind.exit_code())
-}
-
-fn block_on(command: Command, context: &Context) -> Result<()> {
-    let cannot_start = |error| ErrorKind::Unforeseen.because(format!("cannot start: {error}"));
-    // An earlier run in this process may have installed it.
-    #[allow(deprecated, reason = "the other provider, aws-lc, would add megabytes to the image")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    let result = runtime.block_on(async {
-        // As PID 1 of a container, a program without handlers would ignore both signals.
-        let mut terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
-        let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;
-        let stopped = |name| Err(ErrorKind::Temporary.because(format!("stopped by {name}")));
-        tokio::select! {
-            result = dispatch(command, context) => result,
-            _ = terminate.recv() => stopped("SIGTERM"),
-            _ = interrupt.recv() => stopped("SIGINT"),
-            () = tokio::time::sleep_until(context.deadline.at + GRACE) => Err(context.deadline.exceeded("the run")),
-        }
-    });
-    // Workers that a signal or the deadline overtook must not hold up the exit.
-    runtime.shutdown_background();
-    result
-}
-
-async fn dispatch(command: Command, context: &Context) -> Result<()> {
-    match command {
-        Command::Unpack(args) => args.run(context).await,
-        Command::Validate(args) => args.run(context).await,
-        Command::Inspect(args) => args.run(context).await,
-        Command::Launch(args) => args.run(context).await,
-        Command::Install(args) => args.run(context).await,
-        Command::Verify(args) => args.run(context).await,
-        Command::Uninstall(args) => args.run(context).await,
-        Command::Alpha(args) => args.run(context).await,
-        Command::Completions(args) => args.run(context).await,
-        Command::Man(args) => args.run(context).await,
-        Command::CopySelf(args) => args.run(context).await,
-    }
-}
+pub use self::run::run;

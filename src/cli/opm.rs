@@ -3,35 +3,19 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::ArgAction;
-use tokio::task::spawn_blocking;
 
-use super::load::{self, Loaded};
-use super::{Context, values};
-use crate::bundle::{self, Layout};
-use crate::cluster::{self, ClusterOptions, Connection, Look, Target};
-use crate::error::{Error, ErrorKind, Result};
-use crate::pack::{Encoding, MAX_CONFIGMAP_BYTES, Origin, PackOptions, Packed};
-use crate::source::{self, Source};
+use super::context::Context;
+use super::values;
+use crate::cluster::{ClusterOptions, Connection};
+use crate::error::Result;
+use crate::pack::MAX_CONFIGMAP_BYTES;
+use crate::unpack;
 
 const EXTRACT: [&str; 3] = ["alpha", "bundle", "extract"];
 /// The real opm, in an image that has it.
 const UPSTREAM: &str = "opm.upstream";
-/// Those of `extract`'s flags that take the next word as their value.
-const VALUE_FLAGS: [&str; 10] = [
-    "-k",
-    "--kubeconfig",
-    "-m",
-    "--manifestsdir",
-    "-c",
-    "--configmapname",
-    "-n",
-    "--namespace",
-    "-l",
-    "--datalimit",
-];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -97,66 +81,20 @@ struct Extract {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let Alpha::Bundle(Bundle::Extract(extract)) = self.command;
-        let connection = Connection::new(extract.cluster_options(), context.deadline);
-        let name = extract.configmapname.clone();
-        let look = async { Look::at(connection.open().await?, &name).await };
-        // Where both fail, the bundle's is the cause that another attempt will not mend.
-        let (packed, look) = tokio::join!(extract.pack(context), look);
-        let (packed, look) = (packed?, look?);
-        let target = Target { name, force: true, must_exist: true, ..Target::default() };
-        let changes =
-            cluster::store_after(look, connection.open().await?, &packed, &target).await?;
-        changes.iter().try_for_each(|(name, change)| {
-            context.console.outcome(&format!("configmap/{name} {change}"))
-        })
-    }
-}
-
-impl Extract {
-    fn cluster_options(&self) -> ClusterOptions {
-        let file = self.kubeconfig.as_deref().filter(|file| !file.is_empty());
+        let Alpha::Bundle(Bundle::Extract(flags)) = self.command;
         let is_outranked = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        ClusterOptions {
-            namespace: Some(self.namespace.clone()),
-            kubeconfig: file.filter(|_| !is_outranked).map(PathBuf::from),
-            context: None,
-        }
-    }
-
-    async fn pack(&self, context: &Context) -> Result<Packed> {
-        let directory = Path::new(".").join(&self.manifestsdir);
-        let image = std::env::var("CONTAINER_IMAGE").ok().filter(|image| !image.is_empty());
-        // In OLM's Job every bundle lies in /bundle/, so messages name the image.
-        let source =
-            image.as_ref().and_then(|image| Source::parse(&format!("docker://{image}")).ok());
-        let source = source.unwrap_or_else(|| Source::Directory(self.manifestsdir.clone().into()));
-        let origin = Origin { image, digest: source.digest().map(str::to_owned) };
-
-        // OLM's helper has moved the manifests to the usual folder, whatever the annotations say.
-        let read = move || source::read_directory(&directory, Some(&Layout::default()));
-        let checked = spawn_blocking(move || bundle::check_as_olm_would(&read()?)).await??;
-        let bundle = load::accept(checked, &source, context)?;
-
-        let limit = usize::try_from(self.datalimit).unwrap_or(usize::MAX);
-        let options = PackOptions {
-            encoding: (!self.gzip).then_some(Encoding::Plain),
-            max_size: limit.min(MAX_CONFIGMAP_BYTES),
-            split: false,
+        let kubeconfig =
+            flags.kubeconfig.filter(|file| !file.is_empty() && !is_outranked).map(PathBuf::from);
+        let cluster =
+            ClusterOptions { namespace: Some(flags.namespace), kubeconfig, context: None };
+        let extract = unpack::Extract {
+            directory: flags.manifestsdir.into(),
+            image: std::env::var("CONTAINER_IMAGE").ok().filter(|image| !image.is_empty()),
+            configmap: flags.configmapname,
+            gzip: flags.gzip,
+            max_size: flags.datalimit.try_into().unwrap_or(usize::MAX),
         };
-        let packed =
-            load::pack(Arc::new(Loaded { bundle, origin }), options, &source, context).await;
-        packed.map_err(|error| self.with_a_remedy_that_opm_has(error))
-    }
-
-    fn with_a_remedy_that_opm_has(&self, error: Error) -> Error {
-        match error.kind {
-            ErrorKind::TooLarge if !self.gzip => error.help("pass -z to compress it"),
-            ErrorKind::TooLarge => error.help(
-                "shorten the largest files, or use `bundle-unpacker install`, which can split a bundle",
-            ),
-            _ => error,
-        }
+        extract.run(&Connection::new(cluster, context.deadline), context).await
     }
 }
 
@@ -189,13 +127,19 @@ fn flags_of_extract(arguments: &[OsString]) -> Option<Vec<OsString>> {
             }
             let flag = argument.to_str().filter(|flag| flag.starts_with('-'))?;
             flags.push(argument.clone());
-            if VALUE_FLAGS.contains(&flag) {
+            if takes_a_value(flag) {
                 flags.push(arguments.next()?.clone());
             }
         }
     }
     flags.extend(arguments.cloned());
     Some(flags)
+}
+
+/// Whether this flag of `extract` takes the next word as its value.
+fn takes_a_value(flag: &str) -> bool {
+    matches!(flag, "-k" | "-m" | "-c" | "-n" | "-l" | "--kubeconfig" | "--manifestsdir")
+        || matches!(flag, "--configmapname" | "--namespace" | "--datalimit")
 }
 
 fn debug_setting(flag: &OsString) -> Option<bool> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::source::PullOptions;
+use crate::oci::registry::PullOptions;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Registries")]
@@ -24,11 +24,11 @@ pub struct PullArgs {
     #[arg(long, value_name = "PATH", env = "BUNDLE_UNPACKER_CA_FILE", value_delimiter = ',')]
     pub ca_file: Vec<PathBuf>,
 
-    /// Take logins from this file, in place of docker's and podman's (repeatable)
+    /// Take credentials from this file, in place of docker's and podman's (repeatable)
     #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_AUTH_FILE", value_delimiter = ',')]
     pub auth_file: Vec<PathBuf>,
 
-    /// Take logins from this image pull Secret (repeatable)
+    /// Take credentials from this image pull Secret (repeatable)
     #[arg(
         long,
         value_name = "[NAMESPACE/]NAME",
@@ -55,7 +55,7 @@ impl PullArgs {
     pub fn options(&self) -> PullOptions {
         PullOptions {
             plain_http: self.plain_http.clone(),
-            insecure_hosts: self.insecure_skip_tls_verify.clone(),
+            insecure_skip_tls_verify: self.insecure_skip_tls_verify.clone(),
             ca_files: self.ca_file.clone(),
             auth_files: self.auth_file.clone(),
             pull_secrets: self.pull_secret.clone(),

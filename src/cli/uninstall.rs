@@ -1,7 +1,7 @@
 //! The `uninstall` command.
 
-use super::Context;
 use super::cluster_args::ClusterArgs;
+use super::context::Context;
 use crate::error::Result;
 use crate::operator::{self, UninstallOptions};
 

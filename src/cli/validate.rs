@@ -6,15 +6,17 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::cluster_args::ClusterArgs;
+use super::context::Context;
 use super::pack_args::PackArgs;
+use super::progress::Progress;
 use super::pull_args::PullArgs;
-use super::{Context, findings, log_error, values};
-use crate::bundle::{self, Bundle, Checked, Code, Files, Finding, Place};
-use crate::error::{Error, ErrorKind, Result};
-use crate::pack::{self, Fit, MAX_CONFIGMAP_BYTES, PackOptions};
-use crate::progress::Progress;
-use crate::source::{Fetcher, Source};
+use super::{findings, log, values};
+use crate::bundle::{Checked, Code, Finding};
+use crate::error::{ErrorKind, Result};
+use crate::pack::{self, Fit};
+use crate::source::{Loader, Source};
 use crate::text::{count, grouped, printable};
+use crate::unpack::tally;
 
 /// Keeps every core busy while some sources wait for a disk or a registry.
 const SOURCES_PER_CORE: usize = 3;
@@ -70,14 +72,10 @@ struct Review {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let fetcher = Fetcher::new(
-            self.pull.options(),
-            self.cluster.connection(context.deadline),
-            context.deadline,
-        )?;
+        let (loader, _) = context.loader(&self.pull, &self.cluster)?;
         let progress = Progress::of_items("validating", self.sources.len() as u64);
         let reviews = stream::iter(&self.sources)
-            .map(async |typed| (typed, self.review(&fetcher, typed).await));
+            .map(async |typed| (typed, self.review(&loader, typed).await));
         let mut reviews = pin!(reviews.buffered(rayon::current_num_threads() * SOURCES_PER_CORE));
 
         let (mut failures, mut records) = (Vec::new(), Vec::new());
@@ -90,47 +88,31 @@ impl Args {
             match (self.output, &review) {
                 (Format::Json, _) => records.push(record(typed, &review, failure)),
                 (Format::Text, Ok(review)) => context.console.print(&as_text(typed, review))?,
-                (Format::Github, Ok(Review { source, findings, .. })) => {
-                    context.console.print(
-                        &findings
-                            .iter()
-                            .map(|finding| findings::workflow_annotation(source, finding))
-                            .collect::<String>(),
-                    )?;
-                }
-                (Format::Github, Err(error)) => {
-                    let title = format!("title={}", findings::escape_property(typed));
-                    context.console.print(&findings::workflow_command(
-                        "error",
-                        &title,
-                        &error.to_string(),
-                    ))?;
-                }
+                (Format::Github, _) => context.console.print(&as_annotations(typed, &review))?,
                 (Format::Text, Err(error)) if self.sources.len() == 1 => return Err(error.clone()),
-                (Format::Text, Err(error)) => log_error(error),
+                (Format::Text, Err(error)) => log::error(error),
             }
         }
         drop(progress);
         if self.output == Format::Json {
             context.console.json(&json!({"sources": records}))?;
         }
-        let failed = |kind: ErrorKind| {
-            kind.because(format!(
-                "{} of {} failed validation",
-                grouped(failures.len()),
-                count(self.sources.len(), "source")
-            ))
-        };
-        ErrorKind::worst(failures.iter().copied()).map(failed).map_or(Ok(()), Err)
+        let (failed, all) = (grouped(failures.len()), count(self.sources.len(), "source"));
+        let summary =
+            |kind: ErrorKind| kind.because(format!("{failed} of {all} failed validation"));
+        ErrorKind::worst(failures).map(summary).map_or(Ok(()), Err)
     }
 
-    async fn review(&self, fetcher: &Fetcher, typed: &str) -> Result<Review> {
-        let source = Source::parse(typed)?;
-        let files = fetcher.fetch(&source).await?.files;
-        let options = self.storage.options();
-        let examined = tokio::task::spawn_blocking(move || examine(&files, options)).await?;
-        let (findings, fit) = examined.map_err(|error| error.context(&source))?;
-        Ok(Review { source, findings, fit })
+    async fn review(&self, loader: &Loader, typed: &str) -> Result<Review> {
+        let (source, options) = (typed.parse()?, self.storage.options());
+        let files = loader.load(&source).await?;
+        let review = move || {
+            let Checked { findings, bundle } = files.check().map_err(|it| it.context(&source))?;
+            let (of_size, fit) =
+                bundle.map(|it| pack::size_findings(&it, options)).unwrap_or_default();
+            Ok(Review { source, findings: [findings, of_size].concat(), fit })
+        };
+        tokio::task::spawn_blocking(review).await?
     }
 
     fn verdict(&self, review: &Review) -> Option<ErrorKind> {
@@ -142,47 +124,25 @@ impl Args {
     }
 }
 
-fn examine(files: &Files, options: PackOptions) -> Result<(Vec<Finding>, Option<Fit>)> {
-    let Checked { mut findings, bundle } = bundle::check(files)?;
-    let Some(bundle) = bundle else { return Ok((findings, None)) };
-    let fit = pack::fit(&bundle, options);
-    findings.extend(size_findings(&bundle, fit.as_ref()));
-    Ok((findings, fit.ok()))
+fn as_annotations(typed: &str, review: &Result<Review>) -> String {
+    match review {
+        Ok(Review { source, findings, .. }) => {
+            findings.iter().map(|finding| findings::workflow_annotation(source, finding)).collect()
+        }
+        Err(error) => {
+            let title = format!("title={}", findings::escape_property(typed));
+            findings::workflow_command("error", &title, &error.to_string())
+        }
+    }
 }
 
-fn size_findings(bundle: &Bundle, fit: Result<&Fit, &Error>) -> impl Iterator<Item = Finding> {
-    let finding = |code, message: &str| {
-        Finding::new(code, Place::folder(&bundle.annotations.layout().manifests), message)
-    };
-    let ours = fit.map_or_else(
-        |error| Some(finding(Code::TooLarge, &error.message)),
-        |fit| fit.warning(bundle),
-    );
-    let stock = pack::size_in_stock_olm(bundle, fit.ok()).map(|size| {
-        let message = format!(
-            "stock OLM cannot unpack this bundle: opm needs about {} bytes, and has {}",
-            grouped(size),
-            grouped(MAX_CONFIGMAP_BYTES)
-        );
-        finding(Code::TooLargeForOlm, &message)
-    });
-    ours.into_iter().chain(stock)
-}
-
-fn as_text(typed: &str, review: &Review) -> String {
+fn as_text(typed: &str, Review { source, findings, fit }: &Review) -> String {
     let details: String =
-        review.findings.iter().map(|finding| findings::render(&review.source, finding)).collect();
-    let verdict = if review.findings.iter().any(Finding::is_error) { "invalid" } else { "valid" };
-    let tally = Some(findings::tally(&review.findings))
-        .filter(|tally| !tally.is_empty())
-        .map(|tally| format!(" with {tally}"));
-    let fit = review.fit.as_ref().map(|fit| format!("; fits as {}", fit.describe()));
-    format!(
-        "{details}{}: {verdict}{}{}\n",
-        printable(typed),
-        tally.unwrap_or_default(),
-        fit.unwrap_or_default()
-    )
+        findings.iter().map(|finding| findings::render(source, finding)).collect();
+    let verdict = if findings.iter().any(Finding::is_error) { "invalid" } else { "valid" };
+    let with = if findings.is_empty() { "" } else { " with " };
+    let fit = fit.as_ref().map(|fit| format!("; fits as {}", fit.describe())).unwrap_or_default();
+    format!("{details}{}: {verdict}{with}{}{fit}\n", printable(typed), tally(findings))
 }
 
 fn record(typed: &str, review: &Result<Review>, failure: Option<ErrorKind>) -> Value {

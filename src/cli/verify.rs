@@ -1,7 +1,8 @@
 //! The `verify` command.
 
-use super::Context;
 use super::cluster_args::ClusterArgs;
+use super::console::ReportFormat;
+use super::context::Context;
 use crate::error::Result;
 use crate::operator::{self, Report};
 
@@ -14,17 +15,11 @@ pub struct Args {
     name: String,
 
     /// The form of the result
-    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t = ReportFormat::Text)]
+    output: ReportFormat,
 
     #[command(flatten)]
     cluster: ClusterArgs,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
-enum Format {
-    Text,
-    Json,
 }
 
 const EXAMPLES: &str = "\
@@ -36,7 +31,7 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
         let reports = operator::verify(connection.open().await?, &[&self.name]).await?;
-        if self.output == Format::Text {
+        if self.output == ReportFormat::Text {
             return conclude(&reports, context);
         }
         reports.iter().try_for_each(|report| context.console.json(report))?;
@@ -51,6 +46,6 @@ pub(super) fn conclude(reports: &[Report], context: &Context) -> Result<()> {
     }
     let mut failures: Vec<_> = reports.iter().filter_map(Report::failure).collect();
     let last = failures.pop();
-    failures.iter().for_each(super::log_error);
+    failures.iter().for_each(super::log::error);
     last.map_or(Ok(()), Err)
 }

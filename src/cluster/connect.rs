@@ -1,18 +1,20 @@
 //! Finds the cluster's address and credentials, and builds a client for it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use http::Uri;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::legacy::connect::{Connection, HttpConnector};
+use hyper_util::client::legacy::connect::{self, HttpConnector};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioExecutor;
 use kube::Config;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::sync::OnceCell;
 use tower::{BoxError, Service, ServiceBuilder};
 
-use super::Cluster;
+use super::client::Cluster;
 use crate::error::{Error, ErrorKind, Result, root_cause};
 use crate::proxy::{Proxies, Proxy};
 use crate::retry::{CONNECT_TIMEOUT, Deadline};
@@ -26,7 +28,35 @@ pub struct ClusterOptions {
     pub context: Option<String>,
 }
 
-pub async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster> {
+/// A cluster that is reached on first use, so that work which needs none asks for none.
+#[derive(Clone)]
+pub struct Connection {
+    options: ClusterOptions,
+    deadline: Deadline,
+    cluster: Arc<OnceCell<Cluster>>,
+}
+
+impl Connection {
+    pub fn new(options: ClusterOptions, deadline: Deadline) -> Self {
+        Self { options, deadline, cluster: Arc::default() }
+    }
+
+    pub fn to(cluster: Cluster) -> Self {
+        Self {
+            cluster: Arc::new(cluster.clone().into()),
+            ..Self::new(Default::default(), cluster.deadline)
+        }
+    }
+
+    pub async fn open(&self) -> Result<&Cluster> {
+        self.cluster.get_or_try_init(|| connect(&self.options, self.deadline)).await
+    }
+}
+
+async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster> {
+    // kube takes the process's provider. It is no error that there is one already.
+    #[allow(deprecated, reason = "the other provider, aws-lc, adds megabytes to the image")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let (config, named_proxy) = configuration(options).await?;
     let host = config.cluster_url.host().unwrap_or_default();
     let mut endpoint =
@@ -42,7 +72,7 @@ pub async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Clu
         (Some(text), _) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
         (None, server) => Proxies::from_env().of(&server.map_err(unusable)?)?,
     };
-    // The matcher parts a proxy's address from its login.
+    // The matcher parts a proxy's address from its credentials.
     let proxy = proxy.and_then(|proxy| {
         Matcher::builder().all(proxy.as_str()).build().intercept(&config.cluster_url)
     });
@@ -54,21 +84,21 @@ pub async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Clu
                 proxy.uri().clone(),
                 config.rustls_https_connector_with_connector(direct).map_err(unusable)?,
             );
-            if let Some(login) = proxy.basic_auth() {
-                tunnel = tunnel.with_auth(login.clone());
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
             }
             client(&config, tunnel)
         }
     };
     let namespace = options.namespace.clone().unwrap_or(config.default_namespace);
-    Ok(Cluster { client: client.map_err(unusable)?, endpoint, namespace, deadline })
+    Ok(Cluster::new(client.map_err(unusable)?, endpoint, namespace, deadline))
 }
 
 /// Without kube's retry layer, since ours is the one policy.
 fn client<C>(config: &Config, connector: C) -> kube::Result<kube::Client>
 where
     C: Service<Uri, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
-    C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin,
+    C::Response: connect::Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin,
 {
     let transport = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .build(config.rustls_https_connector_with_connector(connector)?);

@@ -6,49 +6,45 @@ use std::time::Duration;
 use http::response::Parts;
 use kube::core::Status;
 
-use super::Kind;
 use crate::error::{Error, ErrorKind, causes, root_cause};
+use crate::k8s::Kind;
 use crate::text::printable;
 
 /// What a request was for. It displays as `get configmap ns/name`.
-pub struct Action<'a> {
-    verb: &'static str,
-    kind: Option<&'a Kind>,
-    namespace: Option<&'a str>,
-    name: Option<&'a str>,
+pub struct Operation<'a> {
+    pub verb: &'static str,
+    pub kind: Option<&'a Kind>,
+    pub namespace: Option<&'a str>,
+    pub name: Option<&'a str>,
 }
 
-impl<'a> Action<'a> {
-    pub fn on_objects(
-        verb: &'static str,
-        kind: &'a Kind,
-        namespace: Option<&'a str>,
-        name: Option<&'a str>,
-    ) -> Self {
-        Self { verb, kind: Some(kind), namespace, name }
-    }
-
+impl<'a> Operation<'a> {
     pub fn on_path(path: &'a str) -> Self {
         Self { verb: "get", kind: None, namespace: None, name: Some(path) }
     }
 
     /// The error for a request that got no answer.
     pub fn unreachable(&self, endpoint: &str, error: &kube::Error) -> Error {
-        let because = |kind: ErrorKind, what| {
-            kind.because(format!("cannot {self}: {what}: {}", root_cause(error)))
-        };
-        if causes(error).any(|cause| cause.is::<rustls::Error>()) {
-            because(
+        let (kind, what, help) = if causes(error).any(|cause| cause.is::<rustls::Error>()) {
+            let help =
+                "check the certificate authority and the client certificate in the kubeconfig";
+            (
                 ErrorKind::Refused,
                 format!("no trusted connection to the API server at {endpoint}"),
+                Some(help),
             )
-            .help("check the certificate authority and the client certificate in the kubeconfig")
         } else if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
-            because(ErrorKind::Refused, format!("no credentials for the API server at {endpoint}"))
-                .help("log in to the cluster again")
+            let what = format!("no credentials for the API server at {endpoint}");
+            (ErrorKind::Refused, what, Some("log in to the cluster again"))
         } else {
-            because(ErrorKind::Temporary, format!("the API server at {endpoint} cannot be reached"))
-        }
+            (ErrorKind::Temporary, format!("the API server at {endpoint} cannot be reached"), None)
+        };
+        let failure = kind.because(format!("cannot {self}: {what}: {}", root_cause(error)));
+        Error { help: help.map(Into::into), ..failure }
+    }
+
+    pub fn vanished(&self) -> Error {
+        ErrorKind::Temporary.because(format!("cannot {self}: it was deleted meanwhile"))
     }
 
     /// The error for an answer that is no success, or `None` if it says that the object is absent.
@@ -143,11 +139,11 @@ pub fn missing_namespace(namespace: &str) -> Error {
         .help(format!("choose another with -n, or run: kubectl create namespace {namespace}"))
 }
 
-impl Display for Action<'_> {
+impl Display for Operation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.verb)?;
         match (self.kind, self.name) {
-            (Some(kind), Some(name)) => write!(f, " {}/{name}", kind.name.to_lowercase())?,
+            (Some(kind), Some(name)) => write!(f, " {}", kind.with_name(name))?,
             (Some(kind), None) => write!(f, " {}", kind.plural)?,
             (None, path) => write!(f, " {}", path.unwrap_or_default())?,
         }

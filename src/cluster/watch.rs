@@ -2,41 +2,32 @@
 
 use futures_util::{Stream, stream};
 use http_body_util::BodyExt;
+use kube::core::params::WatchParams;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::objects::{Objects, vanished};
-use super::parse;
+use super::collection::Collection;
 use crate::error::Result;
 
 /// Under the minute after which load balancers drop a silent connection without a word.
-const WATCH_SECONDS: &str = "50";
+const WATCH_SECONDS: u32 = 50;
 /// Keeps a server that ends each watch at once from being asked in a tight loop.
 const PAUSE_BETWEEN_WATCHES: std::time::Duration = std::time::Duration::from_millis(200);
 
-impl<T: DeserializeOwned> Objects<T> {
-    /// All the selected objects: at once, and again after each change. It outlasts lost
-    /// connections and never ends, so the caller watches the deadline.
-    pub fn watch(self) -> impl Stream<Item = Result<Vec<T>>> {
-        let watch = Watch {
-            objects: self.retyped(),
-            known: Vec::new(),
-            events: None,
-            unread: Vec::new(),
-            listed: false,
-        };
-        stream::unfold(watch, |mut watch| async {
-            let snapshot = watch.advance().await.and_then(|()| {
-                watch.known.iter().map(|object| parse(object.to_string().as_bytes())).collect()
-            });
-            Some((snapshot, watch))
-        })
-    }
+/// What `read` makes of all the selected objects: at once, and again after each change.
+pub fn watch<T>(
+    objects: Collection,
+    read: fn(&[Value]) -> Result<T>,
+) -> impl Stream<Item = Result<T>> {
+    let watch =
+        Watch { objects, known: Vec::new(), events: None, unread: Vec::new(), listed: false };
+    stream::unfold(watch, move |mut watch| async move {
+        Some((watch.advance().await.and_then(|()| read(&watch.known)), watch))
+    })
 }
 
 struct Watch {
-    objects: Objects<Value>,
+    objects: Collection,
     known: Vec<Value>,
     events: Option<kube::client::Body>,
     unread: Vec<u8>,
@@ -58,13 +49,13 @@ impl Watch {
             Some(Event::Deleted(object)) => (object, false),
             None => return self.restart().await,
         };
-        self.known
-            .retain(|known| known.pointer("/metadata/uid") != object.pointer("/metadata/uid"));
+        let uid = "/metadata/uid";
+        self.known.retain(|known| known.pointer(uid) != object.pointer(uid));
         self.known.extend(exists.then_some(object));
         Ok(())
     }
 
-    /// `None` when the watch has ended, for whatever reason: a fresh list mends them all.
+    /// `None` when the watch has ended, for whatever reason: a fresh list repairs them all.
     async fn next_event(&mut self) -> Option<Event> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.unread) {
@@ -80,23 +71,19 @@ impl Watch {
         if std::mem::replace(&mut self.listed, true) {
             tokio::time::sleep(PAUSE_BETWEEN_WATCHES).await;
         }
-        let (objects, action) = (&self.objects, self.objects.action("watch", None));
-        let list_and_watch = || async {
-            let list = objects.list_once().await?;
-            let version = list.metadata.resource_version.unwrap_or_default();
-            let request = objects.listing(&[
-                ("watch", "true"),
-                ("resourceVersion", &version),
-                ("timeoutSeconds", WATCH_SECONDS),
-            ]);
-            let events = objects
-                .cluster
-                .open_reply(request, &action)
-                .await?
-                .ok_or_else(|| vanished(&action))?;
-            Ok((list.items.unwrap_or_default(), Some(events)))
+        let (objects, operation) = (&self.objects, self.objects.operation("watch", None));
+        let params = WatchParams {
+            label_selector: objects.selection.label_selector.clone(),
+            field_selector: objects.selection.field_selector.clone(),
+            ..WatchParams::default().timeout(WATCH_SECONDS).disable_bookmarks()
         };
-        (self.known, self.events) = objects.cluster.retry(&action, list_and_watch).await?;
+        let list_and_watch = || async {
+            let (known, version) = objects.list().await?;
+            let request = objects.request().watch(&params, &version);
+            let events = objects.cluster.stream(request, &operation).await?;
+            Ok((known, Some(events.ok_or_else(|| operation.vanished())?)))
+        };
+        (self.known, self.events) = objects.cluster.retry(&operation, list_and_watch).await?;
         self.unread.clear();
         Ok(())
     }

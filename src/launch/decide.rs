@@ -1,5 +1,10 @@
 //! What to do for a bundle, given what the cluster already holds. No I/O.
 
+use super::status::{Snapshot, Verdict};
+use super::template::SPEC_HASH;
+use crate::pack::{ConfigMap, Encoding, PackOptions, labels};
+use crate::store::StoredBundle;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobState {
     /// There never was one, or its TTL removed it.
@@ -10,6 +15,18 @@ pub enum JobState {
     /// It failed, or its pod can never start.
     Failed,
     Complete,
+}
+
+impl JobState {
+    pub fn of(earlier: Option<&Snapshot>, spec_hash: &str) -> Self {
+        let Some(earlier) = earlier else { return Self::Absent };
+        match earlier.verdict() {
+            _ if earlier.job.annotation(SPEC_HASH) != spec_hash => Self::Different,
+            Verdict::Working(_) | Verdict::Held(_) => Self::Running,
+            Verdict::Unpacked(_) => Self::Complete,
+            Verdict::Failed(_) | Verdict::NoImageVolumes(_) => Self::Failed,
+        }
+    }
 }
 
 /// What is stored, beside what the image holds now.
@@ -23,28 +40,44 @@ pub enum Content {
     Unverified,
 }
 
+/// Whether a bundle is whole, owned by the plan with this UID, and in a form that the flags allow.
+pub fn is_usable(stored: &StoredBundle, plan: &str, options: PackOptions) -> bool {
+    let suits = |part: &ConfigMap| {
+        let decoded = |base64: &String| base64.trim_end_matches('=').len() * 3 / 4;
+        let sizes =
+            part.data.values().map(String::len).chain(part.binary_data.values().map(decoded));
+        let is_plain = part.annotation(labels::CONTENT_ENCODING).is_none();
+        part.metadata.owner_references.iter().flatten().any(|owner| owner.uid == plan)
+            && is_plain == (options.encoding == Some(Encoding::Plain))
+            && (options.split || part.part().1 == 1)
+            && sizes.sum::<usize>() <= options.max_size
+    };
+    suits(&stored.first) && stored.later.iter().flatten().all(suits) && stored.files().is_ok()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Action {
     Keep,
     Join,
     /// With the reason, where there was an earlier attempt.
     Start(Option<&'static str>),
 }
 
-pub fn next_step(job: JobState, content: Content) -> Step {
+pub fn decide(job: JobState, content: Content, refresh: bool) -> Action {
     use {Content::*, JobState::*};
-    let again = |reason| Step::Start(Some(reason));
+    let again = |reason| Action::Start(Some(reason));
     match (job, content) {
-        (Running, _) => Step::Join,
+        (Running, _) => Action::Join,
         (Failed, _) => again("the last attempt failed"),
         (Different, _) => again("the Job's settings have changed"),
-        (Absent | Complete, Current) => Step::Keep,
+        (Absent | Complete, Current) | (Complete, Unverified) if refresh => Action::Start(None),
+        (Absent | Complete, Current) => Action::Keep,
         (Absent | Complete, TagMoved) => again("the tag has moved"),
-        (Absent, Lacking) => Step::Start(None),
+        (Absent, Lacking) => Action::Start(None),
         (Complete, Lacking) => again("the ConfigMap is gone or incomplete"),
         // A Job vouches for its tag while it lasts. After that only another Job can tell, and it
         // writes nothing if the tag has stayed.
-        (Complete, Unverified) => Step::Keep,
+        (Complete, Unverified) => Action::Keep,
         (Absent, Unverified) => again("only a Job can tell whether the tag has moved"),
     }
 }
@@ -57,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_running_job_is_never_started_twice() {
-        assert_eq!(CONTENTS.map(|content| next_step(Running, content)), [Step::Join; 4]);
+        assert_eq!(CONTENTS.map(|content| decide(Running, content, true)), [Action::Join; 4]);
     }
 
     #[test]
@@ -65,8 +98,9 @@ mod tests {
         let kept: Vec<_> = [Absent, Different, Running, Failed, Complete]
             .into_iter()
             .flat_map(|job| CONTENTS.map(|content| (job, content)))
-            .filter(|&(job, content)| next_step(job, content) == Step::Keep)
+            .filter(|&(job, content)| decide(job, content, false) == Action::Keep)
             .collect();
+        assert!(kept.iter().all(|&(job, it)| decide(job, it, true) == Action::Start(None)));
         assert_eq!(kept, [(Absent, Current), (Complete, Current), (Complete, Unverified)]);
     }
 }

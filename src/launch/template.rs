@@ -1,26 +1,25 @@
 //! The objects that unpack one bundle, as plain values. No I/O.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::supplies::Supplies;
-use crate::cluster::{self, InstallPlan, Kind};
+use super::options::{JobOptions, PullMethod};
+use super::plan::{Plan, tidy};
+use super::pull_config::PullConfig;
 use crate::error::ErrorKind;
-use crate::pack::{self, PackOptions, marks};
+use crate::k8s::{Kind, Manifest, merge};
+use crate::olm::labels::{MANAGED, SOURCE_IMAGE, UNPACK_REF};
+use crate::pack::{self, PackOptions};
 use crate::source::Source;
+use crate::store::Owner;
 use crate::text::short_hash;
 
 /// Jobs are compared by this, since admission webhooks change the spec itself.
 pub const SPEC_HASH: &str = "bundle-unpacker/spec-hash";
 /// The digest of the bundle's tag when the Job was made. A pod cannot see what its node pulled.
 pub const TAG_DIGEST: &str = "bundle-unpacker/tag-digest";
-/// With `olm.managed`, this label is what OLM's network policies let out of the namespace.
-const UNPACK_REF: &str = "operatorframework.io/bundle-unpack-ref";
 
 pub const UNPACK_CONTAINER: &str = "unpack";
-/// Pods after the first. Each also retries by itself, so these are for what a pod cannot mend.
+/// Pods after the first. Each also retries by itself, so these are for what a pod cannot fix.
 const RETRIES: u32 = 3;
 /// The user of our own image. A bundle image names none, which means root.
 const NOBODY: u32 = 65532;
@@ -29,58 +28,10 @@ const MEMORY_LIMIT: &str = "320Mi";
 const BUNDLE_MOUNT: &str = "/bundle";
 const TOOL_MOUNT: &str = "/.bundle-unpacker";
 
-/// How the bundle's files get into the pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
-    /// Our container pulls them from the registry.
-    Registry,
-    /// The node pulls the image and mounts it in our container.
-    ImageVolume,
-    /// The node pulls the image and runs our binary in it.
-    InitContainer,
-}
-
-/// What the user chose for every Job.
-#[derive(Clone, Debug)]
-pub struct JobOptions {
-    pub unpacker_image: String,
-    pub form: Form,
-    pub pack: PackOptions,
-    pub node_selector: BTreeMap<String, String>,
-    pub tolerations: Vec<Value>,
-    pub priority_class: Option<String>,
-    pub timeout: Duration,
-    pub ttl: Duration,
-}
-
-/// The plan, as the owner of all that we make.
-#[derive(Clone, Debug)]
-pub struct Owner {
-    pub plan: InstallPlan,
-    /// Unknown in a dry run that has neither `-n` nor a cluster.
-    pub namespace: Option<String>,
-}
-
-impl Owner {
-    /// An object of the plan's, with the top-level fields of `body`.
-    pub fn object(&self, kind: &Kind, name: &str, body: Value) -> Value {
-        let metadata = json!({
-            "name": name,
-            "namespace": self.namespace,
-            "labels": {marks::MANAGED_LABEL: "true", "app.kubernetes.io/managed-by": "bundle-unpacker"},
-            "ownerReferences": [self.plan.owner_reference()],
-        });
-        let mut object =
-            json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata});
-        merge(&mut object, body);
-        tidy(object)
-    }
-}
-
 pub struct Template {
-    pub owner: Owner,
+    pub plan: Plan,
     pub options: JobOptions,
-    pub supplies: Supplies,
+    pub pull_config: PullConfig,
     /// OpenShift gives each pod a user from its namespace's range, and refuses any other.
     pub cluster_assigns_users: bool,
 }
@@ -88,13 +39,13 @@ pub struct Template {
 impl Template {
     /// The name of the bundle's ConfigMap, and of each object that serves to fill it.
     pub fn name(&self, image: &Source) -> String {
-        cluster::configmap_name(&self.owner.plan.name, image)
+        image.configmap_name(Some(&self.plan.owner.name))
     }
 
     /// The Job's account, Role and binding. `was_split` says that there may be parts to delete.
-    pub fn access(&self, image: &Source, was_split: bool) -> [(Kind, Value); 3] {
+    pub fn access(&self, image: &Source, was_split: bool) -> [Manifest; 3] {
         let name = self.name(image);
-        let rule = |resource: &str, verbs: &[&str], names: Vec<String>| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs, "resourceNames": names});
+        let rule = |kind: &str, verbs: &[&str], names: Vec<String>| json!({"apiGroups": [""], "resources": [kind], "verbs": verbs, "resourceNames": names});
         // RBAC cannot restrict `create` to a name.
         let mut rules = vec![
             rule("configmaps", &["create"], Vec::new()),
@@ -104,42 +55,40 @@ impl Template {
             let parts = (1..pack::MAX_PARTS).map(|index| pack::part_name(&name, index));
             rules.push(rule("configmaps", &["get", "update", "delete"], parts.collect()));
         }
-        if self.options.form == Form::Registry && !self.supplies.pull_secrets.is_empty() {
-            rules.push(rule("secrets", &["get"], self.supplies.pull_secrets.clone()));
+        if self.options.method == PullMethod::Registry && !self.pull_config.pull_secrets.is_empty()
+        {
+            rules.push(rule("secrets", &["get"], self.pull_config.pull_secrets.clone()));
         }
         let binding = json!({
             "roleRef": {"apiGroup": Kind::ROLE.group, "kind": "Role", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.owner.namespace}],
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.plan.namespace}],
         });
         [
             (Kind::SERVICE_ACCOUNT, json!({"automountServiceAccountToken": false})),
             (Kind::ROLE, json!({"rules": rules})),
             (Kind::ROLE_BINDING, binding),
         ]
-        .map(|(kind, body)| {
-            let object = self.owner.object(&kind, &name, body);
-            (kind, object)
-        })
+        .map(|(kind, body)| self.plan.object(kind, &name, body))
     }
 
     /// The same whichever form `--pull-by node` settles on.
     pub fn spec_hash(&self, image: &Source) -> String {
-        short_hash(&tidy(self.job_spec(image, self.options.form)).to_string(), 16)
+        short_hash(&tidy(self.job_spec(image, self.options.method)).to_string(), 16)
     }
 
-    pub fn job(&self, image: &Source, form: Form, tag_digest: Option<&str>) -> Value {
+    pub fn job(&self, image: &Source, method: PullMethod, tag_digest: Option<&str>) -> Manifest {
         let name = self.name(image);
         let annotations = json!({
             SPEC_HASH: self.spec_hash(image),
             TAG_DIGEST: tag_digest,
-            marks::SOURCE_IMAGE: image.to_string(),
+            SOURCE_IMAGE: image.to_string(),
         });
         let metadata = json!({"labels": {UNPACK_REF: name}, "annotations": annotations});
-        let body = json!({"metadata": metadata, "spec": self.job_spec(image, form)});
-        self.owner.object(&Kind::JOB, &name, body)
+        let body = json!({"metadata": metadata, "spec": self.job_spec(image, method)});
+        self.plan.object(Kind::JOB, &name, body)
     }
 
-    fn job_spec(&self, image: &Source, form: Form) -> Value {
+    fn job_spec(&self, image: &Source, method: PullMethod) -> Value {
         use ErrorKind::{Invalid, Refused, Temporary, TooLarge, Unavailable, Usage};
         let on_exit = |action: &str, kinds: &[ErrorKind]| {
             let codes: Vec<u8> = kinds.iter().map(|kind| kind.exit_code()).collect();
@@ -156,18 +105,18 @@ impl Template {
                 on_exit("Count", &[Temporary]),
             ]},
             "template": {
-                "metadata": {"labels": {marks::MANAGED_LABEL: "true", UNPACK_REF: self.name(image)}},
-                "spec": self.pod_spec(image, form),
+                "metadata": {"labels": {MANAGED: "true", UNPACK_REF: self.name(image)}},
+                "spec": self.pod_spec(image, method),
             },
         })
     }
 
-    fn pod_spec(&self, image: &Source, form: Form) -> Value {
-        let Self { options, supplies, .. } = self;
+    fn pod_spec(&self, image: &Source, method: PullMethod) -> Value {
+        let Self { options, pull_config, .. } = self;
         let mut node_selector = options.node_selector.clone();
         node_selector.entry("kubernetes.io/os".into()).or_insert("linux".into());
         let pull_secrets: Vec<Value> =
-            supplies.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+            pull_config.pull_secrets.iter().map(|name| json!({"name": name})).collect();
         let mut spec = json!({
             "restartPolicy": "Never",
             "serviceAccountName": self.name(image),
@@ -179,17 +128,17 @@ impl Template {
             "priorityClassName": options.priority_class,
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         });
-        let own_part = match form {
-            Form::Registry => self.pulling_itself(image),
-            Form::ImageVolume => self.mounting_the_image(image),
-            Form::InitContainer => self.running_in_the_image(image),
+        let own_part = match method {
+            PullMethod::Registry => self.pulling_itself(image),
+            PullMethod::ImageVolume => self.mounting_the_image(image),
+            PullMethod::InitContainer => self.running_in_the_image(image),
         };
         merge(&mut spec, own_part);
         spec
     }
 
     fn pulling_itself(&self, image: &Source) -> Value {
-        let Supplies { flags, environment, settings, .. } = &self.supplies;
+        let PullConfig { flags, environment, settings, .. } = &self.pull_config;
         let mut arguments = self.arguments(image, &format!("docker://{image}"));
         arguments.extend(flags.iter().cloned());
         let (volume, mount) = settings.clone().unzip();
@@ -260,7 +209,7 @@ impl Template {
     }
 
     fn arguments(&self, image: &Source, source: &str) -> Vec<String> {
-        let InstallPlan { name, uid } = &self.owner.plan;
+        let Owner { name, uid } = &self.plan.owner;
         let PackOptions { encoding, max_size, split } = self.options.pack;
         // The deadline removes a pod and its message, so every attempt and the pauses fit before it.
         let per_attempt = (self.options.timeout / (RETRIES + 2)).as_secs().max(1);
@@ -283,30 +232,4 @@ impl Template {
 /// A tag may have moved since the node last saw it.
 fn pull_policy(image: &Source) -> &'static str {
     if image.digest().is_some() { "IfNotPresent" } else { "Always" }
-}
-
-/// Lays `over` on `base`: maps key by key, and all else whole.
-pub fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, over) => *base = over,
-    }
-}
-
-/// Leaves out nulls and empty lists, as the API server does.
-fn tidy(value: Value) -> Value {
-    let is_said = |value: &Value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty);
-    match value {
-        Value::Array(items) => items.into_iter().map(tidy).collect(),
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| is_said(value))
-            .map(|(key, value)| (key, tidy(value)))
-            .collect(),
-        other => other,
-    }
 }

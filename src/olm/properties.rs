@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::k8s::view;
+use crate::k8s::{Kind, view};
 
 /// `properties.yaml`, `dependencies.yaml`, or the annotation in which OLM keeps the first.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -80,6 +80,13 @@ impl Api {
     pub fn of_crd(name: &str, version: &str, kind: &str) -> Self {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         Self { plural: plural.into(), ..Self::new(group, version, kind) }
+    }
+
+    pub fn served_as(kind: &Kind) -> Self {
+        Self {
+            plural: kind.plural.to_string(),
+            ..Self::new(&kind.group, &kind.version, &kind.name)
+        }
     }
 
     pub fn is_among(&self, provided: &[Self]) -> bool {

@@ -8,8 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::encode::Encoded;
-use super::{MAX_PARTS, marks};
+use super::labels;
+use super::split::MAX_PARTS;
 use crate::bundle::PACKAGE_KEY;
+use crate::k8s::{Kind, Resource};
 
 /// Unlike k8s-openapi's, it leaves `binaryData` in base64, which a comparison never needs decoded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,23 +28,20 @@ pub struct ConfigMap {
     pub binary_data: BTreeMap<String, String>,
 }
 
+impl Resource for ConfigMap {
+    const KIND: Kind = Kind::CONFIG_MAP;
+}
+
 impl ConfigMap {
     pub(super) fn holding<'a>(
         values: impl Iterator<Item = &'a Encoded<'a>>,
         annotations: BTreeMap<String, String>,
     ) -> Self {
-        let labels = [(marks::MANAGED_LABEL.into(), "true".into())].into();
-        let metadata = ObjectMeta {
-            labels: Some(labels),
-            annotations: Some(annotations),
-            ..Default::default()
-        };
-        let mut configmap = Self {
-            api_version: "v1".into(),
-            kind: "ConfigMap".into(),
-            metadata,
-            ..Self::default()
-        };
+        let labels = [(labels::MANAGED.into(), "true".into())].into();
+        let mut configmap =
+            Self { api_version: "v1".into(), kind: "ConfigMap".into(), ..Self::default() };
+        configmap.metadata.labels = Some(labels);
+        configmap.metadata.annotations = Some(annotations);
         for value in values {
             let key = value.entry.key.clone();
             if value.is_gzipped {
@@ -74,7 +73,7 @@ impl ConfigMap {
     /// Ours or opm's, which has no annotations of the bundle if that had no `annotations.yaml`.
     pub fn holds_a_bundle(&self) -> bool {
         !self.is_empty()
-            && [PACKAGE_KEY, marks::SOURCE_IMAGE, marks::CONTENT_ENCODING]
+            && [PACKAGE_KEY, labels::SOURCE_IMAGE, labels::CONTENT_ENCODING]
                 .iter()
                 .any(|key| self.annotation(key).is_some())
     }
@@ -88,6 +87,6 @@ impl ConfigMap {
                 count.parse::<usize>().ok()?.clamp(1, MAX_PARTS),
             ))
         };
-        self.annotation(marks::PART).and_then(parse).unwrap_or((0, 1))
+        self.annotation(labels::PART).and_then(parse).unwrap_or((0, 1))
     }
 }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use libdeflater::{CompressionLvl, Compressor};
 use rayon::prelude::*;
 
-use super::Encoding;
-use super::marks::{self, Sha256Sum};
+use super::hash::{self, Sha256Sum};
+use super::options::Encoding;
 use crate::bundle::Entry;
 
 /// An encoding, and how hard its compressor tries.
@@ -46,7 +46,7 @@ impl Form {
     pub(super) fn encode(self, entry: &Entry) -> Encoded<'_> {
         let minified = (self.encoding == Encoding::Compact).then(|| entry.minified()).flatten();
         let content = minified.map_or_else(|| entry.content.clone(), Bytes::from);
-        let digest = marks::digest(&content);
+        let digest = hash::digest(&content);
         match self.encoding {
             Encoding::Plain => Encoded { entry, bytes: content, is_gzipped: false, digest },
             Encoding::Gzip | Encoding::Compact => {

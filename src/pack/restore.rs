@@ -7,21 +7,17 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::read::MultiGzDecoder;
 
-use super::{ConfigMap, Origin, marks, part_name};
+use super::configmap::ConfigMap;
+use super::split::part_name;
+use super::{hash, labels};
 use crate::bundle::{
     ANNOTATIONS_FILE, Annotations, Budget, File, Files, KNOWN_METADATA_FILES, MAX_BUNDLE_BYTES,
-    PART_CSV_KEY,
+    Origin, PART_CSV_KEY,
 };
 use crate::error::{Error, ErrorKind, Result};
 
-#[derive(Debug)]
-pub struct Restored {
-    pub files: Files,
-    pub origin: Origin,
-}
-
 /// `later` has what the cluster holds under the names of the other parts, in order.
-pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Restored> {
+pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Files> {
     check_first(first)?;
     let mut budget = Budget::default();
     let mut contents = decode(first, &mut budget)?;
@@ -32,15 +28,15 @@ pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Restore
     }
     let stored = first.metadata.annotations.clone().unwrap_or_default();
     let annotations = Annotations::stored_in(&stored);
-    let digests = contents.iter().map(|(key, content)| (key.as_str(), marks::digest(content)));
-    if first.annotation(marks::CONTENT_HASH).is_some_and(|hash| {
-        hash != marks::content_hash(&annotations.to_stored(), &digests.collect())
+    let digests = contents.iter().map(|(key, content)| (key.as_str(), hash::digest(content)));
+    if first.annotation(labels::CONTENT_HASH).is_some_and(|hash| {
+        hash != hash::content_hash(&annotations.to_stored(), &digests.collect())
     }) {
         return Err(torn(first, "its content does not match its hash"));
     }
 
-    let metadata_keys: Vec<_> = match first.annotation(marks::FORMAT_VERSION) {
-        Some(_) => first.annotation(marks::METADATA_KEYS).unwrap_or_default().split(',').collect(),
+    let metadata_keys: Vec<_> = match first.annotation(labels::FORMAT_VERSION) {
+        Some(_) => first.annotation(labels::METADATA_KEYS).unwrap_or_default().split(',').collect(),
         None => KNOWN_METADATA_FILES.into(),
     };
     let file = File::new(format!("metadata/{ANNOTATIONS_FILE}"), annotations.to_file());
@@ -53,21 +49,21 @@ pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Restore
         }
     }
     let origin = Origin {
-        image: stored.get(marks::SOURCE_IMAGE).cloned(),
-        digest: stored.get(marks::SOURCE_DIGEST).cloned(),
+        image: stored.get(labels::SOURCE_IMAGE).cloned(),
+        digest: stored.get(labels::SOURCE_DIGEST).cloned(),
     };
-    Ok(Restored { files, origin })
+    Ok(Files { origin, ..files })
 }
 
 fn check_first(first: &ConfigMap) -> Result<()> {
     let invalid =
         |what: &str| ErrorKind::Invalid.because(format!("configmap/{} {what}", first.name()));
-    Err(match (first.annotation(marks::FORMAT_VERSION), first.part()) {
+    Err(match (first.annotation(labels::FORMAT_VERSION), first.part()) {
         _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet"),
         _ if !first.holds_a_bundle() => {
             invalid("does not hold a bundle").help("name one that bundle-unpacker or opm wrote")
         }
-        (Some(format), _) if format != marks::CURRENT_FORMAT.to_string() => {
+        (Some(format), _) if format != labels::CURRENT_FORMAT.to_string() => {
             invalid(&format!("is in format {format:.20}, which this release does not know"))
                 .help("upgrade bundle-unpacker")
         }
@@ -89,7 +85,7 @@ fn check_part<'a>(
         |fault| torn(first, &format!("part {} of {count}, configmap/{name}, {fault}", index + 1));
     let part = part.filter(|part| !part.is_empty()).ok_or_else(|| fault("is missing"))?;
     if part.part() != (index, count)
-        || part.annotation(marks::CONTENT_HASH) != first.annotation(marks::CONTENT_HASH)
+        || part.annotation(labels::CONTENT_HASH) != first.annotation(labels::CONTENT_HASH)
     {
         return Err(fault("belongs to another version"));
     }
@@ -103,7 +99,7 @@ fn torn(first: &ConfigMap, fault: &str) -> Error {
 }
 
 fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String, Vec<u8>>> {
-    let is_gzipped = configmap.annotation(marks::CONTENT_ENCODING) == Some(marks::GZIP_BASE64);
+    let is_gzipped = configmap.annotation(labels::CONTENT_ENCODING) == Some(labels::GZIP_BASE64);
     // Like OLM, read no `data` beside gzipped values.
     let texts = configmap
         .data

@@ -1,8 +1,9 @@
 //! Looks for the cheapest form in which a bundle fits.
 
-use super::encode::{Encoded, total};
-use super::size::{is_nearly_full, too_large};
-use super::{Encoding, Fit, Form, PackOptions, split};
+use super::encode::{Encoded, Form, total};
+use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
+use super::size::{Fit, is_nearly_full, too_large};
+use super::split;
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 
@@ -20,7 +21,8 @@ type Values<'a> = Vec<Encoded<'a>>;
 
 /// How the bundle fits, and the values of each ConfigMap.
 pub(super) fn arrange(bundle: &Bundle, options: PackOptions) -> Result<(Fit, Vec<Values<'_>>)> {
-    let limit = options.max_size;
+    let limit = options.max_size.min(MAX_CONFIGMAP_BYTES);
+    let options = PackOptions { max_size: limit, ..options };
     let mut search = Search { bundle, options, encoded: Vec::new() };
     let raw_size = bundle.entries.iter().map(|entry| entry.content.len()).sum();
     let in_one = search.climb(raw_size, total, |form, values| match total(&values) {

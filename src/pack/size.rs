@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::encode::{Encoded, total};
-use super::{Encoding, Form, MAX_CONFIGMAP_BYTES, PackOptions, search};
-use crate::bundle::{Bundle, Code, Finding, Place};
-use crate::error::{Error, ErrorKind, Result};
+use super::encode::{Encoded, Form, total};
+use super::options::PackOptions;
+use crate::bundle::Bundle;
+use crate::error::{Error, ErrorKind};
 use crate::text::{count, grouped, printable};
 
 /// From here on, the next release may not fit.
@@ -35,31 +35,10 @@ impl Fit {
         };
         format!("{}, {} {room}", self.form, grouped(self.size()))
     }
-
-    pub fn warning(&self, bundle: &Bundle) -> Option<Finding> {
-        let limit = self.options.max_size;
-        let message = format!(
-            "the bundle takes {}% of the limit of {} bytes",
-            self.size() * 100 / limit.max(1),
-            grouped(limit)
-        );
-        let is_full = self.sizes.len() == 1 && is_nearly_full(self.size(), limit);
-        is_full.then(|| {
-            Finding::new(
-                Code::NearlyFull,
-                Place::folder(&bundle.annotations.layout().manifests),
-                message,
-            )
-        })
-    }
 }
 
 pub(super) fn is_nearly_full(size: usize, limit: usize) -> bool {
     size * 100 > limit * NEARLY_FULL_PERCENT
-}
-
-pub fn fit(bundle: &Bundle, options: PackOptions) -> Result<Fit> {
-    Ok(search::arrange(bundle, options)?.0)
 }
 
 /// The room that each entry takes in `form`.
@@ -67,24 +46,7 @@ pub fn sizes(bundle: &Bundle, form: Form) -> Vec<usize> {
     form.encode_all(&bundle.entries).iter().map(Encoded::size).collect()
 }
 
-/// About what opm would store, if that is more than it can. `fit` spares most bundles the work.
-pub fn size_in_stock_olm(bundle: &Bundle, fit: Option<&Fit>) -> Option<usize> {
-    let is_roomy = |fit: &Fit| {
-        fit.form.encoding == Encoding::Gzip && !is_nearly_full(fit.size(), MAX_CONFIGMAP_BYTES)
-    };
-    if fit.is_some_and(is_roomy) {
-        return None;
-    }
-    Some(total(&Form::USUAL_GZIP.encode_all(&bundle.entries)))
-        .filter(|&size| size > MAX_CONFIGMAP_BYTES)
-}
-
-pub(super) fn too_large(
-    subject: &str,
-    form: Form,
-    mut values: Vec<Encoded<'_>>,
-    limit: usize,
-) -> Error {
+pub fn too_large(subject: &str, form: Form, mut values: Vec<Encoded<'_>>, limit: usize) -> Error {
     let size = total(&values);
     values.sort_by_key(|value| Reverse(value.size()));
     let name = |value: &Encoded<'_>| {

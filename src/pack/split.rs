@@ -8,10 +8,9 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::Form;
-use super::encode::{Encoded, total};
+use super::encode::{Encoded, Form, total};
 use super::size::too_large;
-use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry, Folder, Object, PART_CSV_KEY, Place};
+use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry, Folder, Location, Object, PART_CSV_KEY};
 use crate::error::{ErrorKind, Result};
 use crate::names::MAX_SUBDOMAIN_LENGTH;
 use crate::text::{grouped, short_hash};
@@ -42,7 +41,7 @@ pub(super) fn stand_in(bundle: &Bundle, index: usize) -> Entry {
     let object = Object {
         api_version: "operators.coreos.com/v1alpha1".into(),
         kind: CSV_KIND.into(),
-        name: part_name(bundle.csv_name(), index),
+        name: part_name(bundle.name(), index),
     };
     let csv = json!({
         "apiVersion": object.api_version,
@@ -50,7 +49,7 @@ pub(super) fn stand_in(bundle: &Bundle, index: usize) -> Entry {
         "metadata": {"name": object.name},
         "spec": {"install": {"strategy": "deployment"}},
     });
-    let entry = Entry::new(Folder::Manifests, Place::file(PART_CSV_KEY), csv.to_string().into());
+    let entry = Entry::new(Folder::Manifests, Location::file(PART_CSV_KEY), csv.to_string().into());
     Entry { key: PART_CSV_KEY.into(), object: Some(object), ..entry }
 }
 

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::*;
 use crate::bundle::tests::{config_map, demo};
-use crate::bundle::{Code, Files};
+use crate::bundle::{Bundle, Code, Files, Folder};
+use crate::error::{ErrorKind, Result};
 use crate::yaml::tests::seeded;
 
 /// A CRD that takes about `size` bytes under any encoding.
@@ -27,12 +28,15 @@ fn with_crds(sizes: &[usize]) -> Files {
 }
 
 fn stored(files: &Files, options: PackOptions) -> Vec<ConfigMap> {
-    pack(&files.valid(), &Origin::default(), options).unwrap().configmaps("demo", None, None)
+    files.valid().pack(options).unwrap().configmaps("demo", None, None)
 }
 
 fn opened(configmaps: &[ConfigMap]) -> Result<Files> {
-    Ok(restore(&configmaps[0], &configmaps[1..].iter().cloned().map(Some).collect::<Vec<_>>())?
-        .files)
+    restore(&configmaps[0], &configmaps[1..].iter().cloned().map(Some).collect::<Vec<_>>())
+}
+
+fn fit(bundle: &Bundle, options: PackOptions) -> Result<Fit> {
+    Ok(bundle.pack(options)?.fit)
 }
 
 /// Each key with its folder, and its object or else its bytes.
@@ -87,10 +91,10 @@ fn the_limit_holds_to_the_byte() {
     };
     let size = demo().manifests.iter().map(|file| file.content.len()).sum();
     assert_eq!(
-        plain(size).unwrap().warning(&bundle).map(|finding| finding.code),
+        nearly_full(&bundle, &plain(size).unwrap()).map(|finding| finding.code),
         Some(Code::NearlyFull)
     );
-    assert_eq!(plain(size * 10 / 9 + 1).unwrap().warning(&bundle), None);
+    assert_eq!(nearly_full(&bundle, &plain(size * 10 / 9 + 1).unwrap()), None);
     let error = plain(size - 1).unwrap_err();
     assert_eq!(error.kind, ErrorKind::TooLarge);
     assert!(error.message.contains("which is 1 over the limit"), "{error}");
@@ -139,7 +143,7 @@ fn compact_keeps_the_bytes_of_a_file_in_doubt() {
 
 #[test]
 fn only_crds_leave_the_first_part() {
-    let packed = pack(&with_crds(&[3000; 4]).valid(), &Origin::default(), SPLIT).unwrap();
+    let packed = with_crds(&[3000; 4]).valid().pack(SPLIT).unwrap();
     let names: Vec<_> = packed.parts.iter().map(|part| part.csv_name.as_str()).collect();
     assert_eq!(
         names,
@@ -191,7 +195,7 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
         .annotations
         .as_mut()
         .unwrap()
-        .insert(marks::FORMAT_VERSION.into(), "2".into());
+        .insert(labels::FORMAT_VERSION.into(), "2".into());
     assert!(refusal(&future).contains("is in format 2"));
 }
 

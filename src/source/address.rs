@@ -1,53 +1,43 @@
 //! What a user types to name a source.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use super::digest::Digest;
-use super::reference::Reference;
 use crate::error::{Error, ErrorKind, Result};
-use crate::names::NamespacedName;
+use crate::names::{self, NamespacedName};
+use crate::oci::archive::{Archive, Format};
+use crate::oci::digest::Digest;
+use crate::oci::reference::Reference;
 use crate::text::printable;
 
-/// Where a bundle comes from. It displays as the user would type it.
+/// Where a bundle comes from. It parses and displays as the command line has it.
+///
+/// | Text | Meaning |
+/// |---|---|
+/// | `./PATH`, `dir:PATH` | A directory |
+/// | `HOST/REPOSITORY:TAG`, `docker://REFERENCE` | An image in a registry |
+/// | `oci:DIR`, `oci-archive:FILE`, `docker-archive:FILE` | An image on disk |
+/// | `configmap:[NAMESPACE/]NAME` | A bundle that is already stored |
+///
+/// Text with no prefix is a directory if it looks like a path. For a reference that somebody else
+/// chose, use [`Source::image`], which never reads this machine's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub struct Source(pub(super) Address);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
     Directory(PathBuf),
     Image { typed: String, reference: Reference },
     Archive(Archive),
-    ConfigMap { namespace: Option<String>, name: String },
+    ConfigMap(NamespacedName),
 }
 
-/// An image on disk, as skopeo spells it: `FORMAT:PATH[:IMAGE]`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Archive {
-    pub format: Format,
-    pub path: PathBuf,
-    /// Which of several images: a name, or `@` and a position.
-    pub image: Option<String>,
-}
+impl FromStr for Source {
+    type Err = Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    OciLayout,
-    OciArchive,
-    DockerArchive,
-}
-
-impl Format {
-    const ALL: [Self; 3] = [Self::OciLayout, Self::OciArchive, Self::DockerArchive];
-
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::OciLayout => "oci:",
-            Self::OciArchive => "oci-archive:",
-            Self::DockerArchive => "docker-archive:",
-        }
-    }
-}
-
-impl Source {
-    pub fn parse(text: &str) -> Result<Self> {
+    fn from_str(text: &str) -> Result<Self> {
         let path = |path: &str| match path {
             "" => Err(not_a("source", text, "the path is empty")),
             path => Ok(PathBuf::from(path)),
@@ -56,24 +46,31 @@ impl Source {
             if let Some(rest) = text.strip_prefix(format.prefix()) {
                 let (file, image) = rest.split_once(':').unwrap_or((rest, ""));
                 let image = (!image.is_empty()).then(|| image.to_owned());
-                return Ok(Self::Archive(Archive { format, path: path(file)?, image }));
+                return Ok(Self(Address::Archive(Archive { format, path: path(file)?, image })));
             }
         }
         if let Some(rest) = text.strip_prefix("configmap:") {
-            let NamespacedName { namespace, name } = rest.parse()?;
-            Ok(Self::ConfigMap { namespace, name })
+            Ok(Self(Address::ConfigMap(rest.parse()?)))
         } else if let Some(rest) = text.strip_prefix("dir:") {
-            path(rest).map(Self::Directory)
+            path(rest).map(Self::directory)
         } else if let Some(rest) = text.strip_prefix("docker://") {
             Self::image(rest)
         } else if looks_like_a_path(text) {
-            path(text).map(Self::Directory)
+            path(text).map(Self::directory)
         } else {
             Self::image(text)
         }
     }
+}
 
-    fn image(text: &str) -> Result<Self> {
+impl Source {
+    /// The directory that holds `manifests/` and `metadata/`.
+    pub fn directory(path: impl Into<PathBuf>) -> Self {
+        Self(Address::Directory(path.into()))
+    }
+
+    /// An image in a registry, by Docker's naming rules.
+    pub fn image(text: &str) -> Result<Self> {
         if text.contains("://") {
             return Err(ErrorKind::Usage
                 .because("an image reference has no scheme such as https://")
@@ -82,68 +79,82 @@ impl Source {
         // No digest has these, so a host follows the `@`. The password before it is not repeated.
         if text.rsplit_once('@').is_some_and(|(_, rest)| rest.contains(['/', '.'])) {
             return Err(ErrorKind::Usage
-                .because("an image reference holds no login, and only a digest follows its @")
-                .help("give a login with --auth-file or --pull-secret"));
+                .because("an image reference holds no credentials, and only a digest follows its @")
+                .help("give credentials with --auth-file or --pull-secret"));
         }
         let reference = Reference::parse(text).map_err(|why| {
             not_a("directory or an image reference", text, why)
                 .help("write a directory as ./PATH, and an image as HOST/REPOSITORY:TAG")
         })?;
-        Ok(Self::Image { typed: text.to_owned(), reference })
+        Ok(Self(Address::Image { typed: text.to_owned(), reference }))
+    }
+
+    pub(crate) fn as_directory(&self) -> Option<&Path> {
+        if let Address::Directory(path) = &self.0 { Some(path) } else { None }
     }
 
     /// Whether it lies in a registry, where a pod can reach it too.
-    pub fn is_image(&self) -> bool {
-        matches!(self, Self::Image { .. })
+    pub(crate) fn is_image(&self) -> bool {
+        matches!(self.0, Address::Image { .. })
     }
 
     /// The digest in an image's reference, if it has one.
-    pub fn digest(&self) -> Option<&str> {
-        let Self::Image { reference, .. } = self else { return None };
+    pub(crate) fn digest(&self) -> Option<&str> {
+        let Address::Image { reference, .. } = &self.0 else { return None };
         reference.digest.as_ref().map(Digest::as_str)
     }
 
     /// The same for every spelling of this source, to derive names from.
-    pub fn identity(&self) -> String {
-        match self {
-            Self::Directory(path) => format!("dir:{}", absolute(path).display()),
-            Self::Image { reference, .. } => reference.to_string(),
-            Self::Archive(archive) => {
+    pub(crate) fn identity(&self) -> String {
+        match &self.0 {
+            Address::Directory(path) => format!("dir:{}", absolute(path).display()),
+            Address::Image { reference, .. } => reference.to_string(),
+            Address::Archive(archive) => {
                 Archive { path: absolute(&archive.path), ..archive.clone() }.to_string()
             }
-            Self::ConfigMap { .. } => self.to_string(),
+            Address::ConfigMap(_) => self.to_string(),
+        }
+    }
+
+    /// Leaves out each source that is another spelling of an earlier one.
+    pub(crate) fn distinct(mut sources: Vec<Self>) -> Vec<Self> {
+        let mut seen = HashSet::new();
+        sources.retain(|source| seen.insert(source.identity()));
+        sources
+    }
+
+    /// The same for the same plan and source, and legal at any length.
+    pub(crate) fn configmap_name(&self, plan: Option<&str>) -> String {
+        let (word, identity) = (self.short_name(), self.identity());
+        match plan {
+            Some(plan) => {
+                names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{identity}"))
+            }
+            None => names::generated(&word, &identity),
         }
     }
 
     /// A word that people know the source by: the last component of its repository or path.
-    pub fn short_name(&self) -> String {
+    fn short_name(&self) -> String {
         let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
-        match self {
-            Self::Directory(path) | Self::Archive(Archive { path, .. }) => last(&absolute(path)),
-            Self::Image { reference, .. } => last(reference.repository.as_ref()),
-            Self::ConfigMap { name, .. } => name.clone(),
+        match &self.0 {
+            Address::Directory(path) | Address::Archive(Archive { path, .. }) => {
+                last(&absolute(path))
+            }
+            Address::Image { reference, .. } => last(reference.repository.as_ref()),
+            Address::ConfigMap(it) => it.name.clone(),
         }
     }
 }
 
 impl Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Directory(path) => path.display().fmt(f),
-            Self::Image { typed, .. } => typed.fmt(f),
-            Self::Archive(archive) => archive.fmt(f),
-            Self::ConfigMap { namespace: None, name } => write!(f, "configmap:{name}"),
-            Self::ConfigMap { namespace: Some(namespace), name } => {
-                write!(f, "configmap:{namespace}/{name}")
-            }
+        match &self.0 {
+            Address::Directory(path) => path.display().fmt(f),
+            Address::Image { typed, .. } => typed.fmt(f),
+            Address::Archive(archive) => archive.fmt(f),
+            Address::ConfigMap(name) => write!(f, "configmap:{name}"),
         }
-    }
-}
-
-impl Display for Archive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.format.prefix(), self.path.display())?;
-        self.image.iter().try_for_each(|image| write!(f, ":{image}"))
     }
 }
 
@@ -170,20 +181,20 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Source {
-        Source::parse(text).unwrap()
+        text.parse::<Source>().unwrap()
     }
 
     #[test]
     fn what_looks_like_a_path_is_never_an_image() {
         for text in ["./absent", "../absent", "/absent", "src/absent", "absent/", "Cargo.toml"] {
-            assert_eq!(parse(text), Source::Directory(text.into()));
+            assert_eq!(parse(text), Source::directory(text));
         }
         assert!(parse("absent/bundle").is_image());
     }
 
     #[test]
     fn a_prefix_settles_any_doubt() {
-        assert_eq!(parse("dir:a.example/b:1"), Source::Directory("a.example/b:1".into()));
+        assert_eq!(parse("dir:a.example/b:1"), Source::directory("a.example/b:1"));
         assert_eq!(parse("docker://src/b").identity(), "docker.io/src/b:latest");
     }
 
@@ -205,7 +216,7 @@ mod tests {
     #[test]
     fn slips_are_wrong_usage() {
         for text in ["", "dir:", "oci:", "https://a.example/b", "configmap:a/b/c", "configmap:.."] {
-            assert_eq!(Source::parse(text).unwrap_err().kind, ErrorKind::Usage, "{text}");
+            assert_eq!(text.parse::<Source>().unwrap_err().kind, ErrorKind::Usage, "{text}");
         }
     }
 }

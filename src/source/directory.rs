@@ -1,15 +1,16 @@
-//! A bundle in a directory. No link leads out of it.
+//! A bundle in a directory.
 
-use std::fs::{self, Metadata};
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::select::{Child, Node, Selector, Tree, Unread, layout, name_from};
-use crate::bundle::{Files, Layout, StrayKind};
-use crate::error::{Error, ErrorKind, Result};
+use super::select::{Selector, layout};
+use crate::bundle::{Files, Layout};
+use crate::error::{ErrorKind, Result};
+use crate::oci::directory::{Directory, unreadable};
+use crate::oci::tree::Unread;
 use crate::text::printable;
 
 /// Reads the folders that the annotations name, or those of a `fixed` layout. It blocks.
@@ -37,87 +38,13 @@ fn content(file: &Unread<PathBuf>) -> Result<Bytes> {
     Ok(content.into())
 }
 
-#[derive(Clone)]
-pub struct Directory {
-    root: PathBuf,
-}
-
-impl Directory {
-    pub fn open(path: &Path) -> Result<Self> {
-        let shown = || printable(&path.to_string_lossy()).into_owned();
-        match path.canonicalize() {
-            Ok(root) if root.is_dir() => Ok(Self { root }),
-            Ok(_) => Err(ErrorKind::Unavailable
-                .because(format!("{} is not a directory", shown()))
-                .help("name a bundle's folder, or write oci-archive:FILE or docker-archive:FILE")),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ErrorKind::Unavailable
-                .because(format!("no such directory: {}", shown()))
-                .help("check the path, or write docker://REFERENCE if it names an image")),
-            Err(error) => Err(unreadable(path, &error)),
-        }
-    }
-
-    fn follow(&self, path: &Path) -> Result<Option<(PathBuf, Metadata)>> {
-        match path.canonicalize().and_then(|real| real.metadata().map(|about| (real, about))) {
-            Ok((real, about)) => Ok(real.starts_with(&self.root).then_some((real, about))),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                Err(unreadable(path, &error))
-            }
-            Err(_) => Ok(None),
-        }
-    }
-}
-
-impl Tree for Directory {
-    type Handle = PathBuf;
-
-    fn find(&mut self, path: &str) -> Result<Node<PathBuf>> {
-        self.follow(&self.root.join(path)).map(node)
-    }
-
-    fn list(&mut self, folder: &str) -> Result<Vec<Child<PathBuf>>> {
-        let found = self.follow(&self.root.join(folder))?;
-        let Some((folder, _)) = found.filter(|(_, about)| about.is_dir()) else {
-            return Ok(Vec::new());
-        };
-        let failed = |error| unreadable(&folder, &error);
-        let mut children = Vec::new();
-        for entry in fs::read_dir(&folder).map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            let about = entry.metadata().map_err(failed)?;
-            let is_link = about.is_symlink();
-            let found =
-                if is_link { self.follow(&entry.path())? } else { Some((entry.path(), about)) };
-            let name = name_from(entry.file_name().as_bytes());
-            children.push(Child { name, is_link, node: node(found) });
-        }
-        children.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        Ok(children)
-    }
-}
-
-fn node(found: Option<(PathBuf, Metadata)>) -> Node<PathBuf> {
-    match found {
-        Some((handle, about)) if about.is_file() => {
-            Node::File(Unread { handle, size: about.len(), readable_by_all: true })
-        }
-        Some((_, about)) if about.is_dir() => Node::Other(StrayKind::Folder),
-        Some(_) => Node::Other(StrayKind::Special),
-        None => Node::Other(StrayKind::BrokenLink),
-    }
-}
-
-pub fn unreadable(path: &Path, error: &io::Error) -> Error {
-    let path = path.to_string_lossy();
-    ErrorKind::Unavailable.because(format!("cannot read {}: {error}", printable(&path)))
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;
     use std::os::unix::net::UnixListener;
 
     use super::*;
+    use crate::oci::tree::NonFileKind;
 
     fn bundle() -> (tempfile::TempDir, PathBuf) {
         let outside = tempfile::tempdir().unwrap();
@@ -143,8 +70,8 @@ mod tests {
         let files = read(&root, None).unwrap();
         assert_eq!(files.manifests, [crate::bundle::File::new("manifests/a", "inside")]);
         assert_eq!(files.metadata, []);
-        let kinds: Vec<_> = files.strays.iter().map(|stray| stray.kind).collect();
-        assert_eq!(kinds, [&[StrayKind::BrokenLink; 3][..], &[StrayKind::Special]].concat());
+        let kinds: Vec<_> = files.non_files.iter().map(|it| it.kind).collect();
+        assert_eq!(kinds, [&[NonFileKind::BrokenLink; 3][..], &[NonFileKind::Special]].concat());
     }
 
     #[test]

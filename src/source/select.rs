@@ -2,50 +2,17 @@
 
 use bytes::Bytes;
 
-use crate::bundle::{Budget, File, Files, Layout, Stray, StrayKind};
+use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, NonFile};
 use crate::error::{ErrorKind, Result};
+use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
+use crate::oci::tree::{Child, Node, NonFileKind, Tree, Unread, clean, join};
 use crate::text::count;
 
-pub const ANNOTATIONS: &str = "annotations.yaml";
 const USUAL_PLACE: &str = "metadata/annotations.yaml";
 /// What OLM's search leaves out.
 const UNSEARCHED: [&str; 3] = ["dev", "proc", "sys"];
 /// Several times the files of a full base image, and few enough to index in 80 MiB.
-pub const MAX_ENTRIES: usize = 150_000;
-/// Linux's `PATH_MAX`: no container could open a longer path.
-pub const MAX_PATH_BYTES: usize = 4096;
-/// The paths of a whole image. They are held in memory, and real ones average under 100 bytes.
-pub const MAX_TOTAL_PATH_BYTES: usize = 16 << 20;
-
-/// Files whose content is not read until it is known to be the bundle's.
-pub trait Tree {
-    /// What the source needs to read one file.
-    type Handle;
-
-    /// What `path` leads to, with links followed.
-    fn find(&mut self, path: &str) -> Result<Node<Self::Handle>>;
-
-    /// What lies in `folder`, sorted by name. Nothing, if there is no such folder.
-    fn list(&mut self, folder: &str) -> Result<Vec<Child<Self::Handle>>>;
-}
-
-pub enum Node<H> {
-    File(Unread<H>),
-    /// [`StrayKind::BrokenLink`] also stands for a path that leads nowhere.
-    Other(StrayKind),
-}
-
-pub struct Unread<H> {
-    pub handle: H,
-    pub size: u64,
-    pub readable_by_all: bool,
-}
-
-pub struct Child<H> {
-    pub name: String,
-    pub is_link: bool,
-    pub node: Node<H>,
-}
+pub const MAX_IMAGE_FILES: usize = 150_000;
 
 /// A file of the bundle, which the limits have admitted.
 pub struct Pick<H> {
@@ -63,12 +30,13 @@ impl<H> Pick<H> {
 pub struct Selection<H> {
     manifests: Vec<Pick<H>>,
     metadata: Vec<Pick<H>>,
-    strays: Vec<Stray>,
+    non_files: Vec<NonFile>,
 }
 
 impl<H> Selection<H> {
-    pub fn handles(&self) -> impl Iterator<Item = &H> {
-        self.manifests.iter().chain(&self.metadata).map(|pick| &pick.file.handle)
+    pub fn handles(&mut self) -> Vec<&mut H> {
+        let picks = self.manifests.iter_mut().chain(&mut self.metadata);
+        picks.map(|pick| &mut pick.file.handle).collect()
     }
 
     pub fn read(
@@ -80,7 +48,13 @@ impl<H> Selection<H> {
             picks.into_iter().map(|pick| content(&pick.file).map(|it| pick.with(it))).collect()
         };
         let (manifests, metadata) = (read(self.manifests)?, read(self.metadata)?);
-        Ok(Files { annotations, manifests, metadata, strays: self.strays, ..Files::default() })
+        Ok(Files {
+            annotations,
+            manifests,
+            metadata,
+            non_files: self.non_files,
+            ..Files::default()
+        })
     }
 }
 
@@ -139,18 +113,18 @@ impl<T: Tree> Selector<T> {
             for Child { name, is_link, node } in children {
                 seen += 1;
                 path_bytes += path.len();
-                if seen > MAX_ENTRIES || path_bytes > MAX_TOTAL_PATH_BYTES {
+                if seen > MAX_IMAGE_FILES || path_bytes > MAX_TOTAL_PATH_BYTES {
                     let files = count(seen, "file");
                     return Err(ErrorKind::TooLarge
-                        .because(format!("gave up the search for {ANNOTATIONS} after {files}"))
+                        .because(format!("gave up the search for {ANNOTATIONS_FILE} after {files}"))
                         .help(format!("put it at {USUAL_PLACE}")));
                 }
                 match node {
-                    Node::File(file) if name == ANNOTATIONS => {
+                    Node::File(file) if name == ANNOTATIONS_FILE => {
                         pending.push((join(&path, &name), Some(file)));
                         break;
                     }
-                    Node::Other(StrayKind::Folder) if !is_link => {
+                    Node::Other(NonFileKind::Folder) if !is_link => {
                         pending.push((join(&path, &name), None));
                     }
                     _ => {}
@@ -161,25 +135,25 @@ impl<T: Tree> Selector<T> {
     }
 
     pub fn folders(mut self, layout: &Layout) -> Result<Selection<T::Handle>> {
-        let mut strays = Vec::new();
-        let manifests = self.folder(&layout.manifests, true, &mut strays)?;
+        let mut non_files = Vec::new();
+        let manifests = self.folder(&layout.manifests, true, &mut non_files)?;
         let metadata = if layout.metadata == layout.manifests {
             Vec::new()
         } else {
-            self.folder(&layout.metadata, false, &mut strays)?
+            self.folder(&layout.metadata, false, &mut non_files)?
         };
-        Ok(Selection { manifests, metadata, strays })
+        Ok(Selection { manifests, metadata, non_files })
     }
 
     fn folder(
         &mut self,
         named: &str,
         among_manifests: bool,
-        strays: &mut Vec<Stray>,
+        non_files: &mut Vec<NonFile>,
     ) -> Result<Vec<Pick<T::Handle>>> {
         let below_base = clean(&join(&self.base, named));
         let is_below_base = !self.base.is_empty()
-            && matches!(self.tree.find(&below_base)?, Node::Other(StrayKind::Folder));
+            && matches!(self.tree.find(&below_base)?, Node::Other(NonFileKind::Folder));
         let folder = if is_below_base { &below_base } else { named };
         let mut picks = Vec::new();
         for Child { name, node, .. } in self.tree.list(folder)? {
@@ -192,7 +166,7 @@ impl<T: Tree> Selector<T> {
                 }
                 Node::Other(kind) => {
                     self.budget.admit(&path, 0)?;
-                    strays.push(Stray { path, kind, among_manifests });
+                    non_files.push(NonFile { path, kind, among_manifests });
                 }
             }
         }
@@ -202,31 +176,4 @@ impl<T: Tree> Selector<T> {
 
 pub fn layout(annotations: Option<&File>) -> Layout {
     annotations.map(|file| Layout::named_by(&file.content)).unwrap_or_default()
-}
-
-pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
-}
-
-/// The one spelling of a path from the root, which `..` cannot leave.
-pub fn clean(path: &str) -> String {
-    let mut components = Vec::new();
-    for component in path.split('/') {
-        match component {
-            "" | "." => {}
-            ".." => drop(components.pop()),
-            name => components.push(name),
-        }
-    }
-    components.join("/")
-}
-
-/// A name as text. Names that are not UTF-8 stay apart, which a lossy conversion would merge.
-pub fn name_from(bytes: &[u8]) -> String {
-    let mut name = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        name.push_str(chunk.valid());
-        name.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    name
 }

@@ -18,7 +18,7 @@ pub mod tests;
 mod write;
 
 pub use json::{minify_json, to_json, write_scalar};
-pub use node::{Member, Node, Value};
+pub use node::{Node, Value};
 pub use parse::parse;
 pub use parsed::{Detail, Fault, Parsed};
 pub use reader::AliasBudget;

@@ -22,7 +22,7 @@ error[invalid-csv]: spec.version is the number 0.1, but must be a semantic versi
 8 |   version: 0.1
   |            ^^^
   |
-  = help: OLM cannot load the ClusterServiceVersion until this is mended
+  = help: OLM cannot load the ClusterServiceVersion until this is fixed
 
 .: invalid with 1 error
 ";

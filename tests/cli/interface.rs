@@ -15,17 +15,11 @@ fn run(line: &str) -> Ran {
     unpacker().args(line.split_whitespace()).run()
 }
 
-/// The lines under `heading` in a help text.
-fn section<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
-    help.lines()
-        .skip_while(move |line| *line != heading)
-        .skip(1)
-        .take_while(|line| !line.is_empty())
-}
-
 /// The name of each entry in a list of commands. Lines that go on from the last are indented more.
 fn subcommands(help: &str) -> Vec<&str> {
-    let names = section(help, "Commands:").filter_map(|line| line[2..].split(' ').next());
+    let lists = help.split("\n\n").filter(|section| section.starts_with("Commands"));
+    let lines = lists.flat_map(|list| list.lines().skip(1));
+    let names = lines.filter_map(|line| line[2..].split(' ').next());
     names.filter(|name| !["", "help"].contains(name)).collect()
 }
 

@@ -20,6 +20,10 @@ pub const CSV: Shape = Struct(&[
     ("status", STATUS),
 ]);
 
+pub fn spell_as_declared(csv: &mut serde_json::Value) {
+    CSV.spell_as_declared(csv);
+}
+
 const SPEC: Shape = Struct(&[
     ("install", Struct(&[("strategy", Text), ("spec", STRATEGY)])),
     ("version", Version),

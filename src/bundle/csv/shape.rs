@@ -3,12 +3,10 @@
 
 use serde_json::Value as Json;
 
-use super::{MAX_FAULTS, typed};
+use super::fault::{Faults, MAX_FAULTS, mismatch};
+use super::typed;
 use crate::olm::parse_version;
 use crate::yaml::{Meaning, Node, Value};
-
-/// An offset in the document, and what is wrong there.
-pub type Faults = Vec<(usize, String)>;
 
 pub enum Shape {
     Text,
@@ -112,10 +110,4 @@ impl Shape {
             Self::Map(_) | Self::Struct(_) | Self::Typed(_) => "a map",
         }
     }
-}
-
-pub fn mismatch(node: &Node<'_>, path: &str, wanted: &str) -> (usize, String) {
-    let needs_quotes = wanted == "a string" && node.typed().is_some();
-    let hint = if needs_quotes { "; put it in quotes" } else { "" };
-    (node.at, format!("{path} is {}, but must be {wanted}{hint}", node.describe()))
 }

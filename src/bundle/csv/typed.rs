@@ -5,8 +5,7 @@
 
 use serde::de::DeserializeOwned;
 
-use super::MAX_FAULTS;
-use super::shape::{Faults, mismatch};
+use super::fault::{Faults, MAX_FAULTS, mismatch};
 use crate::yaml::{Meaning, Node, Value, write_scalar};
 
 pub type Decoder = fn(&[u8]) -> serde_json::Result<()>;

@@ -6,88 +6,60 @@
 use serde_json::{Value, json};
 
 use crate::bundle::Bundle;
-use crate::cluster::{Cluster, Kind};
+use crate::cluster::PullSecret;
 use crate::error::Result;
-use crate::json::{Fields, put};
-use crate::names::{self, NamespacedName};
-use crate::operator::{Problem, csv, marks};
+use crate::k8s::{Kind, Manifest, ServiceAccount, merge, view};
+use crate::names;
+use crate::operator::problem::Problem;
 
-const TYPES: [&str; 2] = ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"];
-
-#[derive(Debug, Default)]
-pub struct PullSecrets {
-    /// As the pods are to name them.
-    names: Vec<String>,
-    /// Of the Secrets in other namespaces, which a pod cannot name.
-    pub copies: Vec<Value>,
-}
-
-impl PullSecrets {
-    /// `wanted` are `[NAMESPACE/]NAME`.
-    pub async fn read(
-        cluster: &Cluster,
-        wanted: &[String],
-        problems: &mut Vec<Problem>,
-    ) -> Result<Self> {
-        let (own, mut secrets) = (cluster.namespace.as_str(), Self::default());
-        for reference in wanted {
-            let reference = reference.parse::<NamespacedName>()?;
-            let (namespace, name) =
-                (reference.namespace.as_deref().unwrap_or(own), &reference.name);
-            let found =
-                cluster.objects_in::<Value>(Kind::SECRET, Some(namespace)).get(name).await?;
-            match found.filter(|secret| TYPES.contains(&secret.text("/type"))) {
-                None => problems.push(Problem::new(
-                    format!("there is no image pull secret {name} in {namespace}"),
-                    format!(
-                        "see: kubectl create secret docker-registry {name} -n {namespace} --help"
-                    ),
-                )),
-                Some(_) if namespace == own => secrets.names.push(name.to_owned()),
-                Some(secret) => {
-                    let name = names::generated(name, &format!("{namespace}/{name}"));
-                    let body = json!({"type": secret.get("type"), "data": secret.get("data")});
-                    secrets.copies.push(marks::object(&Kind::SECRET, own, &name, body));
-                    secrets.names.push(name);
-                }
-            }
-        }
-        Ok(secrets)
-    }
-
-    pub fn add_to(&self, bundle: &mut Bundle) -> Result<()> {
-        const POD: [&str; 4] = ["spec", "template", "spec", "imagePullSecrets"];
-        if self.names.is_empty() {
-            return Ok(());
-        }
-        let mut csv = bundle.csv.clone();
-        let deployments = csv.pointer_mut(csv::DEPLOYMENTS).and_then(Value::as_array_mut);
-        for deployment in deployments.into_iter().flatten() {
-            let mut list = deployment.items(&format!("/{}", POD.join("/"))).to_vec();
-            if list.is_empty() {
-                let account = deployment.text("/spec/template/spec/serviceAccountName");
-                list = secrets_of_account(bundle, account)?;
-            }
-            for entry in self.names.iter().map(|name| json!({"name": name})) {
-                if !list.contains(&entry) {
-                    list.push(entry);
-                }
-            }
-            put(deployment, &POD, list);
-        }
-        for entry in bundle.entries.iter_mut().filter(|entry| entry.is_of_kind(&Kind::CSV.name)) {
-            entry.content = serde_json::to_vec(&csv)?.into();
-        }
-        bundle.csv = csv;
-        Ok(())
+/// The name that a pod in the namespace `own` knows it by: its own, or its copy's.
+fn local_name(PullSecret { namespace, name, .. }: &PullSecret, own: &str) -> String {
+    if namespace == own {
+        name.clone()
+    } else {
+        names::generated(name, &format!("{namespace}/{name}"))
     }
 }
 
-/// A pod inherits these only while it names none of its own.
-fn secrets_of_account(bundle: &Bundle, name: &str) -> Result<Vec<Value>> {
-    let account = bundle.entries.iter().find(|entry| {
-        entry.object.as_ref().is_some_and(|it| it.kind == "ServiceAccount" && it.name == name)
-    });
-    let account = account.map(|entry| entry.value()).transpose()?.unwrap_or_default();
-    Ok(account.items("/imagePullSecrets").to_vec())
+/// A copy for the namespace `own`, if it lies in another.
+pub fn copy(secret: &PullSecret, own: &str) -> Result<Option<Manifest>, Problem> {
+    let PullSecret { namespace, name, .. } = secret;
+    let found = secret.usable_by_kubelet().ok_or_else(|| {
+        let help =
+            format!("see: kubectl create secret docker-registry {name} -n {namespace} --help");
+        Problem::new(format!("there is no image pull secret {name} in {namespace}"), help)
+    })?;
+    let body = json!({"type": found.r#type, "data": found.data});
+    Ok((namespace != own)
+        .then(|| Manifest::new(Kind::SECRET, Some(own), &local_name(secret, own), body)))
+}
+
+pub fn add_to(bundle: &mut Bundle, secrets: &[PullSecret], own: &str) -> Result<()> {
+    if secrets.is_empty() {
+        return Ok(());
+    }
+    let mut lists = Vec::new();
+    for pod in bundle.csv.strategy().deployments.iter().map(|it| &it.spec.template.spec) {
+        let mut list = pod.image_pull_secrets.clone();
+        // A pod inherits its account's only while it names none of its own.
+        if list.is_empty() {
+            list = account(bundle, &pod.service_account_name)?.image_pull_secrets;
+        }
+        for entry in secrets.iter().map(|secret| json!({"name": local_name(secret, own)})) {
+            list.extend((!list.contains(&entry)).then_some(entry));
+        }
+        lists.push(list);
+    }
+    bundle.edit_csv(|csv| {
+        let deployments =
+            csv.pointer_mut("/spec/install/spec/deployments").and_then(Value::as_array_mut);
+        for (deployment, list) in deployments.into_iter().flatten().zip(&lists) {
+            merge(deployment, json!({"spec": {"template": {"spec": {"imagePullSecrets": list}}}}));
+        }
+    })
+}
+
+fn account(bundle: &Bundle, name: &str) -> Result<ServiceAccount> {
+    let found = bundle.objects().find(|(_, it)| it.kind == "ServiceAccount" && it.name == name);
+    view(&found.map(|(entry, _)| entry.value()).transpose()?.unwrap_or_default())
 }

@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::report::{Report, State};
-use crate::json::Fields;
-use crate::operator::Problem;
+use crate::operator::problem::Problem;
 
 /// How long a failure must last before it ends the wait.
 pub mod patience {
@@ -14,7 +11,7 @@ pub mod patience {
 
     /// For what OLM has given up on. The watches of different kinds are a moment apart.
     pub const BRIEF: Option<Duration> = Some(Duration::from_secs(2));
-    /// For what only a person can mend, but a script's next command might.
+    /// For what only a person can fix, but a script's next command might.
     pub const SHORT: Option<Duration> = Some(Duration::from_secs(10));
     /// For what OLM looks at again only now and then.
     pub const LONG: Option<Duration> = Some(Duration::from_secs(30));
@@ -45,8 +42,8 @@ pub struct Crash {
 }
 
 impl Assessment {
-    pub fn healthy(&mut self, kind: &'static str, object: &Value, state: &str) {
-        self.see(kind, object.name(), state, "", true);
+    pub fn healthy(&mut self, kind: &'static str, name: &str, state: &str) {
+        self.see(kind, name, state, "", true);
     }
 
     pub fn unhealthy(&mut self, kind: &'static str, name: &str, state: &str, message: &str) {

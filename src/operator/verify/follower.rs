@@ -5,16 +5,16 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::assessment::Assessment;
+use super::lineage::Lineage;
 use super::olm;
-use super::scene::Scene;
-use super::subject::Subject;
+use super::snapshot::Snapshot;
 use crate::text::printable;
 
 /// A sound install passes through several causes, each gone before anybody could act on it.
 const WORTH_SHOWING: Duration = Duration::from_secs(3);
 
 pub struct Follower {
-    pub subject: Subject,
+    pub lineage: Lineage,
     pub latest: Assessment,
     pub is_done: bool,
     /// When `latest` becomes the outcome, if nothing changes.
@@ -24,17 +24,17 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(name: &str) -> Self {
-        let (subject, latest) = (Subject::new(name), Assessment::default());
-        Self { subject, latest, is_done: false, outcome_at: None, show_cause_at: None }
+        let (lineage, latest) = (Lineage::new(name), Assessment::default());
+        Self { lineage, latest, is_done: false, outcome_at: None, show_cause_at: None }
     }
 
-    /// When to look again even if the scene stays as it is.
+    /// When to look again even if the snapshot stays as it is.
     pub fn alarm(&self) -> Option<Instant> {
         self.outcome_at.into_iter().chain(self.show_cause_at).min()
     }
 
-    pub fn look(&mut self, scene: &Scene, now: Instant) {
-        let (old, new) = (&self.latest, olm::assess(scene, self.subject.cast(scene)));
+    pub fn look(&mut self, snapshot: &Snapshot, now: Instant) {
+        let (old, new) = (&self.latest, olm::assess(snapshot, self.lineage.objects(snapshot)));
         for state in new.report.states.iter().filter(|it| !old.report.states.contains(it)) {
             tracing::info!("{state}");
         }
@@ -57,12 +57,12 @@ impl Follower {
 
     /// Gives the last assessment. Where time ran out, an operator in doubt does not pass.
     pub fn finish(self) -> Assessment {
-        let Self { subject, mut latest, is_done, .. } = self;
+        let Self { lineage, mut latest, is_done, .. } = self;
         if let Some(doubt) = latest.doubt.take().filter(|_| latest.report.running && !is_done) {
             latest.report.running = false;
             latest.blame(doubt, None);
         }
-        (latest.report.name, latest.report.package) = (subject.asked, subject.package);
+        (latest.report.name, latest.report.package) = (lineage.asked, lineage.package);
         latest
     }
 }

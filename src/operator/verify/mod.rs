@@ -2,35 +2,35 @@
 
 mod assessment;
 mod follower;
+mod lineage;
 mod olm;
 mod report;
-mod scene;
-mod subject;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 use std::time::Duration;
 
-use serde_json::Value;
+use kube::core::subresource::LogParams;
 use tokio::time::{Instant, timeout_at};
 
 use self::assessment::{Assessment, Crash};
 use self::follower::Follower;
 pub use self::report::Report;
-use self::scene::{Scene, Watcher};
+use self::snapshot::{Snapshot, Watcher};
 
-pub(super) use self::workload::is_pod_of;
-use super::{Problem, csv};
-use crate::cluster::{Cluster, Kind};
+use super::problem::Problem;
+use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::json::{Fields, names};
-use crate::retry::Deadline;
+use crate::k8s::{Kind, Pod, names};
+use crate::olm::Csv;
+use crate::olm::labels::COPIED_FROM;
 use crate::text::printable;
 
 /// Enough for a stack trace's end, and still one screen.
-const LOG_LINES: usize = 20;
-const LOG_BYTES: usize = 16 << 10;
+const LOG_LINES: i64 = 20;
+const LOG_BYTES: i64 = 16 << 10;
 /// Logs are read after the deadline too, within the grace that a run is given.
 const LEAST_TIME_FOR_LOGS: Duration = Duration::from_millis(1500);
 /// A kubelet that cannot be reached must not hold up a cause that is known.
@@ -43,8 +43,8 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     let mut followers = Vec::new();
     for name in names {
         let mut follower = Follower::new(name);
-        if follower.subject.cast(&watcher.scene).is_empty() {
-            follower.latest.blame(absence(cluster, name, &watcher.scene).await?, None);
+        if follower.lineage.objects(&watcher.snapshot).is_empty() {
+            follower.latest.blame(absence(cluster, name, &watcher.snapshot).await?, None);
             follower.is_done = true;
         }
         followers.push(follower);
@@ -52,7 +52,10 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     let deadline = cluster.deadline.at;
     loop {
         let now = Instant::now();
-        followers.iter_mut().filter(|it| !it.is_done).for_each(|it| it.look(&watcher.scene, now));
+        followers
+            .iter_mut()
+            .filter(|it| !it.is_done)
+            .for_each(|it| it.look(&watcher.snapshot, now));
         let open = followers.iter().filter(|follower| !follower.is_done);
         let alarm = open.map(|follower| follower.alarm().unwrap_or(deadline).min(deadline)).min();
         let Some(alarm) = alarm.filter(|_| now < deadline) else { break };
@@ -62,9 +65,7 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
         }
     }
     let mut cluster = cluster.clone();
-    cluster.deadline = Deadline::after(
-        cluster.deadline.remaining().clamp(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS),
-    );
+    cluster.deadline = cluster.deadline.clamped(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS);
     let mut reports = Vec::new();
     for Assessment { mut report, crash, remark, .. } in followers.into_iter().map(Follower::finish)
     {
@@ -80,20 +81,20 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     Ok(reports)
 }
 
-async fn absence(cluster: &Cluster, name: &str, scene: &Scene) -> Result<Problem> {
+async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<Problem> {
     // Whoever may not ask gets the answer below.
-    if let Ok(None) = cluster.objects::<Value>(Kind::NAMESPACE).get(&cluster.namespace).await {
+    if let Ok(None) = cluster.metadata(Kind::NAMESPACE).get(&cluster.namespace).await {
         return Ok(Problem::new("the namespace does not exist", "choose another with -n"));
     }
-    let copies = cluster.objects::<Value>(Kind::CSV).labelled(csv::COPIED_FROM).list().await?;
-    let is_it = |it: &&Value| it.name() == name || csv::package(it).as_deref() == Some(name);
+    let copies = cluster.api::<Csv>().labelled(COPIED_FROM).list().await?;
+    let is_it = |it: &&Csv| it.name() == name || it.package().as_deref() == Some(name);
     let help = match copies.iter().find(is_it) {
         Some(copy) => format!(
             "it watches this namespace, but runs in another: use -n {}",
-            copy.label(csv::COPIED_FROM)
+            copy.label(COPIED_FROM)
         ),
-        None if scene.csvs.is_empty() => "choose another namespace with -n".into(),
-        None => format!("the namespace has: {}", names(&scene.csvs)),
+        None if snapshot.csvs.is_empty() => "choose another namespace with -n".into(),
+        None => format!("the namespace has: {}", names(&snapshot.csvs)),
     };
     Ok(Problem::new("the namespace has no package or CSV of that name", help))
 }
@@ -102,12 +103,11 @@ async fn absence(cluster: &Cluster, name: &str, scene: &Scene) -> Result<Problem
 async fn last_lines(cluster: &Cluster, Crash { pod, container }: &Crash) -> Vec<String> {
     // Which of the two is the run that crashed depends on the moment, and on the kubelet's version.
     for previous in [true, false] {
-        let path = format!(
-            "/api/v1/namespaces/{}/pods/{pod}/log?container={container}&previous={previous}\
-             &tailLines={LOG_LINES}&limitBytes={LOG_BYTES}",
-            cluster.namespace
-        );
-        match cluster.read_path(&path).await {
+        let (container, tail_lines, limit_bytes) =
+            (Some(container.clone()), Some(LOG_LINES), Some(LOG_BYTES));
+        let params =
+            LogParams { container, previous, tail_lines, limit_bytes, ..Default::default() };
+        match cluster.api::<Pod>().logs(pod, &params).await {
             Ok(Some(log)) if !log.starts_with(b"unable to retrieve container logs") => {
                 return String::from_utf8_lossy(&log).lines().map(str::to_owned).collect();
             }

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::assessment::{Assessment, patience};
-use super::scene::Scene;
-use super::subject::Cast;
+use super::lineage::OperatorObjects;
+use super::snapshot::Snapshot;
 use super::workload;
-use crate::json::Fields;
-use crate::operator::group::{self, Targets};
-use crate::operator::{Problem, csv};
+use crate::k8s::{Condition, Object, Resource};
+use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Subscription, Targets};
+use crate::operator::labels;
+use crate::operator::problem::{Problem, what_it_supports};
 
 const CSV: &str = "ClusterServiceVersion";
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
@@ -18,90 +17,86 @@ const NEXT_UPGRADE: Duration = Duration::from_secs(5);
 /// OLM tries a rejected Deployment again without end, and is `Failed` only for an instant each time.
 const HOPELESS_ATTEMPTS: usize = 3;
 
-pub fn assess(scene: &Scene, mut cast: Cast<'_>) -> Assessment {
+pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessment {
     let mut it = Assessment::default();
-    if let Some(plan) = cast.plan.filter(|plan| awaits_approval(plan) && !cast.csvs.is_empty()) {
+    if let Some(plan) =
+        objects.plan.filter(|plan| plan.awaits_approval() && !objects.csvs.is_empty())
+    {
         it.remark = Some(format!("an upgrade waits for approval in installplan/{}", plan.name()));
-        (cast.subscription, cast.plan) = (None, None);
+        (objects.subscription, objects.plan) = (None, None);
     }
-    if let Some(subscription) = cast.subscription {
-        assess_subscription(&mut it, subscription, &cast);
+    if let Some(subscription) = objects.subscription {
+        assess_subscription(&mut it, subscription, &objects);
     }
-    if let Some(plan) = cast.plan {
-        assess_plan(&mut it, plan, &scene.groups);
+    if let Some(plan) = objects.plan {
+        assess_plan(&mut it, plan, &snapshot.groups);
     }
     let is_planning = !it.is_healthy();
-    let Some(last) = cast.last_csv() else {
-        if !is_planning && cast.subscription.is_none() {
-            it.blame(missing_csv(&cast), patience::SHORT);
+    let Some(last) = objects.last_csv() else {
+        if !is_planning && objects.subscription.is_none() {
+            it.blame(missing_csv(&objects), patience::SHORT);
         }
         return it;
     };
     it.report.csv = Some(last.name().into());
-    it.report.version = Some(last.text("/spec/version").into());
-    if has_targets(last) {
-        it.report.target_namespaces = targets(last).0.into_iter().collect();
-    }
-    if csv::has_succeeded(last) {
-        it.healthy(CSV, last, last.phase());
+    it.report.version = Some(last.spec.version.clone());
+    it.report.target_namespaces = last.targets().into_iter().flat_map(|it| it.0).collect();
+    if last.has_succeeded() {
+        it.healthy(CSV, last.name(), last.status.phase.as_str());
     } else {
-        let phase = if last.is_terminating() { "being deleted" } else { last.phase() };
-        let message = last.text("/status/message").trim_start_matches("installing: ");
+        let phase =
+            if last.is_terminating() { "being deleted" } else { last.status.phase.as_str() };
+        let message = last.status.message.trim_start_matches("installing: ");
         it.unhealthy(CSV, last.name(), phase, message);
     }
     // What a CSV lacks while its plan is at work is no cause.
     if is_planning {
         return it;
     }
-    blame_csv(&mut it, last, &scene.groups, cast.plan.is_some());
+    blame_csv(&mut it, last, &snapshot.groups, objects.plan.is_some());
     if it.report.cause.is_none() {
-        workload::assess(&mut it, scene, last);
+        workload::assess(&mut it, snapshot, last);
     }
-    if last.phase() == "Failed" {
-        let reason = last.text("/status/reason");
+    if last.status.phase == "Failed" {
+        let reason = last.status.reason.as_str();
         let problem = Problem::new(format!("OLM gave up: {reason}"), describe(last));
         it.blame(problem, patience::SHORT);
     }
-    if let Some(older) = cast.csvs.iter().find(|older| older.name() == csv::replaces(last)) {
+    if let Some(older) = objects.csvs.iter().find(|older| older.name() == last.replaces()) {
         blame_predecessor(&mut it, older, last);
     }
     it.report.running = it.is_healthy();
-    if cast.subscription.is_some() {
+    if objects.subscription.is_some() {
         it.probation = it.probation.max(NEXT_UPGRADE);
     }
     it
 }
 
-fn awaits_approval(plan: &Value) -> bool {
-    plan.phase() == "RequiresApproval" && plan.pointer("/spec/approved") != Some(&true.into())
-}
-
-fn has_targets(csv: &Value) -> bool {
-    csv.pointer("/metadata/annotations").and_then(|all| all.get(csv::TARGET_NAMESPACES)).is_some()
-}
-
-fn targets(csv: &Value) -> Targets {
-    Targets::of(csv.annotation(csv::TARGET_NAMESPACES).split(','))
-}
-
-fn describe(object: &Value) -> String {
-    let (kind, name) = (object.text("/kind").to_lowercase(), object.name());
+fn describe<A, B>(object: &Object<A, B>) -> String
+where
+    Object<A, B>: Resource,
+{
+    let (kind, name) = (Object::<A, B>::KIND.name.to_lowercase(), object.name());
     format!("see more with: kubectl describe {kind} {name} -n {}", object.namespace())
 }
 
-fn missing_csv(cast: &Cast<'_>) -> Problem {
-    let what = match cast.plan {
+fn missing_csv(objects: &OperatorObjects<'_>) -> Problem {
+    let what = match objects.plan {
         Some(plan) => format!("the CSV of installplan/{} is gone", plan.name()),
         None => "it has no CSV and no InstallPlan any more".into(),
     };
     Problem::new(what, "install it again")
 }
 
-fn assess_subscription(it: &mut Assessment, subscription: &Value, cast: &Cast<'_>) {
-    let (name, state) = (subscription.name(), subscription.text("/status/state"));
-    let holding = |r#type| subscription.condition(r#type, "True");
-    let problem = |condition: &Value| {
-        let what = format!("{}: {}", condition.text("/type"), condition.text("/message"));
+fn assess_subscription(
+    it: &mut Assessment,
+    subscription: &Subscription,
+    objects: &OperatorObjects<'_>,
+) {
+    let (name, state) = (subscription.name(), subscription.status.state.as_str());
+    let holding = |r#type| subscription.status.conditions.if_true(r#type);
+    let problem = |condition: &Condition| {
+        let what = format!("{}: {}", condition.r#type, condition.message.as_str());
         Problem::new(what, describe(subscription))
     };
     let catalog_trouble = holding("ResolutionFailed").or(holding("CatalogSourcesUnhealthy"));
@@ -110,34 +105,35 @@ fn assess_subscription(it: &mut Assessment, subscription: &Value, cast: &Cast<'_
         it.blame(problem(failed), patience::SHORT);
     } else if holding("BundleUnpacking").is_some() {
         it.unhealthy("Subscription", name, "unpacking a bundle", "");
-    } else if state == "AtLatestKnown" && cast.last_csv().is_some() {
-        it.healthy("Subscription", subscription, state);
+    } else if state == "AtLatestKnown" && objects.last_csv().is_some() {
+        it.healthy("Subscription", name, state);
         it.remark = catalog_trouble.map(|condition| problem(condition).what);
     } else {
-        it.unhealthy("Subscription", name, state, subscription.text("/status/currentCSV"));
-        if let Some(condition) = catalog_trouble.filter(|_| cast.plan.is_none()) {
+        it.unhealthy("Subscription", name, state, subscription.status.current_csv.as_str());
+        if let Some(condition) = catalog_trouble.filter(|_| objects.plan.is_none()) {
             // Any other reason may be a catalog that is still starting.
-            let is_final = condition.text("/reason") == "ConstraintsNotSatisfiable";
+            let is_final = condition.reason == "ConstraintsNotSatisfiable";
             it.blame(problem(condition), patience::LONG.filter(|_| is_final));
         }
     }
 }
 
-fn assess_plan(it: &mut Assessment, plan: &Value, groups: &[Value]) {
-    if plan.phase() == "Complete" {
-        return it.healthy("InstallPlan", plan, "Complete");
+fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]) {
+    if plan.status.phase == "Complete" {
+        return it.healthy("InstallPlan", plan.name(), "Complete");
     }
     let (name, namespace) = (plan.name(), plan.namespace());
-    it.unhealthy("InstallPlan", name, plan.phase(), "");
-    let condition = plan.condition("Installed", "False").map_or("", |it| it.text("/message"));
-    let message = Some(plan.text("/status/message")).filter(|it| !it.is_empty());
-    if plan.phase() == "Failed" {
+    it.unhealthy("InstallPlan", name, plan.status.phase.as_str(), "");
+    let condition =
+        plan.status.conditions.if_false("Installed").map_or("", |it| it.message.as_str());
+    let message = Some(plan.status.message.as_str()).filter(|it| !it.is_empty());
+    if plan.status.phase == "Failed" {
         it.blame(failed_step(plan, message.unwrap_or(condition)), patience::BRIEF);
-    } else if awaits_approval(plan) {
+    } else if plan.awaits_approval() {
         let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
         let help = format!("run: kubectl patch installplan {name} -n {namespace} {patch}");
         it.blame(Problem::new("the plan waits for approval", help), patience::SHORT);
-    } else if plan.items("/status/plan").is_empty() {
+    } else if plan.status.steps.is_empty() {
         let help = "if an install was interrupted, run it again";
         it.blame(Problem::new("the plan has no steps", help), patience::LONG);
     }
@@ -146,27 +142,24 @@ fn assess_plan(it: &mut Assessment, plan: &Value, groups: &[Value]) {
         // OLM fails the plan by itself when its time for retries is up.
         let message = message.trim_start_matches("retrying execution due to error: ");
         it.blame(failed_step(plan, message), patience::ENDLESS);
-    } else if plan.text("/status/startTime").is_empty() {
+    } else if plan.status.start_time.is_empty() {
         let what = if condition.is_empty() { "OLM has not started on the plan" } else { condition };
         let help = "check that OLM's catalog-operator is running";
         it.blame(Problem::new(what, help), patience::ENDLESS);
     }
 }
 
-fn failed_step(plan: &Value, message: &str) -> Problem {
-    let is_done =
-        |step: &&Value| matches!(step.text("/status"), "Created" | "Present" | "WaitingForApi");
-    let what = match plan.items("/status/plan").iter().find(|step| !is_done(step)) {
-        Some(step) => {
-            let (kind, name) = (step.text("/resource/kind"), step.text("/resource/name"));
-            format!("the step for {kind} {name} failed: {message}")
-        }
+fn failed_step(plan: &InstallPlan, message: &str) -> Problem {
+    let is_done = |status: &str| matches!(status, "Created" | "Present" | "WaitingForApi");
+    let what = match plan.status.steps.iter().find(|it| !is_done(&it.status)).map(|it| &it.resource)
+    {
+        Some(step) => format!("the step for {} {} failed: {message}", step.kind, step.name),
         None => message.to_owned(),
     };
-    Problem::new(what, "mend the bundle or the cluster, and install it again")
+    Problem::new(what, "fix the bundle or the cluster, and install it again")
 }
 
-fn blame_groups(it: &mut Assessment, groups: &[Value]) {
+fn blame_groups(it: &mut Assessment, groups: &[OperatorGroup]) {
     match groups {
         [] => {
             let help = "create one, as `install` does";
@@ -174,28 +167,29 @@ fn blame_groups(it: &mut Assessment, groups: &[Value]) {
         }
         // OLM leaves the condition standing when the account is taken out of the spec.
         [group]
-            if group.condition("OperatorGroupServiceAccount", "True").is_some()
-                && !group.text("/spec/serviceAccountName").is_empty() =>
+            if group.status.conditions.if_true("OperatorGroupServiceAccount").is_some()
+                && !group.spec.service_account_name.is_empty() =>
         {
-            it.blame(group::lacks_account(group), patience::SHORT);
+            it.blame(Problem::group_lacks_account(group), patience::SHORT);
         }
         [group] => {
-            if let Some(problem) = group::unreconciled(group) {
+            if let Some(problem) = Problem::unreconciled(group) {
                 it.blame(problem, patience::ENDLESS);
             }
         }
-        _ => it.blame(group::too_many(groups), patience::SHORT),
+        _ => it.blame(Problem::too_many_groups(groups), patience::SHORT),
     }
 }
 
-fn blame_csv(it: &mut Assessment, csv: &Value, groups: &[Value], has_plan: bool) {
-    if csv::has_succeeded(csv) {
+fn blame_csv(it: &mut Assessment, csv: &Csv, groups: &[OperatorGroup], has_plan: bool) {
+    if csv.has_succeeded() {
         return;
     }
     blame_groups(it, groups);
-    match csv.text("/status/reason") {
+    match csv.status.reason.as_str() {
         "UnsupportedOperatorGroup" => {
-            let (targets, supported) = (targets(csv), group::what_it_supports(csv));
+            let (targets, supported) =
+                (csv.targets().unwrap_or_else(Targets::all), what_it_supports(csv));
             let what = format!("the OperatorGroup selects {targets}, but {supported}");
             let help = "change the group's targetNamespaces, or use another namespace";
             it.blame(Problem::new(what, help), patience::BRIEF);
@@ -212,41 +206,37 @@ fn blame_csv(it: &mut Assessment, csv: &Value, groups: &[Value], has_plan: bool)
             }
         }
         "OperatorConditionNotUpgradeable" => {
-            let older = csv::replaces(csv);
+            let older = csv.replaces();
             let help = format!("see why in operatorcondition/{older}");
             it.blame(Problem::new(format!("{older} holds back upgrades"), help), patience::ENDLESS);
         }
         _ => {}
     }
-    let history = csv.items("/status/conditions").iter().rev();
+    let history = csv.status.history.iter().rev();
     let mut rejections = history
-        .take_while(|past| !matches!(past.text("/phase"), "Installing" | "Succeeded"))
-        .filter(|past| past.text("/reason") == "InstallComponentFailed");
+        .take_while(|past| !matches!(past.phase.as_str(), "Installing" | "Succeeded"))
+        .filter(|past| past.reason == "InstallComponentFailed");
     if let Some(rejection) = rejections.nth(HOPELESS_ATTEMPTS - 1) {
-        let help = "mend the CSV's deployment, and install it again";
-        it.blame(Problem::new(rejection.text("/message"), help), patience::BRIEF);
+        let help = "fix the CSV's deployment, and install it again";
+        it.blame(Problem::new(rejection.message.as_str(), help), patience::BRIEF);
     }
 }
 
 /// A CSV that came by a plan was checked before the plan was through, and OLM can take minutes to
 /// check again. Once it has been past that, what it lacks has really gone.
-fn may_be_outdated(csv: &Value, has_plan: bool) -> bool {
-    let mut history = csv.items("/status/conditions").iter();
-    (has_plan || csv::fingerprint(csv).is_some())
-        && history.all(|past| past.text("/phase") != "InstallReady")
+fn may_be_outdated(csv: &Csv, has_plan: bool) -> bool {
+    let mut history = csv.status.history.iter();
+    (has_plan || labels::fingerprint(csv).is_some())
+        && history.all(|past| past.phase != "InstallReady")
 }
 
-fn unmet_requirements(csv: &Value) -> Option<Problem> {
-    let requirements = csv.items("/status/requirementStatus").iter();
-    let unmet =
-        requirements.filter(|it| !matches!(it.text("/status"), "Present" | "DeploymentFound"));
-    let unmet = unmet.map(|requirement| {
-        let rules = requirement.items("/dependents").iter();
-        let rules = rules.filter(|rule| rule.text("/status") != "Satisfied");
-        let mut why: Vec<&str> = rules.map(|rule| rule.text("/message")).collect();
-        let said = Some(requirement.text("/message")).filter(|message| !message.is_empty());
-        why.insert(0, said.unwrap_or(requirement.text("/status")));
-        format!("{} {}: {}", requirement.text("/kind"), requirement.text("/name"), why.join(", "))
+fn unmet_requirements(csv: &Csv) -> Option<Problem> {
+    let is_met = |it: &RequirementStatus| matches!(&*it.status, "Present" | "DeploymentFound");
+    let unmet = csv.status.requirement_status.iter().filter(|it| !is_met(it)).map(|it| {
+        let rules = it.dependents.iter().filter(|rule| rule.status != "Satisfied");
+        let mut why = vec![if it.message.is_empty() { &*it.status } else { &it.message }];
+        why.extend(rules.map(|rule| rule.message.as_str()));
+        format!("{} {}: {}", it.kind, it.name, why.join(", "))
     });
     let unmet = unmet.collect::<Vec<_>>().join("; ");
     let help = "provide what is missing; if it is there by now, OLM notices within minutes";
@@ -254,12 +244,12 @@ fn unmet_requirements(csv: &Value) -> Option<Problem> {
 }
 
 /// An upgrade is over when the older CSV is gone, and it starts only from one that has succeeded.
-fn blame_predecessor(it: &mut Assessment, older: &Value, newer: &Value) {
-    let is_stuck = !matches!(older.phase(), "Succeeded" | "Replacing" | "Deleting");
-    if it.is_healthy() || (is_stuck && newer.phase() == "Pending") {
-        it.unhealthy(CSV, older.name(), older.phase(), older.text("/status/message"));
+fn blame_predecessor(it: &mut Assessment, older: &Csv, newer: &Csv) {
+    let is_stuck = !matches!(older.status.phase.as_str(), "Succeeded" | "Replacing" | "Deleting");
+    if it.is_healthy() || (is_stuck && newer.status.phase == "Pending") {
+        it.unhealthy(CSV, older.name(), older.status.phase.as_str(), older.status.message.as_str());
     }
-    if is_stuck && newer.phase() == "Pending" {
+    if is_stuck && newer.status.phase == "Pending" {
         let what = format!("OLM replaces {} only once that has succeeded", older.name());
         it.blame(Problem::new(what, describe(older)), patience::ENDLESS);
     }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind};
-use crate::operator::group::Targets;
+use crate::olm::Targets;
 use crate::text::printable;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -33,8 +33,8 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 pub struct Deployment {
     pub name: String,
-    pub replicas: u64,
-    pub ready_replicas: u64,
+    pub replicas: i64,
+    pub ready_replicas: i64,
     pub images: Vec<String>,
     pub pods: Vec<Pod>,
 }

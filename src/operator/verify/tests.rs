@@ -7,15 +7,17 @@ use tokio::time::Instant;
 
 use super::assessment::Assessment;
 use super::follower::Follower;
+use super::lineage::Lineage;
 use super::olm;
-use super::scene::Scene;
-use super::subject::Subject;
-use crate::operator::{csv, marks};
+use super::snapshot::Snapshot;
+use crate::k8s::view;
+use crate::olm::Property;
+use crate::operator::labels;
 
 fn csv(name: &str, replaces: &str, phase: &str) -> Value {
     let properties = json!({"properties": [
-        {"type": csv::PACKAGE_PROPERTY, "value": {"packageName": "demo"}},
-        {"type": csv::FINGERPRINT_PROPERTY, "value": "old"},
+        {"type": Property::PACKAGE, "value": {"packageName": "demo"}},
+        {"type": labels::FINGERPRINT_PROPERTY, "value": "old"},
     ]});
     let annotations = json!({"operatorframework.io/properties": properties.to_string()});
     json!({
@@ -33,22 +35,26 @@ fn subscription(state: &str, current: &str, conditions: Value) -> Value {
     })
 }
 
-fn scene(csvs: &[Value]) -> Scene {
-    let groups = vec![json!({"status": {"namespaces": [""]}})];
-    Scene { csvs: csvs.to_vec(), groups, ..Scene::default() }
+fn one<T: serde::de::DeserializeOwned>(object: Value) -> Vec<T> {
+    vec![view(&object).unwrap()]
 }
 
-fn assess(name: &str, scene: &Scene) -> Assessment {
-    olm::assess(scene, Subject::new(name).cast(scene))
+fn snapshot(csvs: &[Value]) -> Snapshot {
+    let groups = one(json!({"status": {"namespaces": [""]}}));
+    Snapshot { csvs: view(&json!(csvs)).unwrap(), groups, ..Snapshot::default() }
+}
+
+fn assess(name: &str, snapshot: &Snapshot) -> Assessment {
+    olm::assess(snapshot, Lineage::new(name).objects(snapshot))
 }
 
 #[test]
 fn a_csv_from_an_earlier_build_is_not_the_one_that_the_plan_brings() {
     let with_plan = |fingerprint| {
-        let annotations = json!({marks::PACKAGE: "demo", marks::FINGERPRINT: fingerprint});
+        let annotations = json!({labels::PACKAGE: "demo", labels::FINGERPRINT: fingerprint});
         let plan =
             json!({"metadata": {"annotations": annotations}, "status": {"phase": "Complete"}});
-        assess("demo", &Scene { plans: vec![plan], ..scene(&[csv("v1", "", "Succeeded")]) })
+        assess("demo", &Snapshot { plans: one(plan), ..snapshot(&[csv("v1", "", "Succeeded")]) })
     };
     assert!(with_plan("old").report.running);
     assert!(!with_plan("new").report.running);
@@ -58,7 +64,7 @@ fn a_csv_from_an_earlier_build_is_not_the_one_that_the_plan_brings() {
 fn a_csv_that_is_being_deleted_does_not_run() {
     let mut going = csv("v1", "", "Succeeded");
     going["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
-    assert!(!assess("v1", &scene(&[going])).report.running);
+    assert!(!assess("v1", &snapshot(&[going])).report.running);
 }
 
 #[test]
@@ -68,10 +74,10 @@ fn a_chain_of_csvs_without_a_package_is_followed_after_its_start_is_gone() {
         csv["metadata"]["annotations"].take();
         csv
     };
-    let mut subject = Subject::new("v1");
+    let mut lineage = Lineage::new("v1");
     let mut look = |csvs: &[Value]| {
-        let scene = scene(csvs);
-        let report = olm::assess(&scene, subject.cast(&scene)).report;
+        let snapshot = snapshot(csvs);
+        let report = olm::assess(&snapshot, lineage.objects(&snapshot)).report;
         (report.csv.unwrap(), report.running)
     };
     let upgrading = [bare("v2", "v1", "Succeeded"), bare("v1", "", "Replacing")];
@@ -87,9 +93,9 @@ fn a_subscription_is_followed_to_its_last_csv_by_conditions_that_hold() {
     let runs = |state, current, status| {
         let conditions = ["BundleUnpacking", "BundleUnpackFailed", "ResolutionFailed"]
             .map(|r#type| json!({"type": r#type, "status": status}));
-        let subscriptions = vec![subscription(state, current, json!(conditions))];
-        let scene = Scene { subscriptions, ..scene(&[csv("v3", "v2", "Succeeded")]) };
-        assess("v1", &scene).report.running
+        let subscriptions = one(subscription(state, current, json!(conditions)));
+        let snapshot = Snapshot { subscriptions, ..snapshot(&[csv("v3", "v2", "Succeeded")]) };
+        assess("v1", &snapshot).report.running
     };
     assert!(runs("AtLatestKnown", "v3", "False"));
     assert!(!runs("AtLatestKnown", "v3", "True"));
@@ -99,10 +105,10 @@ fn a_subscription_is_followed_to_its_last_csv_by_conditions_that_hold() {
 #[test]
 fn a_plan_that_awaits_approval_is_a_failure_only_if_nothing_runs() {
     let with_csvs = |csvs: &[Value]| {
-        let subscriptions = vec![subscription("UpgradePending", "v2", json!([]))];
+        let subscriptions = one(subscription("UpgradePending", "v2", json!([])));
         let plans =
-            vec![json!({"metadata": {"name": "plan"}, "status": {"phase": "RequiresApproval"}})];
-        assess("demo", &Scene { subscriptions, plans, ..scene(csvs) })
+            one(json!({"metadata": {"name": "plan"}, "status": {"phase": "RequiresApproval"}}));
+        assess("demo", &Snapshot { subscriptions, plans, ..snapshot(csvs) })
     };
     assert_eq!(with_csvs(&[]).report.cause.unwrap(), "the plan waits for approval");
     let upgrade = with_csvs(&[csv("v1", "", "Succeeded")]);
@@ -111,7 +117,7 @@ fn a_plan_that_awaits_approval_is_a_failure_only_if_nothing_runs() {
 
 #[test]
 fn with_no_cause_the_last_states_are_given() {
-    let waiting = assess("demo", &scene(&[csv("v1", "", "InstallReady")]));
+    let waiting = assess("demo", &snapshot(&[csv("v1", "", "InstallReady")]));
     assert_eq!(waiting.holds_after(), None);
     let message = waiting.report.failure().unwrap().message;
     assert!(message.ends_with("last states seen:\n  clusterserviceversion/v1 is InstallReady"));
@@ -120,12 +126,12 @@ fn with_no_cause_the_last_states_are_given() {
 #[test]
 fn an_older_csv_on_its_way_out_is_waited_for() {
     let retiring =
-        assess("demo", &scene(&[csv("v1", "", "Replacing"), csv("v2", "v1", "Succeeded")]));
+        assess("demo", &snapshot(&[csv("v1", "", "Replacing"), csv("v2", "v1", "Succeeded")]));
     assert_eq!((retiring.report.running, retiring.holds_after()), (false, None));
 }
 
 /// An operator whose one container has been up for `seconds`.
-fn running(seconds: u64, restarts: u32) -> Scene {
+fn running(seconds: u64, restarts: u32) -> Snapshot {
     let mut csv = csv("v1", "", "Succeeded");
     csv["spec"]["install"] = json!({"spec": {"deployments": [{"name": "d"}]}});
     let deployment = json!({
@@ -142,15 +148,15 @@ fn running(seconds: u64, restarts: u32) -> Scene {
             "containerStatuses": [{"restartCount": restarts, "state": state}],
         },
     });
-    Scene { deployments: vec![deployment], pods: vec![pod], ..scene(&[csv]) }
+    Snapshot { deployments: one(deployment), pods: one(pod), ..snapshot(&[csv]) }
 }
 
 #[test]
 fn a_young_container_has_to_stay_up_and_one_that_restarted_for_longer() {
-    let after = |seconds, scene: Scene| {
+    let after = |seconds, snapshot: Snapshot| {
         let (mut follower, now) = (Follower::new("demo"), Instant::now());
-        follower.look(&scene, now);
-        follower.look(&scene, now + Duration::from_secs(seconds));
+        follower.look(&snapshot, now);
+        follower.look(&snapshot, now + Duration::from_secs(seconds));
         (follower.is_done, follower.finish().report.running)
     };
     assert_eq!(after(0, running(3600, 9)), (true, true));
@@ -168,7 +174,7 @@ fn unmet_requirements_end_the_wait_only_where_olm_cannot_be_behind() {
         csv["status"]["requirementStatus"] =
             json!([{"kind": "K", "name": "n", "status": "NotPresent"}]);
         csv["status"]["conditions"] = json!([{"phase": past}]);
-        let assessment = assess("demo", &scene(&[csv]));
+        let assessment = assess("demo", &snapshot(&[csv]));
         assert_eq!(assessment.report.cause.as_deref(), Some("K n: NotPresent"));
         assessment.holds_after().is_some()
     };

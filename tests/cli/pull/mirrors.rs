@@ -98,7 +98,7 @@ fn a_proxy_that_refuses_is_named_without_its_password() {
 #[test]
 fn a_refused_tunnel_is_judged_by_the_status_of_the_proxy() {
     let server = Image::demo().serve();
-    for (status, code, help) in [(403, 5, "allow"), (401, 5, "login"), (503, 75, "allow")] {
+    for (status, code, help) in [(403, 5, "allow"), (401, 5, "credentials"), (503, 75, "allow")] {
         let proxy = Server::start(move |_| Reply::new(status, ""));
         let mut command = unpack(&server.image(), &[]);
         command.env("HTTPS_PROXY", format!("http://user:p@ss@{}", proxy.host));
@@ -144,5 +144,5 @@ fn the_help_is_for_the_mirror_when_the_origin_is_down() {
     let [origin, mirror] = [503, 403].map(|status| Server::start(move |_| Reply::new(status, "")));
     let mut command = unpack(&origin.image(), &[&origin, &mirror]);
     command.arg(format!("--mirror={}={}", origin.host, mirror.host)).arg("--timeout=4s");
-    command.run().exits(75).says("give a login");
+    command.run().exits(75).says("give credentials");
 }

@@ -1,9 +1,9 @@
 //! Pulls from scripted registries on loopback, and from archives.
 
 mod archives;
+mod credentials;
 mod faults;
 mod image;
-mod logins;
 mod manifests;
 mod mirrors;
 mod server;

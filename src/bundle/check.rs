@@ -1,0 +1,117 @@
+//! Runs every check on a bundle's files.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use super::annotations::{self, Annotations};
+use super::code::Code;
+use super::documents::Limits;
+use super::entry::Folder;
+use super::files::{File, Files};
+use super::finding::{Finding, Location};
+use super::manifest::{self, Contents};
+use super::rules::Rules;
+use super::valid::Bundle;
+use super::{consistency, keys, metadata};
+use crate::error::{ErrorKind, Result};
+
+/// What checking a bundle's files came to.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Checked {
+    /// All errors and warnings, sorted by file and line.
+    pub findings: Vec<Finding>,
+    /// `None` if any finding is an error.
+    pub bundle: Option<Bundle>,
+}
+
+impl Checked {
+    /// The bundle, or an error of the kind [`ErrorKind::Invalid`] that lists why there is none.
+    pub fn into_bundle(self) -> Result<Bundle> {
+        let errors = self.findings.iter().filter(|finding| finding.is_error());
+        let causes = errors.map(|error| format!("\n  {error}")).collect::<String>();
+        self.bundle
+            .ok_or_else(|| ErrorKind::Invalid.because(format!("not a valid bundle:{causes}")))
+    }
+}
+
+impl Files {
+    /// Parses the files, and finds all that would make OLM fail or install the wrong thing.
+    ///
+    /// It fails only for a bundle past one of the limits. It keeps every core busy for up to some
+    /// tenths of a second, so async code calls it through `tokio::task::spawn_blocking`.
+    pub fn check(&self) -> Result<Checked> {
+        check_by(Rules::Ours, self)
+    }
+}
+
+pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
+    let limits = Limits::default();
+    let mut contents = read_all(files, rules, &limits)?;
+    let (annotations, findings) = match &files.annotations {
+        Some(file) => annotations::read(file, &files.labels, rules, &limits)?,
+        None => {
+            let location = Location::file("metadata/annotations.yaml");
+            let finding = Finding::new(
+                Code::MissingAnnotations,
+                location,
+                "the bundle has no annotations.yaml",
+            );
+            (Annotations::default(), vec![rules.forgive(finding)])
+        }
+    };
+    contents.findings.extend(findings);
+    contents.findings.extend(keys::assign(&mut contents.entries));
+    let csv = consistency::choose_csv(&mut contents, rules);
+
+    let Contents { mut entries, mut findings, .. } = contents;
+    let layout = annotations.layout();
+    match &csv {
+        Some(csv) => findings.extend(consistency::missing_crds(csv, &entries)),
+        None => findings.extend(consistency::missing_csv(files, &layout, &findings)),
+    }
+    findings
+        .extend(consistency::metadata_elsewhere(files, &layout).filter(|_| rules == Rules::Ours));
+    findings.extend(consistency::duplicate_objects(&entries));
+    if rules == Rules::Opm {
+        consistency::drop_unseen_duplicates(&mut entries);
+    }
+    findings.extend(consistency::non_files(files).chain(consistency::unreadable_files(files)));
+    findings.sort_by(|a, b| (&a.location, a.code).cmp(&(&b.location, b.code)));
+    let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));
+    Ok(Checked {
+        findings,
+        bundle: csv.map(|csv| Bundle {
+            annotations,
+            csv: csv.csv,
+            entries,
+            origin: files.origin.clone(),
+        }),
+    })
+}
+
+fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
+    let is_manifest =
+        |file: &File| files.manifests.binary_search_by(|other| other.path.cmp(&file.path)).is_ok();
+    let manifests = files.manifests.iter().map(|file| (file, Folder::Manifests));
+    // A bundle may name one folder for both.
+    let metadata = files
+        .metadata
+        .iter()
+        .filter(|file| !is_manifest(file))
+        .map(|file| (file, Folder::Metadata));
+    let annotations = files.annotations.as_ref().map(|file| &file.path);
+    let mut queue: Vec<_> =
+        manifests.chain(metadata).filter(|(file, _)| Some(&file.path) != annotations).collect();
+    // The largest first, so that no core is left alone with one at the end.
+    queue.sort_by_key(|(file, _)| Reverse(file.content.len()));
+    let read = |(file, folder)| match folder {
+        Folder::Manifests => manifest::read(file, rules, limits),
+        Folder::Metadata => metadata::read(file, rules, limits),
+    };
+    let results: Vec<_> = queue.into_iter().par_bridge().map(read).collect::<Result<_>>()?;
+    let mut all = Contents::default();
+    results.into_iter().for_each(|contents| all.absorb(contents));
+    Ok(all)
+}

@@ -1,0 +1,151 @@
+//! The checks that need more than one file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::annotations::Layout;
+use super::code::Code;
+use super::csv::CheckedCsv;
+use super::entry::{CRD_KIND, CSV_KIND, Entry};
+use super::files::{Files, base_name};
+use super::finding::{Finding, Location};
+use super::manifest::Contents;
+use super::rules::Rules;
+use crate::oci::tree::NonFileKind;
+use crate::text::count;
+
+/// Takes the CSV that OLM would, from entries that are sorted by key.
+pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
+    let is_csv = |entry: &&Entry| entry.is_of_kind(CSV_KIND);
+    let chosen =
+        contents.entries.iter().filter(is_csv).max_by_key(|entry| entry.is_seen_by_olm)?.clone();
+    for other in contents.entries.iter().filter(is_csv).filter(|entry| entry.key != chosen.key) {
+        let message =
+            format!("the bundle has another ClusterServiceVersion, in {}", chosen.location);
+        contents.findings.push(rules.forgive(Finding::new(
+            Code::SeveralCsvs,
+            other.location.clone(),
+            message,
+        )));
+    }
+    // One that stock OLM never saw must not win now.
+    contents.entries.retain(|entry| {
+        !entry.is_of_kind(CSV_KIND) || entry.is_seen_by_olm || entry.key == chosen.key
+    });
+    let mut csv = contents.csvs.drain(..).find(|csv| csv.location == chosen.location)?;
+    contents.findings.append(&mut csv.findings);
+    Some(csv)
+}
+
+/// `None` where the source is plainly no bundle at all, which another error says.
+pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Option<Finding> {
+    let finding =
+        |message| Finding::new(Code::MissingCsv, Location::folder(&layout.manifests), message);
+    let has = |code| findings.iter().any(|finding| finding.code == code);
+    if files.manifests.is_empty() {
+        let is_explained =
+            findings.iter().any(|it| it.code == Code::MissingAnnotations && it.is_error());
+        let finding = finding(
+            "the manifests folder is missing or has no files, so the bundle has no ClusterServiceVersion",
+        );
+        (!is_explained).then(|| {
+            finding.remedy("put the manifests in this folder, or name theirs in annotations.yaml")
+        })
+    } else if has(Code::NotText) || has(Code::UnparsableManifest) {
+        Some(finding("the bundle has no ClusterServiceVersion among the files that could be read"))
+    } else {
+        Some(finding("the bundle has no ClusterServiceVersion"))
+    }
+}
+
+/// A slip in the path would else lose `dependencies.yaml` without a word.
+pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
+    let file = files.annotations.as_ref().filter(|_| files.metadata.is_empty())?;
+    let is_beside =
+        file.path.ends_with(format!("{}/{}", layout.metadata, file.name()).trim_start_matches('/'));
+    let message = format!(
+        "the metadata folder {}/ is missing or has no files, and those beside this file are not read",
+        layout.metadata
+    );
+    (!is_beside).then(|| Finding::new(Code::MetadataElsewhere, Location::file(&file.path), message))
+}
+
+pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
+    let crds = entries.iter().filter(|entry| entry.is_of_kind(CRD_KIND));
+    // A CRD is listed once for each of its versions, and reported once.
+    let mut settled: BTreeSet<_> =
+        crds.filter_map(|entry| Some(&entry.object.as_ref()?.name)).collect();
+    let missing = csv.owned_crds.iter().filter(|(name, _)| settled.insert(name));
+    missing
+        .map(|(name, location)| {
+            Finding::new(
+                Code::MissingOwnedCrd,
+                location.clone(),
+                format!("the CSV owns the CRD {name:.253}, which is not in the bundle"),
+            )
+        })
+        .collect()
+}
+
+pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
+    let mut firsts = BTreeMap::new();
+    let mut findings = Vec::new();
+    for (object, location) in
+        entries.iter().filter_map(|entry| Some((entry.object.as_ref()?, &entry.location)))
+    {
+        let first = *firsts.entry(object.identity()).or_insert(location);
+        if first != location && object.kind != CSV_KIND && !object.name.is_empty() {
+            let message =
+                format!("the {:.60} {:.253} is also in {first}", object.kind, object.name);
+            findings.push(Finding::new(Code::DuplicateObject, location.clone(), message));
+        }
+    }
+    findings
+}
+
+/// For standing in for opm: an object that stock OLM never saw must not replace one that it did.
+pub fn drop_unseen_duplicates(entries: &mut Vec<Entry>) {
+    let identity = |entry: &Entry| Some(entry.object.as_ref()?.identity().map(str::to_owned));
+    let seen: BTreeSet<_> =
+        entries.iter().filter(|entry| entry.is_seen_by_olm).filter_map(identity).collect();
+    entries.retain(|entry| {
+        entry.is_seen_by_olm || identity(entry).is_none_or(|it| !seen.contains(&it))
+    });
+}
+
+pub fn non_files(files: &Files) -> impl Iterator<Item = Finding> {
+    files.non_files.iter().map(|entry| {
+        let what = match entry.kind {
+            NonFileKind::Folder => "a folder",
+            NonFileKind::BrokenLink => "a link that leads to no file inside the bundle",
+            NonFileKind::Special => "a device, a pipe or a socket",
+        };
+        // Emacs locks a file with a dangling link.
+        let is_lock = base_name(&entry.path).starts_with(".#");
+        let (code, consequence) = match entry.kind {
+            _ if is_lock => (Code::LeftoverFile, "an editor left it behind, and it is left out"),
+            _ if !entry.among_manifests => {
+                (Code::StrayInMetadata, "it is left out, but opm would fail on it")
+            }
+            NonFileKind::Folder => {
+                (Code::FolderInManifests, "OLM reads no folders among the manifests")
+            }
+            _ => (Code::UnreadableManifest, "there is no manifest to read"),
+        };
+        Finding::new(code, Location::file(&entry.path), format!("this is {what}; {consequence}"))
+    })
+}
+
+/// OLM's helper reads the manifests and `annotations.yaml` as a user that the image does not know.
+pub fn unreadable_files(files: &Files) -> Option<Finding> {
+    let unreadable: Vec<_> = files
+        .annotations
+        .iter()
+        .chain(&files.manifests)
+        .filter(|file| !file.readable_by_all)
+        .collect();
+    let message = format!(
+        "the image's modes keep stock OLM's non-root helper from reading {}, this one first",
+        count(unreadable.len(), "file")
+    );
+    Some(Finding::new(Code::NotWorldReadable, Location::file(&unreadable.first()?.path), message))
+}

@@ -1,0 +1,165 @@
+//! The steps that every file of a bundle goes through: bytes to text, text to parsed documents.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::code::Code;
+use super::files::File;
+use super::finding::{Finding, Location, Locator};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::count;
+use crate::yaml::{self, AliasBudget, Detail, Document, Fault, Obstacle, Opening, Parsed};
+
+/// Four to a file at the limit on files. Published bundles have at most a few hundred.
+const MAX_DOCUMENTS: usize = 16_384;
+
+/// The limits that a bundle's files share while they are read side by side.
+#[derive(Default)]
+pub struct Limits {
+    aliases: AliasBudget,
+    documents: AtomicUsize,
+}
+
+/// Why a file or a document cannot be read. What that means depends on the file.
+#[derive(Clone)]
+pub struct Unreadable {
+    pub location: Location,
+    pub message: String,
+}
+
+impl Unreadable {
+    pub fn into_finding(self, code: Code) -> Finding {
+        Finding::new(code, self.location, self.message)
+    }
+}
+
+/// The file as UTF-8. It is owned only if it had to be converted from UTF-16.
+pub fn decode(file: &File) -> Result<Cow<'_, str>, Unreadable> {
+    let unit: fn([u8; 2]) -> u16 = match file.content.as_ref() {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => u16::from_be_bytes,
+        bytes => return decode_utf8(&file.path, bytes).map(Cow::Borrowed),
+    };
+    let (pairs, odd_byte) = file.content.as_chunks();
+    let text: Option<String> =
+        char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
+    match text.filter(|text| odd_byte.is_empty() && !text.contains('\0')) {
+        Some(text) => Ok(Cow::Owned(text.trim_start_matches('\u{feff}').to_owned())),
+        None => Err(Unreadable {
+            location: Location::file(&file.path),
+            message: "the file is neither UTF-8 nor UTF-16".into(),
+        }),
+    }
+}
+
+fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, Unreadable> {
+    let offset = match str::from_utf8(bytes) {
+        Ok(text) => match memchr::memchr(0, bytes) {
+            Some(offset) => offset,
+            None => return Ok(text),
+        },
+        Err(error) => error.valid_up_to(),
+    };
+    let byte = bytes.get(offset).copied().unwrap_or_default();
+    let start = String::from_utf8_lossy(bytes.get(..offset + 200).unwrap_or(bytes));
+    Err(Unreadable {
+        location: Location::at(path, &start, 0, offset),
+        message: format!("the byte 0x{byte:02X} is not UTF-8 text"),
+    })
+}
+
+impl Limits {
+    pub fn split<'a>(
+        &self,
+        path: &str,
+        text: &'a str,
+    ) -> Result<(Vec<Document<'a>>, Option<Obstacle>)> {
+        let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
+        if self.documents.fetch_add(documents.len(), Ordering::Relaxed) + documents.len()
+            > MAX_DOCUMENTS
+        {
+            let message =
+                format!("the bundle is past the limit of {}", count(MAX_DOCUMENTS, "document"));
+            return Err(past_limit(&Location::file(path), &message));
+        }
+        Ok((documents, obstacle))
+    }
+
+    /// A limit ends the whole check, and a unreadable only this document's.
+    pub fn parse<'a>(
+        &self,
+        locator: &Locator<'a>,
+        detail: Detail,
+    ) -> Result<Result<Parsed<'a>, Unreadable>> {
+        match yaml::parse(&locator.document, detail, &self.aliases) {
+            Ok(parsed) => Ok(Ok(parsed)),
+            Err(Fault::Syntax { at, message }) => {
+                Ok(Err(Unreadable { location: locator.location(at), message }))
+            }
+            Err(Fault::Limit { at, message }) => Err(past_limit(&locator.location(at), &message)),
+        }
+    }
+}
+
+pub fn past_limit(location: &Location, message: &str) -> Error {
+    ErrorKind::TooLarge
+        .because(format!("{location}: {message}"))
+        .help("no real operator comes near this limit: check what generated the file")
+}
+
+pub fn duplicate_keys(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Vec<Finding> {
+    let finding = |(key, at): &(String, usize)| {
+        locator.finding(
+            Code::DuplicateKey,
+            *at,
+            format!("the key `{key:.60}` is here twice; the last one wins"),
+        )
+    };
+    parsed.duplicates.iter().map(finding).collect()
+}
+
+/// The warning for a file that holds nothing of the bundle, and is left out unread.
+pub fn leftover(file: &File) -> Option<Finding> {
+    let name = file.name();
+    let is_swap_file =
+        name.starts_with('.') && name.rsplit_once(".sw").is_some_and(|(_, last)| last.len() == 1);
+    let is_leftover = is_swap_file
+        || [
+            ".DS_Store",
+            "Thumbs.db",
+            "desktop.ini",
+            ".directory",
+            ".gitkeep",
+            ".gitignore",
+            ".keep",
+        ]
+        .contains(&name)
+        || ["._", ".#", ".wh."].iter().any(|prefix| name.starts_with(prefix))
+        || ["~", ".swp", ".swo", ":Zone.Identifier"].iter().any(|suffix| name.ends_with(suffix))
+        || (name.starts_with('#') && name.ends_with('#'));
+    let message =
+        "an editor or a tool left this file behind; it is left out, but stock OLM would read it";
+    is_leftover.then(|| Finding::new(Code::LeftoverFile, Location::file(&file.path), message))
+}
+
+pub fn empty_file(file: &File) -> Finding {
+    let message = "the file holds nothing and is left out; unless it has no bytes at all, stock OLM would fail on it";
+    Finding::new(Code::EmptyFile, Location::file(&file.path), message)
+}
+
+pub fn obstacle(path: &str, text: &str, (opening, offset): Obstacle) -> Finding {
+    let (code, message) = match opening {
+        Opening::EmptyDocument => (
+            Code::EmptyDocument,
+            "the file starts with an empty document, which is dropped; stock OLM would fail on the whole bundle",
+        ),
+        Opening::Directive => {
+            (Code::YamlDirective, "the directive is dropped; stock OLM would skip this file")
+        }
+        Opening::CrowdedMarker => (
+            Code::CrowdedSeparator,
+            "more follows `---` on its line, so the separator is dropped; stock OLM could skip this file",
+        ),
+    };
+    Finding::new(code, Location::at(path, text, 0, offset), message)
+}

@@ -1,0 +1,66 @@
+//! A bundle that has passed its checks.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::annotations::Annotations;
+use super::csv;
+use super::entry::{CSV_KIND, Entry, Object};
+use super::files::Origin;
+use crate::error::Result;
+use crate::olm::Csv;
+
+/// A bundle with no errors, repaired where OLM would have stumbled on it.
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    pub(crate) annotations: Annotations,
+    pub(crate) csv: Csv,
+    /// Sorted by key, which is the order in which OLM reads them.
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) origin: Origin,
+}
+
+impl Bundle {
+    /// The name of the operator, which all its versions share.
+    pub fn package(&self) -> &str {
+        self.annotations.package()
+    }
+
+    /// The name of its ClusterServiceVersion, such as `etcdoperator.v0.9.4`.
+    pub fn name(&self) -> &str {
+        let metadata = &self.csv.metadata;
+        if metadata.name.is_empty() { &metadata.generate_name } else { &metadata.name }
+    }
+
+    /// The version as it was typed. OLM takes a missing one for 0.0.0.
+    pub fn version(&self) -> Option<&str> {
+        Some(self.csv.spec.version.as_str()).filter(|version| !version.is_empty())
+    }
+
+    /// The images that the operator runs or names as related.
+    pub fn images(&self) -> BTreeSet<&str> {
+        self.csv.images()
+    }
+
+    /// The digest of the image that it came from, if it came from one.
+    pub fn digest(&self) -> Option<&str> {
+        self.origin.digest.as_deref()
+    }
+
+    pub(crate) fn objects(&self) -> impl Iterator<Item = (&Entry, &Object)> {
+        self.entries.iter().filter_map(|entry| Some((entry, entry.object.as_ref()?)))
+    }
+
+    /// Changes the whole of the CSV, whose fields `edit` finds in their usual case.
+    pub(crate) fn edit_csv(&mut self, edit: impl Fn(&mut Value)) -> Result<()> {
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_of_kind(CSV_KIND)) {
+            let mut json = entry.value()?;
+            csv::spell_as_declared(&mut json);
+            edit(&mut json);
+            (entry.content, self.csv) =
+                (serde_json::to_vec(&json)?.into(), crate::k8s::view(&json)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Progress bars. They appear on a terminal only, and only once the work has taken a moment.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+/// A bar for quicker work would only flicker.
+const MOMENT: Duration = Duration::from_millis(300);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// A bar that clears itself when dropped.
+pub struct Progress {
+    bar: ProgressBar,
+    started: Instant,
+    shown: std::sync::Once,
+}
+
+impl Progress {
+    pub fn of_layer(label: &str, total: u64) -> Box<dyn Fn(u64) + Send> {
+        let bar = Self::new(label, total, "{msg} [{bar:30}] {bytes}/{total_bytes} {bytes_per_sec}");
+        Box::new(move |bytes| bar.advance(bytes))
+    }
+
+    pub fn of_items(label: &str, total: u64) -> Self {
+        Self::new(label, total, "{msg} [{bar:30}] {pos}/{len}")
+    }
+
+    fn new(label: &str, total: u64, template: &str) -> Self {
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
+            .with_style(style.progress_chars("=> "))
+            .with_message(crate::text::printable(label).into_owned());
+        Self { bar, started: Instant::now(), shown: std::sync::Once::new() }
+    }
+
+    pub fn advance(&self, amount: u64) {
+        if self.started.elapsed() >= MOMENT {
+            self.shown.call_once(|| drop(BARS.add(self.bar.clone())));
+        }
+        self.bar.inc(amount);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// Lets `print` write to the terminal without tearing a bar.
+pub fn suspended<T>(print: impl FnOnce() -> T) -> T {
+    BARS.suspend(print)
+}
+
+/// For a log format that a bar would corrupt.
+pub fn hide() {
+    BARS.set_draw_target(ProgressDrawTarget::hidden());
+}

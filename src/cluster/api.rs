@@ -1,0 +1,191 @@
+//! Reads and writes objects as the type `T`. Every call is retried by the one policy.
+
+use std::marker::PhantomData;
+
+use futures_util::stream::{LocalBoxStream, StreamExt};
+use kube::core::params::{DeleteParams, ListParams, Preconditions};
+use kube::core::subresource::LogParams;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::client::Cluster;
+use super::collection::{Collection, Write};
+use super::watch::watch;
+use crate::error::Result;
+use crate::k8s::{Change, Kind, Manifest, Object, Resource, merge, view};
+
+/// Sees an object as it is, and gives what to write or `None`. After a conflict it is asked again.
+type Decide<'a, T, Wanted> = &'a (dyn Fn(Option<&T>) -> Result<Option<Wanted>> + Sync);
+
+pub struct Api<T>(Collection, PhantomData<fn() -> T>);
+
+impl Cluster {
+    /// The objects of one kind in the chosen namespace, or in the cluster if the kind has none.
+    pub fn api<T: Resource>(&self) -> Api<T> {
+        self.api_as(T::KIND)
+    }
+
+    /// The same for any kind, of which it reads the metadata.
+    pub fn metadata(&self, kind: Kind) -> Api<Object> {
+        self.api_as(kind)
+    }
+
+    fn api_as<T>(&self, kind: Kind) -> Api<T> {
+        let (cluster, selection) = (self.clone(), ListParams::default());
+        let namespace = kind.namespaced.then(|| self.namespace.clone());
+        let all = Collection {
+            cluster,
+            kind,
+            namespace,
+            selection,
+            dry_run: false,
+            brief_replies: false,
+        };
+        Api(all, PhantomData)
+    }
+
+    /// Creates an object, or lays the manifest over it, so that what others have added stays.
+    pub async fn apply(&self, manifest: &Manifest) -> Result<Change> {
+        let laid_over = |current: Option<&Value>| {
+            let mut object = current.cloned().unwrap_or_default();
+            merge(&mut object, manifest.json.clone());
+            Ok((Some(&object) != current).then_some(object))
+        };
+        Ok(self.api_as(manifest.kind.clone()).reconcile(&manifest.name, None, &laid_over).await?.0)
+    }
+
+    /// Leaves an object that is there, as after a reply that was lost. `accept` may object to it.
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        manifest: &Manifest,
+        accept: &(dyn Fn(&Object) -> Result<()> + Sync),
+    ) -> Result<(Change, T)> {
+        let if_absent = |current: Option<&Value>| match current {
+            Some(current) => accept(&view(current)?).map(|()| None),
+            None => Ok(Some(manifest.json.clone())),
+        };
+        let api = self.api_as(manifest.kind.clone());
+        let (change, object) = api.reconcile(&manifest.name, None, &if_absent).await?;
+        Ok((change, view(&object.unwrap_or_default())?))
+    }
+}
+
+impl<T: DeserializeOwned> Api<T> {
+    /// `None` stands for all namespaces.
+    pub fn within(mut self, namespace: Option<&str>) -> Self {
+        self.0.namespace = namespace.filter(|_| self.0.kind.namespaced).map(str::to_owned);
+        self
+    }
+
+    /// Narrows `list` and `watch` by a label selector.
+    pub fn labelled(mut self, selector: &str) -> Self {
+        self.0.selection = self.0.selection.labels(selector);
+        self
+    }
+
+    /// Narrows `list` and `watch` by a field selector.
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.0.selection = self.0.selection.fields(selector);
+        self
+    }
+
+    /// Has the API server check each write and keep none.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self(Collection { dry_run, ..self.0 }, PhantomData)
+    }
+
+    /// Has a write answered with the object's metadata alone, and not an echo of its megabyte.
+    pub fn with_brief_replies(self) -> Self {
+        Self(Collection { brief_replies: true, ..self.0 }, PhantomData)
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<T>> {
+        let operation = self.0.operation("get", Some(name));
+        self.0.cluster.retry(&operation, || self.0.get(name)).await?.as_ref().map(view).transpose()
+    }
+
+    pub async fn list(&self) -> Result<Vec<T>> {
+        let operation = self.0.operation("list", None);
+        self.0.cluster.retry(&operation, || self.0.list()).await?.0.iter().map(view).collect()
+    }
+
+    /// All the selected objects: at once, and again after each change. It outlasts lost
+    /// connections and never ends, so the caller watches the deadline.
+    pub fn watch(self) -> LocalBoxStream<'static, Result<Vec<T>>>
+    where
+        T: 'static,
+    {
+        watch(self.0, |all| all.iter().map(view).collect()).boxed_local()
+    }
+
+    pub async fn logs(&self, pod: &str, params: &LogParams) -> Result<Option<bytes::Bytes>> {
+        let operation = self.0.operation("get", Some(pod));
+        let read = || self.0.cluster.bytes(self.0.request().logs(pod, params), &operation);
+        self.0.cluster.retry(&operation, read).await
+    }
+
+    /// Creates an object whose name is generated.
+    pub async fn create_unnamed(&self, object: &Value) -> Result<T> {
+        let create = || self.0.write(Write::Create, None, object.to_string().into());
+        view(&self.0.cluster.retry(&self.0.operation("create", None), create).await?)
+    }
+
+    /// Deletes an object and, in the background, what it owns. With a `uid`, a namesake that has
+    /// taken the object's place stays.
+    pub async fn delete(&self, name: &str, uid: Option<&str>) -> Result<()> {
+        let preconditions = Preconditions { uid: uid.map(Into::into), resource_version: None };
+        let mut params = DeleteParams::background().preconditions(preconditions);
+        params.dry_run = self.0.dry_run;
+        let operation = self.0.operation("delete", Some(name));
+        let delete = || self.0.cluster.bytes(self.0.request().delete(name, &params), &operation);
+        self.0.cluster.retry(&operation, delete).await.map(drop)
+    }
+
+    /// Lays the fields that `decide` gives over the object's status. All else stays as it came.
+    pub async fn update_status(&self, name: &str, decide: Decide<'_, T, Value>) -> Result<()> {
+        let laid_over = |current: Option<&Value>| {
+            let status = decide(current.map(view).transpose()?.as_ref())?;
+            Ok(current.cloned().zip(status).map(|(mut object, status)| {
+                merge(&mut object, json!({"status": status}));
+                object
+            }))
+        };
+        let untyped = Api(self.0.clone(), PhantomData);
+        untyped.reconcile_by(Write::UpdateStatus, name, None, &laid_over).await.map(drop)
+    }
+}
+
+impl<T: DeserializeOwned + Serialize> Api<T> {
+    /// Looks, then creates or updates, which needs no `patch`. `seen` stands in for the first look.
+    pub async fn reconcile(
+        &self,
+        name: &str,
+        seen: Option<Option<T>>,
+        decide: Decide<'_, T, T>,
+    ) -> Result<(Change, Option<T>)> {
+        self.reconcile_by(Write::Update, name, seen, decide).await
+    }
+
+    async fn reconcile_by(
+        &self,
+        update: Write,
+        name: &str,
+        mut seen: Option<Option<T>>,
+        decide: Decide<'_, T, T>,
+    ) -> Result<(Change, Option<T>)> {
+        let attempt = |seen| async move {
+            let current = match seen {
+                Some(seen) => seen,
+                None => self.0.get(name).await?.as_ref().map(view).transpose()?,
+            };
+            let Some(json) = decide(current.as_ref())?.map(|it| serde_json::to_vec(&it)) else {
+                return Ok((Change::Unchanged, current));
+            };
+            let (change, write) =
+                current.map_or((Change::Created, Write::Create), |_| (Change::Configured, update));
+            Ok((change, Some(view(&self.0.write(write, Some(name), json?).await?)?)))
+        };
+        self.0.cluster.retry(&self.0.operation("write", Some(name)), || attempt(seen.take())).await
+    }
+}

@@ -1,0 +1,100 @@
+//! Sends requests to the API server, each under the one retry policy.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use kube::client::Body;
+use serde_json::Value;
+
+use super::refusal::Operation;
+use crate::error::{ErrorKind, Result};
+use crate::retry::{Deadline, STALL_TIMEOUT};
+
+/// A request as kube's builders give it.
+pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    /// The host and port, for messages.
+    endpoint: String,
+    /// From `-n`, else the context, else the pod.
+    pub namespace: String,
+    pub deadline: Deadline,
+}
+
+impl Cluster {
+    pub fn new(
+        client: kube::Client,
+        endpoint: String,
+        namespace: String,
+        deadline: Deadline,
+    ) -> Self {
+        Self { client, endpoint, namespace, deadline }
+    }
+
+    /// Reads a path that is no object, such as `/version`. Null if there is nothing there.
+    pub async fn read_path(&self, path: &str) -> Result<Value> {
+        let operation = Operation::on_path(path);
+        let request = || http::Request::get(path).body(Vec::new());
+        let request = || request().map_err(kube::core::request::Error::BuildRequest);
+        let reply = self.retry(&operation, || self.json(request(), &operation)).await?;
+        Ok(reply.unwrap_or_default())
+    }
+
+    pub(super) async fn retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        operation: &Operation<'_>,
+        attempt: impl FnMut() -> F,
+    ) -> Result<T> {
+        self.deadline.retry(&format!("cannot {operation} at {}", self.endpoint), attempt).await
+    }
+
+    /// One attempt. `None` means that the object is not there.
+    pub(super) async fn json(
+        &self,
+        request: Request,
+        what: &Operation<'_>,
+    ) -> Result<Option<Value>> {
+        let reply = self.bytes(request, what).await?;
+        reply.map(|reply| serde_json::from_slice(&reply)).transpose().map_err(|error| {
+            ErrorKind::Refused.because(format!("cannot read the API server's reply: {error}"))
+        })
+    }
+
+    pub(super) async fn bytes(
+        &self,
+        request: Request,
+        what: &Operation<'_>,
+    ) -> Result<Option<Bytes>> {
+        let exchange = async {
+            let Some(body) = self.stream(request, what).await? else { return Ok(None) };
+            let reply = body.collect_bytes().await;
+            reply.map(Some).map_err(|error| what.unreachable(&self.endpoint, &error))
+        };
+        let stalled = |_| {
+            ErrorKind::Temporary
+                .because(format!("cannot {what}: {} does not answer", self.endpoint))
+        };
+        tokio::time::timeout(STALL_TIMEOUT, exchange).await.map_err(stalled)?
+    }
+
+    pub(super) async fn stream(
+        &self,
+        request: Request,
+        what: &Operation<'_>,
+    ) -> Result<Option<Body>> {
+        let request = request
+            .map_err(|error| ErrorKind::Refused.because(format!("cannot {what}: {error}")))?;
+        let line = format!("{} {}{}", request.method(), self.endpoint, request.uri().path());
+        let unreachable = |error: kube::Error| what.unreachable(&self.endpoint, &error);
+        let started = Instant::now();
+        let reply = self.client.send(request.map(Into::into)).await.map_err(unreachable)?;
+        let (head, body) = reply.into_parts();
+        tracing::debug!("{line} {} in {:.0?}", head.status, started.elapsed());
+        if head.status.is_success() {
+            return Ok(Some(body));
+        }
+        what.refused(&head, &body.collect_bytes().await.map_err(unreachable)?).map_or(Ok(None), Err)
+    }
+}

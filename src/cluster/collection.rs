@@ -1,0 +1,93 @@
+//! The requests for the objects of one kind, in plain JSON. Each method makes one attempt.
+
+use http::HeaderValue;
+use http::header::ACCEPT;
+use kube::core::params::{GetParams, ListParams, PostParams};
+use kube::core::request::{Error as Unsendable, Request};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::client::Cluster;
+use super::refusal::Operation;
+use crate::error::Result;
+use crate::k8s::Kind;
+
+/// As kubectl asks for.
+const PAGE_SIZE: u32 = 500;
+const METADATA_ONLY: HeaderValue = HeaderValue::from_static(
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json",
+);
+
+#[derive(Clone)]
+pub struct Collection {
+    pub cluster: Cluster,
+    pub kind: Kind,
+    pub namespace: Option<String>,
+    pub selection: ListParams,
+    pub dry_run: bool,
+    pub brief_replies: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Write {
+    Create,
+    Update,
+    UpdateStatus,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<Value>>,
+}
+
+impl Collection {
+    pub fn operation<'a>(&'a self, verb: &'static str, name: Option<&'a str>) -> Operation<'a> {
+        Operation { verb, kind: Some(&self.kind), namespace: self.namespace.as_deref(), name }
+    }
+
+    pub fn request(&self) -> Request {
+        Request::new(self.kind.path(self.namespace.as_deref()))
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Value>> {
+        match self.request().get(name, &GetParams::default()) {
+            // No object has a name that a path cannot hold.
+            Err(Unsendable::Validation(_)) => Ok(None),
+            request => self.cluster.json(request, &self.operation("get", Some(name))).await,
+        }
+    }
+
+    /// All the selected objects, and the resource version to watch them from.
+    pub async fn list(&self) -> Result<(Vec<Value>, String)> {
+        let (operation, mut objects) = (self.operation("list", None), Vec::new());
+        let mut params = self.selection.clone().limit(PAGE_SIZE);
+        loop {
+            let page = self.cluster.json(self.request().list(&params), &operation).await?;
+            let Page { metadata, items } =
+                serde_json::from_value(page.ok_or_else(|| operation.vanished())?)?;
+            objects.extend(items.into_iter().flatten());
+            params.continue_token = metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok((objects, metadata.resource_version.unwrap_or_default()));
+            }
+        }
+    }
+
+    pub async fn write(&self, write: Write, name: Option<&str>, json: Vec<u8>) -> Result<Value> {
+        let params = PostParams { dry_run: self.dry_run, field_manager: None };
+        let (requests, path) = (self.request(), name.unwrap_or_default());
+        let (verb, mut request) = match write {
+            Write::Create => ("create", requests.create(&params, json)),
+            Write::Update => ("update", requests.replace(path, &params, json)),
+            Write::UpdateStatus => {
+                ("update", requests.replace_subresource("status", path, &params, json))
+            }
+        };
+        if let (Ok(request), true) = (&mut request, self.brief_replies) {
+            request.headers_mut().insert(ACCEPT, METADATA_ONLY);
+        }
+        let operation = self.operation(verb, name);
+        self.cluster.json(request, &operation).await?.ok_or_else(|| operation.vanished())
+    }
+}

@@ -1,0 +1,61 @@
+//! Which kinds the cluster serves.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::client::Cluster;
+use crate::error::Result;
+use crate::k8s::{Kind, view};
+use crate::names::{is_dns_label, is_dns_subdomain};
+
+/// The answers so far, by path.
+#[derive(Clone, Debug, Default)]
+pub struct Discovery(BTreeMap<String, Vec<Kind>>);
+
+#[derive(Deserialize)]
+struct ResourceList {
+    resources: Vec<ApiResource>,
+}
+
+#[derive(Deserialize)]
+struct ApiResource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl Discovery {
+    /// Asks once for each group and version.
+    pub async fn kinds(
+        &mut self,
+        cluster: &Cluster,
+        group: &str,
+        version: &str,
+    ) -> Result<&[Kind]> {
+        // Both come from a bundle, and become part of a path.
+        let path = match group {
+            _ if !is_dns_label(version) => return Ok(&[]),
+            "" => format!("/api/{version}"),
+            _ if is_dns_subdomain(group) => format!("/apis/{group}/{version}"),
+            _ => return Ok(&[]),
+        };
+        if !self.0.contains_key(&path) {
+            let ResourceList { resources } = view(&cluster.read_path(&path).await?)?;
+            let kinds = resources.into_iter().filter(|it| !it.name.contains('/')).map(|it| Kind {
+                group: group.to_owned().into(),
+                version: version.to_owned().into(),
+                name: it.kind.into(),
+                plural: it.name.into(),
+                namespaced: it.namespaced,
+            });
+            self.0.insert(path.clone(), kinds.collect());
+        }
+        Ok(self.0.get(&path).map_or(&[], Vec::as_slice))
+    }
+
+    /// Those of every group and version that was asked for.
+    pub fn into_kinds(self) -> Vec<Kind> {
+        self.0.into_values().flatten().collect()
+    }
+}

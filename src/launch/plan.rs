@@ -1,0 +1,100 @@
+//! The InstallPlan, as the owner of all that a launch makes.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::error::{ErrorKind, Result};
+use crate::k8s::{Event, Kind, Manifest, US, merge};
+use crate::names;
+use crate::olm::labels;
+use crate::retry::STALL_TIMEOUT;
+use crate::store::Owner;
+use crate::text::count;
+
+/// The API server's limit on an Event's message.
+const EVENT_MESSAGE_BYTES: usize = 1024;
+/// An Event is worth a moment past the deadline, and no long wait.
+const EVENT_TIMEOUT: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub owner: Owner,
+    /// Unknown in a dry run that has neither `-n` nor a cluster.
+    pub namespace: Option<String>,
+}
+
+impl Plan {
+    /// An object of the plan's, with the top-level fields of `body`.
+    pub fn object(&self, kind: Kind, name: &str, mut body: Value) -> Manifest {
+        let owners = [self.owner.reference()];
+        let metadata = json!({"labels": {labels::MANAGED: "true"}, "ownerReferences": owners});
+        merge(&mut body, json!({"metadata": metadata}));
+        Manifest::new(kind, self.namespace.as_deref(), name, tidy(body))
+    }
+
+    /// Leaves a summary where `kubectl describe installplan` shows it. A refusal is only a warning.
+    pub async fn record(&self, cluster: &Cluster, has_waited: bool, endings: &[Result<()>]) {
+        let bundles = count(endings.len(), "bundle");
+        let failures = endings.iter().filter_map(|ending| ending.as_ref().err());
+        let causes: Vec<_> = failures.map(|error| error.message.replace('\n', "; ")).collect();
+        let (kind, reason, mut message) = match (causes.len(), causes.join("; ")) {
+            (0, _) if has_waited => ("Normal", "Unpacked", format!("Unpacked {bundles}")),
+            (0, _) => ("Normal", "UnpackLaunched", format!("Launched {bundles}")),
+            (n, causes) => {
+                ("Warning", "UnpackFailed", format!("{n} of {bundles} failed: {causes}"))
+            }
+        };
+        message.truncate(message.floor_char_boundary(EVENT_MESSAGE_BYTES));
+        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let (Owner { name, uid }, plan) = (&self.owner, Kind::INSTALL_PLAN);
+        let event = json!({
+            "metadata": {"generateName": names::generated(name, uid) + "-"},
+            "involvedObject": {
+                "apiVersion": plan.api_version(),
+                "kind": plan.name,
+                "namespace": cluster.namespace,
+                "name": name,
+                "uid": uid,
+            },
+            "type": kind,
+            "reason": reason,
+            "message": message,
+            "source": {"component": US},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let mut cluster = cluster.clone();
+        cluster.deadline = cluster.deadline.clamped(EVENT_TIMEOUT, STALL_TIMEOUT);
+        let _ = cluster.api::<Event>().create_unnamed(&event).await.inspect_err(|it| it.warn());
+    }
+}
+
+/// Fails if the plan is gone, or is another of the same name. Whatever we handed to such an owner,
+/// running Jobs too, the garbage collector would delete.
+pub async fn confirm(cluster: &Cluster, Owner { name, uid }: &Owner) -> Result<()> {
+    // Whoever is given the UID need not be allowed to read the plan.
+    let is_readable = cluster.metadata(Kind::INSTALL_PLAN).get(name).await.is_ok();
+    if is_readable && Owner::find_plan(cluster, name).await?.metadata.uid != *uid {
+        return Err(ErrorKind::Refused
+            .because(format!("installplan/{name} does not have the UID {uid}"))
+            .help("check --install-plan-uid; if the plan was made anew, launch again"));
+    }
+    Ok(())
+}
+
+/// Leaves out nulls and empty lists, as the API server does.
+pub fn tidy(value: Value) -> Value {
+    let is_said = |value: &Value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty);
+    match value {
+        Value::Array(items) => items.into_iter().map(tidy).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| is_said(value))
+            .map(|(key, value)| (key, tidy(value)))
+            .collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,121 @@
+//! The two steps that do I/O, for a program that embeds us.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::bundle::Files;
+use crate::cluster::{Cluster, ClusterOptions, Connection};
+use crate::error::Result;
+use crate::k8s::Change;
+use crate::names::NamespacedName;
+use crate::oci::registry::PullOptions;
+use crate::pack::Packed;
+use crate::retry::Deadline;
+use crate::source::{Loader, Source};
+use crate::store::{self, Target};
+
+/// As for the command.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+/// Fetches the files of any [`Source`].
+///
+/// It can be kept for the life of a program: each fetch has its own timeout, and reads the
+/// credentials and certificates anew, so it sees those that were rotated.
+#[derive(Clone)]
+#[must_use]
+pub struct Fetcher {
+    options: PullOptions,
+    client: Option<kube::Client>,
+    timeout: Duration,
+}
+
+impl Fetcher {
+    /// Does no I/O. A fault in `options` is an error of each fetch.
+    pub fn new(options: PullOptions) -> Self {
+        Self { options, client: None, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// Reads pull Secrets and `configmap:` sources with this client, and by default in its
+    /// namespace. Without one, it finds the cluster as kubectl does, if it needs a cluster at all.
+    pub fn client(self, client: kube::Client) -> Self {
+        Self { client: Some(client), ..self }
+    }
+
+    /// How long a fetch may take, with its retries. The default is five minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Reads a bundle into memory. An image is checked against its digests.
+    pub async fn fetch(&self, source: &Source) -> Result<Files> {
+        let deadline = Deadline::after(self.timeout);
+        let connection = match &self.client {
+            Some(client) => Connection::to(cluster(client, client.default_namespace(), deadline)),
+            None => Connection::new(ClusterOptions::default(), deadline),
+        };
+        let loader = Loader::new(self.options.clone(), connection, deadline)?;
+        deadline.enforce(&format!("cannot fetch {source}"), loader.load(source)).await
+    }
+}
+
+/// Writes packed bundles into the ConfigMaps of one namespace.
+///
+/// The client must be allowed to `get`, `create` and `update` them. A part of a split bundle that
+/// is no longer needed is deleted, or emptied if the client may not delete it.
+#[derive(Clone)]
+#[must_use]
+pub struct Store {
+    client: kube::Client,
+    namespace: String,
+    target: Target,
+    timeout: Duration,
+}
+
+impl Store {
+    /// Does no I/O.
+    pub fn new(client: kube::Client, namespace: impl Into<String>) -> Self {
+        Self {
+            client,
+            namespace: namespace.into(),
+            target: Target::default(),
+            timeout: DEFAULT_TIMEOUT,
+        }
+    }
+
+    /// Adds this owner to each ConfigMap, so that Kubernetes deletes them together. It must be in
+    /// the same namespace, or in none.
+    pub fn owner(self, owner: OwnerReference) -> Self {
+        Self { target: Target { owner: Some(owner), ..self.target }, ..self }
+    }
+
+    /// Whether to replace content that is not a bundle. By default that is refused.
+    pub fn force(self, force: bool) -> Self {
+        Self { target: Target { force, ..self.target }, ..self }
+    }
+
+    /// Whether the API server is only to check each write, and keep none.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { target: Target { dry_run, ..self.target }, ..self }
+    }
+
+    /// How long a write may take, with its retries. The default is five minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Creates or updates the ConfigMap `name` and any later parts, and gives each one's name and
+    /// what became of it. It writes nothing where the same bundle is stored already, and keeps the
+    /// labels, annotations and owners that others have added.
+    pub async fn write(&self, name: &str, packed: &Packed) -> Result<Vec<(String, Change)>> {
+        let checked: NamespacedName = format!("{}/{name}", self.namespace).parse()?;
+        let cluster = cluster(&self.client, &self.namespace, Deadline::after(self.timeout));
+        store::write(&cluster, packed, &Target { name: checked.name, ..self.target.clone() }, None)
+            .await
+    }
+}
+
+fn cluster(client: &kube::Client, namespace: &str, deadline: Deadline) -> Cluster {
+    // A client does not tell where it points.
+    Cluster::new(client.clone(), "the client's address".into(), namespace.into(), deadline)
+}

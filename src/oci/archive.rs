@@ -1,0 +1,193 @@
+//! Images on disk: OCI layouts, their archives, and what `docker save` writes.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use oci_client::manifest::{ImageIndexEntry, OciImageIndex};
+use serde::Deserialize;
+use tokio::task::spawn_blocking;
+
+use super::blob::Body;
+use super::digest::Digest;
+use super::directory::Directory;
+use super::image::{BlobStore, Image, Reader, Role};
+use super::manifest::{self, Descriptor, ImageManifest, Manifest, invalid};
+use super::members::Members;
+use super::reference::Reference;
+use crate::error::{ErrorKind, Result};
+use crate::text::printable;
+
+const NAME_ANNOTATIONS: [&str; 2] =
+    ["org.opencontainers.image.ref.name", "io.containerd.image.name"];
+
+/// An image on disk, as skopeo spells it: `FORMAT:PATH[:IMAGE]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Archive {
+    pub format: Format,
+    pub path: PathBuf,
+    /// Which of several images: a name, or `@` and a position.
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    OciLayout,
+    OciArchive,
+    DockerArchive,
+}
+
+impl Format {
+    pub const ALL: [Self; 3] = [Self::OciLayout, Self::OciArchive, Self::DockerArchive];
+
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::OciLayout => "oci:",
+            Self::OciArchive => "oci-archive:",
+            Self::DockerArchive => "docker-archive:",
+        }
+    }
+}
+
+impl Display for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.format.prefix(), self.path.display())?;
+        self.image.iter().try_for_each(|image| write!(f, ":{image}"))
+    }
+}
+
+impl Archive {
+    /// `max_bytes` bounds the archive, decompressed.
+    pub async fn read<R: Reader>(&self, max_bytes: u64, reader: &R) -> Result<R::Output> {
+        let Self { format, path, image: wanted } = self.clone();
+        let members = spawn_blocking(move || match format {
+            Format::OciLayout => Directory::open(&path).map(Members::Folder),
+            Format::OciArchive | Format::DockerArchive => Members::of_tar(&path, max_bytes),
+        });
+        let mut store = OnDisk { members: members.await??, names: BTreeMap::new() };
+        let (digest, manifest) = if format == Format::DockerArchive {
+            (None, Manifest::Image(store.docker_image(wanted.as_deref()).await?))
+        } else {
+            let top = store.oci_manifest(wanted.as_deref()).await?;
+            let json = <dyn BlobStore>::document(&store, Role::Manifest, &top).await?;
+            (Some(top.digest), Manifest::parse(&json)?)
+        };
+        reader.read(Image::open(&store, digest, manifest).await?).await
+    }
+}
+
+struct OnDisk {
+    members: Members,
+    /// By digest, the members that are not where an OCI layout has them.
+    names: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Saved {
+    config: String,
+    repo_tags: Option<Vec<String>>,
+    layers: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct SavedConfig {
+    rootfs: RootFs,
+}
+
+#[derive(Deserialize)]
+struct RootFs {
+    diff_ids: Vec<String>,
+}
+
+impl OnDisk {
+    async fn document(&self, name: &str) -> Result<bytes::Bytes> {
+        let body = self.members.open(name).await?;
+        body.document().await.map_err(|error| error.context(printable(name)))
+    }
+
+    async fn oci_manifest(&self, wanted: Option<&str>) -> Result<Descriptor> {
+        let index: OciImageIndex = manifest::parse("index", &self.document("index.json").await?)?;
+        let names = |entry: &ImageIndexEntry| -> Vec<String> {
+            let named = |key| entry.annotations.as_ref()?.get(key).cloned();
+            NAME_ANNOTATIONS.into_iter().filter_map(named).collect()
+        };
+        let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
+        let manifests = pick(images.map(|entry| (names(entry), entry.clone())).collect(), wanted)?;
+        manifest::choose(&OciImageIndex { manifests, ..index })
+    }
+
+    /// This format has no manifest. A member is checked against the digest in its name if that is
+    /// of the stored bytes, and else against the config's digest of the plain layer.
+    async fn docker_image(&mut self, wanted: Option<&str>) -> Result<ImageManifest> {
+        let all: Vec<Saved> = manifest::parse("manifest", &self.document("manifest.json").await?)?;
+        let names = |saved: &Saved| {
+            let tags = saved.repo_tags.clone().filter(|tags| !tags.is_empty());
+            tags.unwrap_or_else(|| vec![saved.config.clone()])
+        };
+        let all = all.into_iter().map(|saved| (names(&saved), saved)).collect();
+        let saved = pick(all, wanted)?.pop().ok_or_else(|| invalid("it holds no image".into()))?;
+        let json = self.document(&saved.config).await?;
+        let diff_ids = manifest::parse::<SavedConfig>("config", &json)?.rootfs.diff_ids;
+        if diff_ids.len() != saved.layers.len() {
+            return Err(invalid("its config and its manifest list different layers".into()));
+        }
+        let config_digest = digest_in(&saved.config).unwrap_or_else(|| Digest::of(&json));
+        let config = self.describe(saved.config, config_digest.as_str())?;
+        let mut layers = Vec::new();
+        for (name, diff_id) in saved.layers.into_iter().zip(diff_ids) {
+            let digest = digest_in(&name).map_or(diff_id, |digest| digest.to_string());
+            layers.push(self.describe(name, &digest)?);
+        }
+        Ok(ImageManifest { config, layers })
+    }
+
+    fn describe(&mut self, name: String, digest: &str) -> Result<Descriptor> {
+        let descriptor = Descriptor::new(digest, self.members.locate(&name)?.size.cast_signed())?;
+        self.names.insert(digest.to_owned(), name);
+        Ok(descriptor)
+    }
+}
+
+impl BlobStore for OnDisk {
+    fn open<'a>(&'a self, _: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
+        let digest = content.digest.as_str();
+        let in_layout = || format!("blobs/{}", digest.replace(':', "/"));
+        let name = self.names.get(digest).cloned().unwrap_or_else(in_layout);
+        async move { self.members.open(&name).await }.boxed()
+    }
+}
+
+/// Docker, skopeo and crane write `blobs/sha256/HEX`, `HEX.tar`, `HEX.tar.gz` and `sha256:HEX`.
+fn digest_in(name: &str) -> Option<Digest> {
+    let hex = name.rsplit(['/', ':']).next()?.split('.').next()?;
+    Digest::parse(&format!("sha256:{hex}")).ok()
+}
+
+/// The entries of one image: the `wanted` one, else the only one. Platforms share their names.
+fn pick<T>(entries: Vec<(Vec<String>, T)>, wanted: Option<&str>) -> Result<Vec<T>> {
+    let is_same = |name: &str, wanted: &str| {
+        name == wanted || Reference::parse(name).is_ok_and(|it| Reference::parse(wanted) == Ok(it))
+    };
+    let mut known: Vec<_> = entries.iter().map(|(names, _)| names.join(" or ")).collect();
+    known.dedup();
+    let picked: Vec<T> = (entries.into_iter().enumerate())
+        .filter(|(position, (names, _))| match wanted {
+            Some(wanted) if wanted == format!("@{position}") => true,
+            Some(wanted) => names.iter().any(|name| is_same(name, wanted)),
+            None => known.len() == 1,
+        })
+        .map(|(_, (_, entry))| entry)
+        .collect();
+    if !picked.is_empty() || known.is_empty() {
+        return Ok(picked);
+    }
+    let error = match wanted {
+        Some(wanted) => ErrorKind::Unavailable.because(format!("it has no {}", printable(wanted))),
+        None => ErrorKind::Usage.because("it holds several images"),
+    };
+    let known = known.join(", ");
+    Err(error.help(format!("add :@POSITION, or :NAME with one of {:.400}", printable(&known))))
+}

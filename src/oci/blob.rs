@@ -1,0 +1,149 @@
+//! Takes a blob as it arrives, and checks its size and digest to the last byte.
+
+use std::io::{self, BufRead, Read};
+
+use bytes::{Buf, Bytes};
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use serde::de::IgnoredAny;
+use tokio::sync::mpsc;
+
+use super::digest::Verifier;
+use super::limits::{MAX_DOCUMENT_BYTES, in_mib, past};
+use super::manifest::Descriptor;
+use crate::error::{ErrorKind, Result};
+
+/// Lets the download run a little ahead of the thread that reads it.
+const QUEUED_CHUNKS: usize = 4;
+
+/// Content on its way from a registry or a disk.
+pub struct Body {
+    /// The length that the sender announced.
+    pub length: Option<u64>,
+    pub chunks: BoxStream<'static, Result<Bytes>>,
+}
+
+impl Body {
+    /// All of a manifest, a config or a token reply.
+    pub async fn document(mut self) -> Result<Bytes> {
+        let check = |length: u64| match length {
+            0..=MAX_DOCUMENT_BYTES => Ok(()),
+            _ => Err(past("its size", in_mib(MAX_DOCUMENT_BYTES))),
+        };
+        check(self.length.unwrap_or_default())?;
+        let mut document = Vec::new();
+        while let Some(chunk) = self.chunks.try_next().await? {
+            check((document.len() + chunk.len()) as u64)?;
+            document.extend_from_slice(&chunk);
+        }
+        // A reply with no length may end at a closed connection, and only the JSON shows it.
+        let is_unfinished =
+            || serde_json::from_slice::<IgnoredAny>(&document).is_err_and(|it| it.is_eof());
+        if self.length.is_none() && is_unfinished() {
+            return Err(
+                ErrorKind::Temporary.because(format!("cut off after {} bytes", document.len()))
+            );
+        }
+        Ok(document.into())
+    }
+
+    pub async fn verified_document(self, expected: &Descriptor) -> Result<Bytes> {
+        let announced = self.length;
+        let document = self.document().await?;
+        check_end(expected, announced, document.len() as u64)?;
+        expected.digest.verify(&document)?;
+        Ok(document)
+    }
+
+    /// Runs `read` on a thread of its own while the content arrives. Its result counts only if
+    /// the whole content, read or not, is what was `expected`.
+    pub async fn read_with<T: Send + 'static>(
+        self,
+        expected: &Descriptor,
+        read: impl FnOnce(&mut Download) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if let Some(length) = self.length.filter(|length| *length != expected.size) {
+            return Err(expected.wrong_size(length));
+        }
+        let (sender, chunks) = mpsc::channel(QUEUED_CHUNKS);
+        let mut download =
+            Download { chunks, current: Bytes::new(), verifier: expected.digest.verifier() };
+        let reader = tokio::task::spawn_blocking(move || match read(&mut download) {
+            Err(error) if error.kind == ErrorKind::TooLarge => Err(error),
+            // Damage on the way explains a fault in the content better than the fault does.
+            result => download.finish().and(result),
+        });
+        let delivery = self.deliver(expected, sender).await;
+        let result = reader.await?;
+        delivery.and(result)
+    }
+
+    async fn deliver(mut self, expected: &Descriptor, reader: mpsc::Sender<Bytes>) -> Result<()> {
+        let mut received = 0;
+        loop {
+            let chunk = tokio::select! {
+                chunk = self.chunks.try_next() => chunk?,
+                () = reader.closed() => return Ok(()),
+            };
+            let Some(chunk) = chunk else { return check_end(expected, self.length, received) };
+            received += chunk.len() as u64;
+            if received > expected.size {
+                let limit = format!("{} bytes that its manifest declares", expected.size);
+                return Err(past("its size", limit).help("the registry is faulty: try a mirror"));
+            }
+            // A reader that has gone has its own error to give.
+            let _ = reader.send(chunk).await;
+        }
+    }
+}
+
+fn check_end(expected: &Descriptor, announced: Option<u64>, received: u64) -> Result<()> {
+    if announced.is_none() && received < expected.size {
+        let message = format!("cut off after {received} of {} bytes", expected.size);
+        Err(ErrorKind::Temporary.because(message))
+    } else if received != expected.size {
+        Err(expected.wrong_size(received))
+    } else {
+        Ok(())
+    }
+}
+
+/// The reading thread's end of a download.
+pub struct Download {
+    chunks: mpsc::Receiver<Bytes>,
+    current: Bytes,
+    verifier: Verifier,
+}
+
+impl Download {
+    fn finish(mut self) -> Result<()> {
+        while let Some(chunk) = self.chunks.blocking_recv() {
+            self.verifier.update(&chunk);
+        }
+        self.verifier.finish()
+    }
+}
+
+impl BufRead for Download {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.current.is_empty()
+            && let Some(chunk) = self.chunks.blocking_recv()
+        {
+            self.verifier.update(&chunk);
+            self.current = chunk;
+        }
+        Ok(&self.current)
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.current.advance(amount.min(self.current.len()));
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}

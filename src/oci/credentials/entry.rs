@@ -1,0 +1,47 @@
+//! One entry of an auth file: the images that it is for, and where its credential comes from.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::credential::Credential;
+use super::helper;
+use super::scope::Scope;
+use crate::oci::reference::Reference;
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Provider {
+    Written(Credential),
+    Helper(String),
+    /// Kept so that a denial can say why it was not tried.
+    Unusable(&'static str),
+}
+
+#[derive(Clone)]
+pub struct AuthEntry {
+    pub(super) scope: Scope,
+    /// Where it was found, which is all that messages say of it.
+    pub origin: String,
+    pub(super) provider: Provider,
+}
+
+impl AuthEntry {
+    pub fn is_for(&self, image: &Reference) -> bool {
+        self.scope.covers(image)
+    }
+
+    /// Runs a helper only now, when a registry has asked and the entries before it have failed.
+    pub async fn credential(&self, host: &str, patience: Duration) -> Result<Credential, String> {
+        match &self.provider {
+            Provider::Written(credential) => Ok(credential.clone()),
+            Provider::Helper(name) => timeout(patience, helper::ask(name, host))
+                .await
+                .unwrap_or_else(|_| Err(format!("it gave no answer in {patience:.0?}"))),
+            Provider::Unusable(why) => Err((*why).to_owned()),
+        }
+    }
+
+    pub fn unusable(origin: String, why: &'static str) -> Self {
+        Self { scope: Scope::Everywhere, origin, provider: Provider::Unusable(why) }
+    }
+}

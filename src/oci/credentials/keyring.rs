@@ -1,0 +1,90 @@
+//! The credentials that the user has, and the order in which to try them.
+
+use std::cmp::Reverse;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use futures_util::future::{BoxFuture, Shared};
+
+use super::entry::AuthEntry;
+use super::file;
+use crate::error::{ErrorKind, Result};
+use crate::oci::reference::Reference;
+
+/// Pull Secrets, which are read when a registry first asks: a public image needs none.
+pub struct Secrets {
+    pub names: Vec<String>,
+    pub entries: Shared<BoxFuture<'static, Result<Vec<AuthEntry>>>>,
+}
+
+pub struct Keyring {
+    files: Vec<PathBuf>,
+    from_files: Vec<AuthEntry>,
+    secrets: Secrets,
+}
+
+impl Keyring {
+    pub fn load(files: &[PathBuf], secrets: Secrets) -> Result<Self> {
+        let mut from_files = Vec::new();
+        for path in files {
+            from_files.extend(read(path)?);
+        }
+        let mut files = files.to_vec();
+        if files.is_empty() {
+            files.extend(usual_files().into_iter().filter(|path| path.exists()));
+            for path in &files {
+                from_files.extend(read(path).unwrap_or_else(|error| {
+                    tracing::warn!("{}", error.message);
+                    Vec::new()
+                }));
+            }
+        }
+        Ok(Self { files, from_files, secrets })
+    }
+
+    /// The most specific first. Among equals, Secrets come before files, each in the order given.
+    pub async fn entries_for(&self, image: &Reference) -> Result<Vec<AuthEntry>> {
+        let from_secrets = self.secrets.entries.clone().await?;
+        let all = from_secrets.iter().chain(&self.from_files);
+        let mut entries: Vec<_> = all.filter(|entry| entry.is_for(image)).cloned().collect();
+        entries.sort_by_key(|entry| Reverse(entry.scope.clone()));
+        Ok(entries)
+    }
+
+    /// The Secrets and files that were read, if there are any and none has an entry for `image`.
+    pub fn searched_in_vain(&self, image: &Reference) -> Option<String> {
+        let mut entries = self.secrets.entries.peek()?.iter().flatten().chain(&self.from_files);
+        let secrets = self.secrets.names.iter().map(|name| format!("the Secret {name}"));
+        let files = self.files.iter().map(|path| path.display().to_string());
+        let places: Vec<_> = secrets.chain(files).collect();
+        let has_match = entries.any(|entry| entry.is_for(image));
+        (!has_match && !places.is_empty()).then(|| places.join(" or "))
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<AuthEntry>> {
+    let origin = path.display().to_string();
+    std::fs::read(path)
+        .map_err(|error| ErrorKind::Usage.because(error.to_string()))
+        .and_then(|json| file::parse(&json, &origin))
+        .map_err(|error| error.context(format!("cannot use the auth file {origin}")))
+}
+
+/// In the order in which podman reads them.
+fn usual_files() -> Vec<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let in_home = |path| variable("HOME").map(|home| home.join(path));
+    let without_session = || {
+        let user = std::fs::metadata("/proc/self").ok()?.uid();
+        Some(format!("/run/containers/{user}/auth.json").into())
+    };
+    let podman = |folder: PathBuf| folder.join("containers/auth.json");
+    let files = [
+        variable("REGISTRY_AUTH_FILE"),
+        variable("XDG_RUNTIME_DIR").map(podman).or_else(without_session),
+        variable("XDG_CONFIG_HOME").or(in_home(".config")).map(podman),
+        variable("DOCKER_CONFIG").or(in_home(".docker")).map(|it| it.join("config.json")),
+        in_home(".dockercfg"),
+    ];
+    files.into_iter().flatten().collect()
+}

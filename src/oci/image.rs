@@ -1,0 +1,178 @@
+//! The files of an image, wherever it is stored.
+//!
+//! Layers are read concurrently and applied in order. Only the content under the paths that the
+//! caller names is kept, so that memory does not grow with a base image. A layer is read again for
+//! any other file that the caller turns out to want.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::blob::Body;
+use super::digest::Digest;
+use super::layer::{self, Keep, Kind, Layer};
+use super::limits::{
+    Allowance, CONCURRENT_LAYERS, Limits, MAX_DOCUMENT_BYTES, MAX_LAYERS, MAX_NESTED_INDEXES,
+    in_mib, past,
+};
+use super::manifest::{Config, Descriptor, ImageManifest, Manifest};
+use super::rootfs::{Content, Rootfs};
+use crate::error::{ErrorKind, Result};
+use crate::retry::Deadline;
+use crate::text::count;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Manifest,
+    Config,
+    Layer,
+}
+
+/// Where an image's content lies. Nothing that it gives is trusted.
+pub trait BlobStore: Sync {
+    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>>;
+
+    /// If a temporary failure is worth another attempt: until when, and what to call the work.
+    fn retries(&self) -> Option<(Deadline, String)> {
+        None
+    }
+}
+
+impl dyn BlobStore + '_ {
+    pub async fn with_retries<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        match self.retries() {
+            Some((deadline, what)) => deadline.retry(&what, attempt).await,
+            None => attempt().await,
+        }
+    }
+
+    /// A manifest or a config, checked against its descriptor.
+    pub async fn document(&self, role: Role, expected: &Descriptor) -> Result<Bytes> {
+        let what = if role == Role::Config { "config" } else { "manifest" };
+        let attempt =
+            || async { self.open(role, expected).await?.verified_document(expected).await };
+        let result = match expected.size {
+            0..=MAX_DOCUMENT_BYTES => self.with_retries(attempt).await,
+            _ => Err(past("its size", in_mib(MAX_DOCUMENT_BYTES))),
+        };
+        result.map_err(|error| error.context(format!("{what} {}", expected.digest.short())))
+    }
+}
+
+/// What a caller takes from an image. It is asked again when a mirror fails halfway.
+pub trait Reader: Sync {
+    type Output: Send;
+
+    fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Self::Output>>;
+}
+
+/// Is given a layer's name and size, and gives what is to be told of each chunk that arrives.
+pub type Progress = fn(&str, u64) -> Box<dyn Fn(u64) + Send>;
+
+pub struct Query {
+    /// Takes a path from the root, with no slash in front.
+    pub paths: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    pub limits: Limits,
+    pub progress: Progress,
+}
+
+pub struct Image<'a> {
+    /// Of what the reference names, which may be an index. A `docker-archive` has none.
+    pub digest: Option<Digest>,
+    store: &'a dyn BlobStore,
+    manifest: ImageManifest,
+}
+
+impl<'a> Image<'a> {
+    /// Follows indexes from `top` down to an image.
+    pub async fn open(
+        store: &'a dyn BlobStore,
+        digest: Option<Digest>,
+        mut top: Manifest,
+    ) -> Result<Self> {
+        for depth in 0.. {
+            let entry = match top {
+                Manifest::Image(manifest) => return Ok(Self { digest, store, manifest }),
+                Manifest::Index(_) if depth == MAX_NESTED_INDEXES => break,
+                Manifest::Index(entry) => entry,
+            };
+            top = Manifest::parse(&store.document(Role::Manifest, &entry).await?)?;
+        }
+        Err(past("the nesting of indexes", MAX_NESTED_INDEXES))
+    }
+
+    pub async fn config(&self) -> Result<Config> {
+        Config::parse(&self.store.document(Role::Config, &self.manifest.config).await?)
+    }
+
+    /// The names of all its files, and the content of those that `query` asks for.
+    pub async fn rootfs(&self, query: &Query) -> Result<Rootfs> {
+        let (layers, Limits { image_bytes, files, .. }) = (&self.manifest.layers, query.limits);
+        if layers.len() > MAX_LAYERS {
+            return Err(past("the image", count(MAX_LAYERS, "layer")));
+        }
+        if layers.iter().fold(0, |sum, layer| layer.size.saturating_add(sum)) > image_bytes {
+            return Err(past("the size of the layers", in_mib(image_bytes)));
+        }
+        let paths = query.paths.clone();
+        let keep: Keep = Arc::new(move |_, path| paths(path));
+        let layers =
+            self.layers(query, (0..layers.len()).map(|it| (it, keep.clone())).collect()).await?;
+        spawn_blocking(move || Rootfs::from_layers(layers.into_values().collect(), files)).await?
+    }
+
+    /// Gives each of `files` its content, and reads layers again for those whose was not kept.
+    pub async fn fill(&self, query: &Query, mut files: Vec<&mut Content>) -> Result<()> {
+        files.retain(|file| file.kept.is_none());
+        let mut missing = BTreeMap::<usize, BTreeSet<usize>>::new();
+        for file in &files {
+            missing.entry(file.layer).or_default().insert(file.position);
+        }
+        let only = |these: BTreeSet<usize>| -> Keep { Arc::new(move |at, _| these.contains(&at)) };
+        let wanted = missing.into_iter().map(|(layer, these)| (layer, only(these))).collect();
+        let layers = self.layers(query, wanted).await?;
+        for file in files {
+            let entry = layers.get(&file.layer).and_then(|it| it.entries.get(file.position));
+            let Some(Kind::File { content: Some(content), .. }) = entry.map(|it| &it.kind) else {
+                return Err(ErrorKind::Unforeseen.because("a layer read differently twice"));
+            };
+            file.kept = Some(content.clone());
+        }
+        Ok(())
+    }
+
+    async fn layers(
+        &self,
+        query: &Query,
+        wanted: BTreeMap<usize, Keep>,
+    ) -> Result<BTreeMap<usize, Layer>> {
+        let (allowance, turns) =
+            (&Allowance::new(query.limits), &Semaphore::new(CONCURRENT_LAYERS));
+        let mut reads = Vec::new();
+        for (number, layer) in self.manifest.layers.iter().enumerate() {
+            let Some(keep) = wanted.get(&number) else { continue };
+            let attempt = move || async move {
+                let Body { length, chunks } = self.store.open(Role::Layer, layer).await?;
+                let advance = (query.progress)(layer.digest.short(), layer.size);
+                let chunks = chunks.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
+                let (body, keep, allowance) =
+                    (Body { length, chunks }, keep.clone(), allowance.clone());
+                body.read_with(layer, move |input| layer::read(input, &keep, allowance)).await
+            };
+            reads.push(async move {
+                let _turn = turns.acquire().await;
+                let read = self.store.with_retries(attempt).await.map(|read| (number, read));
+                read.map_err(|error| error.context(format!("layer {}", layer.digest.short())))
+            });
+        }
+        Ok(try_join_all(reads).await?.into_iter().collect())
+    }
+}

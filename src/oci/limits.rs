@@ -1,0 +1,101 @@
+//! What one image may cost, however it was made.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Error, ErrorKind};
+
+/// The limits that depend on what an image is for.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// All layers together, compressed or not.
+    pub image_bytes: u64,
+    pub files: usize,
+    /// The content that is held in memory.
+    pub kept_bytes: u64,
+}
+
+/// For a manifest, a config or a token reply: what the distribution specification asks registries
+/// to accept for a manifest.
+pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+/// overlayfs, and so a container runtime, stacks no more.
+pub const MAX_LAYERS: usize = 128;
+/// Linux's `PATH_MAX`: no container could open a longer path.
+pub const MAX_PATH_BYTES: usize = 4096;
+/// The paths of a whole image. They are held in memory, and real ones average under 100 bytes.
+pub const MAX_TOTAL_PATH_BYTES: usize = 16 << 20;
+/// An entry's long names and PAX records, which are read whole. Go's reader has the same limit.
+pub const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// Linux follows no more in one path.
+pub const MAX_LINKS: usize = 40;
+/// All paths that are followed, with the targets of their links, which could else take hours.
+pub const MAX_FOLLOWED_BYTES: usize = 4 * MAX_TOTAL_PATH_BYTES;
+/// Linux's `NAME_MAX`. Links could else make any number of folders with one very long name.
+pub const MAX_FOLDER_NAME_BYTES: usize = 255;
+/// Real images have one index, or two in an archive.
+pub const MAX_NESTED_INDEXES: usize = 4;
+/// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer under way holds a window.
+pub const MAX_ZSTD_WINDOW_LOG: u32 = 25;
+/// As many as Docker takes at once. Their windows fit in 96 MiB.
+pub const CONCURRENT_LAYERS: usize = 3;
+
+pub fn past(what: &str, limit: impl std::fmt::Display) -> Error {
+    ErrorKind::TooLarge.because(format!("{what} is past the limit of {limit}"))
+}
+
+pub fn in_mib(bytes: u64) -> String {
+    format!("{} MiB", bytes >> 20)
+}
+
+/// What the layers of one image share. A clone draws on the same totals, and gives back what it
+/// drew when it is dropped, so that a download that is tried again counts once.
+#[derive(Clone)]
+pub struct Allowance {
+    pub bytes: Share,
+    pub entries: Share,
+    pub path_bytes: Share,
+    pub kept_bytes: Share,
+}
+
+impl Allowance {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            bytes: Share::of(limits.image_bytes),
+            entries: Share::of(limits.files as u64),
+            path_bytes: Share::of(MAX_TOTAL_PATH_BYTES as u64),
+            kept_bytes: Share::of(limits.kept_bytes),
+        }
+    }
+}
+
+pub struct Share {
+    pub total: u64,
+    left: Arc<AtomicU64>,
+    drawn: u64,
+}
+
+impl Share {
+    pub fn of(total: u64) -> Self {
+        Self { total, left: Arc::new(total.into()), drawn: 0 }
+    }
+
+    /// Takes `amount` if that much is left.
+    pub fn draw(&mut self, amount: u64) -> bool {
+        let granted =
+            self.left.try_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok();
+        self.drawn += if granted { amount } else { 0 };
+        granted
+    }
+}
+
+impl Clone for Share {
+    fn clone(&self) -> Self {
+        Self { total: self.total, left: self.left.clone(), drawn: 0 }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.left.fetch_add(self.drawn, Relaxed);
+    }
+}

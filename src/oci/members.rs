@@ -1,0 +1,145 @@
+//! The files of an OCI layout or of an image archive, read in place.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use tar::EntryType;
+use tokio::task::spawn_blocking;
+
+use super::blob::Body;
+use super::directory::{Directory, unreadable};
+use super::limits::{MAX_LINKS, MAX_PATH_BYTES, Share, past};
+use super::tarball::{self, Compression, damaged};
+use super::tree::{Node, Tree, clean, name_from};
+use crate::error::{ErrorKind, Result};
+use crate::text::{count, printable};
+
+/// Room for dozens of images of the most layers, while their names stay within 64 MiB.
+const MAX_MEMBERS: usize = 8192;
+/// Each chunk is one trip to a thread that may block.
+const CHUNK_BYTES: u64 = 256 << 10;
+
+pub enum Members {
+    Folder(Directory),
+    Tar { path: PathBuf, is_compressed: bool, index: BTreeMap<String, Member> },
+}
+
+pub enum Member {
+    File { offset: u64, size: u64 },
+    Link(String),
+}
+
+/// Where one member's bytes are.
+pub struct Extent {
+    path: PathBuf,
+    /// Then the offset counts decompressed bytes.
+    is_compressed: bool,
+    offset: u64,
+    pub size: u64,
+}
+
+impl Members {
+    /// Lists an archive, which may itself be compressed. It blocks.
+    pub fn of_tar(path: &Path, max_bytes: u64) -> Result<Self> {
+        let failed = |error| unreadable(path, &error);
+        // It is read more than once, and opening a pipe can wait for ever.
+        if !path.metadata().map_err(failed)?.is_file() {
+            return Err(ErrorKind::Unavailable
+                .because(format!("{} is not a regular file", path.display()))
+                .help("save a pipe's content to a file, and name a layout's folder as oci:DIR"));
+        }
+        let mut file = BufReader::new(File::open(path).map_err(failed)?);
+        let is_compressed = Compression::of(file.fill_buf().map_err(failed)?) != Compression::None;
+        let mut index = BTreeMap::new();
+        tarball::walk(file, &mut Share::of(max_bytes), |entry| {
+            let name = clean(&name_from(&entry.path_bytes()));
+            let target = name_from(&entry.link_name_bytes().unwrap_or_default());
+            if index.len() == MAX_MEMBERS {
+                return Err(past("the archive", count(MAX_MEMBERS, "file")));
+            }
+            let member = match entry.header().entry_type() {
+                _ if name.len().max(target.len()) > MAX_PATH_BYTES => return Ok(()),
+                EntryType::Regular => {
+                    Member::File { offset: entry.raw_file_position(), size: entry.size() }
+                }
+                EntryType::Symlink if !target.starts_with('/') => {
+                    Member::Link(clean(&format!("{name}/../{target}")))
+                }
+                EntryType::Symlink | EntryType::Link => Member::Link(clean(&target)),
+                _ => return Ok(()),
+            };
+            index.insert(name, member);
+            Ok(())
+        })?;
+        Ok(Self::Tar { path: path.to_owned(), is_compressed, index })
+    }
+
+    pub fn locate(&self, name: &str) -> Result<Extent> {
+        let extent = match self {
+            Self::Folder(directory) => match directory.clone().find(&clean(name))? {
+                Node::File(file) => Some(Extent {
+                    path: file.handle,
+                    is_compressed: false,
+                    offset: 0,
+                    size: file.size,
+                }),
+                Node::Other(_) => None,
+            },
+            Self::Tar { path, is_compressed, index } => {
+                let chain = std::iter::successors(index.get(&clean(name)), |member| match member {
+                    Member::Link(target) => index.get(target),
+                    Member::File { .. } => None,
+                });
+                match chain.take(MAX_LINKS).last() {
+                    Some(&Member::File { offset, size }) => Some(Extent {
+                        path: path.clone(),
+                        is_compressed: *is_compressed,
+                        offset,
+                        size,
+                    }),
+                    _ => None,
+                }
+            }
+        };
+        extent.ok_or_else(|| {
+            ErrorKind::Invalid
+                .because(format!("it has no file {:.200}", printable(name)))
+                .help("oci: and oci-archive: have an index.json, docker-archive: a manifest.json")
+        })
+    }
+
+    pub async fn open(&self, name: &str) -> Result<Body> {
+        let extent = self.locate(name)?;
+        let length = Some(extent.size);
+        let reader = spawn_blocking(move || extent.reader()).await??;
+        let chunks = stream::try_unfold(reader, |mut reader| async move {
+            let read = move || {
+                let mut chunk = Vec::new();
+                reader.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(damaged)?;
+                Ok((!chunk.is_empty()).then(|| (Bytes::from(chunk), reader)))
+            };
+            spawn_blocking(read).await?
+        });
+        Ok(Body { length, chunks: chunks.boxed() })
+    }
+}
+
+impl Extent {
+    fn reader(&self) -> Result<io::Take<Box<dyn Read + Send>>> {
+        let open = || -> io::Result<Box<dyn Read + Send>> {
+            let mut file = File::open(&self.path)?;
+            if !self.is_compressed {
+                file.seek(SeekFrom::Start(self.offset))?;
+                return Ok(Box::new(file));
+            }
+            let mut reader = tarball::decompress(BufReader::new(file))?;
+            io::copy(&mut reader.by_ref().take(self.offset), &mut io::sink())?;
+            Ok(reader)
+        };
+        open().map(|reader| reader.take(self.size)).map_err(|error| unreadable(&self.path, &error))
+    }
+}

@@ -1,0 +1,182 @@
+//! The one registry client. It pulls: from each mirror in turn, until one has the whole image.
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, timeout_at};
+
+use super::options::Settings;
+use super::session::{Insecurity, Session, Shared};
+use super::transport::Transport;
+use super::trust::Trust;
+use crate::error::{Error, ErrorKind, Result};
+use crate::oci::credentials::{Keyring, Secrets};
+use crate::oci::digest::Digest;
+use crate::oci::image::{Image, Reader};
+use crate::oci::manifest::Manifest;
+use crate::oci::mirrors::{Endpoint, Mirrors};
+use crate::oci::reference::Reference;
+use crate::retry::{Backoff, Deadline};
+
+/// One attempt at one endpoint, with what it needs.
+type Work<With, T> = for<'a> fn(&'a Session<'a>, &'a With) -> BoxFuture<'a, Result<T>>;
+
+pub struct Client {
+    shared: Shared,
+    mirrors: Mirrors,
+}
+
+impl Client {
+    /// Reads the files that `settings` names.
+    pub fn new(settings: &Settings, secrets: Secrets, deadline: Deadline) -> Result<Self> {
+        let Settings { options, insecure_hosts, .. } = settings;
+        let conf = options.registries_conf.as_deref().map(Mirrors::read);
+        let mut mirrors = conf.transpose()?.unwrap_or_default();
+        mirrors.flags.clone_from(&settings.mirrors);
+        let shared = Shared {
+            transport: Transport::new(Trust::load(&options.ca_files)?, deadline),
+            insecure_hosts: insecure_hosts.clone(),
+            keyring: Keyring::load(&options.auth_files, secrets)?,
+            deadline,
+            accepted: Default::default(),
+        };
+        Ok(Self { shared, mirrors })
+    }
+
+    /// The digest that a reference names now.
+    pub async fn resolve(&self, image: &Reference) -> Result<Digest> {
+        Ok(self.anywhere(image, |session, ()| session.manifest().boxed(), &()).await?.0)
+    }
+
+    pub async fn pull<R: Reader>(&self, image: &Reference, reader: &R) -> Result<R::Output> {
+        let pull: Work<R, _> = |session, reader| {
+            Box::pin(async move {
+                let (digest, json) = session.manifest().await?;
+                reader
+                    .read(Image::open(session, Some(digest), Manifest::parse(&json)?).await?)
+                    .await
+            })
+        };
+        self.anywhere(image, pull, reader).await
+    }
+
+    async fn anywhere<W, T>(&self, image: &Reference, work: Work<W, T>, with: &W) -> Result<T> {
+        self.in_rounds(image, work, with).await.map_err(|mut error| {
+            for mirror in self.mirrors.passed_over(image) {
+                error.message += &format!("\n  {mirror}");
+            }
+            error
+        })
+    }
+
+    /// Each endpoint gets one attempt a round, so that a dead one costs the others little. The last
+    /// one left retries each request by itself, and keeps the layers that it has.
+    async fn in_rounds<W, T>(&self, image: &Reference, work: Work<W, T>, with: &W) -> Result<T> {
+        let (mut candidates, deadline) = (self.candidates(image)?, self.shared.deadline);
+        let mut backoff = Backoff::until(deadline);
+        loop {
+            for turn in 0..candidates.len() {
+                let is_last = candidates.iter().filter(|it| it.may_work()).count() == 1
+                    && !candidates.iter().any(Candidate::has_a_bad_image);
+                let is_due = |it: &&mut Candidate<'_>| it.may_work() && it.pause().is_zero();
+                let Some(candidate) = candidates.get_mut(turn).filter(is_due) else { continue };
+                candidate.session.retries_requests = is_last;
+                let attempt = work(&candidate.session, with);
+                let result = if is_last {
+                    attempt.await
+                } else {
+                    let late = |_| Err(deadline.exceeded("the pull"));
+                    timeout_at(deadline.at, attempt).await.unwrap_or_else(late)
+                };
+                match result {
+                    // The options and the cluster are the same for every endpoint.
+                    Err(error) if !matches!(error.kind, ErrorKind::Usage | ErrorKind::Refused) => {
+                        tracing::debug!("{}: {}", candidate.name, error.message);
+                        (candidate.failure, candidate.failed_at) = (Some(error), Instant::now());
+                    }
+                    result => return result,
+                }
+                if is_last {
+                    return Err(summary(image, &candidates));
+                }
+            }
+            backoff.pause_after(summary(image, &candidates)).await?;
+        }
+    }
+
+    fn candidates(&self, image: &Reference) -> Result<Vec<Candidate<'_>>> {
+        let mut candidates = Vec::new();
+        for Endpoint { reference, insecure, blocked } in self.mirrors.endpoints(image)? {
+            let name = reference.to_string();
+            let insecurity = if insecure { Insecurity::Unverified } else { Insecurity::None };
+            let session = Session::new(&self.shared, reference.clone(), insecurity)?;
+            let falls_back = insecure && !blocked && !session.is_plain();
+            let failure = blocked.then(|| {
+                ErrorKind::Unavailable
+                    .because("it is blocked by --registries-conf")
+                    .help("name a mirror that has the image, or lift the block")
+            });
+            candidates.push(Candidate::new(name.clone(), session, failure));
+            if falls_back {
+                let session = Session::new(&self.shared, reference, Insecurity::AnonymousHttp)?;
+                let name = format!("{name} over HTTP (credentials need --plain-http)");
+                candidates.push(Candidate::new(name, session, None));
+            }
+        }
+        Ok(candidates)
+    }
+}
+
+struct Candidate<'a> {
+    name: String,
+    session: Session<'a>,
+    failure: Option<Error>,
+    failed_at: Instant,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(name: String, session: Session<'a>, failure: Option<Error>) -> Self {
+        Self { name, session, failure, failed_at: Instant::now() }
+    }
+
+    fn kind(&self) -> Option<ErrorKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
+
+    fn may_work(&self) -> bool {
+        matches!(self.kind(), None | Some(ErrorKind::Temporary))
+    }
+
+    fn has_a_bad_image(&self) -> bool {
+        matches!(self.kind(), Some(ErrorKind::Invalid | ErrorKind::TooLarge))
+    }
+
+    /// What is left of the pause that it asked for.
+    fn pause(&self) -> std::time::Duration {
+        let asked = self.failure.as_ref().and_then(|failure| failure.retry_after);
+        asked.unwrap_or_default().saturating_sub(self.failed_at.elapsed())
+    }
+}
+
+/// A bad image is bad everywhere. Otherwise there is hope while any failure is temporary.
+fn summary(image: &Reference, candidates: &[Candidate<'_>]) -> Error {
+    let decisive = (candidates.iter().find(|it| it.has_a_bad_image()))
+        .or(candidates.iter().filter(|it| it.may_work()).min_by_key(|it| it.pause()))
+        .or(candidates.first());
+    let mut error = (decisive.and_then(|it| it.failure.clone()))
+        .unwrap_or_else(|| ErrorKind::Unforeseen.because("no registry was asked"))
+        .retry_after(decisive.map(Candidate::pause));
+    if !matches!(candidates, [only] if only.name == image.to_string()) {
+        // In a disconnected cluster the origin never answers, and it is the mirror that needs fixing.
+        if decisive.is_some_and(|it| it.may_work() && it.name == image.to_string())
+            && let Some(help) = candidates.first().and_then(|it| it.failure.as_ref()?.help.clone())
+        {
+            error.help = Some(help);
+        }
+        error.message = "every place failed:".into();
+        for Candidate { name, failure, .. } in candidates {
+            let cause = failure.as_ref().map_or("not asked", |failure| &failure.message);
+            error.message += &format!("\n  {name}: {}", cause.replace('\n', "\n  "));
+        }
+    }
+    error
+}

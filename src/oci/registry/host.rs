@@ -1,0 +1,37 @@
+//! The host of a URL, and the hosts that the user has marked as insecure.
+
+use reqwest::Url;
+
+use crate::oci::reference::canonical_host;
+
+/// The hosts for which the user has lowered the bar, each as `HOST[:PORT]`.
+#[derive(Clone, Debug, Default)]
+pub struct InsecureHosts {
+    pub plain_http: Vec<String>,
+    pub unverified: Vec<String>,
+}
+
+impl InsecureHosts {
+    pub fn allows_http(&self, url: &Url) -> bool {
+        lists(&self.plain_http, url)
+    }
+
+    pub fn verifies(&self, url: &Url) -> bool {
+        !lists(&self.unverified, url)
+    }
+}
+
+fn lists(hosts: &[String], url: &Url) -> bool {
+    hosts.contains(&canonical_host(&host_of(url))) || hosts.contains(&endpoint_of(url))
+}
+
+pub fn endpoint_of(url: &Url) -> String {
+    let port = url.port_or_known_default().unwrap_or_default();
+    format!("{}:{port}", url.host_str().unwrap_or_default())
+}
+
+/// `HOST[:PORT]`, as the flags take it.
+pub fn host_of(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    url.port().map_or(host.to_owned(), |port| format!("{host}:{port}"))
+}

@@ -1,0 +1,15 @@
+//! Pulls from registries.
+
+mod auth;
+mod client;
+mod failure;
+mod host;
+mod options;
+mod session;
+mod token;
+mod transport;
+mod trust;
+
+pub use self::client::Client;
+pub use self::options::{PullOptions, Settings};
+pub use self::trust::ca_certificates;

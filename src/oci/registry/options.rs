@@ -1,0 +1,63 @@
+//! How to reach registries.
+
+use std::path::PathBuf;
+
+use super::host::InsecureHosts;
+use crate::error::{ErrorKind, Result};
+use crate::names::NamespacedName;
+use crate::oci::mirrors::MirrorFlag;
+use crate::oci::reference::parse_host;
+
+/// How to reach registries. Each field is spelled as the command's flag of the same purpose is.
+///
+/// By default, a pull uses TLS, the system's CA certificates, the credentials that docker and
+/// podman have stored, and the proxy variables.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PullOptions {
+    /// The hosts to ask over plain HTTP, each as `HOST[:PORT]`.
+    pub plain_http: Vec<String>,
+    /// The hosts whose certificates are not verified, each as `HOST[:PORT]`.
+    pub insecure_skip_tls_verify: Vec<String>,
+    /// PEM files, or folders of them, with CA certificates to trust beside the system's.
+    pub ca_files: Vec<PathBuf>,
+    /// The files to take credentials from, in place of docker's and podman's.
+    pub auth_files: Vec<PathBuf>,
+    /// The image pull Secrets to take credentials from, each as `[NAMESPACE/]NAME`.
+    pub pull_secrets: Vec<String>,
+    /// The mirrors to try first, in order, each as `PREFIX=MIRROR`.
+    pub mirrors: Vec<String>,
+    /// A file in the format of containers-registries.conf(5).
+    pub registries_conf: Option<PathBuf>,
+}
+
+/// The options, checked as far as they can be without I/O.
+pub struct Settings {
+    pub options: PullOptions,
+    pub(super) insecure_hosts: InsecureHosts,
+    pub(super) mirrors: Vec<MirrorFlag>,
+    pub secrets: Vec<NamespacedName>,
+}
+
+impl Settings {
+    pub fn new(options: PullOptions) -> Result<Self> {
+        let hosts = |flag: &str, texts: &[String]| {
+            let refuse = |why| ErrorKind::Usage.because(format!("cannot use {flag}: {why}"));
+            parse_all(texts, |text| parse_host(text).map_err(refuse))
+        };
+        Ok(Self {
+            insecure_hosts: InsecureHosts {
+                plain_http: hosts("--plain-http", &options.plain_http)?,
+                unverified: hosts("--insecure-skip-tls-verify", &options.insecure_skip_tls_verify)?,
+            },
+            mirrors: parse_all(&options.mirrors, MirrorFlag::parse)?,
+            secrets: parse_all(&options.pull_secrets, str::parse)?,
+            options,
+        })
+    }
+}
+
+/// An empty variable in a Job's template is no value.
+fn parse_all<T>(texts: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    texts.iter().filter(|text| !text.is_empty()).map(|text| parse(text)).collect()
+}

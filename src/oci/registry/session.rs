@@ -1,0 +1,231 @@
+//! One pull from one repository.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, StatusCode};
+use reqwest::{Response, Url};
+use tokio::sync::Mutex;
+
+use super::auth::Auth;
+use super::failure::ErrorReply;
+use super::host::InsecureHosts;
+use super::token::{Challenge, TokenClient};
+use super::transport::{Request, Transport};
+use crate::error::{ErrorKind, Result};
+use crate::oci::blob::Body;
+use crate::oci::credentials::Keyring;
+use crate::oci::digest::Digest;
+use crate::oci::image::{BlobStore, Role};
+use crate::oci::manifest::{Descriptor, MANIFEST_TYPES, Manifest};
+use crate::oci::reference::{DOCKER_HUB, DOCKER_HUB_ENDPOINT, Reference};
+use crate::retry::Deadline;
+
+/// A token that is refused this often for one request has not merely expired.
+const MAX_RENEWALS: u32 = 3;
+
+/// How far an endpoint lowers the bar by itself, beside what the flags do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Insecurity {
+    None,
+    Unverified,
+    /// Without credentials, since only `--plain-http` lets those travel in the clear.
+    AnonymousHttp,
+}
+
+/// What all the pulls of one client share.
+pub struct Shared {
+    pub transport: Transport,
+    pub insecure_hosts: InsecureHosts,
+    pub keyring: Keyring,
+    pub deadline: Deadline,
+    /// The header that each repository last accepted, for the next pull to start with.
+    pub accepted: Mutex<BTreeMap<Url, HeaderValue>>,
+}
+
+pub struct Session<'a> {
+    shared: &'a Shared,
+    reference: Reference,
+    /// `/v2/` at the registry.
+    base: Url,
+    insecure_hosts: InsecureHosts,
+    sends_credentials: bool,
+    auth: Mutex<Auth>,
+    /// Set when no other endpoint is left, so that waiting for this one costs nothing.
+    pub retries_requests: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(shared: &'a Shared, reference: Reference, insecurity: Insecurity) -> Result<Self> {
+        let mut insecure_hosts = shared.insecure_hosts.clone();
+        match insecurity {
+            Insecurity::None => {}
+            Insecurity::Unverified => insecure_hosts.unverified.push(reference.host.clone()),
+            Insecurity::AnonymousHttp => insecure_hosts.plain_http.push(reference.host.clone()),
+        }
+        let host = if reference.host == DOCKER_HUB { DOCKER_HUB_ENDPOINT } else { &reference.host };
+        let base = |scheme| {
+            Url::parse(&format!("{scheme}://{host}/v2/"))
+                .map_err(|error| ErrorKind::Usage.because(format!("{host} is not a host: {error}")))
+        };
+        let plain = base("http")?;
+        let base = if insecure_hosts.allows_http(&plain) { plain } else { base("https")? };
+        Ok(Self {
+            shared,
+            reference,
+            base,
+            insecure_hosts,
+            sends_credentials: insecurity != Insecurity::AnonymousHttp,
+            auth: Mutex::default(),
+            retries_requests: false,
+        })
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.base.scheme() == "http"
+    }
+
+    /// The manifest that the reference names, and its digest.
+    pub async fn manifest(&self) -> Result<(Digest, Bytes)> {
+        let (accepted, repository) = (&self.shared.accepted, self.url("")?);
+        let header = accepted.lock().await.get(&repository).cloned();
+        let mut auth = self.auth.lock().await;
+        auth.header = auth.header.take().or(header);
+        drop(auth);
+        let manifest = <dyn BlobStore>::with_retries(self, || self.manifest_once()).await?;
+        if let Some(header) = &self.auth.lock().await.header {
+            accepted.lock().await.insert(repository, header.clone());
+        }
+        Ok(manifest)
+    }
+
+    async fn manifest_once(&self) -> Result<(Digest, Bytes)> {
+        let response =
+            self.get(self.url(&format!("manifests/{}", self.reference.version()))?).await?;
+        let claimed = response.headers().get("docker-content-digest");
+        let claimed = claimed.and_then(|value| Digest::parse(value.to_str().ok()?).ok());
+        let body = self.shared.transport.body(response);
+        let json = body.document().await.map_err(|error| error.context("manifest"))?;
+        let Some(digest) = self.reference.digest.clone().or(claimed) else {
+            return Ok((Digest::of(&json), json));
+        };
+        if let Err(mismatch) = digest.verify(&json) {
+            // The digest of a schema 1 manifest leaves out its signature, and its age is the cause.
+            Manifest::check_version(&json)?;
+            return Err(mismatch.context("manifest"));
+        }
+        Ok((digest, json))
+    }
+
+    async fn content(&self, role: Role, digest: &Digest) -> Result<Body> {
+        let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
+        let url = self.url(&format!("{folder}/{digest}"))?;
+        Ok(self.shared.transport.body(self.get(url).await?))
+    }
+
+    /// The first request goes without credentials: most images need none, and its refusal names the
+    /// token service, which saves asking `/v2/`.
+    async fn get(&self, url: Url) -> Result<Response> {
+        let mut renewals = 0;
+        loop {
+            let (header, revision) = {
+                let auth = self.auth.lock().await;
+                (auth.header.clone(), auth.revision)
+            };
+            let response = self.send(url.clone(), header).await?;
+            if response.status().is_success() {
+                let mut auth = self.auth.lock().await;
+                auth.has_worked |= auth.revision == revision;
+                return Ok(response);
+            }
+            // Another host's challenge is not the registry's, and gets no answer.
+            let is_own = response.url().origin() == self.base.origin();
+            let refusal = ErrorReply::read(response).await;
+            let mut auth = self.auth.lock().await;
+            let is_about_access = is_own
+                && match refusal.status.as_u16() {
+                    401 | 403 => true,
+                    // Some registries say that what a user may not see does not exist.
+                    404 => !auth.has_worked,
+                    _ => false,
+                };
+            let refusal = match auth.revision == revision {
+                true => refusal.without(&auth.secrets()),
+                // Another request has changed the header meanwhile.
+                false if is_about_access => continue,
+                false => refusal.unexplained(),
+            };
+            if !is_about_access {
+                return Err(refusal.error());
+            }
+            if !self.authenticate(&mut auth, &refusal, &mut renewals).await? {
+                let mut denial = auth.denial(&refusal);
+                if refusal.status != StatusCode::NOT_FOUND
+                    && let Some(places) = self.shared.keyring.searched_in_vain(&self.reference)
+                {
+                    denial.message += &format!("\n  no entry in {places} matches this image");
+                }
+                return Err(denial);
+            }
+        }
+    }
+
+    /// Changes what requests carry, and tells whether anything was left to try.
+    async fn authenticate(
+        &self,
+        auth: &mut Auth,
+        refusal: &ErrorReply,
+        renewals: &mut u32,
+    ) -> Result<bool> {
+        let Shared { transport, keyring, .. } = self.shared;
+        let tokens = TokenClient {
+            transport,
+            insecure_hosts: &self.insecure_hosts,
+            repository: &self.reference.repository,
+        };
+        auth.challenge = Challenge::among(&refusal.headers).or(auth.challenge.take());
+        if auth.has_worked && refusal.status == StatusCode::UNAUTHORIZED && *renewals < MAX_RENEWALS
+        {
+            *renewals += 1;
+            if auth.renew(&tokens).await? {
+                return Ok(true);
+            }
+        }
+        let entries = if self.sends_credentials {
+            keyring.entries_for(&self.reference).await?
+        } else {
+            Vec::new()
+        };
+        if auth.challenge.is_none() && !entries.is_empty() {
+            let reply = self.send(self.base.clone(), None).await?;
+            let is_own = reply.url().origin() == self.base.origin();
+            auth.challenge = Challenge::among(reply.headers()).filter(|_| is_own);
+        }
+        auth.advance(refusal, &entries, &self.reference.host, &tokens).await
+    }
+
+    async fn send(&self, url: Url, authorization: Option<HeaderValue>) -> Result<Response> {
+        let accept = &format!("{}, */*;q=0.1", MANIFEST_TYPES.join(", "));
+        let request = Request { url, accept, authorization, form: None };
+        self.shared.transport.send(request, &self.insecure_hosts).await
+    }
+
+    fn url(&self, path: &str) -> Result<Url> {
+        let url = self.base.join(&format!("{}/{path}", self.reference.repository));
+        url.map_err(|error| ErrorKind::Unforeseen.because(format!("cannot form a URL: {error}")))
+    }
+}
+
+impl BlobStore for Session<'_> {
+    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
+        self.content(role, &content.digest).boxed()
+    }
+
+    fn retries(&self) -> Option<(Deadline, String)> {
+        let Shared { transport, deadline, .. } = self.shared;
+        let what = || format!("the download from {}", transport.route(&self.base));
+        self.retries_requests.then(|| (*deadline, what()))
+    }
+}

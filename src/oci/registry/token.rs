@@ -1,0 +1,167 @@
+//! Answers a registry's challenge: with a password, or with a token from its token service.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::WWW_AUTHENTICATE;
+use http::{HeaderMap, HeaderValue};
+use http_auth::ChallengeParser;
+use reqwest::Url;
+use serde_json::Value;
+
+use super::failure::ErrorReply;
+use super::host::{InsecureHosts, host_of};
+use super::transport::{Request, Transport};
+use crate::error::{ErrorKind, Result};
+use crate::oci::credentials::Credential;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Challenge {
+    Basic,
+    Bearer { realm: Url, service: Option<String>, scope: Option<String> },
+}
+
+impl Challenge {
+    /// Prefers a token, which shows the password to one service once.
+    pub fn among(headers: &HeaderMap) -> Option<Self> {
+        let values = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
+        let mut found = None;
+        for value in values {
+            for offer in ChallengeParser::new(value).map_while(Result::ok) {
+                let parameter = |name: &str| {
+                    let pair = offer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+                    pair.map(|(_, value)| value.to_unescaped())
+                };
+                if offer.scheme.eq_ignore_ascii_case("basic") {
+                    found = Some(Self::Basic);
+                } else if offer.scheme.eq_ignore_ascii_case("bearer")
+                    && let Some(realm) = parameter("realm").and_then(|realm| realm.parse().ok())
+                {
+                    let (service, scope) = (parameter("service"), parameter("scope"));
+                    return Some(Self::Bearer { realm, service, scope });
+                }
+            }
+        }
+        found
+    }
+}
+
+pub enum Answer {
+    Header(HeaderValue),
+    /// Why this credential is of no use here.
+    Rejected(String),
+}
+
+pub struct TokenClient<'a> {
+    pub transport: &'a Transport,
+    pub insecure_hosts: &'a InsecureHosts,
+    pub repository: &'a str,
+}
+
+impl TokenClient<'_> {
+    pub async fn answer(&self, challenge: &Challenge, with: Option<&Credential>) -> Result<Answer> {
+        match (challenge, with) {
+            (_, Some(Credential::RegistryToken(token))) => Ok(bearer(token)),
+            (Challenge::Basic, Some(Credential::Password(user, password))) => {
+                Ok(basic(user, password))
+            }
+            (Challenge::Basic, _) => Ok(Answer::Rejected("the registry wants a password".into())),
+            (Challenge::Bearer { realm, service, scope }, _) => {
+                let own_scope = format!("repository:{}:pull", self.repository);
+                let scope = scope.as_deref().unwrap_or(&own_scope);
+                let token = self.token(realm, service.as_deref(), scope, with).await;
+                token.map_err(|error| error.context("cannot get a token"))
+            }
+        }
+    }
+
+    async fn token(
+        &self,
+        realm: &Url,
+        service: Option<&str>,
+        scope: &str,
+        credential: Option<&Credential>,
+    ) -> Result<Answer> {
+        let mut fields: Vec<_> = service.map(|service| ("service", service)).into_iter().collect();
+        let mut request = Request {
+            url: realm.clone(),
+            accept: "application/json",
+            authorization: None,
+            form: None,
+        };
+        if let Some(Credential::IdentityToken(token)) = credential {
+            fields.extend([
+                ("scope", scope),
+                ("grant_type", "refresh_token"),
+                ("refresh_token", token),
+                ("client_id", env!("CARGO_PKG_NAME")),
+            ]);
+            request.form = Some(&fields);
+        } else {
+            fields.extend(scope.split(' ').map(|scope| ("scope", scope)));
+            request.url.query_pairs_mut().extend_pairs(&fields);
+        }
+        if let Some(Credential::Password(user, password)) = credential
+            && let Answer::Header(header) = basic(user, password)
+        {
+            request.authorization = Some(header);
+        }
+        let response = self.transport.send(request, self.insecure_hosts).await?;
+        if !response.status().is_success() {
+            // A token service has the secret, and so its words are not repeated.
+            let refusal = ErrorReply::read(response).await.unexplained();
+            if refusal.is_temporary() {
+                return Err(refusal.error());
+            }
+            return Ok(Answer::Rejected(format!("the token service answered {}", refusal.status)));
+        }
+        let reply = self.transport.body(response).document().await?;
+        let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+        let field = |name| reply.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
+        field("token").or(field("access_token")).map(bearer).ok_or_else(|| {
+            ErrorKind::Unavailable
+                .because(format!("the reply of {} holds none", host_of(realm)))
+                .help("check the token service that the registry names, and any proxy before it")
+        })
+    }
+}
+
+fn basic(user: &str, password: &str) -> Answer {
+    header(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+}
+
+fn bearer(token: &str) -> Answer {
+    header(format!("Bearer {}", token.trim()))
+}
+
+fn header(text: String) -> Answer {
+    match HeaderValue::try_from(text) {
+        Ok(mut header) => {
+            header.set_sensitive(true);
+            Answer::Header(header)
+        }
+        Err(_) => Answer::Rejected("the token has characters that no header may hold".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn among(values: &[&'static str]) -> Option<Challenge> {
+        let header = |value: &&'static str| (WWW_AUTHENTICATE, HeaderValue::from_static(value));
+        Challenge::among(&values.iter().map(header).collect())
+    }
+
+    #[test]
+    fn a_token_is_preferred_in_any_order_and_spelling() {
+        let bearer = Challenge::Bearer {
+            realm: "https://a.example/token".parse().unwrap(),
+            service: Some("b".into()),
+            scope: Some("repository:c:pull,push".into()),
+        };
+        let offer =
+            r#"bearer Scope="repository:c:pull,push", realm="https://a.example/token",service=b"#;
+        assert_eq!(among(&[r#"Basic realm="a""#, offer]), Some(bearer));
+        assert_eq!(among(&["Bearer", "BASIC"]), Some(Challenge::Basic));
+        assert_eq!(among(&["Negotiate"]), None);
+    }
+}

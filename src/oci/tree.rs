@@ -1,0 +1,69 @@
+//! A tree of files, which may be a directory or the file system of an image.
+
+use crate::error::Result;
+
+/// Files whose content is not read until it is known to be the bundle's.
+pub trait Tree {
+    /// What the source needs to read one file.
+    type Handle;
+
+    /// What `path` leads to, with links followed.
+    fn find(&mut self, path: &str) -> Result<Node<Self::Handle>>;
+
+    /// What lies in `folder`, sorted by name. Nothing, if there is no such folder.
+    fn list(&mut self, folder: &str) -> Result<Vec<Child<Self::Handle>>>;
+}
+
+pub enum Node<H> {
+    File(Unread<H>),
+    /// [`NonFileKind::BrokenLink`] also stands for a path that leads nowhere.
+    Other(NonFileKind),
+}
+
+pub struct Unread<H> {
+    pub handle: H,
+    pub size: u64,
+    pub readable_by_all: bool,
+}
+
+pub struct Child<H> {
+    pub name: String,
+    pub is_link: bool,
+    pub node: Node<H>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NonFileKind {
+    Folder,
+    /// A link that dangles, loops, or leads out of the tree.
+    BrokenLink,
+    /// A device, pipe or socket.
+    Special,
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// The one spelling of a path from the root, which `..` cannot leave.
+pub fn clean(path: &str) -> String {
+    let mut components = Vec::new();
+    for component in path.split('/') {
+        match component {
+            "" | "." => {}
+            ".." => drop(components.pop()),
+            name => components.push(name),
+        }
+    }
+    components.join("/")
+}
+
+/// A name as text. Names that are not UTF-8 stay apart, which a lossy conversion would merge.
+pub fn name_from(bytes: &[u8]) -> String {
+    let mut name = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        name.push_str(chunk.valid());
+        name.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    name
+}

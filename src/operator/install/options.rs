@@ -1,0 +1,24 @@
+//! What the user chose for an install.
+
+use crate::k8s::Selector;
+use crate::names::NamespacedName;
+use crate::olm::{InstallMode, OperatorGroupSpec};
+use crate::pack::PackOptions;
+
+#[derive(Clone, Debug, Default)]
+pub struct InstallOptions {
+    pub mode: Option<InstallMode>,
+    pub selector: Option<Selector>,
+    pub create_namespace: bool,
+    pub pull_secrets: Vec<NamespacedName>,
+    pub pack: PackOptions,
+    pub wait: bool,
+}
+
+impl InstallOptions {
+    /// The OperatorGroup that the flags ask for in the namespace `own`, if they ask for one.
+    pub fn group(&self, own: &str) -> Option<OperatorGroupSpec> {
+        let selecting = |it| OperatorGroupSpec { selector: Some(it), ..Default::default() };
+        self.mode.as_ref().map(|mode| mode.spec(own)).or(self.selector.clone().map(selecting))
+    }
+}

@@ -1,0 +1,133 @@
+//! All that an install needs to know of the cluster, read before it decides anything.
+
+use serde::Deserialize;
+
+use super::options::InstallOptions;
+use super::release::Release;
+use crate::cluster::{Cluster, Discovery, PullSecret};
+use crate::error::Result;
+use crate::k8s::{Kind, Object, view};
+use crate::olm::{Csv, InstallPlan, OperatorGroup, Step, Subscription};
+use crate::operator::footprint::Live;
+use crate::operator::inventory::Inventory;
+use crate::operator::removal;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub namespace: String,
+    /// The kinds in each API version that a bundle needs.
+    pub served: Vec<Kind>,
+    /// OLM's kinds that are not served. With any, nothing of OLM's is read.
+    pub missing_kinds: Vec<Kind>,
+    /// Such as `v1.34.1-eks-1`.
+    pub version: String,
+    /// Our own, and those that a flag or the OperatorGroup names or selects.
+    pub namespaces: Vec<Object>,
+    pub pull_secrets: Vec<PullSecret>,
+    pub groups: Vec<OperatorGroup>,
+    /// Whether the group names a ServiceAccount that does not exist.
+    pub lacks_group_account: bool,
+    pub subscriptions: Vec<Subscription>,
+    pub plans: Vec<InstallPlan>,
+    /// Of every namespace, without OLM's copies.
+    pub csvs: Vec<Csv>,
+    /// Of the operators that run in the namespace or watch it.
+    pub packages: Vec<String>,
+    /// Those of the bundles' packages, and any others that may list one of `unlisted`.
+    pub inventories: Vec<Inventory>,
+    /// The bundles' objects that exist, though their package's inventory does not list them.
+    pub unlisted: Vec<(Step, Live)>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    git_version: String,
+}
+
+impl Snapshot {
+    /// What only some bundles or flags need is read only for those, and needs no permission else.
+    pub async fn read(
+        cluster: &Cluster,
+        releases: &[Release],
+        options: &InstallOptions,
+        pull_secrets: Vec<PullSecret>,
+    ) -> Result<Self> {
+        let mut it = Self { namespace: cluster.namespace.clone(), pull_secrets, ..Self::default() };
+        let mut discovery = Discovery::default();
+        for kind in [Kind::CSV, Kind::INSTALL_PLAN, Kind::OPERATOR_GROUP, Kind::SUBSCRIPTION] {
+            if !discovery.kinds(cluster, &kind.group, &kind.version).await?.contains(&kind) {
+                it.missing_kinds.push(kind);
+            }
+        }
+        it.namespaces.extend(cluster.metadata(Kind::NAMESPACE).get(&it.namespace).await?);
+        let provided: Vec<_> = releases.iter().flat_map(|it| it.apis.provided.clone()).collect();
+        for (_, api) in releases.iter().flat_map(|release| release.apis.needed()) {
+            if !api.is_among(&provided) {
+                discovery.kinds(cluster, &api.group, &api.version).await?;
+            }
+        }
+        if releases.iter().any(|release| !release.csv.spec.min_kube_version.is_empty()) {
+            it.version = view::<Version>(&cluster.read_path("/version").await?)?.git_version;
+        }
+        if it.missing_kinds.is_empty() {
+            it.read_groups(cluster, options).await?;
+            it.read_operators(cluster, releases, &mut discovery).await?;
+        }
+        Ok(Self { served: discovery.into_kinds(), ..it })
+    }
+
+    async fn read_groups(&mut self, cluster: &Cluster, options: &InstallOptions) -> Result<()> {
+        self.groups = cluster.api().list().await?;
+        let (asked, namespaces) =
+            (options.group(&self.namespace), || cluster.metadata(Kind::NAMESPACE));
+        for name in
+            asked.iter().flat_map(|spec| &spec.target_namespaces).filter(|_| self.groups.is_empty())
+        {
+            self.namespaces.extend(namespaces().get(name).await?);
+        }
+        let specs = asked.iter().chain(self.groups.iter().map(|group| &group.spec));
+        for spec in specs.filter(|spec| spec.target_namespaces.is_empty()) {
+            let selector = spec.selector.clone().unwrap_or_default().compile()?;
+            if !selector.selects_all() {
+                self.namespaces.extend(namespaces().labelled(&selector.to_string()).list().await?);
+            }
+        }
+        if let [group] = self.groups.as_slice()
+            && !group.spec.service_account_name.is_empty()
+        {
+            let account = cluster
+                .metadata(Kind::SERVICE_ACCOUNT)
+                .get(&group.spec.service_account_name)
+                .await?;
+            self.lacks_group_account = account.is_none();
+        }
+        Ok(())
+    }
+
+    async fn read_operators(
+        &mut self,
+        cluster: &Cluster,
+        releases: &[Release],
+        discovery: &mut Discovery,
+    ) -> Result<()> {
+        self.subscriptions = cluster.api().list().await?;
+        self.plans = cluster.api().list().await?;
+        self.csvs = removal::original_csvs(cluster).within(None).list().await?;
+        if releases.iter().any(|release| !release.apis.required_packages.is_empty()) {
+            self.packages =
+                cluster.api::<Csv>().list().await?.iter().filter_map(Csv::package).collect();
+        }
+        for release in releases {
+            let (inventory, mut steps) =
+                (Inventory::read(cluster, &release.package).await?, release.objects());
+            steps.retain(|step| !inventory.lists(step));
+            self.unlisted.extend(removal::existing(cluster, &steps, discovery).await?);
+            self.inventories.push(inventory);
+        }
+        if !self.unlisted.is_empty() {
+            self.inventories.extend(Inventory::read_all(cluster).await?);
+        }
+        Ok(())
+    }
+}

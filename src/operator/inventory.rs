@@ -1,0 +1,95 @@
+//! The list of what was installed for a package, kept in a ConfigMap.
+//!
+//! OLM gives no owner to a bundle's own RBAC objects or to anything cluster-scoped, and forgets a
+//! plan's steps with the plan. An object is listed before it is made and until it is gone, so an
+//! interrupted run never loses track of one.
+
+use serde_json::json;
+
+use super::labels;
+use crate::cluster::Cluster;
+use crate::error::{ErrorKind, Result};
+use crate::k8s::{Kind, Manifest};
+use crate::names;
+use crate::olm::Step;
+use crate::pack::ConfigMap;
+
+const KEY: &str = "objects.json";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inventory {
+    pub namespace: String,
+    pub package: String,
+    pub objects: Vec<Step>,
+}
+
+impl Inventory {
+    /// Empty for a package that we have not installed.
+    pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
+        let (namespace, package) = (cluster.namespace.clone(), package.to_owned());
+        let empty = Self { namespace, package, objects: Vec::new() };
+        cluster.api().get(&empty.name()).await?.as_ref().map_or(Ok(empty), Self::parse)
+    }
+
+    /// Those of every namespace. A damaged one of somebody else's must not stop us.
+    pub async fn read_all(cluster: &Cluster) -> Result<Vec<Self>> {
+        let all = cluster.api().within(None).labelled(labels::INVENTORY).list().await?;
+        Ok(all.iter().filter_map(|stored| Self::parse(stored).ok()).collect())
+    }
+
+    fn parse(stored: &ConfigMap) -> Result<Self> {
+        let namespace = stored.metadata.namespace.clone().unwrap_or_default();
+        let json = stored.data.get(KEY).map_or("", String::as_str);
+        let objects = serde_json::from_str(json).map_err(|error| {
+            let what = format!("configmap/{} in {namespace} is damaged: {error}", stored.name());
+            ErrorKind::Refused.because(what).help("delete it, and install again")
+        })?;
+        let package = stored.annotation(labels::PACKAGE).unwrap_or_default().to_owned();
+        Ok(Self { namespace, package, objects })
+    }
+
+    pub fn name(&self) -> String {
+        names::generated(&format!("installed-{}", self.package), &self.package)
+    }
+
+    pub fn lists(&self, object: &Step) -> bool {
+        self.objects.iter().any(|listed| listed.is_same_object(object))
+    }
+
+    /// Whether another install, of those in `all`, lists the object of `kind` that we would mean.
+    pub fn shares(&self, object: &Step, kind: &Kind, all: &[Self]) -> bool {
+        let is_other = |it: &&Self| match it.namespace == self.namespace {
+            true => it.package != self.package,
+            false => !kind.namespaced,
+        };
+        all.iter().filter(is_other).any(|other| other.lists(object))
+    }
+
+    /// The same install, with only the objects that are `wanted`.
+    pub fn filtered(&self, wanted: impl Fn(&Step) -> bool) -> Self {
+        Self {
+            objects: self.objects.iter().filter(|it| wanted(it)).cloned().collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn add(&mut self, object: Step) {
+        self.objects.retain(|listed| !listed.is_same_object(&object));
+        self.objects.push(object);
+        self.objects.sort();
+    }
+
+    pub fn names_of(&self, kind: &Kind) -> Vec<&str> {
+        self.objects.iter().filter(|it| it.is(kind)).map(|it| it.name.as_str()).collect()
+    }
+
+    pub fn manifest(&self) -> Result<Manifest> {
+        let metadata = json!({
+            "labels": {labels::INVENTORY: "true"},
+            "annotations": {labels::PACKAGE: self.package},
+        });
+        let body =
+            json!({"metadata": metadata, "data": {KEY: serde_json::to_string(&self.objects)?}});
+        Ok(Manifest::new(Kind::CONFIG_MAP, Some(&self.namespace), &self.name(), body))
+    }
+}

@@ -1,0 +1,96 @@
+//! What stands in an operator's way, in the words that `install`, `uninstall` and `verify` share.
+
+use crate::error::{Error, ErrorKind};
+use crate::k8s::names;
+use crate::olm::{Csv, OperatorGroup, Subscription};
+use crate::text::{count, printable};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub what: String,
+    pub help: String,
+}
+
+impl Problem {
+    pub fn new(what: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { what: what.into(), help: help.into() }
+    }
+
+    /// One of `subscriptions` manages the operator, and would undo what we did.
+    pub fn subscribed(
+        subscriptions: &[Subscription],
+        package: &str,
+        csvs: &[&Csv],
+    ) -> Option<Self> {
+        let manages = |it: &&Subscription| {
+            it.spec.package == package || csvs.iter().any(|csv| it.manages(csv.name()))
+        };
+        let (name, namespace) =
+            subscriptions.iter().find(manages).map(|it| (it.name(), it.namespace()))?;
+        Some(Self::new(
+            format!("subscription/{name} manages {package} in {namespace}, so it is left alone"),
+            format!(
+                "to take it over, first run: kubectl delete subscription {name} -n {namespace}"
+            ),
+        ))
+    }
+
+    pub fn not_ours(csv: &Csv) -> Self {
+        let (name, namespace) = (csv.name(), csv.namespace());
+        Self::new(
+            format!("{name} in {namespace} was installed by other means, so it is left alone"),
+            format!("to remove it, run: kubectl delete csv {name} -n {namespace}"),
+        )
+    }
+
+    pub fn too_many_groups(groups: &[OperatorGroup]) -> Self {
+        let what = format!("the namespace has several OperatorGroups: {}", names(groups));
+        Self::new(what, "OLM needs exactly one: delete the others")
+    }
+
+    pub fn group_lacks_account(group: &OperatorGroup) -> Self {
+        let (name, account) = (group.name(), &group.spec.service_account_name);
+        Self::new(
+            format!("operatorgroup/{name} names serviceaccount/{account}, which is missing"),
+            format!(
+                "create it with: kubectl create serviceaccount {account} -n {}",
+                group.namespace()
+            ),
+        )
+    }
+
+    /// `None` once OLM has resolved the group's namespaces.
+    pub fn unreconciled(group: &OperatorGroup) -> Option<Self> {
+        let or_else =
+            group.spec.selector.as_ref().map_or("", |_| ", or its selector matches no namespace");
+        let what = format!("OLM has not reconciled operatorgroup/{} yet{or_else}", group.name());
+        let help = "check that OLM's olm-operator is running";
+        group.status.namespaces.is_empty().then(|| Self::new(what, help))
+    }
+}
+
+/// `NAME supports OwnNamespace, SingleNamespace`.
+pub fn what_it_supports(csv: &Csv) -> String {
+    match csv.supported_modes().join(", ") {
+        modes if modes.is_empty() => format!("{} supports no install mode", csv.name()),
+        modes => format!("{} supports {modes}", csv.name()),
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(Problem { what, help }: Problem) -> Self {
+        ErrorKind::Refused.because(printable(&what)).help(printable(&help))
+    }
+}
+
+/// Every problem at once.
+pub fn refusal(problems: &[Problem]) -> Error {
+    if let [only] = problems {
+        return only.clone().into();
+    }
+    let mut message = format!("{} stand in the way:", count(problems.len(), "problem"));
+    for Problem { what, help } in problems {
+        message += &format!("\n  - {}\n    help: {}", printable(what), printable(help));
+    }
+    ErrorKind::Refused.because(message)
+}

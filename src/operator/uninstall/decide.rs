@@ -1,0 +1,131 @@
+//! What an uninstall deletes, and in which order. No I/O.
+
+use crate::k8s::{Kind, Pod};
+use crate::olm::labels::PROPERTIES;
+use crate::olm::{Csv, InstallPlan, OperatorGroup, Properties, Subscription};
+use crate::operator::footprint::{Footprint, Live};
+use crate::operator::inventory::Inventory;
+use crate::operator::labels::{self, GROUP_NAME};
+use crate::operator::problem::Problem;
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    /// With the package's CSVs added.
+    pub inventory: Inventory,
+    /// The inventory's own ConfigMap, and those of its CRDs that exist.
+    pub configmap: Option<Live>,
+    pub crds: Vec<Live>,
+    pub footprint: Footprint,
+    /// The ClusterRoles that OLM has made.
+    pub cluster_roles: Vec<Live>,
+    pub subscriptions: Vec<Subscription>,
+    pub plans: Vec<InstallPlan>,
+    pub groups: Vec<OperatorGroup>,
+    pub pods: Vec<Pod>,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    /// Each list is gone before the next action.
+    Delete(Vec<Live>),
+    WaitUntilGone(Vec<Live>),
+    /// Begin again with a new snapshot, since OLM may have been in the middle of making something.
+    LookAgain,
+}
+
+impl Snapshot {
+    /// The package's CSVs, and all others in the cluster.
+    pub fn csvs(&self) -> (Vec<&Csv>, Vec<&Csv>) {
+        let Inventory { namespace, package, .. } = &self.inventory;
+        let is_its =
+            |it: &&Csv| it.namespace() == namespace && it.package().as_ref() == Some(package);
+        self.footprint.csvs.iter().partition(is_its)
+    }
+
+    /// The package's CRDs that another operator owns or requires, and the rest of them.
+    pub fn crd_names(&self) -> (Vec<&str>, Vec<&str>) {
+        let (names, (_, others)) = (self.inventory.names_of(&Kind::CRD), self.csvs());
+        names.into_iter().partition(|crd| others.iter().any(|other| other.uses_crd(crd)))
+    }
+
+    pub fn actions(&self, delete_crds: bool) -> Result<Vec<Action>, Problem> {
+        if let Some(problem) = self.objection() {
+            return Err(problem);
+        }
+        // An install may have been cut off when the group was all that it had made.
+        let is_installed = !self.inventory.objects.is_empty();
+        let mut actions = if is_installed { self.remove_operator(delete_crds) } else { Vec::new() };
+        actions.extend(self.remove_unused_group());
+        actions.retain(
+            |it| !matches!(it, Action::Delete(all) | Action::WaitUntilGone(all) if all.is_empty()),
+        );
+        actions.extend((!actions.is_empty()).then_some(Action::LookAgain));
+        // The inventory goes last, so that an interrupted run can be repeated.
+        actions.extend(
+            self.configmap.clone().filter(|_| is_installed).map(|it| Action::Delete(vec![it])),
+        );
+        Ok(actions)
+    }
+
+    fn objection(&self) -> Option<Problem> {
+        let (Inventory { namespace, package, objects }, (csvs, others)) =
+            (&self.inventory, self.csvs());
+        let foreign =
+            csvs.iter().find(|it| !labels::is_our_csv(it, &csvs)).map(|it| Problem::not_ours(it));
+        let namesake = others.iter().find(|it| it.namespace() == namespace && it.name() == package);
+        let mistaken = namesake.filter(|_| objects.is_empty()).map(|csv| match csv.package() {
+            Some(real) => {
+                Problem::new(format!("{package} is a CSV"), format!("name its package: {real}"))
+            }
+            None => Problem::not_ours(csv),
+        });
+        Problem::subscribed(&self.subscriptions, package, &csvs).or(foreign).or(mistaken)
+    }
+
+    fn remove_operator(&self, delete_crds: bool) -> Vec<Action> {
+        let (inventory, (_, own_crds)) = (&self.inventory, self.crd_names());
+        let plans =
+            self.plans.iter().filter(|it| it.annotation(labels::PACKAGE) == inventory.package);
+        let crds =
+            self.crds.iter().filter(|it| delete_crds && own_crds.contains(&it.object.name()));
+        let crd_roles = self.cluster_roles.iter().filter(|role| {
+            role.object.metadata.owner_references.iter().any(|it| own_crds.contains(&&*it.name))
+        });
+        let pods = self.pods.iter().filter(|pod| {
+            let package = Properties::parse(pod.annotation(PROPERTIES)).package();
+            inventory.names_of(&Kind::DEPLOYMENT).iter().any(|it| pod.belongs_to_deployment(it))
+                && package.as_ref() == Some(&inventory.package)
+        });
+        vec![
+            // First of all, since a plan that is still at work would put back what we delete.
+            Action::Delete(plans.map(Live::of).collect()),
+            // While the operator still runs, so that it can see to its resources' finalizers.
+            Action::Delete(crds.cloned().collect()),
+            Action::Delete(self.csvs().0.into_iter().map(Live::of).collect()),
+            Action::Delete(self.footprint.to_delete(inventory)),
+            Action::Delete(crd_roles.cloned().collect()),
+            Action::WaitUntilGone(pods.map(Live::of).collect()),
+        ]
+    }
+
+    fn remove_unused_group(&self) -> Vec<Action> {
+        let Inventory { namespace, package, .. } = &self.inventory;
+        // An operator that is on its way has an inventory, and no CSV yet.
+        let mut inventories = self.footprint.inventories.iter();
+        if !self.subscriptions.is_empty()
+            || self.csvs().1.iter().any(|other| other.namespace() == namespace)
+            || inventories.any(|it| it.namespace == *namespace && it.package != *package)
+        {
+            return Vec::new();
+        }
+        let ours: Vec<_> = self.groups.iter().filter(|group| labels::is_our_group(group)).collect();
+        // OLM may have made a role for our group just before an earlier pass deleted that.
+        let names =
+            ours.iter().map(|it| it.name()).chain(self.groups.is_empty().then_some(GROUP_NAME));
+        let roles = self.cluster_roles.iter().filter(|role| {
+            names.clone().any(|name| role.is_labelled_for(&Kind::OPERATOR_GROUP, namespace, name))
+        });
+        let roles = Action::Delete(roles.cloned().collect());
+        vec![Action::Delete(ours.into_iter().map(Live::of).collect()), roles]
+    }
+}

@@ -1,0 +1,85 @@
+//! Removes what `install` made.
+
+mod decide;
+
+use self::decide::{Action, Snapshot};
+use super::footprint::Footprint;
+use super::inventory::Inventory;
+use super::removal::{self, MANAGED_BY_OLM, Removal, Tell};
+use crate::cluster::Cluster;
+use crate::error::Result;
+use crate::k8s::Kind;
+use crate::olm::Step;
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug)]
+pub struct UninstallOptions {
+    pub delete_crds: bool,
+    pub dry_run: bool,
+}
+
+pub async fn uninstall(
+    cluster: &Cluster,
+    package: &str,
+    options: UninstallOptions,
+    tell: Tell<'_>,
+) -> Result<()> {
+    let removal = Removal { cluster, dry_run: options.dry_run, tell };
+    let mut snapshot = read(cluster, Inventory::read(cluster, package).await?).await?;
+    let mut actions = snapshot.actions(options.delete_crds)?.into_iter();
+    while let Some(action) = actions.next() {
+        match action {
+            Action::Delete(objects) => removal.delete(&objects).await?,
+            Action::WaitUntilGone(objects) => removal.wait_until_gone(&objects).await?,
+            Action::LookAgain if options.dry_run => {}
+            Action::LookAgain => {
+                snapshot = read(cluster, snapshot.inventory).await?;
+                actions = snapshot.actions(options.delete_crds)?.into_iter();
+            }
+        }
+    }
+    say_what_stays(&snapshot, options.delete_crds);
+    Ok(())
+}
+
+async fn read(cluster: &Cluster, inventory: Inventory) -> Result<Snapshot> {
+    let mut snapshot =
+        Snapshot { inventory, subscriptions: cluster.api().list().await?, ..Default::default() };
+    snapshot.footprint.csvs = removal::original_csvs(cluster).within(None).list().await?;
+    let csvs: Vec<_> =
+        snapshot.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())).collect();
+    csvs.into_iter().for_each(|csv| snapshot.inventory.add(csv));
+    let inventory = &snapshot.inventory;
+    if !inventory.objects.is_empty() {
+        for name in inventory.names_of(&Kind::CRD) {
+            snapshot.crds.extend(removal::get(cluster, Kind::CRD, name).await?);
+        }
+        snapshot.configmap = removal::get(cluster, Kind::CONFIG_MAP, &inventory.name()).await?;
+        snapshot.plans = cluster.api().list().await?;
+        snapshot.pods = cluster.api().labelled("pod-template-hash").list().await?;
+    }
+    let (csvs, inventories) = (snapshot.footprint.csvs, Inventory::read_all(cluster).await?);
+    Ok(Snapshot {
+        footprint: Footprint { csvs, inventories, ..removal::footprint(cluster, inventory).await? },
+        cluster_roles: removal::find(cluster, Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM).await?,
+        groups: cluster.api().list().await?,
+        ..snapshot
+    })
+}
+
+fn say_what_stays(snapshot: &Snapshot, delete_crds: bool) {
+    let (Inventory { namespace, package, objects }, (shared, own)) =
+        (&snapshot.inventory, snapshot.crd_names());
+    if objects.is_empty() {
+        tracing::info!("{} is not installed in {namespace}", printable(package));
+    }
+    if delete_crds && objects.is_empty() {
+        let help = "if an earlier uninstall left some, remove them with: kubectl delete crd";
+        tracing::warn!(help, "no CRD is deleted, since nothing says which were its own");
+    } else if delete_crds {
+        shared.iter().for_each(|crd| tracing::warn!("{crd} stays, as another operator uses it"));
+    } else if !own.is_empty() {
+        let command = format!("kubectl delete crd {}", printable(&own.join(" ")));
+        tracing::info!("the CRDs stay; to delete them and their resources: {command}");
+    }
+}

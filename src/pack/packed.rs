@@ -1,0 +1,132 @@
+//! A bundle as ConfigMaps.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use super::configmap::ConfigMap;
+use super::encode::Encoded;
+use super::options::{Encoding, PackOptions};
+use super::size::Fit;
+use super::split::{self, part_name};
+use super::{hash, labels, search};
+use crate::bundle::{Bundle, Folder, Object};
+use crate::error::{ErrorKind, Result};
+use crate::text::grouped;
+
+/// The API server's limit on an object's annotations, keys included.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+/// A bundle as ConfigMaps that lack only their names.
+#[derive(Clone, Debug)]
+pub struct Packed {
+    pub(crate) fit: Fit,
+    /// The first has the CSV and the bundle's name.
+    pub(crate) parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// The name of the CSV in it. In a later part that is a stand-in, which gets no step.
+    pub csv_name: String,
+    /// Without the stand-in.
+    pub objects: Vec<Object>,
+    configmap: ConfigMap,
+}
+
+impl Packed {
+    /// The encoding that was chosen.
+    pub fn encoding(&self) -> Encoding {
+        self.fit.form.encoding
+    }
+
+    /// The bytes that all its ConfigMaps take, as the API server counts them.
+    pub fn size(&self) -> usize {
+        self.fit.size()
+    }
+
+    /// The ConfigMap `name`, and for a split bundle `name-part-2` and so on, with no namespace.
+    pub fn to_configmaps(&self, name: &str) -> Result<Vec<core::v1::ConfigMap>> {
+        let convert = |part| Ok(serde_json::from_value(serde_json::to_value(part)?)?);
+        self.configmaps(name, None, None).into_iter().map(convert).collect()
+    }
+
+    pub(crate) fn configmaps(
+        &self,
+        name: &str,
+        namespace: Option<&str>,
+        owner: Option<&OwnerReference>,
+    ) -> Vec<ConfigMap> {
+        let named = |(index, part): (usize, &Part)| {
+            let mut configmap = part.configmap.clone();
+            configmap.metadata.name = Some(part_name(name, index));
+            configmap.metadata.namespace = namespace.map(str::to_owned);
+            configmap.metadata.owner_references = owner.map(|owner| vec![owner.clone()]);
+            configmap
+        };
+        self.parts.iter().enumerate().map(named).collect()
+    }
+}
+
+impl Bundle {
+    /// Encodes it in the first form that fits, or fails with [`ErrorKind::TooLarge`]. The same
+    /// input gives the same bytes.
+    ///
+    /// Near the limit it can keep every core busy for seconds, so async code calls it through
+    /// `tokio::task::spawn_blocking`.
+    pub fn pack(&self, options: PackOptions) -> Result<Packed> {
+        pack(self, options)
+    }
+}
+
+fn pack(bundle: &Bundle, options: PackOptions) -> Result<Packed> {
+    let (fit, parts) = search::arrange(bundle, options)?;
+    let stored = parts.iter().flatten().map(|value| (value.entry.key.as_str(), value.digest));
+    let mut annotations = bundle.annotations.to_stored();
+    let hash = hash::content_hash(&annotations, &stored.collect());
+
+    let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
+    let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
+    let is_gzipped = fit.form.encoding != Encoding::Plain;
+    let ours = [
+        (labels::FORMAT_VERSION, Some(labels::CURRENT_FORMAT.to_string())),
+        (labels::CONTENT_HASH, Some(hash)),
+        (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
+        (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
+        (labels::METADATA_KEYS, (!metadata_keys.is_empty()).then(|| metadata_keys.join(","))),
+        (labels::CONTENT_ENCODING, is_gzipped.then(|| labels::GZIP_BASE64.into())),
+    ];
+    annotations.extend(ours.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    check_size(&annotations)?;
+
+    let part = |(index, values): (usize, &Vec<Encoded<'_>>)| {
+        let mut annotations = annotations.clone();
+        if parts.len() > 1 {
+            annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, parts.len()));
+        }
+        let stand_in = (index > 0).then(|| split::stand_in(bundle, index));
+        let stand_in_value = stand_in.as_ref().map(|entry| fit.form.encode(entry));
+        let csv = stand_in.as_ref().and_then(|entry| entry.object.as_ref());
+        Part {
+            csv_name: csv.map_or(bundle.name(), |csv| &csv.name).to_owned(),
+            objects: values.iter().filter_map(|value| value.entry.object.clone()).collect(),
+            configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
+        }
+    };
+    Ok(Packed { parts: parts.iter().enumerate().map(part).collect(), fit })
+}
+
+fn check_size(annotations: &BTreeMap<String, String>) -> Result<()> {
+    let size: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if size <= MAX_ANNOTATION_BYTES {
+        return Ok(());
+    }
+    Err(ErrorKind::TooLarge
+        .because(format!(
+            "the annotations take {} bytes, and the API server allows {}",
+            grouped(size),
+            grouped(MAX_ANNOTATION_BYTES)
+        ))
+        .help("shorten the values in annotations.yaml, or keep fewer files in the metadata folder"))
+}

@@ -1,0 +1,57 @@
+//! A bundle in an image.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, try_join};
+use tokio::task::spawn_blocking;
+
+use super::select::{MAX_IMAGE_FILES, Selector, layout};
+use crate::bundle::{ANNOTATIONS_FILE, Files, MAX_BUNDLE_BYTES, Origin};
+use crate::error::Result;
+use crate::oci::image::{Image, Progress, Query, Reader};
+use crate::oci::limits::Limits;
+use crate::oci::rootfs::Content;
+use crate::oci::tree::Unread;
+
+pub const LIMITS: Limits = Limits {
+    // Room for any base image, and seconds of work.
+    image_bytes: 2 << 30,
+    files: MAX_IMAGE_FILES,
+    kept_bytes: MAX_BUNDLE_BYTES,
+};
+
+pub struct BundleReader(pub Progress);
+
+impl Reader for BundleReader {
+    type Output = Files;
+
+    fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Files>> {
+        let query = Query { paths: Arc::new(is_likely), limits: LIMITS, progress: self.0 };
+        async move { read(&image, &query).await }.boxed()
+    }
+}
+
+/// Where bundles usually lie. The truth is known only once all layers are applied.
+fn is_likely(path: &str) -> bool {
+    let mut upwards = path.rsplit('/');
+    upwards.next() == Some(ANNOTATIONS_FILE)
+        || matches!(upwards.next(), Some("manifests" | "metadata")) && upwards.count() <= 1
+}
+
+async fn read(image: &Image<'_>, query: &Query) -> Result<Files> {
+    let (rootfs, config) = try_join(image.rootfs(query), image.config()).await?;
+    let mut selector = Selector::new(rootfs);
+    let working_dir = config.working_dir.unwrap_or_default();
+    let search = move || selector.annotations(Some(&working_dir)).map(|pick| (selector, pick));
+    let (selector, mut pick) = spawn_blocking(search).await??;
+
+    let filled = |file: &Unread<Content>| file.handle.kept.clone().unwrap_or_default();
+    image.fill(query, Vec::from_iter(pick.as_mut().map(|pick| &mut pick.file.handle))).await?;
+    let annotations = pick.map(|pick| (filled(&pick.file), pick)).map(|(it, pick)| pick.with(it));
+    let mut selection = selector.folders(&layout(annotations.as_ref()))?;
+    image.fill(query, selection.handles()).await?;
+    let files = selection.read(annotations, |file| Ok(filled(file)))?;
+    let origin = Origin { image: None, digest: image.digest.as_ref().map(ToString::to_string) };
+    Ok(Files { labels: config.labels.unwrap_or_default(), origin, ..files })
+}

@@ -1,0 +1,66 @@
+//! What `opm alpha bundle extract` does: fill a ConfigMap that exists, from a directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::steps::{self, Observer};
+use crate::bundle::{self, Layout, Origin, Rules};
+use crate::cluster::Connection;
+use crate::error::{ErrorKind, Result};
+use crate::pack::{Encoding, PackOptions, Packed};
+use crate::source::{self, Source};
+use crate::store::{self, FirstPart, Target};
+use crate::termination::Line;
+
+pub struct Extract {
+    pub directory: PathBuf,
+    /// The image that the files were copied from.
+    pub image: Option<String>,
+    pub configmap: String,
+    pub gzip: bool,
+    pub max_size: usize,
+}
+
+impl Extract {
+    pub async fn run(self, connection: &Connection, observer: &dyn Observer) -> Result<()> {
+        let first = async { FirstPart::read(connection.open().await?, &self.configmap).await };
+        // Where both fail, the bundle's is the cause that another attempt will not fix.
+        let (packed, first) = tokio::join!(self.pack(observer), first);
+        let (packed, first) = (packed?, Some(first?));
+        let target =
+            Target { name: self.configmap, force: true, must_exist: true, ..Target::default() };
+        let changes = store::write(connection.open().await?, &packed, &target, first).await?;
+        changes
+            .into_iter()
+            .try_for_each(|(name, change)| observer.wrote(Line::Stored(name, change)))
+    }
+
+    async fn pack(&self, observer: &dyn Observer) -> Result<Packed> {
+        // In OLM's Job every bundle lies in /bundle/, so messages name the image.
+        let source = self.image.as_ref().and_then(|image| Source::image(image).ok());
+        let source = source.unwrap_or_else(|| Source::directory(&self.directory));
+
+        // OLM's helper has moved the manifests to the usual folder, whatever the annotations say.
+        let directory = Path::new(".").join(&self.directory);
+        let read = move || source::read_directory(&directory, Some(&Layout::default()));
+        let checked = spawn_blocking(move || bundle::check_by(Rules::Opm, &read()?)).await??;
+        let mut bundle = steps::accept(checked, &source, observer)?;
+        bundle.origin =
+            Origin { image: self.image.clone(), digest: source.digest().map(Into::into) };
+
+        let encoding = (!self.gzip).then_some(Encoding::Plain);
+        let options = PackOptions { encoding, max_size: self.max_size, split: false };
+        let remedy = match self.gzip {
+            true => {
+                "shorten the largest files, or use `bundle-unpacker install`, which can split a bundle"
+            }
+            false => "pass -z to compress it",
+        };
+        let packed = steps::pack(&Arc::new(bundle), options, &source, observer).await;
+        packed.map_err(
+            |error| if error.kind == ErrorKind::TooLarge { error.help(remedy) } else { error },
+        )
+    }
+}

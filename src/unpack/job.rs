@@ -1,0 +1,173 @@
+//! Unpacks any number of sources. Nothing is written unless every one is valid and fits.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt, stream};
+
+use super::steps::{self, Observer};
+use crate::bundle::{Bundle, Layout};
+use crate::cluster::Connection;
+use crate::error::{ErrorKind, Result, all_or_worst};
+use crate::pack::{ConfigMap, PackOptions, Packed};
+use crate::source::{self, Loader, Source};
+use crate::store::{self, FirstPart, Owner, Target};
+use crate::termination::Line;
+use crate::text::count;
+
+/// Enough to hide a registry's latency, and few enough to bound memory.
+const CONCURRENT_SOURCES: usize = 4;
+
+/// The fields are the command's flags.
+pub struct Unpack {
+    pub sources: Vec<Source>,
+    pub install_plan: Option<String>,
+    pub install_plan_uid: Option<String>,
+    pub configmap: Option<String>,
+    pub namespace: Option<String>,
+    pub output_dir: Option<PathBuf>,
+    pub source_image: Option<String>,
+    pub pack: PackOptions,
+    pub force: bool,
+    pub dry_run: bool,
+    /// Whether the caller wants the ConfigMaps themselves.
+    pub gives_configmaps: bool,
+}
+
+impl Unpack {
+    pub async fn run(
+        &self,
+        loader: &Loader,
+        connection: &Connection,
+        observer: &dyn Observer,
+    ) -> Result<Vec<ConfigMap>> {
+        self.check_usage()?;
+        let plan = self.install_plan.as_deref();
+        let name =
+            |source: &Source| self.configmap.clone().unwrap_or_else(|| source.configmap_name(plan));
+        let names: Vec<_> = self.sources.iter().map(name).collect();
+        let prepare = async {
+            let each = stream::iter(&self.sources).map(|it| self.prepare(loader, it, observer));
+            let results = each.buffered(CONCURRENT_SOURCES).collect().await;
+            all_or_worst(results, "source", |error| observer.failed(error))
+        };
+        // The cluster is asked while the bundles are on their way, so only the writes are left.
+        let (prepared, (owner, firsts)) =
+            tokio::try_join!(prepare, self.survey(connection, &names))?;
+
+        let owner = owner.as_ref().map(Owner::reference);
+        let packed = || names.iter().zip(prepared.iter().flat_map(|(_, packed)| packed));
+        let mut namespace = self.namespace.as_deref();
+        for ((name, packed), first) in packed().zip(firsts) {
+            let (cluster, &Self { force, dry_run, .. }) = (connection.open().await?, self);
+            namespace = Some(&cluster.namespace);
+            let target = Target {
+                name: name.clone(),
+                owner: owner.clone(),
+                force,
+                dry_run,
+                must_exist: false,
+            };
+            for (name, change) in store::write(cluster, packed, &target, Some(first)).await? {
+                self.tell(Line::Stored(name, change), observer)?;
+            }
+        }
+        if let (Some(directory), [(bundle, _)]) = (&self.output_dir, prepared.as_slice()) {
+            if !self.dry_run {
+                store::directory::write(bundle, directory)?;
+            }
+            let files = count(bundle.entries.len() + 1, "file");
+            self.tell(Line::Text(format!("{files} written to {}", directory.display())), observer)?;
+        }
+        let given = packed().filter(|_| self.gives_configmaps);
+        Ok(given.flat_map(|(name, it)| it.configmaps(name, namespace, owner.as_ref())).collect())
+    }
+
+    fn names_the_cluster(&self) -> bool {
+        self.install_plan.is_some() || self.configmap.is_some()
+    }
+
+    fn check_usage(&self) -> Result<()> {
+        let for_one = [
+            ("--configmap", self.configmap.is_some()),
+            ("--output-dir", self.output_dir.is_some()),
+            ("--source-image", self.source_image.is_some()),
+        ];
+        if let Some((flag, _)) = for_one.iter().find(|(_, given)| *given && self.sources.len() > 1)
+        {
+            let what = format!("{flag} takes one source, not {}", self.sources.len());
+            return Err(ErrorKind::Usage.because(what).help("run it once for each source"));
+        }
+        let real = |path: Option<&Path>| path?.canonicalize().ok();
+        let source = real(self.sources.first().and_then(Source::as_directory));
+        if !self.force && source.is_some() && source == real(self.output_dir.as_deref()) {
+            let help = "choose another directory, or pass --force to replace the files with their repaired forms";
+            return Err(ErrorKind::Usage.because("--output-dir is the source itself").help(help));
+        }
+        Ok(())
+    }
+
+    /// A bundle is not packed if only a directory is wanted, which has no limit on size.
+    async fn prepare(
+        &self,
+        loader: &Loader,
+        source: &Source,
+        observer: &dyn Observer,
+    ) -> Result<(Arc<Bundle>, Option<Packed>)> {
+        let mut bundle = steps::load(loader, source, observer).await?;
+        if let Some(image) = &self.source_image {
+            let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());
+            bundle.origin.digest = digest.or(bundle.origin.digest);
+            bundle.origin.image = Some(image.clone());
+        }
+        if let Some(directory) = &self.output_dir {
+            store::directory::check(bundle.package(), directory, self.force, bundle_in)?;
+        }
+        let bundle = Arc::new(bundle);
+        if !self.names_the_cluster() && !self.gives_configmaps {
+            return Ok((bundle, None));
+        }
+        let packed = steps::pack(&bundle, self.pack, source, observer).await?;
+        Ok((bundle, Some(packed)))
+    }
+
+    /// The plan, and what stands under each name if the bundles are to be written there.
+    async fn survey(
+        &self,
+        connection: &Connection,
+        names: &[String],
+    ) -> Result<(Option<Owner>, Vec<FirstPart>)> {
+        let owner = async {
+            let Some(name) = self.install_plan.clone() else { return Ok(None) };
+            Ok(Some(match self.install_plan_uid.clone() {
+                Some(uid) => Owner { name, uid },
+                None => Owner::of(&Owner::find_plan(connection.open().await?, &name).await?),
+            }))
+        };
+        let firsts = async {
+            // `--dry-run -o yaml` is the habit for making a manifest, wherever there is no cluster.
+            if !self.names_the_cluster() || (self.dry_run && self.gives_configmaps) {
+                return Ok(Vec::new());
+            }
+            let cluster = connection.open().await?;
+            try_join_all(names.iter().map(|name| FirstPart::read(cluster, name))).await
+        };
+        // Where both fail, the plan's is the more telling failure.
+        let (owner, firsts): (Result<_>, _) = tokio::join!(owner, firsts);
+        Ok((owner?, firsts?))
+    }
+
+    fn tell(&self, result: Line, observer: &dyn Observer) -> Result<()> {
+        observer.wrote(if self.dry_run {
+            Line::Text(format!("{result} (dry run)"))
+        } else {
+            result
+        })
+    }
+}
+
+fn bundle_in(directory: &Path) -> Option<Bundle> {
+    let files = source::read_directory(directory, Some(&Layout::default())).ok()?;
+    files.check().ok()?.bundle.filter(|_| files.non_files.is_empty())
+}

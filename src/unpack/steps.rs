@@ -1,0 +1,57 @@
+//! From a source to a valid bundle, and on to its packed form.
+
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use crate::bundle::{Bundle, Checked, Finding};
+use crate::error::{Error, ErrorKind, Result};
+use crate::pack::{self, PackOptions, Packed};
+use crate::source::{Loader, Source};
+use crate::termination::Line;
+use crate::text::{count, printable};
+
+/// Is told of each thing as soon as it is known.
+pub trait Observer {
+    fn found(&self, source: &Source, findings: &[Finding]);
+    fn packed(&self, summary: String);
+    /// One of several sources failed, and the others go on.
+    fn failed(&self, error: &Error);
+    fn wrote(&self, result: Line) -> Result<()>;
+}
+
+pub async fn load(loader: &Loader, source: &Source, observer: &dyn Observer) -> Result<Bundle> {
+    let files = loader.load(source).await?;
+    let checked = spawn_blocking(move || files.check()).await?;
+    accept(checked.map_err(|error| error.context(source))?, source, observer)
+}
+
+/// Fails if any finding is an error.
+pub fn accept(checked: Checked, source: &Source, observer: &dyn Observer) -> Result<Bundle> {
+    observer.found(source, &checked.findings);
+    let message = format!("{source} is not a valid bundle: {}", tally(&checked.findings));
+    checked.bundle.ok_or_else(|| ErrorKind::Invalid.because(message))
+}
+
+pub async fn pack(
+    bundle: &Arc<Bundle>,
+    options: PackOptions,
+    source: &Source,
+    observer: &dyn Observer,
+) -> Result<Packed> {
+    let input = Arc::clone(bundle);
+    let packed = spawn_blocking(move || input.pack(options)).await?;
+    let packed = packed.map_err(|error| error.context(source))?;
+    observer.found(source, pack::nearly_full(bundle, &packed.fit).as_slice());
+    let (name, objects) = (printable(bundle.name()), count(bundle.objects().count(), "object"));
+    observer.packed(format!("{name}: {objects} as {}", packed.fit.describe()));
+    Ok(packed)
+}
+
+/// `2 errors, 1 warning`, or nothing.
+pub fn tally(findings: &[Finding]) -> String {
+    let errors = findings.iter().filter(|finding| finding.is_error()).count();
+    let counts = [(errors, "error"), (findings.len() - errors, "warning")].into_iter();
+    let counts = counts.filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun));
+    counts.collect::<Vec<_>>().join(", ")
+}
