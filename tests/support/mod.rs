@@ -6,7 +6,7 @@ use std::process::Command;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_bundle-unpacker");
 
-/// The binary with nothing from the developer's environment: no logins, proxies or cluster.
+/// The binary with nothing from the developer's environment: no credentials, proxies or cluster.
 pub fn unpacker() -> Command {
     let mut command = Command::new(BINARY);
     command.env_clear().env("HOME", "/nonexistent").current_dir(env!("CARGO_MANIFEST_DIR"));
@@ -17,7 +17,7 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-/// A path among the public bundles and OLM's CRDs, which are not part of the project.
+/// A path in the public test data, which is not part of the project.
 pub fn corpus(path: &str) -> PathBuf {
     let root = std::env::var_os("BUNDLE_CORPUS").expect("BUNDLE_CORPUS names the public test data");
     Path::new(&root).join(path)
