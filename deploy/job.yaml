@@ -1,5 +1,6 @@
 # Unpacks one bundle image into the ConfigMap `bundle`, owned by the InstallPlan `install-demo`.
-# Put in your two images and your plan's name, and apply it in the plan's namespace (docs/job.md).
+# Put in your two images and your plan's name, and apply it in the plan's namespace.
+# docs/guide.md goes through that step by step, and docs/job.md is the reference.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -6,6 +6,7 @@
 mod support;
 
 mod faults;
+mod guide;
 mod harness;
 mod install;
 mod job;
@@ -16,6 +17,7 @@ mod unpack;
 
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
+    mod guide;
     mod install;
     mod olm;
     mod subscription;

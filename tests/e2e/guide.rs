@@ -1,0 +1,80 @@
+//! Runs the commands of docs/guide.md as they stand there, and compares what they print.
+//!
+//! Each `sh` block is run, and must print the `text` block after it, in which `…` stands for any
+//! text. The guide's registry is the only thing that is replaced.
+
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use crate::harness::{kubectl, registry, unpacker, unpacker_image, variable};
+use crate::support::Run;
+
+pub const GUIDE: &str = include_str!("../../docs/guide.md");
+const EXAMPLE_REGISTRY: &str = "registry.example.com:5000";
+const NEEDS_OLM: &str = "From here on, OLM must be running";
+
+/// Each command of `page`, with its output.
+fn steps(page: &str) -> Vec<(&str, &str)> {
+    let blocks: Vec<_> = page.split("```").skip(1).step_by(2).collect();
+    let steps = blocks.chunks(2).map(|pair| {
+        let output = pair.get(1).and_then(|block| block.strip_prefix("text\n"));
+        let step = pair[0].strip_prefix("sh\n").zip(output);
+        step.unwrap_or_else(|| panic!("this is not a command and its output: {pair:#?}"))
+    });
+    steps.collect()
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    let mut pieces = pattern.split('…');
+    let Some(rest) = text.strip_prefix(pieces.next().unwrap()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+/// The guide names its namespace, so an earlier run's must be gone.
+fn remove_the_namespace() {
+    kubectl(["delete", "namespace", "demo", "--ignore-not-found", "--timeout=4m"]).run().exits(0);
+}
+
+pub fn follow(page: &str) {
+    let bin = tempfile::tempdir().unwrap();
+    symlink(unpacker([""; 0]).get_program(), bin.path().join("bundle-unpacker")).unwrap();
+    remove_the_namespace();
+    for (command, expected) in steps(page) {
+        let mut shell = Command::new("bash");
+        shell.args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{command}")]);
+        shell.current_dir(env!("CARGO_MANIFEST_DIR")).env_clear().env("HOME", bin.path());
+        shell.env("PATH", format!("{}:{}", bin.path().display(), variable("PATH")));
+        shell.env("KUBECONFIG", variable("KUBECONFIG"));
+        shell.env("REGISTRY", registry()).env("UNPACKER_IMAGE", unpacker_image());
+        let ran = shell.run();
+        let printed = ran.stdout.replace(&registry(), EXAMPLE_REGISTRY);
+        println!("$ {command}{printed}");
+        ran.exits(0);
+        assert!(matches(expected, &printed), "the guide shows this instead:\n{expected}");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster and jq"]
+fn the_guide_leads_to_a_configmap_that_the_plan_owns() {
+    follow(GUIDE.split_once(NEEDS_OLM).expect("the guide says where OLM is needed").0);
+
+    let get = |object| kubectl(["get", "-n", "demo", "-o", "json", object]).run().exits(0).json();
+    let (plan, configmap) = (get("installplan/install-demo"), get("configmap/bundle"));
+    assert_eq!(configmap["metadata"]["ownerReferences"][0]["uid"], plan["metadata"]["uid"]);
+    assert_eq!(plan["status"]["phase"], "Installing");
+    remove_the_namespace();
+}
+
+#[test]
+fn only_an_ellipsis_lets_output_differ() {
+    assert!(
+        matches("a\n", "a\n") && matches("a-… on …\n", "a-1 on b\n") && matches("…\nb", "a\nb")
+    );
+    for text in ["a-1 on b", "x\na-1 on b\n", "a-1 at b\n", ""] {
+        assert!(!matches("a-… on …\n", text), "{text:?}");
+    }
+    assert!(!matches("a\n", "a\nb\n"));
+}
