@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use self::ErrorKind::*;
 use crate::text::count;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,16 +31,8 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
-    const ALL: [Self; 8] = [
-        Self::Unforeseen,
-        Self::Usage,
-        Self::Invalid,
-        Self::TooLarge,
-        Self::Unavailable,
-        Self::Refused,
-        Self::NotRunning,
-        Self::Temporary,
-    ];
+    const ALL: [Self; 8] =
+        [Unforeseen, Usage, Invalid, TooLarge, Unavailable, Refused, NotRunning, Temporary];
 
     /// The code with which the command exits after such a failure.
     pub fn exit_code(self) -> u8 {
@@ -150,7 +143,6 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::ErrorKind::*;
     use super::*;
 
     #[test]

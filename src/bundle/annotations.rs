@@ -155,11 +155,8 @@ impl Annotations {
         let is_odd =
             |name: &&&str| name.contains(|c: char| !c.is_ascii_graphic() || "\"'[];".contains(c));
         let (key, message) = if channels.is_empty() {
-            return Some((
-                Code::MissingChannel,
-                CHANNELS_KEY,
-                "the bundle names no channel".into(),
-            ));
+            let message = "the bundle names no channel".into();
+            return Some((Code::MissingChannel, CHANNELS_KEY, message));
         } else if let Some(name) = channels.iter().find(is_odd) {
             let fault = "has an unusual character in its name";
             (CHANNELS_KEY, format!("the channel \"{name:.60}\" {fault}"))
@@ -192,11 +189,8 @@ pub(super) fn read(
         Err(unreadable) => return invalid(unreadable),
     };
     let no_map = |location| {
-        let finding = Finding::new(
-            Code::InvalidAnnotations,
-            location,
-            "the file has no map called `annotations`",
-        );
+        let message = "the file has no map called `annotations`";
+        let finding = Finding::new(Code::InvalidAnnotations, location, message);
         Ok((Annotations::default(), vec![rules.forgive(finding)]))
     };
     let Some(&document) = limits.split(&file.path, &text)?.0.first() else {
@@ -214,11 +208,8 @@ pub(super) fn read(
         return no_map(locator.location(map.map_or(parsed.root.at, |map| map.at)));
     };
 
-    let typed = map
-        .node
-        .members()
-        .iter()
-        .filter_map(|member| Some((member.key.to_string(), member.node.typed()?.to_owned())));
+    let members = map.node.members().iter();
+    let typed = members.filter_map(|it| Some((it.key.to_string(), it.node.typed()?.to_owned())));
     let content = match &text {
         Cow::Borrowed(_) => file.content.clone(),
         Cow::Owned(converted) => converted.clone().into(),
@@ -227,20 +218,14 @@ pub(super) fn read(
     let mut findings = documents::duplicate_keys(&locator, &parsed);
     let collection = |key| map.node.get(key).filter(|node: &&Node<'_>| node.typed().is_none());
     for node in KEYS.into_iter().filter_map(collection) {
-        findings.push(locator.finding(
-            Code::InvalidAnnotations,
-            node.at,
-            format!("the value is {}, not a string", node.describe()),
-        ));
+        let message = format!("the value is {}, not a string", node.describe());
+        findings.push(locator.finding(Code::InvalidAnnotations, node.at, message));
     }
     for (code, key, message) in
         annotations.faults(labels).into_iter().filter(|(_, key, _)| collection(key).is_none())
     {
-        findings.push(rules.forgive(locator.finding(
-            code,
-            map.node.get(key).map_or(map.at, |node| node.at),
-            message,
-        )));
+        let at = map.node.get(key).map_or(map.at, |node| node.at);
+        findings.push(rules.forgive(locator.finding(code, at, message)));
     }
     Ok((annotations, findings))
 }

@@ -53,11 +53,8 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
         Some(file) => annotations::read(file, &files.labels, rules, &limits)?,
         None => {
             let location = Location::file("metadata/annotations.yaml");
-            let finding = Finding::new(
-                Code::MissingAnnotations,
-                location,
-                "the bundle has no annotations.yaml",
-            );
+            let message = "the bundle has no annotations.yaml";
+            let finding = Finding::new(Code::MissingAnnotations, location, message);
             (Annotations::default(), vec![rules.forgive(finding)])
         }
     };
@@ -80,15 +77,9 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     findings.extend(consistency::non_files(files).chain(consistency::unreadable_files(files)));
     findings.sort_by(|a, b| (&a.location, a.code).cmp(&(&b.location, b.code)));
     let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));
-    Ok(Checked {
-        findings,
-        bundle: csv.map(|csv| Bundle {
-            annotations,
-            csv: csv.csv,
-            entries,
-            origin: files.origin.clone(),
-        }),
-    })
+    let origin = files.origin.clone();
+    let bundle = csv.map(|checked| Bundle { annotations, csv: checked.csv, entries, origin });
+    Ok(Checked { findings, bundle })
 }
 
 fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
@@ -96,11 +87,8 @@ fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
         |file: &File| files.manifests.binary_search_by(|other| other.path.cmp(&file.path)).is_ok();
     let manifests = files.manifests.iter().map(|file| (file, Folder::Manifests));
     // A bundle may name one folder for both.
-    let metadata = files
-        .metadata
-        .iter()
-        .filter(|file| !is_manifest(file))
-        .map(|file| (file, Folder::Metadata));
+    let metadata = files.metadata.iter().filter(|file| !is_manifest(file));
+    let metadata = metadata.map(|file| (file, Folder::Metadata));
     let annotations = files.annotations.as_ref().map(|file| &file.path);
     let mut queue: Vec<_> =
         manifests.chain(metadata).filter(|(file, _)| Some(&file.path) != annotations).collect();

@@ -21,11 +21,8 @@ pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
     for other in contents.entries.iter().filter(is_csv).filter(|entry| entry.key != chosen.key) {
         let message =
             format!("the bundle has another ClusterServiceVersion, in {}", chosen.location);
-        contents.findings.push(rules.forgive(Finding::new(
-            Code::SeveralCsvs,
-            other.location.clone(),
-            message,
-        )));
+        let finding = Finding::new(Code::SeveralCsvs, other.location.clone(), message);
+        contents.findings.push(rules.forgive(finding));
     }
     // One that stock OLM never saw must not win now.
     contents.entries.retain(|entry| {
@@ -75,15 +72,11 @@ pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
     let mut settled: BTreeSet<_> =
         crds.filter_map(|entry| Some(&entry.object.as_ref()?.name)).collect();
     let missing = csv.owned_crds.iter().filter(|(name, _)| settled.insert(name));
-    missing
-        .map(|(name, location)| {
-            Finding::new(
-                Code::MissingOwnedCrd,
-                location.clone(),
-                format!("the CSV owns the CRD {name:.253}, which is not in the bundle"),
-            )
-        })
-        .collect()
+    let finding = |(name, location): &(String, Location)| {
+        let message = format!("the CSV owns the CRD {name:.253}, which is not in the bundle");
+        Finding::new(Code::MissingOwnedCrd, location.clone(), message)
+    };
+    missing.map(finding).collect()
 }
 
 pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
@@ -137,12 +130,8 @@ pub fn non_files(files: &Files) -> impl Iterator<Item = Finding> {
 
 /// OLM's helper reads the manifests and `annotations.yaml` as a user that the image does not know.
 pub fn unreadable_files(files: &Files) -> Option<Finding> {
-    let unreadable: Vec<_> = files
-        .annotations
-        .iter()
-        .chain(&files.manifests)
-        .filter(|file| !file.readable_by_all)
-        .collect();
+    let read = files.annotations.iter().chain(&files.manifests);
+    let unreadable: Vec<_> = read.filter(|file| !file.readable_by_all).collect();
     let message = format!(
         "the image's modes keep stock OLM's non-root helper from reading {}, this one first",
         count(unreadable.len(), "file")

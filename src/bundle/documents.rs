@@ -53,12 +53,10 @@ pub fn decode(file: &File) -> Result<Cow<'_, str>, Unreadable> {
 }
 
 fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, Unreadable> {
-    let offset = match str::from_utf8(bytes) {
-        Ok(text) => match memchr::memchr(0, bytes) {
-            Some(offset) => offset,
-            None => return Ok(text),
-        },
-        Err(error) => error.valid_up_to(),
+    let offset = match (str::from_utf8(bytes), memchr::memchr(0, bytes)) {
+        (Ok(text), None) => return Ok(text),
+        (Ok(_), Some(offset)) => offset,
+        (Err(error), _) => error.valid_up_to(),
     };
     let byte = bytes.get(offset).copied().unwrap_or_default();
     let start = String::from_utf8_lossy(bytes.get(..offset + 200).unwrap_or(bytes));
@@ -109,11 +107,8 @@ pub fn past_limit(location: &Location, message: &str) -> Error {
 
 pub fn duplicate_keys(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Vec<Finding> {
     let finding = |(key, at): &(String, usize)| {
-        locator.finding(
-            Code::DuplicateKey,
-            *at,
-            format!("the key `{key:.60}` is here twice; the last one wins"),
-        )
+        let message = format!("the key `{key:.60}` is here twice; the last one wins");
+        locator.finding(Code::DuplicateKey, *at, message)
     };
     parsed.duplicates.iter().map(finding).collect()
 }
@@ -124,16 +119,8 @@ pub fn leftover(file: &File) -> Option<Finding> {
     let is_swap_file =
         name.starts_with('.') && name.rsplit_once(".sw").is_some_and(|(_, last)| last.len() == 1);
     let is_leftover = is_swap_file
-        || [
-            ".DS_Store",
-            "Thumbs.db",
-            "desktop.ini",
-            ".directory",
-            ".gitkeep",
-            ".gitignore",
-            ".keep",
-        ]
-        .contains(&name)
+        || matches!(name, ".DS_Store" | "Thumbs.db" | "desktop.ini" | ".directory")
+        || matches!(name, ".gitkeep" | ".gitignore" | ".keep")
         || ["._", ".#", ".wh."].iter().any(|prefix| name.starts_with(prefix))
         || ["~", ".swp", ".swo", ":Zone.Identifier"].iter().any(|suffix| name.ends_with(suffix))
         || (name.starts_with('#') && name.ends_with('#'));

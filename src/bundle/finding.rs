@@ -101,13 +101,8 @@ impl Location {
         let mut excerpt: String =
             left.chars().skip(column.saturating_sub(EXCERPT_REACH)).map(visible).collect();
         let mark = excerpt.len();
-        excerpt.extend(
-            after
-                .chars()
-                .take(EXCERPT_REACH)
-                .take_while(|c| !matches!(c, '\n' | '\r'))
-                .map(visible),
-        );
+        let right = after.chars().take(EXCERPT_REACH).take_while(|c| !matches!(c, '\n' | '\r'));
+        excerpt.extend(right.map(visible));
         let line = lines_before + memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1;
         Self {
             file: path.to_owned(),

@@ -51,9 +51,7 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     }
     let text = match documents::decode(file) {
         Ok(text) => text,
-        Err(unreadable) => {
-            return Ok(left_out(file, unreadable.into_finding(Code::NotText), rules));
-        }
+        Err(why) => return Ok(left_out(file, why.into_finding(Code::NotText), rules)),
     };
     let (documents, mut obstacle) = limits.split(&file.path, &text)?;
     let examine = |&document| examine(&Locator { path: &file.path, document }, limits);
@@ -61,19 +59,13 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     if let (Some(document), Some(None)) = (documents.first(), examined.first()) {
         obstacle.get_or_insert((Opening::EmptyDocument, document.offset));
     }
-    let examined: Vec<_> = documents
-        .iter()
-        .zip(examined)
-        .filter_map(|(document, content)| Some((document, content?)))
-        .collect();
+    let examined = documents.iter().zip(examined);
+    let examined: Vec<_> = examined.filter_map(|(document, it)| Some((document, it?))).collect();
     match examined.first() {
         None => return Ok(Contents::of_finding(documents::empty_file(file))),
         Some((_, Err(unreadable))) if rules == Rules::Opm || !means_to_be_a_manifest(file) => {
-            return Ok(left_out(
-                file,
-                unreadable.clone().into_finding(Code::UnparsableManifest),
-                rules,
-            ));
+            let finding = unreadable.clone().into_finding(Code::UnparsableManifest);
+            return Ok(left_out(file, finding, rules));
         }
         Some((_, Ok(Examined { object: None, .. }))) if file.name() == annotations::FILE_NAME => {
             return Ok(no_manifest(
@@ -172,11 +164,8 @@ fn left_out(file: &File, finding: Finding, rules: Rules) -> Contents {
     let mut contents = Contents::of_finding(rules.forgive(finding));
     if rules == Rules::Opm {
         // Stored as opm stores it, OLM makes of it what it always did.
-        contents.entries.push(Entry::new(
-            Folder::Manifests,
-            Location::file(&file.path),
-            file.content.clone(),
-        ));
+        let location = Location::file(&file.path);
+        contents.entries.push(Entry::new(Folder::Manifests, location, file.content.clone()));
     }
     contents
 }

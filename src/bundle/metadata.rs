@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::code::Code;
-use super::documents::{self, Limits};
+use super::documents::{self, Limits, Unreadable};
 use super::entry::{Entry, Folder};
 use super::files::File;
 use super::finding::{Finding, Location, Locator};
@@ -28,12 +28,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     let mut contents = Contents::default();
     let location = Location::file(&file.path);
     let is_known = KNOWN_FILES.contains(&file.name());
+    let unparsable = |why: Unreadable| is_known.then(|| why.into_finding(Code::UnparsableMetadata));
     let text = match documents::decode(file) {
         Ok(text) => text,
-        Err(unreadable) => {
-            contents
-                .findings
-                .extend(is_known.then(|| unreadable.into_finding(Code::UnparsableMetadata)));
+        Err(why) => {
+            contents.findings.extend(unparsable(why));
             contents.entries.push(Entry::new(Folder::Metadata, location, file.content.clone()));
             return Ok(contents);
         }
@@ -51,16 +50,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
                     return manifest::read(file, rules, limits);
                 }
                 let message = "opm would have OLM install this as an object; it is left out";
-                return Ok(Contents::of_finding(locator.finding(
-                    Code::ObjectInMetadata,
-                    parsed.root.at,
-                    message,
-                )));
+                let finding = locator.finding(Code::ObjectInMetadata, parsed.root.at, message);
+                return Ok(Contents::of_finding(finding));
             }
             Ok(_) => {}
-            Err(unreadable) => contents
-                .findings
-                .extend(is_known.then(|| unreadable.into_finding(Code::UnparsableMetadata))),
+            Err(why) => contents.findings.extend(unparsable(why)),
         }
         let mut stored = text.as_ref();
         if let Some(obstacle @ (Opening::EmptyDocument, _)) = obstacle {
@@ -68,17 +62,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             stored = text.get(document.offset..).unwrap_or(stored);
         }
         if matches!(text, Cow::Owned(_)) {
-            contents.findings.push(Finding::new(
-                Code::Utf16,
-                location.clone(),
-                "the file is converted from UTF-16",
-            ));
+            let message = "the file is converted from UTF-16";
+            contents.findings.push(Finding::new(Code::Utf16, location.clone(), message));
         }
-        contents.entries.push(Entry::new(
-            Folder::Metadata,
-            location,
-            Bytes::copy_from_slice(stored.as_bytes()),
-        ));
+        let content = Bytes::copy_from_slice(stored.as_bytes());
+        contents.entries.push(Entry::new(Folder::Metadata, location, content));
         return Ok(contents);
     }
     Ok(Contents::of_finding(documents::empty_file(file)))

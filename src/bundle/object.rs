@@ -62,11 +62,8 @@ pub fn identify(
     let at = |path: &[&str]| root.find(path).map_or(root.at, |node| node.at);
     let location = locator.location(at(&["kind"]));
     let Some(kind) = kind(root) else {
-        findings.push(Finding::new(
-            Code::MissingKind,
-            location.clone(),
-            "the document has no kind, so OLM will not install it",
-        ));
+        let message = "the document has no kind, so OLM will not install it";
+        findings.push(Finding::new(Code::MissingKind, location.clone(), message));
         return (location, None);
     };
     // OLM decodes a CSV into a struct, and every other object into a map.
@@ -81,44 +78,28 @@ pub fn identify(
         report(code, at(&["kind"]), format!("the {kind:.60} has no apiVersion"));
     }
     if kind == CRD_KIND && api_version == "apiextensions.k8s.io/v1beta1" {
-        report(
-            Code::V1beta1Crd,
-            at(&["apiVersion"]),
-            "Kubernetes 1.22 and later do not serve v1beta1 CRDs".into(),
-        );
+        let message = "Kubernetes 1.22 and later do not serve v1beta1 CRDs";
+        report(Code::V1beta1Crd, at(&["apiVersion"]), message.into());
     }
     if !SUPPORTED_KINDS.contains(&kind) {
-        report(
-            Code::UnsupportedKind,
-            at(&["kind"]),
-            format!("OLM does not install objects of the kind {kind:.60}"),
-        );
+        let message = format!("OLM does not install objects of the kind {kind:.60}");
+        report(Code::UnsupportedKind, at(&["kind"]), message);
     }
     match find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {
         _ if name.is_some() => {}
-        Some(name) => report(
-            Code::UnnamedObject,
-            name.at,
-            format!("the {kind:.60}'s name is {}, not a string", name.describe()),
-        ),
+        Some(name) => {
+            let message = format!("the {kind:.60}'s name is {}, not a string", name.describe());
+            report(Code::UnnamedObject, name.at, message);
+        }
         None if root.get("items").is_some() => {
-            let finding = Finding::new(
-                Code::UnnamedObject,
-                location.clone(),
-                format!("OLM takes a {kind:.60} for one object, which has no name"),
-            );
+            let message = format!("OLM takes a {kind:.60} for one object, which has no name");
+            let finding = Finding::new(Code::UnnamedObject, location.clone(), message);
             findings.push(finding.remedy("give each of its items a file of its own"));
         }
         None => report(Code::UnnamedObject, at(&["kind"]), format!("the {kind:.60} has no name")),
     }
-    (
-        location,
-        Some(Object {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            name: name.unwrap_or_default().into(),
-        }),
-    )
+    let name = name.unwrap_or_default().into();
+    (location, Some(Object { api_version: api_version.into(), kind: kind.into(), name }))
 }
 
 /// Whether an object with this finding would end its InstallPlan.

@@ -14,11 +14,8 @@ pub fn demo() -> Files {
     let paths =
         [ANNOTATIONS, CSV, "manifests/greetings.crd.yaml", "manifests/settings.configmap.yaml"];
     paths.into_iter().fold(Files::default(), |files, path| {
-        files.with(
-            path,
-            std::fs::read(format!("{}/tests/fixtures/demo/{path}", env!("CARGO_MANIFEST_DIR")))
-                .unwrap(),
-        )
+        let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/demo");
+        files.with(path, std::fs::read(format!("{demo}/{path}")).unwrap())
     })
 }
 
@@ -68,12 +65,7 @@ fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
 }
 
 fn content<'a>(bundle: &'a Bundle, key: &str) -> &'a [u8] {
-    &bundle
-        .entries
-        .iter()
-        .find(|entry| entry.key == key)
-        .unwrap_or_else(|| panic!("no key {key}"))
-        .content
+    &bundle.entries.iter().find(|entry| entry.key == key).expect(key).content
 }
 
 /// Each section of the page is a code, its severity, and an example. An example that starts with a
@@ -127,10 +119,8 @@ fn a_file_as_people_save_it_gives_the_same_bundle() {
         |text| utf16(text, u16::to_le_bytes),
     ];
     let meaning = |bundle: Bundle| {
-        (
-            bundle.annotations.to_stored(),
-            bundle.entries.iter().map(|entry| entry.value().unwrap()).collect::<Vec<_>>(),
-        )
+        let values = bundle.entries.iter().map(|entry| entry.value().unwrap());
+        (bundle.annotations.to_stored(), values.collect::<Vec<_>>())
     };
     for save in savers {
         let saved = [ANNOTATIONS, CSV]
@@ -143,13 +133,10 @@ fn a_file_as_people_save_it_gives_the_same_bundle() {
 
 #[test]
 fn annotations_keep_the_text_that_was_typed() {
+    let oddities = "default.v1: 4.10\n  extra: .inf\n  other:\nmore: [1]";
     let files = demo()
         .replacing(ANNOTATIONS, "channels.v1: stable", "channels.v1: 4.10 , yes")
-        .replacing(
-            ANNOTATIONS,
-            "default.v1: stable",
-            "default.v1: 4.10\n  extra: .inf\n  other:\nmore: [1]",
-        )
+        .replacing(ANNOTATIONS, "default.v1: stable", oddities)
         .replacing(ANNOTATIONS, "manifests/", "./x/../manifests//");
     assert_eq!(files.codes(), []);
     let annotations = files.valid().annotations;
@@ -212,11 +199,8 @@ fn an_object_counts_whatever_its_extension_and_so_does_its_fault() {
     assert_eq!(demo().with("manifests/extra.yaml", b"a: \xe9").codes(), [Code::NotText]);
     assert_eq!(demo().with("manifests/logo.png", b"\x89PNG\0").codes(), [Code::NotAManifest]);
     for name in [".DS_Store", ".x.yaml.swp", "x.yaml~", "#x.yaml#", "._x.yaml", ".wh..wh..opq"] {
-        assert_eq!(
-            demo().with(&format!("manifests/{name}"), demo().text(CSV)).codes(),
-            [Code::LeftoverFile],
-            "{name}"
-        );
+        let files = demo().with(&format!("manifests/{name}"), demo().text(CSV));
+        assert_eq!(files.codes(), [Code::LeftoverFile], "{name}");
     }
 }
 
@@ -234,15 +218,9 @@ fn what_is_no_file_and_what_olm_cannot_read_are_findings() {
         entry("metadata/c", NonFileKind::Folder),
     ];
     files.manifests[0].readable_by_all = false;
-    assert_eq!(
-        files.codes(),
-        [
-            Code::FolderInManifests,
-            Code::UnreadableManifest,
-            Code::NotWorldReadable,
-            Code::StrayInMetadata
-        ]
-    );
+    use Code::*;
+    let codes = [FolderInManifests, UnreadableManifest, NotWorldReadable, StrayInMetadata];
+    assert_eq!(files.codes(), codes);
     assert_eq!(Files::default().codes(), [Code::MissingAnnotations]);
 }
 
@@ -262,13 +240,8 @@ fn every_fault_of_a_csv_is_reported_at_its_place() {
         (51, format!("{pod}.containers[0].env[0].value is the number 1, but must be a string; put it in quotes")),
         (52, format!("{pod}.containers[0].resources.limits.memory is the string \"5MB\", but must be a quantity such as 100m or 64Mi")),
     ];
-    assert_eq!(
-        findings
-            .into_iter()
-            .map(|finding| (finding.location.line.unwrap(), finding.message))
-            .collect::<Vec<_>>(),
-        expected
-    );
+    let found = findings.into_iter().map(|finding| (finding.line().unwrap(), finding.message));
+    assert_eq!(found.collect::<Vec<_>>(), expected);
 }
 
 #[test]
@@ -297,13 +270,11 @@ fn the_fields_of_a_csv_match_in_any_case() {
 #[test]
 fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
     let unseen = |text: &str| utf16(text, u16::to_le_bytes);
+    let pod = config_map("a").replace("ConfigMap", "Pod");
     let files = demo()
         .with("manifests/w.yaml", unseen(&config_map("demo-settings")))
         .with("manifests/x.yaml", unseen("kind: Secret"))
-        .with(
-            "manifests/y.yaml",
-            format!("%YAML 1.1\n---\n{}", config_map("a").replace("ConfigMap", "Pod")),
-        )
+        .with("manifests/y.yaml", format!("%YAML 1.1\n---\n{pod}"))
         .with("manifests/z.yaml", unseen(&demo().text(CSV).replace("demo.v0.1.0", "later")));
     assert_eq!(
         check_by(Rules::Opm, &files).unwrap().bundle.unwrap().entries,
@@ -314,29 +285,19 @@ fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
 #[test]
 fn standing_in_for_opm_refuses_only_what_olm_would() {
     let later_csv = demo().text(CSV).replace("demo.v0.1.0", "later");
+    let hidden = later_csv.replace("later", "hidden");
     let files = demo()
         .replacing(ANNOTATIONS, "registry+v1", "plain")
         .with("manifests/broken.yaml", "a: [")
         .with("manifests/z.yaml", later_csv.clone())
-        .with(
-            "manifests/zz.yaml",
-            format!(
-                "{}---\nkind: Pod\n---\n{}",
-                config_map("a"),
-                later_csv.replace("later", "hidden")
-            ),
-        );
+        .with("manifests/zz.yaml", format!("{}---\nkind: Pod\n---\n{hidden}", config_map("a")));
     assert!(check_by(Rules::Ours, &files).unwrap().bundle.is_none());
     let bundle = check_by(Rules::Opm, &files).unwrap().bundle.unwrap();
     assert_eq!(bundle.name(), "later");
     assert_eq!(content(&bundle, "broken.yaml"), b"a: [");
     assert_eq!(bundle.entries.iter().filter(|entry| entry.key.starts_with("zz")).count(), 1);
-    assert!(
-        check_by(Rules::Opm, &demo().replacing(CSV, "0.1.0\n  install", "1\n  install"))
-            .unwrap()
-            .bundle
-            .is_none()
-    );
+    let unloadable = demo().replacing(CSV, "0.1.0\n  install", "1\n  install");
+    assert!(check_by(Rules::Opm, &unloadable).unwrap().bundle.is_none());
 }
 
 proptest! {

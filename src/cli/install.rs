@@ -66,16 +66,12 @@ impl Args {
             bundles.push(unpack::load(&loader, &source.parse()?, context).await);
         }
         let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
+        let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());
         let options = InstallOptions {
             mode: self.install_mode,
             selector: self.namespace_selector,
             create_namespace: self.create_namespace,
-            pull_secrets: self
-                .pull
-                .pull_secret
-                .iter()
-                .map(|it| it.parse())
-                .collect::<Result<_>>()?,
+            pull_secrets: pull_secrets.collect::<Result<_>>()?,
             pack: self.pack.options(),
             wait: !self.no_wait,
         };

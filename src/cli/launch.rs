@@ -269,13 +269,10 @@ pub struct CopySelfArgs {
 impl CopySelfArgs {
     pub fn run(self) -> Result<()> {
         let Self { destination } = &self;
+        let what = format!("cannot copy this program to {}", destination.display());
         std::env::current_exe()
             .and_then(|program| fs::copy(program, destination))
             .and_then(|_| fs::set_permissions(destination, Permissions::from_mode(0o755)))
-            .map_err(|error| {
-                let path = destination.display();
-                ErrorKind::Unforeseen
-                    .because(format!("cannot copy this program to {path}: {error}"))
-            })
+            .map_err(|error| ErrorKind::Unforeseen.because(format!("{what}: {error}")))
     }
 }

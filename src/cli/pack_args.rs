@@ -53,11 +53,7 @@ fn size(text: &str) -> Result<usize, String> {
         "Mi" | "MiB" => Some(1 << 20),
         _ => None,
     };
-    let bytes = digits
-        .parse::<usize>()
-        .ok()
-        .zip(scale)
-        .and_then(|(number, scale)| number.checked_mul(scale));
+    let bytes = scale.and_then(|scale| digits.parse::<usize>().ok()?.checked_mul(scale));
     bytes.filter(|bytes| (1..=MAX_CONFIGMAP_BYTES).contains(bytes)).ok_or_else(|| {
         format!(
             "give a whole number, with k or Ki if you like, up to the API server's {MAX_CONFIGMAP_BYTES} bytes"

@@ -10,6 +10,8 @@ use super::refusal::Operation;
 use crate::error::{ErrorKind, Result};
 use crate::retry::{Deadline, STALL_TIMEOUT};
 
+/// `None` means that the object is not there.
+type Reply<T> = Result<Option<T>>;
 /// A request as kube's builders give it.
 pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -50,23 +52,15 @@ impl Cluster {
         self.deadline.retry(&format!("cannot {operation} at {}", self.endpoint), attempt).await
     }
 
-    /// One attempt. `None` means that the object is not there.
-    pub(super) async fn json(
-        &self,
-        request: Request,
-        what: &Operation<'_>,
-    ) -> Result<Option<Value>> {
+    /// One attempt.
+    pub(super) async fn json(&self, request: Request, what: &Operation<'_>) -> Reply<Value> {
         let reply = self.bytes(request, what).await?;
         reply.map(|reply| serde_json::from_slice(&reply)).transpose().map_err(|error| {
             ErrorKind::Refused.because(format!("cannot read the API server's reply: {error}"))
         })
     }
 
-    pub(super) async fn bytes(
-        &self,
-        request: Request,
-        what: &Operation<'_>,
-    ) -> Result<Option<Bytes>> {
+    pub(super) async fn bytes(&self, request: Request, what: &Operation<'_>) -> Reply<Bytes> {
         let exchange = async {
             let Some(body) = self.stream(request, what).await? else { return Ok(None) };
             let reply = body.collect_bytes().await;
@@ -79,11 +73,7 @@ impl Cluster {
         tokio::time::timeout(STALL_TIMEOUT, exchange).await.map_err(stalled)?
     }
 
-    pub(super) async fn stream(
-        &self,
-        request: Request,
-        what: &Operation<'_>,
-    ) -> Result<Option<Body>> {
+    pub(super) async fn stream(&self, request: Request, what: &Operation<'_>) -> Reply<Body> {
         let request = request
             .map_err(|error| ErrorKind::Refused.because(format!("cannot {what}: {error}")))?;
         let line = format!("{} {}{}", request.method(), self.endpoint, request.uri().path());

@@ -124,12 +124,10 @@ impl<'a> Operation<'a> {
         let role = self
             .namespace
             .map_or("a ClusterRole".into(), |namespace| format!("a Role in {namespace}"));
-        Some(format!(
-            "add this rule to {role} that is bound to that user: {{apiGroups: [\"{}\"], resources: [\"{resource}\"], verbs: [\"{}\"]{}}}",
-            self.kind?.group,
-            self.verb,
-            names.unwrap_or_default()
-        ))
+        let (group, verb, names) = (&self.kind?.group, self.verb, names.unwrap_or_default());
+        let rule =
+            format!(r#"apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]"#);
+        Some(format!("add this rule to {role} that is bound to that user: {{{rule}{names}}}"))
     }
 }
 

@@ -9,7 +9,6 @@ use super::kind::{Kind, Resource};
 use super::object::{Metadata, Named, Object};
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Event {
     involved_object: Named,
     pub reason: String,
@@ -46,7 +45,6 @@ impl Resource for Secret {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ServiceAccount {
     pub image_pull_secrets: Vec<Value>,
 }

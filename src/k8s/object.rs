@@ -13,7 +13,6 @@ pub struct Object<Spec = (), Status = ()> {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Metadata {
     pub name: String,
     pub generate_name: String,

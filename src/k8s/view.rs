@@ -1,8 +1,8 @@
 //! Reads JSON into our structs as Go reads it into OLM's.
 //!
-//! A field matches in any letter case, and one that is absent or null has its type's zero value.
-//! So has one of the wrong type, which validation or the API server reports. The JSON itself stays
-//! as it came, so an update that is made to it loses nothing.
+//! The field `node_name` matches `nodeName` in any letter case. One that is absent or null has its
+//! type's zero value, and so has one of the wrong type, which validation or the API server reports.
+//! The JSON itself stays as it came, so an update that is made to it loses nothing.
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
@@ -14,6 +14,7 @@ pub fn view<T: DeserializeOwned>(json: &Value) -> crate::error::Result<T> {
 }
 
 struct View<'a>(&'a Value);
+type Visited<'de, V> = Result<<V as Visitor<'de>>::Value, Error>;
 
 impl<'de> Deserializer<'de> for View<'de> {
     type Error = Error;
@@ -23,49 +24,45 @@ impl<'de> Deserializer<'de> for View<'de> {
         _: &str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Error> {
+    ) -> Visited<'de, V> {
         let fields = fields.iter().map(|name| (*name, View(field(self.0, name))));
         visitor.visit_map(MapDeserializer::new(fields))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         let members = self.0.as_object().into_iter().flatten();
         visitor.visit_map(MapDeserializer::new(members.map(|(key, it)| (key.as_str(), View(it)))))
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         visitor.visit_seq(SeqDeserializer::new(self.0.as_array().into_iter().flatten().map(View)))
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        it: V,
-    ) -> Result<V::Value, Error> {
-        it.visit_newtype_struct(self)
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Visited<'de, V> {
+        visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         visitor.visit_str(self.0.as_str().unwrap_or_default())
     }
 
-    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         visitor.visit_i64(self.0.as_i64().unwrap_or_default())
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         visitor.visit_bool(self.0.as_bool().unwrap_or_default())
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         visitor.visit_unit()
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         self.0.deserialize_any(visitor)
     }
 
@@ -86,6 +83,7 @@ impl<'de> IntoDeserializer<'de, Error> for View<'de> {
 /// OLM's JSON is sorted, so of several spellings the last in that order wins.
 fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let members = object.as_object().into_iter().flatten();
-    let spellings = members.filter(|(key, _)| key.eq_ignore_ascii_case(name));
+    let name = name.replace('_', "");
+    let spellings = members.filter(|(key, _)| key.eq_ignore_ascii_case(&name));
     spellings.max_by_key(|(key, _)| *key).map_or(&Value::Null, |(_, value)| value)
 }

@@ -11,7 +11,6 @@ pub type Job = Object<JobSpec, JobStatus>;
 pub type Deployment = Object<DeploymentSpec, DeploymentStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: String,
     pub service_account_name: String,
@@ -46,7 +45,6 @@ struct ImageVolume {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: String,
     pub reason: String,
@@ -57,7 +55,6 @@ pub struct PodStatus {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: String,
     pub image: String,
@@ -75,7 +72,6 @@ pub struct ContainerState {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct StateDetails {
     pub reason: String,
     pub message: String,
@@ -148,7 +144,6 @@ pub struct DeploymentSpec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct DeploymentStatus {
     pub observed_generation: i64,
     pub replicas: i64,

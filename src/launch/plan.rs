@@ -90,11 +90,10 @@ pub fn tidy(value: Value) -> Value {
     let is_said = |value: &Value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty);
     match value {
         Value::Array(items) => items.into_iter().map(tidy).collect(),
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| is_said(value))
-            .map(|(key, value)| (key, tidy(value)))
-            .collect(),
+        Value::Object(mut fields) => {
+            fields.retain(|_, value| is_said(value));
+            fields.into_iter().map(|(key, value)| (key, tidy(value))).collect()
+        }
         other => other,
     }
 }

@@ -80,13 +80,11 @@ impl Snapshot {
 
     fn verdict_on(&self, pod: &Pod) -> Verdict {
         let Some(trouble) = Trouble::of(pod, &self.events) else {
-            return Verdict::Working(
-                match (pod.status.phase.as_str(), pod.spec.node_name.as_str()) {
-                    ("Pending", "") => self.pending(),
-                    ("Pending", node) => format!("starting on {}", printable(node)),
-                    _ => "unpacking".into(),
-                },
-            );
+            return Verdict::Working(match (&*pod.status.phase, &*pod.spec.node_name) {
+                ("Pending", "") => self.pending(),
+                ("Pending", node) => format!("starting on {}", printable(node)),
+                _ => "unpacking".into(),
+            });
         };
         let announced = |event: &Event| NODE_IS_COMING.contains(&event.reason.as_str());
         let node_is_coming = Event::latest(&self.events, &pod.metadata.uid, announced).is_some();

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use sha2::{Digest as _, Sha256, Sha512};
+use ring::digest::{Context, SHA256, SHA512, digest};
 
 use crate::error::{ErrorKind, Result};
 
@@ -20,7 +20,7 @@ impl Digest {
     }
 
     pub fn of(content: &[u8]) -> Self {
-        Self(format!("sha256:{}", hex::encode(Sha256::digest(content))))
+        Self(format!("sha256:{}", hex::encode(digest(&SHA256, content))))
     }
 
     pub fn as_str(&self) -> &str {
@@ -33,12 +33,8 @@ impl Digest {
     }
 
     pub fn verifier(&self) -> Verifier {
-        let state = if self.0.starts_with("sha512") {
-            State::Sha512(Sha512::new())
-        } else {
-            State::Sha256(Sha256::new())
-        };
-        Verifier { expected: self.clone(), state }
+        let algorithm = if self.0.starts_with("sha512") { &SHA512 } else { &SHA256 };
+        Verifier { expected: self.clone(), state: Context::new(algorithm) }
     }
 
     pub fn verify(&self, content: &[u8]) -> Result<()> {
@@ -56,27 +52,17 @@ impl Display for Digest {
 
 pub struct Verifier {
     expected: Digest,
-    state: State,
-}
-
-enum State {
-    Sha256(Sha256),
-    Sha512(Sha512),
+    state: Context,
 }
 
 impl Verifier {
     pub fn update(&mut self, bytes: &[u8]) {
-        match &mut self.state {
-            State::Sha256(state) => state.update(bytes),
-            State::Sha512(state) => state.update(bytes),
-        }
+        self.state.update(bytes);
     }
 
     pub fn finish(self) -> Result<()> {
-        let actual = match self.state {
-            State::Sha256(state) => format!("sha256:{}", hex::encode(state.finalize())),
-            State::Sha512(state) => format!("sha512:{}", hex::encode(state.finalize())),
-        };
+        let (algorithm, _) = self.expected.0.split_once(':').unwrap_or_default();
+        let actual = format!("{algorithm}:{}", hex::encode(self.state.finish()));
         if actual == self.expected.0 {
             return Ok(());
         }

@@ -13,7 +13,6 @@ use crate::k8s::{DeploymentSpec, Kind, Object, Resource};
 pub type Csv = Object<CsvSpec, CsvStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct CsvSpec {
     pub version: String,
     replaces: String,
@@ -24,7 +23,6 @@ pub struct CsvSpec {
     pub crds: Definitions<CrdDescription>,
     #[serde(rename = "apiservicedefinitions")]
     pub api_services: Definitions<Api>,
-    #[serde(rename = "nativeAPIs")]
     pub native_apis: Vec<Api>,
     related_images: Vec<RelatedImage>,
 }
@@ -41,7 +39,6 @@ struct Install {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Strategy {
     pub deployments: Vec<NamedDeployment>,
     pub permissions: Vec<Permission>,
@@ -79,7 +76,6 @@ struct RelatedImage {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct CsvStatus {
     pub phase: String,
     pub reason: String,

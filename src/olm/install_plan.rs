@@ -14,7 +14,6 @@ pub struct InstallPlanSpec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct InstallPlanStatus {
     pub phase: String,
     pub message: String,

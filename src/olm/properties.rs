@@ -47,7 +47,6 @@ impl Property {
     /// The package that it names or requires.
     pub fn package(&self) -> Option<String> {
         #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
         struct Package {
             package_name: String,
         }

@@ -10,17 +10,13 @@ pub type Subscription = Object<SubscriptionSpec, SubscriptionStatus>;
 pub struct SubscriptionSpec {
     #[serde(rename = "name")]
     pub package: String,
-    #[serde(rename = "startingCSV")]
     starting_csv: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct SubscriptionStatus {
     pub state: String,
-    #[serde(rename = "currentCSV")]
     pub current_csv: String,
-    #[serde(rename = "installedCSV")]
     installed_csv: String,
     pub install_plan_ref: Named,
     pub conditions: Conditions,

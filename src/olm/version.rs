@@ -3,14 +3,10 @@
 /// The version as OLM reads it, which forgives a leading `v`, leading zeros and missing numbers.
 pub fn parse_version(text: &str) -> Option<semver::Version> {
     let text = text.trim();
-    let without_zeros = |part: &str| {
-        let trimmed = part.trim_start_matches('0');
-        let needs_zero = part.len() > 1 && !trimmed.starts_with(|c: char| c.is_ascii_digit());
-        if part.len() <= 1 {
-            part.to_owned()
-        } else {
-            format!("{}{trimmed}", if needs_zero { "0" } else { "" })
-        }
+    let without_zeros = |part: &str| match part.trim_start_matches('0') {
+        _ if part.len() <= 1 => part.to_owned(),
+        rest if rest.starts_with(|c: char| c.is_ascii_digit()) => rest.to_owned(),
+        rest => format!("0{rest}"),
     };
     let mut parts: Vec<_> =
         text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_zeros).collect();

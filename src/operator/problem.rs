@@ -27,12 +27,10 @@ impl Problem {
         };
         let (name, namespace) =
             subscriptions.iter().find(manages).map(|it| (it.name(), it.namespace()))?;
-        Some(Self::new(
-            format!("subscription/{name} manages {package} in {namespace}, so it is left alone"),
-            format!(
-                "to take it over, first run: kubectl delete subscription {name} -n {namespace}"
-            ),
-        ))
+        let what =
+            format!("subscription/{name} manages {package} in {namespace}, so it is left alone");
+        let command = format!("kubectl delete subscription {name} -n {namespace}");
+        Some(Self::new(what, format!("to take it over, first run: {command}")))
     }
 
     pub fn not_ours(csv: &Csv) -> Self {
@@ -50,13 +48,9 @@ impl Problem {
 
     pub fn group_lacks_account(group: &OperatorGroup) -> Self {
         let (name, account) = (group.name(), &group.spec.service_account_name);
-        Self::new(
-            format!("operatorgroup/{name} names serviceaccount/{account}, which is missing"),
-            format!(
-                "create it with: kubectl create serviceaccount {account} -n {}",
-                group.namespace()
-            ),
-        )
+        let what = format!("operatorgroup/{name} names serviceaccount/{account}, which is missing");
+        let command = format!("kubectl create serviceaccount {account} -n {}", group.namespace());
+        Self::new(what, format!("create it with: {command}"))
     }
 
     /// `None` once OLM has resolved the group's namespaces.

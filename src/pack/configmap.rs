@@ -82,10 +82,8 @@ impl ConfigMap {
     pub fn part(&self) -> (usize, usize) {
         let parse = |text: &str| {
             let (number, count) = text.split_once('/')?;
-            Some((
-                number.parse::<usize>().ok()?.checked_sub(1)?,
-                count.parse::<usize>().ok()?.clamp(1, MAX_PARTS),
-            ))
+            let (number, count): (usize, usize) = (number.parse().ok()?, count.parse().ok()?);
+            Some((number.checked_sub(1)?, count.clamp(1, MAX_PARTS)))
         };
         self.annotation(labels::PART).and_then(parse).unwrap_or((0, 1))
     }

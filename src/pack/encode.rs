@@ -34,11 +34,8 @@ impl Form {
         let mut queue: Vec<_> = entries.iter().enumerate().collect();
         // The largest first, so that no core is left alone with one at the end.
         queue.sort_by_key(|(_, entry)| Reverse(entry.content.len()));
-        let mut values: Vec<_> = queue
-            .into_iter()
-            .par_bridge()
-            .map(|(index, entry)| (index, self.encode(entry)))
-            .collect();
+        let encode = |(index, entry)| (index, self.encode(entry));
+        let mut values: Vec<_> = queue.into_iter().par_bridge().map(encode).collect();
         values.sort_by_key(|(index, _)| *index);
         values.into_iter().map(|(_, value)| value).collect()
     }

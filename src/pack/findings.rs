@@ -33,11 +33,8 @@ fn too_large_for_opm(bundle: &Bundle, fit: Option<&Fit>) -> Option<Finding> {
         return None;
     }
     let size = total(&Form::USUAL_GZIP.encode_all(&bundle.entries));
-    let needs = format!(
-        "opm needs about {} bytes, and has {}",
-        grouped(size),
-        grouped(MAX_CONFIGMAP_BYTES)
-    );
+    let (needed, limit) = (grouped(size), grouped(MAX_CONFIGMAP_BYTES));
+    let needs = format!("opm needs about {needed} bytes, and has {limit}");
     let message = format!("stock OLM cannot unpack this bundle: {needs}");
     (size > MAX_CONFIGMAP_BYTES).then(|| finding(bundle, Code::TooLargeForOlm, message))
 }

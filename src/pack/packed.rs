@@ -122,11 +122,8 @@ fn check_size(annotations: &BTreeMap<String, String>) -> Result<()> {
     if size <= MAX_ANNOTATION_BYTES {
         return Ok(());
     }
+    let (size, limit) = (grouped(size), grouped(MAX_ANNOTATION_BYTES));
     Err(ErrorKind::TooLarge
-        .because(format!(
-            "the annotations take {} bytes, and the API server allows {}",
-            grouped(size),
-            grouped(MAX_ANNOTATION_BYTES)
-        ))
+        .because(format!("the annotations take {size} bytes, and the API server allows {limit}"))
         .help("shorten the values in annotations.yaml, or keep fewer files in the metadata folder"))
 }

@@ -101,11 +101,8 @@ fn torn(first: &ConfigMap, fault: &str) -> Error {
 fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String, Vec<u8>>> {
     let is_gzipped = configmap.annotation(labels::CONTENT_ENCODING) == Some(labels::GZIP_BASE64);
     // Like OLM, read no `data` beside gzipped values.
-    let texts = configmap
-        .data
-        .iter()
-        .filter(|_| !is_gzipped)
-        .map(|(key, text)| (key, Some(text.clone().into_bytes())));
+    let texts = configmap.data.iter().filter(|_| !is_gzipped);
+    let texts = texts.map(|(key, text)| (key, Some(text.clone().into_bytes())));
     let binaries = configmap.binary_data.iter().map(|(key, value)| {
         let bytes = BASE64_STANDARD.decode(value).ok();
         (key, if is_gzipped { bytes.and_then(|text| gunzip(&text)) } else { bytes })

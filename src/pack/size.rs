@@ -53,11 +53,8 @@ pub fn too_large(subject: &str, form: Form, mut values: Vec<Encoded<'_>>, limit:
         format!("{} ({})", printable(value.entry.file_name()), grouped(value.size()))
     };
     let largest: Vec<_> = values.iter().take(NAMED_FILES).map(name).collect();
-    ErrorKind::TooLarge.because(format!(
-        "{subject} {} bytes as {form}, which is {} over the limit of {}; the largest files are {}",
-        grouped(size),
-        grouped(size.saturating_sub(limit)),
-        grouped(limit),
-        largest.join(", ")
-    ))
+    let [size, excess, limit] = [size, size.saturating_sub(limit), limit].map(grouped);
+    let room = format!("{size} bytes as {form}, which is {excess} over the limit of {limit}");
+    let largest = largest.join(", ");
+    ErrorKind::TooLarge.because(format!("{subject} {room}; the largest files are {largest}"))
 }

@@ -27,12 +27,8 @@ pub fn part_name(name: &str, index: usize) -> String {
         _ if name.len() <= ROOM => format!("{name}-part-{}", index + 1),
         _ => {
             let stem: String = name.chars().take(ROOM - 11).collect();
-            format!(
-                "{}-{}-part-{}",
-                stem.trim_end_matches(['.', '-']),
-                short_hash(name, 10),
-                index + 1
-            )
+            let (stem, hash) = (stem.trim_end_matches(['.', '-']), short_hash(name, 10));
+            format!("{stem}-{hash}-part-{}", index + 1)
         }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::bundle::tests::{config_map, demo};
-use crate::bundle::{Bundle, Code, Files, Folder};
+use crate::bundle::{Bundle, Code, Entry, Files, Folder};
 use crate::error::{ErrorKind, Result};
 use crate::yaml::tests::seeded;
 
@@ -42,15 +42,8 @@ fn fit(bundle: &Bundle, options: PackOptions) -> Result<Fit> {
 /// Each key with its folder, and its object or else its bytes.
 fn meaning(files: &Files) -> Vec<(String, Folder, Value)> {
     let entries = files.valid().entries.into_iter();
-    entries
-        .map(|entry| {
-            (
-                entry.key.clone(),
-                entry.folder,
-                entry.value().unwrap_or_else(|_| entry.content.to_vec().into()),
-            )
-        })
-        .collect()
+    let value = |entry: &Entry| entry.value().unwrap_or_else(|_| entry.content.to_vec().into());
+    entries.map(|entry| (entry.key.clone(), entry.folder, value(&entry))).collect()
 }
 
 fn size_on_the_server(configmap: &ConfigMap) -> usize {
@@ -149,24 +142,13 @@ fn only_crds_leave_the_first_part() {
         names,
         ["demo.v0.1.0", "demo.v0.1.0-part-2", "demo.v0.1.0-part-3", "demo.v0.1.0-part-4"]
     );
-    assert!(
-        packed.parts[1..]
-            .iter()
-            .flat_map(|part| &part.objects)
-            .all(|object| object.kind == crate::bundle::CRD_KIND)
-    );
+    let mut moved = packed.parts[1..].iter().flat_map(|part| &part.objects);
+    assert!(moved.all(|object| object.kind == crate::bundle::CRD_KIND));
 
     let refusal = |files: Files| fit(&files.valid(), SPLIT).unwrap_err().message;
     assert!(refusal(with_crds(&[6000])).starts_with("one CRD"));
-    assert!(
-        refusal(
-            demo().with(
-                "manifests/a.yaml",
-                crd(0, 6000).replace("CustomResourceDefinition", "Secret")
-            )
-        )
-        .starts_with("apart from its CRDs")
-    );
+    let secret = crd(0, 6000).replace("CustomResourceDefinition", "Secret");
+    assert!(refusal(demo().with("manifests/a.yaml", secret)).starts_with("apart from its CRDs"));
     assert!(refusal(with_crds(&[3000; 40])).contains("limit of 32 ConfigMaps"));
 }
 
@@ -178,24 +160,16 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
         refusal(&[new[0].clone(), new[1].clone(), old[2].clone()])
             .ends_with("part 3 of 3, configmap/demo-part-3, belongs to another version")
     );
-    assert!(
-        restore(&new[0], &[None, None])
-            .unwrap_err()
-            .message
-            .ends_with("configmap/demo-part-2, is missing")
-    );
+    let lacking = restore(&new[0], &[None, None]).unwrap_err();
+    assert!(lacking.message.ends_with("configmap/demo-part-2, is missing"));
     assert!(refusal(&new[1..]).ends_with("is part 2 of 3 of a bundle"));
 
     let mut edited = new.clone();
     edited[2].binary_data = old[2].binary_data.clone();
     assert!(refusal(&edited).ends_with("its content does not match its hash"));
     let mut future = new;
-    future[0]
-        .metadata
-        .annotations
-        .as_mut()
-        .unwrap()
-        .insert(labels::FORMAT_VERSION.into(), "2".into());
+    let annotations = future[0].metadata.annotations.as_mut().unwrap();
+    annotations.insert(labels::FORMAT_VERSION.into(), "2".into());
     assert!(refusal(&future).contains("is in format 2"));
 }
 

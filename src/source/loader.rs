@@ -68,13 +68,10 @@ impl Loader {
 
     async fn client(&self) -> Result<&Client> {
         let load = || async {
-            let secrets = Secrets {
-                names: self.settings.secrets.iter().map(|secret| secret.name.clone()).collect(),
-                entries: read_secrets(self.cluster.clone(), self.settings.secrets.clone())
-                    .boxed()
-                    .shared(),
-            };
-            Client::new(&self.settings, secrets, self.deadline)
+            let wanted = &self.settings.secrets;
+            let names = wanted.iter().map(|secret| secret.name.clone()).collect();
+            let entries = read_secrets(self.cluster.clone(), wanted.clone()).boxed().shared();
+            Client::new(&self.settings, Secrets { names, entries }, self.deadline)
         };
         self.client.get_or_try_init(load).await
     }

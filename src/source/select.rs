@@ -48,13 +48,8 @@ impl<H> Selection<H> {
             picks.into_iter().map(|pick| content(&pick.file).map(|it| pick.with(it))).collect()
         };
         let (manifests, metadata) = (read(self.manifests)?, read(self.metadata)?);
-        Ok(Files {
-            annotations,
-            manifests,
-            metadata,
-            non_files: self.non_files,
-            ..Files::default()
-        })
+        let non_files = self.non_files;
+        Ok(Files { annotations, manifests, metadata, non_files, ..Files::default() })
     }
 }
 

@@ -269,13 +269,8 @@ fn each_limit_is_named() {
     past((0..76).map(|it| named(format!("{it}{}", "/a".repeat(2000)))).collect(), "150,000 files");
     past(layers("a->a a/b"), "40 links");
     past(vec![named("a".repeat(256) + "/b")], "a folder's name");
-    let detour = entry(
-        EntryType::GNULongLink,
-        b"x",
-        "",
-        0,
-        ("a".repeat(200) + "/../").repeat(20).as_bytes(),
-    );
+    let target = ("a".repeat(200) + "/../").repeat(20);
+    let detour = entry(EntryType::GNULongLink, b"x", "", 0, target.as_bytes());
     past(
         vec![[detour, tar("link->x"), tar("link/a").repeat(17_000)].concat()],
         "all links followed",

@@ -62,13 +62,8 @@ impl Unpack {
         for ((name, packed), first) in packed().zip(firsts) {
             let (cluster, &Self { force, dry_run, .. }) = (connection.open().await?, self);
             namespace = Some(&cluster.namespace);
-            let target = Target {
-                name: name.clone(),
-                owner: owner.clone(),
-                force,
-                dry_run,
-                must_exist: false,
-            };
+            let (name, owner) = (name.clone(), owner.clone());
+            let target = Target { name, owner, force, dry_run, must_exist: false };
             for (name, change) in store::write(cluster, packed, &target, Some(first)).await? {
                 self.tell(Line::Stored(name, change), observer)?;
             }

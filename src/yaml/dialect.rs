@@ -19,11 +19,8 @@ pub fn check_text(text: &str) -> Result<bool, Fault> {
     }
     let mut has_old_breaks = false;
     let (words, _) = text.as_bytes().as_chunks::<WORD>();
-    let unusual = words
-        .iter()
-        .enumerate()
-        .filter(|(_, word)| !is_plain_ascii(**word))
-        .map(|(index, _)| index);
+    let unusual = words.iter().enumerate().filter(|(_, word)| !is_plain_ascii(**word));
+    let unusual = unusual.map(|(index, _)| index);
     for index in unusual.chain([words.len()]) {
         let start = text.floor_char_boundary(index * WORD);
         for (offset, character) in text.get(start..).unwrap_or_default().char_indices().take(WORD) {

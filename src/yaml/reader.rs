@@ -282,11 +282,8 @@ impl<'a> Reader<'a, '_> {
     fn merge(&mut self, level: Level) -> Result<(), Fault> {
         let (event, at) = self.next()?;
         let is_list = matches!(event, Event::SequenceStart(..));
-        let merged = self.node(
-            event,
-            at,
-            Level { depth: level.depth + 1, keep: level.keep.saturating_add(1) },
-        )?;
+        let inner = Level { depth: level.depth + 1, keep: level.keep.saturating_add(1) };
+        let merged = self.node(event, at, inner)?;
         let maps = if is_list { merged.items() } else { std::slice::from_ref(&merged) };
         for map in maps.iter().rev() {
             let Value::Map(members) = &map.value else {
@@ -328,11 +325,8 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn alias(&mut self, anchor: usize, at: usize, level: Level) -> Result<Value<'a>, Fault> {
-        let (node, size) = self
-            .anchors
-            .get(&anchor)
-            .cloned()
-            .ok_or_else(|| syntax(at, "an anchor contains itself"))?;
+        let known = self.anchors.get(&anchor).cloned();
+        let (node, size) = known.ok_or_else(|| syntax(at, "an anchor contains itself"))?;
         self.descend(at, level.depth + size.depth)?;
         self.size.values += size.values;
         self.size.bytes += size.bytes;

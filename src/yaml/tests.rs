@@ -135,11 +135,8 @@ fn every_scalar_of_the_corpus_reads_as_in_olm() {
     // The table went through Go's floats once more on its way out.
     let rounded = |json: Json| json.as_f64().map_or(json, Json::from);
     for (yaml, json) in table.lines().skip(1).map(|line| line.split_once('\t').unwrap()) {
-        assert_eq!(
-            value(yaml).map(|(json, _)| rounded(json)),
-            serde_json::from_str(json).ok().map(rounded),
-            "{yaml}"
-        );
+        let read = value(yaml).map(|(json, _)| rounded(json));
+        assert_eq!(read, serde_json::from_str(json).ok().map(rounded), "{yaml}");
     }
     assert!(table.lines().count() > 50);
 }
@@ -162,11 +159,7 @@ fn files_are_cut_where_kubernetes_cuts_them() {
     ];
     for (file, texts, opening) in cases {
         let (documents, obstacle) = split(file, 10);
-        assert_eq!(
-            documents.iter().map(|document| document.text).collect::<Vec<_>>(),
-            texts,
-            "{file:?}"
-        );
+        assert_eq!(Vec::from_iter(documents.iter().map(|it| it.text)), texts, "{file:?}");
         assert_eq!(obstacle.map(|(opening, _)| opening), opening, "{file:?}");
     }
 }

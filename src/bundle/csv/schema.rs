@@ -11,7 +11,7 @@ use super::typed::decode;
 const TEXTS: Shape = List(&Text);
 const SELECTOR: Shape = Typed(decode::<LabelSelector>);
 const TIME: Shape = Typed(decode::<Time>);
-const LINK: Shape = Struct(&[("name", Text), ("url", Text)]);
+const LINK: Shape = Struct(&[("name url", Text)]);
 
 pub const CSV: Shape = Struct(&[
     ("apiVersion", Text),
@@ -25,134 +25,67 @@ pub fn spell_as_declared(csv: &mut serde_json::Value) {
 }
 
 const SPEC: Shape = Struct(&[
+    ("displayName description maturity minKubeVersion replaces", Text),
+    ("keywords skips", TEXTS),
+    ("labels annotations", Map(&Text)),
     ("install", Struct(&[("strategy", Text), ("spec", STRATEGY)])),
     ("version", Version),
     ("release", Release),
-    ("maturity", Text),
-    ("customresourcedefinitions", Struct(&[("owned", List(&CRD)), ("required", List(&CRD))])),
-    (
-        "apiservicedefinitions",
-        Struct(&[("owned", List(&API_SERVICE)), ("required", List(&API_SERVICE))]),
-    ),
+    ("customresourcedefinitions", Struct(&[("owned required", List(&CRD))])),
+    ("apiservicedefinitions", Struct(&[("owned required", List(&API_SERVICE))])),
     ("webhookdefinitions", List(&WEBHOOK)),
-    ("nativeAPIs", List(&Struct(&[("group", Text), ("version", Text), ("kind", Text)]))),
-    ("minKubeVersion", Text),
-    ("displayName", Text),
-    ("description", Text),
-    ("keywords", TEXTS),
-    ("maintainers", List(&Struct(&[("name", Text), ("email", Text)]))),
+    ("nativeAPIs", List(&Struct(&[("group version kind", Text)]))),
+    ("maintainers", List(&Struct(&[("name email", Text)]))),
     ("provider", LINK),
     ("links", List(&LINK)),
-    ("icon", List(&Struct(&[("base64data", Text), ("mediatype", Text)]))),
+    ("icon", List(&Struct(&[("base64data mediatype", Text)]))),
     ("installModes", List(&Struct(&[("type", Text), ("supported", Bool)]))),
-    ("replaces", Text),
-    ("labels", Map(&Text)),
-    ("annotations", Map(&Text)),
     ("selector", SELECTOR),
     ("cleanup", Struct(&[("enabled", Bool)])),
-    ("skips", TEXTS),
-    ("relatedImages", List(&Struct(&[("name", Text), ("image", Text)]))),
+    ("relatedImages", List(&Struct(&[("name image", Text)]))),
 ]);
 
-const STRATEGY: Shape = Struct(&[
-    (
-        "deployments",
-        List(&Struct(&[
-            ("name", Text),
-            ("spec", Typed(decode::<DeploymentSpec>)),
-            ("label", Map(&Text)),
-        ])),
-    ),
-    ("permissions", PERMISSIONS),
-    ("clusterPermissions", PERMISSIONS),
-]);
+const STRATEGY: Shape =
+    Struct(&[("deployments", List(&DEPLOYMENT)), ("permissions clusterPermissions", PERMISSIONS)]);
+const DEPLOYMENT: Shape =
+    Struct(&[("name", Text), ("spec", Typed(decode::<DeploymentSpec>)), ("label", Map(&Text))]);
+const PERMISSIONS: Shape = List(&Struct(&[("serviceAccountName", Text), ("rules", List(&RULE))]));
+const RULE: Shape = Struct(&[("verbs apiGroups resources resourceNames nonResourceURLs", TEXTS)]);
 
-const PERMISSIONS: Shape =
-    List(&Struct(&[("serviceAccountName", Text), ("rules", List(&POLICY_RULE))]));
-
-const POLICY_RULE: Shape = Struct(&[
-    ("verbs", TEXTS),
-    ("apiGroups", TEXTS),
-    ("resources", TEXTS),
-    ("resourceNames", TEXTS),
-    ("nonResourceURLs", TEXTS),
-]);
-
-const RESOURCES: Shape = List(&Struct(&[("name", Text), ("kind", Text), ("version", Text)]));
-
-const DESCRIPTORS: Shape = List(&Struct(&[
-    ("path", Text),
-    ("displayName", Text),
-    ("description", Text),
-    ("x-descriptors", TEXTS),
-]));
+const RESOURCES: Shape = List(&Struct(&[("name kind version", Text)]));
+const DESCRIPTORS: Shape =
+    List(&Struct(&[("path displayName description", Text), ("x-descriptors", TEXTS)]));
 
 const CRD: Shape = Struct(&[
-    ("name", Text),
-    ("version", Text),
-    ("kind", Text),
-    ("displayName", Text),
-    ("description", Text),
+    ("name version kind displayName description", Text),
     ("resources", RESOURCES),
-    ("statusDescriptors", DESCRIPTORS),
-    ("specDescriptors", DESCRIPTORS),
-    ("actionDescriptors", DESCRIPTORS),
+    ("statusDescriptors specDescriptors actionDescriptors", DESCRIPTORS),
 ]);
 
 const API_SERVICE: Shape = Struct(&[
-    ("name", Text),
-    ("group", Text),
-    ("version", Text),
-    ("kind", Text),
-    ("deploymentName", Text),
+    ("name group version kind deploymentName displayName description", Text),
     ("containerPort", Int32),
-    ("displayName", Text),
-    ("description", Text),
     ("resources", RESOURCES),
-    ("statusDescriptors", DESCRIPTORS),
-    ("specDescriptors", DESCRIPTORS),
-    ("actionDescriptors", DESCRIPTORS),
+    ("statusDescriptors specDescriptors actionDescriptors", DESCRIPTORS),
 ]);
 
 const WEBHOOK: Shape = Struct(&[
-    ("generateName", Text),
-    ("type", Text),
-    ("deploymentName", Text),
-    ("containerPort", Int32),
+    ("generateName type deploymentName webhookPath", Text),
+    ("failurePolicy matchPolicy sideEffects reinvocationPolicy", Text),
+    ("containerPort timeoutSeconds", Int32),
     ("targetPort", IntOrText),
-    ("rules", List(&WEBHOOK_RULE)),
-    ("failurePolicy", Text),
-    ("matchPolicy", Text),
+    ("admissionReviewVersions conversionCRDs", TEXTS),
     ("objectSelector", SELECTOR),
-    ("sideEffects", Text),
-    ("timeoutSeconds", Int32),
-    ("admissionReviewVersions", TEXTS),
-    ("reinvocationPolicy", Text),
-    ("webhookPath", Text),
-    ("conversionCRDs", TEXTS),
+    ("rules", List(&WEBHOOK_RULE)),
 ]);
-
-const WEBHOOK_RULE: Shape = Struct(&[
-    ("operations", TEXTS),
-    ("apiGroups", TEXTS),
-    ("apiVersions", TEXTS),
-    ("resources", TEXTS),
-    ("scope", Text),
-]);
+const WEBHOOK_RULE: Shape =
+    Struct(&[("operations apiGroups apiVersions resources", TEXTS), ("scope", Text)]);
 
 /// Authors paste a CSV from a cluster now and then, and OLM decodes its status too.
 const STATUS: Shape = Struct(&[
-    ("phase", Text),
-    ("message", Text),
-    ("reason", Text),
-    ("lastUpdateTime", TIME),
-    ("lastTransitionTime", TIME),
-    ("certsLastUpdated", TIME),
-    ("certsRotateAt", TIME),
-    (
-        "conditions",
-        List(&Struct(&[("phase", Text), ("lastUpdateTime", TIME), ("lastTransitionTime", TIME)])),
-    ),
+    ("phase message reason", Text),
+    ("lastUpdateTime lastTransitionTime certsLastUpdated certsRotateAt", TIME),
+    ("conditions", List(&Struct(&[("phase", Text), ("lastUpdateTime lastTransitionTime", TIME)]))),
     ("requirementStatus", List(&Struct(&[]))),
     ("cleanup", Struct(&[])),
 ]);

@@ -18,6 +18,7 @@ pub enum Shape {
     List(&'static Shape),
     /// Any keys.
     Map(&'static Shape),
+    /// Fields of one type stand together, with spaces between their names.
     Struct(&'static [(&'static str, Shape)]),
     /// One of Kubernetes' own types.
     Typed(typed::Decoder),
@@ -45,7 +46,7 @@ impl Shape {
             (Self::Struct(fields), Value::Map(members)) => {
                 for member in members.iter() {
                     let field =
-                        fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(&member.key));
+                        each(fields).find(|(name, _)| name.eq_ignore_ascii_case(&member.key));
                     if let Some((_, shape)) =
                         field.filter(|(_, shape)| !shape.accepts_scalar(&member.node))
                     {
@@ -65,12 +66,12 @@ impl Shape {
                 items.iter_mut().for_each(|item| shape.spell_as_declared(item))
             }
             (Self::Struct(fields), Json::Object(members)) => {
-                for (name, shape) in *fields {
+                for (name, shape) in each(fields) {
                     // OLM's JSON is sorted, so of two spellings the later one wins.
                     let typed = members.keys().rfind(|key| key.eq_ignore_ascii_case(name)).cloned();
                     if let Some(mut field) = typed.and_then(|key| members.remove(&key)) {
                         shape.spell_as_declared(&mut field);
-                        members.insert((*name).into(), field);
+                        members.insert(name.into(), field);
                     }
                 }
             }
@@ -110,4 +111,8 @@ impl Shape {
             Self::Map(_) | Self::Struct(_) | Self::Typed(_) => "a map",
         }
     }
+}
+
+fn each(fields: &'static [(&str, Shape)]) -> impl Iterator<Item = (&'static str, &'static Shape)> {
+    fields.iter().flat_map(|(names, shape)| names.split(' ').map(move |name| (name, shape)))
 }

@@ -28,11 +28,8 @@ pub fn check(decoder: Decoder, root: &Node<'_>, path: &str, faults: &mut Faults)
             ),
             (None, Ok(())) => return,
         };
-        faults.push(mismatch(
-            node,
-            &format!("{path}{}", path_to(root, node).unwrap_or_default()),
-            &wanted,
-        ));
+        let path = format!("{path}{}", path_to(root, node).unwrap_or_default());
+        faults.push(mismatch(node, &path, &wanted));
         if std::ptr::eq(node, root) {
             return;
         }
@@ -66,11 +63,8 @@ impl<'n, 'a> Lines<'n, 'a, '_> {
                 self.write_all(*b"[]", items.iter().map(|item| (None, item)), false)
             }
             Value::Map(members) => {
-                self.write_all(
-                    *b"{}",
-                    members.iter().map(|member| (Some(&*member.key), &member.node)),
-                    holds_quantities,
-                );
+                let children = members.iter().map(|member| (Some(&*member.key), &member.node));
+                self.write_all(*b"{}", children, holds_quantities);
             }
         }
     }
@@ -146,11 +140,8 @@ fn path_to<'a>(from: &Node<'a>, to: &Node<'a>) -> Option<String> {
     if std::ptr::eq(from, to) {
         return Some(String::new());
     }
-    let in_list = from
-        .items()
-        .iter()
-        .enumerate()
-        .find_map(|(index, item)| Some(format!("[{index}]{}", path_to(item, to)?)));
+    let mut items = from.items().iter().enumerate();
+    let in_list = items.find_map(|(index, item)| Some(format!("[{index}]{}", path_to(item, to)?)));
     in_list.or_else(|| {
         from.members()
             .iter()

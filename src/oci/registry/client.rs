@@ -51,9 +51,8 @@ impl Client {
         let pull: Work<R, _> = |session, reader| {
             Box::pin(async move {
                 let (digest, json) = session.manifest().await?;
-                reader
-                    .read(Image::open(session, Some(digest), Manifest::parse(&json)?).await?)
-                    .await
+                let image = Image::open(session, Some(digest), Manifest::parse(&json)?).await?;
+                reader.read(image).await
             })
         };
         self.anywhere(image, pull, reader).await

@@ -169,12 +169,10 @@ fn of_tls(error: &rustls::Error, host: &str) -> Error {
         AlertReceived(AlertDescription::InternalError) | DecryptError => {
             return ErrorKind::Temporary.because(format!("TLS with {host} failed: {error}"));
         }
-        _ => (
-            format!("TLS with {host} failed: {error}"),
-            format!(
-                "if it wants a client certificate, put NAME.cert and NAME.key in certs.d/{host}"
-            ),
-        ),
+        _ => {
+            let help = "if it wants a client certificate, put NAME.cert and NAME.key in certs.d";
+            (format!("TLS with {host} failed: {error}"), format!("{help}/{host}"))
+        }
     };
     ErrorKind::Unavailable.because(message).help(help)
 }

@@ -81,12 +81,8 @@ impl TokenClient<'_> {
         credential: Option<&Credential>,
     ) -> Result<Answer> {
         let mut fields: Vec<_> = service.map(|service| ("service", service)).into_iter().collect();
-        let mut request = Request {
-            url: realm.clone(),
-            accept: "application/json",
-            authorization: None,
-            form: None,
-        };
+        let (url, accept) = (realm.clone(), "application/json");
+        let mut request = Request { url, accept, authorization: None, form: None };
         if let Some(Credential::IdentityToken(token)) = credential {
             fields.extend([
                 ("scope", scope),

@@ -31,11 +31,9 @@ pub fn elsewhere(wanted: &Csv, own: &str, targets: &Targets, other: &Csv) -> Opt
         _ if name == wanted.name() && theirs.includes(own) => "has the same name".into(),
         _ => return None,
     };
+    let ours = format!("{} cannot watch {targets} from {own}", wanted.name());
     Some(Problem::new(
-        format!(
-            "{} cannot watch {targets} from {own}: {name} in {home} {clash}, and watches {theirs}",
-            wanted.name()
-        ),
+        format!("{ours}: {name} in {home} {clash}, and watches {theirs}"),
         format!("install into {home}, remove that operator, or give the two separate namespaces"),
     ))
 }

@@ -40,7 +40,6 @@ pub struct Snapshot {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Version {
     git_version: String,
 }

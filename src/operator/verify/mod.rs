@@ -88,11 +88,8 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
     }
     let copies = cluster.api::<Csv>().labelled(COPIED_FROM).list().await?;
     let is_it = |it: &&Csv| it.name() == name || it.package().as_deref() == Some(name);
-    let help = match copies.iter().find(is_it) {
-        Some(copy) => format!(
-            "it watches this namespace, but runs in another: use -n {}",
-            copy.label(COPIED_FROM)
-        ),
+    let help = match copies.iter().find(is_it).map(|copy| copy.label(COPIED_FROM)) {
+        Some(home) => format!("it watches this namespace, but runs in another: use -n {home}"),
         None if snapshot.csvs.is_empty() => "choose another namespace with -n".into(),
         None => format!("the namespace has: {}", names(&snapshot.csvs)),
     };
