@@ -7,6 +7,7 @@ use self::ErrorKind::*;
 use crate::text::count;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+type Cause = dyn std::error::Error + 'static;
 
 /// What a caller can do about a failure. The discriminant is the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,25 +111,19 @@ impl From<tokio::task::JoinError> for Error {
 }
 
 /// All the values, or one error that speaks for every failure. Each of several is shown first.
-pub fn all_or_worst<T>(
-    results: Vec<Result<T>>,
-    noun: &str,
-    show: impl Fn(&Error),
-) -> Result<Vec<T>> {
-    let errors: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
+pub fn all_or_worst<T>(all: Vec<Result<T>>, noun: &str, show: impl Fn(&Error)) -> Result<Vec<T>> {
+    let errors: Vec<_> = all.iter().filter_map(|result| result.as_ref().err()).collect();
     match ErrorKind::worst(errors.iter().map(|error| error.kind)) {
-        Some(kind) if results.len() > 1 => {
+        Some(kind) if all.len() > 1 => {
             errors.iter().copied().for_each(show);
-            Err(kind.because(format!("{} of {} failed", errors.len(), count(results.len(), noun))))
+            Err(kind.because(format!("{} of {} failed", errors.len(), count(all.len(), noun))))
         }
-        _ => results.into_iter().collect(),
+        _ => all.into_iter().collect(),
     }
 }
 
 /// An error and all that caused it, outermost first.
-pub fn causes<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+pub fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
     std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
         // `io::Error::source` skips the error that it wraps.
         Some(io) => io.get_ref().map(|inner| inner as _),
@@ -137,7 +132,7 @@ pub fn causes<'a>(
 }
 
 /// The innermost cause. HTTP clients wrap the one sentence that helps in several that do not.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &Cause) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
 

@@ -1,15 +1,9 @@
 #![doc = include_str!("../docs/library.md")]
 // No input may cause a panic.
-#![cfg_attr(
-    not(test),
-    deny(
-        clippy::unwrap_used,
-        clippy::expect_used,
-        clippy::panic,
-        clippy::indexing_slicing,
-        clippy::string_slice
-    )
-)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::string_slice))]
+// Only `cli` prints, through its console, and only `main` ends the process.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr, clippy::exit))]
 // Some of what the lower folders offer is used only by the commands.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 

@@ -75,12 +75,8 @@ pub struct Store {
 impl Store {
     /// Does no I/O.
     pub fn new(client: kube::Client, namespace: impl Into<String>) -> Self {
-        Self {
-            client,
-            namespace: namespace.into(),
-            target: Target::default(),
-            timeout: DEFAULT_TIMEOUT,
-        }
+        let (namespace, target) = (namespace.into(), Target::default());
+        Self { client, namespace, target, timeout: DEFAULT_TIMEOUT }
     }
 
     /// Adds this owner to each ConfigMap, so that Kubernetes deletes them together. It must be in
@@ -110,8 +106,8 @@ impl Store {
     pub async fn write(&self, name: &str, packed: &Packed) -> Result<Vec<(String, Change)>> {
         let checked: NamespacedName = format!("{}/{name}", self.namespace).parse()?;
         let cluster = cluster(&self.client, &self.namespace, Deadline::after(self.timeout));
-        store::write(&cluster, packed, &Target { name: checked.name, ..self.target.clone() }, None)
-            .await
+        let target = Target { name: checked.name, ..self.target.clone() };
+        store::write(&cluster, packed, &target, None).await
     }
 }
 

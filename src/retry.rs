@@ -67,12 +67,10 @@ impl Deadline {
             match timeout_at(self.at, attempt()).await {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(error)) => last_failure = Some(backoff.pause_after(error).await?),
-                Err(_) => {
-                    return Err(last_failure
-                        .map_or_else(|| self.exceeded(what), |error| backoff.give_up(error)));
-                }
+                Err(_) => break,
             }
         }
+        Err(last_failure.map_or_else(|| self.exceeded(what), |error| backoff.give_up(error)))
     }
 }
 
@@ -113,8 +111,7 @@ impl Backoff {
     fn give_up(&self, mut error: Error) -> Error {
         let attempts = crate::text::count(self.failures as usize, "attempt");
         let budget = humantime::format_duration(self.deadline.budget);
-        error.message =
-            format!("{} (gave up after {attempts}; the time allowed is {budget})", error.message);
+        error.message += &format!(" (gave up after {attempts}; the time allowed is {budget})");
         error.help.get_or_insert_with(|| "try again later, or raise --timeout".into());
         error
     }

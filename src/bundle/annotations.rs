@@ -8,8 +8,7 @@ use bytes::Bytes;
 use super::code::Code;
 use super::documents::{self, Limits, Unreadable};
 use super::files::File;
-use super::finding::{Finding, Location, Locator};
-use super::rules::Rules;
+use super::finding::{Finding, Location, Locator, Rules};
 use crate::error::Result;
 use crate::yaml::{self, Detail, Node, Value};
 
@@ -59,8 +58,7 @@ impl Layout {
 impl Annotations {
     /// The six, taken from a ConfigMap's annotations.
     pub fn stored_in(annotations: &BTreeMap<String, String>) -> Self {
-        let values =
-            KEYS.iter().filter_map(|&key| Some((key.to_owned(), annotations.get(key)?.clone())));
+        let values = KEYS.iter().filter_map(|&it| Some((it.into(), annotations.get(it)?.clone())));
         Self { values: values.filter(|(_, value)| !value.is_empty()).collect(), file: None }
     }
 
@@ -109,10 +107,8 @@ impl Annotations {
             let named = Some(self.get(key)).filter(|path| !path.trim().is_empty());
             named.and_then(inside_bundle).unwrap_or_else(|| usual.to_owned())
         };
-        Layout {
-            manifests: folder(MANIFESTS_KEY, "manifests"),
-            metadata: folder(METADATA_KEY, "metadata"),
-        }
+        let manifests = folder(MANIFESTS_KEY, "manifests");
+        Layout { manifests, metadata: folder(METADATA_KEY, "metadata") }
     }
 
     fn get(&self, key: &str) -> &str {
@@ -138,10 +134,8 @@ impl Annotations {
             }
         }
         faults.extend(self.channel_fault());
-        for key in KEYS {
-            if let Some(label) =
-                labels.get(key).filter(|label| !mean_the_same(key, label, self.get(key)))
-            {
+        for (key, label) in KEYS.into_iter().filter_map(|key| Some((key, labels.get(key)?))) {
+            if !mean_the_same(key, label, self.get(key)) {
                 let message =
                     format!("the image's label says \"{label:.60}\", but this file decides");
                 faults.push((Code::LabelMismatch, key, message));
@@ -153,11 +147,11 @@ impl Annotations {
     fn channel_fault(&self) -> Option<(Code, &'static str, String)> {
         let channels = self.channels();
         let is_odd =
-            |name: &&&str| name.contains(|c: char| !c.is_ascii_graphic() || "\"'[];".contains(c));
+            |name: &str| name.chars().any(|c| !c.is_ascii_graphic() || "\"'[];".contains(c));
         let (key, message) = if channels.is_empty() {
             let message = "the bundle names no channel".into();
             return Some((Code::MissingChannel, CHANNELS_KEY, message));
-        } else if let Some(name) = channels.iter().find(is_odd) {
+        } else if let Some(name) = channels.iter().find(|name| is_odd(name)) {
             let fault = "has an unusual character in its name";
             (CHANNELS_KEY, format!("the channel \"{name:.60}\" {fault}"))
         } else if BTreeSet::from_iter(&channels).len() < self.get(CHANNELS_KEY).split(',').count() {
@@ -202,8 +196,7 @@ pub(super) fn read(
         Err(unreadable) => return invalid(unreadable),
     };
     // Go matches this key in any case.
-    let map =
-        parsed.root.members().iter().rfind(|member| member.key.eq_ignore_ascii_case("annotations"));
+    let map = parsed.root.members().iter().rfind(|it| it.key.eq_ignore_ascii_case("annotations"));
     let Some(map) = map.filter(|map| matches!(map.node.value, Value::Map(_))) else {
         return no_map(locator.location(map.map_or(parsed.root.at, |map| map.at)));
     };
@@ -221,9 +214,8 @@ pub(super) fn read(
         let message = format!("the value is {}, not a string", node.describe());
         findings.push(locator.finding(Code::InvalidAnnotations, node.at, message));
     }
-    for (code, key, message) in
-        annotations.faults(labels).into_iter().filter(|(_, key, _)| collection(key).is_none())
-    {
+    let faults = annotations.faults(labels).into_iter();
+    for (code, key, message) in faults.filter(|(_, key, _)| collection(key).is_none()) {
         let at = map.node.get(key).map_or(map.at, |node| node.at);
         findings.push(rules.forgive(locator.finding(code, at, message)));
     }

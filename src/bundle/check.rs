@@ -9,9 +9,8 @@ use super::code::Code;
 use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
-use super::finding::{Finding, Location};
+use super::finding::{Finding, Location, Rules};
 use super::manifest::{self, Contents};
-use super::rules::Rules;
 use super::valid::Bundle;
 use super::{consistency, keys, metadata};
 use crate::error::{ErrorKind, Result};
@@ -30,9 +29,9 @@ impl Checked {
     /// The bundle, or an error of the kind [`ErrorKind::Invalid`] that lists why there is none.
     pub fn into_bundle(self) -> Result<Bundle> {
         let errors = self.findings.iter().filter(|finding| finding.is_error());
-        let causes = errors.map(|error| format!("\n  {error}")).collect::<String>();
-        self.bundle
-            .ok_or_else(|| ErrorKind::Invalid.because(format!("not a valid bundle:{causes}")))
+        let causes = String::from_iter(errors.map(|error| format!("\n  {error}")));
+        let message = format!("not a valid bundle:{causes}");
+        self.bundle.ok_or_else(|| ErrorKind::Invalid.because(message))
     }
 }
 
@@ -68,9 +67,8 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
         Some(csv) => findings.extend(consistency::missing_crds(csv, &entries)),
         None => findings.extend(consistency::missing_csv(files, &layout, &findings)),
     }
-    findings
-        .extend(consistency::metadata_elsewhere(files, &layout).filter(|_| rules == Rules::Ours));
-    findings.extend(consistency::duplicate_objects(&entries));
+    let astray = consistency::metadata_elsewhere(files, &layout).filter(|_| rules == Rules::Ours);
+    findings.extend(astray.into_iter().chain(consistency::duplicate_objects(&entries)));
     if rules == Rules::Opm {
         consistency::drop_unseen_duplicates(&mut entries);
     }
@@ -84,7 +82,7 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
 
 fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
     let is_manifest =
-        |file: &File| files.manifests.binary_search_by(|other| other.path.cmp(&file.path)).is_ok();
+        |file: &File| files.manifests.binary_search_by_key(&&file.path, |it| &it.path).is_ok();
     let manifests = files.manifests.iter().map(|file| (file, Folder::Manifests));
     // A bundle may name one folder for both.
     let metadata = files.metadata.iter().filter(|file| !is_manifest(file));

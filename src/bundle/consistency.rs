@@ -5,22 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::annotations::Layout;
 use super::code::Code;
 use super::csv::CheckedCsv;
-use super::entry::{CRD_KIND, CSV_KIND, Entry};
+use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::{Files, base_name};
-use super::finding::{Finding, Location};
+use super::finding::{Finding, Location, Rules};
 use super::manifest::Contents;
-use super::rules::Rules;
 use crate::oci::tree::NonFileKind;
 use crate::text::count;
 
 /// Takes the CSV that OLM would, from entries that are sorted by key.
 pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
     let is_csv = |entry: &&Entry| entry.is_of_kind(CSV_KIND);
-    let chosen =
-        contents.entries.iter().filter(is_csv).max_by_key(|entry| entry.is_seen_by_olm)?.clone();
+    let chosen = contents.entries.iter().filter(is_csv).max_by_key(|it| it.is_seen_by_olm)?.clone();
     for other in contents.entries.iter().filter(is_csv).filter(|entry| entry.key != chosen.key) {
-        let message =
-            format!("the bundle has another ClusterServiceVersion, in {}", chosen.location);
+        let message = format!("the bundle has another {CSV_KIND}, in {}", chosen.location);
         let finding = Finding::new(Code::SeveralCsvs, other.location.clone(), message);
         contents.findings.push(rules.forgive(finding));
     }
@@ -35,42 +32,38 @@ pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
 
 /// `None` where the source is plainly no bundle at all, which another error says.
 pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Option<Finding> {
-    let finding =
-        |message| Finding::new(Code::MissingCsv, Location::folder(&layout.manifests), message);
+    let finding = |text| Finding::new(Code::MissingCsv, Location::folder(&layout.manifests), text);
+    let lack = format!("the bundle has no {CSV_KIND}");
     let has = |code| findings.iter().any(|finding| finding.code == code);
     if files.manifests.is_empty() {
         let is_explained =
             findings.iter().any(|it| it.code == Code::MissingAnnotations && it.is_error());
-        let finding = finding(
-            "the manifests folder is missing or has no files, so the bundle has no ClusterServiceVersion",
-        );
-        (!is_explained).then(|| {
-            finding.remedy("put the manifests in this folder, or name theirs in annotations.yaml")
-        })
+        let finding =
+            finding(format!("the manifests folder is missing or has no files, so {lack}"));
+        let remedy = "put the manifests in this folder, or name theirs in annotations.yaml";
+        (!is_explained).then(|| finding.remedy(remedy))
     } else if has(Code::NotText) || has(Code::UnparsableManifest) {
-        Some(finding("the bundle has no ClusterServiceVersion among the files that could be read"))
+        Some(finding(format!("{lack} among the files that could be read")))
     } else {
-        Some(finding("the bundle has no ClusterServiceVersion"))
+        Some(finding(lack))
     }
 }
 
 /// A slip in the path would else lose `dependencies.yaml` without a word.
 pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
     let file = files.annotations.as_ref().filter(|_| files.metadata.is_empty())?;
+    let folder = &layout.metadata;
     let is_beside =
-        file.path.ends_with(format!("{}/{}", layout.metadata, file.name()).trim_start_matches('/'));
-    let message = format!(
-        "the metadata folder {}/ is missing or has no files, and those beside this file are not read",
-        layout.metadata
-    );
+        file.path.ends_with(format!("{folder}/{}", file.name()).trim_start_matches('/'));
+    let lack = format!("the metadata folder {folder}/ is missing or has no files");
+    let message = format!("{lack}, and those beside this file are not read");
     (!is_beside).then(|| Finding::new(Code::MetadataElsewhere, Location::file(&file.path), message))
 }
 
 pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
     let crds = entries.iter().filter(|entry| entry.is_of_kind(CRD_KIND));
     // A CRD is listed once for each of its versions, and reported once.
-    let mut settled: BTreeSet<_> =
-        crds.filter_map(|entry| Some(&entry.object.as_ref()?.name)).collect();
+    let mut settled = BTreeSet::from_iter(crds.flat_map(|it| &it.object).map(|it| &it.name));
     let missing = csv.owned_crds.iter().filter(|(name, _)| settled.insert(name));
     let finding = |(name, location): &(String, Location)| {
         let message = format!("the CSV owns the CRD {name:.253}, which is not in the bundle");
@@ -82,13 +75,11 @@ pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
 pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
     let mut firsts = BTreeMap::new();
     let mut findings = Vec::new();
-    for (object, location) in
-        entries.iter().filter_map(|entry| Some((entry.object.as_ref()?, &entry.location)))
-    {
+    for Entry { object, location, .. } in entries {
+        let Some(object @ Object { kind, name, .. }) = object else { continue };
         let first = *firsts.entry(object.identity()).or_insert(location);
-        if first != location && object.kind != CSV_KIND && !object.name.is_empty() {
-            let message =
-                format!("the {:.60} {:.253} is also in {first}", object.kind, object.name);
+        if first != location && kind != CSV_KIND && !name.is_empty() {
+            let message = format!("the {kind:.60} {name:.253} is also in {first}");
             findings.push(Finding::new(Code::DuplicateObject, location.clone(), message));
         }
     }
@@ -98,11 +89,9 @@ pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
 /// For standing in for opm: an object that stock OLM never saw must not replace one that it did.
 pub fn drop_unseen_duplicates(entries: &mut Vec<Entry>) {
     let identity = |entry: &Entry| Some(entry.object.as_ref()?.identity().map(str::to_owned));
-    let seen: BTreeSet<_> =
-        entries.iter().filter(|entry| entry.is_seen_by_olm).filter_map(identity).collect();
-    entries.retain(|entry| {
-        entry.is_seen_by_olm || identity(entry).is_none_or(|it| !seen.contains(&it))
-    });
+    let seen = entries.iter().filter(|entry| entry.is_seen_by_olm);
+    let seen: BTreeSet<_> = seen.filter_map(identity).collect();
+    entries.retain(|it| it.is_seen_by_olm || identity(it).is_none_or(|it| !seen.contains(&it)));
 }
 
 pub fn non_files(files: &Files) -> impl Iterator<Item = Finding> {
@@ -114,15 +103,14 @@ pub fn non_files(files: &Files) -> impl Iterator<Item = Finding> {
         };
         // Emacs locks a file with a dangling link.
         let is_lock = base_name(&entry.path).starts_with(".#");
+        use Code::*;
         let (code, consequence) = match entry.kind {
-            _ if is_lock => (Code::LeftoverFile, "an editor left it behind, and it is left out"),
+            _ if is_lock => (LeftoverFile, "an editor left it behind, and it is left out"),
             _ if !entry.among_manifests => {
-                (Code::StrayInMetadata, "it is left out, but opm would fail on it")
+                (StrayInMetadata, "it is left out, but opm would fail on it")
             }
-            NonFileKind::Folder => {
-                (Code::FolderInManifests, "OLM reads no folders among the manifests")
-            }
-            _ => (Code::UnreadableManifest, "there is no manifest to read"),
+            NonFileKind::Folder => (FolderInManifests, "OLM reads no folders among the manifests"),
+            _ => (UnreadableManifest, "there is no manifest to read"),
         };
         Finding::new(code, Location::file(&entry.path), format!("this is {what}; {consequence}"))
     })
@@ -132,9 +120,8 @@ pub fn non_files(files: &Files) -> impl Iterator<Item = Finding> {
 pub fn unreadable_files(files: &Files) -> Option<Finding> {
     let read = files.annotations.iter().chain(&files.manifests);
     let unreadable: Vec<_> = read.filter(|file| !file.readable_by_all).collect();
-    let message = format!(
-        "the image's modes keep stock OLM's non-root helper from reading {}, this one first",
-        count(unreadable.len(), "file")
-    );
+    let which = format!("{}, this one first", count(unreadable.len(), "file"));
+    let message =
+        format!("the image's modes keep stock OLM's non-root helper from reading {which}");
     Some(Finding::new(Code::NotWorldReadable, Location::file(&unreadable.first()?.path), message))
 }

@@ -8,7 +8,7 @@ use super::files::File;
 use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::count;
-use crate::yaml::{self, AliasBudget, Detail, Document, Fault, Obstacle, Opening, Parsed};
+use crate::yaml::{self, AliasBudget, Detail, Fault, Obstacle, Opening, Parsed, Split};
 
 /// Four to a file at the limit on files. Published bundles have at most a few hundred.
 const MAX_DOCUMENTS: usize = 16_384;
@@ -27,6 +27,8 @@ pub struct Unreadable {
     pub message: String,
 }
 
+pub type Read<T> = Result<T, Unreadable>;
+
 impl Unreadable {
     pub fn into_finding(self, code: Code) -> Finding {
         Finding::new(code, self.location, self.message)
@@ -34,7 +36,7 @@ impl Unreadable {
 }
 
 /// The file as UTF-8. It is owned only if it had to be converted from UTF-16.
-pub fn decode(file: &File) -> Result<Cow<'_, str>, Unreadable> {
+pub fn decode(file: &File) -> Read<Cow<'_, str>> {
     let unit: fn([u8; 2]) -> u16 = match file.content.as_ref() {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => u16::from_be_bytes,
@@ -43,16 +45,13 @@ pub fn decode(file: &File) -> Result<Cow<'_, str>, Unreadable> {
     let (pairs, odd_byte) = file.content.as_chunks();
     let text: Option<String> =
         char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
-    match text.filter(|text| odd_byte.is_empty() && !text.contains('\0')) {
-        Some(text) => Ok(Cow::Owned(text.trim_start_matches('\u{feff}').to_owned())),
-        None => Err(Unreadable {
-            location: Location::file(&file.path),
-            message: "the file is neither UTF-8 nor UTF-16".into(),
-        }),
-    }
+    let message = "the file is neither UTF-8 nor UTF-16".into();
+    let text = text.filter(|text| odd_byte.is_empty() && !text.contains('\0'));
+    let text = text.ok_or(Unreadable { location: Location::file(&file.path), message })?;
+    Ok(Cow::Owned(text.trim_start_matches('\u{feff}').to_owned()))
 }
 
-fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, Unreadable> {
+fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Read<&'a str> {
     let offset = match (str::from_utf8(bytes), memchr::memchr(0, bytes)) {
         (Ok(text), None) => return Ok(text),
         (Ok(_), Some(offset)) => offset,
@@ -60,35 +59,24 @@ fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, Unreadable> {
     };
     let byte = bytes.get(offset).copied().unwrap_or_default();
     let start = String::from_utf8_lossy(bytes.get(..offset + 200).unwrap_or(bytes));
-    Err(Unreadable {
-        location: Location::at(path, &start, 0, offset),
-        message: format!("the byte 0x{byte:02X} is not UTF-8 text"),
-    })
+    let message = format!("the byte 0x{byte:02X} is not UTF-8 text");
+    Err(Unreadable { location: Location::at(path, &start, 0, offset), message })
 }
 
 impl Limits {
-    pub fn split<'a>(
-        &self,
-        path: &str,
-        text: &'a str,
-    ) -> Result<(Vec<Document<'a>>, Option<Obstacle>)> {
+    pub fn split<'a>(&self, path: &str, text: &'a str) -> Result<Split<'a>> {
         let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
-        if self.documents.fetch_add(documents.len(), Ordering::Relaxed) + documents.len()
-            > MAX_DOCUMENTS
-        {
-            let message =
-                format!("the bundle is past the limit of {}", count(MAX_DOCUMENTS, "document"));
+        let earlier = self.documents.fetch_add(documents.len(), Ordering::Relaxed);
+        if earlier + documents.len() > MAX_DOCUMENTS {
+            let limit = count(MAX_DOCUMENTS, "document");
+            let message = format!("the bundle is past the limit of {limit}");
             return Err(past_limit(&Location::file(path), &message));
         }
         Ok((documents, obstacle))
     }
 
-    /// A limit ends the whole check, and a unreadable only this document's.
-    pub fn parse<'a>(
-        &self,
-        locator: &Locator<'a>,
-        detail: Detail,
-    ) -> Result<Result<Parsed<'a>, Unreadable>> {
+    /// A limit ends the whole check, and a syntax error only this document's.
+    pub fn parse<'a>(&self, locator: &Locator<'a>, detail: Detail) -> Result<Read<Parsed<'a>>> {
         match yaml::parse(&locator.document, detail, &self.aliases) {
             Ok(parsed) => Ok(Ok(parsed)),
             Err(Fault::Syntax { at, message }) => {
@@ -116,9 +104,8 @@ pub fn duplicate_keys(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Vec<Finding
 /// The warning for a file that holds nothing of the bundle, and is left out unread.
 pub fn leftover(file: &File) -> Option<Finding> {
     let name = file.name();
-    let is_swap_file =
-        name.starts_with('.') && name.rsplit_once(".sw").is_some_and(|(_, last)| last.len() == 1);
-    let is_leftover = is_swap_file
+    let ends_as_swap_file = name.rsplit_once(".sw").is_some_and(|(_, last)| last.len() == 1);
+    let is_leftover = (name.starts_with('.') && ends_as_swap_file)
         || matches!(name, ".DS_Store" | "Thumbs.db" | "desktop.ini" | ".directory")
         || matches!(name, ".gitkeep" | ".gitignore" | ".keep")
         || ["._", ".#", ".wh."].iter().any(|prefix| name.starts_with(prefix))

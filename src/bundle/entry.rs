@@ -54,26 +54,15 @@ pub struct Object {
 impl Object {
     /// The group, kind and name, which are the same in every version of its API.
     pub(super) fn identity(&self) -> [&str; 3] {
-        [self.group_and_version().0, &self.kind, &self.name]
-    }
-
-    pub fn group_and_version(&self) -> (&str, &str) {
-        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+        [self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind, &self.name]
     }
 }
 
 impl Entry {
     /// A whole file with no object in it, and no key yet.
     pub fn new(folder: Folder, location: Location, content: Bytes) -> Self {
-        Self {
-            key: String::new(),
-            folder,
-            location,
-            index: 0,
-            is_seen_by_olm: true,
-            content,
-            object: None,
-        }
+        let key = String::new();
+        Self { key, folder, location, index: 0, is_seen_by_olm: true, content, object: None }
     }
 
     /// Its name in a directory: the file's own, unless it is a later document of that file.
@@ -87,10 +76,8 @@ impl Entry {
 
     /// Its first document as OLM sees it.
     pub fn value(&self) -> Result<serde_json::Value> {
-        let unreadable = || {
-            ErrorKind::Invalid.because(format!("{}: there is no document to read", self.location))
-        };
-        value_of(&self.parse().ok_or_else(unreadable)?.1.root)
+        let unreadable = || format!("{}: there is no document to read", self.location);
+        value_of(&self.parse().ok_or_else(|| ErrorKind::Invalid.because(unreadable()))?.1.root)
     }
 
     /// The object as minified JSON, unless there is any doubt that OLM would read the same from it.

@@ -98,19 +98,13 @@ impl Location {
             _ if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
             _ => c,
         };
-        let mut excerpt: String =
-            left.chars().skip(column.saturating_sub(EXCERPT_REACH)).map(visible).collect();
+        let left = left.chars().skip(column.saturating_sub(EXCERPT_REACH));
+        let mut excerpt: String = left.map(visible).collect();
         let mark = excerpt.len();
         let right = after.chars().take(EXCERPT_REACH).take_while(|c| !matches!(c, '\n' | '\r'));
         excerpt.extend(right.map(visible));
-        let line = lines_before + memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1;
-        Self {
-            file: path.to_owned(),
-            line: Some(line),
-            column: Some(column + 1),
-            excerpt: Some(excerpt),
-            mark,
-        }
+        let line = Some(lines_before + memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1);
+        Self { file: path.into(), line, column: Some(column + 1), excerpt: Some(excerpt), mark }
     }
 }
 
@@ -135,5 +129,23 @@ impl Locator<'_> {
 
     pub fn finding(&self, code: Code, offset: usize, message: impl AsRef<str>) -> Finding {
         Finding::new(code, self.location(offset), message)
+    }
+}
+
+/// Whose rules a bundle is held to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rules {
+    Ours,
+    /// For standing in for opm, where a bundle that installs today must go on installing.
+    Opm,
+}
+
+impl Rules {
+    /// For an error that opm and OLM pass over.
+    pub fn forgive(self, finding: Finding) -> Finding {
+        match self {
+            Self::Ours => finding,
+            Self::Opm => Finding { severity: Severity::Warning, ..finding },
+        }
     }
 }

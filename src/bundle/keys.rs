@@ -27,9 +27,9 @@ pub fn assign(entries: &mut [Entry]) -> Vec<Finding> {
         let preferred = preferred_key(entry);
         let (mut key, mut attempt) = (preferred.clone(), 0);
         while holders.contains_key(&key) || key.len() > MAX_KEY_BYTES {
-            let identity =
-                format!("{}/{}/{attempt}", entry.folder.name(), base_name(&entry.location.file));
-            key = with_suffix(&preferred, &short_hash(&format!("{identity}/{}", entry.index), 8));
+            let (folder, name) = (entry.folder.name(), base_name(&entry.location.file));
+            let identity = format!("{folder}/{name}/{attempt}/{}", entry.index);
+            key = with_suffix(&preferred, &short_hash(&identity, 8));
             attempt += 1;
         }
         if let (0, Some(Some(holder))) = (entry.index, holders.get(&preferred)) {
@@ -43,14 +43,12 @@ pub fn assign(entries: &mut [Entry]) -> Vec<Finding> {
 }
 
 fn collision(entry: &Entry, holder: &str, key: &str) -> Finding {
-    let loss = if entry.folder == Folder::Metadata {
-        "overwrite that manifest"
-    } else {
-        "keep only one of them"
+    let loss = match entry.folder {
+        Folder::Metadata => "opm would overwrite that manifest",
+        Folder::Manifests => "opm would keep only one of them",
     };
-    let message = format!(
-        "the file would share a key with {holder}, and is stored as {key}; opm would {loss}"
-    );
+    let message =
+        format!("the file would share a key with {holder}, and is stored as {key}; {loss}");
     Finding::new(Code::KeyCollision, Location::file(&entry.location.file), message)
 }
 

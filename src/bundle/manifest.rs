@@ -2,16 +2,14 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
 use rayon::prelude::*;
 
 use super::code::Code;
 use super::csv::CheckedCsv;
-use super::documents::{self, Limits, Unreadable};
+use super::documents::{self, Limits, Read};
 use super::entry::{CSV_KIND, Entry, Folder, Object};
 use super::files::File;
-use super::finding::{Finding, Location, Locator};
-use super::rules::Rules;
+use super::finding::{Finding, Location, Locator, Rules};
 use super::{annotations, object};
 use crate::error::Result;
 use crate::yaml::{Detail, Opening};
@@ -68,10 +66,8 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             return Ok(left_out(file, finding, rules));
         }
         Some((_, Ok(Examined { object: None, .. }))) if file.name() == annotations::FILE_NAME => {
-            return Ok(no_manifest(
-                file,
-                "opm takes this for the bundle's annotations; it is left out",
-            ));
+            let message = "opm takes this for the bundle's annotations; it is left out";
+            return Ok(no_manifest(file, message));
         }
         Some(_) => {}
     }
@@ -81,37 +77,25 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     let is_intact = examined.len() == 1 && obstacle.is_none();
     for (index, (document, content)) in examined.into_iter().enumerate() {
         let is_seen_by_olm = index == 0 && obstacle.is_none() && !is_converted;
-        match content {
-            Err(unreadable) => contents
-                .findings
-                .push(rules.forgive(unreadable.into_finding(Code::UnparsableManifest))),
-            // What opm never showed OLM must not start to fail its plan now.
-            Ok(Examined { findings, .. })
-                if rules == Rules::Opm
-                    && !is_seen_by_olm
-                    && findings.iter().any(object::fails_a_plan) =>
-            {
-                contents
-                    .findings
-                    .extend(findings.into_iter().map(|finding| rules.forgive(finding)));
+        let Examined { location, object, csv, findings } = match content {
+            Ok(examined) => examined,
+            Err(why) => {
+                contents.findings.push(rules.forgive(why.into_finding(Code::UnparsableManifest)));
+                continue;
             }
-            Ok(Examined { location, object, csv, findings }) => {
-                let stored = if is_intact { text.as_bytes() } else { document.text.as_bytes() };
-                let content = if is_converted {
-                    Bytes::copy_from_slice(stored)
-                } else {
-                    file.content.slice_ref(stored)
-                };
-                contents.entries.push(Entry {
-                    index,
-                    is_seen_by_olm,
-                    object,
-                    ..Entry::new(Folder::Manifests, location, content)
-                });
-                contents.csvs.extend(csv);
-                contents.findings.extend(findings);
-            }
+        };
+        // What opm never showed OLM must not start to fail its plan now.
+        if rules == Rules::Opm && !is_seen_by_olm && findings.iter().any(object::fails_a_plan) {
+            contents.findings.extend(findings.into_iter().map(|finding| rules.forgive(finding)));
+            continue;
         }
+        let stored = if is_intact { text.as_bytes() } else { document.text.as_bytes() };
+        let content =
+            if is_converted { stored.to_vec().into() } else { file.content.slice_ref(stored) };
+        let entry = Entry::new(Folder::Manifests, location, content);
+        contents.entries.push(Entry { index, is_seen_by_olm, object, ..entry });
+        contents.csvs.extend(csv);
+        contents.findings.extend(findings);
     }
     if is_converted {
         let message = "the file is converted from UTF-16; stock OLM would skip it";
@@ -123,11 +107,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
 }
 
 /// `None` for a document that is null.
-fn examine(locator: &Locator<'_>, limits: &Limits) -> Result<Option<Result<Examined, Unreadable>>> {
+fn examine(locator: &Locator<'_>, limits: &Limits) -> Result<Option<Read<Examined>>> {
     // Only the CSV is needed whole. Its kind is nearly always near the top, which saves a pass.
     let looks_like_csv = locator.document.text.lines().take(5).any(|line| line.ends_with(CSV_KIND));
-    let mut parsed =
-        limits.parse(locator, if looks_like_csv { Detail::Whole } else { Detail::Outline })?;
+    let detail = if looks_like_csv { Detail::Whole } else { Detail::Outline };
+    let mut parsed = limits.parse(locator, detail)?;
     let is_csv = parsed.as_ref().is_ok_and(|parsed| object::kind(&parsed.root) == Some(CSV_KIND));
     if is_csv && !looks_like_csv {
         parsed = limits.parse(locator, Detail::Whole)?;
@@ -149,10 +133,9 @@ fn examine(locator: &Locator<'_>, limits: &Limits) -> Result<Option<Result<Exami
 fn several_objects(entries: &[Entry]) -> Option<Finding> {
     let objects: Vec<_> = entries.iter().filter(|entry| entry.object.is_some()).collect();
     let lost = objects.iter().find(|entry| entry.index > 0)?;
-    let message = format!(
-        "the file holds {}, and each gets a key of its own; stock OLM would read only the first document",
-        crate::text::count(objects.len(), "object")
-    );
+    let holds = format!("the file holds {}", crate::text::count(objects.len(), "object"));
+    let message =
+        holds + ", and each gets a key of its own; stock OLM would read only the first document";
     Some(Finding::new(Code::SeveralObjects, lost.location.clone(), message))
 }
 
@@ -175,8 +158,7 @@ fn no_manifest(file: &File, message: &str) -> Contents {
 }
 
 fn means_to_be_a_manifest(file: &File) -> bool {
-    let extension =
-        file.name().rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
+    let extension = file.name().rsplit_once('.').map(|(_, it)| it.to_ascii_lowercase());
     let holds = |words: &[u8]| memchr::memmem::find(&file.content, words).is_some();
     match extension.as_deref() {
         Some("yaml" | "yml" | "json") => true,

@@ -11,10 +11,9 @@ use super::code::Code;
 use super::documents::{self, Limits, Unreadable};
 use super::entry::{Entry, Folder};
 use super::files::File;
-use super::finding::{Finding, Location, Locator};
+use super::finding::{Finding, Location, Locator, Rules};
 use super::manifest::{self, Contents};
 use super::object;
-use super::rules::Rules;
 use crate::error::Result;
 use crate::yaml::{Detail, Opening};
 

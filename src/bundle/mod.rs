@@ -13,7 +13,6 @@ mod keys;
 pub mod manifest;
 mod metadata;
 mod object;
-mod rules;
 #[cfg(test)]
 pub mod tests;
 mod valid;
@@ -23,9 +22,8 @@ pub use self::check::{Checked, check_by};
 pub use self::code::{Code, Severity};
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object};
 pub use self::files::{Budget, File, Files, MAX_BUNDLE_BYTES, NonFile, Origin};
-pub use self::finding::{Finding, Location};
+pub use self::finding::{Finding, Location, Rules};
 pub use self::keys::PART_CSV_KEY;
 pub use self::metadata::KNOWN_FILES as KNOWN_METADATA_FILES;
 pub use self::object::SUPPORTED_KINDS;
-pub use self::rules::Rules;
 pub use self::valid::Bundle;

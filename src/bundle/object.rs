@@ -42,12 +42,10 @@ fn filled<'n>(node: Option<&'n Node<'_>>) -> Option<&'n str> {
 /// What parses as YAML, and still fails on its way to being a Kubernetes object.
 pub fn skipped_by_olm(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Option<Unreadable> {
     let unreadable =
-        |at, message: &str| Unreadable { location: locator.location(at), message: message.into() };
+        |at, why: &str| Unreadable { location: locator.location(at), message: why.into() };
     if let Some(at) = parsed.not_finite {
-        return Some(unreadable(
-            at,
-            "YAML takes this for a number that JSON cannot hold; quote it",
-        ));
+        let message = "YAML takes this for a number that JSON cannot hold; quote it";
+        return Some(unreadable(at, message));
     }
     let api_version = parsed.root.get("apiVersion")?;
     (api_version.text()?.matches('/').count() > 1)

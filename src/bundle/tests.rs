@@ -72,25 +72,18 @@ fn content<'a>(bundle: &'a Bundle, key: &str) -> &'a [u8] {
 /// path is a file for the demo bundle, and must give that finding.
 #[test]
 fn the_page_of_findings_matches_the_code() {
-    let page =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md")).unwrap();
+    let page = include_str!("../../docs/findings.md");
     let mut documented = BTreeSet::new();
     for group in page.split("\n## ").skip(1) {
         let severity =
             if group.starts_with("Errors") { Severity::Error } else { Severity::Warning };
         for section in group.split("\n### ").skip(1) {
             let name = section.lines().next().unwrap();
-            let code = *Code::ALL
-                .iter()
-                .find(|code| code.name() == name)
-                .unwrap_or_else(|| panic!("{name} is no code"));
+            let code = *Code::ALL.iter().find(|code| code.name() == name).expect(name);
             assert_eq!(code.severity(), severity, "{name}");
             assert!(documented.insert(code), "{name} is there twice");
-            let example =
-                section.split("```").nth(1).unwrap_or_else(|| panic!("{name} has no example"));
-            if let Some((path, content)) =
-                example.strip_prefix("yaml\n# ").and_then(|file| file.split_once('\n'))
-            {
+            let file = section.split("```").nth(1).expect(name).strip_prefix("yaml\n# ");
+            if let Some((path, content)) = file.and_then(|file| file.split_once('\n')) {
                 let codes = demo().with(path, content).codes();
                 assert!(codes.contains(&code), "the example of {name} gives {codes:?}");
             }
@@ -123,9 +116,8 @@ fn a_file_as_people_save_it_gives_the_same_bundle() {
         (bundle.annotations.to_stored(), values.collect::<Vec<_>>())
     };
     for save in savers {
-        let saved = [ANNOTATIONS, CSV]
-            .iter()
-            .fold(demo(), |files, path| files.with(path, save(&demo().text(path))));
+        let saved = |path| save(&demo().text(path));
+        let saved = demo().with(ANNOTATIONS, saved(ANNOTATIONS)).with(CSV, saved(CSV));
         assert!(saved.codes().iter().all(|code| *code == Code::Utf16), "{:?}", saved.codes());
         assert_eq!(meaning(saved.valid()), meaning(demo().valid()));
     }
@@ -140,10 +132,8 @@ fn annotations_keep_the_text_that_was_typed() {
         .replacing(ANNOTATIONS, "manifests/", "./x/../manifests//");
     assert_eq!(files.codes(), []);
     let annotations = files.valid().annotations;
-    assert_eq!(
-        (annotations.channels(), annotations.default_channel()),
-        (vec!["4.10", "yes"], Some("4.10"))
-    );
+    assert_eq!(annotations.channels(), ["4.10", "yes"]);
+    assert_eq!(annotations.default_channel(), Some("4.10"));
     assert_eq!(annotations.layout(), Layout::default());
     assert_eq!(demo().replacing(ANNOTATIONS, "default.v1: stable", "default.v1: null").codes(), []);
 }
@@ -276,10 +266,8 @@ fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
         .with("manifests/x.yaml", unseen("kind: Secret"))
         .with("manifests/y.yaml", format!("%YAML 1.1\n---\n{pod}"))
         .with("manifests/z.yaml", unseen(&demo().text(CSV).replace("demo.v0.1.0", "later")));
-    assert_eq!(
-        check_by(Rules::Opm, &files).unwrap().bundle.unwrap().entries,
-        demo().valid().entries
-    );
+    let bundle = check_by(Rules::Opm, &files).unwrap().bundle.unwrap();
+    assert_eq!(bundle.entries, demo().valid().entries);
 }
 
 #[test]

@@ -58,8 +58,8 @@ impl Bundle {
             let mut json = entry.value()?;
             csv::spell_as_declared(&mut json);
             edit(&mut json);
-            (entry.content, self.csv) =
-                (serde_json::to_vec(&json)?.into(), crate::k8s::view(&json)?);
+            entry.content = serde_json::to_vec(&json)?.into();
+            self.csv = crate::k8s::view(&json)?;
         }
         Ok(())
     }

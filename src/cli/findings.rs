@@ -14,8 +14,7 @@ pub fn log(format: LogFormat, source: &Source, finding: &Finding) {
     }
     let Finding { code, location, message, remedy: help, .. } = finding;
     let (code, file) = (code.name(), location.file.as_str());
-    let (line, column) =
-        (location.line.map(|line| line as u64), location.column.map(|column| column as u64));
+    let [line, column] = [location.line, location.column].map(|it| it.map(|it| it as u64));
     match finding.severity {
         Severity::Error => tracing::error!(%source, code, file, line, column, help, "{message}"),
         Severity::Warning => tracing::warn!(%source, code, file, line, column, help, "{message}"),
@@ -30,12 +29,9 @@ pub fn render(source: &Source, finding: &Finding) -> String {
     let title = level.primary_title(&finding.message).id(finding.code.name());
     let group = match (location.line, &location.excerpt) {
         (Some(line), Some(excerpt)) if !excerpt.trim().is_empty() => {
-            let word = excerpt
-                .get(location.mark..)
-                .and_then(|rest| rest.split([' ', ',']).next())
-                .unwrap_or_default();
-            let spot = AnnotationKind::Primary
-                .span(location.mark..location.mark + word.trim_end_matches(':').len());
+            let rest = excerpt.get(location.mark..).unwrap_or_default();
+            let word = rest.split([' ', ',']).next().unwrap_or_default().trim_end_matches(':');
+            let spot = AnnotationKind::Primary.span(location.mark..location.mark + word.len());
             let snippet = Snippet::source(excerpt).line_start(line).annotation(spot);
             match location.column {
                 // A snippet counts its column from the start of the excerpt, which here was cut.
@@ -62,8 +58,7 @@ pub fn workflow_annotation(source: &Source, finding: &Finding) -> String {
 
 /// One line, whatever `message` holds, so that a bundle cannot issue commands of its own.
 pub fn workflow_command(level: &str, properties: &str, message: &str) -> String {
-    let lines: Vec<_> =
-        message.split('\n').map(|line| printable(line).replace('%', "%25")).collect();
+    let lines = Vec::from_iter(message.split('\n').map(|it| printable(it).replace('%', "%25")));
     format!("::{level} {properties}::{}\n", lines.join("%0A"))
 }
 

@@ -37,9 +37,8 @@ impl CompletionsArgs {
         clap_complete::generate(self.shell, &mut program, env!("CARGO_PKG_NAME"), &mut script);
         // For bash, clap_complete spells a hyphen in the program's name in two ways, and the cases
         // of its subcommands then never match.
-        let script = String::from_utf8_lossy(&script)
-            .replace("bundle__subcmd__unpacker", "bundle__unpacker");
-        context.console.print(&script)
+        let script = String::from_utf8_lossy(&script);
+        context.console.print(&script.replace("bundle__subcmd__unpacker", "bundle__unpacker"))
     }
 }
 

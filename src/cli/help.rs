@@ -28,14 +28,14 @@ Exit codes:
   2 wrong usage   5 the source cannot be had  75 temporary: try again";
 
 pub fn describe(program: Command) -> Command {
-    let (heading, literal) =
-        (program.get_styles().get_header(), program.get_styles().get_literal());
+    let styles = program.get_styles();
+    let (heading, literal) = (styles.get_header(), styles.get_literal());
     let mut template = String::from("{about-with-newline}\n{usage-heading} {usage}\n");
     for (task, names) in TASKS {
         template += &format!("\n{heading}{task}:{heading:#}\n");
         for command in names.iter().filter_map(|name| program.find_subcommand(name)) {
-            let (name, about) =
-                (command.get_name(), command.get_about().cloned().unwrap_or_default());
+            let (name, about) = (command.get_name(), command.get_about().cloned());
+            let about = about.unwrap_or_default();
             template += &format!("  {literal}{name:13}{literal:#}{about}\n");
         }
     }

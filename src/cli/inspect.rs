@@ -76,6 +76,9 @@ struct StoredObject<'a> {
     key: &'a str,
 }
 
+/// Of each entry, under each encoding.
+type Sizes = [(Encoding, Vec<usize>); 3];
+
 /// What a bundle takes under one encoding.
 #[derive(Serialize)]
 struct Room<'a> {
@@ -103,19 +106,15 @@ impl Args {
 }
 
 impl<'a> Inspection<'a> {
-    fn of(
-        bundle: &'a Bundle,
-        sizes: [(Encoding, Vec<usize>); 3],
-        steps: Option<Vec<Step>>,
-    ) -> Self {
+    fn of(bundle: &'a Bundle, sizes: Sizes, steps: Option<Vec<Step>>) -> Self {
         let room = |sizes: Vec<usize>| {
             let (bytes, keys) = (sizes.iter().sum(), bundle.entries.iter().map(|it| &*it.key));
             Room { bytes, fits: bytes <= MAX_CONFIGMAP_BYTES, keys: keys.zip(sizes).collect() }
         };
-        let stored = |(entry, object): (&'a Entry, _)| StoredObject {
+        let stored = |(it, object): (&'a Entry, _)| StoredObject {
             object,
-            file: &entry.location.file,
-            key: &entry.key,
+            file: &it.location.file,
+            key: &it.key,
         };
         Self {
             package: bundle.package(),
@@ -150,9 +149,9 @@ impl<'a> Inspection<'a> {
         let mut lines: Vec<_> = facts.into_iter().filter_map(fact).collect();
 
         let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-        self.objects.iter().for_each(|stored| {
-            by_kind.entry(&stored.object.kind).or_default().push(&stored.object.name)
-        });
+        for StoredObject { object, .. } in &self.objects {
+            by_kind.entry(&object.kind).or_default().push(&object.name);
+        }
         lines.push(format!("\n{HEADING}Objects{HEADING:#} ({})", self.objects.len()));
         for (kind, names) in by_kind {
             lines.push(format!("  {} ({})", printable(kind), names.len()));
@@ -160,10 +159,8 @@ impl<'a> Inspection<'a> {
         }
         lines.push(format!("\n{HEADING}Images{HEADING:#} ({})", self.images.len()));
         lines.extend(self.images.iter().map(|image| format!("  {}", printable(image))));
-        lines.push(format!(
-            "\n{HEADING}Size{HEADING:#} against the limit of {} bytes",
-            grouped(self.limit)
-        ));
+        let limit = grouped(self.limit);
+        lines.push(format!("\n{HEADING}Size{HEADING:#} against the limit of {limit} bytes"));
         lines.extend(self.sizes.iter().flat_map(|(encoding, room)| room.chart(*encoding)));
         lines.join("\n") + "\n"
     }
@@ -172,17 +169,15 @@ impl<'a> Inspection<'a> {
 impl Room<'_> {
     fn chart(&self, encoding: Encoding) -> Vec<String> {
         let verdict = if self.fits { "fits" } else { "does not fit" };
-        let mut keys: Vec<_> =
-            self.keys.iter().map(|(key, size)| (key.to_string(), *size)).collect();
+        let mut keys = Vec::from_iter(self.keys.iter().map(|(key, size)| (key.to_string(), *size)));
         keys.sort_by_key(|(_, size)| Reverse(*size));
         if keys.len() > CHARTED_FILES + 1 {
             let rest = keys.split_off(CHARTED_FILES);
             keys.push((count(rest.len(), "other file"), rest.iter().map(|(_, size)| size).sum()));
         }
         let total = format!("  {HEADING}{encoding:<8}{HEADING:#}{}  {verdict}", bar(self.bytes));
-        std::iter::once(total)
-            .chain(keys.iter().map(|(key, size)| format!("{:10}{}  {key}", "", bar(*size))))
-            .collect()
+        let files = keys.iter().map(|(key, size)| format!("{:10}{}  {key}", "", bar(*size)));
+        std::iter::once(total).chain(files).collect()
     }
 }
 
@@ -191,11 +186,8 @@ fn bar(bytes: usize) -> String {
     let eighths = (bytes * BAR_WIDTH * 8).div_ceil(MAX_CONFIGMAP_BYTES).min(BAR_WIDTH * 8);
     let mut cells = "█".repeat(eighths / 8);
     cells.extend((eighths % 8).checked_sub(1).and_then(|part| "▏▎▍▌▋▊▉".chars().nth(part)));
-    let (colour, edge) = if bytes > MAX_CONFIGMAP_BYTES {
-        (AnsiColor::Red, '▶')
-    } else {
-        (AnsiColor::Green, '│')
-    };
+    let is_over = bytes > MAX_CONFIGMAP_BYTES;
+    let (colour, edge) = if is_over { (AnsiColor::Red, '▶') } else { (AnsiColor::Green, '│') };
     let (style, percent) = (colour.on_default(), bytes * 100 / MAX_CONFIGMAP_BYTES);
     format!("{style}{cells:BAR_WIDTH$}{style:#}{edge} {:>10} {percent:>4}%", grouped(bytes))
 }

@@ -83,10 +83,9 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let Alpha::Bundle(Bundle::Extract(flags)) = self.command;
         let is_outranked = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let kubeconfig =
-            flags.kubeconfig.filter(|file| !file.is_empty() && !is_outranked).map(PathBuf::from);
-        let cluster =
-            ClusterOptions { namespace: Some(flags.namespace), kubeconfig, context: None };
+        let kubeconfig = flags.kubeconfig.filter(|file| !file.is_empty() && !is_outranked);
+        let (namespace, kubeconfig) = (Some(flags.namespace), kubeconfig.map(PathBuf::from));
+        let cluster = ClusterOptions { namespace, kubeconfig, context: None };
         let extract = unpack::Extract {
             directory: flags.manifestsdir.into(),
             image: std::env::var("CONTAINER_IMAGE").ok().filter(|image| !image.is_empty()),
@@ -153,12 +152,9 @@ fn debug_setting(flag: &OsString) -> Option<bool> {
 fn become_upstream(program: &Path, arguments: &[OsString]) -> clap::Error {
     // `opm` may be a link, and then either end of it may have the real one beside it.
     let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let link = match program.parent() {
-        Some(folder) if !folder.as_os_str().is_empty() => Some(program.to_owned()),
-        _ => std::env::split_paths(&search_path)
-            .map(|folder| folder.join(program))
-            .find(|it| it.exists()),
-    };
+    let mut on_path = std::env::split_paths(&search_path).map(|folder| folder.join(program));
+    let is_path = program.parent().is_some_and(|folder| !folder.as_os_str().is_empty());
+    let link = if is_path { Some(program.to_owned()) } else { on_path.find(|it| it.exists()) };
     let places = link.into_iter().chain(std::env::current_exe().ok());
     let message = match places.map(|place| place.with_file_name(UPSTREAM)).find(|it| it.exists()) {
         Some(upstream) => {
@@ -183,11 +179,9 @@ fn go_boolean(text: &str) -> Result<bool, &'static str> {
 /// Go takes the base from the prefix.
 fn go_integer(text: &str) -> Result<u64, std::num::ParseIntError> {
     let text = text.replace('_', "").to_lowercase();
-    let prefixed =
-        [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)].into_iter().find_map(|(prefix, base)| {
-            Some((text.strip_prefix(prefix).filter(|digits| !digits.is_empty())?, base))
-        });
-    let (digits, base) = prefixed.unwrap_or((&text, 10));
+    let bases = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)].into_iter();
+    let mut prefixed = bases.filter_map(|(prefix, base)| Some((text.strip_prefix(prefix)?, base)));
+    let (digits, base) = prefixed.find(|(digits, _)| !digits.is_empty()).unwrap_or((&text, 10));
     u64::from_str_radix(digits, base)
 }
 
@@ -203,13 +197,10 @@ mod tests {
 
     #[test]
     fn the_last_debug_flag_decides() {
-        let rewritten = |line: &str| {
-            arguments(line.split(' ').map(Into::into).collect()).unwrap().join(" ".as_ref())
-        };
-        assert_eq!(
-            rewritten("opm --debug alpha bundle extract"),
-            "opm alpha bundle extract --debug --verbose"
-        );
+        let words = |line: &str| line.split(' ').map(Into::into).collect();
+        let rewritten = |line| arguments(words(line)).unwrap().join(" ".as_ref());
+        let moved = rewritten("opm --debug alpha bundle extract");
+        assert_eq!(moved, "opm alpha bundle extract --debug --verbose");
         let undone = "opm alpha bundle extract --debug --debug=0";
         assert_eq!(rewritten(undone), undone);
     }

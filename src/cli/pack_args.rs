@@ -43,8 +43,8 @@ impl PackArgs {
 }
 
 fn size(text: &str) -> Result<usize, String> {
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number = text.strip_suffix(unit).and_then(|digits| digits.parse::<usize>().ok());
     let scale = match unit {
         "" => Some(1),
         "k" | "K" | "kB" | "KB" => Some(1000),
@@ -53,10 +53,8 @@ fn size(text: &str) -> Result<usize, String> {
         "Mi" | "MiB" => Some(1 << 20),
         _ => None,
     };
-    let bytes = scale.and_then(|scale| digits.parse::<usize>().ok()?.checked_mul(scale));
-    bytes.filter(|bytes| (1..=MAX_CONFIGMAP_BYTES).contains(bytes)).ok_or_else(|| {
-        format!(
-            "give a whole number, with k or Ki if you like, up to the API server's {MAX_CONFIGMAP_BYTES} bytes"
-        )
-    })
+    let bytes = scale.and_then(|scale| number?.checked_mul(scale));
+    let rule = "give a whole number, with k or Ki if you like, up to the API server's";
+    let is_legal = |bytes: &usize| (1..=MAX_CONFIGMAP_BYTES).contains(bytes);
+    bytes.filter(is_legal).ok_or_else(|| format!("{rule} {MAX_CONFIGMAP_BYTES} bytes"))
 }

@@ -28,8 +28,7 @@ impl Progress {
     }
 
     fn new(label: &str, total: u64, template: &str) -> Self {
-        let style =
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
         let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
             .with_style(style.progress_chars("=> "))
             .with_message(crate::text::printable(label).into_owned());

@@ -12,12 +12,8 @@ pub struct PullArgs {
     pub plain_http: Vec<String>,
 
     /// Accept any certificate from this host alone (repeatable)
-    #[arg(
-        long,
-        value_name = "HOST",
-        env = "BUNDLE_UNPACKER_INSECURE_SKIP_TLS_VERIFY",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    #[arg(env = "BUNDLE_UNPACKER_INSECURE_SKIP_TLS_VERIFY")]
     pub insecure_skip_tls_verify: Vec<String>,
 
     /// Also trust the certificates in this PEM file or folder (repeatable)
@@ -29,21 +25,13 @@ pub struct PullArgs {
     pub auth_file: Vec<PathBuf>,
 
     /// Take credentials from this image pull Secret (repeatable)
-    #[arg(
-        long,
-        value_name = "[NAMESPACE/]NAME",
-        env = "BUNDLE_UNPACKER_PULL_SECRET",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "[NAMESPACE/]NAME", value_delimiter = ',')]
+    #[arg(env = "BUNDLE_UNPACKER_PULL_SECRET")]
     pub pull_secret: Vec<String>,
 
     /// Try MIRROR first for images under PREFIX (repeatable, in order)
-    #[arg(
-        long,
-        value_name = "PREFIX=MIRROR",
-        env = "BUNDLE_UNPACKER_MIRROR",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "PREFIX=MIRROR", value_delimiter = ',')]
+    #[arg(env = "BUNDLE_UNPACKER_MIRROR")]
     pub mirror: Vec<String>,
 
     /// Take mirrors and blocked registries from this file, in containers' format

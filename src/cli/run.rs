@@ -77,8 +77,7 @@ enum Command {
 /// ```
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let parsed = opm::arguments(arguments).and_then(parse);
-    let Cli { command, global } = match parsed {
+    let Cli { command, global } = match opm::arguments(arguments).and_then(parse) {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };

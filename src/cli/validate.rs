@@ -74,16 +74,14 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
         let progress = Progress::of_items("validating", self.sources.len() as u64);
-        let reviews = stream::iter(&self.sources)
-            .map(async |typed| (typed, self.review(&loader, typed).await));
+        let review = async |typed| (typed, self.review(&loader, typed).await);
+        let reviews = stream::iter(self.sources.iter().map(String::as_str)).map(review);
         let mut reviews = pin!(reviews.buffered(rayon::current_num_threads() * SOURCES_PER_CORE));
 
         let (mut failures, mut records) = (Vec::new(), Vec::new());
         while let Some((typed, review)) = reviews.next().await {
             progress.advance(1);
-            let failure = review
-                .as_ref()
-                .map_or_else(|error| Some(error.kind), |review| self.verdict(review));
+            let failure = review.as_ref().map_or_else(|it| Some(it.kind), |it| self.verdict(it));
             failures.extend(failure);
             match (self.output, &review) {
                 (Format::Json, _) => records.push(record(typed, &review, failure)),
@@ -98,9 +96,8 @@ impl Args {
             context.console.json(&json!({"sources": records}))?;
         }
         let (failed, all) = (grouped(failures.len()), count(self.sources.len(), "source"));
-        let summary =
-            |kind: ErrorKind| kind.because(format!("{failed} of {all} failed validation"));
-        ErrorKind::worst(failures).map(summary).map_or(Ok(()), Err)
+        let summary = format!("{failed} of {all} failed validation");
+        ErrorKind::worst(failures).map_or(Ok(()), |kind| Err(kind.because(summary)))
     }
 
     async fn review(&self, loader: &Loader, typed: &str) -> Result<Review> {
@@ -117,10 +114,9 @@ impl Args {
 
     fn verdict(&self, review: &Review) -> Option<ErrorKind> {
         let counts = |finding: &&Finding| finding.is_error() || self.strict;
-        let kind = |finding: &Finding| {
-            if finding.code == Code::TooLarge { ErrorKind::TooLarge } else { ErrorKind::Invalid }
-        };
-        ErrorKind::worst(review.findings.iter().filter(counts).map(kind))
+        let size = |it: &Finding| (it.code == Code::TooLarge).then_some(ErrorKind::TooLarge);
+        let kinds = review.findings.iter().filter(counts).map(size);
+        ErrorKind::worst(kinds.map(|kind| kind.unwrap_or(ErrorKind::Invalid)))
     }
 }
 
@@ -137,8 +133,7 @@ fn as_annotations(typed: &str, review: &Result<Review>) -> String {
 }
 
 fn as_text(typed: &str, Review { source, findings, fit }: &Review) -> String {
-    let details: String =
-        findings.iter().map(|finding| findings::render(source, finding)).collect();
+    let details = String::from_iter(findings.iter().map(|it| findings::render(source, it)));
     let verdict = if findings.iter().any(Finding::is_error) { "invalid" } else { "valid" };
     let with = if findings.is_empty() { "" } else { " with " };
     let fit = fit.as_ref().map(|fit| format!("; fits as {}", fit.describe())).unwrap_or_default();

@@ -3,20 +3,21 @@
 use std::marker::PhantomData;
 
 use futures_util::stream::{LocalBoxStream, StreamExt};
-use kube::core::params::{DeleteParams, ListParams, Preconditions};
+use kube::core::params::{DeleteParams, Preconditions};
 use kube::core::subresource::LogParams;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::client::Cluster;
-use super::collection::{Collection, Write};
+use super::collection::Collection;
 use super::watch::watch;
 use crate::error::Result;
 use crate::k8s::{Change, Kind, Manifest, Object, Resource, merge, view};
 
 /// Sees an object as it is, and gives what to write or `None`. After a conflict it is asked again.
 type Decide<'a, T, Wanted> = &'a (dyn Fn(Option<&T>) -> Result<Option<Wanted>> + Sync);
+type Accept<'a> = &'a (dyn Fn(&Object) -> Result<()> + Sync);
 
 pub struct Api<T>(Collection, PhantomData<fn() -> T>);
 
@@ -32,17 +33,7 @@ impl Cluster {
     }
 
     fn api_as<T>(&self, kind: Kind) -> Api<T> {
-        let (cluster, selection) = (self.clone(), ListParams::default());
-        let namespace = kind.namespaced.then(|| self.namespace.clone());
-        let all = Collection {
-            cluster,
-            kind,
-            namespace,
-            selection,
-            dry_run: false,
-            brief_replies: false,
-        };
-        Api(all, PhantomData)
+        Api(Collection::new(self, kind), PhantomData)
     }
 
     /// Creates an object, or lays the manifest over it, so that what others have added stays.
@@ -59,7 +50,7 @@ impl Cluster {
     pub async fn create<T: DeserializeOwned>(
         &self,
         manifest: &Manifest,
-        accept: &(dyn Fn(&Object) -> Result<()> + Sync),
+        accept: Accept<'_>,
     ) -> Result<(Change, T)> {
         let if_absent = |current: Option<&Value>| match current {
             Some(current) => accept(&view(current)?).map(|()| None),
@@ -127,7 +118,7 @@ impl<T: DeserializeOwned> Api<T> {
 
     /// Creates an object whose name is generated.
     pub async fn create_unnamed(&self, object: &Value) -> Result<T> {
-        let create = || self.0.write(Write::Create, None, object.to_string().into());
+        let create = || self.0.write(Change::Created, None, object.to_string().into());
         view(&self.0.cluster.retry(&self.0.operation("create", None), create).await?)
     }
 
@@ -151,8 +142,8 @@ impl<T: DeserializeOwned> Api<T> {
                 object
             }))
         };
-        let untyped = Api(self.0.clone(), PhantomData);
-        untyped.reconcile_by(Write::UpdateStatus, name, None, &laid_over).await.map(drop)
+        let untyped = Api(Collection { of_status: true, ..self.0.clone() }, PhantomData);
+        untyped.reconcile(name, None, &laid_over).await.map(drop)
     }
 }
 
@@ -160,16 +151,6 @@ impl<T: DeserializeOwned + Serialize> Api<T> {
     /// Looks, then creates or updates, which needs no `patch`. `seen` stands in for the first look.
     pub async fn reconcile(
         &self,
-        name: &str,
-        seen: Option<Option<T>>,
-        decide: Decide<'_, T, T>,
-    ) -> Result<(Change, Option<T>)> {
-        self.reconcile_by(Write::Update, name, seen, decide).await
-    }
-
-    async fn reconcile_by(
-        &self,
-        update: Write,
         name: &str,
         mut seen: Option<Option<T>>,
         decide: Decide<'_, T, T>,
@@ -182,9 +163,8 @@ impl<T: DeserializeOwned + Serialize> Api<T> {
             let Some(json) = decide(current.as_ref())?.map(|it| serde_json::to_vec(&it)) else {
                 return Ok((Change::Unchanged, current));
             };
-            let (change, write) =
-                current.map_or((Change::Created, Write::Create), |_| (Change::Configured, update));
-            Ok((change, Some(view(&self.0.write(write, Some(name), json?).await?)?)))
+            let change = if current.is_some() { Change::Configured } else { Change::Created };
+            Ok((change, Some(view(&self.0.write(change, Some(name), json?).await?)?)))
         };
         self.0.cluster.retry(&self.0.operation("write", Some(name)), || attempt(seen.take())).await
     }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use kube::client::Body;
+use kube::client::{Body, Client};
 use serde_json::Value;
 
 use super::refusal::Operation;
@@ -17,7 +17,7 @@ pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
+    client: Client,
     /// The host and port, for messages.
     endpoint: String,
     /// From `-n`, else the context, else the pod.
@@ -26,12 +26,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(
-        client: kube::Client,
-        endpoint: String,
-        namespace: String,
-        deadline: Deadline,
-    ) -> Self {
+    pub fn new(client: Client, endpoint: String, namespace: String, deadline: Deadline) -> Self {
         Self { client, endpoint, namespace, deadline }
     }
 
@@ -66,11 +61,9 @@ impl Cluster {
             let reply = body.collect_bytes().await;
             reply.map(Some).map_err(|error| what.unreachable(&self.endpoint, &error))
         };
-        let stalled = |_| {
-            ErrorKind::Temporary
-                .because(format!("cannot {what}: {} does not answer", self.endpoint))
-        };
-        tokio::time::timeout(STALL_TIMEOUT, exchange).await.map_err(stalled)?
+        let stalled = || format!("cannot {what}: {} does not answer", self.endpoint);
+        let reply = tokio::time::timeout(STALL_TIMEOUT, exchange).await;
+        reply.map_err(|_| ErrorKind::Temporary.because(stalled()))?
     }
 
     pub(super) async fn stream(&self, request: Request, what: &Operation<'_>) -> Reply<Body> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::client::Cluster;
 use super::refusal::Operation;
 use crate::error::Result;
-use crate::k8s::Kind;
+use crate::k8s::{Change, Kind};
 
 /// As kubectl asks for.
 const PAGE_SIZE: u32 = 500;
@@ -26,13 +26,8 @@ pub struct Collection {
     pub selection: ListParams,
     pub dry_run: bool,
     pub brief_replies: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Write {
-    Create,
-    Update,
-    UpdateStatus,
+    /// Whether an update is one of the status.
+    pub of_status: bool,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +37,13 @@ struct Page {
 }
 
 impl Collection {
+    pub fn new(cluster: &Cluster, kind: Kind) -> Self {
+        let namespace = kind.namespaced.then(|| cluster.namespace.clone());
+        let (cluster, selection) = (cluster.clone(), ListParams::default());
+        let [dry_run, brief_replies, of_status] = [false; 3];
+        Self { cluster, kind, namespace, selection, dry_run, brief_replies, of_status }
+    }
+
     pub fn operation<'a>(&'a self, verb: &'static str, name: Option<&'a str>) -> Operation<'a> {
         Operation { verb, kind: Some(&self.kind), namespace: self.namespace.as_deref(), name }
     }
@@ -74,15 +76,13 @@ impl Collection {
         }
     }
 
-    pub async fn write(&self, write: Write, name: Option<&str>, json: Vec<u8>) -> Result<Value> {
+    pub async fn write(&self, change: Change, name: Option<&str>, json: Vec<u8>) -> Result<Value> {
         let params = PostParams { dry_run: self.dry_run, field_manager: None };
         let (requests, path) = (self.request(), name.unwrap_or_default());
-        let (verb, mut request) = match write {
-            Write::Create => ("create", requests.create(&params, json)),
-            Write::Update => ("update", requests.replace(path, &params, json)),
-            Write::UpdateStatus => {
-                ("update", requests.replace_subresource("status", path, &params, json))
-            }
+        let (verb, mut request) = match (change, self.of_status) {
+            (Change::Created, _) => ("create", requests.create(&params, json)),
+            (_, false) => ("update", requests.replace(path, &params, json)),
+            (_, true) => ("update", requests.replace_subresource("status", path, &params, json)),
         };
         if let (Ok(request), true) = (&mut request, self.brief_replies) {
             request.headers_mut().insert(ACCEPT, METADATA_ONLY);

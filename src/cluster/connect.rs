@@ -42,10 +42,8 @@ impl Connection {
     }
 
     pub fn to(cluster: Cluster) -> Self {
-        Self {
-            cluster: Arc::new(cluster.clone().into()),
-            ..Self::new(Default::default(), cluster.deadline)
-        }
+        let (options, deadline) = (ClusterOptions::default(), cluster.deadline);
+        Self { options, deadline, cluster: Arc::new(cluster.into()) }
     }
 
     pub async fn open(&self) -> Result<&Cluster> {
@@ -58,9 +56,8 @@ async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster
     #[allow(deprecated, reason = "the other provider, aws-lc, adds megabytes to the image")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (config, named_proxy) = configuration(options).await?;
-    let host = config.cluster_url.host().unwrap_or_default();
-    let mut endpoint =
-        config.cluster_url.port().map_or(host.to_owned(), |port| format!("{host}:{port}"));
+    let (host, port) = (config.cluster_url.host().unwrap_or_default(), config.cluster_url.port());
+    let mut endpoint = port.map_or(host.to_owned(), |port| format!("{host}:{port}"));
 
     // kube's own connector leaves Nagle's algorithm on, which holds each request for 40 ms.
     let mut direct = HttpConnector::new();
@@ -80,10 +77,8 @@ async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster
         None => client(&config, direct),
         Some(proxy) => {
             endpoint = format!("{endpoint} (through the proxy {})", proxy.uri());
-            let mut tunnel = Tunnel::new(
-                proxy.uri().clone(),
-                config.rustls_https_connector_with_connector(direct).map_err(unusable)?,
-            );
+            let connector = config.rustls_https_connector_with_connector(direct);
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), connector.map_err(unusable)?);
             if let Some(credentials) = proxy.basic_auth() {
                 tunnel = tunnel.with_auth(credentials.clone());
             }
@@ -130,8 +125,7 @@ async fn configuration(options: &ClusterOptions) -> Result<(Config, Option<Strin
 
 fn proxy_of(file: &Kubeconfig, context: &str) -> Option<String> {
     let context = file.contexts.iter().find(|named| named.name == context)?.context.as_ref()?;
-    let cluster =
-        file.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?;
+    let cluster = file.clusters.iter().find(|it| it.name == context.cluster)?.cluster.as_ref()?;
     cluster.proxy_url.clone().filter(|url| !url.is_empty())
 }
 

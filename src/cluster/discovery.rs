@@ -27,12 +27,7 @@ struct ApiResource {
 
 impl Discovery {
     /// Asks once for each group and version.
-    pub async fn kinds(
-        &mut self,
-        cluster: &Cluster,
-        group: &str,
-        version: &str,
-    ) -> Result<&[Kind]> {
+    pub async fn kinds(&mut self, of: &Cluster, group: &str, version: &str) -> Result<&[Kind]> {
         // Both come from a bundle, and become part of a path.
         let path = match group {
             _ if !is_dns_label(version) => return Ok(&[]),
@@ -41,7 +36,7 @@ impl Discovery {
             _ => return Ok(&[]),
         };
         if !self.0.contains_key(&path) {
-            let ResourceList { resources } = view(&cluster.read_path(&path).await?)?;
+            let ResourceList { resources } = view(&of.read_path(&path).await?)?;
             let kinds = resources.into_iter().filter(|it| !it.name.contains('/')).map(|it| Kind {
                 group: group.to_owned().into(),
                 version: version.to_owned().into(),

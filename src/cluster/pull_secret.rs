@@ -27,9 +27,8 @@ impl PullSecret {
 
     /// The Secret, if the kubelet would pull with it.
     pub fn usable_by_kubelet(&self) -> Option<&Secret> {
-        self.found
-            .as_ref()
-            .filter(|it| [DOCKER_CONFIG.0, OLD_DOCKER_CONFIG.0].contains(&&*it.r#type))
+        let types = [DOCKER_CONFIG.0, OLD_DOCKER_CONFIG.0];
+        self.found.as_ref().filter(|it| types.contains(&&*it.r#type))
     }
 
     /// What `parse` makes of the auth file in it.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use http::response::Parts;
 use kube::core::Status;
 
-use crate::error::{Error, ErrorKind, causes, root_cause};
+use crate::error::ErrorKind::{self, Refused, Temporary, TooLarge};
+use crate::error::{Error, causes, root_cause};
 use crate::k8s::Kind;
 use crate::text::printable;
 
@@ -25,55 +26,47 @@ impl<'a> Operation<'a> {
 
     /// The error for a request that got no answer.
     pub fn unreachable(&self, endpoint: &str, error: &kube::Error) -> Error {
-        let (kind, what, help) = if causes(error).any(|cause| cause.is::<rustls::Error>()) {
-            let help =
-                "check the certificate authority and the client certificate in the kubeconfig";
-            (
-                ErrorKind::Refused,
-                format!("no trusted connection to the API server at {endpoint}"),
-                Some(help),
+        let (server, cause) = (format!("the API server at {endpoint}"), root_cause(error));
+        let because = |kind: ErrorKind, why| kind.because(format!("cannot {self}: {why}: {cause}"));
+        if causes(error).any(|cause| cause.is::<rustls::Error>()) {
+            because(Refused, format!("no trusted connection to {server}")).help(
+                "check the certificate authority and the client certificate in the kubeconfig",
             )
         } else if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
-            let what = format!("no credentials for the API server at {endpoint}");
-            (ErrorKind::Refused, what, Some("log in to the cluster again"))
+            because(Refused, format!("no credentials for {server}"))
+                .help("log in to the cluster again")
         } else {
-            (ErrorKind::Temporary, format!("the API server at {endpoint} cannot be reached"), None)
-        };
-        let failure = kind.because(format!("cannot {self}: {what}: {}", root_cause(error)));
-        Error { help: help.map(Into::into), ..failure }
+            because(Temporary, format!("{server} cannot be reached"))
+        }
     }
 
     pub fn vanished(&self) -> Error {
-        ErrorKind::Temporary.because(format!("cannot {self}: it was deleted meanwhile"))
+        Temporary.because(format!("cannot {self}: it was deleted meanwhile"))
     }
 
     /// The error for an answer that is no success, or `None` if it says that the object is absent.
     pub fn refused(&self, head: &Parts, body: &[u8]) -> Option<Error> {
         let status = serde_json::from_slice::<Status>(body).unwrap_or_default();
-        let said = if status.message.is_empty() {
-            head.status.to_string()
-        } else {
-            printable(&status.message).into_owned()
-        };
-        let because =
-            |kind: ErrorKind, cause: &str| kind.because(format!("cannot {self}: {cause}"));
-        let refused = because(ErrorKind::Refused, &said);
+        let bare = head.status.to_string();
+        let said = printable(if status.message.is_empty() { &bare } else { &status.message });
+        let because = |kind: ErrorKind, why: &str| kind.because(format!("cannot {self}: {why}"));
+        let refused = because(Refused, &said);
+        let is_too_large =
+            said.contains("request is too large") || said.contains("larger than max");
         Some(match head.status.as_u16() {
             404 => self.absence(&status)?.context(format!("cannot {self}")),
-            401 => because(ErrorKind::Refused, "the API server does not accept our credentials (401 Unauthorized)")
+            401 => because(Refused, "the API server does not accept our credentials (401 Unauthorized)")
                 .help("log in to the cluster again; in a pod, check that its service account still exists"),
-            403 => match self.remedy_for_denial(&said) {
-                Some(remedy) => refused.help(remedy),
-                None => refused,
-            },
+            403 => Error { help: self.remedy_for_denial(&said), ..refused },
             // The object to delete has been replaced by a namesake.
             409 if self.verb == "delete" && said.contains("UID") => return None,
-            500 if said.contains("request is too large") || said.contains("larger than max") => because(ErrorKind::TooLarge, &said),
             422 if said.contains("immutable") => refused.help("delete the object, or choose another name"),
-            413 => because(ErrorKind::TooLarge, &said),
+            413 => because(TooLarge, &said),
+            500 if is_too_large => because(TooLarge, &said),
             408 | 409 | 410 | 429 | 500.. => {
-                let seconds = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                because(ErrorKind::Temporary, &said).retry_after(seconds.map(Duration::from_secs))
+                let asked = head.headers.get(http::header::RETRY_AFTER);
+                let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
+                because(Temporary, &said).retry_after(seconds.map(Duration::from_secs))
             }
             _ => refused,
         })
@@ -82,49 +75,35 @@ impl<'a> Operation<'a> {
     /// A 404 stands for a missing object, a missing namespace or a missing API.
     fn absence(&self, status: &Status) -> Option<Error> {
         let kind = self.kind?;
-        let details = status.details.as_ref().filter(|details| !details.name.is_empty());
-        match (details, self.namespace) {
-            (Some(details), Some(namespace)) if details.kind == "namespaces" => {
-                Some(missing_namespace(namespace))
-            }
-            (Some(_), _) => None,
-            (None, _) => {
-                let cause =
-                    format!("the cluster does not serve {} in {}", kind.plural, kind.api_version());
-                let help = if kind.belongs_to_olm() {
-                    "OLM's CRDs are missing: install OLM first"
-                } else {
-                    "check that --context names the right cluster"
-                };
-                Some(ErrorKind::Refused.because(cause).help(help))
-            }
+        if let Some(details) = status.details.as_ref().filter(|it| !it.name.is_empty()) {
+            return self.namespace.filter(|_| details.kind == "namespaces").map(missing_namespace);
         }
+        let cause = format!("the cluster does not serve {} in {}", kind.plural, kind.api_version());
+        Some(Refused.because(cause).help(match kind.belongs_to_olm() {
+            true => "OLM's CRDs are missing: install OLM first",
+            false => "check that --context names the right cluster",
+        }))
     }
 
     /// A 403 stands for RBAC, a quota, a namespace on its way out, or an admission rule.
     fn remedy_for_denial(&self, said: &str) -> Option<String> {
-        if said.contains("exceeded quota") || said.contains("failed quota") {
-            return Some(
-                "raise the namespace's ResourceQuota, or delete what is no longer needed".into(),
-            );
-        }
-        if said.contains("is being terminated") {
-            return Some("the namespace is being deleted: choose another with -n".into());
-        }
-        if said.contains("\"system:anonymous\"") {
-            return Some("the request carried no token: log in to the cluster".into());
+        let quota = "raise the namespace's ResourceQuota, or delete what is no longer needed";
+        let remedies = [
+            ("exceeded quota", quota),
+            ("failed quota", quota),
+            ("is being terminated", "the namespace is being deleted: choose another with -n"),
+            ("\"system:anonymous\"", "the request carried no token: log in to the cluster"),
+        ];
+        if let Some((_, remedy)) = remedies.into_iter().find(|(words, _)| said.contains(words)) {
+            return Some(remedy.into());
         }
         let (_, resource) = said.split_once(&format!(" cannot {} resource \"", self.verb))?;
         let (resource, _) = resource.split_once('"')?;
         // RBAC cannot restrict `create` to a name.
-        let names = self
-            .name
-            .filter(|_| self.verb != "create")
-            .map(|name| format!(", resourceNames: [\"{name}\"]"));
-        let role = self
-            .namespace
-            .map_or("a ClusterRole".into(), |namespace| format!("a Role in {namespace}"));
-        let (group, verb, names) = (&self.kind?.group, self.verb, names.unwrap_or_default());
+        let name = self.name.filter(|_| self.verb != "create");
+        let names = name.map(|name| format!(", resourceNames: [\"{name}\"]")).unwrap_or_default();
+        let role = self.namespace.map_or("a ClusterRole".into(), |it| format!("a Role in {it}"));
+        let (group, verb) = (&self.kind?.group, self.verb);
         let rule =
             format!(r#"apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]"#);
         Some(format!("add this rule to {role} that is bound to that user: {{{rule}{names}}}"))
@@ -132,9 +111,8 @@ impl<'a> Operation<'a> {
 }
 
 pub fn missing_namespace(namespace: &str) -> Error {
-    ErrorKind::Refused
-        .because(format!("the namespace {namespace} does not exist"))
-        .help(format!("choose another with -n, or run: kubectl create namespace {namespace}"))
+    let help = format!("choose another with -n, or run: kubectl create namespace {namespace}");
+    Refused.because(format!("the namespace {namespace} does not exist")).help(help)
 }
 
 impl Display for Operation<'_> {

@@ -58,16 +58,15 @@ impl Trouble {
         if let Some(condition) = status.conditions.if_false("PodScheduled") {
             return Some(Self::new(Unschedulable, "", "Unschedulable", &condition.message));
         }
-        let latest =
-            |wanted: &dyn Fn(&Event) -> bool| Event::latest(events, &pod.metadata.uid, wanted);
-        pod.container_statuses().find_map(|it| of_container(it, &latest)).or_else(|| {
+        let uid = &pod.metadata.uid;
+        let latest = |wanted: &dyn Fn(&Event) -> bool| Event::latest(events, uid, wanted);
+        pod.container_statuses().find_map(|it| of_container(it, events, uid)).or_else(|| {
             // A volume or a network that cannot be set up shows in events alone. The kubelet turns
             // to images only once those are there.
             let is_past = status.phase != "Pending"
                 || status.conditions.if_true("PodReadyToStartContainers").is_some()
                 || latest(&|event| matches!(&*event.reason, "Pulling" | "Pulled")).is_some();
-            let setback =
-                latest(&|event| SETUP_FAILURES.contains(&&*event.reason)).filter(|_| !is_past)?;
+            let setback = latest(&|it| !is_past && SETUP_FAILURES.contains(&&*it.reason))?;
             Some(Self::new(CannotStart, "", &setback.reason, &setback.message))
         })
     }
@@ -96,9 +95,7 @@ impl Display for Trouble {
         let Self { kind, container, reason, message } = self;
         let (what, detail) = match kind {
             Unschedulable | Stopped | CannotStart => (reason.clone(), message.as_str()),
-            ImagePull(image) => {
-                (format!("{reason}: cannot pull {image}"), pull_cause(image, message))
-            }
+            ImagePull(it) => (format!("{reason}: cannot pull {it}"), pull_cause(it, message)),
             OutOfMemory => (format!("OOMKilled: container {container} ran out of memory"), ""),
             Exited(code) => (format!("container {container} exited with code {code}"), &**message),
             ProbeFailing => (format!("container {container} fails a probe"), &**message),
@@ -121,11 +118,9 @@ pub fn pull_cause<'a>(image: &str, message: &'a str) -> &'a str {
     std::iter::successors(Some(message), unwrap).last().unwrap_or(message)
 }
 
-/// `latest` gives the pod's newest event of those that are wanted.
-fn of_container<'a>(
-    container: &ContainerStatus,
-    latest: &dyn Fn(&dyn Fn(&Event) -> bool) -> Option<&'a Event>,
-) -> Option<Trouble> {
+/// `uid` is the pod's.
+fn of_container(container: &ContainerStatus, events: &[Event], uid: &str) -> Option<Trouble> {
+    let latest = |wanted: &dyn Fn(&Event) -> bool| Event::latest(events, uid, wanted);
     let ContainerStatus { name, image, state, last_state, .. } = container;
     let probe = || {
         let event = latest(&|event| event.reason == "Unhealthy")?;
@@ -174,14 +169,9 @@ mod tests {
     use crate::k8s::view;
 
     fn trouble(status: Value, events: &[(&str, &str)]) -> Option<Trouble> {
-        let event = |(reason, message): &(&str, &str)| {
-            let event =
-                json!({"involvedObject": {"uid": "u"}, "reason": reason, "message": message});
-            view(&event).unwrap()
-        };
-        let pod = json!({"metadata": {"uid": "u"}, "status": status});
-        let events: Vec<Event> = events.iter().map(event).collect();
-        Trouble::of(&view(&pod).unwrap(), &events)
+        let event = |(reason, message): &(&str, &str)| json!({"involvedObject": {"uid": "u"}, "reason": reason, "message": message});
+        let events: Vec<Event> = view(&events.iter().map(event).collect()).unwrap();
+        Trouble::of(&view(&json!({"metadata": {"uid": "u"}, "status": status})).unwrap(), &events)
     }
 
     fn with_container(state: Value, last_state: Value) -> Value {
@@ -214,18 +204,13 @@ mod tests {
     fn a_crash_loop_tells_how_the_last_run_ended() {
         let looping = |ended: Value, events| {
             let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-            trouble(with_container(state, json!({"terminated": ended})), events)
-                .unwrap()
-                .to_string()
+            let status = with_container(state, json!({"terminated": ended}));
+            trouble(status, events).unwrap().to_string()
         };
-        assert_eq!(
-            looping(json!({"exitCode": 3, "message": "a\nb"}), &[]),
-            r"container c exited with code 3: a\nb"
-        );
-        assert_eq!(
-            looping(json!({"exitCode": 137, "reason": "OOMKilled"}), &[]),
-            "OOMKilled: container c ran out of memory"
-        );
+        let crash = json!({"exitCode": 3, "message": "a\nb"});
+        assert_eq!(looping(crash, &[]), r"container c exited with code 3: a\nb");
+        let too_big = json!({"exitCode": 137, "reason": "OOMKilled"});
+        assert_eq!(looping(too_big, &[]), "OOMKilled: container c ran out of memory");
         let killed = [("Unhealthy", "404"), ("Killing", "Container c failed liveness probe")];
         assert_eq!(looping(json!({"exitCode": 137}), &killed), "container c fails a probe: 404");
     }

@@ -14,11 +14,10 @@ const WATCH_SECONDS: u32 = 50;
 /// Keeps a server that ends each watch at once from being asked in a tight loop.
 const PAUSE_BETWEEN_WATCHES: std::time::Duration = std::time::Duration::from_millis(200);
 
+type Read<T> = fn(&[Value]) -> Result<T>;
+
 /// What `read` makes of all the selected objects: at once, and again after each change.
-pub fn watch<T>(
-    objects: Collection,
-    read: fn(&[Value]) -> Result<T>,
-) -> impl Stream<Item = Result<T>> {
+pub fn watch<T>(objects: Collection, read: Read<T>) -> impl Stream<Item = Result<T>> {
     let watch =
         Watch { objects, known: Vec::new(), events: None, unread: Vec::new(), listed: false };
     stream::unfold(watch, move |mut watch| async move {

@@ -21,14 +21,14 @@ impl Resource for Event {
 }
 
 impl Event {
-    /// The newest of `events` that is about the object with this UID and is `wanted`.
+    /// The newest of `all` that is about the object with this UID and `fits`.
     pub fn latest<'a>(
         all: &'a [Self],
         uid: &str,
-        wanted: impl Fn(&Self) -> bool,
+        fits: impl Fn(&Self) -> bool,
     ) -> Option<&'a Self> {
         let about = all.iter().filter(|event| event.involved_object.uid == uid);
-        about.filter(|event| wanted(event)).max_by_key(|event| &event.last_timestamp)
+        about.filter(|event| fits(event)).max_by_key(|event| &event.last_timestamp)
     }
 }
 

@@ -29,9 +29,9 @@ impl FromStr for Selector {
             character == ',' && !in_set
         });
         for term in terms {
-            let (key, operator, values) = requirement(term.trim()).ok_or(
-                "give labels as for kubectl, such as team=a, tier!=test or 'env in (dev,qa)'",
-            )?;
+            let rule =
+                "give labels as for kubectl, such as team=a, tier!=test or 'env in (dev,qa)'";
+            let (key, operator, values) = requirement(term.trim()).ok_or(rule)?;
             let is_new = selector.match_labels.as_ref().is_none_or(|it| !it.contains_key(key));
             if let ("In", [value], true) = (operator, values.as_slice(), is_new) {
                 selector.match_labels.get_or_insert_default().insert(key.into(), (*value).into());

@@ -87,3 +87,18 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let spellings = members.filter(|(key, _)| key.eq_ignore_ascii_case(&name));
     spellings.max_by_key(|(key, _)| *key).map_or(&Value::Null, |(_, value)| value)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::k8s::Object;
+
+    #[test]
+    fn any_letter_case_matches_and_a_null_or_a_wrong_type_is_empty() {
+        let metadata = json!({"generatename": "a", "uid": 7, "labels": null, "finalizers": "b"});
+        let read = super::view::<Object>(&json!({"Metadata": metadata})).unwrap().metadata;
+        assert_eq!([read.generate_name, read.uid, read.name], ["a", "", ""]);
+        assert!(read.labels.is_empty() && read.finalizers.is_empty());
+    }
+}

@@ -52,7 +52,7 @@ pub fn is_usable(stored: &StoredBundle, plan: &str, options: PackOptions) -> boo
             && (options.split || part.part().1 == 1)
             && sizes.sum::<usize>() <= options.max_size
     };
-    suits(&stored.first) && stored.later.iter().flatten().all(suits) && stored.files().is_ok()
+    suits(&stored.first) && stored.later.iter().all(suits) && stored.files().is_ok()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,10 +20,13 @@ use crate::k8s::{Change, Job, Object};
 use crate::pack::labels::SOURCE_DIGEST;
 use crate::source::Source;
 use crate::store::StoredBundle;
-use crate::termination::{Line, TerminationMessage};
+use crate::termination::Line;
 
 /// How often to begin again when somebody deletes the Job under us.
 const MAX_ROUNDS: usize = 4;
+
+/// `None` asks for another look, since the Job has gone.
+type Round = Result<Option<Vec<Line>>>;
 
 pub struct Launcher<'a> {
     pub cluster: &'a Cluster,
@@ -56,8 +59,8 @@ impl Launcher<'_> {
             .help("check that no other launch runs for this plan with other flags"))
     }
 
-    /// Looks, acts and waits. `None` asks for another look, since the Job has gone.
-    async fn round(&self, image: &Source, name: &str) -> Result<Option<Vec<Line>>> {
+    /// Looks, acts and waits.
+    async fn round(&self, image: &Source, name: &str) -> Round {
         let earlier = match self.cluster.api().get(name).await? {
             Some(job) => Some(look_at(self.cluster, job).await?),
             None => None,
@@ -65,17 +68,15 @@ impl Launcher<'_> {
         let stored = StoredBundle::read(self.cluster, &self.cluster.namespace, name).await?;
         let was_split = stored.as_ref().is_some_and(|it| !it.later.is_empty());
         let state = JobState::of(earlier.as_ref(), &self.template.spec_hash(image));
-        let content = match (state, stored, &earlier) {
-            (JobState::Absent | JobState::Complete, Some(stored), _) => {
-                self.content(image, stored, earlier.as_ref()).await?
-            }
-            (JobState::Failed, _, Some(it))
-                if matches!(it.verdict(), Verdict::NoImageVolumes(_)) =>
-            {
-                self.method.set(self.template.options.method);
-                Content::Lacking
-            }
-            _ => Content::Lacking,
+        let verdict = earlier.as_ref().map(Snapshot::verdict);
+        if state == JobState::Failed && matches!(verdict, Some(Verdict::NoImageVolumes(_))) {
+            self.method.set(self.template.options.method);
+        }
+        let content = match stored
+            .filter(|_| matches!(state, JobState::Absent | JobState::Complete))
+        {
+            Some(stored) => self.content(image, stored, earlier.as_ref().map(|it| &it.job)).await?,
+            None => Content::Lacking,
         };
         let action = decide(state, content, self.refresh);
         if action == Action::Keep {
@@ -105,9 +106,9 @@ impl Launcher<'_> {
         &self,
         image: &Source,
         stored: StoredBundle,
-        job: Option<&Snapshot>,
+        job: Option<&Job>,
     ) -> Result<Content> {
-        let noted = job.and_then(|it| it.job.metadata.annotations.get(TAG_DIGEST)).cloned();
+        let noted = job.and_then(|it| it.metadata.annotations.get(TAG_DIGEST)).cloned();
         let digest = noted.or(stored.first.annotation(SOURCE_DIGEST).map(Into::into));
         let (plan, pack) = (self.template.plan.owner.uid.clone(), self.template.options.pack);
         let is_usable = spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
@@ -142,12 +143,7 @@ impl Launcher<'_> {
         Ok((change, Snapshot { job, ..Snapshot::default() }))
     }
 
-    async fn wait(
-        &self,
-        image: &Source,
-        first: Snapshot,
-        mut wait: Wait,
-    ) -> Result<Option<Vec<Line>>> {
+    async fn wait(&self, image: &Source, first: Snapshot, mut wait: Wait) -> Round {
         let mut follower = Follower::new(self.cluster, first);
         loop {
             let (snapshot, shown, now) = (&follower.snapshot, wait.state.clone(), Instant::now());
@@ -155,8 +151,8 @@ impl Launcher<'_> {
                 self.last_ending.set(now);
             }
             match wait.observe(snapshot, now) {
-                Some(Verdict::Unpacked(said)) => {
-                    return Ok(Some(results(image, &snapshot.job, said)));
+                Some(Verdict::Unpacked(it)) => {
+                    return Ok(Some(results(image, &snapshot.job, it.0)));
                 }
                 Some(Verdict::NoImageVolumes(error)) => return self.fall_back(image, error),
                 Some(Verdict::Failed(error)) => return Err(error),
@@ -165,9 +161,8 @@ impl Launcher<'_> {
             }
             let (limit, hold) = wait.limit(self.last_ending.get(), self.cluster.deadline.at);
             if limit <= now {
-                return Err(hold
-                    .cloned()
-                    .unwrap_or_else(|| self.out_of_time(&wait.state, snapshot)));
+                let out_of_time = || self.out_of_time(&wait.state, snapshot);
+                return Err(hold.cloned().unwrap_or_else(out_of_time));
             }
             if !timeout_at(limit, follower.advance()).await.unwrap_or(Ok(true))? {
                 return Ok(None);
@@ -175,7 +170,7 @@ impl Launcher<'_> {
         }
     }
 
-    fn fall_back(&self, image: &Source, error: Error) -> Result<Option<Vec<Line>>> {
+    fn fall_back(&self, image: &Source, error: Error) -> Round {
         if self.template.options.method == PullMethod::ImageVolume {
             return Err(error.help("this cluster needs --pull-by init-container"));
         }
@@ -195,11 +190,7 @@ impl Launcher<'_> {
 }
 
 /// What a pod says that it stored. The rest of what it says is shown.
-fn results(
-    image: &Source,
-    job: &Job,
-    TerminationMessage(mut lines): TerminationMessage,
-) -> Vec<Line> {
+fn results(image: &Source, job: &Job, mut lines: Vec<Line>) -> Vec<Line> {
     for remark in lines.extract_if(.., |line| !matches!(line, Line::Stored(..))) {
         tracing::info!("{image}: {remark}");
     }

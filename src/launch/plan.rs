@@ -42,9 +42,7 @@ impl Plan {
         let (kind, reason, mut message) = match (causes.len(), causes.join("; ")) {
             (0, _) if has_waited => ("Normal", "Unpacked", format!("Unpacked {bundles}")),
             (0, _) => ("Normal", "UnpackLaunched", format!("Launched {bundles}")),
-            (n, causes) => {
-                ("Warning", "UnpackFailed", format!("{n} of {bundles} failed: {causes}"))
-            }
+            (n, why) => ("Warning", "UnpackFailed", format!("{n} of {bundles} failed: {why}")),
         };
         message.truncate(message.floor_char_boundary(EVENT_MESSAGE_BYTES));
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();

@@ -41,19 +41,14 @@ pub enum SecretContent {
 
 impl PullConfig {
     /// Reads local files, and asks no server.
-    pub fn gather(
-        plan: &Plan,
-        method: PullMethod,
-        pull: &PullOptions,
-        proxies: &Proxies,
-    ) -> Result<Self> {
+    pub fn gather(plan: &Plan, by: PullMethod, pull: &PullOptions, via: &Proxies) -> Result<Self> {
         let mut config = Self::default();
         config.add_credentials(plan, pull)?;
         // A node has CA certificates, mirrors and proxies of its own.
-        if method == PullMethod::Registry {
+        if by == PullMethod::Registry {
             config.add_flags(pull);
             config.add_settings(plan, pull)?;
-            config.add_proxies(plan, proxies);
+            config.add_proxies(plan, via);
         }
         Ok(config)
     }
@@ -153,10 +148,10 @@ impl SecretContent {
         let ((kind, key), content) = match self {
             Self::Proxy(url) => (("Opaque", "url"), url.clone().into_bytes()),
             Self::AuthFile(json) => (DOCKER_CONFIG, json.clone()),
-            Self::CopyOf(original) => (
-                DOCKER_CONFIG,
-                PullSecret::read(cluster, original).await?.auth_file(without_helpers)?,
-            ),
+            Self::CopyOf(original) => {
+                let original = PullSecret::read(cluster, original).await?;
+                (DOCKER_CONFIG, original.auth_file(without_helpers)?)
+            }
         };
         Ok(json!({"type": kind, "data": {key: BASE64_STANDARD.encode(content)}}))
     }

@@ -43,6 +43,9 @@ pub struct LaunchOptions {
     pub dry_run: bool,
 }
 
+/// Takes each image's results as they come.
+type Ended<'a> = &'a dyn Fn(&[Line]) -> Result<()>;
+
 pub struct Launch {
     pub images: Vec<Source>,
     options: LaunchOptions,
@@ -113,12 +116,8 @@ impl Launch {
         manifests.into_iter().map(|manifest| manifest.json).collect()
     }
 
-    /// Gives the endings in the order of the images. `ended` gets each one's results as they come.
-    pub async fn run(
-        &self,
-        connection: &Connection,
-        ended: &dyn Fn(&[Line]) -> Result<()>,
-    ) -> Result<Vec<Result<()>>> {
+    /// Gives the endings in the order of the images.
+    pub async fn run(&self, connection: &Connection, ended: Ended<'_>) -> Result<Vec<Result<()>>> {
         let (cluster, Self { options, template, .. }) = (connection.open().await?, self);
         if let Some(uid) = options.install_plan_uid.clone() {
             plan::confirm(cluster, &Owner { name: options.install_plan.clone(), uid }).await?;
@@ -171,9 +170,8 @@ fn images_of(plan: &InstallPlan) -> Result<Vec<Source>> {
     let mut paths = plan.status.bundle_lookups.iter().filter(|it| !it.path.is_empty()).peekable();
     if paths.peek().is_none() {
         let what = format!("installplan/{} has no status.bundleLookups", plan.name());
-        return Err(ErrorKind::Usage
-            .because(what)
-            .help("name the bundle images on the command line"));
+        let help = "name the bundle images on the command line";
+        return Err(ErrorKind::Usage.because(what).help(help));
     }
     paths.map(|lookup| Source::image(&lookup.path)).collect()
 }

@@ -55,8 +55,8 @@ impl Template {
             let parts = (1..pack::MAX_PARTS).map(|index| pack::part_name(&name, index));
             rules.push(rule("configmaps", &["get", "update", "delete"], parts.collect()));
         }
-        if self.options.method == PullMethod::Registry && !self.pull_config.pull_secrets.is_empty()
-        {
+        let pulls_itself = self.options.method == PullMethod::Registry;
+        if pulls_itself && !self.pull_config.pull_secrets.is_empty() {
             rules.push(rule("secrets", &["get"], self.pull_config.pull_secrets.clone()));
         }
         let binding = json!({
@@ -115,8 +115,8 @@ impl Template {
         let Self { options, pull_config, .. } = self;
         let mut node_selector = options.node_selector.clone();
         node_selector.entry("kubernetes.io/os".into()).or_insert("linux".into());
-        let pull_secrets: Vec<Value> =
-            pull_config.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        let pull_secrets =
+            Value::from_iter(pull_config.pull_secrets.iter().map(|it| json!({"name": it})));
         let mut spec = json!({
             "restartPolicy": "Never",
             "serviceAccountName": self.name(image),

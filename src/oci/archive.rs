@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use oci_client::manifest::{ImageIndexEntry, OciImageIndex};
 use serde::Deserialize;
@@ -156,7 +155,7 @@ impl BlobStore for OnDisk {
         let digest = content.digest.as_str();
         let in_layout = || format!("blobs/{}", digest.replace(':', "/"));
         let name = self.names.get(digest).cloned().unwrap_or_else(in_layout);
-        async move { self.members.open(&name).await }.boxed()
+        Box::pin(async move { self.members.open(&name).await })
     }
 }
 

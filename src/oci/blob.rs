@@ -40,9 +40,8 @@ impl Body {
         let is_unfinished =
             || serde_json::from_slice::<IgnoredAny>(&document).is_err_and(|it| it.is_eof());
         if self.length.is_none() && is_unfinished() {
-            return Err(
-                ErrorKind::Temporary.because(format!("cut off after {} bytes", document.len()))
-            );
+            let cause = format!("cut off after {} bytes", document.len());
+            return Err(ErrorKind::Temporary.because(cause));
         }
         Ok(document.into())
     }
@@ -100,12 +99,9 @@ impl Body {
 fn check_end(expected: &Descriptor, announced: Option<u64>, received: u64) -> Result<()> {
     if announced.is_none() && received < expected.size {
         let message = format!("cut off after {received} of {} bytes", expected.size);
-        Err(ErrorKind::Temporary.because(message))
-    } else if received != expected.size {
-        Err(expected.wrong_size(received))
-    } else {
-        Ok(())
+        return Err(ErrorKind::Temporary.because(message));
     }
+    if received == expected.size { Ok(()) } else { Err(expected.wrong_size(received)) }
 }
 
 /// The reading thread's end of a download.

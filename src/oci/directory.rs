@@ -1,7 +1,7 @@
 //! A directory as a [`Tree`]. No link leads out of it.
 
 use std::fs::{self, Metadata};
-use std::io;
+use std::io::{self, ErrorKind::NotFound, ErrorKind::PermissionDenied};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ impl Directory {
             Ok(_) => Err(ErrorKind::Unavailable
                 .because(format!("{} is not a directory", shown()))
                 .help("name a folder, or write oci-archive:FILE or docker-archive:FILE")),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ErrorKind::Unavailable
+            Err(error) if error.kind() == NotFound => Err(ErrorKind::Unavailable
                 .because(format!("no such directory: {}", shown()))
                 .help("check the path, or write docker://REFERENCE if it names an image")),
             Err(error) => Err(unreadable(path, &error)),
@@ -32,9 +32,7 @@ impl Directory {
     fn follow(&self, path: &Path) -> Result<Option<(PathBuf, Metadata)>> {
         match path.canonicalize().and_then(|real| real.metadata().map(|about| (real, about))) {
             Ok((real, about)) => Ok(real.starts_with(&self.root).then_some((real, about))),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                Err(unreadable(path, &error))
-            }
+            Err(error) if error.kind() == PermissionDenied => Err(unreadable(path, &error)),
             Err(_) => Ok(None),
         }
     }
@@ -56,10 +54,9 @@ impl Tree for Directory {
         let mut children = Vec::new();
         for entry in fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
-            let about = entry.metadata().map_err(failed)?;
+            let (path, about) = (entry.path(), entry.metadata().map_err(failed)?);
             let is_link = about.is_symlink();
-            let found =
-                if is_link { self.follow(&entry.path())? } else { Some((entry.path(), about)) };
+            let found = if is_link { self.follow(&path)? } else { Some((path, about)) };
             let name = name_from(entry.file_name().as_bytes());
             children.push(Child { name, is_link, node: node(found) });
         }

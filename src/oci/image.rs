@@ -13,13 +13,10 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::blob::Body;
+use super::blob::{Body, Download};
 use super::digest::Digest;
 use super::layer::{self, Keep, Kind, Layer};
-use super::limits::{
-    Allowance, CONCURRENT_LAYERS, Limits, MAX_DOCUMENT_BYTES, MAX_LAYERS, MAX_NESTED_INDEXES,
-    in_mib, past,
-};
+use super::limits::{self, Allowance, Limits, in_mib, past};
 use super::manifest::{Config, Descriptor, ImageManifest, Manifest};
 use super::rootfs::{Content, Rootfs};
 use crate::error::{ErrorKind, Result};
@@ -44,10 +41,10 @@ pub trait BlobStore: Sync {
 }
 
 impl dyn BlobStore + '_ {
-    pub async fn with_retries<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
+    pub async fn with_retries<T, F: Future<Output = Result<T>>>(
+        &self,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T> {
         match self.retries() {
             Some((deadline, what)) => deadline.retry(&what, attempt).await,
             None => attempt().await,
@@ -60,8 +57,8 @@ impl dyn BlobStore + '_ {
         let attempt =
             || async { self.open(role, expected).await?.verified_document(expected).await };
         let result = match expected.size {
-            0..=MAX_DOCUMENT_BYTES => self.with_retries(attempt).await,
-            _ => Err(past("its size", in_mib(MAX_DOCUMENT_BYTES))),
+            0..=limits::MAX_DOCUMENT_BYTES => self.with_retries(attempt).await,
+            _ => Err(past("its size", in_mib(limits::MAX_DOCUMENT_BYTES))),
         };
         result.map_err(|error| error.context(format!("{what} {}", expected.digest.short())))
     }
@@ -84,6 +81,9 @@ pub struct Query {
     pub progress: Progress,
 }
 
+/// Something for each of some layers, counted from the lowest.
+type ByNumber<T> = BTreeMap<usize, T>;
+
 pub struct Image<'a> {
     /// Of what the reference names, which may be an index. A `docker-archive` has none.
     pub digest: Option<Digest>,
@@ -101,12 +101,12 @@ impl<'a> Image<'a> {
         for depth in 0.. {
             let entry = match top {
                 Manifest::Image(manifest) => return Ok(Self { digest, store, manifest }),
-                Manifest::Index(_) if depth == MAX_NESTED_INDEXES => break,
+                Manifest::Index(_) if depth == limits::MAX_NESTED_INDEXES => break,
                 Manifest::Index(entry) => entry,
             };
             top = Manifest::parse(&store.document(Role::Manifest, &entry).await?)?;
         }
-        Err(past("the nesting of indexes", MAX_NESTED_INDEXES))
+        Err(past("the nesting of indexes", limits::MAX_NESTED_INDEXES))
     }
 
     pub async fn config(&self) -> Result<Config> {
@@ -116,23 +116,23 @@ impl<'a> Image<'a> {
     /// The names of all its files, and the content of those that `query` asks for.
     pub async fn rootfs(&self, query: &Query) -> Result<Rootfs> {
         let (layers, Limits { image_bytes, files, .. }) = (&self.manifest.layers, query.limits);
-        if layers.len() > MAX_LAYERS {
-            return Err(past("the image", count(MAX_LAYERS, "layer")));
+        if layers.len() > limits::MAX_LAYERS {
+            return Err(past("the image", count(limits::MAX_LAYERS, "layer")));
         }
         if layers.iter().fold(0, |sum, layer| layer.size.saturating_add(sum)) > image_bytes {
             return Err(past("the size of the layers", in_mib(image_bytes)));
         }
         let paths = query.paths.clone();
         let keep: Keep = Arc::new(move |_, path| paths(path));
-        let layers =
-            self.layers(query, (0..layers.len()).map(|it| (it, keep.clone())).collect()).await?;
+        let all = (0..layers.len()).map(|it| (it, keep.clone())).collect();
+        let layers = self.layers(query, all).await?;
         spawn_blocking(move || Rootfs::from_layers(layers.into_values().collect(), files)).await?
     }
 
     /// Gives each of `files` its content, and reads layers again for those whose was not kept.
     pub async fn fill(&self, query: &Query, mut files: Vec<&mut Content>) -> Result<()> {
         files.retain(|file| file.kept.is_none());
-        let mut missing = BTreeMap::<usize, BTreeSet<usize>>::new();
+        let mut missing = ByNumber::<BTreeSet<usize>>::new();
         for file in &files {
             missing.entry(file.layer).or_default().insert(file.position);
         }
@@ -149,13 +149,9 @@ impl<'a> Image<'a> {
         Ok(())
     }
 
-    async fn layers(
-        &self,
-        query: &Query,
-        wanted: BTreeMap<usize, Keep>,
-    ) -> Result<BTreeMap<usize, Layer>> {
-        let (allowance, turns) =
-            (&Allowance::new(query.limits), &Semaphore::new(CONCURRENT_LAYERS));
+    async fn layers(&self, query: &Query, wanted: ByNumber<Keep>) -> Result<ByNumber<Layer>> {
+        let allowance = &Allowance::new(query.limits);
+        let turns = &Semaphore::new(limits::CONCURRENT_LAYERS);
         let mut reads = Vec::new();
         for (number, layer) in self.manifest.layers.iter().enumerate() {
             let Some(keep) = wanted.get(&number) else { continue };
@@ -163,9 +159,9 @@ impl<'a> Image<'a> {
                 let Body { length, chunks } = self.store.open(Role::Layer, layer).await?;
                 let advance = (query.progress)(layer.digest.short(), layer.size);
                 let chunks = chunks.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
-                let (body, keep, allowance) =
-                    (Body { length, chunks }, keep.clone(), allowance.clone());
-                body.read_with(layer, move |input| layer::read(input, &keep, allowance)).await
+                let (keep, allowance) = (keep.clone(), allowance.clone());
+                let read = move |input: &mut Download| layer::read(input, &keep, allowance);
+                Body { length, chunks }.read_with(layer, read).await
             };
             reads.push(async move {
                 let _turn = turns.acquire().await;

@@ -81,8 +81,8 @@ impl Share {
 
     /// Takes `amount` if that much is left.
     pub fn draw(&mut self, amount: u64) -> bool {
-        let granted =
-            self.left.try_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok();
+        let take = |left: u64| left.checked_sub(amount);
+        let granted = self.left.try_update(Relaxed, Relaxed, take).is_ok();
         self.drawn += if granted { amount } else { 0 };
         granted
     }

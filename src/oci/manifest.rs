@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use oci_client::manifest::{
-    IMAGE_CONFIG_MEDIA_TYPE, IMAGE_DOCKER_CONFIG_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE,
-    IMAGE_MANIFEST_MEDIA_TYPE, ImageIndexEntry, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
-    OciImageIndex, OciImageManifest,
-};
+use oci_client::manifest::{self as oci, ImageIndexEntry, OciImageIndex, OciImageManifest};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -15,14 +11,14 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::text::printable;
 
 pub const MANIFEST_TYPES: [&str; 4] = [
-    OCI_IMAGE_MEDIA_TYPE,
-    OCI_IMAGE_INDEX_MEDIA_TYPE,
-    IMAGE_MANIFEST_MEDIA_TYPE,
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    oci::OCI_IMAGE_MEDIA_TYPE,
+    oci::OCI_IMAGE_INDEX_MEDIA_TYPE,
+    oci::IMAGE_MANIFEST_MEDIA_TYPE,
+    oci::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
 ];
 /// The last is what Docker 1.10 pushed.
 const CONFIG_TYPES: [&str; 3] =
-    [IMAGE_CONFIG_MEDIA_TYPE, IMAGE_DOCKER_CONFIG_MEDIA_TYPE, "application/octet-stream"];
+    [oci::IMAGE_CONFIG_MEDIA_TYPE, oci::IMAGE_DOCKER_CONFIG_MEDIA_TYPE, "application/octet-stream"];
 
 /// What some content must be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,11 +29,10 @@ pub struct Descriptor {
 
 impl Descriptor {
     pub fn new(digest: &str, size: i64) -> Result<Self> {
-        Ok(Self {
-            digest: Digest::parse(digest)
-                .map_err(|why| invalid(format!("\"{:.160}\": {why}", printable(digest))))?,
-            size: size.try_into().map_err(|_| invalid(format!("a size of {size} bytes")))?,
-        })
+        let malformed = |why| invalid(format!("\"{:.160}\": {why}", printable(digest)));
+        let digest = Digest::parse(digest).map_err(malformed)?;
+        let size = size.try_into().map_err(|_| invalid(format!("a size of {size} bytes")))?;
+        Ok(Self { digest, size })
     }
 
     pub fn wrong_size(&self, actual: u64) -> Error {
@@ -97,25 +92,22 @@ fn image(manifest: &OciImageManifest) -> Result<ImageManifest> {
             .help("name an image that was built from a Dockerfile"));
     }
     let layers = manifest.layers.iter().map(|layer| Descriptor::new(&layer.digest, layer.size));
-    Ok(ImageManifest {
-        config: Descriptor::new(&manifest.config.digest, manifest.config.size)?,
-        layers: layers.collect::<Result<_>>()?,
-    })
+    let config = Descriptor::new(&manifest.config.digest, manifest.config.size)?;
+    Ok(ImageManifest { config, layers: layers.collect::<Result<_>>()? })
 }
 
 /// The same entry on every host: nothing in it is run, so the host's platform is of no account.
 pub fn choose(index: &OciImageIndex) -> Result<Descriptor> {
     let ranked = index.manifests.iter().filter_map(|entry| Some((rank(entry)?, entry)));
-    let (_, entry) = ranked
-        .min_by_key(|(rank, _)| *rank)
-        .ok_or_else(|| invalid("the index lists no image, or only attestations".into()))?;
-    Descriptor::new(&entry.digest, entry.size)
+    let best =
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, it)| Descriptor::new(&it.digest, it.size));
+    best.ok_or_else(|| invalid("the index lists no image, or only attestations".into()))?
 }
 
 /// Lower is better, and `None` is no image at all.
 pub fn rank(entry: &ImageIndexEntry) -> Option<u8> {
     let is_attestation =
-        entry.annotations.as_ref().is_some_and(|all| all.contains_key("vnd.docker.reference.type"));
+        entry.annotations.iter().any(|it| it.contains_key("vnd.docker.reference.type"));
     let is_artifact = entry.artifact_type.as_deref().is_some_and(|it| !CONFIG_TYPES.contains(&it));
     if is_attestation || is_artifact || !MANIFEST_TYPES.contains(&entry.media_type.as_str()) {
         return None;

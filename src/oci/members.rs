@@ -79,28 +79,20 @@ impl Members {
     }
 
     pub fn locate(&self, name: &str) -> Result<Extent> {
+        let is_compressed = matches!(self, Self::Tar { is_compressed: true, .. });
+        let extent = |path, offset, size| Some(Extent { path, is_compressed, offset, size });
         let extent = match self {
             Self::Folder(directory) => match directory.clone().find(&clean(name))? {
-                Node::File(file) => Some(Extent {
-                    path: file.handle,
-                    is_compressed: false,
-                    offset: 0,
-                    size: file.size,
-                }),
+                Node::File(file) => extent(file.handle, 0, file.size),
                 Node::Other(_) => None,
             },
-            Self::Tar { path, is_compressed, index } => {
+            Self::Tar { path, index, .. } => {
                 let chain = std::iter::successors(index.get(&clean(name)), |member| match member {
                     Member::Link(target) => index.get(target),
                     Member::File { .. } => None,
                 });
                 match chain.take(MAX_LINKS).last() {
-                    Some(&Member::File { offset, size }) => Some(Extent {
-                        path: path.clone(),
-                        is_compressed: *is_compressed,
-                        offset,
-                        size,
-                    }),
+                    Some(&Member::File { offset, size }) => extent(path.clone(), offset, size),
                     _ => None,
                 }
             }

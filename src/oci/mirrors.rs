@@ -25,15 +25,12 @@ pub struct MirrorFlag {
 
 impl MirrorFlag {
     pub fn parse(text: &str) -> Result<Self> {
-        let parsed = match text.split_once('=') {
-            Some((prefix, mirror)) => parse_prefix(prefix)
-                .and_then(|prefix| Ok(Self { prefix, location: parse_location(mirror)? })),
-            None => Err(usage("it has no =")),
+        let parse = || {
+            let (prefix, mirror) = text.split_once('=').ok_or_else(|| usage("it has no ="))?;
+            Ok(Self { prefix: parse_prefix(prefix)?, location: parse_location(mirror)? })
         };
-        parsed.map_err(|error| {
-            let example = "write PREFIX=MIRROR, such as quay.io/team=mirror.example/quay/team";
-            error.context("cannot use --mirror").help(example)
-        })
+        let example = "write PREFIX=MIRROR, such as quay.io/team=mirror.example/quay/team";
+        parse().map_err(|error: Error| error.context("cannot use --mirror").help(example))
     }
 }
 
@@ -103,13 +100,11 @@ impl Table {
 
 impl Mirrors {
     pub fn read(path: &Path) -> Result<Self> {
-        std::fs::read_to_string(path)
-            .map_err(|error| usage(error.to_string()))
-            .and_then(|text| Self::parse(&text))
-            .map_err(|error| {
-                let error = error.context(format!("cannot use {}", path.display()));
-                error.help("containers-registries.conf(5) describes the format")
-            })
+        let text = std::fs::read_to_string(path).map_err(|error| usage(error.to_string()));
+        text.and_then(|text| Self::parse(&text)).map_err(|error| {
+            let error = error.context(format!("cannot use {}", path.display()));
+            error.help("containers-registries.conf(5) describes the format")
+        })
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -177,9 +172,8 @@ impl Mirrors {
         let Some((table, _)) = self.table_for(&text) else { return Vec::new() };
         let kind = if image.digest.is_some() { "tags" } else { "digests" };
         let unused = table.mirror.iter().filter(|mirror| !table.uses(mirror, image));
-        unused
-            .map(|it| format!("{} was not asked: it mirrors only {kind}", printable(&it.location)))
-            .collect()
+        let unused = unused.map(|mirror| printable(&mirror.location));
+        unused.map(|it| format!("{it} was not asked: it mirrors only {kind}")).collect()
     }
 
     /// The table with the longest prefix, the first among equals, and the rest of `image`.
@@ -214,12 +208,9 @@ fn below<'a>(prefix: &str, image: &'a str) -> Option<&'a str> {
 }
 
 fn parse_prefix(text: &str) -> Result<String> {
-    match text.strip_prefix("*.") {
-        Some(domain) if !domain.contains(':') && parse_host(domain).is_ok() => {
-            Ok(text.to_ascii_lowercase())
-        }
-        _ => parse_location(text),
-    }
+    let is_domain = |domain: &str| !domain.contains(':') && parse_host(domain).is_ok();
+    let is_wildcard = text.strip_prefix("*.").is_some_and(is_domain);
+    if is_wildcard { Ok(text.to_ascii_lowercase()) } else { parse_location(text) }
 }
 
 /// It must start with what can only be a host, or the image would be sought on Docker Hub.
@@ -228,8 +219,7 @@ fn parse_location(text: &str) -> Result<String> {
     let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
     if text.contains("://") {
         Err(usage("a location has no scheme such as https://"))
-    } else if names_a_host(host) && parse_host(host).is_ok() && names_a_host(&canonical_host(host))
-    {
+    } else if names_a_host(host) && parse_host(host).is_ok_and(|host| names_a_host(&host)) {
         Ok(canonical_host(host) + path)
     } else if text.contains('@') {
         Err(usage("a location starts with a registry's host, and holds no credentials"))
@@ -278,8 +268,8 @@ mod tests {
         let digest = Digest::of(b"").to_string();
         let image = Reference::parse(&image.replace("DIGEST", &digest)).unwrap();
         let show = |Endpoint { reference, insecure, blocked }| {
-            let (insecure, blocked) =
-                ("?".repeat(usize::from(insecure)), "!".repeat(usize::from(blocked)));
+            let [insecure, blocked] =
+                [("?", insecure), ("!", blocked)].map(|(it, is)| it.repeat(is.into()));
             format!("{insecure}{blocked}{reference}").replace(&digest, "DIGEST")
         };
         mirrors.endpoints(&image).unwrap().into_iter().map(show).collect::<Vec<_>>().join(" ")

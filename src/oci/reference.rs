@@ -85,11 +85,8 @@ pub fn parse_host(text: &str) -> Result<String, &'static str> {
         None => name.split('.').all(is_label),
     };
     let is_port = |port: &str| !port.starts_with('+') && port.parse::<u16>().is_ok();
-    if is_name && port.is_none_or(is_port) {
-        Ok(canonical_host(text))
-    } else {
-        Err("a host is a DNS name or an IP address, with an optional :PORT")
-    }
+    let rule = "a host is a DNS name or an IP address, with an optional :PORT";
+    (is_name && port.is_none_or(is_port)).then(|| canonical_host(text)).ok_or(rule)
 }
 
 pub fn canonical_host(host: &str) -> String {

@@ -22,6 +22,7 @@ const OTHERS_ENTER: u32 = 0o001;
 type Id = usize;
 /// The inodes from the root down to where a path has led.
 type Trail = Vec<Id>;
+type Reached = Result<Option<Trail>>;
 
 /// Where a file's bytes lie in the image, and the bytes if they were kept.
 #[derive(Clone)]
@@ -182,16 +183,11 @@ impl Rootfs {
         self.names(folder)?.get(name).copied()
     }
 
-    fn walk(&mut self, path: &str, makes_folders: bool) -> Result<Option<Trail>> {
+    fn walk(&mut self, path: &str, makes_folders: bool) -> Reached {
         self.walk_from(vec![ROOT], path, makes_folders)
     }
 
-    fn walk_from(
-        &mut self,
-        trail: Trail,
-        path: &str,
-        makes_folders: bool,
-    ) -> Result<Option<Trail>> {
+    fn walk_from(&mut self, trail: Trail, path: &str, makes_folders: bool) -> Reached {
         self.followed_bytes += trail.len();
         let mut walk = Walk { trail, links: 0, makes_folders };
         Ok(self.descend(&mut walk, path)?.then_some(walk.trail))
@@ -201,10 +197,8 @@ impl Rootfs {
     fn descend(&mut self, walk: &mut Walk, path: &str) -> Result<bool> {
         self.followed_bytes += path.len();
         if self.followed_bytes > MAX_FOLLOWED_BYTES {
-            return Err(past(
-                "the length of all links followed",
-                in_mib(MAX_FOLLOWED_BYTES as u64),
-            ));
+            let limit = in_mib(MAX_FOLLOWED_BYTES as u64);
+            return Err(past("the length of all links followed", limit));
         }
         if path.starts_with('/') {
             walk.trail.truncate(1);

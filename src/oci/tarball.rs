@@ -41,17 +41,16 @@ pub fn decompress<'a>(
     input.by_ref().take(4).read_to_end(&mut start)?;
     let compression = Compression::of(&start);
     let input = io::Cursor::new(start).chain(input);
-    Ok(match compression {
-        Compression::None => Box::new(input),
-        Compression::Gzip => {
-            Box::new(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(input)))
-        }
+    let decoder: Box<dyn Read + Send> = match compression {
+        Compression::None => return Ok(Box::new(input)),
+        Compression::Gzip => Box::new(MultiGzDecoder::new(input)),
         Compression::Zstd => {
             let mut decoder = zstd::Decoder::with_buffer(input)?;
             decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-            Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder))
+            Box::new(decoder)
         }
-    })
+    };
+    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder)))
 }
 
 /// Shows `visit` each entry, and reads `input` to its end. What it expands to is drawn on `bytes`.

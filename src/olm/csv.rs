@@ -113,6 +113,10 @@ impl Csv {
         self.properties().package()
     }
 
+    pub fn is_of_package(&self, package: &str) -> bool {
+        self.package().as_deref() == Some(package)
+    }
+
     /// Empty if it replaces none.
     pub fn replaces(&self) -> &str {
         if self.spec.replaces == self.name() { "" } else { &self.spec.replaces }

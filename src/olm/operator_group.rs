@@ -130,10 +130,8 @@ mod tests {
     #[test]
     fn each_set_of_targets_needs_the_modes_that_olm_asks_for() {
         let needs = |targets: &str| Targets::of(targets.split(',')).modes("own").join("+");
-        assert_eq!(
-            ["", "own", "a", "a,b", "a,own"].map(needs),
-            [ALL, OWN, SINGLE, MULTI, "MultiNamespace+OwnNamespace"]
-        );
+        assert_eq!(["", "own", "a", "a,b"].map(needs), [ALL, OWN, SINGLE, MULTI]);
+        assert_eq!(needs("a,own"), "MultiNamespace+OwnNamespace");
     }
 
     #[test]

@@ -82,10 +82,8 @@ impl Api {
     }
 
     pub fn served_as(kind: &Kind) -> Self {
-        Self {
-            plural: kind.plural.to_string(),
-            ..Self::new(&kind.group, &kind.version, &kind.name)
-        }
+        let plural = kind.plural.to_string();
+        Self { plural, ..Self::new(&kind.group, &kind.version, &kind.name) }
     }
 
     pub fn is_among(&self, provided: &[Self]) -> bool {
@@ -93,9 +91,8 @@ impl Api {
             "" => self.kind == it.kind,
             plural => plural == it.plural,
         };
-        provided
-            .iter()
-            .any(|it| it.group == self.group && it.version == self.version && is_namesake(it))
+        let mut versions = provided.iter().filter(|it| it.group == self.group);
+        versions.any(|it| it.version == self.version && is_namesake(it))
     }
 }
 

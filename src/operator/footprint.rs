@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use super::inventory::Inventory;
-use crate::k8s::{Kind, Object, Resource, RoleBinding};
+use crate::k8s::{Kind, Metadata, Object, Resource, RoleBinding};
 use crate::olm::labels::{COPIED_FROM, OWNER, OWNER_KIND, OWNER_NAMESPACE};
 use crate::olm::{Csv, Step};
 use crate::text::printable;
@@ -17,12 +17,15 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn of<A, B>(object: &Object<A, B>) -> Self
+    fn new(kind: Kind, metadata: &Metadata) -> Self {
+        Self { kind, object: Object { metadata: metadata.clone(), spec: (), status: () } }
+    }
+
+    pub fn all<A, B>(objects: &[&Object<A, B>]) -> Vec<Self>
     where
         Object<A, B>: Resource,
     {
-        let metadata = object.metadata.clone();
-        Self { kind: Object::<A, B>::KIND, object: Object { metadata, spec: (), status: () } }
+        objects.iter().map(|it| Self::new(Object::<A, B>::KIND, &it.metadata)).collect()
     }
 
     /// Whether OLM made it for the object `owner` of `kind` in `namespace`.
@@ -82,8 +85,8 @@ impl Footprint {
     /// must not meet it half gone.
     pub fn to_delete(&self, inventory: &Inventory) -> Vec<Live> {
         let home = inventory.namespace.as_str();
-        let runs_elsewhere = (self.csvs.iter())
-            .any(|it| it.namespace() != home && it.package().as_ref() == Some(&inventory.package));
+        let mut elsewhere = self.csvs.iter().filter(|csv| csv.namespace() != home);
+        let runs_elsewhere = elsewhere.any(|csv| csv.is_of_package(&inventory.package));
         let listed = self.listed.iter().filter(|(step, live)| {
             live.has_no_other_owner(inventory)
                 && !inventory.shares(step, &live.kind, &self.inventories)
@@ -98,9 +101,7 @@ impl Footprint {
             deployments.iter().map(reader_for).any(|name| name == binding.metadata.name)
                 && binding.subjects.iter().all(|subject| subject.namespace == home)
         });
-        let readers =
-            readers.map(|it| Object { metadata: it.metadata.clone(), spec: (), status: () });
-        let readers = readers.map(|object| Live { kind: Kind::ROLE_BINDING, object });
+        let readers = readers.map(|it| Live::new(Kind::ROLE_BINDING, &it.metadata));
 
         let (mut seen, all) = (BTreeSet::new(), listed.map(|(_, live)| live).chain(made).cloned());
         all.chain(readers).filter(|it| seen.insert(it.object.metadata.uid.clone())).collect()

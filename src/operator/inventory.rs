@@ -24,10 +24,13 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    pub fn empty(namespace: &str, package: &str) -> Self {
+        Self { namespace: namespace.into(), package: package.into(), objects: Vec::new() }
+    }
+
     /// Empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
-        let (namespace, package) = (cluster.namespace.clone(), package.to_owned());
-        let empty = Self { namespace, package, objects: Vec::new() };
+        let empty = Self::empty(&cluster.namespace, package);
         cluster.api().get(&empty.name()).await?.as_ref().map_or(Ok(empty), Self::parse)
     }
 
@@ -67,10 +70,8 @@ impl Inventory {
 
     /// The same install, with only the objects that are `wanted`.
     pub fn filtered(&self, wanted: impl Fn(&Step) -> bool) -> Self {
-        Self {
-            objects: self.objects.iter().filter(|it| wanted(it)).cloned().collect(),
-            ..self.clone()
-        }
+        let objects = self.objects.iter().filter(|it| wanted(it)).cloned().collect();
+        Self { objects, ..self.clone() }
     }
 
     pub fn add(&mut self, object: Step) {

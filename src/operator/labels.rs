@@ -1,7 +1,7 @@
 //! The labels, annotations and names by which we know our own objects.
 
 use crate::k8s::{MANAGED_BY, US};
-use crate::olm::{Csv, OperatorGroup};
+use crate::olm::{Csv, InstallPlan, OperatorGroup};
 
 /// A label on the ConfigMaps that are inventories.
 pub const INVENTORY: &str = "bundle-unpacker/record";
@@ -23,6 +23,10 @@ pub fn fingerprint(csv: &Csv) -> Option<String> {
 pub fn is_our_csv(csv: &Csv, among: &[&Csv]) -> bool {
     let mut heirs = among.iter().filter(|other| other.replaces() == csv.name());
     fingerprint(csv).is_some() || heirs.any(|heir| fingerprint(heir).is_some())
+}
+
+pub fn plans_of<'a>(package: &str, all: &'a [InstallPlan]) -> Vec<&'a InstallPlan> {
+    all.iter().filter(|plan| plan.annotation(PACKAGE) == package).collect()
 }
 
 pub fn is_our_group(group: &OperatorGroup) -> bool {

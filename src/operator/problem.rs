@@ -16,17 +16,12 @@ impl Problem {
         Self { what: what.into(), help: help.into() }
     }
 
-    /// One of `subscriptions` manages the operator, and would undo what we did.
-    pub fn subscribed(
-        subscriptions: &[Subscription],
-        package: &str,
-        csvs: &[&Csv],
-    ) -> Option<Self> {
+    /// One of `all` manages the operator, and would undo what we did.
+    pub fn subscribed(all: &[Subscription], package: &str, csvs: &[&Csv]) -> Option<Self> {
         let manages = |it: &&Subscription| {
             it.spec.package == package || csvs.iter().any(|csv| it.manages(csv.name()))
         };
-        let (name, namespace) =
-            subscriptions.iter().find(manages).map(|it| (it.name(), it.namespace()))?;
+        let (name, namespace) = all.iter().find(manages).map(|it| (it.name(), it.namespace()))?;
         let what =
             format!("subscription/{name} manages {package} in {namespace}, so it is left alone");
         let command = format!("kubectl delete subscription {name} -n {namespace}");

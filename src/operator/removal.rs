@@ -25,12 +25,10 @@ pub fn original_csvs(cluster: &Cluster) -> Api<Csv> {
     cluster.api().labelled(&format!("!{COPIED_FROM}"))
 }
 
-pub async fn find(
-    cluster: &Cluster,
-    kind: Kind,
-    namespace: Option<&str>,
-    labels: &str,
-) -> Result<Vec<Live>> {
+/// A kind, a namespace or else all of them, and a label selector.
+type Search<'a> = (Kind, Option<&'a str>, &'a str);
+
+pub async fn find(cluster: &Cluster, (kind, namespace, labels): Search<'_>) -> Result<Vec<Live>> {
     let all = cluster.metadata(kind.clone()).within(namespace).labelled(labels).list().await?;
     Ok(all.into_iter().map(|object| Live { kind: kind.clone(), object }).collect())
 }
@@ -83,13 +81,12 @@ pub async fn footprint(cluster: &Cluster, inventory: &Inventory) -> Result<Footp
     owned.extend([Kind::ROLE, Kind::ROLE_BINDING]);
     let copied = format!("{COPIED_FROM}={home}");
     let labelled = format!("{OWNER_KIND}={},{OWNER_NAMESPACE}={home}", Kind::CSV.name);
-    let searches = (owned.into_iter().map(|kind| (kind, Some(home), MANAGED_BY_OLM)))
-        .chain([Kind::CSV, Kind::ROLE, Kind::ROLE_BINDING].map(|kind| (kind, None, &*copied)))
-        .chain(
-            [Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING].map(|kind| (kind, None, &*labelled)),
-        );
-    for (kind, namespace, labels) in searches {
-        footprint.made_by_olm.extend(find(cluster, kind, namespace, labels).await?);
+    let mut searches = Vec::from_iter(owned.into_iter().map(|it| (it, Some(home), MANAGED_BY_OLM)));
+    searches.extend([Kind::CSV, Kind::ROLE, Kind::ROLE_BINDING].map(|it| (it, None, &*copied)));
+    let cluster_wide = [Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
+    searches.extend(cluster_wide.map(|it| (it, None, &*labelled)));
+    for search in searches {
+        footprint.made_by_olm.extend(find(cluster, search).await?);
     }
     let system = cluster.api().within(Some("kube-system")).labelled(MANAGED_BY_OLM);
     Ok(Footprint { system_bindings: system.list().await?, ..footprint })
@@ -139,8 +136,8 @@ impl Removal<'_> {
         while may_be_more || !objects.is_empty() {
             self.delete(&objects).await?;
             // OLM may have been in the middle of making something.
-            (objects, may_be_more) =
-                (footprint(self.cluster, inventory).await?.to_delete(inventory), false);
+            objects = footprint(self.cluster, inventory).await?.to_delete(inventory);
+            may_be_more = false;
         }
         Ok(())
     }

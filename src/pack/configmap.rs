@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
@@ -37,25 +36,20 @@ impl ConfigMap {
         values: impl Iterator<Item = &'a Encoded<'a>>,
         annotations: BTreeMap<String, String>,
     ) -> Self {
-        let labels = [(labels::MANAGED.into(), "true".into())].into();
-        let mut configmap =
-            Self { api_version: "v1".into(), kind: "ConfigMap".into(), ..Self::default() };
-        configmap.metadata.labels = Some(labels);
-        configmap.metadata.annotations = Some(annotations);
+        let (mut data, mut binary_data) = (BTreeMap::new(), BTreeMap::new());
         for value in values {
-            let key = value.entry.key.clone();
-            if value.is_gzipped {
-                configmap
-                    .binary_data
-                    .insert(key, BASE64_STANDARD.encode(BASE64_STANDARD.encode(&value.bytes)));
-            } else if let Ok(text) = str::from_utf8(&value.bytes) {
-                configmap.data.insert(key, text.to_owned());
-            } else {
+            let (map, content) = match str::from_utf8(&value.bytes) {
+                _ if value.is_gzipped => (&mut binary_data, base64(base64(&value.bytes))),
+                Ok(text) => (&mut data, text.to_owned()),
                 // A binary file of the metadata folder. OLM does not look here in a plain ConfigMap.
-                configmap.binary_data.insert(key, BASE64_STANDARD.encode(&value.bytes));
-            }
+                Err(_) => (&mut binary_data, base64(&value.bytes)),
+            };
+            map.insert(value.entry.key.clone(), content);
         }
-        configmap
+        let labels = Some([(labels::MANAGED.into(), "true".into())].into());
+        let metadata = ObjectMeta { labels, annotations: Some(annotations), ..Default::default() };
+        let (api_version, kind) = ("v1".into(), "ConfigMap".into());
+        Self { api_version, kind, metadata, immutable: None, data, binary_data }
     }
 
     pub fn name(&self) -> &str {
@@ -72,10 +66,8 @@ impl ConfigMap {
 
     /// Ours or opm's, which has no annotations of the bundle if that had no `annotations.yaml`.
     pub fn holds_a_bundle(&self) -> bool {
-        !self.is_empty()
-            && [PACKAGE_KEY, labels::SOURCE_IMAGE, labels::CONTENT_ENCODING]
-                .iter()
-                .any(|key| self.annotation(key).is_some())
+        let keys = [PACKAGE_KEY, labels::SOURCE_IMAGE, labels::CONTENT_ENCODING];
+        !self.is_empty() && keys.iter().any(|key| self.annotation(key).is_some())
     }
 
     /// Its index among the bundle's parts, from 0, and their number.
@@ -87,4 +79,8 @@ impl ConfigMap {
         };
         self.annotation(labels::PART).and_then(parse).unwrap_or((0, 1))
     }
+}
+
+fn base64(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(bytes)
 }

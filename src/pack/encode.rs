@@ -44,17 +44,14 @@ impl Form {
         let minified = (self.encoding == Encoding::Compact).then(|| entry.minified()).flatten();
         let content = minified.map_or_else(|| entry.content.clone(), Bytes::from);
         let digest = hash::digest(&content);
-        match self.encoding {
-            Encoding::Plain => Encoded { entry, bytes: content, is_gzipped: false, digest },
-            Encoding::Gzip | Encoding::Compact => {
-                Encoded { entry, bytes: self.gzip(&content), is_gzipped: true, digest }
-            }
-        }
+        let is_gzipped = self.encoding != Encoding::Plain;
+        let bytes = if is_gzipped { self.gzip(&content) } else { content };
+        Encoded { entry, bytes, is_gzipped, digest }
     }
 
     fn gzip(self, content: &[u8]) -> Bytes {
-        let mut compressor =
-            Compressor::new(CompressionLvl::new(self.level.into()).unwrap_or_default());
+        let level = CompressionLvl::new(self.level.into()).unwrap_or_default();
+        let mut compressor = Compressor::new(level);
         let mut gzipped = vec![0; compressor.gzip_compress_bound(content.len())];
         // The only failure is a buffer below that bound.
         let length = compressor.gzip_compress(content, &mut gzipped).unwrap_or_default();

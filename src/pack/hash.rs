@@ -16,8 +16,7 @@ pub fn content_hash(
     annotations: &BTreeMap<String, String>,
     contents: &BTreeMap<&str, Sha256Sum>,
 ) -> String {
-    let annotations =
-        annotations.iter().map(|(key, value)| (key.as_str(), digest(value.as_bytes())));
+    let annotations = annotations.iter().map(|(key, it)| (key.as_str(), digest(it.as_bytes())));
     let mut hash = Sha256::new();
     for (key, digest) in annotations.chain(contents.iter().map(|(key, digest)| (*key, *digest))) {
         hash.update(format!("{}  {key}\n", hex::encode(digest)));

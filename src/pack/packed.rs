@@ -76,45 +76,41 @@ impl Bundle {
     /// Near the limit it can keep every core busy for seconds, so async code calls it through
     /// `tokio::task::spawn_blocking`.
     pub fn pack(&self, options: PackOptions) -> Result<Packed> {
-        pack(self, options)
+        let (bundle, (fit, parts)) = (self, search::arrange(self, options)?);
+        let stored = parts.iter().flatten().map(|value| (value.entry.key.as_str(), value.digest));
+        let mut annotations = bundle.annotations.to_stored();
+        let hash = hash::content_hash(&annotations, &stored.collect());
+
+        let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
+        let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
+        let is_gzipped = fit.form.encoding != Encoding::Plain;
+        let ours = [
+            (labels::FORMAT_VERSION, Some(labels::CURRENT_FORMAT.to_string())),
+            (labels::CONTENT_HASH, Some(hash)),
+            (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
+            (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
+            (labels::METADATA_KEYS, (!metadata_keys.is_empty()).then(|| metadata_keys.join(","))),
+            (labels::CONTENT_ENCODING, is_gzipped.then(|| labels::GZIP_BASE64.into())),
+        ];
+        annotations.extend(ours.into_iter().filter_map(|(key, it)| Some((key.into(), it?))));
+        check_size(&annotations)?;
+
+        let part = |(index, values): (usize, &Vec<Encoded<'_>>)| {
+            let mut annotations = annotations.clone();
+            if parts.len() > 1 {
+                annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, parts.len()));
+            }
+            let stand_in = (index > 0).then(|| split::stand_in(bundle, index));
+            let stand_in_value = stand_in.as_ref().map(|entry| fit.form.encode(entry));
+            let csv = stand_in.as_ref().and_then(|entry| entry.object.as_ref());
+            Part {
+                csv_name: csv.map_or(bundle.name(), |csv| &csv.name).to_owned(),
+                objects: values.iter().filter_map(|value| value.entry.object.clone()).collect(),
+                configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
+            }
+        };
+        Ok(Packed { parts: parts.iter().enumerate().map(part).collect(), fit })
     }
-}
-
-fn pack(bundle: &Bundle, options: PackOptions) -> Result<Packed> {
-    let (fit, parts) = search::arrange(bundle, options)?;
-    let stored = parts.iter().flatten().map(|value| (value.entry.key.as_str(), value.digest));
-    let mut annotations = bundle.annotations.to_stored();
-    let hash = hash::content_hash(&annotations, &stored.collect());
-
-    let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
-    let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
-    let is_gzipped = fit.form.encoding != Encoding::Plain;
-    let ours = [
-        (labels::FORMAT_VERSION, Some(labels::CURRENT_FORMAT.to_string())),
-        (labels::CONTENT_HASH, Some(hash)),
-        (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
-        (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
-        (labels::METADATA_KEYS, (!metadata_keys.is_empty()).then(|| metadata_keys.join(","))),
-        (labels::CONTENT_ENCODING, is_gzipped.then(|| labels::GZIP_BASE64.into())),
-    ];
-    annotations.extend(ours.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
-    check_size(&annotations)?;
-
-    let part = |(index, values): (usize, &Vec<Encoded<'_>>)| {
-        let mut annotations = annotations.clone();
-        if parts.len() > 1 {
-            annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, parts.len()));
-        }
-        let stand_in = (index > 0).then(|| split::stand_in(bundle, index));
-        let stand_in_value = stand_in.as_ref().map(|entry| fit.form.encode(entry));
-        let csv = stand_in.as_ref().and_then(|entry| entry.object.as_ref());
-        Part {
-            csv_name: csv.map_or(bundle.name(), |csv| &csv.name).to_owned(),
-            objects: values.iter().filter_map(|value| value.entry.object.clone()).collect(),
-            configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
-        }
-    };
-    Ok(Packed { parts: parts.iter().enumerate().map(part).collect(), fit })
 }
 
 fn check_size(annotations: &BTreeMap<String, String>) -> Result<()> {

@@ -3,41 +3,38 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::MultiGzDecoder;
 
 use super::configmap::ConfigMap;
 use super::split::part_name;
 use super::{hash, labels};
-use crate::bundle::{
-    ANNOTATIONS_FILE, Annotations, Budget, File, Files, KNOWN_METADATA_FILES, MAX_BUNDLE_BYTES,
-    Origin, PART_CSV_KEY,
-};
+use crate::bundle::{self, ANNOTATIONS_FILE, Annotations, Budget, File, Files, PART_CSV_KEY};
 use crate::error::{Error, ErrorKind, Result};
 
-/// `later` has what the cluster holds under the names of the other parts, in order.
-pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Files> {
+/// `later` has what the cluster holds under the names of the other parts, in order. One that
+/// is missing is empty.
+pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
     check_first(first)?;
     let mut budget = Budget::default();
     let mut contents = decode(first, &mut budget)?;
     for (part, index) in later.iter().zip(1..) {
-        let mut values = decode(check_part(first, part.as_ref(), index)?, &mut budget)?;
+        check_part(first, part, index)?;
+        let mut values = decode(part, &mut budget)?;
         values.remove(PART_CSV_KEY);
         contents.append(&mut values);
     }
     let stored = first.metadata.annotations.clone().unwrap_or_default();
     let annotations = Annotations::stored_in(&stored);
     let digests = contents.iter().map(|(key, content)| (key.as_str(), hash::digest(content)));
-    if first.annotation(labels::CONTENT_HASH).is_some_and(|hash| {
-        hash != hash::content_hash(&annotations.to_stored(), &digests.collect())
-    }) {
+    let actual = hash::content_hash(&annotations.to_stored(), &digests.collect());
+    if first.annotation(labels::CONTENT_HASH).is_some_and(|hash| hash != actual) {
         return Err(torn(first, "its content does not match its hash"));
     }
 
     let metadata_keys: Vec<_> = match first.annotation(labels::FORMAT_VERSION) {
         Some(_) => first.annotation(labels::METADATA_KEYS).unwrap_or_default().split(',').collect(),
-        None => KNOWN_METADATA_FILES.into(),
+        None => bundle::KNOWN_METADATA_FILES.into(),
     };
     let file = File::new(format!("metadata/{ANNOTATIONS_FILE}"), annotations.to_file());
     let mut files = Files { annotations: Some(file), ..Files::default() };
@@ -48,16 +45,14 @@ pub fn restore(first: &ConfigMap, later: &[Option<ConfigMap>]) -> Result<Files> 
             files.manifests.push(File::new(format!("manifests/{key}"), content));
         }
     }
-    let origin = Origin {
-        image: stored.get(labels::SOURCE_IMAGE).cloned(),
-        digest: stored.get(labels::SOURCE_DIGEST).cloned(),
-    };
-    Ok(Files { origin, ..files })
+    files.origin.image = stored.get(labels::SOURCE_IMAGE).cloned();
+    files.origin.digest = stored.get(labels::SOURCE_DIGEST).cloned();
+    Ok(files)
 }
 
 fn check_first(first: &ConfigMap) -> Result<()> {
     let invalid =
-        |what: &str| ErrorKind::Invalid.because(format!("configmap/{} {what}", first.name()));
+        |why: &str| ErrorKind::Invalid.because(format!("configmap/{} {why}", first.name()));
     Err(match (first.annotation(labels::FORMAT_VERSION), first.part()) {
         _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet"),
         _ if !first.holds_a_bundle() => {
@@ -75,21 +70,17 @@ fn check_first(first: &ConfigMap) -> Result<()> {
     })
 }
 
-fn check_part<'a>(
-    first: &ConfigMap,
-    part: Option<&'a ConfigMap>,
-    index: usize,
-) -> Result<&'a ConfigMap> {
+fn check_part(first: &ConfigMap, part: &ConfigMap, index: usize) -> Result<()> {
     let (name, count) = (part_name(first.name(), index), first.part().1);
-    let fault =
-        |fault| torn(first, &format!("part {} of {count}, configmap/{name}, {fault}", index + 1));
-    let part = part.filter(|part| !part.is_empty()).ok_or_else(|| fault("is missing"))?;
-    if part.part() != (index, count)
-        || part.annotation(labels::CONTENT_HASH) != first.annotation(labels::CONTENT_HASH)
-    {
-        return Err(fault("belongs to another version"));
-    }
-    Ok(part)
+    let hash = labels::CONTENT_HASH;
+    let fault = if part.is_empty() {
+        "is missing"
+    } else if part.part() != (index, count) || part.annotation(hash) != first.annotation(hash) {
+        "belongs to another version"
+    } else {
+        return Ok(());
+    };
+    Err(torn(first, &format!("part {} of {count}, configmap/{name}, {fault}", index + 1)))
 }
 
 fn torn(first: &ConfigMap, fault: &str) -> Error {
@@ -119,10 +110,7 @@ fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String,
 /// It stops one byte past the limit on bundles, which the budget then reports.
 fn gunzip(base64_text: &[u8]) -> Option<Vec<u8>> {
     let gzipped = BASE64_STANDARD.decode(base64_text.trim_ascii_end()).ok()?;
+    let mut reader = MultiGzDecoder::new(gzipped.as_slice()).take(bundle::MAX_BUNDLE_BYTES + 1);
     let mut content = Vec::new();
-    MultiGzDecoder::new(gzipped.as_slice())
-        .take(MAX_BUNDLE_BYTES + 1)
-        .read_to_end(&mut content)
-        .ok()?;
-    Some(content)
+    reader.read_to_end(&mut content).ok().map(|_| content)
 }

@@ -43,16 +43,13 @@ pub(super) fn arrange(bundle: &Bundle, options: PackOptions) -> Result<(Fit, Vec
 }
 
 fn advice(options: PackOptions, least_room: usize) -> &'static str {
-    match (options.encoding, least_room <= options.max_size) {
-        (None | Some(Encoding::Compact), true) => {
-            "pass --split to spread its CRDs over several ConfigMaps"
-        }
-        (None | Some(Encoding::Compact), false) => {
-            "shorten the largest files: --split moves only whole CRDs, which is not enough"
-        }
-        (Some(_), _) => {
-            "pass --encoding auto for a smaller form, or --split to spread its CRDs over several ConfigMaps"
-        }
+    let is_smallest = matches!(options.encoding, None | Some(Encoding::Compact));
+    if !is_smallest {
+        "pass --encoding auto for a smaller form, or --split to spread its CRDs over several ConfigMaps"
+    } else if least_room <= options.max_size {
+        "pass --split to spread its CRDs over several ConfigMaps"
+    } else {
+        "shorten the largest files: --split moves only whole CRDs, which is not enough"
     }
 }
 

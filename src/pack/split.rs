@@ -66,10 +66,9 @@ pub(super) fn divide<'a>(
     let (mut crds, fixed): (Vec<_>, Vec<_>) =
         values.iter().cloned().partition(|value| value.entry.is_of_kind(CRD_KIND));
     if total(&fixed) > limit {
+        let help = "OLM lets only CRDs move to another ConfigMap, so shorten these files";
         let error = too_large("apart from its CRDs, the bundle takes", form, fixed, limit);
-        return Err(
-            error.help("OLM lets only CRDs move to another ConfigMap, so shorten these files")
-        );
+        return Err(error.help(help));
     }
     crds.sort_by_key(|crd| Reverse(crd.size()));
     let mut parts = vec![(total(&fixed), fixed)];
@@ -86,12 +85,10 @@ pub(super) fn divide<'a>(
                 .help("shorten that CRD"));
         }
         if parts.len() == MAX_PARTS {
-            let message = format!(
-                "the bundle takes {} bytes as {form}, and is past the limit of {MAX_PARTS} ConfigMaps",
-                grouped(total(values))
-            );
+            let size = format!("the bundle takes {} bytes as {form}", grouped(total(values)));
+            let what = format!("{size}, and is past the limit of {MAX_PARTS} ConfigMaps");
             return Err(ErrorKind::TooLarge
-                .because(message)
+                .because(what)
                 .help("raise --max-size, or shorten the CRDs"));
         }
         parts.push((total(&alone), vec![crd]));

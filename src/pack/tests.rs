@@ -1,5 +1,4 @@
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use serde_json::Value;
 
@@ -19,12 +18,11 @@ fn crd(index: usize, size: usize) -> String {
 }
 
 fn with_crds(sizes: &[usize]) -> Files {
-    let files = demo()
-        .with("metadata/properties.yaml", "properties: []\n")
-        .with("metadata/logo.png", b"\x89PNG");
-    sizes.iter().enumerate().fold(files, |files, (index, size)| {
-        files.with(&format!("manifests/crd:{index}.yaml"), crd(index, *size))
-    })
+    let mut files = demo().with("metadata/properties.yaml", "properties: []\n");
+    for (index, size) in sizes.iter().enumerate() {
+        files = files.with(&format!("manifests/crd:{index}.yaml"), crd(index, *size));
+    }
+    files.with("metadata/logo.png", b"\x89PNG")
 }
 
 fn stored(files: &Files, options: PackOptions) -> Vec<ConfigMap> {
@@ -32,7 +30,7 @@ fn stored(files: &Files, options: PackOptions) -> Vec<ConfigMap> {
 }
 
 fn opened(configmaps: &[ConfigMap]) -> Result<Files> {
-    restore(&configmaps[0], &configmaps[1..].iter().cloned().map(Some).collect::<Vec<_>>())
+    restore(&configmaps[0], &configmaps[1..])
 }
 
 fn fit(bundle: &Bundle, options: PackOptions) -> Result<Fit> {
@@ -83,18 +81,13 @@ fn the_limit_holds_to_the_byte() {
         fit(&bundle, PackOptions { encoding: Some(Encoding::Plain), max_size, split: false })
     };
     let size = demo().manifests.iter().map(|file| file.content.len()).sum();
-    assert_eq!(
-        nearly_full(&bundle, &plain(size).unwrap()).map(|finding| finding.code),
-        Some(Code::NearlyFull)
-    );
+    let warning = nearly_full(&bundle, &plain(size).unwrap());
+    assert_eq!(warning.map(|finding| finding.code), Some(Code::NearlyFull));
     assert_eq!(nearly_full(&bundle, &plain(size * 10 / 9 + 1).unwrap()), None);
     let error = plain(size - 1).unwrap_err();
     assert_eq!(error.kind, ErrorKind::TooLarge);
     assert!(error.message.contains("which is 1 over the limit"), "{error}");
-    assert!(
-        error.message.contains("the largest files are demo.clusterserviceversion.yaml"),
-        "{error}"
-    );
+    assert!(error.message.contains("files are demo.clusterserviceversion.yaml"), "{error}");
     assert!(error.help.unwrap().contains("--split"));
 }
 
@@ -103,8 +96,8 @@ fn auto_takes_the_cheapest_form_that_fits() {
     let comments: String =
         (0..2000).map(|line| format!("# line {}\n", line * line % 977)).collect();
     let bundle = demo().with("manifests/commented.yaml", comments + &config_map("a")).valid();
-    let form =
-        |max_size| fit(&bundle, PackOptions { max_size, ..PackOptions::default() }).unwrap().form;
+    let within = |max_size| fit(&bundle, PackOptions { max_size, ..PackOptions::default() });
+    let form = |max_size| within(max_size).unwrap().form;
     let size = |form| sizes(&bundle, form).iter().sum::<usize>();
     assert_eq!(form(MAX_CONFIGMAP_BYTES), Form::QUICK_GZIP);
     assert_eq!(form(size(Form::USUAL_GZIP)), Form::USUAL_GZIP);
@@ -113,8 +106,7 @@ fn auto_takes_the_cheapest_form_that_fits() {
     assert!(size(Form::COMPACT) * 2 < size(Form::USUAL_GZIP));
     assert_eq!(form(size(Form::COMPACT)), Form::COMPACT);
 
-    let hopeless =
-        fit(&bundle, PackOptions { max_size: 100, ..PackOptions::default() }).unwrap_err();
+    let hopeless = within(100).unwrap_err();
     assert!(hopeless.message.contains("as gzip (level 6)"), "{hopeless}");
     assert!(hopeless.help.unwrap().starts_with("shorten"));
 }
@@ -123,12 +115,8 @@ fn auto_takes_the_cheapest_form_that_fits() {
 fn compact_keeps_the_bytes_of_a_file_in_doubt() {
     let doubtful = config_map("a") + "data: {1: a, '1': b}\n";
     let files = demo().with("manifests/doubt.yaml", doubtful.clone());
-    let opened = opened(&stored(
-        &files,
-        PackOptions { encoding: Some(Encoding::Compact), ..PackOptions::default() },
-    ))
-    .unwrap();
-    for file in opened.manifests {
+    let compact = PackOptions { encoding: Some(Encoding::Compact), ..PackOptions::default() };
+    for file in opened(&stored(&files, compact)).unwrap().manifests {
         assert_eq!(file.content == doubtful, file.name() == "doubt.yaml");
         assert_eq!(file.content.starts_with(b"{"), file.name() != "doubt.yaml");
     }
@@ -137,11 +125,8 @@ fn compact_keeps_the_bytes_of_a_file_in_doubt() {
 #[test]
 fn only_crds_leave_the_first_part() {
     let packed = with_crds(&[3000; 4]).valid().pack(SPLIT).unwrap();
-    let names: Vec<_> = packed.parts.iter().map(|part| part.csv_name.as_str()).collect();
-    assert_eq!(
-        names,
-        ["demo.v0.1.0", "demo.v0.1.0-part-2", "demo.v0.1.0-part-3", "demo.v0.1.0-part-4"]
-    );
+    let names = packed.parts.iter().map(|part| part.csv_name.replace("demo.v0.1.0", "CSV"));
+    assert_eq!(Vec::from_iter(names), ["CSV", "CSV-part-2", "CSV-part-3", "CSV-part-4"]);
     let mut moved = packed.parts[1..].iter().flat_map(|part| &part.objects);
     assert!(moved.all(|object| object.kind == crate::bundle::CRD_KIND));
 
@@ -156,11 +141,9 @@ fn only_crds_leave_the_first_part() {
 fn a_reader_never_takes_a_mix_for_a_bundle() {
     let (old, new) = (stored(&with_crds(&[3000; 3]), SPLIT), stored(&with_crds(&[3001; 3]), SPLIT));
     let refusal = |configmaps: &[ConfigMap]| opened(configmaps).unwrap_err().message;
-    assert!(
-        refusal(&[new[0].clone(), new[1].clone(), old[2].clone()])
-            .ends_with("part 3 of 3, configmap/demo-part-3, belongs to another version")
-    );
-    let lacking = restore(&new[0], &[None, None]).unwrap_err();
+    let mix = refusal(&[new[0].clone(), new[1].clone(), old[2].clone()]);
+    assert!(mix.ends_with("part 3 of 3, configmap/demo-part-3, belongs to another version"));
+    let lacking = restore(&new[0], &[ConfigMap::default()]).unwrap_err();
     assert!(lacking.message.ends_with("configmap/demo-part-2, is missing"));
     assert!(refusal(&new[1..]).ends_with("is part 2 of 3 of a bundle"));
 
@@ -177,10 +160,8 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
 fn part_names_are_legal_and_distinct_at_any_length() {
     let long = "a.".repeat(126);
     let names = [part_name(&format!("{long}b"), 31), part_name(&format!("{long}c"), 31)];
-    assert!(
-        names[0] != names[1] && names.iter().all(|name| name.len() <= 253 && !name.contains(".-")),
-        "{names:?}"
-    );
+    assert_ne!(names[0], names[1]);
+    assert!(names.iter().all(|name| crate::names::is_dns_subdomain(name)), "{names:?}");
 }
 
 /// These files were written by the release that brought format 1, and must never be regenerated.
@@ -195,10 +176,8 @@ fn every_form_of_format_1_opens_whole() {
         opened(&configmaps).unwrap()
     };
     let plain = open("plain");
-    let keys: Vec<_> = meaning(&plain)
-        .into_iter()
-        .map(|(key, folder, _)| format!("{}/{key}", folder.name()))
-        .collect();
+    let path = |(key, folder, _): (String, Folder, _)| format!("{}/{key}", folder.name());
+    let keys: Vec<_> = meaning(&plain).into_iter().map(path).collect();
     let expected = [
         "manifests/demo.clusterserviceversion.yaml",
         "manifests/greetings.crd.yaml",

@@ -126,21 +126,16 @@ impl Source {
     /// The same for the same plan and source, and legal at any length.
     pub(crate) fn configmap_name(&self, plan: Option<&str>) -> String {
         let (word, identity) = (self.short_name(), self.identity());
-        match plan {
-            Some(plan) => {
-                names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{identity}"))
-            }
-            None => names::generated(&word, &identity),
-        }
+        let Some(plan) = plan else { return names::generated(&word, &identity) };
+        names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{identity}"))
     }
 
     /// A word that people know the source by: the last component of its repository or path.
     fn short_name(&self) -> String {
         let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
         match &self.0 {
-            Address::Directory(path) | Address::Archive(Archive { path, .. }) => {
-                last(&absolute(path))
-            }
+            Address::Directory(path) => last(&absolute(path)),
+            Address::Archive(archive) => last(&absolute(&archive.path)),
             Address::Image { reference, .. } => last(reference.repository.as_ref()),
             Address::ConfigMap(it) => it.name.clone(),
         }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, try_join};
 use tokio::task::spawn_blocking;
 
@@ -28,7 +27,7 @@ impl Reader for BundleReader {
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Files>> {
         let query = Query { paths: Arc::new(is_likely), limits: LIMITS, progress: self.0 };
-        async move { read(&image, &query).await }.boxed()
+        Box::pin(async move { read(&image, &query).await })
     }
 }
 

@@ -44,8 +44,7 @@ impl Loader {
             }
             Address::Image { typed, reference } => {
                 let pull = async { self.client().await?.pull(reference, reader).await };
-                let mut files =
-                    pull.boxed().await.map_err(|error| cannot("pull", source, error))?;
+                let mut files = pull.boxed().await.map_err(|it| cannot("pull", source, it))?;
                 files.origin.image = Some(typed.clone());
                 Ok(files)
             }

@@ -60,16 +60,13 @@ pub struct Selector<T> {
     annotations_path: String,
     /// The folder that the annotations' paths start from.
     base: String,
+    non_files: Vec<NonFile>,
 }
 
 impl<T: Tree> Selector<T> {
     pub fn new(tree: T) -> Self {
-        Self {
-            tree,
-            budget: Budget::default(),
-            annotations_path: String::new(),
-            base: String::new(),
-        }
+        let (budget, annotations_path, base, non_files) = Default::default();
+        Self { tree, budget, annotations_path, base, non_files }
     }
 
     /// The file in its usual place, else the one that OLM finds below the folder `search_from`.
@@ -130,22 +127,15 @@ impl<T: Tree> Selector<T> {
     }
 
     pub fn folders(mut self, layout: &Layout) -> Result<Selection<T::Handle>> {
-        let mut non_files = Vec::new();
-        let manifests = self.folder(&layout.manifests, true, &mut non_files)?;
-        let metadata = if layout.metadata == layout.manifests {
-            Vec::new()
-        } else {
-            self.folder(&layout.metadata, false, &mut non_files)?
+        let manifests = self.folder(&layout.manifests, true)?;
+        let metadata = match layout.metadata == layout.manifests {
+            true => Vec::new(),
+            false => self.folder(&layout.metadata, false)?,
         };
-        Ok(Selection { manifests, metadata, non_files })
+        Ok(Selection { manifests, metadata, non_files: self.non_files })
     }
 
-    fn folder(
-        &mut self,
-        named: &str,
-        among_manifests: bool,
-        non_files: &mut Vec<NonFile>,
-    ) -> Result<Vec<Pick<T::Handle>>> {
+    fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {
         let below_base = clean(&join(&self.base, named));
         let is_below_base = !self.base.is_empty()
             && matches!(self.tree.find(&below_base)?, Node::Other(NonFileKind::Folder));
@@ -161,7 +151,7 @@ impl<T: Tree> Selector<T> {
                 }
                 Node::Other(kind) => {
                     self.budget.admit(&path, 0)?;
-                    non_files.push(NonFile { path, kind, among_manifests });
+                    self.non_files.push(NonFile { path, kind, among_manifests });
                 }
             }
         }

@@ -37,8 +37,7 @@ impl BlobStore for Memory {
 
 /// Also counts the layers that were read.
 fn read_with(working_dir: &str, mut blobs: Vec<Vec<u8>>) -> Result<(Files, usize)> {
-    let describe =
-        |blob: &Vec<u8>| Descriptor { digest: Digest::of(blob), size: blob.len() as u64 };
+    let describe = |it: &Vec<u8>| Descriptor { digest: Digest::of(it), size: it.len() as u64 };
     let config = json!({"config": {"WorkingDir": working_dir}}).to_string().into_bytes();
     let image =
         ImageManifest { config: describe(&config), layers: blobs.iter().map(describe).collect() };
@@ -46,10 +45,8 @@ fn read_with(working_dir: &str, mut blobs: Vec<Vec<u8>>) -> Result<(Files, usize
     let store = Memory { blobs, layers_opened: 0.into() };
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let image = runtime.block_on(Image::open(&store, None, Manifest::Image(image)))?;
-    Ok((
-        runtime.block_on(BundleReader(|_, _| Box::new(drop)).read(image))?,
-        store.layers_opened.into_inner(),
-    ))
+    let files = runtime.block_on(BundleReader(|_, _| Box::new(drop)).read(image))?;
+    Ok((files, store.layers_opened.into_inner()))
 }
 
 fn entry(kind: EntryType, path: &[u8], target: &str, mode: u32, content: &[u8]) -> Vec<u8> {
@@ -271,10 +268,8 @@ fn each_limit_is_named() {
     past(vec![named("a".repeat(256) + "/b")], "a folder's name");
     let target = ("a".repeat(200) + "/../").repeat(20);
     let detour = entry(EntryType::GNULongLink, b"x", "", 0, target.as_bytes());
-    past(
-        vec![[detour, tar("link->x"), tar("link/a").repeat(17_000)].concat()],
-        "all links followed",
-    );
+    let detours = [detour, tar("link->x"), tar("link/a").repeat(17_000)].concat();
+    past(vec![detours], "all links followed");
     past(vec![vec![0x28, 0xb5, 0x2f, 0xfd, 0, (27 - 10) << 3, 1, 0, 0]], "zstd window");
 }
 

@@ -24,11 +24,8 @@ pub struct Target {
 
 pub enum Action<'a> {
     Remove(String),
-    /// Make a part what is `wanted`. It was as `seen` a moment ago.
-    Write {
-        wanted: &'a ConfigMap,
-        seen: Box<Option<ConfigMap>>,
-    },
+    /// The part that is wanted, and what stood under its name a moment ago.
+    Write(&'a ConfigMap, Box<Option<ConfigMap>>),
 }
 
 /// `seen` is what stands under the names of `wanted`, and then under the names of later parts.
@@ -45,7 +42,7 @@ pub fn actions<'a>(
     }
     for (wanted, seen) in wanted.iter().zip(seen) {
         check(seen.as_ref(), wanted, target)?;
-        actions.push(Action::Write { wanted, seen: seen.into() });
+        actions.push(Action::Write(wanted, seen.into()));
     }
     Ok(actions)
 }
@@ -102,13 +99,9 @@ pub fn merge(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Option<ConfigMa
 
 /// For a part that we may not delete.
 pub fn emptied(part: &ConfigMap) -> ConfigMap {
-    let mut metadata = part.metadata.clone();
-    let annotations = metadata.annotations.get_or_insert_default();
+    let mut emptied = part.clone();
+    let annotations = emptied.metadata.annotations.get_or_insert_default();
     annotations.retain(|key, _| !labels::OF_CONTENT.contains(&key.as_str()));
-    ConfigMap {
-        metadata,
-        data: Default::default(),
-        binary_data: Default::default(),
-        ..part.clone()
-    }
+    (emptied.data, emptied.binary_data) = Default::default();
+    emptied
 }

@@ -4,9 +4,8 @@
 //! it and then moved into place. `metadata/` leaves first and arrives last: even after a kill, a
 //! reader that finds `annotations.yaml` finds all of the manifests that go with it.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use crate::bundle::{ANNOTATIONS_FILE, Bundle};
 use crate::error::{ErrorKind, Result};
@@ -24,16 +23,12 @@ pub fn check(
     force: bool,
     read: fn(&Path) -> Option<Bundle>,
 ) -> Result<()> {
-    let refused =
-        |path: &Path, what: &str| ErrorKind::Usage.because(format!("{} {what}", path.display()));
+    let refused = |what: &str| ErrorKind::Usage.because(format!("{} {what}", directory.display()));
     if directory.exists() && !directory.is_dir() {
-        return Err(refused(directory, "is not a directory").help("choose another --output-dir"));
+        return Err(refused("is not a directory").help("choose another --output-dir"));
     }
-    let has_entries = |folder| {
-        fs::read_dir(directory.join(folder)).is_ok_and(|mut entries| entries.next().is_some())
-    };
-    if force || directory.join(STAGE).exists() || !has_entries(MANIFESTS) && !has_entries(METADATA)
-    {
+    let is_filled = |it| fs::read_dir(directory.join(it)).is_ok_and(|mut it| it.next().is_some());
+    if force || directory.join(STAGE).exists() || !is_filled(MANIFESTS) && !is_filled(METADATA) {
         return Ok(());
     }
     let what = match read(directory) {
@@ -41,9 +36,9 @@ pub fn check(
         Some(earlier) => format!("holds a bundle of the package {}", printable(earlier.package())),
         None => "has content that is not a bundle".into(),
     };
-    Err(refused(directory, &what).help(
-        "choose another --output-dir, or pass --force to replace its manifests/ and metadata/",
-    ))
+    let help =
+        "choose another --output-dir, or pass --force to replace its manifests/ and metadata/";
+    Err(refused(&what).help(help))
 }
 
 pub fn write(bundle: &Bundle, directory: &Path) -> Result<()> {

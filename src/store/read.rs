@@ -9,8 +9,8 @@ use crate::pack::{self, ConfigMap, part_name};
 
 pub struct StoredBundle {
     pub first: ConfigMap,
-    /// Whatever stands under the names of the other parts that the first counts.
-    pub later: Vec<Option<ConfigMap>>,
+    /// Whatever stands under the names of the other parts that the first counts, else empty ones.
+    pub later: Vec<ConfigMap>,
 }
 
 impl StoredBundle {
@@ -20,7 +20,7 @@ impl StoredBundle {
         let count = if let (0, count) = first.part() { count } else { 0 };
         let names: Vec<_> = (1..count).map(|index| part_name(name, index)).collect();
         let later = try_join_all(names.iter().map(|name| configmaps.get(name))).await?;
-        Ok(Some(Self { first, later }))
+        Ok(Some(Self { first, later: later.into_iter().map(Option::unwrap_or_default).collect() }))
     }
 
     /// Fails unless the parts make one whole bundle.

@@ -49,7 +49,7 @@ pub async fn write(
     for action in decide::actions(&wanted, seen, target)? {
         match action {
             Action::Remove(name) => remove(&api, &name, target.dry_run).await?,
-            Action::Write { wanted, seen } => {
+            Action::Write(wanted, seen) => {
                 let update = |current: Option<&ConfigMap>| {
                     decide::check(current, wanted, target).map(|()| decide::merge(current, wanted))
                 };

@@ -29,12 +29,10 @@ impl Extract {
         // Where both fail, the bundle's is the cause that another attempt will not fix.
         let (packed, first) = tokio::join!(self.pack(observer), first);
         let (packed, first) = (packed?, Some(first?));
-        let target =
-            Target { name: self.configmap, force: true, must_exist: true, ..Target::default() };
+        let name = self.configmap;
+        let target = Target { name, force: true, must_exist: true, ..Target::default() };
         let changes = store::write(connection.open().await?, &packed, &target, first).await?;
-        changes
-            .into_iter()
-            .try_for_each(|(name, change)| observer.wrote(Line::Stored(name, change)))
+        changes.into_iter().try_for_each(|(name, it)| observer.wrote(Line::Stored(name, it)))
     }
 
     async fn pack(&self, observer: &dyn Observer) -> Result<Packed> {
@@ -47,20 +45,18 @@ impl Extract {
         let read = move || source::read_directory(&directory, Some(&Layout::default()));
         let checked = spawn_blocking(move || bundle::check_by(Rules::Opm, &read()?)).await??;
         let mut bundle = steps::accept(checked, &source, observer)?;
-        bundle.origin =
-            Origin { image: self.image.clone(), digest: source.digest().map(Into::into) };
+        let digest = source.digest().map(Into::into);
+        bundle.origin = Origin { image: self.image.clone(), digest };
 
         let encoding = (!self.gzip).then_some(Encoding::Plain);
         let options = PackOptions { encoding, max_size: self.max_size, split: false };
-        let remedy = match self.gzip {
-            true => {
-                "shorten the largest files, or use `bundle-unpacker install`, which can split a bundle"
-            }
-            false => "pass -z to compress it",
-        };
         let packed = steps::pack(&Arc::new(bundle), options, &source, observer).await;
-        packed.map_err(
-            |error| if error.kind == ErrorKind::TooLarge { error.help(remedy) } else { error },
-        )
+        packed.map_err(|error| match (error.kind, self.gzip) {
+            (ErrorKind::TooLarge, false) => error.help("pass -z to compress it"),
+            (ErrorKind::TooLarge, true) => error.help(
+                "shorten the largest files, or use `bundle-unpacker install`, which can split a bundle",
+            ),
+            _ => error,
+        })
     }
 }

@@ -44,8 +44,7 @@ impl Unpack {
     ) -> Result<Vec<ConfigMap>> {
         self.check_usage()?;
         let plan = self.install_plan.as_deref();
-        let name =
-            |source: &Source| self.configmap.clone().unwrap_or_else(|| source.configmap_name(plan));
+        let name = |it: &Source| self.configmap.clone().unwrap_or_else(|| it.configmap_name(plan));
         let names: Vec<_> = self.sources.iter().map(name).collect();
         let prepare = async {
             let each = stream::iter(&self.sources).map(|it| self.prepare(loader, it, observer));
@@ -89,9 +88,9 @@ impl Unpack {
             ("--output-dir", self.output_dir.is_some()),
             ("--source-image", self.source_image.is_some()),
         ];
-        if let Some((flag, _)) = for_one.iter().find(|(_, given)| *given && self.sources.len() > 1)
-        {
-            let what = format!("{flag} takes one source, not {}", self.sources.len());
+        let count = self.sources.len();
+        if let Some((flag, _)) = for_one.iter().find(|(_, is_given)| *is_given && count > 1) {
+            let what = format!("{flag} takes one source, not {count}");
             return Err(ErrorKind::Usage.because(what).help("run it once for each source"));
         }
         let real = |path: Option<&Path>| path?.canonicalize().ok();
@@ -154,11 +153,8 @@ impl Unpack {
     }
 
     fn tell(&self, result: Line, observer: &dyn Observer) -> Result<()> {
-        observer.wrote(if self.dry_run {
-            Line::Text(format!("{result} (dry run)"))
-        } else {
-            result
-        })
+        let dry_run = self.dry_run.then(|| Line::Text(format!("{result} (dry run)")));
+        observer.wrote(dry_run.unwrap_or(result))
     }
 }
 

@@ -1,9 +1,11 @@
 //! What OLM's reader refuses although a YAML 1.2 parser takes it. OLM would skip such a file
 //! without a word, so these are errors here too.
 
+use std::ops::Range;
+
 use granit_parser::{Event, ScalarStyle, Span, StructureStyle};
 
-use super::parsed::{Fault, syntax};
+use super::node::{Fault, syntax};
 
 /// What YAML 1.1 counts as line breaks besides the usual two.
 pub const OLD_LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
@@ -12,10 +14,8 @@ pub const OLD_LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 pub fn check_text(text: &str) -> Result<bool, Fault> {
     let starts_line = |&at: &usize| at == 0 || text.as_bytes().get(at - 1) == Some(&b'\n');
     if let Some(at) = memchr::memmem::find_iter(text.as_bytes(), "---").find(starts_line) {
-        return Err(syntax(
-            at,
-            "Kubernetes takes a line that starts with `---` for a faulty separator",
-        ));
+        let message = "Kubernetes takes a line that starts with `---` for a faulty separator";
+        return Err(syntax(at, message));
     }
     let mut has_old_breaks = false;
     let (words, _) = text.as_bytes().as_chunks::<WORD>();
@@ -27,15 +27,15 @@ pub fn check_text(text: &str) -> Result<bool, Fault> {
             match character {
                 _ if OLD_LINE_BREAKS.contains(&character) => has_old_breaks = true,
                 '\t' | '\n' | '\r' | ' '..='~' | '\u{a0}'..='\u{fffd}' | '\u{10000}'.. => {}
-                _ => {
-                    let message =
-                        format!("YAML forbids the character U+{:04X}", u32::from(character));
-                    return Err(syntax(start + offset, message));
-                }
+                _ => return Err(forbidden(character, start + offset)),
             }
         }
     }
     Ok(has_old_breaks)
+}
+
+fn forbidden(character: char, at: usize) -> Fault {
+    syntax(at, format!("YAML forbids the character U+{:04X}", u32::from(character)))
 }
 
 const WORD: usize = 8;
@@ -79,11 +79,10 @@ impl<'a> Dialect<'a> {
 
     pub fn check(&mut self, event: &Event<'_>, span: &Span) -> Result<(), Fault> {
         let (start, end) = span.byte_range().map_or((0, 0), |range| (range.start, range.end));
+        let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         match event {
-            Event::Scalar(text, ScalarStyle::Plain, ..) if text.is_empty() || start == end => {
-                Ok(())
-            }
-            Event::Scalar(text, style, ..) => self.check_scalar(text, *style, start, end),
+            Event::Scalar(text, ScalarStyle::Plain, ..) if text.is_empty() || start == end => {}
+            Event::Scalar(text, style, ..) => self.check_scalar(text, *style, start..end)?,
             Event::SequenceStart(style, ..) | Event::MappingStart(style, ..) => {
                 if *style == StructureStyle::Block && self.flow_depth == 0 {
                     self.indents.push(span.start.col());
@@ -91,60 +90,47 @@ impl<'a> Dialect<'a> {
                     self.pass_token(start, start + 1, false)?;
                     self.flow_depth += 1;
                 }
-                Ok(())
             }
             Event::SequenceEnd | Event::MappingEnd if self.flow_depth > 0 => {
                 self.pass_token(start, end.min(start + 1), false)?;
                 self.flow_depth -= 1;
-                Ok(())
             }
-            Event::SequenceEnd | Event::MappingEnd => {
-                self.indents.pop();
-                Ok(())
+            Event::SequenceEnd | Event::MappingEnd => drop(self.indents.pop()),
+            Event::Alias(_) => self.pass_token(start, end, false)?,
+            Event::StreamEnd => self.pass_token(self.text.len(), self.text.len(), false)?,
+            Event::Anchor(_, name) if !name.bytes().all(is_name) => {
+                let message = "OLM allows only letters, digits, `-` and `_` in an anchor's name";
+                return Err(syntax(start, message));
             }
-            Event::Alias(_) => self.pass_token(start, end, false),
-            Event::StreamEnd => self.pass_token(self.text.len(), self.text.len(), false),
-            Event::Anchor(_, name)
-                if !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)) =>
-            {
-                Err(syntax(
-                    start,
-                    "OLM allows only letters, digits, `-` and `_` in an anchor's name",
-                ))
-            }
-            _ => Ok(()),
+            _ => {}
         }
+        Ok(())
     }
 
     fn check_scalar(
         &mut self,
         text: &str,
         style: ScalarStyle,
-        start: usize,
-        end: usize,
+        at: Range<usize>,
     ) -> Result<(), Fault> {
+        let Range { start, end } = at;
         match style {
             ScalarStyle::DoubleQuoted => self.check_escapes(start, end)?,
             ScalarStyle::Literal | ScalarStyle::Folded
                 if self.has_tabs && text.trim_start_matches('\n').starts_with('\t') =>
             {
-                let header =
-                    self.slice(self.last.0, start).rsplit(['|', '>']).next().unwrap_or_default();
-                if !header.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit())
-                {
-                    return Err(syntax(
-                        start,
-                        "OLM does not allow a tab at the start of a block of text",
-                    ));
+                let header = self.slice(self.last.0, start).rsplit(['|', '>']).next();
+                let indent = header.unwrap_or_default().trim_start_matches(['+', '-']);
+                if !indent.starts_with(|c: char| c.is_ascii_digit()) {
+                    let message = "OLM does not allow a tab at the start of a block of text";
+                    return Err(syntax(start, message));
                 }
             }
             ScalarStyle::Plain if self.flow_depth > 0 => {
                 self.differs |= text.starts_with('?');
                 if text.starts_with(':') || text.trim_start_matches('?').contains('?') {
-                    return Err(syntax(
-                        start,
-                        "inside brackets, OLM needs quotes around this value",
-                    ));
+                    let message = "inside brackets, OLM needs quotes around this value";
+                    return Err(syntax(start, message));
                 }
             }
             _ => {}
@@ -167,15 +153,11 @@ impl<'a> Dialect<'a> {
     fn check_escapes(&self, start: usize, end: usize) -> Result<(), Fault> {
         let mut rest = self.slice(start, end);
         while let Some((_, escape)) = rest.split_once('\\') {
-            let code = escape
-                .strip_prefix('u')
-                .and_then(|hex| u16::from_str_radix(hex.get(..4)?, 16).ok());
-            if escape.starts_with('/') || code.is_some_and(|code| (0xd800..0xe000).contains(&code))
-            {
-                return Err(syntax(
-                    end - escape.len() - 1,
-                    "OLM does not know this escape in YAML; write the character itself",
-                ));
+            let hex = escape.strip_prefix('u').and_then(|hex| hex.get(..4));
+            let code = hex.and_then(|hex| u16::from_str_radix(hex, 16).ok());
+            if escape.starts_with('/') || matches!(code, Some(0xd800..0xe000)) {
+                let message = "OLM does not know this escape in YAML; write the character itself";
+                return Err(syntax(end - escape.len() - 1, message));
             }
             rest = escape.strip_prefix('\\').unwrap_or(escape);
         }

@@ -23,12 +23,8 @@ fn write_node(json: &mut Vec<u8>, node: &Node<'_>) {
     }
 }
 
-fn write_all<T>(
-    json: &mut Vec<u8>,
-    [open, close]: [u8; 2],
-    items: &[T],
-    write: impl Fn(&mut Vec<u8>, &T),
-) {
+fn write_all<T>(json: &mut Vec<u8>, ends: [u8; 2], items: &[T], write: fn(&mut Vec<u8>, &T)) {
+    let [open, close] = ends;
     json.push(open);
     for (index, item) in items.iter().enumerate() {
         json.extend((index > 0).then_some(b','));

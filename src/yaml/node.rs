@@ -40,8 +40,7 @@ impl<'a> Node<'a> {
     /// [`Self::find`] as Go finds the fields of a struct: in any case.
     pub fn field(&self, path: &[&str]) -> Option<&Self> {
         path.iter().try_fold(self, |node, key| {
-            let in_any_case =
-                || node.members().iter().find(|member| member.key.eq_ignore_ascii_case(key));
+            let in_any_case = || node.members().iter().find(|it| it.key.eq_ignore_ascii_case(key));
             node.get(key).or_else(|| Some(&in_any_case()?.node))
         })
     }
@@ -98,4 +97,34 @@ impl<'a> Node<'a> {
             Value::Scalar(_, text) => format!("the number {text:.60}"),
         }
     }
+}
+
+/// How much of a document to keep. All of it is checked either way.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    /// Enough to name an object. Collections below the second level come back empty, and `spec`
+    /// and the keys that sort after it may be missing.
+    Outline,
+    Whole,
+}
+
+#[derive(Debug)]
+pub struct Parsed<'a> {
+    pub root: Node<'a>,
+    /// Keys that their map has already, with their offsets.
+    pub duplicates: Vec<(String, usize)>,
+    /// The offset of an infinity or a NaN, which JSON cannot hold and OLM so refuses.
+    pub not_finite: Option<usize>,
+    /// Whether Go might give another value than we do.
+    pub in_doubt: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fault {
+    Syntax { at: usize, message: String },
+    Limit { at: usize, message: String },
+}
+
+pub(super) fn syntax(at: usize, message: impl Into<String>) -> Fault {
+    Fault::Syntax { at, message: message.into() }
 }

@@ -1,6 +1,6 @@
 //! Parses one document, by the quickest way that gives Go's answer.
 
-use super::parsed::{Detail, Fault, Parsed};
+use super::node::{Detail, Fault, Parsed};
 use super::reader::{AliasBudget, read};
 use super::respell::respell;
 use super::split::Document;
@@ -37,7 +37,6 @@ fn read_head<'a>(text: &'a str, aliases: &AliasBudget) -> Option<Parsed<'a>> {
     // The rest must continue this very map, and repeat none of its keys.
     let is_block_map = root.starts_with(|c: char| c.is_ascii_alphabetic())
         && (before.is_empty() || before.ends_with('\n'));
-    let keys_come_first =
-        parsed.root.members().iter().map(|member| &*member.key).max()? < skim::FIRST_KEY;
+    let keys_come_first = parsed.root.members().iter().map(|it| &*it.key).max()? < skim::FIRST_KEY;
     (is_block_map && keys_come_first).then_some(parsed)
 }

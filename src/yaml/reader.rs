@@ -9,8 +9,7 @@ use base64::Engine;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::dialect::{self, Dialect};
-use super::node::{Member, Node, Value};
-use super::parsed::{Detail, Fault, Parsed, syntax};
+use super::node::{Detail, Fault, Member, Node, Parsed, Value, syntax};
 use super::scalar::Meaning;
 
 /// Real CRDs nest about 30 deep. The limit keeps recursion within any thread's stack.
@@ -196,17 +195,15 @@ impl<'a> Reader<'a, '_> {
             !matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null"))
         });
         let core_tag =
-            tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
+            tag.map(|it| it.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
         let meaning = match core_tag.as_deref() {
             None if style == ScalarStyle::Plain => Meaning::of_plain(&text),
             None => Meaning::Text,
             Some("binary") => {
                 let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace(['\n', '\r'], ""));
                 let bytes = bytes.map_err(|_| syntax(at, "the !!binary value is not base64"))?;
-                return Ok(Value::Scalar(
-                    Meaning::Text,
-                    String::from_utf8_lossy(&bytes).into_owned().into(),
-                ));
+                let text = String::from_utf8_lossy(&bytes).into_owned();
+                return Ok(Value::Scalar(Meaning::Text, text.into()));
             }
             Some(tag) => Meaning::of_tagged(tag, &text)
                 .ok_or_else(|| syntax(at, format!("the value is no !!{tag}")))?,
@@ -223,11 +220,8 @@ impl<'a> Reader<'a, '_> {
         loop {
             let (event, at) = self.next()?;
             if matches!(event, Event::SequenceEnd) {
-                return Ok(Value::List(if items.is_empty() {
-                    self.empty.0.clone()
-                } else {
-                    items.into()
-                }));
+                let items = if items.is_empty() { self.empty.0.clone() } else { items.into() };
+                return Ok(Value::List(items));
             }
             let item = self.node(event, at, level.inner())?;
             if level.keep > 0 {
@@ -270,10 +264,8 @@ impl<'a> Reader<'a, '_> {
                 (float as f32).to_string().into()
             }
             _ => {
-                return Err(syntax(
-                    key.at,
-                    format!("a key is {}, which JSON cannot hold", key.describe()),
-                ));
+                let message = format!("a key is {}, which JSON cannot hold", key.describe());
+                return Err(syntax(key.at, message));
             }
         })
     }
@@ -303,9 +295,7 @@ impl<'a> Reader<'a, '_> {
     fn close_map(&mut self, first: usize, level: Level) -> Value<'a> {
         let open = self.members.get(first..).unwrap_or_default();
         let repeats = repeats(open);
-        for (earlier, later) in
-            repeats.iter().filter_map(|&(earlier, later)| open.get(earlier).zip(open.get(later)))
-        {
+        for (earlier, later) in repeats.iter().filter_map(|&(a, b)| open.get(a).zip(open.get(b))) {
             // `1` and `"1"` are two keys to Go until JSON merges them, in no fixed order.
             self.in_doubt |= Meaning::of_plain(&later.member.key) != Meaning::Text;
             if !earlier.merged && !later.merged && self.duplicates.len() < MAX_DUPLICATES {
@@ -317,10 +307,8 @@ impl<'a> Reader<'a, '_> {
             self.members.truncate(first);
             return Value::Map(self.empty.1.clone());
         }
-        let is_overridden =
-            |index| repeats.binary_search_by_key(&index, |&(earlier, _)| earlier).is_ok();
-        let members =
-            self.members.drain(first..).enumerate().filter(|(index, _)| !is_overridden(*index));
+        let is_kept = |index| repeats.binary_search_by_key(&index, |&(it, _)| it).is_err();
+        let members = self.members.drain(first..).enumerate().filter(|(index, _)| is_kept(*index));
         Value::Map(members.map(|(_, pending)| pending.member).collect())
     }
 
@@ -332,16 +320,12 @@ impl<'a> Reader<'a, '_> {
         self.size.bytes += size.bytes;
         self.aliased_values += size.values;
         if dialect::has_too_many_aliases(self.aliased_values, self.size.values) {
-            return Err(Fault::Limit {
-                at,
-                message: "aliases make up more of the document than OLM allows".into(),
-            });
+            let message = "aliases make up more of the document than OLM allows".into();
+            return Err(Fault::Limit { at, message });
         }
         if self.aliases.0.fetch_add(size.bytes, Ordering::Relaxed) + size.bytes > MAX_ALIAS_BYTES {
-            return Err(Fault::Limit {
-                at,
-                message: format!("aliases expand past the limit of {} MiB", MAX_ALIAS_BYTES >> 20),
-            });
+            let message = format!("aliases expand past the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
+            return Err(Fault::Limit { at, message });
         }
         Ok(node.value)
     }
@@ -354,10 +338,8 @@ impl<'a> Reader<'a, '_> {
     fn keep_one(&mut self, at: usize) -> Result<(), Fault> {
         self.kept += 1;
         if self.kept > MAX_VALUES {
-            let message = format!(
-                "the document is past the limit of {}",
-                crate::text::count(MAX_VALUES, "value")
-            );
+            let limit = crate::text::count(MAX_VALUES, "value");
+            let message = format!("the document is past the limit of {limit}");
             return Err(Fault::Limit { at, message });
         }
         Ok(())

@@ -18,11 +18,8 @@ pub fn respell(text: &str) -> Option<String> {
     }
     for _ in 0..MAX_CHANGES {
         let Some(error) = events(&copy).find_map(Result::err) else { break };
-        let Some(changed) =
-            error.marker().byte_offset().and_then(|at| change(&copy, at, error.kind()))
-        else {
-            break;
-        };
+        let changed = error.marker().byte_offset().and_then(|at| change(&copy, at, error.kind()));
+        let Some(changed) = changed else { break };
         copy = changed;
     }
     (copy != text).then_some(copy)

@@ -15,11 +15,10 @@ impl Meaning {
     pub fn of_plain(text: &str) -> Self {
         match text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
-            "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
-                Self::Bool(true)
-            }
-            "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off"
-            | "OFF" => Self::Bool(false),
+            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Self::Bool(true),
+            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Self::Bool(false),
+            "true" | "True" | "TRUE" => Self::Bool(true),
+            "false" | "False" | "FALSE" => Self::Bool(false),
             _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
                 number(text).unwrap_or(Self::Text)
             }
@@ -47,17 +46,14 @@ impl Meaning {
 fn number(text: &str) -> Option<Meaning> {
     match text {
         ".nan" | ".NaN" | ".NAN" => return Some(Meaning::Float(f64::NAN)),
-        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => {
-            return Some(Meaning::Float(f64::INFINITY));
-        }
+        ".inf" | ".Inf" | ".INF" => return Some(Meaning::Float(f64::INFINITY)),
+        "+.inf" | "+.Inf" | "+.INF" => return Some(Meaning::Float(f64::INFINITY)),
         "-.inf" | "-.Inf" | "-.INF" => return Some(Meaning::Float(f64::NEG_INFINITY)),
         _ => {}
     }
     // After a leading point, Go allows an underscore only between two digits.
-    let joins_digits = |(before, after): (&str, &str)| {
-        before.ends_with(|c: char| c.is_ascii_digit())
-            && after.starts_with(|c: char| c.is_ascii_digit())
-    };
+    let is_digit = |c: char| c.is_ascii_digit();
+    let joins_digits = |(a, b): (&str, &str)| a.ends_with(is_digit) && b.starts_with(is_digit);
     if text.starts_with('.') && !text.split('_').zip(text.split('_').skip(1)).all(joins_digits) {
         return None;
     }
@@ -67,8 +63,7 @@ fn number(text: &str) -> Option<Meaning> {
 
 fn integer(text: &str) -> Option<Meaning> {
     // Go has a second try at binary, which lets a sign follow the prefix.
-    if let Some(Ok(integer)) = text.strip_prefix("0b").map(|digits| i64::from_str_radix(digits, 2))
-    {
+    if let Some(Ok(integer)) = text.strip_prefix("0b").map(|it| i64::from_str_radix(it, 2)) {
         return Some(Meaning::Integer(integer));
     }
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -81,11 +76,8 @@ fn integer(text: &str) -> Option<Meaning> {
     };
     let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
     let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
-    let has_sign = unsigned.len() < text.len();
-    i64::try_from(value)
-        .map(Meaning::Integer)
-        .ok()
-        .or((!has_sign).then_some(Meaning::Unsigned(magnitude)))
+    let large = (unsigned.len() == text.len()).then_some(Meaning::Unsigned(magnitude));
+    i64::try_from(value).map(Meaning::Integer).ok().or(large)
 }
 
 /// Rust's grammar is Go's, but for the words `inf` and `nan`, and for overflow: none is finite.

@@ -110,24 +110,16 @@ impl<'a> Skimmer<'a> {
         if awaits_value && (indent > parent || (indent == parent && is_item)) {
             return self.descend(indent, is_item);
         }
-        let is_over =
-            |open: &mut Collection<'_>| open.indent > indent || (open.is_list && !is_item);
+        let is_over = |it: &mut Collection<'_>| it.indent > indent || (it.is_list && !is_item);
         while let Some(closed) = self.open.pop_if(is_over) {
             self.keys.truncate(closed.first_key);
         }
-        self.open
-            .last()
-            .is_some_and(|open| open.indent == indent && open.is_list == is_item)
-            .then_some(())
+        self.open.last().filter(|it| it.indent == indent && it.is_list == is_item).map(drop)
     }
 
     fn descend(&mut self, indent: usize, is_list: bool) -> Option<()> {
-        self.open.push(Collection {
-            indent,
-            is_list,
-            first_key: self.keys.len(),
-            greatest_key: "",
-        });
+        let first_key = self.keys.len();
+        self.open.push(Collection { indent, is_list, first_key, greatest_key: "" });
         (self.open.len() < MAX_DEPTH).then_some(())
     }
 
@@ -164,15 +156,10 @@ impl<'a> Skimmer<'a> {
             }
             [b'-', b' ', ..] | [b'-'] => None,
             [first, ..] if first.is_ascii_alphanumeric() || b"/._^$(<=+~-\\".contains(first) => {
-                let is_number = b".+-".contains(first);
-                if is_number
-                    && matches!(Meaning::of_plain(text.trim_end()), Meaning::Float(it) if !it.is_finite())
-                {
-                    return None;
-                }
-                let mut lines =
-                    std::iter::once(text).chain(std::iter::from_fn(|| self.take_deeper(indent)));
-                lines.all(is_all_plain).then_some(())
+                let meaning = b".+-".contains(first).then(|| Meaning::of_plain(text.trim_end()));
+                let is_finite = !matches!(meaning, Some(Meaning::Float(it)) if !it.is_finite());
+                let mut more = std::iter::from_fn(|| self.take_deeper(indent));
+                (is_finite && is_all_plain(text) && more.all(is_all_plain)).then_some(())
             }
             _ => None,
         }
@@ -183,19 +170,13 @@ impl<'a> Skimmer<'a> {
 fn member(line: &str) -> Option<(&str, &str)> {
     let (key, value) = line.split_at_checked(memchr::memchr(b':', line.as_bytes())?)?;
     let value = if value == ":" { "" } else { value.strip_prefix(": ")? };
-    let is_word = |key: &str| {
-        let is_usual = |byte: u8| {
-            byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b'$')
-        };
-        (1..MAX_KEY_BYTES).contains(&key.len()) && key.bytes().all(is_usual)
-    };
-    match key.strip_prefix('"').and_then(|key| key.strip_suffix('"')) {
-        Some(quoted) => is_word(quoted).then_some((quoted, value)),
-        None => (is_word(key)
-            && !key.starts_with(['-', '.'])
-            && Meaning::of_plain(key) == Meaning::Text)
-            .then_some((key, value)),
-    }
+    let is_usual =
+        |it: u8| it.is_ascii_alphanumeric() || matches!(it, b'_' | b'-' | b'.' | b'/' | b'$');
+    let quoted = key.strip_prefix('"').and_then(|key| key.strip_suffix('"'));
+    let is_text = || !key.starts_with(['-', '.']) && Meaning::of_plain(key) == Meaning::Text;
+    let word = quoted.or_else(|| is_text().then_some(key))?;
+    ((1..MAX_KEY_BYTES).contains(&word.len()) && word.bytes().all(is_usual))
+        .then_some((word, value))
 }
 
 /// Whether nothing in the line starts a value or a comment.

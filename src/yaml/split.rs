@@ -35,9 +35,11 @@ pub enum Opening {
 /// With its offset in the file.
 pub type Obstacle = (Opening, usize);
 
-/// The documents that hold anything, and the first obstacle. It stops one document
-/// past `most`, so that the caller can tell.
-pub fn split(file: &str, most: usize) -> (Vec<Document<'_>>, Option<Obstacle>) {
+/// The documents that hold anything, and the first obstacle.
+pub type Split<'a> = (Vec<Document<'a>>, Option<Obstacle>);
+
+/// It stops one document past `most`, so that the caller can tell.
+pub fn split(file: &str, most: usize) -> Split<'_> {
     let mut splitter =
         Splitter { file, most, documents: Vec::new(), obstacle: None, counted: (0, 0) };
     let first_line = if file.starts_with(BOM) { BOM.len_utf8() } else { 0 };

@@ -7,12 +7,8 @@ use serde_json::{Value as Json, json};
 use super::*;
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
 
 fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, Fault> {
@@ -206,23 +202,17 @@ status:
 #[test]
 fn generated_yaml_needs_no_parser_and_still_hides_no_finding() {
     assert_eq!(skim::head(GENERATED), Some("kind: A\n"));
+    let duplicates = |yaml: String| parsed(&yaml, Detail::Outline).unwrap().duplicates.len();
     for repeat in ["spec: 1\n", "kind: B\n", "  f: 1\n", "  \"f\": 1\n"] {
-        assert_eq!(
-            parsed(&format!("{GENERATED}{repeat}"), Detail::Outline).unwrap().duplicates.len(),
-            1
-        );
+        assert_eq!(duplicates(format!("{GENERATED}{repeat}")), 1);
     }
-    assert_eq!(
-        parsed(&format!("status: 1\n{GENERATED}"), Detail::Outline).unwrap().duplicates.len(),
-        1
-    );
+    assert_eq!(duplicates(format!("status: 1\n{GENERATED}")), 1);
 }
 
 #[test]
 fn every_forbidden_character_is_found_at_every_offset() {
-    for (character, offset) in
-        ('\0'..='\u{a0}').flat_map(|it| (0..17).map(move |offset| (it, offset)))
-    {
+    let characters = '\0'..='\u{a0}';
+    for (character, offset) in characters.flat_map(|it| (0..17).map(move |at| (it, at))) {
         let is_forbidden = character.is_control() && !"\t\n\r\u{85}".contains(character);
         let text = format!("é{}{character}{}", "a".repeat(offset), "a".repeat(offset % 9));
         assert_eq!(dialect::check_text(&text).is_err(), is_forbidden, "{text:?}");

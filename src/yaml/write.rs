@@ -26,13 +26,10 @@ fn write_value(yaml: &mut String, value: &Value, indent: usize) {
             for (index, (key, value)) in members.iter().enumerate() {
                 start_line(yaml, index);
                 write_inline(yaml, key);
+                let below = |more: &str| format!(":\n{:indent$}{more}", "");
                 let (lead, inner) = match value {
-                    Value::Object(members) if !members.is_empty() => {
-                        (format!(":\n{:indent$}  ", ""), indent + 2)
-                    }
-                    Value::Array(items) if !items.is_empty() => {
-                        (format!(":\n{:indent$}", ""), indent)
-                    }
+                    Value::Object(members) if !members.is_empty() => (below("  "), indent + 2),
+                    Value::Array(items) if !items.is_empty() => (below(""), indent),
                     _ => (": ".into(), indent + 2),
                 };
                 yaml.push_str(&lead);

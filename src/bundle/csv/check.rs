@@ -1,7 +1,7 @@
 //! Checks that OLM can load a ClusterServiceVersion.
 
-use super::fault::MAX_FAULTS;
 use super::schema;
+use super::typed::MAX_FAULTS;
 use crate::bundle::code::Code;
 use crate::bundle::entry::value_of;
 use crate::bundle::finding::{Finding, Location, Locator};
@@ -29,27 +29,16 @@ impl CheckedCsv {
         let strategy = root.field(&["spec", "install", "strategy"]);
         if faults.is_empty() && strategy.and_then(Node::text) != Some("deployment") {
             let at = strategy.or(root.field(&["spec", "install"])).unwrap_or(root).at;
-            faults.push((
-                at,
-                "spec.install.strategy is not `deployment`, the only one that OLM has".into(),
-            ));
+            let message = "spec.install.strategy is not `deployment`, the only one that OLM has";
+            faults.push((at, message.into()));
         }
-        let findings = faults
-            .iter()
-            .take(MAX_FAULTS)
-            .map(|(at, message)| locator.finding(Code::InvalidCsv, *at, message));
+        let finding = |(at, message)| locator.finding(Code::InvalidCsv, at, message);
+        let findings = faults.into_iter().take(MAX_FAULTS).map(finding).collect();
 
-        let owned = root
-            .field(&["spec", "customresourcedefinitions", "owned"])
-            .map_or(&[][..], Node::items);
-        let names = owned.iter().take(MAX_OWNED_CRDS).filter_map(|crd| crd.field(&["name"]));
-        let owned_crds =
-            names.filter_map(|name| Some((name.text()?.to_owned(), locator.location(name.at))));
-        Ok(Self {
-            location: location.clone(),
-            csv: view(&value_of(root)?)?,
-            owned_crds: owned_crds.collect(),
-            findings: findings.collect(),
-        })
+        let owned = root.field(&["spec", "customresourcedefinitions", "owned"]);
+        let owned = owned.into_iter().flat_map(Node::items).take(MAX_OWNED_CRDS);
+        let placed = |name: &Node<'_>| Some((name.text()?.to_owned(), locator.location(name.at)));
+        let owned_crds = owned.filter_map(|crd| placed(crd.field(&["name"])?)).collect();
+        Ok(Self { location: location.clone(), csv: view(&value_of(root)?)?, owned_crds, findings })
     }
 }

@@ -1,7 +1,6 @@
 //! The checks of a ClusterServiceVersion.
 
 mod check;
-mod fault;
 mod schema;
 mod shape;
 mod typed;

@@ -1,12 +1,12 @@
 //! Checks a node against a Go type, by the rules of Go's JSON decoder: null suits every type,
 //! unknown fields are ignored, and field names match in any case.
 
+use semver::Prerelease;
 use serde_json::Value as Json;
 
-use super::fault::{Faults, MAX_FAULTS, mismatch};
-use super::typed;
+use super::typed::{self, Faults, MAX_FAULTS, mismatch};
 use crate::olm::parse_version;
-use crate::yaml::{Meaning, Node, Value};
+use crate::yaml::{Meaning, Member, Node, Value};
 
 pub enum Shape {
     Text,
@@ -34,23 +34,18 @@ impl Shape {
         match (self, &node.value) {
             _ if self.accepts_scalar(node) => {}
             (Self::List(shape), Value::List(items)) => {
-                items.iter().enumerate().for_each(|(index, item)| {
-                    shape.check(item, &format!("{path}[{index}]"), faults)
-                });
+                for (index, item) in items.iter().enumerate() {
+                    shape.check(item, &format!("{path}[{index}]"), faults);
+                }
             }
             (Self::Map(shape), Value::Map(members)) => {
-                members
-                    .iter()
-                    .for_each(|member| shape.check(&member.node, &below(&member.key), faults));
+                members.iter().for_each(|it| shape.check(&it.node, &below(&it.key), faults));
             }
             (Self::Struct(fields), Value::Map(members)) => {
-                for member in members.iter() {
-                    let field =
-                        each(fields).find(|(name, _)| name.eq_ignore_ascii_case(&member.key));
-                    if let Some((_, shape)) =
-                        field.filter(|(_, shape)| !shape.accepts_scalar(&member.node))
-                    {
-                        shape.check(&member.node, &below(&member.key), faults);
+                for Member { key, node, .. } in members.iter() {
+                    let field = each(fields).find(|(name, _)| name.eq_ignore_ascii_case(key));
+                    if let Some((_, shape)) = field.filter(|(_, it)| !it.accepts_scalar(node)) {
+                        shape.check(node, &below(key), faults);
                     }
                 }
             }
@@ -83,18 +78,12 @@ impl Shape {
         let Value::Scalar(meaning, text) = &node.value else { return false };
         match (self, *meaning) {
             (Self::Version, meaning) => meaning == Meaning::Text && parse_version(text).is_some(),
-            (Self::Release, Meaning::Text) => {
-                text.is_empty() || semver::Prerelease::new(text).is_ok()
-            }
+            (Self::Release, Meaning::Text) => text.is_empty() || Prerelease::new(text).is_ok(),
             (_, Meaning::Null)
             | (Self::Text | Self::IntOrText, Meaning::Text)
             | (Self::Bool, Meaning::Bool(_)) => true,
-            (Self::Int32 | Self::IntOrText, Meaning::Integer(integer)) => {
-                i32::try_from(integer).is_ok()
-            }
-            (Self::Int32 | Self::IntOrText, Meaning::Float(float)) => {
-                f64::from(float as i32) == float
-            }
+            (Self::Int32 | Self::IntOrText, Meaning::Integer(it)) => i32::try_from(it).is_ok(),
+            (Self::Int32 | Self::IntOrText, Meaning::Float(it)) => f64::from(it as i32) == it,
             _ => false,
         }
     }

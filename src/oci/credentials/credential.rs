@@ -12,8 +12,8 @@ pub enum Credential {
 
 impl Credential {
     pub fn secret(&self) -> &str {
-        let (Self::Password(_, secret) | Self::IdentityToken(secret) | Self::RegistryToken(secret)) =
-            self;
+        use Credential::*;
+        let (Password(_, secret) | IdentityToken(secret) | RegistryToken(secret)) = self;
         secret
     }
 }

@@ -36,8 +36,7 @@ pub fn parse(json: &[u8], origin: &str) -> Result<Vec<AuthEntry>> {
         let mut origin = format!("{} in {origin}", printable(&scope.to_string()));
         let provider = provider(entry);
         // What `echo USER:PASSWORD | base64` makes, and nobody can see.
-        if matches!(&provider, Some(Provider::Written(written)) if written.secret().ends_with('\n'))
-        {
+        if matches!(&provider, Some(Provider::Written(it)) if it.secret().ends_with('\n')) {
             origin += " (its secret ends with a line break)";
         }
         entries.extend(provider.map(|provider| AuthEntry { scope, origin, provider }));
@@ -119,9 +118,8 @@ mod tests {
     #[test]
     fn an_empty_entry_is_none_and_a_broken_one_spoils_no_other() {
         let file = br#"{"auths": {"a": {}, "b": {"auth": "!"}, "c": {"auth": "dXNlcjphOmJj"}}}"#;
-        assert!(
-            matches!(&providers(file)[..], [Provider::Unusable(_), good] if *good == password())
-        );
+        let found = providers(file);
+        assert!(matches!(&found[..], [Provider::Unusable(_), good] if *good == password()));
     }
 
     #[test]

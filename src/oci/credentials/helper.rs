@@ -47,9 +47,7 @@ pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
     let output = child.wait_with_output().await.map_err(|error| error.to_string())?;
     match serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success()) {
         Some(Answer { secret, .. }) if secret.is_empty() => Err("it has no credentials".into()),
-        Some(Answer { username, secret }) if username == "<token>" => {
-            Ok(Credential::IdentityToken(secret))
-        }
+        Some(it) if it.username == "<token>" => Ok(Credential::IdentityToken(it.secret)),
         Some(Answer { username, secret }) => Ok(Credential::Password(username, secret)),
         None if output.stdout.starts_with(NOT_FOUND) => Err("it has no credentials".into()),
         None => Err(format!("it gave no credentials, and ended with {}", output.status)),

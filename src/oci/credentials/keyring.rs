@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 
 use super::entry::AuthEntry;
 use super::file;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::oci::reference::Reference;
 
 /// Pull Secrets, which are read when a registry first asks: a public image needs none.
@@ -33,10 +33,8 @@ impl Keyring {
         if files.is_empty() {
             files.extend(usual_files().into_iter().filter(|path| path.exists()));
             for path in &files {
-                from_files.extend(read(path).unwrap_or_else(|error| {
-                    tracing::warn!("{}", error.message);
-                    Vec::new()
-                }));
+                let warn = |error: &Error| tracing::warn!("{}", error.message);
+                from_files.extend(read(path).inspect_err(warn).unwrap_or_default());
             }
         }
         Ok(Self { files, from_files, secrets })

@@ -37,11 +37,12 @@ impl Auth {
 
     /// Gets a fresh token for the current credential, and tells whether there is one.
     pub async fn renew(&mut self, tokens: &TokenClient<'_>) -> Result<bool> {
-        let (Some(challenge @ Challenge::Bearer { .. }), Some((_, credential))) =
-            (&self.challenge, &self.current)
-        else {
+        let (Some(challenge), Some((_, credential))) = (&self.challenge, &self.current) else {
             return Ok(false);
         };
+        if *challenge == Challenge::Basic {
+            return Ok(false);
+        }
         let Answer::Header(header) = tokens.answer(challenge, credential.as_ref()).await? else {
             return Ok(false);
         };

@@ -1,6 +1,5 @@
 //! The one registry client. It pulls: from each mirror in turn, until one has the whole image.
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout_at};
 
@@ -44,7 +43,7 @@ impl Client {
 
     /// The digest that a reference names now.
     pub async fn resolve(&self, image: &Reference) -> Result<Digest> {
-        Ok(self.anywhere(image, |session, ()| session.manifest().boxed(), &()).await?.0)
+        Ok(self.anywhere(image, |session, ()| Box::pin(session.manifest()), &()).await?.0)
     }
 
     pub async fn pull<R: Reader>(&self, image: &Reference, reader: &R) -> Result<R::Output> {
@@ -60,9 +59,9 @@ impl Client {
 
     async fn anywhere<W, T>(&self, image: &Reference, work: Work<W, T>, with: &W) -> Result<T> {
         self.in_rounds(image, work, with).await.map_err(|mut error| {
-            for mirror in self.mirrors.passed_over(image) {
-                error.message += &format!("\n  {mirror}");
-            }
+            error
+                .message
+                .extend(self.mirrors.passed_over(image).iter().map(|it| format!("\n  {it}")));
             error
         })
     }
@@ -103,7 +102,7 @@ impl Client {
     }
 
     fn candidates(&self, image: &Reference) -> Result<Vec<Candidate<'_>>> {
-        let mut candidates = Vec::new();
+        let (mut candidates, failed_at) = (Vec::new(), Instant::now());
         for Endpoint { reference, insecure, blocked } in self.mirrors.endpoints(image)? {
             let name = reference.to_string();
             let insecurity = if insecure { Insecurity::Unverified } else { Insecurity::None };
@@ -114,11 +113,11 @@ impl Client {
                     .because("it is blocked by --registries-conf")
                     .help("name a mirror that has the image, or lift the block")
             });
-            candidates.push(Candidate::new(name.clone(), session, failure));
+            candidates.push(Candidate { name: name.clone(), session, failure, failed_at });
             if falls_back {
                 let session = Session::new(&self.shared, reference, Insecurity::AnonymousHttp)?;
                 let name = format!("{name} over HTTP (credentials need --plain-http)");
-                candidates.push(Candidate::new(name, session, None));
+                candidates.push(Candidate { name, session, failure: None, failed_at });
             }
         }
         Ok(candidates)
@@ -132,11 +131,7 @@ struct Candidate<'a> {
     failed_at: Instant,
 }
 
-impl<'a> Candidate<'a> {
-    fn new(name: String, session: Session<'a>, failure: Option<Error>) -> Self {
-        Self { name, session, failure, failed_at: Instant::now() }
-    }
-
+impl Candidate<'_> {
     fn kind(&self) -> Option<ErrorKind> {
         self.failure.as_ref().map(|failure| failure.kind)
     }

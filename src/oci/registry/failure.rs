@@ -104,8 +104,8 @@ pub fn of_silence(route: &str, patience: Duration) -> Error {
 }
 
 pub fn of_body(error: &(dyn std::error::Error + 'static), route: &str) -> Error {
-    ErrorKind::Temporary
-        .because(format!("the reply from {route} was cut off: {}", root_cause(error)))
+    let cause = root_cause(error);
+    ErrorKind::Temporary.because(format!("the reply from {route} was cut off: {cause}"))
 }
 
 pub fn is_refused_tunnel(error: &reqwest::Error) -> bool {
@@ -139,9 +139,8 @@ pub fn of_network(error: reqwest::Error, host: &str, route: &str) -> Error {
     } else if cause.contains("proxy authorization required") {
         of_tunnel(Some(StatusCode::PROXY_AUTHENTICATION_REQUIRED), route)
     } else if error.is_connect() {
-        ErrorKind::Temporary
-            .because(message)
-            .help("check the address, HTTPS_PROXY and NO_PROXY, or pass --mirror")
+        let help = "check the address, HTTPS_PROXY and NO_PROXY, or pass --mirror";
+        ErrorKind::Temporary.because(message).help(help)
     } else {
         ErrorKind::Temporary.because(message)
     }
@@ -153,19 +152,15 @@ fn of_tls(error: &rustls::Error, host: &str) -> Error {
     let skip = format!("--insecure-skip-tls-verify {host}");
     let untrusted = |why: String| format!("the certificate of {host} is not trusted: {why}");
     let add_root = format!("pass its CA's certificate with --ca-file, or pass {skip}");
+    let reissue = format!("have the certificate issued again, or pass {skip}");
+    let allow_http = format!("pass --plain-http {host} if the network is trusted");
     let (message, help) = match error {
         InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
             (untrusted("an unknown authority signed it".into()), add_root)
         }
         _ if is_ca_as_server(error) => (untrusted("it is self-signed".into()), add_root),
-        InvalidCertificate(why) => (
-            untrusted(printable(&why.to_string()).into()),
-            format!("have the certificate issued again, or pass {skip}"),
-        ),
-        InvalidMessage(_) => (
-            format!("{host} does not speak TLS"),
-            format!("pass --plain-http {host} if the network is trusted"),
-        ),
+        InvalidCertificate(why) => (untrusted(printable(&why.to_string()).into()), reissue),
+        InvalidMessage(_) => (format!("{host} does not speak TLS"), allow_http),
         AlertReceived(AlertDescription::InternalError) | DecryptError => {
             return ErrorKind::Temporary.because(format!("TLS with {host} failed: {error}"));
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, StatusCode};
 use reqwest::{Response, Url};
@@ -72,14 +71,16 @@ impl<'a> Session<'a> {
         };
         let plain = base("http")?;
         let base = if insecure_hosts.allows_http(&plain) { plain } else { base("https")? };
+        let sends_credentials = insecurity != Insecurity::AnonymousHttp;
+        let (auth, retries_requests) = (Mutex::default(), false);
         Ok(Self {
             shared,
             reference,
             base,
             insecure_hosts,
-            sends_credentials: insecurity != Insecurity::AnonymousHttp,
-            auth: Mutex::default(),
-            retries_requests: false,
+            sends_credentials,
+            auth,
+            retries_requests,
         })
     }
 
@@ -102,8 +103,8 @@ impl<'a> Session<'a> {
     }
 
     async fn manifest_once(&self) -> Result<(Digest, Bytes)> {
-        let response =
-            self.get(self.url(&format!("manifests/{}", self.reference.version()))?).await?;
+        let url = self.url(&format!("manifests/{}", self.reference.version()))?;
+        let response = self.get(url).await?;
         let claimed = response.headers().get("docker-content-digest");
         let claimed = claimed.and_then(|value| Digest::parse(value.to_str().ok()?).ok());
         let body = self.shared.transport.body(response);
@@ -180,23 +181,19 @@ impl<'a> Session<'a> {
         renewals: &mut u32,
     ) -> Result<bool> {
         let Shared { transport, keyring, .. } = self.shared;
-        let tokens = TokenClient {
-            transport,
-            insecure_hosts: &self.insecure_hosts,
-            repository: &self.reference.repository,
-        };
+        let (insecure_hosts, repository) = (&self.insecure_hosts, &self.reference.repository);
+        let tokens = TokenClient { transport, insecure_hosts, repository };
         auth.challenge = Challenge::among(&refusal.headers).or(auth.challenge.take());
-        if auth.has_worked && refusal.status == StatusCode::UNAUTHORIZED && *renewals < MAX_RENEWALS
-        {
+        let may_have_expired = auth.has_worked && refusal.status == StatusCode::UNAUTHORIZED;
+        if may_have_expired && *renewals < MAX_RENEWALS {
             *renewals += 1;
             if auth.renew(&tokens).await? {
                 return Ok(true);
             }
         }
-        let entries = if self.sends_credentials {
-            keyring.entries_for(&self.reference).await?
-        } else {
-            Vec::new()
+        let entries = match self.sends_credentials {
+            true => keyring.entries_for(&self.reference).await?,
+            false => Vec::new(),
         };
         if auth.challenge.is_none() && !entries.is_empty() {
             let reply = self.send(self.base.clone(), None).await?;
@@ -208,8 +205,11 @@ impl<'a> Session<'a> {
 
     async fn send(&self, url: Url, authorization: Option<HeaderValue>) -> Result<Response> {
         let accept = &format!("{}, */*;q=0.1", MANIFEST_TYPES.join(", "));
-        let request = Request { url, accept, authorization, form: None };
-        self.shared.transport.send(request, &self.insecure_hosts).await
+        let (insecure_hosts, form) = (&self.insecure_hosts, None);
+        self.shared
+            .transport
+            .send(Request { url, insecure_hosts, accept, authorization, form })
+            .await
     }
 
     fn url(&self, path: &str) -> Result<Url> {
@@ -220,7 +220,7 @@ impl<'a> Session<'a> {
 
 impl BlobStore for Session<'_> {
     fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
-        self.content(role, &content.digest).boxed()
+        Box::pin(self.content(role, &content.digest))
     }
 
     fn retries(&self) -> Option<(Deadline, String)> {

@@ -60,9 +60,7 @@ impl TokenClient<'_> {
     pub async fn answer(&self, challenge: &Challenge, with: Option<&Credential>) -> Result<Answer> {
         match (challenge, with) {
             (_, Some(Credential::RegistryToken(token))) => Ok(bearer(token)),
-            (Challenge::Basic, Some(Credential::Password(user, password))) => {
-                Ok(basic(user, password))
-            }
+            (Challenge::Basic, Some(Credential::Password(user, word))) => Ok(basic(user, word)),
             (Challenge::Basic, _) => Ok(Answer::Rejected("the registry wants a password".into())),
             (Challenge::Bearer { realm, service, scope }, _) => {
                 let own_scope = format!("repository:{}:pull", self.repository);
@@ -81,8 +79,9 @@ impl TokenClient<'_> {
         credential: Option<&Credential>,
     ) -> Result<Answer> {
         let mut fields: Vec<_> = service.map(|service| ("service", service)).into_iter().collect();
-        let (url, accept) = (realm.clone(), "application/json");
-        let mut request = Request { url, accept, authorization: None, form: None };
+        let (url, insecure_hosts, accept) =
+            (realm.clone(), self.insecure_hosts, "application/json");
+        let mut request = Request { url, insecure_hosts, accept, authorization: None, form: None };
         if let Some(Credential::IdentityToken(token)) = credential {
             fields.extend([
                 ("scope", scope),
@@ -100,7 +99,7 @@ impl TokenClient<'_> {
         {
             request.authorization = Some(header);
         }
-        let response = self.transport.send(request, self.insecure_hosts).await?;
+        let response = self.transport.send(request).await?;
         if !response.status().is_success() {
             // A token service has the secret, and so its words are not repeated.
             let refusal = ErrorReply::read(response).await.unexplained();

@@ -32,6 +32,7 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Request<'a> {
     pub url: Url,
+    pub insecure_hosts: &'a InsecureHosts,
     pub accept: &'a str,
     pub authorization: Option<HeaderValue>,
     /// Makes it a POST.
@@ -49,26 +50,20 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(trust: Trust, deadline: Deadline) -> Self {
-        Self {
-            trust,
-            patience: (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT),
-            proxies: Proxies::from_env(),
-            clients: Mutex::default(),
-        }
+        let patience = (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT);
+        Self { trust, patience, proxies: Proxies::from_env(), clients: Mutex::default() }
     }
 
     /// Gives the reply at the end of any redirects, whatever its status.
-    pub async fn send(
-        &self,
-        request: Request<'_>,
-        insecure_hosts: &InsecureHosts,
-    ) -> Result<Response> {
+    pub async fn send(&self, request: Request<'_>) -> Result<Response> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.hop(&request, &url, insecure_hosts).await?;
+            let response = self.hop(&request, &url).await?;
             let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
             match location.and_then(|location| url.join(location).ok()) {
-                Some(next) if is_redirect(response.status()) => url = next,
+                Some(next) if matches!(response.status().as_u16(), 301..=303 | 307 | 308) => {
+                    url = next
+                }
                 _ => return Ok(response),
             }
         }
@@ -78,28 +73,22 @@ impl Transport {
             .help("check the registry's external URL, and any proxy in front of it"))
     }
 
-    async fn hop(
-        &self,
-        request: &Request<'_>,
-        url: &Url,
-        allowed: &InsecureHosts,
-    ) -> Result<Response> {
-        let host = host_of(url);
+    async fn hop(&self, first: &Request<'_>, url: &Url) -> Result<Response> {
+        let (host, allowed) = (host_of(url), first.insecure_hosts);
         if url.scheme() != "https" && !(url.scheme() == "http" && allowed.allows_http(url)) {
             return Err(ErrorKind::Unavailable
                 .because(format!("the registry sent us to {host} without TLS"))
                 .help(format!("pass --plain-http {host} if the network is trusted")));
         }
-        let is_first_origin = url.origin() == request.url.origin();
-        let form = request.form.filter(|_| is_first_origin);
+        let is_first_origin = url.origin() == first.url.origin();
+        let form = first.form.filter(|_| is_first_origin);
         let method = if form.is_some() { Method::POST } else { Method::GET };
         let client = self.client(url, allowed.verifies(url)).await?;
-        let mut builder =
-            client.request(method.clone(), url.clone()).header(ACCEPT, request.accept);
+        let mut builder = client.request(method.clone(), url.clone()).header(ACCEPT, first.accept);
         if let Some(form) = form {
             builder = builder.form(form);
         }
-        if let Some(authorization) = request.authorization.as_ref().filter(|_| is_first_origin) {
+        if let Some(authorization) = first.authorization.as_ref().filter(|_| is_first_origin) {
             builder = builder.header(AUTHORIZATION, authorization);
         }
         let started = Instant::now();
@@ -112,7 +101,7 @@ impl Transport {
             Err(_) => Err(failure::of_silence(&self.route(url), self.patience)),
         };
         // Past a redirect even the path may be a signature.
-        let path = if *url == request.url { url.path() } else { "/..." };
+        let path = if *url == first.url { url.path() } else { "/..." };
         let outcome = result.as_ref().map_or("failed".into(), |it| it.status().to_string());
         let (scheme, took) = (url.scheme(), started.elapsed().as_millis());
         tracing::debug!("{method} {scheme}://{host}{path}: {outcome} in {took}ms");
@@ -155,12 +144,8 @@ impl Transport {
     /// The endpoint as a message names it: its port, and the proxy on the way.
     pub fn route(&self, url: &Url) -> String {
         let endpoint = endpoint_of(url);
-        match self.proxies.of(url) {
-            Ok(Some(proxy)) => {
-                format!("{endpoint} (through the proxy {})", proxy.origin().ascii_serialization())
-            }
-            _ => endpoint,
-        }
+        let Ok(Some(proxy)) = self.proxies.of(url) else { return endpoint };
+        format!("{endpoint} (through the proxy {})", proxy.origin().ascii_serialization())
     }
 
     /// A body that fails when it stalls.
@@ -177,8 +162,4 @@ impl Transport {
         });
         Body { length, chunks: chunks.boxed() }
     }
-}
-
-fn is_redirect(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 301..=303 | 307 | 308)
 }

@@ -40,68 +40,68 @@ pub struct Pruning {
     pub kept: Inventory,
 }
 
-/// With a pruning for each task.
-pub fn actions<'a>(
-    cluster: &Snapshot,
-    preflight: &'a Preflight<'a>,
-    wait: bool,
-) -> Result<(Vec<Action<'a>>, Vec<Pruning>)> {
-    let (mut actions, mut prunings) =
-        (Vec::from_iter(preflight.to_create.iter().map(Action::Create)), Vec::new());
-    actions.extend(wait.then_some(Action::WaitForGroup));
-    let secrets = preflight.secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name));
-    for (index, task) in preflight.tasks.iter().enumerate() {
-        let Task { release, transition, installed } = task;
-        let oldest = index.checked_sub(PLANS_KEPT).and_then(|index| preflight.tasks.get(index));
-        actions.extend(oldest.map(|oldest| Action::WaitForPlan(&oldest.release.name)));
-        actions.extend(explanation(task).map(Action::Explain));
+/// The actions in their order, and a pruning for each task.
+#[derive(Default)]
+pub struct Schedule<'a> {
+    pub actions: Vec<Action<'a>>,
+    pub prunings: Vec<Pruning>,
+}
 
-        let is_its =
-            |it: &&Inventory| it.namespace == cluster.namespace && it.package == release.package;
-        let before = cluster.inventories.iter().find(is_its).cloned().unwrap_or_default();
-        let (mut going, mut inventory) = (before.filtered(|_| false), before.clone());
-        if *transition != Transition::Keep {
-            let plans =
-                cluster.plans.iter().filter(|it| it.annotation(labels::PACKAGE) == release.package);
-            actions.push(Action::DeletePlans(plans.map(Live::of).collect()));
+impl<'a> Schedule<'a> {
+    pub fn new(cluster: &Snapshot, preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
+        let mut it = Self::default();
+        it.actions.extend(preflight.to_create.iter().map(Action::Create));
+        it.actions.extend(wait.then_some(Action::WaitForGroup));
+        for (index, task) in preflight.tasks.iter().enumerate() {
+            let oldest = index.checked_sub(PLANS_KEPT).and_then(|index| preflight.tasks.get(index));
+            it.actions.extend(oldest.map(|oldest| Action::WaitForPlan(&oldest.release.name)));
+            it.actions.extend(explanation(task).map(Action::Explain));
+            it.add(cluster, task, &preflight.secrets)?;
         }
-        match transition {
-            Transition::Keep => {}
-            // An earlier plan of this name may own them, and the garbage collector be about to strike.
-            Transition::Plan { .. } => {
-                actions.push(Action::Remove(
-                    Inventory { objects: release.configmaps(), ..before },
-                    Vec::new(),
-                ));
-            }
-            Transition::Reinstall => {
-                (inventory, going) = (before.filtered(|it| it.is(&Kind::CRD)), before);
-                installed.iter().for_each(|csv| going.add(Step::new(&Kind::CSV, csv.name())));
-                actions.push(Action::Remove(
-                    going.clone(),
-                    installed.iter().map(|it| Live::of(it)).collect(),
-                ));
-            }
-        }
-        let current = [release.objects(), release.configmaps(), secrets.clone().collect()].concat();
+        Ok(it)
+    }
+
+    fn add(&mut self, cluster: &Snapshot, task: &Task<'a>, secrets: &[Manifest]) -> Result<()> {
+        let Task { release, transition, .. } = task;
+        let (mut inventory, going) = self.make_room(cluster, task);
+        let mut current = [release.objects(), release.configmaps()].concat();
+        current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
         for step in current.iter().filter(|step| !is_anothers(cluster, step, &going)) {
             inventory.add(step.clone());
         }
-        let manifests = [inventory.manifest()?].into_iter().chain(preflight.secrets.clone());
-        actions.extend(match transition {
-            Transition::Keep => {
-                Vec::from_iter(manifests.map(Action::Refresh).chain([Action::Keep(release)]))
-            }
-            _ => manifests
-                .map(Action::Apply)
-                .chain([Action::StartPlan(release, transition.replaces().into())])
-                .collect(),
-        });
-        let kept = inventory
-            .filtered(|it| it.is(&Kind::CRD) || current.iter().any(|now| now.is_same_object(it)));
-        prunings.push(Pruning { stale: inventory.filtered(|it| !kept.lists(it)), kept });
+        let manifests = [inventory.manifest()?].into_iter().chain(secrets.iter().cloned());
+        if *transition == Transition::Keep {
+            self.actions.extend(manifests.map(Action::Refresh).chain([Action::Keep(release)]));
+        } else {
+            self.actions.extend(manifests.map(Action::Apply));
+            self.actions.push(Action::StartPlan(release, transition.replaces().into()));
+        }
+        let is_current = |it: &Step| current.iter().any(|now| now.is_same_object(it));
+        let kept = inventory.filtered(|it| it.is(&Kind::CRD) || is_current(it));
+        self.prunings.push(Pruning { stale: inventory.filtered(|it| !kept.lists(it)), kept });
+        Ok(())
     }
-    Ok((actions, prunings))
+
+    /// Gives the package's inventory as that leaves it, and what goes from it.
+    fn make_room(&mut self, cluster: &Snapshot, task: &Task<'a>) -> (Inventory, Inventory) {
+        let Task { release, transition, installed } = task;
+        let mut before = cluster.inventory(&release.package);
+        let nothing = before.filtered(|_| false);
+        if *transition == Transition::Keep {
+            return (before, nothing);
+        }
+        let plans = labels::plans_of(&release.package, &cluster.plans);
+        self.actions.push(Action::DeletePlans(Live::all(&plans)));
+        if *transition == Transition::Reinstall {
+            installed.iter().for_each(|csv| before.add(Step::new(&Kind::CSV, csv.name())));
+            self.actions.push(Action::Remove(before.clone(), Live::all(installed)));
+            return (before.filtered(|it| it.is(&Kind::CRD)), before);
+        }
+        // An earlier plan of this name may own them, and the garbage collector be about to strike.
+        let configmaps = Inventory { objects: release.configmaps(), ..nothing.clone() };
+        self.actions.push(Action::Remove(configmaps, Vec::new()));
+        (before, nothing)
+    }
 }
 
 /// An object that is there already is not ours to remove later, unless another install of ours

@@ -5,7 +5,7 @@ use semver::Version;
 use crate::bundle::{Bundle, CRD_KIND, KNOWN_METADATA_FILES, SUPPORTED_KINDS};
 use crate::error::Result;
 use crate::k8s::{Crd, view};
-use crate::olm::{Api, Csv, Properties, Step};
+use crate::olm::{Api, Csv, Properties};
 use crate::operator::problem::Problem;
 use crate::operator::steps::step_for;
 
@@ -18,7 +18,7 @@ pub struct Apis {
     owned: Vec<Api>,
     pub required_packages: Vec<String>,
     /// The objects of kinds that OLM does not install.
-    refused: Vec<Step>,
+    refused: Vec<String>,
 }
 
 impl Apis {
@@ -43,12 +43,11 @@ impl Apis {
                 }
             }
         }
-        for step in
-            bundle.objects().map(|(_, it)| step_for(it)).filter(|it| it.built_in_kind().is_none())
-        {
+        let steps = bundle.objects().map(|(_, object)| step_for(object));
+        for step in steps.filter(|step| step.built_in_kind().is_none()) {
             match SUPPORTED_KINDS.contains(&&*step.kind) {
                 true => apis.held.push(Api::new(&step.group, &step.version, &step.kind)),
-                false => apis.refused.push(step),
+                false => apis.refused.push(format!("{} {}", step.kind, step.name)),
             }
         }
         Ok(apis)
@@ -63,11 +62,9 @@ impl Apis {
     /// `available` is what the cluster serves, and what the sources bring.
     pub fn problems(&self, name: &str, available: &[Api]) -> Vec<Problem> {
         let (mut problems, mut missing) = (Vec::new(), Vec::new());
-        let refused: Vec<_> =
-            self.refused.iter().map(|it| format!("{} {}", it.kind, it.name)).collect();
-        if !refused.is_empty() {
-            let what =
-                format!("{name} holds objects of kinds that OLM refuses: {}", refused.join(", "));
+        if !self.refused.is_empty() {
+            let refused = self.refused.join(", ");
+            let what = format!("{name} holds objects of kinds that OLM refuses: {refused}");
             let help = "take them out of the bundle, and have the operator create them";
             problems.push(Problem::new(what, help));
         }

@@ -14,7 +14,7 @@ pub fn beside(wanted: &Csv, neighbour: &Csv) -> Option<Problem> {
 }
 
 /// `wanted` is to run in the namespace `own` and watch `targets`. `other` is any CSV but a copy.
-pub fn elsewhere(wanted: &Csv, own: &str, targets: &Targets, other: &Csv) -> Option<Problem> {
+pub fn across(wanted: &Csv, own: &str, targets: &Targets, other: &Csv) -> Option<Problem> {
     let (name, home) = (other.name(), other.namespace());
     // One that has lost such a contest must not stand in the way of the winner's upgrade.
     if home == own || other.is_terminating() || other.status.phase == "Failed" {
@@ -60,7 +60,7 @@ mod tests {
 
     fn clashes(targets: &str, other: &Csv) -> bool {
         let targets = Targets::of(targets.split(','));
-        elsewhere(&csv("ours", "crd", ""), "own", &targets, other).is_some()
+        across(&csv("ours", "crd", ""), "own", &targets, other).is_some()
     }
 
     #[test]

@@ -5,6 +5,7 @@
 mod actions;
 mod apis;
 mod conflicts;
+mod group;
 mod options;
 mod preflight;
 mod pull_secrets;

@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::actions::{self, Action, Pruning};
+use super::actions::{self, Action, Pruning, Schedule};
 use super::options::InstallOptions;
 use super::preflight::Preflight;
 use super::pull_secrets;
@@ -45,9 +45,8 @@ impl<'a> Installation<'a> {
         bundles: Vec<Bundle>,
         options: InstallOptions,
     ) -> Result<Self> {
-        let secrets =
-            try_join_all(options.pull_secrets.iter().map(|it| PullSecret::read(cluster, it)))
-                .await?;
+        let secrets = options.pull_secrets.iter().map(|it| PullSecret::read(cluster, it));
+        let secrets = try_join_all(secrets).await?;
         let mut releases: Vec<Release> = Vec::new();
         for mut bundle in bundles {
             if releases.iter().any(|earlier| earlier.package == bundle.package()) {
@@ -65,7 +64,7 @@ impl<'a> Installation<'a> {
     /// The objects that [`Self::run`] would create.
     pub fn dry_run(&self) -> Result<Vec<Value>> {
         let preflight = self.preflight()?;
-        let (actions, _) = actions::actions(&self.snapshot, &preflight, false)?;
+        let Schedule { actions, .. } = Schedule::new(&self.snapshot, &preflight, false)?;
         for action in &actions {
             if let Action::Explain(line) = action {
                 tracing::info!("{}", printable(line));
@@ -77,8 +76,8 @@ impl<'a> Installation<'a> {
     /// Gives a report on each operator, or none if it is not to wait.
     pub async fn run(&self, tell: Tell<'_>) -> Result<Vec<Report>> {
         let preflight = self.preflight()?;
-        let (actions, prunings) = actions::actions(&self.snapshot, &preflight, self.options.wait)?;
-        for action in actions {
+        let schedule = Schedule::new(&self.snapshot, &preflight, self.options.wait)?;
+        for action in schedule.actions {
             self.carry_out(action, tell).await?;
         }
         if !self.options.wait {
@@ -89,7 +88,7 @@ impl<'a> Installation<'a> {
             reports = verify(self.cluster, &packages) => reports?,
             never = self.keep_reminding() => match never {},
         };
-        for (Pruning { stale, kept }, report) in prunings.iter().zip(&reports) {
+        for (Pruning { stale, kept }, report) in schedule.prunings.iter().zip(&reports) {
             if report.running && !stale.objects.is_empty() {
                 Removal { cluster: self.cluster, dry_run: false, tell }.prune(stale).await?;
                 self.cluster.apply(&kept.manifest()?).await?;
@@ -102,10 +101,9 @@ impl<'a> Installation<'a> {
     fn preflight(&self) -> Result<Preflight<'_>> {
         let preflight = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
         preflight.warnings.iter().for_each(|warning| Error::from(warning.clone()).warn());
-        if preflight.problems.is_empty() {
-            Ok(preflight)
-        } else {
-            Err(refusal(&preflight.problems))
+        match preflight.problems.as_slice() {
+            [] => Ok(preflight),
+            problems => Err(refusal(problems)),
         }
     }
 
@@ -120,19 +118,15 @@ impl<'a> Installation<'a> {
             Action::Explain(line) => tracing::info!("{}", printable(&line)),
             Action::Create(manifest) => drop(self.create(manifest, tell).await?),
             Action::WaitForGroup => {
-                let is_settled = |all: &[OperatorGroup]| {
-                    all.iter().all(|it| Problem::unreconciled(it).is_none())
-                };
-                let settled = cluster.api().watch().try_any(|all| ready(is_settled(&all)));
+                let is_settled = |it: &OperatorGroup| Problem::unreconciled(it).is_none();
+                let groups = cluster.api().watch();
+                let settled = groups.try_any(|all| ready(all.iter().all(is_settled)));
                 let _ = tokio::time::timeout(TIME_TO_RECONCILE, settled).await;
             }
             Action::WaitForPlan(name) => {
-                let plans =
-                    cluster.api::<InstallPlan>().with_fields(&format!("metadata.name={name}"));
-                plans
-                    .watch()
-                    .try_any(|all| ready(all.iter().all(|it| it.status.phase != "Installing")))
-                    .await?;
+                let is_done = |it: &InstallPlan| it.status.phase != "Installing";
+                let plan = cluster.api().with_fields(&format!("metadata.name={name}")).watch();
+                plan.try_any(|all| ready(all.iter().all(is_done))).await?;
             }
             Action::DeletePlans(plans) => removal.delete(&plans).await?,
             Action::Remove(inventory, csvs) => {

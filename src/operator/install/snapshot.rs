@@ -76,13 +76,18 @@ impl Snapshot {
         Ok(Self { served: discovery.into_kinds(), ..it })
     }
 
+    pub fn inventory(&self, package: &str) -> Inventory {
+        let mut here = self.inventories.iter().filter(|it| it.namespace == self.namespace);
+        let stored = here.find(|it| it.package == package).cloned();
+        stored.unwrap_or_else(|| Inventory::empty(&self.namespace, package))
+    }
+
     async fn read_groups(&mut self, cluster: &Cluster, options: &InstallOptions) -> Result<()> {
         self.groups = cluster.api().list().await?;
-        let (asked, namespaces) =
-            (options.group(&self.namespace), || cluster.metadata(Kind::NAMESPACE));
-        for name in
-            asked.iter().flat_map(|spec| &spec.target_namespaces).filter(|_| self.groups.is_empty())
-        {
+        let asked = options.group(&self.namespace);
+        let namespaces = || cluster.metadata(Kind::NAMESPACE);
+        let named = asked.iter().flat_map(|spec| &spec.target_namespaces);
+        for name in named.filter(|_| self.groups.is_empty()) {
             self.namespaces.extend(namespaces().get(name).await?);
         }
         let specs = asked.iter().chain(self.groups.iter().map(|group| &group.spec));
@@ -95,11 +100,9 @@ impl Snapshot {
         if let [group] = self.groups.as_slice()
             && !group.spec.service_account_name.is_empty()
         {
-            let account = cluster
-                .metadata(Kind::SERVICE_ACCOUNT)
-                .get(&group.spec.service_account_name)
-                .await?;
-            self.lacks_group_account = account.is_none();
+            let account = &group.spec.service_account_name;
+            let found = cluster.metadata(Kind::SERVICE_ACCOUNT).get(account).await?;
+            self.lacks_group_account = found.is_none();
         }
         Ok(())
     }
@@ -118,8 +121,8 @@ impl Snapshot {
                 cluster.api::<Csv>().list().await?.iter().filter_map(Csv::package).collect();
         }
         for release in releases {
-            let (inventory, mut steps) =
-                (Inventory::read(cluster, &release.package).await?, release.objects());
+            let inventory = Inventory::read(cluster, &release.package).await?;
+            let mut steps = release.objects();
             steps.retain(|step| !inventory.lists(step));
             self.unlisted.extend(removal::existing(cluster, &steps, discovery).await?);
             self.inventories.push(inventory);

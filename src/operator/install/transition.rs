@@ -45,10 +45,10 @@ pub fn choose(
     // With a namesake, this goes back on an upgrade that never finished, which is no downgrade.
     let is_newer = |it: &&&Csv| version(wanted).is_some() && version(it) > version(wanted);
     if let Some(newer) = installed.iter().find(is_newer).filter(|_| namesake.is_none()) {
-        return Err(Problem::new(
-            format!("{} is older than {}, which is installed", wanted.name(), newer.name()),
-            "OLM does not downgrade: run uninstall first, which keeps the CRDs and their resources",
-        ));
+        let what = format!("{} is older than {}, which is installed", wanted.name(), newer.name());
+        let help =
+            "OLM does not downgrade: run uninstall first, which keeps the CRDs and their resources";
+        return Err(Problem::new(what, help));
     }
     match (latest.as_slice(), namesake) {
         ([same], Some(_)) if is_usable(same, fingerprint) => {
@@ -96,8 +96,7 @@ mod tests {
 
     fn csv(major: u32, fingerprint: &str, phase: &str) -> Csv {
         let ours = json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint});
-        let properties =
-            json!({"properties": Vec::from_iter((!fingerprint.is_empty()).then_some(ours))});
+        let properties = json!({"properties": (!fingerprint.is_empty()).then_some([ours])});
         let annotations = json!({"operatorframework.io/properties": properties.to_string()});
         view(&json!({
             "metadata": {"name": format!("v{major}"), "annotations": annotations},
@@ -154,18 +153,15 @@ mod tests {
     #[test]
     fn only_an_operator_that_has_succeeded_is_upgraded() {
         assert_eq!(transition(&[csv(8, "old", "Succeeded")], None), plan_from_v8());
-        assert_eq!(
-            transition(&[csv(7, "a", "Replacing"), csv(8, "b", "Succeeded")], None),
-            plan_from_v8()
-        );
+        let upgraded_before = [csv(7, "a", "Replacing"), csv(8, "b", "Succeeded")];
+        assert_eq!(transition(&upgraded_before, None), plan_from_v8());
         assert_eq!(transition(&[csv(8, "old", "Installing")], None), Ok(Reinstall));
     }
 
     #[test]
     fn a_downgrade_is_refused_unless_it_undoes_an_unfinished_upgrade() {
-        assert!(
-            transition(&[csv(10, "b", "Succeeded")], None).unwrap_err().contains("older than v10")
-        );
+        let refusal = transition(&[csv(10, "b", "Succeeded")], None).unwrap_err();
+        assert!(refusal.contains("older than v10"));
         let unfinished = [csv(9, "new", "Replacing"), csv(10, "b", "Installing")];
         assert_eq!(transition(&unfinished, None), Ok(Reinstall));
     }

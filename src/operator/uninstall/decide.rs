@@ -1,5 +1,6 @@
 //! What an uninstall deletes, and in which order. No I/O.
 
+use self::Action::{Delete, LookAgain, WaitUntilGone};
 use crate::k8s::{Kind, Pod};
 use crate::olm::labels::PROPERTIES;
 use crate::olm::{Csv, InstallPlan, OperatorGroup, Properties, Subscription};
@@ -37,8 +38,7 @@ impl Snapshot {
     /// The package's CSVs, and all others in the cluster.
     pub fn csvs(&self) -> (Vec<&Csv>, Vec<&Csv>) {
         let Inventory { namespace, package, .. } = &self.inventory;
-        let is_its =
-            |it: &&Csv| it.namespace() == namespace && it.package().as_ref() == Some(package);
+        let is_its = |it: &&Csv| it.namespace() == namespace && it.is_of_package(package);
         self.footprint.csvs.iter().partition(is_its)
     }
 
@@ -56,22 +56,17 @@ impl Snapshot {
         let is_installed = !self.inventory.objects.is_empty();
         let mut actions = if is_installed { self.remove_operator(delete_crds) } else { Vec::new() };
         actions.extend(self.remove_unused_group());
-        actions.retain(
-            |it| !matches!(it, Action::Delete(all) | Action::WaitUntilGone(all) if all.is_empty()),
-        );
-        actions.extend((!actions.is_empty()).then_some(Action::LookAgain));
+        actions.retain(|it| !matches!(it, Delete(all) | WaitUntilGone(all) if all.is_empty()));
+        actions.extend((!actions.is_empty()).then_some(LookAgain));
         // The inventory goes last, so that an interrupted run can be repeated.
-        actions.extend(
-            self.configmap.clone().filter(|_| is_installed).map(|it| Action::Delete(vec![it])),
-        );
+        actions.extend(self.configmap.clone().filter(|_| is_installed).map(|it| Delete(vec![it])));
         Ok(actions)
     }
 
     fn objection(&self) -> Option<Problem> {
-        let (Inventory { namespace, package, objects }, (csvs, others)) =
-            (&self.inventory, self.csvs());
-        let foreign =
-            csvs.iter().find(|it| !labels::is_our_csv(it, &csvs)).map(|it| Problem::not_ours(it));
+        let Inventory { namespace, package, objects } = &self.inventory;
+        let (csvs, others) = self.csvs();
+        let foreign = csvs.iter().copied().find(|it| !labels::is_our_csv(it, &csvs));
         let namesake = others.iter().find(|it| it.namespace() == namespace && it.name() == package);
         let mistaken = namesake.filter(|_| objects.is_empty()).map(|csv| match csv.package() {
             Some(real) => {
@@ -79,15 +74,13 @@ impl Snapshot {
             }
             None => Problem::not_ours(csv),
         });
-        Problem::subscribed(&self.subscriptions, package, &csvs).or(foreign).or(mistaken)
+        let subscribed = Problem::subscribed(&self.subscriptions, package, &csvs);
+        subscribed.or(foreign.map(Problem::not_ours)).or(mistaken)
     }
 
     fn remove_operator(&self, delete_crds: bool) -> Vec<Action> {
         let (inventory, (_, own_crds)) = (&self.inventory, self.crd_names());
-        let plans =
-            self.plans.iter().filter(|it| it.annotation(labels::PACKAGE) == inventory.package);
-        let crds =
-            self.crds.iter().filter(|it| delete_crds && own_crds.contains(&it.object.name()));
+        let crds = self.crds.iter().filter(|it| own_crds.contains(&it.object.name()));
         let crd_roles = self.cluster_roles.iter().filter(|role| {
             role.object.metadata.owner_references.iter().any(|it| own_crds.contains(&&*it.name))
         });
@@ -98,13 +91,13 @@ impl Snapshot {
         });
         vec![
             // First of all, since a plan that is still at work would put back what we delete.
-            Action::Delete(plans.map(Live::of).collect()),
+            Delete(Live::all(&labels::plans_of(&inventory.package, &self.plans))),
             // While the operator still runs, so that it can see to its resources' finalizers.
-            Action::Delete(crds.cloned().collect()),
-            Action::Delete(self.csvs().0.into_iter().map(Live::of).collect()),
-            Action::Delete(self.footprint.to_delete(inventory)),
-            Action::Delete(crd_roles.cloned().collect()),
-            Action::WaitUntilGone(pods.map(Live::of).collect()),
+            Delete(crds.filter(|_| delete_crds).cloned().collect()),
+            Delete(Live::all(&self.csvs().0)),
+            Delete(self.footprint.to_delete(inventory)),
+            Delete(crd_roles.cloned().collect()),
+            WaitUntilGone(Live::all(&Vec::from_iter(pods))),
         ]
     }
 
@@ -125,7 +118,6 @@ impl Snapshot {
         let roles = self.cluster_roles.iter().filter(|role| {
             names.clone().any(|name| role.is_labelled_for(&Kind::OPERATOR_GROUP, namespace, name))
         });
-        let roles = Action::Delete(roles.cloned().collect());
-        vec![Action::Delete(ours.into_iter().map(Live::of).collect()), roles]
+        vec![Delete(Live::all(&ours)), Delete(roles.cloned().collect())]
     }
 }

@@ -43,11 +43,10 @@ pub async fn uninstall(
 }
 
 async fn read(cluster: &Cluster, inventory: Inventory) -> Result<Snapshot> {
-    let mut snapshot =
-        Snapshot { inventory, subscriptions: cluster.api().list().await?, ..Default::default() };
+    let subscriptions = cluster.api().list().await?;
+    let mut snapshot = Snapshot { inventory, subscriptions, ..Default::default() };
     snapshot.footprint.csvs = removal::original_csvs(cluster).within(None).list().await?;
-    let csvs: Vec<_> =
-        snapshot.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())).collect();
+    let csvs = Vec::from_iter(snapshot.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
     csvs.into_iter().for_each(|csv| snapshot.inventory.add(csv));
     let inventory = &snapshot.inventory;
     if !inventory.objects.is_empty() {
@@ -61,15 +60,15 @@ async fn read(cluster: &Cluster, inventory: Inventory) -> Result<Snapshot> {
     let (csvs, inventories) = (snapshot.footprint.csvs, Inventory::read_all(cluster).await?);
     Ok(Snapshot {
         footprint: Footprint { csvs, inventories, ..removal::footprint(cluster, inventory).await? },
-        cluster_roles: removal::find(cluster, Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM).await?,
+        cluster_roles: removal::find(cluster, (Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM)).await?,
         groups: cluster.api().list().await?,
         ..snapshot
     })
 }
 
 fn say_what_stays(snapshot: &Snapshot, delete_crds: bool) {
-    let (Inventory { namespace, package, objects }, (shared, own)) =
-        (&snapshot.inventory, snapshot.crd_names());
+    let Inventory { namespace, package, objects } = &snapshot.inventory;
+    let (shared, own) = snapshot.crd_names();
     if objects.is_empty() {
         tracing::info!("{} is not installed in {namespace}", printable(package));
     }

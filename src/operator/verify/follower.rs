@@ -49,8 +49,8 @@ impl Follower {
             && old.last_start == new.last_start
             && new.holds_after() <= old.holds_after();
         let earlier = self.outcome_at.filter(|_| goes_on);
-        self.outcome_at =
-            new.holds_after().map(|wait| earlier.map_or(now + wait, |at| at.min(now + wait)));
+        let due = new.holds_after().map(|wait| now + wait);
+        self.outcome_at = due.map(|due| earlier.map_or(due, |at| at.min(due)));
         self.is_done = self.outcome_at.is_some_and(|at| at <= now);
         self.latest = new;
     }

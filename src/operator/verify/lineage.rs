@@ -41,9 +41,12 @@ impl Lineage {
                 break csvs;
             }
         };
-        let subscription =
-            snapshot.subscriptions.iter().find(|it| self.is(it.spec.package.as_str()));
-        OperatorObjects { subscription, plan: self.plan_in(snapshot, subscription, &csvs), csvs }
+        let subscription = snapshot.subscriptions.iter().find(|it| self.is(&it.spec.package));
+        let plan = match subscription.map(|it| &it.status.install_plan_ref.name) {
+            Some(name) => snapshot.plans.iter().find(|plan| plan.name() == name),
+            None => self.plan_in(snapshot, &csvs),
+        };
+        OperatorObjects { subscription, plan, csvs }
     }
 
     fn is(&self, package: &str) -> bool {
@@ -58,9 +61,8 @@ impl Lineage {
 
     fn package_in(&self, snapshot: &Snapshot) -> Option<String> {
         let asked = self.asked.as_str();
-        let subscriptions = snapshot.subscriptions.iter().map(|subscription| {
-            (subscription.spec.package.to_owned(), subscription.manages(asked))
-        });
+        let subscriptions = snapshot.subscriptions.iter();
+        let subscriptions = subscriptions.map(|it| (it.spec.package.clone(), it.manages(asked)));
         let csvs = snapshot.csvs.iter().filter_map(|it| Some((it.package()?, self.includes(it))));
         let plans = snapshot.plans.iter().map(|plan| {
             (plan.annotation(labels::PACKAGE).to_owned(), plan.spec.csv_names.contains(&self.asked))
@@ -70,22 +72,12 @@ impl Lineage {
         let lookups = lookups.filter_map(|lookup| {
             Some((Properties::parse(&lookup.properties).package()?, lookup.identifier == asked))
         });
-        let mut candidates = subscriptions.chain(csvs).chain(plans).chain(lookups);
-        let found = candidates
-            .find(|(package, has_csv)| !package.is_empty() && (package == asked || *has_csv));
-        found.map(|(package, _)| package)
+        let all = subscriptions.chain(csvs).chain(plans).chain(lookups);
+        let mut named = all.filter(|(package, _)| !package.is_empty());
+        named.find(|(package, has_csv)| package == asked || *has_csv).map(|(package, _)| package)
     }
 
-    fn plan_in<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-        subscription: Option<&Subscription>,
-        csvs: &[&Csv],
-    ) -> Option<&'a InstallPlan> {
-        if let Some(subscription) = subscription {
-            let name = &subscription.status.install_plan_ref.name;
-            return snapshot.plans.iter().find(|plan| plan.name() == name);
-        }
+    fn plan_in<'a>(&self, snapshot: &'a Snapshot, csvs: &[&Csv]) -> Option<&'a InstallPlan> {
         let is_current = |name: &String| match csvs {
             [] => *name == self.asked,
             _ => csvs.iter().any(|csv| csv.name() == name && !csv.is_replaced(csvs)),
@@ -111,8 +103,7 @@ impl<'a> OperatorObjects<'a> {
         let subscribed = subscribed.filter(|name| !name.is_empty());
         self.csvs.iter().copied().find(|csv| {
             !csv.is_replaced(&self.csvs)
-                && planned
-                    .is_none_or(|planned| labels::fingerprint(csv).as_deref() == Some(planned))
+                && planned.is_none_or(|it| labels::fingerprint(csv).as_deref() == Some(it))
                 && subscribed.is_none_or(|name| csv.name() == name)
         })
     }

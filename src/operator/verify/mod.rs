@@ -52,10 +52,9 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     let deadline = cluster.deadline.at;
     loop {
         let now = Instant::now();
-        followers
-            .iter_mut()
-            .filter(|it| !it.is_done)
-            .for_each(|it| it.look(&watcher.snapshot, now));
+        for follower in followers.iter_mut().filter(|it| !it.is_done) {
+            follower.look(&watcher.snapshot, now);
+        }
         let open = followers.iter().filter(|follower| !follower.is_done);
         let alarm = open.map(|follower| follower.alarm().unwrap_or(deadline).min(deadline)).min();
         let Some(alarm) = alarm.filter(|_| now < deadline) else { break };
@@ -67,8 +66,8 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     let mut cluster = cluster.clone();
     cluster.deadline = cluster.deadline.clamped(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS);
     let mut reports = Vec::new();
-    for Assessment { mut report, crash, remark, .. } in followers.into_iter().map(Follower::finish)
-    {
+    for follower in followers {
+        let Assessment { mut report, crash, remark, .. } = follower.finish();
         report.namespace.clone_from(&cluster.namespace);
         if let Some(crash) = crash {
             report.log = last_lines(&cluster, &crash).await;
@@ -87,7 +86,7 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
         return Ok(Problem::new("the namespace does not exist", "choose another with -n"));
     }
     let copies = cluster.api::<Csv>().labelled(COPIED_FROM).list().await?;
-    let is_it = |it: &&Csv| it.name() == name || it.package().as_deref() == Some(name);
+    let is_it = |it: &&Csv| it.name() == name || it.is_of_package(name);
     let help = match copies.iter().find(is_it).map(|copy| copy.label(COPIED_FROM)) {
         Some(home) => format!("it watches this namespace, but runs in another: use -n {home}"),
         None if snapshot.csvs.is_empty() => "choose another namespace with -n".into(),
@@ -98,12 +97,11 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
 
 /// A log that cannot be read must not hide the cause that is known.
 async fn last_lines(cluster: &Cluster, Crash { pod, container }: &Crash) -> Vec<String> {
+    let limited = LogParams { limit_bytes: Some(LOG_BYTES), ..LogParams::default() };
     // Which of the two is the run that crashed depends on the moment, and on the kubelet's version.
     for previous in [true, false] {
-        let (container, tail_lines, limit_bytes) =
-            (Some(container.clone()), Some(LOG_LINES), Some(LOG_BYTES));
-        let params =
-            LogParams { container, previous, tail_lines, limit_bytes, ..Default::default() };
+        let (container, tail_lines) = (Some(container.clone()), Some(LOG_LINES));
+        let params = LogParams { container, previous, tail_lines, ..limited.clone() };
         match cluster.api::<Pod>().logs(pod, &params).await {
             Ok(Some(log)) if !log.starts_with(b"unable to retrieve container logs") => {
                 return String::from_utf8_lossy(&log).lines().map(str::to_owned).collect();

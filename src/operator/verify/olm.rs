@@ -7,7 +7,7 @@ use super::lineage::OperatorObjects;
 use super::snapshot::Snapshot;
 use super::workload;
 use crate::k8s::{Condition, Object, Resource};
-use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Subscription, Targets};
+use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
 use crate::operator::labels;
 use crate::operator::problem::{Problem, what_it_supports};
 
@@ -19,15 +19,12 @@ const HOPELESS_ATTEMPTS: usize = 3;
 
 pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessment {
     let mut it = Assessment::default();
-    if let Some(plan) =
-        objects.plan.filter(|plan| plan.awaits_approval() && !objects.csvs.is_empty())
-    {
+    let runs_already = !objects.csvs.is_empty();
+    if let Some(plan) = objects.plan.filter(|plan| plan.awaits_approval() && runs_already) {
         it.remark = Some(format!("an upgrade waits for approval in installplan/{}", plan.name()));
         (objects.subscription, objects.plan) = (None, None);
     }
-    if let Some(subscription) = objects.subscription {
-        assess_subscription(&mut it, subscription, &objects);
-    }
+    assess_subscription(&mut it, &objects);
     if let Some(plan) = objects.plan {
         assess_plan(&mut it, plan, &snapshot.groups);
     }
@@ -42,10 +39,9 @@ pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessme
     it.report.version = Some(last.spec.version.clone());
     it.report.target_namespaces = last.targets().into_iter().flat_map(|it| it.0).collect();
     if last.has_succeeded() {
-        it.healthy(CSV, last.name(), last.status.phase.as_str());
+        it.healthy(CSV, last.name(), &last.status.phase);
     } else {
-        let phase =
-            if last.is_terminating() { "being deleted" } else { last.status.phase.as_str() };
+        let phase = if last.is_terminating() { "being deleted" } else { &last.status.phase };
         let message = last.status.message.trim_start_matches("installing: ");
         it.unhealthy(CSV, last.name(), phase, message);
     }
@@ -58,8 +54,7 @@ pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessme
         workload::assess(&mut it, snapshot, last);
     }
     if last.status.phase == "Failed" {
-        let reason = last.status.reason.as_str();
-        let problem = Problem::new(format!("OLM gave up: {reason}"), describe(last));
+        let problem = Problem::new(format!("OLM gave up: {}", last.status.reason), describe(last));
         it.blame(problem, patience::SHORT);
     }
     if let Some(older) = objects.csvs.iter().find(|older| older.name() == last.replaces()) {
@@ -88,16 +83,12 @@ fn missing_csv(objects: &OperatorObjects<'_>) -> Problem {
     Problem::new(what, "install it again")
 }
 
-fn assess_subscription(
-    it: &mut Assessment,
-    subscription: &Subscription,
-    objects: &OperatorObjects<'_>,
-) {
+fn assess_subscription(it: &mut Assessment, objects: &OperatorObjects<'_>) {
+    let Some(subscription) = objects.subscription else { return };
     let (name, state) = (subscription.name(), subscription.status.state.as_str());
     let holding = |r#type| subscription.status.conditions.if_true(r#type);
     let problem = |condition: &Condition| {
-        let what = format!("{}: {}", condition.r#type, condition.message.as_str());
-        Problem::new(what, describe(subscription))
+        Problem::new(format!("{}: {}", condition.r#type, condition.message), describe(subscription))
     };
     let catalog_trouble = holding("ResolutionFailed").or(holding("CatalogSourcesUnhealthy"));
     if let Some(failed) = holding("BundleUnpackFailed") {
@@ -123,9 +114,8 @@ fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]
         return it.healthy("InstallPlan", plan.name(), "Complete");
     }
     let (name, namespace) = (plan.name(), plan.namespace());
-    it.unhealthy("InstallPlan", name, plan.status.phase.as_str(), "");
-    let condition =
-        plan.status.conditions.if_false("Installed").map_or("", |it| it.message.as_str());
+    it.unhealthy("InstallPlan", name, &plan.status.phase, "");
+    let condition = plan.status.conditions.if_false("Installed").map_or("", |it| &it.message);
     let message = Some(plan.status.message.as_str()).filter(|it| !it.is_empty());
     if plan.status.phase == "Failed" {
         it.blame(failed_step(plan, message.unwrap_or(condition)), patience::BRIEF);
@@ -151,8 +141,8 @@ fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]
 
 fn failed_step(plan: &InstallPlan, message: &str) -> Problem {
     let is_done = |status: &str| matches!(status, "Created" | "Present" | "WaitingForApi");
-    let what = match plan.status.steps.iter().find(|it| !is_done(&it.status)).map(|it| &it.resource)
-    {
+    let mut open = plan.status.steps.iter().filter(|it| !is_done(&it.status));
+    let what = match open.next().map(|it| &it.resource) {
         Some(step) => format!("the step for {} {} failed: {message}", step.kind, step.name),
         None => message.to_owned(),
     };
@@ -188,9 +178,9 @@ fn blame_csv(it: &mut Assessment, csv: &Csv, groups: &[OperatorGroup], has_plan:
     blame_groups(it, groups);
     match csv.status.reason.as_str() {
         "UnsupportedOperatorGroup" => {
-            let (targets, supported) =
-                (csv.targets().unwrap_or_else(Targets::all), what_it_supports(csv));
-            let what = format!("the OperatorGroup selects {targets}, but {supported}");
+            let targets = csv.targets().unwrap_or_else(Targets::all);
+            let what =
+                format!("the OperatorGroup selects {targets}, but {}", what_it_supports(csv));
             let help = "change the group's targetNamespaces, or use another namespace";
             it.blame(Problem::new(what, help), patience::BRIEF);
         }

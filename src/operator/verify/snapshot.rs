@@ -1,11 +1,10 @@
 //! All in a namespace that bears on its operators, kept up to date by watches.
 
 use futures_util::stream::{LocalBoxStream, SelectAll, StreamExt};
-use serde::de::DeserializeOwned;
 
 use crate::cluster::{Api, Cluster};
 use crate::error::Result;
-use crate::k8s::{Deployment, Event, Pod};
+use crate::k8s::{Deployment, Event, Pod, Resource};
 use crate::olm::{Csv, InstallPlan, OperatorGroup, Subscription, labels};
 use crate::operator::removal::original_csvs;
 
@@ -55,10 +54,7 @@ impl Watcher {
     }
 }
 
-fn watch<T: DeserializeOwned + 'static>(
-    api: Api<T>,
-    field: fn(&mut Snapshot) -> &mut Vec<T>,
-) -> Updates {
+fn watch<T: Resource + 'static>(api: Api<T>, field: fn(&mut Snapshot) -> &mut Vec<T>) -> Updates {
     let update = move |all| -> Update { Box::new(move |it| *field(it) = all) };
     api.watch().map(move |all| all.map(update)).boxed_local()
 }

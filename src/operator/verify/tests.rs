@@ -82,10 +82,8 @@ fn a_chain_of_csvs_without_a_package_is_followed_after_its_start_is_gone() {
     };
     let upgrading = [bare("v2", "v1", "Succeeded"), bare("v1", "", "Replacing")];
     assert_eq!(look(&upgrading), ("v2".into(), false));
-    assert_eq!(
-        look(&[bare("v3", "v2", "Succeeded"), bare("other", "", "Failed")]),
-        ("v3".into(), true)
-    );
+    let upgraded = [bare("v3", "v2", "Succeeded"), bare("other", "", "Failed")];
+    assert_eq!(look(&upgraded), ("v3".into(), true));
 }
 
 #[test]

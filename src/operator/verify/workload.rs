@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::assessment::{Assessment, Crash, patience};
 use super::report;
 use super::snapshot::Snapshot;
-use crate::cluster::{Trouble, TroubleKind};
+use crate::cluster::{Trouble, TroubleKind::*};
 use crate::k8s::{Deployment, Event, Pod};
 use crate::olm::{Csv, labels};
 use crate::operator::problem::Problem;
@@ -24,8 +24,7 @@ const HOPELESS_RESTARTS: i64 = 3;
 pub fn assess(it: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
     for wanted in &csv.strategy().deployments {
         let name = wanted.name.as_str();
-        let is_it =
-            |found: &&Deployment| found.name() == name && found.label(labels::OWNER) == csv.name();
+        let is_it = |it: &&Deployment| it.name() == name && it.label(labels::OWNER) == csv.name();
         let Some(deployment) = snapshot.deployments.iter().find(is_it) else {
             if csv.has_succeeded() {
                 it.unhealthy("Deployment", name, "missing", "");
@@ -34,9 +33,10 @@ pub fn assess(it: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
         };
         let pods = pods_of(deployment, &snapshot.pods);
         let summary = summary(deployment, &pods);
-        match shortfall(deployment, &summary, &pods) {
+        match shortfall(deployment, &summary) {
             None => it.healthy("Deployment", name, "available"),
-            Some((state, message)) => {
+            Some(state) => {
+                let message = format!("{} of {} ready", summary.ready_replicas, summary.replicas);
                 it.unhealthy("Deployment", name, state, &message);
                 blame(it, deployment, &pods, &snapshot.events);
             }
@@ -64,8 +64,7 @@ fn pods_of<'a>(deployment: &Deployment, pods: &'a [Pod]) -> Vec<&'a Pod> {
 
 fn summary(deployment: &Deployment, pods: &[&Pod]) -> report::Deployment {
     let containers = &deployment.spec.template.spec.containers;
-    let place =
-        |pod: &&Pod| report::Pod { name: pod.name().into(), node: pod.spec.node_name.clone() };
+    let place = |it: &&Pod| report::Pod { name: it.name().into(), node: it.spec.node_name.clone() };
     report::Deployment {
         name: deployment.name().into(),
         replicas: deployment.spec.replicas,
@@ -76,23 +75,18 @@ fn summary(deployment: &Deployment, pods: &[&Pod]) -> report::Deployment {
 }
 
 /// `Available` alone would not do: in a rollout, the old version's pods keep it true.
-fn shortfall(
-    deployment: &Deployment,
-    summary: &report::Deployment,
-    pods: &[&Pod],
-) -> Option<(&'static str, String)> {
+fn shortfall(deployment: &Deployment, summary: &report::Deployment) -> Option<&'static str> {
     let report::Deployment { replicas, ready_replicas, .. } = *summary;
     let status = &deployment.status;
     let is_rolled_out = status.observed_generation >= deployment.metadata.generation
         && status.updated_replicas >= status.replicas;
     // Some operators keep a standby unready until it is elected, and allow for it in their strategy.
-    let has_pod = replicas == 0 || pods.iter().any(|pod| pod.is_ready());
-    let state = match deployment.status.conditions.if_true("Available") {
-        Some(_) if is_rolled_out && has_pod => return None,
-        Some(_) if !is_rolled_out => "rolling out",
-        _ => "unavailable",
-    };
-    Some((state, format!("{ready_replicas} of {replicas} ready")))
+    let has_pod = replicas == 0 || ready_replicas > 0;
+    match deployment.status.conditions.if_true("Available") {
+        Some(_) if is_rolled_out && has_pod => None,
+        Some(_) if !is_rolled_out => Some("rolling out"),
+        _ => Some("unavailable"),
+    }
 }
 
 fn blame(it: &mut Assessment, deployment: &Deployment, pods: &[&Pod], events: &[Event]) {
@@ -126,31 +120,25 @@ fn blame(it: &mut Assessment, deployment: &Deployment, pods: &[&Pod], events: &[
     let Some(trouble) = trouble else { return };
     let is_overdue = deployment.status.conditions.if_false("Progressing").is_some();
     let is_final = trouble.is_final() || restarts >= HOPELESS_RESTARTS || is_overdue;
-    it.blame(
-        Problem::new(trouble.to_string(), help(&trouble, pod)),
-        patience::SHORT.filter(|_| is_final),
-    );
-    if matches!(trouble.kind, TroubleKind::Exited(_) | TroubleKind::OutOfMemory) {
+    let problem = Problem::new(trouble.to_string(), help(&trouble, pod));
+    it.blame(problem, patience::SHORT.filter(|_| is_final));
+    if matches!(trouble.kind, Exited(_) | OutOfMemory) {
         it.crash = Some(Crash { pod: pod.name().into(), container: trouble.container });
     }
 }
 
 fn help(trouble: &Trouble, pod: &Pod) -> String {
     let pod = format!("{} -n {}", pod.name(), pod.namespace());
-    match trouble.kind {
-        TroubleKind::ImagePull(_) => {
+    let (logs, container) = ("read the whole log with: kubectl logs", &trouble.container);
+    String::from(match trouble.kind {
+        ImagePull(_) => {
             "push the image or correct its name; for a private one, install with --pull-secret"
-                .into()
         }
-        TroubleKind::Unschedulable => {
-            "add a node that fits, or change the requests and selectors in the CSV".into()
-        }
-        TroubleKind::OutOfMemory => "raise the container's memory limit in the CSV".into(),
-        TroubleKind::Exited(_) => {
-            format!("read the whole log with: kubectl logs {pod} -c {}", trouble.container)
-        }
-        _ => format!("see more with: kubectl describe pod {pod}"),
-    }
+        Unschedulable => "add a node that fits, or change the requests and selectors in the CSV",
+        OutOfMemory => "raise the container's memory limit in the CSV",
+        Exited(_) => return format!("{logs} {pod} -c {container}"),
+        _ => return format!("see more with: kubectl describe pod {pod}"),
+    })
 }
 
 fn put_on_probation(it: &mut Assessment, pod: &Pod, events: &[Event]) {

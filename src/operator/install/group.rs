@@ -1,0 +1,111 @@
+//! Whether the namespace's OperatorGroup suits the bundles, or which one to create. No I/O.
+
+use kube::core::SelectorExt;
+use serde_json::json;
+
+use super::conflicts;
+use super::options::InstallOptions;
+use super::snapshot::Snapshot;
+use crate::error::Result;
+use crate::k8s::{Kind, Manifest};
+use crate::olm::{Csv, InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
+use crate::operator::labels::{self, GROUP_NAME};
+use crate::operator::problem::{Problem, what_it_supports};
+
+pub struct GroupCheck<'a> {
+    pub cluster: &'a Snapshot,
+    pub options: &'a InstallOptions,
+    pub csvs: Vec<&'a Csv>,
+    pub problems: &'a mut Vec<Problem>,
+    pub warnings: &'a mut Vec<Problem>,
+}
+
+impl GroupCheck<'_> {
+    /// Gives the group to create, where the namespace has none.
+    pub fn run(mut self) -> Result<Option<Manifest>> {
+        match self.cluster.groups.as_slice() {
+            [] => return self.check_new(),
+            [group] => self.check_existing(group)?,
+            several => self.problems.push(Problem::too_many_groups(several)),
+        }
+        Ok(None)
+    }
+
+    fn check_new(&mut self) -> Result<Option<Manifest>> {
+        let Snapshot { namespace: own, namespaces, .. } = self.cluster;
+        let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
+        let widest = InstallMode::widest(&modes).map(|mode| mode.spec(own));
+        let Some(spec) = self.options.group(own).or(widest) else {
+            let supported: Vec<_> = self.csvs.iter().map(|csv| what_it_supports(csv)).collect();
+            let what = format!("no install mode can be chosen for you: {}", supported.join("; "));
+            self.refuse(what, "name the namespaces with --install-mode");
+            return Ok(None);
+        };
+        let exists = |name: &str| name == own || namespaces.iter().any(|it| it.name() == name);
+        for name in spec.target_namespaces.iter().filter(|name| !exists(name)) {
+            let help = format!("create it with: kubectl create namespace {name}");
+            self.refuse(format!("the target namespace {name} does not exist"), &help);
+        }
+        let flag = match &self.options.selector {
+            Some(selector) => format!("--namespace-selector {}", selector.compile()?),
+            None => "--install-mode".into(),
+        };
+        self.check_targets(&flag, &self.targets(&spec)?, "choose a mode that it supports");
+        Ok(Some(Manifest::new(Kind::OPERATOR_GROUP, Some(own), GROUP_NAME, json!({"spec": spec}))))
+    }
+
+    fn check_existing(&mut self, group: &OperatorGroup) -> Result<()> {
+        let name = format!("operatorgroup/{}", group.name());
+        let targets = self.targets(&group.spec)?;
+        let help = match labels::is_our_group(group) {
+            true => "uninstall the namespace's operators first, or use another namespace",
+            false => "change that group, or use another namespace",
+        };
+        self.check_targets(&name, &targets, help);
+        let asked = self.options.group(&self.cluster.namespace).map(|spec| self.targets(&spec));
+        if let Some(asked) = asked.transpose()?.filter(|asked| *asked != targets) {
+            let what = format!("{name} exists and selects {targets}, but you ask for {asked}");
+            self.refuse(what, &format!("leave out the flag, {help}"));
+        }
+        if self.cluster.lacks_group_account {
+            self.problems.push(Problem::group_lacks_account(group));
+        } else if !targets.0.is_empty() {
+            self.warnings.extend(Problem::unreconciled(group));
+        }
+        Ok(())
+    }
+
+    /// `chooser` is the flag or the group that selects `targets`.
+    fn check_targets(&mut self, chooser: &str, targets: &Targets, help: &str) {
+        let Snapshot { namespace: own, csvs: others, .. } = self.cluster;
+        let selects = format!("{chooser} selects {targets}");
+        if targets.0.is_empty() {
+            self.refuse(selects.clone(), "label the namespaces to watch first");
+        }
+        for csv in self.csvs.clone().into_iter().filter(|_| !targets.0.is_empty()) {
+            let mut lacking = targets.modes(own);
+            lacking.retain(|mode| !csv.supported_modes().contains(mode));
+            if !lacking.is_empty() {
+                let (modes, supported) = (lacking.join(" and "), what_it_supports(csv));
+                self.refuse(format!("{selects}, which takes {modes}, but {supported}"), help);
+            }
+        }
+        let conflict = |csv| others.iter().find_map(|it| conflicts::across(csv, own, targets, it));
+        self.problems.extend(self.csvs.iter().copied().filter_map(conflict));
+    }
+
+    /// What OLM makes of a group's `spec`. Its status would not do, as that may be absent or behind.
+    fn targets(&self, spec: &OperatorGroupSpec) -> Result<Targets> {
+        if !spec.target_namespaces.is_empty() {
+            return Ok(Targets::of(spec.target_namespaces.iter().map(String::as_str)));
+        }
+        let selector = spec.selector.clone().unwrap_or_default().compile()?;
+        let all = self.cluster.namespaces.iter();
+        let matching = all.filter(|it| selector.matches(&it.metadata.labels)).map(|it| it.name());
+        Ok(if selector.selects_all() { Targets::all() } else { Targets::of(matching) })
+    }
+
+    fn refuse(&mut self, what: String, help: &str) {
+        self.problems.push(Problem::new(what, help));
+    }
+}
