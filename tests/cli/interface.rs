@@ -169,6 +169,21 @@ fn bash_completes_the_flags_of_a_command() {
     );
 }
 
+/// clap would leave a command that belongs to no task out of `--help` without a word.
+#[test]
+fn help_lists_every_command_under_a_task() {
+    let (help, script) = (run("--help").exits(0).stdout, run("completions fish").stdout);
+    let offers = script.lines().filter(|line| line.contains("needs_command\" -f -a"));
+    let mut all = Vec::from_iter(offers.filter_map(|line| line.split('"').nth(3)));
+    all.retain(|name| *name != "help" && !HIDDEN.contains(name));
+    let mut listed = subcommands(&help);
+    all.sort_unstable();
+    listed.sort_unstable();
+    assert_eq!(listed, all);
+    assert!(help.contains("Commands to check a bundle:\n  validate"), "{help}");
+    run("man").prints(".SH DESCRIPTION\nA bundle is a container image");
+}
+
 #[test]
 fn completions_and_man_pages_follow_the_flags() {
     for shell in ["bash", "fish", "zsh"] {

@@ -4,10 +4,13 @@
 mod support;
 
 mod authors;
+mod cluster;
 mod corpus;
 mod interface;
 mod launch;
+mod layout;
 mod opm;
 mod pull;
+mod server;
 mod steps;
 mod unpack;

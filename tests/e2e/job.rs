@@ -93,9 +93,9 @@ fn the_init_container_hands_its_files_to_the_next() {
     assert!(end.succeeded, "{end:?}");
 
     let log = namespace.kubectl(["logs", "job/use-bundle", "-c", "consumer"]).run().exits(0).stdout;
-    // The log holds standard error too.
-    let printed = &log[log.find("{\n").unwrap()..=log.rfind('}').unwrap()];
-    assert_stores(&serde_json::from_str(printed).unwrap(), &fixture("demo"));
+    // The log holds standard error too, whose line may come between any two of the JSON's.
+    let printed = String::from_iter(log.lines().filter(|line| line.starts_with(['{', ' ', '}'])));
+    assert_stores(&serde_json::from_str(&printed).unwrap(), &fixture("demo"));
 }
 
 #[test]

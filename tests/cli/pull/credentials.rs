@@ -8,8 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::image::Image;
-use super::server::{Fault, Reply, Request, Server};
 use super::{pull, unpack};
+use crate::server::{Fault, Reply, Request, Server};
 use crate::support::{Run, Scratch};
 
 const PASSWORD: &str = "hunter2";

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::image::Image;
-use super::server::{Fault, Reply, Server};
 use super::{pull, unpack};
+use crate::server::{Fault, Reply, Server};
 use crate::support::Run;
 
 /// Spoils the first reply for the manifest, the config and the layer.

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::server::{Reply, Request, Server};
+use crate::server::{Reply, Request, Server};
 use crate::support::fixture;
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::image::{Image, MANIFEST, demo_layer, digest, gzip, index, tar_of_file};
-use super::server::{Reply, Server};
 use super::{pull, unpack};
+use crate::server::{Reply, Server};
 use crate::support::Run;
 
 #[test]

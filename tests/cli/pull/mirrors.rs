@@ -1,8 +1,8 @@
 //! Mirrors, blocked registries and proxies.
 
 use super::image::Image;
-use super::server::{Fault, Reply, Server};
 use super::{pull, unpack};
+use crate::server::{Fault, Reply, Server};
 use crate::support::{Run, Scratch};
 
 fn mirror(origin: &Server, mirror: &Server) -> String {

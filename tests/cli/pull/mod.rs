@@ -6,11 +6,10 @@ mod faults;
 mod image;
 mod manifests;
 mod mirrors;
-mod server;
 
 use std::process::Command;
 
-use self::server::Server;
+use crate::server::Server;
 use crate::support::{Ran, fixture, unpacker};
 
 /// Prints the ConfigMap of `source`, with plain HTTP allowed for `servers`.

@@ -1,6 +1,6 @@
 //! Runs an unmodified OLM beside the tests, with our image as its `--opmImage`.
 //!
-//! `OLM_BIN` names a folder with OLM's programs and CRDs; docs/opm.md lists them.
+//! `OLM_BIN` names a folder with OLM's programs and CRDs; docs/testing.md lists them.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -24,7 +24,11 @@ pub fn start() {
 /// A file in the folder that `OLM_BIN` names.
 pub fn program(name: &str) -> PathBuf {
     let path = Path::new(&variable("OLM_BIN")).join(name);
-    assert!(path.exists(), "{} is missing: docs/opm.md says what OLM_BIN holds", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing: docs/testing.md says what OLM_BIN holds",
+        path.display()
+    );
     path
 }
 

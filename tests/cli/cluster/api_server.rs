@@ -1,0 +1,241 @@
+//! Keeps objects in memory, and answers as an API server with OLM's CRDs and no controllers would.
+//!
+//! An object's key is `NAMESPACE/RESOURCE/NAME`, where the namespace may be empty.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::server::{Fault, Reply, Request, Server};
+use crate::support::unpacker;
+
+/// So small that most lists take several pages.
+const PAGE_SIZE: usize = 2;
+const DISCOVERED: [(&str, &str); 5] = [
+    ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    ("operators.coreos.com/v1alpha1", "ClusterServiceVersion"),
+    ("operators.coreos.com/v1alpha1", "InstallPlan"),
+    ("operators.coreos.com/v1alpha1", "Subscription"),
+    ("operators.coreos.com/v1", "OperatorGroup"),
+];
+
+/// Sees each write as `VERB KEY` before it is made, and may give a status code in its place.
+type Script = Box<dyn FnMut(&str, &mut Objects) -> Option<u16> + Send>;
+pub type Objects = BTreeMap<String, Value>;
+
+#[derive(Default)]
+struct State {
+    objects: Objects,
+    writes: Vec<String>,
+    script: Option<Script>,
+    uids: usize,
+}
+
+pub struct ApiServer {
+    pub server: Server,
+    state: Arc<Mutex<State>>,
+    kubeconfig: NamedTempFile,
+}
+
+impl ApiServer {
+    /// With the namespace `ns`, which the kubeconfig chooses.
+    pub fn start() -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let server = Server::start(move |request| shared.lock().unwrap().answer(request));
+        let config = json!({
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "ns"}}],
+            "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", server.host)}}],
+        });
+        let kubeconfig = NamedTempFile::new().unwrap();
+        std::fs::write(&kubeconfig, config.to_string()).unwrap();
+        let it = Self { server, state, kubeconfig };
+        it.put("/namespaces/ns", json!({}));
+        it
+    }
+
+    pub fn unpacker(&self, words: &str) -> Command {
+        let mut command = unpacker();
+        command.env("KUBECONFIG", self.kubeconfig.path()).args(words.split_whitespace());
+        command
+    }
+
+    pub fn put(&self, key: &str, object: Value) {
+        self.state().put(key, object);
+    }
+
+    /// Null if there is none.
+    pub fn get(&self, key: &str) -> Value {
+        self.state().objects.get(key).cloned().unwrap_or_default()
+    }
+
+    pub fn keys(&self, prefix: &str) -> Vec<String> {
+        self.state().objects.keys().filter(|key| key.starts_with(prefix)).cloned().collect()
+    }
+
+    pub fn script(&self, script: impl FnMut(&str, &mut Objects) -> Option<u16> + Send + 'static) {
+        self.state().script = Some(Box::new(script));
+    }
+
+    /// Allows `count` more writes, and forbids the rest.
+    pub fn cut_off_after(&self, count: usize) {
+        let mut allowed = 0..count;
+        self.script(move |_, _| allowed.next().is_none().then_some(403));
+    }
+
+    /// The writes since the last call, a line for each.
+    pub fn take_writes(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().writes)
+    }
+
+    /// Each line must begin with the one that is expected, so that a test may leave out a hash.
+    #[track_caller]
+    pub fn assert_writes(&self, expected: &[&str]) {
+        let writes = self.take_writes();
+        let agree = writes.iter().zip(expected).all(|(write, start)| write.starts_with(start));
+        assert!(agree && writes.len() == expected.len(), "{writes:#?}");
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+impl State {
+    fn answer(&mut self, request: &Request) -> Reply {
+        let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
+        let query: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
+        let option = |name: &str| query.get(name).map_or("", |value| value);
+        let segments: Vec<_> = path.split('/').collect();
+        let (namespace, resource, name) = match segments.as_slice() {
+            ["", "apis", group, version] => return discovery(&format!("{group}/{version}")),
+            ["", "api", _, rest @ ..] | ["", "apis", _, _, rest @ ..] => match rest {
+                ["namespaces", namespace, resource, name @ ..] => (*namespace, resource, name),
+                [resource, name @ ..] => ("", resource, name),
+                [] => return failure(404),
+            },
+            _ => return failure(404),
+        };
+        let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
+        let given = &body["metadata"];
+        let generated = given["generateName"].as_str().map(|it| format!("{it}{}", self.uids));
+        let named = given["name"].as_str().or(generated.as_deref()).map(str::to_owned);
+        let Some(name) = name.first().copied().or(named.as_deref()) else {
+            return match option("watch") {
+                "" => self.list(namespace, resource, option),
+                _ => Reply::new(200, "").fault(Fault::Silence),
+            };
+        };
+        let key = format!("{namespace}/{resource}/{name}");
+        let verb = match request.method.as_str() {
+            "GET" => return self.objects.get(&key).map_or(failure(404), success),
+            "POST" => "create",
+            "PUT" if path.ends_with("/status") => "update status of",
+            "PUT" => "update",
+            _ => "delete",
+        };
+        let is_dry_run = option("dryRun") == "All" || body["dryRun"] == json!(["All"]);
+        self.write(verb, &key, body, is_dry_run)
+    }
+
+    fn write(&mut self, verb: &str, key: &str, body: Value, is_dry_run: bool) -> Reply {
+        let line = format!("{verb} {key}");
+        if let Some(code) = self.script.as_mut().and_then(|it| it(&line, &mut self.objects)) {
+            return failure(code);
+        }
+        let uid = self.objects.get(key).map(|object| &object["metadata"]["uid"]);
+        let meant = Some(&body["preconditions"]["uid"]).filter(|uid| !uid.is_null());
+        match (verb, uid) {
+            ("create", Some(_)) => return failure(409),
+            ("create", None) => {}
+            (_, None) => return failure(404),
+            _ if meant.is_some() && meant != uid => return failure(409),
+            _ => {}
+        }
+        if is_dry_run {
+            return success(&body);
+        }
+        self.writes.push(line);
+        match verb {
+            "delete" => success(&self.objects.remove(key).unwrap()),
+            _ => success(&self.put(key, body)),
+        }
+    }
+
+    fn put(&mut self, key: &str, mut object: Value) -> Value {
+        let [namespace, _, name] = split(key);
+        let metadata = &mut object["metadata"];
+        metadata["name"] = name.into();
+        if !namespace.is_empty() {
+            metadata["namespace"] = namespace.into();
+        }
+        if metadata["uid"].is_null() {
+            self.uids += 1;
+            metadata["uid"] = format!("uid-{}", self.uids).into();
+        }
+        self.objects.insert(key.into(), object.clone());
+        object
+    }
+
+    fn list<'a>(&self, namespace: &str, resource: &str, option: impl Fn(&str) -> &'a str) -> Reply {
+        let selected = self.objects.iter().filter(|(key, object)| {
+            let [its_namespace, its_resource, _] = split(key);
+            let label = |key: &str| object["metadata"]["labels"][key].as_str();
+            let field = |path: &str| path.split('.').fold(*object, |it, key| &it[key]).as_str();
+            its_resource == resource
+                && [its_namespace, ""].contains(&namespace)
+                && selects(option("labelSelector"), label)
+                && selects(option("fieldSelector"), field)
+        });
+        let all: Vec<_> = selected.map(|(_, object)| object).collect();
+        let start: usize = option("continue").parse().unwrap_or(0);
+        let end = if option("limit").is_empty() { all.len() } else { start + PAGE_SIZE };
+        let token = (end < all.len()).then(|| end.to_string());
+        let items = &all[start..end.min(all.len())];
+        success(&json!({"metadata": {"resourceVersion": "1", "continue": token}, "items": items}))
+    }
+}
+
+fn selects<'a>(selector: &str, value: impl Fn(&str) -> Option<&'a str>) -> bool {
+    selector.split_terminator(',').all(|term| {
+        match (term.split_once('='), term.strip_prefix('!')) {
+            (Some((key, wanted)), _) => value(key) == Some(wanted),
+            (None, Some(key)) => value(key).is_none(),
+            (None, None) => value(term).is_some(),
+        }
+    })
+}
+
+fn split(key: &str) -> [&str; 3] {
+    Vec::from_iter(key.split('/')).try_into().unwrap()
+}
+
+fn discovery(api_version: &str) -> Reply {
+    let namespaced = api_version.starts_with("operators.");
+    let kinds = DISCOVERED.iter().filter(|(its, _)| *its == api_version).map(|(_, kind)| kind);
+    let resources = kinds
+        .map(|it| json!({"name": it.to_lowercase() + "s", "kind": it, "namespaced": namespaced}));
+    success(&json!({"resources": Vec::from_iter(resources)}))
+}
+
+fn success(body: &Value) -> Reply {
+    Reply::new(200, body.to_string())
+}
+
+fn failure(code: u16) -> Reply {
+    let reason = http::StatusCode::from_u16(code).unwrap().canonical_reason().unwrap();
+    let status = json!({
+        "kind": "Status",
+        "status": "Failure",
+        "code": code,
+        "reason": reason.replace(' ', ""),
+        "message": "scripted",
+        // A 404 that names no object says that the whole kind is not served.
+        "details": {"name": "it"},
+    });
+    Reply::new(code, status.to_string())
+}

@@ -1,0 +1,144 @@
+use serde_json::{Value, json};
+
+use super::api_server::ApiServer;
+use super::{demo, first_step, foreign_csv};
+use crate::support::{Run, Scratch};
+
+const CSV: &str = "ns/clusterserviceversions/demo.v0.1.0";
+
+fn the_plan(cluster: &ApiServer) -> Value {
+    cluster.get(&cluster.keys("ns/installplans/")[0])
+}
+
+#[test]
+fn the_inventory_comes_before_the_plan_and_the_steps_after_the_configmap() {
+    let cluster = ApiServer::start();
+    cluster.install(&Scratch::demo(), "-n new --create-namespace").exits(0);
+    cluster.assert_writes(&[
+        "create /namespaces/new",
+        "create new/operatorgroups/bundle-unpacker",
+        "create new/configmaps/installed-demo-",
+        "create new/installplans/demo-v0-1-0-",
+        "create new/configmaps/demo-v0-1-0-",
+        "update status of new/installplans/demo-v0-1-0-",
+    ]);
+}
+
+#[test]
+fn an_install_that_is_cut_off_anywhere_is_finished_by_the_next() {
+    for count in 0..5 {
+        let cluster = ApiServer::start();
+        cluster.cut_off_after(count);
+        cluster.install(&Scratch::demo(), "").exits(6);
+        cluster.script(|_, _| None);
+        cluster.install(&Scratch::demo(), "").exits(0);
+
+        let name = first_step(&the_plan(&cluster))["name"].as_str().unwrap().to_owned();
+        let (plan, configmap) =
+            (format!("ns/installplans/{name}"), format!("ns/configmaps/{name}"));
+        let owners = &cluster.get(&configmap)["metadata"]["ownerReferences"];
+        assert_eq!(owners[0]["uid"], cluster.get(&plan)["metadata"]["uid"], "after {count}");
+        assert_eq!(cluster.keys("ns/").len(), 4, "after {count}");
+    }
+}
+
+#[test]
+fn a_dry_run_and_the_installed_bundle_write_nothing() {
+    let cluster = ApiServer::start();
+    cluster.install(&Scratch::demo(), "--dry-run").exits(0).prints("installplan/demo-v0-1-0-");
+    cluster.assert_writes(&[]);
+    cluster.have_installed(&Scratch::demo(), "ns");
+    cluster.install(&Scratch::demo(), "").exits(0).prints("demo.v0.1.0 unchanged");
+    cluster.assert_writes(&[]);
+}
+
+#[test]
+fn an_upgrade_leaves_the_old_operator_for_olm_to_replace() {
+    let cluster = ApiServer::start();
+    cluster.have_installed(&Scratch::demo(), "ns");
+    cluster.install(&demo("0.2.0"), "").exits(0);
+    cluster.assert_writes(&[
+        "delete ns/installplans/demo-v0-1-0-",
+        "update ns/configmaps/installed-demo-",
+        "create ns/installplans/demo-v0-2-0-",
+        "create ns/configmaps/demo-v0-2-0-",
+        "update status of ns/installplans/demo-v0-2-0-",
+    ]);
+    assert_eq!(first_step(&the_plan(&cluster))["replaces"], "demo.v0.1.0");
+}
+
+#[test]
+fn a_changed_bundle_of_the_same_version_removes_all_but_the_crd_first() {
+    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
+    cluster.have_installed(&bundle, "ns");
+    cluster.install(bundle.replace(Scratch::DEMO_CSV, "does nothing", "rests"), "").exits(0);
+    let writes = cluster.take_writes();
+    assert!(writes[0].starts_with("delete ns/installplans/"), "{writes:#?}");
+    assert_eq!(writes[1], format!("delete {CSV}"));
+    assert!(writes.is_sorted_by_key(|write| !write.starts_with("delete")), "{writes:#?}");
+    assert_eq!(cluster.keys("/clusterrole"), [""; 0]);
+    assert_eq!(cluster.keys("/customresourcedefinitions/").len(), 1);
+}
+
+#[test]
+fn each_refusal_comes_before_the_first_write() {
+    let mut owner = foreign_csv("other", "1.0.0");
+    owner["spec"]["customresourcedefinitions"] =
+        json!({"owned": [{"name": "greetings.demo.example.com"}]});
+    let group = |spec| ("ns/operatorgroups/theirs", json!({"spec": spec}));
+    let going = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+    let cases = [
+        (vec![], "-n absent", "the namespace absent does not exist"),
+        (vec![("/namespaces/ns", going)], "", "the namespace ns is being deleted"),
+        (vec![], "--install-mode SingleNamespace=a", "the target namespace a does not exist"),
+        (vec![], "--namespace-selector a=b", "label the namespaces to watch"),
+        (vec![], "--pull-secret absent", "there is no image pull secret absent"),
+        (vec![group(json!({})), ("ns/operatorgroups/b", json!({}))], "", "several OperatorGroups"),
+        (vec![group(json!({}))], "--install-mode OwnNamespace", "but you ask for"),
+        (vec![group(json!({"serviceAccountName": "a"}))], "", "serviceaccount/a, which is missing"),
+        (vec![("ns/subscriptions/a", json!({"spec": {"name": "demo"}}))], "", "manages demo"),
+        (vec![(CSV, foreign_csv("demo", "0.1.0"))], "", "installed by other means"),
+        (vec![("ns/clusterserviceversions/a", foreign_csv("demo", "9.0.0"))], "", "is older than"),
+        (vec![("ns/clusterserviceversions/a", owner.clone())], "", "and so does a"),
+        (vec![("far/clusterserviceversions/a", owner)], "", "a in far owns the CRD"),
+    ];
+    for (objects, flags, words) in cases {
+        let cluster = ApiServer::start();
+        // These fill the first page of the list.
+        for name in ["a", "b"] {
+            cluster.put(&format!("early/clusterserviceversions/{name}"), json!({}));
+        }
+        objects.into_iter().for_each(|(key, object)| cluster.put(key, object));
+        cluster.install(&Scratch::demo(), flags).exits(6).says(words);
+        cluster.assert_writes(&[]);
+    }
+}
+
+#[test]
+fn the_group_gets_the_widest_mode_that_is_supported() {
+    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
+    bundle.replace(
+        Scratch::DEMO_CSV,
+        "AllNamespaces, supported: true",
+        "AllNamespaces, supported: false",
+    );
+    let refused = cluster.install(&bundle, "--install-mode AllNamespaces --pull-secret absent");
+    refused.exits(6).says("2 problems").says("which takes AllNamespaces");
+    cluster.install(&bundle, "").exits(0);
+    let group = cluster.get("ns/operatorgroups/bundle-unpacker");
+    assert_eq!(group["spec"], json!({"targetNamespaces": ["ns"]}));
+}
+
+#[test]
+fn a_pull_secret_of_another_namespace_is_copied_and_never_printed() {
+    let cluster = ApiServer::start();
+    let data = json!({".dockerconfigjson": "eyJhdXRocyI6e319"});
+    cluster.put("far/secrets/a", json!({"type": "kubernetes.io/dockerconfigjson", "data": data}));
+    let dry_run = cluster.install(&Scratch::demo(), "--pull-secret far/a --dry-run -o yaml");
+    assert!(!dry_run.exits(0).prints("kind: Secret").stdout.contains("eyJhdXRocyI6e319"));
+    cluster.install(&Scratch::demo(), "--pull-secret far/a").exits(0);
+    assert_eq!(cluster.get(&cluster.keys("ns/secrets/")[0])["data"], data);
+    cluster.unpacker("uninstall demo").run().exits(0);
+    assert_eq!(cluster.keys("ns/"), [""; 0]);
+    assert_eq!(cluster.keys("far/"), ["far/secrets/a"]);
+}

@@ -1,0 +1,90 @@
+use serde_json::{Value, json};
+
+use super::api_server::ApiServer;
+use crate::support::{Ran, Run};
+
+const IMAGE: &str = "registry.example/demo:v1";
+
+fn with_a_plan() -> ApiServer {
+    let cluster = ApiServer::start();
+    cluster.put("ns/installplans/plan", json!({}));
+    cluster
+}
+
+fn launch(cluster: &ApiServer, flags: &str) -> Ran {
+    let common = "--install-plan plan --unpacker-image registry.example/unpacker:v1";
+    cluster.unpacker(&format!("launch {IMAGE} {common} {flags}")).run()
+}
+
+/// Launches a Job, and gives it the condition `ending` if that is not empty.
+fn after_a_launch(ending: &str) -> ApiServer {
+    let cluster = with_a_plan();
+    launch(&cluster, "--no-wait").exits(0);
+    let key = &cluster.keys("ns/jobs/")[0];
+    let mut job = cluster.get(key);
+    job["status"] = json!({"conditions": [{"type": ending, "status": "True"}]});
+    cluster.put(key, job);
+    cluster.take_writes();
+    cluster
+}
+
+fn job_writes(cluster: &ApiServer) -> Vec<String> {
+    let writes = cluster.take_writes();
+    writes.iter().filter_map(|write| Some(write.split_once(" ns/jobs/")?.0.into())).collect()
+}
+
+fn the_job(cluster: &ApiServer) -> Value {
+    cluster.get(&cluster.keys("ns/jobs/")[0])
+}
+
+#[test]
+fn a_job_gets_its_rights_before_it_starts() {
+    let cluster = with_a_plan();
+    launch(&cluster, "--no-wait").exits(0);
+    cluster.assert_writes(&[
+        "create ns/serviceaccounts/",
+        "create ns/roles/",
+        "create ns/rolebindings/",
+        "create ns/jobs/",
+        "create ns/events/plan-",
+    ]);
+}
+
+#[test]
+fn a_running_job_is_joined_and_any_other_that_left_no_bundle_is_replaced() {
+    let replaced = vec!["delete", "create"];
+    for (ending, flags, words, writes) in [
+        ("", "", "", vec![]),
+        ("", "--priority-class high", "settings have changed", replaced.clone()),
+        ("Failed", "", "the last attempt failed", replaced.clone()),
+        ("Complete", "", "the ConfigMap is gone", replaced),
+    ] {
+        let cluster = after_a_launch(ending);
+        launch(&cluster, &format!("--no-wait {flags}")).exits(0).says(words);
+        assert_eq!(job_writes(&cluster), writes, "{ending} {flags}");
+    }
+}
+
+#[test]
+fn nothing_is_handed_to_a_plan_that_is_gone_or_going() {
+    let cluster = with_a_plan();
+    launch(&cluster, "--install-plan-uid earlier").exits(6).says("does not have the UID earlier");
+    let going = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+    cluster.put("ns/installplans/plan", going);
+    launch(&cluster, "").exits(6).says("is being deleted");
+    cluster.assert_writes(&[]);
+}
+
+#[test]
+fn a_pod_that_is_held_up_ends_the_wait_with_its_cause_and_keeps_its_job() {
+    let cluster = after_a_launch("");
+    let uid = &the_job(&cluster)["metadata"]["uid"];
+    let cause = json!({"type": "PodScheduled", "status": "False", "message": "no node is free"});
+    let pod = json!({
+        "metadata": {"labels": {"batch.kubernetes.io/controller-uid": uid}},
+        "status": {"phase": "Pending", "conditions": [cause]},
+    });
+    cluster.put("ns/pods/a", pod);
+    launch(&cluster, "--pending-timeout 1ms").exits(6).says("no node is free");
+    assert_eq!(job_writes(&cluster), [""; 0]);
+}

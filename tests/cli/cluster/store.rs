@@ -1,0 +1,96 @@
+use serde_json::json;
+
+use super::api_server::ApiServer;
+use crate::support::{Ran, Run, Scratch};
+
+const FIRST: &str = "ns/configmaps/demo";
+const SPLIT: &str = "--encoding=plain --split --max-size=4000";
+
+fn unpack(cluster: &ApiServer, bundle: &Scratch, flags: &str) -> Ran {
+    cluster.unpacker(&format!("unpack --configmap demo {flags}")).arg(bundle.path()).run()
+}
+
+/// It takes three ConfigMaps under [`SPLIT`].
+fn large() -> Scratch {
+    let bundle = Scratch::demo();
+    for name in ["a", "b"] {
+        let object = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": name, "annotations": {"filler": name.repeat(2500)}},
+        });
+        bundle.write(&format!("manifests/{name}.json"), object.to_string());
+    }
+    bundle
+}
+
+#[test]
+fn the_same_bundle_is_written_once() {
+    let cluster = ApiServer::start();
+    unpack(&cluster, &Scratch::demo(), "--dry-run").exits(0);
+    unpack(&cluster, &Scratch::demo(), "").exits(0).prints("configmap/demo created");
+    unpack(&cluster, &Scratch::demo(), "").exits(0).prints("configmap/demo unchanged");
+    cluster.assert_writes(&["create ns/configmaps/demo"]);
+}
+
+#[test]
+fn what_others_have_added_stays_and_a_deleted_plan_gives_way_to_its_namesake() {
+    let cluster = ApiServer::start();
+    let owner = |kind, uid| json!({"apiVersion": "v1", "kind": kind, "name": "plan", "uid": uid});
+    let owners = [owner("CatalogSource", "catalog"), owner("InstallPlan", "deleted")];
+    let theirs = json!({"theirs": "kept"});
+    let metadata = json!({"labels": theirs, "annotations": theirs, "ownerReferences": owners});
+    cluster.put(FIRST, json!({"metadata": metadata}));
+    cluster.put("ns/installplans/plan", json!({"metadata": {"uid": "new"}}));
+    unpack(&cluster, &Scratch::demo(), "--install-plan plan").exits(0).prints("demo configured");
+
+    let metadata = &cluster.get(FIRST)["metadata"];
+    assert_eq!([&metadata["labels"]["theirs"], &metadata["annotations"]["theirs"]], ["kept"; 2]);
+    let uids = metadata["ownerReferences"].as_array().unwrap().iter().map(|it| &it["uid"]);
+    assert_eq!(Vec::from_iter(uids), ["catalog", "new"]);
+}
+
+#[test]
+fn other_content_under_any_parts_name_stops_the_first_write() {
+    let cluster = ApiServer::start();
+    cluster.put("ns/configmaps/demo-part-3", json!({"data": {"theirs": "precious"}}));
+    unpack(&cluster, &large(), SPLIT).exits(6).says("has content that is not a bundle");
+    cluster.assert_writes(&[]);
+    unpack(&cluster, &large(), &format!("{SPLIT} --force")).exits(0).prints("part-3 configured");
+}
+
+#[test]
+fn content_that_arrives_just_before_our_write_is_not_overwritten() {
+    let cluster = ApiServer::start();
+    cluster.script(|_, objects| {
+        objects.insert(FIRST.into(), json!({"data": {"theirs": "precious"}}));
+        None
+    });
+    unpack(&cluster, &Scratch::demo(), "").exits(6).says("has content that is not a bundle");
+    cluster.assert_writes(&[]);
+}
+
+#[test]
+fn no_part_ever_exists_that_the_first_does_not_count() {
+    let cluster = ApiServer::start();
+    unpack(&cluster, &large(), SPLIT).exits(0);
+    unpack(&cluster, &Scratch::demo(), "").exits(0);
+    cluster.assert_writes(&[
+        "create ns/configmaps/demo",
+        "create ns/configmaps/demo-part-2",
+        "create ns/configmaps/demo-part-3",
+        "delete ns/configmaps/demo-part-3",
+        "delete ns/configmaps/demo-part-2",
+        "update ns/configmaps/demo",
+    ]);
+}
+
+#[test]
+fn a_part_that_may_not_be_deleted_is_emptied() {
+    let cluster = ApiServer::start();
+    unpack(&cluster, &large(), SPLIT).exits(0);
+    cluster.script(|write, _| write.starts_with("delete").then_some(403));
+    unpack(&cluster, &Scratch::demo(), "").exits(0).says("it is emptied");
+    let part = cluster.get("ns/configmaps/demo-part-2");
+    assert!(part.is_object() && part.get("data").is_none(), "{part}");
+}
