@@ -175,13 +175,13 @@ impl Snapshot {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use serde_json::{Value, json};
 
     use super::*;
     use crate::k8s::view;
 
-    fn snapshot(ending: Option<(&str, &str)>, pods: &[Value], events: &[Value]) -> Snapshot {
+    pub fn snapshot(ending: Option<(&str, &str)>, pods: &[Value], events: &[Value]) -> Snapshot {
         let conditions = Vec::from_iter(ending.map(|(name, reason)| {
             json!({"type": name, "status": "True", "reason": reason, "message": "over"})
         }));
@@ -214,7 +214,7 @@ mod tests {
         snapshot(None, &[pod], &[]).verdict()
     }
 
-    fn event(uid: &str, at: &str, reason: &str, message: &str) -> Value {
+    pub fn event(uid: &str, at: &str, reason: &str, message: &str) -> Value {
         json!({"involvedObject": {"uid": uid}, "lastTimestamp": at, "reason": reason, "message": message})
     }
 

@@ -54,3 +54,21 @@ impl Wait {
         (limit.min(deadline), Some(cause))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::launch::status::tests::{event, snapshot};
+
+    #[test]
+    fn a_hold_counts_from_the_last_ending_and_explains_a_missed_deadline() {
+        let (mut wait, start) = (Wait::new(Duration::from_secs(30)), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let held = snapshot(None, &[], &[event("job", "1", "FailedCreate", "exceeded quota")]);
+        assert!(wait.observe(&held, at(1)).or(wait.observe(&held, at(9))).is_none());
+        let limits = [0, 20, 90].map(|last_ending| wait.limit(at(last_ending), at(100)).0);
+        assert_eq!(limits, [31, 50, 100].map(at));
+        let late = wait.observe(&snapshot(Some(("Failed", "DeadlineExceeded")), &[], &[]), at(99));
+        assert!(matches!(late, Some(Verdict::Failed(it)) if it.message.contains("quota")));
+    }
+}

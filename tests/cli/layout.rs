@@ -7,7 +7,7 @@ use crate::support::files_in;
 
 /// The modules that each one names after `prefix`, outside its comments and its unit tests.
 fn named_after(prefix: &str, source: &str) -> BTreeSet<String> {
-    let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let code = source.split("mod tests {").next().unwrap();
     let code = String::from_iter(code.lines().filter(|line| !line.trim_start().starts_with("//")));
     let word = |text: &str| {
         String::from_iter(

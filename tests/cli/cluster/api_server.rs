@@ -68,6 +68,10 @@ impl ApiServer {
         self.state().put(key, object);
     }
 
+    pub fn remove(&self, key: &str) {
+        self.state().objects.remove(key).unwrap();
+    }
+
     /// Null if there is none.
     pub fn get(&self, key: &str) -> Value {
         self.state().objects.get(key).cloned().unwrap_or_default()
@@ -127,7 +131,7 @@ impl State {
         let Some(name) = name.first().copied().or(named.as_deref()) else {
             return match option("watch") {
                 "" => self.list(namespace, resource, option),
-                _ => Reply::new(200, "").fault(Fault::Silence),
+                _ => Reply::new(200, " ").fault(Fault::Stall),
             };
         };
         let key = format!("{namespace}/{resource}/{name}");

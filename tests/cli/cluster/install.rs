@@ -68,6 +68,32 @@ fn an_upgrade_leaves_the_old_operator_for_olm_to_replace() {
 }
 
 #[test]
+fn what_only_the_old_version_had_goes_once_the_new_one_runs() {
+    let (cluster, old) = (ApiServer::start(), Scratch::demo());
+    old.write("manifests/old.yaml", "apiVersion: v1\nkind: Service\nmetadata: {name: old}");
+    cluster.put("ns/operatorgroups/all", json!({"status": {"namespaces": [""]}}));
+    cluster.have_installed(&old, "ns");
+    cluster.have_installed(&demo("0.2.0"), "ns");
+    cluster.remove(CSV);
+    let key = "ns/clusterserviceversions/demo.v0.2.0";
+    let (running, mut failed) = (cluster.get(key), cluster.get(key));
+    failed["status"] = json!({"phase": "Failed", "reason": "UnsupportedOperatorGroup"});
+    cluster.put(key, failed);
+    let wait = || cluster.unpacker("install").arg(demo("0.2.0").path()).run();
+    wait().exits(7);
+    cluster.assert_writes(&[]);
+
+    cluster.put(key, running);
+    let available = json!({"conditions": [{"type": "Available", "status": "True"}]});
+    let metadata = json!({"labels": {"olm.owner": "demo.v0.2.0"}});
+    cluster.put("ns/deployments/demo", json!({"metadata": metadata, "status": available}));
+    wait().exits(0).prints("service/old deleted");
+    assert_eq!(cluster.keys("ns/service"), ["ns/serviceaccounts/demo"]);
+    let inventory = cluster.get(&cluster.keys("ns/configmaps/installed-")[0])["data"].to_string();
+    assert!(inventory.contains("demo.v0.2.0") && !inventory.contains("v0.1.0"), "{inventory}");
+}
+
+#[test]
 fn a_changed_bundle_of_the_same_version_removes_all_but_the_crd_first() {
     let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
     cluster.have_installed(&bundle, "ns");
