@@ -34,11 +34,13 @@ mod text;
 mod unpack;
 mod yaml;
 
+pub use {k8s_openapi, kube};
+
 pub use crate::bundle::{Bundle, Checked, Files, Finding, Severity};
 #[cfg(feature = "cli")]
 pub use crate::cli::run;
 pub use crate::error::{Error, ErrorKind};
-pub use crate::k8s::Change;
+pub use crate::k8s::{Change, Stored};
 pub use crate::library::{Fetcher, Store};
 pub use crate::oci::registry::PullOptions;
 pub use crate::pack::{Encoding, PackOptions, Packed};

@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use crate::bundle::Files;
 use crate::cluster::{Cluster, ClusterOptions, Connection};
 use crate::error::Result;
-use crate::k8s::Change;
-use crate::names::NamespacedName;
+use crate::k8s::Stored;
+use crate::names;
 use crate::oci::registry::PullOptions;
 use crate::pack::Packed;
 use crate::retry::Deadline;
@@ -37,12 +37,14 @@ impl Fetcher {
     }
 
     /// Reads pull Secrets and `configmap:` sources with this client, and by default in its
-    /// namespace. Without one, it finds the cluster as kubectl does, if it needs a cluster at all.
+    /// namespace. Without one, it finds the cluster as kubectl does, if it needs a cluster at all,
+    /// and makes ring the default provider of rustls unless the process has one.
     pub fn client(self, client: kube::Client) -> Self {
         Self { client: Some(client), ..self }
     }
 
-    /// How long a fetch may take, with its retries. The default is five minutes.
+    /// How long a fetch may take, with its retries. The default is five minutes, and
+    /// `Duration::MAX` sets no limit.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -79,8 +81,8 @@ impl Store {
         Self { client, namespace, target, timeout: DEFAULT_TIMEOUT }
     }
 
-    /// Adds this owner to each ConfigMap, so that Kubernetes deletes them together. It must be in
-    /// the same namespace, or in none.
+    /// Sets the owner to add to each ConfigMap, so that Kubernetes deletes them together. It must
+    /// be in the same namespace, or in none.
     pub fn owner(self, owner: OwnerReference) -> Self {
         Self { target: Target { owner: Some(owner), ..self.target }, ..self }
     }
@@ -95,18 +97,19 @@ impl Store {
         Self { target: Target { dry_run, ..self.target }, ..self }
     }
 
-    /// How long a write may take, with its retries. The default is five minutes.
+    /// How long a write may take, with its retries. The default is five minutes, and
+    /// `Duration::MAX` sets no limit.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// Creates or updates the ConfigMap `name` and any later parts, and gives each one's name and
-    /// what became of it. It writes nothing where the same bundle is stored already, and keeps the
-    /// labels, annotations and owners that others have added.
-    pub async fn write(&self, name: &str, packed: &Packed) -> Result<Vec<(String, Change)>> {
-        let checked: NamespacedName = format!("{}/{name}", self.namespace).parse()?;
-        let cluster = cluster(&self.client, &self.namespace, Deadline::after(self.timeout));
-        let target = Target { name: checked.name, ..self.target.clone() };
+    /// Creates or updates the ConfigMap `name` and any later parts. It writes nothing where the
+    /// same bundle is stored already, and keeps the labels, annotations and owners of others.
+    pub async fn write(&self, name: &str, packed: &Packed) -> Result<Vec<Stored>> {
+        let namespace = names::checked(&self.namespace, names::namespace)?;
+        let cluster = cluster(&self.client, &namespace, Deadline::after(self.timeout));
+        let target =
+            Target { name: names::checked(name, names::object_name)?, ..self.target.clone() };
         store::write(&cluster, packed, &target, None).await
     }
 }

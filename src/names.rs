@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::{printable, short_hash};
 
 pub const MAX_LABEL_LENGTH: usize = 63;
@@ -40,6 +40,22 @@ fn is_word(text: &str) -> bool {
     text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(is_key_character)
 }
 
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let rule = "use at most 63 lower-case letters, digits and '-'";
+    is_dns_label(text).then(|| text.to_owned()).ok_or(rule)
+}
+
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    let rule = "use at most 253 lower-case letters, digits, '-' and '.'";
+    is_dns_subdomain(text).then(|| text.to_owned()).ok_or(rule)
+}
+
+/// Holds a library caller's `text` to one of the two rules above.
+pub fn checked(text: &str, rule: fn(&str) -> Result<String, &'static str>) -> Result<String> {
+    let refuse = |why| format!("cannot use the name \"{}\": {why}", printable(text));
+    rule(text).map_err(|why| ErrorKind::Usage.because(refuse(why)))
+}
+
 /// A name that is legal for every kind and as a label value: as much of `readable` as fits, then a
 /// hash of `identity`, which keeps apart what shortening would merge.
 pub fn generated(readable: &str, identity: &str) -> String {
@@ -63,7 +79,7 @@ pub struct NamespacedName {
 impl FromStr for NamespacedName {
     type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self> {
         let (namespace, name) = text.split_once('/').map_or((None, text), |(a, b)| (Some(a), b));
         if namespace.is_none_or(is_dns_label) && is_dns_subdomain(name) {
             return Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() });

@@ -5,7 +5,7 @@
 use std::fmt::{self, Display};
 
 use crate::error::{Error, ErrorKind};
-use crate::k8s::Change;
+use crate::k8s::{Change, Stored};
 use crate::text::printable;
 
 /// The kubelet keeps only the last 4,096 bytes, and the cause comes first.
@@ -18,8 +18,7 @@ pub struct TerminationMessage(pub Vec<Line>);
 pub enum Line {
     Text(String),
     Help(String),
-    /// A ConfigMap's name, and what became of it.
-    Stored(String, Change),
+    Stored(Stored),
 }
 
 impl TerminationMessage {
@@ -32,7 +31,8 @@ impl TerminationMessage {
         let stored = |line: &str| {
             let (name, word) = line.strip_prefix("configmap/")?.split_once(' ')?;
             let changes = [Change::Created, Change::Configured, Change::Unchanged];
-            Some(Line::Stored(name.into(), changes.into_iter().find(|it| it.to_string() == word)?))
+            let change = changes.into_iter().find(|it| it.to_string() == word)?;
+            Some(Line::Stored(Stored { name: name.into(), change }))
         };
         let line = |line: &str| match line.strip_prefix("help: ") {
             Some(help) => Line::Help(help.into()),
@@ -64,7 +64,7 @@ impl Display for Line {
         f.write_str(&printable(&match self {
             Self::Text(text) => text.clone(),
             Self::Help(help) => format!("help: {help}"),
-            Self::Stored(name, change) => format!("configmap/{name} {change}"),
+            Self::Stored(stored) => stored.to_string(),
         }))
     }
 }
@@ -75,8 +75,8 @@ mod tests {
 
     #[test]
     fn what_unpack_writes_is_what_launch_reads() {
-        let done =
-            [Line::Text("configmap/a is full".into()), Line::Stored("a".into(), Change::Created)];
+        let stored = Line::Stored(Stored { name: "a".into(), change: Change::Created });
+        let done = [Line::Text("configmap/a is full".into()), stored];
         let failure = ErrorKind::Invalid.because("one\n  two").help("fix it");
         let written = TerminationMessage(done.into()).failed_with(&failure);
         let text = "one\n  two\nhelp: fix it\nconfigmap/a is full\nconfigmap/a created";

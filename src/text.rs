@@ -14,11 +14,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect::<String>().into()
 }
 
-/// [`printable`] for text whose line breaks are our own.
-pub fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
-}
-
 /// The same JSON, with escapes for what JSON allows raw and a terminal would act on.
 pub fn printable_json(json: String) -> String {
     let needs_escape = |character: char| character > '~' && is_unprintable(character);

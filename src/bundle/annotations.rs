@@ -48,10 +48,9 @@ impl Default for Layout {
 
 impl Layout {
     /// A path that is missing or faulty gives the usual folder; validation reports the fault.
-    pub fn named_by(annotations: &[u8]) -> Self {
-        let file = File::new(FILE_NAME, Bytes::copy_from_slice(annotations));
-        let read = read(&file, &BTreeMap::new(), Rules::Ours, &Limits::default());
-        read.map(|(annotations, _)| annotations.layout()).unwrap_or_default()
+    pub fn named_by(annotations: Option<&File>) -> Self {
+        let read = |file| read(file, &BTreeMap::new(), Rules::Ours, &Limits::default()).ok();
+        annotations.and_then(read).map(|(annotations, _)| annotations.layout()).unwrap_or_default()
     }
 }
 
@@ -74,9 +73,8 @@ impl Annotations {
 
     /// The original file, or one with the same values.
     pub fn to_file(&self) -> Bytes {
-        self.file.clone().unwrap_or_else(|| {
-            yaml::to_yaml(&serde_json::json!({"annotations": self.values})).into()
-        })
+        let written = || yaml::to_yaml(&serde_json::json!({"annotations": self.values})).into();
+        self.file.clone().unwrap_or_else(written)
     }
 
     /// The annotations for a copy of the bundle in the usual two folders.

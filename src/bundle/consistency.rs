@@ -22,9 +22,7 @@ pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
         contents.findings.push(rules.forgive(finding));
     }
     // One that stock OLM never saw must not win now.
-    contents.entries.retain(|entry| {
-        !entry.is_of_kind(CSV_KIND) || entry.is_seen_by_olm || entry.key == chosen.key
-    });
+    contents.entries.retain(|it| !is_csv(&it) || it.is_seen_by_olm || it.key == chosen.key);
     let mut csv = contents.csvs.drain(..).find(|csv| csv.location == chosen.location)?;
     contents.findings.append(&mut csv.findings);
     Some(csv)
@@ -41,7 +39,7 @@ pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Opti
         let finding =
             finding(format!("the manifests folder is missing or has no files, so {lack}"));
         let remedy = "put the manifests in this folder, or name theirs in annotations.yaml";
-        (!is_explained).then(|| finding.remedy(remedy))
+        (!is_explained).then(|| finding.with_remedy(remedy))
     } else if has(Code::NotText) || has(Code::UnparsableManifest) {
         Some(finding(format!("{lack} among the files that could be read")))
     } else {

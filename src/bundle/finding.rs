@@ -22,8 +22,7 @@ pub struct Finding {
     pub(crate) location: Location,
     /// What is wrong, with any control character escaped.
     pub message: String,
-    /// What to do about it.
-    pub remedy: &'static str,
+    remedy: &'static str,
 }
 
 impl Finding {
@@ -32,8 +31,13 @@ impl Finding {
         Self { code, severity: code.severity(), location, message, remedy: code.remedy() }
     }
 
-    pub(crate) fn remedy(self, remedy: &'static str) -> Self {
+    pub(crate) fn with_remedy(self, remedy: &'static str) -> Self {
         Self { remedy, ..self }
+    }
+
+    /// What to do about it.
+    pub fn remedy(&self) -> &str {
+        self.remedy
     }
 
     /// Its stable name, such as `missing-csv`.

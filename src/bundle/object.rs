@@ -92,7 +92,7 @@ pub fn identify(
         None if root.get("items").is_some() => {
             let message = format!("OLM takes a {kind:.60} for one object, which has no name");
             let finding = Finding::new(Code::UnnamedObject, location.clone(), message);
-            findings.push(finding.remedy("give each of its items a file of its own"));
+            findings.push(finding.with_remedy("give each of its items a file of its own"));
         }
         None => report(Code::UnnamedObject, at(&["kind"]), format!("the {kind:.60} has no name")),
     }

@@ -56,7 +56,7 @@ impl Bundle {
     pub(crate) fn edit_csv(&mut self, edit: impl Fn(&mut Value)) -> Result<()> {
         for entry in self.entries.iter_mut().filter(|entry| entry.is_of_kind(CSV_KIND)) {
             let mut json = entry.value()?;
-            csv::spell_as_declared(&mut json);
+            csv::SCHEMA.respell(&mut json);
             edit(&mut json);
             entry.content = serde_json::to_vec(&json)?.into();
             self.csv = crate::k8s::view(&json)?;

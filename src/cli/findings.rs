@@ -12,8 +12,8 @@ pub fn log(format: LogFormat, source: &Source, finding: &Finding) {
     if format == LogFormat::Text {
         return log::write(&render(source, finding));
     }
-    let Finding { code, location, message, remedy: help, .. } = finding;
-    let (code, file) = (code.name(), location.file.as_str());
+    let Finding { code, location, message, .. } = finding;
+    let (code, file, help) = (code.name(), location.file.as_str(), finding.remedy());
     let [line, column] = [location.line, location.column].map(|it| it.map(|it| it as u64));
     match finding.severity {
         Severity::Error => tracing::error!(%source, code, file, line, column, help, "{message}"),
@@ -44,7 +44,7 @@ pub fn render(source: &Source, finding: &Finding) -> String {
         (Some(line), _) => title.element(Origin::path(path).line(line)),
         (None, _) => title.element(Origin::path(path)),
     };
-    Renderer::styled().render(&[group.element(Level::HELP.message(finding.remedy))]) + "\n\n"
+    Renderer::styled().render(&[group.element(Level::HELP.message(finding.remedy()))]) + "\n\n"
 }
 
 pub fn workflow_annotation(source: &Source, finding: &Finding) -> String {
@@ -52,7 +52,7 @@ pub fn workflow_annotation(source: &Source, finding: &Finding) -> String {
     properties.extend(finding.location.line.map(|line| format!(",line={line}")));
     properties.extend(finding.location.column.map(|column| format!(",col={column}")));
     let level = if finding.is_error() { "error" } else { "warning" };
-    let message = format!("{}\nhelp: {}", finding.message, finding.remedy);
+    let message = format!("{}\nhelp: {}", finding.message, finding.remedy());
     workflow_command(level, &format!("{properties},title={}", finding.code.name()), &message)
 }
 

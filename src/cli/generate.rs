@@ -73,8 +73,14 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
 fn page(command: &Command) -> io::Result<String> {
     let mut page = Vec::new();
     Man::new(command.clone()).render(&mut page)?;
+    let page = String::from_utf8_lossy(&page);
+    // clap begins a command's description with the line that stands under NAME already.
+    let about = page.lines().find_map(|line| line.split_once(r" \- ")).unwrap_or_default().1;
+    let page = page.replace(&format!("DESCRIPTION\n{about}\n.PP\n"), "DESCRIPTION\n");
+    let page = page.replace(&format!(".SH DESCRIPTION\n{about}\n"), "");
     // The examples would be run together like prose, under a heading that says nothing.
-    Ok(String::from_utf8_lossy(&page).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n"))
+    let page = page.replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n");
+    Ok(page.replace("\nExit codes:\n", ".SH EXIT STATUS\n.nf\n"))
 }
 
 fn cannot_write(error: io::Error) -> Error {

@@ -6,12 +6,14 @@ use super::context::Context;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use crate::error::{Result, all_or_worst};
-use crate::k8s::{Named, Object, Selector, view};
+use crate::k8s::{Object, ObjectRef, Selector, view};
 use crate::olm::InstallMode;
 use crate::operator::{InstallOptions, Installation};
 use crate::unpack::{self, Observer};
 
 /// Have OLM install or upgrade operators from their bundles, with no catalog
+///
+/// It checks the cluster first, then writes an InstallPlan and waits until the operator runs.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES, mut_arg("split", |split| split.hide(true)))]
 pub struct Args {
@@ -82,7 +84,7 @@ impl Args {
             (false, _) => super::verify::conclude(&installation.run(&tell).await?, context),
             (true, Some(format)) => context.console.list(format, installation.dry_run()?),
             (true, None) => installation.dry_run()?.iter().try_for_each(|json| {
-                let (kind, object) = (view::<Named>(json)?.kind, view::<Object>(json)?);
+                let (kind, object) = (view::<ObjectRef>(json)?.kind, view::<Object>(json)?);
                 tell(&format!("{}/{} created (dry run)", kind.to_lowercase(), object.name()))
             }),
         }

@@ -34,10 +34,12 @@ Examples:
       --install-plan-uid \"$PLAN_UID\" --unpacker-image registry.example.com/bundle-unpacker:v1";
 
 /// Unpack bundle images in Kubernetes Jobs that an InstallPlan owns
+///
+/// Each image gets a Job and a narrow Role, and the Job writes the bundle to a ConfigMap.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The bundle images [default: those in the plan's status.bundleLookups]
+    /// The bundle images [default: those that OLM has put in the plan's status.bundleLookups]
     #[arg(value_name = "IMAGE")]
     images: Vec<String>,
 
@@ -209,7 +211,7 @@ impl JobArgs {
 
 fn image(text: &str) -> Result<Source> {
     let source = text.parse::<Source>()?;
-    if source.is_image() {
+    if source.reference().is_some() {
         return Ok(source);
     }
     Err(ErrorKind::Usage

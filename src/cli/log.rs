@@ -80,8 +80,8 @@ impl Fields {
     /// People get the message and its help. The other fields repeat it for machines.
     fn text(&self, level: Level) -> String {
         let line = |field: &str, label: &str, style: Style| {
-            let words = text::printable_lines(self.0.get(field)?.as_str()?);
-            Some(format!("{style}{label}{style:#}{words}\n"))
+            let words = self.0.get(field)?.as_str()?.split('\n').map(text::printable);
+            Some(format!("{style}{label}{style:#}{}\n", Vec::from_iter(words).join("\n")))
         };
         let (label, style) = match level {
             Level::ERROR => ("error: ", AnsiColor::Red.on_default().bold()),

@@ -11,9 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::console::Console;
 use super::context::Context;
 use super::log::{self, LogFormat};
-use super::{
-    generate, help, inspect, install, launch, opm, uninstall, unpack, validate, values, verify,
-};
+use super::{generate, help, inspect, install, launch, opm, uninstall, unpack, validate, verify};
 use crate::error::{ErrorKind, Result};
 use crate::retry::Deadline;
 
@@ -33,7 +31,7 @@ struct Cli {
 #[command(next_help_heading = "Global")]
 struct GlobalArgs {
     /// The time allowed for the whole run; 0 for no limit
-    #[arg(long, global = true, value_name = "TIME", default_value = "5m", value_parser = values::timeout, env = "BUNDLE_UNPACKER_TIMEOUT")]
+    #[arg(long, global = true, value_name = "TIME", default_value = "5m", value_parser = super::values::timeout, env = "BUNDLE_UNPACKER_TIMEOUT")]
     timeout: Duration,
 
     /// Log each request

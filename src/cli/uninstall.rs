@@ -3,7 +3,7 @@
 use super::cluster_args::ClusterArgs;
 use super::context::Context;
 use crate::error::Result;
-use crate::operator::{self, UninstallOptions};
+use crate::operator::{self, Removal};
 
 /// Remove an operator that `install` put there
 #[derive(clap::Args, Debug)]
@@ -33,8 +33,8 @@ Examples:
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
-        let options = UninstallOptions { delete_crds: self.delete_crds, dry_run: self.dry_run };
-        let tell = |line: &str| context.console.outcome(line);
-        operator::uninstall(connection.open().await?, &self.package, options, &tell).await
+        let tell = &|line: &str| context.console.outcome(line);
+        let removal = Removal { cluster: connection.open().await?, dry_run: self.dry_run, tell };
+        operator::uninstall(removal, &self.package, self.delete_crds).await
     }
 }

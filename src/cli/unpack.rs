@@ -84,6 +84,9 @@ impl Args {
         let format = self.output.or((!has_target).then_some(ObjectFormat::Yaml));
         context.console.prints_objects.set(format.is_some());
         let unpack = Unpack {
+            loader: &loader,
+            connection: &connection,
+            observer: context,
             sources: Source::distinct(sources),
             install_plan: self.install_plan,
             install_plan_uid: self.install_plan_uid,
@@ -96,7 +99,7 @@ impl Args {
             dry_run: self.dry_run,
             gives_configmaps: format.is_some(),
         };
-        let configmaps = unpack.run(&loader, &connection, context).await?.into_iter();
+        let configmaps = unpack.run().await?.into_iter();
         let objects = configmaps.map(serde_json::to_value).collect::<Result<_, _>>()?;
         format.map_or(Ok(()), |format| context.console.objects(format, objects))
     }

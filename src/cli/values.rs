@@ -2,17 +2,7 @@
 
 use std::time::Duration;
 
-use crate::names;
-
-pub fn namespace(text: &str) -> Result<String, &'static str> {
-    let rule = "use at most 63 lower-case letters, digits and '-'";
-    names::is_dns_label(text).then(|| text.to_owned()).ok_or(rule)
-}
-
-pub fn object_name(text: &str) -> Result<String, &'static str> {
-    let rule = "use at most 253 lower-case letters, digits, '-' and '.'";
-    names::is_dns_subdomain(text).then(|| text.to_owned()).ok_or(rule)
-}
+pub use crate::names::{namespace, object_name};
 
 /// As for kubectl, 0 means no limit.
 pub fn timeout(text: &str) -> Result<Duration, String> {

@@ -36,10 +36,12 @@ impl Cluster {
         Api(Collection::new(self, kind), PhantomData)
     }
 
-    /// Creates an object, or lays the manifest over it, so that what others have added stays.
+    /// Creates an object, or lays the manifest over it, so that what others have added stays. Its
+    /// `data` is replaced whole.
     pub async fn apply(&self, manifest: &Manifest) -> Result<Change> {
         let laid_over = |current: Option<&Value>| {
             let mut object = current.cloned().unwrap_or_default();
+            object.get_mut("data").map(Value::take);
             merge(&mut object, manifest.json.clone());
             Ok((Some(&object) != current).then_some(object))
         };

@@ -32,7 +32,7 @@ impl Cluster {
 
     /// Reads a path that is no object, such as `/version`. Null if there is nothing there.
     pub async fn read_path(&self, path: &str) -> Result<Value> {
-        let operation = Operation::on_path(path);
+        let operation = Operation { verb: "get", kind: None, namespace: None, name: Some(path) };
         let request = || http::Request::get(path).body(Vec::new());
         let request = || request().map_err(kube::core::request::Error::BuildRequest);
         let reply = self.retry(&operation, || self.json(request(), &operation)).await?;

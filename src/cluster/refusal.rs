@@ -11,7 +11,7 @@ use crate::error::{Error, causes, root_cause};
 use crate::k8s::Kind;
 use crate::text::printable;
 
-/// What a request was for. It displays as `get configmap ns/name`.
+/// What a request was for. It displays as `get configmap/NAME in NAMESPACE`.
 pub struct Operation<'a> {
     pub verb: &'static str,
     pub kind: Option<&'a Kind>,
@@ -19,11 +19,7 @@ pub struct Operation<'a> {
     pub name: Option<&'a str>,
 }
 
-impl<'a> Operation<'a> {
-    pub fn on_path(path: &'a str) -> Self {
-        Self { verb: "get", kind: None, namespace: None, name: Some(path) }
-    }
-
+impl Operation<'_> {
     /// The error for a request that got no answer.
     pub fn unreachable(&self, endpoint: &str, error: &kube::Error) -> Error {
         let (server, cause) = (format!("the API server at {endpoint}"), root_cause(error));
@@ -79,7 +75,7 @@ impl<'a> Operation<'a> {
             return self.namespace.filter(|_| details.kind == "namespaces").map(missing_namespace);
         }
         let cause = format!("the cluster does not serve {} in {}", kind.plural, kind.api_version());
-        Some(Refused.because(cause).help(match kind.belongs_to_olm() {
+        Some(Refused.because(cause).help(match kind.group == Kind::CSV.group {
             true => "OLM's CRDs are missing: install OLM first",
             false => "check that --context names the right cluster",
         }))

@@ -5,30 +5,24 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kind::{Kind, Resource};
-use super::object::{Metadata, Named, Object};
+use super::kind::{Kind, resource};
+use super::object::{Metadata, Object, ObjectRef};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Event {
-    involved_object: Named,
+    involved_object: ObjectRef,
     pub reason: String,
     pub message: String,
     pub last_timestamp: String,
 }
 
-impl Resource for Event {
-    const KIND: Kind = Kind::EVENT;
-}
+resource!(Event, Kind::EVENT);
 
 impl Event {
-    /// The newest of `all` that is about the object with this UID and `fits`.
-    pub fn latest<'a>(
-        all: &'a [Self],
-        uid: &str,
-        fits: impl Fn(&Self) -> bool,
-    ) -> Option<&'a Self> {
+    /// The newest of `all` that is about the object with this UID and `is` what is sought.
+    pub fn latest<'a>(all: &'a [Self], uid: &str, is: impl Fn(&Self) -> bool) -> Option<&'a Self> {
         let about = all.iter().filter(|event| event.involved_object.uid == uid);
-        about.filter(|event| fits(event)).max_by_key(|event| &event.last_timestamp)
+        about.filter(|event| is(event)).max_by_key(|event| &event.last_timestamp)
     }
 }
 
@@ -40,9 +34,7 @@ pub struct Secret {
     pub data: BTreeMap<String, String>,
 }
 
-impl Resource for Secret {
-    const KIND: Kind = Kind::SECRET;
-}
+resource!(Secret, Kind::SECRET);
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct ServiceAccount {
@@ -52,18 +44,16 @@ pub struct ServiceAccount {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct RoleBinding {
     pub metadata: Metadata,
-    pub subjects: Vec<Named>,
+    pub subjects: Vec<ObjectRef>,
 }
 
-impl Resource for RoleBinding {
-    const KIND: Kind = Kind::ROLE_BINDING;
-}
+resource!(RoleBinding, Kind::ROLE_BINDING);
 
 pub type Crd = Object<CrdSpec>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct CrdSpec {
-    pub names: Named,
+    pub names: ObjectRef,
     versions: Vec<CrdVersion>,
     /// A v1beta1 CRD may name its one version outside the list.
     version: String,

@@ -10,6 +10,15 @@ pub trait Resource: DeserializeOwned {
     const KIND: Kind;
 }
 
+macro_rules! resource {
+    ($type:ty, $kind:expr) => {
+        impl $crate::k8s::Resource for $type {
+            const KIND: Kind = $kind;
+        }
+    };
+}
+pub(crate) use resource;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kind {
     /// Empty for the core group.
@@ -70,10 +79,6 @@ impl Kind {
 
     pub fn api_version(&self) -> String {
         kube::core::GroupVersion::gv(&self.group, &self.version).api_version()
-    }
-
-    pub fn belongs_to_olm(&self) -> bool {
-        self.group == OLM
     }
 
     /// `kind/name`, as kubectl prints it.

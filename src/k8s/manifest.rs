@@ -66,3 +66,19 @@ impl Display for Change {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
+
+/// What became of one ConfigMap. It displays as `configmap/NAME created`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stored {
+    /// The ConfigMap's name.
+    pub name: String,
+    /// What the write did to it.
+    pub change: Change,
+}
+
+impl Display for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "configmap/{} {}", self.name, self.change)
+    }
+}

@@ -11,9 +11,10 @@ mod view;
 mod workloads;
 
 pub use self::core::{Crd, Event, RoleBinding, Secret, ServiceAccount};
+pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
-pub use self::manifest::{Change, MANAGED_BY, Manifest, US, merge};
-pub use self::object::{Condition, Conditions, Metadata, Named, Object, names};
+pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};
+pub use self::object::{Condition, Conditions, Metadata, Object, ObjectRef, names};
 pub use self::selector::Selector;
 pub use self::view::view;
 pub use self::workloads::{ContainerStatus, Deployment, DeploymentSpec, Job, Pod, StateDetails};

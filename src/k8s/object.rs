@@ -21,7 +21,7 @@ pub struct Metadata {
     pub generation: i64,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-    pub owner_references: Vec<Named>,
+    pub owner_references: Vec<ObjectRef>,
     pub finalizers: Vec<String>,
     /// RFC 3339 in UTC, so that text order is time order.
     pub creation_timestamp: String,
@@ -30,7 +30,7 @@ pub struct Metadata {
 
 /// A reference to another object, such as an owner. What it leaves out is empty.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Named {
+pub struct ObjectRef {
     pub kind: String,
     pub namespace: String,
     pub name: String,

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kind::{Kind, Resource};
+use super::kind::{Kind, resource};
 use super::object::{Conditions, Object};
 
 pub type Pod = Object<PodSpec, PodStatus>;
@@ -79,9 +79,7 @@ pub struct StateDetails {
     pub exit_code: i64,
 }
 
-impl Resource for Pod {
-    const KIND: Kind = Kind::POD;
-}
+resource!(Pod, Kind::POD);
 
 impl Pod {
     pub fn has_ended(&self) -> bool {
@@ -118,9 +116,7 @@ pub struct JobStatus {
     pub conditions: Conditions,
 }
 
-impl Resource for Job {
-    const KIND: Kind = Kind::JOB;
-}
+resource!(Job, Kind::JOB);
 
 impl Job {
     pub fn has_ended(&self) -> bool {
@@ -151,6 +147,4 @@ pub struct DeploymentStatus {
     pub conditions: Conditions,
 }
 
-impl Resource for Deployment {
-    const KIND: Kind = Kind::DEPLOYMENT;
-}
+resource!(Deployment, Kind::DEPLOYMENT);

@@ -16,7 +16,7 @@ use super::template::{TAG_DIGEST, Template};
 use super::wait::Wait;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Change, Job, Object};
+use crate::k8s::{Change, Job, Object, Stored};
 use crate::pack::labels::SOURCE_DIGEST;
 use crate::source::Source;
 use crate::store::StoredBundle;
@@ -36,7 +36,7 @@ pub struct Launcher<'a> {
     pub patience: Option<Duration>,
     /// Runs a Job even for content that looks current.
     pub refresh: bool,
-    /// Image volumes while they seem to work, and from then on the template's own form.
+    /// Image volumes while they seem to work, and from then on the template's own method.
     pub method: Cell<PullMethod>,
     pub last_ending: Cell<Instant>,
 }
@@ -84,7 +84,8 @@ impl Launcher<'_> {
                 let help = "pass --refresh to have a Job find out";
                 tracing::warn!(help, "{image}: cannot tell from here whether the tag has moved");
             }
-            return Ok(Some(vec![Line::Stored(name.into(), Change::Unchanged)]));
+            let stored = Stored { name: name.into(), change: Change::Unchanged };
+            return Ok(Some(vec![Line::Stored(stored)]));
         }
         for manifest in self.template.access(image, was_split) {
             self.cluster.apply(&manifest).await?;

@@ -123,7 +123,7 @@ impl PullConfig {
             let Some(proxy) = proxy else { continue };
             let url = proxy.text.as_str();
             if let Some(why) = why_not_passed_on(proxy) {
-                tracing::warn!("{} is not passed on as {variable}: {why}", proxy.origin);
+                tracing::warn!("{variable} is not passed on: {why}");
             } else if url.contains('@') {
                 let name = name_for(plan, "proxy", variable);
                 self.secrets.push((name.clone(), SecretContent::Proxy(url.into())));

@@ -32,7 +32,7 @@ pub struct LaunchOptions {
     pub install_plan_uid: Option<String>,
     pub namespace: Option<String>,
     pub job: JobOptions,
-    /// Whether to try an image volume before the form that `job` names.
+    /// Whether to try an image volume before the method that `job` names.
     pub may_mount: bool,
     pub pull: PullOptions,
     pub proxies: Proxies,

@@ -104,14 +104,11 @@ impl Snapshot {
 
     fn verdict_between_pods(&self) -> Verdict {
         let last_pod = self.newest_pod().map(|pod| &pod.metadata.creation_timestamp);
-        let is_refusal = |event: &Event| {
-            event.reason == "FailedCreate" && Some(&event.last_timestamp) > last_pod
-        };
+        let is_refusal =
+            |it: &Event| it.reason == "FailedCreate" && Some(&it.last_timestamp) > last_pod;
         let Some(refusal) = Event::latest(&self.events, &self.job.metadata.uid, is_refusal) else {
             return Verdict::Working(match self.last_failure() {
-                Some(error) if error.kind == Temporary => {
-                    format!("to be tried again: {}", error.message)
-                }
+                Some(it) if it.kind == Temporary => format!("to be tried again: {}", it.message),
                 _ if self.pods.is_empty() => self.pending(),
                 _ => "unpacking".into(),
             });

@@ -41,8 +41,8 @@ impl<'a> Tags<'a> {
         };
         let tagged = self.images.iter().filter(|image| image.digest().is_none());
         let digests = tagged.map(|image| async move {
-            let digest = loader.resolve(image).await;
-            let digest = digest.inspect_err(|error| tracing::debug!("{}", error.message));
+            let digest = loader.resolve(image.reference()?).await;
+            let digest = digest.inspect_err(|error| tracing::debug!("{image}: {}", error.message));
             Some((image.identity(), digest.ok()?))
         });
         join_all(digests).await.into_iter().flatten().collect()

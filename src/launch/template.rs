@@ -71,7 +71,7 @@ impl Template {
         .map(|(kind, body)| self.plan.object(kind, &name, body))
     }
 
-    /// The same whichever form `--pull-by node` settles on.
+    /// The same whichever method `--pull-by node` settles on.
     pub fn spec_hash(&self, image: &Source) -> String {
         short_hash(&tidy(self.job_spec(image, self.options.method)).to_string(), 16)
     }

@@ -29,7 +29,8 @@ pub enum Members {
 }
 
 pub enum Member {
-    File { offset: u64, size: u64 },
+    /// Its offset and its size.
+    File(u64, u64),
     Link(String),
 }
 
@@ -63,9 +64,7 @@ impl Members {
             }
             let member = match entry.header().entry_type() {
                 _ if name.len().max(target.len()) > MAX_PATH_BYTES => return Ok(()),
-                EntryType::Regular => {
-                    Member::File { offset: entry.raw_file_position(), size: entry.size() }
-                }
+                EntryType::Regular => Member::File(entry.raw_file_position(), entry.size()),
                 EntryType::Symlink if !target.starts_with('/') => {
                     Member::Link(clean(&format!("{name}/../{target}")))
                 }
@@ -89,10 +88,10 @@ impl Members {
             Self::Tar { path, index, .. } => {
                 let chain = std::iter::successors(index.get(&clean(name)), |member| match member {
                     Member::Link(target) => index.get(target),
-                    Member::File { .. } => None,
+                    Member::File(..) => None,
                 });
                 match chain.take(MAX_LINKS).last() {
-                    Some(&Member::File { offset, size }) => extent(path.clone(), offset, size),
+                    Some(&Member::File(offset, size)) => extent(path.clone(), offset, size),
                     _ => None,
                 }
             }

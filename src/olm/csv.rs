@@ -8,7 +8,7 @@ use super::labels;
 use super::operator_group::Targets;
 use super::properties::{Api, Properties};
 use super::rbac::Permission;
-use crate::k8s::{DeploymentSpec, Kind, Object, Resource};
+use crate::k8s::{DeploymentSpec, Kind, Object, resource};
 
 pub type Csv = Object<CsvSpec, CsvStatus>;
 
@@ -95,9 +95,7 @@ pub struct RequirementStatus {
     pub dependents: Vec<RequirementStatus>,
 }
 
-impl Resource for Csv {
-    const KIND: Kind = Kind::CSV;
-}
+resource!(Csv, Kind::CSV);
 
 impl Csv {
     pub fn strategy(&self) -> &Strategy {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::{Conditions, Kind, Object, Resource};
+use crate::k8s::{Conditions, Kind, Object, resource};
 
 pub type InstallPlan = Object<InstallPlanSpec, InstallPlanStatus>;
 
@@ -40,9 +40,7 @@ pub struct BundleLookup {
     pub properties: String,
 }
 
-impl Resource for InstallPlan {
-    const KIND: Kind = Kind::INSTALL_PLAN;
-}
+resource!(InstallPlan, Kind::INSTALL_PLAN);
 
 impl InstallPlan {
     pub fn awaits_approval(&self) -> bool {
@@ -87,17 +85,9 @@ impl Step {
         if self.kind == BUNDLE_SECRET {
             return Some(Kind::SECRET);
         }
-        let kinds = [
-            Kind::CSV,
-            Kind::SUBSCRIPTION,
-            Kind::CONFIG_MAP,
-            Kind::SERVICE_ACCOUNT,
-            Kind::SERVICE,
-            Kind::ROLE,
-            Kind::ROLE_BINDING,
-            Kind::CLUSTER_ROLE,
-            Kind::CLUSTER_ROLE_BINDING,
-        ];
-        kinds.into_iter().find(|kind| self.is(kind))
+        let olm = [Kind::CSV, Kind::SUBSCRIPTION];
+        let core = [Kind::CONFIG_MAP, Kind::SERVICE_ACCOUNT, Kind::SERVICE];
+        let rbac = [Kind::ROLE, Kind::ROLE_BINDING, Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
+        olm.into_iter().chain(core).chain(rbac).find(|kind| self.is(kind))
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::{Conditions, Kind, Object, Resource, Selector};
+use crate::k8s::{Conditions, Kind, Object, Selector, resource};
 
 pub type OperatorGroup = Object<OperatorGroupSpec, OperatorGroupStatus>;
 
@@ -28,9 +28,7 @@ pub struct OperatorGroupStatus {
     pub conditions: Conditions,
 }
 
-impl Resource for OperatorGroup {
-    const KIND: Kind = Kind::OPERATOR_GROUP;
-}
+resource!(OperatorGroup, Kind::OPERATOR_GROUP);
 
 const ALL: &str = "AllNamespaces";
 const MULTI: &str = "MultiNamespace";
@@ -50,18 +48,14 @@ impl Targets {
         Self::of([""])
     }
 
-    pub fn are_all(&self) -> bool {
-        self.0.contains("")
-    }
-
     pub fn includes(&self, namespace: &str) -> bool {
-        self.are_all() || self.0.contains(namespace)
+        self.0.contains("") || self.0.contains(namespace)
     }
 
     /// The install modes that an operator in the namespace `own` needs for these.
     pub fn modes(&self, own: &str) -> Vec<&'static str> {
         match (self.0.len(), self.0.contains(own)) {
-            _ if self.are_all() => vec![ALL],
+            _ if self.0.contains("") => vec![ALL],
             (1, true) => vec![OWN],
             (1, false) => vec![SINGLE],
             (_, true) => vec![MULTI, OWN],
@@ -74,7 +68,7 @@ impl Display for Targets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.len() {
             0 => f.write_str("no namespace"),
-            _ if self.are_all() => f.write_str("all namespaces"),
+            _ if self.0.contains("") => f.write_str("all namespaces"),
             _ => f.write_str(&self.0.iter().map(String::as_str).collect::<Vec<_>>().join(", ")),
         }
     }

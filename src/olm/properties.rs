@@ -51,12 +51,16 @@ impl Property {
             package_name: String,
         }
         let Package { package_name } = view(&self.value).ok()?;
-        self.r#type.starts_with(Self::PACKAGE).then_some(package_name)
+        self.is_of(Self::PACKAGE).then_some(package_name)
     }
 
     /// The API that it provides or requires.
     pub fn api(&self) -> Option<Api> {
-        view(&self.value).ok().filter(|_| self.r#type.starts_with(Self::GVK))
+        view(&self.value).ok().filter(|_| self.is_of(Self::GVK))
+    }
+
+    fn is_of(&self, r#type: &str) -> bool {
+        self.r#type.starts_with(r#type) && self.value.is_object()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::k8s::{Conditions, Kind, Named, Object, Resource};
+use crate::k8s::{Conditions, Kind, Object, ObjectRef, resource};
 
 pub type Subscription = Object<SubscriptionSpec, SubscriptionStatus>;
 
@@ -18,13 +18,11 @@ pub struct SubscriptionStatus {
     pub state: String,
     pub current_csv: String,
     installed_csv: String,
-    pub install_plan_ref: Named,
+    pub install_plan_ref: ObjectRef,
     pub conditions: Conditions,
 }
 
-impl Resource for Subscription {
-    const KIND: Kind = Kind::SUBSCRIPTION;
-}
+resource!(Subscription, Kind::SUBSCRIPTION);
 
 impl Subscription {
     /// Whether it has installed the CSV `name`, or is about to.

@@ -15,6 +15,7 @@ mod uninstall;
 mod verify;
 
 pub use self::install::{InstallOptions, Installation};
+pub use self::removal::Removal;
 pub use self::steps::steps;
-pub use self::uninstall::{UninstallOptions, uninstall};
+pub use self::uninstall::uninstall;
 pub use self::verify::{Report, verify};

@@ -18,10 +18,9 @@ impl Problem {
 
     /// One of `all` manages the operator, and would undo what we did.
     pub fn subscribed(all: &[Subscription], package: &str, csvs: &[&Csv]) -> Option<Self> {
-        let manages = |it: &&Subscription| {
-            it.spec.package == package || csvs.iter().any(|csv| it.manages(csv.name()))
-        };
-        let (name, namespace) = all.iter().find(manages).map(|it| (it.name(), it.namespace()))?;
+        let has_csv = |it: &Subscription| csvs.iter().any(|csv| it.manages(csv.name()));
+        let found = all.iter().find(|it| it.spec.package == package || has_csv(it))?;
+        let (name, namespace) = (found.name(), found.namespace());
         let what =
             format!("subscription/{name} manages {package} in {namespace}, so it is left alone");
         let command = format!("kubectl delete subscription {name} -n {namespace}");
@@ -30,10 +29,9 @@ impl Problem {
 
     pub fn not_ours(csv: &Csv) -> Self {
         let (name, namespace) = (csv.name(), csv.namespace());
-        Self::new(
-            format!("{name} in {namespace} was installed by other means, so it is left alone"),
-            format!("to remove it, run: kubectl delete csv {name} -n {namespace}"),
-        )
+        let what =
+            format!("{name} in {namespace} was installed by other means, so it is left alone");
+        Self::new(what, format!("to remove it, run: kubectl delete csv {name} -n {namespace}"))
     }
 
     pub fn too_many_groups(groups: &[OperatorGroup]) -> Self {

@@ -38,12 +38,8 @@ pub async fn get(cluster: &Cluster, kind: Kind, name: &str) -> Result<Option<Liv
 }
 
 /// The objects of `steps` that exist, but for CSVs and CRDs.
-pub async fn existing(
-    cluster: &Cluster,
-    steps: &[Step],
-    discovery: &mut Discovery,
-) -> Result<Vec<(Step, Live)>> {
-    let mut found = Vec::new();
+pub async fn existing(cluster: &Cluster, steps: &[Step]) -> Result<Vec<(Step, Live)>> {
+    let (mut found, mut discovery) = (Vec::new(), Discovery::default());
     for step in steps.iter().filter(|it| !it.is(&Kind::CSV) && !it.is(&Kind::CRD)) {
         let mut kind = step.built_in_kind();
         if kind.is_none() {
@@ -57,20 +53,11 @@ pub async fn existing(
     Ok(found)
 }
 
-/// Without what OLM has made beyond the plan's steps.
-async fn listed_footprint(cluster: &Cluster, inventory: &Inventory) -> Result<Footprint> {
-    let listed = existing(cluster, &inventory.objects, &mut Discovery::default()).await?;
-    let mut footprint = Footprint { listed, ..Footprint::default() };
-    if !footprint.listed.is_empty() {
-        footprint.inventories = Inventory::read_all(cluster).await?;
-        footprint.csvs = original_csvs(cluster).within(None).list().await?;
-    }
-    Ok(footprint)
-}
-
+/// Without the inventories and CSVs of others.
 pub async fn footprint(cluster: &Cluster, inventory: &Inventory) -> Result<Footprint> {
     let (mut discovery, home) = (Discovery::default(), inventory.namespace.as_str());
-    let mut footprint = listed_footprint(cluster, inventory).await?;
+    let listed = existing(cluster, &inventory.objects).await?;
+    let mut footprint = Footprint { listed, ..Footprint::default() };
     if inventory.names_of(&Kind::CSV).is_empty() {
         return Ok(footprint);
     }
@@ -130,21 +117,31 @@ impl Removal<'_> {
     /// Deletes `csvs`, and then all else that is the inventory's alone but for the CRDs.
     pub async fn remove(&self, inventory: &Inventory, csvs: &[Live]) -> Result<()> {
         // Found while the CSVs stand, so that what we tell is not a race with the garbage collector.
-        let mut objects = footprint(self.cluster, inventory).await?.to_delete(inventory);
+        let find =
+            async || self.unclaimed(footprint(self.cluster, inventory).await?, inventory).await;
+        let mut objects = find().await?;
         self.delete(csvs).await?;
         let mut may_be_more = !csvs.is_empty();
         while may_be_more || !objects.is_empty() {
             self.delete(&objects).await?;
             // OLM may have been in the middle of making something.
-            objects = footprint(self.cluster, inventory).await?.to_delete(inventory);
-            may_be_more = false;
+            (objects, may_be_more) = (find().await?, false);
         }
         Ok(())
     }
 
     /// Deletes what only earlier versions listed. What OLM made for those, it hands on or removes.
     pub async fn prune(&self, stale: &Inventory) -> Result<()> {
-        self.delete(&listed_footprint(self.cluster, stale).await?.to_delete(stale)).await
+        let listed = existing(self.cluster, &stale.objects).await?;
+        self.delete(&self.unclaimed(Footprint { listed, ..Default::default() }, stale).await?).await
+    }
+
+    async fn unclaimed(&self, mut all: Footprint, inventory: &Inventory) -> Result<Vec<Live>> {
+        if !all.listed.is_empty() {
+            all.inventories = Inventory::read_all(self.cluster).await?;
+            all.csvs = original_csvs(self.cluster).within(None).list().await?;
+        }
+        Ok(all.to_delete(inventory))
     }
 
     fn api(&self, live: &Live) -> Api<Object> {

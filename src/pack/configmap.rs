@@ -10,7 +10,7 @@ use super::encode::Encoded;
 use super::labels;
 use super::split::MAX_PARTS;
 use crate::bundle::PACKAGE_KEY;
-use crate::k8s::{Kind, Resource};
+use crate::k8s::{Kind, resource};
 
 /// Unlike k8s-openapi's, it leaves `binaryData` in base64, which a comparison never needs decoded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,9 +27,7 @@ pub struct ConfigMap {
     pub binary_data: BTreeMap<String, String>,
 }
 
-impl Resource for ConfigMap {
-    const KIND: Kind = Kind::CONFIG_MAP;
-}
+resource!(ConfigMap, Kind::CONFIG_MAP);
 
 impl ConfigMap {
     pub(super) fn holding<'a>(

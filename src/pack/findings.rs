@@ -26,10 +26,8 @@ pub fn nearly_full(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
 
 /// `fit` spares most bundles the work.
 fn too_large_for_opm(bundle: &Bundle, fit: Option<&Fit>) -> Option<Finding> {
-    let is_roomy = |fit: &Fit| {
-        fit.form.encoding == Encoding::Gzip && !is_nearly_full(fit.size(), MAX_CONFIGMAP_BYTES)
-    };
-    if fit.is_some_and(is_roomy) {
+    let mut gzipped = fit.iter().filter(|fit| fit.form.encoding == Encoding::Gzip);
+    if gzipped.any(|fit| !is_nearly_full(fit.size(), MAX_CONFIGMAP_BYTES)) {
         return None;
     }
     let size = total(&Form::USUAL_GZIP.encode_all(&bundle.entries));

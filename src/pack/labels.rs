@@ -4,7 +4,7 @@ pub use crate::olm::labels::{CONTENT_ENCODING, MANAGED, SOURCE_IMAGE};
 
 pub const GZIP_BASE64: &str = "gzip+base64";
 
-pub const FORMAT_VERSION: &str = "bundle-unpacker/format-version";
+pub const FORMAT: &str = "bundle-unpacker/format-version";
 pub const CURRENT_FORMAT: u32 = 1;
 pub const SOURCE_DIGEST: &str = "bundle-unpacker/source-digest";
 pub const CONTENT_HASH: &str = "bundle-unpacker/content-hash";
@@ -14,12 +14,5 @@ pub const PART: &str = "bundle-unpacker/part";
 pub const METADATA_KEYS: &str = "bundle-unpacker/metadata-keys";
 
 /// The annotations that describe the content, and so must not outlive it.
-pub const OF_CONTENT: [&str; 7] = [
-    SOURCE_IMAGE,
-    CONTENT_ENCODING,
-    FORMAT_VERSION,
-    SOURCE_DIGEST,
-    CONTENT_HASH,
-    PART,
-    METADATA_KEYS,
-];
+pub const OF_CONTENT: [&str; 7] =
+    [SOURCE_IMAGE, CONTENT_ENCODING, FORMAT, SOURCE_DIGEST, CONTENT_HASH, PART, METADATA_KEYS];

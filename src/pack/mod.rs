@@ -16,7 +16,7 @@ mod tests;
 
 pub use self::configmap::ConfigMap;
 pub use self::encode::Form;
-pub use self::findings::{nearly_full, size_findings};
+pub use self::findings::size_findings;
 pub use self::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 pub use self::packed::{Packed, Part};
 pub use self::restore::restore;

@@ -10,9 +10,10 @@ use super::encode::Encoded;
 use super::options::{Encoding, PackOptions};
 use super::size::Fit;
 use super::split::{self, part_name};
-use super::{hash, labels, search};
-use crate::bundle::{Bundle, Folder, Object};
+use super::{findings, hash, labels, search};
+use crate::bundle::{Bundle, Finding, Folder, Object};
 use crate::error::{ErrorKind, Result};
+use crate::names;
 use crate::text::grouped;
 
 /// The API server's limit on an object's annotations, keys included.
@@ -21,6 +22,8 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// A bundle as ConfigMaps that lack only their names.
 #[derive(Clone, Debug)]
 pub struct Packed {
+    /// The warning `nearly-full`, if it is due.
+    pub findings: Vec<Finding>,
     pub(crate) fit: Fit,
     /// The first has the CSV and the bundle's name.
     pub(crate) parts: Vec<Part>,
@@ -48,6 +51,7 @@ impl Packed {
 
     /// The ConfigMap `name`, and for a split bundle `name-part-2` and so on, with no namespace.
     pub fn to_configmaps(&self, name: &str) -> Result<Vec<core::v1::ConfigMap>> {
+        names::checked(name, names::object_name)?;
         let convert = |part| Ok(serde_json::from_value(serde_json::to_value(part)?)?);
         self.configmaps(name, None, None).into_iter().map(convert).collect()
     }
@@ -85,7 +89,7 @@ impl Bundle {
         let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
         let is_gzipped = fit.form.encoding != Encoding::Plain;
         let ours = [
-            (labels::FORMAT_VERSION, Some(labels::CURRENT_FORMAT.to_string())),
+            (labels::FORMAT, Some(labels::CURRENT_FORMAT.to_string())),
             (labels::CONTENT_HASH, Some(hash)),
             (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
             (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
@@ -109,7 +113,8 @@ impl Bundle {
                 configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
             }
         };
-        Ok(Packed { parts: parts.iter().enumerate().map(part).collect(), fit })
+        let findings = Vec::from_iter(findings::nearly_full(self, &fit));
+        Ok(Packed { findings, parts: parts.iter().enumerate().map(part).collect(), fit })
     }
 }
 

@@ -32,18 +32,18 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
         return Err(torn(first, "its content does not match its hash"));
     }
 
-    let metadata_keys: Vec<_> = match first.annotation(labels::FORMAT_VERSION) {
+    let metadata_keys: Vec<_> = match first.annotation(labels::FORMAT) {
         Some(_) => first.annotation(labels::METADATA_KEYS).unwrap_or_default().split(',').collect(),
         None => bundle::KNOWN_METADATA_FILES.into(),
     };
     let file = File::new(format!("metadata/{ANNOTATIONS_FILE}"), annotations.to_file());
     let mut files = Files { annotations: Some(file), ..Files::default() };
     for (key, content) in contents {
-        if metadata_keys.contains(&key.as_str()) {
-            files.metadata.push(File::new(format!("metadata/{key}"), content));
-        } else {
-            files.manifests.push(File::new(format!("manifests/{key}"), content));
-        }
+        let (folder, list) = match metadata_keys.contains(&key.as_str()) {
+            true => ("metadata", &mut files.metadata),
+            false => ("manifests", &mut files.manifests),
+        };
+        list.push(File::new(format!("{folder}/{key}"), content));
     }
     files.origin.image = stored.get(labels::SOURCE_IMAGE).cloned();
     files.origin.digest = stored.get(labels::SOURCE_DIGEST).cloned();
@@ -53,7 +53,7 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
 fn check_first(first: &ConfigMap) -> Result<()> {
     let invalid =
         |why: &str| ErrorKind::Invalid.because(format!("configmap/{} {why}", first.name()));
-    Err(match (first.annotation(labels::FORMAT_VERSION), first.part()) {
+    Err(match (first.annotation(labels::FORMAT), first.part()) {
         _ if first.is_empty() => invalid("is empty: nothing has been unpacked into it yet"),
         _ if !first.holds_a_bundle() => {
             invalid("does not hold a bundle").help("name one that bundle-unpacker or opm wrote")

@@ -49,9 +49,8 @@ pub fn sizes(bundle: &Bundle, form: Form) -> Vec<usize> {
 pub fn too_large(subject: &str, form: Form, mut values: Vec<Encoded<'_>>, limit: usize) -> Error {
     let size = total(&values);
     values.sort_by_key(|value| Reverse(value.size()));
-    let name = |value: &Encoded<'_>| {
-        format!("{} ({})", printable(value.entry.file_name()), grouped(value.size()))
-    };
+    let name =
+        |it: &Encoded<'_>| format!("{} ({})", printable(it.entry.file_name()), grouped(it.size()));
     let largest: Vec<_> = values.iter().take(NAMED_FILES).map(name).collect();
     let [size, excess, limit] = [size, size.saturating_sub(limit), limit].map(grouped);
     let room = format!("{size} bytes as {form}, which is {excess} over the limit of {limit}");

@@ -2,6 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use serde_json::Value;
 
+use super::findings::nearly_full;
 use super::*;
 use crate::bundle::tests::{config_map, demo};
 use crate::bundle::{Bundle, Code, Entry, Files, Folder};
@@ -152,7 +153,7 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
     assert!(refusal(&edited).ends_with("its content does not match its hash"));
     let mut future = new;
     let annotations = future[0].metadata.annotations.as_mut().unwrap();
-    annotations.insert(labels::FORMAT_VERSION.into(), "2".into());
+    annotations.insert(labels::FORMAT.into(), "2".into());
     assert!(refusal(&future).contains("is in format 2"));
 }
 

@@ -8,7 +8,6 @@ use std::str::FromStr;
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::{self, NamespacedName};
 use crate::oci::archive::{Archive, Format};
-use crate::oci::digest::Digest;
 use crate::oci::reference::Reference;
 use crate::text::printable;
 
@@ -93,15 +92,13 @@ impl Source {
         if let Address::Directory(path) = &self.0 { Some(path) } else { None }
     }
 
-    /// Whether it lies in a registry, where a pod can reach it too.
-    pub(crate) fn is_image(&self) -> bool {
-        matches!(self.0, Address::Image { .. })
+    /// `None` unless it lies in a registry, where a pod can reach it too.
+    pub(crate) fn reference(&self) -> Option<&Reference> {
+        if let Address::Image { reference, .. } = &self.0 { Some(reference) } else { None }
     }
 
-    /// The digest in an image's reference, if it has one.
     pub(crate) fn digest(&self) -> Option<&str> {
-        let Address::Image { reference, .. } = &self.0 else { return None };
-        reference.digest.as_ref().map(Digest::as_str)
+        Some(self.reference()?.digest.as_ref()?.as_str())
     }
 
     /// The same for every spelling of this source, to derive names from.
@@ -184,7 +181,7 @@ mod tests {
         for text in ["./absent", "../absent", "/absent", "src/absent", "absent/", "Cargo.toml"] {
             assert_eq!(parse(text), Source::directory(text));
         }
-        assert!(parse("absent/bundle").is_image());
+        assert!(parse("absent/bundle").reference().is_some());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::select::{Selector, layout};
+use super::select::Selector;
 use crate::bundle::{Files, Layout};
 use crate::error::{ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
@@ -20,7 +20,7 @@ pub fn read(path: &Path, fixed: Option<&Layout>) -> Result<Files> {
         Some(pick) => Some(content(&pick.file).map(|content| pick.with(content))?),
         None => None,
     };
-    let layout = fixed.cloned().unwrap_or_else(|| layout(annotations.as_ref()));
+    let layout = fixed.cloned().unwrap_or_else(|| Layout::named_by(annotations.as_ref()));
     selector.folders(&layout)?.read(annotations, content)
 }
 

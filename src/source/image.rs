@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, try_join};
 use tokio::task::spawn_blocking;
 
-use super::select::{MAX_IMAGE_FILES, Selector, layout};
-use crate::bundle::{ANNOTATIONS_FILE, Files, MAX_BUNDLE_BYTES, Origin};
+use super::select::{MAX_IMAGE_FILES, Selector};
+use crate::bundle::{ANNOTATIONS_FILE, Files, Layout, MAX_BUNDLE_BYTES, Origin};
 use crate::error::Result;
 use crate::oci::image::{Image, Progress, Query, Reader};
 use crate::oci::limits::Limits;
@@ -48,7 +48,7 @@ async fn read(image: &Image<'_>, query: &Query) -> Result<Files> {
     let filled = |file: &Unread<Content>| file.handle.kept.clone().unwrap_or_default();
     image.fill(query, Vec::from_iter(pick.as_mut().map(|pick| &mut pick.file.handle))).await?;
     let annotations = pick.map(|pick| (filled(&pick.file), pick)).map(|(it, pick)| pick.with(it));
-    let mut selection = selector.folders(&layout(annotations.as_ref()))?;
+    let mut selection = selector.folders(&Layout::named_by(annotations.as_ref()))?;
     image.fill(query, selection.handles()).await?;
     let files = selection.read(annotations, |file| Ok(filled(file)))?;
     let origin = Origin { image: None, digest: image.digest.as_ref().map(ToString::to_string) };

@@ -14,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::names::NamespacedName;
 use crate::oci::credentials::{self, AuthEntry, Secrets};
 use crate::oci::image::Progress;
+use crate::oci::reference::Reference;
 use crate::oci::registry::{Client, PullOptions, Settings};
 use crate::retry::Deadline;
 use crate::store::StoredBundle;
@@ -57,12 +58,8 @@ impl Loader {
     }
 
     /// The digest that an image's tag points at now, without pulling the image.
-    pub async fn resolve(&self, source: &Source) -> Result<String> {
-        let Address::Image { reference, .. } = &source.0 else {
-            return Err(ErrorKind::Usage.because(format!("{source} is not in a registry")));
-        };
-        let digest = async { self.client().await?.resolve(reference).await }.await;
-        Ok(digest.map_err(|error| cannot("resolve", source, error))?.to_string())
+    pub async fn resolve(&self, image: &Reference) -> Result<String> {
+        Ok(self.client().await?.resolve(image).await?.to_string())
     }
 
     async fn client(&self) -> Result<&Client> {

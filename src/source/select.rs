@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, NonFile};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
-use crate::oci::tree::{Child, Node, NonFileKind, Tree, Unread, clean, join};
+use crate::oci::tree::{Child, Node, NonFileKind::Folder, Tree, Unread, clean, join};
 use crate::text::count;
 
 const USUAL_PLACE: &str = "metadata/annotations.yaml";
@@ -116,9 +116,7 @@ impl<T: Tree> Selector<T> {
                         pending.push((join(&path, &name), Some(file)));
                         break;
                     }
-                    Node::Other(NonFileKind::Folder) if !is_link => {
-                        pending.push((join(&path, &name), None));
-                    }
+                    Node::Other(Folder) if !is_link => pending.push((join(&path, &name), None)),
                     _ => {}
                 }
             }
@@ -137,8 +135,8 @@ impl<T: Tree> Selector<T> {
 
     fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {
         let below_base = clean(&join(&self.base, named));
-        let is_below_base = !self.base.is_empty()
-            && matches!(self.tree.find(&below_base)?, Node::Other(NonFileKind::Folder));
+        let is_below_base =
+            !self.base.is_empty() && matches!(self.tree.find(&below_base)?, Node::Other(Folder));
         let folder = if is_below_base { &below_base } else { named };
         let mut picks = Vec::new();
         for Child { name, node, .. } in self.tree.list(folder)? {
@@ -157,8 +155,4 @@ impl<T: Tree> Selector<T> {
         }
         Ok(picks)
     }
-}
-
-pub fn layout(annotations: Option<&File>) -> Layout {
-    annotations.map(|file| Layout::named_by(&file.content)).unwrap_or_default()
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::cluster::{Cluster, missing_namespace};
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind::Refused, Result};
 use crate::k8s::Kind;
 use crate::olm::InstallPlan;
 
@@ -22,9 +22,7 @@ impl Owner {
     /// or terminating plan owns.
     pub async fn find_plan(cluster: &Cluster, name: &str) -> Result<InstallPlan> {
         let namespace = &cluster.namespace;
-        let refused = |state| {
-            ErrorKind::Refused.because(format!("installplan/{name} in {namespace} {state}"))
-        };
+        let refused = |state| Refused.because(format!("installplan/{name} in {namespace} {state}"));
         let Some(plan) = cluster.api::<InstallPlan>().get(name).await? else {
             // A missing namespace gives the same 404. Where we may not ask, the plan gets the blame.
             if let Ok(None) = cluster.metadata(Kind::NAMESPACE).get(namespace).await {

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use super::decide::{self, Action, Target};
 use crate::cluster::{Api, Cluster};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::Change;
+use crate::k8s::Stored;
 use crate::pack::{ConfigMap, MAX_PARTS, Packed, part_name};
 
 /// An older look is repeated. A stale one could only cost a conflict, or miss a late deletion.
@@ -25,13 +25,12 @@ impl FirstPart {
     }
 }
 
-/// Gives each part's name and what became of it.
 pub async fn write(
     cluster: &Cluster,
     packed: &Packed,
     target: &Target,
     first: Option<FirstPart>,
-) -> Result<Vec<(String, Change)>> {
+) -> Result<Vec<Stored>> {
     let api = cluster.api::<ConfigMap>().dry_run(target.dry_run).with_brief_replies();
     let wanted = packed.configmaps(&target.name, Some(&cluster.namespace), target.owner.as_ref());
     let first = match first {
@@ -54,7 +53,7 @@ pub async fn write(
                     decide::check(current, wanted, target).map(|()| decide::merge(current, wanted))
                 };
                 let (change, _) = api.reconcile(wanted.name(), Some(*seen), &update).await?;
-                changes.push((wanted.name().to_owned(), change));
+                changes.push(Stored { name: wanted.name().to_owned(), change });
             }
         }
     }

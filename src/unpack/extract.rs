@@ -32,7 +32,7 @@ impl Extract {
         let name = self.configmap;
         let target = Target { name, force: true, must_exist: true, ..Target::default() };
         let changes = store::write(connection.open().await?, &packed, &target, first).await?;
-        changes.into_iter().try_for_each(|(name, it)| observer.wrote(Line::Stored(name, it)))
+        changes.into_iter().try_for_each(|stored| observer.wrote(Line::Stored(stored)))
     }
 
     async fn pack(&self, observer: &dyn Observer) -> Result<Packed> {

@@ -19,8 +19,11 @@ use crate::text::count;
 /// Enough to hide a registry's latency, and few enough to bound memory.
 const CONCURRENT_SOURCES: usize = 4;
 
-/// The fields are the command's flags.
-pub struct Unpack {
+/// The fields from `sources` on are the command's flags.
+pub struct Unpack<'a> {
+    pub loader: &'a Loader,
+    pub connection: &'a Connection,
+    pub observer: &'a dyn Observer,
     pub sources: Vec<Source>,
     pub install_plan: Option<String>,
     pub install_plan_uid: Option<String>,
@@ -35,36 +38,30 @@ pub struct Unpack {
     pub gives_configmaps: bool,
 }
 
-impl Unpack {
-    pub async fn run(
-        &self,
-        loader: &Loader,
-        connection: &Connection,
-        observer: &dyn Observer,
-    ) -> Result<Vec<ConfigMap>> {
+impl Unpack<'_> {
+    pub async fn run(&self) -> Result<Vec<ConfigMap>> {
         self.check_usage()?;
         let plan = self.install_plan.as_deref();
         let name = |it: &Source| self.configmap.clone().unwrap_or_else(|| it.configmap_name(plan));
         let names: Vec<_> = self.sources.iter().map(name).collect();
         let prepare = async {
-            let each = stream::iter(&self.sources).map(|it| self.prepare(loader, it, observer));
+            let each = stream::iter(&self.sources).map(|it| self.prepare(it));
             let results = each.buffered(CONCURRENT_SOURCES).collect().await;
-            all_or_worst(results, "source", |error| observer.failed(error))
+            all_or_worst(results, "source", |error| self.observer.failed(error))
         };
         // The cluster is asked while the bundles are on their way, so only the writes are left.
-        let (prepared, (owner, firsts)) =
-            tokio::try_join!(prepare, self.survey(connection, &names))?;
+        let (prepared, (owner, firsts)) = tokio::try_join!(prepare, self.survey(&names))?;
 
         let owner = owner.as_ref().map(Owner::reference);
         let packed = || names.iter().zip(prepared.iter().flat_map(|(_, packed)| packed));
         let mut namespace = self.namespace.as_deref();
         for ((name, packed), first) in packed().zip(firsts) {
-            let (cluster, &Self { force, dry_run, .. }) = (connection.open().await?, self);
+            let (cluster, &Self { force, dry_run, .. }) = (self.connection.open().await?, self);
             namespace = Some(&cluster.namespace);
             let (name, owner) = (name.clone(), owner.clone());
             let target = Target { name, owner, force, dry_run, must_exist: false };
-            for (name, change) in store::write(cluster, packed, &target, Some(first)).await? {
-                self.tell(Line::Stored(name, change), observer)?;
+            for stored in store::write(cluster, packed, &target, Some(first)).await? {
+                self.tell(Line::Stored(stored))?;
             }
         }
         if let (Some(directory), [(bundle, _)]) = (&self.output_dir, prepared.as_slice()) {
@@ -72,7 +69,7 @@ impl Unpack {
                 store::directory::write(bundle, directory)?;
             }
             let files = count(bundle.entries.len() + 1, "file");
-            self.tell(Line::Text(format!("{files} written to {}", directory.display())), observer)?;
+            self.tell(Line::Text(format!("{files} written to {}", directory.display())))?;
         }
         let given = packed().filter(|_| self.gives_configmaps);
         Ok(given.flat_map(|(name, it)| it.configmaps(name, namespace, owner.as_ref())).collect())
@@ -103,13 +100,8 @@ impl Unpack {
     }
 
     /// A bundle is not packed if only a directory is wanted, which has no limit on size.
-    async fn prepare(
-        &self,
-        loader: &Loader,
-        source: &Source,
-        observer: &dyn Observer,
-    ) -> Result<(Arc<Bundle>, Option<Packed>)> {
-        let mut bundle = steps::load(loader, source, observer).await?;
+    async fn prepare(&self, source: &Source) -> Result<(Arc<Bundle>, Option<Packed>)> {
+        let mut bundle = steps::load(self.loader, source, self.observer).await?;
         if let Some(image) = &self.source_image {
             let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());
             bundle.origin.digest = digest.or(bundle.origin.digest);
@@ -122,16 +114,13 @@ impl Unpack {
         if !self.names_the_cluster() && !self.gives_configmaps {
             return Ok((bundle, None));
         }
-        let packed = steps::pack(&bundle, self.pack, source, observer).await?;
+        let packed = steps::pack(&bundle, self.pack, source, self.observer).await?;
         Ok((bundle, Some(packed)))
     }
 
     /// The plan, and what stands under each name if the bundles are to be written there.
-    async fn survey(
-        &self,
-        connection: &Connection,
-        names: &[String],
-    ) -> Result<(Option<Owner>, Vec<FirstPart>)> {
+    async fn survey(&self, names: &[String]) -> Result<(Option<Owner>, Vec<FirstPart>)> {
+        let connection = self.connection;
         let owner = async {
             let Some(name) = self.install_plan.clone() else { return Ok(None) };
             Ok(Some(match self.install_plan_uid.clone() {
@@ -152,9 +141,9 @@ impl Unpack {
         Ok((owner?, firsts?))
     }
 
-    fn tell(&self, result: Line, observer: &dyn Observer) -> Result<()> {
+    fn tell(&self, result: Line) -> Result<()> {
         let dry_run = self.dry_run.then(|| Line::Text(format!("{result} (dry run)")));
-        observer.wrote(dry_run.unwrap_or(result))
+        self.observer.wrote(dry_run.unwrap_or(result))
     }
 }
 

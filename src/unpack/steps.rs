@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 
 use crate::bundle::{Bundle, Checked, Finding};
 use crate::error::{Error, ErrorKind, Result};
-use crate::pack::{self, PackOptions, Packed};
+use crate::pack::{PackOptions, Packed};
 use crate::source::{Loader, Source};
 use crate::termination::Line;
 use crate::text::{count, printable};
@@ -42,7 +42,7 @@ pub async fn pack(
     let input = Arc::clone(bundle);
     let packed = spawn_blocking(move || input.pack(options)).await?;
     let packed = packed.map_err(|error| error.context(source))?;
-    observer.found(source, pack::nearly_full(bundle, &packed.fit).as_slice());
+    observer.found(source, &packed.findings);
     let (name, objects) = (printable(bundle.name()), count(bundle.objects().count(), "object"));
     observer.packed(format!("{name}: {objects} as {}", packed.fit.describe()));
     Ok(packed)

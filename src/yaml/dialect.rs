@@ -82,7 +82,7 @@ impl<'a> Dialect<'a> {
         let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         match event {
             Event::Scalar(text, ScalarStyle::Plain, ..) if text.is_empty() || start == end => {}
-            Event::Scalar(text, style, ..) => self.check_scalar(text, *style, start..end)?,
+            Event::Scalar(text, style, ..) => self.scalar(text, *style, start..end)?,
             Event::SequenceStart(style, ..) | Event::MappingStart(style, ..) => {
                 if *style == StructureStyle::Block && self.flow_depth == 0 {
                     self.indents.push(span.start.col());
@@ -107,12 +107,7 @@ impl<'a> Dialect<'a> {
         Ok(())
     }
 
-    fn check_scalar(
-        &mut self,
-        text: &str,
-        style: ScalarStyle,
-        at: Range<usize>,
-    ) -> Result<(), Fault> {
+    fn scalar(&mut self, text: &str, style: ScalarStyle, at: Range<usize>) -> Result<(), Fault> {
         let Range { start, end } = at;
         match style {
             ScalarStyle::DoubleQuoted => self.check_escapes(start, end)?,

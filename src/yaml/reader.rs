@@ -238,7 +238,7 @@ impl<'a> Reader<'a, '_> {
             let (event, at) = self.next()?;
             match event {
                 Event::MappingEnd => return Ok(self.close_map(first, level)),
-                Event::Scalar(key, ScalarStyle::Plain, 0, None) if key == "<<" => {
+                Event::Scalar(it, ScalarStyle::Plain, 0, None) if it == "<<" => {
                     self.merge(level)?
                 }
                 event => {

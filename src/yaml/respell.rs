@@ -30,9 +30,7 @@ fn change(text: &str, at: usize, error: &ErrorKind) -> Option<String> {
     let line_start = before.rfind('\n').map_or(0, |end| end + 1);
     let line_end = at + rest.find(['\n', '\r']).unwrap_or(rest.len());
     let line = text.get(line_start..line_end)?;
-    let replace = |start: usize, end: usize, new: &str| {
-        Some([text.get(..start)?, new, text.get(end..)?].concat())
-    };
+    let replace = |from, to, new: &str| Some([text.get(..from)?, new, text.get(to..)?].concat());
     let follows_key = text.get(..line_start)?.trim_end().ends_with(':');
     match error {
         // `"value"#comment`

@@ -34,8 +34,8 @@ impl Meaning {
             | ("bool", meaning @ Self::Bool(_))
             | ("int", meaning @ (Self::Integer(_) | Self::Unsigned(_)))
             | ("float", meaning @ Self::Float(_)) => Some(meaning),
-            ("timestamp", Self::Text) if text.starts_with(|c: char| c.is_ascii_digit()) => {
-                Some(Self::Text)
+            ("timestamp", Self::Text) => {
+                text.starts_with(|c: char| c.is_ascii_digit()).then_some(Self::Text)
             }
             ("null" | "bool" | "int" | "float" | "timestamp", _) => None,
             _ => Some(Self::Text),

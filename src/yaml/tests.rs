@@ -55,70 +55,29 @@ fn scalars_merges_and_aliases_mean_what_they_mean_to_go() {
 
 #[test]
 fn what_go_refuses_is_refused() {
-    let cases = [
-        ".inf",
-        "-.INF",
-        ".nan",
-        "{~: a}",
-        "{[a]: b}",
-        "{<<: 1}",
-        "!!int x",
-        "!!timestamp x",
-        "&a [*a]",
-        "a\u{7f}",
-        "a\u{2028}b",
-        "[a?b]",
-        "[:a]",
-        "&a.b 1",
-        r#""\/""#,
-        r#""\ud83d\ude00""#,
-        "{\"a\"\n : b}",
-        "a\n---x",
-        "a\n\t",
-        "'a'\n \t\nb: 1",
-        "a\n\t# c",
-        "\n  -\ta",
-        "|\n  \ta",
-    ];
-    for yaml in cases {
+    let values = [".inf", "-.INF", ".nan", "!!int x", "!!timestamp x", "&a [*a]", "&a.b 1"];
+    let keys = ["{~: a}", "{[a]: b}", "{<<: 1}", "{\"a\"\n : b}"];
+    let characters = ["a\u{7f}", "a\u{2028}b", "[a?b]", "[:a]", r#""\/""#, r#""\ud83d\ude00""#];
+    let lines = ["a\n---x", "a\n\t", "'a'\n \t\nb: 1", "a\n\t# c", "\n  -\ta", "|\n  \ta"];
+    for yaml in [&values[..], &keys, &characters, &lines].concat() {
         assert_eq!(value(yaml), None, "{yaml:?}");
     }
 }
 
 #[test]
 fn tabs_and_escapes_that_go_takes_are_taken() {
-    for yaml in [
-        "a\tb",
-        "\ta",
-        "a\t# c",
-        "a\n  \t\nb: 1",
-        "[a,\tb]",
-        "|\n  a\n  \tb",
-        "|2\n  \ta",
-        r#""\\/""#,
-    ] {
+    let tabs = ["a\tb", "\ta", "a\t# c", "a\n  \t\nb: 1", "[a,\tb]", "|\n  a\n  \tb", "|2\n  \ta"];
+    for yaml in tabs.into_iter().chain([r#""\\/""#]) {
         assert!(value(yaml).is_some(), "{yaml:?}");
     }
 }
 
 #[test]
 fn what_go_may_read_differently_is_taken_but_in_doubt() {
-    let cases = [
-        "'a'#c",
-        "|#c\n  a",
-        "\n|\n  a",
-        r#""\'""#,
-        "[\n\ta]",
-        "a\n%YAML 1.1",
-        "'a\u{2028}  b'",
-        "[?a]",
-        "{a:}",
-        "!!binary aGk=",
-        "!local a",
-        "{1: a, '1': b}",
-        "{1e7: a}",
-    ];
-    for yaml in cases {
+    let respelled = ["'a'#c", "|#c\n  a", "\n|\n  a", r#""\'""#, "[\n\ta]", "a\n%YAML 1.1"];
+    let values = ["'a\u{2028}  b'", "[?a]", "!!binary aGk=", "!local a"];
+    let keys = ["{a:}", "{1: a, '1': b}", "{1e7: a}"];
+    for yaml in [&respelled[..], &values, &keys].concat() {
         assert_eq!(value(yaml).map(|(_, is_certain)| is_certain), Some(false), "{yaml:?}");
     }
 }

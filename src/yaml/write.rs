@@ -18,9 +18,7 @@ pub fn to_yaml(value: &Value) -> String {
 
 /// Continues the current line, and ends its last one.
 fn write_value(yaml: &mut String, value: &Value, indent: usize) {
-    let start_line = |yaml: &mut String, index: usize| {
-        yaml.extend(std::iter::repeat_n(' ', indent * index.min(1)))
-    };
+    let start_line = |yaml: &mut String, index: usize| *yaml += &" ".repeat(indent * index.min(1));
     match value {
         Value::Object(members) if !members.is_empty() => {
             for (index, (key, value)) in members.iter().enumerate() {

@@ -190,8 +190,14 @@ fn completions_and_man_pages_follow_the_flags() {
         run(&format!("completions {shell}")).exits(0).prints("install-plan-uid");
     }
     run("man").exits(0).prints(".TH bundle-unpacker 1").prints(".SH EXAMPLES\n.nf\n");
+    run("man").prints("\n.SH EXIT STATUS\n");
     let folder = tempfile::tempdir().unwrap();
     unpacker().args(["man", "--output-dir"]).arg(folder.path()).run().exits(0);
     let page = std::fs::read_to_string(folder.path().join("bundle-unpacker-unpack.1")).unwrap();
     assert!(page.contains(r"install\-plan\-uid"), "{page}");
+    for (path, page) in crate::support::files_in(folder.path()) {
+        let page = String::from_utf8(page).unwrap();
+        let about = page.split_once(r" \- ").unwrap().1.lines().next().unwrap();
+        assert_eq!(page.matches(about).count(), 1, "{}", path.display());
+    }
 }

@@ -15,7 +15,11 @@ fn named_after(prefix: &str, source: &str) -> BTreeSet<String> {
         )
     };
     let names = code.split(prefix).skip(1).flat_map(|rest| match rest.strip_prefix('{') {
-        Some(list) => list.split('}').next().unwrap().split(',').map(word).collect(),
+        Some(list) => {
+            let list = list.split(';').next().unwrap();
+            assert!(!list.contains('{'), "give each path a `use` of its own: {list}");
+            list.split(',').map(word).collect()
+        }
         None => vec![word(rest)],
     });
     names.filter(|name| !name.is_empty()).collect()

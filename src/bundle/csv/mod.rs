@@ -6,4 +6,4 @@ mod shape;
 mod typed;
 
 pub use self::check::CheckedCsv;
-pub use self::schema::spell_as_declared;
+pub use self::schema::CSV as SCHEMA;

@@ -3,9 +3,7 @@
 use k8s_openapi::api::apps::v1::DeploymentSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, Time};
 
-use super::shape::Shape::{
-    self, Bool, Int32, IntOrText, List, Map, Release, Struct, Text, Typed, Version,
-};
+use super::shape::Shape::{self, *};
 use super::typed::decode;
 
 const TEXTS: Shape = List(&Text);
@@ -19,10 +17,6 @@ pub const CSV: Shape = Struct(&[
     ("spec", SPEC),
     ("status", STATUS),
 ]);
-
-pub fn spell_as_declared(csv: &mut serde_json::Value) {
-    CSV.spell_as_declared(csv);
-}
 
 const SPEC: Shape = Struct(&[
     ("displayName description maturity minKubeVersion replaces", Text),

@@ -55,17 +55,15 @@ impl Shape {
     }
 
     /// Gives each field its declared case, so that readers of the value find what OLM finds.
-    pub fn spell_as_declared(&self, value: &mut Json) {
+    pub fn respell(&self, value: &mut Json) {
         match (self, value) {
-            (Self::List(shape), Json::Array(items)) => {
-                items.iter_mut().for_each(|item| shape.spell_as_declared(item))
-            }
+            (Self::List(it), Json::Array(all)) => all.iter_mut().for_each(|item| it.respell(item)),
             (Self::Struct(fields), Json::Object(members)) => {
                 for (name, shape) in each(fields) {
                     // OLM's JSON is sorted, so of two spellings the later one wins.
                     let typed = members.keys().rfind(|key| key.eq_ignore_ascii_case(name)).cloned();
                     if let Some(mut field) = typed.and_then(|key| members.remove(&key)) {
-                        shape.spell_as_declared(&mut field);
+                        shape.respell(&mut field);
                         members.insert(name.into(), field);
                     }
                 }

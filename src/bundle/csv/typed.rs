@@ -123,9 +123,7 @@ fn expectation(error: &serde_json::Error) -> String {
         Some("IntOrString" | "a 32-bit integer") => "a whole number or a string",
         Some("Quantity") => "a quantity such as 100m or 64Mi",
         Some(expected @ ("a string" | "a map")) => expected,
-        Some(name) if name != "Time" && name.bytes().all(|it| it.is_ascii_alphanumeric()) => {
-            "a map"
-        }
+        Some(name) if name != "Time" && name.chars().all(char::is_alphanumeric) => "a map",
         _ => "a time such as 2024-01-02T03:04:05Z",
     }
     .into()

@@ -65,17 +65,13 @@ impl ErrorReply {
         Self { explanation: None, ..self }
     }
 
-    pub fn is_temporary(&self) -> bool {
-        is_temporary(self.status)
-    }
-
     pub fn error(&self) -> Error {
         let Self { host, status, .. } = self;
         let mut message = format!("{host} answered {status}");
         if let Some(words) = &self.explanation {
             message = format!("{message} ({:.200})", printable(words));
         }
-        if self.is_temporary() {
+        if is_temporary(*status) {
             return ErrorKind::Temporary.because(message).retry_after(retry_after(&self.headers));
         }
         ErrorKind::Unavailable.because(message).help(match status.as_u16() {
@@ -89,7 +85,7 @@ impl ErrorReply {
     }
 }
 
-fn is_temporary(status: StatusCode) -> bool {
+pub fn is_temporary(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500..=599)
 }
 

@@ -120,12 +120,6 @@ impl<'a> Session<'a> {
         Ok((digest, json))
     }
 
-    async fn content(&self, role: Role, digest: &Digest) -> Result<Body> {
-        let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
-        let url = self.url(&format!("{folder}/{digest}"))?;
-        Ok(self.shared.transport.body(self.get(url).await?))
-    }
-
     /// The first request goes without credentials: most images need none, and its refusal names the
     /// token service, which saves asking `/v2/`.
     async fn get(&self, url: Url) -> Result<Response> {
@@ -220,7 +214,9 @@ impl<'a> Session<'a> {
 
 impl BlobStore for Session<'_> {
     fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
-        Box::pin(self.content(role, &content.digest))
+        let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
+        let url = self.url(&format!("{folder}/{}", content.digest));
+        Box::pin(async { Ok(self.shared.transport.body(self.get(url?).await?)) })
     }
 
     fn retries(&self) -> Option<(Deadline, String)> {

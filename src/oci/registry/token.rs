@@ -7,7 +7,7 @@ use http_auth::ChallengeParser;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::failure::ErrorReply;
+use super::failure::{ErrorReply, is_temporary};
 use super::host::{InsecureHosts, host_of};
 use super::transport::{Request, Transport};
 use crate::error::{ErrorKind, Result};
@@ -103,7 +103,7 @@ impl TokenClient<'_> {
         if !response.status().is_success() {
             // A token service has the secret, and so its words are not repeated.
             let refusal = ErrorReply::read(response).await.unexplained();
-            if refusal.is_temporary() {
+            if is_temporary(refusal.status) {
                 return Err(refusal.error());
             }
             return Ok(Answer::Rejected(format!("the token service answered {}", refusal.status)));

@@ -23,6 +23,7 @@ use crate::proxy::Proxies;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
 /// As many as Go's client follows.
 const MAX_REDIRECTS: usize = 10;
 /// One silent host may use up this share of `--timeout`, which leaves time to try again or elsewhere.
@@ -61,9 +62,7 @@ impl Transport {
             let response = self.hop(&request, &url).await?;
             let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
             match location.and_then(|location| url.join(location).ok()) {
-                Some(next) if matches!(response.status().as_u16(), 301..=303 | 307 | 308) => {
-                    url = next
-                }
+                Some(next) if REDIRECTS.contains(&response.status().as_u16()) => url = next,
                 _ => return Ok(response),
             }
         }

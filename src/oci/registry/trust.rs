@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use rustls::Error::InvalidCertificate;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
@@ -143,9 +144,7 @@ impl ServerCertVerifier for Verifier {
             }
         };
         verify_with(&self.roots).or_else(|error| match error {
-            rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-                verify_with(&SYSTEM_ROOTS)
-            }
+            InvalidCertificate(CertificateError::UnknownIssuer) => verify_with(&SYSTEM_ROOTS),
             error => verify_with(&SYSTEM_ROOTS).map_err(|_| error),
         })
     }
@@ -167,7 +166,7 @@ impl ServerCertVerifier for Verifier {
 
 /// rustls passes this error of webpki's on without a type of its own.
 pub fn is_ca_as_server(error: &rustls::Error) -> bool {
-    matches!(error, rustls::Error::InvalidCertificate(CertificateError::Other(other))
+    matches!(error, InvalidCertificate(CertificateError::Other(other))
         if other.to_string().contains("CaUsedAsEndEntity"))
 }
 

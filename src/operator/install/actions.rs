@@ -27,9 +27,10 @@ pub enum Action<'a> {
     /// Delete these CSVs, and then all that is this inventory's alone.
     Remove(Inventory, Vec<Live>),
     Apply(Manifest),
-    /// The same beside an operator that stays as it is, where it is no news.
+    /// The same beside an operator that stays as it is. A dry run does not list it.
     Refresh(Manifest),
-    Keep(&'a Release),
+    /// With the name of the CSV.
+    Keep(&'a str),
     /// Create the plan and its ConfigMaps. With the name of the CSV that it replaces, if any.
     StartPlan(&'a Release, String),
 }
@@ -48,7 +49,7 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(cluster: &Snapshot, preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
+    pub fn new(snapshot: &Snapshot, preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
         let mut it = Self::default();
         it.actions.extend(preflight.to_create.iter().map(Action::Create));
         it.actions.extend(wait.then_some(Action::WaitForGroup));
@@ -56,22 +57,23 @@ impl<'a> Schedule<'a> {
             let oldest = index.checked_sub(PLANS_KEPT).and_then(|index| preflight.tasks.get(index));
             it.actions.extend(oldest.map(|oldest| Action::WaitForPlan(&oldest.release.name)));
             it.actions.extend(explanation(task).map(Action::Explain));
-            it.add(cluster, task, &preflight.secrets)?;
+            it.add(snapshot, task, &preflight.secrets)?;
         }
         Ok(it)
     }
 
-    fn add(&mut self, cluster: &Snapshot, task: &Task<'a>, secrets: &[Manifest]) -> Result<()> {
+    fn add(&mut self, snapshot: &Snapshot, task: &Task<'a>, secrets: &[Manifest]) -> Result<()> {
         let Task { release, transition, .. } = task;
-        let (mut inventory, going) = self.make_room(cluster, task);
+        let (mut inventory, going) = self.make_room(snapshot, task);
         let mut current = [release.objects(), release.configmaps()].concat();
         current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
-        for step in current.iter().filter(|step| !is_anothers(cluster, step, &going)) {
+        for step in current.iter().filter(|step| !is_foreign(snapshot, step, &going)) {
             inventory.add(step.clone());
         }
         let manifests = [inventory.manifest()?].into_iter().chain(secrets.iter().cloned());
         if *transition == Transition::Keep {
-            self.actions.extend(manifests.map(Action::Refresh).chain([Action::Keep(release)]));
+            self.actions.extend(manifests.map(Action::Refresh));
+            self.actions.push(Action::Keep(release.csv.name()));
         } else {
             self.actions.extend(manifests.map(Action::Apply));
             self.actions.push(Action::StartPlan(release, transition.replaces().into()));
@@ -83,14 +85,14 @@ impl<'a> Schedule<'a> {
     }
 
     /// Gives the package's inventory as that leaves it, and what goes from it.
-    fn make_room(&mut self, cluster: &Snapshot, task: &Task<'a>) -> (Inventory, Inventory) {
+    fn make_room(&mut self, snapshot: &Snapshot, task: &Task<'a>) -> (Inventory, Inventory) {
         let Task { release, transition, installed } = task;
-        let mut before = cluster.inventory(&release.package);
+        let mut before = snapshot.inventory(&release.package);
         let nothing = before.filtered(|_| false);
         if *transition == Transition::Keep {
             return (before, nothing);
         }
-        let plans = labels::plans_of(&release.package, &cluster.plans);
+        let plans = labels::plans_of(&release.package, &snapshot.plans);
         self.actions.push(Action::DeletePlans(Live::all(&plans)));
         if *transition == Transition::Reinstall {
             installed.iter().for_each(|csv| before.add(Step::new(&Kind::CSV, csv.name())));
@@ -106,10 +108,10 @@ impl<'a> Schedule<'a> {
 
 /// An object that is there already is not ours to remove later, unless another install of ours
 /// made it, or it is about to go with the operator that is `going`.
-fn is_anothers(cluster: &Snapshot, step: &Step, going: &Inventory) -> bool {
-    let mut existing = cluster.unlisted.iter().filter(|(it, _)| it.is_same_object(step));
+fn is_foreign(snapshot: &Snapshot, step: &Step, going: &Inventory) -> bool {
+    let mut existing = snapshot.unlisted.iter().filter(|(it, _)| it.is_same_object(step));
     existing.any(|(_, live)| {
-        !going.shares(step, &live.kind, &cluster.inventories)
+        !going.shares(step, &live.kind, &snapshot.inventories)
             && !going.lists(step)
             && !live.is_made_for(going)
     })
@@ -123,9 +125,7 @@ fn explanation(Task { release, transition, installed }: &Task<'_>) -> Option<Str
     };
     Some(match transition {
         Transition::Keep => format!("OLM already has this very bundle of {name}"),
-        Transition::Plan { replaces } if !replaces.is_empty() => {
-            format!("{name} replaces {replaces}")
-        }
+        Transition::Plan { replaces: old } if !old.is_empty() => format!("{name} replaces {old}"),
         Transition::Reinstall if !installed.is_empty() => {
             format!("{why}, so {} must go first; the CRDs stay", names(installed.iter().copied()))
         }

@@ -7,10 +7,8 @@ use crate::operator::problem::Problem;
 /// `neighbour` is another package's CSV in the same namespace.
 pub fn beside(wanted: &Csv, neighbour: &Csv) -> Option<Problem> {
     let crd = common_crd(wanted, neighbour)?;
-    Some(Problem::new(
-        format!("{} owns the CRD {crd}, and so does {}", wanted.name(), neighbour.name()),
-        "remove that operator first",
-    ))
+    let what = format!("{} owns the CRD {crd}, and so does {}", wanted.name(), neighbour.name());
+    Some(Problem::new(what, "remove that operator first"))
 }
 
 /// `wanted` is to run in the namespace `own` and watch `targets`. `other` is any CSV but a copy.

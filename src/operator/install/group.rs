@@ -4,7 +4,7 @@ use kube::core::SelectorExt;
 use serde_json::json;
 
 use super::conflicts;
-use super::options::InstallOptions;
+use super::options::Options;
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest};
@@ -13,8 +13,8 @@ use crate::operator::labels::{self, GROUP_NAME};
 use crate::operator::problem::{Problem, what_it_supports};
 
 pub struct GroupCheck<'a> {
-    pub cluster: &'a Snapshot,
-    pub options: &'a InstallOptions,
+    pub snapshot: &'a Snapshot,
+    pub options: &'a Options,
     pub csvs: Vec<&'a Csv>,
     pub problems: &'a mut Vec<Problem>,
     pub warnings: &'a mut Vec<Problem>,
@@ -23,7 +23,7 @@ pub struct GroupCheck<'a> {
 impl GroupCheck<'_> {
     /// Gives the group to create, where the namespace has none.
     pub fn run(mut self) -> Result<Option<Manifest>> {
-        match self.cluster.groups.as_slice() {
+        match self.snapshot.groups.as_slice() {
             [] => return self.check_new(),
             [group] => self.check_existing(group)?,
             several => self.problems.push(Problem::too_many_groups(several)),
@@ -32,7 +32,7 @@ impl GroupCheck<'_> {
     }
 
     fn check_new(&mut self) -> Result<Option<Manifest>> {
-        let Snapshot { namespace: own, namespaces, .. } = self.cluster;
+        let Snapshot { namespace: own, namespaces, .. } = self.snapshot;
         let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
         let widest = InstallMode::widest(&modes).map(|mode| mode.spec(own));
         let Some(spec) = self.options.group(own).or(widest) else {
@@ -62,12 +62,12 @@ impl GroupCheck<'_> {
             false => "change that group, or use another namespace",
         };
         self.check_targets(&name, &targets, help);
-        let asked = self.options.group(&self.cluster.namespace).map(|spec| self.targets(&spec));
+        let asked = self.options.group(&self.snapshot.namespace).map(|spec| self.targets(&spec));
         if let Some(asked) = asked.transpose()?.filter(|asked| *asked != targets) {
             let what = format!("{name} exists and selects {targets}, but you ask for {asked}");
             self.refuse(what, &format!("leave out the flag, {help}"));
         }
-        if self.cluster.lacks_group_account {
+        if self.snapshot.lacks_group_account {
             self.problems.push(Problem::group_lacks_account(group));
         } else if !targets.0.is_empty() {
             self.warnings.extend(Problem::unreconciled(group));
@@ -77,7 +77,7 @@ impl GroupCheck<'_> {
 
     /// `chooser` is the flag or the group that selects `targets`.
     fn check_targets(&mut self, chooser: &str, targets: &Targets, help: &str) {
-        let Snapshot { namespace: own, csvs: others, .. } = self.cluster;
+        let Snapshot { namespace: own, csvs: others, .. } = self.snapshot;
         let selects = format!("{chooser} selects {targets}");
         if targets.0.is_empty() {
             self.refuse(selects.clone(), "label the namespaces to watch first");
@@ -100,7 +100,7 @@ impl GroupCheck<'_> {
             return Ok(Targets::of(spec.target_namespaces.iter().map(String::as_str)));
         }
         let selector = spec.selector.clone().unwrap_or_default().compile()?;
-        let all = self.cluster.namespaces.iter();
+        let all = self.snapshot.namespaces.iter();
         let matching = all.filter(|it| selector.matches(&it.metadata.labels)).map(|it| it.name());
         Ok(if selector.selects_all() { Targets::all() } else { Targets::of(matching) })
     }

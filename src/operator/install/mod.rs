@@ -14,5 +14,5 @@ mod run;
 mod snapshot;
 mod transition;
 
-pub use self::options::InstallOptions;
+pub use self::options::Options as InstallOptions;
 pub use self::run::Installation;

@@ -6,7 +6,7 @@ use crate::olm::{InstallMode, OperatorGroupSpec};
 use crate::pack::PackOptions;
 
 #[derive(Clone, Debug, Default)]
-pub struct InstallOptions {
+pub struct Options {
     pub mode: Option<InstallMode>,
     pub selector: Option<Selector>,
     pub create_namespace: bool,
@@ -15,7 +15,7 @@ pub struct InstallOptions {
     pub wait: bool,
 }
 
-impl InstallOptions {
+impl Options {
     /// The OperatorGroup that the flags ask for in the namespace `own`, if they ask for one.
     pub fn group(&self, own: &str) -> Option<OperatorGroupSpec> {
         let selecting = |it| OperatorGroupSpec { selector: Some(it), ..Default::default() };

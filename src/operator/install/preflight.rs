@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::group::GroupCheck;
-use super::options::InstallOptions;
+use super::options::Options;
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::transition::{self, Transition};
@@ -34,38 +34,34 @@ pub struct Task<'a> {
 }
 
 impl<'a> Preflight<'a> {
-    pub fn run(
-        cluster: &'a Snapshot,
-        releases: &'a [Release],
-        options: &InstallOptions,
-    ) -> Result<Self> {
+    pub fn run(snapshot: &'a Snapshot, releases: &'a [Release], options: &Options) -> Result<Self> {
         let mut it = Self::default();
-        if !cluster.missing_kinds.is_empty() {
-            let missing = Vec::from_iter(cluster.missing_kinds.iter().map(|kind| &*kind.plural));
+        if !snapshot.missing_kinds.is_empty() {
+            let missing = Vec::from_iter(snapshot.missing_kinds.iter().map(|kind| &*kind.plural));
             let lack = format!("the cluster serves no {}", missing.join(", "));
             let help = "install OLM first, for example with: operator-sdk olm install";
             it.problems.push(Problem::new(format!("OLM is not installed: {lack}"), help));
         }
-        it.check_namespace(cluster, options.create_namespace);
-        for secret in &cluster.pull_secrets {
-            match pull_secrets::copy(secret, &cluster.namespace) {
+        it.check_namespace(snapshot, options.create_namespace);
+        for secret in &snapshot.pull_secrets {
+            match pull_secrets::copy(secret, &snapshot.namespace) {
                 Ok(copy) => it.secrets.extend(copy),
                 Err(problem) => it.problems.push(problem),
             }
         }
         let provided: Vec<_> = releases.iter().flat_map(|it| it.apis.provided.clone()).collect();
-        let available: Vec<_> = cluster.served.iter().map(Api::served_as).collect();
+        let available: Vec<_> = snapshot.served.iter().map(Api::served_as).collect();
         let available = [available, provided.clone()].concat();
         for Release { csv, apis, .. } in releases {
             it.problems.extend(apis.problems(csv.name(), &available));
-            it.problems.extend(apis::too_old(csv, &cluster.version));
+            it.problems.extend(apis::too_old(csv, &snapshot.version));
         }
-        if !cluster.missing_kinds.is_empty() {
+        if !snapshot.missing_kinds.is_empty() {
             return Ok(it);
         }
         let csvs = releases.iter().map(|it| &it.csv).collect();
         let (problems, warnings) = (&mut it.problems, &mut it.warnings);
-        it.to_create.extend(GroupCheck { cluster, options, csvs, problems, warnings }.run()?);
+        it.to_create.extend(GroupCheck { snapshot, options, csvs, problems, warnings }.run()?);
 
         // A CSV waits for its APIs as long as it takes, but a step for an object does not.
         let mut in_order = Vec::from_iter(releases);
@@ -73,15 +69,15 @@ impl<'a> Preflight<'a> {
             apis.held.iter().any(|api| api.is_among(&provided) && !api.is_among(&apis.provided))
         });
         for release in in_order {
-            it.check_packages(cluster, release, releases);
-            it.check_installed(cluster, release);
+            it.check_packages(snapshot, release, releases);
+            it.check_installed(snapshot, release);
         }
         Ok(it)
     }
 
-    fn check_namespace(&mut self, cluster: &Snapshot, may_create: bool) {
-        let name = &cluster.namespace;
-        let (state, help) = match cluster.namespaces.iter().find(|it| it.name() == name) {
+    fn check_namespace(&mut self, snapshot: &Snapshot, may_create: bool) {
+        let name = &snapshot.namespace;
+        let (state, help) = match snapshot.namespaces.iter().find(|it| it.name() == name) {
             None if may_create => {
                 return self.to_create.push(Manifest::new(Kind::NAMESPACE, None, name, json!({})));
             }
@@ -93,9 +89,9 @@ impl<'a> Preflight<'a> {
     }
 
     /// No error, since what a package stands for may have been installed without OLM.
-    fn check_packages(&mut self, cluster: &Snapshot, release: &Release, all: &[Release]) {
+    fn check_packages(&mut self, snapshot: &Snapshot, release: &Release, all: &[Release]) {
         for package in &release.apis.required_packages {
-            if !cluster.packages.contains(package) && all.iter().all(|it| it.package != *package) {
+            if !snapshot.packages.contains(package) && all.iter().all(|it| it.package != *package) {
                 let what = format!("the package {package} is needed, and OLM has not installed it");
                 let help = "install it first, or add its bundle as a source";
                 self.warnings.push(Problem::new(what, help));
@@ -103,17 +99,17 @@ impl<'a> Preflight<'a> {
         }
     }
 
-    fn check_installed(&mut self, cluster: &'a Snapshot, release: &'a Release) {
+    fn check_installed(&mut self, snapshot: &'a Snapshot, release: &'a Release) {
         let Release { package, csv: wanted, fingerprint, .. } = release;
-        let here = cluster.csvs.iter().filter(|it| it.namespace() == cluster.namespace);
+        let here = snapshot.csvs.iter().filter(|it| it.namespace() == snapshot.namespace);
         let (installed, neighbours): (Vec<_>, Vec<_>) = here.partition(|it| {
             it.package().map_or(it.name() == wanted.replaces(), |its| its == *package)
                 || it.name() == wanted.name()
         });
         self.problems.extend(neighbours.iter().filter_map(|it| conflicts::beside(wanted, it)));
-        let plans = labels::plans_of(package, &cluster.plans);
+        let plans = labels::plans_of(package, &snapshot.plans);
         let choose = || transition::choose(wanted, fingerprint, &installed, &plans);
-        let objection = Problem::subscribed(&cluster.subscriptions, package, &installed);
+        let objection = Problem::subscribed(&snapshot.subscriptions, package, &installed);
         match objection.map_or_else(choose, Err) {
             Ok(transition) => self.tasks.push(Task { release, transition, installed }),
             Err(problem) => self.problems.push(problem),

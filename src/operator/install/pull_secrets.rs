@@ -14,11 +14,8 @@ use crate::operator::problem::Problem;
 
 /// The name that a pod in the namespace `own` knows it by: its own, or its copy's.
 fn local_name(PullSecret { namespace, name, .. }: &PullSecret, own: &str) -> String {
-    if namespace == own {
-        name.clone()
-    } else {
-        names::generated(name, &format!("{namespace}/{name}"))
-    }
+    let copy = || names::generated(name, &format!("{namespace}/{name}"));
+    if namespace == own { name.clone() } else { copy() }
 }
 
 /// A copy for the namespace `own`, if it lies in another.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::actions::{self, Action, Pruning, Schedule};
-use super::options::InstallOptions;
+use super::options::Options;
 use super::preflight::Preflight;
 use super::pull_secrets;
 use super::release::Release;
@@ -18,7 +18,7 @@ use super::snapshot::Snapshot;
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Manifest, Object};
+use crate::k8s::{Kind, Manifest, Object};
 use crate::olm::{Csv, InstallPlan, OperatorGroup};
 use crate::operator::problem::{Problem, refusal};
 use crate::operator::removal::{Removal, Tell};
@@ -34,21 +34,18 @@ const BETWEEN_REMINDERS: Duration = Duration::from_secs(5);
 /// Bundles, and the cluster as it was before any write.
 pub struct Installation<'a> {
     cluster: &'a Cluster,
-    options: InstallOptions,
+    options: Options,
     releases: Vec<Release>,
     snapshot: Snapshot,
 }
 
 impl<'a> Installation<'a> {
-    pub async fn prepare(
-        cluster: &'a Cluster,
-        bundles: Vec<Bundle>,
-        options: InstallOptions,
-    ) -> Result<Self> {
+    /// Writes nothing, and fails with every problem at once.
+    pub async fn prepare(cluster: &'a Cluster, all: Vec<Bundle>, options: Options) -> Result<Self> {
         let secrets = options.pull_secrets.iter().map(|it| PullSecret::read(cluster, it));
         let secrets = try_join_all(secrets).await?;
         let mut releases: Vec<Release> = Vec::new();
-        for mut bundle in bundles {
+        for mut bundle in all {
             if releases.iter().any(|earlier| earlier.package == bundle.package()) {
                 let what = format!("two sources hold the package {}", printable(bundle.package()));
                 return Err(ErrorKind::Usage.because(what).help("install one version at a time"));
@@ -57,13 +54,20 @@ impl<'a> Installation<'a> {
             pull_secrets::add_to(&mut bundle, &secrets, &namespace)?;
             releases.push(spawn_blocking(move || Release::new(bundle, namespace, pack)).await??);
         }
-        let snapshot = Snapshot::read(cluster, &releases, &options, secrets).await?;
+        let mut snapshot = Snapshot::read(cluster, &releases, &options).await?;
+        snapshot.pull_secrets = secrets;
+        let Preflight { problems, warnings, .. } = Preflight::run(&snapshot, &releases, &options)?;
+        warnings.into_iter().for_each(|warning| Error::from(warning).warn());
+        if !problems.is_empty() {
+            return Err(refusal(&problems));
+        }
+        snapshot.read_objects(cluster, &releases).await?;
         Ok(Self { cluster, options, releases, snapshot })
     }
 
     /// The objects that [`Self::run`] would create.
     pub fn dry_run(&self) -> Result<Vec<Value>> {
-        let preflight = self.preflight()?;
+        let preflight = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
         let Schedule { actions, .. } = Schedule::new(&self.snapshot, &preflight, false)?;
         for action in &actions {
             if let Action::Explain(line) = action {
@@ -75,7 +79,7 @@ impl<'a> Installation<'a> {
 
     /// Gives a report on each operator, or none if it is not to wait.
     pub async fn run(&self, tell: Tell<'_>) -> Result<Vec<Report>> {
-        let preflight = self.preflight()?;
+        let preflight = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
         let schedule = Schedule::new(&self.snapshot, &preflight, self.options.wait)?;
         for action in schedule.actions {
             self.carry_out(action, tell).await?;
@@ -95,16 +99,6 @@ impl<'a> Installation<'a> {
             }
         }
         Ok(reports)
-    }
-
-    /// Fails with every problem at once.
-    fn preflight(&self) -> Result<Preflight<'_>> {
-        let preflight = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
-        preflight.warnings.iter().for_each(|warning| Error::from(warning.clone()).warn());
-        match preflight.problems.as_slice() {
-            [] => Ok(preflight),
-            problems => Err(refusal(problems)),
-        }
     }
 
     async fn carry_out(&self, action: Action<'_>, tell: Tell<'_>) -> Result<()> {
@@ -136,12 +130,8 @@ impl<'a> Installation<'a> {
             Action::Apply(it) | Action::Refresh(it) => {
                 tell(&format!("{it} {}", cluster.apply(&it).await?))?
             }
-            Action::Keep(release) => {
-                tell(&format!("clusterserviceversion/{} unchanged", release.csv.name()))?
-            }
-            Action::StartPlan(release, replaces) => {
-                self.start_plan(release, &replaces, tell).await?
-            }
+            Action::Keep(csv) => tell(&format!("{} unchanged", Kind::CSV.with_name(csv)))?,
+            Action::StartPlan(release, old) => self.start_plan(release, &old, tell).await?,
         }
         Ok(())
     }
@@ -156,8 +146,8 @@ impl<'a> Installation<'a> {
         let (name, plan) = (&release.name, self.create(&release.plan(), tell).await?);
         let owner = Some(Owner { name: name.clone(), uid: plan.metadata.uid }.reference());
         let target = Target { name: name.clone(), owner, ..Target::default() };
-        for (name, change) in store::write(self.cluster, &release.packed, &target, None).await? {
-            tell(&format!("configmap/{name} {change}"))?;
+        for stored in store::write(self.cluster, &release.packed, &target, None).await? {
+            tell(&stored.to_string())?;
         }
         let set_steps = |plan: Option<&InstallPlan>| match plan {
             Some(plan) => Ok(plan.status.steps.is_empty().then(|| release.plan_status(replaces))),

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::options::InstallOptions;
+use super::options::Options;
 use super::release::Release;
 use crate::cluster::{Cluster, Discovery, PullSecret};
 use crate::error::Result;
@@ -46,13 +46,8 @@ struct Version {
 
 impl Snapshot {
     /// What only some bundles or flags need is read only for those, and needs no permission else.
-    pub async fn read(
-        cluster: &Cluster,
-        releases: &[Release],
-        options: &InstallOptions,
-        pull_secrets: Vec<PullSecret>,
-    ) -> Result<Self> {
-        let mut it = Self { namespace: cluster.namespace.clone(), pull_secrets, ..Self::default() };
+    pub async fn read(cluster: &Cluster, releases: &[Release], options: &Options) -> Result<Self> {
+        let mut it = Self { namespace: cluster.namespace.clone(), ..Self::default() };
         let mut discovery = Discovery::default();
         for kind in [Kind::CSV, Kind::INSTALL_PLAN, Kind::OPERATOR_GROUP, Kind::SUBSCRIPTION] {
             if !discovery.kinds(cluster, &kind.group, &kind.version).await?.contains(&kind) {
@@ -71,7 +66,7 @@ impl Snapshot {
         }
         if it.missing_kinds.is_empty() {
             it.read_groups(cluster, options).await?;
-            it.read_operators(cluster, releases, &mut discovery).await?;
+            it.read_operators(cluster, releases).await?;
         }
         Ok(Self { served: discovery.into_kinds(), ..it })
     }
@@ -82,7 +77,7 @@ impl Snapshot {
         stored.unwrap_or_else(|| Inventory::empty(&self.namespace, package))
     }
 
-    async fn read_groups(&mut self, cluster: &Cluster, options: &InstallOptions) -> Result<()> {
+    async fn read_groups(&mut self, cluster: &Cluster, options: &Options) -> Result<()> {
         self.groups = cluster.api().list().await?;
         let asked = options.group(&self.namespace);
         let namespaces = || cluster.metadata(Kind::NAMESPACE);
@@ -107,12 +102,7 @@ impl Snapshot {
         Ok(())
     }
 
-    async fn read_operators(
-        &mut self,
-        cluster: &Cluster,
-        releases: &[Release],
-        discovery: &mut Discovery,
-    ) -> Result<()> {
+    async fn read_operators(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
         self.subscriptions = cluster.api().list().await?;
         self.plans = cluster.api().list().await?;
         self.csvs = removal::original_csvs(cluster).within(None).list().await?;
@@ -120,11 +110,16 @@ impl Snapshot {
             self.packages =
                 cluster.api::<Csv>().list().await?.iter().filter_map(Csv::package).collect();
         }
+        Ok(())
+    }
+
+    /// Only for an install that goes ahead, so that a missing permission hides no refusal.
+    pub async fn read_objects(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
         for release in releases {
             let inventory = Inventory::read(cluster, &release.package).await?;
             let mut steps = release.objects();
             steps.retain(|step| !inventory.lists(step));
-            self.unlisted.extend(removal::existing(cluster, &steps, discovery).await?);
+            self.unlisted.extend(removal::existing(cluster, &steps).await?);
             self.inventories.push(inventory);
         }
         if !self.unlisted.is_empty() {

@@ -32,9 +32,7 @@ pub fn choose(
 ) -> Result<Transition, Problem> {
     let phase = match plans {
         [] => None,
-        [plan] if plan.annotation(labels::FINGERPRINT) == fingerprint => {
-            Some(plan.status.phase.as_str())
-        }
+        [it] if it.annotation(labels::FINGERPRINT) == fingerprint => Some(&*it.status.phase),
         // Another bundle's plan may have done any part of its work.
         _ => Some("Failed"),
     };
@@ -62,8 +60,8 @@ pub fn choose(
         }
         ([], None) if is_at_work => Ok(Transition::Keep),
         ([older], None) if older.has_succeeded() && is_at_work => Ok(Transition::Keep),
-        ([older], None) if older.has_succeeded() => {
-            Ok(Transition::Plan { replaces: older.name().to_owned() })
+        ([old], None) if old.has_succeeded() => {
+            Ok(Transition::Plan { replaces: old.name().into() })
         }
         _ => match installed.iter().find(|it| !labels::is_our_csv(it, installed)) {
             Some(foreign) => Err(Problem::not_ours(foreign)),

@@ -30,7 +30,8 @@ pub enum Action {
     /// Each list is gone before the next action.
     Delete(Vec<Live>),
     WaitUntilGone(Vec<Live>),
-    /// Begin again with a new snapshot, since OLM may have been in the middle of making something.
+    /// Begin again with a new snapshot. A wait can take minutes, in which others lay claim to
+    /// objects and OLM makes new ones.
     LookAgain,
 }
 
@@ -53,14 +54,30 @@ impl Snapshot {
             return Err(problem);
         }
         // An install may have been cut off when the group was all that it had made.
-        let is_installed = !self.inventory.objects.is_empty();
-        let mut actions = if is_installed { self.remove_operator(delete_crds) } else { Vec::new() };
-        actions.extend(self.remove_unused_group());
-        actions.retain(|it| !matches!(it, Delete(all) | WaitUntilGone(all) if all.is_empty()));
-        actions.extend((!actions.is_empty()).then_some(LookAgain));
+        let stages = self.remove_operator(delete_crds).into_iter().filter(|_| self.is_installed());
+        let mut actions = Vec::new();
+        for mut stage in stages.chain([self.remove_unused_group()]) {
+            stage.retain(|it| !matches!(it, Delete(all) | WaitUntilGone(all) if all.is_empty()));
+            if !stage.is_empty() {
+                actions.extend(stage.into_iter().chain([LookAgain]));
+            }
+        }
         // The inventory goes last, so that an interrupted run can be repeated.
-        actions.extend(self.configmap.clone().filter(|_| is_installed).map(|it| Delete(vec![it])));
+        actions.extend(self.configmap.clone().map(|it| Delete(vec![it])));
         Ok(actions)
+    }
+
+    pub fn is_installed(&self) -> bool {
+        !self.inventory.objects.is_empty()
+    }
+
+    pub fn has_neighbours(&self) -> bool {
+        let Inventory { namespace, package, .. } = &self.inventory;
+        // An operator that is on its way has an inventory, and no CSV yet.
+        let mut inventories = self.footprint.inventories.iter();
+        !self.subscriptions.is_empty()
+            || self.csvs().1.iter().any(|other| other.namespace() == namespace)
+            || inventories.any(|it| it.namespace == *namespace && it.package != *package)
     }
 
     fn objection(&self) -> Option<Problem> {
@@ -78,7 +95,7 @@ impl Snapshot {
         subscribed.or(foreign.map(Problem::not_ours)).or(mistaken)
     }
 
-    fn remove_operator(&self, delete_crds: bool) -> Vec<Action> {
+    fn remove_operator(&self, delete_crds: bool) -> [Vec<Action>; 2] {
         let (inventory, (_, own_crds)) = (&self.inventory, self.crd_names());
         let crds = self.crds.iter().filter(|it| own_crds.contains(&it.object.name()));
         let crd_roles = self.cluster_roles.iter().filter(|role| {
@@ -89,28 +106,24 @@ impl Snapshot {
             inventory.names_of(&Kind::DEPLOYMENT).iter().any(|it| pod.belongs_to_deployment(it))
                 && package.as_ref() == Some(&inventory.package)
         });
-        vec![
-            // First of all, since a plan that is still at work would put back what we delete.
-            Delete(Live::all(&labels::plans_of(&inventory.package, &self.plans))),
-            // While the operator still runs, so that it can see to its resources' finalizers.
-            Delete(crds.filter(|_| delete_crds).cloned().collect()),
+        // First of all, since a plan that is still at work would put back what we delete.
+        let plans = Delete(Live::all(&labels::plans_of(&inventory.package, &self.plans)));
+        // While the operator still runs, so that it can see to its resources' finalizers.
+        let crds = Delete(crds.filter(|_| delete_crds).cloned().collect());
+        let operator = vec![
             Delete(Live::all(&self.csvs().0)),
             Delete(self.footprint.to_delete(inventory)),
             Delete(crd_roles.cloned().collect()),
             WaitUntilGone(Live::all(&Vec::from_iter(pods))),
-        ]
+        ];
+        [vec![plans, crds], operator]
     }
 
     fn remove_unused_group(&self) -> Vec<Action> {
-        let Inventory { namespace, package, .. } = &self.inventory;
-        // An operator that is on its way has an inventory, and no CSV yet.
-        let mut inventories = self.footprint.inventories.iter();
-        if !self.subscriptions.is_empty()
-            || self.csvs().1.iter().any(|other| other.namespace() == namespace)
-            || inventories.any(|it| it.namespace == *namespace && it.package != *package)
-        {
+        if self.has_neighbours() {
             return Vec::new();
         }
+        let namespace = &self.inventory.namespace;
         let ours: Vec<_> = self.groups.iter().filter(|group| labels::is_our_group(group)).collect();
         // OLM may have made a role for our group just before an earlier pass deleted that.
         let names =

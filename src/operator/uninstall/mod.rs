@@ -5,40 +5,30 @@ mod decide;
 use self::decide::{Action, Snapshot};
 use super::footprint::Footprint;
 use super::inventory::Inventory;
-use super::removal::{self, MANAGED_BY_OLM, Removal, Tell};
+use super::labels;
+use super::removal::{self, MANAGED_BY_OLM, Removal};
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::Kind;
 use crate::olm::Step;
 use crate::text::printable;
 
-#[derive(Clone, Copy, Debug)]
-pub struct UninstallOptions {
-    pub delete_crds: bool,
-    pub dry_run: bool,
-}
-
-pub async fn uninstall(
-    cluster: &Cluster,
-    package: &str,
-    options: UninstallOptions,
-    tell: Tell<'_>,
-) -> Result<()> {
-    let removal = Removal { cluster, dry_run: options.dry_run, tell };
+pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -> Result<()> {
+    let cluster = removal.cluster;
     let mut snapshot = read(cluster, Inventory::read(cluster, package).await?).await?;
-    let mut actions = snapshot.actions(options.delete_crds)?.into_iter();
+    let mut actions = snapshot.actions(delete_crds)?.into_iter();
     while let Some(action) = actions.next() {
         match action {
             Action::Delete(objects) => removal.delete(&objects).await?,
             Action::WaitUntilGone(objects) => removal.wait_until_gone(&objects).await?,
-            Action::LookAgain if options.dry_run => {}
+            Action::LookAgain if removal.dry_run => {}
             Action::LookAgain => {
                 snapshot = read(cluster, snapshot.inventory).await?;
-                actions = snapshot.actions(options.delete_crds)?.into_iter();
+                actions = snapshot.actions(delete_crds)?.into_iter();
             }
         }
     }
-    say_what_stays(&snapshot, options.delete_crds);
+    say_what_stays(&snapshot, delete_crds);
     Ok(())
 }
 
@@ -48,8 +38,12 @@ async fn read(cluster: &Cluster, inventory: Inventory) -> Result<Snapshot> {
     snapshot.footprint.csvs = removal::original_csvs(cluster).within(None).list().await?;
     let csvs = Vec::from_iter(snapshot.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
     csvs.into_iter().for_each(|csv| snapshot.inventory.add(csv));
-    let inventory = &snapshot.inventory;
-    if !inventory.objects.is_empty() {
+    let (inventory, is_installed) = (&snapshot.inventory, snapshot.is_installed());
+    // What is not read needs no permission.
+    if !is_installed && snapshot.has_neighbours() {
+        return Ok(snapshot);
+    }
+    if is_installed {
         for name in inventory.names_of(&Kind::CRD) {
             snapshot.crds.extend(removal::get(cluster, Kind::CRD, name).await?);
         }
@@ -57,13 +51,14 @@ async fn read(cluster: &Cluster, inventory: Inventory) -> Result<Snapshot> {
         snapshot.plans = cluster.api().list().await?;
         snapshot.pods = cluster.api().labelled("pod-template-hash").list().await?;
     }
+    snapshot.groups = cluster.api().list().await?;
+    if is_installed || snapshot.groups.iter().any(labels::is_our_group) {
+        let roles = (Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM);
+        snapshot.cluster_roles = removal::find(cluster, roles).await?;
+    }
+    let found = removal::footprint(cluster, inventory).await?;
     let (csvs, inventories) = (snapshot.footprint.csvs, Inventory::read_all(cluster).await?);
-    Ok(Snapshot {
-        footprint: Footprint { csvs, inventories, ..removal::footprint(cluster, inventory).await? },
-        cluster_roles: removal::find(cluster, (Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM)).await?,
-        groups: cluster.api().list().await?,
-        ..snapshot
-    })
+    Ok(Snapshot { footprint: Footprint { csvs, inventories, ..found }, ..snapshot })
 }
 
 fn say_what_stays(snapshot: &Snapshot, delete_crds: bool) {

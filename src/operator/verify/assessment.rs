@@ -43,17 +43,14 @@ pub struct Crash {
 
 impl Assessment {
     pub fn healthy(&mut self, kind: &'static str, name: &str, state: &str) {
-        self.see(kind, name, state, "", true);
+        let (name, state, message) = (name.into(), state.into(), String::new());
+        self.report.states.push(State { kind, name, state, message, healthy: true });
     }
 
     pub fn unhealthy(&mut self, kind: &'static str, name: &str, state: &str, message: &str) {
-        self.see(kind, name, state, message, false);
-    }
-
-    fn see(&mut self, kind: &'static str, name: &str, state: &str, message: &str, healthy: bool) {
         let state = if state.is_empty() { "new" } else { state };
         let (name, state, message) = (name.into(), state.into(), message.trim().into());
-        self.report.states.push(State { kind, name, state, message, healthy });
+        self.report.states.push(State { kind, name, state, message, healthy: false });
     }
 
     pub fn is_healthy(&self) -> bool {

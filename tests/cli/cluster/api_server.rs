@@ -157,7 +157,7 @@ impl State {
             ("create", Some(_)) => return failure(409),
             ("create", None) => {}
             (_, None) => return failure(404),
-            _ if meant.is_some() && meant != uid => return failure(409),
+            _ if meant.is_some() && meant != uid => return refusal(409, "the UID differs"),
             _ => {}
         }
         if is_dry_run {
@@ -231,13 +231,17 @@ fn success(body: &Value) -> Reply {
 }
 
 fn failure(code: u16) -> Reply {
+    refusal(code, "scripted")
+}
+
+fn refusal(code: u16, message: &str) -> Reply {
     let reason = http::StatusCode::from_u16(code).unwrap().canonical_reason().unwrap();
     let status = json!({
         "kind": "Status",
         "status": "Failure",
         "code": code,
         "reason": reason.replace(' ', ""),
-        "message": "scripted",
+        "message": message,
         // A 404 that names no object says that the whole kind is not served.
         "details": {"name": "it"},
     });

@@ -141,6 +141,18 @@ fn each_refusal_comes_before_the_first_write() {
 }
 
 #[test]
+fn a_dependency_counts_only_if_it_names_something() {
+    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
+    let needing = |entry: &str| {
+        bundle.write("metadata/dependencies.yaml", format!("dependencies: [{entry}]"));
+        cluster.install(&bundle, "--dry-run")
+    };
+    needing("{type: olm.gvk, value: {group: a.io, version: v1, kind: A}}").exits(6).says("a.io/v1");
+    needing("{type: olm.package, value: {packageName: a}}").exits(0).says("package a is needed");
+    assert_eq!(needing("{type: olm.gvk}, {type: olm.package}").exits(0).stderr, "");
+}
+
+#[test]
 fn the_group_gets_the_widest_mode_that_is_supported() {
     let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
     bundle.replace(
@@ -162,6 +174,14 @@ fn a_pull_secret_of_another_namespace_is_copied_and_never_printed() {
     cluster.put("far/secrets/a", json!({"type": "kubernetes.io/dockerconfigjson", "data": data}));
     let dry_run = cluster.install(&Scratch::demo(), "--pull-secret far/a --dry-run -o yaml");
     assert!(!dry_run.exits(0).prints("kind: Secret").stdout.contains("eyJhdXRocyI6e319"));
+    cluster.install(&Scratch::demo(), "--pull-secret far/a").exits(0);
+    assert_eq!(cluster.get(&cluster.keys("ns/secrets/")[0])["data"], data);
+
+    let data = json!({".dockerconfigjson": "e30="});
+    let mut copy = cluster.get(&cluster.keys("ns/secrets/")[0]);
+    copy["data"]["removed"] = "YQ==".into();
+    cluster.put(&cluster.keys("ns/secrets/")[0], copy);
+    cluster.put("far/secrets/a", json!({"type": "kubernetes.io/dockerconfigjson", "data": data}));
     cluster.install(&Scratch::demo(), "--pull-secret far/a").exits(0);
     assert_eq!(cluster.get(&cluster.keys("ns/secrets/")[0])["data"], data);
     cluster.unpacker("uninstall demo").run().exits(0);

@@ -54,13 +54,14 @@ fn a_job_gets_its_rights_before_it_starts() {
 fn a_running_job_is_joined_and_any_other_that_left_no_bundle_is_replaced() {
     let replaced = vec!["delete", "create"];
     for (ending, flags, words, writes) in [
-        ("", "", "", vec![]),
+        ("", "", "unchanged", vec![]),
         ("", "--priority-class high", "settings have changed", replaced.clone()),
         ("Failed", "", "the last attempt failed", replaced.clone()),
         ("Complete", "", "the ConfigMap is gone", replaced),
     ] {
         let cluster = after_a_launch(ending);
-        launch(&cluster, &format!("--no-wait {flags}")).exits(0).says(words);
+        let Ran { stdout, stderr, .. } = launch(&cluster, &format!("--no-wait {flags}")).exits(0);
+        assert!((stdout + &stderr).contains(words), "{stderr}");
         assert_eq!(job_writes(&cluster), writes, "{ending} {flags}");
     }
 }

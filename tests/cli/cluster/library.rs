@@ -28,8 +28,8 @@ async fn a_spawned_task_stores_a_bundle_with_its_own_client_and_fetches_it_again
     let fetcher = Fetcher::new(PullOptions::default()).client(client(&cluster));
     let reconcile = tokio::spawn(async move {
         let packed = fetch(&bundle).await.check()?.into_bundle()?.pack(PackOptions::default())?;
-        assert_eq!(store.write("demo", &packed).await?, [("demo".into(), Change::Created)]);
-        assert_eq!(store.write("demo", &packed).await?, [("demo".into(), Change::Unchanged)]);
+        assert_eq!(store.write("demo", &packed).await?[0].to_string(), "configmap/demo created");
+        assert_eq!(store.write("demo", &packed).await?[0].change, Change::Unchanged);
         let stored = fetcher.fetch(&"configmap:demo".parse()?).await?;
         Ok::<_, Error>(stored.check()?.into_bundle()?.package().to_owned())
     });
@@ -43,6 +43,7 @@ async fn the_configmap_is_the_one_that_the_command_prints() {
     let bundle = Scratch::demo();
     let checked = fetch(&bundle).await.check().unwrap();
     let packed = checked.into_bundle().unwrap().pack(PackOptions::default()).unwrap();
+    assert_eq!(packed.to_configmaps("Bad/name").unwrap_err().kind, ErrorKind::Usage);
     let mut command = crate::support::unpacker();
     command.args(["unpack", "--configmap=demo", "--dry-run", "-o=json"]).arg(bundle.path());
     assert_eq!(json!(packed.to_configmaps("demo").unwrap()), json!([command.run().json()]));
@@ -55,8 +56,19 @@ async fn findings_have_a_code_and_a_place_and_an_error_withholds_the_bundle() {
     let checked = fetch(&bundle).await.check().unwrap();
     let [finding] = checked.findings.as_slice() else { panic!("{:?}", checked.findings) };
     assert_eq!(finding.severity, Severity::Error);
-    assert!(finding.to_string().contains("manifests/broken.yaml:1"), "{finding}");
+    assert_eq!(finding.code(), "unparsable-manifest");
+    assert_eq!((finding.file(), finding.line()), ("manifests/broken.yaml", Some(1)));
     assert_eq!(checked.into_bundle().unwrap_err().kind, ErrorKind::Invalid);
+}
+
+#[tokio::test]
+async fn a_bundle_that_nearly_fills_its_configmap_is_packed_with_a_warning() {
+    let bundle = fetch(&Scratch::demo()).await.check().unwrap().into_bundle().unwrap();
+    let mut options = PackOptions::default();
+    let roomy = bundle.pack(options).unwrap();
+    options.max_size = roomy.size();
+    assert_eq!(roomy.findings, []);
+    assert_eq!(bundle.pack(options).unwrap().findings[0].code(), "nearly-full");
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use crate::support::{Ran, Run, Scratch};
 
 const CRD: &str = "/customresourcedefinitions/greetings.demo.example.com";
 const SETTINGS: &str = "ns/configmaps/demo-settings";
+const DELETE_CSV: &str = "delete ns/clusterserviceversions/";
 const SHARED_ROLE: &str = "/clusterroles/reader";
 
 fn installed() -> ApiServer {
@@ -64,21 +65,41 @@ fn an_uninstall_that_is_cut_off_anywhere_is_finished_by_the_next() {
     }
 }
 
+/// Has `object` come under `key` as the first write that begins with `moment` arrives.
+fn meanwhile(cluster: &ApiServer, moment: &'static str, key: &'static str, mut object: Value) {
+    let (namespace, name) = (key.split('/').next(), key.rsplit('/').next());
+    object["metadata"]["name"] = name.into();
+    object["metadata"]["namespace"] = namespace.into();
+    object["metadata"]["uid"] = "newcomer".into();
+    let mut object = Some(object);
+    cluster.script(move |write, objects| {
+        objects.extend(object.take_if(|_| write.starts_with(moment)).map(|it| (key.into(), it)));
+        None
+    });
+}
+
 #[test]
 fn what_olm_makes_in_the_meantime_goes_too() {
     let cluster = installed();
-    cluster.script(|write, objects| {
-        if write.starts_with("delete ns/clusterserviceversions/") {
-            let mut late = owned_by(&["demo.v0.1.0"]);
-            late["metadata"]["name"] = "late".into();
-            late["metadata"]["namespace"] = "ns".into();
-            late["metadata"]["uid"] = "late".into();
-            objects.insert("ns/services/late".into(), late);
-        }
-        None
-    });
+    meanwhile(&cluster, DELETE_CSV, "ns/services/late", owned_by(&["demo.v0.1.0"]));
     uninstall(&cluster, "").exits(0).prints("service/late deleted");
     assert_eq!(cluster.keys("ns/"), [""; 0]);
+}
+
+#[test]
+fn what_another_operator_claims_during_a_wait_stays() {
+    let (cluster, account) = (installed(), "ns/serviceaccounts/demo");
+    let mut shared = cluster.get(account);
+    shared["metadata"]["ownerReferences"] =
+        owned_by(&["other"])["metadata"]["ownerReferences"].take();
+    cluster.script(move |_, objects| objects.insert(account.into(), shared.clone()).and(None));
+    uninstall(&cluster, "--delete-crds").exits(0);
+    assert_eq!(cluster.keys("ns/"), [account]);
+
+    let cluster = installed();
+    meanwhile(&cluster, DELETE_CSV, "ns/subscriptions/a", json!({"spec": {"name": "other"}}));
+    uninstall(&cluster, "").exits(0);
+    assert_eq!(cluster.keys("ns/"), ["ns/operatorgroups/bundle-unpacker", "ns/subscriptions/a"]);
 }
 
 #[test]
@@ -125,6 +146,8 @@ fn a_cluster_role_stays_until_the_last_install_that_lists_it_goes() {
     cluster.put("far/operatorgroups/own", json!({"spec": {"targetNamespaces": ["far"]}}));
     cluster.have_installed(&bundle, "far");
 
+    // Only its inventory speaks for an install whose CSV OLM has not made yet.
+    cluster.remove("far/clusterserviceversions/demo.v0.1.0");
     uninstall(&cluster, "").exits(0);
     assert_eq!(cluster.keys(SHARED_ROLE), [SHARED_ROLE]);
     uninstall(&cluster, "-n far").exits(0);
@@ -132,16 +155,21 @@ fn a_cluster_role_stays_until_the_last_install_that_lists_it_goes() {
 }
 
 #[test]
+fn a_cluster_role_stays_while_other_means_run_the_package_elsewhere() {
+    let cluster = installed();
+    cluster.put("far/clusterserviceversions/a", foreign_csv("demo", "0.1.0"));
+    let key = &cluster.keys("/clusterroles/")[0];
+    cluster.put(key, json!({}));
+    uninstall(&cluster, "").exits(0);
+    assert_eq!(cluster.keys("/clusterrole"), [key.as_str()]);
+}
+
+#[test]
 fn an_object_that_takes_the_place_of_ours_is_not_deleted_in_its_name() {
     let cluster = installed();
+    meanwhile(&cluster, "delete ns/configmaps/demo-settings", SETTINGS, owned_by(&["other"]));
     uninstall(&cluster, "").exits(0);
-    let requests = cluster.server.requests();
-    let deletions: Vec<_> = requests.iter().filter(|it| it.method == "DELETE").collect();
-    assert_eq!(deletions.len(), 11);
-    for request in deletions {
-        let options: Value = serde_json::from_str(&request.body).unwrap();
-        assert!(options["preconditions"]["uid"].is_string(), "{}", request.path);
-    }
+    assert_eq!(cluster.keys("ns/"), [SETTINGS]);
 }
 
 #[test]
@@ -162,4 +190,6 @@ fn a_name_that_is_no_installed_package_deletes_nothing() {
     cluster.unpacker("uninstall demo.v0.1.0").run().exits(6).says("name its package: demo");
     cluster.unpacker("uninstall other --delete-crds").run().exits(0).says("is not installed");
     cluster.assert_writes(&[]);
+    let last = cluster.server.requests().pop().unwrap().path;
+    assert!(last.contains("/clusterserviceversions"), "it went on to ask for {last}");
 }

@@ -11,7 +11,7 @@ use crate::harness::{
 use crate::support::{Run, Scratch, fixture};
 
 mod causes;
-mod supplies;
+mod pull_config;
 
 const ALL_KINDS: &str = "jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings";
 
