@@ -109,7 +109,7 @@ def images(stage: Stage) -> None:
             f"{compressed / 1e6:.2f} MB",
         ]
 
-    rows = [row("Ours, with its trusted roots", our_image(stage), [stage.binary])]
+    rows = [row("Ours, with its CA certificates", our_image(stage), [stage.binary])]
     if peer := peer_programs():
         rows.append(row("opm and cpb alone", image_of(stage, "peer", peer), list(map(Path, peer.values()))))
     table("Image size", ["Image", "Programs", "Compressed (gzip -6)"], rows)
