@@ -82,8 +82,8 @@ impl Args {
         let tell = |line: &str| context.console.outcome(line);
         match (self.dry_run, self.output) {
             (false, _) => super::verify::conclude(&installation.run(&tell).await?, context),
-            (true, Some(format)) => context.console.list(format, installation.dry_run()?),
-            (true, None) => installation.dry_run()?.iter().try_for_each(|json| {
+            (true, Some(format)) => context.console.list(format, installation.dry_run().await?),
+            (true, None) => installation.dry_run().await?.iter().try_for_each(|json| {
                 let (kind, object) = (view::<ObjectRef>(json)?.kind, view::<Object>(json)?);
                 tell(&format!("{}/{} created (dry run)", kind.to_lowercase(), object.name()))
             }),

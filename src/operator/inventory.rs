@@ -24,13 +24,10 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn empty(namespace: &str, package: &str) -> Self {
-        Self { namespace: namespace.into(), package: package.into(), objects: Vec::new() }
-    }
-
     /// Empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
-        let empty = Self::empty(&cluster.namespace, package);
+        let (namespace, package) = (cluster.namespace.clone(), package.to_owned());
+        let empty = Self { namespace, package, objects: Vec::new() };
         cluster.api().get(&empty.name()).await?.as_ref().map_or(Ok(empty), Self::parse)
     }
 

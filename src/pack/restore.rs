@@ -27,8 +27,8 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
     let stored = first.metadata.annotations.clone().unwrap_or_default();
     let annotations = Annotations::stored_in(&stored);
     let digests = contents.iter().map(|(key, content)| (key.as_str(), hash::digest(content)));
-    let actual = hash::content_hash(&annotations.to_stored(), &digests.collect());
-    if first.annotation(labels::CONTENT_HASH).is_some_and(|hash| hash != actual) {
+    let actual = || hash::content_hash(&annotations.to_stored(), &digests.collect());
+    if first.annotation(labels::CONTENT_HASH).is_some_and(|hash| hash != actual()) {
         return Err(torn(first, "its content does not match its hash"));
     }
 

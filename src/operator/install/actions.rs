@@ -4,14 +4,13 @@ use serde_json::{Value, json};
 
 use super::preflight::{Preflight, Task};
 use super::release::Release;
-use super::snapshot::Snapshot;
+use super::snapshot::Existing;
 use super::transition::Transition;
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest, merge, names};
 use crate::olm::Step;
 use crate::operator::footprint::Live;
 use crate::operator::inventory::Inventory;
-use crate::operator::labels;
 
 /// With more in a namespace, OLM deletes the oldest, finished or not.
 const PLANS_KEPT: usize = 5;
@@ -49,7 +48,7 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(snapshot: &Snapshot, preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
+    pub fn new(existing: &Existing, preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
         let mut it = Self::default();
         it.actions.extend(preflight.to_create.iter().map(Action::Create));
         it.actions.extend(wait.then_some(Action::WaitForGroup));
@@ -57,17 +56,17 @@ impl<'a> Schedule<'a> {
             let oldest = index.checked_sub(PLANS_KEPT).and_then(|index| preflight.tasks.get(index));
             it.actions.extend(oldest.map(|oldest| Action::WaitForPlan(&oldest.release.name)));
             it.actions.extend(explanation(task).map(Action::Explain));
-            it.add(snapshot, task, &preflight.secrets)?;
+            it.add(existing, task, &preflight.secrets)?;
         }
         Ok(it)
     }
 
-    fn add(&mut self, snapshot: &Snapshot, task: &Task<'a>, secrets: &[Manifest]) -> Result<()> {
+    fn add(&mut self, existing: &Existing, task: &Task<'a>, secrets: &[Manifest]) -> Result<()> {
         let Task { release, transition, .. } = task;
-        let (mut inventory, going) = self.make_room(snapshot, task);
+        let (mut inventory, going) = self.make_room(existing, task);
         let mut current = [release.objects(), release.configmaps()].concat();
         current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
-        for step in current.iter().filter(|step| !is_foreign(snapshot, step, &going)) {
+        for step in current.iter().filter(|step| !is_foreign(existing, step, &going)) {
             inventory.add(step.clone());
         }
         let manifests = [inventory.manifest()?].into_iter().chain(secrets.iter().cloned());
@@ -85,15 +84,14 @@ impl<'a> Schedule<'a> {
     }
 
     /// Gives the package's inventory as that leaves it, and what goes from it.
-    fn make_room(&mut self, snapshot: &Snapshot, task: &Task<'a>) -> (Inventory, Inventory) {
-        let Task { release, transition, installed } = task;
-        let mut before = snapshot.inventory(&release.package);
+    fn make_room(&mut self, existing: &Existing, task: &Task<'a>) -> (Inventory, Inventory) {
+        let Task { release, transition, installed, plans } = task;
+        let mut before = existing.inventory(&release.package);
         let nothing = before.filtered(|_| false);
         if *transition == Transition::Keep {
             return (before, nothing);
         }
-        let plans = labels::plans_of(&release.package, &snapshot.plans);
-        self.actions.push(Action::DeletePlans(Live::all(&plans)));
+        self.actions.push(Action::DeletePlans(Live::all(plans)));
         if *transition == Transition::Reinstall {
             installed.iter().for_each(|csv| before.add(Step::new(&Kind::CSV, csv.name())));
             self.actions.push(Action::Remove(before.clone(), Live::all(installed)));
@@ -108,16 +106,16 @@ impl<'a> Schedule<'a> {
 
 /// An object that is there already is not ours to remove later, unless another install of ours
 /// made it, or it is about to go with the operator that is `going`.
-fn is_foreign(snapshot: &Snapshot, step: &Step, going: &Inventory) -> bool {
-    let mut existing = snapshot.unlisted.iter().filter(|(it, _)| it.is_same_object(step));
-    existing.any(|(_, live)| {
-        !going.shares(step, &live.kind, &snapshot.inventories)
+fn is_foreign(existing: &Existing, step: &Step, going: &Inventory) -> bool {
+    let mut found = existing.unlisted.iter().filter(|(it, _)| it.is_same_object(step));
+    found.any(|(_, live)| {
+        !going.shares(step, &live.kind, &existing.inventories)
             && !going.lists(step)
             && !live.is_made_for(going)
     })
 }
 
-fn explanation(Task { release, transition, installed }: &Task<'_>) -> Option<String> {
+fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option<String> {
     let name = release.csv.name();
     let why = match installed.iter().any(|it| it.name() == name) {
         true => "OLM cannot change a CSV in place",

@@ -10,7 +10,7 @@ use super::transition::{self, Transition};
 use super::{apis, conflicts, pull_secrets};
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest};
-use crate::olm::{Api, Csv};
+use crate::olm::{Api, Csv, InstallPlan};
 use crate::operator::labels;
 use crate::operator::problem::Problem;
 
@@ -29,8 +29,9 @@ pub struct Preflight<'a> {
 pub struct Task<'a> {
     pub release: &'a Release,
     pub transition: Transition,
-    /// The package's CSVs.
+    /// The package's CSVs, and then its plans.
     pub installed: Vec<&'a Csv>,
+    pub plans: Vec<&'a InstallPlan>,
 }
 
 impl<'a> Preflight<'a> {
@@ -111,7 +112,7 @@ impl<'a> Preflight<'a> {
         let choose = || transition::choose(wanted, fingerprint, &installed, &plans);
         let objection = Problem::subscribed(&snapshot.subscriptions, package, &installed);
         match objection.map_or_else(choose, Err) {
-            Ok(transition) => self.tasks.push(Task { release, transition, installed }),
+            Ok(transition) => self.tasks.push(Task { release, transition, installed, plans }),
             Err(problem) => self.problems.push(problem),
         }
     }

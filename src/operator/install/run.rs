@@ -14,7 +14,7 @@ use super::options::Options;
 use super::preflight::Preflight;
 use super::pull_secrets;
 use super::release::Release;
-use super::snapshot::Snapshot;
+use super::snapshot::{Existing, Snapshot};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
@@ -40,7 +40,6 @@ pub struct Installation<'a> {
 }
 
 impl<'a> Installation<'a> {
-    /// Writes nothing, and fails with every problem at once.
     pub async fn prepare(cluster: &'a Cluster, all: Vec<Bundle>, options: Options) -> Result<Self> {
         let secrets = options.pull_secrets.iter().map(|it| PullSecret::read(cluster, it));
         let secrets = try_join_all(secrets).await?;
@@ -56,19 +55,14 @@ impl<'a> Installation<'a> {
         }
         let mut snapshot = Snapshot::read(cluster, &releases, &options).await?;
         snapshot.pull_secrets = secrets;
-        let Preflight { problems, warnings, .. } = Preflight::run(&snapshot, &releases, &options)?;
-        warnings.into_iter().for_each(|warning| Error::from(warning).warn());
-        if !problems.is_empty() {
-            return Err(refusal(&problems));
-        }
-        snapshot.read_objects(cluster, &releases).await?;
         Ok(Self { cluster, options, releases, snapshot })
     }
 
     /// The objects that [`Self::run`] would create.
-    pub fn dry_run(&self) -> Result<Vec<Value>> {
-        let preflight = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
-        let Schedule { actions, .. } = Schedule::new(&self.snapshot, &preflight, false)?;
+    pub async fn dry_run(&self) -> Result<Vec<Value>> {
+        let preflight = self.preflight()?;
+        let existing = Existing::read(self.cluster, &self.releases).await?;
+        let Schedule { actions, .. } = Schedule::new(&existing, &preflight, false)?;
         for action in &actions {
             if let Action::Explain(line) = action {
                 tracing::info!("{}", printable(line));
@@ -79,8 +73,9 @@ impl<'a> Installation<'a> {
 
     /// Gives a report on each operator, or none if it is not to wait.
     pub async fn run(&self, tell: Tell<'_>) -> Result<Vec<Report>> {
-        let preflight = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
-        let schedule = Schedule::new(&self.snapshot, &preflight, self.options.wait)?;
+        let preflight = self.preflight()?;
+        let existing = Existing::read(self.cluster, &self.releases).await?;
+        let schedule = Schedule::new(&existing, &preflight, self.options.wait)?;
         for action in schedule.actions {
             self.carry_out(action, tell).await?;
         }
@@ -99,6 +94,13 @@ impl<'a> Installation<'a> {
             }
         }
         Ok(reports)
+    }
+
+    /// Fails with every problem at once.
+    fn preflight(&self) -> Result<Preflight<'_>> {
+        let it = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
+        it.warnings.iter().for_each(|warning| Error::from(warning.clone()).warn());
+        if it.problems.is_empty() { Ok(it) } else { Err(refusal(&it.problems)) }
     }
 
     async fn carry_out(&self, action: Action<'_>, tell: Tell<'_>) -> Result<()> {

@@ -33,10 +33,6 @@ pub struct Snapshot {
     pub csvs: Vec<Csv>,
     /// Of the operators that run in the namespace or watch it.
     pub packages: Vec<String>,
-    /// Those of the bundles' packages, and any others that may list one of `unlisted`.
-    pub inventories: Vec<Inventory>,
-    /// The bundles' objects that exist, though their package's inventory does not list them.
-    pub unlisted: Vec<(Step, Live)>,
 }
 
 #[derive(Deserialize)]
@@ -69,12 +65,6 @@ impl Snapshot {
             it.read_operators(cluster, releases).await?;
         }
         Ok(Self { served: discovery.into_kinds(), ..it })
-    }
-
-    pub fn inventory(&self, package: &str) -> Inventory {
-        let mut here = self.inventories.iter().filter(|it| it.namespace == self.namespace);
-        let stored = here.find(|it| it.package == package).cloned();
-        stored.unwrap_or_else(|| Inventory::empty(&self.namespace, package))
     }
 
     async fn read_groups(&mut self, cluster: &Cluster, options: &Options) -> Result<()> {
@@ -112,19 +102,34 @@ impl Snapshot {
         }
         Ok(())
     }
+}
 
-    /// Only for an install that goes ahead, so that a missing permission hides no refusal.
-    pub async fn read_objects(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
+/// Read only for an install that goes ahead, so that a missing permission hides no refusal.
+#[derive(Default)]
+pub struct Existing {
+    /// Those of the bundles' packages, and then any others that may list one of `unlisted`.
+    pub inventories: Vec<Inventory>,
+    /// The bundles' objects that exist, though their package's inventory does not list them.
+    pub unlisted: Vec<(Step, Live)>,
+}
+
+impl Existing {
+    pub async fn read(cluster: &Cluster, releases: &[Release]) -> Result<Self> {
+        let mut it = Self::default();
         for release in releases {
             let inventory = Inventory::read(cluster, &release.package).await?;
             let mut steps = release.objects();
             steps.retain(|step| !inventory.lists(step));
-            self.unlisted.extend(removal::existing(cluster, &steps).await?);
-            self.inventories.push(inventory);
+            it.unlisted.extend(removal::existing(cluster, &steps).await?);
+            it.inventories.push(inventory);
         }
-        if !self.unlisted.is_empty() {
-            self.inventories.extend(Inventory::read_all(cluster).await?);
+        if !it.unlisted.is_empty() {
+            it.inventories.extend(Inventory::read_all(cluster).await?);
         }
-        Ok(())
+        Ok(it)
+    }
+
+    pub fn inventory(&self, package: &str) -> Inventory {
+        self.inventories.iter().find(|it| it.package == package).cloned().unwrap_or_default()
     }
 }
