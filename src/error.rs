@@ -51,6 +51,14 @@ impl ErrorKind {
         kinds.into_iter().max_by_key(|kind| (*kind != Self::Temporary, kind.exit_code()))
     }
 
+    /// `None` in place of a failure of this kind.
+    pub(crate) fn tolerated<T>(self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.kind == self => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
         Error { kind: self, message: message.into(), help: None, retry_after: None }
     }

@@ -19,6 +19,8 @@ pub enum Line {
     Text(String),
     Help(String),
     Stored(Stored),
+    /// Of the bundle that a failure is about. Nothing else in OLM's unpack pod tells it.
+    Package(String),
 }
 
 impl TerminationMessage {
@@ -34,11 +36,19 @@ impl TerminationMessage {
             let change = changes.into_iter().find(|it| it.to_string() == word)?;
             Some(Line::Stored(Stored { name: name.into(), change }))
         };
-        let line = |line: &str| match line.strip_prefix("help: ") {
-            Some(help) => Line::Help(help.into()),
-            None => stored(line).unwrap_or_else(|| Line::Text(line.into())),
+        let line = |line: &str| match line.split_once(": ") {
+            Some(("help", help)) => Line::Help(help.into()),
+            Some(("package", package)) => Line::Package(package.into()),
+            _ => stored(line).unwrap_or_else(|| Line::Text(line.into())),
         };
         Self(text.trim_end().lines().map(line).collect())
+    }
+
+    pub fn take_package(&mut self) -> Option<String> {
+        match self.0.extract_if(.., |line| matches!(line, Line::Package(_))).next()? {
+            Line::Package(package) => Some(package),
+            _ => None,
+        }
     }
 
     /// The failure that it tells of, with all that it adds to the cause.
@@ -64,6 +74,7 @@ impl Display for Line {
         f.write_str(&printable(&match self {
             Self::Text(text) => text.clone(),
             Self::Help(help) => format!("help: {help}"),
+            Self::Package(package) => format!("package: {package}"),
             Self::Stored(stored) => stored.to_string(),
         }))
     }

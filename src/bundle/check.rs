@@ -15,6 +15,9 @@ use super::valid::Bundle;
 use super::{consistency, keys, metadata};
 use crate::error::{ErrorKind, Result};
 
+/// They are stored in an annotation, and a few tell the story.
+const MAX_SKIPPED: usize = 10;
+
 /// What checking a bundle's files came to.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -23,6 +26,8 @@ pub struct Checked {
     pub findings: Vec<Finding>,
     /// `None` if any finding is an error.
     pub bundle: Option<Bundle>,
+    /// Known even of most bundles that have errors, and otherwise empty.
+    pub(crate) package: String,
 }
 
 impl Checked {
@@ -75,9 +80,12 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     findings.extend(consistency::non_files(files).chain(consistency::unreadable_files(files)));
     findings.sort_by(|a, b| (&a.location, a.code).cmp(&(&b.location, b.code)));
     let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));
-    let origin = files.origin.clone();
-    let bundle = csv.map(|checked| Bundle { annotations, csv: checked.csv, entries, origin });
-    Ok(Checked { findings, bundle })
+    let (origin, package) = (files.origin.clone(), annotations.package().to_owned());
+    let skipped =
+        findings.iter().filter(|it| matches!(it.code, Code::UnparsableManifest | Code::NotText));
+    let skipped = skipped.take(MAX_SKIPPED).map(|it| format!("{:.400}", it.to_string())).collect();
+    let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin, skipped });
+    Ok(Checked { findings, bundle, package })
 }
 
 fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {

@@ -51,7 +51,7 @@ impl Files {
 
     #[track_caller]
     pub(crate) fn valid(&self) -> Bundle {
-        let Checked { findings, bundle } = check_by(Rules::Ours, self).unwrap();
+        let Checked { findings, bundle, .. } = check_by(Rules::Ours, self).unwrap();
         bundle.unwrap_or_else(|| panic!("{findings:#?}"))
     }
 

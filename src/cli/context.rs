@@ -44,6 +44,10 @@ impl Observer for Context {
         self.console.remember(Line::Text(summary));
     }
 
+    fn note(&self, line: Line) {
+        self.console.remember(line);
+    }
+
     fn failed(&self, error: &Error) {
         log::error(error);
         self.console.remember(Line::Text(error.message.clone()));

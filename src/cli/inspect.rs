@@ -107,9 +107,10 @@ impl Args {
 
 impl<'a> Inspection<'a> {
     fn of(bundle: &'a Bundle, sizes: Sizes, steps: Option<Vec<Step>>) -> Self {
+        let limit = pack::room(bundle);
         let room = |sizes: Vec<usize>| {
             let (bytes, keys) = (sizes.iter().sum(), bundle.entries.iter().map(|it| &*it.key));
-            Room { bytes, fits: bytes <= MAX_CONFIGMAP_BYTES, keys: keys.zip(sizes).collect() }
+            Room { bytes, fits: bytes <= limit, keys: keys.zip(sizes).collect() }
         };
         let stored = |(it, object): (&'a Entry, _)| StoredObject {
             object,
@@ -126,7 +127,7 @@ impl<'a> Inspection<'a> {
             digest: bundle.digest(),
             objects: bundle.objects().map(stored).collect(),
             images: bundle.images().into_iter().collect(),
-            limit: MAX_CONFIGMAP_BYTES,
+            limit,
             sizes: sizes.map(|(encoding, sizes)| (encoding, room(sizes))).into(),
             steps,
         }

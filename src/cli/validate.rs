@@ -104,7 +104,8 @@ impl Args {
         let (source, options) = (typed.parse()?, self.storage.options());
         let files = loader.load(&source).await?;
         let review = move || {
-            let Checked { findings, bundle } = files.check().map_err(|it| it.context(&source))?;
+            let Checked { findings, bundle, .. } =
+                files.check().map_err(|it| it.context(&source))?;
             let (of_size, fit) =
                 bundle.map(|it| pack::size_findings(&it, options)).unwrap_or_default();
             Ok(Review { source, findings: [findings, of_size].concat(), fit })

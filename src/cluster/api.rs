@@ -45,7 +45,7 @@ impl Cluster {
             merge(&mut object, manifest.json.clone());
             Ok((Some(&object) != current).then_some(object))
         };
-        Ok(self.api_as(manifest.kind.clone()).reconcile(&manifest.name, None, &laid_over).await?.0)
+        Ok(self.api_as(manifest.kind.clone()).reconcile(&manifest.name, &laid_over).await?.0)
     }
 
     /// Leaves an object that is there, as after a reply that was lost. `accept` may object to it.
@@ -59,7 +59,7 @@ impl Cluster {
             None => Ok(Some(manifest.json.clone())),
         };
         let api = self.api_as(manifest.kind.clone());
-        let (change, object) = api.reconcile(&manifest.name, None, &if_absent).await?;
+        let (change, object) = api.reconcile(&manifest.name, &if_absent).await?;
         Ok((change, view(&object.unwrap_or_default())?))
     }
 }
@@ -127,7 +127,16 @@ impl<T: DeserializeOwned> Api<T> {
     /// Deletes an object and, in the background, what it owns. With a `uid`, a namesake that has
     /// taken the object's place stays.
     pub async fn delete(&self, name: &str, uid: Option<&str>) -> Result<()> {
-        let preconditions = Preconditions { uid: uid.map(Into::into), resource_version: None };
+        self.delete_if(name, Preconditions { uid: uid.map(Into::into), resource_version: None })
+            .await
+    }
+
+    /// The same for an object that nobody has changed since it had this resource version.
+    pub async fn delete_unchanged(&self, name: &str, version: Option<String>) -> Result<()> {
+        self.delete_if(name, Preconditions { uid: None, resource_version: version }).await
+    }
+
+    async fn delete_if(&self, name: &str, preconditions: Preconditions) -> Result<()> {
         let mut params = DeleteParams::background().preconditions(preconditions);
         params.dry_run = self.0.dry_run;
         let operation = self.0.operation("delete", Some(name));
@@ -145,29 +154,30 @@ impl<T: DeserializeOwned> Api<T> {
             }))
         };
         let untyped = Api(Collection { of_status: true, ..self.0.clone() }, PhantomData);
-        untyped.reconcile(name, None, &laid_over).await.map(drop)
+        untyped.reconcile(name, &laid_over).await.map(drop)
     }
 }
 
 impl<T: DeserializeOwned + Serialize> Api<T> {
-    /// Looks, then creates or updates, which needs no `patch`. `seen` stands in for the first look.
+    /// One attempt to create or to update an object. It gives the API server's answer.
+    pub async fn write(&self, change: Change, name: &str, object: &T) -> Result<T> {
+        view(&self.0.write(change, Some(name), serde_json::to_vec(object)?).await?)
+    }
+
+    /// Looks, then creates or updates, which needs no `patch`.
     pub async fn reconcile(
         &self,
         name: &str,
-        mut seen: Option<Option<T>>,
         decide: Decide<'_, T, T>,
     ) -> Result<(Change, Option<T>)> {
-        let attempt = |seen| async move {
-            let current = match seen {
-                Some(seen) => seen,
-                None => self.0.get(name).await?.as_ref().map(view).transpose()?,
-            };
-            let Some(json) = decide(current.as_ref())?.map(|it| serde_json::to_vec(&it)) else {
+        let attempt = || async {
+            let current = self.0.get(name).await?.as_ref().map(view).transpose()?;
+            let Some(wanted) = decide(current.as_ref())? else {
                 return Ok((Change::Unchanged, current));
             };
             let change = if current.is_some() { Change::Configured } else { Change::Created };
-            Ok((change, Some(view(&self.0.write(change, Some(name), json?).await?)?)))
+            Ok((change, Some(self.write(change, name, &wanted).await?)))
         };
-        self.0.cluster.retry(&self.0.operation("write", Some(name)), || attempt(seen.take())).await
+        self.0.cluster.retry(&self.0.operation("write", Some(name)), attempt).await
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
+use http::response::Parts;
 use kube::client::{Body, Client};
 use serde_json::Value;
 
@@ -19,15 +20,21 @@ pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 pub struct Cluster {
     client: Client,
     /// The host and port, for messages.
-    endpoint: String,
+    pub endpoint: String,
     /// From `-n`, else the context, else the pod.
     pub namespace: String,
     pub deadline: Deadline,
+    retries: bool,
 }
 
 impl Cluster {
     pub fn new(client: Client, endpoint: String, namespace: String, deadline: Deadline) -> Self {
-        Self { client, endpoint, namespace, deadline }
+        Self { client, endpoint, namespace, deadline, retries: true }
+    }
+
+    /// Makes each request once, for a caller that begins all its work again after a failure.
+    pub fn without_retries(&self) -> Self {
+        Self { retries: false, ..self.clone() }
     }
 
     /// Reads a path that is no object, such as `/version`. Null if there is nothing there.
@@ -42,8 +49,11 @@ impl Cluster {
     pub(super) async fn retry<T, F: Future<Output = Result<T>>>(
         &self,
         operation: &Operation<'_>,
-        attempt: impl FnMut() -> F,
+        mut attempt: impl FnMut() -> F,
     ) -> Result<T> {
+        if !self.retries {
+            return attempt().await;
+        }
         self.deadline.retry(&format!("cannot {operation} at {}", self.endpoint), attempt).await
     }
 
@@ -67,17 +77,30 @@ impl Cluster {
     }
 
     pub(super) async fn stream(&self, request: Request, what: &Operation<'_>) -> Reply<Body> {
+        match self.send(request, what).await? {
+            Ok(body) => Ok(Some(body)),
+            Err((head, body)) => what.refused(&head, &body).map_or(Ok(None), Err),
+        }
+    }
+
+    /// The body of a success, or the whole of any other answer.
+    pub(super) async fn send(
+        &self,
+        request: Request,
+        what: &Operation<'_>,
+    ) -> Result<Result<Body, (Parts, Bytes)>> {
         let request = request
             .map_err(|error| ErrorKind::Refused.because(format!("cannot {what}: {error}")))?;
-        let line = format!("{} {}{}", request.method(), self.endpoint, request.uri().path());
+        let query = if request.uri().to_string().contains("dryRun=") { "?dryRun=All" } else { "" };
+        let line = format!("{} {}{}{query}", request.method(), self.endpoint, request.uri().path());
         let unreachable = |error: kube::Error| what.unreachable(&self.endpoint, &error);
         let started = Instant::now();
         let reply = self.client.send(request.map(Into::into)).await.map_err(unreachable)?;
         let (head, body) = reply.into_parts();
         tracing::debug!("{line} {} in {:.0?}", head.status, started.elapsed());
         if head.status.is_success() {
-            return Ok(Some(body));
+            return Ok(Ok(body));
         }
-        what.refused(&head, &body.collect_bytes().await.map_err(unreachable)?).map_or(Ok(None), Err)
+        Ok(Err((head, body.collect_bytes().await.map_err(unreachable)?)))
     }
 }

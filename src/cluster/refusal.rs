@@ -11,6 +11,9 @@ use crate::error::{Error, causes, root_cause};
 use crate::k8s::Kind;
 use crate::text::printable;
 
+pub const QUOTA_REMEDY: &str =
+    "raise the namespace's ResourceQuota, or delete what is no longer needed";
+
 /// What a request was for. It displays as `get configmap/NAME in NAMESPACE`.
 pub struct Operation<'a> {
     pub verb: &'static str,
@@ -54,8 +57,8 @@ impl Operation<'_> {
             401 => because(Refused, "the API server does not accept our credentials (401 Unauthorized)")
                 .help("log in to the cluster again; in a pod, check that its service account still exists"),
             403 => Error { help: self.remedy_for_denial(&said), ..refused },
-            // The object to delete has been replaced by a namesake.
-            409 if self.verb == "delete" && said.contains("UID") => return None,
+            // What stands under that name is no longer the object that was to be deleted.
+            409 if self.verb == "delete" => return None,
             422 if said.contains("immutable") => refused.help("delete the object, or choose another name"),
             413 => because(TooLarge, &said),
             500 if is_too_large => because(TooLarge, &said),
@@ -83,10 +86,9 @@ impl Operation<'_> {
 
     /// A 403 stands for RBAC, a quota, a namespace on its way out, or an admission rule.
     fn remedy_for_denial(&self, said: &str) -> Option<String> {
-        let quota = "raise the namespace's ResourceQuota, or delete what is no longer needed";
         let remedies = [
-            ("exceeded quota", quota),
-            ("failed quota", quota),
+            ("exceeded quota", QUOTA_REMEDY),
+            ("failed quota", QUOTA_REMEDY),
             ("is being terminated", "the namespace is being deleted: choose another with -n"),
             ("\"system:anonymous\"", "the request carried no token: log in to the cluster"),
         ];

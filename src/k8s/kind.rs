@@ -39,6 +39,7 @@ impl Kind {
     pub const EVENT: Self = Self::namespaced("", "v1", "Event", "events");
     pub const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
     pub const POD: Self = Self::namespaced("", "v1", "Pod", "pods");
+    pub const RESOURCE_QUOTA: Self = Self::namespaced("", "v1", "ResourceQuota", "resourcequotas");
     pub const SECRET: Self = Self::namespaced("", "v1", "Secret", "secrets");
     pub const SERVICE: Self = Self::namespaced("", "v1", "Service", "services");
     pub const SERVICE_ACCOUNT: Self =

@@ -52,7 +52,11 @@ pub fn is_usable(stored: &StoredBundle, plan: &str, options: PackOptions) -> boo
             && (options.split || part.part().1 == 1)
             && sizes.sum::<usize>() <= options.max_size
     };
-    suits(&stored.first) && stored.later.iter().all(suits) && stored.files().is_ok()
+    // A writer that was interrupted may have left parts over, or under other names than their own.
+    stored.first.annotation(labels::WRITER).is_none()
+        && suits(&stored.first)
+        && stored.later.iter().all(suits)
+        && stored.files().is_ok()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,7 +17,7 @@ use super::wait::Wait;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, Job, Object, Stored};
-use crate::pack::labels::SOURCE_DIGEST;
+use crate::pack::labels::{SOURCE_DIGEST, WRITER};
 use crate::source::Source;
 use crate::store::StoredBundle;
 use crate::termination::Line;
@@ -66,7 +66,8 @@ impl Launcher<'_> {
             None => None,
         };
         let stored = StoredBundle::read(self.cluster, &self.cluster.namespace, name).await?;
-        let was_split = stored.as_ref().is_some_and(|it| !it.later.is_empty());
+        let is_claimed = |it: &StoredBundle| it.first.annotation(WRITER).is_some();
+        let was_split = stored.as_ref().is_some_and(|it| !it.later.is_empty() || is_claimed(it));
         let state = JobState::of(earlier.as_ref(), &self.template.spec_hash(image));
         let verdict = earlier.as_ref().map(Snapshot::verdict);
         if state == JobState::Failed && matches!(verdict, Some(Verdict::NoImageVolumes(_))) {

@@ -52,7 +52,7 @@ impl Template {
             rule("configmaps", &["get", "update"], vec![name.clone()]),
         ];
         if self.options.pack.split || was_split {
-            let parts = (1..pack::MAX_PARTS).map(|index| pack::part_name(&name, index));
+            let parts = (1..pack::MAX_SLOTS).map(|index| pack::part_name(&name, index));
             rules.push(rule("configmaps", &["get", "update", "delete"], parts.collect()));
         }
         let pulls_itself = self.options.method == PullMethod::Registry;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::encode::Encoded;
 use super::labels;
-use super::split::MAX_PARTS;
+use super::split::{MAX_PARTS, MAX_SLOTS};
 use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, resource};
 
@@ -76,6 +76,43 @@ impl ConfigMap {
             Some((number.checked_sub(1)?, count.clamp(1, MAX_PARTS)))
         };
         self.annotation(labels::PART).and_then(parse).unwrap_or((0, 1))
+    }
+
+    /// The slot of each later part, in order. Empty unless this is the first part of several.
+    pub fn slots(&self) -> Vec<usize> {
+        let (0, count) = self.part() else { return Vec::new() };
+        let mut moved = self.annotation(labels::SLOTS).unwrap_or_default().split(',');
+        let mut next = || moved.next()?.parse::<usize>().ok()?.checked_sub(1);
+        let slot = |index| next().filter(|slot| (1..MAX_SLOTS).contains(slot)).unwrap_or(index);
+        (1..count).map(slot).collect()
+    }
+
+    /// The same first part, for later parts that are in these slots.
+    pub fn with_slots(&self, slots: &[usize]) -> Self {
+        let numbers: Vec<_> = slots.iter().map(|slot| (slot + 1).to_string()).collect();
+        let first = self.clone().annotated(labels::FORMAT, Some(labels::FORMAT_2));
+        first.annotated(labels::SLOTS, Some(&numbers.join(",")))
+    }
+
+    /// Whether it says that it is the part at `index` of the bundle that begins with `first`.
+    pub fn follows(&self, first: &Self, index: usize) -> bool {
+        !self.is_empty()
+            && self.part() == (index, first.part().1)
+            && self.annotation(labels::CONTENT_HASH) == first.annotation(labels::CONTENT_HASH)
+    }
+
+    pub fn has_the_values_of(&self, other: &Self) -> bool {
+        self.data == other.data && self.binary_data == other.binary_data
+    }
+
+    /// `None` takes the annotation away.
+    pub fn annotated(mut self, key: &str, value: Option<&str>) -> Self {
+        let annotations = self.metadata.annotations.get_or_insert_default();
+        match value {
+            Some(value) => annotations.insert(key.into(), value.into()),
+            None => annotations.remove(key),
+        };
+        self
     }
 }
 

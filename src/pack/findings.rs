@@ -1,9 +1,9 @@
 //! The findings about a bundle's size.
 
 use super::encode::{Form, total};
-use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
+use super::options::{Encoding, PackOptions};
 use super::search;
-use super::size::{Fit, is_nearly_full};
+use super::size::{Fit, is_nearly_full, room};
 use crate::bundle::{Bundle, Code, Finding, Location};
 use crate::text::grouped;
 
@@ -26,15 +26,16 @@ pub fn nearly_full(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
 
 /// `fit` spares most bundles the work.
 fn too_large_for_opm(bundle: &Bundle, fit: Option<&Fit>) -> Option<Finding> {
+    let room = room(bundle);
     let mut gzipped = fit.iter().filter(|fit| fit.form.encoding == Encoding::Gzip);
-    if gzipped.any(|fit| !is_nearly_full(fit.size(), MAX_CONFIGMAP_BYTES)) {
+    if gzipped.any(|fit| !is_nearly_full(fit.size(), room)) {
         return None;
     }
     let size = total(&Form::USUAL_GZIP.encode_all(&bundle.entries));
-    let (needed, limit) = (grouped(size), grouped(MAX_CONFIGMAP_BYTES));
+    let (needed, limit) = (grouped(size), grouped(room));
     let needs = format!("opm needs about {needed} bytes, and has {limit}");
     let message = format!("stock OLM cannot unpack this bundle: {needs}");
-    (size > MAX_CONFIGMAP_BYTES).then(|| finding(bundle, Code::TooLargeForOlm, message))
+    (size > room).then(|| finding(bundle, Code::TooLargeForOlm, message))
 }
 
 fn finding(bundle: &Bundle, code: Code, message: String) -> Finding {

@@ -5,14 +5,32 @@ pub use crate::olm::labels::{CONTENT_ENCODING, MANAGED, SOURCE_IMAGE};
 pub const GZIP_BASE64: &str = "gzip+base64";
 
 pub const FORMAT: &str = "bundle-unpacker/format-version";
-pub const CURRENT_FORMAT: u32 = 1;
+/// The format of a bundle at rest.
+pub const FORMAT_1: &str = "1";
+/// The format of a first part that has [`SLOTS`].
+pub const FORMAT_2: &str = "2";
 pub const SOURCE_DIGEST: &str = "bundle-unpacker/source-digest";
 pub const CONTENT_HASH: &str = "bundle-unpacker/content-hash";
 /// `2/3`, on each part of a split bundle.
 pub const PART: &str = "bundle-unpacker/part";
 /// The keys that came from the metadata folder, separated by commas.
 pub const METADATA_KEYS: &str = "bundle-unpacker/metadata-keys";
+/// `4,3`: the numbers in the later parts' names, while those are not the parts' own.
+pub const SLOTS: &str = "bundle-unpacker/part-names";
+/// The manifests that do not parse and that OLM will pass over, a line for each.
+pub const SKIPPED: &str = "bundle-unpacker/skipped";
+/// A random token of the run that is changing the parts, or that was interrupted at it.
+pub const WRITER: &str = "bundle-unpacker/writer";
 
 /// The annotations that describe the content, and so must not outlive it.
-pub const OF_CONTENT: [&str; 7] =
-    [SOURCE_IMAGE, CONTENT_ENCODING, FORMAT, SOURCE_DIGEST, CONTENT_HASH, PART, METADATA_KEYS];
+pub const OF_CONTENT: [&str; 9] = [
+    SOURCE_IMAGE,
+    CONTENT_ENCODING,
+    FORMAT,
+    SOURCE_DIGEST,
+    CONTENT_HASH,
+    PART,
+    METADATA_KEYS,
+    SLOTS,
+    SKIPPED,
+];

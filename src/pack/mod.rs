@@ -1,5 +1,6 @@
 //! From a bundle to ConfigMaps: encodings, size and parts, and the way back. No I/O.
 
+mod annotations;
 mod configmap;
 mod encode;
 mod findings;
@@ -20,5 +21,5 @@ pub use self::findings::size_findings;
 pub use self::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 pub use self::packed::{Packed, Part};
 pub use self::restore::restore;
-pub use self::size::{Fit, sizes};
-pub use self::split::{MAX_PARTS, part_name};
+pub use self::size::{Fit, room, sizes};
+pub use self::split::{MAX_PARTS, MAX_SLOTS, part_name};

@@ -1,7 +1,5 @@
 //! A bundle as ConfigMaps.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
@@ -10,14 +8,10 @@ use super::encode::Encoded;
 use super::options::{Encoding, PackOptions};
 use super::size::Fit;
 use super::split::{self, part_name};
-use super::{findings, hash, labels, search};
-use crate::bundle::{Bundle, Finding, Folder, Object};
-use crate::error::{ErrorKind, Result};
+use super::{annotations, findings, hash, labels, search};
+use crate::bundle::{Bundle, Finding, Object};
+use crate::error::Result;
 use crate::names;
-use crate::text::grouped;
-
-/// The API server's limit on an object's annotations, keys included.
-const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// A bundle as ConfigMaps that lack only their names.
 #[derive(Clone, Debug)]
@@ -74,30 +68,20 @@ impl Packed {
 }
 
 impl Bundle {
-    /// Encodes it in the first form that fits, or fails with [`ErrorKind::TooLarge`]. The same
-    /// input gives the same bytes.
+    /// Encodes it in the first form that fits, or fails with
+    /// [`ErrorKind::TooLarge`](crate::ErrorKind::TooLarge). The same input gives the same bytes.
     ///
     /// Near the limit it can keep every core busy for seconds, so async code calls it through
     /// `tokio::task::spawn_blocking`.
     pub fn pack(&self, options: PackOptions) -> Result<Packed> {
         let (bundle, (fit, parts)) = (self, search::arrange(self, options)?);
         let stored = parts.iter().flatten().map(|value| (value.entry.key.as_str(), value.digest));
-        let mut annotations = bundle.annotations.to_stored();
-        let hash = hash::content_hash(&annotations, &stored.collect());
-
-        let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
-        let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
-        let is_gzipped = fit.form.encoding != Encoding::Plain;
-        let ours = [
-            (labels::FORMAT, Some(labels::CURRENT_FORMAT.to_string())),
-            (labels::CONTENT_HASH, Some(hash)),
-            (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
-            (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
-            (labels::METADATA_KEYS, (!metadata_keys.is_empty()).then(|| metadata_keys.join(","))),
-            (labels::CONTENT_ENCODING, is_gzipped.then(|| labels::GZIP_BASE64.into())),
-        ];
-        annotations.extend(ours.into_iter().filter_map(|(key, it)| Some((key.into(), it?))));
-        check_size(&annotations)?;
+        let hash = hash::content_hash(&bundle.annotations.to_stored(), &stored.collect());
+        let mut annotations = annotations::of(bundle);
+        annotations.insert(labels::CONTENT_HASH.into(), hash);
+        if fit.form.encoding != Encoding::Plain {
+            annotations.insert(labels::CONTENT_ENCODING.into(), labels::GZIP_BASE64.into());
+        }
 
         let part = |(index, values): (usize, &Vec<Encoded<'_>>)| {
             let mut annotations = annotations.clone();
@@ -116,15 +100,4 @@ impl Bundle {
         let findings = Vec::from_iter(findings::nearly_full(self, &fit));
         Ok(Packed { findings, parts: parts.iter().enumerate().map(part).collect(), fit })
     }
-}
-
-fn check_size(annotations: &BTreeMap<String, String>) -> Result<()> {
-    let size: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-    if size <= MAX_ANNOTATION_BYTES {
-        return Ok(());
-    }
-    let (size, limit) = (grouped(size), grouped(MAX_ANNOTATION_BYTES));
-    Err(ErrorKind::TooLarge
-        .because(format!("the annotations take {size} bytes, and the API server allows {limit}"))
-        .help("shorten the values in annotations.yaml, or keep fewer files in the metadata folder"))
 }

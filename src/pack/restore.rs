@@ -18,8 +18,8 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
     check_first(first)?;
     let mut budget = Budget::default();
     let mut contents = decode(first, &mut budget)?;
-    for (part, index) in later.iter().zip(1..) {
-        check_part(first, part, index)?;
+    for ((part, slot), index) in later.iter().zip(first.slots()).zip(1..) {
+        check_part(first, part, index, slot)?;
         let mut values = decode(part, &mut budget)?;
         values.remove(PART_CSV_KEY);
         contents.append(&mut values);
@@ -58,7 +58,7 @@ fn check_first(first: &ConfigMap) -> Result<()> {
         _ if !first.holds_a_bundle() => {
             invalid("does not hold a bundle").help("name one that bundle-unpacker or opm wrote")
         }
-        (Some(format), _) if format != labels::CURRENT_FORMAT.to_string() => {
+        (Some(format), _) if ![labels::FORMAT_1, labels::FORMAT_2].contains(&format) => {
             invalid(&format!("is in format {format:.20}, which this release does not know"))
                 .help("upgrade bundle-unpacker")
         }
@@ -70,12 +70,11 @@ fn check_first(first: &ConfigMap) -> Result<()> {
     })
 }
 
-fn check_part(first: &ConfigMap, part: &ConfigMap, index: usize) -> Result<()> {
-    let (name, count) = (part_name(first.name(), index), first.part().1);
-    let hash = labels::CONTENT_HASH;
+fn check_part(first: &ConfigMap, part: &ConfigMap, index: usize, slot: usize) -> Result<()> {
+    let (name, count) = (part_name(first.name(), slot), first.part().1);
     let fault = if part.is_empty() {
         "is missing"
-    } else if part.part() != (index, count) || part.annotation(hash) != first.annotation(hash) {
+    } else if !part.follows(first, index) {
         "belongs to another version"
     } else {
         return Ok(());
@@ -86,7 +85,7 @@ fn check_part(first: &ConfigMap, part: &ConfigMap, index: usize) -> Result<()> {
 fn torn(first: &ConfigMap, fault: &str) -> Error {
     ErrorKind::Invalid
         .because(format!("configmap/{} is not a whole bundle: {fault}", first.name()))
-        .help("a writer is at work or was interrupted, or it was edited: unpack the bundle into it again")
+        .help("it was edited, or its writer was interrupted: unpack the bundle into it again")
 }
 
 fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String, Vec<u8>>> {

@@ -2,8 +2,8 @@
 
 use super::encode::{Encoded, Form, total};
 use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
-use super::size::{Fit, is_nearly_full, too_large};
-use super::split;
+use super::size::{self, Fit, is_nearly_full, too_large};
+use super::{annotations, split};
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 
@@ -21,7 +21,24 @@ type Values<'a> = Vec<Encoded<'a>>;
 
 /// How the bundle fits, and the values of each ConfigMap.
 pub(super) fn arrange(bundle: &Bundle, options: PackOptions) -> Result<(Fit, Vec<Values<'_>>)> {
-    let limit = options.max_size.min(MAX_CONFIGMAP_BYTES);
+    annotations::check_size(bundle)?;
+    let room = size::room(bundle);
+    let limit = options.max_size.min(room);
+    arrange_within(bundle, options, limit).map_err(|mut error| {
+        if limit == room && room < MAX_CONFIGMAP_BYTES {
+            error.message +=
+                "; the limit is what the files' names leave of the 1.5 MiB that etcd takes";
+            error.help = Some("give the bundle fewer files, or shorter names".into());
+        }
+        error
+    })
+}
+
+fn arrange_within(
+    bundle: &Bundle,
+    options: PackOptions,
+    limit: usize,
+) -> Result<(Fit, Vec<Values<'_>>)> {
     let options = PackOptions { max_size: limit, ..options };
     let mut search = Search { bundle, options, encoded: Vec::new() };
     let raw_size = bundle.entries.iter().map(|entry| entry.content.len()).sum();

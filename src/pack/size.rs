@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::annotations;
 use super::encode::{Encoded, Form, total};
-use super::options::PackOptions;
+use super::options::{MAX_CONFIGMAP_BYTES, PackOptions};
 use crate::bundle::Bundle;
 use crate::error::{Error, ErrorKind};
 use crate::text::{count, grouped, printable};
@@ -12,6 +13,12 @@ use crate::text::{count, grouped, printable};
 const NEARLY_FULL_PERCENT: usize = 90;
 /// How many of the largest files a size error names.
 const NAMED_FILES: usize = 5;
+/// etcd's default limit on a request. Keys and metadata count here, and a dry run does not ask etcd.
+const MAX_ETCD_BYTES: usize = 1536 << 10;
+/// What protobuf adds to each key and its value, at most.
+const BYTES_PER_KEY: usize = 11;
+/// For names, labels and owners. The API server drops the managed fields if they do not fit.
+const METADATA_BYTES: usize = 4 << 10;
 
 /// How a bundle fits.
 #[derive(Clone, Debug)]
@@ -35,6 +42,13 @@ impl Fit {
         };
         format!("{}, {} {room}", self.form, grouped(self.size()))
     }
+}
+
+/// The bytes that the values of one of the bundle's ConfigMaps may take.
+pub fn room(bundle: &Bundle) -> usize {
+    let keys: usize = bundle.entries.iter().map(|entry| entry.key.len() + BYTES_PER_KEY).sum();
+    let taken = keys + annotations::size(bundle) + METADATA_BYTES;
+    MAX_ETCD_BYTES.saturating_sub(taken).min(MAX_CONFIGMAP_BYTES)
 }
 
 pub(super) fn is_nearly_full(size: usize, limit: usize) -> bool {

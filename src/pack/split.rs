@@ -19,7 +19,10 @@ use crate::text::{grouped, short_hash};
 /// third of the compression that manifests get.
 pub const MAX_PARTS: usize = 32;
 
-/// The name of the part at `index`, from 0. The first has the bundle's name.
+/// The names that a bundle's parts may have: enough for the later parts of two versions at once.
+pub const MAX_SLOTS: usize = 2 * MAX_PARTS - 1;
+
+/// The name of the slot at `index`, from 0. A part at rest is in the slot of its own index.
 pub fn part_name(name: &str, index: usize) -> String {
     const ROOM: usize = MAX_SUBDOMAIN_LENGTH - "-part-99".len();
     match index {

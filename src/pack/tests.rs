@@ -153,8 +153,8 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
     assert!(refusal(&edited).ends_with("its content does not match its hash"));
     let mut future = new;
     let annotations = future[0].metadata.annotations.as_mut().unwrap();
-    annotations.insert(labels::FORMAT.into(), "2".into());
-    assert!(refusal(&future).contains("is in format 2"));
+    annotations.insert(labels::FORMAT.into(), "3".into());
+    assert!(refusal(&future).contains("is in format 3"));
 }
 
 #[test]

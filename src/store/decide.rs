@@ -1,107 +1,143 @@
-//! What to write, given what the ConfigMaps hold. No I/O.
+//! The writes that replace a stored bundle whole, given what its ConfigMaps hold. No I/O.
 //!
-//! The order of writes is what makes an interrupted run harmless. Parts that are no longer needed
-//! go first, while the old first part still counts them. The new first part comes next, so that no
-//! part ever exists which it does not count. Until the rest follow, a reader sees hashes that
-//! differ and refuses the mix.
+//! The first part says which later parts belong to it, so its write is the commit. A later part
+//! that it counts is *live*, and is never overwritten: its successor is staged in a spare slot, and
+//! moves to its own name after the commit, with a second one.
+//!
+//! Every write is conditional on the version that was seen. A writer first *claims* the bundle by
+//! changing the first part, which fails the commit of any other. And it changes each part that it
+//! stages, which fails the write or deletion of one that saw that part earlier.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::{ErrorKind, Result};
-use crate::pack::{ConfigMap, labels};
+use super::part::{self, Target};
+use crate::error::Result;
+use crate::k8s::{Change, Stored};
+use crate::pack::{ConfigMap, labels, part_name};
 
-/// The ConfigMap to write, in the cluster's chosen namespace.
-#[derive(Clone, Debug, Default)]
-pub struct Target {
-    pub name: String,
-    pub owner: Option<OwnerReference>,
-    /// Replace content that is not a bundle.
-    pub force: bool,
-    /// Fail rather than create it.
-    pub must_exist: bool,
-    pub dry_run: bool,
+/// What stands in each slot that we may read. The first part is in slot 0, and was read first.
+pub type Slots = BTreeMap<usize, Option<ConfigMap>>;
+
+#[derive(Debug)]
+pub enum Action {
+    /// The first part as it is, but with our token.
+    Claim(ConfigMap),
+    /// Into a slot that is not live.
+    Stage(usize, ConfigMap),
+    /// Of a live part.
+    Update(usize, ConfigMap),
+    Commit(ConfigMap),
+    Remove(usize),
+    /// The first part without our token. Until then, the next run looks for leftovers.
+    Release(ConfigMap),
 }
 
-pub enum Action<'a> {
-    Remove(String),
-    /// The part that is wanted, and what stood under its name a moment ago.
-    Write(&'a ConfigMap, Box<Option<ConfigMap>>),
+#[derive(Debug)]
+pub struct Replacement {
+    pub actions: Vec<Action>,
+    /// What they come to, for each part.
+    pub changes: Vec<Stored>,
+    /// False if live parts are overwritten, for want of spare slots.
+    pub is_atomic: bool,
 }
 
-/// `seen` is what stands under the names of `wanted`, and then under the names of later parts.
-/// A refusal of any part comes before the first write.
-pub fn actions<'a>(
-    wanted: &'a [ConfigMap],
-    mut seen: Vec<Option<ConfigMap>>,
-    target: &Target,
-) -> Result<Vec<Action<'a>>> {
-    let mut actions = Vec::new();
-    while seen.len() > wanted.len() {
-        let part = seen.pop().flatten().filter(|part| part.part().0 == seen.len());
-        actions.extend(part.map(|part| Action::Remove(part.name().to_owned())));
-    }
-    for (wanted, seen) in wanted.iter().zip(seen) {
-        check(seen.as_ref(), wanted, target)?;
-        actions.push(Action::Write(wanted, seen.into()));
-    }
-    Ok(actions)
-}
-
-pub fn check(current: Option<&ConfigMap>, wanted: &ConfigMap, target: &Target) -> Result<()> {
-    let refused = |what| ErrorKind::Refused.because(format!("configmap/{} {what}", wanted.name()));
-    let Some(current) = current else {
-        let help = "create it first, or check its name and namespace";
-        let is_needed = target.must_exist && wanted.part().0 == 0;
-        return if is_needed { Err(refused("does not exist").help(help)) } else { Ok(()) };
-    };
-    if current.metadata.deletion_timestamp.is_some() {
-        let help = "wait until it is gone, or remove its finalizers";
-        return Err(refused("is being deleted").help(help));
-    }
-    let is_ours = current.holds_a_bundle() && current.part().0 == wanted.part().0;
-    if !is_ours && !current.is_empty() && !target.force {
-        let what = match current.holds_a_bundle() {
-            true => "belongs to another bundle",
-            false => "has content that is not a bundle",
-        };
-        return Err(refused(what)
-            .help("choose another name with --configmap, or pass --force to replace its content"));
-    }
-    Ok(())
-}
-
-/// Our content in the existing object, whose other owners, labels and annotations stay. `None` if
-/// that is what it holds already.
-pub fn merge(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Option<ConfigMap> {
-    let Some(current) = current else { return Some(wanted.clone()) };
-    let mut metadata = current.metadata.clone();
-    let annotations = metadata.annotations.get_or_insert_default();
-    annotations.retain(|key, _| !labels::OF_CONTENT.contains(&key.as_str()));
-    annotations.extend(wanted.metadata.annotations.clone().unwrap_or_default());
-    let labels = wanted.metadata.labels.clone().unwrap_or_default();
-    metadata.labels.get_or_insert_default().extend(labels);
-    for owner in wanted.metadata.owner_references.iter().flatten() {
-        let owners = metadata.owner_references.get_or_insert_default();
-        if !owners.iter().any(|other| other.uid == owner.uid) {
-            // A namesake is a deleted plan, which this one has replaced.
-            owners.retain(|other| (&other.kind, &other.name) != (&owner.kind, &owner.name));
-            owners.push(owner.clone());
+impl Replacement {
+    /// `token` is new for each attempt. A refusal of any part comes before the first write.
+    pub fn new(wanted: &[ConfigMap], seen: &Slots, target: &Target, token: &str) -> Result<Self> {
+        let at = |slot: usize| seen.get(&slot).and_then(Option::as_ref);
+        let mut it = Self { actions: Vec::new(), changes: Vec::new(), is_atomic: true };
+        for (slot, wanted) in wanted.iter().enumerate() {
+            part::check(at(slot), wanted, target)?;
+            let change = match (at(slot), part::merge(at(slot), wanted)) {
+                (None, _) => Change::Created,
+                (_, Some(_)) => Change::Configured,
+                (_, None) => Change::Unchanged,
+            };
+            it.changes.push(Stored { name: wanted.name().into(), change });
         }
+        let Some(first) = wanted.first() else { return Ok(it) };
+        let changed = part::merge(at(0), first);
+        let settled = changed.as_ref().or(at(0)).unwrap_or(first).clone();
+        let marked = |it: ConfigMap| it.annotated(labels::WRITER, Some(token));
+        let stage = |slot, part: &ConfigMap| {
+            let mut part = part.clone();
+            part.metadata.name = Some(part_name(&target.name, slot));
+            // It must last as long as the first part does.
+            part.metadata.owner_references.clone_from(&settled.metadata.owner_references);
+            Action::Stage(
+                slot,
+                part::merge(at(slot), &part)
+                    .unwrap_or_else(|| marked(at(slot).cloned().unwrap_or(part))),
+            )
+        };
+
+        let live = live_slots(seen);
+        let later = || wanted.iter().enumerate().skip(1);
+        let displaces = |&(slot, part): &(usize, &ConfigMap)| {
+            let is_same = |it: &ConfigMap| it.follows(first, slot) && it.has_the_values_of(part);
+            live.contains(&slot) && !at(slot).is_some_and(is_same)
+        };
+        let displacing: Vec<_> = later().filter(displaces).map(|(slot, _)| slot).collect();
+        let mut unused: Vec<_> = seen.range(wanted.len()..).map(|(slot, _)| *slot).collect();
+        unused.retain(|slot| !live.contains(slot));
+        let spare = unused.iter().copied().filter(|slot| part::is_spare(at(*slot)));
+        let mut detours: BTreeMap<_, _> = displacing.iter().copied().zip(spare).collect();
+        it.is_atomic = detours.len() == displacing.len();
+        detours.retain(|_, _| it.is_atomic);
+
+        let (mut staging, mut updates) = (Vec::new(), Vec::new());
+        for (slot, part) in later() {
+            match detours.get(&slot) {
+                Some(spare) => staging.push(stage(*spare, part)),
+                None if !live.contains(&slot) => staging.push(stage(slot, part)),
+                None => {
+                    updates.extend(part::merge(at(slot), part).map(|it| Action::Update(slot, it)))
+                }
+            }
+        }
+        let is_part = |slot: &usize| at(*slot).is_some_and(part::is_later);
+        let is_detour = |slot: &usize| detours.values().any(|spare| spare == slot);
+        let mut leftovers: Vec<_> =
+            unused.into_iter().filter(|it| is_part(it) && !is_detour(it)).collect();
+
+        // A first write beside no other part only creates, which can harm nobody.
+        let is_occupied = at(0).is_some() || seen.keys().any(is_part);
+        let needs_claim = is_occupied && !(staging.is_empty() && displacing.is_empty());
+        if needs_claim {
+            it.actions.push(Action::Claim(marked(
+                at(0).cloned().unwrap_or_else(|| part::emptied(first)),
+            )));
+            // Before anything is created, since they count against a quota.
+            it.actions.extend(leftovers.drain(..).map(Action::Remove));
+        }
+        it.actions.extend(staging.into_iter().chain(updates));
+        if !detours.is_empty() {
+            let slots =
+                Vec::from_iter(later().map(|(slot, _)| *detours.get(&slot).unwrap_or(&slot)));
+            it.actions.push(Action::Commit(marked(settled.with_slots(&slots))));
+            let moving = later().filter(|(slot, _)| detours.contains_key(slot));
+            it.actions.extend(moving.map(|(slot, part)| stage(slot, part)));
+        }
+        leftovers
+            .extend(live.range(wanted.len()..).filter(|it| is_part(it)).chain(detours.values()));
+        let released = settled.clone().annotated(labels::WRITER, None);
+        if !leftovers.is_empty() {
+            it.actions.push(Action::Commit(marked(settled)));
+            it.actions.extend(leftovers.into_iter().map(Action::Remove));
+            it.actions.push(Action::Release(released));
+        } else if needs_claim || changed.is_some() || settled.annotation(labels::WRITER).is_some() {
+            it.actions.push(Action::Commit(released));
+        }
+        Ok(it)
     }
-    let is_same = current.data == wanted.data && current.binary_data == wanted.binary_data;
-    if is_same && metadata == current.metadata {
-        return None;
-    }
-    // The API server keeps the managed fields of an update that has none.
-    metadata.managed_fields = None;
-    Some(ConfigMap { metadata, immutable: current.immutable, ..wanted.clone() })
 }
 
-/// For a part that we may not delete.
-pub fn emptied(part: &ConfigMap) -> ConfigMap {
-    let mut emptied = part.clone();
-    let annotations = emptied.metadata.annotations.get_or_insert_default();
-    annotations.retain(|key, _| !labels::OF_CONTENT.contains(&key.as_str()));
-    (emptied.data, emptied.binary_data) = Default::default();
-    emptied
+/// A bundle that is not whole has none, as there is nothing to lose.
+fn live_slots(seen: &Slots) -> BTreeSet<usize> {
+    let Some(Some(first)) = seen.get(&0) else { return BTreeSet::new() };
+    let is_in_place = |(slot, index)| {
+        seen.get(&slot).is_none_or(|it| it.as_ref().is_some_and(|it| it.follows(first, index)))
+    };
+    let is_whole = first.slots().into_iter().zip(1..).all(is_in_place);
+    first.slots().into_iter().filter(|_| is_whole).collect()
 }

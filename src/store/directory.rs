@@ -7,7 +7,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::bundle::{ANNOTATIONS_FILE, Bundle};
+use crate::bundle::{ANNOTATIONS_FILE, Bundle, PACKAGE_KEY};
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
 
@@ -15,10 +15,10 @@ const STAGE: &str = ".bundle-unpacker";
 const MANIFESTS: &str = "manifests";
 const METADATA: &str = "metadata";
 
-/// Unless forced, refuses to replace anything but an earlier copy of the same package, or what an
-/// interrupted run left. `read` gives the bundle in the directory, if that is all it holds.
+/// Unless forced, refuses to replace anything but an earlier copy of the same package, whole or
+/// interrupted. `read` gives the bundle in the directory, if that is all it holds.
 pub fn check(
-    package: &str,
+    bundle: &Bundle,
     directory: &Path,
     force: bool,
     read: fn(&Path) -> Option<Bundle>,
@@ -28,17 +28,30 @@ pub fn check(
         return Err(refused("is not a directory").help("choose another --output-dir"));
     }
     let is_filled = |it| fs::read_dir(directory.join(it)).is_ok_and(|mut it| it.next().is_some());
-    if force || directory.join(STAGE).exists() || !is_filled(MANIFESTS) && !is_filled(METADATA) {
+    if force || !is_filled(MANIFESTS) && !is_filled(METADATA) {
         return Ok(());
     }
-    let what = match read(directory) {
-        Some(earlier) if earlier.package() == package => return Ok(()),
-        Some(earlier) => format!("holds a bundle of the package {}", printable(earlier.package())),
-        None => "has content that is not a bundle".into(),
+    let own = bundle.annotations.to_file();
+    let what = match (interrupted(directory), read(directory)) {
+        (Some(staged), _) if package_line(&staged) == package_line(&own) => return Ok(()),
+        (Some(_), _) => "holds half of another package's bundle".into(),
+        (_, Some(earlier)) if earlier.package() == bundle.package() => return Ok(()),
+        (_, Some(it)) => format!("holds a bundle of the package {}", printable(it.package())),
+        (_, None) => "has content that is not a bundle".into(),
     };
     let help =
         "choose another --output-dir, or pass --force to replace its manifests/ and metadata/";
     Err(refused(&what).help(help))
+}
+
+/// The annotations of a run that was killed between its moves. They are the last file to be staged.
+fn interrupted(directory: &Path) -> Option<Vec<u8>> {
+    let staged = fs::read(directory.join(STAGE).join(METADATA).join(ANNOTATIONS_FILE)).ok();
+    staged.filter(|it| !it.is_empty() && directory.join(METADATA).symlink_metadata().is_err())
+}
+
+fn package_line(annotations: &[u8]) -> Option<&str> {
+    str::from_utf8(annotations).ok()?.lines().find(|line| line.contains(PACKAGE_KEY))
 }
 
 pub fn write(bundle: &Bundle, directory: &Path) -> Result<()> {
@@ -60,6 +73,10 @@ fn write_locked(bundle: &Bundle, directory: &Path) -> io::Result<()> {
     let lock = fs::File::open(directory)?;
     let _ = lock.lock();
     let stage = directory.join(STAGE);
+    // Its manifests go before the proof that they are ours, in case this run is killed too.
+    if interrupted(directory).is_some() && directory.join(MANIFESTS).is_dir() {
+        fs::remove_dir_all(directory.join(MANIFESTS))?;
+    }
     if stage.exists() {
         fs::remove_dir_all(&stage)?;
     }

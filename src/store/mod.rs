@@ -3,10 +3,11 @@
 mod decide;
 pub mod directory;
 mod owner;
+mod part;
 mod read;
 mod write;
 
-pub use self::decide::Target;
 pub use self::owner::Owner;
+pub use self::part::Target;
 pub use self::read::StoredBundle;
 pub use self::write::{FirstPart, write};

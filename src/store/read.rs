@@ -16,11 +16,19 @@ pub struct StoredBundle {
 impl StoredBundle {
     pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>> {
         let configmaps = cluster.api::<ConfigMap>().within(Some(namespace));
-        let Some(first) = configmaps.get(name).await? else { return Ok(None) };
-        let count = if let (0, count) = first.part() { count } else { 0 };
-        let names: Vec<_> = (1..count).map(|index| part_name(name, index)).collect();
-        let later = try_join_all(names.iter().map(|name| configmaps.get(name))).await?;
-        Ok(Some(Self { first, later: later.into_iter().map(Option::unwrap_or_default).collect() }))
+        let mut seen = configmaps.get(name).await?;
+        while let Some(first) = seen {
+            let names = Vec::from_iter(first.slots().into_iter().map(|slot| part_name(name, slot)));
+            let later = try_join_all(names.iter().map(|name| configmaps.get(name))).await?;
+            let version = |it: &ConfigMap| it.metadata.resource_version.clone();
+            // A writer changes the first part before it touches any that this one counts.
+            seen = if later.is_empty() { None } else { configmaps.get(name).await? };
+            if later.is_empty() || seen.as_ref().map(version) == Some(version(&first)) {
+                let later = later.into_iter().map(Option::unwrap_or_default).collect();
+                return Ok(Some(Self { first, later }));
+            }
+        }
+        Ok(None)
     }
 
     /// Fails unless the parts make one whole bundle.

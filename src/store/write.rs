@@ -1,15 +1,19 @@
 //! Writes a packed bundle into its ConfigMaps.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
+use tokio::sync::Mutex;
 
-use super::decide::{self, Action, Target};
-use crate::cluster::{Api, Cluster};
+use super::decide::{Action, Replacement, Slots};
+use super::part::{self, Target};
+use crate::bundle::PACKAGE_KEY;
+use crate::cluster::{Api, Cluster, Quotas};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::Stored;
-use crate::pack::{ConfigMap, MAX_PARTS, Packed, part_name};
+use crate::k8s::{Change, Kind, Stored};
+use crate::pack::{ConfigMap, MAX_PARTS, MAX_SLOTS, Packed, labels, part_name};
+use crate::text::printable;
 
 /// An older look is repeated. A stale one could only cost a conflict, or miss a late deletion.
 const FRESH: Duration = Duration::from_secs(2);
@@ -25,75 +29,224 @@ impl FirstPart {
     }
 }
 
+/// Whatever happens, the old bundle or the new one reads back whole. Success means the new one did.
 pub async fn write(
     cluster: &Cluster,
     packed: &Packed,
     target: &Target,
-    first: Option<FirstPart>,
+    mut first: Option<FirstPart>,
 ) -> Result<Vec<Stored>> {
-    let api = cluster.api::<ConfigMap>().dry_run(target.dry_run).with_brief_replies();
-    let wanted = packed.configmaps(&target.name, Some(&cluster.namespace), target.owner.as_ref());
-    let first = match first {
-        Some(FirstPart(seen, at)) if at.elapsed() < FRESH => seen,
-        _ => api.get(&target.name).await?,
+    let Cluster { namespace, endpoint, deadline, .. } = cluster;
+    let wanted = &packed.configmaps(&target.name, Some(namespace), target.owner.as_ref());
+    // After a conflict or a lost reply, nothing that was seen holds, so all of it is done again.
+    let cluster = cluster.without_retries();
+    let api = cluster.api().dry_run(target.dry_run).with_brief_replies();
+    let writer =
+        &Mutex::new(Writer { cluster, api, target, slots: Slots::new(), done: BTreeMap::new() });
+    let attempt = |first| async move {
+        writer.lock().await.attempt(wanted, packed.fit.options.split, first).await
     };
-    let counted = first.as_ref().map_or(1, |first| first.part().1);
-    let mut seen = vec![first];
-    seen.extend(try_join_all(wanted.iter().skip(1).map(|part| api.get(part.name()))).await?);
-    if counted > wanted.len() || packed.fit.options.split {
-        read_later_parts(&api, &target.name, counted, &mut seen).await?;
-    }
-
-    let mut changes = Vec::new();
-    for action in decide::actions(&wanted, seen, target)? {
-        match action {
-            Action::Remove(name) => remove(&api, &name, target.dry_run).await?,
-            Action::Write(wanted, seen) => {
-                let update = |current: Option<&ConfigMap>| {
-                    decide::check(current, wanted, target).map(|()| decide::merge(current, wanted))
-                };
-                let (change, _) = api.reconcile(wanted.name(), Some(*seen), &update).await?;
-                changes.push(Stored { name: wanted.name().to_owned(), change });
-            }
-        }
-    }
-    Ok(changes)
+    let what = format!("cannot write configmap/{} in {namespace} at {endpoint}", target.name);
+    deadline.retry(&what, || attempt(first.take())).await
 }
 
-/// It asks for every name past `counted` too, where a writer that lost a race may have left some.
-async fn read_later_parts(
-    api: &Api<ConfigMap>,
-    name: &str,
-    counted: usize,
-    seen: &mut Vec<Option<ConfigMap>>,
-) -> Result<()> {
-    let look = |index| async move { api.get(&part_name(name, index)).await };
-    let mut looks = stream::iter(seen.len()..MAX_PARTS).map(look).buffered(CONCURRENT_LOOKS);
-    while let Some(look) = looks.next().await {
-        match look {
-            Ok(part) => seen.push(part),
-            Err(error) if error.kind != ErrorKind::Refused => return Err(error),
-            Err(error) if seen.len() < counted => {
-                error.context("a part that is no longer needed stays").warn();
-                seen.push(None);
-            }
-            // A Role that does not name this part names no later one.
-            Err(_) => break,
-        }
-    }
-    Ok(())
+struct Writer<'a> {
+    cluster: Cluster,
+    api: Api<ConfigMap>,
+    target: &'a Target,
+    /// As this attempt saw or left them.
+    slots: Slots,
+    /// What all attempts have done to each slot.
+    done: BTreeMap<usize, Change>,
 }
 
-async fn remove(api: &Api<ConfigMap>, name: &str, dry_run: bool) -> Result<()> {
-    let outcome = match api.delete(name, None).await {
-        Ok(()) if dry_run => " (dry run)",
-        Ok(()) => ", and is deleted",
-        Err(error) if error.kind == ErrorKind::Refused => {
-            api.reconcile(name, None, &|part| Ok(part.map(decide::emptied))).await?;
-            "; it is emptied, since we may not delete it"
+impl Writer<'_> {
+    async fn attempt(
+        &mut self,
+        wanted: &[ConfigMap],
+        may_split: bool,
+        first: Option<FirstPart>,
+    ) -> Result<Vec<Stored>> {
+        let first = match first {
+            Some(FirstPart(seen, at)) if at.elapsed() < FRESH => seen,
+            _ => self.api.get(&self.target.name).await?,
+        };
+        self.slots = self.read_later_parts(first.as_ref(), wanted.len(), may_split).await?;
+        self.slots.insert(0, first.clone());
+        let token = format!("{:016x}", fastrand::u64(..));
+        let Replacement { actions, mut changes, is_atomic } =
+            Replacement::new(wanted, &self.slots, self.target, &token)?;
+        if !is_atomic {
+            let help = format!(
+                "allow get, update and delete up to configmap/{}",
+                self.name(2 * wanted.len() - 2)
+            );
+            tracing::warn!(help, "with no spare names, the parts are replaced one by one");
         }
-        Err(error) => return Err(error),
-    };
-    tracing::info!("configmap/{name} is no longer needed{outcome}");
-    Ok(())
+        for (stored, slot) in changes.iter_mut().zip(0..) {
+            let earlier = self.done.get(&slot).filter(|_| stored.change != Change::Created);
+            stored.change = earlier.copied().unwrap_or(stored.change);
+        }
+        match self.target.dry_run {
+            true => self.rehearse(actions).await?,
+            false => self.carry_out(actions, first.as_ref()).await?,
+        }
+        let package = |it: &ConfigMap| it.annotation(PACKAGE_KEY).unwrap_or_default().to_owned();
+        if let (Some(old), Some(new)) = (first.filter(|it| !it.is_empty()), wanted.first())
+            && ![package(new), String::new()].contains(&package(&old))
+        {
+            let what =
+                format!("held the package {}, which {} replaces", package(&old), package(new));
+            let help = "to keep both, give each a name of its own with --configmap";
+            tracing::warn!(help, "configmap/{} {}", old.name(), printable(&what));
+        }
+        Ok(changes)
+    }
+
+    /// Where any run may have split the bundle, it asks for every name that may hold a leftover.
+    async fn read_later_parts(
+        &self,
+        first: Option<&ConfigMap>,
+        parts: usize,
+        may_split: bool,
+    ) -> Result<Slots> {
+        let live = first.map(ConfigMap::slots).unwrap_or_default();
+        let is_claimed = first.is_some_and(|it| it.annotation(labels::WRITER).is_some());
+        let end = match () {
+            () if is_claimed || live.len() + parts > MAX_PARTS => MAX_SLOTS,
+            () if may_split || !live.is_empty() => MAX_PARTS,
+            () => parts,
+        };
+        let look = |slot| async move { (slot, self.api.get(&self.name(slot)).await) };
+        let mut looks = stream::iter(1..end).map(look).buffered(CONCURRENT_LOOKS);
+        let mut slots = Slots::new();
+        while let Some((slot, look)) = looks.next().await {
+            match look {
+                Ok(part) => drop(slots.insert(slot, part)),
+                Err(error) if error.kind != ErrorKind::Refused || slot < parts => {
+                    return Err(error);
+                }
+                Err(error) if live.contains(&slot) => {
+                    error.context("a part that is no longer needed stays").warn();
+                }
+                // A Role that does not name this part names no later one.
+                Err(_) => break,
+            }
+        }
+        Ok(slots)
+    }
+
+    /// A refusal before the first commit takes back all that was written.
+    async fn carry_out(&mut self, actions: Vec<Action>, first: Option<&ConfigMap>) -> Result<()> {
+        let mut undo = Some(Vec::new());
+        for action in actions {
+            let opposite = match &action {
+                Action::Claim(claimed) => {
+                    let token = first.and_then(|it| it.annotation(labels::WRITER));
+                    Some(Action::Release(claimed.clone().annotated(labels::WRITER, token)))
+                }
+                Action::Stage(slot, _) => Some(Action::Remove(*slot)),
+                _ => None,
+            };
+            let is_commit = matches!(action, Action::Commit(_));
+            if let Err(error) = self.act(action).await {
+                let undo = undo.filter(|_| error.kind != ErrorKind::Temporary);
+                for action in undo.into_iter().flatten().rev() {
+                    let _ = self.act(action).await.inspect_err(|error| error.warn());
+                }
+                return Err(error);
+            }
+            undo = undo.filter(|_| !is_commit);
+            undo.iter_mut().zip(opposite).for_each(|(undo, action)| undo.push(action));
+        }
+        Ok(())
+    }
+
+    /// A dry run keeps nothing, so each slot gets only the last of its writes.
+    async fn rehearse(&mut self, actions: Vec<Action>) -> Result<()> {
+        let (mut writes, mut created, mut removed, mut most) = (BTreeMap::new(), 0_usize, 0, 0);
+        for action in actions {
+            let (slot, part) = match action {
+                Action::Claim(it) | Action::Commit(it) | Action::Release(it) => (0, it),
+                Action::Stage(slot, it) | Action::Update(slot, it) => (slot, it),
+                Action::Remove(slot) => {
+                    removed += 1;
+                    self.remove(slot).await?;
+                    continue;
+                }
+            };
+            created +=
+                usize::from(writes.insert(slot, part).is_none() && self.seen(slot).is_none());
+            most = most.max(created.saturating_sub(removed));
+        }
+        if most > 1 {
+            Quotas::read(&self.cluster).await?.check(&Kind::CONFIG_MAP, most)?;
+        }
+        for (slot, part) in writes {
+            self.put(slot, part).await?;
+        }
+        Ok(())
+    }
+
+    async fn act(&mut self, action: Action) -> Result<()> {
+        let (slot, change) = match action {
+            Action::Claim(part) => match self.put(0, part).await? {
+                Change::Created => (0, Change::Created),
+                _ => return Ok(()),
+            },
+            Action::Stage(slot, part) | Action::Update(slot, part) => {
+                (slot, self.put(slot, part).await?)
+            }
+            Action::Commit(part) => (0, self.put(0, part).await?),
+            Action::Remove(slot) => return self.remove(slot).await,
+            // The bundle is stored, and whoever came in between will tidy up.
+            Action::Release(part) => {
+                return ErrorKind::Temporary.tolerated(self.put(0, part).await).map(drop);
+            }
+        };
+        self.done.entry(slot).or_insert(change);
+        Ok(())
+    }
+
+    /// Fails if the slot has changed since we saw it.
+    async fn put(&mut self, slot: usize, mut part: ConfigMap) -> Result<Change> {
+        let seen = self.seen(slot).map(|it| it.metadata.clone());
+        (part.metadata.uid, part.metadata.resource_version) =
+            seen.clone().map(|it| (it.uid, it.resource_version)).unwrap_or_default();
+        // The API server keeps the managed fields of an update that has none.
+        part.metadata.managed_fields = None;
+        let change = if seen.is_some() { Change::Configured } else { Change::Created };
+        let ConfigMap { metadata, .. } = self.api.write(change, &self.name(slot), &part).await?;
+        self.slots.insert(slot, Some(ConfigMap { metadata, ..part }));
+        Ok(change)
+    }
+
+    /// A part that has changed since we saw it stays, as another writer has a use for it.
+    async fn remove(&mut self, slot: usize) -> Result<()> {
+        let Some(part) = self.seen(slot).cloned() else { return Ok(()) };
+        let (name, version) = (self.name(slot), part.metadata.resource_version.clone());
+        let deleted =
+            ErrorKind::Refused.tolerated(self.api.delete_unchanged(&name, version).await)?;
+        let outcome = match deleted {
+            Some(()) if self.target.dry_run => " (dry run)",
+            Some(()) => ", and is deleted",
+            None => {
+                self.put(slot, part::emptied(&part)).await?;
+                "; it is emptied, since we may not delete it"
+            }
+        };
+        // What this run has only borrowed is not worth a line.
+        if !self.done.contains_key(&slot) {
+            tracing::info!("configmap/{name} is no longer needed{outcome}");
+        }
+        Ok(())
+    }
+
+    fn seen(&self, slot: usize) -> Option<&ConfigMap> {
+        self.slots.get(&slot)?.as_ref()
+    }
+
+    fn name(&self, slot: usize) -> String {
+        part_name(&self.target.name, slot)
+    }
 }

@@ -44,7 +44,11 @@ impl Extract {
         let directory = Path::new(".").join(&self.directory);
         let read = move || source::read_directory(&directory, Some(&Layout::default()));
         let checked = spawn_blocking(move || bundle::check_by(Rules::Opm, &read()?)).await??;
+        if !checked.package.is_empty() {
+            observer.note(Line::Package(checked.package.clone()));
+        }
         let mut bundle = steps::accept(checked, &source, observer)?;
+        bundle.skipped.iter().for_each(|it| observer.note(Line::Text(format!("skipped {it}"))));
         let digest = source.digest().map(Into::into);
         bundle.origin = Origin { image: self.image.clone(), digest };
 

@@ -108,7 +108,7 @@ impl Unpack<'_> {
             bundle.origin.image = Some(image.clone());
         }
         if let Some(directory) = &self.output_dir {
-            store::directory::check(bundle.package(), directory, self.force, bundle_in)?;
+            store::directory::check(&bundle, directory, self.force, bundle_in)?;
         }
         let bundle = Arc::new(bundle);
         if !self.names_the_cluster() && !self.gives_configmaps {

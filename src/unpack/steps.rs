@@ -15,6 +15,8 @@ use crate::text::{count, printable};
 pub trait Observer {
     fn found(&self, source: &Source, findings: &[Finding]);
     fn packed(&self, summary: String);
+    /// For the termination message alone.
+    fn note(&self, line: Line);
     /// One of several sources failed, and the others go on.
     fn failed(&self, error: &Error);
     fn wrote(&self, result: Line) -> Result<()>;

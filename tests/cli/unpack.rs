@@ -206,3 +206,35 @@ fn a_closed_pipe_is_no_error() {
     drop(reader);
     unpack(&Scratch::demo()).stdout(writer).run().exits(0);
 }
+
+#[test]
+fn what_a_killed_run_leaves_does_not_turn_off_the_guard() {
+    let unpack = |source: &Scratch, into: &Scratch| {
+        unpacker().arg("unpack").arg(source.path()).arg("--output-dir").arg(into.path()).run()
+    };
+    let (demo, other, folder) = (Scratch::demo(), Scratch::demo(), Scratch::demo());
+    other.replace("metadata/annotations.yaml", "package.v1: demo", "package.v1: other");
+    unpack(&demo, &folder).exits(0);
+    folder.write(".bundle-unpacker/manifests/half.yaml", "kind");
+    unpack(&other, &folder).exits(2).says("holds a bundle of the package demo");
+
+    // As between the last two moves.
+    let [placed, staged] =
+        ["metadata", ".bundle-unpacker/metadata"].map(|it| folder.path().join(it));
+    std::fs::rename(placed, staged).unwrap();
+    unpack(&other, &folder).exits(2).says("half of another package");
+    unpack(&demo, &folder).exits(0);
+    assert!(files_in(folder.path()).keys().eq(files_in(demo.path()).keys()));
+}
+
+#[test]
+fn names_that_would_overflow_etcd_count_against_the_limit() {
+    let bundle = Scratch::demo();
+    for index in 0..4000 {
+        let object = format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s{index}}}}}");
+        bundle.write(&format!("manifests/{index:0195}.yaml"), format!("---\n{object:180}"));
+    }
+    let run = |words: &str| unpacker().args(words.split(' ')).arg(bundle.path()).run();
+    run("unpack --encoding=plain").exits(4).says("1.5 MiB that etcd takes");
+    assert_eq!(run("inspect -o json").exits(0).json()["sizes"]["plain"]["fits"], false);
+}

@@ -1,5 +1,5 @@
-//! Races, kills and an API server that goes away. Each must leave the old bundle, the new one, or a
-//! state that a reader refuses by name, and the next run must mend it.
+//! Races, kills and an API server that goes away. Each must leave the old bundle or the new one
+//! whole, and the next run must tidy up.
 //!
 //! The tests print their tallies: see them with `e2e/run faults:: -- --show-output`.
 
@@ -44,28 +44,21 @@ impl Version {
     #[track_caller]
     fn mend(&self, namespace: &Namespace) {
         self.writer(namespace).run().exits(0);
-        assert_eq!(found(namespace, &[self]), Some(0));
+        assert_eq!(found(namespace, &[self]), 0);
         assert_eq!(namespace.list("configmaps", "olm.managed").len(), self.parts);
     }
 }
 
-/// Which of `versions` a reader finds, or `None` if it refuses by name. All else fails the test.
+/// Which of `versions` a reader finds. All else fails the test.
 #[track_caller]
-fn found(namespace: &Namespace, versions: &[&Version]) -> Option<usize> {
-    match read_back(namespace, "bundle") {
-        Ok(files) => {
-            let same = |version: &&Version| manifests_of(version.files.path()) == files;
-            Some(versions.iter().position(same).expect("the reader took a mix for a bundle"))
-        }
-        Err(refusal) => {
-            refusal.exits(3).says("configmap/bundle");
-            None
-        }
-    }
+fn found(namespace: &Namespace, versions: &[&Version]) -> usize {
+    let files = read_back(namespace, "bundle").unwrap();
+    let same = |version: &&Version| manifests_of(version.files.path()) == files;
+    versions.iter().position(same).expect("the reader took a mix for a bundle")
 }
 
 fn old_or_new(namespace: &Namespace, old: &Version, new: &Version) -> &'static str {
-    found(namespace, &[old, new]).map_or("refused by name", |index| ["old", "new"][index])
+    ["old", "new"][found(namespace, &[old, new])]
 }
 
 #[derive(Default)]
@@ -112,7 +105,7 @@ fn racing_writers_of_one_bundle_lose_no_owner() {
     }));
     let created = ends.iter().filter(|end| end.stdout.contains("configmap/bundle created"));
     assert_eq!(created.count(), 1);
-    assert_eq!(found(&namespace, &[&version]), Some(0));
+    assert_eq!(found(&namespace, &[&version]), 0);
     for part in namespace.list("configmaps", "olm.managed") {
         assert_eq!(part["metadata"]["ownerReferences"].as_array().unwrap().len(), WRITERS);
     }
@@ -129,8 +122,7 @@ fn racing_writers_of_different_bundles_leave_no_mix() {
             let writers = versions.iter().cycle().take(WRITERS);
             all_at_once(writers.map(|version| version.writer(&namespace)));
             let left = found(&namespace, &versions.each_ref());
-            assert!(left.is_some() || kind == "split", "one ConfigMap changes all at once");
-            tally.add(format!("{kind}: {}", left.map_or("refused by name", |_| "one writer's")));
+            tally.add(format!("{kind}: version {left}"));
             versions[race % versions.len()].mend(&namespace);
         }
     }
@@ -148,7 +140,7 @@ fn a_run_may_be_killed_at_any_moment() {
         let log = version.writer(&namespace).arg("-v").run().exits(0).stderr;
         log.lines().count()
     });
-    let (mut old, mut killed) = (versions.len() - 1, 0);
+    let (mut old, mut killed, mut interrupted) = (versions.len() - 1, 0, 0);
     while killed < KILLS {
         let new = (old + random.usize(1..versions.len())) % versions.len();
         let (mut child, mut log) = watched(versions[new].writer(&namespace));
@@ -157,7 +149,7 @@ fn a_run_may_be_killed_at_any_moment() {
         } else {
             // The writes are a small share of a run, and the share that matters.
             let writes = log.by_ref().filter(|line| is_a_write(line.as_ref().unwrap()));
-            writes.take(random.usize(1..=versions[new].parts)).for_each(drop);
+            writes.take(random.usize(1..=3 * versions[new].parts)).for_each(drop);
         }
         std::thread::sleep(Duration::from_micros(random.u64(..2000)));
         child.kill().unwrap();
@@ -165,9 +157,10 @@ fn a_run_may_be_killed_at_any_moment() {
 
         let left = old_or_new(&namespace, &versions[old], &versions[new]);
         let split = versions[old].parts > 1 || versions[new].parts > 1;
-        assert!(split || left != "refused by name", "one ConfigMap changes all at once");
         if end.signal().is_some() {
             killed += 1;
+            let first = namespace.get("configmap/bundle")["metadata"]["annotations"].take();
+            interrupted += usize::from(first.get("bundle-unpacker/writer").is_some());
             tally.add(format!("{}: {left}", if split { "split" } else { "whole" }));
         } else {
             assert!(end.success() && left == "new", "{end} left: {left}");
@@ -176,8 +169,10 @@ fn a_run_may_be_killed_at_any_moment() {
         old = random.usize(..versions.len());
         versions[old].mend(&namespace);
     }
-    println!("{KILLS} runs killed, each mended by the next run:{tally}");
-    assert!(tally.0.contains_key("split: refused by name"), "no kill fell between two writes");
+    println!(
+        "{KILLS} runs killed, {interrupted} of them between writes, each mended by the next run:{tally}"
+    );
+    assert!(interrupted > 0, "no kill fell between two writes");
 }
 
 mod alone {

@@ -24,6 +24,7 @@ const DISCOVERED: [(&str, &str); 5] = [
 
 /// Sees each write as `VERB KEY` before it is made, and may give a status code in its place.
 type Script = Box<dyn FnMut(&str, &mut Objects) -> Option<u16> + Send>;
+type Interlude = Box<dyn FnOnce() + Send>;
 pub type Objects = BTreeMap<String, Value>;
 
 #[derive(Default)]
@@ -31,7 +32,11 @@ struct State {
     objects: Objects,
     writes: Vec<String>,
     script: Option<Script>,
+    /// With the number of requests to let pass first.
+    interlude: Option<(usize, Interlude)>,
+    unreadable: Vec<String>,
     uids: usize,
+    versions: usize,
 }
 
 pub struct ApiServer {
@@ -45,7 +50,12 @@ impl ApiServer {
     pub fn start() -> Self {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
-        let server = Server::start(move |request| shared.lock().unwrap().answer(request));
+        let server = Server::start(move |request| {
+            // Not under the lock, since it may make requests of its own.
+            let interlude = shared.lock().unwrap().due_interlude(request);
+            interlude.into_iter().for_each(|interlude| interlude());
+            shared.lock().unwrap().answer(request)
+        });
         let config = json!({
             "current-context": "it",
             "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "ns"}}],
@@ -91,6 +101,15 @@ impl ApiServer {
         self.script(move |_, _| allowed.next().is_none().then_some(403));
     }
 
+    pub fn forbid_reading(&self, prefix: &str) {
+        self.state().unreadable.push(prefix.into());
+    }
+
+    /// Lets `count` requests pass, and holds the next while `interlude` runs.
+    pub fn pause_after(&self, count: usize, interlude: impl FnOnce() + Send + 'static) {
+        self.state().interlude = Some((count, Box::new(interlude)));
+    }
+
     /// The writes since the last call, a line for each.
     pub fn take_writes(&self) -> Vec<String> {
         std::mem::take(&mut self.state().writes)
@@ -110,6 +129,17 @@ impl ApiServer {
 }
 
 impl State {
+    /// The many looks for parts past the sixth would only make a test slow.
+    fn due_interlude(&mut self, request: &Request) -> Option<Interlude> {
+        let part = request.path.rsplit_once("-part-").and_then(|(_, it)| it.parse::<u8>().ok());
+        let (count, interlude) = self.interlude.take_if(|_| part.is_none_or(|it| it <= 6))?;
+        if count == 0 {
+            return Some(interlude);
+        }
+        self.interlude = Some((count - 1, interlude));
+        None
+    }
+
     fn answer(&mut self, request: &Request) -> Reply {
         let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
         let query: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
@@ -136,6 +166,7 @@ impl State {
         };
         let key = format!("{namespace}/{resource}/{name}");
         let verb = match request.method.as_str() {
+            "GET" if self.unreadable.iter().any(|it| key.starts_with(it)) => return failure(403),
             "GET" => return self.objects.get(&key).map_or(failure(404), success),
             "POST" => "create",
             "PUT" if path.ends_with("/status") => "update status of",
@@ -153,11 +184,15 @@ impl State {
         }
         let uid = self.objects.get(key).map(|object| &object["metadata"]["uid"]);
         let meant = Some(&body["preconditions"]["uid"]).filter(|uid| !uid.is_null());
+        let version = self.objects.get(key).map(|object| &object["metadata"]["resourceVersion"]);
+        let seen = [&body["preconditions"], &body["metadata"]].map(|it| &it["resourceVersion"]);
+        let is_stale = seen.iter().any(|seen| !seen.is_null() && Some(*seen) != version);
         match (verb, uid) {
             ("create", Some(_)) => return failure(409),
             ("create", None) => {}
             (_, None) => return failure(404),
             _ if meant.is_some() && meant != uid => return refusal(409, "the UID differs"),
+            _ if is_stale => return refusal(409, "the object has been modified"),
             _ => {}
         }
         if is_dry_run {
@@ -181,6 +216,8 @@ impl State {
             self.uids += 1;
             metadata["uid"] = format!("uid-{}", self.uids).into();
         }
+        self.versions += 1;
+        metadata["resourceVersion"] = self.versions.to_string().into();
         self.objects.insert(key.into(), object.clone());
         object
     }

@@ -4,6 +4,7 @@ mod api_server;
 mod install;
 mod launch;
 mod library;
+mod replace;
 mod store;
 mod uninstall;
 

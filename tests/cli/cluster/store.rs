@@ -3,25 +3,30 @@ use serde_json::json;
 use super::api_server::ApiServer;
 use crate::support::{Ran, Run, Scratch};
 
-const FIRST: &str = "ns/configmaps/demo";
-const SPLIT: &str = "--encoding=plain --split --max-size=4000";
+pub const FIRST: &str = "ns/configmaps/demo";
+pub const SPLIT: &str = "--encoding=plain --split --max-size=4000";
 
-fn unpack(cluster: &ApiServer, bundle: &Scratch, flags: &str) -> Ran {
+pub fn unpack(cluster: &ApiServer, bundle: &Scratch, flags: &str) -> Ran {
     cluster.unpacker(&format!("unpack --configmap demo {flags}")).arg(bundle.path()).run()
 }
 
-/// It takes three ConfigMaps under [`SPLIT`].
-fn large() -> Scratch {
+/// It takes `parts` ConfigMaps under [`SPLIT`], and each holds the `letter`.
+pub fn in_parts(parts: usize, letter: &str) -> Scratch {
     let bundle = Scratch::demo();
-    for name in ["a", "b"] {
+    bundle.replace(Scratch::DEMO_CSV, "does nothing", letter);
+    for name in (1..parts).map(|index| format!("crd-{index}")) {
         let object = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": name, "annotations": {"filler": name.repeat(2500)}},
+            "metadata": {"name": name, "annotations": {"filler": letter.repeat(2500)}},
         });
         bundle.write(&format!("manifests/{name}.json"), object.to_string());
     }
     bundle
+}
+
+fn large() -> Scratch {
+    in_parts(3, "a")
 }
 
 #[test]
@@ -71,18 +76,28 @@ fn content_that_arrives_just_before_our_write_is_not_overwritten() {
 }
 
 #[test]
-fn no_part_ever_exists_that_the_first_does_not_count() {
+fn the_first_part_comes_after_those_that_it_counts_and_changes_before_they_go() {
     let cluster = ApiServer::start();
     unpack(&cluster, &large(), SPLIT).exits(0);
     unpack(&cluster, &Scratch::demo(), "").exits(0);
     cluster.assert_writes(&[
-        "create ns/configmaps/demo",
         "create ns/configmaps/demo-part-2",
         "create ns/configmaps/demo-part-3",
-        "delete ns/configmaps/demo-part-3",
+        "create ns/configmaps/demo",
+        "update ns/configmaps/demo",
         "delete ns/configmaps/demo-part-2",
+        "delete ns/configmaps/demo-part-3",
         "update ns/configmaps/demo",
     ]);
+}
+
+#[test]
+fn another_package_is_replaced_with_a_warning() {
+    let (cluster, other) = (ApiServer::start(), Scratch::demo());
+    other.replace("metadata/annotations.yaml", "package.v1: demo", "package.v1: other");
+    unpack(&cluster, &Scratch::demo(), "").exits(0);
+    assert!(!unpack(&cluster, &in_parts(1, "a"), "").exits(0).stderr.contains("warning"));
+    unpack(&cluster, &other, "").exits(0).says("warning: configmap/demo held the package demo");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use tempfile::NamedTempFile;
 
 use super::{BUNDLE, DEMO, owners, unpack};
 use crate::harness::*;
-use crate::support::Run;
+use crate::support::{Run, Scratch};
 
 /// Lets the default service account do what `rule` says, and waits until that holds.
 fn grant(namespace: &Namespace, rule: &str) {
@@ -106,6 +106,42 @@ fn an_exceeded_quota_is_named() {
         namespace.get("quota/none").pointer("/status/used").cloned()
     });
     unpack(&namespace, DEMO, &[]).exits(6).says("exceeded quota").says("ResourceQuota");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_bundle_that_outgrows_the_quota_leaves_the_old_one() {
+    let (namespace, old, new) =
+        (Namespace::new("grow"), bundle_in_parts(1, 0), bundle_in_parts(6, 1));
+    unpack(&namespace, old.path(), &SMALL_PARTS).exits(0);
+    eventually("the CA's ConfigMap", || namespace.find("configmap/kube-root-ca.crt"));
+    namespace.kubectl(["create", "quota", "few", "--hard=configmaps=3"]).run().exits(0);
+    eventually("the quota to be counted", || {
+        namespace.get("quota/few").pointer("/status/used").cloned()
+    });
+    for flag in ["--dry-run", "--force"] {
+        let flags = [&SMALL_PARTS[..], &[flag]].concat();
+        unpack(&namespace, new.path(), &flags).exits(6).says("exceeded quota");
+        assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(old.path()));
+        assert_eq!(namespace.list("configmaps", "olm.managed").len(), 1);
+    }
+}
+
+/// Its values stay under 1 MiB, and its keys take it to the edge of what etcd holds.
+#[test]
+#[ignore = "needs a cluster"]
+fn the_largest_bundle_of_long_names_that_passes_is_stored() {
+    let (namespace, bundle) = (Namespace::new("etcd"), Scratch::demo());
+    let fill = |bytes: usize| {
+        for index in 0..4000 {
+            let object = format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s{index}}}}}");
+            bundle.write(&format!("manifests/{index:0195}.yaml"), format!("---\n{object:bytes$}"));
+        }
+        unpack(&namespace, bundle.path(), &["--encoding=plain"])
+    };
+    fill(177).exits(4).says("etcd takes");
+    fill(176).exits(0).prints("created");
+    fill(175).exits(0).prints("configured");
 }
 
 #[test]

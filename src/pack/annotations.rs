@@ -1,0 +1,46 @@
+//! The annotations of a bundle's ConfigMaps.
+
+use std::collections::BTreeMap;
+
+use super::labels;
+use crate::bundle::{Bundle, Folder};
+use crate::error::{ErrorKind, Result};
+use crate::text::grouped;
+
+/// The API server's limit on an object's annotations, keys included.
+const MAX_BYTES: usize = 256 << 10;
+/// For the hash, the encoding, a part's number and what a writer notes while it works.
+const RESERVED_BYTES: usize = 512;
+
+/// Those that are the same however the bundle is encoded and divided.
+pub fn of(bundle: &Bundle) -> BTreeMap<String, String> {
+    let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
+    let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
+    let if_any = |text: String| (!text.is_empty()).then_some(text);
+    let ours = [
+        (labels::FORMAT, Some(labels::FORMAT_1.into())),
+        (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
+        (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
+        (labels::METADATA_KEYS, if_any(metadata_keys.join(","))),
+        (labels::SKIPPED, if_any(bundle.skipped.join("\n"))),
+    ];
+    let mut annotations = bundle.annotations.to_stored();
+    annotations.extend(ours.into_iter().filter_map(|(key, it)| Some((key.into(), it?))));
+    annotations
+}
+
+/// The most that they can take.
+pub fn size(bundle: &Bundle) -> usize {
+    RESERVED_BYTES + of(bundle).iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+}
+
+pub fn check_size(bundle: &Bundle) -> Result<()> {
+    let size = size(bundle);
+    if size <= MAX_BYTES {
+        return Ok(());
+    }
+    let (size, limit) = (grouped(size), grouped(MAX_BYTES));
+    Err(ErrorKind::TooLarge
+        .because(format!("the annotations take {size} bytes, and the API server allows {limit}"))
+        .help("shorten the values in annotations.yaml, or keep fewer files in the metadata folder"))
+}
