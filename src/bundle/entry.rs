@@ -90,7 +90,7 @@ impl Entry {
         (!parsed.in_doubt).then(|| yaml::to_json(&parsed.root))
     }
 
-    fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
+    pub(super) fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
         let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
         Some((document, yaml::parse(&document, Detail::Whole, &AliasBudget::default()).ok()?))
     }

@@ -6,6 +6,7 @@ mod code;
 mod consistency;
 mod csv;
 pub mod documents;
+mod edit;
 mod entry;
 mod files;
 mod finding;

@@ -2,13 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::annotations::Annotations;
-use super::csv;
-use super::entry::{CSV_KIND, Entry, Object};
+use super::entry::{Entry, Object};
 use super::files::Origin;
-use crate::error::Result;
 use crate::olm::Csv;
 
 /// A bundle with no errors, repaired where OLM would have stumbled on it.
@@ -52,17 +48,5 @@ impl Bundle {
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = (&Entry, &Object)> {
         self.entries.iter().filter_map(|entry| Some((entry, entry.object.as_ref()?)))
-    }
-
-    /// Changes the whole of the CSV, whose fields `edit` finds in their usual case.
-    pub(crate) fn edit_csv(&mut self, edit: impl Fn(&mut Value)) -> Result<()> {
-        for entry in self.entries.iter_mut().filter(|entry| entry.is_of_kind(CSV_KIND)) {
-            let mut json = entry.value()?;
-            csv::SCHEMA.respell(&mut json);
-            edit(&mut json);
-            entry.content = serde_json::to_vec(&json)?.into();
-            self.csv = crate::k8s::view(&json)?;
-        }
-        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::unpack::{self, Observer};
 
 /// Have OLM install or upgrade operators from their bundles, with no catalog
 ///
-/// It checks the cluster first, then writes an InstallPlan and waits until the operator runs.
+/// It puts every object through a server-side dry run first, then writes an InstallPlan and waits until the operator runs.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES, mut_arg("split", |split| split.hide(true)))]
 pub struct Args {
@@ -32,6 +32,14 @@ pub struct Args {
     /// Create the namespace if it is missing
     #[arg(long)]
     create_namespace: bool,
+
+    /// Allow an older version to replace a newer one
+    #[arg(long)]
+    allow_downgrade: bool,
+
+    /// Overwrite objects that exist with other content and are not this operator's
+    #[arg(long)]
+    take_ownership: bool,
 
     /// Return once OLM has the plan
     #[arg(long)]
@@ -74,6 +82,8 @@ impl Args {
             selector: self.namespace_selector,
             create_namespace: self.create_namespace,
             pull_secrets: pull_secrets.collect::<Result<_>>()?,
+            allow_downgrade: self.allow_downgrade,
+            take_ownership: self.take_ownership,
             pack: self.pack.options(),
             wait: !self.no_wait,
         };

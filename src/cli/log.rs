@@ -21,11 +21,11 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn start(format: LogFormat, verbose: bool) {
-    if format == LogFormat::Json || !std::io::stderr().is_terminal() {
+pub fn start(format: LogFormat, most_detailed: Level) {
+    if format == LogFormat::Json || most_detailed < Level::INFO || !std::io::stderr().is_terminal()
+    {
         progress::hide();
     }
-    let most_detailed = if verbose { Level::DEBUG } else { Level::INFO };
     // A program that embeds this one may have set its own, which then stays.
     let _ = tracing::subscriber::set_global_default(Logger { format, most_detailed });
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
 
 use super::console::Console;
 use super::context::Context;
@@ -37,6 +38,10 @@ struct GlobalArgs {
     /// Log each request
     #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_VERBOSE", value_parser = clap::builder::BoolishValueParser::new())]
     verbose: bool,
+
+    /// Show no progress: only results, warnings and errors
+    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_QUIET", value_parser = clap::builder::BoolishValueParser::new())]
+    quiet: bool,
 
     /// The form of what goes to standard error
     #[arg(long, global = true, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text, env = "BUNDLE_UNPACKER_LOG_FORMAT")]
@@ -79,7 +84,12 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };
-    log::start(global.log_format, global.verbose);
+    let most_detailed = match (global.verbose, global.quiet) {
+        (true, _) => Level::DEBUG,
+        (_, true) => Level::WARN,
+        _ => Level::INFO,
+    };
+    log::start(global.log_format, most_detailed);
     let context = Context {
         deadline: Deadline::after(global.timeout),
         console: Console::default(),

@@ -34,7 +34,7 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
         let tell = &|line: &str| context.console.outcome(line);
-        let removal = Removal { cluster: connection.open().await?, dry_run: self.dry_run, tell };
+        let removal = Removal::new(connection.open().await?, self.dry_run, tell);
         operator::uninstall(removal, &self.package, self.delete_crds).await
     }
 }

@@ -1,18 +1,27 @@
 //! The `verify` command.
 
+use serde_json::json;
+
 use super::cluster_args::ClusterArgs;
 use super::console::ReportFormat;
 use super::context::Context;
-use crate::error::Result;
-use crate::operator::{self, Report};
+use crate::error::{ErrorKind, Result};
+use crate::operator::{self, Report, Sought};
+use crate::text::{count, printable};
 
 /// Wait until an operator runs, or say why it does not
+///
+/// With no name, it does not wait, and lists every operator as it stands.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The operator's package, or one of its ClusterServiceVersions
-    #[arg(value_name = "PACKAGE|CSV", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    name: String,
+    /// The operator's package, its Subscription, or one of its ClusterServiceVersions
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: Option<String>,
+
+    /// List the operators of all namespaces
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    all_namespaces: bool,
 
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t = ReportFormat::Text)]
@@ -25,18 +34,60 @@ pub struct Args {
 const EXAMPLES: &str = "\
 Examples:
   bundle-unpacker verify demo -n operators
-  bundle-unpacker verify demo.v0.1.0 -n operators --timeout 1m -o json";
+  bundle-unpacker verify demo.v0.1.0 -n operators --timeout 1m -o json
+  bundle-unpacker verify -A";
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
-        let reports = operator::verify(connection.open().await?, &[&self.name]).await?;
+        let cluster = connection.open().await?;
+        let Some(name) = &self.name else {
+            return self.list(&operator::survey(cluster, self.all_namespaces).await?, context);
+        };
+        let reports = operator::verify(cluster, vec![Sought::named(name)]).await?;
         if self.output == ReportFormat::Text {
             return conclude(&reports, context);
         }
         reports.iter().try_for_each(|report| context.console.json(report))?;
         reports.iter().find_map(Report::failure).map_or(Ok(()), Err)
     }
+
+    fn list(&self, reports: &[Report], context: &Context) -> Result<()> {
+        match self.output {
+            ReportFormat::Json => context.console.json(&json!({"operators": reports}))?,
+            ReportFormat::Text if reports.is_empty() => tracing::info!("there are no operators"),
+            ReportFormat::Text => context.console.print(&table(reports, self.all_namespaces))?,
+        }
+        match reports.iter().filter(|report| !report.running).count() {
+            0 => Ok(()),
+            failing => Err(ErrorKind::NotRunning
+                .because(format!("not running: {failing} of {}", count(reports.len(), "operator")))
+                .help("name one to wait for it, and to see the whole chain of causes")),
+        }
+    }
+}
+
+fn table(reports: &[Report], with_namespaces: bool) -> String {
+    let mut rows = vec![["NAMESPACE", "NAME", "CSV", "STATUS", "CAUSE"].map(String::from)];
+    for report @ Report { namespace, name, csv, running, .. } in reports {
+        let status = if *running { "Running" } else { "NotRunning" };
+        let cells =
+            [namespace, name, csv.as_deref().unwrap_or("<none>"), status, &report.trouble()];
+        rows.push(cells.map(|cell| printable(cell).into_owned()));
+    }
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..5).map(|column| width(column).unwrap_or_default()).collect();
+    let line = |row: &[String; 5]| {
+        let cells = row.iter().zip(&widths).skip(usize::from(!with_namespaces));
+        let text =
+            String::from_iter(cells.map(|(cell, width)| {
+                format!("{cell}{}   ", " ".repeat(width - cell.chars().count()))
+            }));
+        format!("{}\n", text.trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 /// Says what runs, and fails with every cause of what does not.

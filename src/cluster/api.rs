@@ -32,6 +32,26 @@ impl Cluster {
         self.api_as(kind)
     }
 
+    /// The same, for objects as they come.
+    pub fn untyped(&self, kind: Kind) -> Api<Value> {
+        self.api_as(kind)
+    }
+
+    /// Changes an object's JSON, if the object exists and `edit` makes a difference.
+    pub async fn edit(
+        &self,
+        kind: Kind,
+        name: &str,
+        edit: &(dyn Fn(&mut Value) + Sync),
+    ) -> Result<()> {
+        let edited = |current: Option<&Value>| {
+            let mut object = current.cloned();
+            object.iter_mut().for_each(edit);
+            Ok(object.filter(|object| Some(object) != current))
+        };
+        self.untyped(kind).reconcile(name, &edited).await.map(drop)
+    }
+
     fn api_as<T>(&self, kind: Kind) -> Api<T> {
         Api(Collection::new(self, kind), PhantomData)
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::kind::{Kind, resource};
-use super::object::{Metadata, Object, ObjectRef};
+use super::object::{Metadata, ObjectRef};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Event {
@@ -48,26 +48,3 @@ pub struct RoleBinding {
 }
 
 resource!(RoleBinding, Kind::ROLE_BINDING);
-
-pub type Crd = Object<CrdSpec>;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct CrdSpec {
-    pub names: ObjectRef,
-    versions: Vec<CrdVersion>,
-    /// A v1beta1 CRD may name its one version outside the list.
-    version: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct CrdVersion {
-    name: String,
-    served: bool,
-}
-
-impl Crd {
-    pub fn served_versions(&self) -> impl Iterator<Item = &String> {
-        let listed = self.spec.versions.iter().filter(|it| it.served).map(|it| &it.name);
-        listed.chain([&self.spec.version]).filter(|name| !name.is_empty())
-    }
-}

@@ -31,6 +31,7 @@ pub struct Kind {
 
 type Text = &'static str;
 
+const ADMISSION: &str = "admissionregistration.k8s.io";
 const OLM: &str = "operators.coreos.com";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -46,6 +47,20 @@ impl Kind {
         Self::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
     pub const JOB: Self = Self::namespaced("batch", "v1", "Job", "jobs");
     pub const DEPLOYMENT: Self = Self::namespaced("apps", "v1", "Deployment", "deployments");
+    pub const NETWORK_POLICY: Self =
+        Self::namespaced("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
+    pub const MUTATING_WEBHOOKS: Self = Self::cluster_scoped(
+        ADMISSION,
+        "v1",
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    );
+    pub const VALIDATING_WEBHOOKS: Self = Self::cluster_scoped(
+        ADMISSION,
+        "v1",
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+    );
     pub const ROLE: Self = Self::namespaced(RBAC, "v1", "Role", "roles");
     pub const ROLE_BINDING: Self = Self::namespaced(RBAC, "v1", "RoleBinding", "rolebindings");
     pub const CLUSTER_ROLE: Self = Self::cluster_scoped(RBAC, "v1", "ClusterRole", "clusterroles");

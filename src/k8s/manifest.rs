@@ -18,16 +18,26 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// `body` has the top-level fields, and any further metadata.
+    /// One of our own. `body` has the top-level fields, and any further metadata.
     pub fn new(kind: Kind, namespace: Option<&str>, name: &str, body: Value) -> Self {
-        let metadata = json!({"name": name, "labels": {MANAGED_BY: US}});
-        let mut json =
-            json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata});
-        if let Some(namespace) = namespace {
-            merge(&mut json, json!({"metadata": {"namespace": namespace}}));
-        }
+        let mut labelled = json!({"metadata": {"labels": {MANAGED_BY: US}}});
+        merge(&mut labelled, body);
+        Self::bare(kind, namespace.unwrap_or_default(), name, labelled)
+    }
+
+    /// The same without our label. The kind decides whether it has the namespace.
+    pub fn bare(kind: Kind, namespace: &str, name: &str, body: Value) -> Self {
+        let mut json = json!({"metadata": {"name": name}});
         merge(&mut json, body);
-        Self { kind, name: name.to_owned(), json }
+        merge(&mut json, json!({"apiVersion": kind.api_version(), "kind": kind.name}));
+        Self { kind, name: name.to_owned(), json }.within(namespace)
+    }
+
+    pub fn within(mut self, namespace: &str) -> Self {
+        if self.kind.namespaced && !namespace.is_empty() {
+            merge(&mut self.json, json!({"metadata": {"namespace": namespace}}));
+        }
+        self
     }
 }
 

@@ -3,6 +3,7 @@
 //! k8s-openapi's types for these would each add hundreds of kilobytes to the binary.
 
 mod core;
+mod crd;
 mod kind;
 mod manifest;
 mod object;
@@ -10,7 +11,8 @@ mod selector;
 mod view;
 mod workloads;
 
-pub use self::core::{Crd, Event, RoleBinding, Secret, ServiceAccount};
+pub use self::core::{Event, RoleBinding, Secret, ServiceAccount};
+pub use self::crd::Crd;
 pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};

@@ -18,6 +18,7 @@ pub struct Metadata {
     pub generate_name: String,
     pub namespace: String,
     pub uid: String,
+    pub resource_version: String,
     pub generation: i64,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -79,6 +80,10 @@ pub struct Condition {
 pub struct Conditions(Vec<Condition>);
 
 impl Conditions {
+    pub fn find(&self, r#type: &str) -> Option<&Condition> {
+        self.0.iter().find(|it| it.r#type == r#type)
+    }
+
     pub fn if_true(&self, r#type: &str) -> Option<&Condition> {
         self.0.iter().find(|it| it.r#type == r#type && it.status == "True")
     }

@@ -14,10 +14,21 @@ pub type Deployment = Object<DeploymentSpec, DeploymentStatus>;
 pub struct PodSpec {
     pub node_name: String,
     pub service_account_name: String,
+    /// The older name of that field.
+    service_account: String,
+    pub priority_class_name: String,
     pub image_pull_secrets: Vec<Value>,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
     pub volumes: Vec<Volume>,
+}
+
+impl PodSpec {
+    /// The ServiceAccount that the pod runs as.
+    pub fn account(&self) -> &str {
+        let named = [&self.service_account_name, &self.service_account];
+        named.into_iter().find(|it| !it.is_empty()).map_or("default", String::as_str)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -98,6 +109,12 @@ impl Pod {
     /// What the first container that is no init container left in its termination log.
     pub fn termination_message(&self) -> Option<&str> {
         Some(&self.status.container_statuses.first()?.state.terminated.as_ref()?.message)
+    }
+
+    /// The value of the variable `name` in the first container that sets it.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let mut all = self.spec.containers.iter().flat_map(|container| &container.env);
+        all.find(|it| it.name == name).map(|it| it.value.as_str())
     }
 
     pub fn belongs_to_deployment(&self, name: &str) -> bool {

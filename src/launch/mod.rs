@@ -6,6 +6,7 @@
 mod decide;
 mod follow;
 mod launcher;
+mod network_policy;
 mod options;
 mod plan;
 mod pull_config;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::launcher::Launcher;
+use super::network_policy;
 use super::options::{JobOptions, PullMethod};
 use super::plan::{self, Plan};
 use super::pull_config::PullConfig;
@@ -77,10 +78,18 @@ impl Launch {
             plan,
             options: options.job.clone(),
             cluster_assigns_users: false,
+            labels_pod_as_managed: true,
         };
         let mut launch = Self { images: Source::distinct(images), options, template, method };
-        if let (Some(cluster), PullMethod::InitContainer) = (cluster, method) {
-            launch.adapt_to(cluster).await?;
+        match (cluster, method) {
+            (Some(cluster), PullMethod::InitContainer) => launch.adapt_to(cluster).await?,
+            (Some(cluster), PullMethod::Registry) => {
+                // Whoever may not read the policies gets the usual labels.
+                let policies = ErrorKind::Refused.tolerated(cluster.api().list().await)?;
+                launch.template.labels_pod_as_managed =
+                    network_policy::may_be_managed(&policies.unwrap_or_default())?;
+            }
+            _ => {}
         }
         Ok(launch)
     }

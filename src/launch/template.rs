@@ -34,6 +34,8 @@ pub struct Template {
     pub pull_config: PullConfig,
     /// OpenShift gives each pod a user from its namespace's range, and refuses any other.
     pub cluster_assigns_users: bool,
+    /// False where OLM's network policy would cut off a pod with the label `olm.managed`.
+    pub labels_pod_as_managed: bool,
 }
 
 impl Template {
@@ -105,7 +107,7 @@ impl Template {
                 on_exit("Count", &[Temporary]),
             ]},
             "template": {
-                "metadata": {"labels": {MANAGED: "true", UNPACK_REF: self.name(image)}},
+                "metadata": {"labels": {MANAGED: self.labels_pod_as_managed.then_some("true"), UNPACK_REF: self.name(image)}},
                 "spec": self.pod_spec(image, method),
             },
         })

@@ -8,6 +8,7 @@ use super::labels;
 use super::operator_group::Targets;
 use super::properties::{Api, Properties};
 use super::rbac::Permission;
+use super::webhook::Webhook;
 use crate::k8s::{DeploymentSpec, Kind, Object, resource};
 
 pub type Csv = Object<CsvSpec, CsvStatus>;
@@ -15,9 +16,9 @@ pub type Csv = Object<CsvSpec, CsvStatus>;
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct CsvSpec {
     pub version: String,
-    replaces: String,
+    pub replaces: String,
     pub min_kube_version: String,
-    install_modes: Vec<ModeSupport>,
+    pub install_modes: Vec<ModeSupport>,
     install: Install,
     #[serde(rename = "customresourcedefinitions")]
     pub crds: Definitions<CrdDescription>,
@@ -25,11 +26,13 @@ pub struct CsvSpec {
     pub api_services: Definitions<Api>,
     pub native_apis: Vec<Api>,
     related_images: Vec<RelatedImage>,
+    #[serde(rename = "webhookdefinitions")]
+    pub webhooks: Vec<Webhook>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-struct ModeSupport {
-    r#type: String,
+pub struct ModeSupport {
+    pub r#type: String,
     supported: bool,
 }
 
@@ -60,7 +63,7 @@ pub struct Definitions<T> {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct CrdDescription {
     pub name: String,
-    version: String,
+    pub version: String,
     kind: String,
 }
 
@@ -137,9 +140,38 @@ impl Csv {
         self.spec.install_modes.iter().filter(|it| it.supported).map(|it| &*it.r#type).collect()
     }
 
-    /// Whether the operator owns or requires the CRD `name`.
-    pub fn uses_crd(&self, name: &str) -> bool {
-        self.spec.crds.owned.iter().chain(&self.spec.crds.required).any(|crd| crd.name == name)
+    /// Whether it has succeeded and nothing says otherwise. OLM stops looking once a successor comes.
+    pub fn is_in_service(&self) -> bool {
+        self.has_succeeded() || (self.is_being_replaced() && !self.is_terminating())
+    }
+
+    pub fn is_being_replaced(&self) -> bool {
+        self.status.phase == "Replacing"
+    }
+
+    /// The CRDs that it owns, and then those that it requires.
+    pub fn crds(&self) -> impl Iterator<Item = &CrdDescription> {
+        self.spec.crds.owned.iter().chain(&self.spec.crds.required)
+    }
+
+    pub fn owns_crd(&self, name: &str) -> bool {
+        self.spec.crds.owned.iter().any(|crd| crd.name == name)
+    }
+
+    pub fn has_deployment(&self, name: &str) -> bool {
+        self.strategy().deployments.iter().any(|it| it.name == name)
+    }
+
+    /// The ServiceAccounts that it gives permissions to, which OLM makes.
+    pub fn accounts(&self) -> BTreeSet<&str> {
+        let Strategy { permissions, cluster_permissions, .. } = self.strategy();
+        let all = permissions.iter().chain(cluster_permissions).map(|it| &*it.service_account_name);
+        all.filter(|account| *account != "default").collect()
+    }
+
+    pub fn uses_account(&self, name: &str) -> bool {
+        let mut pods = self.strategy().deployments.iter().map(|it| &it.spec.template.spec);
+        self.accounts().contains(name) || pods.any(|pod| pod.account() == name)
     }
 
     /// The images that it names, which a disconnected cluster must mirror.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::{Conditions, Kind, Object, resource};
+use crate::k8s::{Conditions, Kind, Object, ObjectRef, resource, view};
 
 pub type InstallPlan = Object<InstallPlanSpec, InstallPlanStatus>;
 
@@ -27,7 +27,17 @@ pub struct InstallPlanStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct StepStatus {
     pub status: String,
-    pub resource: Step,
+    /// The name of the CSV that it is for.
+    pub resolving: String,
+    pub resource: StepResource,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct StepResource {
+    pub kind: String,
+    pub name: String,
+    /// The object as JSON, or a reference to the ConfigMap that holds it.
+    manifest: String,
 }
 
 /// A bundle that OLM has to unpack before it can make the steps.
@@ -45,6 +55,18 @@ resource!(InstallPlan, Kind::INSTALL_PLAN);
 impl InstallPlan {
     pub fn awaits_approval(&self) -> bool {
         self.status.phase == "RequiresApproval" && !self.spec.approved
+    }
+
+    pub fn step_for(&self, object: &Step) -> Option<&StepStatus> {
+        let is_it = |it: &StepResource| it.kind == object.kind && it.name == object.name;
+        self.status.steps.iter().find(|step| is_it(&step.resource))
+    }
+
+    /// The ConfigMap that OLM takes the CSV `name` from.
+    pub fn configmap_of(&self, name: &str) -> Option<ObjectRef> {
+        let manifest = &self.step_for(&Step::new(&Kind::CSV, name))?.resource.manifest;
+        let reference: ObjectRef = view(&serde_json::from_str(manifest).ok()?).ok()?;
+        (reference.kind == Kind::CONFIG_MAP.name).then_some(reference)
     }
 }
 
@@ -72,7 +94,7 @@ impl Step {
     }
 
     pub fn is(&self, kind: &Kind) -> bool {
-        self.kind == kind.name
+        self.kind == kind.name || (self.kind == BUNDLE_SECRET && *kind == Kind::SECRET)
     }
 
     /// Two versions of a bundle may spell one object's `apiVersion` differently.
@@ -82,11 +104,8 @@ impl Step {
 
     /// The kind, where OLM has a client of its own for it and ignores the manifest's `apiVersion`.
     pub fn built_in_kind(&self) -> Option<Kind> {
-        if self.kind == BUNDLE_SECRET {
-            return Some(Kind::SECRET);
-        }
         let olm = [Kind::CSV, Kind::SUBSCRIPTION];
-        let core = [Kind::CONFIG_MAP, Kind::SERVICE_ACCOUNT, Kind::SERVICE];
+        let core = [Kind::CONFIG_MAP, Kind::SECRET, Kind::SERVICE_ACCOUNT, Kind::SERVICE];
         let rbac = [Kind::ROLE, Kind::ROLE_BINDING, Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
         olm.into_iter().chain(core).chain(rbac).find(|kind| self.is(kind))
     }

@@ -15,6 +15,10 @@ pub const OWNER_NAMESPACE: &str = "olm.owner.namespace";
 pub const TARGET_NAMESPACES: &str = "olm.targetNamespaces";
 /// OLM sets this annotation from the plan as it creates the CSV, and passes it on to the pods.
 pub const PROPERTIES: &str = "operatorframework.io/properties";
+/// An annotation on a CSV, by which OLM tells a copy from the original.
+pub const OPERATOR_NAMESPACE: &str = "olm.operatorNamespace";
+/// Begins the key of an annotation on a CRD, whose value is the `NAMESPACE/CSV` that brought it.
+pub const INSTALLED_ALONGSIDE: &str = "operatorframework.io/installed-alongside-";
 /// Annotations on a bundle's ConfigMap.
 pub const SOURCE_IMAGE: &str = "olm.sourceImage";
 pub const CONTENT_ENCODING: &str = "olm.contentEncoding";

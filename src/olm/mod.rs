@@ -1,17 +1,22 @@
 //! OLM's objects, labels and generated names. No I/O.
 
 mod csv;
+pub mod generated;
 mod install_plan;
 pub mod labels;
+mod operator_condition;
 mod operator_group;
 mod properties;
 mod rbac;
 mod subscription;
 mod version;
+mod webhook;
 
 pub use self::csv::{Csv, RequirementStatus};
 pub use self::install_plan::{InstallPlan, Step};
+pub use self::operator_condition::OperatorCondition;
 pub use self::operator_group::{InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
 pub use self::properties::{Api, Properties, Property};
 pub use self::subscription::Subscription;
 pub use self::version::parse_version;
+pub use self::webhook::Webhook;

@@ -2,10 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use super::version::{in_range, parse_version};
 use crate::k8s::{Kind, view};
+
+/// Before a property's type, it keeps OLM's resolver from seeing what we still want to know.
+const HIDDEN: &str = "bundle-unpacker.hidden.";
 
 /// `properties.yaml`, `dependencies.yaml`, or the annotation in which OLM keeps the first.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -14,16 +18,25 @@ pub struct Properties {
     pub dependencies: Vec<Property>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Property {
     pub r#type: String,
     pub value: Value,
 }
 
 impl Properties {
-    /// Empty if `json` does not parse.
+    /// With the hidden ones. Empty if `json` does not parse.
     pub fn parse(json: &str) -> Self {
-        view(&serde_json::from_str(json).unwrap_or_default()).unwrap_or_default()
+        view(&serde_json::from_str(&json.replace(HIDDEN, "")).unwrap_or_default())
+            .unwrap_or_default()
+    }
+
+    /// The same annotation, with the package and the APIs that it provides hidden or shown again.
+    pub fn hiding_provisions(annotation: &str, hide: bool) -> String {
+        [Property::PACKAGE, Property::GVK].iter().fold(annotation.into(), |json: String, r#type| {
+            let [shown, hidden] = ["", HIDDEN].map(|it| format!(r#""type":"{it}{type}""#));
+            if hide { json.replace(&shown, &hidden) } else { json.replace(&hidden, &shown) }
+        })
     }
 
     pub fn find(&self, r#type: &str) -> Option<&Property> {
@@ -34,15 +47,72 @@ impl Properties {
         self.find(Property::PACKAGE)?.package()
     }
 
+    /// All of them, with each dependency as the property that OLM turns it into.
+    pub fn into_all(self) -> impl Iterator<Item = Property> {
+        let dependencies = self.dependencies.into_iter().filter_map(|Property { r#type, value }| {
+            let value = match r#type.as_str() {
+                Property::CONSTRAINT => return Some(Property { r#type, value }),
+                Property::PACKAGE if value.is_object() => {
+                    json!({"packageName": value.get("packageName"), "versionRange": value.get("version")})
+                }
+                Property::GVK | "olm.label" => value,
+                _ => return None,
+            };
+            Some(Property { r#type: format!("{type}.required"), value })
+        });
+        self.properties.into_iter().chain(dependencies)
+    }
+
     pub fn into_requirements(self) -> impl Iterator<Item = Property> {
-        let required = self.properties.into_iter().filter(|it| it.r#type.ends_with(".required"));
-        self.dependencies.into_iter().chain(required)
+        self.into_all().filter(Property::is_requirement)
     }
 }
 
 impl Property {
     pub const PACKAGE: &str = "olm.package";
     pub const GVK: &str = "olm.gvk";
+    const CONSTRAINT: &str = "olm.constraint";
+
+    pub fn of_api(r#type: &str, Api { group, version, kind, .. }: &Api) -> Self {
+        Self {
+            r#type: r#type.into(),
+            value: json!({"group": group, "version": version, "kind": kind}),
+        }
+    }
+
+    pub fn hidden(self) -> Self {
+        Self { r#type: format!("{HIDDEN}{}", self.r#type), ..self }
+    }
+
+    pub fn is_requirement(&self) -> bool {
+        self.r#type == Self::CONSTRAINT
+            || (self.r#type.starts_with("olm.") && self.r#type.ends_with(".required"))
+    }
+
+    /// Whether one of `provided` certainly meets this requirement.
+    pub fn is_met_by(&self, provided: &[Self]) -> bool {
+        let text = |it: &Self, field: &str| Some(it.value.get(field)?.as_str()?.to_owned());
+        let meets = |it: &Self| match it.r#type.as_str() {
+            Self::PACKAGE if it.package() == self.package() => {
+                in_range(&parse_version(&text(it, "version")?)?, &text(self, "versionRange")?)
+            }
+            _ => Some(it.value == self.value),
+        };
+        let mut of_its_type =
+            provided.iter().filter(|it| self.r#type.strip_suffix(".required") == Some(&it.r#type));
+        of_its_type.any(|it| meets(it) == Some(true))
+    }
+
+    /// Whether OLM's resolver can read it. One that it cannot read stops it in the whole namespace.
+    pub fn is_readable(&self) -> bool {
+        let range = self.value.get("versionRange").and_then(Value::as_str).unwrap_or_default();
+        match self.package() {
+            Some(_) if self.is_requirement() => {
+                in_range(&semver::Version::new(0, 0, 0), range).is_some()
+            }
+            _ => self.value.is_object() || !self.is_requirement(),
+        }
+    }
 
     /// The package that it names or requires.
     pub fn package(&self) -> Option<String> {
@@ -70,6 +140,8 @@ pub struct Api {
     pub group: String,
     pub version: String,
     pub kind: String,
+    /// Empty unless it is an APIService that a CSV owns.
+    pub deployment_name: String,
     /// Empty unless a CRD is meant. OLM then goes by this, and ignores the kind.
     #[serde(skip)]
     pub plural: String,
@@ -77,7 +149,7 @@ pub struct Api {
 
 impl Api {
     pub fn new(group: &str, version: &str, kind: &str) -> Self {
-        Self { group: group.into(), version: version.into(), kind: kind.into(), plural: "".into() }
+        Self { group: group.into(), version: version.into(), kind: kind.into(), ..Self::default() }
     }
 
     pub fn of_crd(name: &str, version: &str, kind: &str) -> Self {

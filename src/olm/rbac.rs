@@ -16,12 +16,12 @@ const BASE_62: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNO
 #[serde(rename_all = "camelCase")]
 pub struct Permission {
     pub service_account_name: String,
-    rules: Option<Vec<Rule>>,
+    pub(super) rules: Option<Vec<Rule>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Rule {
+pub(super) struct Rule {
     verbs: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     api_groups: Vec<String>,

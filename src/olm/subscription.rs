@@ -11,13 +11,15 @@ pub struct SubscriptionSpec {
     #[serde(rename = "name")]
     pub package: String,
     starting_csv: String,
+    /// Where its catalog is, and so where OLM unpacks its bundles.
+    pub source_namespace: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct SubscriptionStatus {
     pub state: String,
     pub current_csv: String,
-    installed_csv: String,
+    pub installed_csv: String,
     pub install_plan_ref: ObjectRef,
     pub conditions: Conditions,
 }

@@ -1,109 +1,154 @@
-//! Which objects on the cluster are one install's alone, and so may be deleted with it. No I/O.
+//! Which objects on the cluster are one install's alone, and so may be deleted with it.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
 
+use super::claims::{Claims, User};
+use super::identity::Identity;
 use super::inventory::Inventory;
-use crate::k8s::{Kind, Metadata, Object, Resource, RoleBinding};
-use crate::olm::labels::{COPIED_FROM, OWNER, OWNER_KIND, OWNER_NAMESPACE};
-use crate::olm::{Csv, Step};
+use super::live::Live;
+use crate::cluster::{Cluster, Discovery};
+use crate::error::Result;
+use crate::k8s::{Kind, RoleBinding};
+use crate::olm::Step;
+use crate::olm::labels::{COPIED_FROM, OWNER_KIND, OWNER_NAMESPACE};
 use crate::text::printable;
 
-/// An object that exists, of any kind. It displays as `kind/name`.
-#[derive(Clone, Debug)]
-pub struct Live {
-    pub kind: Kind,
-    pub object: Object,
+pub const MANAGED_BY_OLM: &str = "olm.managed=true";
+
+/// All that may belong to one install.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    /// The objects of its inventory that exist, but for CSVs and CRDs.
+    pub listed: Vec<Live>,
+    /// What OLM has made for any CSV of the namespace.
+    pub made_by_olm: Vec<Live>,
+    /// OLM's bindings in `kube-system`.
+    system_bindings: Vec<RoleBinding>,
 }
 
-impl Live {
-    fn new(kind: Kind, metadata: &Metadata) -> Self {
-        Self { kind, object: Object { metadata: metadata.clone(), spec: (), status: () } }
-    }
+#[derive(Debug, Default)]
+pub struct Division {
+    pub to_delete: Vec<Live>,
+    pub to_leave: Vec<Left>,
+}
 
-    pub fn all<A, B>(objects: &[&Object<A, B>]) -> Vec<Self>
-    where
-        Object<A, B>: Resource,
-    {
-        objects.iter().map(|it| Self::new(Object::<A, B>::KIND, &it.metadata)).collect()
-    }
+/// With no user, it is one that does not show whose it is.
+#[derive(Clone, Debug)]
+pub struct Left(pub Live, pub Option<User>);
 
-    /// Whether OLM made it for the object `owner` of `kind` in `namespace`.
-    pub fn is_labelled_for(&self, kind: &Kind, namespace: &str, owner: &str) -> bool {
-        let labels = [OWNER_KIND, OWNER_NAMESPACE, OWNER].map(|key| self.object.label(key));
-        labels == [&kind.name, namespace, owner]
-    }
-
-    /// An OperatorCondition bears the name of its CSV, and a plan that of its first ConfigMap.
-    fn has_no_other_owner(&self, inventory: &Inventory) -> bool {
-        self.object.metadata.owner_references.iter().all(|owner| {
-            let namesake = match owner.kind.as_str() {
-                "ClusterServiceVersion" | "OperatorCondition" => Kind::CSV,
-                "InstallPlan" => Kind::CONFIG_MAP,
-                _ => return false,
-            };
-            inventory.lists(&Step::new(&namesake, &owner.name))
-        })
-    }
-
-    /// Whether OLM made it for one of the inventory's CSVs, or has given it to them.
-    pub fn is_made_for(&self, inventory: &Inventory) -> bool {
-        let (object, home) = (&self.object, inventory.namespace.as_str());
-        let csvs = inventory.names_of(&Kind::CSV);
-        if !self.kind.namespaced {
-            csvs.iter().any(|csv| self.is_labelled_for(&Kind::CSV, home, csv))
-        } else if object.label(COPIED_FROM) == home {
-            csvs.contains(&if self.kind == Kind::CSV { object.name() } else { object.label(OWNER) })
-        } else {
-            !object.metadata.owner_references.is_empty() && self.has_no_other_owner(inventory)
+impl Left {
+    pub fn warn(&self) {
+        match self {
+            Self(live, Some(user)) => {
+                tracing::warn!(
+                    "{live} stays, as another operator uses it: {}",
+                    printable(&user.to_string())
+                );
+            }
+            Self(live, None) => {
+                let help = "if it is the operator's after all, delete it with kubectl";
+                tracing::warn!(
+                    help,
+                    "{live} stays, as nothing on it shows that this install made it"
+                );
+            }
         }
     }
 }
 
-impl Display for Live {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind.with_name(&printable(self.object.name())))
+impl Division {
+    pub fn of<'a>(
+        objects: impl IntoIterator<Item = &'a Live>,
+        own: &Identity,
+        claims: &Claims,
+    ) -> Self {
+        let (mut it, mut seen) = (Self::default(), BTreeSet::new());
+        for live in objects.into_iter().filter(|live| seen.insert(&live.object.metadata.uid)) {
+            let is_copy = live.kind.namespaced && live.object.namespace() != own.namespace();
+            match claims.other_user(own, live).filter(|_| !is_copy) {
+                None if own.made(live) => it.to_delete.push(live.clone()),
+                user => it.to_leave.push(Left(live.clone(), user)),
+            }
+        }
+        it
     }
-}
-
-/// All that may belong to one install, and all who may have a claim on it.
-#[derive(Debug, Default)]
-pub struct Footprint {
-    /// The objects of its inventory that exist, but for CSVs and CRDs.
-    pub listed: Vec<(Step, Live)>,
-    /// What OLM has made for any CSV of the namespace.
-    pub made_by_olm: Vec<Live>,
-    /// OLM's bindings in `kube-system`.
-    pub system_bindings: Vec<RoleBinding>,
-    /// Of every namespace.
-    pub inventories: Vec<Inventory>,
-    pub csvs: Vec<Csv>,
 }
 
 impl Footprint {
+    /// What OLM has made is looked for only if the inventory lists a CSV.
+    pub async fn read(cluster: &Cluster, inventory: &Inventory) -> Result<Self> {
+        let mut it = Self::read_listed(cluster, inventory).await?;
+        if inventory.names_of(&Kind::CSV).is_empty() {
+            return Ok(it);
+        }
+        let (mut discovery, home) = (Discovery::default(), inventory.namespace.as_str());
+        let condition = Kind::OPERATOR_CONDITION;
+        let served = discovery.kinds(cluster, &condition.group, &condition.version).await?;
+        let mut owned = Vec::from_iter(served.contains(&condition).then_some(condition));
+        owned.extend([Kind::DEPLOYMENT, Kind::SERVICE, Kind::SECRET, Kind::SERVICE_ACCOUNT]);
+        owned.extend([Kind::ROLE, Kind::ROLE_BINDING]);
+        let copied = format!("{COPIED_FROM}={home}");
+        let labelled = format!("{OWNER_KIND}={},{OWNER_NAMESPACE}={home}", Kind::CSV.name);
+        let mut searches =
+            Vec::from_iter(owned.into_iter().map(|it| (it, Some(home), MANAGED_BY_OLM)));
+        searches.extend([Kind::CSV, Kind::ROLE, Kind::ROLE_BINDING].map(|it| (it, None, &*copied)));
+        let cluster_wide = [Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
+        searches.extend(cluster_wide.map(|it| (it, None, &*labelled)));
+        for search in searches {
+            it.made_by_olm.extend(find(cluster, search).await?);
+        }
+        let system = cluster.api().within(Some("kube-system")).labelled(MANAGED_BY_OLM);
+        Ok(Self { system_bindings: system.list().await?, ..it })
+    }
+
+    pub async fn read_listed(cluster: &Cluster, inventory: &Inventory) -> Result<Self> {
+        let (mut it, mut discovery) = (Self::default(), Discovery::default());
+        let is_sought = |step: &&Step| !step.is(&Kind::CSV) && !step.is(&Kind::CRD);
+        for step in inventory.objects.iter().filter(is_sought) {
+            let mut kind = step.built_in_kind();
+            if kind.is_none() {
+                let served = discovery.kinds(cluster, &step.group, &step.version).await?;
+                kind = served.iter().find(|it| step.is(it)).cloned();
+            }
+            if let Some(kind) = kind {
+                it.listed.extend(get(cluster, kind, &step.name).await?);
+            }
+        }
+        Ok(it)
+    }
+
     /// OLM and the garbage collector would delete most of this in time, but an install that follows
     /// must not meet it half gone.
-    pub fn to_delete(&self, inventory: &Inventory) -> Vec<Live> {
-        let home = inventory.namespace.as_str();
-        let mut elsewhere = self.csvs.iter().filter(|csv| csv.namespace() != home);
-        let runs_elsewhere = elsewhere.any(|csv| csv.is_of_package(&inventory.package));
-        let listed = self.listed.iter().filter(|(step, live)| {
-            live.has_no_other_owner(inventory)
-                && !inventory.shares(step, &live.kind, &self.inventories)
-                && (live.kind.namespaced || !runs_elsewhere)
-        });
-        let made = self.made_by_olm.iter().filter(|live| live.is_made_for(inventory));
+    pub fn divide(&self, own: &Identity, claims: &Claims) -> Division {
+        let made = self.made_by_olm.iter().filter(|live| own.made(live));
+        let mut division = Division::of(self.listed.iter().chain(made), own, claims);
 
         // OLM gives a webhook's Deployment this binding, and never takes it back.
-        let deployments = inventory.names_of(&Kind::DEPLOYMENT);
-        let reader_for = |it: &&str| format!("{}-service-auth-reader", it.replace('.', "-"));
+        let home = own.namespace();
+        let mut deployments = own.inventory.names_of(&Kind::DEPLOYMENT);
+        let reader_for = |it: &str| format!("{}-service-auth-reader", it.replace('.', "-"));
+        for other in claims.other_operators(own).filter(|csv| csv.namespace() == home) {
+            let theirs = &other.strategy().deployments;
+            deployments
+                .retain(|name| theirs.iter().all(|it| reader_for(&it.name) != reader_for(name)));
+        }
         let readers = self.system_bindings.iter().filter(|binding| {
-            deployments.iter().map(reader_for).any(|name| name == binding.metadata.name)
+            deployments.iter().any(|name| reader_for(name) == binding.metadata.name)
                 && binding.subjects.iter().all(|subject| subject.namespace == home)
         });
-        let readers = readers.map(|it| Live::new(Kind::ROLE_BINDING, &it.metadata));
-
-        let (mut seen, all) = (BTreeSet::new(), listed.map(|(_, live)| live).chain(made).cloned());
-        all.chain(readers).filter(|it| seen.insert(it.object.metadata.uid.clone())).collect()
+        division.to_delete.extend(readers.map(|it| Live::new(Kind::ROLE_BINDING, &it.metadata)));
+        division
     }
+}
+
+/// A kind, a namespace or else all of them, and a label selector.
+type Search<'a> = (Kind, Option<&'a str>, &'a str);
+
+pub async fn find(cluster: &Cluster, (kind, namespace, labels): Search<'_>) -> Result<Vec<Live>> {
+    let all = cluster.metadata(kind.clone()).within(namespace).labelled(labels).list().await?;
+    Ok(all.into_iter().map(|object| Live { kind: kind.clone(), object }).collect())
+}
+
+pub async fn get(cluster: &Cluster, kind: Kind, name: &str) -> Result<Option<Live>> {
+    Ok(cluster.metadata(kind.clone()).get(name).await?.map(|object| Live { kind, object }))
 }

@@ -1,8 +1,8 @@
 //! The list of what was installed for a package, kept in a ConfigMap.
 //!
-//! OLM gives no owner to a bundle's own RBAC objects or to anything cluster-scoped, and forgets a
-//! plan's steps with the plan. An object is listed before it is made and until it is gone, so an
-//! interrupted run never loses track of one.
+//! OLM forgets a plan's steps with the plan. An object is listed before it is made and until it is
+//! gone, so an interrupted run never loses track of one. Many may edit a ConfigMap, so the list
+//! says only where to look, and never that an object may be deleted.
 
 use serde_json::json;
 
@@ -24,11 +24,15 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    pub fn empty(namespace: &str, package: &str) -> Self {
+        Self { namespace: namespace.into(), package: package.into(), objects: Vec::new() }
+    }
+
     /// Empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
-        let (namespace, package) = (cluster.namespace.clone(), package.to_owned());
-        let empty = Self { namespace, package, objects: Vec::new() };
-        cluster.api().get(&empty.name()).await?.as_ref().map_or(Ok(empty), Self::parse)
+        let empty = Self::empty(&cluster.namespace, package);
+        let Some(stored) = cluster.api().get(&empty.name()).await? else { return Ok(empty) };
+        Ok(Self { objects: Self::parse(&stored)?.objects, ..empty })
     }
 
     /// Those of every namespace. A damaged one of somebody else's must not stop us.
@@ -52,17 +56,13 @@ impl Inventory {
         names::generated(&format!("installed-{}", self.package), &self.package)
     }
 
-    pub fn lists(&self, object: &Step) -> bool {
-        self.objects.iter().any(|listed| listed.is_same_object(object))
+    /// The value of [`labels::INSTALL`].
+    pub fn mark(&self) -> String {
+        format!("{}/{}", self.namespace, self.name())
     }
 
-    /// Whether another install, of those in `all`, lists the object of `kind` that we would mean.
-    pub fn shares(&self, object: &Step, kind: &Kind, all: &[Self]) -> bool {
-        let is_other = |it: &&Self| match it.namespace == self.namespace {
-            true => it.package != self.package,
-            false => !kind.namespaced,
-        };
-        all.iter().filter(is_other).any(|other| other.lists(object))
+    pub fn lists(&self, object: &Step) -> bool {
+        self.objects.iter().any(|listed| listed.is_same_object(object))
     }
 
     /// The same install, with only the objects that are `wanted`.

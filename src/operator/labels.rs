@@ -1,7 +1,7 @@
 //! The labels, annotations and names by which we know our own objects.
 
 use crate::k8s::{MANAGED_BY, US};
-use crate::olm::{Csv, InstallPlan, OperatorGroup};
+use crate::olm::{Csv, OperatorGroup};
 
 /// A label on the ConfigMaps that are inventories.
 pub const INVENTORY: &str = "bundle-unpacker/record";
@@ -9,6 +9,10 @@ pub const INVENTORY: &str = "bundle-unpacker/record";
 pub const PACKAGE: &str = "bundle-unpacker/package";
 /// An annotation on plans: the fingerprint that their CSV is to have.
 pub const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
+/// An annotation on the objects to which OLM gives no owner: `NAMESPACE/INVENTORY`.
+pub const INSTALL: &str = "bundle-unpacker/install";
+/// An annotation on plans whose objects have [`INSTALL`]. Those of the first release have not.
+pub const MARKS_OBJECTS: &str = "bundle-unpacker/marks-objects";
 /// Tells our CSVs from others, and two builds of one version from each other.
 pub const FINGERPRINT_PROPERTY: &str = "bundle-unpacker.fingerprint";
 /// One name for all, so that two installs at once cannot make two OperatorGroups.
@@ -23,10 +27,6 @@ pub fn fingerprint(csv: &Csv) -> Option<String> {
 pub fn is_our_csv(csv: &Csv, among: &[&Csv]) -> bool {
     let mut heirs = among.iter().filter(|other| other.replaces() == csv.name());
     fingerprint(csv).is_some() || heirs.any(|heir| fingerprint(heir).is_some())
-}
-
-pub fn plans_of<'a>(package: &str, all: &'a [InstallPlan]) -> Vec<&'a InstallPlan> {
-    all.iter().filter(|plan| plan.annotation(PACKAGE) == package).collect()
 }
 
 pub fn is_our_group(group: &OperatorGroup) -> bool {

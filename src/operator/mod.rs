@@ -2,12 +2,16 @@
 //!
 //! OLM does the installing: we hand it an InstallPlan whose steps point at ConfigMaps. It keeps only
 //! five plans in a namespace, so what must last is kept elsewhere: a fingerprint on the CSV says
-//! which bundle runs, and an inventory says what to remove.
+//! which bundle runs, an inventory says what to look for, and each object shows whose it is.
 
+mod claims;
+mod flaws;
 mod footprint;
+mod identity;
 mod install;
 mod inventory;
 mod labels;
+mod live;
 mod problem;
 mod removal;
 mod steps;
@@ -18,4 +22,4 @@ pub use self::install::{InstallOptions, Installation};
 pub use self::removal::Removal;
 pub use self::steps::steps;
 pub use self::uninstall::uninstall;
-pub use self::verify::{Report, verify};
+pub use self::verify::{Report, Sought, survey, verify};

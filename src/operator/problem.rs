@@ -1,7 +1,7 @@
 //! What stands in an operator's way, in the words that `install`, `uninstall` and `verify` share.
 
 use crate::error::{Error, ErrorKind};
-use crate::k8s::names;
+use crate::k8s::{Object, Resource, names};
 use crate::olm::{Csv, OperatorGroup, Subscription};
 use crate::text::{count, printable};
 
@@ -56,6 +56,15 @@ impl Problem {
     }
 }
 
+/// The help for a problem of which we know no more than the object says.
+pub fn describe<A, B>(object: &Object<A, B>) -> String
+where
+    Object<A, B>: Resource,
+{
+    let (kind, name) = (Object::<A, B>::KIND.name.to_lowercase(), object.name());
+    format!("see more with: kubectl describe {kind} {name} -n {}", object.namespace())
+}
+
 /// `NAME supports OwnNamespace, SingleNamespace`.
 pub fn what_it_supports(csv: &Csv) -> String {
     match csv.supported_modes().join(", ") {
@@ -71,9 +80,13 @@ impl From<Problem> for Error {
 }
 
 /// Every problem at once.
-pub fn refusal(problems: &[Problem]) -> Error {
-    if let [only] = problems {
-        return only.clone().into();
+pub fn refusal(all: &[Problem]) -> Error {
+    let mut problems = Vec::new();
+    for problem in all {
+        problems.extend((!problems.contains(&problem)).then_some(problem));
+    }
+    if let [only] = problems.as_slice() {
+        return (*only).clone().into();
     }
     let mut message = format!("{} stand in the way:", count(problems.len(), "problem"));
     for Problem { what, help } in problems {

@@ -1,91 +1,42 @@
-//! Reads an install's [`Footprint`], deletes objects, and waits until they are gone.
+//! Deletes objects and waits until they are gone, or hands them to another owner.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::footprint::{Footprint, Live};
-use super::inventory::Inventory;
-use crate::cluster::{Api, Cluster, Discovery};
+use serde_json::{Value, json};
+
+use super::claims::{Claims, User};
+use super::footprint::{Division, Footprint, Left};
+use super::identity::Identity;
+use super::labels;
+use super::live::Live;
+use crate::cluster::{Api, Cluster};
 use crate::error::{Error, Result};
-use crate::k8s::{Kind, Object};
-use crate::olm::labels::{COPIED_FROM, OWNER_KIND, OWNER_NAMESPACE};
-use crate::olm::{Csv, Step};
+use crate::k8s::{Kind, Metadata, Object, merge};
 use crate::text::printable;
 
 /// The objects are of many kinds and most go at once, so asking is cheaper than watching.
 const POLL: Duration = Duration::from_millis(200);
 /// Left at the deadline for saying what still stands.
 const LAST_MOMENT: Duration = Duration::from_secs(1);
-pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
 /// Takes a line such as `installplan/NAME created` as soon as it is true.
 pub type Tell<'a> = &'a dyn Fn(&str) -> Result<()>;
 
-/// The CSVs that are no copies, in the chosen namespace.
-pub fn original_csvs(cluster: &Cluster) -> Api<Csv> {
-    cluster.api().labelled(&format!("!{COPIED_FROM}"))
-}
-
-/// A kind, a namespace or else all of them, and a label selector.
-type Search<'a> = (Kind, Option<&'a str>, &'a str);
-
-pub async fn find(cluster: &Cluster, (kind, namespace, labels): Search<'_>) -> Result<Vec<Live>> {
-    let all = cluster.metadata(kind.clone()).within(namespace).labelled(labels).list().await?;
-    Ok(all.into_iter().map(|object| Live { kind: kind.clone(), object }).collect())
-}
-
-pub async fn get(cluster: &Cluster, kind: Kind, name: &str) -> Result<Option<Live>> {
-    Ok(cluster.metadata(kind.clone()).get(name).await?.map(|object| Live { kind, object }))
-}
-
-/// The objects of `steps` that exist, but for CSVs and CRDs.
-pub async fn existing(cluster: &Cluster, steps: &[Step]) -> Result<Vec<(Step, Live)>> {
-    let (mut found, mut discovery) = (Vec::new(), Discovery::default());
-    for step in steps.iter().filter(|it| !it.is(&Kind::CSV) && !it.is(&Kind::CRD)) {
-        let mut kind = step.built_in_kind();
-        if kind.is_none() {
-            let served = discovery.kinds(cluster, &step.group, &step.version).await?;
-            kind = served.iter().find(|it| step.is(it)).cloned();
-        }
-        if let Some(kind) = kind {
-            found.extend(get(cluster, kind, &step.name).await?.map(|live| (step.clone(), live)));
-        }
-    }
-    Ok(found)
-}
-
-/// Without the inventories and CSVs of others.
-pub async fn footprint(cluster: &Cluster, inventory: &Inventory) -> Result<Footprint> {
-    let (mut discovery, home) = (Discovery::default(), inventory.namespace.as_str());
-    let listed = existing(cluster, &inventory.objects).await?;
-    let mut footprint = Footprint { listed, ..Footprint::default() };
-    if inventory.names_of(&Kind::CSV).is_empty() {
-        return Ok(footprint);
-    }
-    let condition = Kind::OPERATOR_CONDITION;
-    let served = discovery.kinds(cluster, &condition.group, &condition.version).await?;
-    let mut owned = Vec::from_iter(served.contains(&condition).then_some(condition));
-    owned.extend([Kind::DEPLOYMENT, Kind::SERVICE, Kind::SECRET, Kind::SERVICE_ACCOUNT]);
-    owned.extend([Kind::ROLE, Kind::ROLE_BINDING]);
-    let copied = format!("{COPIED_FROM}={home}");
-    let labelled = format!("{OWNER_KIND}={},{OWNER_NAMESPACE}={home}", Kind::CSV.name);
-    let mut searches = Vec::from_iter(owned.into_iter().map(|it| (it, Some(home), MANAGED_BY_OLM)));
-    searches.extend([Kind::CSV, Kind::ROLE, Kind::ROLE_BINDING].map(|it| (it, None, &*copied)));
-    let cluster_wide = [Kind::CLUSTER_ROLE, Kind::CLUSTER_ROLE_BINDING];
-    searches.extend(cluster_wide.map(|it| (it, None, &*labelled)));
-    for search in searches {
-        footprint.made_by_olm.extend(find(cluster, search).await?);
-    }
-    let system = cluster.api().within(Some("kube-system")).labelled(MANAGED_BY_OLM);
-    Ok(Footprint { system_bindings: system.list().await?, ..footprint })
-}
-
 pub struct Removal<'a> {
     pub cluster: &'a Cluster,
     pub dry_run: bool,
-    pub tell: Tell<'a>,
+    tell: Tell<'a>,
+    /// OLM makes some objects again and again until it notices that their CSV is gone.
+    told: RefCell<BTreeSet<String>>,
 }
 
-impl Removal<'_> {
+impl<'a> Removal<'a> {
+    pub fn new(cluster: &'a Cluster, dry_run: bool, tell: Tell<'a>) -> Self {
+        Self { cluster, dry_run, tell, told: RefCell::default() }
+    }
+
     pub async fn delete(&self, objects: &[Live]) -> Result<()> {
         for live in objects {
             let metadata = &live.object.metadata;
@@ -96,7 +47,10 @@ impl Removal<'_> {
             let place =
                 if is_elsewhere { format!(" in {}", metadata.namespace) } else { "".into() };
             let dry_run = if self.dry_run { " (dry run)" } else { "" };
-            (self.tell)(&format!("{live} deleted{place}{dry_run}"))?;
+            let line = format!("{live} deleted{place}{dry_run}");
+            if self.told.borrow_mut().insert(line.clone()) {
+                (self.tell)(&line)?;
+            }
         }
         self.wait_until_gone(objects).await
     }
@@ -114,34 +68,79 @@ impl Removal<'_> {
         Ok(())
     }
 
-    /// Deletes `csvs`, and then all else that is the inventory's alone but for the CRDs.
-    pub async fn remove(&self, inventory: &Inventory, csvs: &[Live]) -> Result<()> {
+    /// Deletes `csvs`, and then all else that is the install's alone but for the CRDs.
+    pub async fn remove(&self, own: &Identity, csvs: &[Live]) -> Result<()> {
         // Found while the CSVs stand, so that what we tell is not a race with the garbage collector.
         let find =
-            async || self.unclaimed(footprint(self.cluster, inventory).await?, inventory).await;
-        let mut objects = find().await?;
+            async || self.divide(Footprint::read(self.cluster, &own.inventory).await?, own).await;
+        let Division { to_delete: mut objects, to_leave } = find().await?;
+        self.hand_over(&to_leave, own).await?;
         self.delete(csvs).await?;
         let mut may_be_more = !csvs.is_empty();
         while may_be_more || !objects.is_empty() {
             self.delete(&objects).await?;
             // OLM may have been in the middle of making something.
-            (objects, may_be_more) = (find().await?, false);
+            (objects, may_be_more) = (find().await?.to_delete, false);
         }
         Ok(())
     }
 
     /// Deletes what only earlier versions listed. What OLM made for those, it hands on or removes.
-    pub async fn prune(&self, stale: &Inventory) -> Result<()> {
-        let listed = existing(self.cluster, &stale.objects).await?;
-        self.delete(&self.unclaimed(Footprint { listed, ..Default::default() }, stale).await?).await
+    pub async fn prune(&self, stale: &Identity) -> Result<()> {
+        let footprint = Footprint::read_listed(self.cluster, &stale.inventory).await?;
+        let Division { to_delete, to_leave } = self.divide(footprint, stale).await?;
+        self.hand_over(&to_leave, stale).await?;
+        to_leave.iter().for_each(Left::warn);
+        self.delete(&to_delete).await
     }
 
-    async fn unclaimed(&self, mut all: Footprint, inventory: &Inventory) -> Result<Vec<Live>> {
-        if !all.listed.is_empty() {
-            all.inventories = Inventory::read_all(self.cluster).await?;
-            all.csvs = original_csvs(self.cluster).within(None).list().await?;
+    /// Deletes the CSVs of an upgrade that has not finished. OLM has made them the only owners of
+    /// the Deployments and much else that `heir` still runs on.
+    pub async fn withdraw(&self, own: &Identity, csvs: &[Live], heir: &Metadata) -> Result<()> {
+        let Footprint { listed, made_by_olm, .. } =
+            Footprint::read(self.cluster, &own.inventory).await?;
+        let is_theirs = |live: &&Live| {
+            let mut owners = live.object.metadata.owner_references.iter();
+            live.kind != Kind::OPERATOR_CONDITION
+                && owners.any(|owner| csvs.iter().any(|csv| csv.object.metadata.uid == owner.uid))
+        };
+        for live in listed.iter().chain(&made_by_olm).filter(is_theirs) {
+            self.edit(live, &|json| add_owner(json, heir)).await?;
         }
-        Ok(all.to_delete(inventory))
+        self.delete(csvs).await
+    }
+
+    /// Makes what the install shares the other user's, so that it outlives our CSV and goes with theirs.
+    pub async fn hand_over(&self, objects: &[Left], own: &Identity) -> Result<()> {
+        for Left(live, user) in objects {
+            let Some(User { csv, mark, .. }) = user else { continue };
+            if let Some(heir) =
+                csv.as_ref().filter(|_| live.owning_csvs().any(|it| own.had_csv(it)))
+            {
+                self.edit(live, &|json| add_owner(json, heir)).await?;
+            }
+            if let Some(mark) = mark.as_ref().filter(|_| own.has_marked(live)) {
+                let marked = json!({"metadata": {"annotations": {labels::INSTALL: mark}}});
+                self.edit(live, &|json| merge(json, marked.clone())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn divide(&self, footprint: Footprint, own: &Identity) -> Result<Division> {
+        if footprint.listed.is_empty() && footprint.made_by_olm.is_empty() {
+            return Ok(Division::default());
+        }
+        let (claims, mut own) = (Claims::read(self.cluster).await?, own.clone());
+        own.learn(&claims.csvs, &claims.plans);
+        Ok(footprint.divide(&own, &claims))
+    }
+
+    async fn edit(&self, live: &Live, edit: &(dyn Fn(&mut Value) + Sync)) -> Result<()> {
+        if self.dry_run {
+            return Ok(());
+        }
+        self.cluster.edit(live.kind.clone(), live.object.name(), edit).await
     }
 
     fn api(&self, live: &Live) -> Api<Object> {
@@ -157,5 +156,15 @@ impl Removal<'_> {
             true => format!("finalizers hold some of its resources; find them with: kubectl get {name} -A"),
             false => format!("it waits for {finalizers}: check that the controller behind that is running, and run this again"),
         }))
+    }
+}
+
+fn add_owner(object: &mut Value, Metadata { name, uid, .. }: &Metadata) {
+    let owners = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
+    let lacks_it =
+        |all: &&mut Vec<Value>| all.iter().all(|it| it.get("uid").is_none_or(|it| it != uid));
+    if let Some(owners) = owners.filter(lacks_it) {
+        let (api_version, kind) = (Kind::CSV.api_version(), Kind::CSV.name);
+        owners.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}));
     }
 }

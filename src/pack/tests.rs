@@ -191,3 +191,16 @@ fn every_form_of_format_1_opens_whole() {
     assert_eq!(open("split"), plain);
     assert_eq!(meaning(&open("compact")), meaning(&plain));
 }
+
+/// A run of the release that brought format 2 was killed to make this file. Never regenerate it.
+#[test]
+fn format_2_opens_whole() {
+    let path = format!("{}/tests/fixtures/format-2/split.json", env!("CARGO_MANIFEST_DIR"));
+    let stored: Vec<ConfigMap> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let named =
+        |slot| stored.iter().find(|it| it.name() == part_name("demo", slot)).unwrap().clone();
+    assert_eq!(stored[0].slots(), [2]);
+    let files = restore(&stored[0], &[named(2)]).unwrap();
+    assert_eq!(files.valid().name(), "demo.v0.1.0");
+    assert!(restore(&stored[0], &[named(1)]).is_err());
+}

@@ -4,6 +4,7 @@
 //! keys merge are decided here, since that is where Go differs.
 
 mod dialect;
+mod insert;
 mod json;
 mod node;
 mod parse;
@@ -16,6 +17,7 @@ mod split;
 pub mod tests;
 mod write;
 
+pub use insert::{DISUSED, with_member};
 pub use json::{minify_json, to_json, write_scalar};
 pub use node::{Detail, Fault, Member, Node, Parsed, Value};
 pub use parse::parse;

@@ -17,9 +17,12 @@ mod unpack;
 
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
+    mod catalog;
     mod guide;
     mod install;
+    mod neighbours;
     mod olm;
     mod subscription;
+    mod upgrade;
     mod verify;
 }

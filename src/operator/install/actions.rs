@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::preflight::{Preflight, Task};
-use super::release::Release;
-use super::snapshot::Existing;
+use super::preflight::Preflight;
+use super::task::Task;
 use super::transition::Transition;
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest, merge, names};
-use crate::olm::Step;
-use crate::operator::footprint::Live;
+use crate::olm::{Csv, Step};
+use crate::operator::identity::Identity;
 use crate::operator::inventory::Inventory;
+use crate::operator::live::Live;
 
 /// With more in a namespace, OLM deletes the oldest, finished or not.
 const PLANS_KEPT: usize = 5;
@@ -21,22 +21,31 @@ pub enum Action<'a> {
     Create(&'a Manifest),
     /// A plan that comes before its group is reconciled gets an error, and waits for OLM's next round.
     WaitForGroup,
-    WaitForPlan(&'a str),
+    WaitForPlan(String),
     DeletePlans(Vec<Live>),
-    /// Delete these CSVs, and then all that is this inventory's alone.
-    Remove(Inventory, Vec<Live>),
+    /// Delete these CSVs, and then all that is listed and is this install's alone.
+    Remove(Identity, Vec<Live>),
+    /// Delete these CSVs, and leave what they own to the other.
+    Withdraw(Identity, Vec<Live>, &'a Csv),
+    /// Clear this CSV's `spec.replaces`. Two that replace each other would wait for ever.
+    Unlink(&'a str),
+    /// Take these CSVs out of this CRD's `installed-alongside` annotations. OLM holds a new CSV back
+    /// while they name an older one and not it, and for a CRD of a later part they name the part.
+    Unpin(&'a str, Vec<String>),
     Apply(Manifest),
     /// The same beside an operator that stays as it is. A dry run does not list it.
     Refresh(Manifest),
     /// With the name of the CSV.
     Keep(&'a str),
-    /// Create the plan and its ConfigMaps. With the name of the CSV that it replaces, if any.
-    StartPlan(&'a Release, String),
+    /// Create the plan and its ConfigMaps.
+    StartPlan(&'a Task<'a>),
+    /// Have OLM look after this CSV again, which it gave up when a successor came.
+    Revive(&'a str),
 }
 
 /// What to remove once a release runs. Earlier versions need it until then.
 pub struct Pruning {
-    pub stale: Inventory,
+    pub stale: Identity,
     pub kept: Inventory,
 }
 
@@ -48,86 +57,102 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(existing: &Existing, preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
+    pub fn new(preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
         let mut it = Self::default();
         it.actions.extend(preflight.to_create.iter().map(Action::Create));
         it.actions.extend(wait.then_some(Action::WaitForGroup));
         for (index, task) in preflight.tasks.iter().enumerate() {
             let oldest = index.checked_sub(PLANS_KEPT).and_then(|index| preflight.tasks.get(index));
-            it.actions.extend(oldest.map(|oldest| Action::WaitForPlan(&oldest.release.name)));
+            it.actions.extend(oldest.map(|oldest| Action::WaitForPlan(oldest.release.name())));
             it.actions.extend(explanation(task).map(Action::Explain));
-            it.add(existing, task, &preflight.secrets)?;
+            it.add(task, &preflight.secrets)?;
         }
         Ok(it)
     }
 
-    fn add(&mut self, existing: &Existing, task: &Task<'a>, secrets: &[Manifest]) -> Result<()> {
-        let Task { release, transition, .. } = task;
-        let (mut inventory, going) = self.make_room(existing, task);
+    fn add(&mut self, task: &'a Task<'a>, secrets: &[Manifest]) -> Result<()> {
+        let Task { release, transition, own, .. } = task;
+        let mut inventory = self.make_room(task);
         let mut current = [release.objects(), release.configmaps()].concat();
         current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
-        for step in current.iter().filter(|step| !is_foreign(existing, step, &going)) {
+        // A CRD is listed even so, to keep its owner's uninstall from deleting it.
+        for step in current.iter().filter(|step| !task.borrows(step) || step.is(&Kind::CRD)) {
             inventory.add(step.clone());
         }
         let manifests = [inventory.manifest()?].into_iter().chain(secrets.iter().cloned());
-        if *transition == Transition::Keep {
+        if let Transition::Keep = transition {
             self.actions.extend(manifests.map(Action::Refresh));
             self.actions.push(Action::Keep(release.csv.name()));
         } else {
             self.actions.extend(manifests.map(Action::Apply));
-            self.actions.push(Action::StartPlan(release, transition.replaces().into()));
+            self.actions.push(Action::StartPlan(task));
+        }
+        if let Transition::Restore { csv, .. } = transition {
+            self.actions.push(Action::Revive(csv.name()));
         }
         let is_current = |it: &Step| current.iter().any(|now| now.is_same_object(it));
         let kept = inventory.filtered(|it| it.is(&Kind::CRD) || is_current(it));
-        self.prunings.push(Pruning { stale: inventory.filtered(|it| !kept.lists(it)), kept });
+        let stale = own.listing(inventory.filtered(|it| !kept.lists(it)));
+        self.prunings.push(Pruning { stale, kept });
         Ok(())
     }
 
-    /// Gives the package's inventory as that leaves it, and what goes from it.
-    fn make_room(&mut self, existing: &Existing, task: &Task<'a>) -> (Inventory, Inventory) {
-        let Task { release, transition, installed, plans } = task;
-        let mut before = existing.inventory(&release.package);
-        let nothing = before.filtered(|_| false);
-        if *transition == Transition::Keep {
-            return (before, nothing);
-        }
+    /// Gives the package's inventory as that leaves it.
+    fn make_room(&mut self, task: &'a Task<'a>) -> Inventory {
+        let Task { release, transition, own, installed, plans, .. } = task;
+        let mut all = own.inventory.clone();
+        installed.iter().for_each(|csv| all.add(Step::new(&Kind::CSV, csv.name())));
+        let (running, unfinished) = match transition {
+            Transition::Keep => return own.inventory.clone(),
+            Transition::Restore { csv, unfinished } | Transition::Replace { csv, unfinished } => {
+                (csv, unfinished)
+            }
+            Transition::Reinstall => {
+                self.actions.push(Action::DeletePlans(Live::all(plans)));
+                self.actions.push(Action::Remove(own.listing(all.clone()), Live::all(installed)));
+                return all.filtered(|it| it.is(&Kind::CRD));
+            }
+        };
         self.actions.push(Action::DeletePlans(Live::all(plans)));
-        if *transition == Transition::Reinstall {
-            installed.iter().for_each(|csv| before.add(Step::new(&Kind::CSV, csv.name())));
-            self.actions.push(Action::Remove(before.clone(), Live::all(installed)));
-            return (before.filtered(|it| it.is(&Kind::CRD)), before);
+        if !unfinished.is_empty() {
+            self.actions.push(Action::Withdraw(own.listing(all), Live::all(unfinished), running));
         }
         // An earlier plan of this name may own them, and the garbage collector be about to strike.
-        let configmaps = Inventory { objects: release.configmaps(), ..nothing.clone() };
-        self.actions.push(Action::Remove(configmaps, Vec::new()));
-        (before, nothing)
+        let configmaps = Inventory { objects: release.configmaps(), ..own.inventory.clone() };
+        self.actions.push(Action::Remove(own.listing(configmaps), Vec::new()));
+        if running.replaces() == release.csv.name() {
+            self.actions.push(Action::Unlink(running.name()));
+        }
+        let older = installed.iter().filter(|it| it.name() != release.csv.name());
+        let older = Vec::from_iter(older.map(|it| format!("{}/{}", it.namespace(), it.name())));
+        let moved = release.steps.iter().filter(|it| release.part_of(it) > 0 && !task.borrows(it));
+        self.actions.extend(moved.map(|crd| Action::Unpin(&crd.name, older.clone())));
+        own.inventory.clone()
     }
-}
-
-/// An object that is there already is not ours to remove later, unless another install of ours
-/// made it, or it is about to go with the operator that is `going`.
-fn is_foreign(existing: &Existing, step: &Step, going: &Inventory) -> bool {
-    let mut found = existing.unlisted.iter().filter(|(it, _)| it.is_same_object(step));
-    found.any(|(_, live)| {
-        !going.shares(step, &live.kind, &existing.inventories)
-            && !going.lists(step)
-            && !live.is_made_for(going)
-    })
 }
 
 fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option<String> {
     let name = release.csv.name();
+    let instead = |unfinished: &[&Csv]| match names(unfinished.iter().copied()) {
+        names if names.is_empty() => names,
+        names => format!(", and the unfinished upgrade to {names} is withdrawn"),
+    };
     let why = match installed.iter().any(|it| it.name() == name) {
         true => "OLM cannot change a CSV in place",
         false => "OLM upgrades only an operator that has succeeded",
     };
     Some(match transition {
         Transition::Keep => format!("OLM already has this very bundle of {name}"),
-        Transition::Plan { replaces: old } if !old.is_empty() => format!("{name} replaces {old}"),
-        Transition::Reinstall if !installed.is_empty() => {
+        Transition::Replace { csv, unfinished } => {
+            format!("{name} replaces {}{}", csv.name(), instead(unfinished))
+        }
+        Transition::Restore { unfinished, .. } => {
+            format!("{name} is applied again{}", instead(unfinished))
+        }
+        Transition::Reinstall if installed.is_empty() => return None,
+        Transition::Reinstall => {
             format!("{why}, so {} must go first; the CRDs stay", names(installed.iter().copied()))
         }
-        _ => return None,
     })
 }
 
@@ -143,11 +168,11 @@ pub fn created_objects(actions: &[Action<'_>], namespace: &str) -> Result<Vec<Va
                 first.extend((!first.contains(&secret)).then_some(secret));
             }
             Action::Apply(manifest) => rest.push(manifest.json.clone()),
-            Action::StartPlan(release, replaces) => {
+            Action::StartPlan(task @ Task { release, .. }) => {
                 let mut plan = release.plan().json;
-                merge(&mut plan, json!({"status": release.plan_status(replaces)}));
+                merge(&mut plan, json!({"status": task.plan_status()}));
                 rest.push(plan);
-                for configmap in release.packed.configmaps(&release.name, Some(namespace), None) {
+                for configmap in release.packed.configmaps(&release.name(), Some(namespace), None) {
                     rest.push(serde_json::to_value(configmap)?);
                 }
             }

@@ -2,10 +2,9 @@
 
 use semver::Version;
 
-use crate::bundle::{Bundle, CRD_KIND, KNOWN_METADATA_FILES, SUPPORTED_KINDS};
-use crate::error::Result;
-use crate::k8s::{Crd, view};
-use crate::olm::{Api, Csv, Properties};
+use crate::bundle::{Bundle, SUPPORTED_KINDS};
+use crate::k8s::Crd;
+use crate::olm::{Api, Csv, Property};
 use crate::operator::problem::Problem;
 use crate::operator::steps::step_for;
 
@@ -22,26 +21,19 @@ pub struct Apis {
 }
 
 impl Apis {
-    pub fn of(bundle: &Bundle) -> Result<Self> {
+    pub fn of(bundle: &Bundle, crds: &[Crd], declared: &[Property]) -> Self {
         let spec = &bundle.csv.spec;
         let mut apis = Self { provided: spec.api_services.owned.clone(), ..Self::default() };
         apis.owned.extend(spec.crds.owned.iter().map(|crd| crd.api()));
         apis.required.extend(spec.crds.required.iter().map(|crd| crd.api()));
         apis.required.extend(spec.api_services.required.iter().chain(&spec.native_apis).cloned());
-        for entry in &bundle.entries {
-            if entry.is_of_kind(CRD_KIND) {
-                let crd: Crd = view(&entry.value()?)?;
-                let api = |version: &String| Api::of_crd(crd.name(), version, &crd.spec.names.kind);
-                apis.provided.extend(crd.served_versions().map(api));
-            }
-            if KNOWN_METADATA_FILES.contains(&entry.file_name()) {
-                // Validation has warned of a file that does not parse.
-                let file: Properties = view(&entry.value().unwrap_or_default())?;
-                for requirement in file.into_requirements() {
-                    apis.required.extend(requirement.api());
-                    apis.required_packages.extend(requirement.package());
-                }
-            }
+        for crd in crds {
+            let api = |version: &String| Api::of_crd(crd.name(), version, &crd.spec.names.kind);
+            apis.provided.extend(crd.served_versions().map(api));
+        }
+        for requirement in declared.iter().filter(|it| it.is_requirement()) {
+            apis.required.extend(requirement.api());
+            apis.required_packages.extend(requirement.package());
         }
         let steps = bundle.objects().map(|(_, object)| step_for(object));
         for step in steps.filter(|step| step.built_in_kind().is_none()) {
@@ -50,7 +42,7 @@ impl Apis {
                 false => apis.refused.push(format!("{} {}", step.kind, step.name)),
             }
         }
-        Ok(apis)
+        apis
     }
 
     /// Each API that must be served, and what the bundle does with it.
@@ -106,6 +98,7 @@ pub fn too_old(csv: &Csv, server: &str) -> Option<Problem> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::k8s::view;
 
     #[test]
     fn a_vendors_suffix_does_not_make_a_cluster_older() {

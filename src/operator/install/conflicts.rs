@@ -4,11 +4,24 @@
 use crate::olm::{Csv, Targets};
 use crate::operator::problem::Problem;
 
-/// `neighbour` is another package's CSV in the same namespace.
-pub fn beside(wanted: &Csv, neighbour: &Csv) -> Option<Problem> {
-    let crd = common_crd(wanted, neighbour)?;
-    let what = format!("{} owns the CRD {crd}, and so does {}", wanted.name(), neighbour.name());
-    Some(Problem::new(what, "remove that operator first"))
+/// `neighbour` is another package's CSV, in the same namespace or among the sources.
+pub fn beside(wanted: &Csv, neighbour: &Csv) -> Vec<Problem> {
+    let (ours, theirs) = (wanted.name(), neighbour.name());
+    let theirs =
+        neighbour.package().map_or(theirs.into(), |it| format!("{theirs} of the package {it}"));
+    let mut clashes =
+        Vec::from_iter(common_crd(wanted, neighbour).map(|crd| format!("owns the CRD {crd}")));
+    if ours == neighbour.name() {
+        clashes.push("has that name for its CSV".into());
+    }
+    let common =
+        wanted.strategy().deployments.iter().filter(|it| neighbour.has_deployment(&it.name));
+    clashes.extend(common.map(|it| format!("has a Deployment named {}", it.name)));
+    let help = "remove that operator first, or use another namespace";
+    clashes
+        .iter()
+        .map(|clash| Problem::new(format!("{ours} {clash}, and so does {theirs}"), help))
+        .collect()
 }
 
 /// `wanted` is to run in the namespace `own` and watch `targets`. `other` is any CSV but a copy.
@@ -38,7 +51,7 @@ pub fn across(wanted: &Csv, own: &str, targets: &Targets, other: &Csv) -> Option
 
 fn common_crd<'a>(wanted: &'a Csv, other: &Csv) -> Option<&'a str> {
     let mut ours = wanted.spec.crds.owned.iter().map(|crd| crd.name.as_str());
-    ours.find(|name| other.spec.crds.owned.iter().any(|crd| crd.name == *name))
+    ours.find(|name| other.owns_crd(name))
 }
 
 #[cfg(test)]

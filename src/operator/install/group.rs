@@ -18,6 +18,8 @@ pub struct GroupCheck<'a> {
     pub csvs: Vec<&'a Csv>,
     pub problems: &'a mut Vec<Problem>,
     pub warnings: &'a mut Vec<Problem>,
+    /// What the group selects, once that is known.
+    pub watched: &'a mut Option<Targets>,
 }
 
 impl GroupCheck<'_> {
@@ -77,7 +79,8 @@ impl GroupCheck<'_> {
 
     /// `chooser` is the flag or the group that selects `targets`.
     fn check_targets(&mut self, chooser: &str, targets: &Targets, help: &str) {
-        let Snapshot { namespace: own, csvs: others, .. } = self.snapshot;
+        let (own, others) = (&self.snapshot.namespace, &self.snapshot.claims.csvs);
+        *self.watched = Some(targets.clone());
         let selects = format!("{chooser} selects {targets}");
         if targets.0.is_empty() {
             self.refuse(selects.clone(), "label the namespaces to watch first");

@@ -1,18 +1,30 @@
 //! Installs bundles: first every check, with no write, and then the writes.
 //!
-//! `snapshot` reads the cluster and `run` writes to it. All between them is without I/O.
+//! `snapshot` reads the cluster, `rehearsal` puts each object to the API server in a dry run, and
+//! `run` and `nudges` write. All else is without I/O.
 
 mod actions;
 mod apis;
 mod conflicts;
+mod crds;
+mod fingerprint;
 mod group;
+mod nudges;
+mod olm_version;
 mod options;
 mod preflight;
+mod probe;
+mod properties;
 mod pull_secrets;
+mod rehearsal;
 mod release;
 mod run;
+mod schema;
+mod sharing;
 mod snapshot;
+mod task;
 mod transition;
+mod verdicts;
 
 pub use self::options::Options as InstallOptions;
 pub use self::run::Installation;

@@ -11,6 +11,8 @@ pub struct Options {
     pub selector: Option<Selector>,
     pub create_namespace: bool,
     pub pull_secrets: Vec<NamespacedName>,
+    pub allow_downgrade: bool,
+    pub take_ownership: bool,
     pub pack: PackOptions,
     pub wait: bool,
 }

@@ -3,12 +3,12 @@
 //! The names go into the CSV's pod templates. A ServiceAccount would not do: OLM starts the pods
 //! as soon as it has made one, and wipes its `imagePullSecrets` when it finds one.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::bundle::Bundle;
+use crate::bundle::{Bundle, CSV_KIND};
 use crate::cluster::PullSecret;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, ServiceAccount, merge, view};
+use crate::k8s::{Kind, Manifest, ServiceAccount, view};
 use crate::names;
 use crate::operator::problem::Problem;
 
@@ -47,13 +47,14 @@ pub fn add_to(bundle: &mut Bundle, secrets: &[PullSecret], own: &str) -> Result<
         }
         lists.push(list);
     }
-    bundle.edit_csv(|csv| {
-        let deployments =
-            csv.pointer_mut("/spec/install/spec/deployments").and_then(Value::as_array_mut);
-        for (deployment, list) in deployments.into_iter().flatten().zip(&lists) {
-            merge(deployment, json!({"spec": {"template": {"spec": {"imagePullSecrets": list}}}}));
+    for entry in bundle.entries.iter_mut().filter(|entry| entry.is_of_kind(CSV_KIND)) {
+        for (index, list) in lists.drain(..).enumerate() {
+            let pod = format!("spec/install/spec/deployments/{index}/spec/template/spec");
+            entry.set(&Vec::from_iter(pod.split('/')), "imagePullSecrets", list.into())?;
         }
-    })
+        bundle.csv = view(&entry.value()?)?;
+    }
+    Ok(())
 }
 
 fn account(bundle: &Bundle, name: &str) -> Result<ServiceAccount> {

@@ -1,58 +1,99 @@
 //! One bundle, packed and with the InstallPlan that has OLM install it. No I/O.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::apis::Apis;
-use crate::bundle::Bundle;
+use super::{fingerprint, properties};
+use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, US};
+use crate::k8s::{Crd, Kind, Manifest, view};
 use crate::names;
-use crate::olm::{Api, Csv, Property, Step, parse_version};
+use crate::olm::{Csv, Property, Step};
+use crate::operator::inventory::Inventory;
 use crate::operator::labels;
 use crate::operator::steps::{step_for, steps};
 use crate::pack::{self, PackOptions, Packed, Part};
 
-/// 64 bits tell one author's builds apart, and keep the pods' annotations short.
-const FINGERPRINT_DIGITS: usize = 16;
+/// The kinds whose objects show by themselves which CSV they came with.
+const TRACED_BY_OLM: [&str; 10] = [
+    "ClusterServiceVersion",
+    "CustomResourceDefinition",
+    "BundleSecret",
+    "ConfigMap",
+    "NetworkPolicy",
+    "PodDisruptionBudget",
+    "PrometheusRule",
+    "Service",
+    "ServiceMonitor",
+    "VerticalPodAutoscaler",
+];
 
 #[derive(Debug)]
 pub struct Release {
     pub package: String,
     pub csv: Csv,
-    /// The same wherever the bundle came from, and however it is stored.
+    /// The same wherever the bundle came from, and however it is written and stored.
     pub fingerprint: String,
-    /// Of the plan and of its first ConfigMap.
-    pub name: String,
+    /// What the first release would have taken for that.
+    pub fingerprint_of_bytes: String,
     pub packed: Packed,
-    namespace: String,
-    steps: Vec<Step>,
+    pub namespace: String,
+    pub steps: Vec<Step>,
+    pub shipped: Vec<Shipped>,
+    pub declared: Vec<Property>,
     pub apis: Apis,
 }
 
+/// One of the bundle's objects.
+#[derive(Debug)]
+pub struct Shipped {
+    pub step: Step,
+    pub file: String,
+    pub json: Value,
+}
+
 impl Release {
-    pub fn new(bundle: Bundle, namespace: String, options: PackOptions) -> Result<Self> {
-        let package = bundle.package().to_owned();
-        let mut hash = Sha256::new_with_prefix(&package);
-        for entry in bundle.entries.iter().filter(|entry| entry.object.is_some()) {
-            hash.update(Sha256::digest(&entry.content));
+    pub fn new(
+        mut bundle: Bundle,
+        namespace: String,
+        options: PackOptions,
+        has_pull_secrets: bool,
+    ) -> Result<Self> {
+        let (package, mut shipped) = (bundle.package().to_owned(), Vec::new());
+        for (entry, object) in bundle.objects() {
+            let (step, file) = (step_for(object), entry.location.file.clone());
+            shipped.push(Shipped { step, file, json: entry.respelled()? });
         }
-        let mut fingerprint = hex::encode(hash.finalize());
-        fingerprint.truncate(FINGERPRINT_DIGITS);
+        let crds = shipped.iter().filter(|it| it.step.is(&Kind::CRD)).map(|it| view(&it.json));
+        let crds: Vec<Crd> = crds.collect::<Result<_>>()?;
+        let fingerprint_of_bytes = fingerprint::of_bytes(&bundle, has_pull_secrets)?;
+        let declared = properties::declared(&bundle)?;
+        let install = Inventory::empty(&namespace, &package).mark();
+        for entry in &mut bundle.entries {
+            // One that cannot be marked is left and named when the operator goes.
+            let _ = mark(entry, &install).inspect_err(|error| tracing::debug!("{}", error.message));
+        }
         Ok(Self {
-            name: names::generated(bundle.csv.name(), &fingerprint),
+            fingerprint: fingerprint::of_meaning(&package, shipped.iter().map(|it| &it.json)),
             packed: bundle.pack(PackOptions { split: true, ..options })?,
             steps: steps(&bundle, &namespace)?,
-            apis: Apis::of(&bundle)?,
+            apis: Apis::of(&bundle, &crds, &declared),
             csv: bundle.csv,
             package,
-            fingerprint,
+            fingerprint_of_bytes,
             namespace,
+            shipped,
+            declared,
         })
     }
 
+    /// Of the plan and of its first ConfigMap.
+    pub fn name(&self) -> String {
+        names::generated(self.csv.name(), &self.fingerprint)
+    }
+
     pub fn configmaps(&self) -> Vec<Step> {
-        let names = (0..self.packed.parts.len()).map(|index| pack::part_name(&self.name, index));
+        let names = (0..self.packed.parts.len()).map(|index| pack::part_name(&self.name(), index));
         names.map(|name| Step::new(&Kind::CONFIG_MAP, &name)).collect()
     }
 
@@ -63,67 +104,42 @@ impl Release {
         self.steps.iter().cloned().chain(deployments).collect()
     }
 
+    pub fn has(&self, kind: &Kind, name: &str) -> bool {
+        self.steps.iter().any(|step| step.is(kind) && step.name == name)
+    }
+
+    pub fn provisions(&self) -> Vec<Property> {
+        properties::provisions(&self.package, &self.csv, &self.apis.provided)
+    }
+
+    /// The index of the ConfigMap that holds it. What OLM generates comes from the CSV, in the first.
+    pub fn part_of(&self, step: &Step) -> usize {
+        let holds = |part: &Part| part.objects.iter().any(|it| step_for(it) == *step);
+        self.packed.parts.iter().position(holds).unwrap_or_default()
+    }
+
     /// It has no `spec.generation`: OLM would take a plan with one for a Subscription's.
     pub fn plan(&self) -> Manifest {
-        let annotations =
-            json!({labels::PACKAGE: self.package, labels::FINGERPRINT: self.fingerprint});
+        let annotations = json!({
+            labels::PACKAGE: self.package,
+            labels::FINGERPRINT: self.fingerprint,
+            labels::MARKS_OBJECTS: "true",
+        });
         let csvs = [self.csv.name()];
         let spec =
             json!({"approval": "Automatic", "approved": true, "clusterServiceVersionNames": csvs});
         let body = json!({"metadata": {"annotations": annotations}, "spec": spec});
-        Manifest::new(Kind::INSTALL_PLAN, Some(&self.namespace), &self.name, body)
+        Manifest::new(Kind::INSTALL_PLAN, Some(&self.namespace), &self.name(), body)
     }
+}
 
-    /// The status that sets OLM to work.
-    pub fn plan_status(&self, replaces: &str) -> Value {
-        // OLM loads a part once a round, by the first step that names it, even if that is done.
-        // On every step, the properties of a bundle with many CRDs would outgrow the plan.
-        let mut properties = Some(self.properties());
-        let step = |step: &Step| {
-            let holds = |part: &Part| part.objects.iter().any(|it| step_for(it) == *step);
-            // What OLM generates comes from the real CSV, in the first part.
-            let index = self.packed.parts.iter().position(holds).unwrap_or_default();
-            let reference = json!({
-                "kind": "ConfigMap",
-                "name": pack::part_name(&self.name, index),
-                "namespace": self.namespace,
-                "catalogSourceName": US,
-                "catalogSourceNamespace": self.namespace,
-                "replaces": replaces,
-                "properties": properties.take_if(|_| index == 0).unwrap_or_default(),
-            });
-            json!({
-                "resolving": self.packed.parts.get(index).map(|part| &part.csv_name),
-                "status": "Unknown",
-                "resource": {
-                    "group": step.group,
-                    "version": step.version,
-                    "kind": step.kind,
-                    "name": step.name,
-                    "sourceName": US,
-                    "sourceNamespace": self.namespace,
-                    "manifest": reference.to_string(),
-                },
-            })
-        };
-        let plan: Vec<_> = self.steps.iter().map(step).collect();
-        json!({"phase": "Installing", "catalogSources": [], "plan": plan})
+fn mark(entry: &mut Entry, install: &str) -> Result<()> {
+    if entry.object.as_ref().is_none_or(|it| TRACED_BY_OLM.contains(&&*step_for(it).kind)) {
+        return Ok(());
     }
-
-    /// What a catalog would say of the bundle, so that OLM's resolver can count on this operator
-    /// when a Subscription in the namespace needs it.
-    fn properties(&self) -> String {
-        // A CSV's version may be spelled loosely, and a property's may not.
-        let version = parse_version(&self.csv.spec.version);
-        let version = version.map_or("0.0.0".into(), |version| version.to_string());
-        let package = json!({"packageName": self.package, "version": version});
-        let mut properties = vec![
-            json!({"type": Property::PACKAGE, "value": package}),
-            json!({"type": labels::FINGERPRINT_PROPERTY, "value": self.fingerprint}),
-        ];
-        properties.extend(self.apis.provided.iter().map(|Api { group, version, kind, .. }| {
-            json!({"type": Property::GVK, "value": {"group": group, "version": version, "kind": kind}})
-        }));
-        json!({"properties": properties}).to_string()
+    let annotations = entry.value()?.pointer_mut("/metadata/annotations").map(Value::take);
+    match annotations.is_some_and(|it| it.as_object().is_some_and(|all| !all.is_empty())) {
+        true => entry.set(&["metadata", "annotations"], labels::INSTALL, install.into()),
+        false => entry.set(&["metadata"], "annotations", json!({labels::INSTALL: install})),
     }
 }

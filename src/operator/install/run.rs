@@ -1,35 +1,37 @@
 //! Carries out an install, and sees it through once OLM has its plans.
 
-use std::convert::Infallible;
 use std::future::ready;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use super::actions::{self, Action, Pruning, Schedule};
 use super::options::Options;
 use super::preflight::Preflight;
-use super::pull_secrets;
+use super::rehearsal::Rehearsal;
 use super::release::Release;
-use super::snapshot::{Existing, Snapshot};
+use super::snapshot::Snapshot;
+use super::task::Task;
+use super::transition::Transition;
+use super::{nudges, pull_secrets};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Kind, Manifest, Object};
-use crate::olm::{Csv, InstallPlan, OperatorGroup};
+use crate::olm::{InstallPlan, OperatorGroup};
+use crate::operator::footprint::Footprint;
+use crate::operator::live::Live;
 use crate::operator::problem::{Problem, refusal};
 use crate::operator::removal::{Removal, Tell};
-use crate::operator::verify::{Report, verify};
+use crate::operator::verify::{Report, Sought, verify};
 use crate::store::{self, Owner, Target};
 use crate::text::printable;
 
 /// OLM takes well under a second. Past this, the wait for the operator says what is wrong.
 const TIME_TO_RECONCILE: Duration = Duration::from_secs(5);
-/// About as long as OLM's own retries last.
-const BETWEEN_REMINDERS: Duration = Duration::from_secs(5);
 
 /// Bundles, and the cluster as it was before any write.
 pub struct Installation<'a> {
@@ -51,54 +53,104 @@ impl<'a> Installation<'a> {
             }
             let (namespace, pack) = (cluster.namespace.clone(), options.pack);
             pull_secrets::add_to(&mut bundle, &secrets, &namespace)?;
-            releases.push(spawn_blocking(move || Release::new(bundle, namespace, pack)).await??);
+            let has_secrets = !secrets.is_empty();
+            releases.push(
+                spawn_blocking(move || Release::new(bundle, namespace, pack, has_secrets))
+                    .await??,
+            );
         }
         let mut snapshot = Snapshot::read(cluster, &releases, &options).await?;
         snapshot.pull_secrets = secrets;
+        for release in &mut releases {
+            if let Some(fingerprint) = snapshot.earlier_fingerprint(cluster, release).await? {
+                release.fingerprint = fingerprint;
+            }
+        }
         Ok(Self { cluster, options, releases, snapshot })
     }
 
-    /// The objects that [`Self::run`] would create.
+    /// Says what [`Self::run`] would remove and watch, and gives the objects that it would create.
     pub async fn dry_run(&self) -> Result<Vec<Value>> {
-        let preflight = self.preflight()?;
-        let existing = Existing::read(self.cluster, &self.releases).await?;
-        let Schedule { actions, .. } = Schedule::new(&existing, &preflight, false)?;
+        let (cluster, preflight) = (self.cluster, self.preflight().await?);
+        let Schedule { actions, prunings } = Schedule::new(&preflight, false)?;
+        let removal = Removal::new(cluster, true, &|_| Ok(()));
+        let say = |line: String| tracing::info!("{}", printable(&line));
+        let say_removed = |when: &str, objects: &[Live]| {
+            objects.iter().for_each(|live| say(format!("{live} would be removed {when}")));
+        };
         for action in &actions {
-            if let Action::Explain(line) = action {
-                tracing::info!("{}", printable(line));
+            match action {
+                Action::Explain(line) => say(line.clone()),
+                Action::Withdraw(_, csvs, _) => say_removed("first", csvs),
+                Action::Remove(own, csvs) if !csvs.is_empty() => {
+                    let all = removal
+                        .divide(Footprint::read(cluster, &own.inventory).await?, own)
+                        .await?;
+                    let is_here = |it: &Live| {
+                        !it.kind.namespaced || it.object.namespace() == cluster.namespace
+                    };
+                    let here = all.to_delete.into_iter().filter(is_here);
+                    say_removed("first", &Vec::from_iter(csvs.iter().cloned().chain(here)));
+                }
+                _ => {}
             }
         }
-        actions::created_objects(&actions, &self.cluster.namespace)
+        for (Task { release, transition, .. }, Pruning { stale, .. }) in
+            preflight.tasks.iter().zip(&prunings)
+        {
+            let (name, when) = (release.csv.name(), format!("once {} runs", release.csv.name()));
+            if let Transition::Replace { csv, .. } = transition {
+                say_removed(&when, &Live::all(&[*csv]));
+            }
+            let listed = Footprint::read_listed(cluster, &stale.inventory).await?;
+            say_removed(&when, &removal.divide(listed, stale).await?.to_delete);
+            preflight
+                .watched
+                .iter()
+                .for_each(|targets| say(format!("{name} would watch {targets}")));
+        }
+        actions::created_objects(&actions, &cluster.namespace)
     }
 
     /// Gives a report on each operator, or none if it is not to wait.
     pub async fn run(&self, tell: Tell<'_>) -> Result<Vec<Report>> {
-        let preflight = self.preflight()?;
-        let existing = Existing::read(self.cluster, &self.releases).await?;
-        let schedule = Schedule::new(&existing, &preflight, self.options.wait)?;
+        let (cluster, preflight) = (self.cluster, self.preflight().await?);
+        let schedule = Schedule::new(&preflight, self.options.wait)?;
         for action in schedule.actions {
             self.carry_out(action, tell).await?;
         }
         if !self.options.wait {
             return Ok(Vec::new());
         }
-        let packages: Vec<_> = preflight.tasks.iter().map(|task| &*task.release.package).collect();
+        let sought = preflight.tasks.iter().map(|Task { release, .. }| {
+            Sought::exactly(&release.package, release.csv.name(), &release.fingerprint)
+        });
         let reports = tokio::select! {
-            reports = verify(self.cluster, &packages) => reports?,
-            never = self.keep_reminding() => match never {},
+            reports = verify(cluster, sought.collect()) => reports?,
+            never = nudges::repeat(cluster, &preflight.tasks) => match never {},
         };
-        for (Pruning { stale, kept }, report) in schedule.prunings.iter().zip(&reports) {
-            if report.running && !stale.objects.is_empty() {
-                Removal { cluster: self.cluster, dry_run: false, tell }.prune(stale).await?;
-                self.cluster.apply(&kept.manifest()?).await?;
+        let outcomes = preflight.tasks.iter().zip(&schedule.prunings).zip(&reports);
+        for ((task, Pruning { stale, kept }), report) in outcomes {
+            if !report.running {
+                nudges::hide_predecessor(cluster, task).await;
+            } else if !stale.inventory.objects.is_empty() {
+                Removal::new(cluster, false, tell).prune(stale).await?;
+                cluster.apply(&kept.manifest()?).await?;
             }
         }
         Ok(reports)
     }
 
     /// Fails with every problem at once.
-    fn preflight(&self) -> Result<Preflight<'_>> {
-        let it = Preflight::run(&self.snapshot, &self.releases, &self.options)?;
+    async fn preflight(&self) -> Result<Preflight<'_>> {
+        let Self { cluster, options, releases, snapshot } = self;
+        let mut it = Preflight::run(snapshot, releases, options)?;
+        match Rehearsal::run(cluster, snapshot, &it, releases).await {
+            Ok(Rehearsal { probes, quotas }) => it.judge(snapshot, &probes, &quotas, options)?,
+            // A missing permission must not hide a refusal.
+            Err(error) if it.problems.is_empty() => return Err(error),
+            Err(error) => error.warn(),
+        }
         it.warnings.iter().for_each(|warning| Error::from(warning.clone()).warn());
         if it.problems.is_empty() { Ok(it) } else { Err(refusal(&it.problems)) }
     }
@@ -109,7 +161,8 @@ impl<'a> Installation<'a> {
             tracing::debug!("{line}");
             Ok(())
         };
-        let removal = Removal { cluster, dry_run: false, tell: &quietly };
+        let (quiet, removal) =
+            (Removal::new(cluster, false, &quietly), Removal::new(cluster, false, tell));
         match action {
             Action::Explain(line) => tracing::info!("{}", printable(&line)),
             Action::Create(manifest) => drop(self.create(manifest, tell).await?),
@@ -124,16 +177,20 @@ impl<'a> Installation<'a> {
                 let plan = cluster.api().with_fields(&format!("metadata.name={name}")).watch();
                 plan.try_any(|all| ready(all.iter().all(is_done))).await?;
             }
-            Action::DeletePlans(plans) => removal.delete(&plans).await?,
-            Action::Remove(inventory, csvs) => {
-                removal.remove(&inventory, &csvs).await?;
-                csvs.iter().try_for_each(|csv| tell(&format!("{csv} deleted")))?;
+            Action::DeletePlans(plans) => quiet.delete(&plans).await?,
+            Action::Remove(own, csvs) if csvs.is_empty() => quiet.remove(&own, &[]).await?,
+            Action::Remove(own, csvs) => removal.remove(&own, &csvs).await?,
+            Action::Withdraw(own, csvs, heir) => {
+                removal.withdraw(&own, &csvs, &heir.metadata).await?
             }
+            Action::Unlink(csv) => nudges::unlink(cluster, csv).await?,
+            Action::Unpin(crd, csvs) => nudges::unpin(cluster, crd, &csvs).await?,
+            Action::Revive(csv) => nudges::revive(cluster, csv).await?,
             Action::Apply(it) | Action::Refresh(it) => {
                 tell(&format!("{it} {}", cluster.apply(&it).await?))?
             }
             Action::Keep(csv) => tell(&format!("{} unchanged", Kind::CSV.with_name(csv)))?,
-            Action::StartPlan(release, old) => self.start_plan(release, &old, tell).await?,
+            Action::StartPlan(task) => self.start_plan(task, tell).await?,
         }
         Ok(())
     }
@@ -144,36 +201,20 @@ impl<'a> Installation<'a> {
     }
 
     /// The plan comes first, to own the ConfigMaps, and OLM ignores it until it has steps.
-    async fn start_plan(&self, release: &Release, replaces: &str, tell: Tell<'_>) -> Result<()> {
-        let (name, plan) = (&release.name, self.create(&release.plan(), tell).await?);
+    async fn start_plan(&self, task: &Task<'_>, tell: Tell<'_>) -> Result<()> {
+        let release = task.release;
+        let (name, plan) = (&release.name(), self.create(&release.plan(), tell).await?);
         let owner = Some(Owner { name: name.clone(), uid: plan.metadata.uid }.reference());
         let target = Target { name: name.clone(), owner, ..Target::default() };
         for stored in store::write(self.cluster, &release.packed, &target, None).await? {
             tell(&stored.to_string())?;
         }
         let set_steps = |plan: Option<&InstallPlan>| match plan {
-            Some(plan) => Ok(plan.status.steps.is_empty().then(|| release.plan_status(replaces))),
+            Some(plan) => Ok(plan.status.steps.is_empty().then(|| task.plan_status())),
             None => Err(ErrorKind::Refused
                 .because(format!("installplan/{name} was deleted before it could start"))
                 .help("OLM keeps five plans in a namespace: delete finished ones, and try again")),
         };
         self.cluster.api().update_status(name, &set_steps).await
-    }
-
-    /// OLM checks a CSV's requirements eight times in a few seconds, and then not for minutes. A CRD
-    /// that is established later does not wake it, but a CSV that is marked as unchecked does.
-    async fn keep_reminding(&self) -> Infallible {
-        let mark_unchecked = |csv: Option<&Csv>| {
-            let status = csv.map(|csv| (&*csv.status.phase, &*csv.status.reason));
-            let is_waiting = status == Some(("Pending", "RequirementsNotMet"));
-            Ok(is_waiting.then(|| json!({"reason": "RequirementsUnknown"})))
-        };
-        loop {
-            tokio::time::sleep(BETWEEN_REMINDERS).await;
-            for Release { csv, .. } in &self.releases {
-                let marked = self.cluster.api().update_status(csv.name(), &mark_unchecked).await;
-                let _ = marked.inspect_err(|error| tracing::debug!("{}", error.message));
-            }
-        }
     }
 }

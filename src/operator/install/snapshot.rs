@@ -2,15 +2,18 @@
 
 use serde::Deserialize;
 
+use super::fingerprint;
 use super::options::Options;
 use super::release::Release;
 use crate::cluster::{Cluster, Discovery, PullSecret};
-use crate::error::Result;
-use crate::k8s::{Kind, Object, view};
-use crate::olm::{Csv, InstallPlan, OperatorGroup, Step, Subscription};
-use crate::operator::footprint::Live;
+use crate::error::{ErrorKind, Result};
+use crate::k8s::{Crd, Kind, Object, view};
+use crate::names;
+use crate::olm::{Csv, OperatorCondition, OperatorGroup, Subscription};
+use crate::operator::claims::Claims;
 use crate::operator::inventory::Inventory;
-use crate::operator::removal;
+use crate::operator::labels;
+use crate::store::StoredBundle;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -28,9 +31,14 @@ pub struct Snapshot {
     /// Whether the group names a ServiceAccount that does not exist.
     pub lacks_group_account: bool,
     pub subscriptions: Vec<Subscription>,
-    pub plans: Vec<InstallPlan>,
-    /// Of every namespace, without OLM's copies.
-    pub csvs: Vec<Csv>,
+    pub conditions: Vec<OperatorCondition>,
+    /// Its schema tells how old OLM is.
+    pub subscription_crd: Option<Crd>,
+    pub claims: Claims,
+    /// One for each release.
+    pub inventories: Vec<Inventory>,
+    /// The ServiceAccounts that pods are to run as, that no bundle makes, and that do not exist.
+    pub missing_accounts: Vec<String>,
     /// Of the operators that run in the namespace or watch it.
     pub packages: Vec<String>,
 }
@@ -94,42 +102,63 @@ impl Snapshot {
 
     async fn read_operators(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
         self.subscriptions = cluster.api().list().await?;
-        self.plans = cluster.api().list().await?;
-        self.csvs = removal::original_csvs(cluster).within(None).list().await?;
+        self.claims = Claims::read(cluster).await?;
+        self.conditions =
+            ErrorKind::Refused.tolerated(cluster.api().list().await)?.unwrap_or_default();
+        let crd = cluster.api().get("subscriptions.operators.coreos.com").await;
+        self.subscription_crd = ErrorKind::Refused.tolerated(crd)?.flatten();
+        for release in releases {
+            self.inventories.push(Inventory::read(cluster, &release.package).await?);
+            for name in
+                release.csv.strategy().deployments.iter().map(|it| it.spec.template.spec.account())
+            {
+                let is_made = name == "default"
+                    || releases.iter().any(|it| it.has(&Kind::SERVICE_ACCOUNT, name));
+                if !is_made && cluster.metadata(Kind::SERVICE_ACCOUNT).get(name).await?.is_none() {
+                    self.missing_accounts.push(name.into());
+                }
+            }
+        }
         if releases.iter().any(|release| !release.apis.required_packages.is_empty()) {
             self.packages =
                 cluster.api::<Csv>().list().await?.iter().filter_map(Csv::package).collect();
         }
         Ok(())
     }
-}
 
-/// Read only for an install that goes ahead, so that a missing permission hides no refusal.
-#[derive(Default)]
-pub struct Existing {
-    /// Those of the bundles' packages, and then any others that may list one of `unlisted`.
-    pub inventories: Vec<Inventory>,
-    /// The bundles' objects that exist, though their package's inventory does not list them.
-    pub unlisted: Vec<(Step, Live)>,
-}
-
-impl Existing {
-    pub async fn read(cluster: &Cluster, releases: &[Release]) -> Result<Self> {
-        let mut it = Self::default();
-        for release in releases {
-            let inventory = Inventory::read(cluster, &release.package).await?;
-            let mut steps = release.objects();
-            steps.retain(|step| !inventory.lists(step));
-            it.unlisted.extend(removal::existing(cluster, &steps).await?);
-            it.inventories.push(inventory);
-        }
-        if !it.unlisted.is_empty() {
-            it.inventories.extend(Inventory::read_all(cluster).await?);
-        }
-        Ok(it)
+    pub fn has_namespace(&self) -> bool {
+        self.namespaces.iter().any(|it| it.name() == self.namespace)
     }
 
-    pub fn inventory(&self, package: &str) -> Inventory {
-        self.inventories.iter().find(|it| it.package == package).cloned().unwrap_or_default()
+    pub fn csvs_here(&self) -> impl Iterator<Item = &Csv> + Clone {
+        self.claims.csvs.iter().filter(|csv| csv.namespace() == self.namespace)
+    }
+
+    /// The fingerprint under which the first release installed this very bundle, if it did.
+    pub async fn earlier_fingerprint(
+        &self,
+        cluster: &Cluster,
+        release: &Release,
+    ) -> Result<Option<String>> {
+        let name = release.csv.name();
+        let plans = self.claims.plans.iter().filter(|it| it.namespace() == self.namespace);
+        let planned = plans.filter(|it| it.spec.csv_names.iter().any(|it| it == name));
+        let planned = planned.map(|it| it.annotation(labels::FINGERPRINT).to_owned());
+        let installed =
+            self.csvs_here().filter(|it| it.name() == name).filter_map(labels::fingerprint);
+        let Some(theirs) = installed.chain(planned).next().filter(|it| *it != release.fingerprint)
+        else {
+            return Ok(None);
+        };
+        if theirs == release.fingerprint_of_bytes {
+            return Ok(Some(theirs));
+        }
+        // The bytes differ, so only the bundle that was stored then can tell.
+        let stored =
+            StoredBundle::read(cluster, &self.namespace, &names::generated(name, &theirs)).await?;
+        let meaning =
+            |it: StoredBundle| fingerprint::of_bundle(&it.files().ok()?.check().ok()?.bundle?).ok();
+        let meaning = tokio::task::spawn_blocking(move || stored.and_then(meaning)).await?;
+        Ok(meaning.filter(|it| *it == release.fingerprint).map(|_| theirs))
     }
 }

@@ -6,67 +6,107 @@ use crate::olm::{Csv, InstallPlan, parse_version};
 use crate::operator::labels;
 use crate::operator::problem::Problem;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Transition {
+#[derive(Clone, Debug)]
+pub enum Transition<'a> {
     /// OLM has this very bundle, and has installed it or is at it.
     Keep,
-    /// A new plan, beside what is there. OLM retires the CSV that it `replaces`, if that is not empty.
-    Plan { replaces: String },
+    /// A new plan for the CSV that is there. What had begun to replace it is withdrawn.
+    Restore { csv: &'a Csv, unfinished: Vec<&'a Csv> },
+    /// A new CSV beside the one that runs, which OLM retires once the new one has succeeded. What
+    /// had begun to replace it is withdrawn.
+    Replace { csv: &'a Csv, unfinished: Vec<&'a Csv> },
     /// OLM never updates a CSV, and replaces only one that has succeeded. So what is there goes
     /// first, which also takes away whatever the bundle no longer holds.
     Reinstall,
 }
 
-impl Transition {
+impl Transition<'_> {
     pub fn replaces(&self) -> &str {
-        if let Self::Plan { replaces } = self { replaces } else { "" }
+        match self {
+            Self::Restore { csv, .. } => csv.replaces(),
+            Self::Replace { csv, .. } => csv.name(),
+            Self::Keep | Self::Reinstall => "",
+        }
     }
 }
 
-/// `wanted` is the bundle's CSV. `installed` and `plans` are the package's.
-pub fn choose(
-    wanted: &Csv,
-    fingerprint: &str,
-    installed: &[&Csv],
-    plans: &[&InstallPlan],
-) -> Result<Transition, Problem> {
-    let phase = match plans {
-        [] => None,
-        [it] if it.annotation(labels::FINGERPRINT) == fingerprint => Some(&*it.status.phase),
-        // Another bundle's plan may have done any part of its work.
-        _ => Some("Failed"),
-    };
-    let is_at_work = phase == Some("Installing");
-    let namesake = installed.iter().find(|it| it.name() == wanted.name());
-    let latest: Vec<_> = installed.iter().filter(|it| !it.is_replaced(installed)).collect();
+/// What the namespace has of a package.
+pub struct Situation<'a, 'b> {
+    pub installed: &'b [&'a Csv],
+    pub plans: &'b [&'a InstallPlan],
+    /// Whether a plan for another version has been at work since the last one was seen to run.
+    pub is_unsettled: bool,
+    pub allow_downgrade: bool,
+}
 
-    // With a namesake, this goes back on an upgrade that never finished, which is no downgrade.
-    let is_newer = |it: &&&Csv| version(wanted).is_some() && version(it) > version(wanted);
-    if let Some(newer) = installed.iter().find(is_newer).filter(|_| namesake.is_none()) {
-        let what = format!("{} is older than {}, which is installed", wanted.name(), newer.name());
-        let help =
-            "OLM does not downgrade: run uninstall first, which keeps the CRDs and their resources";
-        return Err(Problem::new(what, help));
-    }
-    match (latest.as_slice(), namesake) {
-        ([same], Some(_)) if is_usable(same, fingerprint) => {
+impl<'a> Situation<'a, '_> {
+    /// `wanted` is the bundle's CSV.
+    pub fn choose(&self, wanted: &Csv, fingerprint: &str) -> Result<Transition<'a>, Problem> {
+        let Self { installed, plans, .. } = *self;
+        let phase = match plans {
+            [] if !self.is_unsettled => None,
+            [it] if it.annotation(labels::FINGERPRINT) == fingerprint => Some(&*it.status.phase),
+            // Another bundle's plan may have done any part of its work.
+            _ => Some("Failed"),
+        };
+        let is_at_work = phase == Some("Installing");
+        let namesake = installed.iter().copied().find(|it| it.name() == wanted.name());
+        let in_service = Vec::from_iter(installed.iter().copied().filter(|it| it.is_in_service()));
+        let running = in_service.iter().copied().find(|it| !it.is_replaced(&in_service));
+        let same = namesake.filter(|it| is_usable(it, fingerprint));
+
+        if let Some(csv) = same.filter(|it| !it.is_being_replaced() && !it.is_replaced(installed)) {
             let is_whole = match phase {
-                Some("Complete") => same.status.reason != "RequirementsNotMet",
-                None => same.has_succeeded(),
+                Some("Complete") => csv.status.reason != "RequirementsNotMet",
+                None => csv.has_succeeded(),
                 Some(_) => is_at_work,
             };
-            let replaces = same.replaces().to_owned();
-            Ok(if is_whole { Transition::Keep } else { Transition::Plan { replaces } })
+            return Ok(if is_whole {
+                Transition::Keep
+            } else {
+                Transition::Restore { csv, unfinished: Vec::new() }
+            });
         }
-        ([], None) if is_at_work => Ok(Transition::Keep),
-        ([older], None) if older.has_succeeded() && is_at_work => Ok(Transition::Keep),
-        ([old], None) if old.has_succeeded() => {
-            Ok(Transition::Plan { replaces: old.name().into() })
+        self.check_downgrade(wanted, running, namesake.is_some())?;
+        let is_in_the_way = |it: &&Csv| {
+            let is_running = running.is_some_and(|running| running.name() == it.name());
+            let is_retiring = it.is_in_service() || it.status.phase == "Deleting";
+            !is_running && (!is_retiring || it.name() == wanted.name())
+        };
+        let unfinished: Vec<_> = installed.iter().copied().filter(is_in_the_way).collect();
+        let (transition, going) = match running {
+            _ if is_at_work && namesake.is_none() && unfinished.is_empty() => {
+                return Ok(Transition::Keep);
+            }
+            Some(csv) if csv.name() != wanted.name() => {
+                (Transition::Replace { csv, unfinished: unfinished.clone() }, &*unfinished)
+            }
+            Some(csv) if same.is_some() => {
+                (Transition::Restore { csv, unfinished: unfinished.clone() }, &*unfinished)
+            }
+            _ => (Transition::Reinstall, installed),
+        };
+        let foreign = going.iter().find(|it| !labels::is_our_csv(it, installed));
+        foreign.map_or(Ok(transition), |foreign| Err(Problem::not_ours(foreign)))
+    }
+
+    /// To go back on an upgrade that never finished is no downgrade.
+    fn check_downgrade(
+        &self,
+        wanted: &Csv,
+        running: Option<&Csv>,
+        has_namesake: bool,
+    ) -> Result<(), Problem> {
+        let counts =
+            |it: &Csv| running.map_or(!has_namesake, |running| running.name() == it.name());
+        let is_newer = |it: &Csv| version(wanted).is_some() && version(it) > version(wanted);
+        match self.installed.iter().find(|it| counts(it) && is_newer(it) && !self.allow_downgrade) {
+            None => Ok(()),
+            Some(newer) => Err(Problem::new(
+                format!("{} is older than {}, which is installed", wanted.name(), newer.name()),
+                "pass --allow-downgrade, if the older version can cope with what the newer has done",
+            )),
         }
-        _ => match installed.iter().find(|it| !labels::is_our_csv(it, installed)) {
-            Some(foreign) => Err(Problem::not_ours(foreign)),
-            None => Ok(Transition::Reinstall),
-        },
     }
 }
 
@@ -74,7 +114,7 @@ pub fn choose(
 fn is_usable(csv: &Csv, fingerprint: &str) -> bool {
     labels::fingerprint(csv).as_deref() == Some(fingerprint)
         && !csv.is_terminating()
-        && !matches!(csv.status.phase.as_str(), "Replacing" | "Deleting")
+        && csv.status.phase != "Deleting"
         && csv.status.reason != "InstallComponentFailedNoRetry"
 }
 
@@ -88,9 +128,8 @@ fn version(csv: &Csv) -> Option<Version> {
 mod tests {
     use serde_json::json;
 
-    use super::Transition::*;
     use super::*;
-    use crate::k8s::view;
+    use crate::k8s::{names, view};
 
     fn csv(major: u32, fingerprint: &str, phase: &str) -> Csv {
         let ours = json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint});
@@ -108,65 +147,87 @@ mod tests {
         view(&json!({"metadata": {"annotations": {labels::FINGERPRINT: fingerprint}}, "status": {"phase": phase}})).unwrap()
     }
 
-    /// The transition to version 9 with the fingerprint `new`.
-    fn transition(installed: &[Csv], plan: Option<&str>) -> Result<Transition, String> {
-        let plan = plan.map(|phase| self::plan("new", phase));
-        let installed: Vec<_> = installed.iter().collect();
-        choose(&csv(9, "", ""), "new", &installed, &Vec::from_iter(&plan))
-            .map_err(|problem| problem.what)
+    /// The transition to version 9 with the fingerprint `new`, in words.
+    fn choose(installed: &[Csv], plan: Option<InstallPlan>, allow_downgrade: bool) -> String {
+        let (installed, plans) = (&Vec::from_iter(installed), &Vec::from_iter(&plan));
+        let situation = Situation { installed, plans, is_unsettled: false, allow_downgrade };
+        let words =
+            |verb, csv: &Csv, going: Vec<&Csv>| format!("{verb} {} [{}]", csv.name(), names(going));
+        match situation.choose(&csv(9, "", ""), "new") {
+            Ok(Transition::Restore { csv, unfinished }) => words("restore", csv, unfinished),
+            Ok(Transition::Replace { csv, unfinished }) => words("replace", csv, unfinished),
+            Ok(other) => format!("{other:?}").to_lowercase(),
+            Err(problem) => problem.what,
+        }
     }
 
-    fn plan_from_v8() -> Result<Transition, String> {
-        Ok(Plan { replaces: "v8".into() })
+    fn transition(installed: &[Csv], plan: Option<&str>) -> String {
+        choose(installed, plan.map(|phase| self::plan("new", phase)), false)
     }
 
     #[test]
     fn the_same_bundle_stays_even_after_olm_has_deleted_its_plan() {
         for plan in [None, Some("Complete"), Some("Installing")] {
-            assert_eq!(transition(&[csv(9, "new", "Succeeded")], plan), Ok(Keep));
+            assert_eq!(transition(&[csv(9, "new", "Succeeded")], plan), "keep");
         }
-        assert_eq!(transition(&[], Some("Installing")), Ok(Keep));
+        assert_eq!(transition(&[], Some("Installing")), "keep");
+        assert_eq!(transition(&[csv(8, "old", "Succeeded")], Some("Installing")), "keep");
     }
 
     #[test]
     fn a_plan_that_failed_or_never_got_steps_is_made_again() {
         for plan in [Some("Failed"), Some(""), None] {
-            assert_eq!(transition(&[csv(9, "new", "Pending")], plan), plan_from_v8());
-            assert_eq!(transition(&[], plan), Ok(Reinstall));
+            assert_eq!(transition(&[csv(9, "new", "Pending")], plan), "restore v9 []");
+            assert_eq!(transition(&[], plan), "reinstall");
         }
-        assert_eq!(transition(&[], Some("Complete")), Ok(Reinstall));
+        assert_eq!(transition(&[], Some("Complete")), "reinstall");
     }
 
     #[test]
     fn the_installed_bundle_is_applied_again_over_another_ones_plan() {
-        let (installed, other) = (csv(9, "new", "Succeeded"), plan("newer", "Installing"));
-        assert_eq!(choose(&installed, "new", &[&installed], &[&other]).ok(), plan_from_v8().ok());
+        let other = Some(plan("newer", "Installing"));
+        assert_eq!(choose(&[csv(9, "new", "Succeeded")], other, false), "restore v9 []");
     }
 
     #[test]
     fn a_changed_bundle_of_the_same_version_starts_over() {
-        assert_eq!(transition(&[csv(9, "old", "Succeeded")], None), Ok(Reinstall));
+        assert_eq!(transition(&[csv(9, "old", "Succeeded")], None), "reinstall");
     }
 
     #[test]
     fn only_an_operator_that_has_succeeded_is_upgraded() {
-        assert_eq!(transition(&[csv(8, "old", "Succeeded")], None), plan_from_v8());
+        assert_eq!(transition(&[csv(8, "old", "Succeeded")], None), "replace v8 []");
         let upgraded_before = [csv(7, "a", "Replacing"), csv(8, "b", "Succeeded")];
-        assert_eq!(transition(&upgraded_before, None), plan_from_v8());
-        assert_eq!(transition(&[csv(8, "old", "Installing")], None), Ok(Reinstall));
+        assert_eq!(transition(&upgraded_before, None), "replace v8 []");
+        assert_eq!(transition(&[csv(8, "old", "Installing")], None), "reinstall");
     }
 
     #[test]
-    fn a_downgrade_is_refused_unless_it_undoes_an_unfinished_upgrade() {
-        let refusal = transition(&[csv(10, "b", "Succeeded")], None).unwrap_err();
-        assert!(refusal.contains("older than v10"));
-        let unfinished = [csv(9, "new", "Replacing"), csv(10, "b", "Installing")];
-        assert_eq!(transition(&unfinished, None), Ok(Reinstall));
+    fn an_unfinished_upgrade_gives_way_and_the_version_before_it_stays() {
+        for phase in ["Replacing", "Succeeded"] {
+            let overtaken = [csv(7, "a", phase), csv(8, "b", "Pending")];
+            assert_eq!(transition(&overtaken, None), "replace v7 [v8]");
+            let rebuilt = [csv(8, "a", phase), csv(9, "old", "Installing")];
+            assert_eq!(transition(&rebuilt, None), "replace v8 [v9]");
+            let undone = [csv(9, "new", phase), csv(10, "b", "Failed")];
+            assert_eq!(transition(&undone, None), "restore v9 [v10]");
+        }
+        assert_eq!(transition(&[csv(9, "new", "Replacing")], None), "restore v9 []");
+    }
+
+    #[test]
+    fn a_downgrade_takes_the_flag() {
+        let newer = [csv(10, "b", "Succeeded")];
+        assert!(transition(&newer, None).contains("older than v10"));
+        assert_eq!(choose(&newer, None, true), "replace v10 []");
+        let just_upgraded = [csv(9, "new", "Replacing"), csv(10, "b", "Succeeded")];
+        assert!(transition(&just_upgraded, None).contains("older than v10"));
+        assert_eq!(choose(&just_upgraded, None, true), "replace v10 [v9]");
     }
 
     #[test]
     fn another_tools_csv_is_upgraded_but_never_deleted() {
-        assert_eq!(transition(&[csv(8, "", "Succeeded")], None), plan_from_v8());
-        assert!(transition(&[csv(9, "", "Succeeded")], None).unwrap_err().contains("other means"));
+        assert_eq!(transition(&[csv(8, "", "Succeeded")], None), "replace v8 []");
+        assert!(transition(&[csv(9, "", "Succeeded")], None).contains("other means"));
     }
 }

@@ -1,18 +1,22 @@
 //! What an uninstall deletes, and in which order. No I/O.
 
-use self::Action::{Delete, LookAgain, WaitUntilGone};
+use self::Action::{Delete, HandOver, LookAgain, WaitUntilGone};
 use crate::k8s::{Kind, Pod};
 use crate::olm::labels::PROPERTIES;
-use crate::olm::{Csv, InstallPlan, OperatorGroup, Properties, Subscription};
-use crate::operator::footprint::{Footprint, Live};
+use crate::olm::{Csv, OperatorGroup, Properties, Subscription};
+use crate::operator::claims::{self, Claims};
+use crate::operator::footprint::{Division, Footprint, Left};
+use crate::operator::identity::Identity;
 use crate::operator::inventory::Inventory;
 use crate::operator::labels::{self, GROUP_NAME};
+use crate::operator::live::Live;
 use crate::operator::problem::Problem;
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    /// With the package's CSVs added.
-    pub inventory: Inventory,
+    /// With the package's CSVs added to its inventory.
+    pub own: Identity,
+    pub claims: Claims,
     /// The inventory's own ConfigMap, and those of its CRDs that exist.
     pub configmap: Option<Live>,
     pub crds: Vec<Live>,
@@ -20,7 +24,6 @@ pub struct Snapshot {
     /// The ClusterRoles that OLM has made.
     pub cluster_roles: Vec<Live>,
     pub subscriptions: Vec<Subscription>,
-    pub plans: Vec<InstallPlan>,
     pub groups: Vec<OperatorGroup>,
     pub pods: Vec<Pod>,
 }
@@ -30,6 +33,7 @@ pub enum Action {
     /// Each list is gone before the next action.
     Delete(Vec<Live>),
     WaitUntilGone(Vec<Live>),
+    HandOver(Vec<Left>),
     /// Begin again with a new snapshot. A wait can take minutes, in which others lay claim to
     /// objects and OLM makes new ones.
     LookAgain,
@@ -38,15 +42,31 @@ pub enum Action {
 impl Snapshot {
     /// The package's CSVs, and all others in the cluster.
     pub fn csvs(&self) -> (Vec<&Csv>, Vec<&Csv>) {
-        let Inventory { namespace, package, .. } = &self.inventory;
+        let Inventory { namespace, package, .. } = &self.own.inventory;
         let is_its = |it: &&Csv| it.namespace() == namespace && it.is_of_package(package);
-        self.footprint.csvs.iter().partition(is_its)
+        self.claims.csvs.iter().partition(is_its)
     }
 
-    /// The package's CRDs that another operator owns or requires, and the rest of them.
-    pub fn crd_names(&self) -> (Vec<&str>, Vec<&str>) {
-        let (names, (_, others)) = (self.inventory.names_of(&Kind::CRD), self.csvs());
-        names.into_iter().partition(|crd| others.iter().any(|other| other.uses_crd(crd)))
+    pub fn crds(&self) -> Division {
+        Division::of(&self.crds, &self.own, &self.claims)
+    }
+
+    pub fn objects(&self) -> Division {
+        self.footprint.divide(&self.own, &self.claims)
+    }
+
+    /// The operators that require the package or one of its APIs, and that it serves.
+    pub fn dependents(&self) -> Vec<&Csv> {
+        let (csvs, package) = (self.csvs().0, &self.own.inventory.package);
+        let needs = |other: &Csv, ours: &Csv| {
+            let mut crds = ours.spec.crds.owned.iter().map(|crd| &crd.name);
+            let is_served = ours.targets().is_some_and(|it| it.includes(other.namespace()));
+            (is_served || ours.namespace() == other.namespace())
+                && (claims::requires_package(other, package)
+                    || crds.any(|crd| claims::needs_crd(other, crd) && !other.owns_crd(crd)))
+        };
+        let others = self.claims.other_operators(&self.own);
+        others.filter(|other| csvs.iter().any(|ours| needs(other, ours))).collect()
     }
 
     pub fn actions(&self, delete_crds: bool) -> Result<Vec<Action>, Problem> {
@@ -58,7 +78,7 @@ impl Snapshot {
         let mut actions = Vec::new();
         for mut stage in stages.chain([self.remove_unused_group()]) {
             stage.retain(|it| !matches!(it, Delete(all) | WaitUntilGone(all) if all.is_empty()));
-            if !stage.is_empty() {
+            if stage.iter().any(|it| !matches!(it, HandOver(_))) {
                 actions.extend(stage.into_iter().chain([LookAgain]));
             }
         }
@@ -68,20 +88,20 @@ impl Snapshot {
     }
 
     pub fn is_installed(&self) -> bool {
-        !self.inventory.objects.is_empty()
+        !self.own.inventory.objects.is_empty()
     }
 
     pub fn has_neighbours(&self) -> bool {
-        let Inventory { namespace, package, .. } = &self.inventory;
+        let Inventory { namespace, package, .. } = &self.own.inventory;
         // An operator that is on its way has an inventory, and no CSV yet.
-        let mut inventories = self.footprint.inventories.iter();
+        let mut inventories = self.claims.inventories.iter();
         !self.subscriptions.is_empty()
             || self.csvs().1.iter().any(|other| other.namespace() == namespace)
             || inventories.any(|it| it.namespace == *namespace && it.package != *package)
     }
 
     fn objection(&self) -> Option<Problem> {
-        let Inventory { namespace, package, objects } = &self.inventory;
+        let Inventory { namespace, package, objects } = &self.own.inventory;
         let (csvs, others) = self.csvs();
         let foreign = csvs.iter().copied().find(|it| !labels::is_our_csv(it, &csvs));
         let namesake = others.iter().find(|it| it.namespace() == namespace && it.name() == package);
@@ -96,24 +116,28 @@ impl Snapshot {
     }
 
     fn remove_operator(&self, delete_crds: bool) -> [Vec<Action>; 2] {
-        let (inventory, (_, own_crds)) = (&self.inventory, self.crd_names());
-        let crds = self.crds.iter().filter(|it| own_crds.contains(&it.object.name()));
+        let (inventory, crds, objects) =
+            (&self.own.inventory, self.crds().to_delete, self.objects());
+        // OLM makes these for each CRD, which is their owner.
         let crd_roles = self.cluster_roles.iter().filter(|role| {
-            role.object.metadata.owner_references.iter().any(|it| own_crds.contains(&&*it.name))
+            let mut owners = role.object.metadata.owner_references.iter();
+            owners.any(|owner| crds.iter().any(|crd| crd.object.name() == owner.name))
         });
+        let crd_roles = crd_roles.cloned().collect();
         let pods = self.pods.iter().filter(|pod| {
             let package = Properties::parse(pod.annotation(PROPERTIES)).package();
             inventory.names_of(&Kind::DEPLOYMENT).iter().any(|it| pod.belongs_to_deployment(it))
                 && package.as_ref() == Some(&inventory.package)
         });
         // First of all, since a plan that is still at work would put back what we delete.
-        let plans = Delete(Live::all(&labels::plans_of(&inventory.package, &self.plans)));
+        let plans = Delete(Live::all(&self.own.plans(&self.claims.plans)));
         // While the operator still runs, so that it can see to its resources' finalizers.
-        let crds = Delete(crds.filter(|_| delete_crds).cloned().collect());
+        let crds = Delete(if delete_crds { crds } else { Vec::new() });
         let operator = vec![
+            HandOver(objects.to_leave),
             Delete(Live::all(&self.csvs().0)),
-            Delete(self.footprint.to_delete(inventory)),
-            Delete(crd_roles.cloned().collect()),
+            Delete(objects.to_delete),
+            Delete(crd_roles),
             WaitUntilGone(Live::all(&Vec::from_iter(pods))),
         ];
         [vec![plans, crds], operator]
@@ -123,13 +147,15 @@ impl Snapshot {
         if self.has_neighbours() {
             return Vec::new();
         }
-        let namespace = &self.inventory.namespace;
+        let namespace = &self.own.inventory.namespace;
         let ours: Vec<_> = self.groups.iter().filter(|group| labels::is_our_group(group)).collect();
         // OLM may have made a role for our group just before an earlier pass deleted that.
         let names =
             ours.iter().map(|it| it.name()).chain(self.groups.is_empty().then_some(GROUP_NAME));
         let roles = self.cluster_roles.iter().filter(|role| {
-            names.clone().any(|name| role.is_labelled_for(&Kind::OPERATOR_GROUP, namespace, name))
+            names
+                .clone()
+                .any(|name| role.labelled_owner(&Kind::OPERATOR_GROUP, namespace) == Some(name))
         });
         vec![Delete(Live::all(&ours)), Delete(roles.cloned().collect())]
     }

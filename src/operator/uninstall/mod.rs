@@ -3,10 +3,12 @@
 mod decide;
 
 use self::decide::{Action, Snapshot};
-use super::footprint::Footprint;
+use super::claims::{Claims, User, original_csvs};
+use super::footprint::{self, Division, Footprint, Left, MANAGED_BY_OLM};
+use super::identity::Identity;
 use super::inventory::Inventory;
 use super::labels;
-use super::removal::{self, MANAGED_BY_OLM, Removal};
+use super::removal::Removal;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::Kind;
@@ -15,15 +17,22 @@ use crate::text::printable;
 
 pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -> Result<()> {
     let cluster = removal.cluster;
-    let mut snapshot = read(cluster, Inventory::read(cluster, package).await?).await?;
+    let mut snapshot =
+        read(cluster, Identity::new(Inventory::read(cluster, package).await?)).await?;
     let mut actions = snapshot.actions(delete_crds)?.into_iter();
+    for dependent in snapshot.dependents() {
+        let what =
+            format!("{} requires {package}, and may stop working", User::operator(dependent));
+        tracing::warn!("{}", printable(&what));
+    }
     while let Some(action) = actions.next() {
         match action {
             Action::Delete(objects) => removal.delete(&objects).await?,
             Action::WaitUntilGone(objects) => removal.wait_until_gone(&objects).await?,
+            Action::HandOver(objects) => removal.hand_over(&objects, &snapshot.own).await?,
             Action::LookAgain if removal.dry_run => {}
             Action::LookAgain => {
-                snapshot = read(cluster, snapshot.inventory).await?;
+                snapshot = read(cluster, snapshot.own).await?;
                 actions = snapshot.actions(delete_crds)?.into_iter();
             }
         }
@@ -32,48 +41,50 @@ pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -
     Ok(())
 }
 
-async fn read(cluster: &Cluster, inventory: Inventory) -> Result<Snapshot> {
+async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
     let subscriptions = cluster.api().list().await?;
-    let mut snapshot = Snapshot { inventory, subscriptions, ..Default::default() };
-    snapshot.footprint.csvs = removal::original_csvs(cluster).within(None).list().await?;
-    let csvs = Vec::from_iter(snapshot.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
-    csvs.into_iter().for_each(|csv| snapshot.inventory.add(csv));
-    let (inventory, is_installed) = (&snapshot.inventory, snapshot.is_installed());
+    let mut it = Snapshot { own, subscriptions, ..Default::default() };
+    it.claims.csvs = original_csvs(cluster).within(None).list().await?;
+    let csvs = Vec::from_iter(it.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
+    csvs.into_iter().for_each(|csv| it.own.inventory.add(csv));
+    let is_installed = it.is_installed();
     // What is not read needs no permission.
-    if !is_installed && snapshot.has_neighbours() {
-        return Ok(snapshot);
+    if !is_installed && it.has_neighbours() {
+        return Ok(it);
     }
+    it.claims = Claims::read_beside(cluster, it.claims.csvs).await?;
+    it.own.learn(&it.claims.csvs, &it.claims.plans);
+    let inventory = &it.own.inventory;
     if is_installed {
         for name in inventory.names_of(&Kind::CRD) {
-            snapshot.crds.extend(removal::get(cluster, Kind::CRD, name).await?);
+            it.crds.extend(footprint::get(cluster, Kind::CRD, name).await?);
         }
-        snapshot.configmap = removal::get(cluster, Kind::CONFIG_MAP, &inventory.name()).await?;
-        snapshot.plans = cluster.api().list().await?;
-        snapshot.pods = cluster.api().labelled("pod-template-hash").list().await?;
+        it.configmap = footprint::get(cluster, Kind::CONFIG_MAP, &inventory.name()).await?;
+        it.pods = cluster.api().labelled("pod-template-hash").list().await?;
     }
-    snapshot.groups = cluster.api().list().await?;
-    if is_installed || snapshot.groups.iter().any(labels::is_our_group) {
-        let roles = (Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM);
-        snapshot.cluster_roles = removal::find(cluster, roles).await?;
+    it.groups = cluster.api().list().await?;
+    if is_installed || it.groups.iter().any(labels::is_our_group) {
+        it.cluster_roles =
+            footprint::find(cluster, (Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM)).await?;
     }
-    let found = removal::footprint(cluster, inventory).await?;
-    let (csvs, inventories) = (snapshot.footprint.csvs, Inventory::read_all(cluster).await?);
-    Ok(Snapshot { footprint: Footprint { csvs, inventories, ..found }, ..snapshot })
+    Ok(Snapshot { footprint: Footprint::read(cluster, inventory).await?, ..it })
 }
 
 fn say_what_stays(snapshot: &Snapshot, delete_crds: bool) {
-    let Inventory { namespace, package, objects } = &snapshot.inventory;
-    let (shared, own) = snapshot.crd_names();
+    let Inventory { namespace, package, objects } = &snapshot.own.inventory;
+    let Division { to_delete: own, to_leave: others } = snapshot.crds();
     if objects.is_empty() {
         tracing::info!("{} is not installed in {namespace}", printable(package));
     }
+    snapshot.objects().to_leave.iter().for_each(Left::warn);
     if delete_crds && objects.is_empty() {
         let help = "if an earlier uninstall left some, remove them with: kubectl delete crd";
         tracing::warn!(help, "no CRD is deleted, since nothing says which were its own");
     } else if delete_crds {
-        shared.iter().for_each(|crd| tracing::warn!("{crd} stays, as another operator uses it"));
+        others.iter().for_each(Left::warn);
     } else if !own.is_empty() {
-        let command = format!("kubectl delete crd {}", printable(&own.join(" ")));
+        let names = Vec::from_iter(own.iter().map(|crd| crd.object.name()));
+        let command = format!("kubectl delete crd {}", printable(&names.join(" ")));
         tracing::info!("the CRDs stay; to delete them and their resources: {command}");
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::report::{Report, State};
+use crate::k8s::ObjectRef;
 use crate::operator::problem::Problem;
 
 /// How long a failure must last before it ends the wait.
@@ -19,6 +20,13 @@ pub mod patience {
     pub const ENDLESS: Option<Duration> = None;
 }
 
+/// Whether the API server's `message` is a refusal that only a person can lift. A quota frees up.
+pub fn is_forbidden_for_good(message: &str) -> bool {
+    message.contains(" is forbidden: ")
+        && !message.contains("exceeded quota")
+        && !message.contains("status unknown")
+}
+
 #[derive(Debug, Default)]
 pub struct Assessment {
     pub report: Report,
@@ -31,8 +39,8 @@ pub struct Assessment {
     /// When the youngest container started, so that a restart begins the count anew.
     pub last_start: String,
     pub crash: Option<Crash>,
-    /// Worth telling, though the operator runs.
-    pub remark: Option<String>,
+    /// The ConfigMap into which OLM unpacked the bundle of a Subscription.
+    pub unpacked: Option<ObjectRef>,
 }
 
 #[derive(Debug)]

@@ -1,12 +1,14 @@
 //! Shows how one operator changes, and decides when a state has lasted long enough to be the outcome.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::assessment::Assessment;
-use super::lineage::Lineage;
+use super::lineage::{Lineage, Sought};
 use super::olm;
+use super::report::State;
 use super::snapshot::Snapshot;
 use crate::text::printable;
 
@@ -23,8 +25,8 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(name: &str) -> Self {
-        let (lineage, latest) = (Lineage::new(name), Assessment::default());
+    pub fn new(sought: Sought) -> Self {
+        let (lineage, latest) = (Lineage::new(sought), Assessment::default());
         Self { lineage, latest, is_done: false, outcome_at: None, show_cause_at: None }
     }
 
@@ -33,17 +35,23 @@ impl Follower {
         self.outcome_at.into_iter().chain(self.show_cause_at).min()
     }
 
-    pub fn look(&mut self, snapshot: &Snapshot, now: Instant) {
+    /// Gives the lines to show, of which none is in `shown`.
+    pub fn look(
+        &mut self,
+        snapshot: &Snapshot,
+        now: Instant,
+        shown: &mut BTreeSet<String>,
+    ) -> Vec<String> {
         let (old, new) = (&self.latest, olm::assess(snapshot, self.lineage.objects(snapshot)));
-        for state in new.report.states.iter().filter(|it| !old.report.states.contains(it)) {
-            tracing::info!("{state}");
-        }
+        let line = |it: &State| if it.healthy { it.to_string() } else { format!("waiting: {it}") };
+        let mut lines: Vec<_> = new.report.states.iter().map(line).collect();
         if new.report.cause != old.report.cause {
             self.show_cause_at = new.report.cause.as_ref().map(|_| now + WORTH_SHOWING);
         }
         if self.show_cause_at.take_if(|at| *at <= now).is_some() {
-            tracing::info!("  {}", printable(new.report.cause.as_deref().unwrap_or_default()));
+            lines.extend(new.report.cause.iter().map(|it| format!("waiting: {}", printable(it))));
         }
+        lines.retain(|line| shown.insert(line.clone()));
 
         let goes_on = old.report.running == new.report.running
             && old.last_start == new.last_start
@@ -53,6 +61,7 @@ impl Follower {
         self.outcome_at = due.map(|due| earlier.map_or(due, |at| at.min(due)));
         self.is_done = self.outcome_at.is_some_and(|at| at <= now);
         self.latest = new;
+        lines
     }
 
     /// Gives the last assessment. Where time ran out, an operator in doubt does not pass.

@@ -6,11 +6,37 @@ use super::snapshot::Snapshot;
 use crate::olm::{Csv, InstallPlan, Properties, Subscription};
 use crate::operator::labels;
 
+/// An operator to verify.
+#[derive(Clone, Debug)]
+pub struct Sought {
+    /// A package, a Subscription or a CSV.
+    pub name: String,
+    pub exact: Option<Exact>,
+}
+
+/// The one CSV that counts, whatever else of the package runs.
+#[derive(Clone, Debug)]
+pub struct Exact {
+    pub csv: String,
+    fingerprint: String,
+}
+
+impl Sought {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), exact: None }
+    }
+
+    pub fn exactly(package: &str, csv: &str, fingerprint: &str) -> Self {
+        let exact = Exact { csv: csv.into(), fingerprint: fingerprint.into() };
+        Self { name: package.into(), exact: Some(exact) }
+    }
+}
+
 /// It remembers what it has learnt, since OLM deletes a CSV once that is replaced.
 #[derive(Debug)]
 pub struct Lineage {
-    /// A package or a CSV.
     pub asked: String,
+    exact: Option<Exact>,
     pub package: Option<String>,
     versions: BTreeSet<String>,
 }
@@ -21,11 +47,14 @@ pub struct OperatorObjects<'a> {
     pub subscription: Option<&'a Subscription>,
     pub plan: Option<&'a InstallPlan>,
     pub csvs: Vec<&'a Csv>,
+    pub exact: Option<Exact>,
 }
 
 impl Lineage {
-    pub fn new(asked: &str) -> Self {
-        Self { asked: asked.to_owned(), package: None, versions: [asked.to_owned()].into() }
+    pub fn new(Sought { name, exact }: Sought) -> Self {
+        let package = exact.as_ref().map(|_| name.clone());
+        let version = exact.as_ref().map_or(&name, |it| &it.csv).clone();
+        Self { asked: name, exact, package, versions: [version].into() }
     }
 
     pub fn objects<'a>(&mut self, snapshot: &'a Snapshot) -> OperatorObjects<'a> {
@@ -46,7 +75,7 @@ impl Lineage {
             Some(name) => snapshot.plans.iter().find(|plan| plan.name() == name),
             None => self.plan_in(snapshot, &csvs),
         };
-        OperatorObjects { subscription, plan, csvs }
+        OperatorObjects { subscription, plan, csvs, exact: self.exact.clone() }
     }
 
     fn is(&self, package: &str) -> bool {
@@ -74,7 +103,10 @@ impl Lineage {
         });
         let all = subscriptions.chain(csvs).chain(plans).chain(lookups);
         let mut named = all.filter(|(package, _)| !package.is_empty());
-        named.find(|(package, has_csv)| package == asked || *has_csv).map(|(package, _)| package)
+        let found = named.find(|(package, has_csv)| package == asked || *has_csv);
+        // A Subscription's name comes last, since it may be another package's too.
+        let subscription = || snapshot.subscriptions.iter().find(|it| it.name() == asked);
+        found.map(|(package, _)| package).or_else(|| Some(subscription()?.spec.package.clone()))
     }
 
     fn plan_in<'a>(&self, snapshot: &'a Snapshot, csvs: &[&Csv]) -> Option<&'a InstallPlan> {
@@ -91,13 +123,17 @@ impl Lineage {
 
 impl<'a> OperatorObjects<'a> {
     pub fn is_empty(&self) -> bool {
-        self.subscription.is_none() && self.plan.is_none() && self.csvs.is_empty()
+        self.subscription.is_none()
+            && self.plan.is_none()
+            && self.csvs.is_empty()
+            && self.exact.is_none()
     }
 
     /// The CSV at the end of all upgrades, if it exists yet. One that our plan is to supplant does
     /// not count, even under the same name.
     pub fn last_csv(&self) -> Option<&'a Csv> {
         let planned = self.plan.map(|plan| plan.annotation(labels::FINGERPRINT));
+        let planned = self.exact.as_ref().map(|it| it.fingerprint.as_str()).or(planned);
         let planned = planned.filter(|fingerprint| !fingerprint.is_empty());
         let subscribed = self.subscription.map(|it| it.status.current_csv.as_str());
         let subscribed = subscribed.filter(|name| !name.is_empty());

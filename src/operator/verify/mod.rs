@@ -6,10 +6,12 @@ mod lineage;
 mod olm;
 mod report;
 mod snapshot;
+mod subscription;
 #[cfg(test)]
 mod tests;
 mod workload;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube::core::subresource::LogParams;
@@ -17,15 +19,20 @@ use tokio::time::{Instant, timeout_at};
 
 use self::assessment::{Assessment, Crash};
 use self::follower::Follower;
+pub use self::lineage::Sought;
 pub use self::report::Report;
 use self::snapshot::{Snapshot, Watcher};
 
+use super::claims::original_csvs;
+use super::labels::PACKAGE;
 use super::problem::Problem;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, missing_namespace};
 use crate::error::Result;
-use crate::k8s::{Kind, Pod, names};
-use crate::olm::Csv;
+use crate::k8s::{Kind, ObjectRef, Pod, names};
+use crate::names::is_dns_label;
 use crate::olm::labels::COPIED_FROM;
+use crate::olm::{Csv, Subscription};
+use crate::pack::labels::SKIPPED;
 use crate::text::printable;
 
 /// Enough for a stack trace's end, and still one screen.
@@ -36,13 +43,12 @@ const LEAST_TIME_FOR_LOGS: Duration = Duration::from_millis(1500);
 /// A kubelet that cannot be reached must not hold up a cause that is known.
 const MOST_TIME_FOR_LOGS: Duration = Duration::from_secs(10);
 
-/// Gives a report for each of `names`, which are packages or CSVs. An operator that does not come
-/// up is no error here.
-pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
+/// Gives a report on each. An operator that does not come up is no error here.
+pub async fn verify(cluster: &Cluster, all: Vec<Sought>) -> Result<Vec<Report>> {
     let mut watcher = Watcher::start(cluster).await?;
-    let mut followers = Vec::new();
-    for name in names {
-        let mut follower = Follower::new(name);
+    let (mut followers, mut shown) = (Vec::new(), BTreeSet::new());
+    for sought in all {
+        let (name, mut follower) = (&sought.name.clone(), Follower::new(sought));
         if follower.lineage.objects(&watcher.snapshot).is_empty() {
             follower.latest.blame(absence(cluster, name, &watcher.snapshot).await?, None);
             follower.is_done = true;
@@ -53,7 +59,9 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
     loop {
         let now = Instant::now();
         for follower in followers.iter_mut().filter(|it| !it.is_done) {
-            follower.look(&watcher.snapshot, now);
+            for line in follower.look(&watcher.snapshot, now, &mut shown) {
+                tracing::info!("{line}");
+            }
         }
         let open = followers.iter().filter(|follower| !follower.is_done);
         let alarm = open.map(|follower| follower.alarm().unwrap_or(deadline).min(deadline)).min();
@@ -63,21 +71,80 @@ pub async fn verify(cluster: &Cluster, names: &[&str]) -> Result<Vec<Report>> {
             _ => {}
         }
     }
-    let mut cluster = cluster.clone();
-    cluster.deadline = cluster.deadline.clamped(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS);
     let mut reports = Vec::new();
     for follower in followers {
-        let Assessment { mut report, crash, remark, .. } = follower.finish();
-        report.namespace.clone_from(&cluster.namespace);
-        if let Some(crash) = crash {
-            report.log = last_lines(&cluster, &crash).await;
-        }
-        if let Some(remark) = remark {
-            tracing::warn!("{}", printable(&remark));
-        }
-        reports.push(report);
+        reports.push(complete(cluster, follower.finish()).await);
     }
     Ok(reports)
+}
+
+/// How each operator stands at this moment, in the chosen namespace or in all.
+pub async fn survey(cluster: &Cluster, everywhere: bool) -> Result<Vec<Report>> {
+    let mut namespaces = BTreeSet::from_iter((!everywhere).then(|| cluster.namespace.clone()));
+    if everywhere {
+        let csvs = original_csvs(cluster).within(None).list().await?;
+        let subscriptions = cluster.api::<Subscription>().within(None).list().await?;
+        namespaces.extend(csvs.into_iter().map(|it| it.metadata.namespace));
+        namespaces.extend(subscriptions.into_iter().map(|it| it.metadata.namespace));
+        let plans = cluster.metadata(Kind::INSTALL_PLAN).within(None).list().await?;
+        let ours = plans.into_iter().filter(|it| !it.annotation(PACKAGE).is_empty());
+        namespaces.extend(ours.map(|it| it.metadata.namespace));
+    } else if let Ok(None) = cluster.metadata(Kind::NAMESPACE).get(&cluster.namespace).await {
+        return Err(missing_namespace(&cluster.namespace));
+    }
+    let (mut reports, mut cluster) = (Vec::new(), cluster.clone());
+    for namespace in namespaces {
+        cluster.namespace = namespace;
+        let snapshot = Watcher::start(&cluster).await?.snapshot;
+        for name in operators(&snapshot) {
+            let mut follower = Follower::new(Sought::named(&name));
+            follower.look(&snapshot, Instant::now(), &mut BTreeSet::new());
+            reports.push(complete(&cluster, follower.finish()).await);
+        }
+    }
+    Ok(reports)
+}
+
+/// Each by its package, or by its last CSV if it has none.
+fn operators(Snapshot { subscriptions, plans, csvs, .. }: &Snapshot) -> BTreeSet<String> {
+    let csvs = Vec::from_iter(csvs);
+    let last = csvs.iter().filter(|csv| !csv.is_replaced(&csvs));
+    let subscribed = |csv: &Csv| {
+        subscriptions.iter().find(|it| it.manages(csv.name())).map(|it| it.spec.package.clone())
+    };
+    let installed = last
+        .map(|csv| csv.package().or_else(|| subscribed(csv)).unwrap_or_else(|| csv.name().into()));
+    let planned = plans.iter().map(|plan| plan.annotation(PACKAGE).to_owned());
+    let all =
+        subscriptions.iter().map(|it| it.spec.package.clone()).chain(installed).chain(planned);
+    all.filter(|name| !name.is_empty()).collect()
+}
+
+/// Adds what no watch tells.
+async fn complete(
+    cluster: &Cluster,
+    Assessment { mut report, crash, unpacked, .. }: Assessment,
+) -> Report {
+    let mut cluster = cluster.clone();
+    cluster.deadline = cluster.deadline.clamped(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS);
+    report.namespace.clone_from(&cluster.namespace);
+    if let Some(crash) = crash {
+        report.log = last_lines(&cluster, &crash).await;
+    }
+    if let Some(ObjectRef { namespace, name, .. }) =
+        unpacked.filter(|it| is_dns_label(&it.namespace))
+        && let Ok(Some(stored)) =
+            cluster.metadata(Kind::CONFIG_MAP).within(Some(&namespace)).get(&name).await
+    {
+        let skipped = stored.annotation(SKIPPED).lines();
+        report.warnings.extend(
+            skipped.map(|it| format!("it lacks a manifest of its bundle, which OLM skipped: {it}")),
+        );
+    }
+    for warning in &report.warnings {
+        tracing::warn!("{}", printable(&format!("{}: {warning}", report.name)));
+    }
+    report
 }
 
 async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<Problem> {
@@ -92,7 +159,10 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
         None if snapshot.csvs.is_empty() => "choose another namespace with -n".into(),
         None => format!("the namespace has: {}", names(&snapshot.csvs)),
     };
-    Ok(Problem::new("the namespace has no package or CSV of that name", help))
+    Ok(Problem::new(
+        "the namespace has no package or CSV of that name, and no such Subscription",
+        help,
+    ))
 }
 
 /// A log that cannot be read must not hide the cause that is known.

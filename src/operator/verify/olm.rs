@@ -1,15 +1,15 @@
-//! Reads OLM's side of an operator: the Subscription, the InstallPlan and the CSV. No I/O.
+//! Reads OLM's side of an operator: the InstallPlan and the CSV. No I/O.
 
 use std::time::Duration;
 
-use super::assessment::{Assessment, patience};
+use super::assessment::{Assessment, is_forbidden_for_good, patience};
 use super::lineage::OperatorObjects;
+use super::report::Previous;
 use super::snapshot::Snapshot;
-use super::workload;
-use crate::k8s::{Condition, Object, Resource};
+use super::{subscription, workload};
 use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
-use crate::operator::labels;
-use crate::operator::problem::{Problem, what_it_supports};
+use crate::operator::problem::{Problem, describe, what_it_supports};
+use crate::operator::{flaws, labels};
 
 const CSV: &str = "ClusterServiceVersion";
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
@@ -17,16 +17,35 @@ const NEXT_UPGRADE: Duration = Duration::from_secs(5);
 /// OLM tries a rejected Deployment again without end, and is `Failed` only for an instant each time.
 const HOPELESS_ATTEMPTS: usize = 3;
 
-pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessment {
+pub fn assess(snapshot: &Snapshot, objects: OperatorObjects<'_>) -> Assessment {
+    let older: Vec<_> = objects.csvs.iter().copied().filter(|it| it.is_in_service()).collect();
+    let mut it = assess_last(snapshot, objects);
+    // Before OLM has unpacked an upgrade, the last CSV is the one that is to be replaced.
+    let is_last = |csv: &Csv| {
+        it.report.csv.as_deref() == Some(csv.name())
+            && it.report.states.first().is_none_or(|it| it.healthy)
+    };
+    let previous =
+        older.iter().find(|csv| !it.report.running && !is_last(csv) && !csv.is_replaced(&older));
+    it.report.previous = previous
+        .map(|csv| Previous { csv: csv.name().into(), running: workload::runs(snapshot, csv) });
+    it
+}
+
+fn assess_last(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessment {
     let mut it = Assessment::default();
     let runs_already = !objects.csvs.is_empty();
     if let Some(plan) = objects.plan.filter(|plan| plan.awaits_approval() && runs_already) {
-        it.remark = Some(format!("an upgrade waits for approval in installplan/{}", plan.name()));
+        let warning = format!("an upgrade waits for approval in installplan/{}", plan.name());
+        it.report.warnings.push(warning);
         (objects.subscription, objects.plan) = (None, None);
     }
-    assess_subscription(&mut it, &objects);
+    let has_csv = objects.last_csv().is_some();
+    if let Some(subscription) = objects.subscription {
+        subscription::assess(&mut it, snapshot, subscription, has_csv, objects.plan.is_some());
+    }
     if let Some(plan) = objects.plan {
-        assess_plan(&mut it, plan, &snapshot.groups);
+        assess_plan(&mut it, plan, &snapshot.groups, has_csv);
     }
     let is_planning = !it.is_healthy();
     let Some(last) = objects.last_csv() else {
@@ -36,6 +55,9 @@ pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessme
         return it;
     };
     it.report.csv = Some(last.name().into());
+    if labels::fingerprint(last).is_none() {
+        it.unpacked = snapshot.plans.iter().find_map(|plan| plan.configmap_of(last.name()));
+    }
     it.report.version = Some(last.spec.version.clone());
     it.report.target_namespaces = last.targets().into_iter().flat_map(|it| it.0).collect();
     if last.has_succeeded() {
@@ -49,7 +71,7 @@ pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessme
     if is_planning {
         return it;
     }
-    blame_csv(&mut it, last, &snapshot.groups, objects.plan.is_some());
+    blame_csv(&mut it, last, &snapshot.groups, &objects);
     if it.report.cause.is_none() {
         workload::assess(&mut it, snapshot, last);
     }
@@ -67,49 +89,24 @@ pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessme
     it
 }
 
-fn describe<A, B>(object: &Object<A, B>) -> String
-where
-    Object<A, B>: Resource,
-{
-    let (kind, name) = (Object::<A, B>::KIND.name.to_lowercase(), object.name());
-    format!("see more with: kubectl describe {kind} {name} -n {}", object.namespace())
-}
-
 fn missing_csv(objects: &OperatorObjects<'_>) -> Problem {
-    let what = match objects.plan {
-        Some(plan) => format!("the CSV of installplan/{} is gone", plan.name()),
-        None => "it has no CSV and no InstallPlan any more".into(),
+    let what = match (objects.plan, &objects.exact) {
+        (Some(plan), _) => format!("the CSV of installplan/{} is gone", plan.name()),
+        (None, Some(exact)) => return plan_was_deleted(&exact.csv),
+        (None, None) => "it has no CSV and no InstallPlan any more".into(),
     };
     Problem::new(what, "install it again")
 }
 
-fn assess_subscription(it: &mut Assessment, objects: &OperatorObjects<'_>) {
-    let Some(subscription) = objects.subscription else { return };
-    let (name, state) = (subscription.name(), subscription.status.state.as_str());
-    let holding = |r#type| subscription.status.conditions.if_true(r#type);
-    let problem = |condition: &Condition| {
-        Problem::new(format!("{}: {}", condition.r#type, condition.message), describe(subscription))
-    };
-    let catalog_trouble = holding("ResolutionFailed").or(holding("CatalogSourcesUnhealthy"));
-    if let Some(failed) = holding("BundleUnpackFailed") {
-        it.unhealthy("Subscription", name, "stuck", "");
-        it.blame(problem(failed), patience::SHORT);
-    } else if holding("BundleUnpacking").is_some() {
-        it.unhealthy("Subscription", name, "unpacking a bundle", "");
-    } else if state == "AtLatestKnown" && objects.last_csv().is_some() {
-        it.healthy("Subscription", name, state);
-        it.remark = catalog_trouble.map(|condition| problem(condition).what);
-    } else {
-        it.unhealthy("Subscription", name, state, subscription.status.current_csv.as_str());
-        if let Some(condition) = catalog_trouble.filter(|_| objects.plan.is_none()) {
-            // Any other reason may be a catalog that is still starting.
-            let is_final = condition.reason == "ConstraintsNotSatisfiable";
-            it.blame(problem(condition), patience::LONG.filter(|_| is_final));
-        }
-    }
+fn plan_was_deleted(csv: &str) -> Problem {
+    let what = format!("the InstallPlan of {csv} was deleted before it had finished");
+    Problem::new(
+        what,
+        "OLM keeps five plans in a namespace: delete finished ones, and install again",
+    )
 }
 
-fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]) {
+fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup], has_csv: bool) {
     if plan.status.phase == "Complete" {
         return it.healthy("InstallPlan", plan.name(), "Complete");
     }
@@ -129,11 +126,14 @@ fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]
     }
     blame_groups(it, groups);
     if let Some(message) = message {
-        // OLM fails the plan by itself when its time for retries is up.
+        // OLM fails the plan by itself when its time for retries is up, but these will not pass.
+        let is_final = message.contains(" is invalid: ") || is_forbidden_for_good(message);
         let message = message.trim_start_matches("retrying execution due to error: ");
-        it.blame(failed_step(plan, message), patience::ENDLESS);
-    } else if plan.status.start_time.is_empty() {
-        let what = if condition.is_empty() { "OLM has not started on the plan" } else { condition };
+        it.blame(failed_step(plan, message), patience::SHORT.filter(|_| is_final));
+    } else if plan.status.start_time.is_empty() && !has_csv {
+        // It says nothing until it has been through all the steps once.
+        let what =
+            if condition.is_empty() { "no word from OLM on the plan yet" } else { condition };
         let help = "check that OLM's catalog-operator is running";
         it.blame(Problem::new(what, help), patience::ENDLESS);
     }
@@ -171,9 +171,17 @@ fn blame_groups(it: &mut Assessment, groups: &[OperatorGroup]) {
     }
 }
 
-fn blame_csv(it: &mut Assessment, csv: &Csv, groups: &[OperatorGroup], has_plan: bool) {
+fn blame_csv(
+    it: &mut Assessment,
+    csv: &Csv,
+    groups: &[OperatorGroup],
+    objects: &OperatorObjects<'_>,
+) {
     if csv.has_succeeded() {
         return;
+    }
+    if let Some(flaw) = flaws::of(csv, csv.namespace()).into_iter().next() {
+        it.blame(flaw, patience::BRIEF);
     }
     blame_groups(it, groups);
     match csv.status.reason.as_str() {
@@ -191,6 +199,16 @@ fn blame_csv(it: &mut Assessment, csv: &Csv, groups: &[OperatorGroup], has_plan:
             it.blame(Problem::new(what, help), patience::SHORT);
         }
         "RequirementsNotMet" | "RequirementsUnknown" => {
+            let has_plan = objects.plan.is_some();
+            // The permissions are a plan's last steps.
+            let is_unmade =
+                |it: &RequirementStatus| it.kind == "ServiceAccount" && it.status != "Present";
+            if objects.exact.is_some()
+                && !has_plan
+                && csv.status.requirement_status.iter().any(is_unmade)
+            {
+                it.blame(plan_was_deleted(csv.name()), patience::LONG);
+            }
             if let Some(problem) = unmet_requirements(csv) {
                 it.blame(problem, patience::LONG.filter(|_| !may_be_outdated(csv, has_plan)));
             }

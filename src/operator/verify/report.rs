@@ -11,7 +11,7 @@ use crate::text::printable;
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// The package or CSV that was asked for.
+    /// The package, Subscription or CSV that was asked for.
     pub name: String,
     pub namespace: String,
     pub running: bool,
@@ -27,6 +27,23 @@ pub struct Report {
     pub help: Option<String>,
     /// The last lines of the container that crashed.
     pub log: Vec<String>,
+    /// The version before an upgrade that has not finished.
+    pub previous: Option<Previous>,
+    /// Worth telling, whether or not the operator runs.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Previous {
+    pub csv: String,
+    pub running: bool,
+}
+
+impl Display for Previous {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = if self.running { "still runs" } else { "no longer runs" };
+        write!(f, "the previous version, {}, {verb}", printable(&self.csv))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,6 +95,14 @@ impl Report {
         lines
     }
 
+    /// For a table: the cause, or else the first state that is not well.
+    pub fn trouble(&self) -> String {
+        let state = || self.states.iter().find(|state| !state.healthy).map(State::to_string);
+        let trouble = self.cause.clone().or_else(state).into_iter();
+        let notes = trouble.chain(self.previous.iter().map(Previous::to_string));
+        Vec::from_iter(notes).join("; ")
+    }
+
     /// The chain down to the root cause or, where none was found, every state.
     pub fn failure(&self) -> Option<Error> {
         if self.running {
@@ -94,6 +119,7 @@ impl Report {
             lines.extend(self.states.iter().map(|state| format!("  {state}")));
         }
         lines.extend(self.log.iter().map(|line| format!("    | {}", printable(line))));
+        lines.extend(self.previous.iter().map(|previous| format!("  {previous}")));
         let help = self.help.as_deref().unwrap_or("if it only needs longer, raise --timeout");
         Some(ErrorKind::NotRunning.because(lines.join("\n")).help(printable(help)))
     }

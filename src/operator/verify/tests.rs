@@ -1,5 +1,6 @@
 //! The moments that are too brief, or too rare, to be produced on a cluster.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use tokio::time::Instant;
 
 use super::assessment::Assessment;
 use super::follower::Follower;
-use super::lineage::Lineage;
+use super::lineage::{Lineage, Sought};
 use super::olm;
 use super::snapshot::Snapshot;
 use crate::k8s::view;
@@ -45,7 +46,7 @@ fn snapshot(csvs: &[Value]) -> Snapshot {
 }
 
 fn assess(name: &str, snapshot: &Snapshot) -> Assessment {
-    olm::assess(snapshot, Lineage::new(name).objects(snapshot))
+    olm::assess(snapshot, Lineage::new(Sought::named(name)).objects(snapshot))
 }
 
 #[test]
@@ -74,7 +75,7 @@ fn a_chain_of_csvs_without_a_package_is_followed_after_its_start_is_gone() {
         csv["metadata"]["annotations"].take();
         csv
     };
-    let mut lineage = Lineage::new("v1");
+    let mut lineage = Lineage::new(Sought::named("v1"));
     let mut look = |csvs: &[Value]| {
         let snapshot = snapshot(csvs);
         let report = olm::assess(&snapshot, lineage.objects(&snapshot)).report;
@@ -110,7 +111,7 @@ fn a_plan_that_awaits_approval_is_a_failure_only_if_nothing_runs() {
     };
     assert_eq!(with_csvs(&[]).report.cause.unwrap(), "the plan waits for approval");
     let upgrade = with_csvs(&[csv("v1", "", "Succeeded")]);
-    assert!(upgrade.report.running && upgrade.remark.unwrap().contains("approval"));
+    assert!(upgrade.report.running && upgrade.report.warnings[0].contains("approval"));
 }
 
 #[test]
@@ -152,9 +153,9 @@ fn running(seconds: u64, restarts: u32) -> Snapshot {
 #[test]
 fn a_young_container_has_to_stay_up_and_one_that_restarted_for_longer() {
     let after = |seconds, snapshot: Snapshot| {
-        let (mut follower, now) = (Follower::new("demo"), Instant::now());
-        follower.look(&snapshot, now);
-        follower.look(&snapshot, now + Duration::from_secs(seconds));
+        let (mut follower, now) = (Follower::new(Sought::named("demo")), Instant::now());
+        follower.look(&snapshot, now, &mut BTreeSet::new());
+        follower.look(&snapshot, now + Duration::from_secs(seconds), &mut BTreeSet::new());
         (follower.is_done, follower.finish().report.running)
     };
     assert_eq!(after(0, running(3600, 9)), (true, true));
@@ -178,4 +179,47 @@ fn unmet_requirements_end_the_wait_only_where_olm_cannot_be_behind() {
     };
     assert!(!is_final("Pending"));
     assert!(is_final("InstallReady"));
+}
+
+#[test]
+fn no_line_is_shown_twice_and_none_contradicts_itself() {
+    let (mut follower, mut shown) = (Follower::new(Sought::named("demo")), BTreeSet::new());
+    let mut behind = running(0, 0);
+    behind.deployments[0].status = Default::default();
+    let mut look = |snapshot| follower.look(snapshot, Instant::now(), &mut shown);
+    let (first, ready) = (look(&behind), running(0, 0));
+    assert_eq!(first[1], "waiting: deployment/d is becoming available: 1 of 1 ready");
+    assert_eq!(look(&ready), ["deployment/d is available"]);
+    assert_eq!([look(&behind), look(&ready)].concat(), [""; 0]);
+}
+
+#[test]
+fn a_refusal_that_cannot_pass_ends_the_wait_and_a_quota_does_not() {
+    for (message, is_final) in
+        [("a is forbidden: User cannot", true), ("a is forbidden: exceeded quota", false)]
+    {
+        let status = json!({"phase": "Installing", "message": message, "plan": [{}]});
+        let plan =
+            json!({"metadata": {"annotations": {labels::PACKAGE: "demo"}}, "status": status});
+        let of_a_step = Snapshot { plans: one(plan), ..snapshot(&[]) };
+        let mut of_a_pod = running(0, 0);
+        let conditions = json!([{"type": "ReplicaFailure", "status": "True", "message": message}]);
+        of_a_pod.deployments[0].status = view(&json!({"conditions": conditions})).unwrap();
+        for snapshot in [of_a_step, of_a_pod] {
+            assert_eq!(assess("demo", &snapshot).holds_after().is_some(), is_final, "{message}");
+        }
+    }
+}
+
+#[test]
+fn the_previous_version_runs_while_a_pod_of_its_own_is_ready() {
+    for (version, runs) in [("v1", true), ("v2", false)] {
+        let mut snapshot = running(0, 0);
+        snapshot.csvs[0].status.phase = "Replacing".into();
+        snapshot.csvs.extend(one(csv("v2", "v1", "Installing")));
+        let env = json!([{"name": "OPERATOR_CONDITION_NAME", "value": version}]);
+        snapshot.pods[0].spec = view(&json!({"containers": [{"env": env}]})).unwrap();
+        let previous = assess("demo", &snapshot).report.previous.unwrap();
+        assert_eq!((previous.csv.as_str(), previous.running), ("v1", runs));
+    }
 }

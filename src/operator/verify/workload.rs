@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::assessment::{Assessment, Crash, patience};
+use super::assessment::{Assessment, Crash, is_forbidden_for_good, patience};
 use super::report;
 use super::snapshot::Snapshot;
 use crate::cluster::{Trouble, TroubleKind::*};
@@ -48,6 +48,17 @@ pub fn assess(it: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
     }
 }
 
+/// Whether each of the CSV's Deployments has a ready pod of that version.
+pub fn runs(snapshot: &Snapshot, csv: &Csv) -> bool {
+    let is_its = |pod: &&Pod| pod.variable("OPERATOR_CONDITION_NAME") == Some(csv.name());
+    let pods =
+        snapshot.pods.iter().filter(is_its).filter(|it| it.is_ready() && !it.is_terminating());
+    csv.strategy()
+        .deployments
+        .iter()
+        .all(|it| pods.clone().any(|pod| pod.belongs_to_deployment(&it.name)))
+}
+
 /// The pods of the Deployment's present template, oldest first. OLM puts the CSV's annotations on
 /// the template, so they tell one version's pods from another's.
 fn pods_of<'a>(deployment: &Deployment, pods: &'a [Pod]) -> Vec<&'a Pod> {
@@ -85,6 +96,8 @@ fn shortfall(deployment: &Deployment, summary: &report::Deployment) -> Option<&'
     match deployment.status.conditions.if_true("Available") {
         Some(_) if is_rolled_out && has_pod => None,
         Some(_) if !is_rolled_out => Some("rolling out"),
+        // The Deployment's status is a moment behind its pods.
+        _ if ready_replicas >= replicas => Some("becoming available"),
         _ => Some("unavailable"),
     }
 }
@@ -95,8 +108,7 @@ fn blame(it: &mut Assessment, deployment: &Deployment, pods: &[&Pod], events: &[
     }
     if let Some(failure) = deployment.status.conditions.if_true("ReplicaFailure") {
         let message = failure.message.as_str();
-        // A quota frees up and an account appears, but a policy stays.
-        let is_final = message.contains("violates PodSecurity") || message.contains("is invalid");
+        let is_final = is_forbidden_for_good(message) || message.contains("is invalid");
         let help = "change the pod in the CSV, or the namespace's rule that refuses it";
         let problem = Problem::new(format!("its pod is rejected: {message}"), help);
         return it.blame(problem, patience::SHORT.filter(|_| is_final));

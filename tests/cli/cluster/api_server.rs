@@ -14,7 +14,8 @@ use crate::support::unpacker;
 
 /// So small that most lists take several pages.
 const PAGE_SIZE: usize = 2;
-const DISCOVERED: [(&str, &str); 5] = [
+const DISCOVERED: [(&str, &str); 6] = [
+    ("v1", "Namespace"),
     ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
     ("operators.coreos.com/v1alpha1", "ClusterServiceVersion"),
     ("operators.coreos.com/v1alpha1", "InstallPlan"),
@@ -22,7 +23,8 @@ const DISCOVERED: [(&str, &str); 5] = [
     ("operators.coreos.com/v1", "OperatorGroup"),
 ];
 
-/// Sees each write as `VERB KEY` before it is made, and may give a status code in its place.
+/// Sees each write as `VERB KEY` before it is made, and may give a status code in its place. It does
+/// not see dry runs.
 type Script = Box<dyn FnMut(&str, &mut Objects) -> Option<u16> + Send>;
 type Interlude = Box<dyn FnOnce() + Send>;
 pub type Objects = BTreeMap<String, Value>;
@@ -35,6 +37,7 @@ struct State {
     /// With the number of requests to let pass first.
     interlude: Option<(usize, Interlude)>,
     unreadable: Vec<String>,
+    rejections: Vec<(String, Value)>,
     uids: usize,
     versions: usize,
 }
@@ -101,6 +104,26 @@ impl ApiServer {
         self.script(move |_, _| allowed.next().is_none().then_some(403));
     }
 
+    /// Answers each write or dry run that begins with `write` with this `Status`.
+    pub fn reject(&self, write: &str, status: Value) {
+        self.state().rejections.push((write.into(), status));
+    }
+
+    /// Lays `fields` over the object, map by map.
+    pub fn patch(&self, key: &str, fields: Value) {
+        fn merge(base: &mut Value, over: Value) {
+            match over {
+                Value::Object(over) => {
+                    over.into_iter().for_each(|(key, it)| merge(&mut base[key], it))
+                }
+                over => *base = over,
+            }
+        }
+        let mut object = self.get(key);
+        merge(&mut object, fields);
+        self.put(key, object);
+    }
+
     pub fn forbid_reading(&self, prefix: &str) {
         self.state().unreadable.push(prefix.into());
     }
@@ -146,6 +169,7 @@ impl State {
         let option = |name: &str| query.get(name).map_or("", |value| value);
         let segments: Vec<_> = path.split('/').collect();
         let (namespace, resource, name) = match segments.as_slice() {
+            ["", "api", version] => return discovery(version),
             ["", "apis", group, version] => return discovery(&format!("{group}/{version}")),
             ["", "api", _, rest @ ..] | ["", "apis", _, _, rest @ ..] => match rest {
                 ["namespaces", namespace, resource, name @ ..] => (*namespace, resource, name),
@@ -179,7 +203,11 @@ impl State {
 
     fn write(&mut self, verb: &str, key: &str, body: Value, is_dry_run: bool) -> Reply {
         let line = format!("{verb} {key}");
-        if let Some(code) = self.script.as_mut().and_then(|it| it(&line, &mut self.objects)) {
+        if let Some((_, status)) = self.rejections.iter().find(|(it, _)| line.starts_with(it)) {
+            return Reply::new(status["code"].as_u64().unwrap() as u16, status.to_string());
+        }
+        let script = self.script.as_mut().filter(|_| !is_dry_run);
+        if let Some(code) = script.and_then(|it| it(&line, &mut self.objects)) {
             return failure(code);
         }
         let uid = self.objects.get(key).map(|object| &object["metadata"]["uid"]);
@@ -188,7 +216,7 @@ impl State {
         let seen = [&body["preconditions"], &body["metadata"]].map(|it| &it["resourceVersion"]);
         let is_stale = seen.iter().any(|seen| !seen.is_null() && Some(*seen) != version);
         match (verb, uid) {
-            ("create", Some(_)) => return failure(409),
+            ("create", Some(_)) => return refusal(409, "it already exists"),
             ("create", None) => {}
             (_, None) => return failure(404),
             _ if meant.is_some() && meant != uid => return refusal(409, "the UID differs"),

@@ -1,10 +1,8 @@
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use super::{demo, first_step, foreign_csv};
+use super::{CSV, demo, first_step, foreign_csv};
 use crate::support::{Run, Scratch};
-
-const CSV: &str = "ns/clusterserviceversions/demo.v0.1.0";
 
 fn the_plan(cluster: &ApiServer) -> Value {
     cluster.get(&cluster.keys("ns/installplans/")[0])
@@ -84,9 +82,6 @@ fn what_only_the_old_version_had_goes_once_the_new_one_runs() {
     cluster.assert_writes(&[]);
 
     cluster.put(key, running);
-    let available = json!({"conditions": [{"type": "Available", "status": "True"}]});
-    let metadata = json!({"labels": {"olm.owner": "demo.v0.2.0"}});
-    cluster.put("ns/deployments/demo", json!({"metadata": metadata, "status": available}));
     wait().exits(0).prints("service/old deleted");
     assert_eq!(cluster.keys("ns/service"), ["ns/serviceaccounts/demo"]);
     let inventory = cluster.get(&cluster.keys("ns/configmaps/installed-")[0])["data"].to_string();
@@ -145,7 +140,7 @@ fn a_dependency_counts_only_if_it_names_something() {
     let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
     let needing = |entry: &str| {
         bundle.write("metadata/dependencies.yaml", format!("dependencies: [{entry}]"));
-        cluster.install(&bundle, "--dry-run")
+        cluster.install(&bundle, "--dry-run --quiet")
     };
     needing("{type: olm.gvk, value: {group: a.io, version: v1, kind: A}}").exits(6).says("a.io/v1");
     needing("{type: olm.package, value: {packageName: a}}").exits(0).says("package a is needed");

@@ -89,3 +89,29 @@ fn a_pod_that_is_held_up_ends_the_wait_with_its_cause_and_keeps_its_job() {
     launch(&cluster, "--pending-timeout 1ms").exits(6).says("no node is free");
     assert_eq!(job_writes(&cluster), [""; 0]);
 }
+
+#[test]
+fn olms_narrow_network_policy_is_stepped_out_of_or_refused_by_name() {
+    let policy = |selector: Value, egress: Value| json!({"spec": {"podSelector": selector, "policyTypes": ["Egress"], "egress": egress}});
+    let (narrow, open) = (json!([{"ports": [{"port": 6443}]}]), json!([{}]));
+    let label = |egress: &Value, others: Option<Value>, flags: &str| {
+        let (cluster, key) = (with_a_plan(), "ns/networkpolicies/a-unpack-bundles");
+        cluster.put(key, policy(json!({"matchLabels": {"olm.managed": "true"}}), egress.clone()));
+        cluster.patch(key, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
+        others
+            .into_iter()
+            .for_each(|it| cluster.put("ns/networkpolicies/all", policy(json!({}), it)));
+        let ran = launch(&cluster, &format!("--no-wait {flags}"));
+        if ran.code != Some(0) {
+            ran.exits(6).says("networkpolicy/a-unpack-bundles").says("OLM 0.32 to 0.40");
+            cluster.assert_writes(&[]);
+            return "refused".into();
+        }
+        the_job(&cluster)["spec"]["template"]["metadata"]["labels"]["olm.managed"].take()
+    };
+    assert_eq!(label(&open, None, ""), "true");
+    assert_eq!(label(&narrow, None, ""), Value::Null);
+    assert_eq!(label(&narrow, Some(open.clone()), ""), "true");
+    assert_eq!(label(&narrow, Some(json!([])), ""), "refused");
+    assert_eq!(label(&narrow, Some(json!([])), "--pull-by init-container"), "true");
+}

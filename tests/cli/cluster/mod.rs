@@ -4,9 +4,15 @@ mod api_server;
 mod install;
 mod launch;
 mod library;
+mod olm;
+mod ownership;
+mod properties;
+mod rehearsal;
 mod replace;
 mod store;
 mod uninstall;
+mod upgrade;
+mod verify;
 
 use serde_json::{Value, json};
 
@@ -19,6 +25,32 @@ const PROPERTIES: &str = "operatorframework.io/properties";
 fn demo(version: &str) -> Scratch {
     let bundle = Scratch::demo();
     bundle.replace(Scratch::DEMO_CSV, "0.1.0", version);
+    bundle
+}
+
+const CRD: &str = "/customresourcedefinitions/greetings.demo.example.com";
+const CRD_FILE: &str = "manifests/greetings.crd.yaml";
+const CSV: &str = "ns/clusterserviceversions/demo.v0.1.0";
+
+/// Another operator, with `name` wherever the demo has its own.
+fn renamed(name: &str) -> Scratch {
+    let bundle = Scratch::demo();
+    for file in [
+        Scratch::DEMO_CSV,
+        CRD_FILE,
+        "manifests/settings.configmap.yaml",
+        "metadata/annotations.yaml",
+    ] {
+        bundle.replace(file, "demo", name);
+    }
+    bundle
+}
+
+/// Adds the ClusterRole `reader`, which allows `verb`.
+fn with_reader(bundle: Scratch, verb: &str) -> Scratch {
+    let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]);
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "reader"}, "rules": rules});
+    bundle.write("manifests/reader.json", role.to_string());
     bundle
 }
 
@@ -40,44 +72,15 @@ fn first_step(plan: &Value) -> Value {
 }
 
 impl ApiServer {
+    /// The properties that the package's plan in `ns` gives its CSV.
+    fn planned_properties(&self, package: &str) -> Vec<Value> {
+        let plan = self.get(&self.keys(&format!("ns/installplans/{package}"))[0]);
+        let all: Value =
+            serde_json::from_str(first_step(&plan)["properties"].as_str().unwrap()).unwrap();
+        all["properties"].as_array().unwrap().clone()
+    }
+
     fn install(&self, bundle: &Scratch, flags: &str) -> Ran {
         self.unpacker(&format!("install --no-wait {flags}")).arg(bundle.path()).run()
-    }
-
-    /// Installs a bundle, does with its plan what OLM would, and forgets the writes.
-    fn have_installed(&self, bundle: &Scratch, namespace: &str) {
-        self.install(bundle, &format!("--create-namespace -n {namespace}")).exits(0);
-        let plans = self.keys(&format!("{namespace}/installplans/"));
-        for key in plans.iter().filter(|key| self.get(key)["status"]["phase"] == "Installing") {
-            let mut plan = self.get(key);
-            for step in plan["status"]["plan"].as_array().unwrap() {
-                self.carry_out(&step["resource"], &first_step(&plan)["properties"], namespace);
-            }
-            plan["status"]["phase"] = "Complete".into();
-            self.put(key, plan);
-        }
-        self.take_writes();
-    }
-
-    fn carry_out(&self, resource: &Value, properties: &Value, namespace: &str) {
-        let text = |field: &str| resource[field].as_str().unwrap();
-        let (kind, name) = (text("kind").to_lowercase(), text("name"));
-        let mut object = json!({});
-        if kind == "clusterserviceversion" {
-            let (package, version) = name.split_once(".v").unwrap();
-            object = foreign_csv(package, version);
-            object["metadata"]["annotations"][PROPERTIES] = properties.clone();
-        }
-        // What OLM generates from a CSV is named after it.
-        if let Some((csv, _)) = name.split_once('-').filter(|(csv, _)| csv.contains(".v")) {
-            object["metadata"]["labels"] = json!({
-                "olm.owner": csv,
-                "olm.owner.kind": "ClusterServiceVersion",
-                "olm.owner.namespace": namespace,
-            });
-        }
-        let is_cluster_scoped = kind.starts_with("clusterrole") || kind.starts_with("custom");
-        let namespace = if is_cluster_scoped { "" } else { namespace };
-        self.put(&format!("{namespace}/{kind}s/{name}"), object);
     }
 }

@@ -1,10 +1,9 @@
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use super::foreign_csv;
+use super::{CRD, foreign_csv};
 use crate::support::{Ran, Run, Scratch};
 
-const CRD: &str = "/customresourcedefinitions/greetings.demo.example.com";
 const SETTINGS: &str = "ns/configmaps/demo-settings";
 const DELETE_CSV: &str = "delete ns/clusterserviceversions/";
 const SHARED_ROLE: &str = "/clusterroles/reader";
@@ -36,6 +35,7 @@ fn the_plan_goes_first_the_crd_while_the_operator_runs_and_the_inventory_last() 
         &format!("delete {SETTINGS}"),
         "delete ns/configmaps/demo-v0-1-0-",
         "delete ns/serviceaccounts/demo",
+        "delete ns/deployments/demo",
         "delete /clusterroles/demo.v0.1.0-",
         "delete /clusterrolebindings/demo.v0.1.0-",
         "delete ns/roles/demo.v0.1.0-",
@@ -55,7 +55,7 @@ fn a_dry_run_names_what_the_real_one_deletes() {
 
 #[test]
 fn an_uninstall_that_is_cut_off_anywhere_is_finished_by_the_next() {
-    for count in 0..11 {
+    for count in 0..12 {
         let cluster = installed();
         cluster.cut_off_after(count);
         uninstall(&cluster, "").exits(6);
@@ -105,7 +105,7 @@ fn what_another_operator_claims_during_a_wait_stays() {
 #[test]
 fn what_was_there_before_the_install_stays() {
     let cluster = ApiServer::start();
-    cluster.put(SETTINGS, json!({}));
+    cluster.put(SETTINGS, json!({"data": {"greeting": "hello"}}));
     cluster.put("ns/operatorgroups/theirs", json!({}));
     cluster.have_installed(&Scratch::demo(), "ns");
     uninstall(&cluster, "").exits(0);

@@ -114,7 +114,6 @@ pub fn unique(stem: &str) -> String {
 
 /// Whether a line of `-v`'s log tells of a request that changes the cluster.
 pub fn is_a_write(line: &str) -> bool {
-    ["POST", "PUT", "PATCH", "DELETE"]
-        .iter()
-        .any(|method| line.starts_with(&format!("debug: {method} ")))
+    let is = |method: &&str| line.starts_with(&format!("debug: {method} "));
+    ["POST", "PUT", "PATCH", "DELETE"].iter().any(is) && !line.contains("?dryRun")
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Namespace, kubectl, unique};
+use crate::harness::{Namespace, is_a_write, kubectl, unique};
 use crate::support::{Ran, Run, Scratch};
 
 pub const IMAGE: &str = "registry.k8s.io/pause:3.10";
@@ -69,10 +69,12 @@ impl Demo {
         self.insert("customresourcedefinitions:", 4, &required)
     }
 
-    /// Adds `manifests/KIND.yaml`. The object is named like the package.
+    /// Adds `manifests/KIND.yaml`. Unless `body` names it, the object is named like the package.
     pub fn holding(&self, api_version: &str, kind: &str, mut body: Value) -> &Self {
         (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
-        body["metadata"] = json!({"name": self.name});
+        if body["metadata"].is_null() {
+            body["metadata"] = json!({"name": self.name});
+        }
         self.bundle.write(&format!("manifests/{kind}.yaml"), body.to_string());
         self
     }
@@ -83,6 +85,13 @@ impl Demo {
 
     pub fn crd(&self) -> String {
         format!("greetings.{}.example.com", self.name)
+    }
+
+    /// Creates a resource of its CRD, and gives its `KIND/NAME`.
+    pub fn greet(&self, namespace: &Namespace) -> String {
+        let (api, metadata) = (format!("{}.example.com/v1", self.name), json!({"name": "mine"}));
+        namespace.apply(&json!({"apiVersion": api, "kind": "Greeting", "metadata": metadata, "spec": {"message": "hi"}}));
+        format!("{}/mine", self.crd())
     }
 
     pub fn csv(&self, version: &str) -> String {
@@ -130,9 +139,8 @@ pub fn pull_secret(namespace: &Namespace, name: &str) {
 /// Kills the run once it has made `writes` writes. False if it ended before that.
 pub fn cut_off(command: &mut Command, writes: usize) -> bool {
     let mut child = command.arg("-v").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let is_write = |line: &String| ["POST ", "PUT ", "DELETE "].iter().any(|it| line.contains(it));
     let log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let reached = log.filter(is_write).nth(writes - 1).is_some();
+    let reached = log.filter(|line| is_a_write(line)).nth(writes - 1).is_some();
     child.kill().unwrap();
     child.wait().unwrap();
     reached

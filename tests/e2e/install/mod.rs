@@ -1,6 +1,7 @@
 //! What `install`, `verify` and `uninstall` do with OLM's CRDs alone, and no OLM running.
 
 pub mod demo;
+mod dry_run;
 mod refusals;
 
 use std::process::Stdio;

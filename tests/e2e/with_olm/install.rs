@@ -7,9 +7,9 @@ use crate::harness::{Namespace, kubectl, registry};
 use crate::install::demo::{Demo, IMAGE, cut_off, pull_secret};
 use crate::support::{Run, Scratch, corpus};
 
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
+pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-fn setting(stem: &str) -> (Namespace, Demo) {
+pub fn setting(stem: &str) -> (Namespace, Demo) {
     olm::start();
     (Namespace::new(stem), Demo::new())
 }
@@ -34,17 +34,11 @@ fn traces(namespace: &Namespace, demo: &Demo) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_only_the_crd_is_left(namespace: &Namespace, demo: &Demo) {
+pub fn assert_only_the_crd_is_left(namespace: &Namespace, demo: &Demo) {
     assert_eq!(traces(namespace, demo), [format!("CustomResourceDefinition/{}", demo.crd())]);
 }
 
-fn greet(namespace: &Namespace, demo: &Demo) -> String {
-    let api = format!("{}.example.com/v1", demo.name);
-    namespace.apply(&json!({"apiVersion": api, "kind": "Greeting", "metadata": {"name": "mine"}}));
-    format!("{}/mine", demo.crd())
-}
-
-fn deployment(namespace: &Namespace, demo: &Demo) -> Value {
+pub fn deployment(namespace: &Namespace, demo: &Demo) -> Value {
     namespace.get(&format!("deployment/{}", demo.name))
 }
 
@@ -61,7 +55,7 @@ fn the_demo_is_installed_changed_upgraded_and_uninstalled() {
         .holding("scheduling.k8s.io/v1", "PriorityClass", json!({"value": 1}));
     let running = format!("{name}.v0.1.0 is running in {} and watches all", namespace.name);
     install().exits(0).prints(&running).prints(&format!("1/1 ready, {IMAGE}"));
-    let greeting = greet(&namespace, &demo);
+    let greeting = demo.greet(&namespace);
 
     let before = deployment(&namespace, &demo);
     let again = install().exits(0).prints("unchanged");
@@ -174,7 +168,7 @@ fn an_upgrade_that_would_lose_data_leaves_the_old_version_running() {
         );
         demo.install_own(&namespace)
     };
-    change(["0.1.0", "v1"], ["0.2.0", "v2"]).exits(7).says("risk of data loss");
+    change(["0.1.0", "v1"], ["0.2.0", "v2"]).exits(6).says("risk of data loss");
     change(["0.2.0", "v2"], ["0.1.0", "v1"]).exits(0).prints("v0.1.0 is running");
     assert_eq!(deployment(&namespace, &demo)["metadata"]["uid"], before["metadata"]["uid"]);
 }
@@ -205,7 +199,7 @@ fn what_two_namespaces_share_goes_with_the_last() {
     let everywhere = demo.install(&second, &[]).run().exits(6);
     everywhere.says(&format!("in {} owns the CRD {} too", first.name, demo.crd()));
     demo.install_own(&second).exits(0);
-    let greeting = greet(&second, &demo);
+    let greeting = demo.greet(&second);
 
     demo.uninstall(&first, &["--delete-crds"]).exits(0).says("another operator uses it");
     second.get(&greeting);

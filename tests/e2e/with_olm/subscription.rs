@@ -1,21 +1,19 @@
 //! OLM's own unpack Job with our image in opm's place, started as users start it: by a Subscription.
 
-use std::net::TcpListener;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::olm::{self, Daemon};
-use crate::harness::{
-    Namespace, eventually, eventually_ok, host_address, kubectl, push_bundle, registry,
-};
+use super::catalog::Catalog;
+use super::olm;
+use crate::harness::{Namespace, eventually, eventually_ok, kubectl, registry};
+use crate::install::demo::operator_group;
 use crate::support::{Run, Scratch, corpus, fixture};
 
 /// A namespace that is subscribed to the one package of a catalog of its own.
 pub struct Subscribed {
     pub namespace: Namespace,
-    _server: Daemon,
-    _catalog: tempfile::TempDir,
+    _catalog: Catalog,
 }
 
 impl Subscribed {
@@ -27,63 +25,13 @@ impl Subscribed {
     pub fn to_chain(bundles: &[(&Path, &str)], package: &str, approval: &str) -> Self {
         olm::start();
         let namespace = Namespace::new("subscription");
-        let (mut entries, mut channel, mut previous) = (Vec::new(), Vec::new(), None);
-        for (bundle, version) in bundles {
-            let csv = format!("{package}.v{version}");
-            let property = json!({"packageName": package, "version": version});
-            entries.push(json!({
-                "schema": "olm.bundle", "package": package, "name": csv,
-                "image": push_bundle(bundle, &format!("{}-{version}", namespace.name)),
-                "properties": [{"type": "olm.package", "value": property}],
-            }));
-            channel.push(json!({"name": csv, "replaces": previous}));
-            previous = Some(csv);
-        }
-        entries.extend([
-            json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}),
-            json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": channel}),
-        ]);
-        let catalog = tempfile::tempdir().unwrap();
-        let path = |name| catalog.path().join(name).display().to_string();
-        std::fs::create_dir(path("configs")).unwrap();
-        let text = entries.iter().map(|entry| format!("{entry}\n")).collect::<String>();
-        std::fs::write(path("configs/catalog.json"), text).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let arguments = [
-            "serve",
-            &path("configs"),
-            &format!("--port={port}"),
-            &format!("--cache-dir={}", path("cache")),
-            "--cache-enforce-integrity=false",
-            &format!("--termination-log={}", path("log")),
-        ];
-        let server = Daemon::start("opm-serve", &arguments);
-
-        let create = |version: &str, kind: &str, spec: Value| {
-            let version = format!("operators.coreos.com/{version}");
-            let metadata = json!({"name": "test"});
-            namespace.apply(
-                &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}),
-            );
-        };
-        create("v1", "OperatorGroup", json!({"targetNamespaces": [namespace.name]}));
-        // There is no cluster DNS, so the catalog is given by its address.
-        let address = format!("{}:{port}", host_address());
-        create("v1alpha1", "CatalogSource", json!({"sourceType": "grpc", "address": address}));
-        eventually_ok("a connection to the catalog", || {
-            let status = namespace.get("catalogsource/test")["status"].take();
-            (status["connectionState"]["lastObservedState"] == "READY").then_some(()).ok_or(status)
-        });
-        let subscription = json!({
-            "name": package, "source": "test", "sourceNamespace": namespace.name,
-            "installPlanApproval": approval, "startingCSV": channel[0]["name"],
-        });
-        create("v1alpha1", "Subscription", subscription);
-        Self { namespace, _server: server, _catalog: catalog }
+        operator_group(&namespace, "test", json!({"targetNamespaces": [namespace.name]}));
+        let catalog = Catalog::subscribe(&namespace, "test", bundles, package, approval);
+        Self { namespace, _catalog: catalog }
     }
 
     fn image(&self, version: &str) -> String {
-        format!("{}/{}-{version}:v1", registry(), self.namespace.name)
+        format!("{}/{}/test/{version}:v1", registry(), self.namespace.name)
     }
 
     /// OLM's unpack Job and its ConfigMap have the same name.

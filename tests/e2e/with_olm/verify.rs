@@ -1,9 +1,11 @@
 //! Each way in which an operator fails to come up, produced for real.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use super::catalog::Catalog;
 use super::olm;
 use super::subscription::Subscribed;
 use crate::harness::{Namespace, eventually, eventually_ok, kubectl, registry};
@@ -25,7 +27,7 @@ fn verdict(ran: Ran) -> Ran {
 
 /// For a final failure. Its wait has no limit, so only ending early lets the test pass.
 #[track_caller]
-fn ends_early(mut command: Command) -> Ran {
+pub fn ends_early(mut command: Command) -> Ran {
     let mut command =
         command.arg("--timeout=0").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let status = eventually("the wait to end", || command.try_wait().unwrap());
@@ -37,6 +39,15 @@ fn ends_early(mut command: Command) -> Ran {
 fn install_fails(change: impl FnOnce(&Demo) -> &Demo) -> Ran {
     let (namespace, demo) = setting();
     ends_early(change(&demo).install(&namespace, &["--install-mode=OwnNamespace"]))
+}
+
+/// For a bundle that `install` would refuse, and OLM takes from a catalog.
+#[track_caller]
+fn subscription_fails(change: impl FnOnce(&Demo) -> &Demo) -> Ran {
+    let demo = Demo::new();
+    let subscribed =
+        Subscribed::to_chain(&[(change(&demo).bundle.path(), "0.1.0")], &demo.name, "Automatic");
+    ends_early(subscribed.namespace.unpacker(["verify", "test"]))
 }
 
 /// For a failure that may pass, and so is named when the time is up.
@@ -68,14 +79,99 @@ fn shell(script: &str) -> String {
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
-fn a_failed_step_is_named_and_the_mended_bundle_installs() {
+fn a_failed_step_is_named() {
+    subscription_fails(|demo| {
+        demo.holding("v1", "Service", json!({"spec": {"ports": [{"port": 70000}]}}))
+    })
+    .says("the step for Service")
+    .says("70000");
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_forbidden_step_ends_the_wait_and_the_next_install_makes_it() {
     let (namespace, demo) = setting();
-    demo.holding("v1", "Service", json!({"spec": {"ports": [{"port": 70000}]}}));
-    ends_early(demo.install(&namespace, &["--install-mode=OwnNamespace"]))
-        .says("is Failed")
-        .says(&format!("the step for Service {} failed", demo.name))
-        .says("70000");
-    demo.replace_everywhere("70000", "7000").install_own(&namespace).exits(0);
+    namespace.kubectl(["create", "serviceaccount", "scoped"]).run().exits(0);
+    let annotations = json!({"kubernetes.io/service-account.name": "scoped"});
+    namespace.apply(&json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "scoped", "annotations": annotations},
+        "type": "kubernetes.io/service-account-token",
+    }));
+    operator_group(
+        &namespace,
+        "one",
+        json!({"targetNamespaces": [namespace.name], "serviceAccountName": "scoped"}),
+    );
+    ends_early(demo.install(&namespace, &[])).says("is Installing").says("is forbidden");
+    let account = format!("--serviceaccount={}:scoped", namespace.name);
+    kubectl([
+        "create",
+        "clusterrolebinding",
+        &namespace.name,
+        "--clusterrole=cluster-admin",
+        &account,
+    ])
+    .run()
+    .exits(0);
+    demo.install(&namespace, &[]).run().exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn what_olm_stumbles_on_in_silence_is_named() {
+    let hook = |name: &str, deployment: &str| {
+        let fields =
+            "type: ValidatingAdmissionWebhook, admissionReviewVersions: [v1], sideEffects: None";
+        format!("{{generateName: {name}.example.com, deploymentName: {deployment}, {fields}}}")
+    };
+    subscription_fails(|it| {
+        it.in_spec(&format!("webhookdefinitions: [{0}, {0}]", hook("a", &it.name)))
+    })
+    .says("two webhooks named a.example.com");
+    subscription_fails(|it| it.in_spec(&format!("webhookdefinitions: [{}]", hook("a", "absent"))))
+        .says("the Deployment absent");
+    subscription_fails(|it| it.insert(".v0.1.0", 2, "annotations: {olm.operatorNamespace: far}"))
+        .says("takes it for a copy");
+    subscription_fails(|it| {
+        it.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x")
+    })
+    .says("error looking up service account");
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_bundle_that_cannot_be_pulled_or_unpacked_is_followed_to_its_pod() {
+    subscription_fails(|demo| demo.replace_everywhere("  version: 0.1.0", "  version: one"))
+        .says("it exited with code 3")
+        .says(Scratch::DEMO_CSV);
+    let subscribed = Subscribed::to_chain(&[(Path::new("absent"), "0.1.0")], "demo", "Automatic");
+    ends_early(subscribed.namespace.unpacker(["verify", "demo"]))
+        .says("cannot pull")
+        .says("not found");
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_skipped_manifest_and_a_neighbours_failed_unpack_are_warnings() {
+    let ((namespace, demo), broken) = (setting(), Demo::new());
+    operator_group(&namespace, "group", own(&namespace));
+    demo.bundle.write("manifests/lost.yaml", "kind: [");
+    let _catalog = Catalog::of(&namespace, &demo);
+    let verify = |demo: &Demo| namespace.unpacker(["verify", &demo.name]);
+    verify(&demo).run().exits(0).says("OLM skipped: manifests/lost.yaml");
+
+    let _catalog =
+        Catalog::of(&namespace, broken.replace_everywhere("  version: 0.1.0", "  version: one"));
+    ends_early(verify(&broken)).says("it exited with code 3");
+    verify(&demo).run().exits(0).says(&format!("a bundle of subscription/to-{}", broken.name));
+    namespace
+        .unpacker(["verify"])
+        .run()
+        .exits(7)
+        .says("1 of 2 operators")
+        .prints("exited with code 3");
 }
 
 #[test]
@@ -133,13 +229,15 @@ fn a_missing_image_gives_the_whole_chain() {
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
 fn a_rejected_pod_names_the_policy() {
-    install_fails(|demo| demo.in_pod("hostNetwork: true")).says("rejected").says("PodSecurity");
+    subscription_fails(|demo| demo.in_pod("hostNetwork: true"))
+        .says("rejected")
+        .says("PodSecurity");
 }
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
 fn a_rejected_deployment_names_the_field() {
-    install_fails(|demo| demo.replace_everywhere("replicas: 1", "replicas: -1"))
+    subscription_fails(|demo| demo.replace_everywhere("replicas: 1", "replicas: -1"))
         .says("spec.replicas: Invalid value");
 }
 

@@ -1,0 +1,81 @@
+//! The CustomResourceDefinition.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::kind::{Kind, resource};
+use super::object::Object;
+
+pub type Crd = Object<CrdSpec, CrdStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct CrdSpec {
+    group: String,
+    pub names: Names,
+    pub versions: Vec<CrdVersion>,
+    /// A v1beta1 CRD may name its one version outside the list.
+    version: String,
+    conversion: Conversion,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Names {
+    pub kind: String,
+    plural: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct CrdVersion {
+    pub name: String,
+    served: bool,
+    schema: Validation,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Validation {
+    open_api_v3_schema: Value,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Conversion {
+    strategy: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct CrdStatus {
+    pub stored_versions: Vec<String>,
+}
+
+resource!(Crd, Kind::CRD);
+
+impl Crd {
+    pub fn served_versions(&self) -> impl Iterator<Item = &String> {
+        let listed = self.spec.versions.iter().filter(|it| it.served).map(|it| &it.name);
+        listed.chain([&self.spec.version]).filter(|name| !name.is_empty())
+    }
+
+    pub fn serves(&self, version: &str) -> bool {
+        self.served_versions().any(|it| it == version)
+    }
+
+    pub fn schema(&self, version: &str) -> Option<&Value> {
+        Some(&self.spec.versions.iter().find(|it| it.name == version)?.schema.open_api_v3_schema)
+    }
+
+    pub fn converts_by_webhook(&self) -> bool {
+        self.spec.conversion.strategy == "Webhook"
+    }
+
+    /// For listing its resources in all namespaces.
+    pub fn kind(&self, version: &str) -> Kind {
+        let CrdSpec { group, names: Names { kind, plural }, .. } = self.spec.clone();
+        let version = version.to_owned().into();
+        Kind {
+            group: group.into(),
+            version,
+            name: kind.into(),
+            plural: plural.into(),
+            namespaced: false,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Whether a CRD that exists can take its new definition, as OLM judges it. No I/O.
+
+use super::probe::Probe;
+use super::schema::Validator;
+use crate::error::Result;
+use crate::k8s::{Crd, Kind, Object, view};
+use crate::olm::Csv;
+use crate::operator::claims::User;
+use crate::operator::problem::Problem;
+use crate::text::count;
+
+/// Enough to show the pattern.
+const NAMED_RESOURCES: usize = 3;
+
+/// `name` is that of the CSV which brings it, and `others` are the operators that stay.
+pub fn problems(probe: &Probe, name: &str, others: &[&Csv]) -> Result<Vec<Problem>> {
+    let Some((_, found)) = probe.found.as_ref().filter(|(it, _)| it.kind == Kind::CRD) else {
+        return Ok(Vec::new());
+    };
+    let (old, new): (Crd, Crd) = (view(found)?, view(&probe.manifest.json)?);
+    let (crd, mut all) = (old.name(), Vec::new());
+    if old.is_terminating() {
+        all.push(Problem::new(format!("the CRD {crd} is being deleted"), "wait until it is gone"));
+    }
+    for version in old.status.stored_versions.iter().filter(|it| new.schema(it).is_none()) {
+        all.push(Problem::new(
+            format!("{name} drops {version} from the CRD {crd}, which is a stored version: there is a risk of data loss"),
+            "keep that version in the CRD, or migrate its resources and take it out of status.storedVersions",
+        ));
+    }
+    for other in others {
+        let is_lost = |version: &str| old.serves(version) && !new.serves(version);
+        for used in other.crds().filter(|it| it.name == crd && is_lost(&it.version)) {
+            let (version, user) = (&used.version, User::operator(other));
+            let what =
+                format!("{name} no longer serves {version} of the CRD {crd}, which {user} needs");
+            all.push(Problem::new(
+                what,
+                "keep that version served, or upgrade that operator first",
+            ));
+        }
+    }
+    // OLM trusts a conversion webhook to set them right.
+    let mut validator = Validator::default();
+    for (version, resources) in probe.resources.iter().filter(|_| !new.converts_by_webhook()) {
+        let Some(schema) = new.schema(version) else { continue };
+        let invalid: Vec<_> =
+            resources.iter().filter_map(|it| Some((it, validator.fault(schema, it)?))).collect();
+        let mut named = Vec::new();
+        for (resource, fault) in invalid.iter().take(NAMED_RESOURCES) {
+            let object: Object = view(resource)?;
+            let path = format!("{}/{}", object.namespace(), object.name());
+            named.push(format!("{}: {fault}", path.trim_start_matches('/')));
+        }
+        if !named.is_empty() {
+            let (number, named) = (count(invalid.len(), "existing resource"), named.join("; "));
+            let what = format!(
+                "{name} has a schema for {version} of {crd} that refuses {number}: {named}"
+            );
+            all.push(Problem::new(what, "change or delete those first, or loosen the schema"));
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,60 @@
+//! What a catalog would say of a bundle, which OLM keeps on its CSV. No I/O.
+//!
+//! OLM's resolver takes every CSV in a namespace as given. If two provide one package or API, or one
+//! requires what cannot be had, no Subscription there resolves any more.
+
+use serde_json::{Value, json};
+
+use crate::bundle::{Bundle, KNOWN_METADATA_FILES};
+use crate::error::Result;
+use crate::k8s::view;
+use crate::olm::{Api, Csv, Properties, Property, parse_version};
+
+/// OLM puts the properties on each pod, and has no use for these two, which repeat the manifests.
+const BULKY: [&str; 2] = ["olm.bundle.object", "olm.csv.metadata"];
+
+/// Those of the metadata files and of the CSV's `olm.properties`, dependencies included.
+pub fn declared(bundle: &Bundle) -> Result<Vec<Property>> {
+    let annotated = serde_json::from_str::<Value>(bundle.csv.annotation("olm.properties"));
+    let mut all: Vec<Property> = view(&annotated.unwrap_or_default())?;
+    for entry in bundle.entries.iter().filter(|it| KNOWN_METADATA_FILES.contains(&it.file_name())) {
+        // Validation has warned of a file that does not parse.
+        all.extend(view::<Properties>(&entry.value().unwrap_or_default())?.into_all());
+    }
+    all.retain(|it| !it.value.is_null() && !BULKY.contains(&&*it.r#type) && !it.r#type.is_empty());
+    Ok(all)
+}
+
+/// Its package, and the APIs among `served` that it owns. A CRD that it only ships may be a neighbour's.
+pub fn provisions(package: &str, csv: &Csv, served: &[Api]) -> Vec<Property> {
+    // A CSV's version may be spelled loosely, and a property's may not.
+    let version = parse_version(&csv.spec.version).map_or("0.0.0".into(), |it| it.to_string());
+    let value = json!({"packageName": package, "version": version});
+    let is_owned =
+        |it: &&Api| it.plural.is_empty() || csv.owns_crd(&format!("{}.{}", it.plural, it.group));
+    let apis = served.iter().filter(is_owned).map(|api| Property::of_api(Property::GVK, api));
+    [Property { r#type: Property::PACKAGE.into(), value }].into_iter().chain(apis).collect()
+}
+
+/// The rest of a CSV's properties. `at_hand` is what the operators of the namespace provide.
+///
+/// A requirement that they do not meet is hidden where it would stop a Subscription.
+pub fn others(
+    csv: &Csv,
+    declared: &[Property],
+    at_hand: &[Property],
+    has_subscriptions: bool,
+) -> Vec<Property> {
+    let is_provision = |it: &&Property| [Property::PACKAGE, Property::GVK].contains(&&*it.r#type);
+    let mut all = Vec::from_iter(declared.iter().filter(|it| !is_provision(it)).map(|it| {
+        let would_stop = has_subscriptions && it.is_requirement() && !it.is_met_by(at_hand);
+        if would_stop || !it.is_readable() { it.clone().hidden() } else { it.clone() }
+    }));
+    // The CSV's spec tells these anyway, and many are met by what OLM did not install.
+    let required = csv.spec.crds.required.iter().map(|crd| crd.api());
+    for api in required.chain(csv.spec.api_services.required.iter().cloned()) {
+        let property = Property::of_api("olm.gvk.required", &api);
+        all.extend((property.is_met_by(at_hand) && !all.contains(&property)).then_some(property));
+    }
+    all
+}

@@ -1,0 +1,126 @@
+//! What becomes of an object that exists already. OLM would overwrite it, whoever's it is. No I/O.
+
+use serde_json::Value;
+
+use super::probe::{Origin, Probe};
+use super::release::Release;
+use super::task::Task;
+use crate::k8s::Kind;
+use crate::olm::labels::MANAGED;
+use crate::operator::claims::{Claims, User};
+use crate::operator::live::Live;
+use crate::operator::problem::Problem;
+
+/// Labels that put a ClusterRole's rules into others.
+const AGGREGATION: &str = "rbac.authorization.k8s.io/aggregate-to-";
+
+pub enum Standing {
+    /// It is new, this install's, or shared in a way that survives OLM's update.
+    Planned,
+    /// It is another's and as the bundle has it, so OLM is not to touch it.
+    Borrowed,
+    Conflict(Problem),
+    /// The same, with `--take-ownership`.
+    Taken(Problem),
+}
+
+pub fn standing(probe: &Probe, task: &Task<'_>, claims: &Claims, may_take: bool) -> Standing {
+    let (Probe { found: Some((live, json)), origin, .. }, own) = (probe, &task.own) else {
+        return Standing::Planned;
+    };
+    if *origin == Origin::Own || live.kind == Kind::CSV {
+        return Standing::Planned;
+    }
+    let csv = &task.release.csv;
+    let owns_crd = live.kind == Kind::CRD && csv.owns_crd(live.object.name());
+    let user = match live.kind == Kind::CRD {
+        // A package's CRDs are the same for all its installs, and the others only need them served.
+        true => claims
+            .other_operators(own)
+            .find(|it| it.owns_crd(live.object.name()) && !it.is_of_package(&task.release.package))
+            .map(User::operator),
+        false => claims.other_user(own, live),
+    };
+    if user.is_none() && (owns_crd || own.made(live) || own.may_have_made(live)) {
+        return Standing::Planned;
+    }
+    let is_operators = claims
+        .other_operators(own)
+        .any(|it| it.namespace() == own.namespace() && it.has_deployment(live.object.name()));
+    let is_same = match &probe.verdict {
+        // That is a conflict of the two CSVs, which no flag settles.
+        _ if live.kind == Kind::DEPLOYMENT && is_operators => return Standing::Planned,
+        _ if live.kind == Kind::DEPLOYMENT => false,
+        None => true,
+        Some(Ok(updated)) => has_same_content(&live.kind, updated, json),
+        Some(Err(_)) => has_same_content(&live.kind, &probe.manifest.json, json),
+    };
+    // OLM adds to a ServiceAccount's owners, and runs no CSV on one that only others own.
+    let is_operators_account =
+        live.kind == Kind::SERVICE_ACCOUNT && live.owning_csvs().next().is_some();
+    let is_listed_by_others = user.as_ref().is_some_and(|it| it.mark.is_some());
+    if is_same || (live.kind == Kind::SERVICE_ACCOUNT && *origin == Origin::Generated) {
+        let is_shared = owns_crd || is_operators_account || is_listed_by_others || own.made(live);
+        return if is_shared { Standing::Planned } else { Standing::Borrowed };
+    }
+    let owner = user.map_or_else(|| unknown_owner(live), |user| user.to_string());
+    match may_take {
+        true => Standing::Taken(Problem::new(
+            format!("{} takes {live} over from {owner}", csv.name()),
+            "its content is overwritten",
+        )),
+        false => Standing::Conflict(Problem::new(
+            format!("{} would overwrite {live}, which belongs to {owner}", csv.name()),
+            "rename it in the bundle or make the two the same; --take-ownership overwrites it",
+        )),
+    }
+}
+
+fn unknown_owner(Live { object, .. }: &Live) -> String {
+    match (object.annotation("meta.helm.sh/release-name"), object.label(MANAGED)) {
+        ("", "true") => "another operator that OLM installed, or once did".into(),
+        ("", _) => "whoever made it without OLM".into(),
+        (release, _) => format!("the Helm release {release}"),
+    }
+}
+
+/// The objects that two sources both have, and have differently.
+pub fn between(first: &Release, second: &Release) -> Vec<Problem> {
+    let differing = first.shipped.iter().filter(|ours| !ours.step.is(&Kind::CSV)).filter(|ours| {
+        let mut namesakes = second.shipped.iter().filter(|it| it.step.is_same_object(&ours.step));
+        let kind = ours.step.built_in_kind().unwrap_or(Kind::CRD);
+        namesakes.any(|theirs| !has_same_content(&kind, &ours.json, &theirs.json))
+    });
+    let (first, second) = (first.csv.name(), second.csv.name());
+    let problem = |file: &String| {
+        let what =
+            format!("{first} and {second} both have the object in {file}, with other content");
+        Problem::new(what, "rename it in one of the bundles, or make the two the same")
+    };
+    differing.map(|it| problem(&it.file)).collect()
+}
+
+/// Metadata, and what controllers fill in, do not count.
+fn has_same_content(kind: &Kind, wanted: &Value, found: &Value) -> bool {
+    let content = |object: &Value| {
+        let mut fields = object.as_object().cloned().unwrap_or_default();
+        let labels =
+            object.pointer("/metadata/labels").and_then(Value::as_object).into_iter().flatten();
+        fields.extend(
+            labels
+                .filter(|(key, _)| key.starts_with(AGGREGATION))
+                .map(|(key, it)| (key.clone(), it.clone())),
+        );
+        let is_aggregate = fields.contains_key("aggregationRule");
+        fields.retain(|key, value| match key.as_str() {
+            "apiVersion" | "kind" | "metadata" | "status" => false,
+            "rules" if is_aggregate => false,
+            _ if *kind == Kind::SERVICE_ACCOUNT => wanted.get(key).is_some(),
+            _ => !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty()),
+        });
+        let spec = fields.get_mut("spec").and_then(Value::as_object_mut);
+        spec.filter(|_| *kind == Kind::CRD).and_then(|spec| spec.remove("conversion"));
+        fields
+    };
+    content(wanted) == content(found)
+}

@@ -1,0 +1,136 @@
+//! Which of the dry run's rejections the real install would meet too. No I/O.
+
+use super::probe::{Origin, Probe};
+use super::task::Task;
+use super::transition::Transition;
+use crate::cluster::{Cause, Quotas, Rejection};
+use crate::error::Error;
+use crate::k8s::Kind;
+use crate::operator::problem::Problem;
+
+/// The API server may quote a whole schema.
+const MESSAGE_LENGTH: usize = 600;
+/// OLM reads a CSV into Go's types and writes it back, which fills in each missing field but these.
+const NEVER_FILLED_IN: [&str; 7] = [
+    "admissionReviewVersions",
+    "containers",
+    "deployments",
+    "rules",
+    "selector",
+    "sideEffects",
+    "verbs",
+];
+/// How Kubernetes' own admission turns away a pod, whoever makes it and as whichever account it runs.
+const REFUSED_PODS: [&str; 6] = [
+    "violates PodSecurity",
+    "failed quota",
+    "exceeded quota",
+    " usage per ",
+    "no PriorityClass",
+    "RuntimeClass",
+];
+
+pub enum Outcome {
+    Refused(Problem),
+    /// The dry run could not tell.
+    Unknown(Problem),
+}
+
+/// `has_namespace` is false if another namespace stood in, whose own rules then do not count.
+pub fn judge(probe: &Probe, task: &Task<'_>, has_namespace: bool) -> Option<Outcome> {
+    let Probe { manifest, origin, verdict, .. } = probe;
+    let rejection = verdict.as_ref()?.as_ref().err()?;
+    let (csv, is_pod) = (task.release.csv.name(), manifest.kind == Kind::POD);
+    let subject = if is_pod {
+        format!("the pod of deployment/{}", manifest.name)
+    } else {
+        manifest.to_string()
+    };
+    let message = match manifest.kind == Kind::CSV && rejection.is_invalid() {
+        true => faults_of_csv(rejection)?,
+        false => rejection.message.clone(),
+    };
+    let message = format!("{message:.MESSAGE_LENGTH$}");
+    // What is there now still counts against the quota, and the first pod waits for its account.
+    let is_passing = (rejection.says("exceeded quota")
+        && (probe.found.is_some() || replaces_something(task)))
+        || (is_pod && rejection.says("error looking up service account"));
+    if is_passing || (manifest.kind.namespaced && !has_namespace && !rejection.is_invalid()) {
+        return None;
+    }
+    let is_about_us = (rejection.is_denial() || rejection.code == 404) && *origin != Origin::Own;
+    let is_a_policy =
+        is_pod && !rejection.is_invalid() && !REFUSED_PODS.iter().any(|it| rejection.says(it));
+    if is_about_us || is_a_policy || rejection.is_undecided() {
+        let what = format!("{subject} could not be checked: {message}");
+        return Some(Outcome::Unknown(Problem::new(what, "OLM may still be refused it")));
+    }
+    let is_immutable =
+        ["is immutable", "cannot change", "may not be changed"].iter().any(|it| rejection.says(it));
+    let help = match origin {
+        _ if is_immutable => {
+            "keep that field as it is, rename the object, or uninstall the operator first".into()
+        }
+        _ if !rejection.is_invalid() => {
+            "change the object, or the rule of the cluster that refuses it".into()
+        }
+        Origin::Shipped(file) => format!("correct it in {file}"),
+        Origin::Generated | Origin::Sample => "correct it in the CSV".into(),
+        Origin::Own => "check the flags".into(),
+    };
+    Some(Outcome::Refused(Problem::new(
+        format!("{csv}: the API server refuses {subject}: {message}"),
+        help,
+    )))
+}
+
+/// Validation has checked the types as Go does, which is not as the CSV's schema does.
+fn faults_of_csv(rejection: &Rejection) -> Option<String> {
+    let stays = |Cause { reason, field, .. }: &&Cause| match reason.as_str() {
+        _ if field.starts_with("metadata") => true,
+        "FieldValueRequired" => {
+            NEVER_FILLED_IN.iter().any(|name| field.rsplit('.').next() == Some(name))
+        }
+        "FieldValueDuplicate" | "FieldValueNotSupported" => true,
+        _ => false,
+    };
+    let causes = rejection.causes().iter().filter(stays);
+    let causes: Vec<_> = causes.map(|it| format!("{}: {}", it.field, it.message)).collect();
+    (!causes.is_empty()).then(|| causes.join("; "))
+}
+
+fn replaces_something(task: &Task<'_>) -> bool {
+    !task.installed.is_empty() || !task.plans.is_empty()
+}
+
+/// Whether the namespace has room for all that is new, once what goes first is gone.
+pub fn quota_problems(quotas: &Quotas, tasks: &[Task<'_>], probes: &[Vec<Probe>]) -> Vec<Problem> {
+    let is_new = |it: &&Probe| {
+        it.manifest.kind.namespaced && it.origin != Origin::Sample && it.found.is_none()
+    };
+    let new = Vec::from_iter(probes.iter().flatten().filter(is_new).map(|it| &it.manifest.kind));
+    let going = |kind: &Kind, task: &Task<'_>| {
+        let (listed, wanted) = (
+            &task.own.inventory.objects,
+            [task.release.objects(), task.release.configmaps()].concat(),
+        );
+        let stale = listed.iter().filter(|it| it.is(kind) && !wanted.contains(it));
+        match task.transition {
+            Transition::Keep => 0,
+            _ if *kind == Kind::INSTALL_PLAN => task.plans.len(),
+            Transition::Reinstall => stale.count(),
+            _ => stale
+                .filter(|it| task.plans.iter().any(|plan| it.name.starts_with(plan.name())))
+                .count(),
+        }
+    };
+    let mut problems = Vec::new();
+    for kind in &new {
+        let more = new.iter().filter(|it| *it == kind).count();
+        let more = more.saturating_sub(tasks.iter().map(|task| going(kind, task)).sum());
+        if let Err(Error { message, help, .. }) = quotas.check(kind, more) {
+            problems.push(Problem::new(message, help.unwrap_or_default()));
+        }
+    }
+    problems
+}

@@ -1,0 +1,52 @@
+//! An object that exists, of any kind.
+
+use std::fmt::{self, Display};
+
+use crate::k8s::{Kind, Metadata, Object, Resource};
+use crate::olm::Step;
+use crate::olm::labels::{OWNER, OWNER_KIND, OWNER_NAMESPACE};
+use crate::text::printable;
+
+/// It displays as `kind/name`.
+#[derive(Clone, Debug)]
+pub struct Live {
+    pub kind: Kind,
+    pub object: Object,
+}
+
+impl Live {
+    pub fn new(kind: Kind, metadata: &Metadata) -> Self {
+        Self { kind, object: Object { metadata: metadata.clone(), spec: (), status: () } }
+    }
+
+    pub fn all<A, B>(objects: &[&Object<A, B>]) -> Vec<Self>
+    where
+        Object<A, B>: Resource,
+    {
+        objects.iter().map(|it| Self::new(Object::<A, B>::KIND, &it.metadata)).collect()
+    }
+
+    pub fn step(&self) -> Step {
+        Step::new(&self.kind, self.object.name())
+    }
+
+    /// The object of `kind` in `namespace` that OLM made it for.
+    pub fn labelled_owner(&self, kind: &Kind, namespace: &str) -> Option<&str> {
+        let [its_kind, its_namespace, name] =
+            [OWNER_KIND, OWNER_NAMESPACE, OWNER].map(|key| self.object.label(key));
+        (its_kind == kind.name && its_namespace == namespace).then_some(name)
+    }
+
+    /// The CSVs among its owners. An OperatorCondition bears the name of its CSV.
+    pub fn owning_csvs(&self) -> impl Iterator<Item = &str> {
+        let kinds = [Kind::CSV, Kind::OPERATOR_CONDITION];
+        let owners = self.object.metadata.owner_references.iter();
+        owners.filter(move |it| kinds.iter().any(|kind| kind.name == it.kind)).map(|it| &*it.name)
+    }
+}
+
+impl Display for Live {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kind.with_name(&printable(self.object.name())))
+    }
+}

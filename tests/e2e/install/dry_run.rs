@@ -1,0 +1,116 @@
+//! The mistakes that only an API server finds, each of which `install` must find before it writes.
+
+use serde_json::{Value, json};
+
+use super::demo::Demo;
+use super::ours;
+use crate::harness::{Namespace, eventually, unique};
+use crate::support::{Run, Scratch};
+
+const CRD_FILE: &str = "manifests/greetings.crd.yaml";
+
+type Mistake = fn(&Demo) -> &Demo;
+
+fn webhook(demo: &Demo, name: &str, more: &str) -> String {
+    let server = format!("type: MutatingAdmissionWebhook, deploymentName: {}", demo.name);
+    format!(
+        "webhookdefinitions: [{{generateName: {name}, {server}, admissionReviewVersions: [v1], {more}}}]"
+    )
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn each_mistake_is_refused_before_the_namespace_is_made() {
+    let mistakes: [(Mistake, &str); 9] = [
+        (
+            |it| it.replace_everywhere("matchLabels: {app:", "matchLabels: {apq:"),
+            "does not match template",
+        ),
+        (
+            |it| it.in_container("volumeMounts: [{name: v, mountPath: /v}]"),
+            "volumeMounts[0].name: Not found",
+        ),
+        (|it| it.replace_everywhere("verbs: [get]", "verbs: []"), "refuses clusterrole/"),
+        (|it| it.replace_everywhere("type: string", "description: a"), "type: Required value"),
+        (
+            |it| it.replace_everywhere("storage: true", "storage: false"),
+            "marked as storage version",
+        ),
+        (|it| it.replace_everywhere(".v0.1.0", ".V0.1.0"), "refuses clusterserviceversion/"),
+        (|it| it.holding("v1", "Service", json!({"spec": {"ports": [{"port": 70000}]}})), "70000"),
+        (|it| it.in_spec(&webhook(it, "short", "sideEffects: None")), "at least three segments"),
+        (
+            |it| it.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x"),
+            "nothing creates",
+        ),
+    ];
+    let (other, namespace) = (Namespace::new("mistakes"), Namespace { name: unique("absent") });
+    for (mistake, words) in mistakes {
+        mistake(&Demo::new())
+            .install(&namespace, &["--create-namespace", "--no-wait"])
+            .run()
+            .exits(6)
+            .says(words);
+    }
+    assert_eq!(other.find(&format!("namespace/{}", namespace.name)), None);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn what_olm_fills_in_is_no_mistake() {
+    let (namespace, demo) = (Namespace::new("sound"), Demo::new());
+    demo.in_spec(&webhook(&demo, "a.example.com", "sideEffects: None"))
+        .in_container(
+            "volumeMounts: [{name: cert, mountPath: /tmp/k8s-webhook-server/serving-certs}]",
+        )
+        .in_container("resources: {limits: {cpu: 0.5}}")
+        .holding("scheduling.k8s.io/v1", "PriorityClass", json!({"value": 1}))
+        .in_pod(&format!("priorityClassName: {}", demo.name))
+        .replace_everywhere("  displayName: Demo\n", "");
+    assert_eq!(demo.install(&namespace, &["--dry-run", "-q"]).run().exits(0).stderr, "");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_namespaces_own_rules_count() {
+    let (namespace, demo) = (Namespace::new("rules"), Demo::new());
+    namespace.kubectl(["create", "quota", "few", "--hard=configmaps=3"]).run().exits(0);
+    eventually("the quota to be counted", || {
+        (namespace.get("quota/few")["status"]["used"]["configmaps"] == "1").then_some(())
+    });
+    let ran = demo.in_pod("hostNetwork: true").install(&namespace, &[]).run().exits(6);
+    ran.says("2 problems").says("violates PodSecurity").says("3 more configmaps");
+    assert_eq!(ours(&namespace), [] as [Value; 0]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_crd_is_held_to_its_stored_versions_and_its_resources() {
+    let (namespace, demo) = (Namespace::new("stored"), Demo::new());
+    namespace.apply(&demo.bundle.read(CRD_FILE));
+    let established = ["wait", "--for=condition=Established", "--timeout=4m", "crd", &demo.crd()];
+    eventually("the CRD", || namespace.kubectl(established).run().code.filter(|&code| code == 0));
+    demo.greet(&namespace);
+    let install = || demo.install(&namespace, &["--dry-run"]).run();
+    install().exits(0);
+
+    demo.replace_everywhere("type: string", "{type: string, enum: [bye]}");
+    install().exits(6).says("/mine: spec.message must be one of");
+    demo.bundle.replace(CRD_FILE, "name: v1", "name: v2").replace(
+        Scratch::DEMO_CSV,
+        "version: v1",
+        "version: v2",
+    );
+    install().exits(6).says("drops v1 from the CRD");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_object_is_the_same_though_the_api_server_has_filled_in_its_defaults() {
+    let (namespace, demo) = (Namespace::new("same"), Demo::new());
+    demo.holding("v1", "Service", json!({"spec": {"ports": [{"port": 80}]}}));
+    namespace.apply(&demo.bundle.read("manifests/Service.yaml"));
+    demo.install(&namespace, &["--dry-run"]).run().exits(0);
+    demo.holding("v1", "Service", json!({"spec": {"ports": [{"port": 81}]}}));
+    demo.install(&namespace, &["--dry-run"]).run().exits(6).says("would overwrite service/");
+}
