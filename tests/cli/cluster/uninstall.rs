@@ -35,11 +35,11 @@ fn the_plan_goes_first_the_crd_while_the_operator_runs_and_the_inventory_last() 
         &format!("delete {SETTINGS}"),
         "delete ns/configmaps/demo-v0-1-0-",
         "delete ns/serviceaccounts/demo",
-        "delete ns/deployments/demo",
         "delete /clusterroles/demo.v0.1.0-",
         "delete /clusterrolebindings/demo.v0.1.0-",
         "delete ns/roles/demo.v0.1.0-",
         "delete ns/rolebindings/demo.v0.1.0-",
+        "delete ns/deployments/demo",
         "delete ns/operatorgroups/bundle-unpacker",
         "delete ns/configmaps/installed-demo-",
     ]);
