@@ -149,19 +149,21 @@ impl<T: DeserializeOwned> Api<T> {
     pub async fn delete(&self, name: &str, uid: Option<&str>) -> Result<()> {
         self.delete_if(name, Preconditions { uid: uid.map(Into::into), resource_version: None })
             .await
+            .map(drop)
     }
 
-    /// The same for an object that nobody has changed since it had this resource version.
-    pub async fn delete_unchanged(&self, name: &str, version: Option<String>) -> Result<()> {
+    /// The same for an object that nobody has changed since it had this resource version. Tells
+    /// whether there was one.
+    pub async fn delete_unchanged(&self, name: &str, version: Option<String>) -> Result<bool> {
         self.delete_if(name, Preconditions { uid: None, resource_version: version }).await
     }
 
-    async fn delete_if(&self, name: &str, preconditions: Preconditions) -> Result<()> {
+    async fn delete_if(&self, name: &str, preconditions: Preconditions) -> Result<bool> {
         let mut params = DeleteParams::background().preconditions(preconditions);
         params.dry_run = self.0.dry_run;
         let operation = self.0.operation("delete", Some(name));
         let delete = || self.0.cluster.bytes(self.0.request().delete(name, &params), &operation);
-        self.0.cluster.retry(&operation, delete).await.map(drop)
+        self.0.cluster.retry(&operation, delete).await.map(|reply| reply.is_some())
     }
 
     /// Lays the fields that `decide` gives over the object's status. All else stays as it came.

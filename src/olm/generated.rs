@@ -65,11 +65,10 @@ pub fn deployments(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
 
 /// The Services and configurations of the webhooks. `json` is the whole of `csv`.
 pub fn webhooks(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
-    let service = |deployment: &str| format!("{}-service", deployment.replace('.', "-"));
     let servers = csv.strategy().deployments.iter().filter(|it| serves(csv, &it.name));
     let ports = json!({"spec": {"ports": [{"port": 443}]}});
     let services = servers
-        .map(|it| Manifest::bare(Kind::SERVICE, namespace, &service(&it.name), ports.clone()));
+        .map(|it| Manifest::bare(Kind::SERVICE, namespace, &service_name(&it.name), ports.clone()));
     let described = csv.spec.webhooks.iter().zip(items(json, "/spec/webhookdefinitions"));
     let configurations = described.filter_map(|(webhook, json)| {
         let kind = match webhook.r#type.as_str() {
@@ -79,12 +78,17 @@ pub fn webhooks(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
         };
         let fields = WEBHOOK_FIELDS.iter().map(|field| (*field, json.get(field).cloned()));
         let (name, mut hook) = (&webhook.generate_name, Value::from_iter(fields));
-        let (server, path) = (service(&webhook.deployment_name), json.get("webhookPath"));
+        let (server, path) = (service_name(&webhook.deployment_name), json.get("webhookPath"));
         let server = json!({"name": server, "namespace": namespace, "path": path});
         merge(&mut hook, json!({"name": name, "clientConfig": {"service": server}}));
         Some(Manifest::bare(kind, namespace, name, json!({"webhooks": [hook]})))
     });
     services.chain(configurations).collect()
+}
+
+/// Of the Service in front of a Deployment that serves a webhook or an API.
+pub fn service_name(deployment: &str) -> String {
+    format!("{}-service", deployment.replace('.', "-"))
 }
 
 fn serves(csv: &Csv, deployment: &str) -> bool {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::claims::{Claims, User};
 use super::identity::Identity;
 use super::inventory::Inventory;
 use super::live::Live;
+use super::operators::{Operators, User};
 use crate::cluster::{Cluster, Discovery};
 use crate::error::Result;
 use crate::k8s::{Kind, RoleBinding};
-use crate::olm::Step;
 use crate::olm::labels::{COPIED_FROM, OWNER_KIND, OWNER_NAMESPACE};
+use crate::olm::{Step, generated};
 use crate::text::printable;
 
 pub const MANAGED_BY_OLM: &str = "olm.managed=true";
@@ -27,16 +27,16 @@ pub struct Footprint {
 }
 
 #[derive(Debug, Default)]
-pub struct Division {
+pub struct Cleanup {
     pub to_delete: Vec<Live>,
-    pub to_leave: Vec<Left>,
+    pub to_keep: Vec<Kept>,
 }
 
 /// With no user, it is one that does not show whose it is.
 #[derive(Clone, Debug)]
-pub struct Left(pub Live, pub Option<User>);
+pub struct Kept(pub Live, pub Option<User>);
 
-impl Left {
+impl Kept {
     pub fn warn(&self) {
         match self {
             Self(live, Some(user)) => {
@@ -56,18 +56,18 @@ impl Left {
     }
 }
 
-impl Division {
+impl Cleanup {
     pub fn of<'a>(
         objects: impl IntoIterator<Item = &'a Live>,
         own: &Identity,
-        claims: &Claims,
+        operators: &Operators,
     ) -> Self {
         let (mut it, mut seen) = (Self::default(), BTreeSet::new());
         for live in objects.into_iter().filter(|live| seen.insert(&live.object.metadata.uid)) {
             let is_copy = live.kind.namespaced && live.object.namespace() != own.namespace();
-            match claims.other_user(own, live).filter(|_| !is_copy) {
+            match operators.other_user(own, live).filter(|_| !is_copy) {
                 None if own.made(live) => it.to_delete.push(live.clone()),
-                user => it.to_leave.push(Left(live.clone(), user)),
+                user => it.to_keep.push(Kept(live.clone(), user)),
             }
         }
         it
@@ -119,25 +119,26 @@ impl Footprint {
 
     /// OLM and the garbage collector would delete most of this in time, but an install that follows
     /// must not meet it half gone.
-    pub fn divide(&self, own: &Identity, claims: &Claims) -> Division {
+    pub fn divide(&self, own: &Identity, operators: &Operators) -> Cleanup {
         let made = self.made_by_olm.iter().filter(|live| own.made(live));
-        let mut division = Division::of(self.listed.iter().chain(made), own, claims);
+        let mut cleanup = Cleanup::of(self.listed.iter().chain(made), own, operators);
 
         // OLM gives a webhook's Deployment this binding, and never takes it back.
         let home = own.namespace();
         let mut deployments = own.inventory.names_of(&Kind::DEPLOYMENT);
-        let reader_for = |it: &str| format!("{}-service-auth-reader", it.replace('.', "-"));
-        for other in claims.other_operators(own).filter(|csv| csv.namespace() == home) {
+        let reader_for = |it: &str| format!("{}-auth-reader", generated::service_name(it));
+        for other in operators.others(own).filter(|csv| csv.namespace() == home) {
             let theirs = &other.strategy().deployments;
             deployments
                 .retain(|name| theirs.iter().all(|it| reader_for(&it.name) != reader_for(name)));
         }
         let readers = self.system_bindings.iter().filter(|binding| {
             deployments.iter().any(|name| reader_for(name) == binding.metadata.name)
+                && !binding.subjects.is_empty()
                 && binding.subjects.iter().all(|subject| subject.namespace == home)
         });
-        division.to_delete.extend(readers.map(|it| Live::new(Kind::ROLE_BINDING, &it.metadata)));
-        division
+        cleanup.to_delete.extend(readers.map(|it| Live::new(Kind::ROLE_BINDING, &it.metadata)));
+        cleanup
     }
 }
 

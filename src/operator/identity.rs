@@ -19,7 +19,8 @@ pub struct Identity {
     csvs: BTreeSet<String>,
     /// The namespace's other CSVs.
     neighbours: BTreeSet<String>,
-    owned_crds: BTreeSet<String>,
+    /// Those that its CSVs own, or that its plans bring.
+    crds: BTreeSet<String>,
     /// For an operator that the first release installed, their steps are all the proof there is.
     unmarked_plans: Vec<InstallPlan>,
 }
@@ -47,6 +48,8 @@ impl Identity {
     pub fn learn(&mut self, csvs: &[Csv], plans: &[InstallPlan]) {
         for plan in self.plans(plans) {
             self.csvs.extend(plan.spec.csv_names.iter().cloned());
+            let crds = plan.status.steps.iter().filter(|it| it.resource.kind == Kind::CRD.name);
+            self.crds.extend(crds.map(|it| it.resource.name.clone()));
             if plan.annotation(labels::MARKS_OBJECTS).is_empty() {
                 self.unmarked_plans.push(plan.clone());
             }
@@ -56,7 +59,7 @@ impl Identity {
         for csv in here.clone().filter(|csv| csv.is_of_package(package)) {
             let names = [csv.name(), csv.replaces()].into_iter().filter(|it| !it.is_empty());
             self.csvs.extend(names.map(str::to_owned));
-            self.owned_crds.extend(csv.spec.crds.owned.iter().map(|crd| crd.name.clone()));
+            self.crds.extend(csv.spec.crds.owned.iter().map(|crd| crd.name.clone()));
         }
         let is_ours =
             |csv: &Csv| csv.package().map_or(self.csvs.contains(csv.name()), |it| it == *package);
@@ -81,6 +84,22 @@ impl Identity {
     }
 
     pub fn made(&self, live: &Live) -> bool {
+        self.is_shown_by(live) || self.lacks_its_mark(live)
+    }
+
+    /// Whether only a plan of the first release shows that it made the object.
+    pub fn lacks_its_mark(&self, live: &Live) -> bool {
+        let was_planned = |plan: &InstallPlan| plan.step_for(&live.step()).is_some();
+        self.may_have_made(live)
+            && self.unmarked_plans.iter().any(was_planned)
+            && !self.is_shown_by(live)
+    }
+
+    pub fn is_from_the_first_release(&self) -> bool {
+        !self.unmarked_plans.is_empty()
+    }
+
+    fn is_shown_by(&self, live: &Live) -> bool {
         let (object, home) = (&live.object, self.namespace());
         if object.label(COPIED_FROM) == home {
             let is_csv = live.kind == Kind::CSV;
@@ -96,12 +115,10 @@ impl Identity {
             // A copy of a pull Secret. Those of `launch` have an owner.
             live.kind == Kind::SECRET && object.label(MANAGED_BY) == US && owners.is_empty()
         };
-        let was_planned = |plan: &InstallPlan| plan.step_for(&live.step()).is_some();
         is_by_kind
             || self.has_marked(live)
             || (live.kind.namespaced && live.owning_csvs().any(|csv| self.had_csv(csv)))
             || live.labelled_owner(&Kind::CSV, home).is_some_and(|csv| self.had_csv(csv))
-            || (self.may_have_made(live) && self.unmarked_plans.iter().any(was_planned))
     }
 
     /// Enough to update an object that has no other user, and not to delete it.
@@ -120,7 +137,7 @@ impl Identity {
             .iter()
             .filter(|(key, _)| key.starts_with(INSTALLED_ALONGSIDE));
         let mut csvs = notes.filter_map(|(_, csv)| csv.split_once('/'));
-        self.owned_crds.contains(object.name())
+        self.crds.contains(object.name())
             || csvs.any(|(namespace, csv)| namespace == self.namespace() && self.had_csv(csv))
     }
 }

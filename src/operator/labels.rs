@@ -13,6 +13,8 @@ pub const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
 pub const INSTALL: &str = "bundle-unpacker/install";
 /// An annotation on plans whose objects have [`INSTALL`]. Those of the first release have not.
 pub const MARKS_OBJECTS: &str = "bundle-unpacker/marks-objects";
+/// An annotation on an inventory: the first release's fingerprint of a bundle, `=`, and the present one.
+pub const SAME_BUNDLE: &str = "bundle-unpacker/same-bundle";
 /// Tells our CSVs from others, and two builds of one version from each other.
 pub const FINGERPRINT_PROPERTY: &str = "bundle-unpacker.fingerprint";
 /// One name for all, so that two installs at once cannot make two OperatorGroups.

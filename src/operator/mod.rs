@@ -4,14 +4,14 @@
 //! five plans in a namespace, so what must last is kept elsewhere: a fingerprint on the CSV says
 //! which bundle runs, an inventory says what to look for, and each object shows whose it is.
 
-mod claims;
-mod flaws;
+mod csv_problems;
 mod footprint;
 mod identity;
 mod install;
 mod inventory;
 mod labels;
 mod live;
+mod operators;
 mod problem;
 mod removal;
 mod steps;

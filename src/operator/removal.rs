@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::claims::{Claims, User};
-use super::footprint::{Division, Footprint, Left};
+use super::footprint::{Cleanup, Footprint, Kept};
 use super::identity::Identity;
 use super::labels;
 use super::live::Live;
+use super::operators::{Operators, User};
 use crate::cluster::{Api, Cluster};
 use crate::error::{Error, Result};
 use crate::k8s::{Kind, Metadata, Object, merge};
@@ -73,8 +73,8 @@ impl<'a> Removal<'a> {
         // Found while the CSVs stand, so that what we tell is not a race with the garbage collector.
         let find =
             async || self.divide(Footprint::read(self.cluster, &own.inventory).await?, own).await;
-        let Division { to_delete: mut objects, to_leave } = find().await?;
-        self.hand_over(&to_leave, own).await?;
+        let Cleanup { to_delete: mut objects, to_keep } = find().await?;
+        self.hand_over(&to_keep, own).await?;
         self.delete(csvs).await?;
         let mut may_be_more = !csvs.is_empty();
         while may_be_more || !objects.is_empty() {
@@ -88,9 +88,9 @@ impl<'a> Removal<'a> {
     /// Deletes what only earlier versions listed. What OLM made for those, it hands on or removes.
     pub async fn prune(&self, stale: &Identity) -> Result<()> {
         let footprint = Footprint::read_listed(self.cluster, &stale.inventory).await?;
-        let Division { to_delete, to_leave } = self.divide(footprint, stale).await?;
-        self.hand_over(&to_leave, stale).await?;
-        to_leave.iter().for_each(Left::warn);
+        let Cleanup { to_delete, to_keep } = self.divide(footprint, stale).await?;
+        self.hand_over(&to_keep, stale).await?;
+        to_keep.iter().for_each(Kept::warn);
         self.delete(&to_delete).await
     }
 
@@ -111,8 +111,8 @@ impl<'a> Removal<'a> {
     }
 
     /// Makes what the install shares the other user's, so that it outlives our CSV and goes with theirs.
-    pub async fn hand_over(&self, objects: &[Left], own: &Identity) -> Result<()> {
-        for Left(live, user) in objects {
+    pub async fn hand_over(&self, objects: &[Kept], own: &Identity) -> Result<()> {
+        for Kept(live, user) in objects {
             let Some(User { csv, mark, .. }) = user else { continue };
             if let Some(heir) =
                 csv.as_ref().filter(|_| live.owning_csvs().any(|it| own.had_csv(it)))
@@ -120,20 +120,43 @@ impl<'a> Removal<'a> {
                 self.edit(live, &|json| add_owner(json, heir)).await?;
             }
             if let Some(mark) = mark.as_ref().filter(|_| own.has_marked(live)) {
-                let marked = json!({"metadata": {"annotations": {labels::INSTALL: mark}}});
-                self.edit(live, &|json| merge(json, marked.clone())).await?;
+                self.mark(live, mark).await?;
             }
         }
         Ok(())
     }
 
-    pub async fn divide(&self, footprint: Footprint, own: &Identity) -> Result<Division> {
-        if footprint.listed.is_empty() && footprint.made_by_olm.is_empty() {
-            return Ok(Division::default());
+    /// Hands over all that is listed and shared.
+    pub async fn let_go(&self, own: &Identity) -> Result<()> {
+        let listed = Footprint::read_listed(self.cluster, &own.inventory).await?;
+        self.hand_over(&self.divide(listed, own).await?.to_keep, own).await
+    }
+
+    /// Puts on the first release's objects what so far only its plan shows, before that plan goes.
+    pub async fn add_marks(&self, own: &Identity) -> Result<()> {
+        if own.is_from_the_first_release() {
+            let listed = Footprint::read_listed(self.cluster, &own.inventory).await?;
+            for live in
+                self.divide(listed, own).await?.to_delete.iter().filter(|it| own.lacks_its_mark(it))
+            {
+                self.mark(live, &own.inventory.mark()).await?;
+            }
         }
-        let (claims, mut own) = (Claims::read(self.cluster).await?, own.clone());
-        own.learn(&claims.csvs, &claims.plans);
-        Ok(footprint.divide(&own, &claims))
+        Ok(())
+    }
+
+    async fn mark(&self, live: &Live, mark: &str) -> Result<()> {
+        let marked = json!({"metadata": {"annotations": {labels::INSTALL: mark}}});
+        self.edit(live, &|json| merge(json, marked.clone())).await
+    }
+
+    pub async fn divide(&self, footprint: Footprint, own: &Identity) -> Result<Cleanup> {
+        if footprint.listed.is_empty() && footprint.made_by_olm.is_empty() {
+            return Ok(Cleanup::default());
+        }
+        let (operators, mut own) = (Operators::read(self.cluster).await?, own.clone());
+        own.learn(&operators.csvs, &operators.plans);
+        Ok(footprint.divide(&own, &operators))
     }
 
     async fn edit(&self, live: &Live, edit: &(dyn Fn(&mut Value) + Sync)) -> Result<()> {

@@ -44,91 +44,165 @@ pub struct Replacement {
 impl Replacement {
     /// `token` is new for each attempt. A refusal of any part comes before the first write.
     pub fn new(wanted: &[ConfigMap], seen: &Slots, target: &Target, token: &str) -> Result<Self> {
-        let at = |slot: usize| seen.get(&slot).and_then(Option::as_ref);
-        let mut it = Self { actions: Vec::new(), changes: Vec::new(), is_atomic: true };
+        let mut changes = Vec::new();
         for (slot, wanted) in wanted.iter().enumerate() {
-            part::check(at(slot), wanted, target)?;
-            let change = match (at(slot), part::merge(at(slot), wanted)) {
-                (None, _) => Change::Created,
-                (_, Some(_)) => Change::Configured,
-                (_, None) => Change::Unchanged,
-            };
-            it.changes.push(Stored { name: wanted.name().into(), change });
+            part::check(at(seen, slot), wanted, target)?;
+            changes.push(Stored {
+                name: wanted.name().into(),
+                change: change(at(seen, slot), wanted),
+            });
         }
-        let Some(first) = wanted.first() else { return Ok(it) };
-        let changed = part::merge(at(0), first);
-        let settled = changed.as_ref().or(at(0)).unwrap_or(first).clone();
-        let marked = |it: ConfigMap| it.annotated(labels::WRITER, Some(token));
-        let stage = |slot, part: &ConfigMap| {
-            let mut part = part.clone();
-            part.metadata.name = Some(part_name(&target.name, slot));
-            // It must last as long as the first part does.
-            part.metadata.owner_references.clone_from(&settled.metadata.owner_references);
-            Action::Stage(
-                slot,
-                part::merge(at(slot), &part)
-                    .unwrap_or_else(|| marked(at(slot).cloned().unwrap_or(part))),
-            )
+        let Some(first) = wanted.first() else {
+            return Ok(Self { actions: Vec::new(), changes, is_atomic: true });
         };
+        let placement = Placement::new(first, wanted, seen);
+        let settled = part::merge(at(seen, 0), first).or(at(seen, 0).cloned()).unwrap_or_default();
+        let writes = Writes { wanted, seen, placement: &placement, settled, target, token };
+        let mut actions = writes.prepare();
+        let is_claimed = matches!(actions.first(), Some(Action::Claim(_)));
+        actions.extend(writes.commit_with_spares());
+        actions.extend(writes.settle(is_claimed));
+        Ok(Self {
+            actions,
+            changes,
+            is_atomic: placement.spares.len() == placement.displacing.len(),
+        })
+    }
+}
 
+/// Where each later part goes.
+struct Placement {
+    live: BTreeSet<usize>,
+    /// The parts whose own slot has other live content.
+    displacing: Vec<usize>,
+    /// A spare slot for each of those, or for none.
+    spares: BTreeMap<usize, usize>,
+    /// The slots with parts that neither bundle counts.
+    leftovers: Vec<usize>,
+}
+
+impl Placement {
+    fn new(first: &ConfigMap, wanted: &[ConfigMap], seen: &Slots) -> Self {
         let live = live_slots(seen);
-        let later = || wanted.iter().enumerate().skip(1);
         let displaces = |&(slot, part): &(usize, &ConfigMap)| {
             let is_same = |it: &ConfigMap| it.follows(first, slot) && it.has_the_values_of(part);
-            live.contains(&slot) && !at(slot).is_some_and(is_same)
+            live.contains(&slot) && !at(seen, slot).is_some_and(is_same)
         };
-        let displacing: Vec<_> = later().filter(displaces).map(|(slot, _)| slot).collect();
-        let mut unused: Vec<_> = seen.range(wanted.len()..).map(|(slot, _)| *slot).collect();
-        unused.retain(|slot| !live.contains(slot));
-        let spare = unused.iter().copied().filter(|slot| part::is_spare(at(*slot)));
-        let mut detours: BTreeMap<_, _> = displacing.iter().copied().zip(spare).collect();
-        it.is_atomic = detours.len() == displacing.len();
-        detours.retain(|_, _| it.is_atomic);
+        let displacing =
+            Vec::from_iter(wanted.iter().enumerate().filter(displaces).map(|(slot, _)| slot));
+        let unused =
+            seen.range(wanted.len()..).map(|(slot, _)| *slot).filter(|it| !live.contains(it));
+        let free = unused.clone().filter(|slot| part::is_spare(at(seen, *slot)));
+        let mut spares: BTreeMap<_, _> = displacing.iter().copied().zip(free).collect();
+        if spares.len() < displacing.len() {
+            spares.clear();
+        }
+        let is_left =
+            |slot: &usize| holds_a_part(seen, *slot) && spares.values().all(|it| it != slot);
+        let leftovers = unused.filter(is_left).collect();
+        Self { live, displacing, spares, leftovers }
+    }
+}
 
+struct Writes<'a> {
+    wanted: &'a [ConfigMap],
+    seen: &'a Slots,
+    placement: &'a Placement,
+    /// The first part as it is to be in the end, but for the token.
+    settled: ConfigMap,
+    target: &'a Target,
+    token: &'a str,
+}
+
+impl Writes<'_> {
+    /// All that comes before the first commit.
+    fn prepare(&self) -> Vec<Action> {
+        let (seen, Placement { live, displacing, spares, leftovers }) = (self.seen, self.placement);
         let (mut staging, mut updates) = (Vec::new(), Vec::new());
-        for (slot, part) in later() {
-            match detours.get(&slot) {
-                Some(spare) => staging.push(stage(*spare, part)),
-                None if !live.contains(&slot) => staging.push(stage(slot, part)),
-                None => {
-                    updates.extend(part::merge(at(slot), part).map(|it| Action::Update(slot, it)))
-                }
+        for (slot, part) in self.later() {
+            match spares.get(&slot) {
+                Some(spare) => staging.push(self.stage(*spare, part)),
+                None if !live.contains(&slot) => staging.push(self.stage(slot, part)),
+                None => updates
+                    .extend(part::merge(at(seen, slot), part).map(|it| Action::Update(slot, it))),
             }
         }
-        let is_part = |slot: &usize| at(*slot).is_some_and(part::is_later);
-        let is_detour = |slot: &usize| detours.values().any(|spare| spare == slot);
-        let mut leftovers: Vec<_> =
-            unused.into_iter().filter(|it| is_part(it) && !is_detour(it)).collect();
-
+        let mut actions = Vec::new();
         // A first write beside no other part only creates, which can harm nobody.
-        let is_occupied = at(0).is_some() || seen.keys().any(is_part);
-        let needs_claim = is_occupied && !(staging.is_empty() && displacing.is_empty());
-        if needs_claim {
-            it.actions.push(Action::Claim(marked(
-                at(0).cloned().unwrap_or_else(|| part::emptied(first)),
-            )));
+        let is_occupied =
+            at(seen, 0).is_some() || seen.keys().any(|slot| holds_a_part(seen, *slot));
+        if is_occupied && !(staging.is_empty() && displacing.is_empty()) {
+            let first = at(seen, 0).cloned().unwrap_or_else(|| part::emptied(&self.settled));
+            actions.push(Action::Claim(self.marked(first)));
             // Before anything is created, since they count against a quota.
-            it.actions.extend(leftovers.drain(..).map(Action::Remove));
+            actions.extend(leftovers.iter().copied().map(Action::Remove));
         }
-        it.actions.extend(staging.into_iter().chain(updates));
-        if !detours.is_empty() {
-            let slots =
-                Vec::from_iter(later().map(|(slot, _)| *detours.get(&slot).unwrap_or(&slot)));
-            it.actions.push(Action::Commit(marked(settled.with_slots(&slots))));
-            let moving = later().filter(|(slot, _)| detours.contains_key(slot));
-            it.actions.extend(moving.map(|(slot, part)| stage(slot, part)));
+        actions.into_iter().chain(staging).chain(updates).collect()
+    }
+
+    /// Makes the new bundle the stored one, which frees the slots that its parts belong in.
+    fn commit_with_spares(&self) -> Vec<Action> {
+        let spares = &self.placement.spares;
+        if spares.is_empty() {
+            return Vec::new();
         }
-        leftovers
-            .extend(live.range(wanted.len()..).filter(|it| is_part(it)).chain(detours.values()));
-        let released = settled.clone().annotated(labels::WRITER, None);
-        if !leftovers.is_empty() {
-            it.actions.push(Action::Commit(marked(settled)));
-            it.actions.extend(leftovers.into_iter().map(Action::Remove));
-            it.actions.push(Action::Release(released));
-        } else if needs_claim || changed.is_some() || settled.annotation(labels::WRITER).is_some() {
-            it.actions.push(Action::Commit(released));
+        let slots =
+            Vec::from_iter(self.later().map(|(slot, _)| *spares.get(&slot).unwrap_or(&slot)));
+        let commit = Action::Commit(self.marked(self.settled.with_slots(&slots)));
+        let moving = self.later().filter(|(slot, _)| spares.contains_key(slot));
+        [commit].into_iter().chain(moving.map(|(slot, part)| self.stage(slot, part))).collect()
+    }
+
+    /// Commits the bundle in format 1, and removes all that it does not count.
+    fn settle(&self, is_claimed: bool) -> Vec<Action> {
+        let Placement { live, spares, leftovers, .. } = self.placement;
+        let retired =
+            live.range(self.wanted.len()..).filter(|slot| holds_a_part(self.seen, **slot));
+        let unneeded =
+            leftovers.iter().filter(|_| !is_claimed).chain(retired).chain(spares.values());
+        let mut actions: Vec<_> = unneeded.copied().map(Action::Remove).collect();
+        let released = self.settled.clone().annotated(labels::WRITER, None);
+        if !actions.is_empty() {
+            actions.insert(0, Action::Commit(self.marked(self.settled.clone())));
+            actions.push(Action::Release(released));
+        } else if is_claimed || at(self.seen, 0) != Some(&released) {
+            actions.push(Action::Commit(released));
         }
-        Ok(it)
+        actions
+    }
+
+    /// The write changes the ConfigMap even if that holds this very part already.
+    fn stage(&self, slot: usize, part: &ConfigMap) -> Action {
+        let (mut part, seen) = (part.clone(), at(self.seen, slot));
+        part.metadata.name = Some(part_name(&self.target.name, slot));
+        // It must last as long as the first part does.
+        part.metadata.owner_references.clone_from(&self.settled.metadata.owner_references);
+        let touched = || self.marked(seen.unwrap_or(&part).clone());
+        Action::Stage(slot, part::merge(seen, &part).unwrap_or_else(touched))
+    }
+
+    fn later(&self) -> impl Iterator<Item = (usize, &ConfigMap)> {
+        self.wanted.iter().enumerate().skip(1)
+    }
+
+    fn marked(&self, configmap: ConfigMap) -> ConfigMap {
+        configmap.annotated(labels::WRITER, Some(self.token))
+    }
+}
+
+fn at(seen: &Slots, slot: usize) -> Option<&ConfigMap> {
+    seen.get(&slot)?.as_ref()
+}
+
+fn holds_a_part(seen: &Slots, slot: usize) -> bool {
+    at(seen, slot).is_some_and(part::is_later)
+}
+
+fn change(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Change {
+    match current.map(|current| part::merge(Some(current), wanted)) {
+        None => Change::Created,
+        Some(Some(_)) => Change::Configured,
+        Some(None) => Change::Unchanged,
     }
 }
 

@@ -21,11 +21,25 @@ const FRESH: Duration = Duration::from_secs(2);
 const CONCURRENT_LOOKS: usize = 4;
 
 /// What the target held a moment ago. It can be read while the bundle is still on its way.
-pub struct FirstPart(Option<ConfigMap>, Instant);
+pub struct FirstPart {
+    configmap: Option<ConfigMap>,
+    /// Whether a run that was interrupted may have left later parts.
+    may_have_leftovers: bool,
+    read_at: Instant,
+}
 
 impl FirstPart {
     pub async fn read(cluster: &Cluster, name: &str) -> Result<Self> {
-        Ok(Self(cluster.api().get(name).await?, Instant::now()))
+        let configmap: Option<ConfigMap> = cluster.api().get(name).await?;
+        let may_have_leftovers = match &configmap {
+            Some(first) => first.annotation(labels::WRITER).is_some(),
+            // A first write begins with the second part, and has nowhere to put its token.
+            None => {
+                let second = cluster.metadata(Kind::CONFIG_MAP).get(&part_name(name, 1)).await;
+                ErrorKind::Refused.tolerated(second)?.flatten().is_some()
+            }
+        };
+        Ok(Self { configmap, may_have_leftovers, read_at: Instant::now() })
     }
 }
 
@@ -67,11 +81,12 @@ impl Writer<'_> {
         may_split: bool,
         first: Option<FirstPart>,
     ) -> Result<Vec<Stored>> {
-        let first = match first {
-            Some(FirstPart(seen, at)) if at.elapsed() < FRESH => seen,
-            _ => self.api.get(&self.target.name).await?,
+        let first = match first.filter(|it| it.read_at.elapsed() < FRESH) {
+            Some(first) => first,
+            None => FirstPart::read(&self.cluster, &self.target.name).await?,
         };
-        self.slots = self.read_later_parts(first.as_ref(), wanted.len(), may_split).await?;
+        self.slots = self.read_later_parts(&first, wanted.len(), may_split).await?;
+        let first = first.configmap;
         self.slots.insert(0, first.clone());
         let token = format!("{:016x}", fastrand::u64(..));
         let Replacement { actions, mut changes, is_atomic } =
@@ -106,16 +121,17 @@ impl Writer<'_> {
     /// Where any run may have split the bundle, it asks for every name that may hold a leftover.
     async fn read_later_parts(
         &self,
-        first: Option<&ConfigMap>,
+        first: &FirstPart,
         parts: usize,
         may_split: bool,
     ) -> Result<Slots> {
-        let live = first.map(ConfigMap::slots).unwrap_or_default();
-        let is_claimed = first.is_some_and(|it| it.annotation(labels::WRITER).is_some());
-        let end = match () {
-            () if is_claimed || live.len() + parts > MAX_PARTS => MAX_SLOTS,
-            () if may_split || !live.is_empty() => MAX_PARTS,
-            () => parts,
+        let live = first.configmap.as_ref().map(ConfigMap::slots).unwrap_or_default();
+        let end = if first.may_have_leftovers || live.len() + parts > MAX_PARTS {
+            MAX_SLOTS
+        } else if may_split || !live.is_empty() {
+            MAX_PARTS
+        } else {
+            parts
         };
         let look = |slot| async move { (slot, self.api.get(&self.name(slot)).await) };
         let mut looks = stream::iter(1..end).map(look).buffered(CONCURRENT_LOOKS);
@@ -146,18 +162,34 @@ impl Writer<'_> {
                     Some(Action::Release(claimed.clone().annotated(labels::WRITER, token)))
                 }
                 Action::Stage(slot, _) => Some(Action::Remove(*slot)),
+                Action::Update(slot, _) => {
+                    self.seen(*slot).map(|it| Action::Update(*slot, it.clone()))
+                }
                 _ => None,
             };
             let is_commit = matches!(action, Action::Commit(_));
             if let Err(error) = self.act(action).await {
-                let undo = undo.filter(|_| error.kind != ErrorKind::Temporary);
-                for action in undo.into_iter().flatten().rev() {
-                    let _ = self.act(action).await.inspect_err(|error| error.warn());
+                if let Some(undo) =
+                    undo.filter(|it| !it.is_empty() && error.kind != ErrorKind::Temporary)
+                {
+                    let _ = self.take_back(undo).await.inspect_err(|error| error.warn());
                 }
                 return Err(error);
             }
             undo = undo.filter(|_| !is_commit);
             undo.iter_mut().zip(opposite).for_each(|(undo, action)| undo.push(action));
+        }
+        Ok(())
+    }
+
+    /// Unless the first part has changed, as after a commit whose answer could not be read.
+    async fn take_back(&mut self, undo: Vec<Action>) -> Result<()> {
+        let version = |it: &ConfigMap| it.metadata.resource_version.clone();
+        if self.api.get(&self.target.name).await?.as_ref().map(version) == self.seen(0).map(version)
+        {
+            for action in undo.into_iter().rev() {
+                self.act(action).await?;
+            }
         }
         Ok(())
     }
@@ -228,8 +260,9 @@ impl Writer<'_> {
         let deleted =
             ErrorKind::Refused.tolerated(self.api.delete_unchanged(&name, version).await)?;
         let outcome = match deleted {
-            Some(()) if self.target.dry_run => " (dry run)",
-            Some(()) => ", and is deleted",
+            Some(false) => return Ok(()),
+            Some(true) if self.target.dry_run => " (dry run)",
+            Some(true) => ", and is deleted",
             None => {
                 self.put(slot, part::emptied(&part)).await?;
                 "; it is emptied, since we may not delete it"

@@ -22,16 +22,21 @@ pub enum Action<'a> {
     /// A plan that comes before its group is reconciled gets an error, and waits for OLM's next round.
     WaitForGroup,
     WaitForPlan(String),
+    /// These two keep what only a plan of the first release tells.
+    AddMarks(&'a Identity),
+    NoteMeaning(&'a Task<'a>),
     DeletePlans(Vec<Live>),
+    /// Give the listed objects that others share to those others, or they would go with the old CSV.
+    LetGo(Identity),
     /// Delete these CSVs, and then all that is listed and is this install's alone.
     Remove(Identity, Vec<Live>),
     /// Delete these CSVs, and leave what they own to the other.
     Withdraw(Identity, Vec<Live>, &'a Csv),
     /// Clear this CSV's `spec.replaces`. Two that replace each other would wait for ever.
-    Unlink(&'a str),
+    ClearReplaces(&'a str),
     /// Take these CSVs out of this CRD's `installed-alongside` annotations. OLM holds a new CSV back
     /// while they name an older one and not it, and for a CRD of a later part they name the part.
-    Unpin(&'a str, Vec<String>),
+    ClearAlongside(&'a str, Vec<String>),
     Apply(Manifest),
     /// The same beside an operator that stays as it is. A dry run does not list it.
     Refresh(Manifest),
@@ -72,8 +77,14 @@ impl<'a> Schedule<'a> {
 
     fn add(&mut self, task: &'a Task<'a>, secrets: &[Manifest]) -> Result<()> {
         let Task { release, transition, own, .. } = task;
+        if own.is_from_the_first_release() {
+            self.actions.push(Action::AddMarks(own));
+            self.actions.extend(
+                (!matches!(transition, Transition::Keep)).then_some(Action::NoteMeaning(task)),
+            );
+        }
         let mut inventory = self.make_room(task);
-        let mut current = [release.objects(), release.configmaps()].concat();
+        let mut current = release.objects_and_parts();
         current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
         // A CRD is listed even so, to keep its owner's uninstall from deleting it.
         for step in current.iter().filter(|step| !task.borrows(step) || step.is(&Kind::CRD)) {
@@ -120,13 +131,16 @@ impl<'a> Schedule<'a> {
         // An earlier plan of this name may own them, and the garbage collector be about to strike.
         let configmaps = Inventory { objects: release.configmaps(), ..own.inventory.clone() };
         self.actions.push(Action::Remove(own.listing(configmaps), Vec::new()));
+        let staying = Inventory { objects: release.objects(), ..Inventory::default() };
+        self.actions
+            .push(Action::LetGo(own.listing(own.inventory.filtered(|it| !staying.lists(it)))));
         if running.replaces() == release.csv.name() {
-            self.actions.push(Action::Unlink(running.name()));
+            self.actions.push(Action::ClearReplaces(running.name()));
         }
         let older = installed.iter().filter(|it| it.name() != release.csv.name());
         let older = Vec::from_iter(older.map(|it| format!("{}/{}", it.namespace(), it.name())));
         let moved = release.steps.iter().filter(|it| release.part_of(it) > 0 && !task.borrows(it));
-        self.actions.extend(moved.map(|crd| Action::Unpin(&crd.name, older.clone())));
+        self.actions.extend(moved.map(|crd| Action::ClearAlongside(&crd.name, older.clone())));
         own.inventory.clone()
     }
 }

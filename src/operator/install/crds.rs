@@ -1,11 +1,11 @@
 //! Whether a CRD that exists can take its new definition, as OLM judges it. No I/O.
 
-use super::probe::Probe;
 use super::schema::Validator;
+use super::wanted::Wanted;
 use crate::error::Result;
 use crate::k8s::{Crd, Kind, Object, view};
 use crate::olm::Csv;
-use crate::operator::claims::User;
+use crate::operator::operators::User;
 use crate::operator::problem::Problem;
 use crate::text::count;
 
@@ -13,11 +13,11 @@ use crate::text::count;
 const NAMED_RESOURCES: usize = 3;
 
 /// `name` is that of the CSV which brings it, and `others` are the operators that stay.
-pub fn problems(probe: &Probe, name: &str, others: &[&Csv]) -> Result<Vec<Problem>> {
-    let Some((_, found)) = probe.found.as_ref().filter(|(it, _)| it.kind == Kind::CRD) else {
+pub fn problems(object: &Wanted, name: &str, others: &[&Csv]) -> Result<Vec<Problem>> {
+    let Some((_, found)) = object.found.as_ref().filter(|(it, _)| it.kind == Kind::CRD) else {
         return Ok(Vec::new());
     };
-    let (old, new): (Crd, Crd) = (view(found)?, view(&probe.manifest.json)?);
+    let (old, new): (Crd, Crd) = (view(found)?, view(&object.manifest.json)?);
     let (crd, mut all) = (old.name(), Vec::new());
     if old.is_terminating() {
         all.push(Problem::new(format!("the CRD {crd} is being deleted"), "wait until it is gone"));
@@ -42,7 +42,7 @@ pub fn problems(probe: &Probe, name: &str, others: &[&Csv]) -> Result<Vec<Proble
     }
     // OLM trusts a conversion webhook to set them right.
     let mut validator = Validator::default();
-    for (version, resources) in probe.resources.iter().filter(|_| !new.converts_by_webhook()) {
+    for (version, resources) in object.resources.iter().filter(|_| !new.converts_by_webhook()) {
         let Some(schema) = new.schema(version) else { continue };
         let invalid: Vec<_> =
             resources.iter().filter_map(|it| Some((it, validator.fault(schema, it)?))).collect();

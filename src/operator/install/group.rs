@@ -79,7 +79,7 @@ impl GroupCheck<'_> {
 
     /// `chooser` is the flag or the group that selects `targets`.
     fn check_targets(&mut self, chooser: &str, targets: &Targets, help: &str) {
-        let (own, others) = (&self.snapshot.namespace, &self.snapshot.claims.csvs);
+        let (own, others) = (&self.snapshot.namespace, &self.snapshot.operators.csvs);
         *self.watched = Some(targets.clone());
         let selects = format!("{chooser} selects {targets}");
         if targets.0.is_empty() {

@@ -1,22 +1,23 @@
 //! Installs bundles: first every check, with no write, and then the writes.
 //!
 //! `snapshot` reads the cluster, `rehearsal` puts each object to the API server in a dry run, and
-//! `run` and `nudges` write. All else is without I/O.
+//! `run` and `workarounds` write. All else is without I/O.
 
 mod actions;
 mod apis;
 mod conflicts;
 mod crds;
 mod fingerprint;
+mod first_release;
 mod group;
-mod nudges;
+mod object_checks;
 mod olm_version;
 mod options;
 mod preflight;
-mod probe;
 mod properties;
 mod pull_secrets;
 mod rehearsal;
+mod rejections;
 mod release;
 mod run;
 mod schema;
@@ -24,7 +25,8 @@ mod sharing;
 mod snapshot;
 mod task;
 mod transition;
-mod verdicts;
+mod wanted;
+mod workarounds;
 
 pub use self::options::Options as InstallOptions;
 pub use self::run::Installation;

@@ -17,7 +17,7 @@ pub fn too_old(snapshot: &Snapshot, releases: &[Release]) -> Option<Problem> {
     let has_roles = |Release { csv, .. }: &Release| {
         !csv.strategy().permissions.is_empty() || !csv.strategy().cluster_permissions.is_empty()
     };
-    let version = match snapshot.claims.csvs.iter().find_map(stated_version) {
+    let version = match snapshot.operators.csvs.iter().find_map(stated_version) {
         Some(version) if version < OLDEST => version.to_string(),
         _ if snapshot.subscription_crd.as_ref().is_some_and(is_old) => "0.26 or older".into(),
         _ => return None,

@@ -38,7 +38,8 @@ pub fn provisions(package: &str, csv: &Csv, served: &[Api]) -> Vec<Property> {
 
 /// The rest of a CSV's properties. `at_hand` is what the operators of the namespace provide.
 ///
-/// A requirement that they do not meet is hidden where it would stop a Subscription.
+/// A requirement that they do not meet is hidden. The exception is a package where there is no
+/// Subscription to stop: the user has been warned, and may be about to install it.
 pub fn others(
     csv: &Csv,
     declared: &[Property],
@@ -47,7 +48,8 @@ pub fn others(
 ) -> Vec<Property> {
     let is_provision = |it: &&Property| [Property::PACKAGE, Property::GVK].contains(&&*it.r#type);
     let mut all = Vec::from_iter(declared.iter().filter(|it| !is_provision(it)).map(|it| {
-        let would_stop = has_subscriptions && it.is_requirement() && !it.is_met_by(at_hand);
+        let may_come = it.package().is_some() && !has_subscriptions;
+        let would_stop = !may_come && it.is_requirement() && !it.is_met_by(at_hand);
         if would_stop || !it.is_readable() { it.clone().hidden() } else { it.clone() }
     }));
     // The CSV's spec tells these anyway, and many are met by what OLM did not install.

@@ -3,25 +3,25 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::preflight::Preflight;
-use super::probe::{Origin, Probe};
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
+use super::wanted::{Origin, Wanted};
 use crate::cluster::{Cluster, Quotas};
 use crate::error::Result;
 use crate::k8s::{Crd, Kind, Manifest, view};
 use crate::operator::live::Live;
 
 /// A large CRD keeps the API server busy for a second.
-const CONCURRENT_PROBES: usize = 4;
+const CONCURRENT_DRY_RUNS: usize = 4;
 /// Every cluster has it, so it stands in for a namespace that is still to be created.
 const STAND_IN: &str = "default";
 
 #[derive(Default)]
 pub struct Rehearsal {
     /// Those of each task.
-    pub probes: Vec<Vec<Probe>>,
+    pub objects: Vec<Vec<Wanted>>,
     pub quotas: Quotas,
 }
 
@@ -36,17 +36,18 @@ impl Rehearsal {
         let mut common =
             Vec::from_iter(preflight.to_create.iter().chain(&preflight.secrets).cloned());
         for task in &preflight.tasks {
-            let mut probes = Probe::all_of(task.release, &snapshot.served, all)?;
+            let mut objects = Wanted::all_of(task.release, &snapshot.served, all)?;
             if let Transition::Keep = task.transition {
                 // Nothing is written, so it only matters what the inventory is to list.
-                let is_unlisted = |it: &Probe| !task.own.inventory.lists(&it.step());
-                probes.retain(|it| it.origin != Origin::Sample && is_unlisted(it));
+                let is_unlisted = |it: &Wanted| !task.own.inventory.lists(&it.step());
+                objects.retain(|it| it.origin != Origin::Sample && is_unlisted(it));
             } else {
                 let own = common.drain(..).chain(own_objects(task)?);
-                probes.extend(own.map(|manifest| Probe::new(manifest, Origin::Own)));
+                objects.extend(own.map(|manifest| Wanted::new(manifest, Origin::Own)));
             }
-            let probes = stream::iter(probes).map(|probe| try_out(cluster, snapshot, task, probe));
-            it.probes.push(probes.buffered(CONCURRENT_PROBES).try_collect().await?);
+            let objects =
+                stream::iter(objects).map(|object| try_out(cluster, snapshot, task, object));
+            it.objects.push(objects.buffered(CONCURRENT_DRY_RUNS).try_collect().await?);
         }
         Ok(Self { quotas: Quotas::read(cluster).await?, ..it })
     }
@@ -65,8 +66,8 @@ async fn try_out(
     cluster: &Cluster,
     snapshot: &Snapshot,
     task: &Task<'_>,
-    mut it: Probe,
-) -> Result<Probe> {
+    mut it: Wanted,
+) -> Result<Wanted> {
     let Manifest { kind, name, .. } = it.manifest.clone();
     if kind.namespaced && !snapshot.has_namespace() {
         it.manifest = it.manifest.within(STAND_IN);
@@ -79,7 +80,8 @@ async fn try_out(
         return Ok(it);
     }
     let goes_first = |live: &Live| {
-        let is_alone = task.own.made(live) && snapshot.claims.other_user(&task.own, live).is_none();
+        let is_alone =
+            task.own.made(live) && snapshot.operators.other_user(&task.own, live).is_none();
         matches!(task.transition, Transition::Reinstall) && kind != Kind::CRD && is_alone
     };
     // OLM never updates a CSV, and we lay ours over what is there.
@@ -90,12 +92,10 @@ async fn try_out(
     if let Some((_, json)) = it.found.as_ref().filter(|_| kind == Kind::CRD) {
         let (old, new): (Crd, Crd) = (view(json)?, view(&it.manifest.json)?);
         for version in old.served_versions().filter(|version| new.serves(version)) {
-            // A conversion webhook that is down must not keep its own repair from being installed.
+            // A conversion webhook that is down would use up the timeout.
             match cluster.without_retries().untyped(old.kind(version)).list().await {
                 Ok(resources) => it.resources.push((version.clone(), resources)),
-                Err(error) => {
-                    error.context(format!("the resources of {name} are not checked")).warn()
-                }
+                Err(error) => it.list_error = Some(error.message),
             }
         }
     }

@@ -14,7 +14,8 @@ use crate::operator::labels;
 use crate::operator::steps::{step_for, steps};
 use crate::pack::{self, PackOptions, Packed, Part};
 
-/// The kinds whose objects show by themselves which CSV they came with.
+/// The kinds whose objects need no mark of ours. OLM gives RBAC objects and ServiceAccounts no owner,
+/// and other cluster-scoped objects only labels, which a second user's plan overwrites.
 const TRACED_BY_OLM: [&str; 10] = [
     "ClusterServiceVersion",
     "CustomResourceDefinition",
@@ -104,8 +105,19 @@ impl Release {
         self.steps.iter().cloned().chain(deployments).collect()
     }
 
+    /// Those, and the ConfigMaps.
+    pub fn objects_and_parts(&self) -> Vec<Step> {
+        [self.objects(), self.configmaps()].concat()
+    }
+
     pub fn has(&self, kind: &Kind, name: &str) -> bool {
         self.steps.iter().any(|step| step.is(kind) && step.name == name)
+    }
+
+    /// Whether `csv` is a version of this operator. One that was applied by hand has no package.
+    pub fn continues(&self, csv: &Csv) -> bool {
+        let is_named = [self.csv.name(), self.csv.replaces()].contains(&csv.name());
+        csv.package().map_or(is_named, |package| package == self.package)
     }
 
     pub fn provisions(&self) -> Vec<Property> {

@@ -16,7 +16,7 @@ use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
-use super::{nudges, pull_secrets};
+use super::{first_release, object_checks, pull_secrets, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
@@ -62,7 +62,9 @@ impl<'a> Installation<'a> {
         let mut snapshot = Snapshot::read(cluster, &releases, &options).await?;
         snapshot.pull_secrets = secrets;
         for release in &mut releases {
-            if let Some(fingerprint) = snapshot.earlier_fingerprint(cluster, release).await? {
+            if let Some(fingerprint) =
+                first_release::fingerprint_of(cluster, &snapshot, release).await?
+            {
                 release.fingerprint = fingerprint;
             }
         }
@@ -127,12 +129,12 @@ impl<'a> Installation<'a> {
         });
         let reports = tokio::select! {
             reports = verify(cluster, sought.collect()) => reports?,
-            never = nudges::repeat(cluster, &preflight.tasks) => match never {},
+            never = workarounds::repeat(cluster, &preflight.tasks) => match never {},
         };
         let outcomes = preflight.tasks.iter().zip(&schedule.prunings).zip(&reports);
         for ((task, Pruning { stale, kept }), report) in outcomes {
             if !report.running {
-                nudges::hide_predecessor(cluster, task).await;
+                workarounds::hide_predecessor(cluster, task).await;
             } else if !stale.inventory.objects.is_empty() {
                 Removal::new(cluster, false, tell).prune(stale).await?;
                 cluster.apply(&kept.manifest()?).await?;
@@ -146,7 +148,9 @@ impl<'a> Installation<'a> {
         let Self { cluster, options, releases, snapshot } = self;
         let mut it = Preflight::run(snapshot, releases, options)?;
         match Rehearsal::run(cluster, snapshot, &it, releases).await {
-            Ok(Rehearsal { probes, quotas }) => it.judge(snapshot, &probes, &quotas, options)?,
+            Ok(Rehearsal { objects, quotas }) => {
+                object_checks::run(&mut it, snapshot, &objects, &quotas, options)?
+            }
             // A missing permission must not hide a refusal.
             Err(error) if it.problems.is_empty() => return Err(error),
             Err(error) => error.warn(),
@@ -177,15 +181,20 @@ impl<'a> Installation<'a> {
                 let plan = cluster.api().with_fields(&format!("metadata.name={name}")).watch();
                 plan.try_any(|all| ready(all.iter().all(is_done))).await?;
             }
+            Action::AddMarks(own) => quiet.add_marks(own).await?,
+            Action::NoteMeaning(task) => first_release::note_meaning(cluster, task).await?,
+            Action::LetGo(stale) => quiet.let_go(&stale).await?,
             Action::DeletePlans(plans) => quiet.delete(&plans).await?,
             Action::Remove(own, csvs) if csvs.is_empty() => quiet.remove(&own, &[]).await?,
             Action::Remove(own, csvs) => removal.remove(&own, &csvs).await?,
             Action::Withdraw(own, csvs, heir) => {
                 removal.withdraw(&own, &csvs, &heir.metadata).await?
             }
-            Action::Unlink(csv) => nudges::unlink(cluster, csv).await?,
-            Action::Unpin(crd, csvs) => nudges::unpin(cluster, crd, &csvs).await?,
-            Action::Revive(csv) => nudges::revive(cluster, csv).await?,
+            Action::ClearReplaces(csv) => workarounds::clear_replaces(cluster, csv).await?,
+            Action::ClearAlongside(crd, csvs) => {
+                workarounds::clear_alongside(cluster, crd, &csvs).await?
+            }
+            Action::Revive(csv) => workarounds::revive(cluster, csv).await?,
             Action::Apply(it) | Action::Refresh(it) => {
                 tell(&format!("{it} {}", cluster.apply(&it).await?))?
             }

@@ -20,6 +20,8 @@ type Checked = Result<(), (String, String)>;
 pub struct Validator {
     /// `None` for a pattern that only Go can read.
     patterns: HashMap<String, Option<Regex>>,
+    /// How many patterns and formats it has passed without knowing them.
+    guesses: usize,
 }
 
 impl Validator {
@@ -66,13 +68,27 @@ impl Validator {
 
     fn check_alternatives(&mut self, schema: &Value, value: &Value) -> Checked {
         list(schema, "allOf").iter().try_for_each(|schema| self.check(schema, value))?;
-        let mut matches =
-            |all: &[Value]| all.iter().filter(|it| self.check(it, value).is_ok()).count();
         let (any, one) = (list(schema, "anyOf"), list(schema, "oneOf"));
-        require(any.is_empty() || matches(any) > 0, || "must match a schema of anyOf".into())?;
-        require(one.is_empty() || matches(one) == 1, || "must match one schema of oneOf".into())?;
         let not = schema.get("not").map(std::slice::from_ref).unwrap_or_default();
-        require(matches(not) == 0, || "must not match the schema of `not`".into())
+        require(any.is_empty() || self.count(any, value).1 > 0, || {
+            "must match a schema of anyOf".into()
+        })?;
+        let (certain, possible) = self.count(one, value);
+        require(one.is_empty() || (certain <= 1 && possible >= 1), || {
+            "must match one schema of oneOf".into()
+        })?;
+        require(self.count(not, value).0 == 0, || "must not match the schema of `not`".into())
+    }
+
+    /// How many of `schemas` the value certainly matches, and how many it may match.
+    fn count(&mut self, schemas: &[Value], value: &Value) -> (usize, usize) {
+        schemas.iter().fold((0, 0), |(certain, possible), schema| {
+            let (guesses, passes) = (self.guesses, self.check(schema, value).is_ok());
+            (
+                certain + usize::from(passes && self.guesses == guesses),
+                possible + usize::from(passes),
+            )
+        })
     }
 
     fn check_text(&mut self, schema: &Value, text: &str) -> Checked {
@@ -89,7 +105,10 @@ impl Validator {
             "ipv4" => text.parse::<Ipv4Addr>().is_ok(),
             "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
             "uuid" => self.matches(UUID, text),
-            _ => true,
+            other => {
+                self.guesses += usize::from(!other.is_empty());
+                true
+            }
         };
         require(fits, || format!("must have the format {format}"))
     }
@@ -121,6 +140,7 @@ impl Validator {
 
     fn matches(&mut self, pattern: &str, text: &str) -> bool {
         let regex = self.patterns.entry(pattern.into()).or_insert_with(|| Regex::new(pattern).ok());
+        self.guesses += usize::from(regex.is_none());
         regex.as_ref().is_none_or(|regex| regex.is_match(text))
     }
 }
@@ -197,7 +217,11 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_that_only_go_reads_refuses_nothing() {
-        assert_eq!(Validator::default().fault(&json!({"pattern": r"\Qa\E"}), &json!("b")), None);
+    fn what_it_cannot_judge_refuses_nothing() {
+        let only_go = json!({"pattern": r"\Qa\E"});
+        let addresses = json!({"oneOf": [{"format": "ipv4"}, {"format": "cidr"}]});
+        for schema in [json!({"not": only_go}), only_go, addresses] {
+            assert_eq!(Validator::default().fault(&schema, &json!("10.0.0.1")), None);
+        }
     }
 }

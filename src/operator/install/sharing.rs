@@ -2,19 +2,19 @@
 
 use serde_json::Value;
 
-use super::probe::{Origin, Probe};
 use super::release::Release;
 use super::task::Task;
+use super::wanted::{Origin, Wanted};
 use crate::k8s::Kind;
 use crate::olm::labels::MANAGED;
-use crate::operator::claims::{Claims, User};
 use crate::operator::live::Live;
+use crate::operator::operators::{Operators, User};
 use crate::operator::problem::Problem;
 
 /// Labels that put a ClusterRole's rules into others.
 const AGGREGATION: &str = "rbac.authorization.k8s.io/aggregate-to-";
 
-pub enum Standing {
+pub enum Ownership {
     /// It is new, this install's, or shared in a way that survives OLM's update.
     Planned,
     /// It is another's and as the bundle has it, so OLM is not to touch it.
@@ -24,36 +24,42 @@ pub enum Standing {
     Taken(Problem),
 }
 
-pub fn standing(probe: &Probe, task: &Task<'_>, claims: &Claims, may_take: bool) -> Standing {
-    let (Probe { found: Some((live, json)), origin, .. }, own) = (probe, &task.own) else {
-        return Standing::Planned;
+pub fn ownership(
+    object: &Wanted,
+    task: &Task<'_>,
+    operators: &Operators,
+    may_take: bool,
+) -> Ownership {
+    let (Wanted { found: Some((live, json)), origin, .. }, own) = (object, &task.own) else {
+        return Ownership::Planned;
     };
     if *origin == Origin::Own || live.kind == Kind::CSV {
-        return Standing::Planned;
+        return Ownership::Planned;
     }
     let csv = &task.release.csv;
     let owns_crd = live.kind == Kind::CRD && csv.owns_crd(live.object.name());
     let user = match live.kind == Kind::CRD {
         // A package's CRDs are the same for all its installs, and the others only need them served.
-        true => claims
-            .other_operators(own)
+        true => operators
+            .others(own)
             .find(|it| it.owns_crd(live.object.name()) && !it.is_of_package(&task.release.package))
             .map(User::operator),
-        false => claims.other_user(own, live),
+        false => operators.other_user(own, live),
     };
-    if user.is_none() && (owns_crd || own.made(live) || own.may_have_made(live)) {
-        return Standing::Planned;
+    let is_inherited = task.inherits() && live.object.label(MANAGED) == "true";
+    if user.is_none() && (owns_crd || is_inherited || own.made(live) || own.may_have_made(live)) {
+        return Ownership::Planned;
     }
-    let is_operators = claims
-        .other_operators(own)
+    let is_operators = operators
+        .others(own)
         .any(|it| it.namespace() == own.namespace() && it.has_deployment(live.object.name()));
-    let is_same = match &probe.verdict {
+    let is_same = match &object.verdict {
         // That is a conflict of the two CSVs, which no flag settles.
-        _ if live.kind == Kind::DEPLOYMENT && is_operators => return Standing::Planned,
+        _ if live.kind == Kind::DEPLOYMENT && is_operators => return Ownership::Planned,
         _ if live.kind == Kind::DEPLOYMENT => false,
         None => true,
         Some(Ok(updated)) => has_same_content(&live.kind, updated, json),
-        Some(Err(_)) => has_same_content(&live.kind, &probe.manifest.json, json),
+        Some(Err(_)) => has_same_content(&live.kind, &object.manifest.json, json),
     };
     // OLM adds to a ServiceAccount's owners, and runs no CSV on one that only others own.
     let is_operators_account =
@@ -61,15 +67,15 @@ pub fn standing(probe: &Probe, task: &Task<'_>, claims: &Claims, may_take: bool)
     let is_listed_by_others = user.as_ref().is_some_and(|it| it.mark.is_some());
     if is_same || (live.kind == Kind::SERVICE_ACCOUNT && *origin == Origin::Generated) {
         let is_shared = owns_crd || is_operators_account || is_listed_by_others || own.made(live);
-        return if is_shared { Standing::Planned } else { Standing::Borrowed };
+        return if is_shared { Ownership::Planned } else { Ownership::Borrowed };
     }
     let owner = user.map_or_else(|| unknown_owner(live), |user| user.to_string());
     match may_take {
-        true => Standing::Taken(Problem::new(
+        true => Ownership::Taken(Problem::new(
             format!("{} takes {live} over from {owner}", csv.name()),
             "its content is overwritten",
         )),
-        false => Standing::Conflict(Problem::new(
+        false => Ownership::Conflict(Problem::new(
             format!("{} would overwrite {live}, which belongs to {owner}", csv.name()),
             "rename it in the bundle or make the two the same; --take-ownership overwrites it",
         )),

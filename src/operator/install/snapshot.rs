@@ -2,18 +2,15 @@
 
 use serde::Deserialize;
 
-use super::fingerprint;
 use super::options::Options;
 use super::release::Release;
 use crate::cluster::{Cluster, Discovery, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Crd, Kind, Object, view};
-use crate::names;
 use crate::olm::{Csv, OperatorCondition, OperatorGroup, Subscription};
-use crate::operator::claims::Claims;
+use crate::operator::footprint::Footprint;
 use crate::operator::inventory::Inventory;
-use crate::operator::labels;
-use crate::store::StoredBundle;
+use crate::operator::operators::Operators;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -34,9 +31,11 @@ pub struct Snapshot {
     pub conditions: Vec<OperatorCondition>,
     /// Its schema tells how old OLM is.
     pub subscription_crd: Option<Crd>,
-    pub claims: Claims,
+    pub operators: Operators,
     /// One for each release.
     pub inventories: Vec<Inventory>,
+    /// The packages that are installed, and have lost an object which they shared with its owner.
+    pub incomplete: Vec<String>,
     /// The ServiceAccounts that pods are to run as, that no bundle makes, and that do not exist.
     pub missing_accounts: Vec<String>,
     /// Of the operators that run in the namespace or watch it.
@@ -102,13 +101,26 @@ impl Snapshot {
 
     async fn read_operators(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
         self.subscriptions = cluster.api().list().await?;
-        self.claims = Claims::read(cluster).await?;
+        self.operators = Operators::read(cluster).await?;
         self.conditions =
             ErrorKind::Refused.tolerated(cluster.api().list().await)?.unwrap_or_default();
         let crd = cluster.api().get("subscriptions.operators.coreos.com").await;
         self.subscription_crd = ErrorKind::Refused.tolerated(crd)?.flatten();
         for release in releases {
-            self.inventories.push(Inventory::read(cluster, &release.package).await?);
+            let inventory = Inventory::read(cluster, &release.package).await?;
+            if inventory.names_of(&Kind::CSV).contains(&release.csv.name()) {
+                let objects = release
+                    .objects()
+                    .into_iter()
+                    .filter(|it| !inventory.lists(it) && !it.is(&Kind::CRD));
+                let borrowed = Inventory { objects: objects.collect(), ..inventory.clone() };
+                if Footprint::read_listed(cluster, &borrowed).await?.listed.len()
+                    < borrowed.objects.len()
+                {
+                    self.incomplete.push(release.package.clone());
+                }
+            }
+            self.inventories.push(inventory);
             for name in
                 release.csv.strategy().deployments.iter().map(|it| it.spec.template.spec.account())
             {
@@ -131,34 +143,6 @@ impl Snapshot {
     }
 
     pub fn csvs_here(&self) -> impl Iterator<Item = &Csv> + Clone {
-        self.claims.csvs.iter().filter(|csv| csv.namespace() == self.namespace)
-    }
-
-    /// The fingerprint under which the first release installed this very bundle, if it did.
-    pub async fn earlier_fingerprint(
-        &self,
-        cluster: &Cluster,
-        release: &Release,
-    ) -> Result<Option<String>> {
-        let name = release.csv.name();
-        let plans = self.claims.plans.iter().filter(|it| it.namespace() == self.namespace);
-        let planned = plans.filter(|it| it.spec.csv_names.iter().any(|it| it == name));
-        let planned = planned.map(|it| it.annotation(labels::FINGERPRINT).to_owned());
-        let installed =
-            self.csvs_here().filter(|it| it.name() == name).filter_map(labels::fingerprint);
-        let Some(theirs) = installed.chain(planned).next().filter(|it| *it != release.fingerprint)
-        else {
-            return Ok(None);
-        };
-        if theirs == release.fingerprint_of_bytes {
-            return Ok(Some(theirs));
-        }
-        // The bytes differ, so only the bundle that was stored then can tell.
-        let stored =
-            StoredBundle::read(cluster, &self.namespace, &names::generated(name, &theirs)).await?;
-        let meaning =
-            |it: StoredBundle| fingerprint::of_bundle(&it.files().ok()?.check().ok()?.bundle?).ok();
-        let meaning = tokio::task::spawn_blocking(move || stored.and_then(meaning)).await?;
-        Ok(meaning.filter(|it| *it == release.fingerprint).map(|_| theirs))
+        self.operators.csvs.iter().filter(|csv| csv.namespace() == self.namespace)
     }
 }

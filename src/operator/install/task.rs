@@ -2,11 +2,16 @@
 
 use serde_json::{Value, json};
 
+use super::options::Options;
+use super::properties;
 use super::release::Release;
-use super::transition::Transition;
-use crate::k8s::US;
+use super::snapshot::Snapshot;
+use super::transition::{Situation, Transition};
+use crate::k8s::{Kind, US};
 use crate::olm::{Csv, InstallPlan, Property, Step};
 use crate::operator::identity::Identity;
+use crate::operator::labels;
+use crate::operator::problem::Problem;
 use crate::pack;
 
 pub struct Task<'a> {
@@ -22,7 +27,42 @@ pub struct Task<'a> {
     pub borrowed: Vec<Step>,
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    /// `all` are the releases of this run.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        release: &'a Release,
+        all: &[Release],
+        options: &Options,
+    ) -> Result<Self, Problem> {
+        let Release { package, csv: wanted, fingerprint, .. } = release;
+        let installed: Vec<_> = snapshot.csvs_here().filter(|it| release.continues(it)).collect();
+        if let Some(problem) = Problem::subscribed(&snapshot.subscriptions, package, &installed) {
+            return Err(problem);
+        }
+        let inventory = snapshot.inventories.iter().find(|it| it.package == *package);
+        let mut own = Identity::new(inventory.cloned().unwrap_or_default());
+        installed.iter().chain([&wanted]).for_each(|csv| own.adopt(csv.name()));
+        own.learn(&snapshot.operators.csvs, &snapshot.operators.plans);
+        let plans = own.plans(&snapshot.operators.plans);
+        let situation = Situation {
+            installed: &installed,
+            plans: &plans,
+            conditions: &snapshot.conditions,
+            is_unsettled: own.inventory.names_of(&Kind::CSV).len() > 1,
+            is_incomplete: snapshot.incomplete.contains(package),
+            allow_downgrade: options.allow_downgrade,
+        };
+        let transition = situation.choose(wanted, fingerprint)?;
+        let properties = properties_of(snapshot, release, all);
+        Ok(Self { release, transition, own, installed, plans, properties, borrowed: Vec::new() })
+    }
+
+    /// Whether it upgrades an operator that `install` did not make, whose objects show nothing.
+    pub fn inherits(&self) -> bool {
+        matches!(self.transition, Transition::Replace { csv, .. } if labels::fingerprint(csv).is_none())
+    }
+
     pub fn borrows(&self, step: &Step) -> bool {
         self.borrowed.iter().any(|it| it.is_same_object(step))
     }
@@ -61,4 +101,23 @@ impl Task<'_> {
         let plan: Vec<_> = steps.iter().filter(|it| !self.borrows(it)).map(step).collect();
         json!({"phase": "Installing", "catalogSources": [], "plan": plan})
     }
+}
+
+/// The namespace's other CSVs. One that is a source too may be about to give up what it has.
+pub fn neighbours<'a>(snapshot: &'a Snapshot, release: &Release, all: &[Release]) -> Vec<&'a Csv> {
+    let stays = |csv: &Csv| {
+        csv.name() == release.csv.name() || all.iter().all(|it| !csv.is_of_package(&it.package))
+    };
+    snapshot.csvs_here().filter(|csv| !release.continues(csv) && stays(csv)).collect()
+}
+
+fn properties_of(snapshot: &Snapshot, release: &Release, all: &[Release]) -> Vec<Property> {
+    let of_neighbours =
+        neighbours(snapshot, release, all).into_iter().flat_map(|it| it.properties().properties);
+    let at_hand: Vec<_> = of_neighbours.chain(all.iter().flat_map(Release::provisions)).collect();
+    let value = release.fingerprint.as_str().into();
+    let fingerprint = Property { r#type: labels::FINGERPRINT_PROPERTY.into(), value };
+    let has_subscriptions = !snapshot.subscriptions.is_empty();
+    let others = properties::others(&release.csv, &release.declared, &at_hand, has_subscriptions);
+    [release.provisions(), vec![fingerprint], others].concat()
 }

@@ -2,7 +2,7 @@
 
 use semver::Version;
 
-use crate::olm::{Csv, InstallPlan, parse_version};
+use crate::olm::{Csv, InstallPlan, OperatorCondition, parse_version};
 use crate::operator::labels;
 use crate::operator::problem::Problem;
 
@@ -34,8 +34,11 @@ impl Transition<'_> {
 pub struct Situation<'a, 'b> {
     pub installed: &'b [&'a Csv],
     pub plans: &'b [&'a InstallPlan],
+    pub conditions: &'b [OperatorCondition],
     /// Whether a plan for another version has been at work since the last one was seen to run.
     pub is_unsettled: bool,
+    /// Whether one of its objects is missing.
+    pub is_incomplete: bool,
     pub allow_downgrade: bool,
 }
 
@@ -57,6 +60,7 @@ impl<'a> Situation<'a, '_> {
 
         if let Some(csv) = same.filter(|it| !it.is_being_replaced() && !it.is_replaced(installed)) {
             let is_whole = match phase {
+                _ if self.is_incomplete => false,
                 Some("Complete") => csv.status.reason != "RequirementsNotMet",
                 None => csv.has_succeeded(),
                 Some(_) => is_at_work,
@@ -84,10 +88,22 @@ impl<'a> Situation<'a, '_> {
             Some(csv) if same.is_some() => {
                 (Transition::Restore { csv, unfinished: unfinished.clone() }, &*unfinished)
             }
-            _ => (Transition::Reinstall, installed),
+            _ => {
+                installed.iter().try_for_each(|csv| self.check_not_held(csv.name()))?;
+                (Transition::Reinstall, installed)
+            }
         };
         let foreign = going.iter().find(|it| !labels::is_our_csv(it, installed));
         foreign.map_or(Ok(transition), |foreign| Err(Problem::not_ours(foreign)))
+    }
+
+    /// OLM heeds `Upgradeable=False` in an upgrade, and knows nothing of our reinstalling.
+    fn check_not_held(&self, name: &str) -> Result<(), Problem> {
+        let condition = self.conditions.iter().find(|it| it.name() == name);
+        let Some(reason) = condition.and_then(OperatorCondition::hold) else { return Ok(()) };
+        let what =
+            format!("{name} would have to be removed first, and says Upgradeable=False: {reason}");
+        Err(Problem::new(what, format!("wait, or set spec.overrides in operatorcondition/{name}")))
     }
 
     /// To go back on an upgrade that never finished is no downgrade.
@@ -150,7 +166,14 @@ mod tests {
     /// The transition to version 9 with the fingerprint `new`, in words.
     fn choose(installed: &[Csv], plan: Option<InstallPlan>, allow_downgrade: bool) -> String {
         let (installed, plans) = (&Vec::from_iter(installed), &Vec::from_iter(&plan));
-        let situation = Situation { installed, plans, is_unsettled: false, allow_downgrade };
+        let situation = Situation {
+            installed,
+            plans,
+            conditions: &[],
+            is_unsettled: false,
+            is_incomplete: false,
+            allow_downgrade,
+        };
         let words =
             |verb, csv: &Csv, going: Vec<&Csv>| format!("{verb} {} [{}]", csv.name(), names(going));
         match situation.choose(&csv(9, "", ""), "new") {

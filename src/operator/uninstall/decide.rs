@@ -4,19 +4,19 @@ use self::Action::{Delete, HandOver, LookAgain, WaitUntilGone};
 use crate::k8s::{Kind, Pod};
 use crate::olm::labels::PROPERTIES;
 use crate::olm::{Csv, OperatorGroup, Properties, Subscription};
-use crate::operator::claims::{self, Claims};
-use crate::operator::footprint::{Division, Footprint, Left};
+use crate::operator::footprint::{Cleanup, Footprint, Kept};
 use crate::operator::identity::Identity;
 use crate::operator::inventory::Inventory;
 use crate::operator::labels::{self, GROUP_NAME};
 use crate::operator::live::Live;
+use crate::operator::operators::{self, Operators};
 use crate::operator::problem::Problem;
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
     /// With the package's CSVs added to its inventory.
     pub own: Identity,
-    pub claims: Claims,
+    pub operators: Operators,
     /// The inventory's own ConfigMap, and those of its CRDs that exist.
     pub configmap: Option<Live>,
     pub crds: Vec<Live>,
@@ -33,7 +33,7 @@ pub enum Action {
     /// Each list is gone before the next action.
     Delete(Vec<Live>),
     WaitUntilGone(Vec<Live>),
-    HandOver(Vec<Left>),
+    HandOver(Vec<Kept>),
     /// Begin again with a new snapshot. A wait can take minutes, in which others lay claim to
     /// objects and OLM makes new ones.
     LookAgain,
@@ -44,15 +44,15 @@ impl Snapshot {
     pub fn csvs(&self) -> (Vec<&Csv>, Vec<&Csv>) {
         let Inventory { namespace, package, .. } = &self.own.inventory;
         let is_its = |it: &&Csv| it.namespace() == namespace && it.is_of_package(package);
-        self.claims.csvs.iter().partition(is_its)
+        self.operators.csvs.iter().partition(is_its)
     }
 
-    pub fn crds(&self) -> Division {
-        Division::of(&self.crds, &self.own, &self.claims)
+    pub fn crds(&self) -> Cleanup {
+        Cleanup::of(&self.crds, &self.own, &self.operators)
     }
 
-    pub fn objects(&self) -> Division {
-        self.footprint.divide(&self.own, &self.claims)
+    pub fn objects(&self) -> Cleanup {
+        self.footprint.divide(&self.own, &self.operators)
     }
 
     /// The operators that require the package or one of its APIs, and that it serves.
@@ -62,10 +62,10 @@ impl Snapshot {
             let mut crds = ours.spec.crds.owned.iter().map(|crd| &crd.name);
             let is_served = ours.targets().is_some_and(|it| it.includes(other.namespace()));
             (is_served || ours.namespace() == other.namespace())
-                && (claims::requires_package(other, package)
-                    || crds.any(|crd| claims::needs_crd(other, crd) && !other.owns_crd(crd)))
+                && (operators::requires_package(other, package)
+                    || crds.any(|crd| operators::needs_crd(other, crd) && !other.owns_crd(crd)))
         };
-        let others = self.claims.other_operators(&self.own);
+        let others = self.operators.others(&self.own);
         others.filter(|other| csvs.iter().any(|ours| needs(other, ours))).collect()
     }
 
@@ -94,7 +94,7 @@ impl Snapshot {
     pub fn has_neighbours(&self) -> bool {
         let Inventory { namespace, package, .. } = &self.own.inventory;
         // An operator that is on its way has an inventory, and no CSV yet.
-        let mut inventories = self.claims.inventories.iter();
+        let mut inventories = self.operators.inventories.iter();
         !self.subscriptions.is_empty()
             || self.csvs().1.iter().any(|other| other.namespace() == namespace)
             || inventories.any(|it| it.namespace == *namespace && it.package != *package)
@@ -130,11 +130,11 @@ impl Snapshot {
                 && package.as_ref() == Some(&inventory.package)
         });
         // First of all, since a plan that is still at work would put back what we delete.
-        let plans = Delete(Live::all(&self.own.plans(&self.claims.plans)));
+        let plans = Delete(Live::all(&self.own.plans(&self.operators.plans)));
         // While the operator still runs, so that it can see to its resources' finalizers.
         let crds = Delete(if delete_crds { crds } else { Vec::new() });
         let operator = vec![
-            HandOver(objects.to_leave),
+            HandOver(objects.to_keep),
             Delete(Live::all(&self.csvs().0)),
             Delete(objects.to_delete),
             Delete(crd_roles),

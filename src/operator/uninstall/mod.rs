@@ -3,11 +3,11 @@
 mod decide;
 
 use self::decide::{Action, Snapshot};
-use super::claims::{Claims, User, original_csvs};
-use super::footprint::{self, Division, Footprint, Left, MANAGED_BY_OLM};
+use super::footprint::{self, Cleanup, Footprint, Kept, MANAGED_BY_OLM};
 use super::identity::Identity;
 use super::inventory::Inventory;
 use super::labels;
+use super::operators::{Operators, User, original_csvs};
 use super::removal::Removal;
 use crate::cluster::Cluster;
 use crate::error::Result;
@@ -25,6 +25,7 @@ pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -
             format!("{} requires {package}, and may stop working", User::operator(dependent));
         tracing::warn!("{}", printable(&what));
     }
+    removal.add_marks(&snapshot.own).await?;
     while let Some(action) = actions.next() {
         match action {
             Action::Delete(objects) => removal.delete(&objects).await?,
@@ -44,7 +45,7 @@ pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -
 async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
     let subscriptions = cluster.api().list().await?;
     let mut it = Snapshot { own, subscriptions, ..Default::default() };
-    it.claims.csvs = original_csvs(cluster).within(None).list().await?;
+    it.operators.csvs = original_csvs(cluster).within(None).list().await?;
     let csvs = Vec::from_iter(it.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
     csvs.into_iter().for_each(|csv| it.own.inventory.add(csv));
     let is_installed = it.is_installed();
@@ -52,8 +53,8 @@ async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
     if !is_installed && it.has_neighbours() {
         return Ok(it);
     }
-    it.claims = Claims::read_beside(cluster, it.claims.csvs).await?;
-    it.own.learn(&it.claims.csvs, &it.claims.plans);
+    it.operators = Operators::read_beside(cluster, it.operators.csvs).await?;
+    it.own.learn(&it.operators.csvs, &it.operators.plans);
     let inventory = &it.own.inventory;
     if is_installed {
         for name in inventory.names_of(&Kind::CRD) {
@@ -72,16 +73,16 @@ async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
 
 fn say_what_stays(snapshot: &Snapshot, delete_crds: bool) {
     let Inventory { namespace, package, objects } = &snapshot.own.inventory;
-    let Division { to_delete: own, to_leave: others } = snapshot.crds();
+    let Cleanup { to_delete: own, to_keep: others } = snapshot.crds();
     if objects.is_empty() {
         tracing::info!("{} is not installed in {namespace}", printable(package));
     }
-    snapshot.objects().to_leave.iter().for_each(Left::warn);
+    snapshot.objects().to_keep.iter().for_each(Kept::warn);
     if delete_crds && objects.is_empty() {
         let help = "if an earlier uninstall left some, remove them with: kubectl delete crd";
         tracing::warn!(help, "no CRD is deleted, since nothing says which were its own");
     } else if delete_crds {
-        others.iter().for_each(Left::warn);
+        others.iter().for_each(Kept::warn);
     } else if !own.is_empty() {
         let names = Vec::from_iter(own.iter().map(|crd| crd.object.name()));
         let command = format!("kubectl delete crd {}", printable(&names.join(" ")));

@@ -23,8 +23,8 @@ pub use self::lineage::Sought;
 pub use self::report::Report;
 use self::snapshot::{Snapshot, Watcher};
 
-use super::claims::original_csvs;
 use super::labels::PACKAGE;
+use super::operators::original_csvs;
 use super::problem::Problem;
 use crate::cluster::{Cluster, missing_namespace};
 use crate::error::Result;

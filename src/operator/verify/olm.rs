@@ -9,7 +9,7 @@ use super::snapshot::Snapshot;
 use super::{subscription, workload};
 use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
 use crate::operator::problem::{Problem, describe, what_it_supports};
-use crate::operator::{flaws, labels};
+use crate::operator::{csv_problems, labels};
 
 const CSV: &str = "ClusterServiceVersion";
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
@@ -180,8 +180,8 @@ fn blame_csv(
     if csv.has_succeeded() {
         return;
     }
-    if let Some(flaw) = flaws::of(csv, csv.namespace()).into_iter().next() {
-        it.blame(flaw, patience::BRIEF);
+    if let Some(problem) = csv_problems::of(csv, csv.namespace()).into_iter().next() {
+        it.blame(problem, patience::BRIEF);
     }
     blame_groups(it, groups);
     match csv.status.reason.as_str() {

@@ -9,7 +9,7 @@ use crate::error::{ErrorKind, Result};
 use crate::k8s::{Deployment, Event, Pod, Resource};
 use crate::names::is_dns_label;
 use crate::olm::{Csv, InstallPlan, OperatorGroup, Subscription, labels};
-use crate::operator::claims::original_csvs;
+use crate::operator::operators::original_csvs;
 
 #[derive(Debug, Default)]
 pub struct Snapshot {

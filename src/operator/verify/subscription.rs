@@ -125,17 +125,22 @@ fn likeliest_failure<'a>(
 impl<'a> Failure<'a> {
     /// `packages` are those that the namespace is subscribed to.
     fn of(pod: &'a Pod, all: &JobPods, packages: &[&str]) -> Option<Self> {
-        let image = &pod.spec.init_containers.iter().find(|it| it.name == "pull")?.image;
-        // Each attempt at one bundle runs as the same account.
-        let mut attempts = all.pods.iter().filter(|it| it.spec.account() == pod.spec.account());
-        if attempts.any(|it| it.status.phase == "Succeeded") {
+        let image = bundle_image(pod)?;
+        // Each attempt at one image runs as the same account. A later image is the catalog's correction.
+        let supersedes = |it: &Pod| match it.spec.account() == pod.spec.account() {
+            true => it.status.phase == "Succeeded",
+            false => {
+                bundle_image(it).map(repository) == Some(repository(image))
+                    && it.metadata.creation_timestamp > pod.metadata.creation_timestamp
+            }
+        };
+        if all.pods.iter().any(supersedes) {
             return None;
         }
         let trouble = Trouble::of(pod, &all.events)?;
         let mut said = TerminationMessage::parse(&trouble.message);
-        let repository = image.rsplit('/').next().unwrap_or_default();
-        let named =
-            packages.iter().filter(|it| repository.contains(**it)).max_by_key(|it| it.len());
+        let name = repository(image).rsplit('/').next().unwrap_or_default();
+        let named = packages.iter().filter(|it| name.contains(**it)).max_by_key(|it| it.len());
         let package = said.take_package().or(named.map(|it| (*it).to_owned()));
         let logs =
             format!("kubectl logs {} -n {} -c {}", pod.name(), pod.namespace(), trouble.container);
@@ -161,4 +166,14 @@ impl<'a> Failure<'a> {
         };
         Some(Self { pod, image, package, problem, is_final })
     }
+}
+
+/// `None` for a pod that is not one of OLM's unpack pods.
+fn bundle_image(pod: &Pod) -> Option<&str> {
+    Some(&pod.spec.init_containers.iter().find(|it| it.name == "pull")?.image)
+}
+
+fn repository(image: &str) -> &str {
+    let name = image.split('@').next().unwrap_or(image);
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name)
 }

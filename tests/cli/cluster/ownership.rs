@@ -106,6 +106,60 @@ fn an_identical_object_is_shared_and_goes_with_its_last_user() {
 }
 
 #[test]
+fn a_shared_object_that_an_upgrade_drops_gets_its_other_user_as_an_owner_first() {
+    let (cluster, other, file) =
+        (beside_the_demo(), renamed("other"), "manifests/settings.configmap.yaml");
+    cluster.have_installed(other.replace(file, "other-settings", "demo-settings"), "ns");
+    other.replace(file, "demo-settings", "other-settings").replace(
+        Scratch::DEMO_CSV,
+        "0.1.0",
+        "0.2.0",
+    );
+    cluster.install(&other, "").exits(0);
+    assert!(
+        cluster.get("ns/configmaps/demo-settings")["metadata"].to_string().contains("demo.v0.1.0")
+    );
+}
+
+#[test]
+fn a_borrowed_object_that_has_gone_is_made_by_the_next_install() {
+    let (cluster, settings) = (ApiServer::start(), "ns/configmaps/demo-settings");
+    cluster.put(settings, json!({"data": {"greeting": "hello"}}));
+    cluster.have_installed(&Scratch::demo(), "ns");
+    assert!(!planned(&cluster, "demo").contains("demo-settings"));
+    cluster.install(&Scratch::demo(), "").exits(0).prints("demo.v0.1.0 unchanged");
+    cluster.remove(settings);
+    cluster.have_installed(&Scratch::demo(), "ns");
+    assert_eq!(cluster.get(settings)["data"]["greeting"], "hello");
+}
+
+#[test]
+fn the_objects_of_an_operator_that_olm_installed_by_other_means_are_upgraded_with_it() {
+    let cluster = ApiServer::start();
+    cluster.put(CSV, foreign_csv("demo", "0.1.0"));
+    cluster.put(READER, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
+    cluster.install(&with_reader(demo("0.2.0"), "get"), "").exits(0);
+    assert!(planned(&cluster, "demo").contains("reader"));
+}
+
+#[test]
+fn another_install_of_the_package_has_no_claim_on_what_it_never_had() {
+    let cluster = ApiServer::start();
+    for (namespace, bundle) in [("far", Scratch::demo()), ("ns", with_reader(demo("0.2.0"), "get"))]
+    {
+        cluster.put(
+            &format!("{namespace}/operatorgroups/own"),
+            json!({"spec": {"targetNamespaces": [namespace]}}),
+        );
+        cluster.have_installed(&bundle, namespace);
+        let csv = &cluster.keys(&format!("{namespace}/clusterserviceversions/"))[0];
+        cluster
+            .patch(csv, json!({"metadata": {"annotations": {"olm.targetNamespaces": namespace}}}));
+    }
+    cluster.unpacker("uninstall demo").run().exits(0).prints("clusterrole/reader deleted");
+}
+
+#[test]
 fn a_neighbours_identical_crd_is_neither_touched_nor_claimed_to_be_provided() {
     let (cluster, other) = (beside_the_demo(), renamed("other"));
     other.write("manifests/theirs.yaml", Scratch::demo().read(CRD_FILE));
@@ -179,7 +233,7 @@ fn what_a_subscribed_operator_has_too_stays() {
 }
 
 #[test]
-fn an_unmarked_object_of_the_first_release_goes_only_while_its_plan_vouches_for_it() {
+fn an_unmarked_object_of_the_first_release_goes_only_if_its_plan_has_vouched_for_it() {
     for has_plan in [true, false] {
         let cluster = beside_the_demo();
         let plan = &cluster.keys("ns/installplans/")[0];
@@ -192,6 +246,10 @@ fn an_unmarked_object_of_the_first_release_goes_only_while_its_plan_vouches_for_
             cluster.remove(plan);
         }
         cluster.install(&with_reader(demo("0.2.0"), "list"), "--dry-run").exits(0);
+        // The first run deletes the plan, and gets no further.
+        cluster.script(|write, _| write.starts_with("delete ns/clusterservice").then_some(403));
+        cluster.unpacker("uninstall demo").run().exits(6);
+        cluster.script(|_, _| None);
         cluster.unpacker("uninstall demo").run().exits(0);
         assert_eq!(cluster.get(READER).is_null(), has_plan);
     }

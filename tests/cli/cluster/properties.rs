@@ -53,3 +53,17 @@ fn a_requirement_that_would_stop_a_subscription_is_hidden_from_the_resolver() {
         assert!(cluster.get(CRD).is_object());
     }
 }
+
+#[test]
+fn an_api_that_no_operator_here_provides_is_always_hidden() {
+    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
+    bundle.write(
+        "metadata/dependencies.yaml",
+        "dependencies: [{type: olm.gvk, value: {group: '', version: v1, kind: Namespace}}]",
+    );
+    cluster.install(&bundle, "").exits(0);
+    assert_eq!(
+        types(&cluster.planned_properties("demo")),
+        ["bundle-unpacker.hidden.olm.gvk.required"]
+    );
+}

@@ -66,6 +66,17 @@ fn a_run_may_end_after_any_write_and_the_next_tidies_up_whatever_it_brings() {
 }
 
 #[test]
+fn what_an_interrupted_first_write_leaves_goes_too() {
+    let (cluster, next) = (ApiServer::start(), in_parts(1, "c"));
+    cluster.cut_off_after(2);
+    unpack(&cluster, &in_parts(3, "a"), SPLIT).exits(6);
+    cluster.script(|_, _| None);
+    assert_eq!(cluster.keys("ns/").len(), 2);
+    unpack(&cluster, &next, "").exits(0);
+    assert_at_rest(&cluster, &next, 1);
+}
+
+#[test]
 fn a_writer_may_be_overtaken_before_any_request() {
     for (before, after, other) in [(1, 3, 3), (3, 3, 3), (3, 1, 2), (3, 2, 1), (0, 3, 2)] {
         let (old, new, rival) = (in_parts(before, "a"), in_parts(after, "b"), in_parts(other, "c"));
@@ -143,6 +154,10 @@ fn other_content_is_never_borrowed_as_a_spare() {
 fn a_role_that_names_no_spare_still_works() {
     let (cluster, new) = (holding(&in_parts(3, "a")), in_parts(3, "b"));
     cluster.forbid_reading("ns/configmaps/demo-part-4");
+    cluster.script(|write, _| write.ends_with("part-3").then_some(403));
+    unpack(&cluster, &new, SPLIT).exits(6);
+    assert_at_rest(&cluster, &in_parts(3, "a"), 3);
+    cluster.script(|_, _| None);
     unpack(&cluster, &new, SPLIT).exits(0).says("delete up to configmap/demo-part-5");
     assert_at_rest(&cluster, &new, 3);
 }

@@ -71,6 +71,12 @@ fn what_the_first_release_installed_is_kept_upgraded_and_uninstalled() {
     cluster.assert_writes(&[]);
     cluster.install(&demo("0.2.0"), "").exits(0).says("replaces demo.v0.1.0");
 
+    // The garbage collector deletes the stored bundle with its plan.
+    let cluster = start();
+    cluster.install(&demo("0.2.0"), "").exits(0);
+    cluster.remove(&cluster.keys("ns/configmaps/demo-v0-1")[0]);
+    cluster.install(&resaved(), "").exits(0).says("demo.v0.1.0 is applied again");
+
     let cluster = start();
     cluster.unpacker("uninstall demo --delete-crds").run().exits(0);
     assert_eq!(cluster.keys(""), ["/namespaces/ns"]);

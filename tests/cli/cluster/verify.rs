@@ -61,6 +61,12 @@ fn a_bundle_that_cannot_be_unpacked_or_pulled_is_followed_to_its_pod() {
         json!({"phase": "Pending", "initContainerStatuses": [container]}),
     );
     verify(&cluster, "demo").exits(7).says("cannot pull r.example.com/b:1: not found");
+
+    let spec = json!({"serviceAccountName": "b", "initContainers": [{"name": "pull", "image": "r.example.com/b:2"}]});
+    let metadata =
+        json!({"labels": {"job-name": "b"}, "creationTimestamp": "2026-01-01T00:00:00Z"});
+    cluster.put("olm/pods/corrected", json!({"metadata": metadata, "spec": spec}));
+    assert!(!verify(&cluster, "demo").exits(7).stderr.contains("cannot pull"));
 }
 
 #[test]

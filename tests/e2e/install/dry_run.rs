@@ -102,6 +102,19 @@ fn a_crd_is_held_to_its_stored_versions_and_its_resources() {
         "version: v2",
     );
     install().exits(6).says("drops v1 from the CRD");
+
+    let versions = ["v1", "v2"].map(|it| json!({"name": it, "served": true, "storage": it == "v2", "schema": {"openAPIV3Schema": {"type": "object"}}}));
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": namespace.name, "name": "absent"}}});
+    let patch = json!({"spec": {"versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}}});
+    namespace
+        .kubectl(["patch", "crd", &demo.crd(), "--type=merge", "-p", &patch.to_string()])
+        .run()
+        .exits(0);
+    eventually("the refusal", || {
+        install().stderr.contains("get the conversion webhook running").then_some(())
+    });
+    let none = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}).to_string();
+    namespace.kubectl(["patch", "crd", &demo.crd(), "--type=merge", "-p", &none]).run().exits(0);
 }
 
 #[test]

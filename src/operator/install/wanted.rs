@@ -22,7 +22,7 @@ pub enum Origin {
 }
 
 #[derive(Debug)]
-pub struct Probe {
+pub struct Wanted {
     pub manifest: Manifest,
     pub origin: Origin,
     /// What has its name now, and the whole of that.
@@ -31,11 +31,20 @@ pub struct Probe {
     pub verdict: Option<Result<Value, Rejection>>,
     /// For a CRD that exists: its resources, in each version that is and stays served.
     pub resources: Vec<(String, Vec<Value>)>,
+    /// Why some of those could not be listed.
+    pub list_error: Option<String>,
 }
 
-impl Probe {
+impl Wanted {
     pub fn new(manifest: Manifest, origin: Origin) -> Self {
-        Self { manifest, origin, found: None, verdict: None, resources: Vec::new() }
+        Self {
+            manifest,
+            origin,
+            found: None,
+            verdict: None,
+            resources: Vec::new(),
+            list_error: None,
+        }
     }
 
     pub fn step(&self) -> Step {
@@ -45,7 +54,7 @@ impl Probe {
     /// An object whose kind is not `served` yet has none. `all` are the releases of this run.
     pub fn all_of(release: &Release, served: &[Kind], all: &[Release]) -> Result<Vec<Self>> {
         let Release { csv, namespace, shipped, .. } = release;
-        let mut probes =
+        let mut objects =
             Vec::from_iter(shipped.iter().filter_map(|it| Self::of_shipped(it, served, namespace)));
         let json =
             shipped.iter().find(|it| it.step.is(&Kind::CSV)).map_or(&Value::Null, |it| &it.json);
@@ -59,12 +68,12 @@ impl Probe {
             generated::webhooks(csv, json, namespace).into_iter().chain(pods).collect();
         for manifest in generated::permissions(csv, namespace)?.into_iter().chain(deployments) {
             // OLM takes the bundle's own ServiceAccount for both steps.
-            if probes.iter().all(|it| it.step() != Step::new(&manifest.kind, &manifest.name)) {
-                probes.push(Self::new(manifest, Origin::Generated));
+            if objects.iter().all(|it| it.step() != Step::new(&manifest.kind, &manifest.name)) {
+                objects.push(Self::new(manifest, Origin::Generated));
             }
         }
-        probes.extend(samples.into_iter().map(|it| Self::new(it, Origin::Sample)));
-        Ok(probes)
+        objects.extend(samples.into_iter().map(|it| Self::new(it, Origin::Sample)));
+        Ok(objects)
     }
 
     fn of_shipped(

@@ -58,12 +58,12 @@ pub async fn revive(cluster: &Cluster, name: &str) -> Result<()> {
     cluster.api().update_status(name, &if_given_up).await
 }
 
-pub async fn unlink(cluster: &Cluster, csv: &str) -> Result<()> {
+pub async fn clear_replaces(cluster: &Cluster, csv: &str) -> Result<()> {
     cluster.edit(Kind::CSV, csv, &|json| retain(json, "/spec", |key, _| key != "replaces")).await
 }
 
 /// `csvs` are given as `NAMESPACE/NAME`.
-pub async fn unpin(cluster: &Cluster, crd: &str, csvs: &[String]) -> Result<()> {
+pub async fn clear_alongside(cluster: &Cluster, crd: &str, csvs: &[String]) -> Result<()> {
     let stays = |key: &str, it: &Value| {
         !key.starts_with(INSTALLED_ALONGSIDE) || csvs.iter().all(|csv| it != csv)
     };

@@ -1,9 +1,10 @@
-//! Who else has a use for an object.
+//! All operators on the cluster, and which of them has a use for an object.
 
 use std::fmt::{self, Display};
 
 use super::identity::Identity;
 use super::inventory::Inventory;
+use super::labels;
 use super::live::Live;
 use crate::cluster::{Api, Cluster};
 use crate::error::Result;
@@ -18,7 +19,7 @@ pub fn original_csvs(cluster: &Cluster) -> Api<Csv> {
 
 /// Each list is of all namespaces.
 #[derive(Debug, Default)]
-pub struct Claims {
+pub struct Operators {
     pub csvs: Vec<Csv>,
     pub plans: Vec<InstallPlan>,
     pub inventories: Vec<Inventory>,
@@ -53,7 +54,7 @@ impl Display for User {
     }
 }
 
-impl Claims {
+impl Operators {
     pub async fn read(cluster: &Cluster) -> Result<Self> {
         Self::read_beside(cluster, original_csvs(cluster).within(None).list().await?).await
     }
@@ -64,7 +65,7 @@ impl Claims {
         Ok(Self { csvs, plans, inventories: Inventory::read_all(cluster).await? })
     }
 
-    pub fn other_operators(&self, own: &Identity) -> impl Iterator<Item = &Csv> {
+    pub fn others(&self, own: &Identity) -> impl Iterator<Item = &Csv> {
         let is_own = move |csv: &Csv| csv.namespace() == own.namespace() && own.had_csv(csv.name());
         self.csvs.iter().filter(move |csv| !csv.is_terminating() && !is_own(csv))
     }
@@ -81,7 +82,7 @@ impl Claims {
             let plans = plans.clone().filter(|plan| plan.namespace() == csv.namespace());
             plans.filter_map(|plan| plan.step_for(&step)).any(|it| it.resolving == csv.name())
         };
-        let mut operators = self.other_operators(own).filter(|csv| can_use(csv.namespace()));
+        let mut operators = self.others(own).filter(|csv| can_use(csv.namespace()));
         let user =
             match (operators.find(|csv| uses(csv, live, own) || was_planned_for(csv)), install) {
                 (Some(csv), _) => User::operator(csv),
@@ -120,11 +121,12 @@ fn uses(csv: &Csv, live: &Live, own: &Identity) -> bool {
     if live.kind == Kind::CRD {
         return needs_crd(csv, name) || requires_package(csv, &own.inventory.package);
     }
+    // An install of ours has an inventory to speak for it.
+    let is_another_tools_copy =
+        csv.is_of_package(&own.inventory.package) && labels::fingerprint(csv).is_none();
     let is_named = match label(OWNER_NAMESPACE) {
         // OLM names only the CSV on a ClusterRole that it has updated, and nothing on one that it made.
-        "" if !live.kind.namespaced => {
-            label(OWNER) == csv.name() || csv.is_of_package(&own.inventory.package)
-        }
+        "" if !live.kind.namespaced => label(OWNER) == csv.name() || is_another_tools_copy,
         namespace => label(OWNER) == csv.name() && namespace == csv.namespace(),
     };
     is_named

@@ -1,8 +1,8 @@
 //! Which of the dry run's rejections the real install would meet too. No I/O.
 
-use super::probe::{Origin, Probe};
 use super::task::Task;
 use super::transition::Transition;
+use super::wanted::{Origin, Wanted};
 use crate::cluster::{Cause, Quotas, Rejection};
 use crate::error::Error;
 use crate::k8s::Kind;
@@ -37,8 +37,8 @@ pub enum Outcome {
 }
 
 /// `has_namespace` is false if another namespace stood in, whose own rules then do not count.
-pub fn judge(probe: &Probe, task: &Task<'_>, has_namespace: bool) -> Option<Outcome> {
-    let Probe { manifest, origin, verdict, .. } = probe;
+pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Outcome> {
+    let Wanted { manifest, origin, verdict, .. } = object;
     let rejection = verdict.as_ref()?.as_ref().err()?;
     let (csv, is_pod) = (task.release.csv.name(), manifest.kind == Kind::POD);
     let subject = if is_pod {
@@ -51,9 +51,12 @@ pub fn judge(probe: &Probe, task: &Task<'_>, has_namespace: bool) -> Option<Outc
         false => rejection.message.clone(),
     };
     let message = format!("{message:.MESSAGE_LENGTH$}");
-    // What is there now still counts against the quota, and the first pod waits for its account.
+    // What is there now still has its quota and its node port, and the first pod waits for its account.
     let is_passing = (rejection.says("exceeded quota")
-        && (probe.found.is_some() || replaces_something(task)))
+        && (object.found.is_some() || replaces_something(task)))
+        || (object.found.is_some()
+            && rejection.says("already allocated")
+            && matches!(task.transition, Transition::Reinstall))
         || (is_pod && rejection.says("error looking up service account"));
     if is_passing || (manifest.kind.namespaced && !has_namespace && !rejection.is_invalid()) {
         return None;
@@ -84,6 +87,28 @@ pub fn judge(probe: &Probe, task: &Task<'_>, has_namespace: bool) -> Option<Outc
     )))
 }
 
+/// OLM fails a CRD's step if it cannot list the resources. But it takes the conversion webhook off
+/// the CRD when a CSV is deleted, so a broken one does not keep its own repair from being installed.
+pub fn of_unlisted_resources(object: &Wanted, task: &Task<'_>) -> Option<Outcome> {
+    let error = object.list_error.as_ref()?;
+    let what = format!(
+        "the resources of {} cannot be checked: {error:.MESSAGE_LENGTH$}",
+        object.manifest.name
+    );
+    let deletes_a_csv = match &task.transition {
+        Transition::Restore { unfinished, .. } | Transition::Replace { unfinished, .. } => {
+            !unfinished.is_empty()
+        }
+        Transition::Keep | Transition::Reinstall => !task.installed.is_empty(),
+    };
+    Some(match error.contains("conversion webhook") && !deletes_a_csv {
+        true => Outcome::Refused(Problem::new(what, "get the conversion webhook running first")),
+        false => {
+            Outcome::Unknown(Problem::new(what, "OLM will check them, and may refuse the CRD"))
+        }
+    })
+}
+
 /// Validation has checked the types as Go does, which is not as the CSV's schema does.
 fn faults_of_csv(rejection: &Rejection) -> Option<String> {
     let stays = |Cause { reason, field, .. }: &&Cause| match reason.as_str() {
@@ -104,16 +129,17 @@ fn replaces_something(task: &Task<'_>) -> bool {
 }
 
 /// Whether the namespace has room for all that is new, once what goes first is gone.
-pub fn quota_problems(quotas: &Quotas, tasks: &[Task<'_>], probes: &[Vec<Probe>]) -> Vec<Problem> {
-    let is_new = |it: &&Probe| {
+pub fn quota_problems(
+    quotas: &Quotas,
+    tasks: &[Task<'_>],
+    objects: &[Vec<Wanted>],
+) -> Vec<Problem> {
+    let is_new = |it: &&Wanted| {
         it.manifest.kind.namespaced && it.origin != Origin::Sample && it.found.is_none()
     };
-    let new = Vec::from_iter(probes.iter().flatten().filter(is_new).map(|it| &it.manifest.kind));
+    let new = Vec::from_iter(objects.iter().flatten().filter(is_new).map(|it| &it.manifest.kind));
     let going = |kind: &Kind, task: &Task<'_>| {
-        let (listed, wanted) = (
-            &task.own.inventory.objects,
-            [task.release.objects(), task.release.configmaps()].concat(),
-        );
+        let (listed, wanted) = (&task.own.inventory.objects, task.release.objects_and_parts());
         let stale = listed.iter().filter(|it| it.is(kind) && !wanted.contains(it));
         match task.transition {
             Transition::Keep => 0,

@@ -12,13 +12,13 @@ use crate::olm::{Csv, Webhook};
 /// For `csv` in `namespace`.
 pub fn of(csv: &Csv, namespace: &str) -> Vec<Problem> {
     let (name, mut all) = (csv.name(), Vec::new());
-    let mut flaw =
+    let mut report =
         |what: String, help: &str| all.push(Problem::new(format!("{name} {what}"), help));
     if name.len() > MAX_LABEL_LENGTH {
         let what = format!(
             "has a name of over {MAX_LABEL_LENGTH} characters, which OLM must put in labels"
         );
-        flaw(what, "shorten the CSV's name");
+        report(what, "shorten the CSV's name");
     }
     let elsewhere = csv.metadata.annotations.get(OPERATOR_NAMESPACE).filter(|it| *it != namespace);
     for (key, _) in
@@ -27,14 +27,14 @@ pub fn of(csv: &Csv, namespace: &str) -> Vec<Problem> {
             .filter(|(_, value)| value.is_some())
     {
         let what = format!("has {key}, so OLM takes it for a copy and never runs it");
-        flaw(what, "remove that from the CSV's metadata");
+        report(what, "remove that from the CSV's metadata");
     }
     for mode in repeated(csv.spec.install_modes.iter().map(|it| &*it.r#type)) {
-        flaw(format!("lists the install mode {mode} twice"), "remove one of the two");
+        report(format!("lists the install mode {mode} twice"), "remove one of the two");
     }
     let webhooks = &csv.spec.webhooks;
     for webhook in repeated(webhooks.iter().map(|it| &*it.generate_name)) {
-        flaw(format!("has two webhooks named {webhook}"), "give each its own generateName");
+        report(format!("has two webhooks named {webhook}"), "give each its own generateName");
     }
     let apis =
         csv.spec.api_services.owned.iter().map(|it| (format!("the API {it}"), &it.deployment_name));
@@ -44,10 +44,10 @@ pub fn of(csv: &Csv, namespace: &str) -> Vec<Problem> {
     for (served, deployment) in hooks.chain(apis).filter(|(_, it)| !csv.has_deployment(it)) {
         let what =
             format!("has {served} served by the Deployment {deployment}, which it does not have");
-        flaw(what, "correct its deploymentName");
+        report(what, "correct its deploymentName");
     }
     for (what, help) in webhooks.iter().filter_map(|webhook| of_webhook(webhook, csv)) {
-        flaw(what, help);
+        report(what, help);
     }
     all
 }
