@@ -33,6 +33,9 @@ impl Rehearsal {
         all: &[Release],
     ) -> Result<Self> {
         let mut it = Self::default();
+        if preflight.tasks.is_empty() {
+            return Ok(it);
+        }
         let mut common =
             Vec::from_iter(preflight.to_create.iter().chain(&preflight.secrets).cloned());
         for task in &preflight.tasks {

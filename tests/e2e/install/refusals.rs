@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::demo::{Demo, operator_group};
 use super::ours;
 use crate::harness::{Namespace, unique};
-use crate::support::{self, Run, Scratch};
+use crate::support::{self, Ran, Run, Scratch};
 
 #[test]
 fn a_cluster_without_olm_is_named_as_such() {
@@ -30,7 +30,9 @@ fn a_cluster_without_olm_is_named_as_such() {
     bundle.write("kubeconfig", kubeconfig.to_string());
     let mut install = support::unpacker();
     install.arg("install").arg(bundle.path()).env("KUBECONFIG", bundle.path().join("kubeconfig"));
-    install.run().exits(6).says("OLM is not installed").says("namespace default does not exist");
+    let refusal = install.run().exits(6).says("OLM is not installed");
+    let Ran { stderr, .. } = refusal.says("namespace default does not exist");
+    assert!(!stderr.contains("warning"), "{stderr}");
 }
 
 #[test]
