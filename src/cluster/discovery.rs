@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::client::Cluster;
 use crate::error::Result;
-use crate::k8s::{Kind, view};
+use crate::k8s::{Kind, Names, view};
 use crate::names::{is_dns_label, is_dns_subdomain};
 
 /// The answers so far, by path.
@@ -22,7 +22,43 @@ struct ResourceList {
 struct ApiResource {
     name: String,
     kind: String,
+    singular_name: String,
+    short_names: Vec<String>,
     namespaced: bool,
+}
+
+#[derive(Deserialize)]
+struct ApiGroup {
+    versions: Vec<GroupVersion>,
+}
+
+#[derive(Deserialize)]
+struct GroupVersion {
+    version: String,
+}
+
+impl Cluster {
+    /// Of each kind in `group`, in any version.
+    pub async fn names_in(&self, group: &str) -> Result<Vec<Names>> {
+        let mut all = Vec::new();
+        if !is_dns_subdomain(group) {
+            return Ok(all);
+        }
+        let ApiGroup { versions } = view(&self.read_path(&format!("/apis/{group}")).await?)?;
+        for GroupVersion { version } in versions.iter().filter(|it| is_dns_label(&it.version)) {
+            all.extend(self.resources(&format!("/apis/{group}/{version}")).await?.map(|it| {
+                let ApiResource { name, kind, singular_name, short_names, .. } = it;
+                Names { kind, plural: name, singular: singular_name, short_names }
+            }));
+        }
+        Ok(all)
+    }
+
+    /// Without their subresources.
+    async fn resources(&self, path: &str) -> Result<impl Iterator<Item = ApiResource> + use<>> {
+        let ResourceList { resources } = view(&self.read_path(path).await?)?;
+        Ok(resources.into_iter().filter(|it| !it.name.contains('/')))
+    }
 }
 
 impl Discovery {
@@ -36,8 +72,7 @@ impl Discovery {
             _ => return Ok(&[]),
         };
         if !self.0.contains_key(&path) {
-            let ResourceList { resources } = view(&of.read_path(&path).await?)?;
-            let kinds = resources.into_iter().filter(|it| !it.name.contains('/')).map(|it| Kind {
+            let kinds = of.resources(&path).await?.map(|it| Kind {
                 group: group.to_owned().into(),
                 version: version.to_owned().into(),
                 name: it.kind.into(),

@@ -10,7 +10,7 @@ pub type Crd = Object<CrdSpec, CrdStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct CrdSpec {
-    group: String,
+    pub group: String,
     pub names: Names,
     pub versions: Vec<CrdVersion>,
     /// A v1beta1 CRD may name its one version outside the list.
@@ -21,7 +21,23 @@ pub struct CrdSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Names {
     pub kind: String,
-    plural: String,
+    pub plural: String,
+    pub singular: String,
+    pub short_names: Vec<String>,
+}
+
+impl Names {
+    /// One that both have. Within a group, the API server then serves only the older CRD.
+    pub fn in_common_with(&self, other: &Self) -> Option<String> {
+        let theirs = other.all();
+        self.all().into_iter().find(|name| !name.is_empty() && theirs.contains(name))
+    }
+
+    fn all(&self) -> Vec<String> {
+        let Self { kind, plural, singular, short_names } = self.clone();
+        let singular = if singular.is_empty() { kind.to_lowercase() } else { singular };
+        [vec![kind, plural, singular], short_names].concat()
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,7 +84,7 @@ impl Crd {
 
     /// For listing its resources in all namespaces.
     pub fn kind(&self, version: &str) -> Kind {
-        let CrdSpec { group, names: Names { kind, plural }, .. } = self.spec.clone();
+        let CrdSpec { group, names: Names { kind, plural, .. }, .. } = self.spec.clone();
         let version = version.to_owned().into();
         Kind {
             group: group.into(),

@@ -49,6 +49,8 @@ impl Kind {
     pub const DEPLOYMENT: Self = Self::namespaced("apps", "v1", "Deployment", "deployments");
     pub const NETWORK_POLICY: Self =
         Self::namespaced("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
+    pub const PRIORITY_CLASS: Self =
+        Self::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses");
     pub const MUTATING_WEBHOOKS: Self = Self::cluster_scoped(
         ADMISSION,
         "v1",

@@ -12,7 +12,7 @@ mod view;
 mod workloads;
 
 pub use self::core::{Event, RoleBinding, Secret, ServiceAccount};
-pub use self::crd::Crd;
+pub use self::crd::{Crd, Names};
 pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};

@@ -29,6 +29,31 @@ impl PodSpec {
         let named = [&self.service_account_name, &self.service_account];
         named.into_iter().find(|it| !it.is_empty()).map_or("default", String::as_str)
     }
+
+    /// The objects that it names, and without which such a pod does not start.
+    pub fn needs(&self) -> Vec<(Kind, String)> {
+        let containers = self.init_containers.iter().chain(&self.containers);
+        let variables = containers.flat_map(|container| {
+            let single = container.env.iter().map(|it| &it.value_from);
+            let single = single.map(|it| [&it.config_map_key_ref, &it.secret_key_ref]);
+            single.chain(container.env_from.iter().map(|it| [&it.config_map_ref, &it.secret_ref]))
+        });
+        let files = self.volumes.iter().flat_map(|volume| {
+            let projected = volume.projected.sources.iter().map(|it| [&it.config_map, &it.secret]);
+            projected.chain([[&volume.config_map, &volume.secret]])
+        });
+        let data = variables.chain(files).flat_map(|pair| DATA_KINDS.into_iter().zip(pair));
+        let data = data.filter(|(_, it)| !it.optional);
+        let mut all = vec![
+            (Kind::SERVICE_ACCOUNT, self.account().to_owned()),
+            (Kind::PRIORITY_CLASS, self.priority_class_name.clone()),
+        ];
+        all.extend(data.map(|(kind, it)| (kind, it.name.clone() + &it.secret_name)));
+        let logins = self.image_pull_secrets.iter().filter_map(|it| it.get("name")?.as_str());
+        all.extend(logins.map(|name| (Kind::SECRET, name.to_owned())));
+        all.retain(|(_, name)| !name.is_empty());
+        all
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -37,17 +62,56 @@ pub struct Container {
     pub image: String,
     pub command: Vec<String>,
     pub env: Vec<EnvVar>,
+    env_from: Vec<EnvFromSource>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct EnvVar {
     pub name: String,
     pub value: String,
+    value_from: EnvVarSource,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct EnvVarSource {
+    config_map_key_ref: DataRef,
+    secret_key_ref: DataRef,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct EnvFromSource {
+    config_map_ref: DataRef,
+    secret_ref: DataRef,
+}
+
+const DATA_KINDS: [Kind; 2] = [Kind::CONFIG_MAP, Kind::SECRET];
+
+/// Names a ConfigMap or a Secret.
+#[derive(Clone, Debug, Default, Deserialize)]
+struct DataRef {
+    name: String,
+    /// A Secret's volume has this instead.
+    secret_name: String,
+    optional: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Volume {
     image: Option<ImageVolume>,
+    config_map: DataRef,
+    secret: DataRef,
+    projected: Projected,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Projected {
+    sources: Vec<Projection>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Projection {
+    config_map: DataRef,
+    secret: DataRef,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

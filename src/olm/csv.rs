@@ -145,6 +145,12 @@ impl Csv {
         self.has_succeeded() || (self.is_being_replaced() && !self.is_terminating())
     }
 
+    /// Another version among `all` that would take the same place. OLM then runs neither.
+    pub fn rival<'a>(&self, all: &[&'a Self]) -> Option<&'a Self> {
+        let mut others = all.iter().copied().filter(|it| it.name() != self.name());
+        others.find(|it| it.replaces() == self.replaces() && !it.is_terminating())
+    }
+
     pub fn is_being_replaced(&self) -> bool {
         self.status.phase == "Replacing"
     }

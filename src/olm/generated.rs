@@ -1,10 +1,11 @@
 //! The objects that OLM makes from a CSV, as far as the API server's verdict on them depends on it.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::csv::Csv;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, merge};
+use crate::k8s::{Kind, Manifest, merge, view};
 
 /// What OLM mounts in each container of a Deployment that serves a webhook or an API.
 const CERTIFICATES: [(&str, &str); 2] = [
@@ -66,9 +67,10 @@ pub fn deployments(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
 /// The Services and configurations of the webhooks. `json` is the whole of `csv`.
 pub fn webhooks(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
     let servers = csv.strategy().deployments.iter().filter(|it| serves(csv, &it.name));
-    let ports = json!({"spec": {"ports": [{"port": 443}]}});
-    let services = servers
-        .map(|it| Manifest::bare(Kind::SERVICE, namespace, &service_name(&it.name), ports.clone()));
+    let services = servers.map(|it| {
+        let spec = json!({"spec": {"ports": ports(json, &it.name)}});
+        Manifest::bare(Kind::SERVICE, namespace, &service_name(&it.name), spec)
+    });
     let described = csv.spec.webhooks.iter().zip(items(json, "/spec/webhookdefinitions"));
     let configurations = described.filter_map(|(webhook, json)| {
         let kind = match webhook.r#type.as_str() {
@@ -88,7 +90,27 @@ pub fn webhooks(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
 
 /// Of the Service in front of a Deployment that serves a webhook or an API.
 pub fn service_name(deployment: &str) -> String {
-    format!("{}-service", deployment.replace('.', "-"))
+    format!("{deployment}-service")
+}
+
+/// Those of that Service. OLM merges two only if they are the same in every way.
+fn ports(csv: &Value, deployment: &str) -> Vec<Value> {
+    #[derive(Default, Deserialize)]
+    struct Endpoint {
+        deployment_name: String,
+        container_port: i64,
+        target_port: Option<Value>,
+    }
+    let described = ["/spec/apiservicedefinitions/owned", "/spec/webhookdefinitions"];
+    let described = described.into_iter().flat_map(|pointer| items(csv, pointer));
+    let mut all = Vec::new();
+    for it in described.map(|json| view::<Endpoint>(json).unwrap_or_default()) {
+        let number = if it.container_port > 0 { it.container_port } else { 443 };
+        let target = it.target_port.unwrap_or(number.into());
+        let port = json!({"name": number.to_string(), "port": number, "targetPort": target});
+        all.extend((it.deployment_name == deployment && !all.contains(&port)).then_some(port));
+    }
+    all
 }
 
 fn serves(csv: &Csv, deployment: &str) -> bool {

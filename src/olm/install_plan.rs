@@ -34,6 +34,8 @@ pub struct StepStatus {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct StepResource {
+    group: String,
+    version: String,
     pub kind: String,
     pub name: String,
     /// The object as JSON, or a reference to the ConfigMap that holds it.
@@ -55,6 +57,13 @@ resource!(InstallPlan, Kind::INSTALL_PLAN);
 impl InstallPlan {
     pub fn awaits_approval(&self) -> bool {
         self.status.phase == "RequiresApproval" && !self.spec.approved
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Step> {
+        self.status.steps.iter().map(|step| {
+            let StepResource { group, version, kind, name, .. } = step.resource.clone();
+            Step { group, version, kind, name }
+        })
     }
 
     pub fn step_for(&self, object: &Step) -> Option<&StepStatus> {

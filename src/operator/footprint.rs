@@ -37,21 +37,16 @@ pub struct Cleanup {
 pub struct Kept(pub Live, pub Option<User>);
 
 impl Kept {
-    pub fn warn(&self) {
-        match self {
-            Self(live, Some(user)) => {
-                tracing::warn!(
-                    "{live} stays, as another operator uses it: {}",
-                    printable(&user.to_string())
-                );
-            }
-            Self(live, None) => {
-                let help = "if it is the operator's after all, delete it with kubectl";
-                tracing::warn!(
-                    help,
-                    "{live} stays, as nothing on it shows that this install made it"
-                );
-            }
+    pub fn warn(all: &[Self]) {
+        let last_unknown = all.iter().rposition(|Self(_, user)| user.is_none());
+        for (index, Self(live, user)) in all.iter().enumerate() {
+            let why = match user {
+                Some(user) => format!("another operator uses it: {user}"),
+                None => "nothing on it shows that this install made it".into(),
+            };
+            let help = "delete with kubectl what is the operator's after all";
+            let help = (last_unknown == Some(index)).then_some(help);
+            tracing::warn!(help, "{live} stays, as {}", printable(&why));
         }
     }
 }

@@ -90,7 +90,7 @@ impl<'a> Removal<'a> {
         let footprint = Footprint::read_listed(self.cluster, &stale.inventory).await?;
         let Cleanup { to_delete, to_keep } = self.divide(footprint, stale).await?;
         self.hand_over(&to_keep, stale).await?;
-        to_keep.iter().for_each(Kept::warn);
+        Kept::warn(&to_keep);
         self.delete(&to_delete).await
     }
 

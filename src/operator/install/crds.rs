@@ -1,6 +1,8 @@
-//! Whether a CRD that exists can take its new definition, as OLM judges it. No I/O.
+//! What a dry run does not tell of a CRD: whether it will be served, and suits what exists. No I/O.
 
+use super::release::Release;
 use super::schema::Validator;
+use super::snapshot::Snapshot;
 use super::wanted::Wanted;
 use crate::error::Result;
 use crate::k8s::{Crd, Kind, Object, view};
@@ -12,7 +14,29 @@ use crate::text::count;
 /// Enough to show the pattern.
 const NAMED_RESOURCES: usize = 3;
 
-/// `name` is that of the CSV which brings it, and `others` are the operators that stay.
+/// The API server stores a CRD whose kind or short name is taken, and never serves it.
+pub fn taken_names(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
+    let (mut in_use, mut all) = (snapshot.names.clone(), Vec::new());
+    let brought = || releases.iter().flat_map(|it| &it.crd_names);
+    for (group, names) in brought() {
+        in_use.entry(group.clone()).or_default().retain(|it| it.plural != names.plural);
+    }
+    for (group, names) in brought() {
+        let (plural, in_use) = (&names.plural, in_use.entry(group.clone()).or_default());
+        let mut others = in_use.iter().filter(|it| it.plural != *plural);
+        let clash = others.find_map(|it| Some((&it.plural, names.in_common_with(it)?)));
+        all.extend(clash.map(|(other, name)| {
+            let what =
+                format!("the CRD {plural}.{group} has the name {name}, like {other}.{group}");
+            Problem::new(what, "change its spec.names, or the API server will not serve it")
+        }));
+        in_use.push(names.clone());
+    }
+    all
+}
+
+/// For a CRD that exists, as OLM judges it. `name` is that of the CSV which brings it, and
+/// `others` are the operators that stay.
 pub fn problems(object: &Wanted, name: &str, others: &[&Csv]) -> Result<Vec<Problem>> {
     let Some((_, found)) = object.found.as_ref().filter(|(it, _)| it.kind == Kind::CRD) else {
         return Ok(Vec::new());

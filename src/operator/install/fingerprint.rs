@@ -1,10 +1,11 @@
 //! Tells whether two bundles would install the same. No I/O.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::error::Result;
+use crate::k8s::merge;
 
 /// 64 bits tell one author's builds apart, and keep the pods' annotations short.
 const DIGITS: usize = 16;
@@ -13,6 +14,9 @@ const DIGITS: usize = 16;
 pub fn of_meaning<'a>(package: &str, objects: impl Iterator<Item = &'a Value>) -> String {
     let digest = |object: &Value| {
         let mut object = object.clone();
+        // Generators write these, and OLM or the API server overwrites them.
+        let metadata = json!({"namespace": null, "creationTimestamp": null});
+        merge(&mut object, json!({"metadata": metadata, "status": null}));
         object.sort_all_objects();
         Sha256::digest(object.to_string())
     };

@@ -7,7 +7,7 @@ use super::options::Options;
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::{self, Task};
-use super::{apis, conflicts, olm_version, pull_secrets, sharing};
+use super::{apis, conflicts, crds, olm_version, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest};
 use crate::olm::{Api, Csv, Targets};
@@ -60,6 +60,7 @@ impl<'a> Preflight<'a> {
         if !snapshot.missing_kinds.is_empty() {
             return Ok(it);
         }
+        it.problems.extend(crds::taken_names(snapshot, releases));
         it.problems.extend(olm_version::too_old(snapshot, releases));
         let csvs = releases.iter().map(|it| &it.csv).collect();
         let Self { problems, warnings, watched, .. } = &mut it;

@@ -21,14 +21,10 @@ const NEVER_FILLED_IN: [&str; 7] = [
     "verbs",
 ];
 /// How Kubernetes' own admission turns away a pod, whoever makes it and as whichever account it runs.
-const REFUSED_PODS: [&str; 6] = [
-    "violates PodSecurity",
-    "failed quota",
-    "exceeded quota",
-    " usage per ",
-    "no PriorityClass",
-    "RuntimeClass",
-];
+const REFUSED_PODS: [&str; 4] =
+    ["violates PodSecurity", "failed quota", "exceeded quota", " usage per "];
+/// The same, in whichever namespace.
+const REFUSED_EVERYWHERE: [&str; 2] = ["no PriorityClass", "RuntimeClass"];
 
 pub enum Outcome {
     Refused(Problem),
@@ -58,12 +54,14 @@ pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Ou
             && rejection.says("already allocated")
             && matches!(task.transition, Transition::Reinstall))
         || (is_pod && rejection.says("error looking up service account"));
-    if is_passing || (manifest.kind.namespaced && !has_namespace && !rejection.is_invalid()) {
+    let holds_anywhere =
+        rejection.is_invalid() || REFUSED_EVERYWHERE.iter().any(|it| is_pod && rejection.says(it));
+    if is_passing || (manifest.kind.namespaced && !has_namespace && !holds_anywhere) {
         return None;
     }
     let is_about_us = (rejection.is_denial() || rejection.code == 404) && *origin != Origin::Own;
     let is_a_policy =
-        is_pod && !rejection.is_invalid() && !REFUSED_PODS.iter().any(|it| rejection.says(it));
+        is_pod && !holds_anywhere && !REFUSED_PODS.iter().any(|it| rejection.says(it));
     if is_about_us || is_a_policy || rejection.is_undecided() {
         let what = format!("{subject} could not be checked: {message}");
         return Some(Outcome::Unknown(Problem::new(what, "OLM may still be refused it")));

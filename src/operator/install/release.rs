@@ -6,7 +6,7 @@ use super::apis::Apis;
 use super::{fingerprint, properties};
 use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
-use crate::k8s::{Crd, Kind, Manifest, view};
+use crate::k8s::{Crd, Kind, Manifest, Names, view};
 use crate::names;
 use crate::olm::{Csv, Property, Step};
 use crate::operator::inventory::Inventory;
@@ -41,6 +41,8 @@ pub struct Release {
     pub namespace: String,
     pub steps: Vec<Step>,
     pub shipped: Vec<Shipped>,
+    /// The API group and the names of each of its CRDs.
+    pub crd_names: Vec<(String, Names)>,
     pub declared: Vec<Property>,
     pub apis: Apis,
 }
@@ -79,6 +81,7 @@ impl Release {
             packed: bundle.pack(PackOptions { split: true, ..options })?,
             steps: steps(&bundle, &namespace)?,
             apis: Apis::of(&bundle, &crds, &declared),
+            crd_names: crds.into_iter().map(|it| (it.spec.group, it.spec.names)).collect(),
             csv: bundle.csv,
             package,
             fingerprint_of_bytes,

@@ -148,7 +148,8 @@ impl<'a> Installation<'a> {
         let Self { cluster, options, releases, snapshot } = self;
         let mut it = Preflight::run(snapshot, releases, options)?;
         match Rehearsal::run(cluster, snapshot, &it, releases).await {
-            Ok(Rehearsal { objects, quotas }) => {
+            Ok(Rehearsal { objects, quotas, losses }) => {
+                it.problems.extend(losses);
                 object_checks::run(&mut it, snapshot, &objects, &quotas, options)?
             }
             // A missing permission must not hide a refusal.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::release::Release;
+use super::release::{Release, Shipped};
 use super::task::Task;
 use super::wanted::{Origin, Wanted};
 use crate::k8s::Kind;
@@ -98,12 +98,12 @@ pub fn between(first: &Release, second: &Release) -> Vec<Problem> {
         namesakes.any(|theirs| !has_same_content(&kind, &ours.json, &theirs.json))
     });
     let (first, second) = (first.csv.name(), second.csv.name());
-    let problem = |file: &String| {
-        let what =
-            format!("{first} and {second} both have the object in {file}, with other content");
+    let problem = |Shipped { step, file, .. }: &Shipped| {
+        let name = &step.name;
+        let what = format!("{first} and {second} both have {name} ({file}), with other content");
         Problem::new(what, "rename it in one of the bundles, or make the two the same")
     };
-    differing.map(|it| problem(&it.file)).collect()
+    differing.map(problem).collect()
 }
 
 /// Metadata, and what controllers fill in, do not count.

@@ -1,12 +1,14 @@
 //! All that an install needs to know of the cluster, read before it decides anything.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::options::Options;
 use super::release::Release;
 use crate::cluster::{Cluster, Discovery, PullSecret};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Crd, Kind, Object, view};
+use crate::k8s::{Crd, Kind, Names, Object, view};
 use crate::olm::{Csv, OperatorCondition, OperatorGroup, Subscription};
 use crate::operator::footprint::Footprint;
 use crate::operator::inventory::Inventory;
@@ -19,6 +21,8 @@ pub struct Snapshot {
     pub served: Vec<Kind>,
     /// OLM's kinds that are not served. With any, nothing of OLM's is read.
     pub missing_kinds: Vec<Kind>,
+    /// The names that are in use in each API group for which a bundle has a CRD.
+    pub names: BTreeMap<String, Vec<Names>>,
     /// Such as `v1.34.1-eks-1`.
     pub version: String,
     /// Our own, and those that a flag or the OperatorGroup names or selects.
@@ -62,6 +66,11 @@ impl Snapshot {
         for (_, api) in releases.iter().flat_map(|release| release.apis.needed()) {
             if !api.is_among(&provided) {
                 discovery.kinds(cluster, &api.group, &api.version).await?;
+            }
+        }
+        for (group, _) in releases.iter().flat_map(|release| &release.crd_names) {
+            if !it.names.contains_key(group) {
+                it.names.insert(group.clone(), cluster.names_in(group).await?);
             }
         }
         if releases.iter().any(|release| !release.csv.spec.min_kube_version.is_empty()) {

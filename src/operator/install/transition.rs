@@ -58,7 +58,10 @@ impl<'a> Situation<'a, '_> {
         let running = in_service.iter().copied().find(|it| !it.is_replaced(&in_service));
         let same = namesake.filter(|it| is_usable(it, fingerprint));
 
-        if let Some(csv) = same.filter(|it| !it.is_being_replaced() && !it.is_replaced(installed)) {
+        let is_last = |it: &&Csv| {
+            !it.is_being_replaced() && !it.is_replaced(installed) && it.rival(installed).is_none()
+        };
+        if let Some(csv) = same.filter(is_last) {
             let is_whole = match phase {
                 _ if self.is_incomplete => false,
                 Some("Complete") => csv.status.reason != "RequirementsNotMet",
@@ -116,10 +119,14 @@ impl<'a> Situation<'a, '_> {
         let counts =
             |it: &Csv| running.map_or(!has_namesake, |running| running.name() == it.name());
         let is_newer = |it: &Csv| version(wanted).is_some() && version(it) > version(wanted);
+        let name = |it: &Csv| match it.name().ends_with(&it.spec.version) {
+            true => it.name().to_owned(),
+            false => format!("{} (version {})", it.name(), it.spec.version),
+        };
         match self.installed.iter().find(|it| counts(it) && is_newer(it) && !self.allow_downgrade) {
             None => Ok(()),
             Some(newer) => Err(Problem::new(
-                format!("{} is older than {}, which is installed", wanted.name(), newer.name()),
+                format!("{} is older than {}, which is installed", name(wanted), name(newer)),
                 "pass --allow-downgrade, if the older version can cope with what the newer has done",
             )),
         }
@@ -157,6 +164,11 @@ mod tests {
             "status": {"phase": phase},
         }))
         .unwrap()
+    }
+
+    fn replacing(older: &str, mut csv: Csv) -> Csv {
+        csv.spec.replaces = older.into();
+        csv
     }
 
     fn plan(fingerprint: &str, phase: &str) -> InstallPlan {
@@ -236,6 +248,15 @@ mod tests {
             assert_eq!(transition(&undone, None), "restore v9 [v10]");
         }
         assert_eq!(transition(&[csv(9, "new", "Replacing")], None), "restore v9 []");
+    }
+
+    #[test]
+    fn of_two_upgrades_that_raced_the_one_that_is_run_again_wins() {
+        let (old, rival) = (csv(7, "a", "Replacing"), csv(8, "b", "Failed"));
+        let raced = [old, rival.clone(), replacing("v7", csv(9, "new", "Pending"))];
+        assert_eq!(transition(&raced, Some("Complete")), "replace v7 [v8, v9]");
+        let won = [rival, replacing("v7", csv(9, "new", "Succeeded"))];
+        assert_eq!(transition(&won, Some("Complete")), "restore v9 [v8]");
     }
 
     #[test]

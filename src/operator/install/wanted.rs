@@ -61,8 +61,7 @@ impl Wanted {
         let deployments = generated::deployments(csv, json, namespace);
         let pods = deployments.iter().zip(&csv.strategy().deployments).map(|(it, described)| {
             let class = &described.spec.template.spec.priority_class_name;
-            let brings_it = |it: &Step| it.kind == "PriorityClass" && it.name == *class;
-            pod_of(it, all.iter().any(|it| it.steps.iter().any(brings_it)), namespace)
+            pod_of(it, all.iter().any(|it| it.has(&Kind::PRIORITY_CLASS, class)), namespace)
         });
         let samples: Vec<_> =
             generated::webhooks(csv, json, namespace).into_iter().chain(pods).collect();

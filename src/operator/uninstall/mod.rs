@@ -12,7 +12,7 @@ use super::removal::Removal;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::Kind;
-use crate::olm::Step;
+use crate::olm::{InstallPlan, Step};
 use crate::text::printable;
 
 pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -> Result<()> {
@@ -48,14 +48,17 @@ async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
     it.operators.csvs = original_csvs(cluster).within(None).list().await?;
     let csvs = Vec::from_iter(it.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
     csvs.into_iter().for_each(|csv| it.own.inventory.add(csv));
-    let is_installed = it.is_installed();
     // What is not read needs no permission.
-    if !is_installed && it.has_neighbours() {
+    if !it.is_installed() && it.has_neighbours() {
         return Ok(it);
     }
     it.operators = Operators::read_beside(cluster, it.operators.csvs).await?;
     it.own.learn(&it.operators.csvs, &it.operators.plans);
-    let inventory = &it.own.inventory;
+    // Somebody may have deleted the inventory, or cut it short.
+    for step in it.own.plans(&it.operators.plans).into_iter().flat_map(InstallPlan::objects) {
+        it.own.inventory.add(step);
+    }
+    let (inventory, is_installed) = (&it.own.inventory, it.is_installed());
     if is_installed {
         for name in inventory.names_of(&Kind::CRD) {
             it.crds.extend(footprint::get(cluster, Kind::CRD, name).await?);
@@ -77,12 +80,12 @@ fn say_what_stays(snapshot: &Snapshot, delete_crds: bool) {
     if objects.is_empty() {
         tracing::info!("{} is not installed in {namespace}", printable(package));
     }
-    snapshot.objects().to_keep.iter().for_each(Kept::warn);
+    Kept::warn(&snapshot.objects().to_keep);
     if delete_crds && objects.is_empty() {
         let help = "if an earlier uninstall left some, remove them with: kubectl delete crd";
         tracing::warn!(help, "no CRD is deleted, since nothing says which were its own");
     } else if delete_crds {
-        others.iter().for_each(Kept::warn);
+        Kept::warn(&others);
     } else if !own.is_empty() {
         let names = Vec::from_iter(own.iter().map(|crd| crd.object.name()));
         let command = format!("kubectl delete crd {}", printable(&names.join(" ")));

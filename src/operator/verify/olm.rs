@@ -23,7 +23,7 @@ pub fn assess(snapshot: &Snapshot, objects: OperatorObjects<'_>) -> Assessment {
     // Before OLM has unpacked an upgrade, the last CSV is the one that is to be replaced.
     let is_last = |csv: &Csv| {
         it.report.csv.as_deref() == Some(csv.name())
-            && it.report.states.first().is_none_or(|it| it.healthy)
+            && it.report.states.first().is_none_or(|it| it.healthy || it.kind == CSV)
     };
     let previous =
         older.iter().find(|csv| !it.report.running && !is_last(csv) && !csv.is_replaced(&older));
@@ -183,6 +183,15 @@ fn blame_csv(
     if let Some(problem) = csv_problems::of(csv, csv.namespace()).into_iter().next() {
         it.blame(problem, patience::BRIEF);
     }
+    if let Some(rival) = csv.rival(&objects.csvs) {
+        let what = format!("{} was installed beside it, and OLM runs neither", rival.name());
+        it.blame(Problem::new(what, "install the one that you want again"), patience::SHORT);
+    }
+    // It is the last one, so what was to replace it is gone.
+    if csv.is_being_replaced() {
+        let what = "its successor is gone, and OLM no longer looks after it";
+        it.blame(Problem::new(what, "install this version again, or a newer"), patience::SHORT);
+    }
     blame_groups(it, groups);
     match csv.status.reason.as_str() {
         "UnsupportedOperatorGroup" => {
@@ -255,7 +264,9 @@ fn unmet_requirements(csv: &Csv) -> Option<Problem> {
 fn blame_predecessor(it: &mut Assessment, older: &Csv, newer: &Csv) {
     let is_stuck = !matches!(older.status.phase.as_str(), "Succeeded" | "Replacing" | "Deleting");
     if it.is_healthy() || (is_stuck && newer.status.phase == "Pending") {
-        it.unhealthy(CSV, older.name(), older.status.phase.as_str(), older.status.message.as_str());
+        // It names the first successor that it had, which may have been withdrawn since.
+        let message = if older.is_being_replaced() { "" } else { &older.status.message };
+        it.unhealthy(CSV, older.name(), &older.status.phase, message);
     }
     if is_stuck && newer.status.phase == "Pending" {
         let what = format!("OLM replaces {} only once that has succeeded", older.name());

@@ -111,7 +111,8 @@ impl Report {
         let mut lines = vec![format!("{} did not come up in {}", self.name, self.namespace)];
         if let Some(cause) = &self.cause {
             let chain = self.states.iter().filter(|state| !state.healthy).map(State::to_string);
-            let chain = chain.chain([printable(cause).into_owned()]);
+            let (mut chain, cause) = (Vec::from_iter(chain), printable(cause).into_owned());
+            chain.extend(chain.last().is_none_or(|it| !it.ends_with(&cause)).then_some(cause));
             let arrows = std::iter::once("").chain(std::iter::repeat("→ "));
             lines.extend(arrows.zip(chain).map(|(arrow, link)| format!("  {arrow}{link}")));
         } else {

@@ -223,3 +223,15 @@ fn the_previous_version_runs_while_a_pod_of_its_own_is_ready() {
         assert_eq!((previous.csv.as_str(), previous.running), ("v1", runs));
     }
 }
+
+#[test]
+fn a_rival_upgrade_and_a_vanished_one_are_causes() {
+    let raced = [csv("v1", "", "Replacing"), csv("v2", "v1", "Pending"), csv("v3", "v1", "Failed")];
+    let report = assess("demo", &snapshot(&raced)).report;
+    assert_eq!(report.cause.unwrap(), "v3 was installed beside it, and OLM runs neither");
+
+    let stranded = assess("demo", &snapshot(&raced[..1]));
+    assert_eq!(stranded.holds_after(), Some(Duration::from_secs(10)));
+    assert!(stranded.report.cause.unwrap().starts_with("its successor is gone"));
+    assert!(stranded.report.previous.is_none());
+}

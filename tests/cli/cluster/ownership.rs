@@ -278,3 +278,11 @@ fn an_object_that_olm_makes_again_and_again_is_told_of_once() {
     );
     assert_eq!(told.lines().filter(|line| line.starts_with("role/")).count(), 1, "{told}");
 }
+
+#[test]
+fn the_plan_tells_where_to_look_when_the_inventory_is_gone() {
+    let cluster = beside_the_demo();
+    cluster.remove(&cluster.keys("ns/configmaps/installed-demo")[0]);
+    cluster.unpacker("uninstall demo").run().exits(0).prints("clusterrole/reader deleted");
+    assert_eq!(cluster.keys("/"), [CRD, "/namespaces/ns"]);
+}

@@ -29,7 +29,8 @@ fn replaces(cluster: &ApiServer) -> String {
     first_step(&plan)["replaces"].as_str().unwrap().into()
 }
 
-/// The demo with a comment, CRLF, UTF-16, another order of keys and other file names.
+/// The demo with a comment, CRLF, UTF-16, another order of keys, other file names, and the fields
+/// that generators add.
 fn resaved() -> Scratch {
     let bundle = Scratch::demo();
     bundle.replace(
@@ -37,6 +38,9 @@ fn resaved() -> Scratch {
         "{type: OwnNamespace, supported: true}",
         "{supported: yes, type: 'OwnNamespace'} # mine",
     );
+    let generated =
+        "status: {}\nmetadata:\n  namespace: placeholder\n  creationTimestamp: null\n  name";
+    bundle.replace(Scratch::DEMO_CSV, "metadata:\n  name", generated);
     bundle.replace(Scratch::DEMO_CSV, "\n", "\r\n");
     let utf16 = format!("\u{feff}{}", bundle.read(CRD_FILE))
         .encode_utf16()
@@ -206,4 +210,38 @@ fn a_downgrade_keeps_the_group_and_the_running_operator() {
     assert_eq!(replaces(&cluster), "demo.v0.2.0");
     assert_eq!(cluster.get(NEWER)["spec"].get("replaces"), None);
     assert_eq!(cluster.keys("ns/operatorgroups/"), ["ns/operatorgroups/own"]);
+}
+
+#[test]
+fn what_the_new_pods_need_is_not_taken_away() {
+    let (container, pod) = (format!("\n{:20}image:", ""), format!("\n{:16}containers:", ""));
+    let key = "{name: demo-settings, key: a}";
+    let uses = [
+        (&container, "envFrom: [{configMapRef: {name: demo-settings}}]".into(), 6),
+        (&container, format!("env: [{{name: A, valueFrom: {{configMapKeyRef: {key}}}}}]"), 6),
+        (&pod, "volumes: [{name: v, configMap: {name: demo-settings}}]".into(), 6),
+        (
+            &pod,
+            "volumes: [{name: v, projected: {sources: [{configMap: {name: demo-settings}}]}}]"
+                .into(),
+            6,
+        ),
+        (&pod, "volumes: [{name: v, configMap: {name: demo-settings, optional: true}}]".into(), 0),
+        (&pod, "volumes: [{name: v, secret: {secretName: demo-settings}}]".into(), 0),
+    ];
+    let cluster = installed();
+    for version in ["0.1.0", "0.2.0"] {
+        for (place, field, code) in &uses {
+            let (bundle, indent) = (demo(version), place.trim_end_matches(|it: char| it != ' '));
+            bundle.replace(Scratch::DEMO_CSV, place, &format!("{indent}{field}{place}"));
+            cluster.install(&bundle, "--dry-run").exits(0);
+            bundle.replace("manifests/settings.configmap.yaml", "demo-settings", "renamed");
+            let ran = cluster.install(&bundle, "--dry-run").exits(*code);
+            assert_eq!(ran.stderr.contains("no longer brings configmap/demo-settings"), *code == 6);
+        }
+        let bundle = demo(version);
+        bundle.replace(Scratch::DEMO_CSV, "- serviceAccountName: demo", "- serviceAccountName: b");
+        cluster.install(&bundle, "").exits(6).says("no longer brings serviceaccount/demo");
+    }
+    cluster.assert_writes(&[]);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::demo::Demo;
 use super::ours;
-use crate::harness::{Namespace, eventually, unique};
+use crate::harness::{Namespace, eventually, kubectl, unique};
 use crate::support::{Run, Scratch};
 
 const CRD_FILE: &str = "manifests/greetings.crd.yaml";
@@ -21,7 +21,7 @@ fn webhook(demo: &Demo, name: &str, more: &str) -> String {
 #[test]
 #[ignore = "needs a cluster"]
 fn each_mistake_is_refused_before_the_namespace_is_made() {
-    let mistakes: [(Mistake, &str); 9] = [
+    let mistakes: [(Mistake, &str); 13] = [
         (
             |it| it.replace_everywhere("matchLabels: {app:", "matchLabels: {apq:"),
             "does not match template",
@@ -42,6 +42,27 @@ fn each_mistake_is_refused_before_the_namespace_is_made() {
         (
             |it| it.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x"),
             "nothing creates",
+        ),
+        (|it| it.in_pod("priorityClassName: absent"), "no PriorityClass with name absent"),
+        (|it| it.in_spec(&webhook(it, "a.b.io", "sideEffects: None, targetPort: 70000")), "70000"),
+        (
+            |it| {
+                it.in_spec(&webhook(it, "a.b.io", "sideEffects: None"))
+                    .replace_everywhere("deploymentName: ", "deploymentName: a.")
+                    .replace_everywhere(
+                        "deployments:\n        - name: ",
+                        "deployments:\n        - name: a.",
+                    )
+            },
+            "refuses service/a.",
+        ),
+        (
+            |it| {
+                let twin = it.bundle.read(CRD_FILE).replace("greetings", "hellos");
+                it.bundle.write("manifests/twin.yaml", twin);
+                it
+            },
+            "has the name Greeting, like greetings.",
         ),
     ];
     let (other, namespace) = (Namespace::new("mistakes"), Namespace { name: unique("absent") });
@@ -126,4 +147,21 @@ fn an_object_is_the_same_though_the_api_server_has_filled_in_its_defaults() {
     demo.install(&namespace, &["--dry-run"]).run().exits(0);
     demo.holding("v1", "Service", json!({"spec": {"ports": [{"port": 81}]}}));
     demo.install(&namespace, &["--dry-run"]).run().exits(6).says("would overwrite service/");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_crd_whose_short_name_is_taken_in_another_version_is_refused() {
+    let (namespace, demo) = (Namespace::new("names"), Demo::new());
+    demo.replace_everywhere("plural: greetings", "plural: greetings\n    shortNames: [hi]");
+    let older = demo.bundle.read(CRD_FILE).replace("name: v1", "name: v2");
+    let older = older.replace("greeting", "hello").replace("Greeting", "Hello");
+    let older = demo.bundle.write("older.yaml", older).path().join("older.yaml");
+    kubectl(["create", "-f"]).arg(&older).run().exits(0);
+    let install = || demo.install(&namespace, &["--dry-run"]).run();
+    let refusal = eventually("a refusal", || Some(install()).filter(|it| it.code != Some(0)));
+    refusal.exits(6).says("has the name hi, like hellos.");
+    demo.replace_everywhere("[hi]", "[gr]");
+    install().exits(0);
+    kubectl(["delete", "--wait=false", "-f"]).arg(&older).run().exits(0);
 }

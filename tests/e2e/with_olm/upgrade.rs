@@ -37,7 +37,8 @@ fn neither_other_bytes_nor_a_broken_rebuild_touch_it() {
     demo.replace_everywhere("\n", " # a comment\r\n");
     install().exits(0).prints("v0.1.0 unchanged");
     demo.replace_everywhere("matchLabels: {app:", "matchLabels: {apq:");
-    install().exits(6).says("does not match template");
+    demo.replace_everywhere("- serviceAccountName: ", "- serviceAccountName: x");
+    install().exits(6).says("does not match template").says("no longer brings serviceaccount/");
     assert_eq!(ready_pod(&namespace, &demo), pod);
 }
 
@@ -144,4 +145,27 @@ fn a_crd_may_move_out_of_the_first_part_and_a_downgrade_keeps_the_group() {
     assert_eq!(deployment(&namespace, &demo)["metadata"]["uid"], uid);
     demo.uninstall(&namespace, &[]).exits(0);
     assert_only_the_crd_is_left(&namespace, &demo);
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn an_upgrade_that_another_has_raced_is_finished_by_running_it_again() {
+    let (namespace, demo) = setting("raced");
+    demo.install_own(&namespace).exits(0);
+    let (pod, missing) = (ready_pod(&namespace, &demo), format!("{}/missing:v1", registry()));
+    demo.replace_everywhere("0.1.0", "0.3.0").replace_everywhere(IMAGE, &missing);
+    demo.install(&namespace, &["--no-wait"]).run().exits(0);
+    // As a second install would have left it, which looked before the first one wrote.
+    let mut rival = eventually("the new CSV", || namespace.find(&demo.csv("0.3.0")));
+    let annotations = rival["metadata"]["annotations"].take();
+    rival["metadata"] =
+        json!({"name": format!("{}.v0.2.0", demo.name), "annotations": annotations});
+    rival["spec"]["version"] = "0.2.0".into();
+    namespace.apply(&rival);
+    let verify = || namespace.unpacker(["verify", &demo.name]).run();
+    verify().exits(7).says("was installed beside it");
+
+    demo.install_own(&namespace).exits(7).prints("v0.2.0 deleted").says("cannot pull");
+    assert_eq!(ready_pod(&namespace, &demo), pod);
+    demo.replace_everywhere(&missing, IMAGE).install_own(&namespace).exits(0);
 }
