@@ -126,8 +126,8 @@ impl<'a> Failure<'a> {
     /// `packages` are those that the namespace is subscribed to.
     fn of(pod: &'a Pod, all: &JobPods, packages: &[&str]) -> Option<Self> {
         let image = bundle_image(pod)?;
-        // Each attempt at one image runs as the same account. A later image is the catalog's correction.
-        let supersedes = |it: &Pod| match it.spec.account() == pod.spec.account() {
+        // A later image of the same repository is the catalog's correction.
+        let supersedes = |it: &Pod| match bundle_image(it) == Some(image) {
             true => it.status.phase == "Succeeded",
             false => {
                 bundle_image(it).map(repository) == Some(repository(image))

@@ -62,7 +62,13 @@ fn a_bundle_that_cannot_be_unpacked_or_pulled_is_followed_to_its_pod() {
     );
     verify(&cluster, "demo").exits(7).says("cannot pull r.example.com/b:1: not found");
 
-    let spec = json!({"serviceAccountName": "b", "initContainers": [{"name": "pull", "image": "r.example.com/b:2"}]});
+    let pull = |image| json!({"initContainers": [{"name": "pull", "image": image}]});
+    let (job, done) = (json!({"labels": {"job-name": "c"}}), json!({"phase": "Succeeded"}));
+    let another = json!({"metadata": job, "spec": pull("r.example.com/c:1"), "status": done});
+    cluster.put("olm/pods/another", another);
+    verify(&cluster, "demo").exits(7).says("cannot pull r.example.com/b:1");
+
+    let spec = pull("r.example.com/b:2");
     let metadata =
         json!({"labels": {"job-name": "b"}, "creationTimestamp": "2026-01-01T00:00:00Z"});
     cluster.put("olm/pods/corrected", json!({"metadata": metadata, "spec": spec}));
