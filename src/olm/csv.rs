@@ -145,7 +145,7 @@ impl Csv {
         self.has_succeeded() || (self.is_being_replaced() && !self.is_terminating())
     }
 
-    /// Another version among `all` that would take the same place. OLM then runs neither.
+    /// Another version among `all` that would take the same place. OLM may then run neither.
     pub fn rival<'a>(&self, all: &[&'a Self]) -> Option<&'a Self> {
         let mut others = all.iter().copied().filter(|it| it.name() != self.name());
         others.find(|it| it.replaces() == self.replaces() && !it.is_terminating())

@@ -184,7 +184,8 @@ fn blame_csv(
         it.blame(problem, patience::BRIEF);
     }
     if let Some(rival) = csv.rival(&objects.csvs) {
-        let what = format!("{} was installed beside it, and OLM runs neither", rival.name());
+        let what =
+            format!("{} was installed beside it, and only one of the two can run", rival.name());
         it.blame(Problem::new(what, "install the one that you want again"), patience::SHORT);
     }
     // It is the last one, so what was to replace it is gone.

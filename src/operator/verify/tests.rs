@@ -228,7 +228,10 @@ fn the_previous_version_runs_while_a_pod_of_its_own_is_ready() {
 fn a_rival_upgrade_and_a_vanished_one_are_causes() {
     let raced = [csv("v1", "", "Replacing"), csv("v2", "v1", "Pending"), csv("v3", "v1", "Failed")];
     let report = assess("demo", &snapshot(&raced)).report;
-    assert_eq!(report.cause.unwrap(), "v3 was installed beside it, and OLM runs neither");
+    assert_eq!(
+        report.cause.unwrap(),
+        "v3 was installed beside it, and only one of the two can run"
+    );
 
     let stranded = assess("demo", &snapshot(&raced[..1]));
     assert_eq!(stranded.holds_after(), Some(Duration::from_secs(10)));
