@@ -46,7 +46,10 @@ impl Cluster {
         }
         let ApiGroup { versions } = view(&self.read_path(&format!("/apis/{group}")).await?)?;
         for GroupVersion { version } in versions.iter().filter(|it| is_dns_label(&it.version)) {
-            all.extend(self.resources(&format!("/apis/{group}/{version}")).await?.map(|it| {
+            // An aggregated API that is down must not hold up its own repair.
+            let path = format!("/apis/{group}/{version}");
+            let resources = self.without_retries().resources(&path).await;
+            all.extend(resources.into_iter().flatten().map(|it| {
                 let ApiResource { name, kind, singular_name, short_names, .. } = it;
                 Names { kind, plural: name, singular: singular_name, short_names }
             }));

@@ -36,7 +36,7 @@ impl Names {
     fn all(&self) -> Vec<String> {
         let Self { kind, plural, singular, short_names } = self.clone();
         let singular = if singular.is_empty() { kind.to_lowercase() } else { singular };
-        [vec![kind, plural, singular], short_names].concat()
+        [vec![kind.clone(), kind + "List", plural, singular], short_names].concat()
     }
 }
 

@@ -33,12 +33,14 @@ impl PodSpec {
     /// The objects that it names, and without which such a pod does not start.
     pub fn needs(&self) -> Vec<(Kind, String)> {
         let containers = self.init_containers.iter().chain(&self.containers);
+        let mounts = Vec::from_iter(containers.clone().flat_map(|it| &it.volume_mounts));
         let variables = containers.flat_map(|container| {
             let single = container.env.iter().map(|it| &it.value_from);
             let single = single.map(|it| [&it.config_map_key_ref, &it.secret_key_ref]);
             single.chain(container.env_from.iter().map(|it| [&it.config_map_ref, &it.secret_ref]))
         });
-        let files = self.volumes.iter().flat_map(|volume| {
+        let is_mounted = |volume: &&Volume| mounts.iter().any(|it| it.name == volume.name);
+        let files = self.volumes.iter().filter(is_mounted).flat_map(|volume| {
             let projected = volume.projected.sources.iter().map(|it| [&it.config_map, &it.secret]);
             projected.chain([[&volume.config_map, &volume.secret]])
         });
@@ -49,10 +51,12 @@ impl PodSpec {
             (Kind::PRIORITY_CLASS, self.priority_class_name.clone()),
         ];
         all.extend(data.map(|(kind, it)| (kind, it.name.clone() + &it.secret_name)));
-        let logins = self.image_pull_secrets.iter().filter_map(|it| it.get("name")?.as_str());
-        all.extend(logins.map(|name| (Kind::SECRET, name.to_owned())));
         all.retain(|(_, name)| !name.is_empty());
         all
+    }
+
+    pub fn pull_secrets(&self) -> impl Iterator<Item = &str> {
+        self.image_pull_secrets.iter().filter_map(|it| it.get("name")?.as_str())
     }
 }
 
@@ -63,6 +67,12 @@ pub struct Container {
     pub command: Vec<String>,
     pub env: Vec<EnvVar>,
     env_from: Vec<EnvFromSource>,
+    volume_mounts: Vec<VolumeMount>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct VolumeMount {
+    name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -97,6 +107,7 @@ struct DataRef {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Volume {
+    name: String,
     image: Option<ImageVolume>,
     config_map: DataRef,
     secret: DataRef,

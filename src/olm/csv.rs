@@ -145,9 +145,10 @@ impl Csv {
         self.has_succeeded() || (self.is_being_replaced() && !self.is_terminating())
     }
 
-    /// Another version among `all` that would take the same place. OLM may then run neither.
+    /// Another version among `all` that would take the same place, unless both run.
     pub fn rival<'a>(&self, all: &[&'a Self]) -> Option<&'a Self> {
-        let mut others = all.iter().copied().filter(|it| it.name() != self.name());
+        let both_run = |it: &Self| it.is_in_service() && self.is_in_service();
+        let mut others = all.iter().copied().filter(|it| it.name() != self.name() && !both_run(it));
         others.find(|it| it.replaces() == self.replaces() && !it.is_terminating())
     }
 

@@ -1,7 +1,7 @@
 //! Installs bundles: first every check, with no write, and then the writes.
 //!
-//! `snapshot` reads the cluster, `rehearsal` puts each object to the API server in a dry run, and
-//! `run` and `workarounds` write. All else is without I/O.
+//! `snapshot`, `first_release` and `losses` read the cluster, `rehearsal` puts each object to the
+//! API server in a dry run, and `run` and `workarounds` write. All else is without I/O.
 
 mod actions;
 mod apis;
@@ -10,6 +10,7 @@ mod crds;
 mod fingerprint;
 mod first_release;
 mod group;
+mod losses;
 mod object_checks;
 mod olm_version;
 mod options;

@@ -2,6 +2,7 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::losses::Losses;
 use super::preflight::Preflight;
 use super::release::Release;
 use super::snapshot::Snapshot;
@@ -11,10 +12,7 @@ use super::wanted::{Origin, Wanted};
 use crate::cluster::{Cluster, Quotas};
 use crate::error::Result;
 use crate::k8s::{Crd, Kind, Manifest, view};
-use crate::olm::Step;
-use crate::operator::footprint::Footprint;
 use crate::operator::live::Live;
-use crate::operator::problem::Problem;
 
 /// A large CRD keeps the API server busy for a second.
 const CONCURRENT_DRY_RUNS: usize = 4;
@@ -26,8 +24,7 @@ pub struct Rehearsal {
     /// Those of each task.
     pub objects: Vec<Vec<Wanted>>,
     pub quotas: Quotas,
-    /// What the new pods need, and the install would remove with the version before.
-    pub losses: Vec<Problem>,
+    pub losses: Losses,
 }
 
 impl Rehearsal {
@@ -50,7 +47,9 @@ impl Rehearsal {
                 let is_unlisted = |it: &Wanted| !task.own.inventory.lists(&it.step());
                 objects.retain(|it| it.origin != Origin::Sample && is_unlisted(it));
             } else {
-                it.losses.extend(losses(cluster, snapshot, preflight, task, all).await?);
+                it.losses
+                    .find(cluster, snapshot, task, &objects, (all, &preflight.secrets))
+                    .await?;
                 let own = common.drain(..).chain(own_objects(task)?);
                 objects.extend(own.map(|manifest| Wanted::new(manifest, Origin::Own)));
             }
@@ -60,29 +59,6 @@ impl Rehearsal {
         }
         Ok(Self { quotas: Quotas::read(cluster).await?, ..it })
     }
-}
-
-/// A dry run passes them, since they are still there.
-async fn losses(
-    cluster: &Cluster,
-    snapshot: &Snapshot,
-    preflight: &Preflight<'_>,
-    Task { release, own, .. }: &Task<'_>,
-    all: &[Release],
-) -> Result<Vec<Problem>> {
-    let pods = release.csv.strategy().deployments.iter().map(|it| &it.spec.template.spec);
-    let is_brought = |(kind, name): &(Kind, String)| {
-        all.iter().any(|it| it.has(kind, name))
-            || preflight.secrets.iter().any(|it| it.kind == *kind && it.name == *name)
-    };
-    let needed = Vec::from_iter(pods.flat_map(|it| it.needs()).filter(|it| !is_brought(it)));
-    let is_needed = |step: &Step| needed.iter().any(|(kind, it)| step.is(kind) && step.name == *it);
-    let dropped = Footprint::read_listed(cluster, &own.inventory.filtered(is_needed)).await?;
-    let problem = |live: &Live| {
-        let what = format!("{} no longer brings {live}, which its pods need", release.csv.name());
-        Problem::new(what, "it would be removed: keep it in the bundle, or take it out of the pod")
-    };
-    Ok(dropped.divide(own, &snapshot.operators).to_delete.iter().map(problem).collect())
 }
 
 fn own_objects(Task { release, own, .. }: &Task<'_>) -> Result<Vec<Manifest>> {

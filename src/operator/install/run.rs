@@ -149,7 +149,8 @@ impl<'a> Installation<'a> {
         let mut it = Preflight::run(snapshot, releases, options)?;
         match Rehearsal::run(cluster, snapshot, &it, releases).await {
             Ok(Rehearsal { objects, quotas, losses }) => {
-                it.problems.extend(losses);
+                it.problems.extend(losses.problems);
+                it.warnings.extend(losses.warnings);
                 object_checks::run(&mut it, snapshot, &objects, &quotas, options)?
             }
             // A missing permission must not hide a refusal.

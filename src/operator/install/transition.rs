@@ -55,8 +55,10 @@ impl<'a> Situation<'a, '_> {
         let is_at_work = phase == Some("Installing");
         let namesake = installed.iter().copied().find(|it| it.name() == wanted.name());
         let in_service = Vec::from_iter(installed.iter().copied().filter(|it| it.is_in_service()));
-        let running = in_service.iter().copied().find(|it| !it.is_replaced(&in_service));
         let same = namesake.filter(|it| is_usable(it, fingerprint));
+        let running = in_service.iter().copied().find(|it| !it.is_replaced(&in_service));
+        // One that has outlasted its predecessor may only be between two pods.
+        let running = running.or(same.filter(|it| it.rival(installed).is_some()));
 
         let is_last = |it: &&Csv| {
             !it.is_being_replaced() && !it.is_replaced(installed) && it.rival(installed).is_none()
@@ -255,8 +257,12 @@ mod tests {
         let (old, rival) = (csv(7, "a", "Replacing"), csv(8, "b", "Failed"));
         let raced = [old, rival.clone(), replacing("v7", csv(9, "new", "Pending"))];
         assert_eq!(transition(&raced, Some("Complete")), "replace v7 [v8, v9]");
-        let won = [rival, replacing("v7", csv(9, "new", "Succeeded"))];
-        assert_eq!(transition(&won, Some("Complete")), "restore v9 [v8]");
+        for phase in ["Succeeded", "Installing"] {
+            let won = [rival.clone(), replacing("v7", csv(9, "new", phase))];
+            assert_eq!(transition(&won, Some("Complete")), "restore v9 [v8]");
+        }
+        let both = [csv(8, "b", "Succeeded"), replacing("v7", csv(9, "new", "Succeeded"))];
+        assert_eq!(transition(&both, Some("Complete")), "keep");
     }
 
     #[test]

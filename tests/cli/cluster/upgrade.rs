@@ -227,6 +227,7 @@ fn what_the_new_pods_need_is_not_taken_away() {
             6,
         ),
         (&pod, "volumes: [{name: v, configMap: {name: demo-settings, optional: true}}]".into(), 0),
+        (&pod, "volumes: [{name: unmounted, configMap: {name: demo-settings}}]".into(), 0),
         (&pod, "volumes: [{name: v, secret: {secretName: demo-settings}}]".into(), 0),
     ];
     let cluster = installed();
@@ -234,6 +235,8 @@ fn what_the_new_pods_need_is_not_taken_away() {
         for (place, field, code) in &uses {
             let (bundle, indent) = (demo(version), place.trim_end_matches(|it: char| it != ' '));
             bundle.replace(Scratch::DEMO_CSV, place, &format!("{indent}{field}{place}"));
+            let mount = format!("\n{:20}volumeMounts: [{{name: v, mountPath: /v}}]", "");
+            bundle.replace(Scratch::DEMO_CSV, &container, &(mount + &container));
             cluster.install(&bundle, "--dry-run").exits(0);
             bundle.replace("manifests/settings.configmap.yaml", "demo-settings", "renamed");
             let ran = cluster.install(&bundle, "--dry-run").exits(*code);
@@ -244,4 +247,21 @@ fn what_the_new_pods_need_is_not_taken_away() {
         cluster.install(&bundle, "").exits(6).says("no longer brings serviceaccount/demo");
     }
     cluster.assert_writes(&[]);
+}
+
+#[test]
+fn a_pull_secret_that_goes_is_a_warning() {
+    let (cluster, bundle) = (ApiServer::start(), demo("0.2.0"));
+    let data = json!({".dockerconfigjson": "e30="});
+    cluster
+        .put("far/secrets/login", json!({"type": "kubernetes.io/dockerconfigjson", "data": data}));
+    cluster.install(&Scratch::demo(), "--encoding=compact --pull-secret far/login").exits(0);
+    cluster.carry_out_plans("ns");
+    let copy = cluster.get(&cluster.keys("ns/secrets/")[0])["metadata"]["name"].take();
+    let place = format!("\n{:16}containers:", "");
+    let naming = format!("\n{:16}imagePullSecrets: [{{name: {copy}}}]{place}", "");
+    bundle.replace(Scratch::DEMO_CSV, &place, &naming);
+    cluster.install(&bundle, "--dry-run").exits(0).says("no longer brings secret/login-");
+    let ran = cluster.install(&bundle, "--dry-run --pull-secret far/login").exits(0);
+    assert!(!ran.stderr.contains("no longer brings"), "{ran:?}");
 }
