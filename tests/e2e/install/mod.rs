@@ -82,11 +82,12 @@ fn the_plan_points_at_its_configmap_and_the_same_bundle_changes_nothing() {
 fn a_bundle_too_large_for_one_configmap_is_split() {
     let (namespace, demo) = (Namespace::new("split"), Demo::new());
     let crd = demo.bundle.read("manifests/greetings.crd.yaml");
-    for plural in ["firsts", "seconds", "thirds"] {
+    for kind in ["First", "Second", "Third"] {
         let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(600_000).collect();
         let schema = format!("openAPIV3Schema:\n          description: x{noise}");
-        let crd = crd.replace("greetings", plural).replace("openAPIV3Schema:", &schema);
-        demo.bundle.write(&format!("manifests/{plural}.yaml"), crd);
+        let crd = crd.replace("greeting", &kind.to_lowercase()).replace("Greeting", kind);
+        let crd = crd.replace("openAPIV3Schema:", &schema);
+        demo.bundle.write(&format!("manifests/{kind}.yaml"), crd);
     }
     demo.install(&namespace, NO_WAIT).run().exits(0);
     assert_eq!(assert_plan_is_ready(&namespace).len(), 3);
