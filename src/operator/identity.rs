@@ -48,8 +48,7 @@ impl Identity {
     pub fn learn(&mut self, csvs: &[Csv], plans: &[InstallPlan]) {
         for plan in self.plans(plans) {
             self.csvs.extend(plan.spec.csv_names.iter().cloned());
-            let crds = plan.status.steps.iter().filter(|it| it.resource.kind == Kind::CRD.name);
-            self.crds.extend(crds.map(|it| it.resource.name.clone()));
+            self.crds.extend(plan.objects().filter(|it| it.is(&Kind::CRD)).map(|it| it.name));
             if plan.annotation(labels::MARKS_OBJECTS).is_empty() {
                 self.unmarked_plans.push(plan.clone());
             }

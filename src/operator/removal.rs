@@ -71,24 +71,21 @@ impl<'a> Removal<'a> {
     /// Deletes `csvs`, and then all else that is the install's alone but for the CRDs.
     pub async fn remove(&self, own: &Identity, csvs: &[Live]) -> Result<()> {
         // Found while the CSVs stand, so that what we tell is not a race with the garbage collector.
-        let find =
-            async || self.divide(Footprint::read(self.cluster, &own.inventory).await?, own).await;
-        let Cleanup { to_delete: mut objects, to_keep } = find().await?;
+        let Cleanup { to_delete: mut objects, to_keep } = self.divide_all(own).await?;
         self.hand_over(&to_keep, own).await?;
         self.delete(csvs).await?;
         let mut may_be_more = !csvs.is_empty();
         while may_be_more || !objects.is_empty() {
             self.delete(&objects).await?;
             // OLM may have been in the middle of making something.
-            (objects, may_be_more) = (find().await?.to_delete, false);
+            (objects, may_be_more) = (self.divide_all(own).await?.to_delete, false);
         }
         Ok(())
     }
 
     /// Deletes what only earlier versions listed. What OLM made for those, it hands on or removes.
     pub async fn prune(&self, stale: &Identity) -> Result<()> {
-        let footprint = Footprint::read_listed(self.cluster, &stale.inventory).await?;
-        let Cleanup { to_delete, to_keep } = self.divide(footprint, stale).await?;
+        let Cleanup { to_delete, to_keep } = self.divide_listed(stale).await?;
         self.hand_over(&to_keep, stale).await?;
         Kept::warn(&to_keep);
         self.delete(&to_delete).await
@@ -128,17 +125,14 @@ impl<'a> Removal<'a> {
 
     /// Hands over all that is listed and shared.
     pub async fn let_go(&self, own: &Identity) -> Result<()> {
-        let listed = Footprint::read_listed(self.cluster, &own.inventory).await?;
-        self.hand_over(&self.divide(listed, own).await?.to_keep, own).await
+        self.hand_over(&self.divide_listed(own).await?.to_keep, own).await
     }
 
     /// Puts on the first release's objects what so far only its plan shows, before that plan goes.
     pub async fn add_marks(&self, own: &Identity) -> Result<()> {
         if own.is_from_the_first_release() {
-            let listed = Footprint::read_listed(self.cluster, &own.inventory).await?;
-            for live in
-                self.divide(listed, own).await?.to_delete.iter().filter(|it| own.lacks_its_mark(it))
-            {
+            let Cleanup { to_delete, .. } = self.divide_listed(own).await?;
+            for live in to_delete.iter().filter(|it| own.lacks_its_mark(it)) {
                 self.mark(live, &own.inventory.mark()).await?;
             }
         }
@@ -150,7 +144,16 @@ impl<'a> Removal<'a> {
         self.edit(live, &|json| merge(json, marked.clone())).await
     }
 
-    pub async fn divide(&self, footprint: Footprint, own: &Identity) -> Result<Cleanup> {
+    /// Of the listed objects, and all that OLM has made for the install.
+    pub async fn divide_all(&self, own: &Identity) -> Result<Cleanup> {
+        self.divide(Footprint::read(self.cluster, &own.inventory).await?, own).await
+    }
+
+    pub async fn divide_listed(&self, own: &Identity) -> Result<Cleanup> {
+        self.divide(Footprint::read_listed(self.cluster, &own.inventory).await?, own).await
+    }
+
+    async fn divide(&self, footprint: Footprint, own: &Identity) -> Result<Cleanup> {
         if footprint.listed.is_empty() && footprint.made_by_olm.is_empty() {
             return Ok(Cleanup::default());
         }

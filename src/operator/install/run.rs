@@ -22,7 +22,6 @@ use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Kind, Manifest, Object};
 use crate::olm::{InstallPlan, OperatorGroup};
-use crate::operator::footprint::Footprint;
 use crate::operator::live::Live;
 use crate::operator::problem::{Problem, refusal};
 use crate::operator::removal::{Removal, Tell};
@@ -85,9 +84,7 @@ impl<'a> Installation<'a> {
                 Action::Explain(line) => say(line.clone()),
                 Action::Withdraw(_, csvs, _) => say_removed("first", csvs),
                 Action::Remove(own, csvs) if !csvs.is_empty() => {
-                    let all = removal
-                        .divide(Footprint::read(cluster, &own.inventory).await?, own)
-                        .await?;
+                    let all = removal.divide_all(own).await?;
                     let is_here = |it: &Live| {
                         !it.kind.namespaced || it.object.namespace() == cluster.namespace
                     };
@@ -104,8 +101,7 @@ impl<'a> Installation<'a> {
             if let Transition::Replace { csv, .. } = transition {
                 say_removed(&when, &Live::all(&[*csv]));
             }
-            let listed = Footprint::read_listed(cluster, &stale.inventory).await?;
-            say_removed(&when, &removal.divide(listed, stale).await?.to_delete);
+            say_removed(&when, &removal.divide_listed(stale).await?.to_delete);
             preflight
                 .watched
                 .iter()
