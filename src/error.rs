@@ -66,6 +66,7 @@ impl ErrorKind {
 
 /// What failed and why, and what to do next.
 #[derive(Clone, Debug, thiserror::Error)]
+#[cfg_attr(test, derive(PartialEq))]
 #[non_exhaustive]
 pub struct Error {
     /// What a caller can do about it.

@@ -12,11 +12,12 @@ use crate::oci::credentials;
 use crate::oci::digest::Digest;
 use crate::oci::layer::{self, Keep};
 use crate::oci::limits::Allowance;
-use crate::oci::mirrors::{MirrorFlag, Mirrors};
+use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::oci::rootfs::Rootfs;
 use crate::source::image::LIMITS;
 use crate::source::select::Selector;
+use crate::yaml;
 
 const BLOCK: usize = 512;
 
@@ -67,8 +68,12 @@ pub fn auth_file(data: &[u8]) {
 pub fn registries_conf(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let (image, conf) = text.split_once('\n').unwrap_or(("app", &text));
-    let mut mirrors = Mirrors::parse(conf).unwrap_or_default();
-    mirrors.flags.extend(MirrorFlag::parse(conf));
+    let objects = yaml::to_values(conf.as_bytes()).unwrap_or_default();
+    let mirrors = Mirrors {
+        flags: Vec::from_iter(MirrorFlag::parse(conf)),
+        sets: sets::tables(&objects).unwrap_or_default(),
+        conf: conf::parse(conf, &drop).unwrap_or_default(),
+    };
     let Ok(image) = Reference::parse(image) else { return };
     for image in [Reference { digest: Some(Digest::of(b"")), ..image.clone() }, image] {
         for endpoint in mirrors.endpoints(&image).unwrap_or_default() {

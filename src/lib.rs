@@ -14,17 +14,18 @@ mod cluster;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod host;
 mod k8s;
 #[cfg(feature = "cli")]
 mod launch;
 mod library;
 mod names;
+mod net;
 mod oci;
 mod olm;
 #[cfg(feature = "cli")]
 mod operator;
 mod pack;
-mod proxy;
 mod retry;
 mod source;
 mod store;

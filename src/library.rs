@@ -37,8 +37,7 @@ impl Fetcher {
     }
 
     /// Reads pull Secrets and `configmap:` sources with this client, and by default in its
-    /// namespace. Without one, it finds the cluster as kubectl does, if it needs a cluster at all,
-    /// and makes ring the default provider of rustls unless the process has one.
+    /// namespace. Without one, it finds the cluster as kubectl does, if it needs a cluster at all.
     pub fn client(self, client: kube::Client) -> Self {
         Self { client: Some(client), ..self }
     }

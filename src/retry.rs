@@ -50,6 +50,12 @@ impl Deadline {
             .help("try again, or raise --timeout")
     }
 
+    /// Ends when work that heeds the deadline has had its chance to say so.
+    #[cfg(feature = "cli")]
+    pub async fn overdue(self) {
+        tokio::time::sleep_until(self.at + GRACE).await;
+    }
+
     /// Cuts off `work` if it does not heed the deadline by itself.
     pub async fn enforce<T>(self, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         timeout_at(self.at + GRACE, work).await.unwrap_or_else(|_| Err(self.exceeded(what)))
@@ -87,7 +93,7 @@ impl Backoff {
     }
 
     /// Waits for the next attempt and hands `error` back, or fails if there is to be none.
-    pub async fn pause_after(&mut self, error: Error) -> Result<Error> {
+    pub async fn pause_after(&mut self, mut error: Error) -> Result<Error> {
         if error.kind != ErrorKind::Temporary {
             return Err(error);
         }
@@ -95,6 +101,11 @@ impl Backoff {
         let jittered = self.ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
         let pause = jittered.max(error.retry_after.unwrap_or_default());
         if pause >= self.deadline.remaining() {
+            if pause > jittered {
+                let seconds = Duration::from_secs(pause.as_secs_f64().round() as u64);
+                let asked = humantime::format_duration(seconds.min(LONGEST_BUDGET));
+                error.message += &format!("; it asks for a pause of {asked}");
+            }
             return Err(self.give_up(error));
         }
         // One hiccup is not worth a line, but a wait that people can feel needs its reason.

@@ -29,6 +29,22 @@ pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Windows PowerShell saves a command's output so.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    let has_mark = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    has_mark || matches!(bytes, [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..])
+}
+
+pub fn from_utf16(bytes: &[u8]) -> Option<String> {
+    let unit =
+        if matches!(bytes, [0 | 0xfe, ..]) { u16::from_be_bytes } else { u16::from_le_bytes };
+    let (pairs, odd_byte) = bytes.as_chunks();
+    let text: Option<String> =
+        char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
+    let text = text.filter(|text| odd_byte.is_empty() && !text.contains('\0'))?;
+    Some(text.trim_start_matches('\u{feff}').to_owned())
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })

@@ -8,6 +8,7 @@ use super::files::File;
 use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::count;
+use crate::text::{from_utf16, is_utf16};
 use crate::yaml::{self, AliasBudget, Detail, Fault, Obstacle, Opening, Parsed, Split};
 
 /// Four to a file at the limit on files. Published bundles have at most a few hundred.
@@ -37,18 +38,12 @@ impl Unreadable {
 
 /// The file as UTF-8. It is owned only if it had to be converted from UTF-16.
 pub fn decode(file: &File) -> Read<Cow<'_, str>> {
-    let unit: fn([u8; 2]) -> u16 = match file.content.as_ref() {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => u16::from_be_bytes,
-        bytes => return decode_utf8(&file.path, bytes).map(Cow::Borrowed),
-    };
-    let (pairs, odd_byte) = file.content.as_chunks();
-    let text: Option<String> =
-        char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
+    if !is_utf16(&file.content) {
+        return decode_utf8(&file.path, &file.content).map(Cow::Borrowed);
+    }
     let message = "the file is neither UTF-8 nor UTF-16".into();
-    let text = text.filter(|text| odd_byte.is_empty() && !text.contains('\0'));
-    let text = text.ok_or(Unreadable { location: Location::file(&file.path), message })?;
-    Ok(Cow::Owned(text.trim_start_matches('\u{feff}').to_owned()))
+    let text = from_utf16(&file.content).map(Cow::Owned);
+    text.ok_or(Unreadable { location: Location::file(&file.path), message })
 }
 
 fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Read<&'a str> {

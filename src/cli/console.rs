@@ -54,7 +54,9 @@ impl Console {
 
     /// Prints text as it is. Its colours reach a terminal only.
     pub fn print(&self, styled: &str) -> Result<()> {
-        finish(progress::suspended(|| anstream::stdout().lock().write_all(styled.as_bytes())))
+        finish(progress::suspended(io::stdout(), || {
+            anstream::stdout().lock().write_all(styled.as_bytes())
+        }))
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {
@@ -81,7 +83,7 @@ impl Console {
     }
 
     fn data(&self, data: String) -> Result<()> {
-        finish(progress::suspended(|| io::stdout().lock().write_all(data.as_bytes())))
+        finish(progress::suspended(io::stdout(), || io::stdout().lock().write_all(data.as_bytes())))
     }
 
     /// Writes only to a file that exists, as the kubelet's does in a pod.

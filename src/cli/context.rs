@@ -1,5 +1,7 @@
 //! What every command is given, and how it tells of its work.
 
+use std::rc::Rc;
+
 use super::cluster_args::ClusterArgs;
 use super::console::Console;
 use super::findings;
@@ -16,7 +18,7 @@ use crate::unpack::Observer;
 
 pub struct Context {
     pub deadline: Deadline,
-    pub console: Console,
+    pub console: Rc<Console>,
     pub log_format: LogFormat,
 }
 

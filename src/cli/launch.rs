@@ -18,7 +18,7 @@ use super::values;
 use crate::error::{ErrorKind, Result, all_or_worst};
 use crate::launch::{JobOptions, Launch, LaunchOptions, PullMethod};
 use crate::names;
-use crate::proxy::{Proxies, Proxy};
+use crate::net::{Proxies, Proxy};
 use crate::source::Source;
 use crate::termination::Line;
 use crate::unpack::Observer;

@@ -38,7 +38,9 @@ pub fn error(error: &Error) {
 /// Writes text that is already styled and safe to print.
 pub fn write(styled: &str) {
     // With standard error gone, there is nowhere to say so.
-    let _ = progress::suspended(|| anstream::stderr().lock().write_all(styled.as_bytes()));
+    let _ = progress::suspended(std::io::stderr(), || {
+        anstream::stderr().lock().write_all(styled.as_bytes())
+    });
 }
 
 struct Logger {

@@ -15,6 +15,7 @@ mod pack_args;
 mod progress;
 mod pull_args;
 mod run;
+mod supervisor;
 mod uninstall;
 mod unpack;
 mod validate;

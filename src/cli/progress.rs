@@ -1,5 +1,6 @@
 //! Progress bars. They appear on a terminal only, and only once the work has taken a moment.
 
+use std::io::IsTerminal;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -49,9 +50,10 @@ impl Drop for Progress {
     }
 }
 
-/// Lets `print` write to the terminal without tearing a bar.
-pub fn suspended<T>(print: impl FnOnce() -> T) -> T {
-    BARS.suspend(print)
+/// Lets `print` write to `stream` without tearing a bar. A write to a pipe takes no lock, since it
+/// may last for ever.
+pub fn suspended<T>(stream: impl IsTerminal, print: impl FnOnce() -> T) -> T {
+    if stream.is_terminal() { BARS.suspend(print) } else { print() }
 }
 
 /// For a log format that a bar would corrupt.

@@ -34,9 +34,18 @@ pub struct PullArgs {
     #[arg(env = "BUNDLE_UNPACKER_MIRROR")]
     pub mirror: Vec<String>,
 
-    /// Take mirrors and blocked registries from this file, in containers' format
+    /// Take mirrors and blocked registries from this registries.conf and FILE.d, or from a folder
     #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_REGISTRIES_CONF")]
     pub registries_conf: Option<PathBuf>,
+
+    /// Take mirrors from OpenShift's mirror sets in this file or folder (repeatable)
+    #[arg(long, value_name = "PATH", env = "BUNDLE_UNPACKER_MIRROR_SETS", value_delimiter = ',')]
+    pub mirror_sets: Vec<PathBuf>,
+
+    /// Take mirrors from the cluster's ImageDigestMirrorSets and ImageTagMirrorSets
+    #[arg(long, env = "BUNDLE_UNPACKER_CLUSTER_MIRROR_SETS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    pub cluster_mirror_sets: bool,
 }
 
 impl PullArgs {
@@ -49,6 +58,8 @@ impl PullArgs {
             pull_secrets: self.pull_secret.clone(),
             mirrors: self.mirror.clone(),
             registries_conf: self.registries_conf.clone(),
+            mirror_sets: self.mirror_sets.clone(),
+            cluster_mirror_sets: self.cluster_mirror_sets,
         }
     }
 }

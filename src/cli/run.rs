@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
 use super::console::Console;
 use super::context::Context;
 use super::log::{self, LogFormat};
+use super::supervisor::supervise;
 use super::{generate, help, inspect, install, launch, opm, uninstall, unpack, validate, verify};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
 
 const TERMINATION_LOG: &str = "/dev/termination-log";
@@ -90,17 +90,17 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
         _ => Level::INFO,
     };
     log::start(global.log_format, most_detailed);
-    let context = Context {
-        deadline: Deadline::after(global.timeout),
-        console: Console::default(),
-        log_format: global.log_format,
+    let (deadline, log_format) = (Deadline::after(global.timeout), global.log_format);
+    let command =
+        async move |console| dispatch(command, &Context { deadline, console, log_format }).await;
+    let report = move |console: &Console, failure: Option<&Error>| {
+        console.write_termination_log(&global.termination_log, failure);
+        failure.into_iter().for_each(log::error);
     };
-    let failure = block_on(command, &context).err();
-    context.console.write_termination_log(&global.termination_log, failure.as_ref());
-    failure.map_or(ExitCode::SUCCESS, |error| {
-        log::error(&error);
-        ExitCode::from(error.kind.exit_code())
-    })
+    match supervise(deadline, command, report) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => ExitCode::from(error.kind.exit_code()),
+    }
 }
 
 fn definition() -> clap::Command {
@@ -131,26 +131,6 @@ fn usage(error: &clap::Error) -> ExitCode {
         std::env::var_os("BUNDLE_UNPACKER_TERMINATION_LOG").unwrap_or(TERMINATION_LOG.into());
     Console::default().write_termination_log(path.as_ref(), Some(&error));
     ExitCode::from(error.kind.exit_code())
-}
-
-fn block_on(command: Command, context: &Context) -> Result<()> {
-    let cannot_start = |error| ErrorKind::Unforeseen.because(format!("cannot start: {error}"));
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    let result = runtime.block_on(async {
-        // As PID 1 of a container, a program without handlers would ignore both signals.
-        let mut terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
-        let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;
-        let stopped = |name| Err(ErrorKind::Temporary.because(format!("stopped by {name}")));
-        tokio::select! {
-            result = context.deadline.enforce("the run", dispatch(command, context)) => result,
-            _ = terminate.recv() => stopped("SIGTERM"),
-            _ = interrupt.recv() => stopped("SIGINT"),
-        }
-    });
-    // Workers that a signal or the deadline overtook must not hold up the exit.
-    runtime.shutdown_background();
-    result
 }
 
 async fn dispatch(command: Command, context: &Context) -> Result<()> {

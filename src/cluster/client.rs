@@ -4,8 +4,10 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::response::Parts;
+use http_body_util::BodyExt;
 use kube::client::{Body, Client};
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::refusal::Operation;
 use crate::error::{ErrorKind, Result};
@@ -66,14 +68,19 @@ impl Cluster {
     }
 
     pub(super) async fn bytes(&self, request: Request, what: &Operation<'_>) -> Reply<Bytes> {
-        let exchange = async {
-            let Some(body) = self.stream(request, what).await? else { return Ok(None) };
-            let reply = body.collect_bytes().await;
-            reply.map(Some).map_err(|error| what.unreachable(&self.endpoint, &error))
-        };
-        let stalled = || format!("cannot {what}: {} does not answer", self.endpoint);
-        let reply = tokio::time::timeout(STALL_TIMEOUT, exchange).await;
-        reply.map_err(|_| ErrorKind::Temporary.because(stalled()))?
+        let Some(body) = self.stream(request, what).await? else { return Ok(None) };
+        self.read(body, what).await.map(Some)
+    }
+
+    /// A long reply on a slow link may take its time, so long as it keeps coming.
+    pub(super) async fn read(&self, mut body: Body, what: &Operation<'_>) -> Result<Bytes> {
+        let mut whole = Vec::new();
+        let stalled = |_| what.stalled(&self.endpoint);
+        while let Some(frame) = timeout(STALL_TIMEOUT, body.frame()).await.map_err(stalled)? {
+            let frame = frame.map_err(|error| what.unreachable(&self.endpoint, &error))?;
+            whole.extend_from_slice(&frame.into_data().unwrap_or_default());
+        }
+        Ok(whole.into())
     }
 
     pub(super) async fn stream(&self, request: Request, what: &Operation<'_>) -> Reply<Body> {
@@ -93,14 +100,14 @@ impl Cluster {
             .map_err(|error| ErrorKind::Refused.because(format!("cannot {what}: {error}")))?;
         let query = if request.uri().to_string().contains("dryRun=") { "?dryRun=All" } else { "" };
         let line = format!("{} {}{}{query}", request.method(), self.endpoint, request.uri().path());
-        let unreachable = |error: kube::Error| what.unreachable(&self.endpoint, &error);
         let started = Instant::now();
-        let reply = self.client.send(request.map(Into::into)).await.map_err(unreachable)?;
-        let (head, body) = reply.into_parts();
+        let reply = timeout(STALL_TIMEOUT, self.client.send(request.map(Into::into))).await;
+        let reply = reply.map_err(|_| what.stalled(&self.endpoint))?;
+        let (head, body) = reply.map_err(|it| what.unreachable(&self.endpoint, &it))?.into_parts();
         tracing::debug!("{line} {} in {:.0?}", head.status, started.elapsed());
         if head.status.is_success() {
             return Ok(Ok(body));
         }
-        Ok(Err((head, body.collect_bytes().await.map_err(unreachable)?)))
+        Ok(Err((head, self.read(body, what).await?)))
     }
 }

@@ -3,21 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use http::Uri;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::legacy::connect::{self, HttpConnector};
-use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::TokioExecutor;
+use futures_util::FutureExt;
 use kube::Config;
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::sync::OnceCell;
-use tower::{BoxError, Service, ServiceBuilder};
+use tower::ServiceBuilder;
+use url::Url;
 
+use super::auth::{Authenticator, client_certificate};
 use super::client::Cluster;
-use crate::error::{Error, ErrorKind, Result, root_cause};
-use crate::proxy::{Proxies, Proxy};
-use crate::retry::{CONNECT_TIMEOUT, Deadline};
+use super::kubeconfig::{Chosen, Kubeconfig, data_or_file, unusable};
+use super::transport::Transport;
+use crate::error::{ErrorKind, Result, root_cause};
+use crate::host::home_dir;
+use crate::net::{self, Proxies, Proxy, Tls};
+use crate::retry::Deadline;
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -33,7 +33,8 @@ pub struct ClusterOptions {
 pub struct Connection {
     options: ClusterOptions,
     deadline: Deadline,
-    cluster: Arc<OnceCell<Cluster>>,
+    /// A failure is kept too, so that nobody is asked to log in twice.
+    cluster: Arc<OnceCell<Result<Cluster>>>,
 }
 
 impl Connection {
@@ -43,93 +44,53 @@ impl Connection {
 
     pub fn to(cluster: Cluster) -> Self {
         let (options, deadline) = (ClusterOptions::default(), cluster.deadline);
-        Self { options, deadline, cluster: Arc::new(cluster.into()) }
+        Self { options, deadline, cluster: Arc::new(Ok(cluster).into()) }
     }
 
     pub async fn open(&self) -> Result<&Cluster> {
-        self.cluster.get_or_try_init(|| connect(&self.options, self.deadline)).await
+        let connect = || connect(&self.options, self.deadline).boxed();
+        self.cluster.get_or_init(connect).await.as_ref().map_err(Clone::clone)
     }
 }
 
 async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster> {
-    // kube takes the process's provider. It is no error that there is one already.
-    #[allow(deprecated, reason = "the other provider, aws-lc, adds megabytes to the image")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let (config, named_proxy) = configuration(options).await?;
-    let (host, port) = (config.cluster_url.host().unwrap_or_default(), config.cluster_url.port());
-    let mut endpoint = port.map_or(host.to_owned(), |port| format!("{host}:{port}"));
-
-    // kube's own connector leaves Nagle's algorithm on, which holds each request for 40 ms.
-    let mut direct = HttpConnector::new();
-    direct.enforce_http(false);
-    direct.set_nodelay(true);
-    direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
-
-    let proxy = match (named_proxy, config.cluster_url.to_string().parse()) {
-        (Some(text), _) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
-        (None, server) => Proxies::from_env().of(&server.map_err(unusable)?)?,
+    let chosen = configuration(options)?;
+    let server = server(&chosen)?;
+    let proxy = match chosen.cluster.proxy_url.clone() {
+        Some(text) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
+        None => Proxies::from_env().of(&server)?,
     };
-    // The matcher parts a proxy's address from its credentials.
-    let proxy = proxy.and_then(|proxy| {
-        Matcher::builder().all(proxy.as_str()).build().intercept(&config.cluster_url)
-    });
-    let client = match proxy {
-        None => client(&config, direct),
-        Some(proxy) => {
-            endpoint = format!("{endpoint} (through the proxy {})", proxy.uri());
-            let connector = config.rustls_https_connector_with_connector(direct);
-            let mut tunnel = Tunnel::new(proxy.uri().clone(), connector.map_err(unusable)?);
-            if let Some(credentials) = proxy.basic_auth() {
-                tunnel = tunnel.with_auth(credentials.clone());
-            }
-            client(&config, tunnel)
-        }
-    };
-    let namespace = options.namespace.clone().unwrap_or(config.default_namespace);
-    Ok(Cluster::new(client.map_err(unusable)?, endpoint, namespace, deadline))
-}
+    let endpoint = net::route(server.authority().into(), proxy.as_ref());
+    let mut config = Config::new(server.as_str().parse().map_err(unusable)?);
+    config.auth_info = chosen.user.clone();
+    let impersonation = config.extra_headers_layer().map_err(unusable)?;
 
-/// Without kube's retry layer, since ours is the one policy.
-fn client<C>(config: &Config, connector: C) -> kube::Result<kube::Client>
-where
-    C: Service<Uri, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
-    C::Response: connect::Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin,
-{
-    let transport = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .build(config.rustls_https_connector_with_connector(connector)?);
+    let (tls, authenticator) = (tls(&chosen)?, Authenticator::of(&chosen, deadline)?);
+    let transport = Transport::log_in(server, proxy, tls, authenticator).await?;
+    // Without kube's retry layer, since ours is the one policy.
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(transport);
-    Ok(kube::Client::new(service, &config.default_namespace))
+        .layer(impersonation)
+        .service_fn(move |request| transport.clone().send(request));
+    let namespace = options.namespace.clone().or(chosen.namespace).unwrap_or("default".into());
+    Ok(Cluster::new(kube::Client::new(service, &namespace), endpoint, namespace, deadline))
 }
 
-/// Also gives the kubeconfig's own `proxy-url`, which outranks the environment. A kubeconfig that
-/// is broken is an error, and never a reason to try the pod's account.
-async fn configuration(options: &ClusterOptions) -> Result<(Config, Option<String>)> {
-    let in_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-    let in_environment = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-    let file = match &options.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path),
-        None if in_environment || in_home => Kubeconfig::read(),
-        None => return Ok((in_cluster()?, None)),
-    };
-    let file = file.map_err(unusable)?;
-    let context = options.context.as_ref().or(file.current_context.as_ref());
-    let named_proxy = context.and_then(|context| proxy_of(&file, context));
-    let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
-    Ok((Config::from_custom_kubeconfig(file, &choice).await.map_err(unusable)?, named_proxy))
+/// A kubeconfig that is broken is an error, and never a reason to try the pod's account.
+fn configuration(options: &ClusterOptions) -> Result<Chosen> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let listed = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty());
+    let mut paths = options.kubeconfig.clone().map_or_else(|| listed.collect(), |path| vec![path]);
+    if paths.is_empty() {
+        paths.extend(home_dir().map(|home| home.join(".kube/config")).filter(|it| it.exists()));
+    }
+    if paths.is_empty() {
+        return in_cluster();
+    }
+    Kubeconfig::read(&paths)?.choose(options.context.as_deref())
 }
 
-fn proxy_of(file: &Kubeconfig, context: &str) -> Option<String> {
-    let context = file.contexts.iter().find(|named| named.name == context)?.context.as_ref()?;
-    let cluster = file.clusters.iter().find(|it| it.name == context.cluster)?.cluster.as_ref()?;
-    cluster.proxy_url.clone().filter(|url| !url.is_empty())
-}
-
-fn in_cluster() -> Result<Config> {
+fn in_cluster() -> Result<Chosen> {
     if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
         return Err(ErrorKind::Refused
             .because("no cluster is configured: there is no kubeconfig, and this is not a pod")
@@ -140,15 +101,37 @@ fn in_cluster() -> Result<Config> {
             .because(format!("this pod has no service account token at {POD_TOKEN}"))
             .help("set automountServiceAccountToken: true in the pod's spec"));
     }
-    Config::incluster().map_err(unusable)
+    let pod = Config::incluster()
+        .map_err(|error| unusable(format!("{error}: {}", root_cause(&error))))?;
+    let cluster = kube::config::Cluster {
+        server: Some(pod.cluster_url.to_string()),
+        certificate_authority: pod.root_cert_file.map(|path| path.to_string_lossy().into()),
+        ..Default::default()
+    };
+    let namespace = Some(pod.default_namespace);
+    Ok(Chosen { cluster, user: pod.auth_info, namespace, ..Chosen::default() })
 }
 
-fn unusable(error: impl std::error::Error + 'static) -> Error {
-    // Only first lines: a YAML error goes on to quote the kubeconfig, which holds secrets.
-    let first_line = |text: String| text.lines().next().unwrap_or_default().to_owned();
-    let (outer, root) = (first_line(error.to_string()), first_line(root_cause(&error)));
-    let cause = if outer.contains(&root) { outer } else { format!("{outer}: {root}") };
-    ErrorKind::Refused
-        .because(format!("cannot use the cluster's configuration: {cause}"))
-        .help("check --kubeconfig, KUBECONFIG and --context")
+fn server(chosen: &Chosen) -> Result<Url> {
+    let text =
+        chosen.cluster.server.as_ref().ok_or_else(|| unusable("its cluster has no server"))?;
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url =
+        url.ok_or_else(|| unusable("its server is not a URL that starts with https://"))?;
+    // The address appears in messages.
+    let _ = (url.set_username(""), url.set_password(None));
+    Ok(url)
+}
+
+fn tls(Chosen { cluster, user, .. }: &Chosen) -> Result<Tls> {
+    let (data, file) = (&cluster.certificate_authority_data, &cluster.certificate_authority);
+    let pem = data_or_file("certificate-authority", data.as_deref(), file.as_deref())?;
+    let only_these = Tls::trusting(pem.as_deref())
+        .ok_or_else(|| unusable("its certificate-authority holds no PEM certificate"))?;
+    Ok(Tls {
+        skips_verification: cluster.insecure_skip_tls_verify == Some(true),
+        server_name: cluster.tls_server_name.clone(),
+        identity: client_certificate(user)?,
+        ..only_these
+    })
 }

@@ -82,10 +82,7 @@ impl Cluster {
             };
             let (head, body) = match self.send(request, &operation).await? {
                 Ok(body) => {
-                    let body = body.collect_bytes().await;
-                    let body =
-                        body.map_err(|error| operation.unreachable(&self.endpoint, &error))?;
-                    return Ok(Ok(serde_json::from_slice(&body)?));
+                    return Ok(Ok(serde_json::from_slice(&self.read(body, &operation).await?)?));
                 }
                 Err(refusal) => refusal,
             };

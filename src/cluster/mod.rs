@@ -1,14 +1,19 @@
 //! Talks to the API server, with every refusal explained. Knows nothing of bundles.
 
 mod api;
+mod auth;
 mod client;
 mod collection;
 mod connect;
 mod discovery;
 mod dry_run;
+mod kubeconfig;
 mod pull_secret;
 mod quota;
 mod refusal;
+#[cfg(test)]
+mod tests;
+mod transport;
 mod trouble;
 mod watch;
 

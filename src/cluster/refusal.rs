@@ -7,8 +7,9 @@ use http::response::Parts;
 use kube::core::Status;
 
 use crate::error::ErrorKind::{self, Refused, Temporary, TooLarge};
-use crate::error::{Error, causes, root_cause};
+use crate::error::{Error, causes};
 use crate::k8s::Kind;
+use crate::net::Failure;
 use crate::text::printable;
 
 pub const QUOTA_REMEDY: &str =
@@ -25,18 +26,41 @@ pub struct Operation<'a> {
 impl Operation<'_> {
     /// The error for a request that got no answer.
     pub fn unreachable(&self, endpoint: &str, error: &kube::Error) -> Error {
-        let (server, cause) = (format!("the API server at {endpoint}"), root_cause(error));
-        let because = |kind: ErrorKind, why| kind.because(format!("cannot {self}: {why}: {cause}"));
-        if causes(error).any(|cause| cause.is::<rustls::Error>()) {
-            because(Refused, format!("no trusted connection to {server}")).help(
-                "check the certificate authority and the client certificate in the kubeconfig",
-            )
-        } else if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
-            because(Refused, format!("no credentials for {server}"))
-                .help("log in to the cluster again")
-        } else {
-            because(Temporary, format!("{server} cannot be reached"))
+        if let Some(ours) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {
+            return ours.clone().context(format!("cannot {self}"));
         }
+        let (server, failure) = (format!("the API server at {endpoint}"), Failure::of(error));
+        let because =
+            |kind: ErrorKind, why| kind.because(format!("cannot {self}: {why}: {failure}"));
+        let unreachable = |kind| because(kind, format!("{server} cannot be reached"));
+        let untrusted = because(Refused, format!("no trusted connection to {server}"));
+        match &failure {
+            // A library user's own client logs in by itself.
+            _ if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) => {
+                because(Refused, format!("no credentials for {server}"))
+                    .help("log in to the cluster again")
+            }
+            // A cluster's name may be new, or known only once a VPN is up.
+            Failure::NoSuchHost(_) => unreachable(Temporary),
+            _ if failure.is_temporary() => unreachable(Temporary),
+            Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) => unreachable(Refused).help(
+                "check the proxy and its credentials, in proxy-url or HTTPS_PROXY, or use NO_PROXY",
+            ),
+            Failure::NotTls => untrusted.help("check the server's address in the kubeconfig"),
+            Failure::UnusableKey => {
+                untrusted.help("have its certificate issued again, for another key")
+            }
+            _ if failure.is_distrust() => {
+                untrusted.help("check certificate-authority and tls-server-name in the kubeconfig")
+            }
+            _ => untrusted.help(
+                "check the certificate authority and the client certificate in the kubeconfig",
+            ),
+        }
+    }
+
+    pub fn stalled(&self, endpoint: &str) -> Error {
+        Temporary.because(format!("cannot {self}: {endpoint} does not answer"))
     }
 
     pub fn vanished(&self) -> Error {

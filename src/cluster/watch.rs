@@ -5,12 +5,15 @@ use http_body_util::BodyExt;
 use kube::core::params::WatchParams;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::collection::Collection;
 use crate::error::Result;
+use crate::retry::STALL_TIMEOUT;
 
-/// Under the minute after which load balancers drop a silent connection without a word.
-const WATCH_SECONDS: u32 = 50;
+/// The server ends each watch before it would count as stalled, so silence for longer than that
+/// means a connection that was dropped without a word.
+const WATCH_SECONDS: u32 = STALL_TIMEOUT.as_secs() as u32 - 5;
 /// Keeps a server that ends each watch at once from being asked in a tight loop.
 const PAUSE_BETWEEN_WATCHES: std::time::Duration = std::time::Duration::from_millis(200);
 
@@ -61,7 +64,7 @@ impl Watch {
                 let line: Vec<u8> = self.unread.drain(..=end).collect();
                 return serde_json::from_slice(&line).ok();
             }
-            let frame = self.events.as_mut()?.frame().await?.ok()?;
+            let frame = timeout(STALL_TIMEOUT, self.events.as_mut()?.frame()).await.ok()??.ok()?;
             self.unread.extend(frame.into_data().unwrap_or_default());
         }
     }

@@ -33,6 +33,7 @@ type Text = &'static str;
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const OLM: &str = "operators.coreos.com";
+const OPENSHIFT: &str = "config.openshift.io";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 impl Kind {
@@ -68,6 +69,16 @@ impl Kind {
     pub const CLUSTER_ROLE: Self = Self::cluster_scoped(RBAC, "v1", "ClusterRole", "clusterroles");
     pub const CLUSTER_ROLE_BINDING: Self =
         Self::cluster_scoped(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
+    pub const IMAGE_DIGEST_MIRROR_SET: Self =
+        Self::cluster_scoped(OPENSHIFT, "v1", "ImageDigestMirrorSet", "imagedigestmirrorsets");
+    pub const IMAGE_TAG_MIRROR_SET: Self =
+        Self::cluster_scoped(OPENSHIFT, "v1", "ImageTagMirrorSet", "imagetagmirrorsets");
+    pub const IMAGE_CONTENT_SOURCE_POLICY: Self = Self::cluster_scoped(
+        "operator.openshift.io",
+        "v1alpha1",
+        "ImageContentSourcePolicy",
+        "imagecontentsourcepolicies",
+    );
     pub const CRD: Self = Self::cluster_scoped(
         "apiextensions.k8s.io",
         "v1",

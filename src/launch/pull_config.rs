@@ -13,9 +13,10 @@ use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, Manifest};
 use crate::names::{self, NamespacedName};
+use crate::net::{Proxies, Proxy};
 use crate::oci::credentials::without_helpers;
+use crate::oci::mirrors::conf;
 use crate::oci::registry::{PullOptions, ca_certificates};
-use crate::proxy::{Proxies, Proxy};
 
 const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
 
@@ -41,13 +42,19 @@ pub enum SecretContent {
 
 impl PullConfig {
     /// Reads local files, and asks no server.
-    pub fn gather(plan: &Plan, by: PullMethod, pull: &PullOptions, via: &Proxies) -> Result<Self> {
+    pub fn gather(
+        plan: &Plan,
+        by: PullMethod,
+        pull: &PullOptions,
+        mirror_sets: &[Value],
+        via: &Proxies,
+    ) -> Result<Self> {
         let mut config = Self::default();
         config.add_credentials(plan, pull)?;
         // A node has CA certificates, mirrors and proxies of its own.
         if by == PullMethod::Registry {
             config.add_flags(pull);
-            config.add_settings(plan, pull)?;
+            config.add_settings(plan, pull, mirror_sets)?;
             config.add_proxies(plan, via);
         }
         Ok(config)
@@ -90,7 +97,7 @@ impl PullConfig {
         }
     }
 
-    fn add_settings(&mut self, plan: &Plan, pull: &PullOptions) -> Result<()> {
+    fn add_settings(&mut self, plan: &Plan, pull: &PullOptions, sets: &[Value]) -> Result<()> {
         let mut files = Map::new();
         let mut add = |flag: &str, file: &str, text: String| {
             self.flags.push(format!("--{flag}={SETTINGS_MOUNT}/{file}"));
@@ -101,8 +108,21 @@ impl PullConfig {
             let roots = ca_certificates(&pull.ca_files)?;
             add("ca-file", "ca.crt", roots.iter().map(|root| pem(root)).collect());
         }
-        if let Some(path) = &pull.registries_conf {
-            add("registries-conf", "registries.conf", read("--registries-conf", path)?);
+        if !sets.is_empty() {
+            add("mirror-sets", "mirror-sets.json", json!({"items": sets}).to_string());
+        }
+        match &pull.registries_conf.as_deref().map(conf::files).unwrap_or_default()[..] {
+            [] => {}
+            [only] => add("registries-conf", "registries.conf", read("--registries-conf", only)?),
+            several => {
+                self.flags.push(format!("--registries-conf={SETTINGS_MOUNT}"));
+                for (place, file) in several.iter().enumerate() {
+                    files.insert(
+                        format!("{place:04}.conf"),
+                        read("--registries-conf", file)?.into(),
+                    );
+                }
+            }
         }
         if files.is_empty() {
             return Ok(());
@@ -186,7 +206,7 @@ fn pem(certificate: &[u8]) -> String {
 fn why_not_passed_on(proxy: &Proxy) -> Option<String> {
     let url = match proxy.url() {
         Ok(url) => url,
-        // It is often a SOCKS proxy that was meant for other programs.
+        // It may have been meant for other programs.
         Err(error) if proxy.origin == "ALL_PROXY" => return Some(error.message),
         Err(_) => proxy.text.parse().ok()?,
     };

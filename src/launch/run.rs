@@ -18,10 +18,10 @@ use super::template::Template;
 use crate::cluster::{Cluster, Connection};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Job, Kind, merge};
+use crate::net::Proxies;
 use crate::oci::registry::{PullOptions, Settings};
 use crate::olm::InstallPlan;
-use crate::proxy::Proxies;
-use crate::source::Source;
+use crate::source::{Source, mirror_sets};
 use crate::store::Owner;
 use crate::termination::Line;
 
@@ -73,8 +73,13 @@ impl Launch {
         };
         let namespace = cluster.map(|it| it.namespace.clone()).or(options.namespace.clone());
         let (plan, method) = (Plan { owner, namespace }, options.job.method);
+        // They are read with the user's rights, so that the Jobs need none for the whole cluster.
+        let sets = match method {
+            PullMethod::Registry => mirror_sets(&options.pull, connection).await?,
+            _ => Vec::new(),
+        };
         let template = Template {
-            pull_config: PullConfig::gather(&plan, method, &options.pull, &options.proxies)?,
+            pull_config: PullConfig::gather(&plan, method, &options.pull, &sets, &options.proxies)?,
             plan,
             options: options.job.clone(),
             cluster_assigns_users: false,

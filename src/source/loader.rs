@@ -8,6 +8,7 @@ use tokio::task::spawn_blocking;
 use super::address::{Address, Source};
 use super::directory;
 use super::image::{BundleReader, LIMITS};
+use super::mirror_sets::mirror_sets;
 use crate::bundle::Files;
 use crate::cluster::{Connection, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
@@ -67,7 +68,8 @@ impl Loader {
             let wanted = &self.settings.secrets;
             let names = wanted.iter().map(|secret| secret.name.clone()).collect();
             let entries = read_secrets(self.cluster.clone(), wanted.clone()).boxed().shared();
-            Client::new(&self.settings, Secrets { names, entries }, self.deadline)
+            let sets = mirror_sets(&self.settings.options, &self.cluster).await?;
+            Client::new(&self.settings, Secrets { names, entries }, &sets, self.deadline)
         };
         self.client.get_or_try_init(load).await
     }
@@ -94,17 +96,27 @@ fn cannot(verb: &str, source: &Source, mut error: Error) -> Error {
     error.context(format!("cannot {verb} {source}"))
 }
 
-/// As for the kubelet, a Secret that is missing does not keep the others from being tried.
+/// As for the kubelet, a Secret that is missing or unreadable does not keep the rest from being tried.
 async fn read_secrets(cluster: Connection, names: Vec<NamespacedName>) -> Result<Vec<AuthEntry>> {
     let cluster = &cluster;
-    let read = |name| async move {
-        let secret = PullSecret::read(cluster.open().await?, &name).await?;
-        let origin = format!("the Secret {}/{}", secret.namespace, secret.name);
-        if secret.found.is_none() {
-            tracing::warn!("{origin} does not exist");
-            return Ok(vec![AuthEntry::unusable(origin, "it does not exist")]);
+    let read = |name: NamespacedName| async move {
+        match read_secret(cluster, &name).await {
+            Err(error) if error.kind == ErrorKind::Refused => {
+                error.warn();
+                Ok(vec![AuthEntry::unreadable(format!("the Secret {}", name.name), error)])
+            }
+            entries => entries,
         }
-        credentials::parse(&secret.auth_file(credentials::without_helpers)?, &origin)
     };
     Ok(try_join_all(names.into_iter().map(read)).await?.concat())
+}
+
+async fn read_secret(cluster: &Connection, name: &NamespacedName) -> Result<Vec<AuthEntry>> {
+    let secret = PullSecret::read(cluster.open().await?, name).await?;
+    let origin = format!("the Secret {}/{}", secret.namespace, secret.name);
+    if secret.found.is_none() {
+        tracing::warn!("{origin} does not exist");
+        return Ok(vec![AuthEntry::unusable(origin, "it does not exist")]);
+    }
+    credentials::parse(&secret.auth_file(credentials::without_helpers)?, &origin)
 }

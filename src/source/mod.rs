@@ -4,6 +4,7 @@ mod address;
 mod directory;
 pub mod image;
 mod loader;
+mod mirror_sets;
 pub mod select;
 #[cfg(test)]
 mod tests;
@@ -11,3 +12,4 @@ mod tests;
 pub use self::address::Source;
 pub use self::directory::read as read_directory;
 pub use self::loader::Loader;
+pub use self::mirror_sets::mirror_sets;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::task::spawn_blocking;
 
 use super::steps::{self, Observer};
@@ -27,8 +28,8 @@ impl Extract {
     pub async fn run(self, connection: &Connection, observer: &dyn Observer) -> Result<()> {
         let first = async { FirstPart::read(connection.open().await?, &self.configmap).await };
         // Where both fail, the bundle's is the cause that another attempt will not fix.
-        let (packed, first) = tokio::join!(self.pack(observer), first);
-        let (packed, first) = (packed?, Some(first?));
+        let (packed, first) = tokio::try_join!(self.pack(observer), first.map(Ok))?;
+        let first = Some(first?);
         let name = self.configmap;
         let target = Target { name, force: true, must_exist: true, ..Target::default() };
         let changes = store::write(connection.open().await?, &packed, &target, first).await?;

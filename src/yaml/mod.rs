@@ -4,6 +4,7 @@
 //! keys merge are decided here, since that is where Go differs.
 
 mod dialect;
+mod file;
 mod insert;
 mod json;
 mod node;
@@ -17,6 +18,7 @@ mod split;
 pub mod tests;
 mod write;
 
+pub use file::to_values;
 pub use insert::{DISUSED, with_member};
 pub use json::{minify_json, to_json, write_scalar};
 pub use node::{Detail, Fault, Member, Node, Parsed, Value};

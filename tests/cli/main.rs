@@ -5,6 +5,7 @@ mod support;
 
 mod authors;
 mod cluster;
+mod connect;
 mod corpus;
 mod interface;
 mod launch;
@@ -13,4 +14,5 @@ mod opm;
 mod pull;
 mod server;
 mod steps;
+mod stopping;
 mod unpack;

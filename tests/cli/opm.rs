@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
+use crate::server::{Reply, Server};
 use crate::support::{BINARY, Run, Scratch, unpacker};
 
 /// A folder like the image's `/bin`.
@@ -90,4 +91,15 @@ fn a_bundle_past_the_datalimit_is_not_sent_to_a_flag_that_opm_lacks() {
     let ran =
         bin.opm("alpha bundle extract -m . -c name -z -l 100").current_dir(bundle.path()).run();
     assert!(!ran.exits(4).stderr.contains("pass --split"));
+}
+
+#[test]
+fn an_invalid_bundle_is_reported_while_the_api_server_is_down() {
+    let (bundle, server) = (Scratch::demo(), Server::start(|_| Reply::new(503, "")));
+    fs::remove_file(bundle.path().join(Scratch::DEMO_CSV)).unwrap();
+    bundle.write("config", server.kubeconfig(serde_json::json!({})).to_string());
+    let mut command = unpacker();
+    command.args(["alpha", "bundle", "extract", "-c=name", "-m=.", "-k=config"]);
+    // Waiting for the server would outlast the test.
+    command.env("BUNDLE_UNPACKER_TIMEOUT", "0").current_dir(bundle.path()).run().exits(3);
 }

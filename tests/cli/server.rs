@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Instant;
 
+use serde_json::{Value, json};
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
@@ -124,6 +126,16 @@ impl Server {
     /// The requests whose path holds `part`.
     pub fn asked(&self, part: &str) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.path.contains(part)).collect()
+    }
+
+    /// For this server as the cluster, with the namespace `ns`. Every entry is named `it`.
+    pub fn kubeconfig(&self, user: Value) -> Value {
+        json!({
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it", "namespace": "ns"}}],
+            "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", self.host)}}],
+            "users": [{"name": "it", "user": user}],
+        })
     }
 
     pub fn image(&self) -> String {

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod beside_kubectl;
 mod faults;
 mod guide;
 mod harness;

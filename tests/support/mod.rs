@@ -76,6 +76,12 @@ impl Ran {
     }
 
     #[track_caller]
+    pub fn never_shows(self, secret: &str) -> Self {
+        assert!(!self.stdout.contains(secret) && !self.stderr.contains(secret), "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
@@ -117,6 +123,14 @@ impl Scratch {
         let path = self.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, content).unwrap();
+        self
+    }
+
+    /// By way of `install`: a file that this process wrote may still be open in a child of another
+    /// test, and could then not be run.
+    pub fn write_script(&self, file: &str, script: &str) -> &Self {
+        self.write("draft", format!("#!/bin/sh\n{script}\n"));
+        Command::new("install").args(["draft", file]).current_dir(self.path()).run().exits(0);
         self
     }
 

@@ -7,14 +7,18 @@ use tokio::time::timeout;
 use super::credential::Credential;
 use super::helper;
 use super::scope::Scope;
+use crate::error::Error;
 use crate::oci::reference::Reference;
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
+#[cfg_attr(test, derive(PartialEq))]
 pub enum Provider {
     Written(Credential),
     Helper(String),
     /// Kept so that a denial can say why it was not tried.
     Unusable(&'static str),
+    /// A Secret that could not be read, which matters only if all else fails.
+    Unreadable(Error),
 }
 
 #[derive(Clone)]
@@ -38,7 +42,16 @@ impl AuthEntry {
                 .await
                 .unwrap_or_else(|_| Err(format!("it gave no answer in {patience:.0?}"))),
             Provider::Unusable(why) => Err((*why).to_owned()),
+            Provider::Unreadable(error) => Err(error.message.clone()),
         }
+    }
+
+    pub fn fault(&self) -> Option<&Error> {
+        if let Provider::Unreadable(error) = &self.provider { Some(error) } else { None }
+    }
+
+    pub fn unreadable(origin: String, error: Error) -> Self {
+        Self { scope: Scope::Everywhere, origin, provider: Provider::Unreadable(error) }
     }
 
     pub fn unusable(origin: String, why: &'static str) -> Self {

@@ -1,7 +1,6 @@
 //! The credentials that the user has, and the order in which to try them.
 
 use std::cmp::Reverse;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use futures_util::future::{BoxFuture, Shared};
@@ -9,6 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use super::entry::AuthEntry;
 use super::file;
 use crate::error::{Error, ErrorKind, Result};
+use crate::host::user_id;
 use crate::oci::reference::Reference;
 
 /// Pull Secrets, which are read when a registry first asks: a public image needs none.
@@ -49,6 +49,11 @@ impl Keyring {
         Ok(entries)
     }
 
+    /// Why a Secret that a registry's challenge called for could not be read.
+    pub fn unreadable_secret(&self) -> Option<&Error> {
+        self.secrets.entries.peek()?.iter().flatten().find_map(AuthEntry::fault)
+    }
+
     /// The Secrets and files that were read, if there are any and none has an entry for `image`.
     pub fn searched_in_vain(&self, image: &Reference) -> Option<String> {
         let mut entries = self.secrets.entries.peek()?.iter().flatten().chain(&self.from_files);
@@ -72,10 +77,7 @@ fn read(path: &Path) -> Result<Vec<AuthEntry>> {
 fn usual_files() -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let in_home = |path| variable("HOME").map(|home| home.join(path));
-    let without_session = || {
-        let user = std::fs::metadata("/proc/self").ok()?.uid();
-        Some(format!("/run/containers/{user}/auth.json").into())
-    };
+    let without_session = || Some(format!("/run/containers/{}/auth.json", user_id()?).into());
     let podman = |folder: PathBuf| folder.join("containers/auth.json");
     let files = [
         variable("REGISTRY_AUTH_FILE"),

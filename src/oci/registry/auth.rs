@@ -2,7 +2,7 @@
 
 use http::{HeaderValue, StatusCode};
 
-use super::failure::ErrorReply;
+use super::reply::ErrorReply;
 use super::token::{Answer, Challenge, TokenClient};
 use crate::error::{Error, Result};
 use crate::oci::credentials::{AuthEntry, Credential};
@@ -29,10 +29,11 @@ pub struct Auth {
 
 impl Auth {
     /// What must not be repeated if a server echoes it.
-    pub fn secrets(&self) -> Vec<&str> {
+    pub fn secrets(&self) -> Vec<String> {
         let header = self.header.as_ref().and_then(|it| it.to_str().ok()?.rsplit(' ').next());
         let credential = self.current.as_ref().and_then(|(_, credential)| credential.as_ref());
-        header.into_iter().chain(credential.map(Credential::secret)).collect()
+        let spellings = credential.into_iter().flat_map(Credential::spellings);
+        spellings.chain(header.map(Into::into)).collect()
     }
 
     /// Gets a fresh token for the current credential, and tells whether there is one.
@@ -60,7 +61,7 @@ impl Auth {
         tokens: &TokenClient<'_>,
     ) -> Result<bool> {
         if let Some((origin, _)) = self.current.take() {
-            self.outcomes.push(format!("{origin}: {}", refusal.status));
+            self.outcomes.push(format!("{origin}: {}", refusal.summary()));
             if refusal.status == StatusCode::NOT_FOUND {
                 self.not_found.get_or_insert_with(|| refusal.clone());
             }

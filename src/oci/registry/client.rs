@@ -1,6 +1,7 @@
 //! The one registry client. It pulls: from each mirror in turn, until one has the whole image.
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::options::Settings;
@@ -12,7 +13,7 @@ use crate::oci::credentials::{Keyring, Secrets};
 use crate::oci::digest::Digest;
 use crate::oci::image::{Image, Reader};
 use crate::oci::manifest::Manifest;
-use crate::oci::mirrors::{Endpoint, Mirrors};
+use crate::oci::mirrors::{Endpoint, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::retry::{Backoff, Deadline};
 
@@ -26,11 +27,18 @@ pub struct Client {
 
 impl Client {
     /// Reads the files that `settings` names.
-    pub fn new(settings: &Settings, secrets: Secrets, deadline: Deadline) -> Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        secrets: Secrets,
+        mirror_sets: &[Value],
+        deadline: Deadline,
+    ) -> Result<Self> {
         let Settings { options, insecure_hosts, .. } = settings;
-        let conf = options.registries_conf.as_deref().map(Mirrors::read);
-        let mut mirrors = conf.transpose()?.unwrap_or_default();
-        mirrors.flags.clone_from(&settings.mirrors);
+        let mirrors = Mirrors {
+            flags: settings.mirrors.clone(),
+            sets: sets::tables(mirror_sets)?,
+            conf: options.registries_conf.as_deref().map_or(Ok(Vec::new()), conf::read)?,
+        };
         let shared = Shared {
             transport: Transport::new(Trust::load(&options.ca_files)?, deadline),
             insecure_hosts: insecure_hosts.clone(),
@@ -62,6 +70,12 @@ impl Client {
             error
                 .message
                 .extend(self.mirrors.passed_over(image).iter().map(|it| format!("\n  {it}")));
+            // The Secret might have helped, and so it is the thing to repair first.
+            if let (ErrorKind::Unavailable, Some(secret)) =
+                (error.kind, self.shared.keyring.unreadable_secret())
+            {
+                error = Error { message: error.message, ..secret.clone() };
+            }
             error
         })
     }
@@ -94,23 +108,24 @@ impl Client {
                     result => return result,
                 }
                 if is_last {
-                    return Err(summary(image, &candidates));
+                    return Err(summary(image, &without_mute_twins(candidates)));
                 }
             }
+            candidates = without_mute_twins(candidates);
             backoff.pause_after(summary(image, &candidates)).await?;
         }
     }
 
     fn candidates(&self, image: &Reference) -> Result<Vec<Candidate<'_>>> {
         let (mut candidates, failed_at) = (Vec::new(), Instant::now());
-        for Endpoint { reference, insecure, blocked } in self.mirrors.endpoints(image)? {
+        for Endpoint { reference, insecure, blocked_by } in self.mirrors.endpoints(image)? {
             let name = reference.to_string();
             let insecurity = if insecure { Insecurity::Unverified } else { Insecurity::None };
             let session = Session::new(&self.shared, reference.clone(), insecurity)?;
-            let falls_back = insecure && !blocked && !session.is_plain();
-            let failure = blocked.then(|| {
+            let falls_back = insecure && blocked_by.is_none() && !session.is_plain();
+            let failure = blocked_by.map(|what| {
                 ErrorKind::Unavailable
-                    .because("it is blocked by --registries-conf")
+                    .because(format!("it is blocked by {what}"))
                     .help("name a mirror that has the image, or lift the block")
             });
             candidates.push(Candidate { name: name.clone(), session, failure, failed_at });
@@ -149,6 +164,15 @@ impl Candidate<'_> {
         let asked = self.failure.as_ref().and_then(|failure| failure.retry_after);
         asked.unwrap_or_default().saturating_sub(self.failed_at.elapsed())
     }
+}
+
+/// An insecure endpoint is tried with TLS and without. Once it has answered in one way, the failure
+/// of the other explains nothing, and is no reason to wait.
+fn without_mute_twins(mut candidates: Vec<Candidate<'_>>) -> Vec<Candidate<'_>> {
+    let answered = candidates.iter().filter(|it| it.session.has_answered());
+    let answered = Vec::from_iter(answered.map(|it| it.session.reference.clone()));
+    candidates.retain(|it| it.session.has_answered() || !answered.contains(&it.session.reference));
+    candidates
 }
 
 /// A bad image is bad everywhere. Otherwise there is hope while any failure is temporary.

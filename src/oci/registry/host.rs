@@ -1,7 +1,8 @@
 //! The host of a URL, and the hosts that the user has marked as insecure.
 
-use reqwest::Url;
+use url::Url;
 
+use crate::net::endpoint_of;
 use crate::oci::reference::canonical_host;
 
 /// The hosts for which the user has lowered the bar, each as `HOST[:PORT]`.
@@ -12,6 +13,11 @@ pub struct InsecureHosts {
 }
 
 impl InsecureHosts {
+    /// Whether a request may go there at all.
+    pub fn allows(&self, url: &Url) -> bool {
+        url.scheme() == "https" || url.scheme() == "http" && self.allows_http(url)
+    }
+
     pub fn allows_http(&self, url: &Url) -> bool {
         lists(&self.plain_http, url)
     }
@@ -23,11 +29,6 @@ impl InsecureHosts {
 
 fn lists(hosts: &[String], url: &Url) -> bool {
     hosts.contains(&canonical_host(&host_of(url))) || hosts.contains(&endpoint_of(url))
-}
-
-pub fn endpoint_of(url: &Url) -> String {
-    let port = url.port_or_known_default().unwrap_or_default();
-    format!("{}:{port}", url.host_str().unwrap_or_default())
 }
 
 /// `HOST[:PORT]`, as the flags take it.

@@ -5,6 +5,7 @@ mod client;
 mod failure;
 mod host;
 mod options;
+mod reply;
 mod session;
 mod token;
 mod transport;

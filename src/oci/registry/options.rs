@@ -27,8 +27,12 @@ pub struct PullOptions {
     pub pull_secrets: Vec<String>,
     /// The mirrors to try first, in order, each as `PREFIX=MIRROR`.
     pub mirrors: Vec<String>,
-    /// A file in the format of containers-registries.conf(5).
+    /// A file in the format of containers-registries.conf(5), or a folder of them.
     pub registries_conf: Option<PathBuf>,
+    /// Files, or folders of them, with OpenShift's ImageDigestMirrorSets and ImageTagMirrorSets.
+    pub mirror_sets: Vec<PathBuf>,
+    /// Whether to read those objects from the cluster too.
+    pub cluster_mirror_sets: bool,
 }
 
 /// The options, checked as far as they can be without I/O.

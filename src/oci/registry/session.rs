@@ -1,18 +1,19 @@
 //! One pull from one repository.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, StatusCode};
-use reqwest::{Response, Url};
 use tokio::sync::Mutex;
+use url::Url;
 
 use super::auth::Auth;
-use super::failure::ErrorReply;
-use super::host::InsecureHosts;
-use super::token::{Challenge, TokenClient};
-use super::transport::{Request, Transport};
+use super::host::{InsecureHosts, host_of};
+use super::reply::ErrorReply;
+use super::token::{Answer, Challenge, TokenClient};
+use super::transport::{Request, Response, Transport};
 use crate::error::{ErrorKind, Result};
 use crate::oci::blob::Body;
 use crate::oci::credentials::Keyring;
@@ -46,12 +47,13 @@ pub struct Shared {
 
 pub struct Session<'a> {
     shared: &'a Shared,
-    reference: Reference,
+    pub reference: Reference,
     /// `/v2/` at the registry.
     base: Url,
     insecure_hosts: InsecureHosts,
     sends_credentials: bool,
     auth: Mutex<Auth>,
+    has_answered: AtomicBool,
     /// Set when no other endpoint is left, so that waiting for this one costs nothing.
     pub retries_requests: bool,
 }
@@ -72,20 +74,25 @@ impl<'a> Session<'a> {
         let plain = base("http")?;
         let base = if insecure_hosts.allows_http(&plain) { plain } else { base("https")? };
         let sends_credentials = insecurity != Insecurity::AnonymousHttp;
-        let (auth, retries_requests) = (Mutex::default(), false);
         Ok(Self {
             shared,
             reference,
             base,
             insecure_hosts,
             sends_credentials,
-            auth,
-            retries_requests,
+            auth: Mutex::default(),
+            has_answered: false.into(),
+            retries_requests: false,
         })
     }
 
     pub fn is_plain(&self) -> bool {
         self.base.scheme() == "http"
+    }
+
+    /// Whether the server has answered as a registry does, if only to refuse.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Relaxed)
     }
 
     /// The manifest that the reference names, and its digest.
@@ -105,19 +112,22 @@ impl<'a> Session<'a> {
     async fn manifest_once(&self) -> Result<(Digest, Bytes)> {
         let url = self.url(&format!("manifests/{}", self.reference.version()))?;
         let response = self.get(url).await?;
-        let claimed = response.headers().get("docker-content-digest");
+        let claimed = response.headers.get("docker-content-digest");
         let claimed = claimed.and_then(|value| Digest::parse(value.to_str().ok()?).ok());
-        let body = self.shared.transport.body(response);
-        let json = body.document().await.map_err(|error| error.context("manifest"))?;
+        let json = response.body.document().await.map_err(|error| error.context("manifest"))?;
         let Some(digest) = self.reference.digest.clone().or(claimed) else {
             return Ok((Digest::of(&json), json));
         };
-        if let Err(mismatch) = digest.verify(&json) {
-            // The digest of a schema 1 manifest leaves out its signature, and its age is the cause.
-            Manifest::check_version(&json)?;
+        let Err(mismatch) = digest.verify(&json) else { return Ok((digest, json)) };
+        // The digest of a schema 1 manifest leaves out its signature, and its age is the cause.
+        Manifest::check_version(&json)?;
+        if self.reference.digest.is_some() {
             return Err(mismatch.context("manifest"));
         }
-        Ok((digest, json))
+        // A tag promises no content, and a proxy that rewrites manifests may keep the old header.
+        let (host, real) = (host_of(&self.base), Digest::of(&json));
+        tracing::warn!("{host} calls the manifest {digest}, but it is {real}, which is recorded");
+        Ok((real, json))
     }
 
     /// The first request goes without credentials: most images need none, and its refusal names the
@@ -130,13 +140,18 @@ impl<'a> Session<'a> {
                 (auth.header.clone(), auth.revision)
             };
             let response = self.send(url.clone(), header).await?;
-            if response.status().is_success() {
+            if matches!(response.status.as_u16(), 200 | 401 | 403 | 404) {
+                self.has_answered.store(true, Relaxed);
+            }
+            if response.status.is_success() {
                 let mut auth = self.auth.lock().await;
                 auth.has_worked |= auth.revision == revision;
                 return Ok(response);
             }
-            // Another host's challenge is not the registry's, and gets no answer.
-            let is_own = response.url().origin() == self.base.origin();
+            let is_own = response.url.origin() == self.base.origin();
+            if !is_own && response.status == StatusCode::UNAUTHORIZED {
+                return self.get_anonymously(response).await;
+            }
             let refusal = ErrorReply::read(response).await;
             let mut auth = self.auth.lock().await;
             let is_about_access = is_own
@@ -162,9 +177,39 @@ impl<'a> Session<'a> {
                 {
                     denial.message += &format!("\n  no entry in {places} matches this image");
                 }
+                if refusal.status != StatusCode::NOT_FOUND && !self.sends_credentials {
+                    let host = &self.reference.host;
+                    denial = denial.help(format!("pass --plain-http {host} to send credentials"));
+                }
                 return Err(denial);
             }
         }
+    }
+
+    /// Answers the challenge of a host that the registry redirected to. Credentials are not for it.
+    async fn get_anonymously(&self, challenging: Response) -> Result<Response> {
+        let url = challenging.url.clone();
+        let mut refusal = ErrorReply::read(challenging).await;
+        if let Some(challenge) = Challenge::among(&refusal.headers)
+            && let Answer::Header(token) = self.tokens(&url).answer(&challenge, None).await?
+        {
+            let response = self.send(url, Some(token)).await?;
+            if response.status.is_success() {
+                return Ok(response);
+            }
+            refusal = ErrorReply::read(response).await;
+        }
+        let (from, to) = (&self.reference.host, refusal.host.clone());
+        let error = refusal.without(&[]).error().context(format!("after a redirect from {from}"));
+        Err(match error.kind {
+            ErrorKind::Temporary => error,
+            _ => error.help(format!("credentials follow no redirect: name the image at {to}")),
+        })
+    }
+
+    fn tokens<'b>(&'b self, registry: &'b Url) -> TokenClient<'b> {
+        let (insecure_hosts, repository) = (&self.insecure_hosts, &self.reference.repository);
+        TokenClient { transport: &self.shared.transport, insecure_hosts, registry, repository }
     }
 
     /// Changes what requests carry, and tells whether anything was left to try.
@@ -174,25 +219,24 @@ impl<'a> Session<'a> {
         refusal: &ErrorReply,
         renewals: &mut u32,
     ) -> Result<bool> {
-        let Shared { transport, keyring, .. } = self.shared;
-        let (insecure_hosts, repository) = (&self.insecure_hosts, &self.reference.repository);
-        let tokens = TokenClient { transport, insecure_hosts, repository };
-        auth.challenge = Challenge::among(&refusal.headers).or(auth.challenge.take());
+        let tokens = self.tokens(&self.base);
+        let challenge = Challenge::among(&refusal.headers);
+        let lacks_a_scope = challenge.is_some_and(|it| it.succeed(&mut auth.challenge));
         let may_have_expired = auth.has_worked && refusal.status == StatusCode::UNAUTHORIZED;
-        if may_have_expired && *renewals < MAX_RENEWALS {
+        if (may_have_expired || lacks_a_scope) && *renewals < MAX_RENEWALS {
             *renewals += 1;
             if auth.renew(&tokens).await? {
                 return Ok(true);
             }
         }
         let entries = match self.sends_credentials {
-            true => keyring.entries_for(&self.reference).await?,
+            true => self.shared.keyring.entries_for(&self.reference).await?,
             false => Vec::new(),
         };
         if auth.challenge.is_none() && !entries.is_empty() {
             let reply = self.send(self.base.clone(), None).await?;
-            let is_own = reply.url().origin() == self.base.origin();
-            auth.challenge = Challenge::among(reply.headers()).filter(|_| is_own);
+            let is_own = reply.url.origin() == self.base.origin();
+            auth.challenge = Challenge::among(&reply.headers).filter(|_| is_own);
         }
         auth.advance(refusal, &entries, &self.reference.host, &tokens).await
     }
@@ -216,7 +260,7 @@ impl BlobStore for Session<'_> {
     fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
         let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
         let url = self.url(&format!("{folder}/{}", content.digest));
-        Box::pin(async { Ok(self.shared.transport.body(self.get(url?).await?)) })
+        Box::pin(async { Ok(self.get(url?).await?.body) })
     }
 
     fn retries(&self) -> Option<(Deadline, String)> {

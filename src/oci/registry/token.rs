@@ -1,22 +1,25 @@
 //! Answers a registry's challenge: with a password, or with a token from its token service.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::BTreeSet;
+
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderMap, HeaderValue};
 use http_auth::ChallengeParser;
-use reqwest::Url;
 use serde_json::Value;
+use url::Url;
 
-use super::failure::{ErrorReply, is_temporary};
+use super::failure;
 use super::host::{InsecureHosts, host_of};
+use super::reply::ErrorReply;
 use super::transport::{Request, Transport};
 use crate::error::{ErrorKind, Result};
+use crate::net::{authorization, is_temporary};
 use crate::oci::credentials::Credential;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Challenge {
     Basic,
-    Bearer { realm: Url, service: Option<String>, scope: Option<String> },
+    Bearer { realm: Url, service: Option<String>, scopes: BTreeSet<String> },
 }
 
 impl Challenge {
@@ -35,12 +38,26 @@ impl Challenge {
                 } else if offer.scheme.eq_ignore_ascii_case("bearer")
                     && let Some(realm) = parameter("realm").and_then(|realm| realm.parse().ok())
                 {
-                    let (service, scope) = (parameter("service"), parameter("scope"));
-                    return Some(Self::Bearer { realm, service, scope });
+                    let scopes = parameter("scope").unwrap_or_default();
+                    let scopes = scopes.split_whitespace().map(Into::into).collect();
+                    return Some(Self::Bearer { realm, service: parameter("service"), scopes });
                 }
             }
         }
         found
+    }
+
+    /// Takes the place of `earlier`, whose scopes are still needed, and tells whether it adds any.
+    pub fn succeed(mut self, earlier: &mut Option<Self>) -> bool {
+        let mut widens = false;
+        if let (Self::Bearer { scopes, .. }, Some(Self::Bearer { scopes: known, .. })) =
+            (&mut self, earlier.take())
+        {
+            widens = !scopes.is_subset(&known);
+            scopes.extend(known);
+        }
+        *earlier = Some(self);
+        widens
     }
 }
 
@@ -53,6 +70,9 @@ pub enum Answer {
 pub struct TokenClient<'a> {
     pub transport: &'a Transport,
     pub insecure_hosts: &'a InsecureHosts,
+    /// The server whose challenge this answers.
+    pub registry: &'a Url,
+    /// Asked for beside the challenge's scopes, which some registries leave out or get wrong.
     pub repository: &'a str,
 }
 
@@ -62,10 +82,14 @@ impl TokenClient<'_> {
             (_, Some(Credential::RegistryToken(token))) => Ok(bearer(token)),
             (Challenge::Basic, Some(Credential::Password(user, word))) => Ok(basic(user, word)),
             (Challenge::Basic, _) => Ok(Answer::Rejected("the registry wants a password".into())),
-            (Challenge::Bearer { realm, service, scope }, _) => {
-                let own_scope = format!("repository:{}:pull", self.repository);
-                let scope = scope.as_deref().unwrap_or(&own_scope);
-                let token = self.token(realm, service.as_deref(), scope, with).await;
+            (Challenge::Bearer { realm, .. }, _) if !self.insecure_hosts.allows(realm) => {
+                Err(failure::of_plain_http("its token service is at", realm, self.registry))
+            }
+            (Challenge::Bearer { realm, service, scopes }, _) => {
+                let own = format!("repository:{}:pull", self.repository);
+                let others = scopes.iter().filter(|scope| **scope != own);
+                let scopes = Vec::from_iter([&own].into_iter().chain(others).map(String::as_str));
+                let token = self.token(realm, service.as_deref(), &scopes, with).await;
                 token.map_err(|error| error.context("cannot get a token"))
             }
         }
@@ -75,40 +99,42 @@ impl TokenClient<'_> {
         &self,
         realm: &Url,
         service: Option<&str>,
-        scope: &str,
+        scopes: &[&str],
         credential: Option<&Credential>,
     ) -> Result<Answer> {
         let mut fields: Vec<_> = service.map(|service| ("service", service)).into_iter().collect();
         let (url, insecure_hosts, accept) =
             (realm.clone(), self.insecure_hosts, "application/json");
         let mut request = Request { url, insecure_hosts, accept, authorization: None, form: None };
+        let scope_list = scopes.join(" ");
         if let Some(Credential::IdentityToken(token)) = credential {
             fields.extend([
-                ("scope", scope),
+                ("scope", &*scope_list),
                 ("grant_type", "refresh_token"),
                 ("refresh_token", token),
                 ("client_id", env!("CARGO_PKG_NAME")),
             ]);
             request.form = Some(&fields);
         } else {
-            fields.extend(scope.split(' ').map(|scope| ("scope", scope)));
+            fields.extend(scopes.iter().map(|scope| ("scope", *scope)));
             request.url.query_pairs_mut().extend_pairs(&fields);
         }
-        if let Some(Credential::Password(user, password)) = credential
-            && let Answer::Header(header) = basic(user, password)
-        {
-            request.authorization = Some(header);
+        if let Some(Credential::Password(user, password)) = credential {
+            request.authorization = authorization::basic(user, password).ok();
         }
         let response = self.transport.send(request).await?;
-        if !response.status().is_success() {
-            // A token service has the secret, and so its words are not repeated.
-            let refusal = ErrorReply::read(response).await.unexplained();
+        if !response.status.is_success() {
+            let spellings = credential.map(Credential::spellings).unwrap_or_default();
+            let refusal = ErrorReply::read(response).await.without(&spellings);
             if is_temporary(refusal.status) {
                 return Err(refusal.error());
             }
-            return Ok(Answer::Rejected(format!("the token service answered {}", refusal.status)));
+            return Ok(Answer::Rejected(format!(
+                "the token service answered {}",
+                refusal.summary()
+            )));
         }
-        let reply = self.transport.body(response).document().await?;
+        let reply = response.body.document().await?;
         let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
         let field = |name| reply.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
         field("token").or(field("access_token")).map(bearer).ok_or_else(|| {
@@ -120,21 +146,15 @@ impl TokenClient<'_> {
 }
 
 fn basic(user: &str, password: &str) -> Answer {
-    header(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    answer(authorization::basic(user, password))
 }
 
 fn bearer(token: &str) -> Answer {
-    header(format!("Bearer {}", token.trim()))
+    answer(authorization::bearer(token))
 }
 
-fn header(text: String) -> Answer {
-    match HeaderValue::try_from(text) {
-        Ok(mut header) => {
-            header.set_sensitive(true);
-            Answer::Header(header)
-        }
-        Err(_) => Answer::Rejected("the token has characters that no header may hold".into()),
-    }
+fn answer(header: Result<HeaderValue, &str>) -> Answer {
+    header.map_or_else(|why| Answer::Rejected(why.into()), Answer::Header)
 }
 
 #[cfg(test)]
@@ -151,7 +171,7 @@ mod tests {
         let bearer = Challenge::Bearer {
             realm: "https://a.example/token".parse().unwrap(),
             service: Some("b".into()),
-            scope: Some("repository:c:pull,push".into()),
+            scopes: ["repository:c:pull,push".into()].into(),
         };
         let offer =
             r#"bearer Scope="repository:c:pull,push", realm="https://a.example/token",service=b"#;

@@ -1,28 +1,29 @@
-//! Single requests, through reqwest.
+//! Single requests.
 //!
-//! We follow redirects ourselves, so that each hop gets its own host's trust, and only the first
-//! hop's origin gets the credential.
+//! Each hop of a redirect gets its own host's trust, and only the first hop's origin gets the
+//! credential.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
-use http::{HeaderValue, Method, StatusCode};
-use reqwest::{Client, Proxy, Response, Url};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
+use url::Url;
 
 use super::failure;
-use super::host::{InsecureHosts, endpoint_of, host_of};
-use super::trust::{HostTrust, Trust};
-use crate::error::{ErrorKind, Result, root_cause};
+use super::host::{InsecureHosts, host_of};
+use super::trust::Trust;
+use crate::error::{ErrorKind, Result};
+use crate::net::{self, Client, Proxies, Tls, endpoint_of};
 use crate::oci::blob::Body;
-use crate::oci::reference::canonical_host;
-use crate::proxy::Proxies;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 
-const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
 /// As many as Go's client follows.
 const MAX_REDIRECTS: usize = 10;
@@ -38,6 +39,14 @@ pub struct Request<'a> {
     pub authorization: Option<HeaderValue>,
     /// Makes it a POST.
     pub form: Option<&'a [(&'a str, &'a str)]>,
+}
+
+pub struct Response {
+    /// Where it came from, after any redirects.
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Body,
 }
 
 pub struct Transport {
@@ -60,9 +69,9 @@ impl Transport {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = self.hop(&request, &url).await?;
-            let location = response.headers().get(LOCATION).and_then(|it| it.to_str().ok());
+            let location = response.headers.get(LOCATION).and_then(|it| it.to_str().ok());
             match location.and_then(|location| url.join(location).ok()) {
-                Some(next) if REDIRECTS.contains(&response.status().as_u16()) => url = next,
+                Some(next) if REDIRECTS.contains(&response.status.as_u16()) => url = next,
                 _ => return Ok(response),
             }
         }
@@ -73,44 +82,27 @@ impl Transport {
     }
 
     async fn hop(&self, first: &Request<'_>, url: &Url) -> Result<Response> {
-        let (host, allowed) = (host_of(url), first.insecure_hosts);
-        if url.scheme() != "https" && !(url.scheme() == "http" && allowed.allows_http(url)) {
-            return Err(ErrorKind::Unavailable
-                .because(format!("the registry sent us to {host} without TLS"))
-                .help(format!("pass --plain-http {host} if the network is trusted")));
+        let host = host_of(url);
+        if !first.insecure_hosts.allows(url) {
+            return Err(failure::of_plain_http("the registry sent us to", url, &first.url));
         }
-        let is_first_origin = url.origin() == first.url.origin();
-        let form = first.form.filter(|_| is_first_origin);
-        let method = if form.is_some() { Method::POST } else { Method::GET };
-        let client = self.client(url, allowed.verifies(url)).await?;
-        let mut builder = client.request(method.clone(), url.clone()).header(ACCEPT, first.accept);
-        if let Some(form) = form {
-            builder = builder.form(form);
-        }
-        if let Some(authorization) = first.authorization.as_ref().filter(|_| is_first_origin) {
-            builder = builder.header(AUTHORIZATION, authorization);
-        }
-        let started = Instant::now();
-        let result = match timeout(self.patience, builder.send()).await {
-            Ok(Err(error)) if failure::is_refused_tunnel(&error) => {
-                let status = self.tunnel_status(&client, url).await;
-                Err(failure::of_tunnel(status, &self.route(url)))
-            }
-            Ok(sent) => sent.map_err(|error| failure::of_network(error, &host, &self.route(url))),
-            Err(_) => Err(failure::of_silence(&self.route(url), self.patience)),
+        let client = self.client(url, first.insecure_hosts.verifies(url)).await?;
+        let request = first.to(url).map_err(|error| {
+            ErrorKind::Unavailable.because(format!("cannot ask {host} for that address: {error}"))
+        })?;
+        let (method, started, route) = (request.method().clone(), Instant::now(), self.route(url));
+        let result = match timeout(self.patience, client.send(request)).await {
+            Ok(sent) => sent.map_err(|failure| failure::of_network(&failure, &host, &route)),
+            Err(_) => Err(failure::of_silence(&route, self.patience)),
         };
         // Past a redirect even the path may be a signature.
         let path = if *url == first.url { url.path() } else { "/..." };
         let outcome = result.as_ref().map_or("failed".into(), |it| it.status().to_string());
         let (scheme, took) = (url.scheme(), started.elapsed().as_millis());
         tracing::debug!("{method} {scheme}://{host}{path}: {outcome} in {took}ms");
-        result
-    }
-
-    /// reqwest hides the status with which a proxy refuses a tunnel, so we ask for one ourselves.
-    async fn tunnel_status(&self, client: &Client, url: &Url) -> Option<StatusCode> {
-        let request = client.request(Method::CONNECT, format!("http://{}", endpoint_of(url)));
-        Some(timeout(self.patience, request.send()).await.ok()?.ok()?.status())
+        let (head, body) = result?.into_parts();
+        let body = self.unless_stalled(body, route);
+        Ok(Response { url: url.clone(), status: head.status, headers: head.headers, body })
     }
 
     async fn client(&self, url: &Url, verifies: bool) -> Result<Client> {
@@ -119,38 +111,23 @@ impl Transport {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let trust = match url.scheme() {
-            "https" => self.trust.of(&canonical_host(&host_of(url)))?,
-            _ => HostTrust::default(),
-        };
-        let builder = Client::builder()
-            .user_agent(USER_AGENT)
-            .redirect(reqwest::redirect::Policy::none())
-            // Shorter than the patience, so that a failure to connect is named as that.
-            .connect_timeout(CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9)))
-            .tls_backend_preconfigured(trust.into_config(verifies)?);
-        let builder = match self.proxies.of(url)? {
-            Some(proxy) => Proxy::all(proxy).map(|proxy| builder.proxy(proxy)),
-            None => Ok(builder.no_proxy()),
-        };
-        let client = builder.and_then(|builder| builder.build()).map_err(|error| {
-            ErrorKind::Unforeseen.because(format!("cannot set up HTTP: {}", root_cause(&error)))
-        })?;
+        let tls = if url.scheme() == "https" { self.trust.of(url)? } else { Tls::default() };
+        let tls = Tls { skips_verification: !verifies, ..tls };
+        // Shorter than the patience, so that a failure to connect is named as that.
+        let connect_timeout = CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9));
+        let client = Client::new(url, self.proxies.of(url)?, tls, connect_timeout)?;
         clients.insert(key, client.clone());
         Ok(client)
     }
 
     /// The endpoint as a message names it: its port, and the proxy on the way.
     pub fn route(&self, url: &Url) -> String {
-        let endpoint = endpoint_of(url);
-        let Ok(Some(proxy)) = self.proxies.of(url) else { return endpoint };
-        format!("{endpoint} (through the proxy {})", proxy.origin().ascii_serialization())
+        net::route(endpoint_of(url), self.proxies.of(url).unwrap_or_default().as_ref())
     }
 
-    /// A body that fails when it stalls.
-    pub fn body(&self, response: Response) -> Body {
-        let (length, patience) = (response.content_length(), self.patience);
-        let start = (self.route(response.url()), Box::pin(response.bytes_stream()));
+    fn unless_stalled(&self, body: Incoming, route: String) -> Body {
+        let (length, patience) = (body.size_hint().exact(), self.patience);
+        let start = (route, body.into_data_stream());
         let chunks = stream::try_unfold(start, move |(route, mut chunks)| async move {
             match timeout(patience, chunks.next()).await {
                 Ok(None) => Ok(None),
@@ -160,5 +137,19 @@ impl Transport {
             }
         });
         Body { length, chunks: chunks.boxed() }
+    }
+}
+
+impl Request<'_> {
+    fn to(&self, url: &Url) -> http::Result<http::Request<Bytes>> {
+        let mut request = http::Request::get(url.as_str()).header(ACCEPT, self.accept);
+        let is_first_origin = url.origin() == self.url.origin();
+        if let Some(authorization) = self.authorization.as_ref().filter(|_| is_first_origin) {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        match self.form.filter(|_| is_first_origin) {
+            Some(fields) => net::form(request, fields),
+            None => request.body(Bytes::new()),
+        }
     }
 }

@@ -59,11 +59,7 @@ impl ApiServer {
             interlude.into_iter().for_each(|interlude| interlude());
             shared.lock().unwrap().answer(request)
         });
-        let config = json!({
-            "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "ns"}}],
-            "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", server.host)}}],
-        });
+        let config = server.kubeconfig(json!({}));
         let kubeconfig = NamedTempFile::new().unwrap();
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
         let it = Self { server, state, kubeconfig };

@@ -1,7 +1,6 @@
 //! Passwords and tokens: that the right ones are tried, and that none goes anywhere else.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -230,13 +229,49 @@ fn no_hop_of_a_redirect_gets_the_credential_and_no_signature_is_shown() {
 }
 
 #[test]
-fn another_hosts_challenge_gets_no_answer() {
-    let stranger = Server::start(|request| ask_for_token(&request.origin()));
-    let target = format!("http://{}/", stranger.host);
-    let server = Server::start(move |_| Reply::redirect(&target));
-    let file = AuthFile::of(&server, &login(PASSWORD));
-    unpack(&server.image(), &[&server, &stranger]).arg(file.flag()).run().exits(5);
-    assert!(stranger.asked("/token").is_empty());
+fn another_hosts_challenge_gets_an_anonymous_token_and_no_credential() {
+    for (is_public, code) in [(true, 0), (false, 5)] {
+        let stranger =
+            token_registry(move |_| if is_public { grant(TOKEN) } else { Reply::new(401, "") });
+        let target = stranger.host.clone();
+        let server = Server::start(move |request| match has_password(request) {
+            true => Reply::redirect(&format!("http://{target}{}", request.path)),
+            false => ask_for_password(),
+        });
+        let file = AuthFile::with(&json!({"auths": {
+            &server.host: login(PASSWORD),
+            &stranger.host: login(PASSWORD),
+        }}));
+        let ran = unpack(&server.image(), &[&server, &stranger]).arg(file.flag()).run().exits(code);
+        assert_eq!(ran.stderr.contains("credentials follow no redirect"), !is_public);
+        assert!(
+            !stranger.asked("/token").is_empty() && !stranger.requests().iter().any(has_password)
+        );
+    }
+}
+
+#[test]
+fn a_challenges_scope_is_added_to_the_repositorys_own() {
+    let server = Image::demo().serve_with(|request, reply| {
+        let scopes = ["repository%3Ateam%2Fdemo%3Apull", "scope=other"];
+        match request.authorization() {
+            _ if scopes.iter().all(|scope| request.path.contains(scope)) => grant(TOKEN),
+            Some(_) => reply,
+            None => {
+                let challenge =
+                    format!(r#"Bearer realm="{}/token",scope="other""#, request.origin());
+                Reply::new(401, "").header("www-authenticate", &challenge)
+            }
+        }
+    });
+    pull(&server).run().gives_the_demo();
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_fails_only_a_pull_that_needs_it() {
+    let public = token_registry(|_| grant(TOKEN));
+    pull(&public).arg("--pull-secret=mine").run().gives_the_demo().says("warning: no cluster");
+    pull(&password_registry()).arg("--pull-secret=mine").run().exits(6).says("the Secret mine");
 }
 
 #[test]
@@ -300,13 +335,9 @@ fn a_helper_is_asked_for_the_host() {
     let server = password_registry();
     let answer = json!({"Username": "user", "Secret": PASSWORD});
     let folder = Scratch::demo();
-    let script = format!("#!/bin/sh\nread -r host\n[ \"$1 $host\" = 'get {}' ]", server.host);
-    install(folder.path(), "docker-credential-good", &format!("{script} && echo '{answer}'"));
-    install(
-        folder.path(),
-        "docker-credential-bad",
-        &format!("{script}; echo {PASSWORD} >&2; exit 1"),
-    );
+    let script = format!("read -r host\n[ \"$1 $host\" = 'get {}' ]", server.host);
+    folder.write_script("docker-credential-good", &format!("{script} && echo '{answer}'"));
+    folder.write_script("docker-credential-bad", &format!("{script}; echo {PASSWORD} >&2; exit 1"));
     let run =
         |config| pull(&server).env("PATH", folder.path()).arg(AuthFile::with(&config).flag()).run();
 
@@ -319,9 +350,9 @@ fn a_helper_is_asked_for_the_host() {
 #[test]
 fn a_helper_that_hangs_or_knows_nothing_lets_the_next_login_have_its_turn() {
     let (server, folder) = (password_registry(), Scratch::demo());
-    install(folder.path(), "docker-credential-stuck", "#!/bin/sh\nexec /bin/sleep 600");
-    let script = "#!/bin/sh\necho credentials not found in native keychain; exit 1";
-    install(folder.path(), "docker-credential-empty", script);
+    folder.write_script("docker-credential-stuck", "exec /bin/sleep 600");
+    let script = "echo credentials not found in native keychain; exit 1";
+    folder.write_script("docker-credential-empty", script);
     let file =
         AuthFile::with(&json!({"credHelpers": {&server.host: "stuck"}, "credsStore": "empty"}));
     let ran = pull(&server).env("PATH", folder.path()).arg(file.flag()).arg("--timeout=16s").run();
@@ -345,12 +376,4 @@ fn a_login_in_a_reference_or_a_mirror_is_not_repeated() {
     unpack(&image, &[]).run().exits(2).says("holds no credentials").never_shows(PASSWORD);
     let mirror = format!("--mirror={0}=user:{PASSWORD}@{0}", server.host);
     pull(&server).arg(mirror).run().exits(2).says("holds no credentials").never_shows(PASSWORD);
-}
-
-/// By way of `cp`: a file that this process wrote may still be open in a child of another test.
-fn install(folder: &Path, name: &str, script: &str) {
-    let draft = folder.join("draft");
-    std::fs::write(&draft, script).unwrap();
-    std::fs::set_permissions(&draft, PermissionsExt::from_mode(0o755)).unwrap();
-    std::process::Command::new("cp").arg(draft).arg(folder.join(name)).run().exits(0);
 }

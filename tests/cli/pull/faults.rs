@@ -138,3 +138,10 @@ fn a_public_blob_is_not_followed_to_plain_http_that_no_flag_allows() {
     assert_eq!(storage.requests().len(), 0);
     unpack(&registry.image(), &[&registry, &storage]).run().gives_the_demo();
 }
+
+#[test]
+fn a_registrys_own_words_and_a_long_pause_are_in_the_message() {
+    let body = r#"{"errors":[{"code":"OUR_OWN","message":"100 pulls in 6 hours"}]}"#;
+    let server = Server::start(move |_| Reply::new(429, body).header("retry-after", "3600"));
+    pull(&server).run().exits(75).says("100 pulls in 6 hours").says("a pause of 1h");
+}

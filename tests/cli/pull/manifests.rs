@@ -108,9 +108,11 @@ fn every_part_is_checked_to_its_last_byte() {
 }
 
 #[test]
-fn a_tag_is_checked_against_the_digest_that_the_registry_claims() {
-    let server = Image::demo().serve_with(|_, it| it.header("docker-content-digest", &digest(b"")));
-    pull(&server).run().exits(3).says("manifest: the content's digest is");
+fn a_wrong_digest_that_is_claimed_for_a_tag_is_not_the_one_recorded() {
+    let (image, claimed) = (Image::demo(), digest(b""));
+    let server = image.clone().serve_with(|_, it| it.header("docker-content-digest", &digest(b"")));
+    let ran = pull(&server).run().gives_the_demo().prints(&image.digest()).says(&claimed);
+    assert!(!ran.stdout.contains(&claimed));
 }
 
 #[test]
@@ -159,6 +161,6 @@ fn plain_http_is_for_the_named_host_alone() {
 
     let target = server.host.clone();
     let front = Server::start(move |it| Reply::redirect(&format!("http://{target}{}", it.path)));
-    pull(&front).run().exits(5).says("without TLS").says(&remedy);
+    pull(&front).run().exits(5).says("which has no TLS").says(&remedy);
     assert!(server.requests().is_empty());
 }

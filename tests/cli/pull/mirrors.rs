@@ -146,3 +146,52 @@ fn the_help_is_for_the_mirror_when_the_origin_is_down() {
     command.arg(format!("--mirror={}={}", origin.host, mirror.host)).arg("--timeout=4s");
     command.run().exits(75).says("give credentials");
 }
+
+#[test]
+fn a_missing_image_at_an_insecure_mirror_is_not_blamed_on_tls() {
+    let (server, folder) = (Server::start(|_| Reply::new(404, "")), Scratch::demo());
+    folder.write("conf", format!("[[registry]]\nlocation = '{}'\ninsecure = true", server.host));
+    let ran =
+        unpack(&server.image(), &[]).arg("--registries-conf").arg(folder.path().join("conf")).run();
+    let ran = ran.exits(5).says("404 Not Found").says("help: check the repository's name");
+    assert!(!ran.stderr.split_once("error: ").unwrap().1.contains("speak TLS"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_drop_in_file_outranks_registries_conf() {
+    let [origin, old, new] = [(); 3].map(|()| Image::demo().serve());
+    let folder = Scratch::demo();
+    for (file, copy) in [("conf", &old), ("conf.d/10-new.conf", &new), ("conf.d/20.bak", &old)] {
+        let mirror = format!("mirror = [{{location = '{}'}}]", copy.host);
+        folder.write(file, format!("[[registry]]\nlocation = '{}'\n{mirror}", origin.host));
+    }
+    let mut command = unpack(&origin.image(), &[&origin, &old, &new]);
+    command.arg("--registries-conf").arg(folder.path().join("conf")).run().gives_the_demo();
+    assert_eq!([&origin, &old, &new].map(|server| server.requests().len()), [0, 0, 3]);
+}
+
+#[test]
+fn mirror_sets_are_read_from_a_folder_as_oc_mirror_writes_it() {
+    let image = Image::demo();
+    let (origin, copy, folder) = (image.clone().serve(), image.clone().serve(), Scratch::demo());
+    let rule = format!(
+        "{{source: {}/team, mirrors: [{}/copy], mirrorSourcePolicy: NeverContactSource}}",
+        origin.host, copy.host
+    );
+    let set = "---\nkind: ImageDigestMirrorSet\nmetadata: {name: closed}\nspec:";
+    folder.write("sets/idms.yaml", format!("{set}\n  imageDigestMirrors:\n  - {rule}\n"));
+    folder.write("sets/catalog.yaml", "kind: CatalogSource\n");
+    let run = |image: &str, sets: &str| {
+        unpack(image, &[&origin, &copy]).arg("--mirror-sets").arg(folder.path().join(sets)).run()
+    };
+    run(&format!("{}@{}", origin.image(), image.digest()), "sets").gives_the_demo();
+    let ran = run(&origin.image(), "sets/idms.yaml").exits(5).says("it mirrors only digests");
+    ran.says("NeverContactSource in the ImageDigestMirrorSet closed");
+    run(&origin.image(), "sets/catalog.yaml").exits(2).says("holds no ImageDigestMirrorSet");
+    assert_eq!((origin.requests().len(), copy.asked("/v2/copy/demo/").len()), (0, 3));
+}
+
+#[test]
+fn a_socks_proxy_that_is_meant_for_other_programs_is_left_alone() {
+    pull(&Image::demo().serve()).env("ALL_PROXY", "socks5://127.0.0.1:1").run().gives_the_demo();
+}

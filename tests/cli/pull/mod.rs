@@ -38,10 +38,4 @@ impl Ran {
         }
         ran
     }
-
-    #[track_caller]
-    fn never_shows(self, secret: &str) -> Self {
-        assert!(!self.stdout.contains(secret) && !self.stderr.contains(secret), "{}", self.stderr);
-        self
-    }
 }

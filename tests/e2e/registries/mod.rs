@@ -1,22 +1,32 @@
 //! Pulls from Debian's docker-registry behind TLS and a password, through tinyproxy, from a mirror,
 //! and from archives that skopeo wrote.
 
+mod beside_skopeo;
+mod names;
 mod servers;
+mod tls;
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-pub use self::servers::{PASSWORD, PrivateRegistry, Proxy};
-use self::servers::{Tls, closed_address};
+pub use self::servers::{Daemon, PASSWORD, PrivateRegistry, Proxy, Socks, closed_address};
+pub use self::tls::Tls;
 use crate::harness::{
-    Namespace, crane, manifests_of, push_bundle, registry, stored_files, unique, unpacker,
+    Namespace, crane, kubectl, manifests_of, push_bundle, registry, stored_files, unique, unpacker,
     unpacker_image,
 };
 use crate::support::{Ran, Run, Scratch, fixture};
 
 fn unpack(source: &str) -> Command {
     unpacker(["unpack", source, "-o=json", "-v"])
+}
+
+/// `HOST:PORT`.
+pub fn api_server() -> String {
+    let view = ["config", "view", "--minify", "-o=jsonpath={.clusters[0].cluster.server}"];
+    let server: url::Url = kubectl(view).run().exits(0).stdout.parse().unwrap();
+    format!("{}:{}", server.host().unwrap(), server.port().unwrap_or(443))
 }
 
 #[track_caller]
@@ -141,9 +151,7 @@ fn job(name: &str, arguments: &[&str]) -> Value {
 fn a_proxy_carries_the_registry_and_the_api_server() {
     let (private, proxy) = (PrivateRegistry::with(Tls::PrivateCa, false), Proxy::start());
     let (image, namespace) = (private.push(&fixture("demo"), "demo"), Namespace::new("proxy"));
-    let view = ["config", "view", "--minify", "-o=jsonpath={.clusters[0].cluster.server}"];
-    let server: reqwest::Url = namespace.kubectl(view).run().exits(0).stdout.parse().unwrap();
-    let api_server = format!("{}:{}", server.host().unwrap(), server.port().unwrap_or(443));
+    let api_server = api_server();
     let tunnels = |host: &str| proxy.log().matches(&format!("CONNECT {host} ")).count();
     let mut command = namespace.unpacker(["unpack", &image, "--configmap=bundle", "-v"]);
     command.arg("--ca-file").arg(private.ca_file()).env("HTTPS_PROXY", &proxy.url);

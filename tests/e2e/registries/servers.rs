@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::tls::Tls;
 use crate::harness::{eventually_ok, host_address, push_bundle, unique};
 use crate::support::Run;
 
@@ -20,13 +21,13 @@ pub fn closed_address() -> String {
     TcpListener::bind((host_address(), 0)).unwrap().local_addr().unwrap().to_string()
 }
 
-struct Daemon {
+pub struct Daemon {
     process: Child,
     folder: TempDir,
 }
 
 impl Daemon {
-    fn start(command: &mut Command, folder: TempDir, address: &str) -> Self {
+    pub fn start(command: &mut Command, folder: TempDir, address: &str) -> Self {
         let log = fs::File::create(folder.path().join("output")).unwrap();
         command.current_dir(&folder).stdout(log.try_clone().unwrap()).stderr(log);
         let process = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -38,7 +39,7 @@ impl Daemon {
         daemon
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
@@ -52,15 +53,6 @@ impl Drop for Daemon {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tls {
-    PrivateCa,
-    /// The server shows the CA's own certificate.
-    SelfSigned,
-    /// The client must show a certificate too.
-    Mutual,
 }
 
 pub struct PrivateRegistry {
@@ -77,26 +69,18 @@ impl PrivateRegistry {
 
     pub fn with(tls: Tls, has_password: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let run = |line: String| {
-            let mut words = line.split(' ');
-            Command::new(words.next().unwrap()).args(words).current_dir(&folder).run().exits(0);
-        };
-        let new = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
-        let new = format!("{new} -addext subjectAltName=IP:{}", host_address());
-        run(format!("{new} -subj /CN=ca -keyout ca.key -out ca.crt"));
-        let signed = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";
-        run(format!("{new} {signed} -subj /CN=leaf -keyout leaf.key -out leaf.crt"));
-        run(format!("htpasswd -Bbc htpasswd {USER} {PASSWORD}"));
+        tls.issue(folder.path());
+        let mut htpasswd = Command::new("htpasswd");
+        htpasswd.args(["-Bbc", "htpasswd", USER, PASSWORD]).current_dir(&folder).run().exits(0);
 
         let host = closed_address();
-        let shown = if tls == Tls::SelfSigned { "ca" } else { "leaf" };
-        let https = json!({"certificate": format!("{shown}.crt"), "key": format!("{shown}.key")});
+        let https = json!({"certificate": "server.crt", "key": "server.key"});
         let mut config = json!({
             "version": "0.1",
             "storage": {"inmemory": {}},
             "http": {"addr": host, "tls": https},
         });
-        if tls == Tls::Mutual {
+        if tls.is_mutual() {
             config["http"]["tls"]["clientcas"] = json!(["ca.crt"]);
         }
         if has_password {
@@ -110,14 +94,16 @@ impl PrivateRegistry {
         fs::write(registry.auth_file(), registry.docker_config().to_string()).unwrap();
         let own = registry.certs_d().join(&registry.host);
         fs::create_dir_all(&own).unwrap();
-        for (from, to) in [("ca.crt", "ca.crt"), ("leaf.crt", "me.cert"), ("leaf.key", "me.key")] {
+        for (from, to) in
+            [("trusted.crt", "ca.crt"), ("client.crt", "me.cert"), ("client.key", "me.key")]
+        {
             fs::copy(registry.daemon.path(from), own.join(to)).unwrap();
         }
         registry
     }
 
     pub fn ca_file(&self) -> PathBuf {
-        self.daemon.path("ca.crt")
+        self.daemon.path("trusted.crt")
     }
 
     pub fn auth_file(&self) -> PathBuf {
@@ -140,6 +126,7 @@ impl PrivateRegistry {
         let mut skopeo = Command::new("skopeo");
         skopeo.args(["--insecure-policy", "copy", "--src-tls-verify=false", "--authfile"]);
         skopeo.arg(self.auth_file()).arg("--dest-cert-dir").arg(self.certs_d().join(&self.host));
+        skopeo.arg("--dest-tls-verify=false");
         skopeo.args([format!("docker://{from}"), format!("docker://{to}")]).run().exits(0);
         to
     }
@@ -167,5 +154,26 @@ impl Proxy {
     /// Has a line for each request, such as `CONNECT HOST:PORT HTTP/1.1`.
     pub fn log(&self) -> String {
         self.daemon.read("log")
+    }
+}
+
+/// microsocks, with a password.
+pub struct Socks {
+    pub url: String,
+    daemon: Daemon,
+}
+
+impl Socks {
+    pub fn start() -> Self {
+        let address = closed_address();
+        let (host, port) = address.rsplit_once(':').unwrap();
+        let mut command = Command::new("microsocks");
+        command.args(["-i", host, "-p", port, "-u", USER, "-P", PASSWORD]);
+        let daemon = Daemon::start(&mut command, tempfile::tempdir().unwrap(), &address);
+        Self { url: format!("socks5://{USER}:{PASSWORD}@{address}"), daemon }
+    }
+
+    pub fn connections(&self) -> usize {
+        self.daemon.read("output").matches("connected to").count()
     }
 }

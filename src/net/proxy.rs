@@ -1,12 +1,14 @@
 //! The proxy variables, read as Go programs read them.
 //!
-//! reqwest's and kube's own reading goes round a proxy whose URL it cannot parse, takes part of a
-//! password for a host, and ignores ports and `*.` in `NO_PROXY`.
+//! hyper's own reading goes round a proxy whose URL it cannot parse, takes part of a password for
+//! a host, and ignores ports and `*.` in `NO_PROXY`.
 
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::Url;
+use url::Url;
 
 use crate::error::{ErrorKind, Result};
+
+const SOCKS_PORT: u16 = 1080;
 
 /// The values as they were typed. A wrong one fails only a request that would use it.
 #[derive(Clone, Debug, Default)]
@@ -34,9 +36,12 @@ impl Proxies {
             set(name).or_else(|| set(&name.to_ascii_lowercase()))
         };
         let proxy = |origin| Some(Proxy { origin, text: variable(origin)? });
+        // Go ignores this one, so a SOCKS proxy in it was meant for other programs.
+        let is_socks = |it: &Proxy| it.text.trim().to_ascii_lowercase().starts_with("socks");
+        let for_all = proxy("ALL_PROXY").filter(|it| !is_socks(it));
         Self {
-            https: proxy("HTTPS_PROXY").or_else(|| proxy("ALL_PROXY")),
-            http: proxy("HTTP_PROXY").or_else(|| proxy("ALL_PROXY")),
+            https: proxy("HTTPS_PROXY").or(for_all.clone()),
+            http: proxy("HTTP_PROXY").or(for_all),
             no_proxy: variable("NO_PROXY").unwrap_or_default(),
         }
     }
@@ -72,16 +77,32 @@ impl Proxy {
         let is_cut_short =
             rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(['/', '?', '#', '\\']));
         match Url::parse(&format!("{scheme}://{rest}")) {
-            Ok(url) if !matches!(url.scheme(), "http" | "https") => {
-                Err(refuse("only http:// and https:// proxies are supported")
-                    .help("name an HTTP proxy, or list the host in NO_PROXY"))
+            Ok(url) if !matches!(url.scheme(), "http" | "https") && !is_socks(&url) => {
+                Err(refuse("only http://, https:// and socks5:// proxies are supported")
+                    .help("name such a proxy, or list the host in NO_PROXY"))
             }
-            Ok(url) if !is_cut_short => Ok(url),
+            Ok(url) if !is_cut_short && url.has_host() => Ok(url),
             _ => Err(refuse("it is not a URL").help(
                 "write http://USER:PASSWORD@HOST:PORT, with / ? # in a password as %2F %3F %23",
             )),
         }
     }
+}
+
+pub(super) fn is_socks(proxy: &Url) -> bool {
+    matches!(proxy.scheme(), "socks5" | "socks5h")
+}
+
+/// `HOST:PORT`.
+pub fn endpoint_of(url: &Url) -> String {
+    let port = url.port_or_known_default().unwrap_or(SOCKS_PORT);
+    format!("{}:{port}", url.host_str().unwrap_or_default())
+}
+
+/// A server as a message names it, with the proxy on the way.
+pub fn route(server: String, proxy: Option<&Url>) -> String {
+    let Some(proxy) = proxy else { return server };
+    format!("{server} (through the proxy {}://{})", proxy.scheme(), endpoint_of(proxy))
 }
 
 /// The colons of a bare IPv6 address or network mark no port.
@@ -129,8 +150,14 @@ mod tests {
     }
 
     #[test]
+    fn a_socks_proxy_counts_where_go_reads_it() {
+        let proxy = |variable| proxy_of("https://a", &[(variable, "socks5://p")]).unwrap();
+        assert_eq!([proxy("HTTPS_PROXY"), proxy("ALL_PROXY")], [Some("socks5://p".into()), None]);
+    }
+
+    #[test]
     fn a_wrong_proxy_is_refused_unquoted_where_it_would_be_used() {
-        for value in ["http://u:hunter2#@p", "u:1/hunter2@p", "socks5://u:hunter2@p", "u:hunter2"] {
+        for value in ["http://u:hunter2#@p", "u:1/hunter2@p", "socks4://u:hunter2@p", "u:hunter2"] {
             let variables = [("HTTPS_PROXY", value), ("NO_PROXY", "b")];
             let error = proxy_of("https://a", &variables).unwrap_err();
             assert!(error.kind == ErrorKind::Usage && !error.to_string().contains("hunter2"));

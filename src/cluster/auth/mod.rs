@@ -1,0 +1,106 @@
+//! Gets the credentials that a kubeconfig's user stands for.
+
+mod credentials;
+mod exec;
+mod gcp;
+mod oidc;
+mod program;
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use kube::config::AuthInfo;
+use secrecy::{ExposeSecret, SecretString};
+
+pub use self::credentials::Credentials;
+use self::exec::Plugin;
+use self::oidc::Oidc;
+use super::kubeconfig::{Chosen, data_or_file, unusable};
+use crate::error::Result;
+use crate::net::{Identity, authorization};
+use crate::retry::Deadline;
+use crate::text::printable;
+
+/// The kubelet replaces a pod's token well before it expires. client-go looks this often.
+const TOKEN_FILE_PERIOD: Duration = Duration::from_secs(60);
+
+pub struct Authenticator {
+    method: Method,
+    deadline: Deadline,
+}
+
+enum Method {
+    Fixed(Credentials),
+    /// The token stands in if the file cannot be used.
+    TokenFile(String, Option<SecretString>),
+    Exec(Box<Plugin>),
+    Oidc(Oidc),
+    Gcp(HashMap<String, String>),
+}
+
+impl Authenticator {
+    /// Of several methods, it takes the one that kubectl would.
+    pub fn of(chosen: &Chosen, deadline: Deadline) -> Result<Self> {
+        let user = &chosen.user;
+        let has_certificate =
+            user.client_certificate.is_some() || user.client_certificate_data.is_some();
+        let method = if let Some(path) = &user.token_file {
+            Method::TokenFile(path.clone(), user.token.clone())
+        } else if let Some(token) = &user.token {
+            Method::Fixed(Credentials::token(token.expose_secret(), None)?)
+        } else if let Some(name) = &user.username {
+            let password = user.password.as_ref().map_or("", |it| it.expose_secret());
+            let authorization = Some(authorization::basic(name, password).map_err(unusable)?);
+            Method::Fixed(Credentials { authorization, ..Credentials::default() })
+        } else if let Some(provider) = &user.auth_provider {
+            match provider.name.as_str() {
+                "oidc" => Method::Oidc(Oidc::new(&provider.config, &chosen.user_entry)),
+                "gcp" => Method::Gcp(provider.config.clone()),
+                other => {
+                    let why =
+                        format!("kubectl no longer has the auth-provider {}", printable(other));
+                    return Err(unusable(why).help("use an exec plugin, such as kubelogin"));
+                }
+            }
+        } else if let Some(exec) = user.exec.as_ref().filter(|_| !has_certificate) {
+            Method::Exec(Plugin::new(exec, &chosen.cluster)?.into())
+        } else {
+            Method::Fixed(Credentials::default())
+        };
+        Ok(Self { method, deadline })
+    }
+
+    /// Reads the file, runs the program or asks the issuer, each time that it is called.
+    pub async fn credentials(&mut self) -> Result<Credentials> {
+        match &mut self.method {
+            Method::Fixed(credentials) => Ok(credentials.clone()),
+            Method::TokenFile(path, token) => {
+                let fallback = |error| Ok(token.as_ref().ok_or(error)?.expose_secret().to_owned());
+                let token: Result<String> = token_in(path).or_else(fallback);
+                Credentials::token(&token?, Some(SystemTime::now() + TOKEN_FILE_PERIOD))
+            }
+            Method::Exec(plugin) => plugin.credentials(self.deadline).await,
+            Method::Oidc(oidc) => oidc.credentials(self.deadline).await,
+            Method::Gcp(config) => gcp::credentials(config, self.deadline).await,
+        }
+    }
+}
+
+fn token_in(path: &str) -> Result<String> {
+    std::fs::read_to_string(path)
+        .map_err(|error| unusable(format!("the tokenFile {path}: {error}")))
+}
+
+pub fn client_certificate(user: &AuthInfo) -> Result<Option<Identity>> {
+    let (data, file) =
+        (user.client_certificate_data.as_deref(), user.client_certificate.as_deref());
+    let Some(certificate) = data_or_file("client-certificate", data, file)? else {
+        return Ok(None);
+    };
+    let data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
+    let key = data_or_file("client-key", data, user.client_key.as_deref())?;
+    let key =
+        key.ok_or_else(|| unusable("its user has a client-certificate, and no client-key"))?;
+    let identity = Identity::from_pem(&certificate, &key);
+    identity.map(Some).map_err(|why| unusable(format!("its client certificate: {why}")))
+}

@@ -1,0 +1,97 @@
+//! Checks a server's certificate. It accepts what Go does, where rustls alone would not.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::pki_types::{CertificateDer as Der, ServerName, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct as Signed, Error, RootCertStore};
+use webpki::RawPublicKeyEntity;
+
+use super::crypto::ALGORITHMS;
+use super::failure::{Failure, webpki_cause};
+
+type Valid = Result<HandshakeSignatureValid, Error>;
+
+const UNKNOWN_ISSUER: Error = Error::InvalidCertificate(CertificateError::UnknownIssuer);
+
+/// Reading them takes milliseconds, so it waits for the first certificate that needs them.
+static SYSTEM_ROOTS: LazyLock<Vec<Der<'static>>> =
+    LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+#[derive(Debug)]
+pub struct Verifier {
+    pub roots: Vec<Der<'static>>,
+    pub replaces_system_roots: bool,
+    pub skips_verification: bool,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &Der<'_>,
+        intermediates: &[Der<'_>],
+        name: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if self.skips_verification {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        let chain_to = |roots: &[Der<'_>], by: &[Der<'_>]| {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(roots.iter().cloned());
+            verify_server_cert_signed_by_trust_anchor(&parsed, &store, by, now, ALGORITHMS.all)
+        };
+        let trusted_by = |roots: &[Der<'_>]| {
+            if !roots.contains(leaf) {
+                return chain_to(roots, intermediates);
+            }
+            // A certificate that is itself trusted needs no issuer, and may be marked as a CA, as
+            // `openssl req -x509` does. webpki has checked its dates before it objects to either.
+            chain_to(&[], &[]).or_else(|error| {
+                let is_ca = webpki_cause(&error) == Some(&webpki::Error::CaUsedAsEndEntity);
+                if is_ca || error == UNKNOWN_ISSUER { Ok(()) } else { Err(error) }
+            })
+        };
+        trusted_by(&self.roots).or_else(|error| match error {
+            _ if self.replaces_system_roots => Err(error),
+            _ if error == UNKNOWN_ISSUER => trusted_by(&SYSTEM_ROOTS),
+            _ => trusted_by(&SYSTEM_ROOTS).map_err(|_| error),
+        })?;
+        verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
+    }
+
+    /// In TLS 1.2, a scheme leaves the curve open.
+    fn verify_tls12_signature(&self, message: &[u8], by: &Der<'_>, signed: &Signed) -> Valid {
+        let key = public_key_of(by).ok_or_else(unusable_key)?;
+        let key = RawPublicKeyEntity::try_from(&key).map_err(|_| unusable_key())?;
+        let of_scheme = ALGORITHMS.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
+        algorithms
+            .find(|it| key.verify_signature(**it, message, signed.signature()).is_ok())
+            .map(|_| HandshakeSignatureValid::assertion())
+            .ok_or_else(unusable_key)
+    }
+
+    fn verify_tls13_signature(&self, message: &[u8], by: &Der<'_>, signed: &Signed) -> Valid {
+        let key = public_key_of(by).ok_or_else(unusable_key)?;
+        rustls::crypto::verify_tls13_signature_with_raw_key(message, &key, signed, &ALGORITHMS)
+            .map_err(|_| unusable_key())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+        ALGORITHMS.supported_schemes()
+    }
+}
+
+/// webpki reads a certificate of version 1 only as a trust anchor.
+pub fn public_key_of(certificate: &Der<'_>) -> Option<SubjectPublicKeyInfoDer<'static>> {
+    Some(webpki::spki_for_anchor(&webpki::anchor_from_trusted_cert(certificate).ok()?))
+}
+
+fn unusable_key() -> Error {
+    Error::Other(rustls::OtherError(Arc::new(Failure::UnusableKey)))
+}

@@ -1,0 +1,180 @@
+//! Reads containers-registries.conf(5), and its drop-in files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::location::{parse_location, parse_prefix, usage};
+use super::table::{Mirror, Serves, Table};
+use crate::error::Result;
+use crate::host::files_in;
+use crate::text::printable;
+
+/// Keys of the format that have no bearing on a pull by a full name.
+const UNUSED_KEYS: [&str; 5] = [
+    "additional-layer-store-auth-helper",
+    "aliases",
+    "credential-helpers",
+    "short-name-mode",
+    "unqualified-search-registries",
+];
+
+type OtherKeys = BTreeMap<String, IgnoredAny>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Conf {
+    registry: Vec<Registry>,
+    registries: Version1,
+    #[serde(flatten)]
+    other: OtherKeys,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Registry {
+    prefix: String,
+    location: String,
+    insecure: bool,
+    blocked: bool,
+    mirror_by_digest_only: bool,
+    mirror: Vec<Endpoint>,
+    #[serde(flatten)]
+    other: OtherKeys,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Endpoint {
+    location: String,
+    insecure: bool,
+    pull_from_mirror: Serves,
+    #[serde(flatten)]
+    other: OtherKeys,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version1 {
+    insecure: List,
+    block: List,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct List {
+    registries: Vec<String>,
+}
+
+/// A file and then the `*.conf` of the folder `FILE.d`, or those of a folder alone.
+pub fn files(path: &Path) -> Vec<PathBuf> {
+    let (file, folder) = match path.is_dir() {
+        true => (None, path.to_owned()),
+        false => (Some(path.to_owned()), path.with_added_extension("d")),
+    };
+    file.into_iter().chain(files_in(&folder, &["conf"])).collect()
+}
+
+/// A later file's table replaces an earlier file's of the same prefix.
+pub fn read(path: &Path) -> Result<Vec<Table>> {
+    let (files, mut tables) = (files(path), Vec::new());
+    if files.is_empty() {
+        tracing::warn!("{} holds no *.conf file", path.display());
+    }
+    for file in files {
+        let warn = |slip: String| tracing::warn!("{}: {slip}", file.display());
+        let text = std::fs::read_to_string(&file).map_err(|error| usage(error.to_string()));
+        let later = text.and_then(|text| parse(&text, &warn)).map_err(|error| {
+            let error = error.context(format!("cannot use {}", file.display()));
+            error.help("containers-registries.conf(5) describes the format")
+        })?;
+        tables.splice(..0, later);
+    }
+    Ok(tables)
+}
+
+pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<Table>> {
+    let Conf { mut registry, registries: Version1 { insecure, block }, other } =
+        toml::from_str(text).map_err(|error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
+            usage(format!("line {line}: {}", printable(error.message())))
+        })?;
+    let unknown = |table: &str, keys: &OtherKeys| {
+        for key in keys.keys().filter(|key| !table.is_empty() || !UNUSED_KEYS.contains(&&***key)) {
+            warn(format!("the key {table}{} is unknown, and has no effect", printable(key)));
+        }
+    };
+    unknown("", &other);
+    registry.extend(block.registries.iter().chain(&insecure.registries).map(|prefix| Registry {
+        prefix: prefix.clone(),
+        blocked: block.registries.contains(prefix),
+        insecure: insecure.registries.contains(prefix),
+        ..Registry::default()
+    }));
+    let mut tables = Vec::new();
+    for registry in registry {
+        unknown("registry.", &registry.other);
+        registry.mirror.iter().for_each(|mirror| unknown("registry.mirror.", &mirror.other));
+        tables.extend(registry.into_table(warn)?);
+    }
+    Ok(tables)
+}
+
+impl Registry {
+    fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<Table>> {
+        let prefix = if self.prefix.is_empty() { &self.location } else { &self.prefix };
+        // skopeo refuses the whole file for these two slips, and for no other odd name.
+        let locations = self.mirror.iter().map(|it| &it.location).chain([prefix]);
+        for location in locations.filter(|it| it.is_empty() || it.contains("://")) {
+            parse_location(location)?;
+        }
+        let prefix = match parse_prefix(prefix) {
+            Ok(prefix) => prefix,
+            Err(error) => {
+                warn(format!("{}, so its table matches no image", error.message));
+                return Ok(None);
+            }
+        };
+        let mirrors = self.mirror.into_iter().map(|it| {
+            let by_digest = self.mirror_by_digest_only.then_some(Serves::DigestOnly);
+            let serves = by_digest.unwrap_or(it.pull_from_mirror);
+            Mirror { location: it.location, insecure: it.insecure, serves }
+        });
+        Ok(Some(Table {
+            prefix,
+            location: self.location,
+            insecure: self.insecure,
+            blocked_by: self.blocked.then(|| "--registries-conf".into()),
+            mirrors: mirrors.collect(),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[test]
+    fn a_fault_has_its_line() {
+        let error = parse("[[registry]]\nblocked = 'yes'", &drop).err().unwrap();
+        assert!(error.message.starts_with("line 2: "), "{error}");
+    }
+
+    #[test]
+    fn each_unknown_key_and_each_odd_prefix_draws_a_warning() {
+        let conf = "short-name-mode = 'x'\nregistery = []\n[aliases]\na = 'b'\n\
+                    [[registry]]\nlocation = 'odd_host'\n\
+                    [[registry]]\nlocation = 'a.example'\nblock = true\n\
+                    mirror = [{ location = 'b.example', insecur = true }]";
+        let warnings = RefCell::new(Vec::new());
+        assert_eq!(parse(conf, &|it| warnings.borrow_mut().push(it)).unwrap().len(), 1);
+        let named = ["key registery ", "odd_host", "registry.block ", "registry.mirror.insecur "];
+        assert_eq!(warnings.borrow().len(), named.len());
+        assert!(warnings.borrow().iter().zip(named).all(|(it, name)| it.contains(name)));
+    }
+}

@@ -1,0 +1,251 @@
+//! The places that may have an image, in the order in which to ask them.
+
+use super::location::{below, parse_location, parse_prefix, relocated, usage};
+use super::table::{Mirror, Table, table_for};
+use crate::error::{Error, Result};
+use crate::oci::reference::Reference;
+use crate::text::printable;
+
+/// One place that may have an image.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub reference: Reference,
+    pub insecure: bool,
+    pub blocked_by: Option<String>,
+}
+
+/// `PREFIX=MIRROR`.
+#[derive(Clone, Debug)]
+pub struct MirrorFlag {
+    prefix: String,
+    location: String,
+}
+
+impl MirrorFlag {
+    pub fn parse(text: &str) -> Result<Self> {
+        let parse = || {
+            let (prefix, mirror) = text.split_once('=').ok_or_else(|| usage("it has no ="))?;
+            Ok(Self { prefix: parse_prefix(prefix)?, location: parse_location(mirror)? })
+        };
+        let example = "write PREFIX=MIRROR, such as quay.io/team=mirror.example/quay/team";
+        parse().map_err(|error: Error| error.context("cannot use --mirror").help(example))
+    }
+}
+
+#[derive(Default)]
+pub struct Mirrors {
+    pub flags: Vec<MirrorFlag>,
+    pub sets: Vec<Table>,
+    pub conf: Vec<Table>,
+}
+
+impl Mirrors {
+    /// The flags' mirrors, the sets', the conf's, and then the image's registry or its replacement.
+    pub fn endpoints(&self, image: &Reference) -> Result<Vec<Endpoint>> {
+        let (text, mut places) = (image.to_string(), Vec::new());
+        for flag in &self.flags {
+            let rest = below(&flag.prefix, &text);
+            places.extend(rest.map(|rest| (flag.location.clone() + rest, false, None)));
+        }
+        let mut blocked_by = None;
+        for (table, rest) in self.tables_for(&text) {
+            for mirror in &table.mirrors {
+                let place = location_for(mirror, image).map(|location| location + rest);
+                places.extend(place.map(|place| (place, mirror.insecure, None)));
+            }
+            // Blocking a registry leaves its mirrors open, as OpenShift's NeverContactSource needs.
+            blocked_by = blocked_by.or(table.blocked_by.as_ref());
+        }
+        places.push(match table_for(&self.conf, &text) {
+            Some((table, rest)) if !table.location.is_empty() => {
+                let replace =
+                    |error: Error| error.context(format!("cannot replace {}", table.prefix));
+                (
+                    parse_location(&table.location).map_err(replace)? + rest,
+                    table.insecure,
+                    blocked_by,
+                )
+            }
+            _ => (text.clone(), false, blocked_by),
+        });
+        let mut endpoints: Vec<Endpoint> = Vec::new();
+        for (place, insecure, blocked_by) in places {
+            let reference = relocated(image, &place)?;
+            let own = table_for(&self.conf, &place).map(|(table, _)| table);
+            let blocked_by = blocked_by.or(own.and_then(|it| it.blocked_by.as_ref())).cloned();
+            let insecure = insecure || own.is_some_and(|table| table.insecure);
+            if endpoints.iter().all(|earlier| earlier.reference != reference) {
+                endpoints.push(Endpoint { reference, insecure, blocked_by });
+            }
+        }
+        Ok(endpoints)
+    }
+
+    /// Says of each mirror that is not among the endpoints why it is not.
+    pub fn passed_over(&self, image: &Reference) -> Vec<String> {
+        let text = image.to_string();
+        let mirrors = Vec::from_iter(self.tables_for(&text).flat_map(|(table, _)| &table.mirrors));
+        let why_not = |mirror: &&Mirror| {
+            let name = &mirror.location;
+            let is_asked = mirrors.iter().any(|it| it.location == *name && it.serves(image));
+            let why =
+                location_for(mirror, image).err().filter(|_| !is_asked || mirror.serves(image));
+            // The message quotes an odd location only if it can hold no credentials.
+            let name = if name.contains('@') { "a mirror".into() } else { printable(name) };
+            Some(format!("{name} was not asked: {}", why?.message))
+        };
+        mirrors.iter().filter_map(why_not).collect()
+    }
+
+    fn tables_for<'a>(&self, image: &'a str) -> impl Iterator<Item = (&Table, &'a str)> {
+        [&self.sets, &self.conf].into_iter().filter_map(|tables| table_for(tables, image))
+    }
+}
+
+fn location_for(mirror: &Mirror, image: &Reference) -> Result<String> {
+    let other = if image.digest.is_some() { "tags" } else { "digests" };
+    match mirror.serves(image) {
+        true => parse_location(&mirror.location),
+        false => Err(usage(format!("it mirrors only {other}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::oci::digest::Digest;
+    use crate::oci::mirrors::{conf, sets};
+
+    const CONF: &str = r#"
+        unqualified-search-registries = ["ignored.example"]
+        [[registry]]
+        location = "a.example"
+        mirror = [{ location = "one.example/a" }, { location = "two.example", insecure = true }]
+        [[registry]]
+        prefix = "a.example/moved"
+        location = "b.example/here/"
+        [[registry]]
+        prefix = "pinned.example"
+        mirror-by-digest-only = true
+        mirror = [{ location = "one.example" }]
+        [[registry]]
+        prefix = "each.example"
+        mirror = [
+            { location = "one.example", pull-from-mirror = "digest-only" },
+            { location = "two.example", pull-from-mirror = "tag-only" },
+        ]
+        [[registry]]
+        prefix = "*.closed.example"
+        blocked = true
+        mirror = [{ location = "one.example" }]
+        [[registry]]
+        prefix = "index.docker.io/library/app"
+        mirror = [{ location = "one.example/hub" }]
+    "#;
+
+    fn of_conf(text: &str) -> Mirrors {
+        Mirrors { conf: conf::parse(text, &drop).unwrap(), ..Mirrors::default() }
+    }
+
+    fn places(mirrors: &Mirrors, image: &str) -> String {
+        let digest = Digest::of(b"").to_string();
+        let image = Reference::parse(&image.replace("DIGEST", &digest)).unwrap();
+        let show = |Endpoint { reference, insecure, blocked_by }| {
+            let [insecure, blocked] =
+                [("?", insecure), ("!", blocked_by.is_some())].map(|(it, is)| it.repeat(is.into()));
+            format!("{insecure}{blocked}{reference}").replace(&digest, "DIGEST")
+        };
+        mirrors.endpoints(&image).unwrap().into_iter().map(show).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn the_longest_prefix_decides() {
+        let mirrors = of_conf(CONF);
+        for (image, expected) in [
+            ("a.example/x:1", "one.example/a/x:1 ?two.example/x:1 a.example/x:1"),
+            ("a.example/moved/x:1", "b.example/here/x:1"),
+            ("a.example/moved:1", "b.example/here:1"),
+            (
+                "a.example/moved2:1",
+                "one.example/a/moved2:1 ?two.example/moved2:1 a.example/moved2:1",
+            ),
+            ("a.example:5000/x:1", "a.example:5000/x:1"),
+            ("a.example.test/x:1", "a.example.test/x:1"),
+            ("pinned.example/x:1", "pinned.example/x:1"),
+            ("pinned.example/x:1@DIGEST", "one.example/x@DIGEST pinned.example/x@DIGEST"),
+            ("each.example/x:1", "two.example/x:1 each.example/x:1"),
+            ("each.example/x@DIGEST", "one.example/x@DIGEST each.example/x@DIGEST"),
+            ("a.b.closed.example/x:1", "one.example/x:1 !a.b.closed.example/x:1"),
+            ("closed.example/x:1", "closed.example/x:1"),
+            ("app:1", "one.example/hub:1 docker.io/library/app:1"),
+        ] {
+            assert_eq!(places(&mirrors, image), expected);
+        }
+    }
+
+    #[test]
+    fn flags_come_first_in_their_order_and_no_place_comes_twice() {
+        let flags = ["a.example=z.example", "a.example/x=one.example/a/x", "c.example=y.example"];
+        let flags = flags.map(|flag| MirrorFlag::parse(flag).unwrap()).into();
+        let mirrors = Mirrors { flags, ..of_conf(CONF) };
+        let expected = "z.example/x:1 one.example/a/x:1 ?two.example/x:1 a.example/x:1";
+        assert_eq!(places(&mirrors, "a.example/x:1"), expected);
+    }
+
+    #[test]
+    fn the_first_version_of_the_format_blocks_too() {
+        let mirrors = of_conf("[registries.block]\nregistries = ['a.example']");
+        assert_eq!(places(&mirrors, "a.example/x:1"), "!a.example/x:1");
+    }
+
+    #[test]
+    fn no_slip_sends_a_pull_to_docker_hub() {
+        for flag in ["a.example", "a.example=mirror", "a.example=Mirror/a", "a.example=https://b"] {
+            assert!(MirrorFlag::parse(flag).is_err(), "{flag}");
+        }
+        let flags = vec![MirrorFlag::parse("a.example/x=b.example").unwrap()];
+        let image = Reference::parse("a.example/x:1").unwrap();
+        assert!(Mirrors { flags, ..Mirrors::default() }.endpoints(&image).is_err());
+    }
+
+    #[test]
+    fn an_odd_location_fails_only_the_pull_that_would_use_it() {
+        let mirrors = of_conf(
+            "[[registry]]\nprefix = 'a.example'\nlocation = 'odd'\n\
+             [[registry]]\nlocation = 'b.example'\nmirror = [{location = 'odd'}]",
+        );
+        assert!(mirrors.endpoints(&Reference::parse("a.example/x:1").unwrap()).is_err());
+        assert_eq!(places(&mirrors, "b.example/x:1"), "b.example/x:1");
+        let passed_over = mirrors.passed_over(&Reference::parse("b.example/x:1").unwrap());
+        assert!(passed_over.concat().contains("\"odd\" does not start"), "{passed_over:?}");
+    }
+
+    #[test]
+    fn mirror_sets_merge_by_source_and_come_before_the_conf() {
+        let rule = |source: &str, mirrors: &[&str]| json!({"source": source, "mirrors": mirrors});
+        let mut closed = rule("*.set.example", &["w.example"]);
+        closed["mirrorSourcePolicy"] = "NeverContactSource".into();
+        let sets = [
+            json!({"imageDigestMirrors": [rule("s.example", &["c.example", "d.example"]), closed]}),
+            json!({"repositoryDigestMirrors": [rule("s.example", &["b.example", "c.example"])]}),
+            json!({"imageDigestMirrors": [rule("s.example/deep", &["e.example/deep"])]}),
+            json!({"imageTagMirrors": [rule("a.example", &["t.example"]), rule("s.example/x", &[])]}),
+        ];
+        let sets = sets::tables(&sets.map(|spec| json!({"spec": spec}))).unwrap();
+        let mirrors = Mirrors { sets, ..of_conf(CONF) };
+        for (image, expected) in [
+            (
+                "s.example/x@DIGEST",
+                "b.example/x@DIGEST c.example/x@DIGEST d.example/x@DIGEST s.example/x@DIGEST",
+            ),
+            ("s.example/x:1", "s.example/x:1"),
+            ("s.example/deep/x@DIGEST", "e.example/deep/x@DIGEST s.example/deep/x@DIGEST"),
+            ("a.set.example/x@DIGEST", "w.example/x@DIGEST !a.set.example/x@DIGEST"),
+            ("a.example/x:1", "t.example/x:1 one.example/a/x:1 ?two.example/x:1 a.example/x:1"),
+        ] {
+            assert_eq!(places(&mirrors, image), expected);
+        }
+    }
+}

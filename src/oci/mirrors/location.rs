@@ -1,0 +1,54 @@
+//! The start of a reference, which a mirror matches and replaces.
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::oci::reference::{Reference, canonical_host, names_a_host, parse_host, split_port};
+use crate::text::printable;
+
+/// A mirror may change where an image is, but never the digest that the user asked for.
+pub fn relocated(image: &Reference, place: &str) -> Result<Reference> {
+    let refuse = |why| usage(format!("a mirror makes {} of {image}: {why}", printable(place)));
+    if !place.contains('/') {
+        return Err(refuse("it has no repository"));
+    }
+    let reference = Reference::parse(place).map_err(refuse)?;
+    if image.digest.is_some() && reference.digest != image.digest {
+        return Err(refuse("it has lost the digest"));
+    }
+    Ok(reference)
+}
+
+/// What follows `prefix` in `image`, if the prefix ends where a part of the reference does.
+pub fn below<'a>(prefix: &str, image: &'a str) -> Option<&'a str> {
+    if let Some(domain) = prefix.strip_prefix('*') {
+        let (name, _) = split_port(image.split('/').next()?);
+        return name.ends_with(domain).then(|| image.strip_prefix(name))?;
+    }
+    let rest = image.strip_prefix(prefix)?;
+    let ends_a_repository = prefix.contains('/') && rest.starts_with([':', '@']);
+    (rest.is_empty() || rest.starts_with('/') || ends_a_repository).then_some(rest)
+}
+
+pub fn parse_prefix(text: &str) -> Result<String> {
+    let is_domain = |domain: &str| !domain.contains(':') && parse_host(domain).is_ok();
+    let is_wildcard = text.strip_prefix("*.").is_some_and(is_domain);
+    if is_wildcard { Ok(text.to_ascii_lowercase()) } else { parse_location(text) }
+}
+
+/// It must start with what can only be a host, or the image would be sought on Docker Hub.
+pub fn parse_location(text: &str) -> Result<String> {
+    let text = text.trim_end_matches('/');
+    let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+    if text.contains("://") {
+        Err(usage("a location has no scheme such as https://"))
+    } else if names_a_host(host) && parse_host(host).is_ok_and(|host| names_a_host(&host)) {
+        Ok(canonical_host(host) + path)
+    } else if text.contains('@') {
+        Err(usage("a location starts with a registry's host, and holds no credentials"))
+    } else {
+        Err(usage(format!("\"{}\" does not start with a registry's host", printable(text))))
+    }
+}
+
+pub fn usage(message: impl Into<String>) -> Error {
+    ErrorKind::Usage.because(message)
+}

@@ -1,0 +1,9 @@
+//! Where to ask for an image: `--mirror`, OpenShift's mirror sets, and containers' `registries.conf`.
+
+pub mod conf;
+mod endpoints;
+mod location;
+pub mod sets;
+mod table;
+
+pub use self::endpoints::{Endpoint, MirrorFlag, Mirrors};

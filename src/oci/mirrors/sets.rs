@@ -1,0 +1,114 @@
+//! Reads OpenShift's ImageDigestMirrorSets and ImageTagMirrorSets, and the older
+//! ImageContentSourcePolicies.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::location::{parse_prefix, usage};
+use super::table::{Mirror, Serves, Table};
+use crate::error::{Error, Result};
+use crate::host::files_in;
+use crate::k8s::{Kind, Metadata, view};
+use crate::text::printable;
+use crate::yaml;
+
+pub const KINDS: [Kind; 3] =
+    [Kind::IMAGE_DIGEST_MIRROR_SET, Kind::IMAGE_TAG_MIRROR_SET, Kind::IMAGE_CONTENT_SOURCE_POLICY];
+
+#[derive(Deserialize)]
+struct MirrorSet {
+    kind: String,
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    image_digest_mirrors: Vec<Rule>,
+    repository_digest_mirrors: Vec<Rule>,
+    image_tag_mirrors: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    source: String,
+    mirrors: Vec<String>,
+    mirror_source_policy: String,
+}
+
+/// The mirror sets in files and folders. Other objects are passed over, since oc-mirror writes
+/// CatalogSources beside them.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Value>> {
+    let read_path = |path: &PathBuf| {
+        let files = if path.is_dir() {
+            files_in(path, &["json", "yaml", "yml"])
+        } else {
+            vec![path.clone()]
+        };
+        let sets = files.iter().map(|it| read_file(it)).collect::<Result<Vec<_>>>()?.concat();
+        if sets.is_empty() {
+            let what = "holds no ImageDigestMirrorSet or ImageTagMirrorSet";
+            return Err(usage(format!("{} {what}", path.display())).help(
+                "save them with: oc get imagedigestmirrorsets,imagetagmirrorsets -o yaml >FILE",
+            ));
+        }
+        Ok(sets)
+    };
+    let given = paths.iter().filter(|path| !path.as_os_str().is_empty());
+    Ok(given.map(read_path).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn read_file(path: &Path) -> Result<Vec<Value>> {
+    let bytes = std::fs::read(path).map_err(|error| error.to_string());
+    let documents = bytes.and_then(|bytes| yaml::to_values(&bytes));
+    let documents =
+        documents.map_err(|why| usage(format!("cannot use {}: {why}", path.display())))?;
+    let objects = documents.iter().flat_map(|it| match it.get("items") {
+        Some(Value::Array(items)) => items,
+        _ => std::slice::from_ref(it),
+    });
+    let is_set = |object: &&Value| KINDS.iter().any(|kind| object["kind"] == *kind.name);
+    Ok(objects.filter(is_set).cloned().collect())
+}
+
+/// One table for each source, as OpenShift writes them for its nodes.
+pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
+    let mut tables: Vec<Table> = Vec::new();
+    for set in sets {
+        let MirrorSet { kind, metadata, spec } = view(set)?;
+        let name = format!("the {kind} {}", printable(&metadata.name));
+        let by_digest = spec.image_digest_mirrors.into_iter().chain(spec.repository_digest_mirrors);
+        let by_tag = spec.image_tag_mirrors.into_iter().map(|rule| (rule, Serves::TagOnly));
+        let rules = Vec::from_iter(by_digest.map(|rule| (rule, Serves::DigestOnly)).chain(by_tag));
+        if rules.iter().all(|(rule, _)| rule.mirrors.is_empty()) {
+            tracing::warn!("{name} names no mirror");
+        }
+        for (rule, serves) in rules.into_iter().filter(|(rule, _)| !rule.mirrors.is_empty()) {
+            let warn = |error: &Error| tracing::warn!("{name}: {}", error.message);
+            let Ok(prefix) = parse_prefix(&rule.source).inspect_err(warn) else { continue };
+            let known = tables.iter().position(|table| table.prefix == prefix);
+            let mut table =
+                known.map_or(Table { prefix, ..Table::default() }, |at| tables.remove(at));
+            if rule.mirror_source_policy == "NeverContactSource" {
+                table.blocked_by = Some(format!("NeverContactSource in {name}"));
+            }
+            let mirror = |location| Mirror { location, insecure: false, serves };
+            merge(&mut table.mirrors, rule.mirrors.into_iter().map(mirror));
+            tables.push(table);
+        }
+    }
+    Ok(tables)
+}
+
+/// Keeps the order of both lists where they agree: `c, d` and `a, c` make `a, c, d`.
+fn merge(known: &mut Vec<Mirror>, more: impl DoubleEndedIterator<Item = Mirror>) {
+    let mut before = known.len();
+    for mirror in more.rev() {
+        match known.iter().position(|it| *it == mirror) {
+            Some(at) => before = at,
+            None => known.insert(before, mirror),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Kubeconfigs as tools and people leave them.
+
+use serde_json::json;
+
+use super::{Setup, TOKEN, reply_to};
+use crate::support::Run;
+
+#[test]
+fn in_a_list_the_first_to_set_something_counts_and_a_missing_file_does_not() {
+    let setup = Setup::new(json!({"token": "outranked"}));
+    let users = json!([{"name": "it", "user": {"tokenFile": "token"}}]);
+    setup.folder.write("a/first", json!({"current-context": "", "users": users}).to_string());
+    setup.folder.write("a/token", format!("{TOKEN}\r\n")).write("empty", "");
+    setup.folder.write("last", "current-context: other\ncontexts: null\n");
+    setup.unpack_with(&["missing", "empty", "a/first", "config", "last"]).run().exits(0);
+    setup.unpack_with(&["missing", "lost"]).run().exits(6).says("there is no file").says("lost");
+}
+
+#[test]
+fn a_flaw_counts_only_in_an_entry_that_is_used() {
+    let setup = Setup::new(json!({"token": TOKEN}));
+    setup.edit(|config| {
+        let mut add = |list: &str, entry| config[list].as_array_mut().unwrap().push(entry);
+        add("contexts", json!({"name": "bare", "context": {"namespace": "other"}}));
+        add("contexts", json!({"name": "typed", "context": {"cluster": "it", "user": "typed"}}));
+        add("users", json!({"name": "typed", "user": {"username": "u", "password": 31337}}));
+        add("users", json!({"name": "old", "user": {"auth-provider": {"config": null}}}));
+        add("clusters", json!({"name": "none", "cluster": null}));
+    });
+    setup.unpack().run().exits(0);
+    let with = |context| setup.unpack().args(["--context", context]).run().exits(6);
+    with("bare").says("the context bare in").says("has no cluster");
+    with("typed").says("the user typed in").says("wrong type").never_shows("31337");
+    with("absent").says("it has no context absent");
+}
+
+#[test]
+fn each_kind_of_user_sends_what_kubectl_would() {
+    let plugin = json!({"command": "/nonexistent"});
+    for (user, expected) in [
+        (json!({"token": ""}), None),
+        (json!(null), None),
+        (json!({"token": "a", "client-certificate": "", "exec": null}), Some("Bearer a")),
+        (json!({"token": "a", "exec": plugin}), Some("Bearer a")),
+        (json!({"token": "a", "tokenFile": "token"}), Some("Bearer b")),
+        (json!({"token": "a", "tokenFile": "missing"}), Some("Bearer a")),
+        (json!({"username": "u", "password": "p"}), Some("Basic dTpw")),
+    ] {
+        let setup = Setup::with(user.clone(), reply_to);
+        setup.folder.write("token", "b\n");
+        setup.unpack().run().exits(0);
+        assert_eq!(setup.server.requests()[0].authorization(), expected, "{user}");
+    }
+}
+
+#[test]
+fn a_setting_that_cannot_be_used_is_named() {
+    let pem = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/pull/root.pem");
+    for (noun, key, value, cause) in [
+        ("cluster", "server", "127.0.0.1:1", "starts with https://"),
+        ("cluster", "server", "", "has no server"),
+        ("cluster", "certificate-authority", "config", "holds no PEM certificate"),
+        ("cluster", "certificate-authority-data", "hunter2!", "is not base64"),
+        ("user", "tokenFile", "missing", "the tokenFile"),
+        ("user", "client-certificate", pem, "no client-key"),
+    ] {
+        let setup = Setup::new(json!({}));
+        setup.edit(|config| config[format!("{noun}s")][0][noun][key] = value.into());
+        setup.unpack().run().exits(6).says(cause).never_shows("hunter2");
+    }
+}
+
+#[test]
+fn a_broken_file_is_named_with_its_line_and_not_quoted() {
+    let setup = Setup::new(json!({}));
+    setup.folder.write("config", "users:\n- user: {token: hunter2: x}\n");
+    setup.unpack().run().exits(6).says("config: line 2").never_shows("hunter2");
+}
+
+#[test]
+fn what_windows_saves_is_read() {
+    let setup = Setup::new(json!({"token": TOKEN}));
+    let text = format!("\u{feff}{}\r\n", setup.folder.read("config"));
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    for bytes in [text.into_bytes(), utf16] {
+        setup.folder.write("config", bytes);
+        setup.unpack().run().exits(0);
+    }
+}

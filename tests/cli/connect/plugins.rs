@@ -1,0 +1,108 @@
+//! Programs that print credentials.
+
+use serde_json::{Value, json};
+
+use super::{Setup, TOKEN, reply_to};
+use crate::server::Reply;
+use crate::support::Run;
+
+fn user() -> Value {
+    json!({"exec": {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "./plugin",
+        "args": ["first", ""],
+        "env": [{"name": "SET", "value": "a"}, {"name": "EMPTY", "value": ""}],
+        "provideClusterInfo": true,
+        "installHint": "get it from the platform team\n",
+    }})
+}
+
+impl Setup {
+    /// Each run adds a line to the file `runs`, and `$run` is its number.
+    fn plugin(&self, script: &str) -> &Self {
+        let record = r#"cd "${0%/*}"; echo "$# $SET ${EMPTY-unset} $KUBERNETES_EXEC_INFO" >>runs"#;
+        self.folder.write_script("plugin", &format!("{record}\nrun=$(wc -l <runs)\n{script}"));
+        self
+    }
+
+    fn runs(&self) -> usize {
+        self.folder.read("runs").lines().count()
+    }
+}
+
+fn print(token: &str, expires: &str) -> String {
+    format!(r#"echo '{{"status": {{"token": "'{token}'", "expirationTimestamp": {expires}}}}}'"#)
+}
+
+#[test]
+fn a_plugin_runs_once_and_is_told_of_the_cluster() {
+    let setup = Setup::new(user());
+    setup.plugin(&format!("echo open your browser >&2; {}", print(TOKEN, "null")));
+    setup.unpack().run().exits(0).says("open your browser").never_shows(TOKEN);
+    let told = setup.folder.read("runs");
+    let info: Value = serde_json::from_str(told.strip_prefix("2 a  ").unwrap()).unwrap();
+    let cluster = json!({"server": format!("http://{}", setup.server.host)});
+    assert_eq!(info["spec"], json!({"interactive": false, "cluster": cluster}));
+    assert_eq!(info["apiVersion"], "client.authentication.k8s.io/v1");
+}
+
+#[test]
+fn it_runs_again_when_its_token_has_expired() {
+    let setup = Setup::new(user());
+    let [old, new] =
+        [("stale", r#""2001-01-01T02:00:00+02:00""#), (TOKEN, "null")].map(|it| print(it.0, it.1));
+    setup.plugin(&format!("if [ $run = 1 ]; then {old}; else {new}; fi")).unpack().run().exits(0);
+    assert_eq!(setup.runs(), 2);
+}
+
+#[test]
+fn it_runs_again_when_a_token_stops_working_but_not_for_one_that_never_did() {
+    let setup = Setup::with(user(), |it| match (it.method.as_str(), it.authorization()) {
+        ("GET", _) | (_, Some("Bearer 2")) => reply_to(it),
+        _ => Reply::new(401, ""),
+    });
+    setup.plugin(&print("$run", "null")).unpack().run().exits(0);
+    assert_eq!(setup.runs(), 2);
+
+    let setup = Setup::new(user());
+    setup.plugin(&print("wrong", "null")).unpack().run().exits(6).says("401 Unauthorized");
+    assert_eq!(setup.runs(), 1);
+}
+
+#[test]
+fn one_that_hangs_ends_with_the_timeout() {
+    let setup = Setup::new(user());
+    // The test reads standard error to its end, which a plugin that is left running would keep open.
+    let ran = setup.plugin("exec sleep 3600").unpack().arg("--timeout=2s").run();
+    ran.exits(75).says("the credential plugin").says("not finished within 2s");
+}
+
+#[test]
+fn one_that_fails_is_named_and_not_quoted() {
+    Setup::new(user()).unpack().run().exits(6).says("is not installed").says("the platform team");
+    for (script, cause) in [("exit 3", "exit status: 3"), ("echo hunter2", "no ExecCredential")] {
+        let setup = Setup::new(user());
+        setup.plugin(script).unpack().run().exits(6).says(cause).never_shows("hunter2");
+        assert_eq!(setup.runs(), 1);
+    }
+    let setup = Setup::new(user());
+    setup.edit(|config| config["users"][0]["user"]["exec"]["interactiveMode"] = "Always".into());
+    setup.unpack().run().exits(6).says("needs a terminal");
+}
+
+#[test]
+fn the_provider_gcp_runs_its_command_unless_its_token_is_good() {
+    for (token, expiry) in [(TOKEN, "2999-01-01T00:00:00Z"), ("stale", "2001-01-01T00:00:00Z")] {
+        let config = json!({
+            "access-token": token,
+            "expiry": expiry,
+            "cmd-path": if token == TOKEN { "/nonexistent" } else { "/bin/echo" },
+            "cmd-args": json!({"credential": {"access_token": TOKEN}}).to_string(),
+            "token-key": "{.credential.access_token}",
+        });
+        Setup::new(json!({"auth-provider": {"name": "gcp", "config": config}}))
+            .unpack()
+            .run()
+            .exits(0);
+    }
+}

@@ -1,0 +1,84 @@
+//! How the static binary finds a host. Each run sees files of the test's own in `/etc`.
+
+use std::net::UdpSocket;
+use std::process::Command;
+
+use super::{Daemon, gives_the_demo};
+use crate::harness::{host_address, push_bundle, registry, unique, variable};
+use crate::support::{Run, Scratch, fixture};
+
+struct Machine {
+    etc: Scratch,
+    repository: String,
+}
+
+impl Machine {
+    fn new(resolv_conf: &str) -> Self {
+        let (etc, repository) = (Scratch::demo(), unique("names"));
+        push_bundle(&fixture("demo"), &repository);
+        etc.write("nsswitch.conf", "passwd: systemd files\nhosts: files myhostname dns\n");
+        etc.write("hosts", format!("{} listed.test\n", host_address()));
+        etc.write("resolv.conf", resolv_conf);
+        Self { etc, repository }
+    }
+
+    fn shell(&self, line: &str) -> Command {
+        let mounts =
+            "for file in hosts nsswitch.conf resolv.conf; do mount --bind $file /etc/$file; done";
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "sh", "-ec", &format!("{mounts}; exec env -i {line}")]);
+        command.current_dir(self.etc.path());
+        command
+    }
+
+    /// Without `HOME`, so that the user is looked up too.
+    fn unpack_from(&self, name: &str) -> Command {
+        let (binary, host) = (variable("UNPACKER_BIN"), registry().replace(&host_address(), name));
+        let image = format!("{host}/{}:v1", self.repository);
+        self.shell(&format!("{binary} unpack {image} --plain-http {host} -o=json --timeout=30s"))
+    }
+}
+
+/// dnsmasq. The reply for `long.b.test` fits in no datagram.
+fn nameserver(address: &str) -> Daemon {
+    let mut command = Command::new("dnsmasq");
+    command.args(["--no-daemon", "--conf-file=", "--no-resolv", "--no-hosts", "--local=/#/"]);
+    command.args([
+        "--bind-interfaces",
+        "--listen-address",
+        address,
+        "--cname=alias.b.test,registry.b.test",
+    ]);
+    command.arg(format!("--host-record=registry.b.test,{}", host_address()));
+    command.args((1..100).map(|last| format!("--host-record=long.b.test,127.0.1.{last}")));
+    Daemon::start(&mut command, tempfile::tempdir().unwrap(), &format!("{address}:53"))
+}
+
+#[test]
+#[ignore = "needs the TESTBED, dnsmasq and libnss-myhostname"]
+fn names_are_found_without_the_hosts_modules() {
+    let _server = nameserver("127.0.53.1");
+    let machine = Machine::new("nameserver 127.0.53.1\nsearch a.test b.test\noptions ndots:5\n");
+    // Only the module knows this name, so it is there to be loaded.
+    machine.shell("getent hosts registry.localhost").run().exits(0);
+    for name in ["registry.localhost", "listed.test", "registry", "alias.b.test", "long.b.test"] {
+        gives_the_demo(&mut machine.unpack_from(name));
+    }
+    machine.unpack_from("absent.test").run().exits(5).says("DNS knows no host named absent.test");
+}
+
+#[test]
+#[ignore = "needs the TESTBED and dnsmasq"]
+fn a_silent_nameserver_gives_way_to_the_next() {
+    let (_silent, _working) = (UdpSocket::bind("127.0.53.2:53").unwrap(), nameserver("127.0.53.3"));
+    let machine =
+        Machine::new("nameserver 127.0.53.2\nnameserver 127.0.53.3\nsearch a.test b.test\n");
+    gives_the_demo(&mut machine.unpack_from("registry"));
+}
+
+#[test]
+#[ignore = "needs the static binary"]
+fn the_static_binary_has_no_code_that_loads_modules() {
+    let binary = std::fs::read(variable("UNPACKER_BIN")).unwrap();
+    assert_eq!(memchr::memmem::find(&binary, b"/etc/nsswitch.conf"), None);
+}
