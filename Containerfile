@@ -4,9 +4,17 @@
 #
 # --platform takes linux/amd64 and linux/arm64. Both are compiled natively, with no emulation.
 
+# Debian with Rust, gcc and CA certificates. For another platform than its own, it needs rustup too.
+ARG BUILDER_IMAGE=docker.io/library/rust:1.95-bookworm
 ARG OPM_IMAGE=quay.io/operator-framework/opm:v1.73.0
+# The URL of the repository, for a label.
+ARG SOURCE_URL=""
+# The commit, for a label and for --version.
+ARG BUNDLE_UNPACKER_COMMIT=""
+# A label cannot be read from a file, so the build checks this against Cargo.toml.
+ARG VERSION=0.1.0
 
-FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS build
+FROM --platform=$BUILDPLATFORM $BUILDER_IMAGE AS build
 ARG BUILDARCH TARGETARCH
 RUN case "$TARGETARCH" in \
       amd64) echo x86_64 ;; \
@@ -20,12 +28,13 @@ RUN case "$TARGETARCH" in \
     fi
 WORKDIR /src
 COPY . .
-# What --version names.
-ARG BUNDLE_UNPACKER_COMMIT
-RUN machine=$(cat /machine) \
- && cargo rustc --locked --release --bin bundle-unpacker --target "$machine-unknown-linux-gnu" \
-      -- -C target-feature=+crt-static -C linker="$machine-linux-gnu-gcc" \
- && install -D -t /image "target/$machine-unknown-linux-gnu/release/bundle-unpacker" \
+ARG BUNDLE_UNPACKER_COMMIT VERSION
+RUN grep -qFx "version = \"$VERSION\"" Cargo.toml \
+ || { echo "VERSION is $VERSION, which is not the version in Cargo.toml" >&2; exit 1; }
+# Empty for a debug build.
+ARG PROFILE_FLAG=--release
+RUN binary=$(MACHINE=$(cat /machine) bash e2e/static-binary $PROFILE_FLAG) \
+ && install -D -t /image "$binary" \
  && install -D -m644 -t /image/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt \
  && install -d /image/bin \
  && ln -s ../bundle-unpacker /image/bin/opm
@@ -40,10 +49,19 @@ FROM $OPM_IMAGE AS upstream
 FROM upstream AS with-opm
 COPY --from=upstream /bin/opm /bin/opm.upstream
 COPY --from=build /image/bundle-unpacker /bin/opm
+ARG SOURCE_URL BUNDLE_UNPACKER_COMMIT VERSION
+LABEL org.opencontainers.image.source="$SOURCE_URL" \
+      org.opencontainers.image.version="$VERSION" \
+      org.opencontainers.image.revision="$BUNDLE_UNPACKER_COMMIT" \
+      org.opencontainers.image.licenses="Apache-2.0"
 
-# e2e/image assembles this same image for the tests: change the two together.
 FROM scratch
 COPY --from=build /image /
+ARG SOURCE_URL BUNDLE_UNPACKER_COMMIT VERSION
+LABEL org.opencontainers.image.source="$SOURCE_URL" \
+      org.opencontainers.image.version="$VERSION" \
+      org.opencontainers.image.revision="$BUNDLE_UNPACKER_COMMIT" \
+      org.opencontainers.image.licenses="Apache-2.0"
 ENV PATH=/bin
 USER 65532:65532
 ENTRYPOINT ["/bundle-unpacker"]
