@@ -1,5 +1,6 @@
 # Stand-ins for OLM's CRDs, so that the tests need nothing from outside this repository. They have
-# OLM's names, versions and subresources, and accept any content. e2e/suite applies them.
+# OLM's names, versions and subresources, and accept any content. e2e/suite applies them all, and
+# e2e/smoke the one with its label.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -38,7 +39,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: installplans.operators.coreos.com
-  labels: {bundle-unpacker/stand-in: "true"}
+  labels: {bundle-unpacker/stand-in: "true", bundle-unpacker/smoke: "true"}
 spec:
   group: operators.coreos.com
   scope: Namespaced
