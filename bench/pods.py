@@ -11,14 +11,14 @@ from functools import partial
 from pathlib import Path
 
 from figures import in_turns, ratio, summary, table
-from stage import PROJECT, Json, Stage, output_of, variable
+from stage import Json, Stage, output_of, variable
 
 BUNDLE = "tempo-operator-0.22.0"
 
 
 def our_image(stage: Stage) -> str:
-    repository = f"{stage.registry}/{stage.namespace}/bundle-unpacker"
-    return output_of("env", "IMAGE_GZIP_LEVEL=6", PROJECT / "e2e/image", stage.binary, repository)
+    image = f"{stage.registry}/{stage.namespace}/bundle-unpacker:v1"
+    return output_of("crane", "push", "--insecure", stage.build / "image", image)
 
 
 def image_of(stage: Stage, name: str, programs: dict[str, str]) -> str:
@@ -112,4 +112,4 @@ def images(stage: Stage) -> None:
     rows = [row("Ours, with its CA certificates", our_image(stage), [stage.binary])]
     if peer := peer_programs():
         rows.append(row("opm and cpb alone", image_of(stage, "peer", peer), list(map(Path, peer.values()))))
-    table("Image size", ["Image", "Programs", "Compressed (gzip -6)"], rows)
+    table("Image size", ["Image", "Programs", "Compressed"], rows)

@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 
 Json = dict[str, Any]
 JSON = "application/json"
-PROJECT = Path(__file__).resolve().parent.parent
 
 
 def variable(name: str) -> str:
@@ -31,7 +30,8 @@ def output_of(*command: str | Path) -> str:
 class Stage:
     def __init__(self, runs: int | None) -> None:
         self.chosen_runs = runs
-        self.binary = Path(variable("UNPACKER_BIN")).resolve()
+        self.build = Path(variable("UNPACKER_BUILD")).resolve()
+        self.binary = self.build / "bundle-unpacker"
         self.bundles = Path(variable("BUNDLE_CORPUS")) / "bundles"
         self.registry = variable("REGISTRY")
         self.namespace = f"bench-{secrets.token_hex(3)}"

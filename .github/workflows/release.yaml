@@ -16,6 +16,7 @@ jobs:
       packages: write
     steps:
       - uses: actions/checkout@v4
+      # Only for running the arm64 binary. The build needs no emulation.
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
 
@@ -59,9 +60,10 @@ jobs:
       - name: Push the images
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
-          push=(docker buildx build --file Containerfile --platform "linux/amd64,linux/arm64" --push
+          push=(docker buildx build --file Containerfile --platform "linux/amd64,linux/arm64"
+            --output "type=registry,compression=gzip,compression-level=9"
             --build-arg "BUNDLE_UNPACKER_COMMIT=$GITHUB_SHA"
-            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY")
+            --build-arg "SOURCE_URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY")
           "${push[@]}" --tag "$image" .
           "${push[@]}" --tag "$image-with-opm" --target with-opm .
 

@@ -1,11 +1,12 @@
-//! `alpha bundle extract` against a real API server, with the rights that OLM gives its Job.
+//! `alpha bundle extract` against a real API server, with the rights that OLM gives its Job,
+//! and the `with-opm` image.
 
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Namespace, assert_stores, eventually};
+use crate::harness::{Namespace, assert_stores, eventually, variable};
 use crate::support::{Run, Scratch, corpus, fixture};
 
 const IMAGE: &str = "registry.example/demo:v1";
@@ -101,4 +102,35 @@ fn the_manifests_are_where_olms_helper_put_them_whatever_the_annotations_say() {
 fn a_datalimit_past_the_api_servers_still_gets_a_form_that_fits() {
     let (prepared, bundle) = (Prepared::new(), corpus("bundles/kubeblocks-1.0.1-pr"));
     prepared.extract(&bundle, &["-z", "-l", "9999999"]).run().exits(0).says("compact");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_image_with_opm_answers_extract_itself_and_hands_on_the_rest() {
+    let namespace = Namespace::new("with-opm");
+    let run = |name: &str, mut container: Value| {
+        container["name"] = "opm".into();
+        container["image"] = variable("WITH_OPM_IMAGE").into();
+        container["securityContext"] = json!({
+            "runAsNonRoot": true,
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        let pod = json!({"restartPolicy": "Never", "containers": [container]});
+        let spec = json!({"backoffLimit": 0, "template": {"spec": pod}});
+        let metadata = json!({"name": name});
+        namespace.apply(
+            &json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}),
+        );
+        let end = namespace.wait_for_job(name);
+        assert!(end.succeeded, "{end:?}");
+        namespace.kubectl(["logs", &format!("job/{name}")]).run().exits(0)
+    };
+    // The first two are how OLM calls it, and the third is by opm's own entrypoint.
+    run("extract", json!({"command": ["opm", "alpha", "bundle", "extract", "--help"]}))
+        .prints("--configmapname");
+    run("serve", json!({"command": ["/bin/opm", "serve", "/catalog"]}))
+        .prints("upstream opm was given: serve /catalog");
+    run("version", json!({"args": ["version"]})).prints("upstream opm was given: version");
 }

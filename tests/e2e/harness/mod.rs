@@ -1,4 +1,4 @@
-//! What the end-to-end tests share. `e2e/run` and `e2e/kind` describe the cluster in variables:
+//! What the end-to-end tests share. `e2e/run` describes the cluster in variables:
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -6,8 +6,9 @@
 //! | `REGISTRY` | A registry on plain HTTP that tests, the kubelet and pods all reach |
 //! | `HOST_ADDRESS` | The address at which pods reach a server that a test starts |
 //! | `UNPACKER_IMAGE` | Our image, by digest |
+//! | `WITH_OPM_IMAGE` | Our `with-opm` image, in which a script that prints its arguments is opm |
 //! | `UNPACKER_BIN` | The binary in that image (optional: else cargo's) |
-//! | `TESTBED` | The testbed's script (absent on kind) |
+//! | `TESTBED` | The testbed's script |
 
 mod bundles;
 mod configmap;
