@@ -14,11 +14,11 @@ mod cluster;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod host;
 mod k8s;
 #[cfg(feature = "cli")]
 mod launch;
 mod library;
+mod machine;
 mod names;
 mod net;
 mod oci;

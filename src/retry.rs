@@ -93,7 +93,7 @@ impl Backoff {
     }
 
     /// Waits for the next attempt and hands `error` back, or fails if there is to be none.
-    pub async fn pause_after(&mut self, mut error: Error) -> Result<Error> {
+    pub async fn pause_after(&mut self, error: Error) -> Result<Error> {
         if error.kind != ErrorKind::Temporary {
             return Err(error);
         }
@@ -101,11 +101,6 @@ impl Backoff {
         let jittered = self.ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
         let pause = jittered.max(error.retry_after.unwrap_or_default());
         if pause >= self.deadline.remaining() {
-            if pause > jittered {
-                let seconds = Duration::from_secs(pause.as_secs_f64().round() as u64);
-                let asked = humantime::format_duration(seconds.min(LONGEST_BUDGET));
-                error.message += &format!("; it asks for a pause of {asked}");
-            }
             return Err(self.give_up(error));
         }
         // One hiccup is not worth a line, but a wait that people can feel needs its reason.

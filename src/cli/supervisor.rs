@@ -2,6 +2,7 @@
 
 use std::io;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Builder;
@@ -24,10 +25,16 @@ const STACK_BYTES: usize = 8 << 20;
 pub fn supervise(
     deadline: Deadline,
     command: impl AsyncFnOnce(Rc<Console>) -> Result<()> + Send + 'static,
-    report: impl Fn(&Console, Option<&Error>) + Clone + Send + 'static,
+    report: impl FnOnce(&Console, Option<&Error>) + Send + 'static,
 ) -> Result<()> {
     let ((stop, stopped), (end, mut ended)) = (oneshot::channel(), oneshot::channel());
-    let report_there = report.clone();
+    // Whoever comes first reports, so that no later word replaces the real cause.
+    let report = Arc::new(Mutex::new(Some(report)));
+    let report = move |console: &Console, failure: Option<&Error>| {
+        let first = report.lock().ok().and_then(|mut report| report.take());
+        first.into_iter().for_each(|report| report(console, failure));
+    };
+    let (report_there, report_last) = (report.clone(), report.clone());
     let work = move || {
         let console = Rc::<Console>::default();
         let result = block_on(async {
@@ -60,6 +67,7 @@ pub fn supervise(
             timeout(GRACE, spawn_blocking(move || report(&Console::default(), Some(&said)))).await;
         Err(why)
     })
+    .inspect_err(|error| report_last(&Console::default(), Some(error)))
 }
 
 /// The handlers are in place when this returns. As PID 1 of a container, a program without them

@@ -12,10 +12,10 @@ use url::Url;
 
 use super::auth::{Authenticator, client_certificate};
 use super::client::Cluster;
-use super::kubeconfig::{Chosen, Kubeconfig, data_or_file, unusable};
+use super::kubeconfig::{Chosen, Kubeconfig, certificate_authority, unusable};
 use super::transport::Transport;
 use crate::error::{ErrorKind, Result, root_cause};
-use crate::host::home_dir;
+use crate::machine::home_dir;
 use crate::net::{self, Proxies, Proxy, Tls};
 use crate::retry::Deadline;
 
@@ -124,8 +124,7 @@ fn server(chosen: &Chosen) -> Result<Url> {
 }
 
 fn tls(Chosen { cluster, user, .. }: &Chosen) -> Result<Tls> {
-    let (data, file) = (&cluster.certificate_authority_data, &cluster.certificate_authority);
-    let pem = data_or_file("certificate-authority", data.as_deref(), file.as_deref())?;
+    let pem = certificate_authority(cluster)?;
     let only_these = Tls::trusting(pem.as_deref())
         .ok_or_else(|| unusable("its certificate-authority holds no PEM certificate"))?;
     Ok(Tls {

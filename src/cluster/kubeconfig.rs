@@ -4,9 +4,8 @@
 //! the chosen context, its cluster and its user must make sense. No error quotes a value, since a
 //! kubeconfig holds secrets.
 
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{AuthInfo, Cluster, Context};
@@ -117,37 +116,9 @@ impl Entry {
             *path = folder.join(&path).to_string_lossy().into();
         }
     }
-
-    /// Sets keys in this user's `auth-provider.config`, and rewrites the file as kubectl does.
-    pub fn save_provider_config(&self, changes: &[(&str, &str)]) -> io::Result<()> {
-        // kubectl's lock file holds the new text, so that one rename saves it whole and unlocks.
-        let file = self.file.canonicalize()?;
-        let lock = file.with_added_extension("lock");
-        let mut new =
-            std::fs::File::options().write(true).create_new(true).mode(0o600).open(&lock)?;
-        let mut save = || {
-            let old = std::fs::File::options().append(true).open(&file)?.metadata()?;
-            new.write_all(self.with_provider_config(&file, changes)?.as_bytes())?;
-            fchown(&new, Some(old.uid()), Some(old.gid()))?;
-            new.set_permissions(old.permissions())?;
-            new.sync_all()?;
-            std::fs::rename(&lock, &file)
-        };
-        save().inspect_err(|_| drop(std::fs::remove_file(&lock)))
-    }
-
-    fn with_provider_config(&self, file: &Path, changes: &[(&str, &str)]) -> io::Result<String> {
-        let mut documents = yaml::to_values(&std::fs::read(file)?).map_err(io::Error::other)?;
-        let users = documents.iter_mut().filter_map(|it| it.get_mut("users")?.as_array_mut());
-        let user = users.flatten().find(|user| is_named(user, &self.name));
-        let config = user.and_then(|it| it.pointer_mut("/user/auth-provider/config"));
-        let config = config.and_then(Value::as_object_mut).ok_or(io::ErrorKind::NotFound)?;
-        config.extend(changes.iter().map(|(key, value)| ((*key).into(), (*value).into())));
-        Ok(Vec::from_iter(documents.iter().map(yaml::to_yaml)).join("---\n"))
-    }
 }
 
-fn is_named(entry: &Value, name: &str) -> bool {
+pub fn is_named(entry: &Value, name: &str) -> bool {
     entry.get("name").is_some_and(|own| own == name)
 }
 
@@ -172,6 +143,11 @@ pub fn data_or_file(key: &str, data: Option<&str>, file: Option<&str>) -> Result
     let read =
         |file| std::fs::read(file).map_err(|error| unusable(format!("the {key} {file}: {error}")));
     data.map(decoded).or_else(|| file.map(read)).transpose()
+}
+
+pub fn certificate_authority(cluster: &Cluster) -> Result<Option<Vec<u8>>> {
+    let (data, file) = (&cluster.certificate_authority_data, &cluster.certificate_authority);
+    data_or_file("certificate-authority", data.as_deref(), file.as_deref())
 }
 
 pub fn unusable(why: impl std::fmt::Display) -> Error {

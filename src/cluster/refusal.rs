@@ -43,7 +43,7 @@ impl Operation<'_> {
             // A cluster's name may be new, or known only once a VPN is up.
             Failure::NoSuchHost(_) => unreachable(Temporary),
             _ if failure.is_temporary() => unreachable(Temporary),
-            Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) => unreachable(Refused).help(
+            Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) | Failure::ProxyTls(_) => unreachable(Refused).help(
                 "check the proxy and its credentials, in proxy-url or HTTPS_PROXY, or use NO_PROXY",
             ),
             Failure::NotTls => untrusted.help("check the server's address in the kubeconfig"),

@@ -57,27 +57,34 @@ impl Transport {
         let reply = session.send(request.clone()).await?;
         // Credentials that used to work have expired without notice. Others are simply wrong.
         if reply.status() == StatusCode::UNAUTHORIZED && session.was_accepted.load(Relaxed) {
-            return self.session(Some(&session)).await?.send(request).await;
+            return self.session(Some(session)).await?.send(request).await;
         }
         Ok(reply)
     }
 
-    async fn session(&self, refused: Option<&Arc<Session>>) -> Result<Arc<Session>> {
-        let mut state = self.0.lock().await;
-        let State { server, proxy, tls, authenticator, session } = &mut *state;
-        let is_good = |it: &&Arc<Session>| {
+    /// In a task of its own: a request that gives up must not cut a login short, and its next
+    /// attempt waits for that same login.
+    async fn session(&self, refused: Option<Arc<Session>>) -> Result<Arc<Session>> {
+        let state = self.0.clone();
+        tokio::spawn(async move { state.lock().await.session(refused).await }).await?
+    }
+}
+
+impl State {
+    async fn session(&mut self, refused: Option<Arc<Session>>) -> Result<Arc<Session>> {
+        let is_good = |it: &Arc<Session>| {
             it.credentials.expires.is_none_or(|at| SystemTime::now() < at)
-                && refused.is_none_or(|refused| !Arc::ptr_eq(it, refused))
+                && refused.is_none_or(|refused| !Arc::ptr_eq(it, &refused))
         };
-        if let Some(session) = session.as_ref().filter(is_good) {
-            return Ok(session.clone());
+        if let Some(session) = self.session.clone().filter(is_good) {
+            return Ok(session);
         }
-        let credentials = authenticator.credentials().await?;
-        let identity = credentials.identity.clone().or(tls.identity.clone());
-        let client =
-            Client::new(server, proxy.clone(), Tls { identity, ..tls.clone() }, CONNECT_TIMEOUT)?;
+        let credentials = self.authenticator.credentials().await?;
+        let identity = credentials.identity.clone().or(self.tls.identity.clone());
+        let tls = Tls { identity, ..self.tls.clone() };
+        let client = Client::new(&self.server, self.proxy.clone(), tls, CONNECT_TIMEOUT)?;
         let renewed = Session { credentials, client, was_accepted: false.into() };
-        Ok(session.insert(renewed.into()).clone())
+        Ok(self.session.insert(renewed.into()).clone())
     }
 }
 

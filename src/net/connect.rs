@@ -75,7 +75,11 @@ impl Route {
             None => self.dial(&self.server).await?,
             Some(proxy) if is_socks(proxy) => self.socks(self.dial(proxy).await?, proxy).await?,
             Some(proxy) => {
-                let io = self.secure(self.dial(proxy).await?, proxy, None).await?;
+                let io = self.secure(self.dial(proxy).await?, proxy, None).await;
+                let io =
+                    io.map_err(
+                        |it| if it.is_temporary() { it } else { Failure::ProxyTls(it.into()) },
+                    )?;
                 if self.is_forwarded() { io } else { self.tunnel(io, proxy).await? }
             }
         };

@@ -17,6 +17,8 @@ pub enum Failure {
     /// By a SOCKS proxy, for good.
     #[error("the proxy refused: {0}")]
     ProxyRefused(String),
+    #[error("TLS with the proxy failed: {0}")]
+    ProxyTls(Box<Self>),
     #[error("it does not speak TLS")]
     NotTls,
     #[error("an unknown authority signed it")]

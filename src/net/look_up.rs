@@ -11,7 +11,7 @@ use tower::Service;
 
 use super::failure::Failure;
 use super::resolver::Resolver;
-use crate::host::AVOIDS_NSS;
+use crate::machine::AVOIDS_NSS;
 
 /// What glibc, musl and macOS say when DNS has answered that there is no such name.
 const NO_SUCH_HOST: [&str; 3] =

@@ -8,6 +8,8 @@ mod failure;
 mod look_up;
 mod proxy;
 mod resolver;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod verifier;
 

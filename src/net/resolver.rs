@@ -1,10 +1,10 @@
 //! Looks a name up in `/etc/hosts` and then in DNS, with no help from the C library.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
-use resolv_conf::Config;
+use resolv_conf::{Config, ScopedIp};
 use ring::rand::{self, SystemRandom};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
@@ -40,7 +40,7 @@ impl Resolver {
     fn new(hosts: &[u8], resolv_conf: &[u8]) -> Self {
         let (config, _) = Config::parse_with_errors(resolv_conf);
         let servers = config.get_nameservers_or_local().into_iter();
-        let servers = servers.map(|ip| SocketAddr::new(ip.into(), DNS_PORT)).collect();
+        let servers = servers.map(address_of).collect();
         Self { hosts: String::from_utf8_lossy(hosts).into(), config, servers }
     }
 
@@ -59,10 +59,6 @@ impl Resolver {
             match self.ask_in_turn(candidate).await {
                 Ok(addresses) if !addresses.is_empty() => return Ok(addresses),
                 Ok(_) => {}
-                Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                    fault = Some(error);
-                    break;
-                }
                 // Where the name was tried first as it stands, that verdict counts, as for glibc.
                 Err(error) if candidate == host || candidates.first() != Some(&host.into()) => {
                     fault = Some(error);
@@ -101,7 +97,7 @@ impl Resolver {
             return Ok(Vec::new());
         }
         // The checked form refuses names that are in use, such as `my_registry_`.
-        let (name, mut faults) = (Name::new_unchecked(name), Vec::new());
+        let (name, mut fault) = (Name::new_unchecked(name), None);
         for _ in 0..self.servers.len() * self.config.attempts.clamp(1, 5) as usize {
             let Some(&server) = self.servers.first() else { break };
             match tokio::join!(
@@ -110,14 +106,14 @@ impl Resolver {
             ) {
                 (Ok(v4), Ok(v6)) => return Ok([v4, v6].concat()),
                 (Ok(found), Err(_)) | (Err(_), Ok(found)) if !found.is_empty() => return Ok(found),
-                (Err(fault), _) | (_, Err(fault)) => {
-                    faults.push(io::Error::new(fault.kind(), format!("{}: {fault}", server.ip())));
+                // Some firewalls drop every query for IPv6.
+                (Ok(none), Err(it)) if it.kind() == io::ErrorKind::TimedOut => return Ok(none),
+                (Err(error), _) | (_, Err(error)) => {
+                    fault = Some(io::Error::other(format!("{}: {error}", server.ip())));
                 }
             }
             self.servers.rotate_left(1);
         }
-        // Silence is the verdict only if no server said anything else.
-        let fault = faults.into_iter().min_by_key(|it| it.kind() == io::ErrorKind::TimedOut);
         fault.map_or(Ok(Vec::new()), Err)
     }
 
@@ -141,6 +137,15 @@ impl Resolver {
         let silent = |_| Err(io::Error::new(io::ErrorKind::TimedOut, "no answer"));
         timeout(patience, exchange).await.unwrap_or_else(silent)
     }
+}
+
+/// A link-local address comes with the name or the number of its interface.
+fn address_of(server: ScopedIp) -> SocketAddr {
+    let ScopedIp::V6(ip, Some(scope)) = server else {
+        return (IpAddr::from(server), DNS_PORT).into();
+    };
+    let index = std::fs::read_to_string(format!("/sys/class/net/{scope}/ifindex")).unwrap_or(scope);
+    SocketAddrV6::new(ip, DNS_PORT, 0, index.trim().parse().unwrap_or(0)).into()
 }
 
 /// `None` if the reply is too long for a datagram.
@@ -200,8 +205,8 @@ mod tests {
 
     const FOUND: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 7);
 
-    /// Knows `db.b.test`, fails for the domain `broken.test`, and notes each name that it is asked.
-    /// A stray datagram comes before each reply.
+    /// Knows `db.b.test`, fails for `broken.test`, and is silent for `silent.test` and about IPv6
+    /// in `old.test`. It notes each name that it is asked. A stray datagram comes before each reply.
     async fn nameserver() -> (SocketAddr, Arc<Mutex<Vec<String>>>) {
         let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
         let (address, asked) = (socket.local_addr().unwrap(), Arc::<Mutex<Vec<_>>>::default());
@@ -221,6 +226,8 @@ mod tests {
                 stray.answers.push(record(Ipv4Addr::BROADCAST));
                 match name.as_str() {
                     "db.b.test" => reply.answers.extend(is_v4.then(|| record(FOUND))),
+                    _ if name.ends_with("silent.test") => continue,
+                    _ if name.ends_with("old.test") && !is_v4 => continue,
                     _ if name.ends_with("broken.test") => *reply.rcode_mut() = RCODE::ServerFailure,
                     _ => *reply.rcode_mut() = RCODE::NameError,
                 }
@@ -275,6 +282,20 @@ mod tests {
             resolver("search a.test b.test\noptions timeout:1", &servers).look_up("db").await;
         assert_eq!(found, Ok(vec![FOUND.into()]));
         assert_eq!(std::iter::from_fn(|| silent.try_recv(&mut [0; 512]).ok()).count(), 2);
+    }
+
+    #[tokio::test]
+    async fn silence_under_one_domain_does_not_end_the_search() {
+        let (server, asked) = nameserver().await;
+        let conf = "search silent.test old.test\noptions ndots:5 timeout:1";
+        assert_eq!(resolver(conf, &[server]).look_up("db.b.test").await, Ok(vec![FOUND.into()]));
+        assert_eq!(asked.lock().unwrap().iter().filter(|it| it.ends_with("old.test")).count(), 1);
+    }
+
+    #[test]
+    fn a_link_local_server_keeps_its_interface() {
+        let Resolver { servers, .. } = Resolver::new(b"", b"nameserver fe80::1%7");
+        assert_eq!(servers, ["[fe80::1%7]:53".parse().unwrap()]);
     }
 
     #[tokio::test]

@@ -236,3 +236,20 @@ fn slips_are_wrong_usage() {
         launch(&[IMAGE, flag]).run().exits(2).says(words);
     }
 }
+
+#[test]
+fn drop_in_files_and_mirror_sets_reach_the_job_in_their_order() {
+    let folder = Scratch::demo();
+    folder.write("conf", "# main").write("conf.d/a.conf", "# later");
+    let rules = json!([{"source": "registry.example", "mirrors": ["mirror.example"]}]);
+    let set =
+        json!({"kind": "ImageTagMirrorSet", "spec": {"imageTagMirrors": rules}, "status": {}});
+    folder.write("set", set.to_string());
+    let mut command = launch(&[IMAGE, "--registries-conf=conf", "--mirror-sets=set"]);
+    let printed = Printed::by(command.current_dir(folder.path()));
+    printed.passes("--registries-conf=/etc/bundle-unpacker");
+    printed.passes("--mirror-sets=/etc/bundle-unpacker/mirror-sets.json");
+    let files = &printed.the("ConfigMap")["data"];
+    assert_eq!([&files["0000.conf"], &files["0001.conf"]], ["# main", "# later"]);
+    assert!(files["mirror-sets.json"].as_str().unwrap().contains(&rules.to_string()));
+}

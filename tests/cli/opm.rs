@@ -95,11 +95,12 @@ fn a_bundle_past_the_datalimit_is_not_sent_to_a_flag_that_opm_lacks() {
 
 #[test]
 fn an_invalid_bundle_is_reported_while_the_api_server_is_down() {
-    let (bundle, server) = (Scratch::demo(), Server::start(|_| Reply::new(503, "")));
+    let (bundle, server) =
+        (Scratch::demo(), Server::start(|_| Reply::new(503, "").header("retry-after", "60")));
     fs::remove_file(bundle.path().join(Scratch::DEMO_CSV)).unwrap();
     bundle.write("config", server.kubeconfig(serde_json::json!({})).to_string());
     let mut command = unpacker();
     command.args(["alpha", "bundle", "extract", "-c=name", "-m=.", "-k=config"]);
-    // Waiting for the server would outlast the test.
-    command.env("BUNDLE_UNPACKER_TIMEOUT", "0").current_dir(bundle.path()).run().exits(3);
+    command.env("BUNDLE_UNPACKER_TIMEOUT", "90s").current_dir(bundle.path()).run().exits(3);
+    assert!(server.requests().len() < 2, "it waited for the server");
 }

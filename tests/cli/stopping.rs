@@ -1,7 +1,8 @@
 //! Signals and `--timeout`, while nobody reads the output.
 
 use std::io::Read;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
 
 use crate::support::{Run, Scratch, unpacker};
 
@@ -19,13 +20,20 @@ fn blocked(bundle: &Scratch, flags: &[&str], stderr_too: bool) -> (Child, impl R
     (child, reader)
 }
 
+/// One that goes on is a failure, and no reason to hang.
+fn ended(child: Child) -> Output {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    receiver.recv_timeout(Duration::from_secs(120)).unwrap()
+}
+
 #[test]
 fn a_signal_ends_a_run_whose_output_is_blocked() {
     for (signal, stderr_too) in [("TERM", false), ("INT", true)] {
         let bundle = Scratch::demo();
         let (child, _pager) = blocked(&bundle, &[], stderr_too);
         Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).run().exits(0);
-        let (end, cause) = (child.wait_with_output().unwrap(), format!("stopped by SIG{signal}"));
+        let (end, cause) = (ended(child), format!("stopped by SIG{signal}"));
         assert_eq!(end.status.code(), Some(75));
         assert!(stderr_too || String::from_utf8_lossy(&end.stderr).contains(&cause));
         assert!(bundle.read("log").contains(&cause));
@@ -36,7 +44,7 @@ fn a_signal_ends_a_run_whose_output_is_blocked() {
 fn so_does_the_timeout() {
     let bundle = Scratch::demo();
     let (child, _pager) = blocked(&bundle, &["--timeout=2s"], false);
-    let end = child.wait_with_output().unwrap();
+    let end = ended(child);
     assert_eq!(end.status.code(), Some(75));
     assert!(String::from_utf8_lossy(&end.stderr).contains("not finished within 2s"));
 }

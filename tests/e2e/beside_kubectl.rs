@@ -146,6 +146,10 @@ fn every_certificate_works_where_it_does_for_kubectl() {
             _ => json!({"server": server, "certificate-authority": front.path("trusted.crt")}),
         };
         login.works(&["config"]);
+        if tls == Tls::PrivateCa {
+            login.config["clusters"][0]["cluster"]["tls-server-name"] = "other.test".into();
+            login.fails("other.test");
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::credentials::{Credentials, missing, time};
 use super::program::output_of;
-use crate::cluster::kubeconfig::{data_or_file, unusable};
+use crate::cluster::kubeconfig::{certificate_authority, unusable};
 use crate::error::Result;
 use crate::k8s::view;
 use crate::net::Identity;
@@ -95,8 +95,7 @@ impl Plugin {
 }
 
 fn cluster_info(cluster: &Cluster) -> Result<Value> {
-    let (data, file) = (&cluster.certificate_authority_data, &cluster.certificate_authority);
-    let pem = data_or_file("certificate-authority", data.as_deref(), file.as_deref())?;
+    let pem = certificate_authority(cluster)?;
     let extension = cluster.extensions.iter().flatten().find(|it| it.name == EXTENSION);
     let mut info = json!({
         "server": cluster.server,

@@ -5,6 +5,7 @@ mod exec;
 mod gcp;
 mod oidc;
 mod program;
+mod save;
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -31,7 +32,7 @@ pub struct Authenticator {
 
 enum Method {
     Fixed(Credentials),
-    /// The token stands in if the file cannot be used.
+    /// With the last good token, which stands in if the file cannot be used.
     TokenFile(String, Option<SecretString>),
     Exec(Box<Plugin>),
     Oidc(Oidc),
@@ -75,9 +76,12 @@ impl Authenticator {
         match &mut self.method {
             Method::Fixed(credentials) => Ok(credentials.clone()),
             Method::TokenFile(path, token) => {
-                let fallback = |error| Ok(token.as_ref().ok_or(error)?.expose_secret().to_owned());
-                let token: Result<String> = token_in(path).or_else(fallback);
-                Credentials::token(&token?, Some(SystemTime::now() + TOKEN_FILE_PERIOD))
+                let last = |error| token.clone().ok_or(error);
+                let token = token_in(path).or_else(last).map(|it| token.insert(it))?;
+                Credentials::token(
+                    token.expose_secret(),
+                    Some(SystemTime::now() + TOKEN_FILE_PERIOD),
+                )
             }
             Method::Exec(plugin) => plugin.credentials(self.deadline).await,
             Method::Oidc(oidc) => oidc.credentials(self.deadline).await,
@@ -86,9 +90,14 @@ impl Authenticator {
     }
 }
 
-fn token_in(path: &str) -> Result<String> {
-    std::fs::read_to_string(path)
-        .map_err(|error| unusable(format!("the tokenFile {path}: {error}")))
+fn token_in(path: &str) -> Result<SecretString> {
+    match std::fs::read_to_string(path) {
+        Ok(text) if text.trim().is_empty() => {
+            Err(unusable(format!("the tokenFile {path} is empty")))
+        }
+        Ok(text) => Ok(text.into()),
+        Err(error) => Err(unusable(format!("the tokenFile {path}: {error}"))),
+    }
 }
 
 pub fn client_certificate(user: &AuthInfo) -> Result<Option<Identity>> {

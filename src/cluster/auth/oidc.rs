@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use url::{Url, form_urlencoded};
 
 use super::credentials::{Credentials, missing};
+use super::save::save_provider_config;
 use crate::cluster::kubeconfig::{Entry, data_or_file, unusable};
 use crate::error::{Error, ErrorKind, Result, root_cause};
 use crate::net::{self, Client, Proxies, Tls, authorization};
@@ -85,7 +86,7 @@ impl Oidc {
             text(tokens, "id_token").ok_or_else(|| missing("the OIDC issuer gave no id_token"))?;
         let refresh = text(tokens, "refresh_token").map(|it| ("refresh-token", it));
         let changes = Vec::from_iter([("id-token", id)].into_iter().chain(refresh));
-        if let Err(error) = self.user.save_provider_config(&changes) {
+        if let Err(error) = save_provider_config(&self.user, &changes) {
             let (file, help) = (self.user.file.display(), "you may have to log in again next time");
             tracing::warn!(help, "cannot save the renewed OIDC tokens in {file}: {error}");
         }

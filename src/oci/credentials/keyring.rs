@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use super::entry::AuthEntry;
 use super::file;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::user_id;
+use crate::machine::user_id;
 use crate::oci::reference::Reference;
 
 /// Pull Secrets, which are read when a registry first asks: a public image needs none.

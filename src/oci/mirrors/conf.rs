@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::location::{parse_location, parse_prefix, usage};
 use super::table::{Mirror, Serves, Table};
 use crate::error::Result;
-use crate::host::files_in;
+use crate::machine::files_in;
 use crate::text::printable;
 
 /// Keys of the format that have no bearing on a pull by a full name.
@@ -40,14 +40,14 @@ struct Registry {
     insecure: bool,
     blocked: bool,
     mirror_by_digest_only: bool,
-    mirror: Vec<Endpoint>,
+    mirror: Vec<MirrorEntry>,
     #[serde(flatten)]
     other: OtherKeys,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-struct Endpoint {
+struct MirrorEntry {
     location: String,
     insecure: bool,
     pull_from_mirror: Serves,
@@ -126,13 +126,17 @@ pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<Table>> {
 impl Registry {
     fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<Table>> {
         let prefix = if self.prefix.is_empty() { &self.location } else { &self.prefix };
-        // skopeo refuses the whole file for these two slips, and for no other odd name.
+        // skopeo refuses the whole file for an empty name, a scheme, or a wildcard with more than a
+        // domain. To pass over those would lift a block.
         let locations = self.mirror.iter().map(|it| &it.location).chain([prefix]);
         for location in locations.filter(|it| it.is_empty() || it.contains("://")) {
             parse_location(location)?;
         }
         let prefix = match parse_prefix(prefix) {
             Ok(prefix) => prefix,
+            Err(error) if prefix.starts_with("*.") && prefix.contains(['/', '@', ':']) => {
+                return Err(error);
+            }
             Err(error) => {
                 warn(format!("{}, so its table matches no image", error.message));
                 return Ok(None);
@@ -163,6 +167,16 @@ mod tests {
     fn a_fault_has_its_line() {
         let error = parse("[[registry]]\nblocked = 'yes'", &drop).err().unwrap();
         assert!(error.message.starts_with("line 2: "), "{error}");
+    }
+
+    #[test]
+    fn a_block_that_could_not_hold_is_refused() {
+        for prefix in ["*.a.example:5000", "*.a.example/team", "https://a.example"] {
+            assert!(
+                parse(&format!("[[registry]]\nprefix = '{prefix}'\nblocked = true"), &drop)
+                    .is_err()
+            );
+        }
     }
 
     #[test]

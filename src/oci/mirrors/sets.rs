@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::location::{parse_prefix, usage};
 use super::table::{Mirror, Serves, Table};
 use crate::error::{Error, Result};
-use crate::host::files_in;
 use crate::k8s::{Kind, Metadata, view};
+use crate::machine::files_in;
 use crate::text::printable;
 use crate::yaml;
 

@@ -108,10 +108,10 @@ impl Client {
                     result => return result,
                 }
                 if is_last {
-                    return Err(summary(image, &without_mute_twins(candidates)));
+                    return Err(summary(image, &without_unanswered_schemes(candidates)));
                 }
             }
-            candidates = without_mute_twins(candidates);
+            candidates = without_unanswered_schemes(candidates);
             backoff.pause_after(summary(image, &candidates)).await?;
         }
     }
@@ -168,7 +168,7 @@ impl Candidate<'_> {
 
 /// An insecure endpoint is tried with TLS and without. Once it has answered in one way, the failure
 /// of the other explains nothing, and is no reason to wait.
-fn without_mute_twins(mut candidates: Vec<Candidate<'_>>) -> Vec<Candidate<'_>> {
+fn without_unanswered_schemes(mut candidates: Vec<Candidate<'_>>) -> Vec<Candidate<'_>> {
     let answered = candidates.iter().filter(|it| it.session.has_answered());
     let answered = Vec::from_iter(answered.map(|it| it.session.reference.clone()));
     candidates.retain(|it| it.session.has_answered() || !answered.contains(&it.session.reference));

@@ -56,12 +56,17 @@ pub fn of_network(failure: &Failure, host: &str, route: &str) -> Error {
         Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) => {
             "have the proxy allow this host, list the host in NO_PROXY, or pass --mirror".into()
         }
+        Failure::ProxyTls(_) => {
+            "check whether the proxy's URL should start with http://, and that its CA is trusted"
+                .into()
+        }
         Failure::NotTls => format!("pass --plain-http {host} if the network is trusted"),
         Failure::UnknownAuthority => or_skip("pass its CA's certificate with --ca-file"),
         Failure::CaAsServer => or_skip("pass that very certificate with --ca-file"),
         Failure::BadCertificate(_) => or_skip("have the certificate issued again"),
         Failure::Handshake(_) => format!(
-            "if it wants a client certificate, put NAME.cert and NAME.key in certs.d/{host}"
+            "if it wants a client certificate, put NAME.cert and NAME.key in certs.d/{host}; \
+             if its key is on P-521, turn TLS 1.3 on"
         ),
         Failure::UnusableKey => "have the certificate issued again, for another key".into(),
     };

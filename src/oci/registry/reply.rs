@@ -68,7 +68,12 @@ impl ErrorReply {
     pub fn error(&self) -> Error {
         let message = format!("{} answered {}", self.host, self.summary());
         if is_temporary(self.status) {
-            return ErrorKind::Temporary.because(message).retry_after(retry_after(&self.headers));
+            let pause = retry_after(&self.headers);
+            let whole =
+                pause.map(|it| humantime::format_duration(Duration::from_secs(it.as_secs())));
+            let asks =
+                whole.map(|it| format!(", and asks for a pause of {it}")).unwrap_or_default();
+            return ErrorKind::Temporary.because(message + &asks).retry_after(pause);
         }
         ErrorKind::Unavailable.because(message).help(match self.status.as_u16() {
             401 | 403 => {

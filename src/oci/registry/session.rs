@@ -162,6 +162,8 @@ impl<'a> Session<'a> {
                     _ => false,
                 };
             let refusal = match auth.revision == revision {
+                // Storage may quote the signature in our request.
+                _ if !is_own => refusal.unexplained(),
                 true => refusal.without(&auth.secrets()),
                 // Another request has changed the header meanwhile.
                 false if is_about_access => continue,
@@ -200,9 +202,10 @@ impl<'a> Session<'a> {
             refusal = ErrorReply::read(response).await;
         }
         let (from, to) = (&self.reference.host, refusal.host.clone());
-        let error = refusal.without(&[]).error().context(format!("after a redirect from {from}"));
+        let error = refusal.unexplained().error().context(format!("after a redirect from {from}"));
         Err(match error.kind {
             ErrorKind::Temporary => error,
+            _ if *from == to => error.help(format!("it has TLS: leave out --plain-http {to}")),
             _ => error.help(format!("credentials follow no redirect: name the image at {to}")),
         })
     }
@@ -221,7 +224,7 @@ impl<'a> Session<'a> {
     ) -> Result<bool> {
         let tokens = self.tokens(&self.base);
         let challenge = Challenge::among(&refusal.headers);
-        let lacks_a_scope = challenge.is_some_and(|it| it.succeed(&mut auth.challenge));
+        let lacks_a_scope = challenge.is_some_and(|it| it.merge_into(&mut auth.challenge));
         let may_have_expired = auth.has_worked && refusal.status == StatusCode::UNAUTHORIZED;
         if (may_have_expired || lacks_a_scope) && *renewals < MAX_RENEWALS {
             *renewals += 1;

@@ -48,7 +48,7 @@ impl Challenge {
     }
 
     /// Takes the place of `earlier`, whose scopes are still needed, and tells whether it adds any.
-    pub fn succeed(mut self, earlier: &mut Option<Self>) -> bool {
+    pub fn merge_into(mut self, earlier: &mut Option<Self>) -> bool {
         let mut widens = false;
         if let (Self::Bearer { scopes, .. }, Some(Self::Bearer { scopes: known, .. })) =
             (&mut self, earlier.take())

@@ -6,7 +6,7 @@ use url::Url;
 
 use super::host::host_of;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{entries_in, home_dir};
+use crate::machine::{entries_in, home_dir};
 use crate::net::{self, Certificate, Identity, Tls, endpoint_of};
 use crate::oci::reference::canonical_host;
 

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Setup, TOKEN, reply_to};
+use crate::server::Reply;
 use crate::support::Run;
 
 #[test]
@@ -44,6 +45,7 @@ fn each_kind_of_user_sends_what_kubectl_would() {
         (json!({"token": "a", "exec": plugin}), Some("Bearer a")),
         (json!({"token": "a", "tokenFile": "token"}), Some("Bearer b")),
         (json!({"token": "a", "tokenFile": "missing"}), Some("Bearer a")),
+        (json!({"token": "a", "tokenFile": "/dev/null"}), Some("Bearer a")),
         (json!({"username": "u", "password": "p"}), Some("Basic dTpw")),
     ] {
         let setup = Setup::with(user.clone(), reply_to);
@@ -86,4 +88,18 @@ fn what_windows_saves_is_read() {
         setup.folder.write("config", bytes);
         setup.unpack().run().exits(0);
     }
+}
+
+#[test]
+fn the_last_token_stands_in_for_a_file_that_has_gone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, TOKEN).unwrap();
+    let path = file.path().to_owned();
+    // The 401 has the file read again.
+    let setup = Setup::with(json!({"tokenFile": path}), move |request| {
+        let is_gone = request.method == "POST" && std::fs::remove_file(&path).is_ok();
+        if is_gone { Reply::new(401, "") } else { reply_to(request) }
+    });
+    setup.unpack().run().exits(0);
+    assert!(setup.server.requests().iter().all(|it| it.authorization().unwrap().ends_with(TOKEN)));
 }

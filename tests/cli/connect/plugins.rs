@@ -72,9 +72,8 @@ fn it_runs_again_when_a_token_stops_working_but_not_for_one_that_never_did() {
 #[test]
 fn one_that_hangs_ends_with_the_timeout() {
     let setup = Setup::new(user());
-    // The test reads standard error to its end, which a plugin that is left running would keep open.
-    let ran = setup.plugin("exec sleep 3600").unpack().arg("--timeout=2s").run();
-    ran.exits(75).says("the credential plugin").says("not finished within 2s");
+    let ran = setup.plugin("sleep 30 2>&-; echo it went on >&2").unpack().arg("--timeout=2s").run();
+    ran.exits(75).says("the credential plugin").says("within 2s").never_shows("it went on");
 }
 
 #[test]

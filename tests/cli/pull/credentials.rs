@@ -207,7 +207,8 @@ fn no_hop_of_a_redirect_gets_the_credential_and_no_signature_is_shown() {
         let storage = Image::demo().serve_with(move |request, reply| {
             match request.path.strip_prefix("/first") {
                 Some(path) => Reply::redirect(path),
-                None => Reply::new(last_status, reply.body),
+                None if last_status == 200 => reply,
+                None => Reply::new(last_status, "bad signature s1gned"),
             }
         });
         let target = storage.host.clone();

@@ -195,3 +195,11 @@ fn mirror_sets_are_read_from_a_folder_as_oc_mirror_writes_it() {
 fn a_socks_proxy_that_is_meant_for_other_programs_is_left_alone() {
     pull(&Image::demo().serve()).env("ALL_PROXY", "socks5://127.0.0.1:1").run().gives_the_demo();
 }
+
+#[test]
+fn a_proxy_that_lacks_tls_is_not_taken_for_a_registry_that_does() {
+    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    let ran =
+        unpack(&server.image(), &[]).env("HTTPS_PROXY", format!("https://{}", proxy.host)).run();
+    ran.exits(5).says("TLS with the proxy failed").never_shows("--plain-http");
+}
