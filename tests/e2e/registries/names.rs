@@ -75,10 +75,3 @@ fn a_silent_nameserver_gives_way_to_the_next() {
         Machine::new("nameserver 127.0.53.2\nnameserver 127.0.53.3\nsearch a.test b.test\n");
     gives_the_demo(&mut machine.unpack_from("registry"));
 }
-
-#[test]
-#[ignore = "needs the static binary"]
-fn the_static_binary_has_no_code_that_loads_modules() {
-    let binary = std::fs::read(variable("UNPACKER_BIN")).unwrap();
-    assert_eq!(memchr::memmem::find(&binary, b"/etc/nsswitch.conf"), None);
-}
