@@ -61,6 +61,8 @@ pub fn supervise(
         if let Ok(Ok(result)) = timeout(GRACE, ended).await {
             return result;
         }
+        let blocked = "if nothing reads the output, as under a pager, pass --timeout 0";
+        let why = Error { help: why.help.map(|_| blocked.into()), ..why };
         // Standard error may be the same full pipe.
         let said = why.clone();
         let _ =

@@ -32,31 +32,37 @@ impl Operation<'_> {
         let (server, failure) = (format!("the API server at {endpoint}"), Failure::of(error));
         let because =
             |kind: ErrorKind, why| kind.because(format!("cannot {self}: {why}: {failure}"));
+        // A library user's own client logs in by itself.
+        if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
+            return because(Refused, format!("no credentials for {server}"))
+                .help("log in to the cluster again");
+        }
         let unreachable = |kind| because(kind, format!("{server} cannot be reached"));
         let untrusted = because(Refused, format!("no trusted connection to {server}"));
-        match &failure {
-            // A library user's own client logs in by itself.
-            _ if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) => {
-                because(Refused, format!("no credentials for {server}"))
-                    .help("log in to the cluster again")
-            }
+        let at_proxy =
+            "check the proxy, in proxy-url, HTTPS_PROXY or ALL_PROXY, or list the host in NO_PROXY";
+        let (error, help) = match &failure {
             // A cluster's name may be new, or known only once a VPN is up.
-            Failure::NoSuchHost(_) => unreachable(Temporary),
-            _ if failure.is_temporary() => unreachable(Temporary),
-            Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) | Failure::ProxyTls(_) => unreachable(Refused).help(
-                "check the proxy and its credentials, in proxy-url or HTTPS_PROXY, or use NO_PROXY",
-            ),
-            Failure::NotTls => untrusted.help("check the server's address in the kubeconfig"),
-            Failure::UnusableKey => {
-                untrusted.help("have its certificate issued again, for another key")
+            it if it.is_temporary() || matches!(it, Failure::NoSuchHost(_)) => {
+                (unreachable(Temporary), endpoint.contains(" proxy ").then_some(at_proxy))
             }
-            _ if failure.is_distrust() => {
-                untrusted.help("check certificate-authority and tls-server-name in the kubeconfig")
+            Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) | Failure::ProxyTls(_) => {
+                (unreachable(Refused), Some(at_proxy))
             }
-            _ => untrusted.help(
-                "check the certificate authority and the client certificate in the kubeconfig",
+            Failure::NotTls => (untrusted, Some("check the server's address in the kubeconfig")),
+            Failure::ClientCertificate => {
+                (untrusted, Some("check client-certificate in the kubeconfig"))
+            }
+            Failure::CaAsServer => (
+                untrusted,
+                Some("make that very certificate the kubeconfig's certificate-authority"),
             ),
-        }
+            _ => (
+                untrusted,
+                Some("check certificate-authority and tls-server-name in the kubeconfig"),
+            ),
+        };
+        Error { help: failure.help().or(help).map(Into::into), ..error }
     }
 
     pub fn stalled(&self, endpoint: &str) -> Error {

@@ -11,6 +11,8 @@ pub enum Failure {
     #[error("DNS knows no host named {0}")]
     NoSuchHost(String),
     #[error("{0}")]
+    NoNameserver(String),
+    #[error("{0}")]
     NoConnection(String),
     #[error("the proxy answered {0}")]
     ProxyAnswered(StatusCode),
@@ -30,7 +32,10 @@ pub enum Failure {
     /// No setting helps, so it is no matter of trust.
     #[error("its signature is wrong, or its key is RSA of under 2048 bits or of an unknown kind")]
     UnusableKey,
-    /// The two sides lack a common algorithm, or the server wants a client certificate.
+    #[error("it wants a client certificate that it trusts")]
+    ClientCertificate,
+    /// The two sides lack a common algorithm. Under TLS 1.2, a server that wants a client certificate
+    /// may say the same.
     #[error("{0}")]
     Handshake(String),
     #[error("{0}")]
@@ -60,6 +65,12 @@ impl Failure {
             (InvalidCertificate(why), _) => {
                 Self::BadCertificate(printable(&why.to_string()).into())
             }
+            (
+                AlertReceived(
+                    Alert::CertificateRequired | Alert::BadCertificate | Alert::UnknownCA,
+                ),
+                _,
+            ) => Self::ClientCertificate,
             (InvalidMessage(_), _) => Self::NotTls,
             (AlertReceived(Alert::InternalError) | DecryptError, _) => {
                 Self::NoAnswer(error.to_string())
@@ -72,8 +83,30 @@ impl Failure {
     pub fn is_temporary(&self) -> bool {
         match self {
             Self::ProxyAnswered(status) => is_temporary(*status),
-            other => matches!(other, Self::NoConnection(_) | Self::NoAnswer(_)),
+            other => {
+                matches!(other, Self::NoNameserver(_) | Self::NoConnection(_) | Self::NoAnswer(_))
+            }
         }
+    }
+
+    /// What to do about a failure that is the same for every kind of server.
+    pub fn help(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::NoNameserver(_) => {
+                "check the servers in /etc/resolv.conf, or list the host in /etc/hosts"
+            }
+            Self::ProxyRefused(_) => {
+                "check the proxy's credentials and rules, or list the host in NO_PROXY"
+            }
+            Self::ProxyTls(_) => {
+                "check whether the proxy's URL should start with http://, and that its CA is trusted"
+            }
+            Self::UnusableKey => "have the certificate issued again, for another key",
+            Self::Handshake(_) => {
+                "turn TLS 1.3 on at the server, since neither P-521 nor CBC ciphers work without it, or see whether it wants a client certificate"
+            }
+            _ => return None,
+        })
     }
 
     /// Whether it is the server's certificate that stands in the way.

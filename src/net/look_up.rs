@@ -65,6 +65,6 @@ async fn addresses(host: &str) -> Found {
         Err(why) if NO_SUCH_HOST.iter().any(|words| why.contains(words)) => {
             Err(Failure::NoSuchHost(host.into()))
         }
-        Err(why) => Err(Failure::NoConnection(why)),
+        Err(why) => Err(Failure::NoNameserver(why)),
     }
 }

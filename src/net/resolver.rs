@@ -67,7 +67,7 @@ impl Resolver {
             }
         }
         Err(match fault {
-            Some(fault) => Failure::NoConnection(format!("cannot look up {host}: {fault}")),
+            Some(fault) => Failure::NoNameserver(format!("cannot look up {host}: {fault}")),
             None => Failure::NoSuchHost(host.into()),
         })
     }

@@ -59,7 +59,7 @@ impl Oidc {
         let (token, id) = (required("refresh-token")?, required("client-id")?);
         let issuer = required("idp-issuer-url")?.trim_end_matches('/');
         let discovery = Request::get(format!("{issuer}/.well-known/openid-configuration"));
-        let metadata = success(self.ask(discovery.body(Bytes::new())).await?)?;
+        let metadata = self.success(self.ask(discovery.body(Bytes::new())).await?)?;
         let endpoint = text(&metadata, "token_endpoint")
             .filter(|it| it.starts_with("https://") || issuer.starts_with("http://"))
             .ok_or_else(|| missing("the OIDC issuer names no token_endpoint with TLS"))?;
@@ -73,11 +73,11 @@ impl Oidc {
         let in_header = post().header(AUTHORIZATION, basic.map_err(missing)?);
         let reply = self.ask(net::form(in_header, &fields)).await?;
         if !reply.0.is_client_error() {
-            return success(reply);
+            return self.success(reply);
         }
         fields
             .extend([("client_id", id)].into_iter().chain(secret.map(|it| ("client_secret", it))));
-        success(self.ask(net::form(post(), &fields)).await?)
+        self.success(self.ask(net::form(post(), &fields)).await?)
     }
 
     /// A refresh token may work only once, so kubectl must find the new one in the kubeconfig.
@@ -119,15 +119,21 @@ impl Oidc {
         };
         timeout(STALL_TIMEOUT, exchange).await.map_err(|_| failed("timed out".into(), true))?
     }
-}
 
-fn success((status, reply): (StatusCode, Value)) -> Result<Value> {
-    if status.is_success() {
-        return Ok(reply);
+    fn success(&self, (status, reply): (StatusCode, Value)) -> Result<Value> {
+        if status.is_success() {
+            return Ok(reply);
+        }
+        let secrets = ["refresh-token", "client-secret"].map(|key| self.setting(key));
+        let is_safe = |words: &&str| secrets.iter().flatten().all(|it| !words.contains(it));
+        let words = ["error", "error_description"].iter().filter_map(|key| text(&reply, key));
+        let words =
+            String::from_iter(words.filter(is_safe).map(|it| format!(": {:.200}", printable(it))));
+        Err(renewal_failed(
+            format!("the issuer answered {status}{words}"),
+            net::is_temporary(status),
+        ))
     }
-    // The code alone, since a description may quote the refresh token.
-    let code = text(&reply, "error").map(|it| format!(" ({})", printable(it))).unwrap_or_default();
-    Err(renewal_failed(format!("the issuer answered {status}{code}"), net::is_temporary(status)))
 }
 
 fn renewal_failed(why: String, is_temporary: bool) -> Error {

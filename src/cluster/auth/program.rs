@@ -3,6 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 use tokio::process::Command;
 use tokio::time::timeout_at;
 
@@ -19,6 +20,7 @@ pub async fn output_of(
 ) -> Result<Vec<u8>> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     let what = format!("the credential plugin {}", printable(&name));
+    let _terminal = Terminal(tcgetattr(io::stdin()).ok());
     let run = async {
         command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?.wait_with_output().await
     };
@@ -30,5 +32,18 @@ pub async fn output_of(
             Err(missing(format!("{what} is not installed")).help(help.trim()))
         }
         Err(error) => Err(missing(format!("cannot run {what}: {error}"))),
+    }
+}
+
+/// Puts the terminal's settings back. A program that is killed at a password prompt leaves echo off.
+struct Terminal(Option<Termios>);
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        // In the background, the terminal is the shell's, and to set it would stop us.
+        let is_ours = tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp());
+        if let Some(before) = self.0.as_ref().filter(|_| is_ours) {
+            let _ = tcsetattr(io::stdin(), OptionalActions::Now, before);
+        }
     }
 }

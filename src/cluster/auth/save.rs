@@ -11,7 +11,8 @@ use crate::yaml;
 /// Sets keys in the user's `auth-provider.config`, under kubectl's lock.
 pub fn save_provider_config(user: &Entry, changes: &[(&str, &str)]) -> io::Result<()> {
     let lock = user.file.with_added_extension("lock");
-    File::create_new(&lock)?;
+    File::create_new(&lock)
+        .map_err(|error| io::Error::other(format!("{}: {error}", lock.display())))?;
     // In place, as kubectl does: the file may be a mount, a link or another group's.
     let save = |text: String| {
         let mut file = File::options().write(true).open(&user.file)?;

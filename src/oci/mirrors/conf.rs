@@ -68,13 +68,19 @@ struct List {
     registries: Vec<String>,
 }
 
-/// A file and then the `*.conf` of the folder `FILE.d`, or those of a folder alone.
+/// A file and then the `*.conf` of the folder `FILE.d`. Either may be missing.
+///
+/// A folder stands for its `registries.conf` if it has such drop-ins, and else for its own `*.conf`.
 pub fn files(path: &Path) -> Vec<PathBuf> {
-    let (file, folder) = match path.is_dir() {
-        true => (None, path.to_owned()),
-        false => (Some(path.to_owned()), path.with_added_extension("d")),
+    let usual = path.join("registries.conf");
+    let file = match path.is_dir() {
+        true if usual.with_added_extension("d").is_dir() => usual,
+        true => return files_in(path, &["conf"]),
+        false => path.to_owned(),
     };
-    file.into_iter().chain(files_in(&folder, &["conf"])).collect()
+    let drop_ins = files_in(&file.with_added_extension("d"), &["conf"]);
+    let is_read = file.exists() || drop_ins.is_empty();
+    is_read.then_some(file).into_iter().chain(drop_ins).collect()
 }
 
 /// A later file's table replaces an earlier file's of the same prefix.
@@ -162,6 +168,18 @@ mod tests {
     use std::cell::RefCell;
 
     use super::*;
+
+    #[test]
+    fn drop_ins_are_found_from_the_folder_and_without_their_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let [main, drop_in] =
+            ["registries.conf", "registries.conf.d/a.conf"].map(|it| folder.path().join(it));
+        std::fs::create_dir(drop_in.parent().unwrap()).unwrap();
+        std::fs::write(&drop_in, "").unwrap();
+        assert_eq!(files(&main), std::slice::from_ref(&drop_in));
+        std::fs::write(&main, "").unwrap();
+        assert_eq!(files(folder.path()), [main, drop_in]);
+    }
 
     #[test]
     fn a_fault_has_its_line() {

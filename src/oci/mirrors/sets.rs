@@ -17,6 +17,8 @@ use crate::yaml;
 pub const KINDS: [Kind; 3] =
     [Kind::IMAGE_DIGEST_MIRROR_SET, Kind::IMAGE_TAG_MIRROR_SET, Kind::IMAGE_CONTENT_SOURCE_POLICY];
 
+const POLICY: &str = "mirrorSourcePolicy";
+
 #[derive(Deserialize)]
 struct MirrorSet {
     kind: String,
@@ -85,6 +87,7 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
         if rules.iter().all(|(rule, _)| rule.mirrors.is_empty()) {
             tracing::warn!("{name} names no mirror");
         }
+        check_spelling(set, &name)?;
         for (rule, serves) in rules.into_iter().filter(|(rule, _)| !rule.mirrors.is_empty()) {
             let warn = |error: &Error| tracing::warn!("{name}: {}", error.message);
             let Ok(prefix) = parse_prefix(&rule.source).inspect_err(warn) else { continue };
@@ -100,6 +103,25 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
         }
     }
     Ok(tables)
+}
+
+/// A file has not been through the API server, and a slip in it could lift a block.
+fn check_spelling(set: &Value, name: &str) -> Result<()> {
+    let lists = set.get("spec").and_then(Value::as_object).into_iter().flat_map(|it| it.values());
+    let rules = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_object);
+    for (key, value) in rules.flatten() {
+        match (key.as_str(), value.as_str()) {
+            ("source" | "mirrors", _)
+            | (POLICY, Some("NeverContactSource" | "AllowContactingSource" | "")) => {}
+            (POLICY, _) if !value.is_null() => {
+                return Err(usage(format!("{name} has an unknown {POLICY}"))
+                    .help("write NeverContactSource or AllowContactingSource"));
+            }
+            (POLICY, _) => {}
+            _ => tracing::warn!("{name}: the key {} is unknown, and has no effect", printable(key)),
+        }
+    }
+    Ok(())
 }
 
 /// Keeps the order of both lists where they agree: `c, d` and `a, c` make `a, c, d`.

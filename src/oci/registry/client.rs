@@ -107,6 +107,16 @@ impl Client {
                     }
                     result => return result,
                 }
+                let (answered, twin) =
+                    (candidates.get(turn).filter(|it| it.session.has_answered()), turn + 1);
+                let verdict = answered.map(|it| (it.session.reference.clone(), it.failure.clone()));
+                // What was said over TLS holds, and plain HTTP need not be tried.
+                if let (Some((reference, failure)), Some(plain)) =
+                    (verdict, candidates.get_mut(twin))
+                    && plain.session.reference == reference
+                {
+                    plain.failure = failure.filter(|it| it.kind != ErrorKind::Temporary);
+                }
                 if is_last {
                     return Err(summary(image, &without_unanswered_schemes(candidates)));
                 }

@@ -34,7 +34,7 @@ pub fn of_plain_http(what: &str, url: &Url, named_by: &Url) -> Error {
 pub fn of_network(failure: &Failure, host: &str, route: &str) -> Error {
     let message = match failure {
         Failure::NotTls => format!("{host} does not speak TLS"),
-        Failure::Handshake(_) | Failure::UnusableKey => {
+        Failure::ClientCertificate | Failure::Handshake(_) | Failure::UnusableKey => {
             format!("TLS with {host} failed: {failure}")
         }
         Failure::NoAnswer(_) => format!("no answer from {route}: {failure}"),
@@ -46,29 +46,26 @@ pub fn of_network(failure: &Failure, host: &str, route: &str) -> Error {
     let or_skip = |help| format!("{help}, or pass --insecure-skip-tls-verify {host}");
     let help = match failure {
         Failure::NoAnswer(_) => return Temporary.because(message),
-        Failure::NoSuchHost(_) => "check the host's name, or pass --mirror".into(),
+        Failure::NoSuchHost(_) => {
+            "check the host's name, list it in /etc/hosts, or pass --mirror".into()
+        }
         Failure::NoConnection(_) => {
-            "check the address, HTTPS_PROXY and NO_PROXY, or pass --mirror".into()
+            "check the address, HTTPS_PROXY, ALL_PROXY and NO_PROXY, or pass --mirror".into()
         }
         Failure::ProxyAnswered(status) if matches!(status.as_u16(), 401 | 407) => {
             "put the proxy's credentials in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT".into()
         }
-        Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) => {
+        Failure::ProxyAnswered(_) => {
             "have the proxy allow this host, list the host in NO_PROXY, or pass --mirror".into()
-        }
-        Failure::ProxyTls(_) => {
-            "check whether the proxy's URL should start with http://, and that its CA is trusted"
-                .into()
         }
         Failure::NotTls => format!("pass --plain-http {host} if the network is trusted"),
         Failure::UnknownAuthority => or_skip("pass its CA's certificate with --ca-file"),
         Failure::CaAsServer => or_skip("pass that very certificate with --ca-file"),
         Failure::BadCertificate(_) => or_skip("have the certificate issued again"),
-        Failure::Handshake(_) => format!(
-            "if it wants a client certificate, put NAME.cert and NAME.key in certs.d/{host}; \
-             if its key is on P-521, turn TLS 1.3 on"
-        ),
-        Failure::UnusableKey => "have the certificate issued again, for another key".into(),
+        Failure::ClientCertificate => {
+            format!("put NAME.cert and NAME.key in ~/.config/containers/certs.d/{host}")
+        }
+        other => other.help().unwrap_or_default().into(),
     };
     if failure.is_temporary() { Temporary } else { Unavailable }.because(message).help(help)
 }

@@ -86,5 +86,5 @@ fn a_refresh_token_that_is_spent_calls_for_a_new_login() {
     let said = json!({"error": "invalid_grant", "error_description": "f1rst is spent"}).to_string();
     let issuer = issuer(move |_| Reply::new(400, said.clone()));
     let ran = expired_at(&issuer).unpack().run().exits(6);
-    ran.says("(invalid_grant)").says("log in to the cluster again").never_shows("f1rst");
+    ran.says("Bad Request: invalid_grant").says("log in to the cluster again").never_shows("f1rst");
 }

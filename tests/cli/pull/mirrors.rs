@@ -188,6 +188,8 @@ fn mirror_sets_are_read_from_a_folder_as_oc_mirror_writes_it() {
     let ran = run(&origin.image(), "sets/idms.yaml").exits(5).says("it mirrors only digests");
     ran.says("NeverContactSource in the ImageDigestMirrorSet closed");
     run(&origin.image(), "sets/catalog.yaml").exits(2).says("holds no ImageDigestMirrorSet");
+    folder.replace("sets/idms.yaml", "NeverContact", "neverContact");
+    run(&origin.image(), "sets").exits(2).says("unknown mirrorSourcePolicy");
     assert_eq!((origin.requests().len(), copy.asked("/v2/copy/demo/").len()), (0, 3));
 }
 

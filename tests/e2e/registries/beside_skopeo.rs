@@ -40,6 +40,16 @@ fn every_certificate_works_where_it_does_for_skopeo() {
 
 #[test]
 #[ignore = "needs a cluster, docker-registry, openssl and skopeo"]
+fn an_insecure_registry_that_answers_over_tls_is_not_asked_without() {
+    let (private, folder) = (PrivateRegistry::with(Tls::PrivateCa, false), Scratch::demo());
+    folder.write("conf", format!("[[registry]]\nlocation = '{}'\ninsecure = true", private.host));
+    let mut ours = unpack(&format!("{}/absent:v1", private.host));
+    let ran = ours.arg("--registries-conf").arg(folder.path().join("conf")).run();
+    ran.exits(5).says("404 Not Found").never_shows("http://");
+}
+
+#[test]
+#[ignore = "needs a cluster, docker-registry, openssl and skopeo"]
 fn leftovers_in_certs_d_are_passed_over() {
     let private = PrivateRegistry::with(Tls::PrivateCa, false);
     let (image, own) =
