@@ -40,6 +40,60 @@ fn is_word(text: &str) -> bool {
     text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(is_key_character)
 }
 
+/// A rule for a name, and the words that finish "it must be".
+#[derive(Clone, Copy)]
+pub struct Rule {
+    pub holds: fn(&str) -> bool,
+    pub words: &'static str,
+}
+
+pub const DNS_SUBDOMAIN: Rule = Rule {
+    holds: is_dns_subdomain,
+    words: "at most 253 lower-case letters and digits, with '-' and '.' between them",
+};
+pub const DNS_LABEL: Rule = Rule {
+    holds: is_dns_label,
+    words: "at most 63 lower-case letters and digits, with '-' between them",
+};
+pub const DNS_1035_LABEL: Rule = Rule {
+    holds: |text| is_dns_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()),
+    words: "at most 63 lower-case letters, digits and '-', with a letter first",
+};
+pub const LABEL_VALUE: Rule = Rule {
+    holds: is_label_value,
+    words: "at most 63 letters and digits, with '-', '_' and '.' between them",
+};
+pub const LABEL_KEY: Rule = Rule {
+    holds: is_label_key,
+    words: "at most 63 letters and digits with '-', '_' and '.' between them, after an optional DOMAIN/",
+};
+pub const ANNOTATION_KEY: Rule =
+    Rule { holds: |text| is_label_key(&text.to_lowercase()), ..LABEL_KEY };
+/// Of a ConfigMap or a Secret.
+pub const DATA_KEY: Rule = Rule {
+    holds: |text| {
+        let is_a_folder = matches!(text, "" | ".") || text.starts_with("..");
+        text.len() <= MAX_SUBDOMAIN_LENGTH && text.chars().all(is_key_character) && !is_a_folder
+    },
+    words: "at most 253 letters, digits, '-', '_' and '.'",
+};
+pub const PORT_NAME: Rule = Rule {
+    holds: |text| {
+        let has_letter = text.contains(|c: char| c.is_ascii_lowercase());
+        text.len() <= 15 && is_dns_label(text) && has_letter && !text.contains("--")
+    },
+    words: "at most 15 lower-case letters, digits and '-', with a letter among them",
+};
+/// For the names of RBAC objects.
+pub const PATH_SEGMENT: Rule = Rule {
+    holds: |text| !matches!(text, "." | "..") && !text.contains(['/', '%']),
+    words: "a name with no '/' and no '%'",
+};
+pub const RELATIVE_PATH: Rule = Rule {
+    holds: |text| !text.starts_with('/') && text.split('/').all(|step| step != ".."),
+    words: "a relative path with no '..'",
+};
+
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     let rule = "use at most 63 lower-case letters, digits and '-'";
     is_dns_label(text).then(|| text.to_owned()).ok_or(rule)

@@ -4,18 +4,46 @@ use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
 
-/// Escapes all that could move a cursor, start a line or reorder text, so that words from a bundle
-/// or a server stay words.
+/// Room for the longest path, and for a message about it.
+const MAX_LINE_BYTES: usize = 8192;
+/// Anywhere in a line, these begin a command to GitHub's or Azure's CI runner. So does `::` at its start.
+const COMMANDS: [&str; 2] = ["##[", "##vso["];
+
+/// Escapes all that could move a cursor, start a line, reorder text or command a CI runner, so that
+/// words from a bundle or a server stay words. It also cuts what nobody would read.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
+    if text.len() <= MAX_LINE_BYTES && !text.contains(is_unprintable) && !holds_a_command(text) {
         return Cow::Borrowed(text);
     }
     let spell = |c: char| if is_unprintable(c) { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(spell).collect::<String>().into()
+    let mut safe =
+        without_commands(text.chars().take(MAX_LINE_BYTES + 1).map(spell).collect(), "\\[");
+    if safe.trim_start().starts_with("::") {
+        safe = safe.replacen("::", "\\::", 1);
+    }
+    if safe.len() > MAX_LINE_BYTES {
+        safe.truncate(safe.floor_char_boundary(MAX_LINE_BYTES - '…'.len_utf8()));
+        safe.push('…');
+    }
+    safe.into()
 }
 
-/// The same JSON, with escapes for what JSON allows raw and a terminal would act on.
+pub fn holds_a_command(text: &str) -> bool {
+    let starts_one = |line: &str| line.trim_start().starts_with("::");
+    COMMANDS.iter().any(|it| text.contains(it)) || text.lines().any(starts_one)
+}
+
+/// With another spelling for the bracket that would begin one.
+pub fn without_commands(text: String, bracket: &str) -> String {
+    COMMANDS.iter().fold(text, |text, command| match text.contains(command) {
+        true => text.replace(command, &command.replace('[', bracket)),
+        false => text,
+    })
+}
+
+/// The same JSON, with escapes for what JSON allows raw and a terminal or a CI runner would act on.
 pub fn printable_json(json: String) -> String {
+    let json = without_commands(json, "\\u005b");
     let needs_escape = |character: char| character > '~' && is_unprintable(character);
     if !json.contains(needs_escape) {
         return json;
@@ -45,9 +73,32 @@ pub fn from_utf16(bytes: &[u8]) -> Option<String> {
     Some(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// As YAML counts them: a carriage return alone is one too.
+pub fn line_breaks(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let alone = memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
+    memchr::memchr_iter(b'\n', bytes).count() + alone.count()
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// `a, b or c`.
+pub fn alternatives(words: &[&str]) -> String {
+    match words.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
+        _ => words.concat(),
+    }
+}
+
+/// The name that `typed` is most likely a slip for, if it is near any.
+pub fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let distance = |name: &str| strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
+    let near = names.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= 3);
+    let near = near.map(|name| (distance(name), name));
+    near.filter(|(edits, name)| *edits <= (name.len() / 5).clamp(1, 3)).min().map(|(_, name)| name)
 }
 
 /// `1,048,576`.
@@ -70,6 +121,19 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_become_text() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\u{1b}[2J\n\u{202e}é");
+    }
+
+    #[test]
+    fn no_command_to_a_ci_runner_is_left_and_a_second_pass_changes_nothing() {
+        let long = "\u{1b}".repeat(MAX_LINE_BYTES);
+        for text in
+            ["::error::x", " \u{a0}::stop-commands::x", "a ###[group]b ##vso[task.x]", &long]
+        {
+            let safe = printable(text);
+            assert!(!holds_a_command(&safe) && safe.len() <= MAX_LINE_BYTES, "{safe}");
+            assert_eq!(printable(&safe), safe);
+        }
+        assert_eq!(printable("[::1] ## [a]"), "[::1] ## [a]");
     }
 
     #[test]

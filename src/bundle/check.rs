@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::annotations::{self, Annotations};
 use super::code::Code;
-use super::documents::Limits;
+use super::documents::{Limits, on_few_threads};
 use super::entry::Folder;
 use super::files::{File, Files};
-use super::finding::{Finding, Location, Rules};
+use super::finding::{Finding, Rules, Tally};
 use super::manifest::{self, Contents};
 use super::valid::Bundle;
 use super::{consistency, keys, metadata};
@@ -56,10 +56,7 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     let (annotations, findings) = match &files.annotations {
         Some(file) => annotations::read(file, &files.labels, rules, &limits)?,
         None => {
-            let location = Location::file("metadata/annotations.yaml");
-            let message = "the bundle has no annotations.yaml";
-            let finding = Finding::new(Code::MissingAnnotations, location, message);
-            (Annotations::default(), vec![rules.forgive(finding)])
+            (Annotations::default(), vec![rules.forgive(consistency::missing_annotations(files))])
         }
     };
     contents.findings.extend(findings);
@@ -69,6 +66,8 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     let Contents { mut entries, mut findings, .. } = contents;
     let layout = annotations.layout();
     match &csv {
+        // The CRD may be in the file that cannot be read.
+        Some(_) if findings.iter().any(consistency::is_unread) => {}
         Some(csv) => findings.extend(consistency::missing_crds(csv, &entries)),
         None => findings.extend(consistency::missing_csv(files, &layout, &findings)),
     }
@@ -80,6 +79,9 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     findings.extend(consistency::non_files(files).chain(consistency::unreadable_files(files)));
     findings.sort_by(|a, b| (&a.location, a.code).cmp(&(&b.location, b.code)));
     let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));
+    let mut tally = Tally::default();
+    findings.retain(|finding| tally.admits(finding.code));
+    findings.extend(tally.omissions());
     let (origin, package) = (files.origin.clone(), annotations.package().to_owned());
     let skipped =
         findings.iter().filter(|it| matches!(it.code, Code::UnparsableManifest | Code::NotText));
@@ -104,7 +106,8 @@ fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
         Folder::Manifests => manifest::read(file, rules, limits),
         Folder::Metadata => metadata::read(file, rules, limits),
     };
-    let results: Vec<_> = queue.into_iter().par_bridge().map(read).collect::<Result<_>>()?;
+    let results: Vec<_> =
+        on_few_threads(|| queue.into_iter().par_bridge().map(read).collect::<Result<_>>())?;
     let mut all = Contents::default();
     results.into_iter().for_each(|contents| all.absorb(contents));
     Ok(all)

@@ -21,7 +21,6 @@ macro_rules! codes {
         }
 
         impl Code {
-            #[cfg(test)]
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             pub fn name(self) -> &'static str {
@@ -57,7 +56,44 @@ codes! {
     Error MissingCsv "missing-csv": "add the operator's ClusterServiceVersion to the manifests folder",
     Error SeveralCsvs "several-csvs": "keep one; stock OLM would install whichever file sorts last",
     Error InvalidCsv "invalid-csv": "OLM cannot load the ClusterServiceVersion until this is fixed",
-    Error TooLarge "too-large": "pass --split, or shorten the largest files",
+    Error TooLarge "too-large": "shorten the largest files; --split helps only if `install` is to install the bundle",
+
+    // From here on, an error does not keep a bundle from being stored.
+    Error InvalidName "invalid-name": "choose a name that Kubernetes takes",
+    Error InvalidLabel "invalid-label": "correct or remove it; a long or free-form value belongs in an annotation",
+    Error MissingField "missing-field": "add the field; OLM cannot run the CSV without it",
+    Error MarkedAsCopy "marked-as-copy": "remove that from the CSV's metadata",
+    Error InvalidInstallModes "invalid-install-modes": "list each install mode once, with at least one supported",
+    Error InvalidMinKubeVersion "invalid-min-kube-version": "write all three numbers; OLM finds no cluster new enough otherwise",
+    Error InvalidCrd "invalid-crd": "correct the field; the API server refuses the CRD",
+    Error InvalidSchema "invalid-schema": "correct the schema; the API server refuses the CRD",
+    Error VersionNotServed "version-not-served": "name a version that the CRD serves; OLM waits for this one for ever",
+    Error InvalidDeployment "invalid-deployment": "correct the field; no pod of this Deployment can run",
+    Error InvalidRbac "invalid-rbac": "correct the field; the API server refuses the role or its binding",
+    Error InvalidWebhook "invalid-webhook": "correct the field; OLM cannot set the webhook up",
+    Error InvalidObject "invalid-object": "correct the field; OLM cannot create the object",
+    Error RefusedByServer "refused-by-server": "change the object, or the rule of the cluster that refuses it",
+
+    Warning UnknownField "unknown-field": "correct its spelling or its indentation, or remove it",
+    Warning UnquotedValue "unquoted-value": "put it in quotes; OLM may refuse it, change it or drop it",
+    Warning BlankField "blank-field": "fill it in; OLM leaves it blank, and kubectl would refuse the CSV",
+    Warning VersionMismatch "version-mismatch": "give spec.version and the CSV's name the same version",
+    Warning ReplacesItself "replaces-itself": "name the previous version's CSV, or remove the field",
+    Warning InvalidSkipRange "invalid-skip-range": "write a range such as \">=1.0.0 <1.2.0\", with three numbers and no v",
+    Warning InvalidExamples "invalid-examples": "write a JSON list of objects; consoles offer them as templates",
+    Warning ReservedAnnotation "reserved-annotation": "remove the annotation",
+    Warning OwnedListDiffers "owned-list-differs": "make customresourcedefinitions.owned and the bundle's CRDs agree",
+    Warning MissingServiceAccount "missing-service-account": "give that account permissions in the CSV, or correct the name",
+    Warning MissingPriorityClass "missing-priority-class": "add it to the bundle; no pod is made until the cluster has it",
+    Warning RepeatedEntry "repeated-entry": "remove one of the two; newer versions of OLM refuse the CSV",
+    Warning UnknownPort "unknown-port": "give a port that name, or use its number; this probe can never pass",
+    Warning FixedNamespace "fixed-namespace": "grant the role in the CSV's permissions or clusterPermissions instead",
+    Warning IgnoredNamespace "ignored-namespace": "remove the field, or have the operator create the object when it runs",
+    Warning MistakenKind "mistaken-kind": "have the operator create the object when it runs",
+    Warning RemovedApi "removed-api": "use the kind's v1",
+    Warning ObjectTooLarge "object-too-large": "shorten it, such as by generating a CRD without descriptions",
+    Warning InvalidDependency "invalid-dependency": "correct the entry; opm or OLM's resolver fails on it",
+    Warning NotChecked "not-checked": "use a cluster that has OLM and this kind, as a user who may install the operator",
 
     Warning SeveralObjects "several-objects": "give each object a file of its own",
     Warning EmptyDocument "empty-document": "remove what stands before the object, or the `---` after it",
@@ -67,6 +103,7 @@ codes! {
     Warning EmptyFile "empty-file": "remove the file",
     Warning LeftoverFile "leftover-file": "remove the file, and list it in .dockerignore",
     Warning NotAManifest "not-a-manifest": "move the file out of the manifests folder",
+    Warning MisplacedMetadata "misplaced-metadata": "move the file to the metadata folder",
     Warning KeyCollision "key-collision": "rename one of the files",
     Warning ObjectInMetadata "object-in-metadata": "move the file to the manifests folder to install it, or remove it",
     Warning StrayInMetadata "stray-in-metadata": "keep only plain files in the metadata folder",
@@ -86,5 +123,14 @@ codes! {
         "set operators.operatorframework.io.bundle.metadata.v1 to the folder that holds this file",
     Warning NotWorldReadable "not-world-readable": "run `chmod -R a+rX` on the bundle before building its image",
     Warning TooLargeForOlm "too-large-for-olm": "shorten the largest files, or have OLM unpack with this program",
+    Warning NeedsSplit "needs-split": "shorten the largest files, or install it with `bundle-unpacker install`",
+    Warning MoreFindings "more-findings": "correct those that are shown, and run it again",
     Warning NearlyFull "nearly-full": "shorten the largest files before the bundle outgrows its ConfigMap",
+}
+
+impl Code {
+    /// Whether a bundle with this finding cannot even be stored.
+    pub fn prevents_storing(self) -> bool {
+        self <= Self::TooLarge
+    }
 }

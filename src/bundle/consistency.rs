@@ -6,8 +6,8 @@ use super::annotations::Layout;
 use super::code::Code;
 use super::csv::CheckedCsv;
 use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
-use super::files::{Files, base_name};
-use super::finding::{Finding, Location, Rules};
+use super::files::{File, Files, Lookalike, base_name};
+use super::finding::{Finding, Location, MAX_OF_A_CODE, Rules};
 use super::manifest::Contents;
 use crate::oci::tree::NonFileKind;
 use crate::text::count;
@@ -28,11 +28,36 @@ pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
     Some(csv)
 }
 
-/// `None` where the source is plainly no bundle at all, which another error says.
+pub fn missing_annotations(files: &Files) -> Finding {
+    let finding = |text| {
+        Finding::new(Code::MissingAnnotations, Location::file("metadata/annotations.yaml"), text)
+    };
+    match files.resembles.filter(|_| files.manifests.is_empty()) {
+        None => finding("the bundle has no annotations.yaml"),
+        Some(Lookalike::Catalog) => finding("this is a catalog, and not a bundle")
+            .with_remedy("name the image of one of its olm.bundle entries"),
+        Some(Lookalike::Program) => {
+            finding("this image runs a program, such as the operator itself, and is not a bundle")
+                .with_remedy("name the operator's bundle image, whose name often ends in -bundle")
+        }
+    }
+}
+
+pub fn is_unread(finding: &Finding) -> bool {
+    matches!(finding.code, Code::NotText | Code::UnparsableManifest) && finding.is_error()
+}
+
+/// `None` where another error is the cause.
 pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Option<Finding> {
     let finding = |text| Finding::new(Code::MissingCsv, Location::folder(&layout.manifests), text);
     let lack = format!("the bundle has no {CSV_KIND}");
-    let has = |code| findings.iter().any(|finding| finding.code == code);
+    let unread =
+        findings.iter().filter(|it| matches!(it.code, Code::NotText | Code::UnparsableManifest));
+    let unread = BTreeMap::from_iter(unread.map(|it| (it.file(), it.is_error())));
+    let holds_the_csv = |file: &File| {
+        unread.get(&*file.path) == Some(&true)
+            && memchr::memmem::find(&file.content, CSV_KIND.as_bytes()).is_some()
+    };
     if files.manifests.is_empty() {
         let is_explained =
             findings.iter().any(|it| it.code == Code::MissingAnnotations && it.is_error());
@@ -40,7 +65,9 @@ pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Opti
             finding(format!("the manifests folder is missing or has no files, so {lack}"));
         let remedy = "put the manifests in this folder, or name theirs in annotations.yaml";
         (!is_explained).then(|| finding.with_remedy(remedy))
-    } else if has(Code::NotText) || has(Code::UnparsableManifest) {
+    } else if files.manifests.iter().any(holds_the_csv) {
+        None
+    } else if !unread.is_empty() {
         Some(finding(format!("{lack} among the files that could be read")))
     } else {
         Some(finding(lack))
@@ -62,12 +89,14 @@ pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
     let crds = entries.iter().filter(|entry| entry.is_of_kind(CRD_KIND));
     // A CRD is listed once for each of its versions, and reported once.
     let mut settled = BTreeSet::from_iter(crds.flat_map(|it| &it.object).map(|it| &it.name));
-    let missing = csv.owned_crds.iter().filter(|(name, _)| settled.insert(name));
-    let finding = |(name, location): &(String, Location)| {
+    let missing =
+        csv.owned_crds.iter().filter(|(name, _)| !name.is_empty() && settled.insert(name));
+    let entry = entries.iter().find(|entry| entry.location == csv.location);
+    let finding = |(name, at): &(String, usize)| {
         let message = format!("the CSV owns the CRD {name:.253}, which is not in the bundle");
-        Finding::new(Code::MissingOwnedCrd, location.clone(), message)
+        Some(Finding::new(Code::MissingOwnedCrd, entry?.place(csv.start + at), message))
     };
-    missing.map(finding).collect()
+    missing.take(MAX_OF_A_CODE).filter_map(finding).collect()
 }
 
 pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {

@@ -4,21 +4,29 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::code::Code;
+use super::entry::Object;
 use super::files::File;
 use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
-use crate::text::count;
-use crate::text::{from_utf16, is_utf16};
-use crate::yaml::{self, AliasBudget, Detail, Fault, Obstacle, Opening, Parsed, Split};
+use crate::text::{count, from_utf16, is_utf16};
+use crate::yaml::{self, AliasBudget, Detail, Fault, MAX_VALUES, Obstacle, Opening, Parsed, Split};
 
-/// Four to a file at the limit on files. Published bundles have at most a few hundred.
-const MAX_DOCUMENTS: usize = 16_384;
+/// Two to a file at the limit on files. Published bundles have at most a few hundred.
+const MAX_DOCUMENTS: usize = 8192;
+/// Of one that is held in memory whole. etcd stores 1.5 MiB, and the largest published has 2.5 MB.
+pub const MAX_DOCUMENT_BYTES: usize = 8 << 20;
+/// Of an object's name, kind or apiVersion. Kubernetes allows a quarter of this.
+const MAX_NAME_BYTES: usize = 1024;
+/// Each may hold one document's values, so this bounds the memory on any number of cores.
+const MAX_THREADS: usize = 4;
 
 /// The limits that a bundle's files share while they are read side by side.
 #[derive(Default)]
 pub struct Limits {
     aliases: AliasBudget,
     documents: AtomicUsize,
+    csv_bytes: AtomicUsize,
+    csv_values: AtomicUsize,
 }
 
 /// Why a file or a document cannot be read. What that means depends on the file.
@@ -61,8 +69,7 @@ fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Read<&'a str> {
 impl Limits {
     pub fn split<'a>(&self, path: &str, text: &'a str) -> Result<Split<'a>> {
         let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
-        let earlier = self.documents.fetch_add(documents.len(), Ordering::Relaxed);
-        if earlier + documents.len() > MAX_DOCUMENTS {
+        if overdraws(&self.documents, documents.len(), MAX_DOCUMENTS) {
             let limit = count(MAX_DOCUMENTS, "document");
             let message = format!("the bundle is past the limit of {limit}");
             return Err(past_limit(&Location::file(path), &message));
@@ -70,15 +77,63 @@ impl Limits {
         Ok((documents, obstacle))
     }
 
+    /// A CSV is kept in memory, so all of a bundle's share the limits of one document.
+    pub fn admit_csv_bytes(&self, locator: &Locator<'_>) -> Result<()> {
+        let is_past = overdraws(&self.csv_bytes, locator.document.text.len(), MAX_DOCUMENT_BYTES);
+        csvs_past(is_past, locator, &format!("{} MiB", MAX_DOCUMENT_BYTES >> 20))
+    }
+
+    pub fn admit_csv_values(&self, locator: &Locator<'_>, parsed: &Parsed<'_>) -> Result<()> {
+        csvs_past(
+            overdraws(&self.csv_values, parsed.values, MAX_VALUES),
+            locator,
+            &count(MAX_VALUES, "value"),
+        )
+    }
+
     /// A limit ends the whole check, and a syntax error only this document's.
     pub fn parse<'a>(&self, locator: &Locator<'a>, detail: Detail) -> Result<Read<Parsed<'a>>> {
         match yaml::parse(&locator.document, detail, &self.aliases) {
             Ok(parsed) => Ok(Ok(parsed)),
             Err(Fault::Syntax { at, message }) => {
+                // The parser stumbles only some way after the marker.
+                let conflict = locator.document.text.find("\n<<<<<<< ");
+                let (at, message) = conflict.map_or((at, message), |at| {
+                    (at + 1, "a merge conflict is not resolved".into())
+                });
                 Ok(Err(Unreadable { location: locator.location(at), message }))
             }
             Err(Fault::Limit { at, message }) => Err(past_limit(&locator.location(at), &message)),
         }
+    }
+}
+
+fn overdraws(used: &AtomicUsize, more: usize, most: usize) -> bool {
+    used.fetch_add(more, Ordering::Relaxed) + more > most
+}
+
+fn csvs_past(is_past: bool, locator: &Locator<'_>, limit: &str) -> Result<()> {
+    let message = format!("the bundle is past the limit of {limit} in ClusterServiceVersions");
+    if is_past { Err(past_limit(&Location::file(locator.path), &message)) } else { Ok(()) }
+}
+
+pub fn admit_names(Object { api_version, kind, name }: &Object, location: &Location) -> Result<()> {
+    if [api_version, kind, name].iter().all(|it| it.len() <= MAX_NAME_BYTES) {
+        return Ok(());
+    }
+    let limit = count(MAX_NAME_BYTES, "byte");
+    Err(past_limit(
+        location,
+        &format!("the object's name, kind or apiVersion is past the limit of {limit}"),
+    ))
+}
+
+/// Runs `work` with no more threads for its parallel iterators than memory allows.
+pub fn on_few_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let pool = || rayon::ThreadPoolBuilder::new().num_threads(MAX_THREADS).build().ok();
+    match (rayon::current_num_threads() > MAX_THREADS).then(pool).flatten() {
+        Some(pool) => pool.install(work),
+        None => work(),
     }
 }
 

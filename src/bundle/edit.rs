@@ -3,17 +3,20 @@
 use serde_json::{Value, json};
 
 use super::csv;
-use super::entry::{CSV_KIND, Entry};
+use super::entry::{CRD_KIND, CSV_KIND, Entry};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::merge;
+use crate::k8s::{merge, respell_crd};
 use crate::yaml::{self, Node};
 
 impl Entry {
-    /// Its first document. A CSV's fields are in their usual letter case.
+    /// Its first document. The fields of a CSV or a CRD are in their usual letter case.
     pub fn respelled(&self) -> Result<Value> {
+        if let Some((_, parsed)) = self.is_of_kind(CSV_KIND).then(|| self.parse()).flatten() {
+            return csv::respelled(&parsed.root);
+        }
         let mut json = self.value()?;
-        if self.is_of_kind(CSV_KIND) {
-            csv::SCHEMA.respell(&mut json);
+        if self.is_of_kind(CRD_KIND) {
+            respell_crd(&mut json);
         }
         Ok(json)
     }

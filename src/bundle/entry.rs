@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::finding::Location;
 use crate::error::{ErrorKind, Result};
+use crate::text::printable;
 use crate::yaml::{self, AliasBudget, Detail, Document, Parsed};
 
+/// What file systems allow.
+const MAX_FILE_NAME_BYTES: usize = 255;
 pub const CSV_KIND: &str = "ClusterServiceVersion";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 
@@ -17,6 +20,8 @@ pub struct Entry {
     pub folder: Folder,
     /// Where it starts in the source.
     pub location: Location,
+    /// How many lines of its file come before `content`.
+    pub lines_before: usize,
     /// Which of its file's documents it is, from 0.
     pub index: usize,
     /// Whether stock OLM's reader gets to it too.
@@ -62,12 +67,24 @@ impl Entry {
     /// A whole file with no object in it, and no key yet.
     pub fn new(folder: Folder, location: Location, content: Bytes) -> Self {
         let key = String::new();
-        Self { key, folder, location, index: 0, is_seen_by_olm: true, content, object: None }
+        Self {
+            key,
+            folder,
+            location,
+            lines_before: 0,
+            index: 0,
+            is_seen_by_olm: true,
+            content,
+            object: None,
+        }
     }
 
-    /// Its name in a directory: the file's own, unless it is a later document of that file.
+    /// Its name in a directory: the file's own, unless it is a later document of that file, or a
+    /// listing of the directory could not show that name safely.
     pub fn file_name(&self) -> &str {
-        if self.index == 0 { super::files::base_name(&self.location.file) } else { &self.key }
+        let own = super::files::base_name(&self.location.file);
+        let is_fit = own.len() <= MAX_FILE_NAME_BYTES && printable(own) == own;
+        if self.index == 0 && is_fit { own } else { &self.key }
     }
 
     pub fn is_of_kind(&self, kind: &str) -> bool {
@@ -78,6 +95,12 @@ impl Entry {
     pub fn value(&self) -> Result<serde_json::Value> {
         let unreadable = || format!("{}: there is no document to read", self.location);
         value_of(&self.parse().ok_or_else(|| ErrorKind::Invalid.because(unreadable()))?.1.root)
+    }
+
+    /// The spot at `offset` in its content.
+    pub(super) fn place(&self, offset: usize) -> Location {
+        let text = str::from_utf8(&self.content).unwrap_or_default();
+        Location::at(&self.location.file, text, self.lines_before, offset)
     }
 
     /// The object as minified JSON, unless there is any doubt that OLM would read the same from it.

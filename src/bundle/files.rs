@@ -11,6 +11,8 @@ use crate::oci::tree::NonFileKind;
 pub const MAX_BUNDLE_BYTES: u64 = 64 << 20;
 /// Published bundles have at most a few hundred files.
 const MAX_BUNDLE_FILES: usize = 4096;
+/// Each document and each finding keeps a copy of its file's path.
+const MAX_BUNDLE_PATH_BYTES: usize = 512;
 
 /// A bundle's files, in memory and not yet checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +28,15 @@ pub struct Files {
     /// An image's labels. Other sources have none.
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) origin: Origin,
+    /// What the source seems to be, should it turn out not to be a bundle.
+    pub(crate) resembles: Option<Lookalike>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookalike {
+    Catalog,
+    /// An image with a command to run.
+    Program,
 }
 
 /// Where a bundle came from, if that was an image.
@@ -83,12 +94,14 @@ impl Budget {
             format!("{} MiB of files", MAX_BUNDLE_BYTES >> 20)
         } else if self.files > MAX_BUNDLE_FILES {
             crate::text::count(MAX_BUNDLE_FILES, "file")
+        } else if path.len() > MAX_BUNDLE_PATH_BYTES {
+            format!("{} in a path", crate::text::count(MAX_BUNDLE_PATH_BYTES, "byte"))
         } else {
             return Ok(());
         };
         let path = crate::text::printable(path);
         Err(ErrorKind::TooLarge
-            .because(format!("{path} takes the bundle past the limit of {limit}"))
+            .because(format!("{path:.300} takes the bundle past the limit of {limit}"))
             .help("keep only the operator's manifests and metadata in these two folders"))
     }
 }

@@ -1,15 +1,18 @@
 //! What validation found, and where.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use serde::Serialize;
 
 use super::code::{Code, Severity};
-use crate::text::{is_unprintable, printable};
+use crate::text::{count, is_unprintable, line_breaks, printable};
 use crate::yaml::Document;
 
 /// How much of a line an excerpt shows on each side of the spot. Minified JSON is one long line.
 const EXCERPT_REACH: usize = 160;
+/// Of one code in a bundle. Each takes time to place and room to keep, and nobody reads more.
+pub const MAX_OF_A_CODE: usize = 100;
 
 /// One thing that is wrong with a bundle. It displays as `FILE:LINE:COLUMN: MESSAGE [CODE]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -55,6 +58,11 @@ impl Finding {
         self.location.line
     }
 
+    /// For a command that stores the bundle all the same.
+    pub(crate) fn into_warning(self) -> Self {
+        Self { severity: Severity::Warning, ..self }
+    }
+
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -95,19 +103,21 @@ impl Location {
         // The end of the text has no line to show.
         let offset = text.floor_char_boundary(offset.min(text.trim_end().len()));
         let (before, after) = text.split_at_checked(offset).unwrap_or_default();
-        let left = before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}');
+        let line_start = memchr::memrchr2(b'\n', b'\r', before.as_bytes()).map_or(0, |at| at + 1);
+        let left = before.get(line_start..).unwrap_or_default().trim_start_matches('\u{feff}');
         let column = left.chars().count();
         let visible = |c| match c {
             '\t' => ' ',
             _ if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
             _ => c,
         };
-        let left = left.chars().skip(column.saturating_sub(EXCERPT_REACH));
-        let mut excerpt: String = left.map(visible).collect();
+        let reach = left.char_indices().nth_back(EXCERPT_REACH - 1).map_or(0, |(at, _)| at);
+        let mut excerpt: String =
+            left.get(reach..).unwrap_or_default().chars().map(visible).collect();
         let mark = excerpt.len();
         let right = after.chars().take(EXCERPT_REACH).take_while(|c| !matches!(c, '\n' | '\r'));
         excerpt.extend(right.map(visible));
-        let line = Some(lines_before + memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1);
+        let line = Some(lines_before + line_breaks(before) + 1);
         Self { file: path.into(), line, column: Some(column + 1), excerpt: Some(excerpt), mark }
     }
 }
@@ -136,6 +146,29 @@ impl Locator<'_> {
     }
 }
 
+/// Counts the findings of each code, to keep only the first.
+#[derive(Default)]
+pub struct Tally(BTreeMap<Code, usize>);
+
+impl Tally {
+    pub fn admits(&mut self, code: Code) -> bool {
+        let seen = self.0.entry(code).or_default();
+        *seen += 1;
+        *seen <= MAX_OF_A_CODE
+    }
+
+    pub fn omissions(self) -> impl Iterator<Item = Finding> {
+        self.0.into_iter().filter(|(_, seen)| *seen > MAX_OF_A_CODE).map(|(code, seen)| {
+            let more = count(seen - MAX_OF_A_CODE, "more finding");
+            Finding::new(
+                Code::MoreFindings,
+                Location::folder(""),
+                format!("{}: {more} left out", code.name()),
+            )
+        })
+    }
+}
+
 /// Whose rules a bundle is held to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rules {
@@ -149,7 +182,7 @@ impl Rules {
     pub fn forgive(self, finding: Finding) -> Finding {
         match self {
             Self::Ours => finding,
-            Self::Opm => Finding { severity: Severity::Warning, ..finding },
+            Self::Opm => finding.into_warning(),
         }
     }
 }

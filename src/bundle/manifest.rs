@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::code::Code;
 use super::csv::CheckedCsv;
-use super::documents::{self, Limits, Read};
+use super::documents::{self, Limits, MAX_DOCUMENT_BYTES, Read};
 use super::entry::{CSV_KIND, Entry, Folder, Object};
 use super::files::File;
 use super::finding::{Finding, Location, Locator, Rules};
@@ -92,9 +92,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
         let stored = if is_intact { text.as_bytes() } else { document.text.as_bytes() };
         let content =
             if is_converted { stored.to_vec().into() } else { file.content.slice_ref(stored) };
+        let lines_before = if is_intact { 0 } else { document.lines_before };
         let entry = Entry::new(Folder::Manifests, location, content);
-        contents.entries.push(Entry { index, is_seen_by_olm, object, ..entry });
-        contents.csvs.extend(csv);
+        contents.entries.push(Entry { lines_before, index, is_seen_by_olm, object, ..entry });
+        let start = if is_intact { document.offset } else { 0 };
+        contents.csvs.extend(csv.map(|csv| CheckedCsv { start, ..csv }));
         contents.findings.extend(findings);
     }
     if is_converted {
@@ -110,9 +112,13 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
 fn examine(locator: &Locator<'_>, limits: &Limits) -> Result<Option<Read<Examined>>> {
     // Only the CSV is needed whole. Its kind is nearly always near the top, which saves a pass.
     let looks_like_csv = locator.document.text.lines().take(5).any(|line| line.ends_with(CSV_KIND));
+    let looks_like_csv = looks_like_csv && locator.document.text.len() <= MAX_DOCUMENT_BYTES;
     let detail = if looks_like_csv { Detail::Whole } else { Detail::Outline };
     let mut parsed = limits.parse(locator, detail)?;
     let is_csv = parsed.as_ref().is_ok_and(|parsed| object::kind(&parsed.root) == Some(CSV_KIND));
+    if is_csv {
+        limits.admit_csv_bytes(locator)?;
+    }
     if is_csv && !looks_like_csv {
         parsed = limits.parse(locator, Detail::Whole)?;
     }
@@ -126,6 +132,10 @@ fn examine(locator: &Locator<'_>, limits: &Limits) -> Result<Option<Read<Examine
     }
     let mut findings = documents::duplicate_keys(locator, &parsed);
     let (location, object) = object::identify(locator, &parsed.root, &mut findings);
+    object.iter().try_for_each(|object| documents::admit_names(object, &location))?;
+    if is_csv {
+        limits.admit_csv_values(locator, &parsed)?;
+    }
     let csv = is_csv.then(|| CheckedCsv::read(locator, &parsed.root, &location)).transpose()?;
     Ok(Some(Ok(Examined { location, object, csv, findings })))
 }

@@ -15,6 +15,7 @@ use super::finding::{Finding, Location, Locator, Rules};
 use super::manifest::{self, Contents};
 use super::object;
 use crate::error::Result;
+use crate::text::closest;
 use crate::yaml::{Detail, Opening};
 
 /// The files that catalog builders read.
@@ -27,6 +28,14 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     let mut contents = Contents::default();
     let location = Location::file(&file.path);
     let is_known = KNOWN_FILES.contains(&file.name());
+    if let Some(meant) = closest(file.name(), KNOWN_FILES).filter(|_| !is_known) {
+        let finding = Finding::new(
+            Code::MisplacedMetadata,
+            location.clone(),
+            format!("this file is read only as {meant}"),
+        );
+        contents.findings.push(finding.with_remedy("rename the file"));
+    }
     let unparsable = |why: Unreadable| is_known.then(|| why.into_finding(Code::UnparsableMetadata));
     let text = match documents::decode(file) {
         Ok(text) => text,
@@ -64,8 +73,14 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             let message = "the file is converted from UTF-16";
             contents.findings.push(Finding::new(Code::Utf16, location.clone(), message));
         }
-        let content = Bytes::copy_from_slice(stored.as_bytes());
-        contents.entries.push(Entry::new(Folder::Metadata, location, content));
+        let lines_before = if stored.len() < text.len() { document.lines_before } else { 0 };
+        let content = match &text {
+            Cow::Borrowed(_) => file.content.slice_ref(stored.as_bytes()),
+            Cow::Owned(_) => Bytes::copy_from_slice(stored.as_bytes()),
+        };
+        contents
+            .entries
+            .push(Entry { lines_before, ..Entry::new(Folder::Metadata, location, content) });
         return Ok(contents);
     }
     Ok(Contents::of_finding(documents::empty_file(file)))

@@ -4,6 +4,7 @@ use super::code::Code;
 use super::documents::Unreadable;
 use super::entry::{CRD_KIND, CSV_KIND, Object};
 use super::finding::{Finding, Location, Locator};
+use crate::text::closest;
 use crate::yaml::{Node, Parsed};
 
 /// The kinds that OLM's catalog operator will create.
@@ -60,8 +61,14 @@ pub fn identify(
     let at = |path: &[&str]| root.find(path).map_or(root.at, |node| node.at);
     let location = locator.location(at(&["kind"]));
     let Some(kind) = kind(root) else {
-        let message = "the document has no kind, so OLM will not install it";
-        findings.push(Finding::new(Code::MissingKind, location.clone(), message));
+        let (code, message) = match ["dependencies", "properties"]
+            .iter()
+            .any(|it| root.get(it).is_some())
+        {
+            true => (Code::MisplacedMetadata, "among the manifests, nothing reads this list"),
+            false => (Code::MissingKind, "the document has no kind, so OLM will not install it"),
+        };
+        findings.push(Finding::new(code, location.clone(), message));
         return (location, None);
     };
     // OLM decodes a CSV into a struct, and every other object into a map.
@@ -80,7 +87,11 @@ pub fn identify(
         report(Code::V1beta1Crd, at(&["apiVersion"]), message.into());
     }
     if !SUPPORTED_KINDS.contains(&kind) {
-        let message = format!("OLM does not install objects of the kind {kind:.60}");
+        let meant = closest(kind, SUPPORTED_KINDS).map(|it| format!("; did you mean {it}?"));
+        let message = format!(
+            "OLM does not install objects of the kind {kind:.60}{}",
+            meant.unwrap_or_default()
+        );
         report(Code::UnsupportedKind, at(&["kind"]), message);
     }
     match find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {

@@ -84,7 +84,8 @@ fn the_page_of_findings_matches_the_code() {
             assert!(documented.insert(code), "{name} is there twice");
             let file = section.split("```").nth(1).expect(name).strip_prefix("yaml\n# ");
             if let Some((path, content)) = file.and_then(|file| file.split_once('\n')) {
-                let codes = demo().with(path, content).codes();
+                let checked = Lint::default().apply(demo().with(path, content).check().unwrap());
+                let codes = Vec::from_iter(checked.findings.iter().map(|finding| finding.code));
                 assert!(codes.contains(&code), "the example of {name} gives {codes:?}");
             }
         }
@@ -232,6 +233,15 @@ fn every_fault_of_a_csv_is_reported_at_its_place() {
     ];
     let found = findings.into_iter().map(|finding| (finding.line().unwrap(), finding.message));
     assert_eq!(found.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_merge_key_may_have_its_tag() {
+    let text =
+        format!("{}a: &a {{b: 1}}\nc: {{!!merge <<: *a}}\nd: {{'<<': *a}}\n", config_map("a"));
+    let value =
+        demo().with("manifests/z.yaml", text).valid().entries.pop().unwrap().value().unwrap();
+    assert_eq!([&value["c"]["b"], &value["d"]["<<"]["b"]], [1, 1]);
 }
 
 #[test]

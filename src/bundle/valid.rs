@@ -2,10 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::annotations::Annotations;
 use super::entry::{Entry, Object};
 use super::files::Origin;
-use crate::olm::Csv;
+use super::metadata::KNOWN_FILES;
+use crate::error::Result;
+use crate::k8s::{MAX_ANNOTATION_BYTES, view};
+use crate::olm::{Csv, Properties, Property};
+
+/// OLM puts the properties on each pod, and has no use for these two, which repeat the manifests.
+const BULKY: [&str; 2] = ["olm.bundle.object", "olm.csv.metadata"];
 
 /// A bundle with no errors, repaired where OLM would have stumbled on it.
 #[derive(Clone, Debug)]
@@ -44,6 +52,23 @@ impl Bundle {
     /// The digest of the image that it came from, if it came from one.
     pub fn digest(&self) -> Option<&str> {
         self.origin.digest.as_deref()
+    }
+
+    /// Those of the metadata files and of the CSV's `olm.properties`, dependencies included.
+    pub(crate) fn properties(&self) -> Result<Vec<Property>> {
+        // A CSV with more cannot be created, and so much JSON could take all our memory.
+        let text = Some(self.csv.annotation("olm.properties"))
+            .filter(|it| it.len() <= MAX_ANNOTATION_BYTES);
+        let annotated = serde_json::from_str::<Value>(text.unwrap_or_default());
+        let mut all: Vec<Property> = view(&annotated.unwrap_or_default())?;
+        for entry in self.entries.iter().filter(|it| KNOWN_FILES.contains(&it.file_name())) {
+            // Validation has warned of a file that does not parse.
+            all.extend(view::<Properties>(&entry.value().unwrap_or_default())?.into_all());
+        }
+        all.retain(|it| {
+            !it.value.is_null() && !BULKY.contains(&&*it.r#type) && !it.r#type.is_empty()
+        });
+        Ok(all)
     }
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = (&Entry, &Object)> {

@@ -60,19 +60,49 @@ impl Console {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {
-        self.data(text::printable_json(serde_json::to_string_pretty(value)?) + "\n")
+        self.data(pretty(value)? + "\n")
     }
 
     /// Prints Kubernetes objects: one as it is, and several as a `List`.
-    pub fn objects(&self, format: ObjectFormat, objects: Vec<Value>) -> Result<()> {
-        match <[Value; 1]>::try_from(objects) {
-            Ok([object]) => self.object(format, &object),
-            Err(objects) => self.list(format, objects),
+    pub fn objects(
+        &self,
+        format: ObjectFormat,
+        objects: impl Iterator<Item: Serialize>,
+    ) -> Result<()> {
+        let mut objects = objects.peekable();
+        match (objects.next(), objects.peek()) {
+            (Some(only), None) => self.object(format, &serde_json::to_value(only)?),
+            (first, _) => self.list(format, first.into_iter().chain(objects)),
         }
     }
 
-    pub fn list(&self, format: ObjectFormat, items: Vec<Value>) -> Result<()> {
-        self.object(format, &json!({"apiVersion": "v1", "kind": "List", "items": items}))
+    /// Item by item, so that a long list is never in memory as text.
+    pub fn list(
+        &self,
+        format: ObjectFormat,
+        items: impl IntoIterator<Item: Serialize>,
+    ) -> Result<()> {
+        let mut items = items.into_iter().peekable();
+        if items.peek().is_none() {
+            return self.object(format, &json!({"apiVersion": "v1", "kind": "List", "items": []}));
+        }
+        let [mut before, between, end] = match format {
+            ObjectFormat::Yaml => ["apiVersion: v1\nitems:\n", "", "kind: List\n"],
+            ObjectFormat::Json => [
+                "{\n  \"apiVersion\": \"v1\",\n  \"items\": [\n    ",
+                ",\n    ",
+                "\n  ],\n  \"kind\": \"List\"\n}\n",
+            ],
+        };
+        for item in items {
+            let item = serde_json::to_value(item)?;
+            let text = match format {
+                ObjectFormat::Yaml => crate::yaml::to_yaml(&Value::Array(vec![item])),
+                ObjectFormat::Json => pretty(&item)?.replace('\n', "\n    "),
+            };
+            self.data(format!("{}{text}", std::mem::replace(&mut before, between)))?;
+        }
+        self.data(end.into())
     }
 
     fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {
@@ -97,6 +127,10 @@ impl Console {
             tracing::debug!("cannot write {}: {error}", path.display());
         }
     }
+}
+
+fn pretty(value: &impl Serialize) -> Result<String> {
+    Ok(text::printable_json(serde_json::to_string_pretty(value)?))
 }
 
 /// A reader such as `head` may leave early, which is no error.

@@ -5,7 +5,7 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use super::log::{self, LogFormat};
 use crate::bundle::{Finding, Severity};
 use crate::source::Source;
-use crate::text::printable;
+use crate::text::{printable, without_commands};
 
 /// Shows a finding on standard error.
 pub fn log(format: LogFormat, source: &Source, finding: &Finding) {
@@ -44,7 +44,9 @@ pub fn render(source: &Source, finding: &Finding) -> String {
         (Some(line), _) => title.element(Origin::path(path).line(line)),
         (None, _) => title.element(Origin::path(path)),
     };
-    Renderer::styled().render(&[group.element(Level::HELP.message(finding.remedy()))]) + "\n\n"
+    let text = Renderer::styled().render(&[group.element(Level::HELP.message(finding.remedy()))]);
+    // The excerpt is as it was typed. A bracket of the same width keeps the marker in its place.
+    without_commands(text, "⁅") + "\n\n"
 }
 
 pub fn workflow_annotation(source: &Source, finding: &Finding) -> String {

@@ -3,6 +3,7 @@
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
 use super::context::Context;
+use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use crate::error::{Result, all_or_worst};
@@ -54,6 +55,9 @@ pub struct Args {
     output: Option<ObjectFormat>,
 
     #[command(flatten)]
+    lint: LintArgs,
+
+    #[command(flatten)]
     cluster: ClusterArgs,
 
     #[command(flatten)]
@@ -71,9 +75,11 @@ Examples:
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
+        // Where both are at fault, the bundle is told of first.
+        let lint = self.lint.refusing(connection.open().await.ok().map(|it| &*it.namespace));
         let mut bundles = Vec::new();
         for source in &self.sources {
-            bundles.push(unpack::load(&loader, &source.parse()?, context).await);
+            bundles.push(unpack::load(&loader, &source.parse()?, &lint, context).await);
         }
         let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
         let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());

@@ -9,6 +9,7 @@ mod help;
 mod inspect;
 mod install;
 mod launch;
+mod lint_args;
 mod log;
 mod opm;
 mod pack_args;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
 use super::context::Context;
+use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use super::values;
@@ -66,6 +67,9 @@ pub struct Args {
     source_image: Option<String>,
 
     #[command(flatten)]
+    lint: LintArgs,
+
+    #[command(flatten)]
     storage: PackArgs,
 
     #[command(flatten)]
@@ -91,6 +95,7 @@ impl Args {
             install_plan: self.install_plan,
             install_plan_uid: self.install_plan_uid,
             configmap: self.configmap,
+            lint: self.lint.warning(self.cluster.namespace.as_deref()),
             namespace: self.cluster.namespace,
             output_dir: self.output_dir,
             source_image: self.source_image,
@@ -99,8 +104,7 @@ impl Args {
             dry_run: self.dry_run,
             gives_configmaps: format.is_some(),
         };
-        let configmaps = unpack.run().await?.into_iter();
-        let objects = configmaps.map(serde_json::to_value).collect::<Result<_, _>>()?;
-        format.map_or(Ok(()), |format| context.console.objects(format, objects))
+        let configmaps = unpack.run().await?;
+        format.map_or(Ok(()), |format| context.console.objects(format, configmaps))
     }
 }

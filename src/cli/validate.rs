@@ -4,15 +4,19 @@ use std::pin::pin;
 
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::cluster_args::ClusterArgs;
 use super::context::Context;
+use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::progress::Progress;
 use super::pull_args::PullArgs;
 use super::{findings, log, values};
-use crate::bundle::{Checked, Code, Finding};
-use crate::error::{ErrorKind, Result};
+use crate::bundle::{Checked, Code, Finding, Lint};
+use crate::cluster::Cluster;
+use crate::error::{Error, ErrorKind, Result};
+use crate::operator;
 use crate::pack::{self, Fit};
 use crate::source::{Loader, Source};
 use crate::text::{count, grouped, printable};
@@ -26,7 +30,10 @@ Examples:
   bundle-unpacker validate ./bundle
 
   # In a GitHub workflow, failing on warnings too
-  bundle-unpacker validate --strict -o github operators/*/*/";
+  bundle-unpacker validate --strict -o github operators/my-operator/[0-9]*/
+
+  # Have a cluster's API server check each object too
+  bundle-unpacker validate --server ./bundle";
 
 /// Find what would make OLM fail on a bundle, or install the wrong thing
 ///
@@ -44,6 +51,13 @@ pub struct Args {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
+
+    /// Also put each object to the API server in a dry run, as install does
+    #[arg(long)]
+    server: bool,
+
+    #[command(flatten)]
+    lint: LintArgs,
 
     #[command(flatten)]
     storage: PackArgs,
@@ -72,9 +86,12 @@ struct Review {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (loader, _) = context.loader(&self.pull, &self.cluster)?;
+        let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
+        let cluster = if self.server { Some(connection.open().await?) } else { None };
+        let namespace = cluster.map(|it| &it.namespace).or(self.cluster.namespace.as_ref());
+        let lint = self.lint.refusing(namespace.map(String::as_str));
         let progress = Progress::of_items("validating", self.sources.len() as u64);
-        let review = async |typed| (typed, self.review(&loader, typed).await);
+        let review = async |typed| (typed, self.review(&loader, &lint, cluster, typed).await);
         let reviews = stream::iter(self.sources.iter().map(String::as_str)).map(review);
         let mut reviews = pin!(reviews.buffered(rayon::current_num_threads() * SOURCES_PER_CORE));
 
@@ -85,7 +102,9 @@ impl Args {
             failures.extend(failure);
             match (self.output, &review) {
                 (Format::Json, _) => records.push(record(typed, &review, failure)),
-                (Format::Text, Ok(review)) => context.console.print(&as_text(typed, review))?,
+                (Format::Text, Ok(review)) => {
+                    context.console.print(&as_text(typed, review, failure))?
+                }
                 (Format::Github, _) => context.console.print(&as_annotations(typed, &review))?,
                 (Format::Text, Err(error)) if self.sources.len() == 1 => return Err(error.clone()),
                 (Format::Text, Err(error)) => log::error(error),
@@ -100,17 +119,34 @@ impl Args {
         ErrorKind::worst(failures).map_or(Ok(()), |kind| Err(kind.because(summary)))
     }
 
-    async fn review(&self, loader: &Loader, typed: &str) -> Result<Review> {
-        let (source, options) = (typed.parse()?, self.storage.options());
+    async fn review(
+        &self,
+        loader: &Loader,
+        lint: &Lint,
+        cluster: Option<&Cluster>,
+        typed: &str,
+    ) -> Result<Review> {
+        let (source, options, offline) = (typed.parse()?, self.storage.options(), lint.clone());
         let files = loader.load(&source).await?;
-        let review = move || {
-            let Checked { findings, bundle, .. } =
-                files.check().map_err(|it| it.context(&source))?;
+        let check = move || {
+            let Checked { mut findings, bundle, .. } = offline.apply(files.check()?);
             let (of_size, fit) =
-                bundle.map(|it| pack::size_findings(&it, options)).unwrap_or_default();
-            Ok(Review { source, findings: [findings, of_size].concat(), fit })
+                bundle.as_ref().map(|it| pack::size_findings(it, options)).unwrap_or_default();
+            findings.extend(of_size);
+            Ok::<_, Error>((findings, fit, bundle))
         };
-        tokio::task::spawn_blocking(review).await?
+        let (mut findings, fit, bundle) =
+            spawn_blocking(check).await?.map_err(|it| it.context(&source))?;
+        findings.retain(|finding| lint.reports(finding));
+        // The server would only repeat an error.
+        if let Some((cluster, bundle)) =
+            cluster.zip(bundle).filter(|_| !findings.iter().any(Finding::is_error))
+        {
+            let more =
+                operator::rehearse(cluster, &bundle).await.map_err(|it| it.context(&source))?;
+            findings.extend(more.into_iter().filter(|finding| lint.reports(finding)));
+        }
+        Ok(Review { source, findings, fit })
     }
 
     fn verdict(&self, review: &Review) -> Option<ErrorKind> {
@@ -133,9 +169,17 @@ fn as_annotations(typed: &str, review: &Result<Review>) -> String {
     }
 }
 
-fn as_text(typed: &str, Review { source, findings, fit }: &Review) -> String {
+fn as_text(
+    typed: &str,
+    Review { source, findings, fit }: &Review,
+    failure: Option<ErrorKind>,
+) -> String {
     let details = String::from_iter(findings.iter().map(|it| findings::render(source, it)));
-    let verdict = if findings.iter().any(Finding::is_error) { "invalid" } else { "valid" };
+    let verdict = match failure {
+        None => "valid",
+        Some(_) if findings.iter().any(Finding::is_error) => "invalid",
+        Some(_) => "fails --strict",
+    };
     let with = if findings.is_empty() { "" } else { " with " };
     let fit = fit.as_ref().map(|fit| format!("; fits as {}", fit.describe())).unwrap_or_default();
     format!("{details}{}: {verdict}{with}{}{fit}\n", printable(typed), tally(findings))

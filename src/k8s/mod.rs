@@ -4,19 +4,27 @@
 
 mod core;
 mod crd;
+mod crd_fields;
 mod kind;
 mod manifest;
 mod object;
+mod quantity;
 mod selector;
 mod view;
 mod workloads;
 
 pub use self::core::{Event, RoleBinding, Secret, ServiceAccount};
 pub use self::crd::{Crd, Names};
+pub use self::crd_fields::{crd_fields, respell_crd};
 pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};
-pub use self::object::{Condition, Conditions, Metadata, Object, ObjectRef, names};
+pub use self::object::{
+    Condition, Conditions, MAX_ANNOTATION_BYTES, Metadata, Object, ObjectRef, names,
+};
+pub use self::quantity::parse_quantity;
 pub use self::selector::Selector;
 pub use self::view::view;
-pub use self::workloads::{ContainerStatus, Deployment, DeploymentSpec, Job, Pod, StateDetails};
+pub use self::workloads::{
+    ContainerStatus, Deployment, DeploymentSpec, Job, Pod, StateDetails, literal,
+};

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+/// Of all the keys and values of one object.
+pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
 /// With no parameters, it reads the metadata of an object of any kind.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Object<Spec = (), Status = ()> {

@@ -240,3 +240,8 @@ pub struct DeploymentStatus {
 }
 
 resource!(Deployment, Kind::DEPLOYMENT);
+
+/// For a container's argument or variable, in which Kubernetes would expand `$(NAME)`.
+pub fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}

@@ -11,7 +11,7 @@ use super::options::PullMethod;
 use super::plan::Plan;
 use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, Manifest};
+use crate::k8s::{Kind, Manifest, literal};
 use crate::names::{self, NamespacedName};
 use crate::net::{Proxies, Proxy};
 use crate::oci::credentials::without_helpers;
@@ -150,13 +150,14 @@ impl PullConfig {
                 let from = json!({"secretKeyRef": {"name": name, "key": "url"}});
                 self.environment.push(json!({"name": variable, "valueFrom": from}));
             } else {
-                self.environment.push(json!({"name": variable, "value": url}));
+                self.environment.push(json!({"name": variable, "value": literal(url)}));
             }
         }
         if !self.environment.is_empty() {
             // A pod knows the API server by an address that no list made outside will name.
-            let listed = Some(proxies.no_proxy.as_str()).filter(|hosts| !hosts.is_empty());
-            let hosts = Vec::from_iter(listed.into_iter().chain(["$(KUBERNETES_SERVICE_HOST)"]));
+            let listed = Some(literal(&proxies.no_proxy)).filter(|hosts| !hosts.is_empty());
+            let hosts =
+                Vec::from_iter(listed.into_iter().chain(["$(KUBERNETES_SERVICE_HOST)".into()]));
             self.environment.push(json!({"name": "NO_PROXY", "value": hosts.join(",")}));
         }
     }

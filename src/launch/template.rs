@@ -6,7 +6,7 @@ use super::options::{JobOptions, PullMethod};
 use super::plan::{Plan, tidy};
 use super::pull_config::PullConfig;
 use crate::error::ErrorKind;
-use crate::k8s::{Kind, Manifest, merge};
+use crate::k8s::{Kind, Manifest, literal, merge};
 use crate::olm::labels::{MANAGED, SOURCE_IMAGE, UNPACK_REF};
 use crate::pack::{self, PackOptions};
 use crate::source::Source;
@@ -142,7 +142,7 @@ impl Template {
     fn pulling_itself(&self, image: &Source) -> Value {
         let PullConfig { flags, environment, settings, .. } = &self.pull_config;
         let mut arguments = self.arguments(image, &format!("docker://{image}"));
-        arguments.extend(flags.iter().cloned());
+        arguments.extend(flags.iter().map(|flag| literal(flag)));
         let (volume, mount) = settings.clone().unzip();
         let own =
             json!({"args": arguments, "env": environment, "volumeMounts": Vec::from_iter(mount)});
@@ -219,7 +219,7 @@ impl Template {
             "unpack".into(),
             source.into(),
             format!("--install-plan={name}"),
-            format!("--install-plan-uid={uid}"),
+            format!("--install-plan-uid={}", literal(uid)),
             format!("--configmap={}", self.name(image)),
             format!("--timeout={per_attempt}s"),
         ];

@@ -127,9 +127,15 @@ pub fn rank(entry: &ImageIndexEntry) -> Option<u8> {
 pub struct Config {
     pub labels: Option<BTreeMap<String, String>>,
     pub working_dir: Option<String>,
+    entrypoint: Option<IgnoredAny>,
+    cmd: Option<IgnoredAny>,
 }
 
 impl Config {
+    pub fn runs_a_program(&self) -> bool {
+        self.entrypoint.or(self.cmd).is_some()
+    }
+
     pub fn parse(json: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Document {

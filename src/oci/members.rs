@@ -57,14 +57,14 @@ impl Members {
         let is_compressed = Compression::of(file.fill_buf().map_err(failed)?) != Compression::None;
         let mut index = BTreeMap::new();
         tarball::walk(file, &mut Share::of(max_bytes), |entry| {
-            let name = clean(&name_from(&entry.path_bytes()));
-            let target = name_from(&entry.link_name_bytes().unwrap_or_default());
+            let name = clean(&name_from(&entry.path));
+            let target = name_from(&entry.link);
             if index.len() == MAX_MEMBERS {
                 return Err(past("the archive", count(MAX_MEMBERS, "file")));
             }
-            let member = match entry.header().entry_type() {
+            let member = match entry.header.entry_type() {
                 _ if name.len().max(target.len()) > MAX_PATH_BYTES => return Ok(()),
-                EntryType::Regular => Member::File(entry.raw_file_position(), entry.size()),
+                EntryType::Regular => Member::File(entry.position, entry.size),
                 EntryType::Symlink if !target.starts_with('/') => {
                     Member::Link(clean(&format!("{name}/../{target}")))
                 }

@@ -14,6 +14,7 @@ pub mod limits;
 pub mod manifest;
 mod members;
 pub mod mirrors;
+mod pax;
 pub mod reference;
 pub mod registry;
 pub mod rootfs;

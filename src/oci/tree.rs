@@ -58,11 +58,12 @@ pub fn clean(path: &str) -> String {
     components.join("/")
 }
 
-/// A name as text. Names that are not UTF-8 stay apart, which a lossy conversion would merge.
+/// A name as text. Different names stay apart: a byte that is not UTF-8 becomes `\xNN`, and so does
+/// a backslash that could be taken for the start of that.
 pub fn name_from(bytes: &[u8]) -> String {
     let mut name = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
-        name.push_str(chunk.valid());
+        name.push_str(&chunk.valid().replace(r"\x", r"\x5cx"));
         name.extend(chunk.invalid().escape_ascii().map(char::from));
     }
     name

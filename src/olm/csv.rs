@@ -17,6 +17,7 @@ pub type Csv = Object<CsvSpec, CsvStatus>;
 pub struct CsvSpec {
     pub version: String,
     pub replaces: String,
+    pub skips: Vec<String>,
     pub min_kube_version: String,
     pub install_modes: Vec<ModeSupport>,
     install: Install,
@@ -167,6 +168,12 @@ impl Csv {
 
     pub fn has_deployment(&self, name: &str) -> bool {
         self.strategy().deployments.iter().any(|it| it.name == name)
+    }
+
+    /// The names of the Deployments that are to serve a webhook or an API.
+    pub fn servers(&self) -> BTreeSet<&str> {
+        let apis = self.spec.api_services.owned.iter().map(|it| &*it.deployment_name);
+        self.spec.webhooks.iter().map(|it| &*it.deployment_name).chain(apis).collect()
     }
 
     /// The ServiceAccounts that it gives permissions to, which OLM makes.

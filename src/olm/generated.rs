@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::k8s::{Kind, Manifest, merge, view};
 
 /// What OLM mounts in each container of a Deployment that serves a webhook or an API.
-const CERTIFICATES: [(&str, &str); 2] = [
+pub const CERTIFICATES: [(&str, &str); 2] = [
     ("apiservice-cert", "/apiserver.local.config/certificates"),
     ("webhook-cert", "/tmp/k8s-webhook-server/serving-certs"),
 ];
@@ -52,10 +52,12 @@ pub fn permissions(csv: &Csv, namespace: &str) -> Result<Vec<Manifest>> {
 
 /// `json` is the whole of `csv`.
 pub fn deployments(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
+    let servers = csv.servers();
     let specs = items(json, "/spec/install/spec/deployments");
     let deployment = |(name, described): (&String, &Value)| {
         let mut spec = described.get("spec").cloned().unwrap_or_default();
-        if let Some(pod) = spec.pointer_mut("/template/spec").filter(|_| serves(csv, name)) {
+        if let Some(pod) = spec.pointer_mut("/template/spec").filter(|_| servers.contains(&**name))
+        {
             CERTIFICATES.into_iter().for_each(|certificate| mount(pod, certificate));
         }
         let body = json!({"metadata": {"labels": described.get("label")}, "spec": spec});
@@ -66,7 +68,8 @@ pub fn deployments(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
 
 /// The Services and configurations of the webhooks. `json` is the whole of `csv`.
 pub fn webhooks(csv: &Csv, json: &Value, namespace: &str) -> Vec<Manifest> {
-    let servers = csv.strategy().deployments.iter().filter(|it| serves(csv, &it.name));
+    let names = csv.servers();
+    let servers = csv.strategy().deployments.iter().filter(|it| names.contains(&*it.name));
     let services = servers.map(|it| {
         let spec = json!({"spec": {"ports": ports(json, &it.name)}});
         Manifest::bare(Kind::SERVICE, namespace, &service_name(&it.name), spec)
@@ -111,11 +114,6 @@ fn ports(csv: &Value, deployment: &str) -> Vec<Value> {
         all.extend((it.deployment_name == deployment && !all.contains(&port)).then_some(port));
     }
     all
-}
-
-fn serves(csv: &Csv, deployment: &str) -> bool {
-    let apis = csv.spec.api_services.owned.iter().map(|it| &it.deployment_name);
-    csv.spec.webhooks.iter().map(|it| &it.deployment_name).chain(apis).any(|it| it == deployment)
 }
 
 /// It takes the place of a volume of its name, and of a mount at its path.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::version::{in_range, parse_version};
+use super::version::{in_range, is_range, parse_version};
 use crate::k8s::{Kind, view};
 
 /// Before a property's type, it keeps OLM's resolver from seeing what we still want to know.
@@ -107,9 +107,7 @@ impl Property {
     pub fn is_readable(&self) -> bool {
         let range = self.value.get("versionRange").and_then(Value::as_str).unwrap_or_default();
         match self.package() {
-            Some(_) if self.is_requirement() => {
-                in_range(&semver::Version::new(0, 0, 0), range).is_some()
-            }
+            Some(_) if self.is_requirement() => is_range(range),
             _ => self.value.is_object() || !self.is_requirement(),
         }
     }

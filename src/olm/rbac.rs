@@ -16,21 +16,21 @@ const BASE_62: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNO
 #[serde(rename_all = "camelCase")]
 pub struct Permission {
     pub service_account_name: String,
-    pub(super) rules: Option<Vec<Rule>>,
+    pub rules: Option<Vec<Rule>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Rule {
-    verbs: Option<Vec<String>>,
+pub struct Rule {
+    pub verbs: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    api_groups: Vec<String>,
+    pub api_groups: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    resources: Vec<String>,
+    pub resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    resource_names: Vec<String>,
+    pub resource_names: Vec<String>,
     #[serde(rename = "nonResourceURLs", skip_serializing_if = "Vec::is_empty")]
-    non_resource_urls: Vec<String>,
+    pub non_resource_urls: Vec<String>,
 }
 
 #[derive(Serialize)]

@@ -17,6 +17,10 @@ pub fn parse_version(text: &str) -> Option<semver::Version> {
     parts.join(".").parse().ok()
 }
 
+pub fn is_range(text: &str) -> bool {
+    in_range(&semver::Version::new(0, 0, 0), text).is_some()
+}
+
 /// Whether `version` is in a range such as `>=1.2.0 <2.0.0 || 3.x`. `None` if OLM cannot read it.
 pub fn in_range(version: &semver::Version, range: &str) -> Option<bool> {
     let mut any = false;

@@ -1,26 +1,31 @@
 //! A webhook, as a CSV describes it.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Webhook {
     pub r#type: String,
     pub generate_name: String,
     pub deployment_name: String,
+    pub failure_policy: String,
+    #[serde(rename = "conversionCRDs")]
     pub conversion_crds: Vec<String>,
-    rules: Vec<Rule>,
+    pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Rule {
-    api_groups: Vec<String>,
-    resources: Vec<String>,
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rule {
+    pub operations: Vec<String>,
+    pub api_groups: Vec<String>,
+    pub resources: Vec<String>,
 }
 
 impl Webhook {
     /// What it intercepts, if OLM keeps that from all webhooks.
     pub fn forbidden_target(&self) -> Option<&'static str> {
-        self.rules.iter().find_map(|Rule { api_groups, resources }| {
+        self.rules.iter().find_map(|Rule { api_groups, resources, .. }| {
             let has = |list: &[String], name: &str| list.iter().any(|it| it == name);
             let hooks = ["*", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
             let has_hooks = hooks.iter().any(|it| has(resources, it));

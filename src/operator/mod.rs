@@ -4,7 +4,6 @@
 //! five plans in a namespace, so what must last is kept elsewhere: a fingerprint on the CSV says
 //! which bundle runs, an inventory says what to look for, and each object shows whose it is.
 
-mod csv_problems;
 mod footprint;
 mod identity;
 mod install;
@@ -18,7 +17,7 @@ mod steps;
 mod uninstall;
 mod verify;
 
-pub use self::install::{InstallOptions, Installation};
+pub use self::install::{InstallOptions, Installation, rehearse};
 pub use self::removal::Removal;
 pub use self::steps::steps;
 pub use self::uninstall::uninstall;

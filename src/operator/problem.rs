@@ -16,6 +16,12 @@ impl Problem {
         Self { what: what.into(), help: help.into() }
     }
 
+    /// What keeps OLM from ever running `csv` in `namespace`.
+    pub fn all_of(csv: &Csv, namespace: &str) -> impl Iterator<Item = Self> {
+        let faults = csv.faults(Some(namespace)).into_iter();
+        faults.map(|it| Self::new(format!("{} {}", csv.name(), it.what), it.help))
+    }
+
     /// One of `all` manages the operator, and would undo what we did.
     pub fn subscribed(all: &[Subscription], package: &str, csvs: &[&Csv]) -> Option<Self> {
         let has_csv = |it: &Subscription| csvs.iter().any(|csv| it.manages(csv.name()));

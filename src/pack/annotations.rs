@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use super::labels;
 use crate::bundle::{Bundle, Folder};
 use crate::error::{ErrorKind, Result};
+use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::text::grouped;
 
-/// The API server's limit on an object's annotations, keys included.
-const MAX_BYTES: usize = 256 << 10;
 /// For the hash, the encoding, a part's number and what a writer notes while it works.
 const RESERVED_BYTES: usize = 512;
 
@@ -36,10 +35,10 @@ pub fn size(bundle: &Bundle) -> usize {
 
 pub fn check_size(bundle: &Bundle) -> Result<()> {
     let size = size(bundle);
-    if size <= MAX_BYTES {
+    if size <= MAX_ANNOTATION_BYTES {
         return Ok(());
     }
-    let (size, limit) = (grouped(size), grouped(MAX_BYTES));
+    let (size, limit) = (grouped(size), grouped(MAX_ANNOTATION_BYTES));
     Err(ErrorKind::TooLarge
         .because(format!("the annotations take {size} bytes, and the API server allows {limit}"))
         .help("shorten the values in annotations.yaml, or keep fewer files in the metadata folder"))

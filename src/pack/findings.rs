@@ -1,7 +1,7 @@
 //! The findings about a bundle's size.
 
 use super::encode::{Form, total};
-use super::options::{Encoding, PackOptions};
+use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 use super::search;
 use super::size::{Fit, is_nearly_full, room};
 use crate::bundle::{Bundle, Code, Finding, Location};
@@ -9,26 +9,36 @@ use crate::text::grouped;
 
 /// Whether the bundle fits, here and in a stock OLM.
 pub fn size_findings(bundle: &Bundle, options: PackOptions) -> (Vec<Finding>, Option<Fit>) {
-    let (ours, fit) = match search::arrange(bundle, options) {
-        Ok((fit, _)) => (nearly_full(bundle, &fit), Some(fit)),
-        Err(error) => (Some(finding(bundle, Code::TooLarge, error.message)), None),
+    let fit = match search::arrange(bundle, options) {
+        Ok((fit, _)) => fit,
+        Err(error) => return (vec![finding(bundle, Code::TooLarge, error.message)], None),
     };
-    (ours.into_iter().chain(too_large_for_opm(bundle, fit.as_ref())).collect(), fit)
+    // No program unpacks for a Subscription what needs several ConfigMaps at their full size.
+    let is_told = fit.sizes.len() > 1
+        && options.max_size == MAX_CONFIGMAP_BYTES
+        && options.encoding.is_none();
+    let for_opm = (!is_told).then(|| too_large_for_opm(bundle, &fit)).flatten();
+    (of_fit(bundle, &fit).into_iter().chain(for_opm).collect(), Some(fit))
 }
 
-pub fn nearly_full(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
+pub fn of_fit(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
+    if fit.sizes.len() > 1 {
+        let message = format!(
+            "the bundle takes {} ConfigMaps, and a Subscription reads only one",
+            fit.sizes.len()
+        );
+        return Some(finding(bundle, Code::NeedsSplit, message));
+    }
     let limit = fit.options.max_size;
     let percent = fit.size() * 100 / limit.max(1);
     let message = format!("the bundle takes {percent}% of the limit of {} bytes", grouped(limit));
-    let is_full = fit.sizes.len() == 1 && is_nearly_full(fit.size(), limit);
-    is_full.then(|| finding(bundle, Code::NearlyFull, message))
+    is_nearly_full(fit.size(), limit).then(|| finding(bundle, Code::NearlyFull, message))
 }
 
 /// `fit` spares most bundles the work.
-fn too_large_for_opm(bundle: &Bundle, fit: Option<&Fit>) -> Option<Finding> {
+fn too_large_for_opm(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
     let room = room(bundle);
-    let mut gzipped = fit.iter().filter(|fit| fit.form.encoding == Encoding::Gzip);
-    if gzipped.any(|fit| !is_nearly_full(fit.size(), room)) {
+    if fit.form.encoding == Encoding::Gzip && !is_nearly_full(fit.size(), room) {
         return None;
     }
     let size = total(&Form::USUAL_GZIP.encode_all(&bundle.entries));

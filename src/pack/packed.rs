@@ -16,7 +16,7 @@ use crate::names;
 /// A bundle as ConfigMaps that lack only their names.
 #[derive(Clone, Debug)]
 pub struct Packed {
-    /// The warning `nearly-full`, if it is due.
+    /// The warning `nearly-full` or `needs-split`, if one is due.
     pub findings: Vec<Finding>,
     pub(crate) fit: Fit,
     /// The first has the CSV and the bundle's name.
@@ -97,7 +97,7 @@ impl Bundle {
                 configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
             }
         };
-        let findings = Vec::from_iter(findings::nearly_full(self, &fit));
+        let findings = Vec::from_iter(findings::of_fit(self, &fit));
         Ok(Packed { findings, parts: parts.iter().enumerate().map(part).collect(), fit })
     }
 }

@@ -2,7 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::findings::nearly_full;
+use super::findings::of_fit;
 use super::*;
 use crate::bundle::tests::{config_map, demo};
 use crate::bundle::{Bundle, Code, Entry, Files, Folder};
@@ -82,9 +82,9 @@ fn the_limit_holds_to_the_byte() {
         fit(&bundle, PackOptions { encoding: Some(Encoding::Plain), max_size, split: false })
     };
     let size = demo().manifests.iter().map(|file| file.content.len()).sum();
-    let warning = nearly_full(&bundle, &plain(size).unwrap());
+    let warning = of_fit(&bundle, &plain(size).unwrap());
     assert_eq!(warning.map(|finding| finding.code), Some(Code::NearlyFull));
-    assert_eq!(nearly_full(&bundle, &plain(size * 10 / 9 + 1).unwrap()), None);
+    assert_eq!(of_fit(&bundle, &plain(size * 10 / 9 + 1).unwrap()), None);
     let error = plain(size - 1).unwrap_err();
     assert_eq!(error.kind, ErrorKind::TooLarge);
     assert!(error.message.contains("which is 1 over the limit"), "{error}");

@@ -6,7 +6,7 @@ use futures_util::future::{BoxFuture, try_join};
 use tokio::task::spawn_blocking;
 
 use super::select::{MAX_IMAGE_FILES, Selector};
-use crate::bundle::{ANNOTATIONS_FILE, Files, Layout, MAX_BUNDLE_BYTES, Origin};
+use crate::bundle::{ANNOTATIONS_FILE, Files, Layout, Lookalike, MAX_BUNDLE_BYTES, Origin};
 use crate::error::Result;
 use crate::oci::image::{Image, Progress, Query, Reader};
 use crate::oci::limits::Limits;
@@ -19,6 +19,9 @@ pub const LIMITS: Limits = Limits {
     files: MAX_IMAGE_FILES,
     kept_bytes: MAX_BUNDLE_BYTES,
 };
+
+/// How the labels begin that say where a catalog image keeps its content.
+const CATALOG_LABELS: &str = "operators.operatorframework.io.index.";
 
 pub struct BundleReader(pub Progress);
 
@@ -41,6 +44,7 @@ fn is_likely(path: &str) -> bool {
 async fn read(image: &Image<'_>, query: &Query) -> Result<Files> {
     let (rootfs, config) = try_join(image.rootfs(query), image.config()).await?;
     let mut selector = Selector::new(rootfs);
+    let runs = config.runs_a_program();
     let working_dir = config.working_dir.unwrap_or_default();
     let search = move || selector.annotations(Some(&working_dir)).map(|pick| (selector, pick));
     let (selector, mut pick) = spawn_blocking(search).await??;
@@ -52,5 +56,11 @@ async fn read(image: &Image<'_>, query: &Query) -> Result<Files> {
     image.fill(query, selection.handles()).await?;
     let files = selection.read(annotations, |file| Ok(filled(file)))?;
     let origin = Origin { image: None, digest: image.digest.as_ref().map(ToString::to_string) };
-    Ok(Files { labels: config.labels.unwrap_or_default(), origin, ..files })
+    let labels = config.labels.unwrap_or_default();
+    let resembles = match labels.keys().any(|key| key.starts_with(CATALOG_LABELS)) {
+        true => Some(Lookalike::Catalog),
+        false if runs => Some(Lookalike::Program),
+        false => files.resembles,
+    };
+    Ok(Files { labels, origin, resembles, ..files })
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, NonFile};
+use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, Lookalike, NonFile};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
 use crate::oci::tree::{Child, Node, NonFileKind::Folder, Tree, Unread, clean, join};
@@ -11,6 +11,8 @@ use crate::text::count;
 const USUAL_PLACE: &str = "metadata/annotations.yaml";
 /// What OLM's search leaves out.
 const UNSEARCHED: [&str; 3] = ["dev", "proc", "sys"];
+/// What opm and its users name the files of a catalog.
+const CATALOG_FILES: [&str; 4] = ["catalog.json", "catalog.yaml", "index.yaml", "index.db"];
 /// Several times the files of a full base image, and few enough to index in 80 MiB.
 pub const MAX_IMAGE_FILES: usize = 150_000;
 
@@ -31,6 +33,7 @@ pub struct Selection<H> {
     manifests: Vec<Pick<H>>,
     metadata: Vec<Pick<H>>,
     non_files: Vec<NonFile>,
+    resembles: Option<Lookalike>,
 }
 
 impl<H> Selection<H> {
@@ -48,8 +51,8 @@ impl<H> Selection<H> {
             picks.into_iter().map(|pick| content(&pick.file).map(|it| pick.with(it))).collect()
         };
         let (manifests, metadata) = (read(self.manifests)?, read(self.metadata)?);
-        let non_files = self.non_files;
-        Ok(Files { annotations, manifests, metadata, non_files, ..Files::default() })
+        let (non_files, resembles) = (self.non_files, self.resembles);
+        Ok(Files { annotations, manifests, metadata, non_files, resembles, ..Files::default() })
     }
 }
 
@@ -61,12 +64,13 @@ pub struct Selector<T> {
     /// The folder that the annotations' paths start from.
     base: String,
     non_files: Vec<NonFile>,
+    resembles: Option<Lookalike>,
 }
 
 impl<T: Tree> Selector<T> {
     pub fn new(tree: T) -> Self {
         let (budget, annotations_path, base, non_files) = Default::default();
-        Self { tree, budget, annotations_path, base, non_files }
+        Self { tree, budget, annotations_path, base, non_files, resembles: None }
     }
 
     /// The file in its usual place, else the one that OLM finds below the folder `search_from`.
@@ -116,6 +120,9 @@ impl<T: Tree> Selector<T> {
                         pending.push((join(&path, &name), Some(file)));
                         break;
                     }
+                    Node::File(_) if CATALOG_FILES.contains(&&*name) => {
+                        self.resembles = Some(Lookalike::Catalog)
+                    }
                     Node::Other(Folder) if !is_link => pending.push((join(&path, &name), None)),
                     _ => {}
                 }
@@ -130,7 +137,7 @@ impl<T: Tree> Selector<T> {
             true => Vec::new(),
             false => self.folder(&layout.metadata, false)?,
         };
-        Ok(Selection { manifests, metadata, non_files: self.non_files })
+        Ok(Selection { manifests, metadata, non_files: self.non_files, resembles: self.resembles })
     }
 
     fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {

@@ -227,6 +227,58 @@ fn odd_but_sound_archives_are_read() {
 }
 
 #[test]
+fn pax_records_end_where_their_lengths_say() {
+    let file = |records: &[(&str, &str)]| {
+        let mut builder = tar::Builder::new(Vec::new());
+        builder
+            .append_pax_extensions(records.iter().map(|(key, it)| (*key, it.as_bytes())))
+            .unwrap();
+        [builder.get_ref().clone(), entry(EntryType::Regular, b"manifests/cut", "", 0o644, b"1")]
+            .concat()
+    };
+    let named = |name| file(&[("SCHILY.xattr.user.a", "line\n"), ("path", name)]);
+    assert_eq!(seen(vec![[named("manifests/a"), named("manifests/b")].concat()]), "a=1 b=1");
+    let posing = "\n20 path=manifests/x\n9 size=0\n";
+    assert_eq!(seen(vec![file(&[("SCHILY.xattr.user.a", posing)])]), "cut=1");
+    assert_eq!(
+        seen(vec![
+            file(&[("path", "manifests/x"), ("path", "manifests/y"), ("size", "0")])[..1536]
+                .to_vec()
+        ]),
+        "y="
+    );
+    assert_eq!(seen(vec![file(&[("path", "a"), ("path", ""), ("GNU.sparse.name", "b")])]), "cut=1");
+    fails(vec![[vec![0; 512], tar("a=1")].concat()], ErrorKind::Invalid, "an empty header");
+    let malformed = entry(EntryType::XHeader, b"x", "", 0, b"99 path=a\n");
+    fails(vec![[malformed, tar("a=1")].concat()], ErrorKind::Invalid, "PAX record");
+}
+
+#[test]
+fn a_sparse_file_of_gnus_old_form_has_its_holes() {
+    let sparse = |size| {
+        let mut bytes = entry(EntryType::GNUSparse, b"manifests/a", "", 0o644, b"12");
+        let mut header = Header::from_byte_slice(&bytes[..512]).clone();
+        let gnu = header.as_gnu_mut().unwrap();
+        gnu.set_real_size(size);
+        for (piece, offset) in gnu.sparse.iter_mut().zip([1, 3]) {
+            piece.set_offset(offset);
+            piece.set_length(1);
+        }
+        header.set_cksum();
+        bytes[..512].copy_from_slice(header.as_bytes());
+        vec![bytes]
+    };
+    assert_eq!(read_with("", sparse(5)).unwrap().0.manifests[0].content, b"\x001\x002\0"[..]);
+    fails(sparse(3), ErrorKind::Invalid, "do not add up");
+}
+
+#[test]
+fn a_byte_and_its_escape_are_two_names() {
+    let file = |path: &[u8]| entry(EntryType::Regular, path, "", 0o644, b"1");
+    assert_eq!(seen(vec![file(b"manifests/\xe9"), file(br"manifests/\xe9")]), r"\x5cxe9=1 \xe9=1");
+}
+
+#[test]
 fn damage_is_never_a_shorter_file() {
     for path in ["manifests/a", "elsewhere"] {
         let whole = tar(&format!("{path}=12345"));

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tokio::task::spawn_blocking;
 
 use super::steps::{self, Observer};
-use crate::bundle::{self, Layout, Origin, Rules};
+use crate::bundle::{self, Layout, Lint, Origin, Rules};
 use crate::cluster::Connection;
 use crate::error::{ErrorKind, Result};
 use crate::pack::{Encoding, PackOptions, Packed};
@@ -44,7 +44,9 @@ impl Extract {
         // OLM's helper has moved the manifests to the usual folder, whatever the annotations say.
         let directory = Path::new(".").join(&self.directory);
         let read = move || source::read_directory(&directory, Some(&Layout::default()));
-        let checked = spawn_blocking(move || bundle::check_by(Rules::Opm, &read()?)).await??;
+        let check =
+            move || bundle::check_by(Rules::Opm, &read()?).map(|it| Lint::default().apply(it));
+        let checked = spawn_blocking(check).await??;
         if !checked.package.is_empty() {
             observer.note(Line::Package(checked.package.clone()));
         }
@@ -55,7 +57,8 @@ impl Extract {
 
         let encoding = (!self.gzip).then_some(Encoding::Plain);
         let options = PackOptions { encoding, max_size: self.max_size, split: false };
-        let packed = steps::pack(&Arc::new(bundle), options, &source, observer).await;
+        let packed =
+            steps::pack(&Arc::new(bundle), options, &Lint::default(), &source, observer).await;
         packed.map_err(|error| match (error.kind, self.gzip) {
             (ErrorKind::TooLarge, false) => error.help("pass -z to compress it"),
             (ErrorKind::TooLarge, true) => error.help(

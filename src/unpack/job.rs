@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::steps::{self, Observer};
-use crate::bundle::{Bundle, Layout};
+use crate::bundle::{Bundle, Layout, Lint};
 use crate::cluster::Connection;
-use crate::error::{ErrorKind, Result, all_or_worst};
+use crate::error::{Error, ErrorKind, Result, all_or_worst};
 use crate::pack::{ConfigMap, PackOptions, Packed};
 use crate::source::{self, Loader, Source};
 use crate::store::{self, FirstPart, Owner, Target};
@@ -18,6 +18,10 @@ use crate::text::count;
 
 /// Enough to hide a registry's latency, and few enough to bound memory.
 const CONCURRENT_SOURCES: usize = 4;
+/// Each takes a connection, and holds a ConfigMap until its turn comes.
+const READ_AHEAD: usize = 16;
+/// All wait in memory until the last is known to be valid. This is room for a thousand usual ones.
+const MAX_PACKED_BYTES: usize = 128 << 20;
 
 /// The fields from `sources` on are the command's flags.
 pub struct Unpack<'a> {
@@ -31,6 +35,7 @@ pub struct Unpack<'a> {
     pub namespace: Option<String>,
     pub output_dir: Option<PathBuf>,
     pub source_image: Option<String>,
+    pub lint: Lint,
     pub pack: PackOptions,
     pub force: bool,
     pub dry_run: bool,
@@ -38,45 +43,67 @@ pub struct Unpack<'a> {
     pub gives_configmaps: bool,
 }
 
+struct Prepared {
+    /// Kept only for `--output-dir`.
+    bundle: Option<Arc<Bundle>>,
+    packed: Option<Packed>,
+}
+
 impl Unpack<'_> {
-    pub async fn run(&self) -> Result<Vec<ConfigMap>> {
+    /// The ConfigMaps are made one by one, as they are taken.
+    pub async fn run(&self) -> Result<impl Iterator<Item = ConfigMap> + use<>> {
         self.check_usage()?;
         let plan = self.install_plan.as_deref();
         let name = |it: &Source| self.configmap.clone().unwrap_or_else(|| it.configmap_name(plan));
         let names: Vec<_> = self.sources.iter().map(name).collect();
         let prepare = async {
             let each = stream::iter(&self.sources).map(|it| self.prepare(it));
-            let results = each.buffered(CONCURRENT_SOURCES).collect().await;
+            let mut held = 0;
+            let admit = |result: Result<Prepared>| {
+                held += result.iter().flat_map(|it| &it.packed).map(Packed::size).sum::<usize>();
+                if held <= MAX_PACKED_BYTES { Ok(result) } else { Err(too_many_sources()) }
+            };
+            let results = each.buffered(CONCURRENT_SOURCES).map(admit).try_collect().await?;
             all_or_worst(results, "source", |error| self.observer.failed(error))
         };
         // The cluster is asked while the bundles are on their way, so only the writes are left.
         let (prepared, (owner, firsts)) = tokio::try_join!(prepare, self.survey(&names))?;
 
         let owner = owner.as_ref().map(Owner::reference);
-        let packed = || names.iter().zip(prepared.iter().flat_map(|(_, packed)| packed));
-        let mut namespace = self.namespace.as_deref();
-        for ((name, packed), first) in packed().zip(firsts) {
+        let mut namespace = self.namespace.clone();
+        let (mut firsts, writes) = (firsts.into_iter(), self.writes_to_the_cluster());
+        for (name, packed) in
+            names.iter().zip(prepared.iter().flat_map(|it| &it.packed)).filter(|_| writes)
+        {
             let (cluster, &Self { force, dry_run, .. }) = (self.connection.open().await?, self);
-            namespace = Some(&cluster.namespace);
+            namespace = Some(cluster.namespace.clone());
             let (name, owner) = (name.clone(), owner.clone());
             let target = Target { name, owner, force, dry_run, must_exist: false };
-            for stored in store::write(cluster, packed, &target, Some(first)).await? {
+            for stored in store::write(cluster, packed, &target, firsts.next()).await? {
                 self.tell(Line::Stored(stored))?;
             }
         }
-        if let (Some(directory), [(bundle, _)]) = (&self.output_dir, prepared.as_slice()) {
+        if let (Some(directory), [Prepared { bundle: Some(bundle), .. }]) =
+            (&self.output_dir, prepared.as_slice())
+        {
             if !self.dry_run {
                 store::directory::write(bundle, directory)?;
             }
             let files = count(bundle.entries.len() + 1, "file");
             self.tell(Line::Text(format!("{files} written to {}", directory.display())))?;
         }
-        let given = packed().filter(|_| self.gives_configmaps);
-        Ok(given.flat_map(|(name, it)| it.configmaps(name, namespace, owner.as_ref())).collect())
+        let given = names.into_iter().zip(prepared.into_iter().filter_map(|it| it.packed));
+        Ok(given
+            .flat_map(move |(name, it)| it.configmaps(&name, namespace.as_deref(), owner.as_ref())))
     }
 
     fn names_the_cluster(&self) -> bool {
         self.install_plan.is_some() || self.configmap.is_some()
+    }
+
+    /// `--dry-run -o yaml` is the habit for making a manifest, wherever there is no cluster.
+    fn writes_to_the_cluster(&self) -> bool {
+        self.names_the_cluster() && !(self.dry_run && self.gives_configmaps)
     }
 
     fn check_usage(&self) -> Result<()> {
@@ -100,8 +127,8 @@ impl Unpack<'_> {
     }
 
     /// A bundle is not packed if only a directory is wanted, which has no limit on size.
-    async fn prepare(&self, source: &Source) -> Result<(Arc<Bundle>, Option<Packed>)> {
-        let mut bundle = steps::load(self.loader, source, self.observer).await?;
+    async fn prepare(&self, source: &Source) -> Result<Prepared> {
+        let mut bundle = steps::load(self.loader, source, &self.lint, self.observer).await?;
         if let Some(image) = &self.source_image {
             let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());
             bundle.origin.digest = digest.or(bundle.origin.digest);
@@ -112,13 +139,13 @@ impl Unpack<'_> {
         }
         let bundle = Arc::new(bundle);
         if !self.names_the_cluster() && !self.gives_configmaps {
-            return Ok((bundle, None));
+            return Ok(Prepared { bundle: Some(bundle), packed: None });
         }
-        let packed = steps::pack(&bundle, self.pack, source, self.observer).await?;
-        Ok((bundle, Some(packed)))
+        let packed = steps::pack(&bundle, self.pack, &self.lint, source, self.observer).await?;
+        Ok(Prepared { bundle: self.output_dir.is_some().then_some(bundle), packed: Some(packed) })
     }
 
-    /// The plan, and what stands under each name if the bundles are to be written there.
+    /// The plan, and what stands under the first names if the bundles are to be written there.
     async fn survey(&self, names: &[String]) -> Result<(Option<Owner>, Vec<FirstPart>)> {
         let connection = self.connection;
         let owner = async {
@@ -129,12 +156,12 @@ impl Unpack<'_> {
             }))
         };
         let firsts = async {
-            // `--dry-run -o yaml` is the habit for making a manifest, wherever there is no cluster.
-            if !self.names_the_cluster() || (self.dry_run && self.gives_configmaps) {
+            if !self.writes_to_the_cluster() {
                 return Ok(Vec::new());
             }
             let cluster = connection.open().await?;
-            try_join_all(names.iter().map(|name| FirstPart::read(cluster, name))).await
+            try_join_all(names.iter().take(READ_AHEAD).map(|name| FirstPart::read(cluster, name)))
+                .await
         };
         // Where both fail, the plan's is the more telling failure.
         let (owner, firsts): (Result<_>, _) = tokio::join!(owner, firsts);
@@ -145,6 +172,14 @@ impl Unpack<'_> {
         let dry_run = self.dry_run.then(|| Line::Text(format!("{result} (dry run)")));
         self.observer.wrote(dry_run.unwrap_or(result))
     }
+}
+
+fn too_many_sources() -> Error {
+    let what = format!(
+        "the sources together are past the limit of {} MiB in ConfigMaps",
+        MAX_PACKED_BYTES >> 20
+    );
+    ErrorKind::TooLarge.because(what).help("unpack them in several runs")
 }
 
 fn bundle_in(directory: &Path) -> Option<Bundle> {

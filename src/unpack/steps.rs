@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
 
-use crate::bundle::{Bundle, Checked, Finding};
+use crate::bundle::{Bundle, Checked, Finding, Lint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pack::{PackOptions, Packed};
 use crate::source::{Loader, Source};
@@ -22,9 +22,14 @@ pub trait Observer {
     fn wrote(&self, result: Line) -> Result<()>;
 }
 
-pub async fn load(loader: &Loader, source: &Source, observer: &dyn Observer) -> Result<Bundle> {
-    let files = loader.load(source).await?;
-    let checked = spawn_blocking(move || files.check()).await?;
+pub async fn load(
+    loader: &Loader,
+    source: &Source,
+    lint: &Lint,
+    observer: &dyn Observer,
+) -> Result<Bundle> {
+    let (files, lint) = (loader.load(source).await?, lint.clone());
+    let checked = spawn_blocking(move || files.check().map(|it| lint.apply(it))).await?;
     accept(checked.map_err(|error| error.context(source))?, source, observer)
 }
 
@@ -32,18 +37,21 @@ pub async fn load(loader: &Loader, source: &Source, observer: &dyn Observer) -> 
 pub fn accept(checked: Checked, source: &Source, observer: &dyn Observer) -> Result<Bundle> {
     observer.found(source, &checked.findings);
     let message = format!("{source} is not a valid bundle: {}", tally(&checked.findings));
-    checked.bundle.ok_or_else(|| ErrorKind::Invalid.because(message))
+    let is_valid = !checked.findings.iter().any(Finding::is_error);
+    checked.bundle.filter(|_| is_valid).ok_or_else(|| ErrorKind::Invalid.because(message))
 }
 
 pub async fn pack(
     bundle: &Arc<Bundle>,
     options: PackOptions,
+    lint: &Lint,
     source: &Source,
     observer: &dyn Observer,
 ) -> Result<Packed> {
     let input = Arc::clone(bundle);
     let packed = spawn_blocking(move || input.pack(options)).await?;
-    let packed = packed.map_err(|error| error.context(source))?;
+    let mut packed = packed.map_err(|error| error.context(source))?;
+    packed.findings.retain(|finding| lint.reports(finding));
     observer.found(source, &packed.findings);
     let (name, objects) = (printable(bundle.name()), count(bundle.objects().count(), "object"));
     observer.packed(format!("{name}: {objects} as {}", packed.fit.describe()));

@@ -9,7 +9,7 @@ use super::node::{Detail, Fault};
 use super::parse::parse;
 use super::reader::AliasBudget;
 use super::split::{Document, split};
-use crate::text::{from_utf16, is_utf16};
+use crate::text::{from_utf16, is_utf16, line_breaks};
 
 /// Each document that holds anything. An error gives the line, and does not quote it.
 pub fn to_values(bytes: &[u8]) -> Result<Vec<Value>, String> {
@@ -21,7 +21,7 @@ pub fn to_values(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let value = |document: &Document<'_>| match parse(document, Detail::Whole, &aliases) {
         Ok(parsed) => serde_json::from_slice(&to_json(&parsed.root)).map_err(|it| it.to_string()),
         Err(Fault::Syntax { at, message } | Fault::Limit { at, message }) => {
-            let breaks = document.text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+            let breaks = line_breaks(document.text.get(..at).unwrap_or_default());
             Err(format!("line {}: {message}", document.lines_before + breaks + 1))
         }
     };

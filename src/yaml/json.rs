@@ -33,7 +33,7 @@ fn write_all<T>(json: &mut Vec<u8>, ends: [u8; 2], items: &[T], write: fn(&mut V
     json.push(close);
 }
 
-pub fn write_scalar(json: &mut Vec<u8>, meaning: Meaning, text: &str) {
+fn write_scalar(json: &mut Vec<u8>, meaning: Meaning, text: &str) {
     // Writing to a `Vec` cannot fail.
     let _ = match meaning {
         Meaning::Null => json.write_all(b"null"),

@@ -20,10 +20,10 @@ mod write;
 
 pub use file::to_values;
 pub use insert::{DISUSED, with_member};
-pub use json::{minify_json, to_json, write_scalar};
+pub use json::{minify_json, to_json};
 pub use node::{Detail, Fault, Member, Node, Parsed, Value};
 pub use parse::parse;
-pub use reader::AliasBudget;
+pub use reader::{AliasBudget, MAX_VALUES};
 pub use scalar::Meaning;
 pub use split::{Document, Obstacle, Opening, Split, split};
 pub use write::to_yaml;

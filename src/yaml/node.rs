@@ -1,6 +1,7 @@
 //! A parsed document that remembers where each value stands and how it was typed.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::scalar::Meaning;
@@ -67,8 +68,48 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Go's JSON has no point in a whole float, so `1.0` is one too.
+    pub fn integer(&self) -> Option<i64> {
+        match self.value {
+            Value::Scalar(Meaning::Integer(it), _) => Some(it),
+            Value::Scalar(Meaning::Float(it), _) => {
+                Some(it as i64).filter(|whole| *whole as f64 == it)
+            }
+            _ => None,
+        }
+    }
+
+    /// `the number 1, but must be a string; put it in quotes`.
+    pub fn instead_of(&self, wanted: &str) -> String {
+        let hint = match self.text() {
+            None if wanted == "a string" && self.typed().is_some() => "; put it in quotes",
+            Some("true" | "false") if wanted == "true or false" => "; remove the quotes",
+            Some(text) if wanted.contains("number") && text.parse::<u64>().is_ok() => {
+                "; remove the quotes"
+            }
+            _ => "",
+        };
+        format!("{}, but must be {wanted}{hint}", self.describe())
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.value, Value::Scalar(Meaning::Null, _))
+    }
+
+    /// A copy in which the keys at these offsets have other names.
+    pub fn renamed(&self, names: &BTreeMap<usize, &'static str>) -> Self {
+        let rename = |Member { key, at, node }: &Member<'a>| {
+            let key = names.get(at).map_or_else(|| key.clone(), |name| (*name).into());
+            Member { key, at: *at, node: node.renamed(names) }
+        };
+        let value = match &self.value {
+            Value::List(all) if !names.is_empty() => {
+                Value::List(all.iter().map(|it| it.renamed(names)).collect())
+            }
+            Value::Map(all) if !names.is_empty() => Value::Map(all.iter().map(rename).collect()),
+            other => other.clone(),
+        };
+        Self { at: self.at, value }
     }
 
     /// A copy that outlives the text.
@@ -117,6 +158,8 @@ pub struct Parsed<'a> {
     pub not_finite: Option<usize>,
     /// Whether Go might give another value than we do.
     pub in_doubt: bool,
+    /// How many were kept, and what aliases add.
+    pub values: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]

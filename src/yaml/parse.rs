@@ -1,7 +1,7 @@
 //! Parses one document, by the quickest way that gives Go's answer.
 
 use super::node::{Detail, Fault, Parsed};
-use super::reader::{AliasBudget, read};
+use super::reader::{AliasBudget, MAX_VALUES, read, too_many_values};
 use super::respell::respell;
 use super::split::Document;
 use super::{dialect, skim};
@@ -23,9 +23,14 @@ pub fn parse<'a>(
     if !has_old_breaks && !matches!(as_typed, Err(Fault::Syntax { .. })) {
         return as_typed;
     }
-    let Some(copy) = respell(document.text).filter(|_| !document.is_json) else { return as_typed };
-    let Parsed { root, duplicates, not_finite, .. } = read(&copy, false, detail, aliases)?;
-    Ok(Parsed { root: root.detached(), duplicates, not_finite, in_doubt: true })
+    let copy = if document.is_json { None } else { respell(document.text)? };
+    let Some(copy) = copy else { return as_typed };
+    drop(as_typed);
+    let Parsed { root, duplicates, not_finite, values, .. } = read(&copy, false, detail, aliases)?;
+    if values > MAX_VALUES {
+        return Err(too_many_values(root.at));
+    }
+    Ok(Parsed { root: root.detached(), duplicates, not_finite, in_doubt: true, values })
 }
 
 /// The outline of what stands before `spec`, if the rest can do without the parser.

@@ -16,8 +16,8 @@ use super::scalar::Meaning;
 const MAX_DEPTH: usize = 256;
 /// What aliases may add to a whole bundle. Published bundles add a few hundred KB at most.
 const MAX_ALIAS_BYTES: usize = 16 << 20;
-/// Of one document, held in memory at once. An object with more would not fit etcd's 1.5 MiB.
-const MAX_VALUES: usize = 500_000;
+/// Of one document, held in memory at once. The largest published CRD has 22,000.
+pub const MAX_VALUES: usize = 100_000;
 /// What a value weighs beside its text, so that empty ones count too.
 const VALUE_WEIGHT: usize = 16;
 /// More reports of the same slip in one document would not help.
@@ -64,7 +64,8 @@ pub(super) fn read<'a>(
         Detail::Whole => usize::MAX,
     })?;
     let in_doubt = reader.in_doubt || reader.dialect.is_some_and(|dialect| dialect.differs);
-    Ok(Parsed { root, duplicates: reader.duplicates, not_finite: reader.not_finite, in_doubt })
+    let Reader { duplicates, not_finite, kept, aliased_values, .. } = reader;
+    Ok(Parsed { root, duplicates, not_finite, in_doubt, values: kept + aliased_values })
 }
 
 const OUTLINE: usize = 2;
@@ -238,7 +239,9 @@ impl<'a> Reader<'a, '_> {
             let (event, at) = self.next()?;
             match event {
                 Event::MappingEnd => return Ok(self.close_map(first, level)),
-                Event::Scalar(it, ScalarStyle::Plain, 0, None) if it == "<<" => {
+                Event::Scalar(it, style, 0, tag)
+                    if it == "<<" && is_merge(style, tag.as_deref()) =>
+                {
                     self.merge(level)?
                 }
                 event => {
@@ -337,13 +340,20 @@ impl<'a> Reader<'a, '_> {
 
     fn keep_one(&mut self, at: usize) -> Result<(), Fault> {
         self.kept += 1;
-        if self.kept > MAX_VALUES {
-            let limit = crate::text::count(MAX_VALUES, "value");
-            let message = format!("the document is past the limit of {limit}");
-            return Err(Fault::Limit { at, message });
-        }
-        Ok(())
+        if self.kept > MAX_VALUES { Err(too_many_values(at)) } else { Ok(()) }
     }
+}
+
+pub(super) fn too_many_values(at: usize) -> Fault {
+    let limit = crate::text::count(MAX_VALUES, "value");
+    Fault::Limit { at, message: format!("the document is past the limit of {limit}") }
+}
+
+/// Of the key `<<`. yq writes it with the tag.
+fn is_merge(style: ScalarStyle, tag: Option<&Tag>) -> bool {
+    let is_its_tag =
+        |it: &Tag| it.suffix_in_namespace("tag:yaml.org,2002:").is_some_and(|it| it == "merge");
+    tag.map_or(style == ScalarStyle::Plain, is_its_tag)
 }
 
 /// Each member that a later one overrides, with that later one, in order.

@@ -4,25 +4,33 @@
 use granit_parser::{ErrorKind, Event, StructureStyle};
 
 use super::dialect::OLD_LINE_BREAKS;
+use super::node::Fault;
 use super::reader::events;
 use super::split::is_directive;
 
 /// Each costs another pass over the document.
 const MAX_CHANGES: usize = 16;
+/// The text that those passes may read beyond the document's own length.
+const SPARE_BYTES: usize = 1 << 20;
 
 /// The copy, if anything in it differs. Offsets stay as they are, or nearly.
-pub fn respell(text: &str) -> Option<String> {
+pub fn respell(text: &str) -> Result<Option<String>, Fault> {
+    let mut budget = text.len() + SPARE_BYTES;
     let mut copy = text.to_owned();
     for old in OLD_LINE_BREAKS {
         copy = copy.replace(old, &format!("{:>width$}", "\n", width = old.len_utf8()));
     }
     for _ in 0..MAX_CHANGES {
         let Some(error) = events(&copy).find_map(Result::err) else { break };
-        let changed = error.marker().byte_offset().and_then(|at| change(&copy, at, error.kind()));
-        let Some(changed) = changed else { break };
+        let Some(at) = error.marker().byte_offset() else { break };
+        let Some(changed) = change(&copy, at, error.kind()) else { break };
+        budget = budget.checked_sub(at).ok_or_else(|| {
+            let why = "so large a document is past the limit for what only old YAML allows";
+            Fault::Limit { at, message: format!("{}; {why}", error.info()) }
+        })?;
         copy = changed;
     }
-    (copy != text).then_some(copy)
+    Ok((copy != text).then_some(copy))
 }
 
 fn change(text: &str, at: usize, error: &ErrorKind) -> Option<String> {

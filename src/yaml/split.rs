@@ -5,6 +5,8 @@
 
 use serde::de::IgnoredAny;
 
+use crate::text::line_breaks;
+
 const BOM: char = '\u{feff}';
 /// How far OLM looks for a `{` before it settles for YAML.
 const JSON_SNIFF_BYTES: usize = 10;
@@ -139,7 +141,7 @@ impl<'a> Splitter<'a> {
 
     fn push(&mut self, text: &'a str, offset: usize, is_json: bool) {
         let skipped = self.file.get(self.counted.0..offset).unwrap_or_default();
-        let lines_before = self.counted.1 + memchr::memchr_iter(b'\n', skipped.as_bytes()).count();
+        let lines_before = self.counted.1 + line_breaks(skipped);
         self.counted = (offset, lines_before);
         // Behind a marker or a byte order mark, a file's first object goes to the YAML parser.
         let is_sniffed = text.bytes().take(JSON_SNIFF_BYTES).any(|byte| byte == b'{');
@@ -149,10 +151,12 @@ impl<'a> Splitter<'a> {
 }
 
 fn is_blank(text: &str) -> bool {
-    text.split(['\n', '\r']).all(|line| {
-        let content = line.trim_start_matches([' ', '\t']);
-        content.is_empty() || content.starts_with('#') || is_directive(line)
-    })
+    // This spares each of many objects on one line a search for the end of that line.
+    !text.trim_start().starts_with('{')
+        && text.split(['\n', '\r']).all(|line| {
+            let content = line.trim_start_matches([' ', '\t']);
+            content.is_empty() || content.starts_with('#') || is_directive(line)
+        })
 }
 
 pub(super) fn is_directive(line: &str) -> bool {

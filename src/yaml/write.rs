@@ -8,7 +8,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::scalar::Meaning;
-use crate::text::is_unprintable;
+use crate::text::{holds_a_command, is_unprintable, without_commands};
 
 pub fn to_yaml(value: &Value) -> String {
     let mut yaml = String::new();
@@ -61,6 +61,7 @@ fn suits_a_block(text: &str) -> bool {
         && !text.starts_with(char::is_whitespace)
         && !text.strip_suffix('\n').unwrap_or(text).ends_with(char::is_whitespace)
         && !text.contains(|c| c != '\n' && needs_escape(c))
+        && !holds_a_command(text)
 }
 
 fn needs_escape(character: char) -> bool {
@@ -75,13 +76,13 @@ fn write_inline(yaml: &mut String, text: &str) {
     if is_plain {
         return yaml.push_str(text);
     }
-    yaml.push('"');
+    let mut quoted = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
-            '"' | '\\' | '\n' | '\r' | '\t' => yaml.extend(character.escape_default()),
-            _ if needs_escape(character) => drop(write!(yaml, "\\u{:04x}", u32::from(character))),
-            _ => yaml.push(character),
+            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(character.escape_default()),
+            _ if needs_escape(character) => drop(write!(quoted, "\\u{:04x}", u32::from(character))),
+            _ => quoted.push(character),
         }
     }
-    yaml.push('"');
+    yaml.extend(["\"", &without_commands(quoted, "\\u005b"), "\""]);
 }

@@ -6,7 +6,7 @@ use crate::support::{Run, Scratch, fixture, unpacker};
 
 fn with_a_warning() -> Scratch {
     let bundle = Scratch::demo();
-    bundle.write("manifests/100%,\n::error::.yaml", "kind: Service\nmetadata: {name: a}\n");
+    bundle.write("manifests/100%,\n::error::.yaml", "kind: Secret\nmetadata: {name: a}\n");
     bundle
 }
 
@@ -45,7 +45,7 @@ fn a_workflow_annotation_is_one_line_whatever_the_bundle_holds() {
         .run()
         .exits(0);
     let expected = "::warning file=manifests/100%25%2C\\n%3A%3Aerror%3A%3A.yaml,line=1,col=7,title=missing-api-version\
-        ::the Service has no apiVersion%0Ahelp: add the object's apiVersion\n";
+        ::the Secret has no apiVersion%0Ahelp: add the object's apiVersion\n";
     assert_eq!(ran.stdout, expected);
 }
 
@@ -81,7 +81,7 @@ fn validation_checks_the_fit() {
 fn inspect_shows_what_is_inside() {
     let inspect =
         |flags: &[&str]| unpacker().arg("inspect").arg(fixture("demo")).args(flags).run().exits(0);
-    inspect(&[])
+    inspect(&["--sizes"])
         .prints("Version   0.1.0")
         .prints("  ConfigMap (1)\n    demo-settings")
         .prints("  compact ▏");
@@ -101,7 +101,28 @@ fn past_a_limit_the_exit_code_is_4() {
         (format!("a0: &a0 x\n{laughs}"), "aliases make up more of the document than OLM allows"),
         (long_aliases, "aliases expand past the limit of 16 MiB"),
         ("[".repeat(300), "256 levels"),
-        ("a\n---\n".repeat(20_000), "16,384 documents"),
+        ("a\n---\n".repeat(20_000), "8,192 documents"),
+        (format!("[{}]", "0,".repeat(100_001)), "100,000 values"),
+        (format!("kind: Secret\nmetadata: {{name: {}}}", "x".repeat(1025)), "1,024 bytes"),
+        (
+            format!("kind: ClusterServiceVersion\n#{}", " ".repeat(8 << 20)),
+            "8 MiB in ClusterServiceVersions",
+        ),
+        (
+            format!("kind: ClusterServiceVersion\na: [{}]\n---\n", "0,".repeat(60_000)).repeat(2),
+            "100,000 values in Cluster",
+        ),
+        (
+            format!(
+                "kind: ClusterServiceVersion\nmetadata: {{ownerReferences: [{}]}}",
+                "{},".repeat(10_001)
+            ),
+            "10,000 entries",
+        ),
+        (
+            format!("a: {}\n{}", "x".repeat(1 << 20), "b: \"v\"#c\n".repeat(3)),
+            "only old YAML allows",
+        ),
         (" ".repeat(64 << 20), "64 MiB"),
     ];
     for (content, limit) in cases {
@@ -115,4 +136,58 @@ fn past_a_limit_the_exit_code_is_4() {
     let crowded = Scratch::demo();
     (0..4096).for_each(|index| _ = crowded.write(&format!("manifests/{index}"), ""));
     unpacker().arg("validate").arg(crowded.path()).run().exits(4).says("4,096 files");
+}
+
+#[test]
+fn only_so_many_findings_of_one_code_are_shown() {
+    let bundle = Scratch::demo();
+    bundle.write("manifests/x.yaml", "a: [\n---\n".repeat(150));
+    let ran = unpacker().arg("validate").arg(bundle.path()).run().exits(3);
+    ran.prints("unparsable-manifest: 50 more findings left out").prints("with 100 errors");
+    bundle.write("manifests/x.yaml", "a: b\n---\n".repeat(150));
+    unpacker()
+        .args(["validate", "--strict", "--allow=missing-kind"])
+        .arg(bundle.path())
+        .run()
+        .exits(0);
+}
+
+#[test]
+fn a_bundles_words_command_no_ci_runner_and_name_no_odd_file() {
+    let (bundle, out) = (Scratch::demo(), tempfile::tempdir().unwrap());
+    bundle
+        .replace(Scratch::DEMO_CSV, "name: demo.v0.1.0", "name: '::error title=x::##[group]y'")
+        .write("log", "");
+    let object =
+        "kind: Secret\nmetadata: {name: a}\nnote: |\n  ::stop-commands::x\n  ##vso[task.y]\n";
+    bundle.write("manifests/\u{1b}[2J\n.yaml", object);
+    let output_dir = format!("unpack --output-dir={}", out.path().display());
+    for line in [
+        "unpack --encoding=plain",
+        "unpack -o=json --encoding=plain",
+        "inspect",
+        "inspect -o=json",
+        "validate",
+        "validate -o=json",
+        &output_dir,
+    ] {
+        let mut command = unpacker();
+        let ran = command
+            .args(line.split(' '))
+            .args([".", "--termination-log=log"])
+            .current_dir(bundle.path())
+            .run();
+        let all = format!("{}\n{}\n{}", ran.stdout, ran.stderr, bundle.read("log"));
+        let is_a_command = |it: &&str| {
+            it.trim_start().starts_with("::") && it.trim() != ":::"
+                || it.contains("##[")
+                || it.contains("##vso[")
+        };
+        assert!(all.contains("error title=x"), "{all}");
+        assert_eq!(all.lines().find(is_a_command), None, "{line}");
+    }
+    assert_eq!(std::fs::read_to_string(out.path().join("manifests/--2J-.yaml")).unwrap(), object);
+    let printed =
+        unpacker().args(["unpack", "--encoding=plain", "-o=json"]).arg(bundle.path()).run();
+    assert_eq!(printed.json()["data"]["--2J-.yaml"], object);
 }

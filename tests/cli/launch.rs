@@ -253,3 +253,14 @@ fn drop_in_files_and_mirror_sets_reach_the_job_in_their_order() {
     assert_eq!([&files["0000.conf"], &files["0001.conf"]], ["# main", "# later"]);
     assert!(files["mirror-sets.json"].as_str().unwrap().contains(&rules.to_string()));
 }
+
+#[test]
+fn kubernetes_expands_no_variable_in_what_was_typed() {
+    let flags =
+        ["--mirror=a.example=b.example/$(HOME)", "--https-proxy=p.example/$(A)", "--no-proxy=$(B)"];
+    let container = Printed::with(&flags).container().to_string();
+    assert_eq!(
+        ["$$(HOME)", "$$(A)", "$$(B),$(KUBERNETES"].map(|it| container.contains(it)),
+        [true; 3]
+    );
+}

@@ -10,6 +10,7 @@ mod corpus;
 mod interface;
 mod launch;
 mod layout;
+mod lint;
 mod opm;
 mod pull;
 mod server;

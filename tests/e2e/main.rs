@@ -15,6 +15,7 @@ mod launch;
 mod opm;
 mod registries;
 mod unpack;
+mod validate;
 
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {

@@ -1,5 +1,7 @@
 //! Runs the real binary, for the black-box suites.
 
+pub mod mistakes;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;

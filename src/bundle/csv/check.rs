@@ -1,31 +1,40 @@
 //! Checks that OLM can load a ClusterServiceVersion.
 
+use super::report::{Report, UnknownField};
 use super::schema;
-use super::typed::MAX_FAULTS;
+use super::typed::MAX_TYPED_ITEMS;
 use crate::bundle::code::Code;
+use crate::bundle::documents::past_limit;
 use crate::bundle::entry::value_of;
 use crate::bundle::finding::{Finding, Location, Locator};
 use crate::error::Result;
 use crate::k8s::view;
 use crate::olm::Csv;
+use crate::text::grouped;
 use crate::yaml::Node;
 
 pub struct CheckedCsv {
     /// The place of its entry.
     pub location: Location,
     pub csv: Csv,
-    pub owned_crds: Vec<(String, Location)>,
+    /// With the offset of each name in the document.
+    pub owned_crds: Vec<(String, usize)>,
+    /// The offset of the document in its entry.
+    pub start: usize,
     /// These count only for the CSV that OLM would take.
     pub findings: Vec<Finding>,
 }
 
-/// Bounds the time spent placing them. The largest published operators own a few hundred CRDs.
-const MAX_OWNED_CRDS: usize = 2000;
-
 impl CheckedCsv {
     pub fn read(locator: &Locator<'_>, root: &Node<'_>, location: &Location) -> Result<Self> {
-        let mut faults = Vec::new();
-        schema::CSV.check(root, "", &mut faults);
+        let Report { mismatches: mut faults, typed_items, .. } = check_types(root);
+        if typed_items > MAX_TYPED_ITEMS {
+            let limit = grouped(MAX_TYPED_ITEMS);
+            return Err(past_limit(
+                location,
+                &format!("its Deployments are past the limit of {limit} entries in lists"),
+            ));
+        }
         let strategy = root.field(&["spec", "install", "strategy"]);
         if faults.is_empty() && strategy.and_then(Node::text) != Some("deployment") {
             let at = strategy.or(root.field(&["spec", "install"])).unwrap_or(root).at;
@@ -33,12 +42,36 @@ impl CheckedCsv {
             faults.push((at, message.into()));
         }
         let finding = |(at, message)| locator.finding(Code::InvalidCsv, at, message);
-        let findings = faults.into_iter().take(MAX_FAULTS).map(finding).collect();
+        let findings = faults.into_iter().map(finding).collect();
 
         let owned = root.field(&["spec", "customresourcedefinitions", "owned"]);
-        let owned = owned.into_iter().flat_map(Node::items).take(MAX_OWNED_CRDS);
-        let placed = |name: &Node<'_>| Some((name.text()?.to_owned(), locator.location(name.at)));
-        let owned_crds = owned.filter_map(|crd| placed(crd.field(&["name"])?)).collect();
-        Ok(Self { location: location.clone(), csv: view(&value_of(root)?)?, owned_crds, findings })
+        let names = owned.into_iter().flat_map(Node::items).filter_map(|crd| crd.field(&["name"]));
+        let owned_crds = names.filter_map(|it| Some((it.text()?.to_owned(), it.at))).collect();
+        Ok(Self {
+            location: location.clone(),
+            csv: view(&value_of(root)?)?,
+            owned_crds,
+            start: 0,
+            findings,
+        })
     }
+}
+
+/// As JSON, with each field in its usual letter case.
+pub fn respelled(root: &Node<'_>) -> Result<serde_json::Value> {
+    let mut json = value_of(&root.renamed(&check_types(root).miscased))?;
+    schema::CSV.respell(&mut json);
+    Ok(json)
+}
+
+/// Those that do not keep the CSV from being stored.
+pub fn lesser_faults(root: &Node<'_>) -> (Vec<UnknownField>, Vec<(usize, String)>) {
+    let Report { unknown, tolerated, .. } = check_types(root);
+    (unknown, tolerated)
+}
+
+fn check_types<'n>(root: &'n Node<'n>) -> Report<'n> {
+    let mut report = Report::on(root);
+    schema::CSV.check(root, &mut report);
+    report
 }

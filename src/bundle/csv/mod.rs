@@ -1,9 +1,9 @@
 //! The checks of a ClusterServiceVersion.
 
 mod check;
+mod report;
 mod schema;
 mod shape;
 mod typed;
 
-pub use self::check::CheckedCsv;
-pub use self::schema::CSV as SCHEMA;
+pub use self::check::{CheckedCsv, lesser_faults, respelled};

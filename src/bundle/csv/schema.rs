@@ -9,10 +9,10 @@ use super::typed::decode;
 const TEXTS: Shape = List(&Text);
 const SELECTOR: Shape = Typed(decode::<LabelSelector>);
 const TIME: Shape = Typed(decode::<Time>);
-const LINK: Shape = Struct(&[("name url", Text)]);
+const LINK: Shape = Loose(&[("name url", Text)]);
 
 pub const CSV: Shape = Struct(&[
-    ("apiVersion", Text),
+    ("apiVersion kind", Text),
     ("metadata", Typed(decode::<ObjectMeta>)),
     ("spec", SPEC),
     ("status", STATUS),
@@ -29,14 +29,14 @@ const SPEC: Shape = Struct(&[
     ("apiservicedefinitions", Struct(&[("owned required", List(&API_SERVICE))])),
     ("webhookdefinitions", List(&WEBHOOK)),
     ("nativeAPIs", List(&Struct(&[("group version kind", Text)]))),
-    ("maintainers", List(&Struct(&[("name email", Text)]))),
+    ("maintainers", List(&Loose(&[("name email", Text)]))),
     ("provider", LINK),
     ("links", List(&LINK)),
-    ("icon", List(&Struct(&[("base64data mediatype", Text)]))),
+    ("icon", List(&Loose(&[("base64data mediatype", Text)]))),
     ("installModes", List(&Struct(&[("type", Text), ("supported", Bool)]))),
     ("selector", SELECTOR),
     ("cleanup", Struct(&[("enabled", Bool)])),
-    ("relatedImages", List(&Struct(&[("name image", Text)]))),
+    ("relatedImages", List(&Loose(&[("name image", Text)]))),
 ]);
 
 const STRATEGY: Shape =
@@ -46,17 +46,20 @@ const DEPLOYMENT: Shape =
 const PERMISSIONS: Shape = List(&Struct(&[("serviceAccountName", Text), ("rules", List(&RULE))]));
 const RULE: Shape = Struct(&[("verbs apiGroups resources resourceNames nonResourceURLs", TEXTS)]);
 
-const RESOURCES: Shape = List(&Struct(&[("name kind version", Text)]));
-const DESCRIPTORS: Shape =
-    List(&Struct(&[("path displayName description", Text), ("x-descriptors", TEXTS)]));
+const RESOURCES: Shape = List(&Loose(&[("name kind version", Text)]));
+const DESCRIPTORS: Shape = List(&Loose(&[
+    ("path displayName description", Text),
+    ("x-descriptors", TEXTS),
+    ("value", Any),
+]));
 
-const CRD: Shape = Struct(&[
+const CRD: Shape = Loose(&[
     ("name version kind displayName description", Text),
     ("resources", RESOURCES),
     ("statusDescriptors specDescriptors actionDescriptors", DESCRIPTORS),
 ]);
 
-const API_SERVICE: Shape = Struct(&[
+const API_SERVICE: Shape = Loose(&[
     ("name group version kind deploymentName displayName description", Text),
     ("containerPort", Int32),
     ("resources", RESOURCES),
@@ -76,10 +79,10 @@ const WEBHOOK_RULE: Shape =
     Struct(&[("operations apiGroups apiVersions resources", TEXTS), ("scope", Text)]);
 
 /// Authors paste a CSV from a cluster now and then, and OLM decodes its status too.
-const STATUS: Shape = Struct(&[
+const STATUS: Shape = Loose(&[
     ("phase message reason", Text),
     ("lastUpdateTime lastTransitionTime certsLastUpdated certsRotateAt", TIME),
-    ("conditions", List(&Struct(&[("phase", Text), ("lastUpdateTime lastTransitionTime", TIME)]))),
-    ("requirementStatus", List(&Struct(&[]))),
-    ("cleanup", Struct(&[])),
+    ("conditions", List(&Loose(&[("phase", Text), ("lastUpdateTime lastTransitionTime", TIME)]))),
+    ("requirementStatus", List(&Loose(&[]))),
+    ("cleanup", Loose(&[])),
 ]);

@@ -4,9 +4,10 @@
 use semver::Prerelease;
 use serde_json::Value as Json;
 
-use super::typed::{self, Faults, MAX_FAULTS, mismatch};
+use super::report::Report;
+use super::typed;
 use crate::olm::parse_version;
-use crate::yaml::{Meaning, Member, Node, Value};
+use crate::yaml::{Meaning, Node, Value};
 
 pub enum Shape {
     Text,
@@ -20,37 +21,39 @@ pub enum Shape {
     Map(&'static Shape),
     /// Fields of one type stand together, with spaces between their names.
     Struct(&'static [(&'static str, Shape)]),
+    /// The same, where people add fields of their own to no harm.
+    Loose(&'static [(&'static str, Shape)]),
+    /// Any value.
+    Any,
     /// One of Kubernetes' own types.
     Typed(typed::Decoder),
 }
 
 impl Shape {
-    pub fn check(&self, node: &Node<'_>, path: &str, faults: &mut Faults) {
-        if faults.len() >= MAX_FAULTS {
-            return;
-        }
-        let below =
-            |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key:.60}") };
+    pub fn check(&self, node: &Node<'_>, report: &mut Report<'_>) {
         match (self, &node.value) {
+            (Self::Any, _) => {}
             _ if self.accepts_scalar(node) => {}
             (Self::List(shape), Value::List(items)) => {
-                for (index, item) in items.iter().enumerate() {
-                    shape.check(item, &format!("{path}[{index}]"), faults);
-                }
+                items.iter().for_each(|it| shape.check(it, report))
             }
             (Self::Map(shape), Value::Map(members)) => {
-                members.iter().for_each(|it| shape.check(&it.node, &below(&it.key), faults));
+                members.iter().for_each(|it| shape.check(&it.node, report))
             }
-            (Self::Struct(fields), Value::Map(members)) => {
-                for Member { key, node, .. } in members.iter() {
-                    let field = each(fields).find(|(name, _)| name.eq_ignore_ascii_case(key));
-                    if let Some((_, shape)) = field.filter(|(_, it)| !it.accepts_scalar(node)) {
-                        shape.check(node, &below(key), faults);
+            (Self::Struct(fields) | Self::Loose(fields), Value::Map(members)) => {
+                for member in members.iter() {
+                    match each(fields).find(|(name, _)| name.eq_ignore_ascii_case(&member.key)) {
+                        Some((_, shape)) => shape.check(&member.node, report),
+                        None => report.unknown(
+                            member,
+                            each(fields).map(|it| it.0),
+                            matches!(self, Self::Loose(_)),
+                        ),
                     }
                 }
             }
-            (Self::Typed(decoder), _) => typed::check(*decoder, node, path, faults),
-            _ => faults.push(mismatch(node, path, self.describe())),
+            (Self::Typed(decode), _) => decode(node, report),
+            _ => report.mismatch(node, self.describe(), false),
         }
     }
 
@@ -58,7 +61,7 @@ impl Shape {
     pub fn respell(&self, value: &mut Json) {
         match (self, value) {
             (Self::List(it), Json::Array(all)) => all.iter_mut().for_each(|item| it.respell(item)),
-            (Self::Struct(fields), Json::Object(members)) => {
+            (Self::Struct(fields) | Self::Loose(fields), Json::Object(members)) => {
                 for (name, shape) in each(fields) {
                     // OLM's JSON is sorted, so of two spellings the later one wins.
                     let typed = members.keys().rfind(|key| key.eq_ignore_ascii_case(name)).cloned();
@@ -80,8 +83,7 @@ impl Shape {
             (_, Meaning::Null)
             | (Self::Text | Self::IntOrText, Meaning::Text)
             | (Self::Bool, Meaning::Bool(_)) => true,
-            (Self::Int32 | Self::IntOrText, Meaning::Integer(it)) => i32::try_from(it).is_ok(),
-            (Self::Int32 | Self::IntOrText, Meaning::Float(it)) => f64::from(it as i32) == it,
+            (Self::Int32 | Self::IntOrText, _) => typed::int32(node).is_some(),
             _ => false,
         }
     }
@@ -95,7 +97,7 @@ impl Shape {
             Self::Version => "a semantic version in a string, such as \"1.2.0\"",
             Self::Release => "a string of identifiers between dots, such as \"2.rc1\"",
             Self::List(_) => "a list",
-            Self::Map(_) | Self::Struct(_) | Self::Typed(_) => "a map",
+            Self::Map(_) | Self::Struct(_) | Self::Loose(_) | Self::Typed(_) | Self::Any => "a map",
         }
     }
 }

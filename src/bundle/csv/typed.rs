@@ -1,152 +1,163 @@
 //! Checks the Kubernetes types inside a CSV by decoding them with k8s-openapi.
 //!
-//! The node is written as JSON with one value to a line, so the line in a decoding error tells
-//! which value is at fault. That one is then left out, and the next fault is looked for.
+//! The decoder says which type it wants at each node. Where the node has another, that is noted and
+//! the decoder gets a zero value, so one pass finds every fault.
 
-use std::ptr;
+use std::cell::RefCell;
 
-use serde::de::DeserializeOwned;
+use k8s_openapi::jiff::Timestamp;
+use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
+use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
+use serde::{Deserializer, forward_to_deserialize_any};
 
-use crate::yaml::{Meaning, Member, Node, Value, write_scalar};
+use super::report::Report;
+use crate::k8s::parse_quantity;
+use crate::yaml::{Meaning, Member, Node, Value};
 
-pub type Decoder = fn(&[u8]) -> serde_json::Result<()>;
+/// A decoded volume takes 3 KB, however short its text. Published CSVs have a few hundred.
+pub const MAX_TYPED_ITEMS: usize = 10_000;
+/// A pod's fields that are newer than the version of Kubernetes whose types we have.
+const NEWER_FIELDS: [&str; 5] =
+    ["fileKeyRef", "hostnameOverride", "podCertificate", "restartPolicyRules", "workloadRef"];
 
-pub fn decode<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<()> {
-    serde_json::from_slice::<T>(json).map(drop)
+pub type Decoder = fn(&Node<'_>, &mut Report<'_>);
+
+pub fn decode<T: DeserializeOwned>(node: &Node<'_>, report: &mut Report<'_>) {
+    let report = RefCell::new(report);
+    if T::deserialize(Typed { node, report: &report, is_tolerated: false }).is_err() {
+        report.into_inner().mismatch(node, "what Kubernetes has in this place", false);
+    }
 }
 
-pub fn check(decoder: Decoder, root: &Node<'_>, path: &str, faults: &mut Faults) {
-    let mut faulty = Vec::new();
-    while faults.len() < MAX_FAULTS {
-        let mut lines =
-            Lines { json: Vec::new(), nodes: Vec::new(), faulty: &faulty, bad_quantity: None };
-        lines.write(root, false);
-        let (node, wanted) = match (lines.bad_quantity, decoder(&lines.json)) {
-            (Some(node), _) => (node, "a quantity such as 100m or 64Mi".into()),
-            (None, Err(error)) => {
-                let node = lines.nodes.get(error.line().saturating_sub(1));
-                (node.copied().unwrap_or(root), expectation(&error))
+#[derive(Clone, Copy)]
+struct Typed<'a, 'r, 'n> {
+    node: &'a Node<'a>,
+    report: &'a RefCell<&'r mut Report<'n>>,
+    is_tolerated: bool,
+}
+
+type Visited<'de, V> = Result<<V as Visitor<'de>>::Value, Error>;
+
+impl<'a> Typed<'a, '_, '_> {
+    /// Null suits every type.
+    fn read<T: Default>(self, wanted: &str, read: impl FnOnce(&'a Node<'a>) -> Option<T>) -> T {
+        read(self.node).unwrap_or_else(|| {
+            if !self.node.is_null() {
+                self.report.borrow_mut().mismatch(self.node, wanted, self.is_tolerated);
             }
-            (None, Ok(())) => return,
-        };
-        let path = format!("{path}{}", path_to(root, node).unwrap_or_default());
-        faults.push(mismatch(node, &path, &wanted));
-        if ptr::eq(node, root) {
-            return;
+            T::default()
+        })
+    }
+
+    fn members(self) -> &'a [Member<'a>] {
+        self.read("a map", |it| matches!(it.value, Value::Map(_)).then(|| it.members()))
+    }
+}
+
+pub fn int32(node: &Node<'_>) -> Option<i32> {
+    node.integer()?.try_into().ok()
+}
+
+impl<'de> Deserializer<'de> for Typed<'_, '_, '_> {
+    type Error = Error;
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Visited<'de, V> {
+        let known = self.members().iter().filter_map(|member| {
+            let field = fields.iter().find(|name| name.eq_ignore_ascii_case(&member.key));
+            if field.is_none() && !NEWER_FIELDS.contains(&&*member.key) {
+                self.report.borrow_mut().unknown(member, fields.iter().copied(), false);
+            }
+            if let Some(name) = field.filter(|name| **name != member.key) {
+                self.report.borrow_mut().miscased.insert(member.at, name);
+            }
+            let is_tolerated = self.is_tolerated
+                || *field? != member.key
+                || matches!(*field?, "sizeLimit" | "divisor");
+            Some((*field?, Self { node: &member.node, is_tolerated, ..self }))
+        });
+        visitor.visit_map(MapDeserializer::new(known))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        let members = self.members().iter().map(|it| (&*it.key, Self { node: &it.node, ..self }));
+        visitor.visit_map(MapDeserializer::new(members))
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        let items =
+            self.read("a list", |it| matches!(it.value, Value::List(_)).then(|| it.items()));
+        self.report.borrow_mut().typed_items += items.len();
+        let items = if self.report.borrow().typed_items > MAX_TYPED_ITEMS { &[] } else { items };
+        visitor.visit_seq(SeqDeserializer::new(items.iter().map(|node| Self { node, ..self })))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    /// Go parses a quantity and a time, and takes a number for the first.
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        visitor: V,
+    ) -> Visited<'de, V> {
+        match name {
+            "Quantity" => self.read("a quantity such as 100m or 64Mi", |it| match &it.value {
+                Value::Scalar(Meaning::Text, text) => parse_quantity(text).map(drop),
+                Value::Scalar(Meaning::Bool(_), _) | Value::List(_) | Value::Map(_) => None,
+                Value::Scalar(..) => Some(()),
+            }),
+            "Time" => self.read("a time such as 2024-01-02T03:04:05Z", |it| {
+                it.text()?.parse::<Timestamp>().ok().map(drop)
+            }),
+            _ => {}
         }
-        faulty.push(node);
+        // Each of these types takes this, and the value is not used.
+        visitor.visit_newtype_struct("1970-01-01T00:00:00Z".into_deserializer())
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        self.read("a string", Node::text);
+        visitor.visit_str("")
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        self.read("true or false", |it| {
+            matches!(it.value, Value::Scalar(Meaning::Bool(_), _)).then_some(())
+        });
+        visitor.visit_bool(false)
+    }
+
+    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        visitor.visit_i32(self.read("a whole number", int32))
+    }
+
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        visitor.visit_i64(self.read("a whole number", Node::integer))
+    }
+
+    /// Only `IntOrString` asks for this.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        visitor.visit_i32(
+            self.read("a whole number or a string", |it| int32(it).or(it.text().map(|_| 0))),
+        )
+    }
+
+    forward_to_deserialize_any! {
+        i8 i16 i128 u8 u16 u32 u64 u128 f32 f64 char str bytes byte_buf unit unit_struct tuple
+        tuple_struct enum identifier ignored_any
     }
 }
 
-struct Lines<'n, 'a, 'f> {
-    json: Vec<u8>,
-    /// The node that each line starts or ends.
-    nodes: Vec<&'n Node<'a>>,
-    faulty: &'f [&'n Node<'a>],
-    bad_quantity: Option<&'n Node<'a>>,
-}
+impl<'de> IntoDeserializer<'de, Error> for Typed<'_, '_, '_> {
+    type Deserializer = Self;
 
-impl<'n, 'a> Lines<'n, 'a, '_> {
-    fn write(&mut self, node: &'n Node<'a>, holds_quantities: bool) {
-        self.nodes.push(node);
-        match &node.value {
-            // Go takes a number for a quantity too, and parses it; k8s-openapi does neither.
-            Value::Scalar(meaning, text) if holds_quantities => {
-                let is_odd_text = *meaning == Meaning::Text && !is_quantity(text);
-                if is_odd_text || matches!(meaning, Meaning::Bool(_)) {
-                    self.bad_quantity.get_or_insert(node);
-                }
-                write_scalar(&mut self.json, Meaning::Text, text);
-            }
-            Value::Scalar(meaning, text) => write_scalar(&mut self.json, *meaning, text),
-            Value::List(all) => self.write_all(*b"[]", all.iter().map(|it| (None, it)), false),
-            Value::Map(members) => {
-                let children = members.iter().map(|member| (Some(&*member.key), &member.node));
-                self.write_all(*b"{}", children, holds_quantities);
-            }
-        }
+    fn into_deserializer(self) -> Self {
+        self
     }
-
-    fn write_all(
-        &mut self,
-        [open, close]: [u8; 2],
-        children: impl Iterator<Item = (Option<&'n str>, &'n Node<'a>)>,
-        of_quantities: bool,
-    ) {
-        self.json.push(open);
-        let faulty = self.faulty;
-        let is_kept =
-            |node: &Node<'a>| !node.is_null() && !faulty.iter().any(|it| ptr::eq(*it, node));
-        for (index, (key, node)) in children.filter(|(_, node)| is_kept(node)).enumerate() {
-            self.json.extend((index > 0).then_some(b','));
-            self.json.push(b'\n');
-            if let Some(key) = key {
-                write_scalar(&mut self.json, Meaning::Text, key);
-                self.json.push(b':');
-            }
-            // A label may have any of these names, but its value is never a map.
-            let is_map = matches!(node.value, Value::Map(_));
-            let names_quantities = match key {
-                Some("limits" | "requests" | "overhead") => is_map,
-                Some("sizeLimit" | "divisor") => {
-                    node.text().is_none_or(|text| text.starts_with(|c: char| c.is_ascii_digit()))
-                }
-                _ => false,
-            };
-            self.write(node, of_quantities || names_quantities);
-        }
-        // The space keeps a decoder that looks one byte ahead on this line.
-        self.json.extend([b' ', close]);
-    }
-}
-
-fn is_quantity(text: &str) -> bool {
-    let text = text.trim();
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let digits = |c: char| c.is_ascii_digit();
-    let fraction = unsigned.trim_start_matches(digits);
-    let suffix = fraction.strip_prefix('.').unwrap_or(fraction).trim_start_matches(digits);
-    let units =
-        ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    let is_exponent = suffix.strip_prefix(['e', 'E']).is_some_and(|it| it.parse::<i64>().is_ok());
-    !text.is_empty() && (units.contains(&suffix) || is_exponent)
-}
-
-/// serde's expectation in a manifest's words.
-fn expectation(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    let expected = message.rsplit_once("expected ").and_then(|it| it.1.rsplit_once(" at line"));
-    match expected.map(|(expected, _)| expected) {
-        Some("a sequence") => "a list",
-        Some("a boolean") => "true or false",
-        Some("i32" | "i64") => "a whole number",
-        Some("IntOrString" | "a 32-bit integer") => "a whole number or a string",
-        Some("Quantity") => "a quantity such as 100m or 64Mi",
-        Some(expected @ ("a string" | "a map")) => expected,
-        Some(name) if name != "Time" && name.chars().all(char::is_alphanumeric) => "a map",
-        _ => "a time such as 2024-01-02T03:04:05Z",
-    }
-    .into()
-}
-
-fn path_to<'a>(from: &Node<'a>, to: &Node<'a>) -> Option<String> {
-    if ptr::eq(from, to) {
-        return Some(String::new());
-    }
-    let mut items = from.items().iter().enumerate();
-    let in_list = items.find_map(|(index, item)| Some(format!("[{index}]{}", path_to(item, to)?)));
-    let in_map = |it: &Member<'a>| Some(format!(".{:.60}{}", it.key, path_to(&it.node, to)?));
-    in_list.or_else(|| from.members().iter().find_map(in_map))
-}
-
-/// More than a page of faults in one object helps nobody, and costs time to place.
-pub const MAX_FAULTS: usize = 25;
-
-/// An offset in the document, and what is wrong there.
-pub type Faults = Vec<(usize, String)>;
-
-pub fn mismatch(node: &Node<'_>, path: &str, wanted: &str) -> (usize, String) {
-    let needs_quotes = wanted == "a string" && node.typed().is_some();
-    let hint = if needs_quotes { "; put it in quotes" } else { "" };
-    (node.at, format!("{path} is {}, but must be {wanted}{hint}", node.describe()))
 }

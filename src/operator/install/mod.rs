@@ -1,7 +1,7 @@
 //! Installs bundles: first every check, with no write, and then the writes.
 //!
-//! `snapshot`, `first_release` and `losses` read the cluster, `rehearsal` puts each object to the
-//! API server in a dry run, and `run` and `workarounds` write. All else is without I/O.
+//! `snapshot`, `first_release` and `losses` read the cluster, `rehearsal` and `server_findings`
+//! put each object to the API server in a dry run, and `run` and `workarounds` write. All else is without I/O.
 
 mod actions;
 mod apis;
@@ -22,6 +22,7 @@ mod rejections;
 mod release;
 mod run;
 mod schema;
+mod server_findings;
 mod sharing;
 mod snapshot;
 mod task;
@@ -31,3 +32,4 @@ mod workarounds;
 
 pub use self::options::Options as InstallOptions;
 pub use self::run::Installation;
+pub use self::server_findings::rehearse;

@@ -11,7 +11,6 @@ use super::{apis, conflicts, crds, olm_version, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest};
 use crate::olm::{Api, Csv, Targets};
-use crate::operator::csv_problems;
 use crate::operator::problem::Problem;
 
 #[derive(Default)]
@@ -55,7 +54,7 @@ impl<'a> Preflight<'a> {
         for Release { csv, apis, .. } in releases {
             it.problems.extend(apis.problems(csv.name(), &available));
             it.problems.extend(apis::too_old(csv, &snapshot.version));
-            it.problems.extend(csv_problems::of(csv, &snapshot.namespace));
+            it.problems.extend(Problem::all_of(csv, &snapshot.namespace));
         }
         if !snapshot.missing_kinds.is_empty() {
             return Ok(it);

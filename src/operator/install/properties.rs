@@ -3,27 +3,9 @@
 //! OLM's resolver takes every CSV in a namespace as given. If two provide one package or API, or one
 //! requires what cannot be had, no Subscription there resolves any more.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::bundle::{Bundle, KNOWN_METADATA_FILES};
-use crate::error::Result;
-use crate::k8s::view;
-use crate::olm::{Api, Csv, Properties, Property, parse_version};
-
-/// OLM puts the properties on each pod, and has no use for these two, which repeat the manifests.
-const BULKY: [&str; 2] = ["olm.bundle.object", "olm.csv.metadata"];
-
-/// Those of the metadata files and of the CSV's `olm.properties`, dependencies included.
-pub fn declared(bundle: &Bundle) -> Result<Vec<Property>> {
-    let annotated = serde_json::from_str::<Value>(bundle.csv.annotation("olm.properties"));
-    let mut all: Vec<Property> = view(&annotated.unwrap_or_default())?;
-    for entry in bundle.entries.iter().filter(|it| KNOWN_METADATA_FILES.contains(&it.file_name())) {
-        // Validation has warned of a file that does not parse.
-        all.extend(view::<Properties>(&entry.value().unwrap_or_default())?.into_all());
-    }
-    all.retain(|it| !it.value.is_null() && !BULKY.contains(&&*it.r#type) && !it.r#type.is_empty());
-    Ok(all)
-}
+use crate::olm::{Api, Csv, Property, parse_version};
 
 /// Its package, and the APIs among `served` that it owns. A CRD that it only ships may be a neighbour's.
 pub fn provisions(package: &str, csv: &Csv, served: &[Api]) -> Vec<Property> {

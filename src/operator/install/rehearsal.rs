@@ -15,9 +15,9 @@ use crate::k8s::{Crd, Kind, Manifest, view};
 use crate::operator::live::Live;
 
 /// A large CRD keeps the API server busy for a second.
-const CONCURRENT_DRY_RUNS: usize = 4;
+pub const CONCURRENT_DRY_RUNS: usize = 4;
 /// Every cluster has it, so it stands in for a namespace that is still to be created.
-const STAND_IN: &str = "default";
+pub const STAND_IN: &str = "default";
 
 #[derive(Default)]
 pub struct Rehearsal {

@@ -6,6 +6,7 @@ use super::wanted::{Origin, Wanted};
 use crate::cluster::{Cause, Quotas, Rejection};
 use crate::error::Error;
 use crate::k8s::Kind;
+use crate::olm::Csv;
 use crate::operator::problem::Problem;
 
 /// The API server may quote a whole schema.
@@ -34,9 +35,20 @@ pub enum Outcome {
 
 /// `has_namespace` is false if another namespace stood in, whose own rules then do not count.
 pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Outcome> {
+    let rejection = object.verdict.as_ref()?.as_ref().err()?;
+    // What is there now still has its quota and its node port.
+    let is_passing = (rejection.says("exceeded quota")
+        && (object.found.is_some() || replaces_something(task)))
+        || (object.found.is_some()
+            && rejection.says("already allocated")
+            && matches!(task.transition, Transition::Reinstall));
+    judge_alone(object, &task.release.csv, has_namespace).filter(|_| !is_passing)
+}
+
+/// The same, with no regard to what is installed already.
+pub fn judge_alone(object: &Wanted, csv: &Csv, has_namespace: bool) -> Option<Outcome> {
     let Wanted { manifest, origin, verdict, .. } = object;
-    let rejection = verdict.as_ref()?.as_ref().err()?;
-    let (csv, is_pod) = (task.release.csv.name(), manifest.kind == Kind::POD);
+    let (rejection, is_pod) = (verdict.as_ref()?.as_ref().err()?, manifest.kind == Kind::POD);
     let subject = if is_pod {
         format!("the pod of deployment/{}", manifest.name)
     } else {
@@ -47,13 +59,8 @@ pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Ou
         false => rejection.message.clone(),
     };
     let message = format!("{message:.MESSAGE_LENGTH$}");
-    // What is there now still has its quota and its node port, and the first pod waits for its account.
-    let is_passing = (rejection.says("exceeded quota")
-        && (object.found.is_some() || replaces_something(task)))
-        || (object.found.is_some()
-            && rejection.says("already allocated")
-            && matches!(task.transition, Transition::Reinstall))
-        || (is_pod && rejection.says("error looking up service account"));
+    // The first pod waits for its account.
+    let is_passing = is_pod && rejection.says("error looking up service account");
     let holds_anywhere =
         rejection.is_invalid() || REFUSED_EVERYWHERE.iter().any(|it| is_pod && rejection.says(it));
     if is_passing || (manifest.kind.namespaced && !has_namespace && !holds_anywhere) {
@@ -62,7 +69,12 @@ pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Ou
     let is_about_us = (rejection.is_denial() || rejection.code == 404) && *origin != Origin::Own;
     let is_a_policy =
         is_pod && !holds_anywhere && !REFUSED_PODS.iter().any(|it| rejection.says(it));
-    if is_about_us || is_a_policy || rejection.is_undecided() {
+    // One Deployment's operator may make the class of another's.
+    let mut pods =
+        csv.strategy().deployments.iter().map(|it| &it.spec.template.spec.priority_class_name);
+    let may_come = rejection.says("no PriorityClass")
+        && pods.any(|class| class.is_empty() || class.starts_with("system-"));
+    if is_about_us || is_a_policy || may_come || rejection.is_undecided() {
         let what = format!("{subject} could not be checked: {message}");
         return Some(Outcome::Unknown(Problem::new(what, "OLM may still be refused it")));
     }
@@ -80,7 +92,7 @@ pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Ou
         Origin::Own => "check the flags".into(),
     };
     Some(Outcome::Refused(Problem::new(
-        format!("{csv}: the API server refuses {subject}: {message}"),
+        format!("{}: the API server refuses {subject}: {message}", csv.name()),
         help,
     )))
 }

@@ -55,6 +55,19 @@ pub struct Shipped {
     pub json: Value,
 }
 
+impl Shipped {
+    pub fn all_in(bundle: &Bundle) -> Result<Vec<Self>> {
+        let shipped = |(entry, object): (&Entry, _)| {
+            Ok(Self {
+                step: step_for(object),
+                file: entry.location.file.clone(),
+                json: entry.respelled()?,
+            })
+        };
+        bundle.objects().map(shipped).collect()
+    }
+}
+
 impl Release {
     pub fn new(
         mut bundle: Bundle,
@@ -62,15 +75,11 @@ impl Release {
         options: PackOptions,
         has_pull_secrets: bool,
     ) -> Result<Self> {
-        let (package, mut shipped) = (bundle.package().to_owned(), Vec::new());
-        for (entry, object) in bundle.objects() {
-            let (step, file) = (step_for(object), entry.location.file.clone());
-            shipped.push(Shipped { step, file, json: entry.respelled()? });
-        }
+        let (package, shipped) = (bundle.package().to_owned(), Shipped::all_in(&bundle)?);
         let crds = shipped.iter().filter(|it| it.step.is(&Kind::CRD)).map(|it| view(&it.json));
         let crds: Vec<Crd> = crds.collect::<Result<_>>()?;
         let fingerprint_of_bytes = fingerprint::of_bytes(&bundle, has_pull_secrets)?;
-        let declared = properties::declared(&bundle)?;
+        let declared = bundle.properties()?;
         let install = Inventory::empty(&namespace, &package).mark();
         for entry in &mut bundle.entries {
             // One that cannot be marked is left and named when the operator goes.

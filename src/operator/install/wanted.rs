@@ -6,7 +6,7 @@ use super::release::{Release, Shipped};
 use crate::cluster::Rejection;
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest, merge};
-use crate::olm::{Step, generated};
+use crate::olm::{Csv, Step, generated};
 use crate::operator::live::Live;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +53,18 @@ impl Wanted {
 
     /// An object whose kind is not `served` yet has none. `all` are the releases of this run.
     pub fn all_of(release: &Release, served: &[Kind], all: &[Release]) -> Result<Vec<Self>> {
-        let Release { csv, namespace, shipped, .. } = release;
+        let brings = |class: &str| all.iter().any(|it| it.has(&Kind::PRIORITY_CLASS, class));
+        Self::of_bundle(&release.csv, &release.shipped, &release.namespace, served, &brings)
+    }
+
+    /// `brings` tells whether the install creates a PriorityClass of this name.
+    pub fn of_bundle(
+        csv: &Csv,
+        shipped: &[Shipped],
+        namespace: &str,
+        served: &[Kind],
+        brings: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Self>> {
         let mut objects =
             Vec::from_iter(shipped.iter().filter_map(|it| Self::of_shipped(it, served, namespace)));
         let json =
@@ -61,7 +72,7 @@ impl Wanted {
         let deployments = generated::deployments(csv, json, namespace);
         let pods = deployments.iter().zip(&csv.strategy().deployments).map(|(it, described)| {
             let class = &described.spec.template.spec.priority_class_name;
-            pod_of(it, all.iter().any(|it| it.has(&Kind::PRIORITY_CLASS, class)), namespace)
+            pod_of(it, brings(class), namespace)
         });
         let samples: Vec<_> =
             generated::webhooks(csv, json, namespace).into_iter().chain(pods).collect();

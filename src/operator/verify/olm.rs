@@ -8,8 +8,8 @@ use super::report::Previous;
 use super::snapshot::Snapshot;
 use super::{subscription, workload};
 use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
+use crate::operator::labels;
 use crate::operator::problem::{Problem, describe, what_it_supports};
-use crate::operator::{csv_problems, labels};
 
 const CSV: &str = "ClusterServiceVersion";
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
@@ -180,7 +180,7 @@ fn blame_csv(
     if csv.has_succeeded() {
         return;
     }
-    if let Some(problem) = csv_problems::of(csv, csv.namespace()).into_iter().next() {
+    if let Some(problem) = Problem::all_of(csv, csv.namespace()).next() {
         it.blame(problem, patience::BRIEF);
     }
     if let Some(rival) = csv.rival(&objects.csvs) {

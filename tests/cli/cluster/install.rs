@@ -68,7 +68,10 @@ fn an_upgrade_leaves_the_old_operator_for_olm_to_replace() {
 #[test]
 fn what_only_the_old_version_had_goes_once_the_new_one_runs() {
     let (cluster, old) = (ApiServer::start(), Scratch::demo());
-    old.write("manifests/old.yaml", "apiVersion: v1\nkind: Service\nmetadata: {name: old}");
+    old.write(
+        "manifests/old.yaml",
+        "apiVersion: v1\nkind: Service\nmetadata: {name: old}\nspec: {clusterIP: None}",
+    );
     cluster.put("ns/operatorgroups/all", json!({"status": {"namespaces": [""]}}));
     cluster.have_installed(&old, "ns");
     cluster.have_installed(&demo("0.2.0"), "ns");
@@ -144,7 +147,10 @@ fn a_dependency_counts_only_if_it_names_something() {
     };
     needing("{type: olm.gvk, value: {group: a.io, version: v1, kind: A}}").exits(6).says("a.io/v1");
     needing("{type: olm.package, value: {packageName: a}}").exits(0).says("package a is needed");
-    assert_eq!(needing("{type: olm.gvk}, {type: olm.package}").exits(0).stderr, "");
+    needing("{type: olm.gvk}, {type: olm.package}")
+        .exits(0)
+        .says("invalid-dependency")
+        .never_shows("is needed");
 }
 
 #[test]

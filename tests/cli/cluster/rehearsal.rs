@@ -25,7 +25,7 @@ fn every_rejection_is_told_and_not_even_the_namespace_is_made() {
 fn a_rebuild_that_would_be_refused_leaves_the_operator_alone() {
     let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
     cluster.have_installed(&bundle, "ns");
-    bundle.replace(Scratch::DEMO_CSV, "matchLabels: {app: demo}", "matchLabels: {app: dmeo}");
+    bundle.replace(Scratch::DEMO_CSV, "{app: demo}", "{app: other}");
     // The Deployment goes before it is made again, so only its creation counts.
     cluster
         .reject("update ns/deployments/", status(422, "Deployment is invalid: field is immutable"));

@@ -165,6 +165,6 @@ fn a_role_that_names_no_spare_still_works() {
 #[test]
 fn the_largest_bundle_is_replaced_whole_too() {
     let (cluster, new) = (holding(&in_parts(32, "a")), in_parts(32, "b"));
-    assert!(!unpack(&cluster, &new, SPLIT).exits(0).stderr.contains("warning"));
+    assert!(!unpack(&cluster, &new, SPLIT).exits(0).stderr.contains("warning: "));
     assert!(stored(&cluster) == manifests(&new) && cluster.keys("ns/").len() == 32);
 }

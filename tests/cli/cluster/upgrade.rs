@@ -236,7 +236,9 @@ fn what_the_new_pods_need_is_not_taken_away() {
             let (bundle, indent) = (demo(version), place.trim_end_matches(|it: char| it != ' '));
             bundle.replace(Scratch::DEMO_CSV, place, &format!("{indent}{field}{place}"));
             let mount = format!("\n{:20}volumeMounts: [{{name: v, mountPath: /v}}]", "");
-            bundle.replace(Scratch::DEMO_CSV, &container, &(mount + &container));
+            if field.contains("{name: v,") {
+                bundle.replace(Scratch::DEMO_CSV, &container, &(mount + &container));
+            }
             cluster.install(&bundle, "--dry-run").exits(0);
             bundle.replace("manifests/settings.configmap.yaml", "demo-settings", "renamed");
             let ran = cluster.install(&bundle, "--dry-run").exits(*code);

@@ -144,7 +144,11 @@ fn a_csv_that_olm_will_never_run_is_refused_by_install_and_explained_by_verify()
         cluster.have_installed(&bundle, "ns");
         cluster.patch(CSV, change);
         bundle.write(Scratch::DEMO_CSV, cluster.get(CSV).to_string());
-        cluster.install(&bundle, "").exits(6).says(words);
+        cluster.install(&bundle, "").exits(3).says(words);
+        cluster
+            .install(&bundle, "--allow=invalid-webhook,marked-as-copy,invalid-object")
+            .exits(6)
+            .says(words);
         cluster.patch(CSV, json!({"status": {"phase": "Pending"}}));
         verify(&cluster, "").exits(7).prints(words);
     }

@@ -164,3 +164,16 @@ fn plain_http_is_for_the_named_host_alone() {
     pull(&front).run().exits(5).says("which has no TLS").says(&remedy);
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_catalog_image_and_an_operators_own_are_called_what_they_are() {
+    let catalog = json!({"Cmd": ["serve"], "Labels": {"operators.operatorframework.io.index.configs.v1": "/configs"}});
+    for (config, words) in
+        [(catalog, "this is a catalog"), (json!({"Entrypoint": ["/manager"]}), "runs a program")]
+    {
+        let mut image = Image::of(&[tar_of_file("manager", "")]);
+        image.top["config"] = image
+            .add("application/vnd.oci.image.config.v1+json", json!({"config": config}).to_string());
+        pull(&image.serve()).run().exits(3).says(words);
+    }
+}

@@ -1,4 +1,4 @@
-//! The mistakes that only an API server finds, each of which `install` must find before it writes.
+//! The mistakes that an API server finds, each of which `install` must find before it writes.
 
 use serde_json::{Value, json};
 
@@ -8,6 +8,8 @@ use crate::harness::{Namespace, eventually, kubectl, unique};
 use crate::support::{Run, Scratch};
 
 const CRD_FILE: &str = "manifests/greetings.crd.yaml";
+/// These would find most of the mistakes first.
+const OFFLINE: &str = "--allow=invalid-name,invalid-crd,invalid-schema,invalid-deployment,invalid-rbac,invalid-webhook,invalid-object";
 
 type Mistake = fn(&Demo) -> &Demo;
 
@@ -68,7 +70,7 @@ fn each_mistake_is_refused_before_the_namespace_is_made() {
     let (other, namespace) = (Namespace::new("mistakes"), Namespace { name: unique("absent") });
     for (mistake, words) in mistakes {
         mistake(&Demo::new())
-            .install(&namespace, &["--create-namespace", "--no-wait"])
+            .install(&namespace, &["--create-namespace", "--no-wait", OFFLINE])
             .run()
             .exits(6)
             .says(words);
@@ -88,7 +90,10 @@ fn what_olm_fills_in_is_no_mistake() {
         .holding("scheduling.k8s.io/v1", "PriorityClass", json!({"value": 1}))
         .in_pod(&format!("priorityClassName: {}", demo.name))
         .replace_everywhere("  displayName: Demo\n", "");
-    assert_eq!(demo.install(&namespace, &["--dry-run", "-q"]).run().exits(0).stderr, "");
+    assert_eq!(
+        demo.install(&namespace, &["--dry-run", "-q", "--allow=blank-field"]).run().exits(0).stderr,
+        ""
+    );
 }
 
 #[test]

@@ -38,7 +38,14 @@ fn neither_other_bytes_nor_a_broken_rebuild_touch_it() {
     install().exits(0).prints("v0.1.0 unchanged");
     demo.replace_everywhere("matchLabels: {app:", "matchLabels: {apq:");
     demo.replace_everywhere("- serviceAccountName: ", "- serviceAccountName: x");
-    install().exits(6).says("does not match template").says("no longer brings serviceaccount/");
+    install().exits(3).says("invalid-deployment");
+    let mut unchecked =
+        demo.install(&namespace, &["--pull-secret=login", "--allow=invalid-deployment"]);
+    unchecked
+        .run()
+        .exits(6)
+        .says("does not match template")
+        .says("no longer brings serviceaccount/");
     assert_eq!(ready_pod(&namespace, &demo), pod);
 }
 

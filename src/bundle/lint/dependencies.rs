@@ -1,0 +1,100 @@
+//! The rules for `dependencies.yaml` and `properties.yaml`, which opm and OLM's resolver read.
+
+use super::field::{Faults, Field};
+use crate::bundle::code::Code;
+use crate::bundle::entry::{Entry, Folder};
+use crate::k8s::MAX_ANNOTATION_BYTES;
+use crate::names::Rule;
+use crate::olm::is_range;
+use crate::yaml::{self, AliasBudget, Detail};
+
+const DEPENDENCIES: [&str; 4] = ["olm.package", "olm.gvk", "olm.label", "olm.constraint"];
+const CONSTRAINTS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
+const RANGE: Rule = Rule {
+    holds: is_range,
+    words: "a range such as \">=1.2.0 <2.0.0\", with three numbers and no v",
+};
+const VERSION: Rule = Rule {
+    holds: |text| semver::Version::parse(text).is_ok(),
+    words: "a version such as \"1.2.0\"",
+};
+
+/// The key of the one list that this file is for.
+pub fn list_in(entry: &Entry) -> Option<&'static str> {
+    let name =
+        entry.file_name().strip_suffix(".yaml").filter(|_| entry.folder == Folder::Metadata)?;
+    ["dependencies", "properties"].into_iter().find(|it| *it == name)
+}
+
+pub fn check_file<'a>(root: Field<'a>, key: &'a str) {
+    let (root, is_dependency) = (root.coded(Code::InvalidDependency), key == "dependencies");
+    // opm finds either list in either file.
+    if !root.members().any(|it| matches!(it.key, "dependencies" | "properties")) {
+        root.get(key).required();
+    }
+    root.get(key).items().for_each(|it| entry(it, is_dependency));
+}
+
+/// `olm.properties` holds the same entries, as JSON.
+pub fn check_annotation(annotation: Field<'_>) {
+    let annotation = annotation.coded(Code::InvalidDependency);
+    let text = annotation.text().trim();
+    if text.is_empty() || text.len() > MAX_ANNOTATION_BYTES {
+        return;
+    }
+    if let Err(error) = serde_json::from_str::<Vec<serde::de::IgnoredAny>>(text) {
+        return annotation
+            .report_key(format_args!("{annotation} is not a list in JSON: {error} of it"));
+    }
+    let (documents, faults) = (yaml::split(text, 0).0, Faults::default());
+    let parsed =
+        documents.first().map(|it| yaml::parse(it, Detail::Whole, &AliasBudget::default()));
+    for parsed in parsed.iter().flatten() {
+        let list = Field::root(&parsed.root, Code::InvalidDependency, &faults);
+        list.items().for_each(|it| entry(it, false));
+    }
+    if let Some(fault) = faults.into_vec().first() {
+        annotation.report_key(format_args!("in {annotation}, {}", fault.message));
+    }
+}
+
+fn entry(entry: Field<'_>, is_dependency: bool) {
+    let (r#type, value) = (entry.get("type").required(), entry.get("value"));
+    if is_dependency {
+        r#type.one_of(&DEPENDENCIES);
+    }
+    if !value.is_set() {
+        value.required();
+        return;
+    }
+    match r#type.text() {
+        "olm.package" => package(value, "version", if is_dependency { RANGE } else { VERSION }),
+        "olm.package.required" => package(value, "versionRange", RANGE),
+        "olm.gvk" | "olm.gvk.required" => api(value),
+        "olm.label" | "olm.label.required" => _ = value.get("label").required().text(),
+        "olm.constraint" => constraint(value),
+        _ => {}
+    }
+}
+
+fn package<'a>(value: Field<'a>, key: &'a str, rule: Rule) {
+    value.get("packageName").required().text();
+    value.get(key).required().follows(rule);
+}
+
+fn api(value: Field<'_>) {
+    value.get("group").text();
+    ["version", "kind"].into_iter().for_each(|key| _ = value.get(key).required().text());
+}
+
+fn constraint(value: Field<'_>) {
+    value.has_one_of(&CONSTRAINTS, true);
+    for it in CONSTRAINTS.map(|key| value.get(key)).into_iter().filter(|it| it.is_set()) {
+        match it.key {
+            "package" => package(it, "versionRange", RANGE),
+            "gvk" => api(it),
+            "cel" => _ = it.get("rule").required().text(),
+            _ => it.get("constraints").required().items().for_each(constraint),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Applies the rules to each of a bundle's documents.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::context::Context;
+use super::crd::Served;
+use super::field::{Fault, Faults, Field};
+use super::{crd, csv, dependencies, objects};
+use crate::bundle::code::Code;
+use crate::bundle::documents::{MAX_DOCUMENT_BYTES, on_few_threads};
+use crate::bundle::entry::{CRD_KIND, CSV_KIND, Entry, Folder};
+use crate::bundle::finding::{Finding, Tally};
+use crate::bundle::valid::Bundle;
+use crate::yaml::to_json;
+
+/// What etcd takes in one request, unless it was told otherwise.
+const MAX_OBJECT_BYTES: usize = 3 << 19;
+/// The documents whose faults are held at once, before all but the first of each code are dropped.
+const BATCH: usize = 256;
+
+/// `namespace` is where the operator is to be installed, if that is known.
+pub fn lint(bundle: &Bundle, namespace: Option<&str>, allowed: &[Code]) -> Vec<Finding> {
+    let context = &Context::of(bundle, namespace);
+    let is_checked = |it: &&Entry| it.object.is_some() || dependencies::list_in(it).is_some();
+    let (csvs, rest): (Vec<_>, Vec<_>) =
+        bundle.entries.iter().filter(is_checked).partition(|it| it.is_of_kind(CSV_KIND));
+    let (mut findings, mut tally, mut crds) = (Vec::new(), Tally::default(), BTreeMap::new());
+    let mut keep = |entry, faults: Vec<Fault>| {
+        let kept =
+            faults.into_iter().filter(|it| !allowed.contains(&it.code) && tally.admits(it.code));
+        findings.extend(kept.map(|fault| placed(entry, fault)));
+    };
+    for batch in rest.chunks(BATCH) {
+        for (entry, faults, served) in check_all(batch, context) {
+            keep(entry, faults);
+            crds.extend(entry.object.as_ref().map(|it| &*it.name).zip(served));
+        }
+    }
+    // Only a stand-in for opm lets a bundle have others, which OLM passes over.
+    if let Some(entry) = csvs.last() {
+        keep(entry, faults_of(entry, |root| csv::check(root, &bundle.csv, &crds, context)));
+    }
+    findings.extend(tally.omissions());
+    findings
+}
+
+/// In the order of their keys.
+fn check_all<'a>(
+    entries: &[&'a Entry],
+    context: &Context<'_>,
+) -> Vec<(&'a Entry, Vec<Fault>, Option<Served>)> {
+    let check = |entry: &'a Entry| {
+        let mut served = None;
+        let faults = faults_of(entry, |root| match (entry.folder, &entry.object) {
+            (_, Some(it)) if it.kind == CRD_KIND => served = Some(crd::check(root, it)),
+            (Folder::Manifests, Some(it)) => objects::check(root, it, context),
+            _ => dependencies::check_file(root, dependencies::list_in(entry).unwrap_or_default()),
+        });
+        (entry, faults, served)
+    };
+    // The largest first, so that no core is left alone with one at the end.
+    let mut queue = entries.to_vec();
+    queue.sort_by_key(|entry| Reverse(entry.content.len()));
+    let mut all: Vec<_> = on_few_threads(|| queue.into_iter().par_bridge().map(check).collect());
+    all.sort_by_key(|(entry, ..)| &entry.key);
+    all
+}
+
+fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
+    let faults = Faults::default();
+    let parsed = (entry.content.len() <= MAX_DOCUMENT_BYTES).then(|| entry.parse()).flatten();
+    let Some((document, parsed)) = parsed else {
+        let message = "the object is too large to be checked, and probably to be stored in etcd";
+        let fault = Fault::at_the_top(Code::ObjectTooLarge, message);
+        return Vec::from_iter(entry.object.is_some().then_some(fault));
+    };
+    let root = Field::root(&parsed.root, Code::InvalidObject, &faults);
+    if entry.content.len() > MAX_OBJECT_BYTES && to_json(&parsed.root).len() > MAX_OBJECT_BYTES {
+        let message = "as JSON, the object is over the 1.5 MiB that etcd takes by default";
+        root.get("kind").coded(Code::ObjectTooLarge).report(message);
+    }
+    rules(root);
+    let mut faults = faults.into_vec();
+    faults.iter_mut().for_each(|fault| fault.at += document.offset);
+    faults
+}
+
+fn placed(entry: &Entry, Fault { code, at, message, remedy, .. }: Fault) -> Finding {
+    Finding::new(code, entry.place(at), message).with_remedy(remedy.unwrap_or(code.remedy()))
+}
