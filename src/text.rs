@@ -67,10 +67,9 @@ pub fn from_utf16(bytes: &[u8]) -> Option<String> {
     let unit =
         if matches!(bytes, [0 | 0xfe, ..]) { u16::from_be_bytes } else { u16::from_le_bytes };
     let (pairs, odd_byte) = bytes.as_chunks();
-    let text: Option<String> =
-        char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect();
-    let text = text.filter(|text| odd_byte.is_empty() && !text.contains('\0'))?;
-    Some(text.trim_start_matches('\u{feff}').to_owned())
+    let units = pairs.iter().copied().map(unit).skip_while(|unit| *unit == 0xfeff);
+    let text: Option<String> = char::decode_utf16(units).map(Result::ok).collect();
+    text.filter(|text| odd_byte.is_empty() && !text.contains('\0'))
 }
 
 /// As YAML counts them: a carriage return alone is one too.

@@ -43,7 +43,7 @@ impl Checked {
 impl Files {
     /// Parses the files, and finds all that would make OLM fail or install the wrong thing.
     ///
-    /// It fails only for a bundle past one of the limits. It keeps every core busy for up to some
+    /// It fails only for a bundle past one of the limits. It keeps several cores busy for up to some
     /// tenths of a second, so async code calls it through `tokio::task::spawn_blocking`.
     pub fn check(&self) -> Result<Checked> {
         check_by(Rules::Ours, self)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::code::Code;
 use super::entry::Object;
-use super::files::File;
+use super::files::{File, MAX_BUNDLE_BYTES};
 use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{count, from_utf16, is_utf16};
@@ -13,11 +13,12 @@ use crate::yaml::{self, AliasBudget, Detail, Fault, MAX_VALUES, Obstacle, Openin
 
 /// Two to a file at the limit on files. Published bundles have at most a few hundred.
 const MAX_DOCUMENTS: usize = 8192;
-/// Of one that is held in memory whole. etcd stores 1.5 MiB, and the largest published has 2.5 MB.
+const MAX_TEXT_BYTES: usize = MAX_BUNDLE_BYTES as usize;
+/// Of one document that is held in memory whole. etcd stores 1.5 MiB, and the largest published has 2.5 MB.
 pub const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 /// Of an object's name, kind or apiVersion. Kubernetes allows a quarter of this.
 const MAX_NAME_BYTES: usize = 1024;
-/// Each may hold one document's values, so this bounds the memory on any number of cores.
+/// Each may hold one document's values or a compressor, so this bounds the memory on any number of cores.
 const MAX_THREADS: usize = 4;
 
 /// The limits that a bundle's files share while they are read side by side.
@@ -25,6 +26,7 @@ const MAX_THREADS: usize = 4;
 pub struct Limits {
     aliases: AliasBudget,
     documents: AtomicUsize,
+    text_bytes: AtomicUsize,
     csv_bytes: AtomicUsize,
     csv_values: AtomicUsize,
 }
@@ -68,6 +70,12 @@ fn decode_utf8<'a>(path: &str, bytes: &'a [u8]) -> Read<&'a str> {
 
 impl Limits {
     pub fn split<'a>(&self, path: &str, text: &'a str) -> Result<Split<'a>> {
+        // UTF-16 can grow by half when it is converted.
+        if overdraws(&self.text_bytes, text.len(), MAX_TEXT_BYTES) {
+            let message =
+                format!("as UTF-8, the bundle is past the limit of {} MiB", MAX_TEXT_BYTES >> 20);
+            return Err(past_limit(&Location::file(path), &message));
+        }
         let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
         if overdraws(&self.documents, documents.len(), MAX_DOCUMENTS) {
             let limit = count(MAX_DOCUMENTS, "document");

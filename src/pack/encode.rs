@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::hash::{self, Sha256Sum};
 use super::options::Encoding;
 use crate::bundle::Entry;
+use crate::bundle::documents::on_few_threads;
 
 /// An encoding, and how hard its compressor tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,8 @@ impl Form {
         // The largest first, so that no core is left alone with one at the end.
         queue.sort_by_key(|(_, entry)| Reverse(entry.content.len()));
         let encode = |(index, entry)| (index, self.encode(entry));
-        let mut values: Vec<_> = queue.into_iter().par_bridge().map(encode).collect();
+        let mut values: Vec<_> =
+            on_few_threads(|| queue.into_iter().par_bridge().map(encode).collect());
         values.sort_by_key(|(index, _)| *index);
         values.into_iter().map(|(_, value)| value).collect()
     }

@@ -71,7 +71,7 @@ impl Bundle {
     /// Encodes it in the first form that fits, or fails with
     /// [`ErrorKind::TooLarge`](crate::ErrorKind::TooLarge). The same input gives the same bytes.
     ///
-    /// Near the limit it can keep every core busy for seconds, so async code calls it through
+    /// Near the limit it can keep several cores busy for seconds, so async code calls it through
     /// `tokio::task::spawn_blocking`.
     pub fn pack(&self, options: PackOptions) -> Result<Packed> {
         let (bundle, (fit, parts)) = (self, search::arrange(self, options)?);
