@@ -208,8 +208,13 @@ mod any_checkout {
             for name in findings(&report).map(|finding| finding["code"].as_str().unwrap()) {
                 assert!(manual.contains(&format!("\n### {name}\n")), "{name} is not documented");
             }
-            let unpacked = unpacker().args(["unpack", "--split"]).arg(bundle).run().exits(code);
-            assert_eq!(unpacked.stdout.is_empty(), code != 0, "only a valid bundle is printed");
+            // Only a bundle that can be stored has a fit, whether or not it would install.
+            let is_stored = report["fit"].is_object();
+            let unpacked = unpacker().args(["unpack", "--split"]).arg(bundle).run();
+            assert_eq!(
+                unpacked.exits(if is_stored { 0 } else { code }).stdout.is_empty(),
+                !is_stored
+            );
             code
         });
         let accepted = codes.iter().filter(|&&code| code == 0).count();
@@ -220,7 +225,10 @@ mod any_checkout {
     #[ignore = "needs BUNDLE_CORPUS"]
     fn every_object_is_stored_under_every_encoding() {
         let counts = for_each_bundle(|bundle| {
-            let (0, report) = validate(bundle) else { return 0 };
+            let (_, report) = validate(bundle);
+            if report["fit"].is_null() {
+                return 0;
+            }
             let [plain, gzip, compact] = ["plain", "gzip", "compact"].map(|encoding| {
                 let parts = parts_of(bundle, &["--split", "--encoding", encoding])?;
                 let values = parts.into_iter().flatten();
