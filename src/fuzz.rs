@@ -36,7 +36,7 @@ pub fn layers(data: &[u8]) {
     let (lower, upper) = data.split_at(division.map_or(data.len(), |block| block * BLOCK));
     let allowance = Allowance::new(LIMITS);
     let keep: Keep = Arc::new(|_, _| true);
-    let read = |input: &[u8]| layer::read(input, &keep, allowance.clone()).ok();
+    let read = |input: &[u8]| layer::read(input, &keep, &|_, _, _| Ok(()), allowance.clone()).ok();
     let layers = [lower, upper.get(BLOCK..).unwrap_or_default()].into_iter().filter_map(read);
     let Ok(rootfs) = Rootfs::from_layers(layers.collect(), LIMITS.files) else { return };
     let mut selector = Selector::new(rootfs);

@@ -8,6 +8,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod bundle;
+mod catalog;
 #[cfg(feature = "cli")]
 mod cli;
 mod cluster;

@@ -73,8 +73,8 @@ pub fn from_utf16(bytes: &[u8]) -> Option<String> {
 }
 
 /// As YAML counts them: a carriage return alone is one too.
-pub fn line_breaks(text: &str) -> usize {
-    let bytes = text.as_bytes();
+pub fn line_breaks(text: impl AsRef<[u8]>) -> usize {
+    let bytes = text.as_ref();
     let alone = memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
     memchr::memchr_iter(b'\n', bytes).count() + alone.count()
 }
@@ -98,6 +98,18 @@ pub fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     let near = names.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= 3);
     let near = near.map(|name| (distance(name), name));
     near.filter(|(edits, name)| *edits <= (name.len() / 5).clamp(1, 3)).min().map(|(_, name)| name)
+}
+
+/// The few names that are most like `typed`, however far they are, as a list.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let typed = typed.to_lowercase();
+    let rank = |name: &'a str| {
+        let lower = name.to_lowercase();
+        let edits = strsim::osa_distance(&typed, &lower);
+        (edits > 2 && !lower.contains(&typed), edits, name)
+    };
+    let ranked = std::collections::BTreeSet::from_iter(names.into_iter().map(rank));
+    Vec::from_iter(ranked.into_iter().take(5).map(|(.., name)| printable(name))).join(", ")
 }
 
 /// `1,048,576`.

@@ -43,8 +43,9 @@ impl Checked {
 impl Files {
     /// Parses the files, and finds all that would make OLM fail or install the wrong thing.
     ///
-    /// It fails only for a bundle past one of the limits. It keeps several cores busy for up to some
-    /// tenths of a second, so async code calls it through `tokio::task::spawn_blocking`.
+    /// It fails only for a bundle past one of the limits, or one that is not what its catalog says.
+    /// It keeps several cores busy for up to some tenths of a second, so async code calls it
+    /// through `tokio::task::spawn_blocking`.
     pub fn check(&self) -> Result<Checked> {
         check_by(Rules::Ours, self)
     }
@@ -87,6 +88,9 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
         findings.iter().filter(|it| matches!(it.code, Code::UnparsableManifest | Code::NotText));
     let skipped = skipped.take(MAX_SKIPPED).map(|it| format!("{:.400}", it.to_string())).collect();
     let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin, skipped });
+    if let Some((bundle, listing)) = bundle.as_ref().zip(files.origin.listing.as_ref()) {
+        listing.confirm(bundle.package(), &bundle.csv.spec.version)?;
+    }
     Ok(Checked { findings, bundle, package })
 }
 

@@ -35,7 +35,7 @@ pub fn missing_annotations(files: &Files) -> Finding {
     match files.resembles.filter(|_| files.manifests.is_empty()) {
         None => finding("the bundle has no annotations.yaml"),
         Some(Lookalike::Catalog) => finding("this is a catalog, and not a bundle")
-            .with_remedy("name the image of one of its olm.bundle entries"),
+            .with_remedy("give it as --catalog, and name one of its packages as package:NAME"),
         Some(Lookalike::Program) => {
             finding("this image runs a program, such as the operator itself, and is not a bundle")
                 .with_remedy("name the operator's bundle image, whose name often ends in -bundle")

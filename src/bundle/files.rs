@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
+use super::listing::Listing;
 use crate::error::{ErrorKind, Result};
 use crate::oci::tree::NonFileKind;
 
@@ -46,6 +47,8 @@ pub struct Origin {
     pub image: Option<String>,
     /// The digest that the reference resolved to.
     pub digest: Option<String>,
+    /// If it was asked for as a package.
+    pub listing: Option<Listing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,6 +12,7 @@ mod files;
 mod finding;
 mod keys;
 mod lint;
+mod listing;
 pub mod manifest;
 mod metadata;
 mod object;
@@ -27,6 +28,7 @@ pub use self::files::{Budget, File, Files, Lookalike, MAX_BUNDLE_BYTES, NonFile,
 pub use self::finding::{Finding, Location, Rules};
 pub use self::keys::PART_CSV_KEY;
 pub use self::lint::Lint;
+pub use self::listing::Listing;
 pub use self::metadata::KNOWN_FILES as KNOWN_METADATA_FILES;
 pub use self::object::SUPPORTED_KINDS;
 pub use self::valid::Bundle;

@@ -5,15 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::annotations::Annotations;
-use super::entry::{Entry, Object};
+use super::entry::{CRD_KIND, Entry, Object};
 use super::files::Origin;
 use super::metadata::KNOWN_FILES;
 use crate::error::Result;
-use crate::k8s::{MAX_ANNOTATION_BYTES, view};
-use crate::olm::{Csv, Properties, Property};
-
-/// OLM puts the properties on each pod, and has no use for these two, which repeat the manifests.
-const BULKY: [&str; 2] = ["olm.bundle.object", "olm.csv.metadata"];
+use crate::k8s::{Crd, MAX_ANNOTATION_BYTES, view};
+use crate::olm::{Api, Csv, Operator, Properties, Property};
 
 /// A bundle with no errors, repaired where OLM would have stumbled on it.
 #[derive(Clone, Debug)]
@@ -65,10 +62,23 @@ impl Bundle {
             // Validation has warned of a file that does not parse.
             all.extend(view::<Properties>(&entry.value().unwrap_or_default())?.into_all());
         }
+        // OLM puts the properties on each pod.
         all.retain(|it| {
-            !it.value.is_null() && !BULKY.contains(&&*it.r#type) && !it.r#type.is_empty()
+            !it.value.is_null() && !Property::BULKY.contains(&&*it.r#type) && !it.r#type.is_empty()
         });
         Ok(all)
+    }
+
+    /// What it provides and requires, as a catalog would have it.
+    pub(crate) fn as_operator(&self) -> Result<Operator> {
+        let mut properties = self.properties()?;
+        for (entry, _) in self.objects().filter(|(_, object)| object.kind == CRD_KIND) {
+            let crd: Crd = view(&entry.respelled()?)?;
+            let apis =
+                crd.served_versions().map(|it| Api::of_crd(crd.name(), it, &crd.spec.names.kind));
+            properties.extend(apis.map(|api| Property::of_api(Property::GVK, &api)));
+        }
+        Ok(Operator::of_csv(&self.csv, self.package(), properties))
     }
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = (&Entry, &Object)> {

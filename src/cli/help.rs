@@ -7,12 +7,13 @@ const DESCRIPTION: &str = "\
 A bundle is a container image that holds the manifests of one version of a Kubernetes operator. \
 The Operator Lifecycle Manager (OLM) installs an operator from a ConfigMap with those manifests. \
 This program pulls a bundle, checks it and writes that ConfigMap, from a Job, an init container or \
-your shell. It can also have OLM install the operator, with no catalog.";
+your shell. It can also find a package's bundles in a catalog, and have OLM install the operator.";
 
 /// clap lists all commands under one heading.
-const TASKS: [(&str, &[&str]); 4] = [
+const TASKS: [(&str, &[&str]); 5] = [
     ("Commands to unpack a bundle", &["unpack", "launch", "alpha"]),
     ("Commands to check a bundle", &["validate", "inspect"]),
+    ("Commands to find bundles", &["catalog", "images"]),
     ("Commands to run an operator", &["install", "verify", "uninstall"]),
     ("Commands for your shell", &["completions", "man"]),
 ];

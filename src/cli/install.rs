@@ -3,16 +3,18 @@
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
 use super::context::Context;
+use super::dependency_args::DependencyArgs;
 use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use crate::error::{Result, all_or_worst};
 use crate::k8s::{Object, ObjectRef, Selector, view};
 use crate::olm::InstallMode;
-use crate::operator::{InstallOptions, Installation};
+use crate::operator::{self, InstallOptions, Installation};
+use crate::source::packages;
 use crate::unpack::{self, Observer};
 
-/// Have OLM install or upgrade operators from their bundles, with no catalog
+/// Have OLM install or upgrade operators from their bundles, with no CatalogSource
 ///
 /// It puts every object through a server-side dry run first, then writes an InstallPlan and waits until the operator runs.
 #[derive(clap::Args, Debug)]
@@ -55,6 +57,9 @@ pub struct Args {
     output: Option<ObjectFormat>,
 
     #[command(flatten)]
+    dependencies: DependencyArgs,
+
+    #[command(flatten)]
     lint: LintArgs,
 
     #[command(flatten)]
@@ -70,16 +75,22 @@ pub struct Args {
 const EXAMPLES: &str = "\
 Examples:
   bundle-unpacker install ./bundle -n demo --create-namespace
-  bundle-unpacker install quay.io/example/bundle:v2 -n demo --install-mode OwnNamespace";
+  bundle-unpacker install quay.io/example/bundle:v2 -n demo --install-mode OwnNamespace
+  bundle-unpacker install package:etcd -n demo --catalog quay.io/example/catalog:v1 --with-dependencies";
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         // Where both are at fault, the bundle is told of first.
         let lint = self.lint.refusing(connection.open().await.ok().map(|it| &*it.namespace));
+        let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let present = match self.dependencies.with_dependencies {
+            true => Some(operator::present(connection.open().await?).await?),
+            false => None,
+        };
         let mut bundles = Vec::new();
-        for source in &self.sources {
-            bundles.push(unpack::load(&loader, &source.parse()?, &lint, context).await);
+        for source in &packages::pin(&loader, sources, present).await? {
+            bundles.push(unpack::load(&loader, source, &lint, context).await);
         }
         let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
         let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
 use super::context::Context;
+use super::dependency_args::DependencyArgs;
 use super::pack_args::PackArgs;
 use super::progress::Progress;
 use super::pull_args::PullArgs;
@@ -39,7 +40,7 @@ Examples:
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The bundle images [default: those that OLM has put in the plan's status.bundleLookups]
+    /// The bundle images, or packages [default: those that OLM has put in the plan's status.bundleLookups]
     #[arg(value_name = "IMAGE")]
     images: Vec<String>,
 
@@ -78,6 +79,9 @@ pub struct Args {
     /// How --dry-run prints them [default: yaml]
     #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
     output: Option<ObjectFormat>,
+
+    #[command(flatten)]
+    dependencies: DependencyArgs,
 
     #[command(flatten)]
     job: JobArgs,
@@ -146,9 +150,14 @@ enum PullBy {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let connection = self.cluster.connection(context.deadline);
+        let images: Vec<_> = self.images.iter().map(|text| image(text)).collect::<Result<_>>()?;
+        let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
+        // OLM has resolved those of the plan.
+        let images =
+            if images.is_empty() { images } else { self.dependencies.pin(&loader, images).await? };
+        drop(loader);
         let options = LaunchOptions {
-            images: self.images.iter().map(|text| image(text)).collect::<Result<_>>()?,
+            images,
             job: self.job_options(),
             may_mount: self.job.pull_by == PullBy::Node,
             pull: self.pull.options(),
@@ -211,7 +220,7 @@ impl JobArgs {
 
 fn image(text: &str) -> Result<Source> {
     let source = text.parse::<Source>()?;
-    if source.reference().is_some() {
+    if source.reference().is_some() || source.request().is_some() {
         return Ok(source);
     }
     Err(ErrorKind::Usage

@@ -1,11 +1,14 @@
 //! Arguments in; text, JSON and exit codes out.
 
+mod catalog;
 mod cluster_args;
 mod console;
 mod context;
+mod dependency_args;
 mod findings;
 mod generate;
 mod help;
+mod images;
 mod inspect;
 mod install;
 mod launch;
@@ -17,6 +20,7 @@ mod progress;
 mod pull_args;
 mod run;
 mod supervisor;
+mod table;
 mod uninstall;
 mod unpack;
 mod validate;

@@ -1,12 +1,16 @@
-//! The flags that say how to reach registries.
+//! The flags that say where bundles come from.
 
 use std::path::PathBuf;
 
 use crate::oci::registry::PullOptions;
 
 #[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Registries")]
+#[command(next_help_heading = "Catalogs and registries")]
 pub struct PullArgs {
+    /// Look packages up in this directory, image or archive (repeatable; the first has priority)
+    #[arg(long, value_name = "CATALOG", env = "BUNDLE_UNPACKER_CATALOG", value_delimiter = ',')]
+    pub catalog: Vec<String>,
+
     /// Allow plain HTTP for this host alone (repeatable)
     #[arg(long, value_name = "HOST", env = "BUNDLE_UNPACKER_PLAIN_HTTP", value_delimiter = ',')]
     pub plain_http: Vec<String>,
@@ -60,6 +64,7 @@ impl PullArgs {
             registries_conf: self.registries_conf.clone(),
             mirror_sets: self.mirror_sets.clone(),
             cluster_mirror_sets: self.cluster_mirror_sets,
+            catalogs: self.catalog.clone(),
         }
     }
 }

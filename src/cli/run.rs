@@ -12,7 +12,10 @@ use super::console::Console;
 use super::context::Context;
 use super::log::{self, LogFormat};
 use super::supervisor::supervise;
-use super::{generate, help, inspect, install, launch, opm, uninstall, unpack, validate, verify};
+use super::{
+    catalog, generate, help, images, inspect, install, launch, opm, uninstall, unpack, validate,
+    verify,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
 
@@ -57,6 +60,8 @@ enum Command {
     Unpack(unpack::Args),
     Validate(validate::Args),
     Inspect(inspect::Args),
+    Catalog(catalog::Args),
+    Images(images::Args),
     Launch(launch::Args),
     Install(install::Args),
     Verify(verify::Args),
@@ -138,6 +143,8 @@ async fn dispatch(command: Command, context: &Context) -> Result<()> {
         Command::Unpack(args) => args.run(context).await,
         Command::Validate(args) => args.run(context).await,
         Command::Inspect(args) => args.run(context).await,
+        Command::Catalog(args) => args.run(context).await,
+        Command::Images(args) => args.run(context).await,
         Command::Launch(args) => args.run(context).await,
         Command::Install(args) => args.run(context).await,
         Command::Verify(args) => args.run(context).await,

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
 use super::context::Context;
+use super::dependency_args::DependencyArgs;
 use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use super::values;
+use crate::bundle::Listing;
 use crate::error::Result;
 use crate::source::Source;
 use crate::unpack::Unpack;
@@ -20,6 +22,9 @@ Examples:
 
   # Write it to the cluster, owned by an InstallPlan
   bundle-unpacker unpack quay.io/example/bundle:v1 --install-plan install-x7k2p -n operators
+
+  # The head of a channel, and the bundles that it requires
+  bundle-unpacker unpack package:etcd/stable --catalog quay.io/example/catalog:v1 --with-dependencies
 
   # Get a stored bundle back as files
   bundle-unpacker unpack configmap:operators/my-bundle --output-dir ./copy";
@@ -66,6 +71,17 @@ pub struct Args {
     #[arg(long, value_name = "IMAGE", env = "BUNDLE_UNPACKER_SOURCE_IMAGE")]
     source_image: Option<String>,
 
+    /// Record this as the bundle's place in a catalog, and refuse a bundle that is another
+    #[arg(long, value_name = "NAME/CHANNEL@VERSION", value_parser = listing, hide_short_help = true)]
+    source_package: Option<Listing>,
+
+    /// Record this as that catalog
+    #[arg(long, value_name = "CATALOG", requires = "source_package", hide_short_help = true)]
+    source_catalog: Option<String>,
+
+    #[command(flatten)]
+    dependencies: DependencyArgs,
+
     #[command(flatten)]
     lint: LintArgs,
 
@@ -83,6 +99,8 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
+        let sources = self.dependencies.pin(&loader, sources).await?;
+        let catalog = self.source_catalog.unwrap_or_default();
         let has_target =
             self.install_plan.is_some() || self.configmap.is_some() || self.output_dir.is_some();
         let format = self.output.or((!has_target).then_some(ObjectFormat::Yaml));
@@ -99,6 +117,7 @@ impl Args {
             namespace: self.cluster.namespace,
             output_dir: self.output_dir,
             source_image: self.source_image,
+            source_package: self.source_package.map(|it| Listing { catalog, ..it }),
             pack: self.storage.options(),
             force: self.force,
             dry_run: self.dry_run,
@@ -107,4 +126,8 @@ impl Args {
         let configmaps = unpack.run().await?;
         format.map_or(Ok(()), |format| context.console.objects(format, configmaps))
     }
+}
+
+fn listing(text: &str) -> Result<Listing, &'static str> {
+    Listing::parse(text).ok_or("write it as NAME/CHANNEL@VERSION")
 }

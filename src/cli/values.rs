@@ -10,5 +10,5 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
     Ok(if duration.is_zero() { Duration::MAX } else { duration })
 }
 
-pub const SOURCE_HELP: &str = "A directory, an image, or dir:PATH, docker://IMAGE, oci:DIR, oci-archive:FILE, \
-    docker-archive:FILE or configmap:NAMESPACE/NAME";
+pub const SOURCE_HELP: &str = "A directory, an image, or package:NAME[/CHANNEL][@VERSION], dir:PATH, \
+    docker://IMAGE, oci:DIR, oci-archive:FILE, docker-archive:FILE or configmap:NAMESPACE/NAME";

@@ -5,9 +5,10 @@ use serde_json::json;
 use super::cluster_args::ClusterArgs;
 use super::console::ReportFormat;
 use super::context::Context;
+use super::table::table;
 use crate::error::{ErrorKind, Result};
 use crate::operator::{self, Report, Sought};
-use crate::text::{count, printable};
+use crate::text::count;
 
 /// Wait until an operator runs, or say why it does not
 ///
@@ -56,7 +57,7 @@ impl Args {
         match self.output {
             ReportFormat::Json => context.console.json(&json!({"operators": reports}))?,
             ReportFormat::Text if reports.is_empty() => tracing::info!("there are no operators"),
-            ReportFormat::Text => context.console.print(&table(reports, self.all_namespaces))?,
+            ReportFormat::Text => context.console.print(&overview(reports, self.all_namespaces))?,
         }
         match reports.iter().filter(|report| !report.running).count() {
             0 => Ok(()),
@@ -67,27 +68,14 @@ impl Args {
     }
 }
 
-fn table(reports: &[Report], with_namespaces: bool) -> String {
+fn overview(reports: &[Report], with_namespaces: bool) -> String {
     let mut rows = vec![["NAMESPACE", "NAME", "CSV", "STATUS", "CAUSE"].map(String::from)];
     for report @ Report { namespace, name, csv, running, .. } in reports {
         let status = if *running { "Running" } else { "NotRunning" };
-        let cells =
-            [namespace, name, csv.as_deref().unwrap_or("<none>"), status, &report.trouble()];
-        rows.push(cells.map(|cell| printable(cell).into_owned()));
+        let csv = csv.as_deref().unwrap_or("<none>");
+        rows.push([namespace, name, csv, status, &report.trouble()].map(String::from));
     }
-    let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.chars().count()).max()
-    };
-    let widths: Vec<_> = (0..5).map(|column| width(column).unwrap_or_default()).collect();
-    let line = |row: &[String; 5]| {
-        let cells = row.iter().zip(&widths).skip(usize::from(!with_namespaces));
-        let text =
-            String::from_iter(cells.map(|(cell, width)| {
-                format!("{cell}{}   ", " ".repeat(width - cell.chars().count()))
-            }));
-        format!("{}\n", text.trim_end())
-    };
-    rows.iter().map(line).collect()
+    table(rows.into_iter().map(|row| row.into_iter().skip(usize::from(!with_namespaces)).collect()))
 }
 
 /// Says what runs, and fails with every cause of what does not.

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 
 use super::client::Cluster;
 use crate::error::Result;
 use crate::k8s::{Kind, Names, view};
 use crate::names::{is_dns_label, is_dns_subdomain};
+
+/// A cluster has dozens to hundreds, and each takes a connection.
+const CONCURRENT_GROUPS: usize = 8;
 
 /// The answers so far, by path.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +32,13 @@ struct ApiResource {
 }
 
 #[derive(Deserialize)]
+struct ApiGroupList {
+    groups: Vec<ApiGroup>,
+}
+
+#[derive(Deserialize)]
 struct ApiGroup {
+    name: String,
     versions: Vec<GroupVersion>,
 }
 
@@ -44,7 +54,7 @@ impl Cluster {
         if !is_dns_subdomain(group) {
             return Ok(all);
         }
-        let ApiGroup { versions } = view(&self.read_path(&format!("/apis/{group}")).await?)?;
+        let ApiGroup { versions, .. } = view(&self.read_path(&format!("/apis/{group}")).await?)?;
         for GroupVersion { version } in versions.iter().filter(|it| is_dns_label(&it.version)) {
             // An aggregated API that is down must not hold up its own repair.
             let path = format!("/apis/{group}/{version}");
@@ -55,6 +65,20 @@ impl Cluster {
             }));
         }
         Ok(all)
+    }
+
+    /// In every version that is served, but for aggregated APIs that are down.
+    pub async fn all_kinds(&self) -> Result<Vec<Kind>> {
+        let ApiGroupList { groups } = view(&self.read_path("/apis").await?)?;
+        let versions = groups
+            .iter()
+            .flat_map(|group| group.versions.iter().map(|it| (&*group.name, &*it.version)));
+        let impatient = &self.without_retries();
+        let kinds = async |(group, version)| {
+            Discovery::default().kinds(impatient, group, version).await.unwrap_or_default().to_vec()
+        };
+        let all = stream::iter(versions.chain([("", "v1")])).map(kinds);
+        Ok(all.buffered(CONCURRENT_GROUPS).concat().await)
     }
 
     /// Without their subresources.

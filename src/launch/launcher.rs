@@ -17,7 +17,7 @@ use super::wait::Wait;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, Job, Object, Stored};
-use crate::pack::labels::{SOURCE_DIGEST, WRITER};
+use crate::pack::labels::{SOURCE_DIGEST, SOURCE_PACKAGE, WRITER};
 use crate::source::Source;
 use crate::store::StoredBundle;
 use crate::termination::Line;
@@ -113,7 +113,13 @@ impl Launcher<'_> {
         let noted = job.and_then(|it| it.metadata.annotations.get(TAG_DIGEST)).cloned();
         let digest = noted.or(stored.first.annotation(SOURCE_DIGEST).map(Into::into));
         let (plan, pack) = (self.template.plan.owner.uid.clone(), self.template.options.pack);
-        let is_usable = spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
+        // Only a Job that was told what the catalog says has held the bundle to it.
+        let is_confirmed = image
+            .listing
+            .as_ref()
+            .is_none_or(|it| stored.first.annotation(SOURCE_PACKAGE) == Some(&it.request()));
+        let is_usable =
+            is_confirmed && spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
         Ok(match digest {
             _ if !is_usable => Content::Lacking,
             _ if image.digest().is_some() => Content::Current,

@@ -223,6 +223,10 @@ impl Template {
             format!("--configmap={}", self.name(image)),
             format!("--timeout={per_attempt}s"),
         ];
+        if let Some(listing) = &image.listing {
+            arguments.push(format!("--source-package={}", literal(&listing.request())));
+            arguments.push(format!("--source-catalog={}", literal(&listing.catalog)));
+        }
         arguments.extend(encoding.map(|encoding| format!("--encoding={encoding}")));
         let is_lowered = max_size < pack::MAX_CONFIGMAP_BYTES;
         arguments.extend(is_lowered.then(|| format!("--max-size={max_size}")));

@@ -5,6 +5,7 @@
 //! any other file that the caller turns out to want.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -77,8 +78,16 @@ pub type Progress = fn(&str, u64) -> Box<dyn Fn(u64) + Send>;
 pub struct Query {
     /// Takes a path from the root, with no slash in front.
     pub paths: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// For files that are too large to keep.
+    pub scanner: Option<Arc<dyn Scanner>>,
     pub limits: Limits,
     pub progress: Progress,
+}
+
+/// Reads files as their layers arrive. Which of them count is known only once all are applied.
+pub trait Scanner: Send + Sync {
+    /// `place` is the layer's number and the position in it. A retry shows a file again.
+    fn scan(&self, place: (usize, usize), path: &str, content: &mut dyn Read) -> io::Result<()>;
 }
 
 /// Something for each of some layers, counted from the lowest.
@@ -160,7 +169,12 @@ impl<'a> Image<'a> {
                 let advance = (query.progress)(layer.digest.short(), layer.size);
                 let chunks = chunks.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
                 let (keep, allowance) = (keep.clone(), allowance.clone());
-                let read = move |input: &mut Download| layer::read(input, &keep, allowance);
+                let scanner = query.scanner.clone();
+                let scan = move |position, path: &str, content: &mut dyn Read| match &scanner {
+                    Some(scanner) => scanner.scan((number, position), path, content),
+                    None => Ok(()),
+                };
+                let read = move |input: &mut Download| layer::read(input, &keep, &scan, allowance);
                 Body { length, chunks }.read_with(layer, read).await
             };
             reads.push(async move {

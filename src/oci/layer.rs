@@ -1,6 +1,6 @@
 //! Reads one layer into a list of its entries, with the content of only a few.
 
-use std::io::BufRead;
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -36,7 +36,15 @@ pub enum Kind {
 /// Whether to keep a file's content, by its position in the layer and its path.
 pub type Keep = Arc<dyn Fn(usize, &str) -> bool + Send + Sync>;
 
-pub fn read(input: impl BufRead + Send, keep: &Keep, mut allowance: Allowance) -> Result<Layer> {
+/// Is shown each file that is not kept, with its position and path, and may read it as it passes.
+pub type Scan<'a> = &'a dyn Fn(usize, &str, &mut dyn Read) -> io::Result<()>;
+
+pub fn read(
+    input: impl BufRead + Send,
+    keep: &Keep,
+    scan: Scan<'_>,
+    mut allowance: Allowance,
+) -> Result<Layer> {
     let mut entries = Vec::new();
     let Allowance { bytes, entries: entry_count, path_bytes, kept_bytes } = &mut allowance;
     tarball::walk(input, bytes, |entry| {
@@ -60,6 +68,9 @@ pub fn read(input: impl BufRead + Send, keep: &Keep, mut allowance: Allowance) -
             {
                 let size = entry.size;
                 let is_kept = keep(entries.len(), &path) && kept_bytes.draw(size);
+                if !is_kept && let Some(content) = entry.as_stream() {
+                    scan(entries.len(), &path, content).map_err(tarball::damaged)?;
+                }
                 Kind::File {
                     size,
                     content: is_kept.then(|| entry.content()).transpose()?.map(Into::into),

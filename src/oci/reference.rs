@@ -51,6 +51,13 @@ impl Reference {
         Ok(Self { host, repository, tag: tag.map(str::to_owned), digest })
     }
 
+    /// Without a tag or a digest.
+    pub fn name(&self) -> String {
+        // Only its capitals tell a host with no dot or port from a Docker Hub user.
+        let host = if names_a_host(&self.host) { &self.host } else { &self.host.to_uppercase() };
+        format!("{host}/{}", self.repository)
+    }
+
     /// What to ask the registry for. A digest outranks a tag.
     pub fn version(&self) -> &str {
         self.digest.as_ref().map(Digest::as_str).or(self.tag.as_deref()).unwrap_or_default()
@@ -61,9 +68,7 @@ impl Reference {
 impl Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.digest.is_some() { '@' } else { ':' };
-        // Only its capitals tell a host with no dot or port from a Docker Hub user.
-        let host = if names_a_host(&self.host) { &self.host } else { &self.host.to_uppercase() };
-        write!(f, "{host}/{}{separator}{}", self.repository, self.version())
+        write!(f, "{}{separator}{}", self.name(), self.version())
     }
 }
 

@@ -76,6 +76,11 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// `None` for a file with holes.
+    pub fn as_stream(&mut self) -> Option<&mut dyn Read> {
+        (self.stored.limit() == self.size).then_some(&mut self.stored)
+    }
+
     pub fn content(&mut self) -> Result<Vec<u8>> {
         let mut content = Vec::with_capacity(self.size as usize);
         for (offset, length) in std::mem::take(&mut self.pieces) {

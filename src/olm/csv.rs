@@ -162,6 +162,17 @@ impl Csv {
         self.spec.crds.owned.iter().chain(&self.spec.crds.required)
     }
 
+    pub fn owned_apis(&self) -> impl Iterator<Item = Api> {
+        let CsvSpec { crds, api_services, .. } = &self.spec;
+        crds.owned.iter().map(CrdDescription::api).chain(api_services.owned.iter().cloned())
+    }
+
+    /// Those that another operator is to provide.
+    pub fn required_apis(&self) -> impl Iterator<Item = Api> {
+        let CsvSpec { crds, api_services, .. } = &self.spec;
+        crds.required.iter().map(CrdDescription::api).chain(api_services.required.iter().cloned())
+    }
+
     pub fn owns_crd(&self, name: &str) -> bool {
         self.spec.crds.owned.iter().any(|crd| crd.name == name)
     }

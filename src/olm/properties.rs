@@ -5,7 +5,8 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::version::{in_range, is_range, parse_version};
+use super::range::{Range, is_range};
+use super::version::parse_version;
 use crate::k8s::{Kind, view};
 
 /// Before a property's type, it keeps OLM's resolver from seeing what we still want to know.
@@ -71,7 +72,11 @@ impl Properties {
 impl Property {
     pub const PACKAGE: &str = "olm.package";
     pub const GVK: &str = "olm.gvk";
-    const CONSTRAINT: &str = "olm.constraint";
+    pub const REQUIRED_GVK: &str = "olm.gvk.required";
+    pub const CONSTRAINT: &str = "olm.constraint";
+    pub const BUNDLE_OBJECT: &str = "olm.bundle.object";
+    /// They repeat the manifests, and OLM's resolver is not shown them.
+    pub const BULKY: [&str; 2] = [Self::BUNDLE_OBJECT, "olm.csv.metadata"];
 
     pub fn of_api(r#type: &str, Api { group, version, kind, .. }: &Api) -> Self {
         Self {
@@ -94,7 +99,8 @@ impl Property {
         let text = |it: &Self, field: &str| Some(it.value.get(field)?.as_str()?.to_owned());
         let meets = |it: &Self| match it.r#type.as_str() {
             Self::PACKAGE if it.package() == self.package() => {
-                in_range(&parse_version(&text(it, "version")?)?, &text(self, "versionRange")?)
+                let range = Range::parse(&text(self, "versionRange")?)?;
+                Some(range.contains(&parse_version(&text(it, "version")?)?))
             }
             _ => Some(it.value == self.value),
         };

@@ -11,6 +11,7 @@ mod inventory;
 mod labels;
 mod live;
 mod operators;
+mod present;
 mod problem;
 mod removal;
 mod steps;
@@ -18,6 +19,7 @@ mod uninstall;
 mod verify;
 
 pub use self::install::{InstallOptions, Installation, rehearse};
+pub use self::present::present;
 pub use self::removal::Removal;
 pub use self::steps::steps;
 pub use self::uninstall::uninstall;

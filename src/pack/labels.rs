@@ -10,6 +10,10 @@ pub const FORMAT_1: &str = "1";
 /// The format of a first part that has [`SLOTS`].
 pub const FORMAT_2: &str = "2";
 pub const SOURCE_DIGEST: &str = "bundle-unpacker/source-digest";
+/// The catalog that the bundle was chosen from, with its digest if it has one.
+pub const SOURCE_CATALOG: &str = "bundle-unpacker/source-catalog";
+/// `NAME/CHANNEL@VERSION` in that catalog.
+pub const SOURCE_PACKAGE: &str = "bundle-unpacker/source-package";
 pub const CONTENT_HASH: &str = "bundle-unpacker/content-hash";
 /// `2/3`, on each part of a split bundle.
 pub const PART: &str = "bundle-unpacker/part";
@@ -23,11 +27,13 @@ pub const SKIPPED: &str = "bundle-unpacker/skipped";
 pub const WRITER: &str = "bundle-unpacker/writer";
 
 /// The annotations that describe the content, and so must not outlive it.
-pub const OF_CONTENT: [&str; 9] = [
+pub const OF_CONTENT: [&str; 11] = [
     SOURCE_IMAGE,
     CONTENT_ENCODING,
     FORMAT,
     SOURCE_DIGEST,
+    SOURCE_CATALOG,
+    SOURCE_PACKAGE,
     CONTENT_HASH,
     PART,
     METADATA_KEYS,

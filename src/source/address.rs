@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use crate::bundle::Listing;
+use crate::catalog::Request;
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::{self, NamespacedName};
 use crate::oci::archive::{Archive, Format};
@@ -19,11 +21,16 @@ use crate::text::printable;
 /// | `HOST/REPOSITORY:TAG`, `docker://REFERENCE` | An image in a registry |
 /// | `oci:DIR`, `oci-archive:FILE`, `docker-archive:FILE` | An image on disk |
 /// | `configmap:[NAMESPACE/]NAME` | A bundle that is already stored |
+/// | `package:NAME[/CHANNEL][@VERSION]` | A bundle that one of the options' catalogs lists |
 ///
 /// Text with no prefix is a directory if it looks like a path. For a reference that somebody else
 /// chose, use [`Source::image`], which never reads this machine's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Source(pub(super) Address);
+pub struct Source {
+    pub(super) address: Address,
+    /// What a catalog says of it, if it was chosen from one.
+    pub(crate) listing: Option<Box<Listing>>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -31,6 +38,7 @@ pub enum Address {
     Image { typed: String, reference: Reference },
     Archive(Archive),
     ConfigMap(NamespacedName),
+    Package(Request),
 }
 
 impl FromStr for Source {
@@ -45,11 +53,17 @@ impl FromStr for Source {
             if let Some(rest) = text.strip_prefix(format.prefix()) {
                 let (file, image) = rest.split_once(':').unwrap_or((rest, ""));
                 let image = (!image.is_empty()).then(|| image.to_owned());
-                return Ok(Self(Address::Archive(Archive { format, path: path(file)?, image })));
+                return Ok(Self::at(Address::Archive(Archive {
+                    format,
+                    path: path(file)?,
+                    image,
+                })));
             }
         }
         if let Some(rest) = text.strip_prefix("configmap:") {
-            Ok(Self(Address::ConfigMap(rest.parse()?)))
+            Ok(Self::at(Address::ConfigMap(rest.parse()?)))
+        } else if text.strip_prefix(Request::PREFIX).is_some_and(|rest| !starts_with_a_port(rest)) {
+            Ok(Self::at(Address::Package(text.parse()?)))
         } else if let Some(rest) = text.strip_prefix("dir:") {
             path(rest).map(Self::directory)
         } else if let Some(rest) = text.strip_prefix("docker://") {
@@ -63,9 +77,13 @@ impl FromStr for Source {
 }
 
 impl Source {
+    fn at(address: Address) -> Self {
+        Self { address, listing: None }
+    }
+
     /// The directory that holds `manifests/` and `metadata/`.
     pub fn directory(path: impl Into<PathBuf>) -> Self {
-        Self(Address::Directory(path.into()))
+        Self::at(Address::Directory(path.into()))
     }
 
     /// An image in a registry, by Docker's naming rules.
@@ -85,16 +103,29 @@ impl Source {
             not_a("directory or an image reference", text, why)
                 .help("write a directory as ./PATH, and an image as HOST/REPOSITORY:TAG")
         })?;
-        Ok(Self(Address::Image { typed: text.to_owned(), reference }))
+        Ok(Self::at(Address::Image { typed: text.to_owned(), reference }))
+    }
+
+    /// For `catalog resolve`, where `etcd/stable` means neither a directory nor Docker Hub.
+    pub(crate) fn preferring_a_package(text: &str) -> Result<Self> {
+        let name = text.split(['/', '@']).next().unwrap_or_default();
+        match names::is_dns_label(name) && name != "localhost" && !text.contains(':') {
+            true => Ok(Self::at(Address::Package(text.parse()?))),
+            false => text.parse(),
+        }
     }
 
     pub(crate) fn as_directory(&self) -> Option<&Path> {
-        if let Address::Directory(path) = &self.0 { Some(path) } else { None }
+        if let Address::Directory(path) = &self.address { Some(path) } else { None }
     }
 
     /// `None` unless it lies in a registry, where a pod can reach it too.
     pub(crate) fn reference(&self) -> Option<&Reference> {
-        if let Address::Image { reference, .. } = &self.0 { Some(reference) } else { None }
+        if let Address::Image { reference, .. } = &self.address { Some(reference) } else { None }
+    }
+
+    pub(crate) fn request(&self) -> Option<&Request> {
+        if let Address::Package(request) = &self.address { Some(request) } else { None }
     }
 
     pub(crate) fn digest(&self) -> Option<&str> {
@@ -103,13 +134,13 @@ impl Source {
 
     /// The same for every spelling of this source, to derive names from.
     pub(crate) fn identity(&self) -> String {
-        match &self.0 {
+        match &self.address {
             Address::Directory(path) => format!("dir:{}", absolute(path).display()),
             Address::Image { reference, .. } => reference.to_string(),
             Address::Archive(archive) => {
                 Archive { path: absolute(&archive.path), ..archive.clone() }.to_string()
             }
-            Address::ConfigMap(_) => self.to_string(),
+            Address::ConfigMap(_) | Address::Package(_) => self.to_string(),
         }
     }
 
@@ -130,24 +161,31 @@ impl Source {
     /// A word that people know the source by: the last component of its repository or path.
     fn short_name(&self) -> String {
         let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
-        match &self.0 {
+        match &self.address {
             Address::Directory(path) => last(&absolute(path)),
             Address::Archive(archive) => last(&absolute(&archive.path)),
             Address::Image { reference, .. } => last(reference.repository.as_ref()),
             Address::ConfigMap(it) => it.name.clone(),
+            Address::Package(it) => it.package.clone(),
         }
     }
 }
 
 impl Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        match &self.address {
             Address::Directory(path) => path.display().fmt(f),
             Address::Image { typed, .. } => typed.fmt(f),
             Address::Archive(archive) => archive.fmt(f),
             Address::ConfigMap(name) => write!(f, "configmap:{name}"),
+            Address::Package(request) => request.fmt(f),
         }
     }
+}
+
+/// A registry's host may be named `package`.
+fn starts_with_a_port(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(first, _)| first.parse::<u16>().is_ok())
 }
 
 /// A mistyped path must not become a question to Docker Hub. Nor must the name of a file.
@@ -187,6 +225,8 @@ mod tests {
     #[test]
     fn a_prefix_settles_any_doubt() {
         assert_eq!(parse("dir:a.example/b:1"), Source::directory("a.example/b:1"));
+        assert!(parse("package:5000/b:1").reference().is_some());
+        assert!(parse("package:b/1@1.x").request().is_some());
         assert_eq!(parse("docker://src/b").identity(), "docker.io/src/b:latest");
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, try_join};
 use tokio::task::spawn_blocking;
 
+use super::catalog;
 use super::select::{MAX_IMAGE_FILES, Selector};
 use crate::bundle::{ANNOTATIONS_FILE, Files, Layout, Lookalike, MAX_BUNDLE_BYTES, Origin};
 use crate::error::Result;
@@ -20,16 +21,14 @@ pub const LIMITS: Limits = Limits {
     kept_bytes: MAX_BUNDLE_BYTES,
 };
 
-/// How the labels begin that say where a catalog image keeps its content.
-const CATALOG_LABELS: &str = "operators.operatorframework.io.index.";
-
 pub struct BundleReader(pub Progress);
 
 impl Reader for BundleReader {
     type Output = Files;
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Files>> {
-        let query = Query { paths: Arc::new(is_likely), limits: LIMITS, progress: self.0 };
+        let query =
+            Query { paths: Arc::new(is_likely), scanner: None, limits: LIMITS, progress: self.0 };
         Box::pin(async move { read(&image, &query).await })
     }
 }
@@ -55,9 +54,10 @@ async fn read(image: &Image<'_>, query: &Query) -> Result<Files> {
     let mut selection = selector.folders(&Layout::named_by(annotations.as_ref()))?;
     image.fill(query, selection.handles()).await?;
     let files = selection.read(annotations, |file| Ok(filled(file)))?;
-    let origin = Origin { image: None, digest: image.digest.as_ref().map(ToString::to_string) };
+    let origin =
+        Origin { digest: image.digest.as_ref().map(ToString::to_string), ..Origin::default() };
     let labels = config.labels.unwrap_or_default();
-    let resembles = match labels.keys().any(|key| key.starts_with(CATALOG_LABELS)) {
+    let resembles = match labels.keys().any(|key| catalog::LABELS.contains(&&**key)) {
         true => Some(Lookalike::Catalog),
         false if runs => Some(Lookalike::Program),
         false => files.resembles,

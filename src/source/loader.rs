@@ -1,15 +1,19 @@
 //! Gets the files of any source.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::address::{Address, Source};
+use super::catalog::{self, CatalogReader};
 use super::directory;
 use super::image::{BundleReader, LIMITS};
 use super::mirror_sets::mirror_sets;
-use crate::bundle::Files;
+use crate::bundle::{Files, Listing};
+use crate::catalog::{Catalog, Choice, Request, Resolution, choose};
 use crate::cluster::{Connection, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::NamespacedName;
@@ -19,6 +23,10 @@ use crate::oci::reference::Reference;
 use crate::oci::registry::{Client, PullOptions, Settings};
 use crate::retry::Deadline;
 use crate::store::StoredBundle;
+use crate::text::printable;
+
+/// `catalog list` shows them all.
+const MAX_FAULTS_SHOWN: usize = 5;
 
 /// Loads any number of sources within one deadline, and shares connections and credentials.
 pub struct Loader {
@@ -27,19 +35,83 @@ pub struct Loader {
     cluster: Connection,
     deadline: Deadline,
     client: OnceCell<Client>,
+    catalogs: OnceCell<Result<Arc<[Catalog]>>>,
 }
 
 impl Loader {
     /// Does no I/O: a directory needs neither certificates nor credentials nor a cluster.
     pub fn new(options: PullOptions, cluster: Connection, deadline: Deadline) -> Result<Self> {
         let (settings, client) = (Settings::new(options)?, OnceCell::new());
-        Ok(Self { progress: |_, _| Box::new(drop), settings, cluster, deadline, client })
+        let catalogs = OnceCell::new();
+        Ok(Self { progress: |_, _| Box::new(drop), settings, cluster, deadline, client, catalogs })
+    }
+
+    pub async fn load(&self, source: &Source) -> Result<Files> {
+        let mut files = self.files(source).await?;
+        if let Some(listing) = &source.listing {
+            files.origin.listing = Some(Listing::clone(listing));
+        }
+        Ok(files)
+    }
+
+    /// For a package, the image of its best bundle. Any other source stays as it is.
+    pub async fn pin(&self, source: &Source) -> Result<Source> {
+        let Some(request) = source.request() else { return Ok(source.clone()) };
+        let chosen = sources_of(choose(&self.catalogs().await?, request)?)?.pop();
+        chosen.ok_or_else(|| ErrorKind::Unforeseen.because("no bundle was chosen"))
+    }
+
+    /// They are read when they are first needed, and what may be missing from them is told once.
+    pub async fn catalogs(&self) -> Result<Arc<[Catalog]>> {
+        let read = || async {
+            let all = self.read_catalogs().await?;
+            let faults = all.iter().flat_map(|it| &it.stray_faults);
+            faults.take(MAX_FAULTS_SHOWN).for_each(Error::warn);
+            Ok(all.into())
+        };
+        self.catalogs.get_or_init(read).await.clone()
+    }
+
+    pub async fn read_catalogs(&self) -> Result<Vec<Catalog>> {
+        let mut all = Vec::new();
+        for text in self.settings.options.catalogs.iter().filter(|it| !it.is_empty()) {
+            all.push(self.catalog(&text.parse()?).boxed().await?);
+        }
+        if all.is_empty() {
+            let help = "name a directory or an image with --catalog";
+            return Err(ErrorKind::Usage
+                .because("packages come from a catalog, and none is given")
+                .help(help));
+        }
+        Ok(all)
+    }
+
+    async fn catalog(&self, source: &Source) -> Result<Catalog> {
+        let reader =
+            |bare| CatalogReader { names: (source.to_string(), bare), progress: self.progress };
+        let catalog = match &source.address {
+            Address::Directory(path) => {
+                let path = path.clone();
+                spawn_blocking(move || catalog::read_directory(&path)).await?
+            }
+            Address::Image { reference, .. } => {
+                self.client().await?.pull(reference, &reader(reference.name())).await
+            }
+            Address::Archive(archive) => {
+                archive.read(catalog::LIMITS.image_bytes, &reader(source.to_string())).await
+            }
+            Address::ConfigMap(_) | Address::Package(_) => {
+                Err(ErrorKind::Usage.because("a catalog is a directory, an image or an archive"))
+            }
+        };
+        catalog
+            .map_err(|error| error.context(printable(&format!("cannot read the catalog {source}"))))
     }
 
     /// The larger futures are boxed, so that thousands of directories do not carry room for them.
-    pub async fn load(&self, source: &Source) -> Result<Files> {
+    async fn files(&self, source: &Source) -> Result<Files> {
         let reader = &BundleReader(self.progress);
-        match &source.0 {
+        match &source.address {
             Address::Directory(path) => {
                 let path = path.clone();
                 spawn_blocking(move || directory::read(&path, None)).await?
@@ -55,7 +127,12 @@ impl Loader {
                 read.await.map_err(|error| cannot("read", source, error))
             }
             Address::ConfigMap(name) => self.stored(name).boxed().await,
+            Address::Package(_) => self.chosen(source).await,
         }
+    }
+
+    fn chosen<'a>(&'a self, package: &'a Source) -> BoxFuture<'a, Result<Files>> {
+        Box::pin(async { self.load(&self.pin(package).await?).await })
     }
 
     /// The digest that an image's tag points at now, without pulling the image.
@@ -85,6 +162,36 @@ impl Loader {
         })?;
         spawn_blocking(move || stored.files()).await?
     }
+}
+
+/// Tells what was chosen, and gives the image of each choice.
+pub(super) fn sources_of(resolution: Resolution) -> Result<Vec<Source>> {
+    let source =
+        |Choice {
+             catalog, package, channel, name, version, image, related_images, reason, ..
+         }| {
+            let listing = Listing { catalog, package, channel, version, related_images };
+            let request = format!("{}{}", Request::PREFIX, listing.request());
+            tracing::info!(
+                "{}",
+                printable(&format!("chose {request} from {}: {reason}", listing.catalog))
+            );
+            let name = printable(&name);
+            if image.is_empty() {
+                let what = format!("{name} has no image: its manifests are in the catalog itself");
+                return Err(ErrorKind::Unavailable
+                    .because(what)
+                    .help("only OLM can install such a bundle"));
+            }
+            // A catalog's word must never name a file of this machine.
+            let mut source = Source::image(&image).map_err(|_| {
+                ErrorKind::Invalid
+                    .because(format!("the image of {name} is no reference: {}", printable(&image)))
+            })?;
+            source.listing = Some(listing.into());
+            Ok(source)
+        };
+    resolution.tell().into_iter().map(source).collect()
 }
 
 fn cannot(verb: &str, source: &Source, mut error: Error) -> Error {

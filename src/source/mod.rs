@@ -1,10 +1,12 @@
 //! From what the user typed to a bundle's files, the same for every kind of source.
 
 mod address;
+mod catalog;
 mod directory;
 pub mod image;
 mod loader;
 mod mirror_sets;
+pub mod packages;
 pub mod select;
 #[cfg(test)]
 mod tests;

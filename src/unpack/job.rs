@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::steps::{self, Observer};
-use crate::bundle::{Bundle, Layout, Lint};
+use crate::bundle::{Bundle, Layout, Lint, Listing};
 use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result, all_or_worst};
 use crate::pack::{ConfigMap, PackOptions, Packed};
@@ -17,7 +17,7 @@ use crate::termination::Line;
 use crate::text::count;
 
 /// Enough to hide a registry's latency, and few enough to bound memory.
-const CONCURRENT_SOURCES: usize = 4;
+pub const CONCURRENT_SOURCES: usize = 4;
 /// Each takes a connection, and holds a ConfigMap until its turn comes.
 const READ_AHEAD: usize = 16;
 /// All wait in memory until the last is known to be valid. This is room for a thousand usual ones.
@@ -35,6 +35,7 @@ pub struct Unpack<'a> {
     pub namespace: Option<String>,
     pub output_dir: Option<PathBuf>,
     pub source_image: Option<String>,
+    pub source_package: Option<Listing>,
     pub lint: Lint,
     pub pack: PackOptions,
     pub force: bool,
@@ -111,6 +112,7 @@ impl Unpack<'_> {
             ("--configmap", self.configmap.is_some()),
             ("--output-dir", self.output_dir.is_some()),
             ("--source-image", self.source_image.is_some()),
+            ("--source-package", self.source_package.is_some()),
         ];
         let count = self.sources.len();
         if let Some((flag, _)) = for_one.iter().find(|(_, is_given)| *is_given && count > 1) {
@@ -128,6 +130,9 @@ impl Unpack<'_> {
 
     /// A bundle is not packed if only a directory is wanted, which has no limit on size.
     async fn prepare(&self, source: &Source) -> Result<Prepared> {
+        let mut source = source.clone();
+        source.listing = self.source_package.clone().map(Box::new).or(source.listing);
+        let source = &source;
         let mut bundle = steps::load(self.loader, source, &self.lint, self.observer).await?;
         if let Some(image) = &self.source_image {
             let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());

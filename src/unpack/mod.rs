@@ -5,5 +5,5 @@ mod job;
 mod steps;
 
 pub use self::extract::Extract;
-pub use self::job::Unpack;
-pub use self::steps::{Observer, load, tally};
+pub use self::job::{CONCURRENT_SOURCES, Unpack};
+pub use self::steps::{Observer, load, load_quietly, tally};

@@ -33,6 +33,19 @@ pub async fn load(
     accept(checked.map_err(|error| error.context(source))?, source, observer)
 }
 
+/// For a command that only reads the bundle: nothing is told but what keeps it from being read.
+pub async fn load_quietly(
+    loader: &Loader,
+    source: &Source,
+    observer: &dyn Observer,
+) -> Result<Bundle> {
+    let files = loader.load(source).await?;
+    let mut checked =
+        spawn_blocking(move || files.check()).await?.map_err(|it| it.context(source))?;
+    checked.findings.retain(Finding::is_error);
+    accept(checked, source, observer)
+}
+
 /// Fails if any finding is an error.
 pub fn accept(checked: Checked, source: &Source, observer: &dyn Observer) -> Result<Bundle> {
     observer.found(source, &checked.findings);

@@ -11,6 +11,11 @@ pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     json
 }
 
+/// Null if it nests deeper than serde_json reads.
+pub fn to_value(node: &Node<'_>) -> serde_json::Value {
+    serde_json::from_slice(&to_json(node)).unwrap_or_default()
+}
+
 fn write_node(json: &mut Vec<u8>, node: &Node<'_>) {
     match &node.value {
         Value::Scalar(meaning, text) => write_scalar(json, *meaning, text),

@@ -4,6 +4,7 @@
 //! keys merge are decided here, since that is where Go differs.
 
 mod dialect;
+mod excerpt;
 mod file;
 mod insert;
 mod json;
@@ -14,16 +15,18 @@ mod respell;
 mod scalar;
 mod skim;
 mod split;
+mod stream;
 #[cfg(test)]
 pub mod tests;
 mod write;
 
 pub use file::to_values;
 pub use insert::{DISUSED, with_member};
-pub use json::{minify_json, to_json};
+pub use json::{minify_json, to_json, to_value};
 pub use node::{Detail, Fault, Member, Node, Parsed, Value};
 pub use parse::parse;
 pub use reader::{AliasBudget, MAX_VALUES};
 pub use scalar::Meaning;
 pub use split::{Document, Obstacle, Opening, Split, split};
+pub use stream::{Streamed, stream};
 pub use write::to_yaml;

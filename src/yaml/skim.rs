@@ -1,8 +1,8 @@
 //! Vouches, line by line, for YAML in the narrow style that generators write.
 //!
-//! Nine tenths of a bundle's bytes are CRD schemas, of which we need to know only that they hold no
-//! finding. This says so many times faster than the parser. It never finds fault: at anything that
-//! it does not know, it gives up and the parser reads the document.
+//! Most of a bundle's bytes are CRD schemas, and most of a catalog's are descriptions, of which we
+//! need to know only that they parse. This says so many times faster than the parser. It never finds
+//! fault: at anything that it does not know, it gives up and the parser reads the document.
 
 use super::scalar::Meaning;
 
@@ -19,9 +19,46 @@ pub const FIRST_KEY: &str = "spec";
 pub fn head(text: &str) -> Option<&str> {
     let start = memchr::memmem::find(text.as_bytes(), b"\nspec:\n")? + 1;
     let (head, tail) = text.split_at_checked(start)?;
-    let is_usual = memchr::memchr2(b'\t', b'\r', tail.as_bytes()).is_none();
-    is_usual.then(|| Skimmer { rest: tail, open: Vec::new(), keys: Vec::new() }.run())??;
-    Some(head)
+    let mut last = "";
+    let is_in_order = |key, depth, _| depth > 1 || key > std::mem::replace(&mut last, key);
+    Skimmer::run(tail, is_in_order).map(|()| head)
+}
+
+/// The document with blank lines in place of the values under any key that is not `wanted`, if
+/// all of it is sure to parse.
+pub fn excerpt(text: &str, wanted: fn(&str) -> bool) -> Option<String> {
+    let mut kept = String::new();
+    // Where the stretch began that is being kept or dropped, and the depth of the key if dropped.
+    let (mut start, mut dropped_at) = (0, None);
+    let mut close = |end: usize, is_dropped: bool| {
+        let stretch = text.get(std::mem::replace(&mut start, end)..end).unwrap_or_default();
+        match is_dropped {
+            true => kept.extend(memchr::memchr_iter(b'\n', stretch.as_bytes()).map(|_| '\n')),
+            false => kept.push_str(stretch),
+        }
+    };
+    Skimmer::run(text, |key, depth, Place { line, value }| {
+        if dropped_at.is_some_and(|above| depth > above) {
+            return true;
+        }
+        if dropped_at.take().is_some() {
+            close(line, true);
+        }
+        if !key.is_empty() && !wanted(key) {
+            close(value, false);
+            dropped_at = Some(depth);
+        }
+        true
+    })?;
+    close(text.len(), dropped_at.is_some());
+    Some(kept)
+}
+
+/// The offsets at which a line and its value start.
+#[derive(Clone, Copy)]
+struct Place {
+    line: usize,
+    value: usize,
 }
 
 struct Skimmer<'a> {
@@ -46,10 +83,18 @@ struct Line<'a> {
 }
 
 impl<'a> Skimmer<'a> {
-    fn run(&mut self) -> Option<()> {
+    /// `visit` is given each key, or no key for a scalar in a list, and how many collections are
+    /// open around it. It says whether to go on.
+    fn run(text: &'a str, visit: impl FnMut(&'a str, usize, Place) -> bool) -> Option<()> {
+        let is_usual = memchr::memchr2(b'\t', b'\r', text.as_bytes()).is_none();
+        is_usual.then(|| Self { rest: text, open: Vec::new(), keys: Vec::new() }.lines(visit))?
+    }
+
+    fn lines(&mut self, mut visit: impl FnMut(&'a str, usize, Place) -> bool) -> Option<()> {
         self.descend(0, false)?;
-        let mut awaits_value = false;
+        let (text, mut awaits_value) = (self.rest, false);
         while let Some(Line { mut indent, mut content, rest }) = self.peek() {
+            let line = text.len() - self.rest.len();
             self.rest = rest;
             if content.starts_with('#') {
                 continue;
@@ -69,6 +114,9 @@ impl<'a> Skimmer<'a> {
                 }
                 (None, None) => return None,
             }
+            let value = content.as_ptr().addr() - text.as_ptr().addr();
+            let key = member.map_or("", |(key, _)| key);
+            visit(key, self.open.len(), Place { line, value }).then_some(())?;
             awaits_value = content.is_empty() && member.is_some();
             if !awaits_value {
                 self.scalar(content, indent)?;
@@ -124,12 +172,11 @@ impl<'a> Skimmer<'a> {
     }
 
     fn add_key(&mut self, key: &'a str) -> Option<()> {
-        let is_top_level = self.open.len() == 1;
         let map = self.open.last_mut()?;
         let earlier = self.keys.get(map.first_key..)?;
         if key > map.greatest_key {
             map.greatest_key = key;
-        } else if is_top_level || earlier.len() > MAX_UNSORTED_KEYS || earlier.contains(&key) {
+        } else if earlier.len() > MAX_UNSORTED_KEYS || earlier.contains(&key) {
             return None;
         }
         self.keys.push(key);
@@ -169,7 +216,7 @@ impl<'a> Skimmer<'a> {
 /// A simple key that is a string, and the rest of its line.
 fn member(line: &str) -> Option<(&str, &str)> {
     let (key, value) = line.split_at_checked(memchr::memchr(b':', line.as_bytes())?)?;
-    let value = if value == ":" { "" } else { value.strip_prefix(": ")? };
+    let value = if value == ":" { value.get(1..)? } else { value.strip_prefix(": ")? };
     let is_usual =
         |it: u8| it.is_ascii_alphanumeric() || matches!(it, b'_' | b'-' | b'.' | b'/' | b'$');
     let quoted = key.strip_prefix('"').and_then(|key| key.strip_suffix('"'));

@@ -46,24 +46,15 @@ impl<'a> Needs<'a> {
             let range = it.value.get("versionRange").and_then(Value::as_str).unwrap_or_default();
             Some(Package { name: it.package()?, version_range: range.into() })
         };
-        let apis = spec
-            .crds
-            .required
-            .iter()
-            .map(|crd| crd.api())
-            .chain(required.iter().filter_map(Property::api));
+        let apis = csv.required_apis().chain(required.iter().filter_map(Property::api));
         Self {
             install_modes: csv.supported_modes(),
             min_kube_version: filled(&spec.min_kube_version),
             replaces: filled(&spec.replaces),
             skips: &spec.skips,
             skip_range: filled(csv.annotation("olm.skipRange")),
-            provided_apis: sorted(
-                spec.crds.owned.iter().map(|crd| crd.api()).chain(spec.api_services.owned.clone()),
-            ),
-            required_apis: sorted(
-                apis.chain(spec.api_services.required.clone()).chain(spec.native_apis.clone()),
-            ),
+            provided_apis: sorted(csv.owned_apis()),
+            required_apis: sorted(apis.chain(spec.native_apis.clone())),
             required_packages: required.iter().filter_map(package).collect(),
             constraints: required
                 .into_iter()

@@ -17,6 +17,17 @@ pub fn relocated(image: &Reference, place: &str) -> Result<Reference> {
     Ok(reference)
 }
 
+/// Where to keep a copy of `image`. Its host stays in the path, so that no two images collide.
+pub fn copy_below(prefix: &str, image: &Reference) -> Result<Reference> {
+    let host = image.host.replace(':', "-");
+    let host = Vec::from_iter(
+        host.split(['[', ']']).map(|it| it.trim_matches('-')).filter(|it| !it.is_empty()),
+    );
+    let place = image.to_string();
+    let (_, path) = place.split_once('/').unwrap_or_default();
+    relocated(image, &format!("{prefix}/{}/{path}", host.join("-")))
+}
+
 /// What follows `prefix` in `image`, if the prefix ends where a part of the reference does.
 pub fn below<'a>(prefix: &str, image: &'a str) -> Option<&'a str> {
     if let Some(domain) = prefix.strip_prefix('*') {

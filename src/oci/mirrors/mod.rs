@@ -7,3 +7,4 @@ pub mod sets;
 mod table;
 
 pub use self::endpoints::{Endpoint, MirrorFlag, Mirrors};
+pub use self::location::{copy_below, parse_location};

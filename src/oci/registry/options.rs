@@ -33,6 +33,9 @@ pub struct PullOptions {
     pub mirror_sets: Vec<PathBuf>,
     /// Whether to read those objects from the cluster too.
     pub cluster_mirror_sets: bool,
+    /// The catalogs that answer a `package:` source, each as a directory, an image or an archive.
+    /// The first has priority.
+    pub catalogs: Vec<String>,
 }
 
 /// The options, checked as far as they can be without I/O.

@@ -15,7 +15,6 @@ pub struct Apis {
     pub held: Vec<Api>,
     required: Vec<Api>,
     owned: Vec<Api>,
-    pub required_packages: Vec<String>,
     /// The objects of kinds that OLM does not install.
     refused: Vec<String>,
 }
@@ -25,16 +24,13 @@ impl Apis {
         let spec = &bundle.csv.spec;
         let mut apis = Self { provided: spec.api_services.owned.clone(), ..Self::default() };
         apis.owned.extend(spec.crds.owned.iter().map(|crd| crd.api()));
-        apis.required.extend(spec.crds.required.iter().map(|crd| crd.api()));
-        apis.required.extend(spec.api_services.required.iter().chain(&spec.native_apis).cloned());
+        apis.required.extend(bundle.csv.required_apis().chain(spec.native_apis.iter().cloned()));
         for crd in crds {
             let api = |version: &String| Api::of_crd(crd.name(), version, &crd.spec.names.kind);
             apis.provided.extend(crd.served_versions().map(api));
         }
-        for requirement in declared.iter().filter(|it| it.is_requirement()) {
-            apis.required.extend(requirement.api());
-            apis.required_packages.extend(requirement.package());
-        }
+        apis.required
+            .extend(declared.iter().filter(|it| it.is_requirement()).filter_map(Property::api));
         let steps = bundle.objects().map(|(_, object)| step_for(object));
         for step in steps.filter(|step| step.built_in_kind().is_none()) {
             match SUPPORTED_KINDS.contains(&&*step.kind) {
@@ -70,7 +66,9 @@ impl Apis {
                     "use a version of the API that this Kubernetes has".into()
                 }
                 group => {
-                    format!("first install what provides {group}, or add its bundle as a source")
+                    format!(
+                        "first install what provides {group}, add its bundle as a source, or pass --with-dependencies and --catalog"
+                    )
                 }
             };
             let what = format!("{name} {verb} {api}, which the cluster does not serve");

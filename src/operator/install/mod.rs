@@ -14,6 +14,7 @@ mod losses;
 mod object_checks;
 mod olm_version;
 mod options;
+mod packages;
 mod preflight;
 mod properties;
 mod pull_secrets;

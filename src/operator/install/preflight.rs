@@ -7,7 +7,7 @@ use super::options::Options;
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::{self, Task};
-use super::{apis, conflicts, crds, olm_version, pull_secrets, sharing};
+use super::{apis, conflicts, crds, olm_version, packages, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest};
 use crate::olm::{Api, Csv, Targets};
@@ -61,6 +61,7 @@ impl<'a> Preflight<'a> {
         }
         it.problems.extend(crds::taken_names(snapshot, releases));
         it.problems.extend(olm_version::too_old(snapshot, releases));
+        it.warnings.extend(packages::unmet(snapshot, releases));
         let csvs = releases.iter().map(|it| &it.csv).collect();
         let Self { problems, warnings, watched, .. } = &mut it;
         let group = GroupCheck { snapshot, options, csvs, problems, warnings, watched }.run()?;
@@ -76,7 +77,6 @@ impl<'a> Preflight<'a> {
                 it.problems.extend(conflicts::beside(&release.csv, &earlier.csv));
                 it.problems.extend(sharing::between(release, earlier));
             }
-            it.check_packages(snapshot, release, releases);
             it.check_accounts(snapshot, &release.csv);
             let neighbours = task::neighbours(snapshot, release, releases);
             it.problems
@@ -100,17 +100,6 @@ impl<'a> Preflight<'a> {
             Some(_) => return,
         };
         self.problems.push(Problem::new(format!("the namespace {name} {state}"), help));
-    }
-
-    /// No error, since what a package stands for may have been installed without OLM.
-    fn check_packages(&mut self, snapshot: &Snapshot, release: &Release, all: &[Release]) {
-        for package in &release.apis.required_packages {
-            if !snapshot.packages.contains(package) && all.iter().all(|it| it.package != *package) {
-                let what = format!("the package {package} is needed, and OLM has not installed it");
-                let help = "install it first, or add its bundle as a source; a later Subscription in the namespace may not resolve without it";
-                self.warnings.push(Problem::new(what, help));
-            }
-        }
     }
 
     /// With several Deployments, one may make the account of another.

@@ -35,9 +35,8 @@ pub fn others(
         if would_stop || !it.is_readable() { it.clone().hidden() } else { it.clone() }
     }));
     // The CSV's spec tells these anyway, and many are met by what OLM did not install.
-    let required = csv.spec.crds.required.iter().map(|crd| crd.api());
-    for api in required.chain(csv.spec.api_services.required.iter().cloned()) {
-        let property = Property::of_api("olm.gvk.required", &api);
+    for api in csv.required_apis() {
+        let property = Property::of_api(Property::REQUIRED_GVK, &api);
         all.extend((property.is_met_by(at_hand) && !all.contains(&property)).then_some(property));
     }
     all

@@ -42,8 +42,6 @@ pub struct Snapshot {
     pub incomplete: Vec<String>,
     /// The ServiceAccounts that pods are to run as, that no bundle makes, and that do not exist.
     pub missing_accounts: Vec<String>,
-    /// Of the operators that run in the namespace or watch it.
-    pub packages: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -139,10 +137,6 @@ impl Snapshot {
                     self.missing_accounts.push(name.into());
                 }
             }
-        }
-        if releases.iter().any(|release| !release.apis.required_packages.is_empty()) {
-            self.packages =
-                cluster.api::<Csv>().list().await?.iter().filter_map(Csv::package).collect();
         }
         Ok(())
     }

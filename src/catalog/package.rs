@@ -1,0 +1,137 @@
+//! A package, put together from its blobs and checked as opm checks it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::blob::{Blob, Bundle, Deprecation};
+use super::channel::{Channel, Entry};
+use crate::error::{Error, ErrorKind, Result};
+use crate::names::is_dns_label;
+use crate::text::printable;
+
+#[derive(Debug, Default)]
+pub struct Package {
+    pub name: String,
+    /// The default channel, and then the others by name. OLM prefers them in this order.
+    pub channels: Vec<Channel>,
+    pub bundles: BTreeMap<String, Box<Bundle>>,
+    pub deprecation: Option<String>,
+    /// With one, the rest may be incomplete, and nothing is chosen from it.
+    pub fault: Option<Error>,
+}
+
+/// A file and a line.
+#[derive(Clone)]
+pub struct Place(pub Arc<str>, pub usize);
+
+impl Place {
+    pub fn blame(&self, error: Error) -> Error {
+        error.context(format!("{}:{}", printable(&self.0), self.1))
+    }
+
+    fn invalid(&self, message: String) -> Error {
+        self.blame(ErrorKind::Invalid.because(printable(&message)))
+    }
+}
+
+impl Package {
+    /// `fault` is that of a document which could not be read, and outranks what its loss causes.
+    pub fn new(name: String, blobs: Vec<(Place, Blob)>, fault: Option<Error>) -> Self {
+        let mut parts = Parts::default();
+        let mut package = Self { name, ..Self::default() };
+        let mut faults = Vec::from_iter(fault);
+        for (place, blob) in blobs {
+            faults.extend(parts.add(&mut package, place, blob).err());
+        }
+        package.fault = faults.into_iter().next().or_else(|| parts.join(&mut package).err());
+        package
+    }
+
+    pub fn default_channel(&self) -> &str {
+        self.channels.first().map_or("", |channel| &channel.name)
+    }
+
+    pub fn bundle(&self, entry: &Entry) -> Option<&Bundle> {
+        self.bundles.get(&entry.name).map(Box::as_ref)
+    }
+}
+
+#[derive(Default)]
+struct Parts {
+    first: Option<Place>,
+    default_channel: Option<(Place, String)>,
+    channels: BTreeMap<String, (Place, Channel)>,
+    bundles: Vec<(Place, String)>,
+    deprecations: Vec<Deprecation>,
+}
+
+impl Parts {
+    fn add(&mut self, package: &mut Package, place: Place, blob: Blob) -> Result<()> {
+        self.first.get_or_insert_with(|| place.clone());
+        let again = |what: String, Place(file, line): &Place| {
+            Err(place.invalid(format!("{what} is defined at {file}:{line} already")))
+        };
+        match blob {
+            Blob::Package { default_channel } => match &self.default_channel {
+                Some((earlier, _)) => return again(format!("package {}", package.name), earlier),
+                None => self.default_channel = Some((place, default_channel)),
+            },
+            Blob::Channel { name, entries } => {
+                let what = format!("channel {name} of {}", package.name);
+                if let Some((earlier, _)) = self.channels.get(&name) {
+                    return again(what, earlier);
+                }
+                let channel = Channel::new(&name, entries)
+                    .map_err(|why| place.invalid(format!("{what} {why}")))?;
+                self.channels.insert(name, (place, channel));
+            }
+            Blob::Bundle(bundle) => {
+                let name = bundle.operator.name.clone();
+                if package.bundles.insert(name.clone(), bundle).is_some() {
+                    return Err(place.invalid(format!("bundle {name} is defined twice")));
+                }
+                self.bundles.push((place, name));
+            }
+            Blob::Deprecations(all) => self.deprecations.extend(all),
+        }
+        Ok(())
+    }
+
+    fn join(mut self, package: &mut Package) -> Result<()> {
+        let name = &package.name;
+        let Some((place, default)) = &self.default_channel else {
+            let unknown = |it: Place| Err(it.invalid(format!("no olm.package defines {name}")));
+            return self.first.map_or(Ok(()), unknown);
+        };
+        if !is_dns_label(name) {
+            return Err(place.invalid(format!("the name of package {name} is not a DNS label")));
+        } else if !self.channels.contains_key(default) {
+            return Err(place.invalid(format!(
+                "no olm.channel defines {default}, the default channel of {name}"
+            )));
+        }
+        let mut listed = HashSet::new();
+        for (place, channel) in self.channels.values() {
+            listed.extend(channel.entries().map(|it| &it.name));
+            if let Some(entry) = channel.entries().find(|it| package.bundle(it).is_none()) {
+                let what = format!("channel {} of {name} lists {}", channel.name, entry.name);
+                return Err(place.invalid(format!("{what}, which no olm.bundle defines")));
+            }
+        }
+        if let Some((place, name)) = self.bundles.iter().find(|(_, it)| !listed.contains(it)) {
+            return Err(place.invalid(format!("bundle {name} is in no channel")));
+        }
+        for Deprecation { schema, name, message } in self.deprecations {
+            let deprecated = match schema.as_str() {
+                "olm.package" => Some(&mut package.deprecation),
+                "olm.channel" => self.channels.get_mut(&name).map(|(_, it)| &mut it.deprecation),
+                "olm.bundle" => package.bundles.get_mut(&name).map(|it| &mut it.deprecation),
+                _ => None,
+            };
+            deprecated.map(|it| it.replace(message));
+        }
+        let all = self.channels.remove(default).into_iter().chain(self.channels.into_values());
+        package.channels = all.map(|(_, channel)| channel).collect();
+        Ok(())
+    }
+}

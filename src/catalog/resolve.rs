@@ -1,0 +1,164 @@
+//! From requests to bundles, with or without all that those require.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::candidate::Candidate;
+use super::choice::Resolution;
+use super::explain::{Link, Need, Story};
+use super::index::Index;
+use super::model::Catalog;
+use super::request::Request;
+use super::solver::{Ask, Solver};
+use crate::error::{ErrorKind, Result};
+use crate::olm::{Gvk, Operator, Predicate};
+use crate::text::printable;
+
+/// What counts beside the catalogs.
+#[derive(Debug, Default)]
+pub struct Present {
+    /// The sources that are not packages.
+    pub given: Vec<Operator>,
+    pub installed: Vec<Operator>,
+    /// The APIs that the cluster has without OLM.
+    pub served: BTreeSet<Gvk>,
+}
+
+/// The best bundle for `request`, whatever it requires.
+pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
+    let (all, mut resolution) = (Candidate::all_for(catalogs, request)?, Resolution::default());
+    if let Some(best) = all.iter().min_by_key(|it| it.bundle.operator.is_withdrawn) {
+        if best.bundle.operator.is_withdrawn {
+            let name = &best.bundle.operator.name;
+            resolution.warn(&format!(
+                "{name} has the property olm.deprecated, so OLM would not choose it"
+            ));
+        }
+        resolution.add(*best, asked_as(&request.to_string()), Vec::new());
+    }
+    Ok(resolution)
+}
+
+/// A bundle for each request and all that is still required, each after those that it requires.
+pub fn resolve(
+    catalogs: &[Catalog],
+    requests: &[Request],
+    mut present: Present,
+) -> Result<Resolution> {
+    let ask = |it: &Request| {
+        Ok(Ask { what: it.to_string(), candidates: Candidate::all_for(catalogs, it)? })
+    };
+    let asks = requests.iter().map(ask).collect::<Result<Vec<_>>>()?;
+    let packages = requests
+        .iter()
+        .map(|it| &it.package)
+        .chain(present.given.iter().map(|it| &it.provides.package));
+    let packages = BTreeSet::from_iter(packages);
+    let outgoing = Vec::from_iter(
+        present.installed.extract_if(.., |it| packages.contains(&it.provides.package)),
+    );
+    // What an installed operator lacks already is not ours to add, but it must lose nothing.
+    for operator in &mut present.installed {
+        operator
+            .requires
+            .retain(|it| outgoing.iter().any(|old| it.predicate.admits(&old.provides)));
+    }
+    let mut index = Index::new(catalogs);
+    let mut resolution = Resolution::default();
+    solve(&mut index, &asks, &present, &mut resolution)?;
+    Ok(resolution)
+}
+
+/// Adds the solution to `resolution`.
+pub(super) fn solve<'a>(
+    index: &mut Index<'a>,
+    asks: &[Ask<'a>],
+    present: &'a Present,
+    resolution: &mut Resolution,
+) -> Result<()> {
+    let mut solver = Solver::new(index, asks, &present.served);
+    for (all, need) in [(&present.given, Need::Given), (&present.installed, Need::Installed)] {
+        all.iter()
+            .for_each(|operator| _ = solver.take_on(Link { operator, need, candidate: None }));
+    }
+    let dead_end = solver.solve()?;
+    let story = Story { links: &solver.links, asks: asks.iter().map(|it| &*it.what).collect() };
+    if let Some(dead_end) = dead_end {
+        let what = format!("the requirements cannot be met:{}", story.lines(dead_end));
+        return Err(match index.passed_over.first_key_value() {
+            Some((name, fault)) => (*fault).clone().context(format!("{what}\npackage {} cannot be used", printable(name))),
+            None => ErrorKind::Unavailable.because(what).help(
+                "no other versions work either; add a --catalog that has what is missing, or change what is asked for",
+            ),
+        });
+    }
+    for (link, dead_end) in solver.compromises() {
+        let name = solver.links.get(link).map_or("", |it| &it.operator.name);
+        let what = format!(
+            "{} is chosen because the bundle that is preferred cannot be had:",
+            printable(name)
+        );
+        resolution.warnings.push(what + &story.lines(dead_end));
+    }
+    report(&solver, asks, resolution);
+    for (name, fault) in &index.passed_over {
+        resolution.warn(&format!("package {name} is passed over: {}", fault.message));
+    }
+    Ok(())
+}
+
+fn report(solver: &Solver<'_, '_>, asks: &[Ask<'_>], resolution: &mut Resolution) {
+    let chosen = solver.chosen.iter().filter_map(|at| Some((*at, solver.links.get(*at)?)));
+    let (mut providers, mut requirers) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for (at, Link { operator, .. }) in chosen {
+        let predicates = operator.requires.iter().map(|it| &it.predicate);
+        for predicate in predicates.clone().flat_map(Predicate::leaves) {
+            if let Predicate::Cel(_) = predicate {
+                resolution.warn(&format!(
+                    "{} has a constraint that is unchecked: {predicate}",
+                    operator.name
+                ));
+            }
+        }
+        let others = predicates.filter(|it| !it.admits(&operator.provides));
+        let others = Vec::from_iter(others.filter_map(|it| solver.provider(it)));
+        others.iter().for_each(|it| _ = requirers.entry(*it).or_default().insert(&operator.name));
+        providers.insert(at, others);
+    }
+    for at in dependencies_first(providers) {
+        let Some(&Link { need, candidate: Some(candidate), .. }) = solver.links.get(at) else {
+            continue;
+        };
+        let reason = match need {
+            Need::Required(by, requirement) => solver
+                .links
+                .get(by)
+                .map(|by| format!("{} requires {}", by.operator.name, requirement.predicate)),
+            Need::Asked(ask) => asks.get(ask).map(|it| asked_as(&it.what)),
+            Need::Given | Need::Installed => None,
+        };
+        let required_by = requirers.remove(&at).into_iter().flatten().cloned().collect();
+        resolution.add(candidate, reason.unwrap_or_default(), required_by);
+    }
+}
+
+fn asked_as(what: &str) -> String {
+    format!("asked for as {what}")
+}
+
+/// In a circle, the one that was wanted first comes last.
+fn dependencies_first(mut unvisited: BTreeMap<usize, Vec<usize>>) -> Vec<usize> {
+    let mut order = Vec::new();
+    while let Some((root, providers)) = unvisited.pop_first() {
+        let mut path = vec![(root, providers.into_iter())];
+        while let Some((at, providers)) = path.last_mut() {
+            match providers.find_map(|it| unvisited.remove_entry(&it)) {
+                Some((next, its)) => path.push((next, its.into_iter())),
+                None => {
+                    order.push(*at);
+                    path.pop();
+                }
+            }
+        }
+    }
+    order
+}

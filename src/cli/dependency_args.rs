@@ -1,0 +1,19 @@
+//! The flag that adds what the sources require.
+
+use crate::catalog::Present;
+use crate::error::Result;
+use crate::source::{Loader, Source, packages};
+
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub struct DependencyArgs {
+    /// Add the bundles that the sources require, from --catalog
+    #[arg(long, env = "BUNDLE_UNPACKER_WITH_DEPENDENCIES", value_parser = clap::builder::BoolishValueParser::new())]
+    pub with_dependencies: bool,
+}
+
+impl DependencyArgs {
+    /// The sources with an image for each package, where nothing is installed.
+    pub async fn pin(self, loader: &Loader, sources: Vec<Source>) -> Result<Vec<Source>> {
+        packages::pin(loader, sources, self.with_dependencies.then(Present::default)).await
+    }
+}

@@ -1,0 +1,40 @@
+//! Whether the packages that operators require will be there, in versions that suit. No I/O.
+//!
+//! These are warnings, since what a package stands for may have been installed without OLM.
+
+use super::release::Release;
+use super::snapshot::Snapshot;
+use crate::olm::{Operator, Predicate};
+use crate::operator::present::at_hand;
+use crate::operator::problem::Problem;
+
+pub fn unmet(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
+    let is_coming = |package: &str| releases.iter().any(|it| it.package == package);
+    let mut all = at_hand(&snapshot.operators.csvs, &snapshot.namespace);
+    all.retain(|it| !is_coming(&it.provides.package));
+    all.extend(
+        releases.iter().map(|it| Operator::of_csv(&it.csv, &it.package, it.declared.clone())),
+    );
+
+    let mut problems = Vec::new();
+    for Operator { name, provides, requires, .. } in &all {
+        for predicate in requires.iter().map(|it| &it.predicate) {
+            let Predicate::Package(package, range) = predicate else { continue };
+            if !is_coming(&provides.package) && !is_coming(package) {
+                continue;
+            }
+            match all.iter().find(|it| it.provides.package == *package) {
+                Some(it) if predicate.admits(&it.provides) => {}
+                Some(it) => problems.push(Problem::new(
+                    format!("{name} requires the package {package} in the range {range}, and would have {}", it.name),
+                    "choose versions that suit each other; a Subscription in the namespace may not resolve until then",
+                )),
+                None => problems.push(Problem::new(
+                    format!("the package {package} is needed, and OLM has not installed it"),
+                    "install it first, or pass --with-dependencies and --catalog; a later Subscription in the namespace may not resolve without it",
+                )),
+            }
+        }
+    }
+    problems
+}

@@ -1,0 +1,42 @@
+//! Puts images in the place of packages, for a command that must know all its sources at the start.
+
+use tokio::task::spawn_blocking;
+
+use super::address::Source;
+use super::loader::{Loader, sources_of};
+use crate::catalog::{self, Present, Resolution};
+use crate::error::Result;
+
+/// With `dependencies`, it adds the bundles that are required and not present.
+pub async fn pin(
+    loader: &Loader,
+    mut sources: Vec<Source>,
+    dependencies: Option<Present>,
+) -> Result<Vec<Source>> {
+    let Some(present) = dependencies else {
+        for source in sources.iter_mut().filter(|it| it.request().is_some()) {
+            *source = loader.pin(source).await?;
+        }
+        return Ok(sources);
+    };
+    let chosen = sources_of(resolve(loader, &sources, present).await?)?;
+    sources.retain(|it| it.request().is_none());
+    Ok([chosen, sources].concat())
+}
+
+/// The bundles for the packages among `sources`, and for what any of them requires.
+pub async fn resolve(
+    loader: &Loader,
+    sources: &[Source],
+    mut present: Present,
+) -> Result<Resolution> {
+    let catalogs = loader.catalogs().await?;
+    for source in sources.iter().filter(|it| it.request().is_none()) {
+        // It is read again when its turn comes, so that any number of them fit in memory.
+        let files = loader.load(source).await?;
+        let operator = spawn_blocking(move || files.check()?.into_bundle()?.as_operator());
+        present.given.push(operator.await?.map_err(|error| error.context(source))?);
+    }
+    let requests = Vec::from_iter(sources.iter().filter_map(Source::request).cloned());
+    spawn_blocking(move || catalog::resolve(&catalogs, &requests, present)).await?
+}
