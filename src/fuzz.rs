@@ -8,10 +8,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::bundle::{Entry, File, Layout, Rules, documents, manifest};
+use crate::catalog::{self, Catalog, Request};
 use crate::oci::credentials;
 use crate::oci::digest::Digest;
 use crate::oci::layer::{self, Keep};
-use crate::oci::limits::Allowance;
+use crate::oci::limits::{Allowance, Share};
 use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::oci::rootfs::Rootfs;
@@ -49,6 +50,27 @@ pub fn layers(data: &[u8]) {
     for file in files.iter().flat_map(|files| &files.manifests) {
         assert_eq!(file.path, format!("manifests/{}", file.name()));
         assert!(!matches!(file.name(), "" | "." | "..") && !file.name().starts_with(".wh."));
+    }
+}
+
+/// One file of a catalog. Each package is resolved, and upgraded from each of its versions.
+pub fn catalog(mut data: &[u8]) {
+    let file = catalog::file::File::read(&mut data, Share::of(1 << 20)).unwrap();
+    let Ok(it) = Catalog::new(String::new(), vec![(String::new(), Ok(file))]) else { return };
+    let all = [it];
+    for package in all.iter().flat_map(|it| it.packages.values()).filter(|it| it.fault.is_none()) {
+        let request = Request { package: package.name.clone(), channel: None, versions: None };
+        if let Ok(solution) =
+            catalog::resolve(&all, std::slice::from_ref(&request), Default::default())
+        {
+            let packages = std::collections::BTreeSet::from_iter(
+                solution.choices.iter().map(|it| &it.package),
+            );
+            assert!(packages.contains(&package.name) && packages.len() == solution.choices.len());
+        }
+        for bundle in package.bundles.values() {
+            let _ = catalog::upgrade_path(&all, &request, &bundle.operator.provides.version);
+        }
     }
 }
 

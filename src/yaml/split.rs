@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use crate::text::line_breaks;
 
-pub(super) const BOM: char = '\u{feff}';
+const BOM: char = '\u{feff}';
 /// How far OLM looks for a `{` before it settles for YAML.
 const JSON_SNIFF_BYTES: usize = 10;
 

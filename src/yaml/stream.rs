@@ -8,7 +8,7 @@ use memchr::memmem;
 use super::node::{Detail, Fault, Node, syntax};
 use super::parse::parse;
 use super::reader::{AliasBudget, too_many_values};
-use super::split::{BOM, Document, split};
+use super::split::{Document, split};
 use super::{excerpt, skim};
 use crate::text::{from_utf16, is_utf16, line_breaks};
 
@@ -50,7 +50,6 @@ pub fn stream(input: &mut dyn Read, wanted: fn(&str) -> bool, visit: Visit<'_>) 
     loop {
         let mut rest = window.as_slice();
         while !rest.is_empty() {
-            rest = rest.strip_prefix(BOM.encode_utf8(&mut [0; 3]).as_bytes()).unwrap_or(rest);
             match reader.next(rest, is_last) {
                 Some((length, Continue(()))) => rest = rest.get(length..).unwrap_or_default(),
                 Some((_, Break(()))) => return Ok(()),
@@ -86,15 +85,20 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Takes the first document and gives its length, unless it may go on past `rest`.
     fn next(&mut self, rest: &[u8], is_last: bool) -> Option<(usize, ControlFlow<()>)> {
-        let json = rest.trim_ascii_start().starts_with(b"{");
-        let json = json.then(|| excerpt::first(rest, self.wanted));
+        let content = rest.trim_ascii_start();
+        // Files that were concatenated each bring their own byte order mark.
+        if let Some(after) = content.strip_prefix("\u{feff}".as_bytes()) {
+            self.lines_before += line_breaks(rest.get(..rest.len() - content.len())?);
+            return Some((rest.len() - after.len(), Continue(())));
+        }
+        let json = content.starts_with(b"{").then(|| excerpt::first(rest, self.wanted));
         let length = match &json {
             Some(Ok((_, length))) => Some(*length),
             Some(Err(error)) if error.is_eof() => None,
             // After a fault, the next object that starts a line gets its chance.
             Some(Err(error)) => {
                 let from = line_start(rest, error.line()).saturating_sub(1);
-                let from = from.max(rest.len() - rest.trim_ascii_start().len());
+                let from = from.max(rest.len() - content.len());
                 let starts_one = |at: &usize| {
                     matches!(rest.get(at + 1..), Some([b'{', ..] | [b'-', b'-', b'-', ..]))
                 };

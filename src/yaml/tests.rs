@@ -200,6 +200,16 @@ fn any_json() -> impl Strategy<Value = Json> {
     })
 }
 
+/// What lies under the wanted keys, with the line of each key.
+fn kept(node: &Node<'_>, text: &str, wanted: fn(&str) -> bool) -> Json {
+    let members = node.members().iter().filter(|it| wanted(&it.key));
+    let members = members.map(|it| {
+        json!([it.key, crate::text::line_breaks(&text[..it.at]), kept(&it.node, text, wanted)])
+    });
+    let items = node.items().iter().map(|it| kept(it, text, wanted));
+    members.chain(items).chain(node.typed().map(Json::from)).collect()
+}
+
 proptest! {
     #![proptest_config(seeded(2000))]
 
@@ -213,6 +223,21 @@ proptest! {
         }
         let findings = |detail| parsed(&yaml, detail).map(|parsed| (parsed.duplicates, parsed.not_finite));
         prop_assert_eq!(findings(Detail::Outline), findings(Detail::Whole), "{}", yaml);
+    }
+
+    #[test]
+    fn an_excerpt_has_the_wanted_values_of_the_whole_on_their_lines(
+        edits in prop::collection::vec((0..GENERATED.len(), 0..3_usize, "[ \n:#'\"|>a-]{0,2}|\n {0,6}(- |a: |a:)"), 0..3),
+    ) {
+        let mut yaml = GENERATED.to_owned();
+        for (at, length, new) in edits {
+            yaml.replace_range(at.min(yaml.len())..(at + length).min(yaml.len()), &new);
+        }
+        let wanted: [fn(&str) -> bool; 2] = [|key| key.len() % 2 == 0, |key| key.len() < 7];
+        for (wanted, excerpt) in wanted.into_iter().filter_map(|it| Some((it, skim::excerpt(&yaml, it)?))) {
+            let kept = |text| kept(&reader::read(text, false, Detail::Whole, &AliasBudget::default()).unwrap().root, text, wanted);
+            prop_assert_eq!(kept(&excerpt), kept(&yaml), "{}", yaml);
+        }
     }
 
     #[test]

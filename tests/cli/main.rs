@@ -4,6 +4,7 @@
 mod support;
 
 mod authors;
+mod catalog;
 mod cluster;
 mod connect;
 mod corpus;

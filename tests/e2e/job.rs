@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::harness::*;
+use crate::support::catalogs::{blobs, folder_of};
 use crate::support::{Run, Scratch, corpus, fixture};
 
 const PLAN: &str = "install-demo";
@@ -30,6 +31,30 @@ fn run(namespace: &Namespace, manifest: &str, job: &str) -> JobEnd {
     let apply = ["apply", "--warnings-as-errors", "-f", "-"];
     namespace.kubectl(apply).feed(manifest).run().exits(0);
     namespace.wait_for_job(job)
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_job_finds_its_package_in_a_catalog_that_is_larger_than_its_memory() {
+    let namespace = Namespace::new("job");
+    namespace.install_plan(PLAN);
+    let image = push_bundle(&fixture("demo"), &namespace.name);
+    let object = serde_json::json!({"data": "QUJD".repeat(1 << 20)});
+    let old = String::from_iter(
+        (0..75).map(|it| format!("old s {it}.0.0; has olm.bundle.object {object}\n")),
+    );
+    let folder = folder_of(&blobs(&format!("{old}demo stable 0.1.0; image {image}")));
+    let catalog = push_catalog(folder.path(), &format!("{}/catalog", namespace.name));
+
+    let job =
+        manifest("job.yaml", &format!("package:demo/stable\n            - --catalog={catalog}"));
+    let end = run(&namespace, &job, "unpack");
+    assert!(end.succeeded, "{end:?}");
+    let configmap = namespace.get("configmap/bundle");
+    assert_stores(&configmap, &fixture("demo"));
+    let digest = crane(["digest", &catalog]).run().exits(0).stdout;
+    let pinned = catalog.replace(":v1", &format!("@{}", digest.trim()));
+    assert_eq!(configmap["metadata"]["annotations"]["bundle-unpacker/source-catalog"], pinned);
 }
 
 fn lives_and_goes_with_its_plan(bundle: &Path) {

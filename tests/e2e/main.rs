@@ -20,10 +20,12 @@ mod validate;
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
     mod catalog;
+    mod dependencies;
     mod guide;
     mod install;
     mod neighbours;
     mod olm;
+    mod resolver;
     mod subscription;
     mod upgrade;
     mod verify;

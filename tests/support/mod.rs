@@ -1,5 +1,6 @@
 //! Runs the real binary, for the black-box suites.
 
+pub mod catalogs;
 pub mod mistakes;
 
 use std::collections::BTreeMap;

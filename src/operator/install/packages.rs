@@ -4,7 +4,7 @@
 
 use super::release::Release;
 use super::snapshot::Snapshot;
-use crate::olm::{Operator, Predicate};
+use crate::olm::{Operator, Predicate, Property};
 use crate::operator::present::at_hand;
 use crate::operator::problem::Problem;
 
@@ -16,23 +16,26 @@ pub fn unmet(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
         releases.iter().map(|it| Operator::of_csv(&it.csv, &it.package, it.declared.clone())),
     );
 
-    let mut problems = Vec::new();
+    let provider = |package: &str| all.iter().find(|it| it.provides.package == package);
+
+    let required = releases.iter().flat_map(|it| &it.declared).filter(|it| it.is_requirement());
+    let missing = required.filter_map(Property::package).filter(|it| provider(it).is_none());
+    let mut problems = Vec::from_iter(missing.map(|package| {
+        Problem::new(
+            format!("the package {package} is needed, and OLM has not installed it"),
+            "install it first, or pass --with-dependencies and --catalog; a later Subscription in the namespace may not resolve without it",
+        )
+    }));
     for Operator { name, provides, requires, .. } in &all {
         for predicate in requires.iter().map(|it| &it.predicate) {
-            let Predicate::Package(package, range) = predicate else { continue };
-            if !is_coming(&provides.package) && !is_coming(package) {
-                continue;
-            }
-            match all.iter().find(|it| it.provides.package == *package) {
-                Some(it) if predicate.admits(&it.provides) => {}
-                Some(it) => problems.push(Problem::new(
-                    format!("{name} requires the package {package} in the range {range}, and would have {}", it.name),
+            if let Predicate::Package(package, range) = predicate
+                && (is_coming(&provides.package) || is_coming(package))
+                && let Some(other) = provider(package).filter(|it| !predicate.admits(&it.provides))
+            {
+                problems.push(Problem::new(
+                    format!("{name} requires the package {package} in the range {range}, and would have {}", other.name),
                     "choose versions that suit each other; a Subscription in the namespace may not resolve until then",
-                )),
-                None => problems.push(Problem::new(
-                    format!("the package {package} is needed, and OLM has not installed it"),
-                    "install it first, or pass --with-dependencies and --catalog; a later Subscription in the namespace may not resolve without it",
-                )),
+                ));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What each command decides to write and to delete, and in which order, on a scripted API server.
 
 mod api_server;
+mod dependencies;
 mod install;
 mod launch;
 mod library;
@@ -43,6 +44,15 @@ fn renamed(name: &str) -> Scratch {
     ] {
         bundle.replace(file, "demo", name);
     }
+    bundle
+}
+
+/// The package `other`, which depends on the demo.
+pub fn dependent(range: &str) -> Scratch {
+    let bundle = renamed("other");
+    let package =
+        json!({"type": "olm.package", "value": {"packageName": "demo", "version": range}});
+    bundle.write("metadata/dependencies.yaml", json!({"dependencies": [package]}).to_string());
     bundle
 }
 

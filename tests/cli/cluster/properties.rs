@@ -3,17 +3,8 @@
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use super::{CRD, renamed};
+use super::{CRD, dependent};
 use crate::support::{Run, Scratch};
-
-/// The package `other`, which depends on the demo.
-fn dependent(range: &str) -> Scratch {
-    let bundle = renamed("other");
-    let package =
-        json!({"type": "olm.package", "value": {"packageName": "demo", "version": range}});
-    bundle.write("metadata/dependencies.yaml", json!({"dependencies": [package]}).to_string());
-    bundle
-}
 
 fn types(properties: &[Value]) -> Vec<&str> {
     properties.iter().map(|it| it["type"].as_str().unwrap()).skip(3).collect()

@@ -26,10 +26,14 @@ impl Image {
     }
 
     pub fn of(layers: &[Vec<u8>]) -> Self {
+        Self::configured(layers, json!({}))
+    }
+
+    pub fn configured(layers: &[Vec<u8>], config: Value) -> Self {
         let mut image = Self::default();
         let layer_type = "application/vnd.oci.image.layer.v1.tar+gzip";
         let layers: Vec<_> = layers.iter().map(|it| image.add(layer_type, it.clone())).collect();
-        let config = image.add("application/vnd.oci.image.config.v1+json", "{}");
+        let config = image.add("application/vnd.oci.image.config.v1+json", config.to_string());
         image.top = json!({"schemaVersion": 2, "config": config, "layers": layers});
         image
     }

@@ -3,7 +3,7 @@
 mod archives;
 mod credentials;
 mod faults;
-mod image;
+pub mod image;
 mod manifests;
 mod mirrors;
 

@@ -27,7 +27,7 @@ use tempfile::NamedTempFile;
 pub use self::bundles::{SMALL_PARTS, bundle_in_parts, demo_with_crds, read_back};
 pub use self::configmap::{assert_stores, manifests_of, stored_files};
 pub use self::namespace::{JobEnd, Namespace};
-pub use self::registry::{crane, push_bundle, registry};
+pub use self::registry::{crane, push_bundle, push_catalog, registry};
 use crate::support::{self, Run};
 
 /// Generous, since the cluster shares its cores with the tests. Only a failing test waits it out.

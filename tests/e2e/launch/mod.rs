@@ -11,6 +11,7 @@ use crate::harness::{
 use crate::support::{Run, Scratch, fixture};
 
 mod causes;
+mod packages;
 mod pull_config;
 
 const ALL_KINDS: &str = "jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings";

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use super::olm::Daemon;
 use crate::harness::{Namespace, eventually_ok, host_address, push_bundle, registry};
 use crate::install::demo::Demo;
+use crate::support::catalogs::folder_of;
 
-/// A catalog of one package, with a Subscription of the same name.
 pub struct Catalog {
     _server: Daemon,
-    _files: tempfile::TempDir,
+    pub configs: tempfile::TempDir,
+    _scratch: tempfile::TempDir,
 }
 
 impl Catalog {
@@ -21,7 +22,8 @@ impl Catalog {
         Self::subscribe(namespace, &name, &[(demo.bundle.path(), "0.1.0")], &demo.name, "Automatic")
     }
 
-    /// A bundle whose path does not exist gets an image that does not either.
+    /// A catalog of one package, with a Subscription of the same name. A bundle whose path does not
+    /// exist gets an image that does not either.
     pub fn subscribe(
         namespace: &Namespace,
         name: &str,
@@ -50,41 +52,51 @@ impl Catalog {
             json!({"schema": "olm.package", "name": package, "defaultChannel": "stable"}),
             json!({"schema": "olm.channel", "package": package, "name": "stable", "entries": channel}),
         ]);
-        let catalog = tempfile::tempdir().unwrap();
-        let path = |name| catalog.path().join(name).display().to_string();
-        std::fs::create_dir(path("configs")).unwrap();
-        let text = entries.iter().map(|entry| format!("{entry}\n")).collect::<String>();
-        std::fs::write(path("configs/catalog.json"), text).unwrap();
+        let catalog = Self::serve(namespace, name, &entries, 0);
+        let subscription = json!({"name": package, "installPlanApproval": approval, "startingCSV": channel[0]["name"]});
+        subscription_to(namespace, name, subscription);
+        catalog
+    }
+
+    /// With a CatalogSource of that name and priority.
+    pub fn serve(namespace: &Namespace, name: &str, blobs: &[Value], priority: i64) -> Self {
+        let (configs, scratch) = (folder_of(blobs), tempfile::tempdir().unwrap());
+        let path = |name| scratch.path().join(name).display().to_string();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let arguments = [
             "serve",
-            &path("configs"),
+            configs.path().to_str().unwrap(),
             &format!("--port={port}"),
             &format!("--cache-dir={}", path("cache")),
             "--cache-enforce-integrity=false",
             &format!("--termination-log={}", path("log")),
         ];
         let server = Daemon::start("opm-serve", &arguments);
-
-        let create = |version: &str, kind: &str, spec: Value| {
-            let version = format!("operators.coreos.com/{version}");
-            let metadata = json!({"name": name});
-            namespace.apply(
-                &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}),
-            );
-        };
         // There is no cluster DNS, so the catalog is given by its address.
         let address = format!("{}:{port}", host_address());
-        create("v1alpha1", "CatalogSource", json!({"sourceType": "grpc", "address": address}));
+        create(
+            namespace,
+            "CatalogSource",
+            name,
+            json!({"sourceType": "grpc", "address": address, "priority": priority}),
+        );
         eventually_ok("a connection to the catalog", || {
             let status = namespace.get(&format!("catalogsource/{name}"))["status"].take();
             (status["connectionState"]["lastObservedState"] == "READY").then_some(()).ok_or(status)
         });
-        let subscription = json!({
-            "name": package, "source": name, "sourceNamespace": namespace.name,
-            "installPlanApproval": approval, "startingCSV": channel[0]["name"],
-        });
-        create("v1alpha1", "Subscription", subscription);
-        Self { _server: server, _files: catalog }
+        Self { _server: server, configs, _scratch: scratch }
     }
+}
+
+/// It is named like its catalog.
+pub fn subscription_to(namespace: &Namespace, catalog: &str, mut spec: Value) {
+    (spec["source"], spec["sourceNamespace"]) = (catalog.into(), namespace.name.as_str().into());
+    create(namespace, "Subscription", catalog, spec);
+}
+
+fn create(namespace: &Namespace, kind: &str, name: &str, spec: Value) {
+    let version = "operators.coreos.com/v1alpha1";
+    namespace.apply(
+        &json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}),
+    );
 }

@@ -1,0 +1,133 @@
+//! Catalogs from a short notation, with a line for each bundle:
+//!
+//!     PACKAGE CHANNEL,CHANNEL VERSION; CLAUSE; CLAUSE
+//!
+//! A package's first channel is its default, and an entry replaces the one before it.
+//!
+//! | Clause | Meaning |
+//! |---|---|
+//! | `needs PACKAGE RANGE` | It requires that package |
+//! | `provides KIND`, `uses KIND` | It provides or requires that API |
+//! | `has TYPE JSON` | Any other property |
+//! | `replaces VERSION`, `skips VERSION`, `range RANGE` | Its edges |
+//! | `image REFERENCE` | In place of one that does not exist |
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
+
+pub fn api(kind: &str) -> Value {
+    json!({"group": "example.com", "version": "v1", "kind": kind})
+}
+
+pub fn blobs(notation: &str) -> Vec<Value> {
+    let (mut packages, mut bundles) = (BTreeMap::new(), Vec::new());
+    let mut channels = BTreeMap::<_, Vec<Value>>::new();
+    for line in notation.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let mut clauses = line.split("; ");
+        let [package, its_channels, version] =
+            Vec::from_iter(clauses.next().unwrap().split(' '))[..]
+        else {
+            panic!("{line}")
+        };
+        let name = |version| format!("{package}.v{version}");
+        let property = |r#type: &str, value: Value| json!({"type": r#type, "value": value});
+        let mut properties =
+            vec![property("olm.package", json!({"packageName": package, "version": version}))];
+        let mut entry = json!({"name": name(version)});
+        let mut image = format!("registry.invalid/{package}:{}", version.replace('+', "_"));
+        for (verb, rest) in clauses.map(|clause| clause.split_once(' ').unwrap()) {
+            let (first, more) = rest.split_once(' ').unwrap_or_default();
+            match verb {
+                "needs" => properties.push(property(
+                    "olm.package.required",
+                    json!({"packageName": first, "versionRange": more}),
+                )),
+                "provides" => properties.push(property("olm.gvk", api(rest))),
+                "uses" => properties.push(property("olm.gvk.required", api(rest))),
+                "has" => properties.push(property(first, serde_json::from_str(more).unwrap())),
+                "replaces" => entry["replaces"] = name(rest).into(),
+                "skips" => entry["skips"] = rest.split(' ').map(name).collect(),
+                "range" => entry["skipRange"] = rest.into(),
+                "image" => image = rest.into(),
+                _ => panic!("{line}"),
+            }
+        }
+        for channel in its_channels.split(',') {
+            packages.entry(package).or_insert(channel);
+            let (entries, mut entry) =
+                (channels.entry((package, channel)).or_default(), entry.clone());
+            if let Some(previous) = entries.last().filter(|_| entry["replaces"].is_null()) {
+                entry["replaces"] = previous["name"].clone();
+            }
+            entries.push(entry);
+        }
+        bundles.push(json!({"schema": "olm.bundle", "package": package, "name": name(version), "image": image, "properties": properties}));
+    }
+    let package =
+        |(name, default)| json!({"schema": "olm.package", "name": name, "defaultChannel": default});
+    let channel = |((package, name), entries)| json!({"schema": "olm.channel", "package": package, "name": name, "entries": entries});
+    packages
+        .into_iter()
+        .map(package)
+        .chain(channels.into_iter().map(channel))
+        .chain(bundles)
+        .collect()
+}
+
+pub fn json_lines(blobs: &[Value]) -> String {
+    blobs.iter().map(|blob| format!("{blob}\n")).collect()
+}
+
+/// A folder with `catalog.json`.
+pub fn folder_of(blobs: &[Value]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("catalog.json"), json_lines(blobs)).unwrap();
+    folder
+}
+
+/// The packages `p0` to `p4`, which require each other by name, by API and by constraint. Circles,
+/// conflicts and dead ends are common.
+pub fn generated(seed: u64) -> String {
+    let (mut random, mut text) = (fastrand::Rng::with_seed(seed), String::new());
+    for package in 0..5 {
+        let mut versions = Vec::from_iter(1..=random.usize(2..=4));
+        if random.usize(..4) == 0 {
+            random.shuffle(&mut versions);
+        }
+        for (index, major) in versions.into_iter().enumerate() {
+            let channels = ["stable", "stable", "stable,beta", "alpha", "beta"];
+            let channel = channels[random.usize(..if index == 0 { 3 } else { 5 })];
+            text += &format!("p{package} {channel} {major}.0.0");
+            if random.usize(..3) > 0 {
+                text += &format!("; provides K{}", (package + random.usize(..2)) % 5);
+            }
+            for _ in 0..random.usize(usize::from(package == 0)..=2) {
+                let other = random.usize(1..5);
+                let operator = random.choice([">=", ">=", "<=", "<=", "!", ""]).unwrap();
+                let range = format!("{operator}{}.0.0", random.usize(1..=3));
+                let named =
+                    json!({"package": {"packageName": format!("p{other}"), "versionRange": range}});
+                let provider = json!({"gvk": api(&format!("K{}", random.usize(1..5)))});
+                let unless = json!({"not": {"constraints": [named]}});
+                text += &match random.usize(..8) {
+                    0 => format!(
+                        "; has olm.constraint {}",
+                        json!({"any": {"constraints": [provider, named]}})
+                    ),
+                    1 => format!(
+                        "; has olm.constraint {}",
+                        json!({"all": {"constraints": [provider, unless]}})
+                    ),
+                    2..=4 => format!("; uses K{other}"),
+                    _ => format!("; needs p{other} {range}"),
+                };
+            }
+            text += "\n";
+        }
+    }
+    text
+}
