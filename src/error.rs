@@ -17,7 +17,7 @@ pub enum ErrorKind {
     Unforeseen = 1,
     /// The arguments are wrong.
     Usage = 2,
-    /// The bundle or its image is invalid.
+    /// The bundle, its image or its catalog is invalid.
     Invalid = 3,
     /// Too large, or past another stated limit.
     TooLarge = 4,

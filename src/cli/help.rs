@@ -24,9 +24,9 @@ Examples:
   bundle-unpacker unpack quay.io/example/bundle:v1 --install-plan install-x7k2p -n operators
 
 Exit codes:
-  0 done          3 invalid bundle or image   6 the cluster refused
-  1 unforeseen    4 too large                 7 the operator did not come up
-  2 wrong usage   5 the source cannot be had  75 temporary: try again";
+  0 done          3 invalid bundle, catalog or image   6 the cluster refused
+  1 unforeseen    4 too large                          7 the operator did not come up
+  2 wrong usage   5 the source cannot be had           75 temporary: try again";
 
 pub fn describe(program: Command) -> Command {
     let styles = program.get_styles();
