@@ -37,12 +37,12 @@ impl Listing {
         format!("{}/{}@{}", self.package, self.channel, self.version)
     }
 
-    /// Takes what the bundle says of itself. opm may have taken the build out of its version.
+    /// Takes what the bundle says of itself. Only one of the two may have a build or a release.
     pub(super) fn confirm(&self, package: &str, version: &str) -> Result<()> {
         let version = if version.is_empty() { "0.0.0" } else { version };
         let is_listed = |it: Version| {
-            it == self.version
-                || (self.version.build.is_empty() && it.cmp_precedence(&self.version).is_eq())
+            let is_bare = it.build.is_empty() || self.version.build.is_empty();
+            it == self.version || (is_bare && it.cmp_precedence(&self.version).is_eq())
         };
         if package == self.package && parse_version(version).is_some_and(is_listed) {
             return Ok(());

@@ -2,10 +2,11 @@
 
 use super::channel::Entry;
 use crate::olm::{Operator, Property};
+use crate::text::count;
 use crate::yaml::{self, Node, Value};
 
 /// All that we read, at any depth. Go matches them in any letter case.
-const KEYS: [&str; 29] = [
+const KEYS: [&str; 30] = [
     "schema",
     "name",
     "package",
@@ -21,6 +22,7 @@ const KEYS: [&str; 29] = [
     "value",
     "packageName",
     "version",
+    "release",
     "versionRange",
     "group",
     "kind",
@@ -36,8 +38,8 @@ const KEYS: [&str; 29] = [
     "reference",
     "message",
 ];
-/// Kubernetes allows a quarter of this, and names are compared with each other often.
-const MAX_NAME_BYTES: usize = 1024;
+/// Of a name, an image or a range. Each is compared and copied often.
+const MAX_TEXT_BYTES: usize = 4096;
 
 pub fn is_wanted(key: &str) -> bool {
     KEYS.iter().any(|it| it.eq_ignore_ascii_case(key))
@@ -104,7 +106,8 @@ fn entry(node: &Node<'_>) -> Result<Entry, Slip> {
 
 fn deprecation(node: &Node<'_>) -> Result<Deprecation, Slip> {
     let reference = node.field(&["reference"]).ok_or((node.at, "reference is missing".into()))?;
-    let (schema, message) = (name(reference, "schema")?, text(node, "message")?);
+    let message = node.field(&["message"]).and_then(Node::text).unwrap_or_default();
+    let (schema, message) = (name(reference, "schema")?, format!("{message:.MAX_TEXT_BYTES$}"));
     Ok(Deprecation { schema, name: text(reference, "name")?, message })
 }
 
@@ -141,6 +144,11 @@ fn version(value: &Node<'_>, package: &str) -> Result<semver::Version, Slip> {
         return Err((value.at, format!("packageName is {named}, in a bundle of {package}")));
     }
     let at = value.field(&["version"]).unwrap_or(value).at;
+    // A release tells rebuilds of one version apart, as build metadata does. opm forbids having both.
+    let version = match text(value, "release")? {
+        release if release.is_empty() => version,
+        release => format!("{version}+{release}"),
+    };
     version.parse().map_err(|_| (at, format!("version is {version}, but must have the form 1.2.3")))
 }
 
@@ -159,10 +167,6 @@ fn each<T>(
 fn name(map: &Node<'_>, key: &str) -> Result<String, Slip> {
     match text(map, key)? {
         name if name.is_empty() => Err((map.at, format!("{key} is missing"))),
-        name if name.len() > MAX_NAME_BYTES => Err((
-            map.at,
-            format!("{key} is longer than {}", crate::text::count(MAX_NAME_BYTES, "byte")),
-        )),
         name => Ok(name),
     }
 }
@@ -173,6 +177,10 @@ fn text(map: &Node<'_>, key: &str) -> Result<String, Slip> {
 }
 
 fn string(node: &Node<'_>, what: &str) -> Result<String, Slip> {
-    let wrong = || (node.at, format!("{what} is {}", node.instead_of("a string")));
-    node.text().map(Into::into).ok_or_else(wrong)
+    let wrong = match node.text() {
+        Some(text) if text.len() <= MAX_TEXT_BYTES => return Ok(text.into()),
+        Some(_) => format!("longer than {}", count(MAX_TEXT_BYTES, "byte")),
+        None => node.instead_of("a string"),
+    };
+    Err((node.at, format!("{what} is {wrong}")))
 }

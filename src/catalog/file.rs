@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
 use crate::oci::limits::{Share, in_mib};
 use crate::text::printable;
-use crate::yaml::{self, Node, Streamed, Value};
+use crate::yaml::{self, Member, Node, Streamed, Value};
 
 /// What we keep of a catalog's files. That is about 5 KB for a bundle, and fits the limits of a Job.
 pub const MAX_KEPT_BYTES: u64 = 128 << 20;
@@ -91,6 +91,9 @@ impl File {
         *package = blob::package_of(root)?;
         let Some(package) = package.clone() else { return Ok(()) };
         self.is_too_much = !self.kept.draw(weight(root));
+        if self.is_too_much {
+            return Ok(());
+        }
         let blob = Blob::read(root, &package)?;
         self.blobs.push((document.line_of(root.at), package, blob));
         Ok(())
@@ -111,9 +114,19 @@ fn weight(node: &Node<'_>) -> u64 {
     match &node.value {
         Value::Scalar(_, text) => VALUE_BYTES + text.len() as u64,
         Value::List(items) => items.iter().map(|it| weight(it).max(VALUE_BYTES)).sum(),
-        Value::Map(members) => {
-            members.iter().filter(|it| blob::is_wanted(&it.key)).map(|it| weight(&it.node)).sum()
-        }
+        Value::Map(members) => members.iter().map(member_weight).sum(),
+    }
+}
+
+fn member_weight(Member { key, node, .. }: &Member<'_>) -> u64 {
+    let is = |name: &str| key.eq_ignore_ascii_case(name);
+    match node.text() {
+        // It is parsed into versions.
+        Some(range) if is("versionRange") || is("skipRange") => 32 * range.len() as u64,
+        // Each has room for all its edges, and is copied as its channel is put in order.
+        _ if is("entries") => 4 * weight(node),
+        _ if blob::is_wanted(key) => weight(node),
+        _ => 0,
     }
 }
 
@@ -123,8 +136,10 @@ fn package_named_in(text: &str) -> Option<String> {
     let starts = [format!("\n{key}:"), format!("\"{key}\":")];
     let first_line = text.strip_prefix(key).and_then(|rest| rest.strip_prefix(':'));
     let rests = starts.iter().flat_map(|start| text.split(start.as_str()).skip(1));
-    let mut names = first_line.into_iter().chain(rests).filter_map(|rest| {
+    let names = first_line.into_iter().chain(rests).filter_map(|rest| {
         rest.trim_start_matches([' ', '"', '\'']).split(['"', '\'', ' ', '\r', '\n']).next()
     });
-    names.find(|name| is_dns_label(name)).map(Into::into)
+    // With several names, it is several documents that could not be told apart.
+    let mut names = names.filter(|name| is_dns_label(name));
+    names.next().filter(|first| names.all(|it| it == *first)).map(Into::into)
 }

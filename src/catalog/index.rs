@@ -15,8 +15,8 @@ const MAX_STEPS: usize = 20_000_000;
 
 pub struct Index<'a> {
     catalogs: Vec<(&'a Catalog, OnceCell<Providers<'a>>)>,
-    /// By package, the faults that kept it from being considered.
-    pub passed_over: BTreeMap<&'a str, &'a Error>,
+    /// By name, the packages that a fault kept from being considered.
+    pub passed_over: BTreeMap<&'a str, (&'a Package, &'a Error)>,
     steps: usize,
 }
 
@@ -60,15 +60,10 @@ impl<'a> Index<'a> {
             for package in packages {
                 let entries: usize = package.channels.iter().map(|it| it.chain.len()).sum();
                 self.spend((size + 1) * (1 + entries.max(package.bundles.len())))?;
-                let is_named = matches!(predicate, Predicate::Package(..));
-                let mut bundles = package.bundles.values();
                 match &package.fault {
                     None => homes.extend(Home::all_of(catalog, package)),
-                    Some(fault)
-                        if is_named
-                            || bundles.any(|it| predicate.admits(&it.operator.provides)) =>
-                    {
-                        self.passed_over.insert(&package.name, fault);
+                    Some(fault) if package.might_meet(predicate) => {
+                        self.passed_over.insert(&package.name, (package, fault));
                     }
                     Some(_) => {}
                 }

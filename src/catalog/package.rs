@@ -1,12 +1,15 @@
-//! A package, put together from its blobs and checked as opm checks it.
+//! A package, put together from its blobs and checked.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+
+use semver::Version;
 
 use super::blob::{Blob, Bundle, Deprecation};
 use super::channel::{Channel, Entry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::is_dns_label;
+use crate::olm::Predicate;
 use crate::text::printable;
 
 #[derive(Debug, Default)]
@@ -51,6 +54,14 @@ impl Package {
         self.channels.first().map_or("", |channel| &channel.name)
     }
 
+    /// As far as can be told of a package with a fault.
+    pub fn might_meet(&self, predicate: &Predicate) -> bool {
+        let is_named =
+            |it: &&Predicate| matches!(it, Predicate::Package(name, _) if *name == self.name);
+        predicate.leaves().iter().any(is_named)
+            || self.bundles.values().any(|it| predicate.admits(&it.operator.provides))
+    }
+
     pub fn bundle(&self, entry: &Entry) -> Option<&Bundle> {
         self.bundles.get(&entry.name).map(Box::as_ref)
     }
@@ -62,6 +73,7 @@ struct Parts {
     default_channel: Option<(Place, String)>,
     channels: BTreeMap<String, (Place, Channel)>,
     bundles: Vec<(Place, String)>,
+    versions: HashMap<Version, String>,
     deprecations: Vec<Deprecation>,
 }
 
@@ -87,8 +99,11 @@ impl Parts {
             }
             Blob::Bundle(bundle) => {
                 let name = bundle.operator.name.clone();
+                let version = bundle.operator.provides.version.clone();
                 if package.bundles.insert(name.clone(), bundle).is_some() {
                     return Err(place.invalid(format!("bundle {name} is defined twice")));
+                } else if let Some(other) = self.versions.insert(version, name.clone()) {
+                    return Err(place.invalid(format!("bundle {name} has the version of {other}")));
                 }
                 self.bundles.push((place, name));
             }

@@ -7,6 +7,7 @@ use super::choice::Resolution;
 use super::explain::{Link, Need, Story};
 use super::index::Index;
 use super::model::Catalog;
+use super::package::Package;
 use super::request::Request;
 use super::solver::{Ask, Solver};
 use crate::error::{ErrorKind, Result};
@@ -84,8 +85,9 @@ pub(super) fn solve<'a>(
     let story = Story { links: &solver.links, asks: asks.iter().map(|it| &*it.what).collect() };
     if let Some(dead_end) = dead_end {
         let what = format!("the requirements cannot be met:{}", story.lines(dead_end));
-        return Err(match index.passed_over.first_key_value() {
-            Some((name, fault)) => (*fault).clone().context(format!("{what}\npackage {} cannot be used", printable(name))),
+        let is_to_blame = |package: &Package| matches!(dead_end.need, Need::Required(_, it) if package.might_meet(&it.predicate));
+        return Err(match index.passed_over.values().find(|(it, _)| is_to_blame(it)) {
+            Some(&(Package { name, .. }, fault)) => fault.clone().context(format!("{what}\npackage {} cannot be used", printable(name))),
             None => ErrorKind::Unavailable.because(what).help(
                 "no other versions work either; add a --catalog that has what is missing, or change what is asked for",
             ),
@@ -100,7 +102,7 @@ pub(super) fn solve<'a>(
         resolution.warnings.push(what + &story.lines(dead_end));
     }
     report(&solver, asks, resolution);
-    for (name, fault) in &index.passed_over {
+    for (name, (_, fault)) in &index.passed_over {
         resolution.warn(&format!("package {name} is passed over: {}", fault.message));
     }
     Ok(())

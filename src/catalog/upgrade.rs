@@ -37,15 +37,15 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
     }
     let is_wanted =
         |version: &Version| request.versions.as_ref().is_some_and(|it| it.admit(version));
-    let mut length = is_wanted(from).then_some(0);
-    while name != home.channel.head()
-        && !(length.is_some() && matches!(request.versions, Some(Versions::Exactly(_))))
-    {
+    while name != home.channel.head() {
         index.spend(graph.ranges.len())?;
         let successors = graph.successors(&name, &version);
         let candidates = Vec::from_iter(successors.iter().filter_map(|it| home.candidate(it)));
         let old = if name.is_empty() { version.to_string() } else { name };
-        if candidates.is_empty() {
+        let has_arrived = is_wanted(&version);
+        if has_arrived && !candidates.iter().any(|it| is_wanted(it.version())) {
+            break;
+        } else if candidates.is_empty() {
             let what = format!(
                 "a Subscription would stay at {old}: only skipped entries of channel {} replace it",
                 home.channel.name
@@ -58,7 +58,8 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
             error.context(printable(&format!("a Subscription would stay at {old}")))
         })?;
         // What was asked for comes after all that it requires.
-        let Some(mut choice) = step.choices.pop() else { break };
+        let choice = step.choices.pop().filter(|it| !has_arrived || is_wanted(&it.version));
+        let Some(mut choice) = choice else { break };
         choice.reason = match successors.iter().find(|it| it.name == choice.name) {
             Some(entry) if entry.replaces == old => format!("replaces {old}"),
             Some(entry) if !entry.skips.contains(&old) => {
@@ -70,10 +71,9 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
         (name, version) = (choice.name.clone(), choice.version.clone());
         path.choices.push(choice);
         path.warnings.append(&mut step.warnings);
-        length = is_wanted(&version).then_some(path.choices.len()).or(length);
     }
-    match (&request.versions, length) {
-        (Some(versions), None) => {
+    match &request.versions {
+        Some(versions) if !versions.admit(&version) => {
             let passed = Vec::from_iter(path.choices.iter().map(|it| it.version.to_string()));
             Err(ErrorKind::Unavailable
                 .because(printable(&format!(
@@ -81,10 +81,7 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
                 )))
                 .help(printable(&format!("it would go to [{}]", passed.join(", ")))))
         }
-        (_, length) => {
-            path.choices.truncate(length.unwrap_or(usize::MAX));
-            Ok(path)
-        }
+        _ => Ok(path),
     }
 }
 

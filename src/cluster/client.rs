@@ -41,11 +41,15 @@ impl Cluster {
 
     /// Reads a path that is no object, such as `/version`. Null if there is nothing there.
     pub async fn read_path(&self, path: &str) -> Result<Value> {
-        let operation = Operation { verb: "get", kind: None, namespace: None, name: Some(path) };
-        let request = || http::Request::get(path).body(Vec::new());
-        let request = || request().map_err(kube::core::request::Error::BuildRequest);
-        let reply = self.retry(&operation, || self.json(request(), &operation)).await?;
+        let operation = Operation::get(path);
+        let reply = self.retry(&operation, || self.json(get(path), &operation)).await?;
         Ok(reply.unwrap_or_default())
+    }
+
+    /// Whether the API server says that the aggregated API at `path` does not answer it.
+    pub(super) async fn is_down(&self, path: &str) -> bool {
+        let reply = self.send(get(path), &Operation::get(path)).await;
+        matches!(reply, Ok(Err((head, _))) if head.status == http::StatusCode::SERVICE_UNAVAILABLE)
     }
 
     pub(super) async fn retry<T, F: Future<Output = Result<T>>>(
@@ -110,4 +114,8 @@ impl Cluster {
         }
         Ok(Err((head, self.read(body, what).await?)))
     }
+}
+
+fn get(path: &str) -> Request {
+    http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
 use super::client::Cluster;
@@ -75,10 +75,16 @@ impl Cluster {
             .flat_map(|group| group.versions.iter().map(|it| (&*group.name, &*it.version)));
         let impatient = &self.without_retries();
         let kinds = async |(group, version)| {
-            Discovery::default().kinds(impatient, group, version).await.unwrap_or_default().to_vec()
+            let mut discovery = Discovery::default();
+            if discovery.kinds(impatient, group, version).await.is_err()
+                && !self.is_down(&format!("/apis/{group}/{version}")).await
+            {
+                discovery.kinds(self, group, version).await?;
+            }
+            Ok(discovery.into_kinds())
         };
         let all = stream::iter(versions.chain([("", "v1")])).map(kinds);
-        Ok(all.buffered(CONCURRENT_GROUPS).concat().await)
+        all.buffered(CONCURRENT_GROUPS).try_concat().await
     }
 
     /// Without their subresources.

@@ -23,7 +23,12 @@ pub struct Operation<'a> {
     pub name: Option<&'a str>,
 }
 
-impl Operation<'_> {
+impl<'a> Operation<'a> {
+    /// Of a path that is no object.
+    pub fn get(path: &'a str) -> Self {
+        Self { verb: "get", kind: None, namespace: None, name: Some(path) }
+    }
+
     /// The error for a request that got no answer.
     pub fn unreachable(&self, endpoint: &str, error: &kube::Error) -> Error {
         if let Some(ours) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {

@@ -24,7 +24,7 @@ pub use self::object::{
 };
 pub use self::quantity::parse_quantity;
 pub use self::selector::Selector;
-pub use self::view::view;
+pub use self::view::{field, view};
 pub use self::workloads::{
     ContainerStatus, Deployment, DeploymentSpec, Job, Pod, StateDetails, literal,
 };

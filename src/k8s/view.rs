@@ -81,7 +81,7 @@ impl<'de> IntoDeserializer<'de, Error> for View<'de> {
 }
 
 /// OLM's JSON is sorted, so of several spellings the last in that order wins.
-fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+pub fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let members = object.as_object().into_iter().flatten();
     let name = name.replace('_', "");
     let spellings = members.filter(|(key, _)| key.eq_ignore_ascii_case(&name));

@@ -5,6 +5,9 @@ use std::fmt::{self, Display};
 
 use semver::Version;
 
+/// A parsed range takes thirty times its text.
+const MAX_BYTES: usize = 4096;
+
 /// Such as `>=1.2.0 <2.0.0 || 3.x`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Range {
@@ -17,8 +20,11 @@ pub struct Range {
 type Bound = (Version, &'static [Ordering]);
 
 impl Range {
-    /// `None` if OLM cannot read it.
+    /// `None` if OLM cannot read it, or it is past our limit.
     pub fn parse(text: &str) -> Option<Self> {
+        if text.len() > MAX_BYTES {
+            return None;
+        }
         let alternative = |words: &[String]| {
             let all = words.iter().map(|word| bounds(word)).collect::<Option<Vec<_>>>()?;
             (!all.is_empty()).then(|| all.concat())

@@ -7,10 +7,11 @@ use std::fmt::{self, Display};
 
 use semver::Version;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::properties::{Api, Property};
 use super::range::Range;
-use crate::k8s::view;
+use crate::k8s::{field, view};
 
 /// What a requirement can ask of an operator.
 #[derive(Clone, Debug)]
@@ -60,27 +61,6 @@ pub enum Predicate {
 }
 
 #[derive(Deserialize)]
-struct Constraint {
-    failure_message: String,
-    gvk: Option<Api>,
-    package: Option<PackageRange>,
-    all: Option<Compound>,
-    any: Option<Compound>,
-    not: Option<Compound>,
-    cel: Option<Cel>,
-}
-
-#[derive(Deserialize)]
-struct Compound {
-    constraints: Vec<Constraint>,
-}
-
-#[derive(Deserialize)]
-struct Cel {
-    rule: String,
-}
-
-#[derive(Deserialize)]
 struct PackageRange {
     package_name: String,
     version_range: String,
@@ -100,9 +80,8 @@ impl Requirement {
             Property::REQUIRED_GVK => Some(Predicate::Api(Gvk::of(&view(value).ok()?))),
             "olm.label.required" => Some(Predicate::Label(view::<Label>(value).ok()?.label)),
             Property::CONSTRAINT => {
-                let constraint: Constraint = view(value).ok()?;
-                failure_message.clone_from(&constraint.failure_message);
-                constraint.predicate()
+                failure_message = view(field(value, "failure_message")).ok()?;
+                constraint(value)
             }
             _ => return None,
         };
@@ -111,19 +90,20 @@ impl Requirement {
     }
 }
 
-impl Constraint {
-    /// Of several kinds in one constraint, OLM takes the first in this order.
-    fn predicate(self) -> Option<Predicate> {
-        let each =
-            |it: Compound| it.constraints.into_iter().map(Self::predicate).collect::<Option<_>>();
-        match self {
-            Self { gvk: Some(api), .. } => Some(Predicate::Api(Gvk::of(&api))),
-            Self { package: Some(package), .. } => package.predicate(),
-            Self { all: Some(all), .. } => each(all).map(Predicate::All),
-            Self { any: Some(any), .. } => each(any).map(Predicate::Any),
-            Self { not: Some(not), .. } => each(not).map(Predicate::Not),
-            Self { cel, .. } => Some(Predicate::Cel(cel?.rule)),
-        }
+/// Of several kinds in one constraint, OLM takes the first in this order.
+fn constraint(json: &Value) -> Option<Predicate> {
+    let mut kinds = ["gvk", "package", "all", "any", "not", "cel"].into_iter();
+    let kind = kinds.find(|kind| !field(json, kind).is_null())?;
+    let value = field(json, kind);
+    let each =
+        || field(value, "constraints").as_array()?.iter().map(constraint).collect::<Option<_>>();
+    match kind {
+        "gvk" => Some(Predicate::Api(Gvk::of(&view(value).ok()?))),
+        "package" => view::<PackageRange>(value).ok()?.predicate(),
+        "all" => each().map(Predicate::All),
+        "any" => each().map(Predicate::Any),
+        "not" => each().map(Predicate::Not),
+        _ => Some(Predicate::Cel(field(value, "rule").as_str()?.into())),
     }
 }
 

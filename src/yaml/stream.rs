@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::node::{Detail, Fault, Node, syntax};
 use super::parse::parse;
-use super::reader::{AliasBudget, too_many_values};
+use super::reader::{AliasBudget, MAX_VALUES, too_many_values};
 use super::split::{Document, split};
 use super::{excerpt, skim};
 use crate::text::{from_utf16, is_utf16, line_breaks};
@@ -122,7 +122,12 @@ impl Reader<'_> {
     }
 
     fn yaml(&mut self, text: &str) -> ControlFlow<()> {
-        split(text, usize::MAX).0.iter().try_for_each(|document| {
+        // Only JSON objects, or lines that end in a lone carriage return, make for several here.
+        let (documents, _) = split(text, MAX_VALUES);
+        if documents.len() > MAX_VALUES {
+            return self.show("", 0, Err(too_many_values(0)), Vec::new());
+        }
+        documents.iter().try_for_each(|document| {
             let is_usual = super::dialect::check_text(document.text) == Ok(false);
             let excerpt = is_usual.then(|| skim::excerpt(document.text, self.wanted)).flatten();
             let document =

@@ -206,6 +206,42 @@ fn a_faulty_json_object_leaves_the_next_readable() {
 }
 
 #[test]
+fn a_fault_that_takes_other_documents_with_it_blocks_the_whole_file() {
+    let text = lines("a") + &lines("b").replace("\"image\":", "\"image\"") + &lines("c");
+    let catalog = Catalog::empty();
+    catalog.write("all.json", text.replace('\n', "\n  "));
+    for package in ["a", "b", "c"] {
+        catalog.resolve(&format!("package:{package}")).exits(3).says("all.json:6: expected `:`");
+    }
+}
+
+#[test]
+fn a_release_is_the_build_of_its_version_and_no_two_bundles_share_both() {
+    let text = json_lines(&blobs("a s 1.0.0\na s 1.0.0-2\na s 2.0.0"));
+    let catalog = Catalog::empty();
+    catalog.write("a", text.replace(r#""1.0.0-2""#, r#""1.0.0", "release": "2""#));
+    catalog.chooses("package:a@1.0.0", "a.v1.0.0");
+    catalog.chooses("package:a@1.0.0+2", "a.v1.0.0-2");
+    catalog.chooses("package:a --from 1.0.0", "a.v1.0.0-2 a.v2.0.0");
+    catalog.write("a", text.replace(r#""1.0.0-2""#, r#""1.0.0""#));
+    catalog.list().exits(3).says("bundle a.v1.0.0-2 has the version of a.v1.0.0");
+}
+
+#[test]
+fn what_is_kept_of_a_catalog_has_limits() {
+    let range = |count| vec!["1.x"; count].join(" ");
+    let needy = |it| format!("a s {it}.0.0; needs b {}\n", range(1000));
+    let catalog = Catalog::of(&String::from_iter((0..1100).map(needy)));
+    catalog.list().exits(4).says("past the limit of 128 MiB");
+    let catalog = Catalog::of(&format!("a s 1.0.0; needs b {}\nb s 1.0.0", range(1100)));
+    catalog.resolve("package:a").exits(5).says("cannot read");
+    let catalog = Catalog::of(&format!("a s 1.0.0; image {}", "a".repeat(5000)));
+    catalog.list().exits(3).says("image is longer than 4,096 bytes");
+    catalog.write("catalog.json", format!("#\n---\n#\r---\r{}", "{}".repeat(100_001)));
+    catalog.list().exits(4).says("100,000 values");
+}
+
+#[test]
 fn a_file_that_names_no_package_is_a_warning_until_something_is_missing() {
     let catalog = Catalog::of("a s 1.0.0");
     catalog
@@ -221,7 +257,8 @@ fn a_file_that_names_no_package_is_a_warning_until_something_is_missing() {
 fn a_faulty_package_is_never_silently_replaced() {
     let broken = Catalog::of("a s 1.0.0; uses K\nb s 1.0.0; provides K\nb s 2.0.0; replaces 0.1.0");
     broken.resolve("package:a").exits(3).says("package b cannot be used").says("2 heads");
-    let second = Catalog::of("b s 3.0.0; provides K");
+    let second = Catalog::of("b s 3.0.0; provides K\nc s 1.0.0; uses K; uses Other");
+    second.resolve(&format!("package:c {}", broken.flag())).exits(5).never_shows("2 heads");
     second.resolve(&format!("package:b {}", broken.flag())).exits(3).says("2 heads");
     second
         .resolve(&format!("package:a {}", broken.flag()))

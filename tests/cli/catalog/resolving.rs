@@ -200,7 +200,15 @@ fn a_requirement_that_olm_cannot_read_is_never_met() {
         .resolve("package:a")
         .exits(5)
         .says("OLM cannot read");
-    constrained(json!({"pakage": {}})).resolve("package:a").exits(5).says("OLM cannot read");
+    for slip in [
+        json!({"pakage": {}}),
+        json!({"all": {"constraint": [package("x")]}}),
+        json!({"all": {"constraints": package("x")}}),
+        json!({"not": [package("a")]}),
+        json!({"cel": "true"}),
+    ] {
+        constrained(slip).resolve("package:a").exits(5).says("OLM cannot read");
+    }
 }
 
 #[test]

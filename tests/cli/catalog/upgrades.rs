@@ -45,6 +45,9 @@ fn a_version_in_the_request_ends_the_path() {
     catalog.chooses("package:a@2.0.0 --from 1.2.0", "a.v1.3.0 a.v2.0.0");
     catalog.chooses("package:a@1.x --from 1.2.0", "a.v1.3.0");
     catalog.resolve("package:a@1.3.0 --from 0.6.0").exits(5).says("it would go to [2.0.0, 2.1.0]");
+
+    let stuck_later = Catalog::of("a s 1.0.0\na s 1.1.0\na s 2.0.0; uses K");
+    stuck_later.chooses("package:a@1.x --from 1.0.0", "a.v1.1.0");
 }
 
 #[test]

@@ -37,6 +37,8 @@ struct State {
     /// With the number of requests to let pass first.
     interlude: Option<(usize, Interlude)>,
     unreadable: Vec<String>,
+    /// Another group for discovery to list, and the status with which that answers.
+    failing_group: Option<u16>,
     rejections: Vec<(String, Value)>,
     uids: usize,
     versions: usize,
@@ -124,6 +126,10 @@ impl ApiServer {
         self.state().unreadable.push(prefix.into());
     }
 
+    pub fn list_a_group_that_answers(&self, code: u16) {
+        self.state().failing_group = Some(code);
+    }
+
     /// Lets `count` requests pass, and holds the next while `interlude` runs.
     pub fn pause_after(&self, count: usize, interlude: impl FnOnce() + Send + 'static) {
         self.state().interlude = Some((count, Box::new(interlude)));
@@ -165,6 +171,11 @@ impl State {
         let option = |name: &str| query.get(name).map_or("", |value| value);
         let segments: Vec<_> = path.split('/').collect();
         let (namespace, resource, name) = match segments.as_slice() {
+            ["", "apis"] if self.failing_group.is_some() => {
+                let group = json!({"name": "failing", "versions": [{"version": "v1"}]});
+                return success(&json!({"groups": [group]}));
+            }
+            ["", "apis", "failing", _] => return failure(self.failing_group.unwrap()),
             ["", "api", version] => return discovery(version),
             ["", "apis", group, version] => return discovery(&format!("{group}/{version}")),
             ["", "api", _, rest @ ..] | ["", "apis", _, _, rest @ ..] => match rest {

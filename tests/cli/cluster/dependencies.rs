@@ -91,3 +91,12 @@ fn an_api_that_kubernetes_serves_needs_no_operator() {
     )
     .exits(5);
 }
+
+#[test]
+fn an_api_group_that_cannot_be_read_counts_as_absent_only_if_it_is_down() {
+    for (status, exit) in [(503, 0), (404, 0), (403, 6), (429, 75)] {
+        let cluster = ApiServer::start();
+        cluster.list_a_group_that_answers(status);
+        install(&cluster, "package:demo --timeout=3s").exits(exit);
+    }
+}

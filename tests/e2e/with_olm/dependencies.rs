@@ -53,6 +53,7 @@ fn paused(bundle: &Path) -> Scratch {
             deployment["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap()
         {
             container["image"] = IMAGE.into();
+            container["securityContext"]["runAsUser"] = 65532.into();
             let is_the_programs =
                 |key: &str| ["command", "args"].contains(&key) || key.ends_with("Probe");
             container.as_object_mut().unwrap().retain(|key, _| !is_the_programs(key));
