@@ -3,7 +3,7 @@
 use semver::Version;
 
 use crate::error::{ErrorKind, Result};
-use crate::olm::parse_version;
+use crate::olm::{Predicate, parse_version};
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub struct Listing {
     pub version: Version,
     /// They are not stored.
     pub related_images: Vec<String>,
+    /// Nor are these, so `None` unless the catalog was read.
+    pub requires: Option<Vec<Predicate>>,
 }
 
 impl Listing {
@@ -29,6 +31,7 @@ impl Listing {
             channel,
             version: version.parse().ok()?,
             related_images: Vec::new(),
+            requires: None,
         })
     }
 

@@ -10,7 +10,7 @@ use super::files::Origin;
 use super::metadata::KNOWN_FILES;
 use crate::error::Result;
 use crate::k8s::{Crd, MAX_ANNOTATION_BYTES, view};
-use crate::olm::{Api, Csv, Operator, Properties, Property};
+use crate::olm::{Api, Csv, Operator, Predicate, Properties, Property};
 
 /// A bundle with no errors, repaired where OLM would have stumbled on it.
 #[derive(Clone, Debug)]
@@ -79,6 +79,18 @@ impl Bundle {
             properties.extend(apis.map(|api| Property::of_api(Property::GVK, &api)));
         }
         Ok(Operator::of_csv(&self.csv, self.package(), properties))
+    }
+
+    /// What it requires though its catalog does not say so.
+    pub(crate) fn unlisted_requirements(&self) -> Vec<Predicate> {
+        let Some(listed) = self.origin.listing.as_ref().and_then(|it| it.requires.as_ref()) else {
+            return Vec::new();
+        };
+        // Properties that cannot be read are a finding of their own.
+        let own =
+            Operator::of_csv(&self.csv, self.package(), self.properties().unwrap_or_default());
+        let all = own.requires.into_iter().map(|it| it.predicate);
+        all.filter(|it| !listed.contains(it) && !it.admits(&own.provides)).collect()
     }
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = (&Entry, &Object)> {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use semver::Version;
 
 use super::candidate::{Candidate, Home};
+use crate::olm::Predicate;
 use crate::text::printable;
 
 #[derive(Debug, Default)]
@@ -23,6 +24,7 @@ pub struct Choice {
     /// Empty if the catalog holds the manifests in its place.
     pub image: String,
     pub related_images: Vec<String>,
+    pub requires: Vec<Predicate>,
     /// The names of bundles.
     pub required_by: Vec<String>,
     pub reason: String,
@@ -48,6 +50,7 @@ impl Resolution {
             version: chosen.version().clone(),
             image: bundle.image.clone(),
             related_images: bundle.related_images.clone(),
+            requires: bundle.operator.requires.iter().map(|it| it.predicate.clone()).collect(),
             required_by,
             reason,
         });

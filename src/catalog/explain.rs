@@ -1,7 +1,7 @@
 //! Why a bundle was wanted, and why the search came to a dead end.
 
 use super::candidate::Candidate;
-use crate::olm::{Gvk, Operator, Predicate, Requirement};
+use crate::olm::{Gvk, Operator, Requirement};
 use crate::text::printable;
 
 /// Of a longer chain, the ends tell the story.
@@ -52,10 +52,7 @@ impl Story<'_, '_> {
     pub fn lines(&self, DeadEnd { need, obstacle }: DeadEnd<'_>) -> String {
         let mut lines = self.chain(need, None);
         match (obstacle, need) {
-            (
-                Obstacle::NoCandidate,
-                Need::Required(_, Requirement { predicate: Predicate::Unreadable(_), .. }),
-            ) => {
+            (Obstacle::NoCandidate, Need::Required(_, it)) if it.predicate.is_unreadable() => {
                 lines.push("OLM cannot read that requirement".into());
             }
             (Obstacle::NoCandidate, _) => lines.push("no bundle in the catalog meets that".into()),

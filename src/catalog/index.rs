@@ -14,7 +14,9 @@ use crate::text::count;
 const MAX_STEPS: usize = 20_000_000;
 
 pub struct Index<'a> {
-    catalogs: Vec<(&'a Catalog, OnceCell<Providers<'a>>)>,
+    pub catalogs: &'a [Catalog],
+    /// For each catalog.
+    providers: Vec<OnceCell<Providers<'a>>>,
     /// By name, the packages that a fault kept from being considered.
     pub passed_over: BTreeMap<&'a str, (&'a Package, &'a Error)>,
     steps: usize,
@@ -24,8 +26,8 @@ type Providers<'a> = HashMap<&'a Gvk, Vec<&'a Package>>;
 
 impl<'a> Index<'a> {
     pub fn new(catalogs: &'a [Catalog]) -> Self {
-        let catalogs = catalogs.iter().map(|it| (it, OnceCell::new())).collect();
-        Self { catalogs, passed_over: BTreeMap::new(), steps: 0 }
+        let providers = vec![OnceCell::new(); catalogs.len()];
+        Self { catalogs, providers, passed_over: BTreeMap::new(), steps: 0 }
     }
 
     /// All the work of one search counts here.
@@ -49,11 +51,12 @@ impl<'a> Index<'a> {
         own: Option<&Catalog>,
     ) -> Result<Vec<Candidate<'a>>> {
         let is_own = |catalog: &Catalog| own.is_some_and(|own| std::ptr::eq(own, catalog));
-        let (first, rest): (Vec<_>, Vec<_>) = self.catalogs.iter().partition(|(it, _)| is_own(it));
+        let (first, rest): (Vec<_>, Vec<_>) =
+            self.catalogs.iter().zip(&self.providers).partition(|(it, _)| is_own(it));
         let packages = first
             .into_iter()
             .chain(rest)
-            .map(|(it, providers)| (*it, packages(it, providers, predicate)));
+            .map(|(it, providers)| (it, packages(it, providers, predicate)));
         let (mut found, mut seen, size) = (Vec::new(), HashSet::new(), predicate.leaves().len());
         for (catalog, packages) in Vec::from_iter(packages) {
             let mut homes = Vec::new();

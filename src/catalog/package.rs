@@ -9,8 +9,11 @@ use super::blob::{Blob, Bundle, Deprecation};
 use super::channel::{Channel, Entry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::is_dns_label;
-use crate::olm::Predicate;
+use crate::olm::{Predicate, is_range};
 use crate::text::printable;
+
+/// A slip that is copied from entry to entry would fill the screen.
+const MAX_SLIPS_SHOWN: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Package {
@@ -21,10 +24,14 @@ pub struct Package {
     pub deprecation: Option<String>,
     /// With one, the rest may be incomplete, and nothing is chosen from it.
     pub fault: Option<Error>,
+    /// By bundle, where there is a skipRange that OLM cannot read.
+    bad_skip_ranges: BTreeMap<String, Place>,
+    /// The same for a requirement.
+    pub(super) bad_requirements: BTreeMap<String, Place>,
 }
 
 /// A file and a line.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Place(pub Arc<str>, pub usize);
 
 impl Place {
@@ -62,6 +69,18 @@ impl Package {
             || self.bundles.values().any(|it| predicate.admits(&it.operator.provides))
     }
 
+    /// Of what leaves the package usable, but not as its author meant.
+    pub fn warn_of_slips(&self) {
+        let ranges = self.bad_skip_ranges.iter().map(|(name, place)| {
+            place.invalid(format!("OLM cannot read the skipRange of {name}, and ignores it"))
+        });
+        let requirements = self
+            .bad_requirements
+            .iter()
+            .map(|(name, place)| place.invalid(format!("OLM cannot read a requirement of {name}")));
+        requirements.chain(ranges).take(MAX_SLIPS_SHOWN).for_each(|it| it.warn());
+    }
+
     pub fn bundle(&self, entry: &Entry) -> Option<&Bundle> {
         self.bundles.get(&entry.name).map(Box::as_ref)
     }
@@ -95,11 +114,17 @@ impl Parts {
                 }
                 let channel = Channel::new(&name, entries)
                     .map_err(|why| place.invalid(format!("{what} {why}")))?;
+                let ranged = channel.chain.iter().filter(|it| !it.skip_range.is_empty());
+                let bad = ranged.filter(|it| !is_range(&it.skip_range));
+                package.bad_skip_ranges.extend(bad.map(|it| (it.name.clone(), place.clone())));
                 self.channels.insert(name, (place, channel));
             }
             Blob::Bundle(bundle) => {
                 let name = bundle.operator.name.clone();
                 let version = bundle.operator.provides.version.clone();
+                if bundle.operator.requires.iter().any(|it| it.predicate.is_unreadable()) {
+                    package.bad_requirements.insert(name.clone(), place.clone());
+                }
                 if package.bundles.insert(name.clone(), bundle).is_some() {
                     return Err(place.invalid(format!("bundle {name} is defined twice")));
                 } else if let Some(other) = self.versions.insert(version, name.clone()) {

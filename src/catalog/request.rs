@@ -51,7 +51,9 @@ impl FromStr for Request {
         }
         let parse = |text: &str| {
             let exact = Self::version(text).map(Versions::Exactly);
-            exact.or_else(|| Range::parse(text).map(Versions::Within)).ok_or_else(|| {
+            // OLM reads `1.x.x` as `1.0.x`, which nobody who types it means.
+            let range = || Range::parse(&text.replace(".x.x", ".x")).map(Versions::Within);
+            exact.or_else(range).ok_or_else(|| {
                 wrong("what follows its @ is neither a version nor a range").help(
                     "write 1.2.3, 1.2.x or '>=1.2.0 <2.0.0', with three numbers in each version",
                 )

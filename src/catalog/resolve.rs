@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidate::Candidate;
 use super::choice::Resolution;
-use super::explain::{Link, Need, Story};
+use super::explain::{DeadEnd, Link, Need, Story};
 use super::index::Index;
 use super::model::Catalog;
-use super::package::Package;
-use super::request::Request;
+use super::request::{Request, Versions};
 use super::solver::{Ask, Solver};
-use crate::error::{ErrorKind, Result};
-use crate::olm::{Gvk, Operator, Predicate};
+use crate::error::{Error, ErrorKind, Result};
+use crate::olm::{Gvk, Operator, Predicate, Requirement};
 use crate::text::printable;
 
 /// What counts beside the catalogs.
@@ -84,14 +83,8 @@ pub(super) fn solve<'a>(
     let dead_end = solver.solve()?;
     let story = Story { links: &solver.links, asks: asks.iter().map(|it| &*it.what).collect() };
     if let Some(dead_end) = dead_end {
-        let what = format!("the requirements cannot be met:{}", story.lines(dead_end));
-        let is_to_blame = |package: &Package| matches!(dead_end.need, Need::Required(_, it) if package.might_meet(&it.predicate));
-        return Err(match index.passed_over.values().find(|(it, _)| is_to_blame(it)) {
-            Some(&(Package { name, .. }, fault)) => fault.clone().context(format!("{what}\npackage {} cannot be used", printable(name))),
-            None => ErrorKind::Unavailable.because(what).help(
-                "no other versions work either; add a --catalog that has what is missing, or change what is asked for",
-            ),
-        });
+        let (story, links) = (story.lines(dead_end), solver.links);
+        return Err(unmet(index, &links, dead_end, &story));
     }
     for (link, dead_end) in solver.compromises() {
         let name = solver.links.get(link).map_or("", |it| &it.operator.name);
@@ -106,6 +99,34 @@ pub(super) fn solve<'a>(
         resolution.warn(&format!("package {name} is passed over: {}", fault.message));
     }
     Ok(())
+}
+
+/// A fault in a catalog is named if it may be the cause.
+fn unmet(index: &Index<'_>, links: &[Link<'_>], dead_end: DeadEnd<'_>, story: &str) -> Error {
+    let what = format!("the requirements cannot be met:{story}");
+    let help = "no other versions work either; add a --catalog that has what is missing, or change what is asked for";
+    let error = ErrorKind::Unavailable.because(&what).help(help);
+    let Need::Required(by, Requirement { predicate, .. }) = dead_end.need else { return error };
+    if predicate.is_unreadable() {
+        let requirer = links.get(by).and_then(|it| it.candidate);
+        let place =
+            requirer.and_then(|it| it.home.package.bad_requirements.get(&it.bundle.operator.name));
+        let error = ErrorKind::Invalid.because(what);
+        return place.map_or(error.clone(), |it| it.blame(error));
+    }
+    if let Some((package, fault)) =
+        index.passed_over.values().find(|(it, _)| it.might_meet(predicate))
+    {
+        let name = printable(&package.name);
+        return Error::clone(fault).context(format!("{what}\npackage {name} cannot be used"));
+    }
+    let Predicate::Package(package, range) = predicate else { return error };
+    let versions = Some(Versions::Within(range.clone()));
+    let request = Request { package: package.clone(), channel: None, versions };
+    match Candidate::all_for(index.catalogs, &request).err().and_then(|it| it.help) {
+        Some(nearest) => error.help(format!("{nearest}; add a --catalog that has what is missing")),
+        None => error,
+    }
 }
 
 fn report(solver: &Solver<'_, '_>, asks: &[Ask<'_>], resolution: &mut Resolution) {

@@ -8,7 +8,7 @@ use super::candidate::{Home, no_such_version};
 use super::channel::Entry;
 use super::choice::Resolution;
 use super::index::Index;
-use super::model::Catalog;
+use super::model::{Catalog, find_package};
 use super::request::{Request, Versions};
 use super::resolve::{Present, solve};
 use super::solver::Ask;
@@ -19,6 +19,7 @@ use crate::text::printable;
 /// From the version after `from` to the head, or to the last version that `request` admits.
 pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> Result<Resolution> {
     let homes = Home::all_for(catalogs, request)?;
+    find_package(catalogs, &request.package)?.iter().for_each(|(_, it)| it.warn_of_slips());
     let start = Versions::Exactly(from.clone());
     let mut name = name_of(&homes, &start);
     let mut graphs = homes.iter().map(|home| Graph::of(*home));
@@ -30,11 +31,6 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
     let (home, present) = (graph.home, Present::default());
     let (mut path, mut index, mut version) =
         (Resolution::default(), Index::new(catalogs), from.clone());
-    for entry in home.channel.chain.iter().filter(|it| !it.skip_range.is_empty()) {
-        if Range::parse(&entry.skip_range).is_none() {
-            path.warn(&format!("OLM cannot read the skipRange of {}, and ignores it", entry.name));
-        }
-    }
     let is_wanted =
         |version: &Version| request.versions.as_ref().is_some_and(|it| it.admit(version));
     while name != home.channel.head() {
@@ -75,11 +71,18 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
     match &request.versions {
         Some(versions) if !versions.admit(&version) => {
             let passed = Vec::from_iter(path.choices.iter().map(|it| it.version.to_string()));
-            Err(ErrorKind::Unavailable
-                .because(printable(&format!(
-                    "a Subscription at {from} would not come to {versions}"
-                )))
-                .help(printable(&format!("it would go to [{}]", passed.join(", ")))))
+            let channel = &home.channel.name;
+            let what =
+                format!("a Subscription to {channel} at {from} would not come to {versions}");
+            let course = match passed.is_empty() {
+                true => "it is at the head already".into(),
+                false => format!("it would go to {}", passed.join(", then ")),
+            };
+            let has_it = |it: &&Home<'_>| it.entries().any(|it| versions.admit(it.version()));
+            let other = homes.iter().filter(has_it).find(|it| it.channel.name != *channel);
+            let other = other.map(|it| format!("; try channel {}", it.channel.name));
+            let help = course + &other.unwrap_or_default();
+            Err(ErrorKind::Unavailable.because(printable(&what)).help(printable(&help)))
         }
         _ => Ok(path),
     }

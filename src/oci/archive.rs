@@ -27,7 +27,7 @@ const NAME_ANNOTATIONS: [&str; 2] =
 pub struct Archive {
     pub format: Format,
     pub path: PathBuf,
-    /// Which of several images: a name, or `@` and a position.
+    /// Which of several images: a name, or `@` and a position or a digest.
     pub image: Option<String>,
 }
 
@@ -114,7 +114,11 @@ impl OnDisk {
             NAME_ANNOTATIONS.into_iter().filter_map(named).collect()
         };
         let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
-        let manifests = pick(images.map(|entry| (names(entry), entry.clone())).collect(), wanted)?;
+        let is_pinned = |entry: &&ImageIndexEntry| wanted == Some(&format!("@{}", entry.digest));
+        let manifests = match images.clone().find(is_pinned) {
+            Some(entry) => vec![entry.clone()],
+            None => pick(images.map(|entry| (names(entry), entry.clone())).collect(), wanted)?,
+        };
         manifest::choose(&OciImageIndex { manifests, ..index })
     }
 

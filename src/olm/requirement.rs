@@ -133,6 +133,10 @@ impl Predicate {
         }
     }
 
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Unreadable(_))
+    }
+
     /// All within it that are not compound.
     pub fn leaves(&self) -> Vec<&Self> {
         match self {

@@ -36,11 +36,19 @@ pub const LIMITS: Limits = Limits {
     kept_bytes: 8 << 20,
 };
 
-/// `path` may also be one file. It blocks.
+/// `path` may also be one file, or a pipe. It blocks.
 pub fn read_directory(path: &Path) -> Result<Catalog> {
+    let name = path.display().to_string();
+    let is_archive =
+        path.is_file() && [".tar", ".tar.gz", ".tgz"].iter().any(|it| name.ends_with(it));
+    if is_archive || path.join("oci-layout").is_file() {
+        return Err(ErrorKind::Usage
+            .because("it is an image on disk, which needs its format in front")
+            .help("write oci:DIR, oci-archive:FILE or docker-archive:FILE"));
+    }
     let shown = |below: &str| path.join(below).display().to_string();
-    let found = if path.is_file() {
-        vec![(path.display().to_string(), Ok(path.to_owned()))]
+    let found = if path.exists() && !path.is_dir() {
+        vec![(name.clone(), Ok(path.to_owned()))]
     } else {
         let content = |file: &Unread<PathBuf>| {
             fs::read(&file.handle).map(Into::into).map_err(|it| unreadable(&file.handle, &it))
@@ -57,7 +65,7 @@ pub fn read_directory(path: &Path) -> Result<Catalog> {
     };
     let files =
         on_few_threads(|| found.into_par_iter().with_max_len(1).map(read).collect::<Result<_>>())?;
-    Catalog::new(path.display().to_string(), files)
+    Catalog::new(name, files)
 }
 
 /// A file that several links lead to counts once.

@@ -16,7 +16,7 @@ use crate::bundle::{Files, Listing};
 use crate::catalog::{Catalog, Choice, Request, Resolution, choose};
 use crate::cluster::{Connection, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
-use crate::names::NamespacedName;
+use crate::names::{NamespacedName, is_dns_label};
 use crate::oci::credentials::{self, AuthEntry, Secrets};
 use crate::oci::image::Progress;
 use crate::oci::reference::Reference;
@@ -75,7 +75,12 @@ impl Loader {
     pub async fn read_catalogs(&self) -> Result<Vec<Catalog>> {
         let mut all = Vec::new();
         for text in self.settings.options.catalogs.iter().filter(|it| !it.is_empty()) {
-            all.push(self.catalog(&text.parse()?).boxed().await?);
+            let catalog = self.catalog(&text.parse()?).boxed().await?;
+            if catalog.packages.is_empty() && catalog.stray_faults.is_empty() {
+                let help = "no document in it has OLM's schemas; a template must be rendered with opm first";
+                tracing::warn!(help, "the catalog {} has no packages", printable(text));
+            }
+            all.push(catalog);
         }
         if all.is_empty() {
             let help = "name a directory or an image with --catalog";
@@ -98,7 +103,8 @@ impl Loader {
                 self.client().await?.pull(reference, &reader(reference.name())).await
             }
             Address::Archive(archive) => {
-                archive.read(catalog::LIMITS.image_bytes, &reader(source.to_string())).await
+                let bare = format!("{}{}:", archive.format.prefix(), archive.path.display());
+                archive.read(catalog::LIMITS.image_bytes, &reader(bare)).await
             }
             Address::ConfigMap(_) | Address::Package(_) => {
                 Err(ErrorKind::Usage.because("a catalog is a directory, an image or an archive"))
@@ -118,7 +124,15 @@ impl Loader {
             }
             Address::Image { typed, reference } => {
                 let pull = async { self.client().await?.pull(reference, reader).await };
-                let mut files = pull.boxed().await.map_err(|it| cannot("pull", source, it))?;
+                let may_be_a_package =
+                    is_dns_label(typed) && !self.settings.options.catalogs.is_empty();
+                let mut files =
+                    pull.boxed().await.map_err(|error| match cannot("pull", source, error) {
+                        error if may_be_a_package => {
+                            error.help(format!("for the catalog's package, write package:{typed}"))
+                        }
+                        error => error,
+                    })?;
                 files.origin.image = Some(typed.clone());
                 Ok(files)
             }
@@ -166,32 +180,30 @@ impl Loader {
 
 /// Tells what was chosen, and gives the image of each choice.
 pub(super) fn sources_of(resolution: Resolution) -> Result<Vec<Source>> {
-    let source =
-        |Choice {
-             catalog, package, channel, name, version, image, related_images, reason, ..
-         }| {
-            let listing = Listing { catalog, package, channel, version, related_images };
-            let request = format!("{}{}", Request::PREFIX, listing.request());
-            tracing::info!(
-                "{}",
-                printable(&format!("chose {request} from {}: {reason}", listing.catalog))
-            );
-            let name = printable(&name);
-            if image.is_empty() {
-                let what = format!("{name} has no image: its manifests are in the catalog itself");
-                return Err(ErrorKind::Unavailable
-                    .because(what)
-                    .help("only OLM can install such a bundle"));
-            }
-            // A catalog's word must never name a file of this machine.
-            let mut source = Source::image(&image).map_err(|_| {
-                ErrorKind::Invalid
-                    .because(format!("the image of {name} is no reference: {}", printable(&image)))
-            })?;
-            source.listing = Some(listing.into());
-            Ok(source)
-        };
-    resolution.tell().into_iter().map(source).collect()
+    resolution.tell().into_iter().map(source_of).collect()
+}
+
+fn source_of(choice: Choice) -> Result<Source> {
+    let Choice { catalog, package, channel, version, related_images, requires, .. } = choice;
+    let requires = Some(requires);
+    let listing = Listing { catalog, package, channel, version, related_images, requires };
+    let request = format!("{}{}", Request::PREFIX, listing.request());
+    let chose = format!("chose {request} from {}: {}", listing.catalog, choice.reason);
+    tracing::info!("{}", printable(&chose));
+    let (name, image) = (printable(&choice.name), &choice.image);
+    if image.is_empty() {
+        let what = format!("{name} has no image: its manifests are in the catalog itself");
+        return Err(ErrorKind::Unavailable
+            .because(what)
+            .help("only OLM can install such a bundle"));
+    }
+    // A catalog's word must never name a file of this machine.
+    let mut source = Source::image(image).map_err(|_| {
+        let what = format!("the image of {name} is no reference: {}", printable(image));
+        ErrorKind::Invalid.because(what)
+    })?;
+    source.listing = Some(listing.into());
+    Ok(source)
 }
 
 fn cannot(verb: &str, source: &Source, mut error: Error) -> Error {

@@ -117,7 +117,13 @@ impl Unpack<'_> {
         let count = self.sources.len();
         if let Some((flag, _)) = for_one.iter().find(|(_, is_given)| *is_given && count > 1) {
             let what = format!("{flag} takes one source, not {count}");
-            return Err(ErrorKind::Usage.because(what).help("run it once for each source"));
+            let help = match self.sources.iter().any(|it| it.listing.is_some()) {
+                true => {
+                    "dependencies count too: run it once for each bundle that `catalog resolve` lists"
+                }
+                false => "run it once for each source",
+            };
+            return Err(ErrorKind::Usage.because(what).help(help));
         }
         let real = |path: Option<&Path>| path?.canonicalize().ok();
         let source = real(self.sources.first().and_then(Source::as_directory));

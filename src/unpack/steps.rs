@@ -51,7 +51,18 @@ pub fn accept(checked: Checked, source: &Source, observer: &dyn Observer) -> Res
     observer.found(source, &checked.findings);
     let message = format!("{source} is not a valid bundle: {}", tally(&checked.findings));
     let is_valid = !checked.findings.iter().any(Finding::is_error);
-    checked.bundle.filter(|_| is_valid).ok_or_else(|| ErrorKind::Invalid.because(message))
+    let bundle = checked.bundle.filter(|_| is_valid);
+    let bundle = bundle.ok_or_else(|| ErrorKind::Invalid.because(message))?;
+    if let Some(unlisted) = bundle.unlisted_requirements().first() {
+        let what =
+            format!("{} requires {unlisted}, and its catalog does not say so", bundle.name());
+        tracing::warn!(
+            help = "dependencies are chosen by the catalog's word alone",
+            "{}",
+            printable(&what)
+        );
+    }
+    Ok(bundle)
 }
 
 pub async fn pack(

@@ -80,7 +80,8 @@ impl Args {
         };
         let catalogs = loader.catalogs().await?;
         let mut found = find_package(&catalogs, name)?.into_iter();
-        let first = Vec::from_iter(found.next().map(ListedPackage::of));
+        let first = found.next().inspect(|(_, package)| package.warn_of_slips());
+        let first = Vec::from_iter(first.map(ListedPackage::of));
         for (catalog, _) in found {
             tracing::info!(
                 "{}",
@@ -115,10 +116,7 @@ impl Args {
     ) -> Result<()> {
         match self.output {
             ReportFormat::Json => context.console.json(&BTreeMap::from([("packages", packages)])),
-            ReportFormat::Text if packages.is_empty() => {
-                tracing::info!("there are no packages");
-                Ok(())
-            }
+            ReportFormat::Text if packages.is_empty() => Ok(()),
             ReportFormat::Text => context.console.print(&text()),
         }
     }

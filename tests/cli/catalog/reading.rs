@@ -234,7 +234,7 @@ fn what_is_kept_of_a_catalog_has_limits() {
     let catalog = Catalog::of(&String::from_iter((0..1100).map(needy)));
     catalog.list().exits(4).says("past the limit of 128 MiB");
     let catalog = Catalog::of(&format!("a s 1.0.0; needs b {}\nb s 1.0.0", range(1100)));
-    catalog.resolve("package:a").exits(5).says("cannot read");
+    catalog.resolve("package:a").exits(3).says("cannot read");
     let catalog = Catalog::of(&format!("a s 1.0.0; image {}", "a".repeat(5000)));
     catalog.list().exits(3).says("image is longer than 4,096 bytes");
     catalog.write("catalog.json", format!("#\n---\n#\r---\r{}", "{}".repeat(100_001)));
@@ -333,4 +333,33 @@ fn the_heads_of_a_real_catalog_are_opms() {
     heads.sort();
     let expected = std::fs::read_to_string(corpus("catalogs/community-v4.19.heads.tsv")).unwrap();
     assert_eq!(heads, Vec::from_iter(expected.lines()));
+}
+
+#[test]
+fn a_layout_needs_its_prefix_and_its_recorded_name_reads_it_again() {
+    let (folder, layout) = (Catalog::of("a s 1.0.0"), Catalog::empty());
+    let labels = json!({"config": {"Labels": {CONFIGS_LABEL: "/"}}});
+    let image = Image::configured(&[tar_of_folder(folder.0.path())], labels);
+    image.clone().write_layout(layout.0.path(), &["v1"]);
+    layout.list().exits(2).says("oci:DIR");
+
+    let list =
+        |name: &str| unpacker().args(["catalog", "list", "-o=json", "--catalog", name]).run();
+    let typed = format!("oci:{}", layout.0.path().display());
+    let recorded = format!("{typed}:@{}", image.digest());
+    assert_eq!(list(&typed).exits(0).json()["packages"][0]["catalog"], recorded);
+    assert_eq!(list(&recorded).exits(0).json()["packages"][0]["catalog"], recorded);
+    list(&format!("{typed}:@sha256:{}", "0".repeat(64))).exits(5).says("it has no @sha256:000");
+}
+
+#[test]
+fn a_catalog_may_be_a_pipe_and_an_empty_one_is_a_warning() {
+    let list = |text: &str| {
+        let (output, mut input) = std::io::pipe().unwrap();
+        std::io::Write::write_all(&mut input, text.as_bytes()).unwrap();
+        drop(input);
+        unpacker().args(["catalog", "list", "-o=json", "--catalog=/dev/stdin"]).stdin(output).run()
+    };
+    list(&lines("a")).exits(0).lists("a");
+    list("schema: olm.template.basic\n").exits(0).says("has no packages");
 }

@@ -198,7 +198,8 @@ fn a_cel_rule_is_reported_as_unchecked() {
 fn a_requirement_that_olm_cannot_read_is_never_met() {
     Catalog::of("a s 1.0.0; needs b ^1.0\nb s 1.0.0")
         .resolve("package:a")
-        .exits(5)
+        .exits(3)
+        .says("catalog.json:5: ")
         .says("OLM cannot read");
     for slip in [
         json!({"pakage": {}}),
@@ -207,7 +208,7 @@ fn a_requirement_that_olm_cannot_read_is_never_met() {
         json!({"not": [package("a")]}),
         json!({"cel": "true"}),
     ] {
-        constrained(slip).resolve("package:a").exits(5).says("OLM cannot read");
+        constrained(slip).resolve("package:a").exits(3).says("OLM cannot read");
     }
 }
 
@@ -229,4 +230,17 @@ fn deprecations_are_warnings() {
         .exits(0)
         .prints("1.0.0 (deprecated)")
         .says("use b instead");
+}
+
+#[test]
+fn two_wildcards_in_a_request_mean_any_minor_version() {
+    Catalog::of("a s 1.0.0\na s 1.1.0\na s 2.0.0").chooses("package:a@1.x.x", "a.v1.1.0");
+}
+
+#[test]
+fn a_missing_dependency_is_told_with_the_nearest() {
+    let catalog =
+        Catalog::of("a s 1.0.0; needs queue 2.x\nb s 1.0.0; needs qeue 1.x\nqueue s 1.4.0");
+    catalog.resolve("package:a").exits(5).says("the nearest are 1.4.0");
+    catalog.resolve("package:b").exits(5).says("the nearest are queue");
 }

@@ -116,3 +116,17 @@ fn launch_gives_each_job_its_image_and_what_the_catalog_says() {
         "{a}"
     );
 }
+
+#[test]
+fn a_requirement_that_the_catalog_has_left_out_is_a_warning() {
+    let bundles = serve(&crate::cluster::dependent(">=0.1.0"));
+    let unpack = |clauses: &str| {
+        let catalog = Catalog::of(&format!("other s 0.1.0; image {}{clauses}", bundles.image()));
+        catalog
+            .command(&format!("unpack package:other --plain-http={}", bundles.host))
+            .run()
+            .exits(0)
+    };
+    unpack("").says("requires package demo >=0.1.0, and its catalog does not say so");
+    unpack("; needs demo >=0.1.0").never_shows("does not say so");
+}

@@ -1,6 +1,7 @@
 //! `catalog resolve --from`.
 
 use super::Catalog;
+use crate::support::Run;
 
 const EDGES: &str = "
     a stable 1.0.0; replaces 0.9.0
@@ -44,7 +45,14 @@ fn a_version_in_the_request_ends_the_path() {
     let catalog = Catalog::of(EDGES);
     catalog.chooses("package:a@2.0.0 --from 1.2.0", "a.v1.3.0 a.v2.0.0");
     catalog.chooses("package:a@1.x --from 1.2.0", "a.v1.3.0");
-    catalog.resolve("package:a@1.3.0 --from 0.6.0").exits(5).says("it would go to [2.0.0, 2.1.0]");
+    catalog
+        .resolve("package:a@1.3.0 --from 0.6.0")
+        .exits(5)
+        .says("it would go to 2.0.0, then 2.1.0");
+    catalog
+        .resolve("package:a@3.0.0 --from 2.1.0")
+        .exits(5)
+        .says("at the head already; try channel fast");
 
     let stuck_later = Catalog::of("a s 1.0.0\na s 1.1.0\na s 2.0.0; uses K");
     stuck_later.chooses("package:a@1.x --from 1.0.0", "a.v1.1.0");
@@ -67,4 +75,14 @@ fn a_skip_range_that_holds_later_versions_leads_nowhere_backwards() {
     catalog
         .chooses("package:a --from 1.0.0", "a.v2.0.0 a.v3.0.0")
         .says("cannot read the skipRange of a.v3.0.0");
+}
+
+#[test]
+fn what_olm_cannot_read_is_told_with_its_place_even_if_there_is_no_path() {
+    let catalog = Catalog::of("a s 2.0.0; range ^1; needs b ~1");
+    let listed = catalog.command("catalog list a").run().exits(0);
+    for ran in [listed, catalog.resolve("package:a --from 1.0.0").exits(5)] {
+        ran.says("catalog.json:2: OLM cannot read the skipRange of a.v2.0.0")
+            .says("catalog.json:3: OLM cannot read a requirement of a.v2.0.0");
+    }
 }

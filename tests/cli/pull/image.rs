@@ -90,6 +90,7 @@ impl Image {
         std::fs::create_dir_all(folder.join("blobs/sha256")).unwrap();
         std::fs::write(folder.join("index.json"), index(names.iter().map(named)).to_string())
             .unwrap();
+        std::fs::write(folder.join("oci-layout"), r#"{"imageLayoutVersion":"1.0.0"}"#).unwrap();
         for (digest, blob) in self.blobs {
             std::fs::write(folder.join("blobs").join(digest.replace(':', "/")), blob).unwrap();
         }
