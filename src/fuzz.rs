@@ -16,6 +16,7 @@ use crate::oci::limits::{Allowance, Share};
 use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::oci::rootfs::Rootfs;
+use crate::oci::signature::{self, Demand, Key, Policy, Signature, Subject};
 use crate::source::image::LIMITS;
 use crate::source::select::Selector;
 use crate::yaml;
@@ -72,6 +73,41 @@ pub fn catalog(mut data: &[u8]) {
             let _ = catalog::upgrade_path(&all, &request, &bundle.operator.provides.version);
         }
     }
+}
+
+/// A Sigstore bundle, a payload, a list of attachments or a key. None may pass for this key's word.
+pub fn signature(data: &[u8]) {
+    // Ed25519's base point.
+    let pem = "-----BEGIN PUBLIC KEY-----\n\
+        MCowBQYDK2VwAyEAWGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY=\n\
+        -----END PUBLIC KEY-----";
+    let demand = Demand { origin: String::new(), keys: Key::all_in(pem).unwrap(), identity: None };
+    let listed = signature::listed_in(data).unwrap_or_default();
+    let simple = listed.iter().flat_map(|it| &it.annotations).map(|it| Signature::simple(data, it));
+    for signature in simple.chain([Signature::bundle(data)]).flatten() {
+        assert!(signature.meets(&demand, &Digest::of(b"")).is_err());
+    }
+    for text in [String::from_utf8_lossy(data).into_owned(), crate::net::pem("PUBLIC KEY", data)] {
+        for key in Key::all_in(&text).unwrap_or_default() {
+            assert_eq!(
+                Key::all_in(&key.pem()).unwrap().pop().unwrap().fingerprint,
+                key.fingerprint
+            );
+            std::hint::black_box(key.verifies(data, data));
+        }
+    }
+}
+
+/// A reference, a line break, and a policy. What a Job is given must demand the same of the image.
+pub fn signature_policy(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (image, json) = text.split_once('\n').unwrap_or(("app", &text));
+    // It would have files opened.
+    let json = json.replace("keyP", "key_").replace("\\u", "");
+    let (Ok(image), Ok(policy)) = (Reference::parse(image), Policy::parse(&json)) else { return };
+    let portable = Policy::parse(&policy.to_portable_json().to_string()).unwrap();
+    let demands = |it: Policy| format!("{:?}", it.demands(Subject::Image(&image)).ok());
+    assert_eq!(demands(policy), demands(portable));
 }
 
 /// A reference, a line break, and an auth file.

@@ -1,7 +1,14 @@
 //! What this machine has: its user, their home, and folders of settings.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use crate::text::decoded;
+
+/// What a ConfigMap can bring into a pod.
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// glibc looks hosts and users up through the machine's name-service modules, and loads them even
 /// into a static program. They were built for another libc than ours, and crash it.
@@ -24,6 +31,21 @@ fn home_in(passwd: &str, user: u32) -> Option<PathBuf> {
         [_, _, id, _, _, home, ..] if id.parse() == Ok(user) => Some(home.into()),
         _ => None,
     })
+}
+
+/// A small file of settings, or a pipe. The error says why not.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|it| it.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > MAX_TEXT_BYTES {
+        return Err(format!("it is past the limit of {} MiB", MAX_TEXT_BYTES >> 20));
+    }
+    Ok(decoded(&bytes)?.into_owned())
+}
+
+/// With its links followed, if it exists.
+pub fn absolute(path: &Path) -> PathBuf {
+    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
 }
 
 /// In order of name. A folder that cannot be read is empty.

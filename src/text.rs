@@ -72,6 +72,15 @@ pub fn from_utf16(bytes: &[u8]) -> Option<String> {
     text.filter(|text| odd_byte.is_empty() && !text.contains('\0'))
 }
 
+/// The text of a file in UTF-8 or UTF-16, without its byte order mark.
+pub fn decoded(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
+    let text = match is_utf16(bytes) {
+        true => from_utf16(bytes).map(Cow::Owned),
+        false => str::from_utf8(bytes).ok().map(|it| it.trim_start_matches('\u{feff}').into()),
+    };
+    text.ok_or("it is neither UTF-8 nor UTF-16")
+}
+
 /// As YAML counts them: a carriage return alone is one too.
 pub fn line_breaks(text: impl AsRef<[u8]>) -> usize {
     let bytes = text.as_ref();

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::listing::Listing;
 use crate::error::{ErrorKind, Result};
+use crate::oci::signature::Verification;
 use crate::oci::tree::NonFileKind;
 
 /// About six times the largest published bundle, and small enough to work on in 256 MiB.
@@ -49,6 +50,10 @@ pub struct Origin {
     pub digest: Option<String>,
     /// If it was asked for as a package.
     pub listing: Option<Listing>,
+    /// If this run has checked its signature.
+    pub verified: Option<Verification>,
+    /// What a ConfigMap says of an earlier run. It is shown, and never stored again.
+    pub recorded: Option<Verification>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -51,6 +51,11 @@ impl Bundle {
         self.origin.digest.as_deref()
     }
 
+    /// The fingerprints of the keys whose signatures were verified when it was fetched.
+    pub fn verified_keys(&self) -> &[String] {
+        self.origin.verified.as_ref().map_or(&[], |it| &it.keys)
+    }
+
     /// Those of the metadata files and of the CSV's `olm.properties`, dependencies included.
     pub(crate) fn properties(&self) -> Result<Vec<Property>> {
         // A CSV with more cannot be created, and so much JSON could take all our memory.

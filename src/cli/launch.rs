@@ -155,7 +155,6 @@ impl Args {
         // OLM has resolved those of the plan.
         let images =
             if images.is_empty() { images } else { self.dependencies.pin(&loader, images).await? };
-        drop(loader);
         let options = LaunchOptions {
             images,
             job: self.job_options(),
@@ -170,7 +169,8 @@ impl Args {
             refresh: self.refresh,
             dry_run: self.dry_run,
         };
-        let launch = Launch::prepare(options, &connection).await?;
+        let launch = Launch::prepare(options, &loader, &connection).await?;
+        drop(loader);
         if self.dry_run {
             return context.console.list(self.output.unwrap_or_default(), launch.manifests());
         }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::ArgAction;
 
 use super::context::Context;
+use super::pull_args::{SIGNATURE_POLICY, VERIFY_KEY};
 use super::values;
 use crate::cluster::{ClusterOptions, Connection};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::pack::MAX_CONFIGMAP_BYTES;
 use crate::unpack;
 
@@ -82,7 +83,15 @@ struct Extract {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let Alpha::Bundle(Bundle::Extract(flags)) = self.command;
-        let is_outranked = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let is_set = |name: &&str| std::env::var_os(name).is_some_and(|it| !it.is_empty());
+        if let Some(name) = [VERIFY_KEY, SIGNATURE_POLICY].into_iter().find(is_set) {
+            return Err(ErrorKind::Unavailable
+                .because(format!(
+                    "{name} is set, but opm's command is given files, which have no signature"
+                ))
+                .help("the node pulls this image: require the signature in the node's policy"));
+        }
+        let is_outranked = is_set(&"KUBECONFIG");
         let kubeconfig = flags.kubeconfig.filter(|file| !file.is_empty() && !is_outranked);
         let (namespace, kubeconfig) = (Some(flags.namespace), kubeconfig.map(PathBuf::from));
         let cluster = ClusterOptions { namespace, kubeconfig, context: None };

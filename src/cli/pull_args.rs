@@ -4,12 +4,23 @@ use std::path::PathBuf;
 
 use crate::oci::registry::PullOptions;
 
+pub const VERIFY_KEY: &str = "BUNDLE_UNPACKER_VERIFY_KEY";
+pub const SIGNATURE_POLICY: &str = "BUNDLE_UNPACKER_SIGNATURE_POLICY";
+
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Catalogs and registries")]
 pub struct PullArgs {
     /// Look packages up in this directory, image or archive (repeatable; the first has priority)
     #[arg(long, value_name = "CATALOG", env = "BUNDLE_UNPACKER_CATALOG", value_delimiter = ',')]
     pub catalog: Vec<String>,
+
+    /// Require a cosign signature by this public key on every image (repeatable; any one will do)
+    #[arg(long, value_name = "FILE", env = VERIFY_KEY, value_delimiter = ',')]
+    pub verify_key: Vec<PathBuf>,
+
+    /// Accept only what this containers-policy.json accepts
+    #[arg(long, value_name = "FILE", env = SIGNATURE_POLICY)]
+    pub signature_policy: Option<PathBuf>,
 
     /// Allow plain HTTP for this host alone (repeatable)
     #[arg(long, value_name = "HOST", env = "BUNDLE_UNPACKER_PLAIN_HTTP", value_delimiter = ',')]
@@ -65,6 +76,8 @@ impl PullArgs {
             mirror_sets: self.mirror_sets.clone(),
             cluster_mirror_sets: self.cluster_mirror_sets,
             catalogs: self.catalog.clone(),
+            verify_keys: self.verify_key.clone(),
+            signature_policy: self.signature_policy.clone(),
         }
     }
 }

@@ -71,6 +71,10 @@ pub struct Args {
     #[arg(long, value_name = "IMAGE", env = "BUNDLE_UNPACKER_SOURCE_IMAGE")]
     source_image: Option<String>,
 
+    /// Record that `launch` verified the digest in --source-image with this key
+    #[arg(long, value_name = "FINGERPRINT", requires = "source_image", hide = true)]
+    source_verified_key: Vec<String>,
+
     /// Record this as the bundle's place in a catalog, and refuse a bundle that is another
     #[arg(long, value_name = "NAME/CHANNEL@VERSION", value_parser = listing, hide_short_help = true)]
     source_package: Option<Listing>,
@@ -117,6 +121,7 @@ impl Args {
             namespace: self.cluster.namespace,
             output_dir: self.output_dir,
             source_image: self.source_image,
+            source_verified_keys: self.source_verified_key,
             source_package: self.source_package.map(|it| Listing { catalog, ..it }),
             pack: self.storage.options(),
             force: self.force,

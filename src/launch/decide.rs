@@ -32,12 +32,12 @@ impl JobState {
 /// What is stored, beside what the image holds now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// Nothing, a part, or not in the form that is asked for.
+    /// Nothing, a part, not verified, or not in the form that is asked for.
     Lacking,
     Current,
     TagMoved,
     /// Whole, but the registry cannot be asked from here where the tag points.
-    Unverified,
+    TagUnknown,
 }
 
 /// Whether a bundle is whole, owned by the plan with this UID, and in a form that the flags allow.
@@ -74,15 +74,15 @@ pub fn decide(job: JobState, content: Content, refresh: bool) -> Action {
         (Running, _) => Action::Join,
         (Failed, _) => again("the last attempt failed"),
         (Different, _) => again("the Job's settings have changed"),
-        (Absent | Complete, Current) | (Complete, Unverified) if refresh => Action::Start(None),
+        (Absent | Complete, Current) | (Complete, TagUnknown) if refresh => Action::Start(None),
         (Absent | Complete, Current) => Action::Keep,
         (Absent | Complete, TagMoved) => again("the tag has moved"),
         (Absent, Lacking) => Action::Start(None),
         (Complete, Lacking) => again("the ConfigMap is gone or incomplete"),
         // A Job vouches for its tag while it lasts. After that only another Job can tell, and it
         // writes nothing if the tag has stayed.
-        (Complete, Unverified) => Action::Keep,
-        (Absent, Unverified) => again("only a Job can tell whether the tag has moved"),
+        (Complete, TagUnknown) => Action::Keep,
+        (Absent, TagUnknown) => again("only a Job can tell whether the tag has moved"),
     }
 }
 
@@ -90,7 +90,7 @@ pub fn decide(job: JobState, content: Content, refresh: bool) -> Action {
 mod tests {
     use super::{Content::*, JobState::*, *};
 
-    const CONTENTS: [Content; 4] = [Lacking, Current, TagMoved, Unverified];
+    const CONTENTS: [Content; 4] = [Lacking, Current, TagMoved, TagUnknown];
 
     #[test]
     fn a_running_job_is_never_started_twice() {
@@ -105,6 +105,6 @@ mod tests {
             .filter(|&(job, content)| decide(job, content, false) == Action::Keep)
             .collect();
         assert!(kept.iter().all(|&(job, it)| decide(job, it, true) == Action::Start(None)));
-        assert_eq!(kept, [(Absent, Current), (Complete, Current), (Complete, Unverified)]);
+        assert_eq!(kept, [(Absent, Current), (Complete, Current), (Complete, TagUnknown)]);
     }
 }

@@ -81,7 +81,7 @@ impl Launcher<'_> {
         };
         let action = decide(state, content, self.refresh);
         if action == Action::Keep {
-            if content == Content::Unverified {
+            if content == Content::TagUnknown {
                 let help = "pass --refresh to have a Job find out";
                 tracing::warn!(help, "{image}: cannot tell from here whether the tag has moved");
             }
@@ -118,16 +118,19 @@ impl Launcher<'_> {
             .listing
             .as_ref()
             .is_none_or(|it| stored.first.annotation(SOURCE_PACKAGE) == Some(&it.request()));
-        let is_usable =
-            is_confirmed && spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
+        let signatures = &self.template.signatures;
+        let is_verified = signatures.accept(image, stored.first.verification(), job.is_some());
+        let is_usable = is_confirmed
+            && is_verified
+            && spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
         Ok(match digest {
             _ if !is_usable => Content::Lacking,
-            _ if image.digest().is_some() => Content::Current,
-            None => Content::Unverified,
+            _ if image.digest().is_some() || signatures.pin(image).is_some() => Content::Current,
+            None => Content::TagUnknown,
             Some(digest) => match self.tags.digest_of(image).await {
                 Some(now) if now == digest => Content::Current,
                 Some(_) => Content::TagMoved,
-                None => Content::Unverified,
+                None => Content::TagUnknown,
             },
         })
     }
@@ -135,8 +138,9 @@ impl Launcher<'_> {
     /// Replaces the Job with the UID `old`, since a Job can neither be changed nor run again.
     async fn start(&self, image: &Source, old: Option<String>) -> Result<(Change, Snapshot)> {
         let method = self.method.get();
-        let digest =
-            if method == PullMethod::Registry { None } else { self.tags.digest_of(image).await };
+        let knows_it =
+            method == PullMethod::Registry || self.template.signatures.pin(image).is_some();
+        let digest = if knows_it { None } else { self.tags.digest_of(image).await };
         let wanted = self.template.job(image, method, digest);
         if old.is_some() {
             self.cluster.api::<Job>().delete(&wanted.name, old.as_deref()).await?;

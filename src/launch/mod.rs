@@ -11,6 +11,7 @@ mod options;
 mod plan;
 mod pull_config;
 mod run;
+mod signatures;
 mod status;
 mod tags;
 mod template;

@@ -1,5 +1,5 @@
 //! Carries what a pull needs from this machine into the pod: credentials in Secrets, CA
-//! certificates and mirrors in a ConfigMap, and the rest as flags and variables.
+//! certificates, mirrors, public keys and the policy in a ConfigMap, and the rest as flags and variables.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -13,10 +13,11 @@ use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, Manifest, literal};
 use crate::names::{self, NamespacedName};
-use crate::net::{Proxies, Proxy};
+use crate::net::{Proxies, Proxy, pem};
 use crate::oci::credentials::without_helpers;
 use crate::oci::mirrors::conf;
 use crate::oci::registry::{PullOptions, ca_certificates};
+use crate::oci::signature::{Key, Rules};
 
 const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
 
@@ -46,6 +47,7 @@ impl PullConfig {
         plan: &Plan,
         by: PullMethod,
         pull: &PullOptions,
+        rules: &Rules,
         mirror_sets: &[Value],
         via: &Proxies,
     ) -> Result<Self> {
@@ -54,7 +56,7 @@ impl PullConfig {
         // A node has CA certificates, mirrors and proxies of its own.
         if by == PullMethod::Registry {
             config.add_flags(pull);
-            config.add_settings(plan, pull, mirror_sets)?;
+            config.add_settings(plan, pull, rules, mirror_sets)?;
             config.add_proxies(plan, via);
         }
         Ok(config)
@@ -97,7 +99,13 @@ impl PullConfig {
         }
     }
 
-    fn add_settings(&mut self, plan: &Plan, pull: &PullOptions, sets: &[Value]) -> Result<()> {
+    fn add_settings(
+        &mut self,
+        plan: &Plan,
+        pull: &PullOptions,
+        rules: &Rules,
+        sets: &[Value],
+    ) -> Result<()> {
         let mut files = Map::new();
         let mut add = |flag: &str, file: &str, text: String| {
             self.flags.push(format!("--{flag}={SETTINGS_MOUNT}/{file}"));
@@ -106,7 +114,13 @@ impl PullConfig {
         if !pull.ca_files.is_empty() {
             // Written anew, since a PEM file may hold a private key as well.
             let roots = ca_certificates(&pull.ca_files)?;
-            add("ca-file", "ca.crt", roots.iter().map(|root| pem(root)).collect());
+            add("ca-file", "ca.crt", roots.iter().map(|root| pem("CERTIFICATE", root)).collect());
+        }
+        if !rules.keys.is_empty() {
+            add("verify-key", "keys.pub", rules.keys.iter().map(Key::pem).collect());
+        }
+        if let Some(policy) = &rules.policy {
+            add("signature-policy", "policy.json", policy.to_portable_json().to_string());
         }
         if !sets.is_empty() {
             add("mirror-sets", "mirror-sets.json", json!({"items": sets}).to_string());
@@ -196,12 +210,6 @@ fn auth_file(path: &Path) -> Result<Vec<u8>> {
     }
     let what = format!("cannot use --auth-file {}", path.display());
     without_helpers(file.as_bytes()).map_err(|error| error.context(what))
-}
-
-fn pem(certificate: &[u8]) -> String {
-    const BYTES_PER_LINE: usize = 48;
-    let lines = certificate.chunks(BYTES_PER_LINE).map(|line| BASE64_STANDARD.encode(line) + "\n");
-    format!("-----BEGIN CERTIFICATE-----\n{}-----END CERTIFICATE-----\n", String::from_iter(lines))
 }
 
 fn why_not_passed_on(proxy: &Proxy) -> Option<String> {

@@ -13,15 +13,16 @@ use super::network_policy;
 use super::options::{JobOptions, PullMethod};
 use super::plan::{self, Plan};
 use super::pull_config::PullConfig;
+use super::signatures::Signatures;
 use super::tags::Tags;
 use super::template::Template;
 use crate::cluster::{Cluster, Connection};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Job, Kind, merge};
 use crate::net::Proxies;
-use crate::oci::registry::{PullOptions, Settings};
+use crate::oci::registry::PullOptions;
 use crate::olm::InstallPlan;
-use crate::source::{Source, mirror_sets};
+use crate::source::{Loader, Source, mirror_sets};
 use crate::store::Owner;
 use crate::termination::Line;
 
@@ -57,9 +58,11 @@ pub struct Launch {
 
 impl Launch {
     /// Writes nothing. A dry run that is given the images and the plan's UID needs no cluster.
-    pub async fn prepare(options: LaunchOptions, connection: &Connection) -> Result<Self> {
-        // A slip in a flag that is only passed on is better found here than in a pod.
-        Settings::new(options.pull.clone())?;
+    pub async fn prepare(
+        options: LaunchOptions,
+        loader: &Loader,
+        connection: &Connection,
+    ) -> Result<Self> {
         let (name, images) = (options.install_plan.clone(), options.images.clone());
         let uid = options.install_plan_uid.clone().filter(|_| !images.is_empty());
         let cluster =
@@ -78,14 +81,23 @@ impl Launch {
             PullMethod::Registry => mirror_sets(&options.pull, connection).await?,
             _ => Vec::new(),
         };
+        let images = Source::distinct(images);
         let template = Template {
-            pull_config: PullConfig::gather(&plan, method, &options.pull, &sets, &options.proxies)?,
+            signatures: Signatures::check(loader, &images, method).await?,
+            pull_config: PullConfig::gather(
+                &plan,
+                method,
+                &options.pull,
+                &loader.rules,
+                &sets,
+                &options.proxies,
+            )?,
             plan,
             options: options.job.clone(),
             cluster_assigns_users: false,
             labels_pod_as_managed: true,
         };
-        let mut launch = Self { images: Source::distinct(images), options, template, method };
+        let mut launch = Self { images, options, template, method };
         match (cluster, method) {
             (Some(cluster), PullMethod::InitContainer) => launch.adapt_to(cluster).await?,
             (Some(cluster), PullMethod::Registry) => {

@@ -25,6 +25,8 @@ pub struct Tags<'a> {
 
 impl<'a> Tags<'a> {
     pub fn new(images: &'a [Source], pull: PullOptions, cluster: Connection) -> Self {
+        // Nothing is pulled here, and a key may have come through a pipe.
+        let pull = PullOptions { verify_keys: Vec::new(), signature_policy: None, ..pull };
         Self { images, pull, cluster, digests: OnceCell::new() }
     }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::options::{JobOptions, PullMethod};
 use super::plan::{Plan, tidy};
 use super::pull_config::PullConfig;
+use super::signatures::Signatures;
 use crate::error::ErrorKind;
 use crate::k8s::{Kind, Manifest, literal, merge};
 use crate::olm::labels::{MANAGED, SOURCE_IMAGE, UNPACK_REF};
@@ -32,6 +33,7 @@ pub struct Template {
     pub plan: Plan,
     pub options: JobOptions,
     pub pull_config: PullConfig,
+    pub signatures: Signatures,
     /// OpenShift gives each pod a user from its namespace's range, and refuses any other.
     pub cluster_assigns_users: bool,
     /// False where OLM's network policy would cut off a pod with the label `olm.managed`.
@@ -154,7 +156,8 @@ impl Template {
             "args": self.arguments_for_files(image, BUNDLE_MOUNT),
             "volumeMounts": [{"name": "bundle", "mountPath": BUNDLE_MOUNT, "readOnly": true}],
         });
-        let source = json!({"reference": image.to_string(), "pullPolicy": pull_policy(image)});
+        let source =
+            json!({"reference": self.pulled(image), "pullPolicy": self.pull_policy(image)});
         json!({"containers": [self.container(own)], "volumes": [{"name": "bundle", "image": source}]})
     }
 
@@ -170,8 +173,8 @@ impl Template {
         let mut environment = Vec::from(blanked.map(|name| json!({"name": name, "value": ""})));
         environment.push(json!({"name": "HOME", "value": TOOL_MOUNT}));
         let unpack = json!({
-            "image": image.to_string(),
-            "imagePullPolicy": pull_policy(image),
+            "image": self.pulled(image),
+            "imagePullPolicy": self.pull_policy(image),
             "command": [tool],
             "args": self.arguments_for_files(image, "/"),
             "env": environment,
@@ -206,7 +209,9 @@ impl Template {
 
     fn arguments_for_files(&self, image: &Source, directory: &str) -> Vec<String> {
         let mut arguments = self.arguments(image, &format!("dir:{directory}"));
-        arguments.push(format!("--source-image={image}"));
+        arguments.push(format!("--source-image={}", self.pulled(image)));
+        let keys = self.signatures.pin(image).into_iter().flat_map(|it| &it.keys);
+        arguments.extend(keys.map(|key| format!("--source-verified-key={key}")));
         arguments
     }
 
@@ -233,9 +238,17 @@ impl Template {
         arguments.extend(split.then(|| "--split".into()));
         arguments
     }
-}
 
-/// A tag may have moved since the node last saw it.
-fn pull_policy(image: &Source) -> &'static str {
-    if image.digest().is_some() { "IfNotPresent" } else { "Always" }
+    /// What the node is to pull.
+    fn pulled(&self, image: &Source) -> String {
+        match self.signatures.pin(image).filter(|_| image.digest().is_none()) {
+            Some(verified) => format!("{image}@{}", verified.digest),
+            None => image.to_string(),
+        }
+    }
+
+    /// A tag may have moved since the node last saw it.
+    fn pull_policy(&self, image: &Source) -> &'static str {
+        if self.pulled(image).contains('@') { "IfNotPresent" } else { "Always" }
+    }
 }

@@ -16,4 +16,4 @@ mod verifier;
 pub use self::client::{Client, form};
 pub use self::failure::{Failure, is_temporary};
 pub use self::proxy::{Proxies, Proxy, endpoint_of, route};
-pub use self::tls::{Certificate, Identity, Tls, certificates};
+pub use self::tls::{Certificate, Identity, Tls, certificates, pem};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -72,6 +73,12 @@ impl Identity {
 pub fn certificates(pem: &[u8]) -> Option<Vec<Certificate>> {
     let all = Certificate::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>();
     all.ok().filter(|all| !all.is_empty())
+}
+
+pub fn pem(label: &str, der: &[u8]) -> String {
+    const BYTES_PER_LINE: usize = 48;
+    let lines = der.chunks(BYTES_PER_LINE).map(|line| BASE64_STANDARD.encode(line) + "\n");
+    format!("-----BEGIN {label}-----\n{}-----END {label}-----\n", String::from_iter(lines))
 }
 
 fn without_bom(pem: &[u8]) -> &[u8] {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
-use oci_client::manifest::{ImageIndexEntry, OciImageIndex};
+use oci_client::manifest::{ImageIndexEntry, OciDescriptor, OciImageIndex};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
@@ -13,14 +13,12 @@ use super::blob::Body;
 use super::digest::Digest;
 use super::directory::Directory;
 use super::image::{BlobStore, Image, Reader, Role};
-use super::manifest::{self, Descriptor, ImageManifest, Manifest, invalid};
+use super::manifest::{self, Descriptor, ImageManifest, Manifest, invalid, names_of};
 use super::members::Members;
 use super::reference::Reference;
+use super::signature::{Attachments, Place, Rules, Subject, Verification, layout, read_verified};
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
-
-const NAME_ANNOTATIONS: [&str; 2] =
-    ["org.opencontainers.image.ref.name", "io.containerd.image.name"];
 
 /// An image on disk, as skopeo spells it: `FORMAT:PATH[:IMAGE]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,26 +57,39 @@ impl Display for Archive {
 
 impl Archive {
     /// `max_bytes` bounds the archive, decompressed.
-    pub async fn read<R: Reader>(&self, max_bytes: u64, reader: &R) -> Result<R::Output> {
+    pub async fn read<R: Reader>(
+        &self,
+        max_bytes: u64,
+        rules: &Rules,
+        reader: &R,
+    ) -> Result<(R::Output, Option<Verification>)> {
         let Self { format, path, image: wanted } = self.clone();
+        let subject = Subject::Path(format.prefix().trim_end_matches(':'), &self.path);
+        if format == Format::DockerArchive {
+            rules.allow_unsigned(subject, "a docker-archive")?;
+        }
+        let demands = rules.demands(subject)?;
         let members = spawn_blocking(move || match format {
             Format::OciLayout => Directory::open(&path).map(Members::Folder),
             Format::OciArchive | Format::DockerArchive => Members::of_tar(&path, max_bytes),
         });
-        let mut store = OnDisk { members: members.await??, names: BTreeMap::new() };
-        let (digest, manifest) = if format == Format::DockerArchive {
-            (None, Manifest::Image(store.docker_image(wanted.as_deref()).await?))
-        } else {
-            let top = store.oci_manifest(wanted.as_deref()).await?;
-            let json = <dyn BlobStore>::document(&store, Role::Manifest, &top).await?;
-            (Some(top.digest), Manifest::parse(&json)?)
-        };
-        reader.read(Image::open(&store, digest, manifest).await?).await
+        let (members, path) = (members.await??, self.path.clone());
+        let mut store = OnDisk { path, members, entries: Vec::new(), names: BTreeMap::new() };
+        if format == Format::DockerArchive {
+            let manifest = Manifest::Image(store.docker_image(wanted.as_deref()).await?);
+            return Ok((reader.read(Image::open(&store, None, manifest).await?).await?, None));
+        }
+        let top = store.oci_manifest(wanted.as_deref()).await?;
+        let json = <dyn BlobStore>::document(&store, Role::Manifest, &top).await?;
+        read_verified(&store, (top.digest, &json), &demands, reader).await
     }
 }
 
 struct OnDisk {
+    path: PathBuf,
     members: Members,
+    /// Those of an OCI layout's index.
+    entries: Vec<ImageIndexEntry>,
     /// By digest, the members that are not where an OCI layout has them.
     names: BTreeMap<String, String>,
 }
@@ -107,17 +118,15 @@ impl OnDisk {
         body.document().await.map_err(|error| error.context(printable(name)))
     }
 
-    async fn oci_manifest(&self, wanted: Option<&str>) -> Result<Descriptor> {
+    async fn oci_manifest(&mut self, wanted: Option<&str>) -> Result<Descriptor> {
         let index: OciImageIndex = manifest::parse("index", &self.document("index.json").await?)?;
-        let names = |entry: &ImageIndexEntry| -> Vec<String> {
-            let named = |key| entry.annotations.as_ref()?.get(key).cloned();
-            NAME_ANNOTATIONS.into_iter().filter_map(named).collect()
-        };
+        self.entries.clone_from(&index.manifests);
         let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
+        let images = images.filter(|entry| wanted.is_some() || !layout::is_attachment(entry));
         let is_pinned = |entry: &&ImageIndexEntry| wanted == Some(&format!("@{}", entry.digest));
         let manifests = match images.clone().find(is_pinned) {
             Some(entry) => vec![entry.clone()],
-            None => pick(images.map(|entry| (names(entry), entry.clone())).collect(), wanted)?,
+            None => pick(images.map(|entry| (names_of(entry), entry.clone())).collect(), wanted)?,
         };
         manifest::choose(&OciImageIndex { manifests, ..index })
     }
@@ -160,6 +169,20 @@ impl BlobStore for OnDisk {
         let in_layout = || format!("blobs/{}", digest.replace(':', "/"));
         let name = self.names.get(digest).cloned().unwrap_or_else(in_layout);
         Box::pin(async move { self.members.open(&name).await })
+    }
+}
+
+impl Attachments for OnDisk {
+    fn look<'a>(
+        &'a self,
+        place: Place,
+        image: &'a Digest,
+    ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>> {
+        Box::pin(layout::attached(&self.members, &self.entries, place, image))
+    }
+
+    fn location(&self) -> String {
+        self.path.display().to_string()
     }
 }
 

@@ -72,6 +72,15 @@ pub trait Reader: Sync {
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Self::Output>>;
 }
 
+/// Reads nothing, for a caller that only wants the image verified.
+impl Reader for () {
+    type Output = ();
+
+    fn read<'a>(&'a self, _: Image<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
 /// Is given a layer's name and size, and gives what is to be told of each chunk that arrives.
 pub type Progress = fn(&str, u64) -> Box<dyn Fn(u64) + Send>;
 

@@ -104,6 +104,12 @@ pub fn choose(index: &OciImageIndex) -> Result<Descriptor> {
     best.ok_or_else(|| invalid("the index lists no image, or only attestations".into()))?
 }
 
+/// What a layout calls it.
+pub fn names_of(entry: &ImageIndexEntry) -> Vec<String> {
+    let keys = ["org.opencontainers.image.ref.name", "io.containerd.image.name"];
+    keys.into_iter().filter_map(|key| entry.annotations.as_ref()?.get(key).cloned()).collect()
+}
+
 /// Lower is better, and `None` is no image at all.
 pub fn rank(entry: &ImageIndexEntry) -> Option<u8> {
     let is_attestation =

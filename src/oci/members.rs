@@ -103,6 +103,21 @@ impl Members {
         })
     }
 
+    /// The name and the size of each.
+    pub fn files_in(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        let names: Vec<_> = match self {
+            Self::Folder(it) => it.clone().list(folder)?.into_iter().map(|it| it.name).collect(),
+            Self::Tar { index, .. } => {
+                let names =
+                    index.keys().filter_map(|it| it.strip_prefix(folder)?.strip_prefix('/'));
+                names.map(String::from).collect()
+            }
+        };
+        let sized =
+            |name: String| Some((self.locate(&format!("{folder}/{name}")).ok()?.size, name));
+        Ok(names.into_iter().filter_map(sized).map(|(size, name)| (name, size)).collect())
+    }
+
     pub async fn open(&self, name: &str) -> Result<Body> {
         let extent = self.locate(name)?;
         let length = Some(extent.size);

@@ -18,5 +18,6 @@ mod pax;
 pub mod reference;
 pub mod registry;
 pub mod rootfs;
+pub mod signature;
 mod tarball;
 pub mod tree;

@@ -16,13 +16,15 @@ pub fn of(bundle: &Bundle) -> BTreeMap<String, String> {
     let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
     let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
     let if_any = |text: String| (!text.is_empty()).then_some(text);
-    let listing = bundle.origin.listing.as_ref();
+    let (listing, verified) = (bundle.origin.listing.as_ref(), bundle.origin.verified.as_ref());
     let ours = [
         (labels::FORMAT, Some(labels::FORMAT_1.into())),
         (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
         (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
         (labels::SOURCE_CATALOG, listing.and_then(|it| if_any(it.catalog.clone()))),
         (labels::SOURCE_PACKAGE, listing.map(Listing::request)),
+        (labels::VERIFIED_KEY, verified.map(|it| it.keys.join(","))),
+        (labels::VERIFIED_DIGEST, verified.map(|it| it.digest.clone())),
         (labels::METADATA_KEYS, if_any(metadata_keys.join(","))),
         (labels::SKIPPED, if_any(bundle.skipped.join("\n"))),
     ];

@@ -11,6 +11,7 @@ use super::labels;
 use super::split::{MAX_PARTS, MAX_SLOTS};
 use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, resource};
+use crate::oci::signature::Verification;
 
 /// Unlike k8s-openapi's, it leaves `binaryData` in base64, which a comparison never needs decoded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +57,14 @@ impl ConfigMap {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         Some(self.metadata.annotations.as_ref()?.get(key)?)
+    }
+
+    /// What it says of a signature, unless that is left over from other content.
+    pub(crate) fn verification(&self) -> Option<Verification> {
+        let digest = self.annotation(labels::VERIFIED_DIGEST)?;
+        let keys = self.annotation(labels::VERIFIED_KEY)?.split(',').map(Into::into).collect();
+        let is_current = self.annotation(labels::SOURCE_DIGEST) == Some(digest);
+        is_current.then(|| Verification { digest: digest.into(), keys })
     }
 
     pub fn is_empty(&self) -> bool {

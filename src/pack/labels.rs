@@ -14,6 +14,10 @@ pub const SOURCE_DIGEST: &str = "bundle-unpacker/source-digest";
 pub const SOURCE_CATALOG: &str = "bundle-unpacker/source-catalog";
 /// `NAME/CHANNEL@VERSION` in that catalog.
 pub const SOURCE_PACKAGE: &str = "bundle-unpacker/source-package";
+/// The fingerprints of the keys whose signatures were verified, separated by commas.
+pub const VERIFIED_KEY: &str = "bundle-unpacker/verified-key";
+/// The digest that they signed. A release that knows neither leaves both behind with new content.
+pub const VERIFIED_DIGEST: &str = "bundle-unpacker/verified-digest";
 pub const CONTENT_HASH: &str = "bundle-unpacker/content-hash";
 /// `2/3`, on each part of a split bundle.
 pub const PART: &str = "bundle-unpacker/part";
@@ -27,13 +31,15 @@ pub const SKIPPED: &str = "bundle-unpacker/skipped";
 pub const WRITER: &str = "bundle-unpacker/writer";
 
 /// The annotations that describe the content, and so must not outlive it.
-pub const OF_CONTENT: [&str; 11] = [
+pub const OF_CONTENT: [&str; 13] = [
     SOURCE_IMAGE,
     CONTENT_ENCODING,
     FORMAT,
     SOURCE_DIGEST,
     SOURCE_CATALOG,
     SOURCE_PACKAGE,
+    VERIFIED_KEY,
+    VERIFIED_DIGEST,
     CONTENT_HASH,
     PART,
     METADATA_KEYS,

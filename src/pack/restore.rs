@@ -47,6 +47,7 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
     }
     files.origin.image = stored.get(labels::SOURCE_IMAGE).cloned();
     files.origin.digest = stored.get(labels::SOURCE_DIGEST).cloned();
+    files.origin.recorded = first.verification();
     Ok(files)
 }
 

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use crate::bundle::Listing;
 use crate::catalog::Request;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::absolute;
 use crate::names::{self, NamespacedName};
 use crate::oci::archive::{Archive, Format};
 use crate::oci::reference::Reference;
@@ -196,10 +197,6 @@ fn looks_like_a_path(text: &str) -> bool {
         || text.ends_with('/')
         || Path::new(first).is_dir()
         || Path::new(text).is_file()
-}
-
-fn absolute(path: &Path) -> PathBuf {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
 }
 
 fn not_a(what: &str, text: &str, why: &str) -> Error {

@@ -3,24 +3,27 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::address::{Address, Source};
 use super::catalog::{self, CatalogReader};
+use super::chosen::sources_of;
 use super::directory;
 use super::image::{BundleReader, LIMITS};
 use super::mirror_sets::mirror_sets;
+use super::secrets::read_secrets;
 use crate::bundle::{Files, Listing};
-use crate::catalog::{Catalog, Choice, Request, Resolution, choose};
-use crate::cluster::{Connection, PullSecret};
+use crate::catalog::{Catalog, choose};
+use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::{NamespacedName, is_dns_label};
-use crate::oci::credentials::{self, AuthEntry, Secrets};
-use crate::oci::image::Progress;
+use crate::oci::credentials::Secrets;
+use crate::oci::image::{Progress, Reader};
 use crate::oci::reference::Reference;
 use crate::oci::registry::{Client, PullOptions, Settings};
+use crate::oci::signature::{Rules, Subject, Verification};
 use crate::retry::Deadline;
 use crate::store::StoredBundle;
 use crate::text::printable;
@@ -31,6 +34,7 @@ const MAX_FAULTS_SHOWN: usize = 5;
 /// Loads any number of sources within one deadline, and shares connections and credentials.
 pub struct Loader {
     pub progress: Progress,
+    pub rules: Rules,
     settings: Settings,
     cluster: Connection,
     deadline: Deadline,
@@ -39,11 +43,20 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Does no I/O: a directory needs neither certificates nor credentials nor a cluster.
+    /// Reads only the keys and the policy: a directory needs neither certificates nor credentials nor a cluster.
     pub fn new(options: PullOptions, cluster: Connection, deadline: Deadline) -> Result<Self> {
+        let rules = Rules::read(&options.verify_keys, options.signature_policy.as_deref())?;
         let (settings, client) = (Settings::new(options)?, OnceCell::new());
         let catalogs = OnceCell::new();
-        Ok(Self { progress: |_, _| Box::new(drop), settings, cluster, deadline, client, catalogs })
+        Ok(Self {
+            progress: |_, _| Box::new(drop),
+            rules,
+            settings,
+            cluster,
+            deadline,
+            client,
+            catalogs,
+        })
     }
 
     pub async fn load(&self, source: &Source) -> Result<Files> {
@@ -94,54 +107,89 @@ impl Loader {
     async fn catalog(&self, source: &Source) -> Result<Catalog> {
         let reader =
             |bare| CatalogReader { names: (source.to_string(), bare), progress: self.progress };
-        let catalog = match &source.address {
-            Address::Directory(path) => {
-                let path = path.clone();
-                spawn_blocking(move || catalog::read_directory(&path)).await?
-            }
-            Address::Image { reference, .. } => {
-                self.client().await?.pull(reference, &reader(reference.name())).await
-            }
-            Address::Archive(archive) => {
-                let bare = format!("{}{}:", archive.format.prefix(), archive.path.display());
-                archive.read(catalog::LIMITS.image_bytes, &reader(bare)).await
-            }
-            Address::ConfigMap(_) | Address::Package(_) => {
-                Err(ErrorKind::Usage.because("a catalog is a directory, an image or an archive"))
-            }
+        let read = async {
+            let (catalog, verification) = match &source.address {
+                Address::Directory(path) => {
+                    self.rules.allow_unsigned(Subject::Path("dir", path), "a directory")?;
+                    let path = path.clone();
+                    return spawn_blocking(move || catalog::read_directory(&path)).await?;
+                }
+                Address::Image { reference, .. } => {
+                    self.pull(reference, &reader(reference.name())).await?
+                }
+                Address::Archive(archive) => {
+                    let bare = format!("{}{}:", archive.format.prefix(), archive.path.display());
+                    archive.read(catalog::LIMITS.image_bytes, &self.rules, &reader(bare)).await?
+                }
+                Address::ConfigMap(_) | Address::Package(_) => {
+                    return Err(ErrorKind::Usage
+                        .because("a catalog is a directory, an image or an archive"));
+                }
+            };
+            tell(source, verification.as_ref());
+            Ok(catalog)
         };
-        catalog
+        read.await
             .map_err(|error| error.context(printable(&format!("cannot read the catalog {source}"))))
     }
 
     /// The larger futures are boxed, so that thousands of directories do not carry room for them.
     async fn files(&self, source: &Source) -> Result<Files> {
         let reader = &BundleReader(self.progress);
-        match &source.address {
+        let unreadable = |error| cannot("read", source, error);
+        let (mut files, verification) = match &source.address {
             Address::Directory(path) => {
+                self.rules
+                    .allow_unsigned(Subject::Path("dir", path), "a directory")
+                    .map_err(unreadable)?;
                 let path = path.clone();
-                spawn_blocking(move || directory::read(&path, None)).await?
+                return spawn_blocking(move || directory::read(&path, None)).await?;
             }
             Address::Image { typed, reference } => {
-                let pull = async { self.client().await?.pull(reference, reader).await };
-                let may_be_a_package =
-                    is_dns_label(typed) && !self.settings.options.catalogs.is_empty();
-                let mut files =
-                    pull.boxed().await.map_err(|error| match cannot("pull", source, error) {
-                        error if may_be_a_package => {
-                            error.help(format!("for the catalog's package, write package:{typed}"))
-                        }
-                        error => error,
-                    })?;
-                files.origin.image = Some(typed.clone());
-                Ok(files)
+                let pulled = self.pull(reference, reader).boxed().await;
+                let mut pulled =
+                    pulled.map_err(|error| cannot("pull", source, self.hinting(typed, error)))?;
+                pulled.0.origin.image = Some(typed.clone());
+                pulled
             }
-            Address::Archive(archive) => {
-                let read = archive.read(LIMITS.image_bytes, reader).boxed();
-                read.await.map_err(|error| cannot("read", source, error))
+            Address::Archive(archive) => archive
+                .read(LIMITS.image_bytes, &self.rules, reader)
+                .boxed()
+                .await
+                .map_err(unreadable)?,
+            Address::ConfigMap(name) => {
+                self.rules.allow_unsigned(Subject::Other, "a ConfigMap").map_err(unreadable)?;
+                return self.stored(name).boxed().await;
             }
-            Address::ConfigMap(name) => self.stored(name).boxed().await,
-            Address::Package(_) => self.chosen(source).await,
+            Address::Package(_) => return self.chosen(source).await,
+        };
+        tell(source, verification.as_ref());
+        files.origin.verified = verification;
+        Ok(files)
+    }
+
+    async fn pull<R: Reader>(
+        &self,
+        image: &Reference,
+        reader: &R,
+    ) -> Result<(R::Output, Option<Verification>)> {
+        let demands = self.rules.demands(Subject::Image(image))?;
+        self.client().await?.pull(image, &demands, reader).await
+    }
+
+    /// Checks an image's signature, and pulls none of its layers.
+    pub async fn verify(&self, source: &Source, image: &Reference) -> Result<Option<Verification>> {
+        let ((), verification) =
+            self.pull(image, &()).await.map_err(|it| cannot("verify", source, it))?;
+        tell(source, verification.as_ref());
+        Ok(verification)
+    }
+
+    /// Beside a catalog, a bare word was hardly meant as an image on Docker Hub.
+    fn hinting(&self, typed: &str, error: Error) -> Error {
+        match is_dns_label(typed) && !self.settings.options.catalogs.is_empty() {
+            true => error.help(format!("for the catalog's package, write package:{typed}")),
+            false => error,
         }
     }
 
@@ -178,32 +226,14 @@ impl Loader {
     }
 }
 
-/// Tells what was chosen, and gives the image of each choice.
-pub(super) fn sources_of(resolution: Resolution) -> Result<Vec<Source>> {
-    resolution.tell().into_iter().map(source_of).collect()
-}
-
-fn source_of(choice: Choice) -> Result<Source> {
-    let Choice { catalog, package, channel, version, related_images, requires, .. } = choice;
-    let requires = Some(requires);
-    let listing = Listing { catalog, package, channel, version, related_images, requires };
-    let request = format!("{}{}", Request::PREFIX, listing.request());
-    let chose = format!("chose {request} from {}: {}", listing.catalog, choice.reason);
-    tracing::info!("{}", printable(&chose));
-    let (name, image) = (printable(&choice.name), &choice.image);
-    if image.is_empty() {
-        let what = format!("{name} has no image: its manifests are in the catalog itself");
-        return Err(ErrorKind::Unavailable
-            .because(what)
-            .help("only OLM can install such a bundle"));
+fn tell(source: &Source, verification: Option<&Verification>) {
+    if let Some(Verification { digest, keys }) = verification {
+        let keys = keys.join(" and ");
+        tracing::info!(
+            "{}",
+            printable(&format!("verified {source}: {digest} is signed by the key {keys}"))
+        );
     }
-    // A catalog's word must never name a file of this machine.
-    let mut source = Source::image(image).map_err(|_| {
-        let what = format!("the image of {name} is no reference: {}", printable(image));
-        ErrorKind::Invalid.because(what)
-    })?;
-    source.listing = Some(listing.into());
-    Ok(source)
 }
 
 fn cannot(verb: &str, source: &Source, mut error: Error) -> Error {
@@ -213,29 +243,4 @@ fn cannot(verb: &str, source: &Source, mut error: Error) -> Error {
         error.help.get_or_insert_with(|| help.into());
     }
     error.context(format!("cannot {verb} {source}"))
-}
-
-/// As for the kubelet, a Secret that is missing or unreadable does not keep the rest from being tried.
-async fn read_secrets(cluster: Connection, names: Vec<NamespacedName>) -> Result<Vec<AuthEntry>> {
-    let cluster = &cluster;
-    let read = |name: NamespacedName| async move {
-        match read_secret(cluster, &name).await {
-            Err(error) if error.kind == ErrorKind::Refused => {
-                error.warn();
-                Ok(vec![AuthEntry::unreadable(format!("the Secret {}", name.name), error)])
-            }
-            entries => entries,
-        }
-    };
-    Ok(try_join_all(names.into_iter().map(read)).await?.concat())
-}
-
-async fn read_secret(cluster: &Connection, name: &NamespacedName) -> Result<Vec<AuthEntry>> {
-    let secret = PullSecret::read(cluster.open().await?, name).await?;
-    let origin = format!("the Secret {}/{}", secret.namespace, secret.name);
-    if secret.found.is_none() {
-        tracing::warn!("{origin} does not exist");
-        return Ok(vec![AuthEntry::unusable(origin, "it does not exist")]);
-    }
-    credentials::parse(&secret.auth_file(credentials::without_helpers)?, &origin)
 }

@@ -2,11 +2,13 @@
 
 mod address;
 mod catalog;
+mod chosen;
 mod directory;
 pub mod image;
 mod loader;
 mod mirror_sets;
 pub mod packages;
+mod secrets;
 pub mod select;
 #[cfg(test)]
 mod tests;

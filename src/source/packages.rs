@@ -3,7 +3,8 @@
 use tokio::task::spawn_blocking;
 
 use super::address::Source;
-use super::loader::{Loader, sources_of};
+use super::chosen::sources_of;
+use super::loader::Loader;
 use crate::catalog::{self, Present, Resolution};
 use crate::error::Result;
 

@@ -53,7 +53,7 @@ impl Extract {
         let mut bundle = steps::accept(checked, &source, observer)?;
         bundle.skipped.iter().for_each(|it| observer.note(Line::Text(format!("skipped {it}"))));
         let digest = source.digest().map(Into::into);
-        bundle.origin = Origin { image: self.image.clone(), digest, listing: None };
+        bundle.origin = Origin { image: self.image.clone(), digest, ..Origin::default() };
 
         let encoding = (!self.gzip).then_some(Encoding::Plain);
         let options = PackOptions { encoding, max_size: self.max_size, split: false };

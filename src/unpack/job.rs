@@ -10,6 +10,7 @@ use super::steps::{self, Observer};
 use crate::bundle::{Bundle, Layout, Lint, Listing};
 use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result, all_or_worst};
+use crate::oci::signature::Verification;
 use crate::pack::{ConfigMap, PackOptions, Packed};
 use crate::source::{self, Loader, Source};
 use crate::store::{self, FirstPart, Owner, Target};
@@ -35,6 +36,7 @@ pub struct Unpack<'a> {
     pub namespace: Option<String>,
     pub output_dir: Option<PathBuf>,
     pub source_image: Option<String>,
+    pub source_verified_keys: Vec<String>,
     pub source_package: Option<Listing>,
     pub lint: Lint,
     pub pack: PackOptions,
@@ -142,6 +144,10 @@ impl Unpack<'_> {
         let mut bundle = steps::load(self.loader, source, &self.lint, self.observer).await?;
         if let Some(image) = &self.source_image {
             let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());
+            let keys = self.source_verified_keys.clone();
+            if let Some(digest) = digest.clone().filter(|_| !keys.is_empty()) {
+                bundle.origin.verified = Some(Verification { digest, keys });
+            }
             bundle.origin.digest = digest.or(bundle.origin.digest);
             bundle.origin.image = Some(image.clone());
         }

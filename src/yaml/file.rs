@@ -1,7 +1,5 @@
 //! Reads a whole file of settings, such as a kubeconfig.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
 use super::json::to_json;
@@ -9,15 +7,11 @@ use super::node::{Detail, Fault};
 use super::parse::parse;
 use super::reader::AliasBudget;
 use super::split::{Document, split};
-use crate::text::{from_utf16, is_utf16, line_breaks};
+use crate::text::{decoded, line_breaks};
 
 /// Each document that holds anything. An error gives the line, and does not quote it.
 pub fn to_values(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    let text = match is_utf16(bytes) {
-        true => from_utf16(bytes).map(Cow::Owned),
-        false => str::from_utf8(bytes).ok().map(Cow::Borrowed),
-    };
-    let (text, aliases) = (text.ok_or("it is neither UTF-8 nor UTF-16")?, AliasBudget::default());
+    let (text, aliases) = (decoded(bytes)?, AliasBudget::default());
     let value = |document: &Document<'_>| match parse(document, Detail::Whole, &aliases) {
         Ok(parsed) => serde_json::from_slice(&to_json(&parsed.root)).map_err(|it| it.to_string()),
         Err(Fault::Syntax { at, message } | Fault::Limit { at, message }) => {

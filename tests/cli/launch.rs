@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::pull::signatures::signer::Signer;
 use crate::support::{Run, Scratch, unpacker};
 
 const IMAGE: &str = "registry.example/team/demo:v1";
@@ -263,4 +264,45 @@ fn kubernetes_expands_no_variable_in_what_was_typed() {
         ["$$(HOME)", "$$(A)", "$$(B),$(KUBERNETES"].map(|it| container.contains(it)),
         [true; 3]
     );
+}
+
+#[test]
+fn the_job_gets_the_keys_and_a_policy_that_names_no_file() {
+    let (signer, files) = (Signer::new(), Scratch::demo());
+    let signed = |key| json!([{"type": "sigstoreSigned", "keyPath": key}]);
+    let scopes = json!({"registry.example": signed(signer.file.path()), "b.example": signed("/absent".as_ref())});
+    files.write(
+        "policy",
+        json!({"default": [{"type": "reject"}], "transports": {"docker": scopes}}).to_string(),
+    );
+    let policy = format!("--signature-policy={}/policy", files.path().display());
+    let printed = Printed::with(&[&signer.flag(), &policy]);
+    printed.passes("--verify-key=/etc/bundle-unpacker/keys.pub");
+    printed.passes("--signature-policy=/etc/bundle-unpacker/policy.json");
+    let data = &printed.the("ConfigMap")["data"];
+    assert_eq!(
+        data["keys.pub"].as_str().unwrap().replace('\n', ""),
+        signer.pem().replace('\n', "")
+    );
+    let given: Value = serde_json::from_str(data["policy.json"].as_str().unwrap()).unwrap();
+    assert!(given["transports"]["docker"]["registry.example"][0]["keyDatas"][0].is_string());
+    assert_eq!(given["transports"]["docker"]["b.example"], json!([{"type": "reject"}]));
+    launch(&["c.example/demo", &policy]).run().exits(5).says("default rejects it");
+}
+
+#[test]
+fn a_node_is_given_the_digest_that_was_verified() {
+    let signer = Signer::new();
+    let (digest, server) = (signer.signed_demo().digest(), signer.signed_demo().serve());
+    let print = |flags: &[&str]| {
+        Printed::by(launch(&[&server.image(), "--plain-http", &server.host]).args(flags))
+    };
+    let pinned = format!("{}@{digest}", server.image());
+    let mounting = print(&["--pull-by=image-volume", &signer.flag()]);
+    assert_eq!(mounting.pod()["volumes"][0]["image"]["reference"], pinned);
+    let running = print(&["--pull-by=init-container", &signer.flag()]);
+    assert_eq!(running.container()["image"], pinned);
+    running.passes(&format!("--source-verified-key={}", signer.fingerprint()));
+    assert_eq!(running.the("Job")["metadata"]["name"], print(&[]).the("Job")["metadata"]["name"]);
+    assert_eq!(server.asked("/blobs/").len(), 2, "only the signature, for each of the two");
 }

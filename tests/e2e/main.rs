@@ -14,6 +14,7 @@ mod job;
 mod launch;
 mod opm;
 mod registries;
+mod signatures;
 mod unpack;
 mod validate;
 

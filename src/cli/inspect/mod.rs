@@ -68,6 +68,7 @@ struct Inspection<'a> {
     default_channel: Option<&'a str>,
     image: Option<&'a str>,
     digest: Option<&'a str>,
+    verified_keys: &'a [String],
     #[serde(flatten)]
     needs: Needs<'a>,
     objects: Vec<StoredObject<'a>>,
@@ -122,6 +123,11 @@ impl<'a> Inspection<'a> {
             default_channel: bundle.annotations.default_channel(),
             image: bundle.origin.image.as_deref(),
             digest: bundle.digest(),
+            verified_keys: bundle
+                .origin
+                .recorded
+                .as_ref()
+                .map_or(bundle.verified_keys(), |it| &it.keys),
             objects: bundle.objects().map(stored).collect(),
             images: bundle.images().into_iter().collect(),
             limit,
@@ -143,6 +149,7 @@ impl<'a> Inspection<'a> {
             ("Default", one(self.default_channel)),
             ("Image", one(self.image)),
             ("Digest", one(self.digest)),
+            ("Signed by", self.verified_keys.join(", ")),
             ("Replaces", one(*replaces)),
             ("Skips", skips.join(", ")),
             ("Modes", install_modes.join(", ")),

@@ -11,10 +11,10 @@ use super::trust::Trust;
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::credentials::{Keyring, Secrets};
 use crate::oci::digest::Digest;
-use crate::oci::image::{Image, Reader};
-use crate::oci::manifest::Manifest;
+use crate::oci::image::Reader;
 use crate::oci::mirrors::{Endpoint, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
+use crate::oci::signature::{Demand, Verification, read_verified};
 use crate::retry::{Backoff, Deadline};
 
 /// One attempt at one endpoint, with what it needs.
@@ -54,15 +54,20 @@ impl Client {
         Ok(self.anywhere(image, |session, ()| Box::pin(session.manifest()), &()).await?.0)
     }
 
-    pub async fn pull<R: Reader>(&self, image: &Reference, reader: &R) -> Result<R::Output> {
-        let pull: Work<R, _> = |session, reader| {
+    /// An image and its signatures come from one place.
+    pub async fn pull<R: Reader>(
+        &self,
+        image: &Reference,
+        demands: &[Demand],
+        reader: &R,
+    ) -> Result<(R::Output, Option<Verification>)> {
+        let pull: Work<(&[Demand], &R), _> = |session, (demands, reader)| {
             Box::pin(async move {
                 let (digest, json) = session.manifest().await?;
-                let image = Image::open(session, Some(digest), Manifest::parse(&json)?).await?;
-                reader.read(image).await
+                read_verified(session, (digest, &json), demands, *reader).await
             })
         };
-        self.anywhere(image, pull, reader).await
+        self.anywhere(image, pull, &(demands, reader)).await
     }
 
     async fn anywhere<W, T>(&self, image: &Reference, work: Work<W, T>, with: &W) -> Result<T> {

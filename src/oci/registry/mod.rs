@@ -1,5 +1,6 @@
 //! Pulls from registries.
 
+mod attachments;
 mod auth;
 mod client;
 mod failure;

@@ -36,6 +36,10 @@ pub struct PullOptions {
     /// The catalogs that answer a `package:` source, each as a directory, an image or an archive.
     /// The first has priority.
     pub catalogs: Vec<String>,
+    /// PEM files with public keys. With any, each image needs a cosign signature by one of them.
+    pub verify_keys: Vec<PathBuf>,
+    /// A file in the format of containers-policy.json(5), which each source must satisfy.
+    pub signature_policy: Option<PathBuf>,
 }
 
 /// The options, checked as far as they can be without I/O.

@@ -130,15 +130,37 @@ impl<'a> Session<'a> {
         Ok((real, json))
     }
 
+    /// Asks for something that may not be there, beside a manifest that we have been given. It
+    /// gives any reply: a refusal says nothing of the credential, which the layers still need.
+    pub(super) async fn probe(&self, url: Url) -> Result<Response> {
+        let (header, revision) = self.credential().await;
+        let response = self.send(url.clone(), header).await?;
+        if response.status != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        } else if response.url.origin() != self.base.origin() {
+            return self.get_anonymously(response).await;
+        }
+        // The token may have expired.
+        let mut auth = self.auth.lock().await;
+        if auth.revision == revision && !auth.renew(&self.tokens(&self.base)).await? {
+            return Ok(response);
+        }
+        let header = auth.header.clone();
+        drop(auth);
+        self.send(url, header).await
+    }
+
+    async fn credential(&self) -> (Option<HeaderValue>, u32) {
+        let auth = self.auth.lock().await;
+        (auth.header.clone(), auth.revision)
+    }
+
     /// The first request goes without credentials: most images need none, and its refusal names the
     /// token service, which saves asking `/v2/`.
     async fn get(&self, url: Url) -> Result<Response> {
         let mut renewals = 0;
         loop {
-            let (header, revision) = {
-                let auth = self.auth.lock().await;
-                (auth.header.clone(), auth.revision)
-            };
+            let (header, revision) = self.credential().await;
             let response = self.send(url.clone(), header).await?;
             if matches!(response.status.as_u16(), 200 | 401 | 403 | 404) {
                 self.has_answered.store(true, Relaxed);
@@ -253,7 +275,7 @@ impl<'a> Session<'a> {
             .await
     }
 
-    fn url(&self, path: &str) -> Result<Url> {
+    pub(super) fn url(&self, path: &str) -> Result<Url> {
         let url = self.base.join(&format!("{}/{path}", self.reference.repository));
         url.map_err(|error| ErrorKind::Unforeseen.because(format!("cannot form a URL: {error}")))
     }

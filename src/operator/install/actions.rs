@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::preflight::Preflight;
+use super::release::Release;
 use super::task::Task;
 use super::transition::Transition;
 use crate::error::Result;
@@ -42,6 +43,8 @@ pub enum Action<'a> {
     Refresh(Manifest),
     /// With the name of the CSV.
     Keep(&'a str),
+    /// Have the ConfigMaps of an operator that stays as it is say who signed its bundle.
+    RecordSignature(&'a Release),
     /// Create the plan and its ConfigMaps.
     StartPlan(&'a Task<'a>),
     /// Have OLM look after this CSV again, which it gave up when a successor came.
@@ -93,6 +96,8 @@ impl<'a> Schedule<'a> {
         let manifests = [inventory.manifest()?].into_iter().chain(secrets.iter().cloned());
         if let Transition::Keep = transition {
             self.actions.extend(manifests.map(Action::Refresh));
+            self.actions
+                .extend(release.verified.is_some().then_some(Action::RecordSignature(release)));
             self.actions.push(Action::Keep(release.csv.name()));
         } else {
             self.actions.extend(manifests.map(Action::Apply));

@@ -8,6 +8,7 @@ use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
 use crate::k8s::{Crd, Kind, Manifest, Names, view};
 use crate::names;
+use crate::oci::signature::Verification;
 use crate::olm::{Csv, Property, Step};
 use crate::operator::inventory::Inventory;
 use crate::operator::labels;
@@ -38,6 +39,7 @@ pub struct Release {
     /// What the first release would have taken for that.
     pub fingerprint_of_bytes: String,
     pub packed: Packed,
+    pub verified: Option<Verification>,
     pub namespace: String,
     pub steps: Vec<Step>,
     pub shipped: Vec<Shipped>,
@@ -91,6 +93,7 @@ impl Release {
             steps: steps(&bundle, &namespace)?,
             apis: Apis::of(&bundle, &crds, &declared),
             crd_names: crds.into_iter().map(|it| (it.spec.group, it.spec.names)).collect(),
+            verified: bundle.origin.verified,
             csv: bundle.csv,
             package,
             fingerprint_of_bytes,

@@ -26,6 +26,7 @@ use crate::operator::live::Live;
 use crate::operator::problem::{Problem, refusal};
 use crate::operator::removal::{Removal, Tell};
 use crate::operator::verify::{Report, Sought, verify};
+use crate::pack::ConfigMap;
 use crate::store::{self, Owner, Target};
 use crate::text::printable;
 
@@ -197,6 +198,7 @@ impl<'a> Installation<'a> {
                 tell(&format!("{it} {}", cluster.apply(&it).await?))?
             }
             Action::Keep(csv) => tell(&format!("{} unchanged", Kind::CSV.with_name(csv)))?,
+            Action::RecordSignature(release) => self.record_signature(release, tell).await?,
             Action::StartPlan(task) => self.start_plan(task, tell).await?,
         }
         Ok(())
@@ -205,6 +207,27 @@ impl<'a> Installation<'a> {
     async fn create(&self, manifest: &Manifest, tell: Tell<'_>) -> Result<Object> {
         let (change, object) = self.cluster.create(manifest, &|_| Ok(())).await?;
         tell(&format!("{manifest} {change}")).map(|()| object)
+    }
+
+    /// What was stored unverified is replaced by the verified bundle, which means the same.
+    async fn record_signature(&self, release: &Release, tell: Tell<'_>) -> Result<()> {
+        let (cluster, name) = (self.cluster, release.name());
+        let stored = cluster.api::<ConfigMap>().get(&name).await?;
+        let Some(stored) = stored.filter(|it| it.verification() != release.verified) else {
+            return Ok(());
+        };
+        // The plan's steps name the parts.
+        if stored.part().1 != release.packed.parts.len() {
+            let help = "install with the --encoding and --max-size that it was installed with";
+            tracing::warn!(
+                help,
+                "configmap/{name} is divided otherwise, so the signature is not recorded"
+            );
+            return Ok(());
+        }
+        let target = Target { name, must_exist: true, ..Target::default() };
+        let changes = store::write(cluster, &release.packed, &target, None).await?;
+        changes.iter().try_for_each(|stored| tell(&stored.to_string()))
     }
 
     /// The plan comes first, to own the ConfigMaps, and OLM ignores it until it has steps.

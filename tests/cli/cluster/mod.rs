@@ -10,6 +10,7 @@ mod ownership;
 mod properties;
 mod rehearsal;
 mod replace;
+mod signatures;
 mod store;
 mod uninstall;
 mod upgrade;

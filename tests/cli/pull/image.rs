@@ -18,6 +18,8 @@ pub struct Image {
     pub blobs: BTreeMap<String, Vec<u8>>,
     /// What the tag `v1` names.
     pub top: Value,
+    /// The descriptors of what other tags name.
+    pub tags: BTreeMap<String, Value>,
 }
 
 impl Image {
@@ -58,7 +60,11 @@ impl Image {
 
     pub fn reply(&self, request: &Request) -> Reply {
         let name = request.path.split('?').next().unwrap().rsplit('/').next().unwrap();
+        let is_tagged = |_: &&Value| request.path.contains("/manifests/");
+        let name =
+            self.tags.get(name).filter(is_tagged).map_or(name, |it| it["digest"].as_str().unwrap());
         match self.blobs.get(name) {
+            _ if request.path.contains("/referrers/") => Reply::new(404, "404 page not found"),
             Some(blob) => Reply::new(200, blob.clone()),
             None if name == "v1" || name == self.digest() => Reply::new(200, self.top.to_string()),
             None => {
@@ -82,14 +88,17 @@ impl Image {
     /// Writes an OCI layout that lists the image once under each of `names`.
     pub fn write_layout(mut self, folder: &Path, names: &[&str]) {
         let top = self.describe_top();
-        let named = |name: &&str| {
-            let mut entry = top.clone();
+        let named = |(name, entry): (&str, &Value)| {
+            let mut entry = entry.clone();
             entry["annotations"] = json!({"org.opencontainers.image.ref.name": name});
             entry
         };
         std::fs::create_dir_all(folder.join("blobs/sha256")).unwrap();
-        std::fs::write(folder.join("index.json"), index(names.iter().map(named)).to_string())
-            .unwrap();
+        let entries = names
+            .iter()
+            .map(|it| (*it, &top))
+            .chain(self.tags.iter().map(|(tag, it)| (&**tag, it)));
+        std::fs::write(folder.join("index.json"), index(entries.map(named)).to_string()).unwrap();
         std::fs::write(folder.join("oci-layout"), r#"{"imageLayoutVersion":"1.0.0"}"#).unwrap();
         for (digest, blob) in self.blobs {
             std::fs::write(folder.join("blobs").join(digest.replace(':', "/")), blob).unwrap();

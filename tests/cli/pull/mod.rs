@@ -6,6 +6,7 @@ mod faults;
 pub mod image;
 mod manifests;
 mod mirrors;
+pub mod signatures;
 
 use std::process::Command;
 

@@ -12,6 +12,7 @@
 
 mod bundles;
 mod configmap;
+mod cosign;
 mod namespace;
 mod registry;
 
@@ -26,6 +27,7 @@ use tempfile::NamedTempFile;
 
 pub use self::bundles::{SMALL_PARTS, bundle_in_parts, demo_with_crds, read_back};
 pub use self::configmap::{assert_stores, manifests_of, stored_files};
+pub use self::cosign::{KeyPair, cosign};
 pub use self::namespace::{JobEnd, Namespace};
 pub use self::registry::{crane, push_bundle, push_catalog, registry};
 use crate::support::{self, Run};

@@ -13,6 +13,7 @@ use crate::support::{Run, Scratch, fixture};
 mod causes;
 mod packages;
 mod pull_config;
+mod signatures;
 
 const ALL_KINDS: &str = "jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings";
 

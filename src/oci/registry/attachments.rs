@@ -1,0 +1,89 @@
+//! Asks a registry what is attached to an image.
+
+use futures_util::future::BoxFuture;
+use http::header::LINK;
+use http::{HeaderMap, StatusCode};
+use oci_client::manifest::OciDescriptor;
+use url::Url;
+
+use super::reply::ErrorReply;
+use super::session::Session;
+use super::transport::Response;
+use crate::error::Result;
+use crate::oci::digest::Digest;
+use crate::oci::limits::past;
+use crate::oci::signature::{Attachments, Place, listed_in};
+use crate::text::count;
+
+/// Registries put fifty referrers or more on a page, so these hold more than we would follow.
+const MAX_PAGES: usize = 10;
+
+impl Attachments for Session<'_> {
+    fn look<'a>(
+        &'a self,
+        place: Place,
+        image: &'a Digest,
+    ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>> {
+        Box::pin(async move {
+            match place.tag(image) {
+                Some(tag) => {
+                    self.tagged(&tag).await.map_err(|it| it.context(format!("the tag {tag}")))
+                }
+                None => self.referrers(image).await.map_err(|it| it.context("the referrers API")),
+            }
+        })
+    }
+
+    fn location(&self) -> String {
+        self.reference.name()
+    }
+}
+
+impl Session<'_> {
+    async fn tagged(&self, tag: &str) -> Result<Vec<OciDescriptor>> {
+        let response = self.probe(self.url(&format!("manifests/{tag}"))?).await?;
+        match unless_absent(response, |status| status == StatusCode::NOT_FOUND).await? {
+            Some(response) => listed_in(&response.body.document().await?),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn referrers(&self, image: &Digest) -> Result<Vec<OciDescriptor>> {
+        // Registries that lack the API say so in many ways, and some with a web page.
+        let is_absent = |status: StatusCode| matches!(status.as_u16(), 400 | 404..=406 | 501);
+        let (mut all, mut url) = (Vec::new(), self.url(&format!("referrers/{image}"))?);
+        for _ in 0..MAX_PAGES {
+            let Some(response) = unless_absent(self.probe(url.clone()).await?, is_absent).await?
+            else {
+                return Ok(all);
+            };
+            let (next, page) =
+                (next_page(&url, &response.headers), response.body.document().await?);
+            if page.trim_ascii_start().starts_with(b"{") {
+                all.extend(listed_in(&page)?);
+            }
+            let Some(next) = next else { return Ok(all) };
+            url = next;
+        }
+        Err(past("its answer", count(MAX_PAGES, "page")))
+    }
+}
+
+async fn unless_absent(
+    response: Response,
+    is_absent: fn(StatusCode) -> bool,
+) -> Result<Option<Response>> {
+    if response.status.is_success() {
+        return Ok(Some(response));
+    }
+    let reply = ErrorReply::read(response).await;
+    if is_absent(reply.status) { Ok(None) } else { Err(reply.unexplained().error()) }
+}
+
+/// Only at the same origin, since the request carries our credential.
+fn next_page(url: &Url, headers: &HeaderMap) -> Option<Url> {
+    let mut links =
+        headers.get(LINK)?.to_str().ok()?.split('<').filter_map(|it| it.split_once('>'));
+    let (target, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
+    url.join(target).ok().filter(|next| next.origin() == url.origin())
+}

@@ -1,0 +1,64 @@
+//! Keeps an image's config and layers from their reader until the image is verified.
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, try_join};
+use tokio::sync::Notify;
+
+use super::demand::{Demand, Verification};
+use super::search::{Attachments, verify};
+use crate::error::Result;
+use crate::oci::blob::Body;
+use crate::oci::digest::Digest;
+use crate::oci::image::{BlobStore, Image, Reader, Role};
+use crate::oci::manifest::{Descriptor, Manifest};
+use crate::retry::Deadline;
+
+/// `top` is the manifest that has this digest. With no demands, nothing is looked for.
+pub async fn read_verified<R: Reader>(
+    store: &dyn Attachments,
+    (digest, top): (Digest, &[u8]),
+    demands: &[Demand],
+    reader: &R,
+) -> Result<(R::Output, Option<Verification>)> {
+    let digest = &digest;
+    let read = async |store: &dyn BlobStore| {
+        reader.read(Image::open(store, Some(digest.clone()), Manifest::parse(top)?).await?).await
+    };
+    if demands.is_empty() {
+        return Ok((read(store).await?, None));
+    }
+    // The layers are asked for together with the signature's last piece, which saves a round trip.
+    let is_promising = Notify::new();
+    let at_last_step = || is_promising.notify_one();
+    let attempt = || verify(store, digest, demands, &at_last_step);
+    let verdict = <dyn BlobStore>::with_retries(store, attempt).boxed().shared();
+    let gate = Gate { store, verdict: verdict.clone() };
+    let output = async {
+        is_promising.notified().await;
+        // A fault in an image that is not trusted is of no interest, so the verdict comes first.
+        Ok(read(&gate).await)
+    };
+    let (verification, output) = try_join(verdict, output).await?;
+    Ok((output?, Some(verification)))
+}
+
+struct Gate<'a> {
+    store: &'a dyn BlobStore,
+    verdict: Shared<BoxFuture<'a, Result<Verification>>>,
+}
+
+impl BlobStore for Gate<'_> {
+    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
+        Box::pin(async move {
+            let body = self.store.open(role, content).await;
+            if role != Role::Manifest {
+                self.verdict.clone().await?;
+            }
+            body
+        })
+    }
+
+    fn retries(&self) -> Option<(Deadline, String)> {
+        self.store.retries()
+    }
+}

@@ -1,0 +1,195 @@
+//! Parses a policy as strictly as its own tools do, since a key that is misspelt would lower the bar.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::IgnoredAny;
+
+use super::identity::{Identity, Match, has_a_version};
+use super::key::Key;
+use super::requirement::{Keys, Requirement};
+use crate::oci::reference::Reference;
+use crate::text::{line_breaks, printable};
+use crate::yaml::{self, AliasBudget, Detail, Document, Fault, Node, Value};
+
+const KEY_FIELDS: [&str; 4] = ["keyPath", "keyPaths", "keyData", "keyDatas"];
+const UNSUPPORTED_FIELDS: [(&str, &str); 6] = [
+    ("fulcio", "a keyless signature"),
+    ("pki", "a signature with a certificate"),
+    ("rekorPublicKeyPath", "a transparency log's entry"),
+    ("rekorPublicKeyPaths", "a transparency log's entry"),
+    ("rekorPublicKeyData", "a transparency log's entry"),
+    ("rekorPublicKeyDatas", "a transparency log's entry"),
+];
+
+/// By transport and scope. The default is not among them.
+pub type Scopes = BTreeMap<(String, String), Vec<Requirement>>;
+
+/// An offset, and what is wrong there.
+type Slip = (usize, String);
+
+/// The default, and the scopes. An error gives the line.
+pub fn parse(text: &str) -> Result<(Vec<Requirement>, Scopes), String> {
+    serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    let document = Document { text, offset: 0, lines_before: 0, is_json: true };
+    let read = || match yaml::parse(&document, Detail::Whole, &AliasBudget::default()) {
+        Err(Fault::Syntax { at, message } | Fault::Limit { at, message }) => Err((at, message)),
+        Ok(parsed) => match parsed.duplicates.first() {
+            Some((key, at)) => Err((*at, format!("\"{key}\" is given twice"))),
+            None => policy(&parsed.root),
+        },
+    };
+    read().map_err(|(at, why)| {
+        format!("line {}: {why:.400}", line_breaks(text.get(..at).unwrap_or_default()) + 1)
+    })
+}
+
+fn policy(root: &Node<'_>) -> Result<(Vec<Requirement>, Scopes), Slip> {
+    only(root, &["default", "transports"])?;
+    let mut scopes = Scopes::new();
+    for transport in root.get("transports").map_or(Ok(&[][..]), members)? {
+        for yaml::Member { key, at, node } in members(&transport.node)? {
+            let scope = scope(&transport.key, key)
+                .map_err(|why| (*at, format!("the scope \"{key}\" {why}")))?;
+            if scopes.insert((transport.key.to_string(), scope), requirements(node)?).is_some() {
+                return Err((*at, format!("\"{key}\" is given twice")));
+            }
+        }
+    }
+    Ok((requirements(field(root, "default")?)?, scopes))
+}
+
+fn scope(transport: &str, text: &str) -> Result<String, &'static str> {
+    match transport {
+        "docker" => {
+            if text.contains("://") || text.ends_with('/') || text.contains("/*") {
+                tracing::warn!(
+                    help =
+                        "write HOST, *.DOMAIN or HOST/PATH, with no scheme, last slash or other *",
+                    "the policy's scope \"{:.200}\" matches no image",
+                    printable(text)
+                );
+            }
+            let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+            Ok(host.to_ascii_lowercase() + path)
+        }
+        "oci" | "oci-archive" | "dir"
+            if !text.is_empty() && (!text.starts_with('/') || text.ends_with('/')) =>
+        {
+            Err("must be an absolute path with no slash at its end")
+        }
+        "docker-archive" if !text.is_empty() => Err("must be empty: docker-archive has no others"),
+        _ => Ok(text.into()),
+    }
+}
+
+fn requirements(list: &Node<'_>) -> Result<Vec<Requirement>, Slip> {
+    items(list)?.iter().map(requirement).collect()
+}
+
+fn requirement(node: &Node<'_>) -> Result<Requirement, Slip> {
+    match string(field(node, "type")?)? {
+        "insecureAcceptAnything" => only(node, &["type"]).map(|()| Requirement::Accept),
+        "reject" => only(node, &["type"]).map(|()| Requirement::Reject),
+        "sigstoreSigned" => signed(node),
+        "signedBy" => Ok(Requirement::Unsupported("a GPG signature (signedBy)".into())),
+        "signedBaseLayer" => Ok(Requirement::Unsupported("signedBaseLayer".into())),
+        other => Err((node.at, format!("there is no requirement of the type \"{other}\""))),
+    }
+}
+
+fn signed(node: &Node<'_>) -> Result<Requirement, Slip> {
+    let unsupported = UNSUPPORTED_FIELDS.map(|(name, _)| name);
+    only(node, &[&["type", "signedIdentity"][..], &KEY_FIELDS, &unsupported].concat())?;
+    if let Some((name, what)) = UNSUPPORTED_FIELDS.iter().find(|(it, _)| node.get(it).is_some()) {
+        return Ok(Requirement::Unsupported(format!("{what} ({name})")));
+    }
+    let given = node.members().iter().filter(|it| KEY_FIELDS.contains(&&*it.key));
+    let [yaml::Member { key, node: value, .. }] = Vec::from_iter(given)[..] else {
+        return Err((
+            node.at,
+            format!("sigstoreSigned needs exactly one of {}", KEY_FIELDS.join(", ")),
+        ));
+    };
+    let values = if key.ends_with('s') { items(value)? } else { std::slice::from_ref(value) };
+    let keys = match key.starts_with("keyPath") {
+        true => Keys::Files(
+            values.iter().map(|it| string(it).map(Into::into)).collect::<Result<_, _>>()?,
+        ),
+        false => Keys::Given(values.iter().map(key_data).collect::<Result<Vec<_>, _>>()?.concat()),
+    };
+    let identity = node.get("signedIdentity").filter(|it| !it.is_null());
+    let matching = identity.map_or(Ok(Match::default()), matching)?;
+    Ok(Requirement::Signed(keys, matching, identity.map(yaml::to_value)))
+}
+
+fn key_data(node: &Node<'_>) -> Result<Vec<Key>, Slip> {
+    let pem = BASE64_STANDARD.decode(string(node)?.replace(['\r', '\n'], ""));
+    let keys = pem
+        .map_err(|_| "it is not base64")
+        .and_then(|it| Key::all_in(&String::from_utf8_lossy(&it)));
+    keys.map_err(|why| (node.at, format!("cannot use the key: {why}")))
+}
+
+fn matching(node: &Node<'_>) -> Result<Match, Slip> {
+    let get = |name| string(field(node, name)?);
+    let reference =
+        |name| Reference::parse(get(name)?).map_err(|why| (node.at, format!("{name}: {why}")));
+    let prefix = |name| match get(name)? {
+        it if Reference::parse(&format!("{it}/any")).is_ok() => Ok(it.to_owned()),
+        _ => Err((node.at, format!("{name} must be a host or a repository, with no tag"))),
+    };
+    let (fields, matching): (&[_], _) = match get("type")? {
+        "matchRepoDigestOrExact" => (&[], Match::RepoDigestOrExact),
+        "matchExact" => (&[], Match::Exact),
+        "matchRepository" => (&[], Match::Repository),
+        "exactReference" if !has_a_version(get("dockerReference")?) => {
+            return Err((node.at, "dockerReference needs a tag or a digest".into()));
+        }
+        "exactReference" => {
+            (&["dockerReference"], Match::Fixed(Identity::Reference(reference("dockerReference")?)))
+        }
+        "exactRepository" => (
+            &["dockerRepository"],
+            Match::Fixed(Identity::Repository(reference("dockerRepository")?.name())),
+        ),
+        "remapIdentity" => (
+            &["prefix", "signedPrefix"],
+            Match::Remap { prefix: prefix("prefix")?, signed_prefix: prefix("signedPrefix")? },
+        ),
+        other => {
+            return Err((node.at, format!("there is no signedIdentity of the type \"{other}\"")));
+        }
+    };
+    only(node, &[&["type"], fields].concat()).map(|()| matching)
+}
+
+fn only(map: &Node<'_>, known: &[&str]) -> Result<(), Slip> {
+    match members(map)?.iter().find(|it| !known.contains(&&*it.key)) {
+        Some(it) => Err((it.at, format!("\"{}\" is not one of {}", it.key, known.join(", ")))),
+        None => Ok(()),
+    }
+}
+
+fn field<'a, 'b>(map: &'a Node<'b>, name: &str) -> Result<&'a Node<'b>, Slip> {
+    members(map)?;
+    map.get(name).ok_or_else(|| (map.at, format!("\"{name}\" is missing")))
+}
+
+fn members<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [yaml::Member<'b>], Slip> {
+    matches!(node.value, Value::Map(_)).then(|| node.members()).ok_or_else(|| wrong(node, "a map"))
+}
+
+fn items<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [Node<'b>], Slip> {
+    Some(node.items())
+        .filter(|it| !it.is_empty())
+        .ok_or_else(|| wrong(node, "a list with something in it"))
+}
+
+fn string<'a>(node: &'a Node<'_>) -> Result<&'a str, Slip> {
+    node.text().ok_or_else(|| wrong(node, "a string"))
+}
+
+fn wrong(node: &Node<'_>, wanted: &str) -> Slip {
+    (node.at, format!("this is {}", node.instead_of(wanted)))
+}

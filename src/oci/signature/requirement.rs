@@ -1,0 +1,52 @@
+//! One requirement of a policy.
+
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::identity::Match;
+use super::key::Key;
+use crate::error::Result;
+
+#[derive(Debug)]
+pub enum Requirement {
+    Accept,
+    Reject,
+    /// With the `signedIdentity` as it was written too.
+    Signed(Keys, Match, Option<Value>),
+    /// What it asks for, which we cannot check.
+    Unsupported(String),
+}
+
+#[derive(Debug)]
+pub enum Keys {
+    Given(Vec<Key>),
+    /// They are read only for an image that needs them: a node's policy names many.
+    Files(Vec<PathBuf>),
+}
+
+impl Keys {
+    pub fn load(&self) -> Result<Vec<Key>> {
+        match self {
+            Self::Given(keys) => Ok(keys.clone()),
+            Self::Files(paths) => Key::all_in_files(paths),
+        }
+    }
+}
+
+impl Requirement {
+    /// It names no file. What no image could meet here becomes `reject`.
+    pub fn to_portable_json(&self) -> Value {
+        match self {
+            Self::Accept => json!({"type": "insecureAcceptAnything"}),
+            Self::Signed(keys, _, identity) if let Ok(keys) = keys.load() => {
+                let keys = Vec::from_iter(keys.iter().map(|it| BASE64_STANDARD.encode(it.pem())));
+                let default = json!({"type": "matchRepoDigestOrExact"});
+                let identity = identity.as_ref().unwrap_or(&default);
+                json!({"type": "sigstoreSigned", "keyDatas": keys, "signedIdentity": identity})
+            }
+            _ => json!({"type": "reject"}),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! From what a catalog's resolver chose to the images to pull.
+
+use super::address::Source;
+use crate::bundle::Listing;
+use crate::catalog::{Choice, Request, Resolution};
+use crate::error::{ErrorKind, Result};
+use crate::text::printable;
+
+/// Tells what was chosen, and gives the image of each choice.
+pub fn sources_of(resolution: Resolution) -> Result<Vec<Source>> {
+    resolution.tell().into_iter().map(source_of).collect()
+}
+
+fn source_of(choice: Choice) -> Result<Source> {
+    let Choice { catalog, package, channel, version, related_images, requires, .. } = choice;
+    let requires = Some(requires);
+    let listing = Listing { catalog, package, channel, version, related_images, requires };
+    let request = format!("{}{}", Request::PREFIX, listing.request());
+    let chose = format!("chose {request} from {}: {}", listing.catalog, choice.reason);
+    tracing::info!("{}", printable(&chose));
+    let (name, image) = (printable(&choice.name), &choice.image);
+    if image.is_empty() {
+        let what = format!("{name} has no image: its manifests are in the catalog itself");
+        return Err(ErrorKind::Unavailable
+            .because(what)
+            .help("only OLM can install such a bundle"));
+    }
+    // A catalog's word must never name a file of this machine.
+    let mut source = Source::image(image).map_err(|_| {
+        let what = format!("the image of {name} is no reference: {}", printable(image));
+        ErrorKind::Invalid.because(what)
+    })?;
+    source.listing = Some(listing.into());
+    Ok(source)
+}

@@ -1,0 +1,73 @@
+//! The record of a signature in a ConfigMap.
+
+use serde_json::{Value, json};
+
+use super::api_server::ApiServer;
+use crate::pull::signatures::signer::Signer;
+use crate::server::Server;
+use crate::support::{Ran, Run};
+
+const KEY: &str = "bundle-unpacker/verified-key";
+
+impl ApiServer {
+    fn pulling(&self, registry: &Server, words: &str) -> Ran {
+        self.unpacker(&format!("{words} {} --plain-http={}", registry.image(), registry.host)).run()
+    }
+
+    fn shown_keys(&self, name: &str) -> Value {
+        self.unpacker(&format!("inspect configmap:{name} -o=json")).run().exits(0).json()["verifiedKeys"].take()
+    }
+}
+
+#[test]
+fn the_record_is_that_of_the_last_write_and_of_no_copy() {
+    let (cluster, signer) = (ApiServer::start(), Signer::new());
+    let registry = signer.signed_demo().serve();
+    let verified = format!("unpack --configmap=a {}", signer.flag());
+    cluster.pulling(&registry, "unpack --configmap=a").exits(0);
+    assert_eq!(cluster.shown_keys("a"), json!([]));
+    cluster.pulling(&registry, &verified).exits(0).prints("configured");
+    cluster.pulling(&registry, &verified).exits(0).prints("unchanged");
+    cluster
+        .unpacker("inspect configmap:a")
+        .run()
+        .prints(&format!("Signed by {}", signer.fingerprint()));
+
+    cluster.unpacker("unpack configmap:a --configmap=b").run().exits(0);
+    assert_eq!(cluster.shown_keys("b"), json!([]));
+    cluster.unpacker("unpack tests/fixtures/demo --configmap=a").run().exits(0);
+    assert_eq!(cluster.get("ns/configmaps/a")["metadata"]["annotations"][KEY], Value::Null);
+}
+
+#[test]
+fn a_record_that_an_earlier_release_left_on_other_content_does_not_count() {
+    let (cluster, signer) = (ApiServer::start(), Signer::new());
+    cluster
+        .pulling(&signer.signed_demo().serve(), &format!("unpack --configmap=a {}", signer.flag()))
+        .exits(0);
+    assert_eq!(cluster.shown_keys("a"), json!([signer.fingerprint()]));
+    let annotations = json!({"bundle-unpacker/source-digest": "sha256:other"});
+    cluster.patch("ns/configmaps/a", json!({"metadata": {"annotations": annotations}}));
+    assert_eq!(cluster.shown_keys("a"), json!([]));
+}
+
+#[test]
+fn installing_again_with_a_key_records_it_and_leaves_the_operator_alone() {
+    let (cluster, signer) = (ApiServer::start(), Signer::new());
+    let registry = signer.signed_demo().serve();
+    let install = |flag: &str| {
+        cluster.pulling(&registry, &format!("install --no-wait --encoding=compact {flag}"))
+    };
+    install("-v").exits(0);
+    cluster.carry_out_plans("ns");
+    install(&Signer::new().flag()).exits(5);
+    cluster.assert_writes(&[]);
+
+    install(&signer.flag()).exits(0).prints("demo.v0.1.0 unchanged");
+    cluster.assert_writes(&["update ns/configmaps/demo-v0-1-0-"]);
+    let metadata = &cluster.get(&cluster.keys("ns/configmaps/demo-v0")[0])["metadata"];
+    assert_eq!(metadata["annotations"][KEY], signer.fingerprint());
+    assert_eq!(metadata["ownerReferences"][0]["kind"], "InstallPlan");
+    install(&signer.flag()).exits(0);
+    cluster.assert_writes(&[]);
+}

@@ -1,0 +1,178 @@
+//! Where signatures are sought, and what a registry's faults come to.
+
+use serde_json::{Value, json};
+
+use super::signer::{SIGNING, Signer, attach};
+use super::verify;
+use crate::pull::image::{Image, digest, index};
+use crate::pull::{pull, unpack};
+use crate::server::{Fault, Reply};
+use crate::support::Run;
+
+#[test]
+fn with_neither_flag_nothing_is_sought_or_recorded() {
+    let server = Signer::new().signed_demo().serve();
+    pull(&server).run().gives_the_demo().never_shows("verified");
+    assert_eq!(server.requests().len(), 3);
+}
+
+#[test]
+fn the_referrers_api_is_followed_through_its_pages() {
+    let (signer, mut image) = (Signer::new(), Image::demo());
+    let bundle = signer.bundle(SIGNING, &image.digest());
+    let entry = attach(&mut image, &bundle);
+    image.tags.clear();
+    let server = image.serve_with(move |request, reply| match &request.path {
+        path if path.ends_with("?page=2") => Reply::new(200, index([entry.clone()]).to_string()),
+        path if path.contains("/referrers/") => Reply::new(200, index([]).to_string())
+            .header("link", &format!("<{path}?page=2>; rel=\"next\"")),
+        _ => reply,
+    });
+    pull(&server).arg(signer.flag()).run().credits(&signer);
+}
+
+#[test]
+fn a_next_page_on_another_host_is_not_asked_for() {
+    let (elsewhere, signer) = (Image::demo().serve(), Signer::new());
+    let link = format!("<http://{}/next>; rel=next", elsewhere.host);
+    let server = Image::demo().serve_with(move |request, reply| {
+        match request.path.contains("/referrers/") {
+            true => Reply::new(200, index([]).to_string()).header("link", &link),
+            false => reply,
+        }
+    });
+    unpack(&server.image(), &[&server, &elsewhere])
+        .arg(signer.flag())
+        .run()
+        .refuses("no signature");
+    assert!(elsewhere.requests().is_empty());
+}
+
+#[test]
+fn a_registry_may_say_in_any_way_that_it_has_no_referrers_api() {
+    let signer = Signer::new();
+    for status in [200, 400, 401, 403, 405, 501] {
+        let serve = |image: Image| {
+            image.serve_with(move |request, reply| match request.path.contains("/referrers/") {
+                true => Reply::new(status, "<html>"),
+                false => reply,
+            })
+        };
+        pull(&serve(signer.signed_demo())).arg(signer.flag()).run().credits(&signer);
+        pull(&serve(Image::demo())).arg(signer.flag()).run().refuses("--verify-key requires one");
+    }
+}
+
+#[test]
+fn a_fault_at_any_step_is_temporary_and_never_means_unsigned() {
+    let (signer, mut image) = (Signer::new(), Image::demo());
+    Signer::new().sign(&mut image);
+    let bundle = signer.bundle(SIGNING, &image.digest());
+    let entry = attach(&mut image, &bundle);
+    let steps = [
+        image.digest().replace(':', "-"),
+        entry["digest"].as_str().unwrap().into(),
+        digest(bundle.to_string().as_bytes()),
+    ];
+    let faults: [fn(Reply) -> Reply; 3] = [
+        |_| Reply::new(503, ""),
+        |it| it.fault(Fault::HangUp),
+        |it| it.fault(Fault::CutOffUnannounced),
+    ];
+    for (step, fault) in steps.iter().flat_map(|step| faults.map(|fault| (step, fault))) {
+        let run = |times: usize, timeout: &str| {
+            let step = step.clone();
+            let server = image.clone().serve_with(move |request, reply| {
+                if request.path.ends_with(&step) && request.repeat < times {
+                    fault(reply)
+                } else {
+                    reply
+                }
+            });
+            pull(&server).args([&signer.flag(), timeout]).run()
+        };
+        assert_eq!(run(usize::MAX, "--timeout=1s").exits(75).never_shows("has no").stdout, "");
+        run(1, "--timeout=1m").credits(&signer);
+    }
+}
+
+#[test]
+fn a_fault_in_one_place_does_not_hide_a_signature_in_another() {
+    let signer = Signer::new();
+    let failing = |image: Image| {
+        image.serve_with(
+            |it, reply| if it.path.contains("/referrers/") { Reply::new(500, "") } else { reply },
+        )
+    };
+    pull(&failing(signer.signed_demo())).arg(signer.flag()).run().credits(&signer);
+    pull(&failing(Image::demo())).args([&signer.flag(), "--timeout=1s"]).run().exits(75);
+}
+
+#[test]
+fn no_layer_is_parsed_before_the_verdict() {
+    let (signer, mut image) = (Signer::new(), Image::of(&[b"\x1f\x8b no gzip".to_vec()]));
+    Signer::new().sign(&mut image);
+    verify(image.clone(), &signer).refuses("by another key").never_shows("layer");
+    signer.sign(&mut image);
+    verify(image, &signer).exits(3).says("layer");
+}
+
+#[test]
+fn it_is_the_index_that_must_be_signed_and_the_tag_is_asked_for_once() {
+    let signer = Signer::new();
+    let mut image = signer.signed_demo();
+    image.top = index([image.describe_top()]);
+    verify(image.clone(), &signer).refuses("it has no signature");
+    signer.sign(&mut image);
+    let server = image.serve();
+    pull(&server).arg(signer.flag()).run().credits(&signer);
+    assert_eq!(server.asked("/manifests/v1").len(), 1);
+}
+
+#[test]
+fn a_registry_cannot_pass_other_content_off_under_a_signed_digest() {
+    let signer = Signer::new();
+    let mut image = signer.signed_demo();
+    let signed = image.digest();
+    image.top["annotations"] = json!({"changed": "yes"});
+    let server = image.serve_with(move |_, reply| reply.header("docker-content-digest", &signed));
+    pull(&server).arg(signer.flag()).run().refuses("it has no signature");
+}
+
+#[test]
+fn signatures_are_sought_where_the_image_comes_from() {
+    let signer = Signer::new();
+    let run = |origin: Image, mirror: Image| {
+        let (origin, mirror) = (origin.serve(), mirror.serve());
+        let flags = [signer.flag(), format!("--mirror={}={}", origin.host, mirror.host)];
+        (unpack(&origin.image(), &[&origin, &mirror]).args(flags).run(), origin)
+    };
+    let (ran, origin) = run(Image::demo(), signer.signed_demo());
+    ran.credits(&signer);
+    assert!(origin.requests().is_empty());
+    run(signer.signed_demo(), Image::demo()).0.credits(&signer);
+    let ran = run(Image::demo(), Image::demo()).0.refuses("every place failed");
+    assert_eq!(ran.stderr.rsplit("error:").next().unwrap().matches("looked in").count(), 2);
+}
+
+#[test]
+fn the_number_and_the_size_of_signatures_have_limits() {
+    let (signer, stranger, mut image) = (Signer::new(), Signer::new(), Image::demo());
+    let mut large = signer.bundle(SIGNING, &image.digest());
+    large["padding"] = Value::from("a".repeat(256 << 10));
+    attach(&mut image, &large);
+    verify(image, &signer).exits(4).says("262,144 bytes");
+
+    for (sign, noun) in [
+        (Signer::sign as fn(&Signer, &mut Image), "signatures"),
+        (Signer::sign_with_a_bundle, "referrers"),
+    ] {
+        let mut image = Image::demo();
+        (0..100).for_each(|_| sign(&stranger, &mut image));
+        verify(image.clone(), &signer).refuses("by another key");
+        sign(&stranger, &mut image);
+        verify(image.clone(), &signer).exits(4).says(&format!("100 {noun}"));
+        sign(&signer, &mut image);
+        verify(image, &signer).credits(&signer);
+    }
+}
