@@ -87,6 +87,12 @@ pub fn signature(data: &[u8]) {
     for signature in simple.chain([Signature::bundle(data)]).flatten() {
         assert!(signature.meets(&demand, &Digest::of(b"")).is_err());
     }
+    // What a key has signed is read further, and no statement has the name that a policy wants.
+    let name = signature::Identity::AnyVersionOf("docker.io/library/app".into());
+    let check =
+        |is_statement| signature::check_payload(data, is_statement, Some(&name), &Digest::of(b""));
+    assert!(check(true).is_err());
+    std::hint::black_box((check(false).is_ok(), name.admits(&String::from_utf8_lossy(data))));
     for text in [String::from_utf8_lossy(data).into_owned(), crate::net::pem("PUBLIC KEY", data)] {
         for key in Key::all_in(&text).unwrap_or_default() {
             assert_eq!(

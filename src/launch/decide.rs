@@ -78,7 +78,9 @@ pub fn decide(job: JobState, content: Content, refresh: bool) -> Action {
         (Absent | Complete, Current) => Action::Keep,
         (Absent | Complete, TagMoved) => again("the tag has moved"),
         (Absent, Lacking) => Action::Start(None),
-        (Complete, Lacking) => again("the ConfigMap is gone or incomplete"),
+        (Complete, Lacking) => {
+            again("the ConfigMap is gone, incomplete or not as this run requires")
+        }
         // A Job vouches for its tag while it lasts. After that only another Job can tell, and it
         // writes nothing if the tag has stayed.
         (Complete, TagUnknown) => Action::Keep,

@@ -44,7 +44,9 @@ impl Signatures {
     /// which name was signed, so for a policy that takes a Job with today's settings, or a pin.
     pub fn accept(&self, image: &Source, record: Option<Verification>, has_a_job: bool) -> bool {
         let Some((demands, pin)) = self.0.get(&image.identity()) else { return true };
-        record.is_some_and(|record| match pin {
+        let is_of_this_image =
+            |it: &Verification| image.digest().is_none_or(|digest| digest == it.digest);
+        record.filter(is_of_this_image).is_some_and(|record| match pin {
             Some(pin) => *pin == record,
             None => demands
                 .iter()

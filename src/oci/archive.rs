@@ -122,7 +122,8 @@ impl OnDisk {
         let index: OciImageIndex = manifest::parse("index", &self.document("index.json").await?)?;
         self.entries.clone_from(&index.manifests);
         let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
-        let images = images.filter(|entry| wanted.is_some() || !layout::is_attachment(entry));
+        let digests = index.manifests.iter().map(|entry| &*entry.digest).collect();
+        let images = images.filter(|it| wanted.is_some() || !layout::is_attachment(it, &digests));
         let is_pinned = |entry: &&ImageIndexEntry| wanted == Some(&format!("@{}", entry.digest));
         let manifests = match images.clone().find(is_pinned) {
             Some(entry) => vec![entry.clone()],

@@ -1,11 +1,13 @@
 //! Reads a stored bundle, ours or opm's.
 
+use std::iter::once;
+
 use futures_util::future::try_join_all;
 
 use crate::bundle::Files;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::pack::{self, ConfigMap, part_name};
+use crate::pack::{self, ConfigMap, Packed, part_name};
 
 pub struct StoredBundle {
     pub first: ConfigMap,
@@ -29,6 +31,14 @@ impl StoredBundle {
             }
         }
         Ok(None)
+    }
+
+    /// Whether writing `packed` in its place would leave each object in the part where it is.
+    pub fn is_divided_like(&self, packed: &Packed) -> bool {
+        let (stored, wanted) =
+            (once(&self.first).chain(&self.later), packed.configmaps("", None, None));
+        wanted.len() == self.later.len() + 1
+            && (self.later.is_empty() || stored.zip(&wanted).all(|(a, b)| a.has_the_values_of(b)))
     }
 
     /// Fails unless the parts make one whole bundle.

@@ -6,10 +6,11 @@ use http::{HeaderMap, StatusCode};
 use oci_client::manifest::OciDescriptor;
 use url::Url;
 
+use super::host::host_of;
 use super::reply::ErrorReply;
 use super::session::Session;
 use super::transport::Response;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::oci::digest::Digest;
 use crate::oci::limits::past;
 use crate::oci::signature::{Attachments, Place, listed_in};
@@ -49,20 +50,28 @@ impl Session<'_> {
     }
 
     async fn referrers(&self, image: &Digest) -> Result<Vec<OciDescriptor>> {
-        // Registries that lack the API say so in many ways, and some with a web page.
-        let is_absent = |status: StatusCode| matches!(status.as_u16(), 400 | 404..=406 | 501);
         let (mut all, mut url) = (Vec::new(), self.url(&format!("referrers/{image}"))?);
-        for _ in 0..MAX_PAGES {
+        for number in 1..=MAX_PAGES {
+            // Registries that lack the API say so in many ways, and some with a web page.
+            let is_absent = |status: StatusCode| {
+                number == 1 && matches!(status.as_u16(), 400 | 401 | 403..=406 | 501)
+            };
             let Some(response) = unless_absent(self.probe(url.clone()).await?, is_absent).await?
             else {
                 return Ok(all);
             };
             let (next, page) =
                 (next_page(&url, &response.headers), response.body.document().await?);
-            if page.trim_ascii_start().starts_with(b"{") {
+            if number > 1 || page.trim_ascii_start().starts_with(b"{") {
                 all.extend(listed_in(&page)?);
             }
             let Some(next) = next else { return Ok(all) };
+            // The request would carry our credential.
+            if next.origin() != url.origin() {
+                return Err(ErrorKind::Unavailable
+                    .because(format!("its next page is at another address, {}", host_of(&next)))
+                    .help("have the registry's external URL corrected"));
+            }
             url = next;
         }
         Err(past("its answer", count(MAX_PAGES, "page")))
@@ -71,7 +80,7 @@ impl Session<'_> {
 
 async fn unless_absent(
     response: Response,
-    is_absent: fn(StatusCode) -> bool,
+    is_absent: impl Fn(StatusCode) -> bool,
 ) -> Result<Option<Response>> {
     if response.status.is_success() {
         return Ok(Some(response));
@@ -80,10 +89,9 @@ async fn unless_absent(
     if is_absent(reply.status) { Ok(None) } else { Err(reply.unexplained().error()) }
 }
 
-/// Only at the same origin, since the request carries our credential.
 fn next_page(url: &Url, headers: &HeaderMap) -> Option<Url> {
     let mut links =
         headers.get(LINK)?.to_str().ok()?.split('<').filter_map(|it| it.split_once('>'));
     let (target, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
-    url.join(target).ok().filter(|next| next.origin() == url.origin())
+    url.join(target).ok()
 }

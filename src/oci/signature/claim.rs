@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::demand::Demand;
+use super::identity::Identity;
 use crate::oci::digest::Digest;
 
 /// The predicate by which an in-toto statement is a signature, and no attestation.
@@ -39,7 +40,6 @@ pub enum Flaw {
     OtherKey(Option<String>),
     Keyless,
     Attestation(String),
-    Unreadable(String),
 }
 
 impl Signature {
@@ -78,19 +78,7 @@ impl Signature {
     /// The position of the key by which it meets `demand` for the image with this digest.
     pub fn meets(&self, demand: &Demand, digest: &Digest) -> Result<usize, Flaw> {
         let key = self.signer(demand)?;
-        let payload = parse(&self.payload)?;
-        let name = match self.is_bundle {
-            true => check_statement(&payload, digest).map(|()| None)?,
-            false => Some(check_simple(&payload, digest)?),
-        };
-        match (&demand.identity, name) {
-            (Some(_), None) => Err(Flaw::Nameless),
-            (Some(wanted), Some(signed)) if !wanted.admits(signed) => Err(Flaw::OtherName {
-                signed: format!("{signed:.300}"),
-                wanted: wanted.to_string(),
-            }),
-            _ => Ok(key),
-        }
+        check_payload(&self.payload, self.is_bundle, demand.identity.as_ref(), digest).map(|()| key)
     }
 
     fn signer(&self, Demand { keys, .. }: &Demand) -> Result<usize, Flaw> {
@@ -107,6 +95,37 @@ impl Signature {
                 Flaw::OtherKey(self.hint.clone())
             }
         })
+    }
+}
+
+/// Whether it signs this digest, and this name if a policy wants one.
+pub fn check_payload(
+    payload: &[u8],
+    is_statement: bool,
+    identity: Option<&Identity>,
+    digest: &Digest,
+) -> Result<(), Flaw> {
+    let payload = parse(payload)?;
+    let name = match is_statement {
+        true => check_statement(&payload, digest).map(|()| None)?,
+        false => Some(check_simple(&payload, digest)?),
+    };
+    match (identity, name) {
+        (None, _) => Ok(()),
+        (Some(_), None) => Err(Flaw::Nameless),
+        (Some(wanted), Some(signed)) if !wanted.admits(signed) => {
+            Err(Flaw::OtherName { signed: format!("{signed:.300}"), wanted: wanted.to_string() })
+        }
+        (Some(_), Some(_)) => check_critical(&payload),
+    }
+}
+
+/// A policy's tools refuse a critical field that they do not know. cosign does not.
+fn check_critical(payload: &Value) -> Result<(), Flaw> {
+    let fields = |pointer| Some(payload.pointer(pointer)?.as_object()?.len());
+    match ["/critical", "/critical/image", "/critical/identity"].map(fields) {
+        [Some(3), Some(1), Some(1)] => Ok(()),
+        _ => Err(Flaw::Damaged("it has a critical field that is unknown".into())),
     }
 }
 
@@ -159,7 +178,7 @@ impl Flaw {
             Self::OtherDigest(_) => "the image is not the one that was signed: tell its publisher",
             Self::OtherKey(_) => "check that you have the publisher's current public key",
             Self::Keyless => "verify it with cosign, and then name the image by its digest",
-            Self::Damaged(_) | Self::Unreadable(_) => "have the image signed or copied again",
+            Self::Damaged(_) => "have the image signed or copied again",
             Self::Attestation(_) => "have the image signed with `cosign sign`",
         }
     }
@@ -181,7 +200,6 @@ impl Display for Flaw {
             Self::OtherKey(None) => f.write_str("a signature is by another key, or was altered"),
             Self::Keyless => f.write_str("a signature is keyless, which cannot be checked here"),
             Self::Attestation(kind) => write!(f, "an attestation ({kind}) is not a signature"),
-            Self::Unreadable(why) => f.write_str(why),
         }
     }
 }

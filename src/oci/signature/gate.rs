@@ -62,3 +62,37 @@ impl BlobStore for Gate<'_> {
         self.store.retries()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::{pending, ready};
+    use futures_util::{StreamExt, stream};
+
+    use super::*;
+    use crate::error::ErrorKind;
+
+    struct Instant;
+
+    impl BlobStore for Instant {
+        fn open<'a>(&'a self, _: Role, _: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
+            ready(Ok(Body { length: None, chunks: stream::empty().boxed() })).boxed()
+        }
+    }
+
+    /// For a manifest, a config and a layer: whether it opens, or `None` if it waits.
+    fn opens(verdict: BoxFuture<'static, Result<Verification>>) -> [Option<bool>; 3] {
+        let content = Descriptor::new(Digest::of(b"").as_str(), 0).unwrap();
+        let gate = Gate { store: &Instant, verdict: verdict.shared() };
+        [Role::Manifest, Role::Config, Role::Layer]
+            .map(|role| gate.open(role, &content).now_or_never().map(|it| it.is_ok()))
+    }
+
+    #[test]
+    fn only_manifests_open_before_a_good_verdict() {
+        assert_eq!(opens(pending().boxed()), [Some(true), None, None]);
+        let refusal = Err(ErrorKind::Unavailable.because("unsigned"));
+        assert_eq!(opens(ready(refusal).boxed()), [Some(true), Some(false), Some(false)]);
+        let verified = Ok(Verification { digest: String::new(), keys: Vec::new() });
+        assert_eq!(opens(ready(verified).boxed()), [Some(true); 3]);
+    }
+}

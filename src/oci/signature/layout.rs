@@ -1,5 +1,7 @@
 //! What an OCI layout has attached to an image, as cosign, oras, crane and skopeo leave it there.
 
+use std::collections::HashSet;
+
 use oci_client::manifest::{ImageIndexEntry, OCI_IMAGE_MEDIA_TYPE, OciDescriptor};
 use serde_json::Value;
 
@@ -17,11 +19,16 @@ const ATTESTATIONS: &str = "dev.cosignproject.cosign/atts";
 const MAX_UNLISTED_BYTES: u64 = 16 << 10;
 const MAX_UNLISTED_BLOBS: usize = 512;
 
-/// Whether it belongs to another image, and so is not one to choose from.
-pub fn is_attachment(entry: &ImageIndexEntry) -> bool {
+/// Whether it belongs to another image, and so is not one to choose from. `digests` are those of
+/// all the entries.
+pub fn is_attachment(entry: &ImageIndexEntry, digests: &HashSet<&str>) -> bool {
     let is_for_a_digest = |name: &String| {
-        let stem = tag_in(name).split('.').next().unwrap_or_default();
-        Digest::parse(&stem.replacen('-', ":", 1)).is_ok()
+        let tag = tag_in(name).replacen('-', ":", 1);
+        match tag.split_once('.') {
+            Some((stem, _)) => Digest::parse(stem).is_ok(),
+            // Mirroring tools give such a tag to an image that had none.
+            None => tag != entry.digest && digests.contains(&*tag),
+        }
     };
     matches!(kind(entry), Some(SIGNATURES | ATTESTATIONS))
         || names_of(entry).iter().any(is_for_a_digest)

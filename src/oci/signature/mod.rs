@@ -16,9 +16,11 @@ mod rules;
 mod search;
 
 #[cfg(fuzzing)]
-pub use self::claim::Signature;
+pub use self::claim::{Signature, check_payload};
 pub use self::demand::{Demand, Verification};
 pub use self::gate::read_verified;
+#[cfg(fuzzing)]
+pub use self::identity::Identity;
 pub use self::key::Key;
 #[cfg(fuzzing)]
 pub use self::policy::Policy;

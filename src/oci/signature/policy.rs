@@ -71,7 +71,8 @@ impl Policy {
                         let help = "an OCI layout needs the signedIdentity exactReference or exactRepository";
                         refuse("requires a signature for its name in a registry, and it has none", help)
                     })?);
-                    demands.push(Demand { origin: origin.clone(), keys: keys.load()?, identity });
+                    let keys = keys.load().map_err(|error| error.context(&origin))?;
+                    demands.push(Demand { origin: origin.clone(), keys, identity });
                 }
             }
         }
@@ -109,5 +110,34 @@ impl Subject<'_> {
             Self::Other => return Vec::new(),
         };
         scopes.into_iter().chain([String::new()]).map(|scope| (transport.into(), scope)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_scopes(transport: &str, scopes: Value) -> Result<Policy, String> {
+        let default = json!([{"type": "insecureAcceptAnything"}]);
+        Policy::parse(&json!({"default": default, "transports": {transport: scopes}}).to_string())
+    }
+
+    #[test]
+    fn a_scope_holds_for_docker_hub_under_each_of_its_names() {
+        let hosts = ["docker.io", "index.docker.io", "registry-1.docker.io"];
+        for (rejected, named) in hosts.into_iter().flat_map(|it| hosts.map(|named| (it, named))) {
+            let kind = |host| if host == rejected { "reject" } else { "insecureAcceptAnything" };
+            let scopes = hosts.map(|it| (format!("{it}/team"), json!([{"type": kind(it)}])));
+            let policy = with_scopes(DOCKER, Value::from_iter(scopes)).unwrap();
+            let image = Reference::parse(&format!("{named}/team/app")).unwrap();
+            assert!(policy.demands(Subject::Image(&image)).is_err(), "{rejected}, {named}");
+        }
+    }
+
+    #[test]
+    fn a_path_that_could_never_match_is_no_scope() {
+        let parses = |path: &str| with_scopes("oci", json!({path: [{"type": "reject"}]})).is_ok();
+        assert_eq!(["", "/a", "/a/.b"].map(parses), [true; 3]);
+        assert_eq!(["a", "/", "/a/", "/a//b", "/a/./b", "/a/../b"].map(parses), [false; 6]);
     }
 }

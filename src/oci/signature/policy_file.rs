@@ -6,9 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 
 use super::identity::{Identity, Match, has_a_version};
-use super::key::Key;
 use super::requirement::{Keys, Requirement};
-use crate::oci::reference::Reference;
+use crate::oci::reference::{Reference, canonical_host};
 use crate::text::{line_breaks, printable};
 use crate::yaml::{self, AliasBudget, Detail, Document, Fault, Node, Value};
 
@@ -51,9 +50,11 @@ fn policy(root: &Node<'_>) -> Result<(Vec<Requirement>, Scopes), Slip> {
         for yaml::Member { key, at, node } in members(&transport.node)? {
             let scope = scope(&transport.key, key)
                 .map_err(|why| (*at, format!("the scope \"{key}\" {why}")))?;
-            if scopes.insert((transport.key.to_string(), scope), requirements(node)?).is_some() {
-                return Err((*at, format!("\"{key}\" is given twice")));
-            }
+            // Two spellings of one host must both be satisfied.
+            scopes
+                .entry((transport.key.to_string(), scope))
+                .or_default()
+                .extend(requirements(node)?);
         }
     }
     Ok((requirements(field(root, "default")?)?, scopes))
@@ -71,16 +72,18 @@ fn scope(transport: &str, text: &str) -> Result<String, &'static str> {
                 );
             }
             let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
-            Ok(host.to_ascii_lowercase() + path)
+            Ok(canonical_host(host) + path)
         }
-        "oci" | "oci-archive" | "dir"
-            if !text.is_empty() && (!text.starts_with('/') || text.ends_with('/')) =>
-        {
-            Err("must be an absolute path with no slash at its end")
+        "oci" | "oci-archive" | "dir" if !text.is_empty() && !is_clean_path(text) => {
+            Err("must be an absolute path with no . or .., and no doubled or last slash")
         }
         "docker-archive" if !text.is_empty() => Err("must be empty: docker-archive has no others"),
         _ => Ok(text.into()),
     }
+}
+
+fn is_clean_path(text: &str) -> bool {
+    text.strip_prefix('/').is_some_and(|it| it.split('/').all(|it| !matches!(it, "" | "." | "..")))
 }
 
 fn requirements(list: &Node<'_>) -> Result<Vec<Requirement>, Slip> {
@@ -116,19 +119,18 @@ fn signed(node: &Node<'_>) -> Result<Requirement, Slip> {
         true => Keys::Files(
             values.iter().map(|it| string(it).map(Into::into)).collect::<Result<_, _>>()?,
         ),
-        false => Keys::Given(values.iter().map(key_data).collect::<Result<Vec<_>, _>>()?.concat()),
+        false => Keys::Given(values.iter().map(key_data).collect::<Result<_, _>>()?),
     };
     let identity = node.get("signedIdentity").filter(|it| !it.is_null());
     let matching = identity.map_or(Ok(Match::default()), matching)?;
     Ok(Requirement::Signed(keys, matching, identity.map(yaml::to_value)))
 }
 
-fn key_data(node: &Node<'_>) -> Result<Vec<Key>, Slip> {
-    let pem = BASE64_STANDARD.decode(string(node)?.replace(['\r', '\n'], ""));
-    let keys = pem
-        .map_err(|_| "it is not base64")
-        .and_then(|it| Key::all_in(&String::from_utf8_lossy(&it)));
-    keys.map_err(|why| (node.at, format!("cannot use the key: {why}")))
+fn key_data(node: &Node<'_>) -> Result<String, Slip> {
+    match BASE64_STANDARD.decode(string(node)?.replace(['\r', '\n'], "")) {
+        Ok(pem) => Ok(String::from_utf8_lossy(&pem).into_owned()),
+        Err(_) => Err((node.at, "cannot use the key: it is not base64".into())),
+    }
 }
 
 fn matching(node: &Node<'_>) -> Result<Match, Slip> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::identity::Match;
 use super::key::Key;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 
 #[derive(Debug)]
 pub enum Requirement {
@@ -19,17 +19,23 @@ pub enum Requirement {
     Unsupported(String),
 }
 
+/// They are read only for an image that needs them: a node's policy has many, and of any kind.
 #[derive(Debug)]
 pub enum Keys {
-    Given(Vec<Key>),
-    /// They are read only for an image that needs them: a node's policy names many.
+    /// In PEM.
+    Given(Vec<String>),
     Files(Vec<PathBuf>),
 }
 
 impl Keys {
     pub fn load(&self) -> Result<Vec<Key>> {
         match self {
-            Self::Given(keys) => Ok(keys.clone()),
+            Self::Given(texts) => {
+                let keys: Result<Vec<_>, _> = texts.iter().map(|it| Key::all_in(it)).collect();
+                keys.map(|it| it.concat()).map_err(|why| {
+                    ErrorKind::Usage.because(format!("cannot use its keyData: {why}"))
+                })
+            }
             Self::Files(paths) => Key::all_in_files(paths),
         }
     }

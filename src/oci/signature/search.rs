@@ -84,12 +84,13 @@ pub fn listed_in(json: &[u8]) -> Result<Vec<OciDescriptor>> {
 enum Lead {
     Place(Place),
     Manifest(OciDescriptor),
-    Signature(OciDescriptor),
+    /// With the annotations of each layer that has this content: all keys sign the same payload.
+    Signatures(OciDescriptor, Vec<BTreeMap<String, String>>),
 }
 
 enum Found {
     More(Vec<OciDescriptor>),
-    Signature(Result<Signature, Flaw>),
+    Signatures(Vec<Result<Signature, Flaw>>),
 }
 
 struct Search<'a> {
@@ -128,14 +129,14 @@ pub async fn verify(
         while running.len() < CONCURRENT_REQUESTS
             && let Some(lead) = search.leads.pop_front()
         {
-            if let Lead::Signature(_) = lead {
+            if let Lead::Signatures(..) = lead {
                 at_last_step();
             }
             running.push(follow(store, digest, lead));
         }
         match running.next().await {
             Some(Ok(Found::More(listed))) => search.add_leads(listed),
-            Some(Ok(Found::Signature(signature))) => search.judge(&signature),
+            Some(Ok(Found::Signatures(all))) => all.iter().for_each(|it| search.judge(it)),
             Some(Err(error)) => search.add_error(error),
             None => break,
         }
@@ -152,15 +153,21 @@ async fn follow(store: &dyn Attachments, image: &Digest, lead: Lead) -> Result<F
         store.open(role, &expected).await?.verified_document(&expected).await
     };
     Ok(match lead {
-        Lead::Place(place) => Found::More(store.look(place, image).await?),
+        Lead::Place(place) => {
+            Found::More(store.look(place, image).await.map_err(|error| match error.kind {
+                // Such as a proxy's web page, which is no signature, not even a damaged one.
+                ErrorKind::Invalid => ErrorKind::Unavailable.because(error.message),
+                _ => error,
+            })?)
+        }
         Lead::Manifest(it) => {
             Found::More(listed_in(&fetch(Role::Manifest, &it, MAX_DOCUMENT_BYTES).await?)?)
         }
-        Lead::Signature(it) => {
+        Lead::Signatures(it, layers) => {
             let content = fetch(Role::Layer, &it, MAX_SIGNATURE_BYTES).await?;
-            Found::Signature(match it.media_type == SIMPLE_SIGNING {
-                true => Signature::simple(&content, &it.annotations.unwrap_or_default()),
-                false => Signature::bundle(&content),
+            Found::Signatures(match it.media_type == SIMPLE_SIGNING {
+                true => layers.iter().map(|it| Signature::simple(&content, it)).collect(),
+                false => vec![Signature::bundle(&content)],
             })
         }
     })
@@ -190,9 +197,24 @@ impl Search<'_> {
                     return self.add_error(past("the image", count(MAX_SIGNATURES, "signature")));
                 }
                 self.signatures += 1;
-                self.leads.push_front(Lead::Signature(it));
+                self.add_signature(it);
             }
         }
+    }
+
+    /// It goes behind the other signatures, and before all that is further from a verdict.
+    fn add_signature(&mut self, mut layer: OciDescriptor) {
+        let annotations = layer.annotations.take().unwrap_or_default();
+        let mut position = 0;
+        while let Some(Lead::Signatures(it, layers)) = self.leads.get_mut(position) {
+            if (&it.digest, it.size, &it.media_type)
+                == (&layer.digest, layer.size, &layer.media_type)
+            {
+                return layers.push(annotations);
+            }
+            position += 1;
+        }
+        self.leads.insert(position, Lead::Signatures(layer, vec![annotations]));
     }
 
     fn judge(&mut self, signature: &Result<Signature, Flaw>) {
@@ -215,7 +237,7 @@ impl Search<'_> {
     fn add_error(&mut self, error: Error) {
         match error.kind {
             ErrorKind::Invalid => self.judge(&Err(Flaw::Damaged(error.message))),
-            ErrorKind::Unavailable => self.judge(&Err(Flaw::Unreadable(error.message))),
+            ErrorKind::Unavailable => drop(self.obstacle.get_or_insert(error)),
             ErrorKind::TooLarge => {
                 self.obstacle
                     .get_or_insert(error.help("have what is not needed removed from the registry"));
@@ -229,7 +251,7 @@ impl Search<'_> {
         for outcome in &self.outcomes {
             let Some(key) = outcome.key.and_then(|at| outcome.demand.keys.get(at)) else {
                 return Err(match self.obstacle {
-                    Some(error) => error.context("cannot tell whether it is signed"),
+                    Some(error) => outcome.doubt(error),
                     None => outcome.refusal(self.digest, location),
                 });
             };
@@ -242,6 +264,13 @@ impl Search<'_> {
 }
 
 impl Outcome<'_> {
+    fn doubt(&self, mut obstacle: Error) -> Error {
+        for flaw in &self.flaws {
+            obstacle.message += &format!("\n  {}", printable(&flaw.to_string()));
+        }
+        obstacle.context("cannot tell whether it is signed")
+    }
+
     fn refusal(&self, digest: &Digest, location: &str) -> Error {
         let verdict =
             if self.flaws.is_empty() { "it has no signature" } else { "it has no valid signature" };

@@ -26,8 +26,7 @@ use crate::operator::live::Live;
 use crate::operator::problem::{Problem, refusal};
 use crate::operator::removal::{Removal, Tell};
 use crate::operator::verify::{Report, Sought, verify};
-use crate::pack::ConfigMap;
-use crate::store::{self, Owner, Target};
+use crate::store::{self, Owner, StoredBundle, Target};
 use crate::text::printable;
 
 /// OLM takes well under a second. Past this, the wait for the operator says what is wrong.
@@ -212,18 +211,17 @@ impl<'a> Installation<'a> {
     /// What was stored unverified is replaced by the verified bundle, which means the same.
     async fn record_signature(&self, release: &Release, tell: Tell<'_>) -> Result<()> {
         let (cluster, name) = (self.cluster, release.name());
-        let stored = cluster.api::<ConfigMap>().get(&name).await?;
-        let Some(stored) = stored.filter(|it| it.verification() != release.verified) else {
+        let stored = StoredBundle::read(cluster, &cluster.namespace, &name).await?;
+        let Some(stored) = stored.filter(|it| it.first.verification() != release.verified) else {
             return Ok(());
         };
-        // The plan's steps name the parts.
-        if stored.part().1 != release.packed.parts.len() {
-            let help = "install with the --encoding and --max-size that it was installed with";
-            tracing::warn!(
-                help,
-                "configmap/{name} is divided otherwise, so the signature is not recorded"
-            );
-            return Ok(());
+        // The plan's steps name the part that holds each object.
+        if !stored.is_divided_like(&release.packed) {
+            return Err(ErrorKind::Refused
+                .because(format!(
+                    "cannot record the signature: configmap/{name} is divided otherwise"
+                ))
+                .help("give the --encoding and --max-size that the operator was installed with"));
         }
         let target = Target { name, must_exist: true, ..Target::default() };
         let changes = store::write(cluster, &release.packed, &target, None).await?;

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
+use crate::pull::image::{Image, tar_of_folder};
 use crate::pull::signatures::signer::Signer;
 use crate::server::Server;
-use crate::support::{Ran, Run};
+use crate::support::{Ran, Run, Scratch};
 
 const KEY: &str = "bundle-unpacker/verified-key";
 
@@ -70,4 +71,29 @@ fn installing_again_with_a_key_records_it_and_leaves_the_operator_alone() {
     assert_eq!(metadata["ownerReferences"][0]["kind"], "InstallPlan");
     install(&signer.flag()).exits(0);
     cluster.assert_writes(&[]);
+}
+
+#[test]
+fn recording_a_signature_moves_no_object_from_under_a_plan() {
+    let (bundle, cluster, signer) = (Scratch::demo(), ApiServer::start(), Signer::new());
+    for name in ["a", "b", "c"] {
+        let crd = include_str!("../../fixtures/demo/manifests/greetings.crd.yaml");
+        let crd = crd.replace("greeting", name).replace("Greeting", &name.to_uppercase());
+        bundle.write(&format!("manifests/{name}.yaml"), crd + &"#".repeat(10_000));
+    }
+    let mut image = Image::of(&[tar_of_folder(bundle.path())]);
+    signer.sign(&mut image);
+    let registry = image.serve();
+    let install = |size: usize, flag: &str| {
+        let words = format!("install --no-wait --encoding=plain --max-size={size} {flag}");
+        cluster.pulling(&registry, &words)
+    };
+    install(22_000, "-v").exits(0).prints("part-2");
+    cluster.take_writes();
+    // The first gives as many parts, and the second gives one.
+    for size in [30_000, 60_000] {
+        install(size, &signer.flag()).exits(6).says("is divided otherwise");
+        cluster.assert_writes(&[]);
+    }
+    install(22_000, &signer.flag()).exits(0).prints("configured");
 }

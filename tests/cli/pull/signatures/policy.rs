@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::signer::{Signer, base64};
+use super::signer::{NAME, Signer, base64, payload};
 use crate::pull::image::Image;
 use crate::pull::unpack;
 use crate::server::Server;
@@ -185,7 +185,7 @@ fn a_slip_in_a_policy_is_wrong_usage_and_never_lowers_the_bar() {
         ),
         (scoped(r#""a": [{"type": "Reject"}]"#), "no requirement of the type \"Reject\""),
         (scoped(r#""a": [{"type": "sigstoreSigned"}]"#), "exactly one of keyPath"),
-        (scoped(r#""a": [{"type": "sigstoreSigned", "keyData": "YQ=="}]"#), "cannot use the key"),
+        (scoped(r#""a": [{"type": "sigstoreSigned", "keyData": "a?"}]"#), "it is not base64"),
         (
             scoped(r#""a": [{"type": "insecureAcceptAnything", "keyPath": "a"}]"#),
             "\"keyPath\" is not one of",
@@ -196,4 +196,29 @@ fn a_slip_in_a_policy_is_wrong_usage_and_never_lowers_the_bar() {
     assert!(server.requests().is_empty());
     let idle = scoped(r#""https://a.example": [{"type": "reject"}]"#);
     under(format!("\u{feff}{idle}"), IMAGE, &server).gives_the_demo().says("matches no image");
+}
+
+#[test]
+fn a_key_that_cannot_be_used_stops_only_the_images_of_its_scope() {
+    let server = Image::demo().serve();
+    let policy = |scope: &str| {
+        let signed = json!([{"type": "sigstoreSigned", "keyData": base64("no key")}]);
+        json!({"default": of_type("insecureAcceptAnything"), "transports": {"docker": {scope: signed}}})
+    };
+    under(policy("other.invalid"), IMAGE, &server).exits(0);
+    under(policy(IMAGE), IMAGE, &server).exits(2).says("cannot use its keyData");
+}
+
+#[test]
+fn a_critical_field_that_is_unknown_voids_a_signature() {
+    let signer = Signer::new();
+    let identity = json!({"type": "exactRepository", "dockerRepository": NAME});
+    let policy = json!({"default": [signed_by(&signer, identity)]});
+    for pointer in ["/critical", "/critical/image", "/critical/identity"] {
+        let mut image = Image::demo();
+        let mut payload = payload(NAME, &image.digest());
+        payload.pointer_mut(pointer).unwrap()["expires"] = "soon".into();
+        signer.sign_payload(&mut image, &payload);
+        under(&policy, IMAGE, &image.serve()).exits(5).says("a critical field that is unknown");
+    }
 }

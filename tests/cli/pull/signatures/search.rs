@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::signer::{SIGNING, Signer, attach};
+use super::signer::{NAME, SIGNING, Signer, attach, payload};
 use super::verify;
 use crate::pull::image::{Image, digest, index};
 use crate::pull::{pull, unpack};
-use crate::server::{Fault, Reply};
+use crate::server::{Fault, Reply, Server};
 use crate::support::Run;
 
 #[test]
@@ -44,7 +44,7 @@ fn a_next_page_on_another_host_is_not_asked_for() {
     unpack(&server.image(), &[&server, &elsewhere])
         .arg(signer.flag())
         .run()
-        .refuses("no signature");
+        .refuses("cannot tell whether it is signed: the referrers API: its next page");
     assert!(elsewhere.requests().is_empty());
 }
 
@@ -59,8 +59,56 @@ fn a_registry_may_say_in_any_way_that_it_has_no_referrers_api() {
             })
         };
         pull(&serve(signer.signed_demo())).arg(signer.flag()).run().credits(&signer);
-        pull(&serve(Image::demo())).arg(signer.flag()).run().refuses("--verify-key requires one");
+        pull(&serve(Image::demo())).arg(signer.flag()).run().refuses("it has no signature");
     }
+}
+
+#[test]
+fn what_a_registry_keeps_from_us_never_means_unsigned() {
+    let signer = Signer::new();
+    let image = signer.signed_demo();
+    let payload = digest(payload(NAME, &image.digest()).to_string().as_bytes());
+    let refusals = [401, 403, 407].into_iter().flat_map(|it| [(".sig", it), (&*payload, it)]);
+    for (step, status) in refusals.chain([(".sig", 200), (&*payload, 404)]) {
+        let step = step.to_owned();
+        let server = image.clone().serve_with(move |request, reply| {
+            if request.path.ends_with(&step) { Reply::new(status, "<html>") } else { reply }
+        });
+        let ran = pull(&server).arg(signer.flag()).run();
+        ran.refuses("cannot tell whether it is signed").never_shows("it has no");
+    }
+}
+
+#[test]
+fn a_later_page_that_is_missing_is_not_the_end_of_the_list() {
+    for status in [200, 400, 404] {
+        let server = Signer::new().signed_demo().serve_with(move |it, reply| match &it.path {
+            path if path.ends_with("?page=2") => Reply::new(status, "<html>"),
+            path if path.contains("/referrers/") => Reply::new(200, index([]).to_string())
+                .header("link", &format!("<{path}?page=2>; rel=\"next\"")),
+            _ => reply,
+        });
+        let ran = pull(&server).arg(Signer::new().flag()).run();
+        ran.refuses("cannot tell whether it is signed").says("by another key");
+    }
+}
+
+#[test]
+fn the_newest_payload_is_read_first_and_each_only_once() {
+    let (signer, mut image) = (Signer::new(), Image::demo());
+    let signed = image.digest();
+    let asked = |server: &Server, name: &str| {
+        server.asked(&digest(payload(name, &signed).to_string().as_bytes())).len()
+    };
+    (0..20).for_each(|_| Signer::new().sign(&mut image));
+    let server = image.clone().serve();
+    pull(&server).arg(signer.flag()).run().refuses("by another key");
+    assert_eq!(asked(&server, NAME), 1);
+
+    (0..50).for_each(|it| signer.sign_as(&mut image, &format!("a.example/{it}"), &signed));
+    let server = image.serve();
+    pull(&server).arg(signer.flag()).run().credits(&signer);
+    assert_eq!(asked(&server, "a.example/0"), 0);
 }
 
 #[test]
@@ -109,7 +157,7 @@ fn a_fault_in_one_place_does_not_hide_a_signature_in_another() {
 }
 
 #[test]
-fn no_layer_is_parsed_before_the_verdict() {
+fn a_fault_in_a_layer_is_told_only_of_a_signed_image() {
     let (signer, mut image) = (Signer::new(), Image::of(&[b"\x1f\x8b no gzip".to_vec()]));
     Signer::new().sign(&mut image);
     verify(image.clone(), &signer).refuses("by another key").never_shows("layer");

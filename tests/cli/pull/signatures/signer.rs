@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::pull::image::{INDEX, Image, MANIFEST, digest, index};
 
+pub const NAME: &str = "registry.example/team/demo";
 pub const SIGNING: &str = "https://sigstore.dev/cosign/sign/v1";
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 
@@ -68,11 +69,10 @@ impl Signer {
 
     /// Adds a signature in the older format, which says that `name` has the digest `signed`.
     pub fn sign_as(&self, image: &mut Image, name: &str, signed: &str) {
-        let payload = json!({"optional": null, "critical": {
-            "identity": {"docker-reference": name},
-            "image": {"docker-manifest-digest": signed},
-            "type": "cosign container image signature",
-        }});
+        self.sign_payload(image, &payload(name, signed));
+    }
+
+    pub fn sign_payload(&self, image: &mut Image, payload: &Value) {
         let mut layer =
             image.add("application/vnd.dev.cosign.simplesigning.v1+json", payload.to_string());
         let signature = base64((self.sign)(payload.to_string().as_bytes()));
@@ -81,7 +81,7 @@ impl Signer {
     }
 
     pub fn sign(&self, image: &mut Image) {
-        self.sign_as(image, "registry.example/team/demo", &image.digest());
+        self.sign_as(image, NAME, &image.digest());
     }
 
     /// A Sigstore bundle with a statement about the digest `signed`.
@@ -105,6 +105,14 @@ impl Signer {
         self.sign(&mut image);
         image
     }
+}
+
+pub fn payload(name: &str, signed: &str) -> Value {
+    json!({"optional": null, "critical": {
+        "identity": {"docker-reference": name},
+        "image": {"docker-manifest-digest": signed},
+        "type": "cosign container image signature",
+    }})
 }
 
 /// Lists a referrer under the fallback tag, as uninformatively as cosign does. Gives its entry.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::signer::Signer;
 use crate::catalog::Catalog;
-use crate::pull::image::{Image, gzip, tar_of_folder};
+use crate::pull::image::{Image, digest, gzip, tar_of_folder};
 use crate::pull::{pull, unpack};
 use crate::support::catalogs::CONFIGS_LABEL;
 use crate::support::{Run, Scratch, unpacker};
@@ -90,4 +90,15 @@ fn a_bundle_cannot_write_the_record_itself() {
     bundle.write(file, bundle.read(file) + "  bundle-unpacker/verified-key: sha256:abc\n");
     let ran = pull(&Image::of(&[gzip(&tar_of_folder(bundle.path()))]).serve()).run().exits(0);
     assert_eq!(ran.json()["metadata"]["annotations"]["bundle-unpacker/verified-key"], Value::Null);
+}
+
+#[test]
+fn an_image_that_is_tagged_with_a_digest_is_no_attachment() {
+    let image = Image::demo();
+    // The second is the digest that it had before it was converted.
+    for digest in [image.digest(), digest(b"")] {
+        let layout = Scratch::demo();
+        image.clone().write_layout(layout.path(), &[&digest.replace(':', "-")]);
+        unpack(&format!("oci:{}", layout.path().display()), &[]).run().exits(0);
+    }
 }
