@@ -16,6 +16,7 @@ pub struct PullArgs {
 
     /// Require a cosign signature by this public key on every image (repeatable; any one will do)
     #[arg(long, value_name = "FILE", env = VERIFY_KEY, value_delimiter = ',')]
+    #[arg(hide_env_values = true)]
     pub verify_key: Vec<PathBuf>,
 
     /// Accept only what this containers-policy.json accepts

@@ -54,7 +54,7 @@ impl Session<'_> {
         for number in 1..=MAX_PAGES {
             // Registries that lack the API say so in many ways, and some with a web page.
             let is_absent = |status: StatusCode| {
-                number == 1 && matches!(status.as_u16(), 400 | 401 | 403..=406 | 501)
+                number == 1 && matches!(status.as_u16(), 400 | 404..=406 | 501)
             };
             let Some(response) = unless_absent(self.probe(url.clone()).await?, is_absent).await?
             else {

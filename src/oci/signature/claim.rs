@@ -172,7 +172,7 @@ impl Flaw {
     pub fn help(&self) -> &'static str {
         match self {
             Self::OtherName { .. } => {
-                "check signedIdentity in the policy; cosign often signs a bare name, which needs matchRepository"
+                "set signedIdentity in the policy: matchRepository for a name with no tag, or exactRepository for a copy"
             }
             Self::Nameless => "sign with --new-bundle-format=false, or use --verify-key",
             Self::OtherDigest(_) => "the image is not the one that was signed: tell its publisher",

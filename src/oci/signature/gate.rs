@@ -6,7 +6,7 @@ use tokio::sync::Notify;
 
 use super::demand::{Demand, Verification};
 use super::search::{Attachments, verify};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::oci::blob::Body;
 use crate::oci::digest::Digest;
 use crate::oci::image::{BlobStore, Image, Reader, Role};
@@ -38,7 +38,15 @@ pub async fn read_verified<R: Reader>(
         // A fault in an image that is not trusted is of no interest, so the verdict comes first.
         Ok(read(&gate).await)
     };
-    let (verification, output) = try_join(verdict, output).await?;
+    let (verification, output) = try_join(verdict, output).await.map_err(|mut error| {
+        if error.kind == ErrorKind::Unavailable
+            && let Ok(Manifest::Index(_)) = Manifest::parse(top)
+        {
+            error.message +=
+                "\n  it is an index, and a signature of one of its images does not count";
+        }
+        error
+    })?;
     Ok((output?, Some(verification)))
 }
 
@@ -69,7 +77,6 @@ mod tests {
     use futures_util::{StreamExt, stream};
 
     use super::*;
-    use crate::error::ErrorKind;
 
     struct Instant;
 

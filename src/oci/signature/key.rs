@@ -20,6 +20,8 @@ const P256: &str = "1.2.840.10045.3.1.7";
 const P384: &str = "1.3.132.0.34";
 const RSA: &str = "1.2.840.113549.1.1.1";
 const ED25519: &str = "1.3.101.112";
+/// Any other kind of key is longer.
+const ED25519_BYTES: usize = 32;
 /// 2048 to 4096 bits.
 const RSA_MODULUS_BYTES: std::ops::RangeInclusive<usize> = 256..=512;
 
@@ -42,12 +44,15 @@ impl Key {
     }
 
     fn all_in_file(path: &Path) -> Result<Vec<Self>> {
-        let name = path.display().to_string();
-        let keys = match name.contains("://") {
-            true => {
-                Err("a key in a KMS, a Secret or at a URL must be saved to a file first".into())
-            }
-            false => read_text(path).and_then(|text| Ok(Self::all_in(&text)?)),
+        let mut name = path.display().to_string();
+        let keys = if name.contains("-----BEGIN") {
+            // It may be a private one, and this may be a CI log.
+            name = "that was given".into();
+            Err("it is a key's text, and not the path of a file".into())
+        } else if name.contains("://") {
+            Err("a key in a KMS, a Secret or at a URL must be saved to a file first".into())
+        } else {
+            read_text(path).and_then(|text| Ok(Self::all_in(&text)?))
         };
         keys.map_err(|why| {
             ErrorKind::Usage
@@ -93,7 +98,7 @@ impl Key {
                     }
                     (true, vec![&signature::RSA_PKCS1_2048_8192_SHA256])
                 }
-                (ED25519, _) => (bits.len() == 32, vec![&signature::ED25519]),
+                (ED25519, _) => (bits.len() == ED25519_BYTES, vec![&signature::ED25519]),
                 _ => return Err("it is not ECDSA on P-256 or P-384, RSA or Ed25519"),
             };
         let key =
@@ -104,6 +109,10 @@ impl Key {
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         let mut keys = self.algorithms.iter().map(|it| UnparsedPublicKey::new(*it, &self.bits));
         keys.any(|key| key.verify(message, signature).is_ok())
+    }
+
+    pub fn is_ed25519(&self) -> bool {
+        self.bits.len() == ED25519_BYTES
     }
 
     pub fn pem(&self) -> String {

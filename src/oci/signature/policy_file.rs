@@ -168,7 +168,10 @@ fn matching(node: &Node<'_>) -> Result<Match, Slip> {
 
 fn only(map: &Node<'_>, known: &[&str]) -> Result<(), Slip> {
     match members(map)?.iter().find(|it| !known.contains(&&*it.key)) {
-        Some(it) => Err((it.at, format!("\"{}\" is not one of {}", it.key, known.join(", ")))),
+        Some(it) => Err((
+            it.at,
+            format!("\"{}\" is unknown; the fields here are: {}", it.key, known.join(", ")),
+        )),
         None => Ok(()),
     }
 }
@@ -183,9 +186,10 @@ fn members<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [yaml::Member<'b>], Slip> {
 }
 
 fn items<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [Node<'b>], Slip> {
-    Some(node.items())
-        .filter(|it| !it.is_empty())
-        .ok_or_else(|| wrong(node, "a list with something in it"))
+    match node.items() {
+        [] => Err((node.at, "this must be a list with something in it".into())),
+        items => Ok(items),
+    }
 }
 
 fn string<'a>(node: &'a Node<'_>) -> Result<&'a str, Slip> {

@@ -35,6 +35,6 @@ impl Rules {
         };
         Err(ErrorKind::Unavailable
             .because(format!("{what} has no signature, and {origin} requires one"))
-            .help("name the signed image, in a registry or in an OCI layout"))
+            .help("name the signed image, in a registry or as oci:LAYOUT, or drop the flag and its variable"))
     }
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::claim::{Flaw, SIGNING, Signature};
 use super::demand::{Demand, Verification};
+use super::key::Key;
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::digest::Digest;
 use crate::oci::image::{BlobStore, Role};
@@ -281,11 +282,20 @@ impl Outcome<'_> {
         lines.push(format!(
             "looked in {location}: at its referrers, and at the tags {older} and {fallback}"
         ));
-        let unsigned =
-            "have it signed with cosign; a mirror or a layout needs the signatures copied too";
+        let help = match self.flaws.first() {
+            None => {
+                "have it signed with cosign; a copy needs the signatures too, and the same digest"
+            }
+            Some(Flaw::Damaged(_) | Flaw::OtherKey(None))
+                if self.demand.keys.iter().all(Key::is_ed25519) =>
+            {
+                "with an Ed25519 key, `cosign sign` uses Ed25519ph, which cannot be checked here"
+            }
+            Some(flaw) => flaw.help(),
+        };
         ErrorKind::Unavailable
             .because(Vec::from_iter(lines.iter().map(|it| printable(it))).join("\n  "))
-            .help(self.flaws.first().map_or(unsigned, Flaw::help))
+            .help(help)
     }
 }
 

@@ -133,3 +133,21 @@ fn a_key_that_does_not_parse_is_wrong_usage_before_any_request() {
     }
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_key_that_is_given_in_place_of_its_path_is_not_shown() {
+    let text = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----";
+    let run = |last: &str| {
+        let mut command = crate::support::unpacker();
+        command.args(["validate", last]).env("BUNDLE_UNPACKER_VERIFY_KEY", text).run()
+    };
+    run("tests/fixtures/demo").exits(2).says("not the path of a file").never_shows("c2Vj");
+    run("--help").exits(0).never_shows("c2Vj");
+}
+
+#[test]
+fn the_help_for_an_ed25519_key_names_the_variant_that_cosign_signs_with() {
+    let [_, other, ed25519] = Signer::of_each_kind();
+    verify(other.signed_demo(), &ed25519).refuses("Ed25519ph");
+    verify(ed25519.signed_demo(), &other).refuses("current public key");
+}

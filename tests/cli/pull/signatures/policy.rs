@@ -178,7 +178,7 @@ fn a_slip_in_a_policy_is_wrong_usage_and_never_lowers_the_bar() {
         (String::new(), "not JSON"),
         ("{}".into(), "\"default\" is missing"),
         (r#"{"default": []}"#.into(), "a list with something in it"),
-        (format!("{{{accept},\n\"transport\": {{}}}}"), "line 2: \"transport\" is not one of"),
+        (format!("{{{accept},\n\"transport\": {{}}}}"), "line 2: \"transport\" is unknown"),
         (
             scoped(r#""a": [{"type": "reject"}], "a": [{"type": "reject"}]"#),
             "line 2: \"a\" is given twice",
@@ -188,7 +188,7 @@ fn a_slip_in_a_policy_is_wrong_usage_and_never_lowers_the_bar() {
         (scoped(r#""a": [{"type": "sigstoreSigned", "keyData": "a?"}]"#), "it is not base64"),
         (
             scoped(r#""a": [{"type": "insecureAcceptAnything", "keyPath": "a"}]"#),
-            "\"keyPath\" is not one of",
+            "\"keyPath\" is unknown",
         ),
     ] {
         under(text, IMAGE, &server).exits(2).says(cause);

@@ -51,7 +51,7 @@ fn a_next_page_on_another_host_is_not_asked_for() {
 #[test]
 fn a_registry_may_say_in_any_way_that_it_has_no_referrers_api() {
     let signer = Signer::new();
-    for status in [200, 400, 401, 403, 405, 501] {
+    for status in [200, 400, 405, 501] {
         let serve = |image: Image| {
             image.serve_with(move |request, reply| match request.path.contains("/referrers/") {
                 true => Reply::new(status, "<html>"),
@@ -76,6 +76,20 @@ fn what_a_registry_keeps_from_us_never_means_unsigned() {
         });
         let ran = pull(&server).arg(signer.flag()).run();
         ran.refuses("cannot tell whether it is signed").never_shows("it has no");
+    }
+}
+
+#[test]
+fn a_forbidden_referrers_api_hides_only_what_it_lists() {
+    let signer = Signer::new();
+    for status in [401, 403] {
+        let serve = |image: Image| {
+            image.serve_with(move |request, reply| {
+                if request.path.contains("/referrers/") { Reply::new(status, "") } else { reply }
+            })
+        };
+        pull(&serve(signer.signed_demo())).arg(signer.flag()).run().credits(&signer);
+        pull(&serve(Image::demo())).arg(signer.flag()).run().refuses("cannot tell");
     }
 }
 
@@ -170,7 +184,7 @@ fn it_is_the_index_that_must_be_signed_and_the_tag_is_asked_for_once() {
     let signer = Signer::new();
     let mut image = signer.signed_demo();
     image.top = index([image.describe_top()]);
-    verify(image.clone(), &signer).refuses("it has no signature");
+    verify(image.clone(), &signer).refuses("it has no signature").says("it is an index");
     signer.sign(&mut image);
     let server = image.serve();
     pull(&server).arg(signer.flag()).run().credits(&signer);
