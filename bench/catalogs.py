@@ -21,7 +21,7 @@ def tenfold(catalog: Path, folder: Path) -> Path:
     for file in catalog.glob("*/catalog.yaml"):
         name = file.parent.name
         for copy in [name, *(f"{name}-copy{index}" for index in range(9))]:
-            text = re.sub(rf"^(name|package|    packageName): {name}$", rf"\1: {copy}", file.read_text(), flags=re.M)
+            text = re.sub(rf"^(name|package| +packageName): {name}$", rf"\1: {copy}", file.read_text(), flags=re.M)
             (grown / f"{copy}.yaml").write_text(text)
     return grown
 
