@@ -125,7 +125,7 @@ impl Launcher<'_> {
             && spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
         Ok(match digest {
             _ if !is_usable => Content::Lacking,
-            _ if image.digest().is_some() || signatures.pin(image).is_some() => Content::Current,
+            _ if signatures.is_fixed(image) => Content::Current,
             None => Content::TagUnknown,
             Some(digest) => match self.tags.digest_of(image).await {
                 Some(now) if now == digest => Content::Current,

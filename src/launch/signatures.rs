@@ -12,7 +12,6 @@ use crate::source::{Loader, Source};
 const CONCURRENT_VERIFICATIONS: usize = 4;
 
 /// By the identity of each image that needs a signature.
-#[derive(Default)]
 pub struct Signatures(HashMap<String, (Vec<Demand>, Option<Verification>)>);
 
 impl Signatures {
@@ -27,7 +26,7 @@ impl Signatures {
             let verification = match by {
                 _ if demands.is_empty() => return Ok(None),
                 PullMethod::Registry => None,
-                _ => loader.verify(source, image).await?,
+                _ => loader.verify(source, image, &demands).await?,
             };
             Ok(Some((source.identity(), (demands, verification))))
         };
@@ -38,6 +37,11 @@ impl Signatures {
     /// `None` unless it was verified here, and the node must pull that very digest.
     pub fn pin(&self, image: &Source) -> Option<&Verification> {
         self.0.get(&image.identity())?.1.as_ref()
+    }
+
+    /// Whether it stands for one digest, by its name or by a pin.
+    pub fn is_fixed(&self, image: &Source) -> bool {
+        image.digest().is_some() || self.pin(image).is_some()
     }
 
     /// Whether a stored bundle with this record needs no further check. The record does not say

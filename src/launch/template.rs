@@ -249,6 +249,6 @@ impl Template {
 
     /// A tag may have moved since the node last saw it.
     fn pull_policy(&self, image: &Source) -> &'static str {
-        if self.pulled(image).contains('@') { "IfNotPresent" } else { "Always" }
+        if self.signatures.is_fixed(image) { "IfNotPresent" } else { "Always" }
     }
 }

@@ -113,9 +113,11 @@ impl Members {
                 names.map(String::from).collect()
             }
         };
-        let sized =
-            |name: String| Some((self.locate(&format!("{folder}/{name}")).ok()?.size, name));
-        Ok(names.into_iter().filter_map(sized).map(|(size, name)| (name, size)).collect())
+        let sized = |name: String| {
+            let size = self.locate(&format!("{folder}/{name}")).ok()?.size;
+            Some((name, size))
+        };
+        Ok(names.into_iter().filter_map(sized).collect())
     }
 
     pub async fn open(&self, name: &str) -> Result<Body> {

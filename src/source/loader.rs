@@ -23,7 +23,7 @@ use crate::oci::credentials::Secrets;
 use crate::oci::image::{Progress, Reader};
 use crate::oci::reference::Reference;
 use crate::oci::registry::{Client, PullOptions, Settings};
-use crate::oci::signature::{Rules, Subject, Verification};
+use crate::oci::signature::{Demand, Rules, Subject, Verification};
 use crate::retry::Deadline;
 use crate::store::StoredBundle;
 use crate::text::printable;
@@ -178,9 +178,14 @@ impl Loader {
     }
 
     /// Checks an image's signature, and pulls none of its layers.
-    pub async fn verify(&self, source: &Source, image: &Reference) -> Result<Option<Verification>> {
-        let ((), verification) =
-            self.pull(image, &()).await.map_err(|it| cannot("verify", source, it))?;
+    pub async fn verify(
+        &self,
+        source: &Source,
+        image: &Reference,
+        demands: &[Demand],
+    ) -> Result<Option<Verification>> {
+        let pull = async { self.client().await?.pull(image, demands, &()).await };
+        let ((), verification) = pull.await.map_err(|it| cannot("verify", source, it))?;
         tell(source, verification.as_ref());
         Ok(verification)
     }

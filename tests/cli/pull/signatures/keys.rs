@@ -6,7 +6,7 @@ use super::signer::{SIGNING, Signer, attach, base64};
 use super::verify;
 use crate::pull::image::{Image, digest};
 use crate::pull::pull;
-use crate::support::{Run, Scratch};
+use crate::support::{Run, Scratch, unpacker};
 
 #[test]
 fn each_kind_of_key_verifies_each_format() {
@@ -138,8 +138,7 @@ fn a_key_that_does_not_parse_is_wrong_usage_before_any_request() {
 fn a_key_that_is_given_in_place_of_its_path_is_not_shown() {
     let text = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----";
     let run = |last: &str| {
-        let mut command = crate::support::unpacker();
-        command.args(["validate", last]).env("BUNDLE_UNPACKER_VERIFY_KEY", text).run()
+        unpacker().args(["validate", last]).env("BUNDLE_UNPACKER_VERIFY_KEY", text).run()
     };
     run("tests/fixtures/demo").exits(2).says("not the path of a file").never_shows("c2Vj");
     run("--help").exits(0).never_shows("c2Vj");

@@ -109,8 +109,7 @@ fn the_signed_name_must_match_as_signed_identity_says() {
 #[test]
 fn each_requirement_must_be_met_by_any_of_its_keys() {
     let [first, second, unused] = Signer::of_each_kind();
-    let identity =
-        json!({"type": "exactRepository", "dockerRepository": "registry.example/team/demo"});
+    let identity = json!({"type": "exactRepository", "dockerRepository": NAME});
     let keys = [base64(unused.pem()), base64(second.pem())];
     let either = json!({"type": "sigstoreSigned", "keyDatas": keys, "signedIdentity": identity});
     let (policy, mut image) =
@@ -160,8 +159,7 @@ fn a_path_has_the_scopes_of_its_transport() {
     let run = |policy, prefix| under(policy, &format!("{prefix}:{folder}"), &server);
     run(policy("dir", of_type("insecureAcceptAnything")), "dir").gives_the_demo();
     run(policy("dir", of_type("insecureAcceptAnything")), "oci").refuses("default rejects it");
-    let exact =
-        json!({"type": "exactRepository", "dockerRepository": "registry.example/team/demo"});
+    let exact = json!({"type": "exactRepository", "dockerRepository": NAME});
     run(policy("oci", json!([signed_by(&signer, exact.clone())])), "oci").credits(&signer);
     run(policy("dir", json!([signed_by(&signer, exact)])), "dir")
         .refuses("a directory has no signature");
