@@ -27,13 +27,24 @@ pub enum ErrorKind {
     Refused = 6,
     /// The operator did not come up.
     NotRunning = 7,
+    /// `diff` found a change of a severity that it was told to fail on.
+    Changed = 8,
     /// Another attempt may work. The code is `EX_TEMPFAIL` of sysexits.h.
     Temporary = 75,
 }
 
 impl ErrorKind {
-    const ALL: [Self; 8] =
-        [Unforeseen, Usage, Invalid, TooLarge, Unavailable, Refused, NotRunning, Temporary];
+    const ALL: [Self; 9] = [
+        Unforeseen,
+        Usage,
+        Invalid,
+        TooLarge,
+        Unavailable,
+        Refused,
+        NotRunning,
+        Changed,
+        Temporary,
+    ];
 
     /// The code with which the command exits after such a failure.
     pub fn exit_code(self) -> u8 {
@@ -151,7 +162,7 @@ mod tests {
 
     #[test]
     fn exit_codes_are_the_documented_ones() {
-        assert_eq!(ErrorKind::ALL.map(ErrorKind::exit_code), [1, 2, 3, 4, 5, 6, 7, 75]);
+        assert_eq!(ErrorKind::ALL.map(ErrorKind::exit_code), [1, 2, 3, 4, 5, 6, 7, 8, 75]);
     }
 
     #[test]

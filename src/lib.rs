@@ -12,6 +12,8 @@ mod catalog;
 #[cfg(feature = "cli")]
 mod cli;
 mod cluster;
+#[cfg(feature = "cli")]
+mod diff;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
@@ -27,6 +29,8 @@ mod olm;
 #[cfg(feature = "cli")]
 mod operator;
 mod pack;
+#[cfg(feature = "cli")]
+mod render;
 mod retry;
 mod source;
 mod store;

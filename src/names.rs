@@ -123,6 +123,11 @@ pub fn generated(readable: &str, identity: &str) -> String {
     name.trim_start_matches('-').to_owned()
 }
 
+/// The text itself if it is a DNS label, and otherwise one that is generated from it.
+pub fn readable_label(text: &str) -> String {
+    if is_dns_label(text) { text.into() } else { generated(text, text) }
+}
+
 /// `[NAMESPACE/]NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NamespacedName {

@@ -53,6 +53,14 @@ pub fn printable_json(json: String) -> String {
     json.chars().map(spell).collect()
 }
 
+/// For Markdown: between more backticks than it holds in a row, and so never markup.
+pub fn code_span(text: &str) -> String {
+    let text = printable(text);
+    let fence = "`".repeat(1 + text.split(|it| it != '`').map(str::len).max().unwrap_or_default());
+    let pad = if text.contains('`') { " " } else { "" };
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
 pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -12,7 +12,7 @@ impl Entry {
     /// Its first document. The fields of a CSV or a CRD are in their usual letter case.
     pub fn respelled(&self) -> Result<Value> {
         if let Some((_, parsed)) = self.is_of_kind(CSV_KIND).then(|| self.parse()).flatten() {
-            return csv::respelled(&parsed.root);
+            return Ok(csv::respelled(&parsed.root));
         }
         let mut json = self.value()?;
         if self.is_of_kind(CRD_KIND) {

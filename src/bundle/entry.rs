@@ -1,7 +1,7 @@
 //! What a bundle comes to: values to store, each under its own key and with at most one object.
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::finding::Location;
 use crate::error::{ErrorKind, Result};
@@ -94,7 +94,8 @@ impl Entry {
     /// Its first document as OLM sees it.
     pub fn value(&self) -> Result<serde_json::Value> {
         let unreadable = || format!("{}: there is no document to read", self.location);
-        value_of(&self.parse().ok_or_else(|| ErrorKind::Invalid.because(unreadable()))?.1.root)
+        let (_, parsed) = self.parse().ok_or_else(|| ErrorKind::Invalid.because(unreadable()))?;
+        Ok(yaml::to_value(&parsed.root))
     }
 
     /// The spot at `offset` in its content.
@@ -117,12 +118,4 @@ impl Entry {
         let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
         Some((document, yaml::parse(&document, Detail::Whole, &AliasBudget::default()).ok()?))
     }
-}
-
-pub(super) fn value_of(node: &yaml::Node<'_>) -> Result<serde_json::Value> {
-    let json = yaml::to_json(node);
-    let mut reader = serde_json::Deserializer::from_slice(&json);
-    // Our own limit on nesting has held already, and is above serde_json's.
-    reader.disable_recursion_limit();
-    Ok(serde_json::Value::deserialize(&mut reader)?)
 }

@@ -25,6 +25,16 @@ pub enum ObjectFormat {
     Json,
 }
 
+impl ObjectFormat {
+    /// The text of one item of a `List`.
+    pub fn item(self, json: &Value) -> String {
+        match self {
+            Self::Yaml => crate::yaml::to_yaml(&Value::Array(vec![json.clone()])),
+            Self::Json => text::printable_json(format!("{json:#}")).replace('\n', "\n    "),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Console {
     /// Set when standard output is for objects, so that results go to the log.
@@ -82,7 +92,16 @@ impl Console {
         format: ObjectFormat,
         items: impl IntoIterator<Item: Serialize>,
     ) -> Result<()> {
-        let mut items = items.into_iter().peekable();
+        self.items(format, items.into_iter().map(|it| Ok(format.item(&serde_json::to_value(it)?))))
+    }
+
+    /// Prints a `List` of what [`ObjectFormat::item`] gave.
+    pub fn items(
+        &self,
+        format: ObjectFormat,
+        items: impl Iterator<Item = Result<String>>,
+    ) -> Result<()> {
+        let mut items = items.peekable();
         if items.peek().is_none() {
             return self.object(format, &json!({"apiVersion": "v1", "kind": "List", "items": []}));
         }
@@ -95,14 +114,14 @@ impl Console {
             ],
         };
         for item in items {
-            let item = serde_json::to_value(item)?;
-            let text = match format {
-                ObjectFormat::Yaml => crate::yaml::to_yaml(&Value::Array(vec![item])),
-                ObjectFormat::Json => pretty(&item)?.replace('\n', "\n    "),
-            };
-            self.data(format!("{}{text}", std::mem::replace(&mut before, between)))?;
+            self.data(format!("{}{}", std::mem::replace(&mut before, between), item?))?;
         }
         self.data(end.into())
+    }
+
+    /// Prints a stream of YAML documents.
+    pub fn documents<'a>(&self, mut documents: impl Iterator<Item = &'a str>) -> Result<()> {
+        documents.try_for_each(|it| self.data(format!("---\n{it}")))
     }
 
     fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {

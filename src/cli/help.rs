@@ -12,9 +12,9 @@ your shell. It can also find a package's bundles in a catalog, and have OLM inst
 /// clap lists all commands under one heading.
 const TASKS: [(&str, &[&str]); 5] = [
     ("Commands to unpack a bundle", &["unpack", "launch", "alpha"]),
-    ("Commands to check a bundle", &["validate", "inspect"]),
+    ("Commands to check a bundle", &["validate", "inspect", "diff"]),
     ("Commands to find bundles", &["catalog", "images"]),
-    ("Commands to run an operator", &["install", "verify", "uninstall"]),
+    ("Commands to run an operator", &["install", "verify", "uninstall", "render"]),
     ("Commands for your shell", &["completions", "man"]),
 ];
 
@@ -26,7 +26,8 @@ Examples:
 Exit codes:
   0 done          3 invalid bundle, catalog or image   6 the cluster refused
   1 unforeseen    4 too large                          7 the operator did not come up
-  2 wrong usage   5 the source cannot be had           75 temporary: try again";
+  2 wrong usage   5 the source cannot be had           8 diff found what --fail-on names
+                                                       75 temporary: try again";
 
 pub fn describe(program: Command) -> Command {
     let styles = program.get_styles();

@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Print the objects that a dry run would create
+    /// Print the objects that a dry run would create, to read them; `render` prints objects to apply
     #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
     output: Option<ObjectFormat>,
 
@@ -109,7 +109,14 @@ impl Args {
         let tell = |line: &str| context.console.outcome(line);
         match (self.dry_run, self.output) {
             (false, _) => super::verify::conclude(&installation.run(&tell).await?, context),
-            (true, Some(format)) => context.console.list(format, installation.dry_run().await?),
+            (true, Some(format)) => {
+                let objects = installation.dry_run().await?;
+                tracing::warn!(
+                    help = "run `install` without --dry-run, or for objects to apply use `render`",
+                    "applying these objects installs nothing: OLM acts on the plan's status, which kubectl does not write"
+                );
+                context.console.list(format, objects)
+            }
             (true, None) => installation.dry_run().await?.iter().try_for_each(|json| {
                 let (kind, object) = (view::<ObjectRef>(json)?.kind, view::<Object>(json)?);
                 tell(&format!("{}/{} created (dry run)", kind.to_lowercase(), object.name()))

@@ -13,8 +13,8 @@ use super::context::Context;
 use super::log::{self, LogFormat};
 use super::supervisor::supervise;
 use super::{
-    catalog, generate, help, images, inspect, install, launch, opm, uninstall, unpack, validate,
-    verify,
+    catalog, diff, generate, help, images, inspect, install, launch, opm, render, uninstall,
+    unpack, validate, verify,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
@@ -60,12 +60,14 @@ enum Command {
     Unpack(unpack::Args),
     Validate(validate::Args),
     Inspect(inspect::Args),
+    Diff(diff::Args),
     Catalog(catalog::Args),
     Images(images::Args),
     Launch(launch::Args),
     Install(install::Args),
     Verify(verify::Args),
     Uninstall(uninstall::Args),
+    Render(render::Args),
     Alpha(opm::Args),
     Completions(generate::CompletionsArgs),
     Man(generate::ManArgs),
@@ -143,12 +145,14 @@ async fn dispatch(command: Command, context: &Context) -> Result<()> {
         Command::Unpack(args) => args.run(context).await,
         Command::Validate(args) => args.run(context).await,
         Command::Inspect(args) => args.run(context).await,
+        Command::Diff(args) => args.run(context).await,
         Command::Catalog(args) => args.run(context).await,
         Command::Images(args) => args.run(context).await,
         Command::Launch(args) => args.run(context).await,
         Command::Install(args) => args.run(context).await,
         Command::Verify(args) => args.run(context).await,
         Command::Uninstall(args) => args.run(context).await,
+        Command::Render(args) => args.run(context).await,
         Command::Alpha(args) => args.run(context).await,
         Command::Completions(args) => args.run(definition(), context),
         Command::Man(args) => args.run(definition(), context),

@@ -85,6 +85,11 @@ impl Kind {
         "CustomResourceDefinition",
         "customresourcedefinitions",
     );
+    pub const API_SERVICE: Self =
+        Self::cluster_scoped("apiregistration.k8s.io", "v1", "APIService", "apiservices");
+    pub const ISSUER: Self = Self::namespaced("cert-manager.io", "v1", "Issuer", "issuers");
+    pub const CERTIFICATE: Self =
+        Self::namespaced("cert-manager.io", "v1", "Certificate", "certificates");
     pub const CSV: Self =
         Self::namespaced(OLM, "v1alpha1", "ClusterServiceVersion", "clusterserviceversions");
     pub const INSTALL_PLAN: Self = Self::namespaced(OLM, "v1alpha1", "InstallPlan", "installplans");

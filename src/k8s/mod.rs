@@ -5,6 +5,8 @@
 mod core;
 mod crd;
 mod crd_fields;
+mod fields;
+mod json;
 mod kind;
 mod manifest;
 mod object;
@@ -16,6 +18,8 @@ mod workloads;
 pub use self::core::{Event, RoleBinding, Secret, ServiceAccount};
 pub use self::crd::{Crd, Names};
 pub use self::crd_fields::{crd_fields, respell_crd};
+pub use self::fields::conform;
+pub use self::json::{Json, drop_nulls};
 pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};

@@ -141,6 +141,21 @@ impl Csv {
         self.spec.install_modes.iter().filter(|it| it.supported).map(|it| &*it.r#type).collect()
     }
 
+    /// `NAME supports MODES`.
+    pub fn what_it_supports(&self) -> String {
+        match self.supported_modes().join(", ") {
+            modes if modes.is_empty() => format!("{} supports no install mode", self.name()),
+            modes => format!("{} supports {modes}", self.name()),
+        }
+    }
+
+    /// The install modes that it would need to watch `targets` from `namespace`, and has not.
+    pub fn lacking_modes(&self, targets: &Targets, namespace: &str) -> Vec<&'static str> {
+        let mut lacking = targets.modes(namespace);
+        lacking.retain(|mode| !self.supported_modes().contains(mode));
+        lacking
+    }
+
     /// Whether it has succeeded and nothing says otherwise. OLM stops looking once a successor comes.
     pub fn is_in_service(&self) -> bool {
         self.has_succeeded() || (self.is_being_replaced() && !self.is_terminating())

@@ -1,14 +1,15 @@
 //! The InstallPlan: the objects that OLM is to create, one step for each.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::k8s::{Conditions, Kind, Object, ObjectRef, resource, view};
+use crate::k8s::{Conditions, Json, Kind, Object, ObjectRef, merge, resource, view};
 
 pub type InstallPlan = Object<InstallPlanSpec, InstallPlanStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct InstallPlanSpec {
-    approved: bool,
+    pub approved: bool,
     #[serde(rename = "clusterServiceVersionNames")]
     pub csv_names: Vec<String>,
 }
@@ -60,10 +61,35 @@ impl InstallPlan {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = Step> {
-        self.status.steps.iter().map(|step| {
-            let StepResource { group, version, kind, name, .. } = step.resource.clone();
-            Step { group, version, kind, name }
-        })
+        self.status.steps.iter().map(|step| step.resource.object())
+    }
+
+    /// Those that it creates for the CSV `name`.
+    pub fn objects_for(&self, name: &str) -> impl Iterator<Item = Step> {
+        self.resources_for(name).map(StepResource::object)
+    }
+
+    /// The same objects, where the plan holds them itself and points at no ConfigMap.
+    pub fn manifests_for(&self, name: &str) -> Vec<Value> {
+        let inline = |it: &StepResource| {
+            let (mut json, step) = (it.json(), it.object());
+            // Go leaves these out of a typed object.
+            let api_version = format!("{}/{}", it.group, it.version);
+            let kind = if step.is(&Kind::SECRET) { "Secret" } else { &it.kind };
+            merge(
+                &mut json,
+                json!({"apiVersion": api_version.trim_start_matches('/'), "kind": kind}),
+            );
+            json
+        };
+        self.resources_for(name).map(inline).collect()
+    }
+
+    /// A catalog's pull Secrets and a dependency's Subscription are no part of a bundle.
+    fn resources_for(&self, name: &str) -> impl Iterator<Item = &StepResource> {
+        let resources =
+            self.status.steps.iter().filter(move |it| it.resolving == name).map(|it| &it.resource);
+        resources.filter(|it| !matches!(&*it.kind, "Secret" | "Subscription"))
     }
 
     pub fn step_for(&self, object: &Step) -> Option<&StepStatus> {
@@ -73,9 +99,29 @@ impl InstallPlan {
 
     /// The ConfigMap that OLM takes the CSV `name` from.
     pub fn configmap_of(&self, name: &str) -> Option<ObjectRef> {
-        let manifest = &self.step_for(&Step::new(&Kind::CSV, name))?.resource.manifest;
-        let reference: ObjectRef = view(&serde_json::from_str(manifest).ok()?).ok()?;
+        let reference: ObjectRef = view(&self.manifest_of(name)).ok()?;
         (reference.kind == Kind::CONFIG_MAP.name).then_some(reference)
+    }
+
+    /// What OLM writes into `spec.replaces` of the CSV `name` as it takes that from the ConfigMap.
+    pub fn replaced_by(&self, name: &str) -> String {
+        self.manifest_of(name).text("replaces").into()
+    }
+
+    fn manifest_of(&self, csv: &str) -> Value {
+        self.step_for(&Step::new(&Kind::CSV, csv)).map(|it| it.resource.json()).unwrap_or_default()
+    }
+}
+
+impl StepResource {
+    fn object(&self) -> Step {
+        let [group, version, kind, name] =
+            [&self.group, &self.version, &self.kind, &self.name].map(Clone::clone);
+        Step { group, version, kind, name }
+    }
+
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.manifest).unwrap_or_default()
     }
 }
 

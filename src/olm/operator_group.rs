@@ -90,12 +90,17 @@ impl InstallMode {
         modes.into_iter().find(|(name, _)| all_support(name)).map(|(_, mode)| mode)
     }
 
+    pub fn targets(&self, own: &str) -> Targets {
+        match self {
+            Self::All => Targets::all(),
+            Self::Own => Targets::of([own]),
+            Self::Named(targets) => targets.clone(),
+        }
+    }
+
     pub fn spec(&self, own: &str) -> OperatorGroupSpec {
-        let target_namespaces = match self {
-            Self::All => Vec::new(),
-            Self::Own => vec![own.to_owned()],
-            Self::Named(targets) => targets.0.iter().cloned().collect(),
-        };
+        let target_namespaces =
+            self.targets(own).0.into_iter().filter(|it| !it.is_empty()).collect();
         OperatorGroupSpec { target_namespaces, ..Default::default() }
     }
 }

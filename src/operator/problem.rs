@@ -71,14 +71,6 @@ where
     format!("see more with: kubectl describe {kind} {name} -n {}", object.namespace())
 }
 
-/// `NAME supports OwnNamespace, SingleNamespace`.
-pub fn what_it_supports(csv: &Csv) -> String {
-    match csv.supported_modes().join(", ") {
-        modes if modes.is_empty() => format!("{} supports no install mode", csv.name()),
-        modes => format!("{} supports {modes}", csv.name()),
-    }
-}
-
 impl From<Problem> for Error {
     fn from(Problem { what, help }: Problem) -> Self {
         ErrorKind::Refused.because(printable(&what)).help(printable(&help))

@@ -2,6 +2,8 @@
 
 mod decide;
 pub mod directory;
+#[cfg(feature = "cli")]
+pub mod kustomization;
 mod owner;
 mod part;
 mod read;

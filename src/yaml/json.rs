@@ -11,9 +11,14 @@ pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     json
 }
 
-/// Null if it nests deeper than serde_json reads.
 pub fn to_value(node: &Node<'_>) -> serde_json::Value {
-    serde_json::from_slice(&to_json(node)).unwrap_or_default()
+    match &node.value {
+        Value::Scalar(Meaning::Text, text) => text.as_ref().into(),
+        // A number is what Go's way of writing it makes it.
+        Value::Scalar(..) => serde_json::from_slice(&to_json(node)).unwrap_or_default(),
+        Value::List(items) => items.iter().map(to_value).collect(),
+        Value::Map(members) => members.iter().map(|it| (&*it.key, to_value(&it.node))).collect(),
+    }
 }
 
 fn write_node(json: &mut Vec<u8>, node: &Node<'_>) {

@@ -1,7 +1,6 @@
 //! A parsed document that remembers where each value stands and how it was typed.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::scalar::Meaning;
@@ -28,6 +27,9 @@ pub struct Member<'a> {
     pub at: usize,
     pub node: Node<'a>,
 }
+
+/// Gives a member's other name, if it is to have one, and its offset. `None` drops it.
+pub type Rekey<'f> = dyn FnMut(&Member<'_>) -> Option<(Option<&'static str>, usize)> + 'f;
 
 impl<'a> Node<'a> {
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -96,18 +98,19 @@ impl<'a> Node<'a> {
         matches!(self.value, Value::Scalar(Meaning::Null, _))
     }
 
-    /// A copy in which the keys at these offsets have other names.
-    pub fn renamed(&self, names: &BTreeMap<usize, &'static str>) -> Self {
-        let rename = |Member { key, at, node }: &Member<'a>| {
-            let key = names.get(at).map_or_else(|| key.clone(), |name| (*name).into());
-            Member { key, at: *at, node: node.renamed(names) }
-        };
+    /// A copy with other keys.
+    pub fn rekeyed(&self, rekey: &mut Rekey<'_>) -> Self {
         let value = match &self.value {
-            Value::List(all) if !names.is_empty() => {
-                Value::List(all.iter().map(|it| it.renamed(names)).collect())
+            Value::List(all) => Value::List(all.iter().map(|it| it.rekeyed(rekey)).collect()),
+            Value::Map(all) => {
+                let kept = all.iter().filter_map(|member| {
+                    let (name, at) = rekey(member)?;
+                    let key = name.map_or_else(|| member.key.clone(), Into::into);
+                    Some(Member { key, at, node: member.node.rekeyed(rekey) })
+                });
+                Value::Map(kept.collect())
             }
-            Value::Map(all) if !names.is_empty() => Value::Map(all.iter().map(rename).collect()),
-            other => other.clone(),
+            scalar => scalar.clone(),
         };
         Self { at: self.at, value }
     }

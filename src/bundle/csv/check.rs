@@ -5,13 +5,12 @@ use super::schema;
 use super::typed::MAX_TYPED_ITEMS;
 use crate::bundle::code::Code;
 use crate::bundle::documents::past_limit;
-use crate::bundle::entry::value_of;
 use crate::bundle::finding::{Finding, Location, Locator};
 use crate::error::Result;
-use crate::k8s::view;
+use crate::k8s::{drop_nulls, view};
 use crate::olm::Csv;
 use crate::text::grouped;
-use crate::yaml::Node;
+use crate::yaml::{Node, Rekey, to_value};
 
 pub struct CheckedCsv {
     /// The place of its entry.
@@ -49,7 +48,7 @@ impl CheckedCsv {
         let owned_crds = names.filter_map(|it| Some((it.text()?.to_owned(), it.at))).collect();
         Ok(Self {
             location: location.clone(),
-            csv: view(&value_of(root)?)?,
+            csv: view(&to_value(root))?,
             owned_crds,
             start: 0,
             findings,
@@ -58,10 +57,28 @@ impl CheckedCsv {
 }
 
 /// As JSON, with each field in its usual letter case.
-pub fn respelled(root: &Node<'_>) -> Result<serde_json::Value> {
-    let mut json = value_of(&root.renamed(&check_types(root).miscased))?;
+pub fn respelled(root: &Node<'_>) -> serde_json::Value {
+    let miscased = check_types(root).miscased;
+    rekeyed(root, &mut |it| Some((miscased.get(&it.at).copied(), it.at)))
+}
+
+/// The same without nulls, and without the fields that OLM does not know.
+pub fn decoded(root: &Node<'_>) -> serde_json::Value {
+    // Through an alias, one key can be known in one place and unknown in another.
+    let mut numbers = 0..;
+    let root = root.rekeyed(&mut |_| Some((None, numbers.next()?)));
+    let Report { miscased, dropped, .. } = check_types(&root);
+    let mut json = rekeyed(&root, &mut |it| {
+        (!dropped.contains(&it.at)).then(|| (miscased.get(&it.at).copied(), it.at))
+    });
+    drop_nulls(&mut json);
+    json
+}
+
+fn rekeyed(root: &Node<'_>, rekey: &mut Rekey<'_>) -> serde_json::Value {
+    let mut json = to_value(&root.rekeyed(rekey));
     schema::CSV.respell(&mut json);
-    Ok(json)
+    json
 }
 
 /// Those that do not keep the CSV from being stored.

@@ -6,4 +6,4 @@ mod schema;
 mod shape;
 mod typed;
 
-pub use self::check::{CheckedCsv, lesser_faults, respelled};
+pub use self::check::{CheckedCsv, decoded, lesser_faults, respelled};

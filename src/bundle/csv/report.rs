@@ -1,6 +1,6 @@
 //! What a check of the CSV's types has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::ptr;
 
@@ -26,6 +26,8 @@ pub struct Report<'n> {
     /// The mismatches with which released versions store a bundle, and so we do too.
     pub tolerated: Vec<(usize, String)>,
     pub unknown: Vec<UnknownField>,
+    /// The offsets of all unknown keys, however many they are.
+    pub dropped: BTreeSet<usize>,
     /// The usual spellings of keys in Kubernetes' own types, by their offsets.
     pub miscased: BTreeMap<usize, &'static str>,
     /// The entries of the lists in Kubernetes' own types.
@@ -45,6 +47,7 @@ impl<'n> Report<'n> {
             mismatches: Vec::new(),
             tolerated: Vec::new(),
             unknown: Vec::new(),
+            dropped: BTreeSet::new(),
             miscased: BTreeMap::new(),
             typed_items: 0,
         }
@@ -67,6 +70,7 @@ impl<'n> Report<'n> {
         known: impl Iterator<Item = &'static str>,
         only_slips: bool,
     ) {
+        self.dropped.insert(member.at);
         if self.unknown.len() < MAX_FAULTS {
             let meant = closest(&member.key, known);
             let field =

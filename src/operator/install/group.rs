@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::k8s::{Kind, Manifest};
 use crate::olm::{Csv, InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
 use crate::operator::labels::{self, GROUP_NAME};
-use crate::operator::problem::{Problem, what_it_supports};
+use crate::operator::problem::Problem;
 
 pub struct GroupCheck<'a> {
     pub snapshot: &'a Snapshot,
@@ -38,7 +38,7 @@ impl GroupCheck<'_> {
         let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
         let widest = InstallMode::widest(&modes).map(|mode| mode.spec(own));
         let Some(spec) = self.options.group(own).or(widest) else {
-            let supported: Vec<_> = self.csvs.iter().map(|csv| what_it_supports(csv)).collect();
+            let supported: Vec<_> = self.csvs.iter().map(|csv| csv.what_it_supports()).collect();
             let what = format!("no install mode can be chosen for you: {}", supported.join("; "));
             self.refuse(what, "name the namespaces with --install-mode");
             return Ok(None);
@@ -86,10 +86,9 @@ impl GroupCheck<'_> {
             self.refuse(selects.clone(), "label the namespaces to watch first");
         }
         for csv in self.csvs.clone().into_iter().filter(|_| !targets.0.is_empty()) {
-            let mut lacking = targets.modes(own);
-            lacking.retain(|mode| !csv.supported_modes().contains(mode));
+            let lacking = csv.lacking_modes(targets, own);
             if !lacking.is_empty() {
-                let (modes, supported) = (lacking.join(" and "), what_it_supports(csv));
+                let (modes, supported) = (lacking.join(" and "), csv.what_it_supports());
                 self.refuse(format!("{selects}, which takes {modes}, but {supported}"), help);
             }
         }

@@ -1,6 +1,6 @@
 //! Installs bundles: first every check, with no write, and then the writes.
 //!
-//! `snapshot`, `first_release` and `losses` read the cluster, `rehearsal` and `server_findings`
+//! `snapshot`, `first_release`, `losses` and `preview` read the cluster, `rehearsal` and `server_findings`
 //! put each object to the API server in a dry run, and `run` and `workarounds` write. All else is without I/O.
 
 mod actions;
@@ -16,6 +16,7 @@ mod olm_version;
 mod options;
 mod packages;
 mod preflight;
+mod preview;
 mod properties;
 mod pull_secrets;
 mod rehearsal;

@@ -33,6 +33,8 @@ const TRACED_BY_OLM: [&str; 10] = [
 #[derive(Debug)]
 pub struct Release {
     pub package: String,
+    /// As it was before its objects were marked.
+    pub bundle: Bundle,
     pub csv: Csv,
     /// The same wherever the bundle came from, and however it is written and stored.
     pub fingerprint: String,
@@ -81,7 +83,7 @@ impl Release {
         let crds = shipped.iter().filter(|it| it.step.is(&Kind::CRD)).map(|it| view(&it.json));
         let crds: Vec<Crd> = crds.collect::<Result<_>>()?;
         let fingerprint_of_bytes = fingerprint::of_bytes(&bundle, has_pull_secrets)?;
-        let declared = bundle.properties()?;
+        let (declared, unmarked) = (bundle.properties()?, bundle.clone());
         let install = Inventory::empty(&namespace, &package).mark();
         for entry in &mut bundle.entries {
             // One that cannot be marked is left and named when the operator goes.
@@ -95,6 +97,7 @@ impl Release {
             crd_names: crds.into_iter().map(|it| (it.spec.group, it.spec.names)).collect(),
             verified: bundle.origin.verified,
             csv: bundle.csv,
+            bundle: unmarked,
             package,
             fingerprint_of_bytes,
             namespace,

@@ -16,7 +16,7 @@ use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
-use super::{first_release, object_checks, pull_secrets, workarounds};
+use super::{first_release, object_checks, preview, pull_secrets, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
@@ -154,7 +154,13 @@ impl<'a> Installation<'a> {
             Err(error) => error.warn(),
         }
         it.warnings.iter().for_each(|warning| Error::from(warning.clone()).warn());
-        if it.problems.is_empty() { Ok(it) } else { Err(refusal(&it.problems)) }
+        if !it.problems.is_empty() {
+            return Err(refusal(&it.problems));
+        }
+        for task in &it.tasks {
+            preview::show(cluster, snapshot, task).await;
+        }
+        Ok(it)
     }
 
     async fn carry_out(&self, action: Action<'_>, tell: Tell<'_>) -> Result<()> {

@@ -6,12 +6,15 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use regex::Regex;
+use regex_automata::nfa::thompson::Config;
+use regex_automata::nfa::thompson::pikevm::PikeVM;
 use serde_json::{Map, Value};
 
 const DATE: &str = r"^\d{4}-\d\d-\d\d$";
 const DATE_TIME: &str = r"(?i)^\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(\.\d+)?(z|[+-]\d\d:\d\d)$";
 const UUID: &str = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$";
+/// Of one compiled pattern, as in the regex crate.
+const MAX_PATTERN_BYTES: usize = 10 << 20;
 
 /// The path to a value, and what is wrong with it.
 type Checked = Result<(), (String, String)>;
@@ -19,7 +22,7 @@ type Checked = Result<(), (String, String)>;
 #[derive(Default)]
 pub struct Validator {
     /// `None` for a pattern that only Go can read.
-    patterns: HashMap<String, Option<Regex>>,
+    patterns: HashMap<String, Option<PikeVM>>,
     /// How many patterns and formats it has passed without knowing them.
     guesses: usize,
 }
@@ -139,9 +142,12 @@ impl Validator {
     }
 
     fn matches(&mut self, pattern: &str, text: &str) -> bool {
-        let regex = self.patterns.entry(pattern.into()).or_insert_with(|| Regex::new(pattern).ok());
+        // The regex crate's faster engines would add 0.1 MB to the image.
+        let limit = Config::new().nfa_size_limit(Some(MAX_PATTERN_BYTES));
+        let compile = || PikeVM::builder().thompson(limit).build(pattern).ok();
+        let regex = self.patterns.entry(pattern.into()).or_insert_with(compile);
         self.guesses += usize::from(regex.is_none());
-        regex.as_ref().is_none_or(|regex| regex.is_match(text))
+        regex.as_ref().is_none_or(|regex| regex.is_match(&mut regex.create_cache(), text))
     }
 }
 

@@ -69,7 +69,7 @@ impl Wanted {
             Vec::from_iter(shipped.iter().filter_map(|it| Self::of_shipped(it, served, namespace)));
         let json =
             shipped.iter().find(|it| it.step.is(&Kind::CSV)).map_or(&Value::Null, |it| &it.json);
-        let deployments = generated::deployments(csv, json, namespace);
+        let deployments = generated::deployments(csv, json, namespace, generated::secret_name);
         let pods = deployments.iter().zip(&csv.strategy().deployments).map(|(it, described)| {
             let class = &described.spec.template.spec.priority_class_name;
             pod_of(it, brings(class), namespace)

@@ -9,7 +9,7 @@ use super::snapshot::Snapshot;
 use super::{subscription, workload};
 use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
 use crate::operator::labels;
-use crate::operator::problem::{Problem, describe, what_it_supports};
+use crate::operator::problem::{Problem, describe};
 
 const CSV: &str = "ClusterServiceVersion";
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
@@ -198,7 +198,7 @@ fn blame_csv(
         "UnsupportedOperatorGroup" => {
             let targets = csv.targets().unwrap_or_else(Targets::all);
             let what =
-                format!("the OperatorGroup selects {targets}, but {}", what_it_supports(csv));
+                format!("the OperatorGroup selects {targets}, but {}", csv.what_it_supports());
             let help = "change the group's targetNamespaces, or use another namespace";
             it.blame(Problem::new(what, help), patience::BRIEF);
         }

@@ -1,0 +1,95 @@
+//! The operator's Deployments and images.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::change::{Change, Changes, Code};
+use super::paths::{differing, paired};
+use crate::k8s::Json;
+use crate::olm::Csv;
+
+const CONTAINERS: [&str; 2] =
+    ["spec/template/spec/initContainers", "spec/template/spec/containers"];
+
+pub fn compare(csvs: [&Value; 2], all: &mut Vec<Change>) {
+    let [old, new] = csvs.map(|csv| {
+        csv.items("spec/install/spec/deployments").iter().map(|it| (it.text("name"), it))
+    });
+    for (name, pair) in paired(old, new) {
+        let mut changes = Changes::of("Deployment", name, all);
+        let [old, new] = [pair.0, pair.1].map(|it| it.unwrap_or(&Value::Null));
+        for (container, pair) in paired(images(old), images(new)) {
+            let message = match pair {
+                (Some(old), Some(new)) if old != new => {
+                    format!("{container} runs {new} in place of {old}")
+                }
+                (None, Some(new)) => format!("the new container {container} runs {new}"),
+                _ => continue,
+            };
+            changes.add(Code::ImageChanged, message);
+        }
+        match pair {
+            (None, _) => changes.add(Code::ObjectAdded, "is new"),
+            (_, None) => changes.add(Code::ObjectRemoved, "is removed"),
+            _ => {
+                if differing(old.at("spec/selector"), new.at("spec/selector")).is_some() {
+                    let message =
+                        "spec.selector changes, which an existing Deployment does not allow";
+                    changes.add(Code::ImmutableFieldChanged, message);
+                }
+                if let Some(paths) = differing(&rest(old), &rest(new)) {
+                    changes.add(
+                        Code::ObjectChanged,
+                        format!("changes in {}", paths.replace("spec.template.spec.", "")),
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Those that no Deployment runs.
+pub fn compare_related_images(csvs: [&Csv; 2], changes: &mut Changes<'_>) {
+    let [old, new] = csvs.map(Csv::images);
+    let pods =
+        csvs.iter().flat_map(|it| &it.strategy().deployments).map(|it| &it.spec.template.spec);
+    let run =
+        pods.flat_map(|it| it.init_containers.iter().chain(&it.containers)).map(|it| &*it.image);
+    let run = BTreeSet::from_iter(run);
+    for (these, those, verb) in [(&new, &old, "now"), (&old, &new, "no longer")] {
+        for image in these.difference(those).filter(|it| !run.contains(*it)) {
+            changes.add(Code::RelatedImageChanged, format!("{verb} names the image {image}"));
+        }
+    }
+}
+
+/// By container.
+fn images(deployment: &Value) -> BTreeMap<&str, &str> {
+    let containers = CONTAINERS.iter().flat_map(|path| deployment.items(path));
+    containers.map(|it| (it.text("name"), it.text("image"))).collect()
+}
+
+/// Without what has a code of its own.
+fn rest(deployment: &Value) -> Value {
+    let mut rest = deployment.clone();
+    rest.pointer_mut("/spec/selector").map(Value::take);
+    for path in CONTAINERS {
+        for container in rest
+            .pointer_mut(&format!("/{path}"))
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            container.get_mut("image").map(Value::take);
+            for variable in
+                container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten()
+            {
+                if variable.text("name").starts_with("RELATED_IMAGE") {
+                    variable.get_mut("value").map(Value::take);
+                }
+            }
+        }
+    }
+    rest
+}

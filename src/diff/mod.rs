@@ -1,0 +1,19 @@
+//! What changes in meaning from one version of an operator to another. No I/O.
+
+mod change;
+mod coverage;
+mod crd;
+mod csv;
+mod deployments;
+mod grants;
+mod paths;
+mod permissions;
+mod pod_security;
+mod run;
+mod schema;
+mod summary;
+mod webhooks;
+
+pub use self::change::{Change, Severity};
+pub use self::run::diff;
+pub use self::summary::{Line, summarise};

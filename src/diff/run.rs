@@ -1,0 +1,93 @@
+//! Runs each comparison, and puts the worst changes first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::change::{Change, Changes, Code};
+use super::grants::{Rbac, is_rbac};
+use super::paths::{differing, paired, without};
+use super::{crd, csv, deployments, permissions, pod_security, webhooks};
+use crate::bundle::documents::on_few_threads;
+use crate::bundle::{Bundle, CRD_KIND, Entry, Identity};
+use crate::error::Result;
+use crate::k8s::{Json, Kind, merge};
+
+pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
+    let bundles = [old, new];
+    let (of_operator, of_objects) =
+        on_few_threads(|| rayon::join(|| operator(bundles), || objects(bundles)));
+    let mut all = [of_operator?, of_objects?].concat();
+    all.sort_by_key(|it| it.code);
+    Ok(all)
+}
+
+fn operator(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
+    let (mut all, jsons) = (Vec::new(), [&old.decoded_csv()?, &new.decoded_csv()?]);
+    csv::compare(bundles, &mut all)?;
+    deployments::compare(jsons, &mut all);
+    pod_security::compare(jsons, &mut all);
+    webhooks::compare(jsons, &mut all)?;
+    let (before, after) = (rbac_objects(old)?, rbac_objects(new)?);
+    let rbac = [Rbac { csv: jsons[0], objects: &before }, Rbac { csv: jsons[1], objects: &after }];
+    permissions::compare(bundles.map(|it| &it.csv), rbac, &mut all)?;
+    Ok(all)
+}
+
+fn rbac_objects(bundle: &Bundle) -> Result<BTreeMap<(&str, &str), Value>> {
+    let objects = bundle.shipped().into_iter().filter(|((kind, ..), _)| is_rbac(kind));
+    objects.map(|((kind, name, _), entry)| Ok(((kind, name), entry.decoded()?))).collect()
+}
+
+type Pair<'a> = (Option<&'a Entry>, Option<&'a Entry>);
+
+/// Pair by pair, so that no more than a few CRDs are in memory at once.
+fn objects([old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
+    let mut pairs = Vec::from_iter(paired(old.shipped(), new.shipped()));
+    pairs.retain(|(_, (old, new))| old.map(|it| &it.content) != new.map(|it| &it.content));
+    // The largest first, so that no core is left alone with one at the end.
+    pairs.sort_by_key(|(_, (old, new))| Reverse(old.or(*new).map(|it| it.content.len())));
+    let each = pairs
+        .into_iter()
+        .par_bridge()
+        .map(|(identity, pair)| Ok((identity, object(identity, pair, new)?)));
+    Ok(each.collect::<Result<BTreeMap<_, _>>>()?.into_values().flatten().collect())
+}
+
+fn object((kind, name, _): Identity<'_>, pair: Pair<'_>, bundle: &Bundle) -> Result<Vec<Change>> {
+    let mut all = Vec::new();
+    let mut changes = Changes::of(kind, name, &mut all);
+    match (pair, kind == CRD_KIND) {
+        ((_, None), true) => changes.add(Code::CrdRemoved, "is removed"),
+        ((_, None), false) => changes.add(Code::ObjectRemoved, "is removed"),
+        ((None, Some(new)), true) => {
+            changes.add(Code::ApiAdded, format!("is new, with {}", crd::describe(&new.decoded()?)))
+        }
+        ((None, _), false) => changes.add(Code::ObjectAdded, "is new"),
+        ((Some(old), Some(new)), true) => {
+            let mut converted = bundle.csv.spec.webhooks.iter().flat_map(|it| &it.conversion_crds);
+            let (old, new) = rayon::join(|| old.decoded(), || new.decoded());
+            crd::compare([&old?, &new?], converted.any(|it| it == name), &mut changes);
+        }
+        ((Some(old), Some(new)), false) => {
+            if let Some(paths) = differing(&meaning(old.decoded()?), &meaning(new.decoded()?)) {
+                changes.add(Code::ObjectChanged, format!("changes in {paths}"));
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// Without the rules, which count as permissions, and with a Secret's values in one form.
+fn meaning(mut json: Value) -> Value {
+    if json.text("kind") == Kind::SECRET.name {
+        let encoded =
+            json.members("stringData").map(|(key, it)| (key, BASE64_STANDARD.encode(it.text(""))));
+        let data = json!({"data": Value::from_iter(encoded), "stringData": null});
+        merge(&mut json, data);
+    }
+    if is_rbac(json.text("kind")) { without(json, &["rules"]) } else { json }
+}
