@@ -105,6 +105,9 @@ fn first_lines(directory: &Path) -> io::Result<BTreeMap<String, String>> {
 fn listing(before: &[u8], ours: &[String], stale: &[String]) -> Result<Option<String>, String> {
     let mut expected = match yaml::to_values(before)?.as_slice() {
         [] => return listing(NEW_KUSTOMIZATION.as_bytes(), ours, stale),
+        [only] if !matches!(only.at("resources"), Value::Null | Value::Array(_)) => {
+            return Err("its `resources` is not a list".into());
+        }
         [only] if only.is_object() => only.clone(),
         _ => return Err("it is not one map".into()),
     };

@@ -26,6 +26,11 @@ fn gunzip(bytes: &[u8]) -> Vec<u8> {
     content
 }
 
+/// A value of `binaryData`, which is base64 twice.
+pub fn gunzip_stored(value: &str) -> Vec<u8> {
+    gunzip(&BASE64_STANDARD.decode(BASE64_STANDARD.decode(value).unwrap()).unwrap())
+}
+
 /// The content under each key of a ConfigMap.
 type Values = BTreeMap<String, Vec<u8>>;
 
@@ -47,8 +52,14 @@ fn parts_of(bundle: &Path, flags: &[&str]) -> Option<Vec<Values>> {
         };
         let is_gzipped = configmap["metadata"]["annotations"].get("olm.contentEncoding").is_some();
         let binary = values("binaryData").map(|(key, value)| {
-            let bytes = BASE64_STANDARD.decode(value).unwrap();
-            (key, if is_gzipped { gunzip(&BASE64_STANDARD.decode(bytes).unwrap()) } else { bytes })
+            (
+                key,
+                if is_gzipped {
+                    gunzip_stored(value)
+                } else {
+                    BASE64_STANDARD.decode(value).unwrap()
+                },
+            )
         });
         values("data").map(|(key, value)| (key, value.into())).chain(binary).collect()
     };

@@ -1,0 +1,166 @@
+//! Deployments, their pods and the webhooks that they serve.
+
+use serde_json::{Value, json};
+
+use super::{assert_changes, changes, demo};
+use crate::support::operators::{Operator, POD, set};
+
+fn with_pod(fields: &[(&str, Value)]) -> Operator {
+    fields
+        .iter()
+        .fold(demo(), |it, (pointer, value)| it.with(&format!("{POD}/{pointer}"), value.clone()))
+}
+
+fn privileges(old: &Operator, new: &Operator) -> Vec<String> {
+    let all = changes(old, new).into_iter();
+    all.filter_map(|it| Some(it.strip_prefix("pod-privilege-added: ")?.to_owned())).collect()
+}
+
+#[test]
+fn each_way_to_the_node_is_a_privilege_and_giving_it_up_is_none() {
+    for (pointer, value, expected) in [
+        ("hostNetwork", json!(true), "gains the host's network"),
+        ("hostPID", json!(true), "gains the host's processes"),
+        ("hostIPC", json!(true), "gains the host's IPC"),
+        (
+            "securityContext/sysctls",
+            json!([{"name": "kernel.x", "value": "1"}]),
+            "gains the sysctls kernel.x",
+        ),
+        ("securityContext/seccompProfile", Value::Null, "runs without a seccomp profile"),
+        (
+            "containers/0/ports",
+            json!([{"containerPort": 1, "hostPort": 80}]),
+            "gains the host's port 80",
+        ),
+        ("containers/0/securityContext/privileged", json!(true), "gains privileged mode"),
+        ("containers/0/securityContext/runAsUser", json!(0), "gains the user root"),
+        (
+            "containers/0/securityContext/capabilities/add",
+            json!(["NET_RAW"]),
+            "gains the capability NET_RAW",
+        ),
+        (
+            "containers/0/securityContext/capabilities/drop",
+            json!(["KILL"]),
+            "runs without dropping the capability ALL",
+        ),
+        (
+            "containers/0/securityContext/allowPrivilegeEscalation",
+            Value::Null,
+            "runs without allowPrivilegeEscalation: false",
+        ),
+    ] {
+        let new = with_pod(&[(pointer, value)]);
+        assert_eq!(privileges(&demo(), &new), [format!("{expected}, in operator")]);
+        assert_changes(&new, &demo(), &["object-changed"]);
+    }
+}
+
+#[test]
+fn a_host_path_counts_by_how_it_is_mounted() {
+    let mounted = |read_only: bool| {
+        let mounts = json!([{"name": "v", "mountPath": "/v", "readOnly": read_only}]);
+        with_pod(&[
+            ("volumes", json!([{"name": "v", "hostPath": {"path": "/etc"}}])),
+            ("containers/0/volumeMounts", mounts),
+        ])
+    };
+    assert_eq!(
+        privileges(&demo(), &mounted(true)),
+        ["gains read-only access to the host's /etc, in operator"]
+    );
+    assert_eq!(
+        privileges(&mounted(true), &mounted(false)),
+        ["gains access to the host's /etc, in operator"]
+    );
+    assert_changes(&mounted(false), &mounted(true), &["object-changed"]);
+}
+
+#[test]
+fn a_renamed_container_gains_nothing_and_a_new_one_is_held_to_the_others() {
+    let privileged = ("containers/0/securityContext/privileged", json!(true));
+    let renamed = with_pod(&[privileged.clone(), ("containers/0/name", json!("manager"))]);
+    assert_changes(&with_pod(&[privileged]), &renamed, &["image-changed", "object-changed"]);
+    let sidecar = with_pod(&[("initContainers", json!([{"name": "init", "image": "a"}]))]);
+    let expected = [
+        "runs without allowPrivilegeEscalation: false, in init",
+        "runs without dropping the capability ALL, in init",
+    ];
+    assert_eq!(privileges(&demo(), &sidecar), expected);
+}
+
+#[test]
+fn a_deployment_is_compared_by_meaning() {
+    let selector = "/spec/install/spec/deployments/0/spec/selector/matchLabels/tier";
+    assert_changes(&demo(), &demo().with(selector, json!("a")), &["immutable-field-changed"]);
+    let image = with_pod(&[("containers/0/image", json!("b"))])
+        .with("/spec/relatedImages", json!([{"image": "c"}]));
+    assert_changes(
+        &demo(),
+        &image,
+        &[
+            "image-changed: operator runs b in place of",
+            "related-image-changed: now names the image c",
+        ],
+    );
+    let [a, b] = ["A", "B"].map(|name| json!({"name": name, "value": "1"}));
+    let container = |env, cpu, args| {
+        let resources = json!({"limits": {"cpu": cpu}});
+        with_pod(&[
+            ("containers/0/env", env),
+            ("containers/0/resources", resources),
+            ("containers/0/args", args),
+        ])
+    };
+    let old = container(json!([a, b]), json!(1), json!(["x", "y"]));
+    assert_changes(&old, &container(json!([b, a]), json!("1000m"), json!(["x", "y"])), &[]);
+    let expected =
+        "object-changed: changes in containers[operator].args, containers[operator].env[B]";
+    assert_eq!(changes(&old, &container(json!([a]), json!(1), json!(["y", "x"]))), [expected]);
+}
+
+fn hooked(pointer: &str, value: Value) -> Operator {
+    let mut webhook = demo().webhook("ValidatingAdmissionWebhook");
+    set(&mut webhook, pointer, value);
+    demo().with("/spec/webhookdefinitions", json!([webhook]))
+}
+
+#[test]
+fn a_webhook_that_sees_or_blocks_more_is_a_privilege() {
+    let term =
+        |values| json!({"matchExpressions": [{"key": "a", "operator": "In", "values": values}]});
+    for (pointer, narrow, wide) in [
+        ("/rules/0/operations", json!(["CREATE"]), json!(["*"])),
+        ("/rules/0/resources", json!(["greetings"]), json!(["greetings/*"])),
+        ("/rules/0/resources", json!(["*"]), json!(["*", "greetings/status"])),
+        ("/rules/0/apiVersions", json!(["v1"]), json!(["v2", "v1"])),
+        ("/rules/0/scope", json!("Namespaced"), Value::Null),
+        ("/failurePolicy", json!("Ignore"), Value::Null),
+        ("/matchPolicy", json!("Exact"), json!("Equivalent")),
+        ("/objectSelector", json!({"matchLabels": {"a": "b"}}), Value::Null),
+        ("/objectSelector", term(json!(["b"])), term(json!(["b", "c"]))),
+    ] {
+        let (narrow, wide) = (hooked(pointer, narrow), hooked(pointer, wide));
+        assert_changes(&narrow, &wide, &["webhook-widened"]);
+        assert_changes(&wide, &narrow, &["webhook-changed"]);
+    }
+}
+
+#[test]
+fn a_new_webhook_is_one_unless_it_is_an_old_one_renamed() {
+    let old = hooked("/failurePolicy", json!("Fail"));
+    let expected = "webhook-added: a new validating webhook, with failurePolicy Fail, for CREATE of greetings.demo.example.com (v1)";
+    assert_changes(&demo(), &old, &[expected]);
+    assert_changes(&old, &hooked("/containerPort", json!(443)), &[]);
+    assert_changes(
+        &old,
+        &hooked("/generateName", json!("a.b.c")),
+        &["webhook-changed: takes the place of", "webhook-changed"],
+    );
+    assert_changes(
+        &old,
+        &hooked("/type", json!("MutatingAdmissionWebhook")),
+        &["webhook-added", "webhook-changed"],
+    );
+}
