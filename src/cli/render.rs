@@ -11,6 +11,7 @@ use super::dependency_args::DependencyArgs;
 use super::lint_args::LintArgs;
 use super::pull_args::PullArgs;
 use super::values;
+use crate::bundle::Code;
 use crate::error::{Error, Result, all_or_worst};
 use crate::olm::InstallMode;
 use crate::render::{self, CertProvider, RenderOptions, Rendered};
@@ -76,7 +77,9 @@ impl Args {
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
         let namespace = self.cluster.namespace.unwrap_or_default();
-        let (lint, mut bundles) = (self.lint.refusing(Some(&namespace)), Vec::new());
+        let (mut lint, mut bundles) = (self.lint.refusing(Some(&namespace)), Vec::new());
+        // It stops only OLM.
+        lint.allowed.push(Code::MarkedAsCopy);
         for source in &Source::distinct(self.dependencies.pin(&loader, sources).await?) {
             bundles.push(unpack::load(&loader, source, &lint, context).await);
         }

@@ -13,6 +13,7 @@ mod interface;
 mod launch;
 mod layout;
 mod lint;
+mod operators;
 mod opm;
 mod pull;
 mod render;

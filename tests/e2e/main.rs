@@ -14,6 +14,7 @@ mod job;
 mod launch;
 mod opm;
 mod registries;
+mod render;
 mod signatures;
 mod unpack;
 mod validate;
@@ -26,6 +27,7 @@ mod with_olm {
     mod install;
     mod neighbours;
     mod olm;
+    mod preview;
     mod resolver;
     mod subscription;
     mod upgrade;

@@ -2,7 +2,6 @@
 
 pub mod catalogs;
 pub mod mistakes;
-pub mod operators;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

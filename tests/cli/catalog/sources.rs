@@ -47,7 +47,15 @@ fn a_bundle_that_is_not_what_its_catalog_says_is_refused_by_every_command() {
         "demo s 0.1.0; image {0}\ndemo s 0.2.0; image {0}\nother s 0.1.0; image {0}",
         bundles.image()
     ));
-    for command in ["unpack", "validate", "inspect", "images", "install"] {
+    for command in [
+        "unpack",
+        "validate",
+        "inspect",
+        "images",
+        "install",
+        "render -n=ns",
+        "diff tests/fixtures/demo",
+    ] {
         let run = |source| {
             catalog.command(&format!("{command} {source} --plain-http={}", bundles.host)).run()
         };

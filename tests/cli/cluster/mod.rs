@@ -7,6 +7,7 @@ mod launch;
 mod library;
 mod olm;
 mod ownership;
+mod preview;
 mod properties;
 mod rehearsal;
 mod replace;

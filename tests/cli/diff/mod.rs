@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::operators::Operator;
+use crate::operators::Operator;
 use crate::support::{Run, Scratch, fixture, unpacker};
 
 fn changes_of(old: &Path, new: &Path) -> Vec<Value> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{assert_changes, changes, demo};
-use crate::support::operators::{CLUSTER_PERMISSIONS, Operator, PERMISSIONS, POD, rule};
+use crate::operators::{CLUSTER_PERMISSIONS, Operator, PERMISSIONS, POD, rule};
 use crate::support::{Run, unpacker};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::demo;
-use crate::support::operators::{CLUSTER_PERMISSIONS, Operator, rule};
+use crate::operators::{CLUSTER_PERMISSIONS, Operator, rule};
 use crate::support::{Ran, Run, fixture, unpacker};
 
 fn report(new: &Operator, flags: &str) -> Ran {

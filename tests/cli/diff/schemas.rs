@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_changes, changes, demo};
-use crate::support::operators::{Operator, SCHEMA};
+use crate::operators::{Operator, SCHEMA};
 
 fn with_field(schema: &str) -> Operator {
     let field: Value =

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_changes, changes, demo};
-use crate::support::operators::{Operator, POD, set};
+use crate::operators::{Operator, POD, set};
 
 fn with_pod(fields: &[(&str, Value)]) -> Operator {
     fields

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{demo, render};
-use crate::support::operators::Operator;
+use crate::operators::Operator;
 use crate::support::{Ran, Scratch, files_in};
 
 const KUSTOMIZATION: &str = "out/kustomization.yaml";

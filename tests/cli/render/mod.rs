@@ -8,7 +8,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::support::operators::{CLUSTER_PERMISSIONS, Operator, POD, rule};
+use crate::catalog::Catalog;
+use crate::catalog::sources::serve;
+use crate::cluster::dependent;
+use crate::operators::{CLUSTER_PERMISSIONS, Operator, POD, rule};
 use crate::support::{Ran, Run, Scratch, fixture, unpacker};
 
 fn demo() -> Operator {
@@ -178,6 +181,34 @@ fn a_bundle_that_would_not_install_is_refused() {
     let broken = demo().with(selector, json!("other"));
     assert_eq!(render(&[&broken], "-n ns").exits(3).says("invalid-deployment").stdout, "");
     render(&[&broken], "-n ns --allow invalid-deployment").exits(0);
+}
+
+#[test]
+fn a_csv_that_olm_would_take_for_a_copy_runs_in_the_namespace_that_is_asked_for() {
+    let copy = demo().with("/metadata/annotations", json!({"olm.operatorNamespace": "other"}));
+    let template = &objects(&copy, "-n ns")["Deployment ns/demo"]["spec"]["template"];
+    assert_eq!(template["metadata"]["annotations"]["olm.operatorNamespace"], "ns");
+}
+
+#[test]
+fn a_package_comes_with_its_dependencies() {
+    let [provider, needy] = [Scratch::demo(), dependent("<0.2.0")].map(|it| serve(&it));
+    let catalog = Catalog::of(&format!(
+        "demo s 0.1.0; image {}\nother s 0.1.0; needs demo <0.2.0; image {}",
+        provider.image(),
+        needy.image()
+    ));
+    let deployments = |flags: &[&str]| {
+        let hosts = format!("--plain-http={},{}", provider.host, needy.host);
+        let words = ["render", "package:other", "-n=ns", "-o=json", &catalog.flag(), &hosts];
+        let ran = unpacker().args(words).args(flags).run().exits(0);
+        let mut all = Vec::from_iter(ran.json()["items"].as_array().unwrap().iter().map(identity));
+        all.retain(|it| it.starts_with("Deployment"));
+        (all.join(", "), ran.stderr.contains("which no source provides"))
+    };
+    assert_eq!(deployments(&[]), ("Deployment ns/other".into(), true));
+    let both = "Deployment ns/demo, Deployment ns/other".into();
+    assert_eq!(deployments(&["--with-dependencies"]), (both, false));
 }
 
 #[test]

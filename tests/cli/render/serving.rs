@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{demo, objects, render};
-use crate::support::operators::{Operator, POD};
+use crate::operators::{Operator, POD};
 
 const CERT_MANAGER: &str = "-n ns --cert-provider cert-manager";
 const CONFIGURATION: &str =

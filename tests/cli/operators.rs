@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Scratch;
+use crate::support::Scratch;
 
 pub const POD: &str = "/spec/install/spec/deployments/0/spec/template/spec";
 pub const PERMISSIONS: &str = "/spec/install/spec/permissions";
