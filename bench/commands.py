@@ -15,6 +15,11 @@ from stage import Stage
 
 BUNDLES = ["etcd-0.9.4", "tempo-operator-0.22.0", "argocd-operator-0.18.0", "sn-operator-0.19.7"]
 GROWN = ["tempo-operator-0.22.0", "argocd-operator-0.18.0"]
+UPGRADES = {
+    "keda": ("2.6.1", "2.7.1"),
+    "rabbitmq-cluster-operator": ("2.18.0", "2.22.3"),
+    "bpfman-operator": ("0.5.6", "0.6.0"),
+}
 ROUND_TRIP_SECONDS = 0.05
 Rows = Iterator[list[str]]
 
@@ -127,3 +132,21 @@ def validate(stage: Stage) -> None:
     rates = [f"{len(bundles) / seconds:.1f}", f"{size / seconds:.0f}"]
     row = [f"{len(bundles)} ({size:.0f} MB)", milliseconds(times), *rates, megabytes(peaks)]
     table("`validate`, in one call", ["Bundles", "Time", "Bundles a second", "MB a second", "Peak memory"], [row])
+
+
+def previews(stage: Stage) -> None:
+    def timed(bundles: list[Path], *words: str) -> list[str]:
+        def ours(meter: Meter) -> None:
+            meter.run([stage.binary, *words, *bundles])
+
+        sides = {"validate": partial(measure, validation(stage, bundles)), "ours": partial(measure, ours)}
+        checks, times = in_turns(sides, stage.runs(10)).values()
+        return [f"`{words[0]}`", label(bundles[-1]), milliseconds(checks), milliseconds(times), ratio(times, checks)]
+
+    def rows() -> Rows:
+        for name in BUNDLES:
+            yield timed([stage.bundles / name], "render", "-n=operators", "--cert-provider=cert-manager")
+        for package, versions in UPGRADES.items():
+            yield timed([stage.bundles.parent / f"upgrades/{package}-{version}" for version in versions], "diff")
+
+    table("`render` and `diff`", ["Command", "Bundle", "`validate` on the same", "The command", "As long"], rows())
