@@ -52,6 +52,7 @@ codes! {
         KindChanged "kind-changed",
         InstallModeRemoved "install-mode-removed",
         ImmutableFieldChanged "immutable-field-changed",
+        ConversionRemoved "conversion-removed",
         SubresourceRemoved "subresource-removed",
         FieldRemoved "field-removed",
         PruningEnabled "pruning-enabled",

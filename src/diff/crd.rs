@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::change::{Changes, Code};
-use super::paths::{differing, paired, some_of};
+use super::paths::{differing, paired, some_of, without};
 use super::schema;
-use crate::k8s::Json;
+use crate::k8s::{Json, merge};
 
 /// One API version of a CRD.
 #[derive(Clone, Copy)]
@@ -50,8 +50,8 @@ pub fn describe(crd: &Value) -> String {
     format!("{} in {}", crd.text("spec/names/kind"), some_of(served))
 }
 
-/// With `is_converted`, a webhook converts the new one's versions.
-pub fn compare(crds: [&Value; 2], is_converted: bool, changes: &mut Changes<'_>) {
+/// `have_webhooks` says of each whether its CSV has a conversion webhook for it.
+pub fn compare(crds: [&Value; 2], have_webhooks: [bool; 2], changes: &mut Changes<'_>) {
     let scope = |crd: &Value| crd.at("spec/scope").as_str().unwrap_or("Namespaced").to_owned();
     let kind = |crd: &Value| crd.text("spec/names/kind").to_owned();
     for (code, what, [old, new]) in [
@@ -80,16 +80,21 @@ pub fn compare(crds: [&Value; 2], is_converted: bool, changes: &mut Changes<'_>)
             [None, None] => {}
         }
     }
+    let converts =
+        |crd: &Value, has_webhook| has_webhook || crd.text("spec/conversion/strategy") == "Webhook";
+    let converted = [converts(crds[0], have_webhooks[0]), converts(crds[1], have_webhooks[1])];
+    let served = Vec::from_iter(new.iter().filter(|(_, it)| it.is("served")).map(|it| it.0));
+    if [converted, have_webhooks].contains(&[true, false]) && served.len() > 1 {
+        let message = format!("no webhook converts between {} any more", some_of(served));
+        changes.add(Code::ConversionRemoved, message);
+    }
     let stored = [&old, &new].map(|all| all.iter().find(|(_, it)| it.is("storage")));
     if let [Some((from, before)), Some((to, after))] = stored
         && from != to
     {
         changes.add(Code::CrdChanged, format!("is stored as {to} in place of {from}"));
         // With no conversion, what is written in the old version is pruned by the new one's schema.
-        if !is_converted
-            && crds[1].text("spec/conversion/strategy") != "Webhook"
-            && new.contains_key(from)
-        {
+        if !converted[1] && new.contains_key(from) {
             schema::compare_stored(
                 &format!("{from}, stored as {to}"),
                 [before.schema(), after.schema()],
@@ -106,16 +111,14 @@ pub fn compare(crds: [&Value; 2], is_converted: bool, changes: &mut Changes<'_>)
         }
         _ => {}
     }
-    let [old, new] = crds.map(|it| {
-        let [short_names, categories] =
-            ["shortNames", "categories"].map(|key| it.at("spec/names").at(key));
-        let conversion = Some(it.text("spec/conversion/strategy")).filter(|it| *it == "Webhook");
-        let spec = json!({
-            "names": {"shortNames": short_names, "categories": categories},
-            "conversion": conversion.is_some() || is_converted,
+    let [old, new] =
+        [(crds[0], converted[0]), (crds[1], converted[1])].map(|(it, is_converted)| {
+            let mut names =
+                json!({"singular": kind(it).to_lowercase(), "listKind": kind(it) + "List"});
+            merge(&mut names, it.at("spec/names").clone());
+            let spec = json!({"names": without(names, &["kind"]), "conversion": is_converted});
+            json!({"metadata": it.at("metadata"), "spec": spec})
         });
-        json!({"metadata": it.at("metadata"), "spec": spec})
-    });
     if let Some(paths) = differing(&old, &new) {
         changes.add(Code::CrdChanged, format!("changes in {paths}"));
     }

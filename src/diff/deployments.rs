@@ -9,7 +9,7 @@ use super::paths::{differing, paired};
 use crate::k8s::Json;
 use crate::olm::Csv;
 
-const CONTAINERS: [&str; 2] =
+const CONTAINER_LISTS: [&str; 2] =
     ["spec/template/spec/initContainers", "spec/template/spec/containers"];
 
 pub fn compare(csvs: [&Value; 2], all: &mut Vec<Change>) {
@@ -66,7 +66,7 @@ pub fn compare_related_images(csvs: [&Csv; 2], changes: &mut Changes<'_>) {
 
 /// By container.
 fn images(deployment: &Value) -> BTreeMap<&str, &str> {
-    let containers = CONTAINERS.iter().flat_map(|path| deployment.items(path));
+    let containers = CONTAINER_LISTS.iter().flat_map(|path| deployment.items(path));
     containers.map(|it| (it.text("name"), it.text("image"))).collect()
 }
 
@@ -74,7 +74,7 @@ fn images(deployment: &Value) -> BTreeMap<&str, &str> {
 fn rest(deployment: &Value) -> Value {
     let mut rest = deployment.clone();
     rest.pointer_mut("/spec/selector").map(Value::take);
-    for path in CONTAINERS {
+    for path in CONTAINER_LISTS {
         for container in rest
             .pointer_mut(&format!("/{path}"))
             .and_then(Value::as_array_mut)

@@ -5,24 +5,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::coverage::{Budget, Coverage, Request};
+use super::selector::Selector;
 use crate::error::Result;
 use crate::k8s::Json;
 
 /// The first word of a request. Each includes the ones after it.
-pub const SCOPES: [&str; 3] = ["cluster-wide", "in the watched namespaces", "in its own namespace"];
-const CLUSTER: &str = SCOPES[0];
+pub const SCOPES: [&str; 3] = [CLUSTER, WATCHED, OWN];
+const CLUSTER: &str = "cluster-wide";
+const WATCHED: &str = "in the watched namespaces";
+const OWN: &str = "in its own namespace";
 /// These stand in the place of a request's API group. No group can have such a name.
 pub const URL: &str = "\0url";
 /// For a role whose rules only the cluster has.
 pub const BOUND: &str = "\0bound";
-pub const AGGREGATED: &str = "\0aggregated";
 /// In the place of a request's resource name.
 pub const ANY_NAME: &str = "\0any";
+/// Every cluster has bindings to these, and to those that start with `system:`.
+const DEFAULT_ROLES: [&str; 4] = ["cluster-admin", "admin", "edit", "view"];
 
 /// A kind and a name.
 pub type Holder<'a> = (&'a str, String);
 /// A request is its scope, API group, resource, resource name and verb.
 pub type Grants<'a> = BTreeMap<Holder<'a>, Coverage<'a>>;
+/// By the name of their ClusterRole.
+pub type Aggregators<'a> = BTreeMap<&'a str, Vec<Selector<'a>>>;
 
 pub fn is_rbac(kind: &str) -> bool {
     matches!(kind, "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding")
@@ -39,7 +45,7 @@ impl<'a> Rbac<'a> {
     /// aggregates is its own holder, if it is among `kept`: somebody may have been bound to it.
     pub fn grants(&self, is_global: bool, kept: &BTreeSet<(&str, &str)>) -> Result<Grants<'a>> {
         let (mut all, mut budget, mut used) = (Grants::new(), Budget::default(), BTreeSet::new());
-        let watched = if is_global { CLUSTER } else { SCOPES[1] };
+        let watched = if is_global { CLUSTER } else { WATCHED };
         for (field, scope) in [("clusterPermissions", CLUSTER), ("permissions", watched)] {
             for it in self.csv.at("spec/install/spec").items(field) {
                 let holder = ("ServiceAccount", it.text("serviceAccountName").into());
@@ -47,33 +53,78 @@ impl<'a> Rbac<'a> {
             }
         }
         for (&(kind, _), binding) in self.objects.iter().filter(|it| it.0.0.ends_with("Binding")) {
-            let scope = if kind == "RoleBinding" { SCOPES[2] } else { CLUSTER };
+            let scope = if kind == "RoleBinding" { OWN } else { CLUSTER };
             let role = (binding.text("roleRef/kind"), binding.text("roleRef/name"));
             for subject in binding.items("subjects") {
                 let coverage = all.entry(holder(subject)).or_default();
                 used.insert(role);
-                match self.objects.get(&role) {
-                    Some(role) => add_rules(coverage, scope, role, &mut budget)?,
-                    None => coverage
-                        .add([&[scope], &[BOUND], &[role.0], &[role.1], &[""]], &mut budget)?,
-                }
+                self.add_role(coverage, scope, role, &mut budget)?;
             }
         }
-        for (key, role) in self.objects.iter().filter(|it| it.0.0.ends_with("Role")) {
-            let labels = role.members("metadata/labels").filter(|_| key.0 == "ClusterRole");
-            let labels = labels.filter(|(_, value)| *value != "false");
-            let targets =
-                labels.filter_map(|(label, _)| Some(label.split_once("aggregate-to-")?.1));
-            let mut holders = Vec::from_iter(targets.map(|it| ("ClusterRole", it.to_owned())));
-            let is_alone = holders.is_empty() && !used.contains(key) && kept.contains(key);
-            holders.extend(is_alone.then(|| (key.0, key.1.into())));
-            let scope = if key.0 == "Role" { SCOPES[2] } else { CLUSTER };
+        let aggregators = self.aggregators();
+        for (&key @ (kind, name), role) in self.objects.iter().filter(|it| it.0.0.ends_with("Role"))
+        {
+            let is_cluster_wide = kind == "ClusterRole";
+            let mut holders = match is_cluster_wide {
+                true => aggregated_into(role.at("metadata/labels"), &aggregators, &mut budget)?,
+                false => BTreeSet::new(),
+            };
+            let is_alone = holders.is_empty() && !used.contains(&key) && kept.contains(&key);
+            let is_default = DEFAULT_ROLES.contains(&name) || name.starts_with("system:");
+            if (is_alone || is_default && is_cluster_wide) && selectors(role).is_empty() {
+                holders.insert(name);
+            }
             for holder in holders {
-                add_rules(all.entry(holder).or_default(), scope, role, &mut budget)?;
+                let (coverage, scope) = (
+                    all.entry((kind, holder.into())).or_default(),
+                    if is_cluster_wide { CLUSTER } else { OWN },
+                );
+                self.add_role(coverage, scope, key, &mut budget)?;
             }
         }
         Ok(all)
     }
+
+    /// The selectors of each ClusterRole that takes its rules from others.
+    pub fn aggregators(&self) -> Aggregators<'a> {
+        let roles = self.objects.iter().filter(|(_, role)| !selectors(role).is_empty());
+        roles
+            .map(|(key, role)| (key.1, selectors(role).iter().map(Selector::of).collect()))
+            .collect()
+    }
+
+    fn add_role(
+        &self,
+        to: &mut Coverage<'a>,
+        scope: &'a str,
+        role: (&'a str, &'a str),
+        budget: &mut Budget,
+    ) -> Result<()> {
+        // The cluster overwrites the rules of one that aggregates.
+        match self.objects.get(&role).filter(|it| selectors(it).is_empty()) {
+            Some(role) => add_rules(to, scope, role, budget),
+            None => to.add([&[scope], &[BOUND], &[role.0], &[role.1], &[""]], budget),
+        }
+    }
+}
+
+fn selectors(role: &Value) -> &[Value] {
+    role.items("aggregationRule/clusterRoleSelectors")
+}
+
+/// The ClusterRoles that take the rules of one with these labels. Of those that the bundle does not
+/// bring, only the customary name of the label tells.
+fn aggregated_into<'a>(
+    labels: &'a Value,
+    aggregators: &Aggregators<'a>,
+    budget: &mut Budget,
+) -> Result<BTreeSet<&'a str>> {
+    budget.spend(aggregators.values().flatten().map(Selector::size).sum())?;
+    let shipped = aggregators.iter().filter(|(_, all)| all.iter().any(|it| it.matches(labels)));
+    let shipped = BTreeSet::from_iter(shipped.map(|(name, _)| *name));
+    let named = labels.members("").filter(|(_, value)| *value != "false");
+    let named = named.filter_map(|(label, _)| Some(label.split_once("aggregate-to-")?.1));
+    Ok(&shipped | &named.filter(|it| shipped.is_empty() || DEFAULT_ROLES.contains(it)).collect())
 }
 
 /// An account in a fixed namespace is not the operator's, unless the operator happens to be there.
@@ -92,20 +143,7 @@ fn add_rules<'a>(
     role: &'a Value,
     budget: &mut Budget,
 ) -> Result<()> {
-    let selectors = role.items("aggregationRule/clusterRoleSelectors");
-    for selector in selectors {
-        let labels = selector.members("matchLabels").map(|(key, it)| (&**key, it.text("")));
-        let terms = selector
-            .items("matchExpressions")
-            .iter()
-            .map(|it| (it.text("key"), it.text("operator")));
-        let terms = Vec::from_iter(labels.chain(terms));
-        for (key, value) in if terms.is_empty() { vec![("", "")] } else { terms } {
-            to.add([&[scope], &[AGGREGATED], &[key], &[value], &[""]], budget)?;
-        }
-    }
-    // The rules of an aggregated role are overwritten.
-    for rule in role.items("rules").iter().filter(|_| selectors.is_empty()) {
+    for rule in role.items("rules") {
         let [groups, resources, mut names, urls, verbs] =
             ["apiGroups", "resources", "resourceNames", "nonResourceURLs", "verbs"]
                 .map(|it| rule.texts(it));
@@ -125,7 +163,7 @@ pub fn wider(&[scope, group, resource, ..]: &Request<'_>) -> [Vec<String>; 5] {
     let scopes = SCOPES.iter().take_while(|it| **it != scope).map(|it| (*it).into()).collect();
     let any = || vec!["*".to_owned()];
     let (groups, resources) = match group {
-        BOUND | AGGREGATED => return [scopes, vec![], vec![], vec![], vec![]],
+        BOUND => return [scopes, vec![], vec![], vec![], vec![]],
         URL => {
             let prefixes =
                 (0..=resource.len().min(MAX_PREFIX_BYTES)).filter_map(|it| resource.get(..it));

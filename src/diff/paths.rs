@@ -82,7 +82,10 @@ fn canonical(key: &str, json: &Value) -> Value {
         }
         Value::Array(items) => {
             let mut items = Vec::from_iter(items.iter().map(|it| canonical("", it)));
-            if !ORDERED.contains(&key) {
+            if key == "env" {
+                // Of two variables with one name, the last counts.
+                items.sort_by(|a, b| a.text("name").cmp(b.text("name")));
+            } else if !ORDERED.contains(&key) {
                 items.sort_by_cached_key(Value::to_string);
             }
             items.into()

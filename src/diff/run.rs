@@ -1,7 +1,7 @@
 //! Runs each comparison, and puts the worst changes first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rayon::prelude::*;
@@ -15,6 +15,14 @@ use crate::bundle::documents::on_few_threads;
 use crate::bundle::{Bundle, CRD_KIND, Entry, Identity};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
+
+/// By the end of a kind's name.
+const IMMUTABLE: [(&str, &str); 4] = [
+    ("RoleBinding", "roleRef/kind"),
+    ("RoleBinding", "roleRef/name"),
+    ("Secret", "type"),
+    ("PriorityClass", "value"),
+];
 
 pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     let bundles = [old, new];
@@ -45,36 +53,62 @@ fn rbac_objects(bundle: &Bundle) -> Result<BTreeMap<(&str, &str), Value>> {
 type Pair<'a> = (Option<&'a Entry>, Option<&'a Entry>);
 
 /// Pair by pair, so that no more than a few CRDs are in memory at once.
-fn objects([old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
+fn objects(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
+    let converted = bundles.map(|it| {
+        BTreeSet::from_iter(
+            it.csv.spec.webhooks.iter().flat_map(|it| &it.conversion_crds).map(String::as_str),
+        )
+    });
+    let have_webhooks =
+        |(_, name, _): Identity<'_>| converted.each_ref().map(|it| it.contains(name));
     let mut pairs = Vec::from_iter(paired(old.shipped(), new.shipped()));
-    pairs.retain(|(_, (old, new))| old.map(|it| &it.content) != new.map(|it| &it.content));
+    pairs.retain(|(identity, (old, new))| {
+        old.map(|it| &it.content) != new.map(|it| &it.content)
+            || have_webhooks(*identity) == [true, false]
+    });
     // The largest first, so that no core is left alone with one at the end.
     pairs.sort_by_key(|(_, (old, new))| Reverse(old.or(*new).map(|it| it.content.len())));
     let each = pairs
         .into_iter()
         .par_bridge()
-        .map(|(identity, pair)| Ok((identity, object(identity, pair, new)?)));
+        .map(|(identity, pair)| Ok((identity, object(identity, pair, have_webhooks(identity))?)));
     Ok(each.collect::<Result<BTreeMap<_, _>>>()?.into_values().flatten().collect())
 }
 
-fn object((kind, name, _): Identity<'_>, pair: Pair<'_>, bundle: &Bundle) -> Result<Vec<Change>> {
+fn object(
+    (kind, name, _): Identity<'_>,
+    pair: Pair<'_>,
+    have_webhooks: [bool; 2],
+) -> Result<Vec<Change>> {
     let mut all = Vec::new();
     let mut changes = Changes::of(kind, name, &mut all);
+    // OLM installs none that a bundle brings, but `render` passes it on.
+    let is_webhook = kind.ends_with("WebhookConfiguration");
     match (pair, kind == CRD_KIND) {
         ((_, None), true) => changes.add(Code::CrdRemoved, "is removed"),
         ((_, None), false) => changes.add(Code::ObjectRemoved, "is removed"),
         ((None, Some(new)), true) => {
             changes.add(Code::ApiAdded, format!("is new, with {}", crd::describe(&new.decoded()?)))
         }
+        ((None, _), false) if is_webhook => changes.add(Code::WebhookAdded, "is new"),
         ((None, _), false) => changes.add(Code::ObjectAdded, "is new"),
         ((Some(old), Some(new)), true) => {
-            let mut converted = bundle.csv.spec.webhooks.iter().flat_map(|it| &it.conversion_crds);
             let (old, new) = rayon::join(|| old.decoded(), || new.decoded());
-            crd::compare([&old?, &new?], converted.any(|it| it == name), &mut changes);
+            crd::compare([&old?, &new?], have_webhooks, &mut changes);
         }
         ((Some(old), Some(new)), false) => {
-            if let Some(paths) = differing(&meaning(old.decoded()?), &meaning(new.decoded()?)) {
-                changes.add(Code::ObjectChanged, format!("changes in {paths}"));
+            let (old, new) = (meaning(old.decoded()?), meaning(new.decoded()?));
+            let immutable = IMMUTABLE.iter().filter(|(its, _)| kind.ends_with(its));
+            for (_, path) in immutable.filter(|(_, path)| old.at(path) != new.at(path)) {
+                let field = path.replace('/', ".");
+                let message = format!("{field} changes, which an existing {kind} does not allow");
+                changes.add(Code::ImmutableFieldChanged, message);
+            }
+            match differing(&old, &new) {
+                Some(paths) if is_webhook => changes
+                    .add(Code::WebhookWidened, format!("may be wider, as it changes in {paths}")),
+                Some(paths) => changes.add(Code::ObjectChanged, format!("changes in {paths}")),
+                None => {}
             }
         }
     }
@@ -86,7 +120,8 @@ fn meaning(mut json: Value) -> Value {
     if json.text("kind") == Kind::SECRET.name {
         let encoded =
             json.members("stringData").map(|(key, it)| (key, BASE64_STANDARD.encode(it.text(""))));
-        let data = json!({"data": Value::from_iter(encoded), "stringData": null});
+        let r#type = json.at("type").as_str().filter(|it| !it.is_empty()).unwrap_or("Opaque");
+        let data = json!({"data": Value::from_iter(encoded), "stringData": null, "type": r#type});
         merge(&mut json, data);
     }
     if is_rbac(json.text("kind")) { without(json, &["rules"]) } else { json }

@@ -57,6 +57,9 @@ impl Walk<'_, '_> {
         match pair.map(type_of) {
             [was, is] if was == is || path.is_empty() => {}
             [_, ""] => self.report(Code::SchemaWidened, path, "may now be of any type"),
+            ["integer" | "string", "int-or-string"] => {
+                self.report(Code::SchemaWidened, path, "may now be an integer or a string")
+            }
             ["", is] => {
                 self.report(Code::TypeChanged, path, format!("must now be of the type {is}"))
             }
@@ -102,7 +105,7 @@ impl Walk<'_, '_> {
                 }
                 (_, None) => self.report(Code::FieldRemoved, &below(name), "is removed"),
                 _ if are_required.contains(&**name) && !were_required.contains(&**name) => {}
-                _ if old.is_true(PRESERVE) && old.get("properties").is_none() => {
+                _ if old.is_true(PRESERVE) => {
                     self.report(
                         Code::SchemaUnclassified,
                         &below(name),

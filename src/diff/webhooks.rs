@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 use super::change::{Change, Changes, Code};
 use super::coverage::{Budget, Coverage, Request, by_target, resource_name};
 use super::paths::{differing, paired, some_of, without};
+use super::selector::Selector;
 use crate::error::Result;
 use crate::k8s::{Json, drop_nulls, merge};
 
 struct Webhook<'a> {
     /// With the API server's defaults.
     json: Value,
+    selector: Selector<'a>,
     /// A request is its scope, API group, resource, API version and operation.
     requests: Coverage<'a>,
 }
@@ -86,27 +88,13 @@ fn widenings(old: &Webhook<'_>, new: &Webhook<'_>) -> Vec<(&'static str, String)
         let is_wider = old.json.text(field) != wide && new.json.text(field) == wide;
         all.extend(is_wider.then(|| (field, format!("{message}: its {field} is {wide}"))));
     }
-    let [was, is] = [old, new].map(|it| it.json.at("objectSelector"));
-    let keeps_labels =
-        was.members("matchLabels").all(|(key, it)| is.at("matchLabels").get(key) == Some(it));
-    let terms = is.items("matchExpressions");
-    let keeps_terms =
-        was.items("matchExpressions").iter().all(|it| terms.iter().any(|term| implies(term, it)));
-    if !keeps_labels || !keeps_terms {
+    if !new.selector.is_within(&old.selector) {
         all.push((
             "objectSelector",
             "its objectSelector now matches objects that it did not".into(),
         ));
     }
     all
-}
-
-/// Whether all that matches the selector's term `new` matches `old`.
-fn implies(new: &Value, old: &Value) -> bool {
-    let within =
-        |a: &Value, b: &Value| a.items("values").iter().all(|it| b.items("values").contains(it));
-    ["key", "operator"].iter().all(|it| new.at(it) == old.at(it))
-        && if new.text("operator") == "NotIn" { within(old, new) } else { within(new, old) }
 }
 
 /// By type and name.
@@ -125,7 +113,7 @@ fn webhooks(csv: &Value) -> Result<BTreeMap<(&str, &str), Webhook<'_>>> {
         drop_nulls(&mut json);
         all.insert(
             (described.text("type"), described.text("generateName")),
-            Webhook { json, requests },
+            Webhook { json, selector: Selector::of(described.at("objectSelector")), requests },
         );
     }
     Ok(all)

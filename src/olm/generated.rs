@@ -157,13 +157,18 @@ pub fn ports(csv: &Value, deployment: &str) -> Vec<Value> {
     all
 }
 
-/// Each copy takes the place of a volume of its name, and of a mount at its path.
+/// Each copy takes the place of a volume of its name, and of a mount at its path. A container that
+/// mounts that volume already keeps its own path.
 fn mount_certificate(pod: &mut Value, secret: &str) {
     for ((name, path), stem) in CERTIFICATES.into_iter().zip(FILE_STEMS) {
         let file = |it| json!({"key": format!("tls.{it}"), "path": format!("{stem}.{it}")});
         let source = json!({"secretName": secret, "items": [file("crt"), file("key")]});
         put(pod, "volumes", "name", json!({"name": name, "secret": source}));
-        for it in pod.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten() {
+        let containers =
+            pod.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten();
+        let lacks_it =
+            |it: &&mut Value| it.items("volumeMounts").iter().all(|it| it.text("name") != name);
+        for it in containers.filter(lacks_it) {
             put(it, "volumeMounts", "mountPath", json!({"name": name, "mountPath": path}));
         }
     }

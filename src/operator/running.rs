@@ -148,9 +148,6 @@ fn drop_additions(live: &mut Value, shipped: &Value, kind: &Kind) {
         Some(metadata) if is_whole => keep_keys_of(metadata, shipped.at("metadata")),
         _ => keep_keys_of(live, shipped),
     }
-    if *kind == Kind::SECRET && shipped.get("type").is_none() {
-        live.get_mut("type").map(Value::take);
-    }
 }
 
 fn keep_keys_of(live: &mut Value, shipped: &Value) {

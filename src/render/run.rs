@@ -75,7 +75,7 @@ pub fn render(
             let what = format!("two sources hold the package {}", printable(bundle.package()));
             return Err(ErrorKind::Usage.because(what).help("render one version at a time"));
         }
-        admit(bundle)?;
+        check_size(bundle)?;
         let install = Install::new(bundle, options, &targets)?;
         let mut generated = Vec::from_iter(GENERATORS.iter().flat_map(|it| it(&install)));
         let namespace = || Manifest::bare(Kind::NAMESPACE, "", &options.namespace, json!({}));
@@ -94,7 +94,7 @@ pub fn render(
 }
 
 /// Each pod gets all of the CSV's annotations.
-fn admit(Bundle { csv, .. }: &Bundle) -> Result<()> {
+fn check_size(Bundle { csv, .. }: &Bundle) -> Result<()> {
     let bytes: usize =
         csv.metadata.annotations.iter().map(|(key, it)| key.len() + it.len() + 1).sum();
     if bytes.saturating_mul(csv.strategy().deployments.len()) <= MAX_BUNDLE_BYTES as usize {

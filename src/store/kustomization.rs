@@ -22,6 +22,7 @@ use crate::yaml::{self, to_yaml};
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const NEW_KUSTOMIZATION: &str =
     "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
+const ADVICE: &str = ". Make changes in the kustomization.";
 /// Of a file's name without its ending. File systems allow 255 bytes.
 const MAX_STEM_BYTES: usize = 200;
 
@@ -35,36 +36,56 @@ pub fn write(objects: &[Rendered], namespace: &str, directory: &Path) -> Result<
     }
     fs::create_dir_all(directory).map_err(cannot)?;
     let files = BTreeMap::from_iter(objects.iter().map(|it| (file_name(it, namespace), it)));
-    let mut earlier = first_lines(directory).map_err(cannot)?;
-    let is_ours = |line: &String| line.starts_with(&format!("# {US} rendered this "));
-    if let Some(name) = files.keys().find(|it| earlier.get(*it).is_some_and(|it| !is_ours(it))) {
-        return Err(refusal(&directory.join(name), "exists, and `render` did not write it"));
+    let earlier = origins(directory).map_err(cannot)?;
+    let ours = BTreeSet::from_iter(objects.iter().map(|it| origin(&it.package, namespace)));
+    for (name, object) in &files {
+        let (path, is_the_same) =
+            (directory.join(name), |it: &str| it.lines().skip(1).eq(object.text.lines()));
+        match earlier.get(name) {
+            Some(None) => return Err(refusal(&path, "exists, and `render` did not write it")),
+            Some(Some(other))
+                if !ours.contains(other)
+                    && !is_the_same(&fs::read_to_string(&path).map_err(cannot)?) =>
+            {
+                return Err(refusal(&path, &format!("has another object, from {other}")));
+            }
+            _ => {}
+        }
     }
     let name = KUSTOMIZATIONS.into_iter().find(|name| earlier.contains_key(*name));
     let path = directory.join(name.unwrap_or(KUSTOMIZATIONS[0]));
+    if path.is_symlink() {
+        return Err(refusal(&path, "is a link"));
+    }
     let before = name.map(|_| fs::read(&path)).transpose().map_err(cannot)?;
 
-    let headers = BTreeSet::from_iter(objects.iter().map(|it| header(&it.package)));
-    earlier.retain(|name, line| headers.contains(line) && !files.contains_key(name));
-    let stale = Vec::from_iter(earlier.into_keys());
+    // A tool that prunes would delete the Namespace with all that is in it.
+    let is_needed = |name: &String| files.contains_key(name) || name.starts_with("namespace_");
+    let stale = earlier
+        .into_iter()
+        .filter(|(_, origin)| origin.as_ref().is_some_and(|it| ours.contains(it)));
+    let stale = Vec::from_iter(stale.map(|(name, _)| name).filter(|it| !is_needed(it)));
     let names = Vec::from_iter(objects.iter().map(|it| file_name(it, namespace)));
     let kustomization =
         listing(before.as_deref().unwrap_or(NEW_KUSTOMIZATION.as_bytes()), &names, &stale)
             .map_err(|why| refusal(&path, &format!("cannot be brought up to date: {why}")))?;
 
     for (name, Rendered { package, text, .. }) in files {
-        replace(&directory.join(name), &format!("{}\n{text}", header(package))).map_err(cannot)?;
+        let text = format!("{}{}{ADVICE}\n{text}", lead(&name), origin(package, namespace));
+        replace(&directory.join(name), &text).map_err(cannot)?;
     }
     kustomization.iter().try_for_each(|text| replace(&path, text)).map_err(cannot)?;
     stale.iter().try_for_each(|name| fs::remove_file(directory.join(name))).map_err(cannot)?;
     Ok(stale)
 }
 
-fn header(package: &str) -> String {
-    format!(
-        "# {US} rendered this from {}. Make changes in the kustomization.",
-        readable_label(package)
-    )
+/// How a file of ours begins. It names itself, so that a copy under another name is the user's.
+fn lead(name: &str) -> String {
+    format!("# {US} rendered {name} from ")
+}
+
+fn origin(package: &str, namespace: &str) -> String {
+    format!("{} for the namespace {namespace}", readable_label(package))
 }
 
 /// `KIND_NAME.yaml`. The namespace follows if it is another than the operator's.
@@ -83,8 +104,8 @@ fn file_name(Rendered { kind, group, name, namespace, .. }: &Rendered, own: &str
     }
 }
 
-/// By the name of each entry. It is empty for what is no plain file, so that no link is followed.
-fn first_lines(directory: &Path) -> io::Result<BTreeMap<String, String>> {
+/// By the name of each entry. Only a plain file that we wrote has one.
+fn origins(directory: &Path) -> io::Result<BTreeMap<String, Option<String>>> {
     let mut all = BTreeMap::new();
     for entry in fs::read_dir(directory)? {
         let (entry, mut line) = (entry?, Vec::new());
@@ -93,10 +114,10 @@ fn first_lines(directory: &Path) -> io::Result<BTreeMap<String, String>> {
             io::BufReader::new(fs::File::open(entry.path())?.take(512))
                 .read_until(b'\n', &mut line)?;
         }
-        all.insert(
-            name,
-            String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end().into(),
-        );
+        let line = decoded(&line).unwrap_or_default();
+        let origin =
+            line.trim_end().strip_prefix(&lead(&name)).and_then(|it| it.strip_suffix(ADVICE));
+        all.insert(name, origin.map(Into::into));
     }
     Ok(all)
 }
@@ -146,7 +167,10 @@ fn with_block(text: &str, key: &str, block: &str) -> String {
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let draft = path.with_file_name(format!(".{US}-{}", std::process::id()));
     let file = fs::File::create_new(&draft);
-    let written = file.and_then(|mut it| io::Write::write_all(&mut it, text.as_bytes()));
+    let written = file.and_then(|mut it| {
+        fs::metadata(path).iter().try_for_each(|old| it.set_permissions(old.permissions()))?;
+        io::Write::write_all(&mut it, text.as_bytes())
+    });
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 

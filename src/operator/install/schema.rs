@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex_automata::nfa::thompson::Config;
-use regex_automata::nfa::thompson::pikevm::PikeVM;
+use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use serde_json::{Map, Value};
 
 const DATE: &str = r"^\d{4}-\d\d-\d\d$";
@@ -22,7 +22,7 @@ type Checked = Result<(), (String, String)>;
 #[derive(Default)]
 pub struct Validator {
     /// `None` for a pattern that only Go can read.
-    patterns: HashMap<String, Option<PikeVM>>,
+    patterns: HashMap<String, Option<(PikeVM, Cache)>>,
     /// How many patterns and formats it has passed without knowing them.
     guesses: usize,
 }
@@ -144,10 +144,13 @@ impl Validator {
     fn matches(&mut self, pattern: &str, text: &str) -> bool {
         // The regex crate's faster engines would add 0.1 MB to the image.
         let limit = Config::new().nfa_size_limit(Some(MAX_PATTERN_BYTES));
-        let compile = || PikeVM::builder().thompson(limit).build(pattern).ok();
+        let compile = || {
+            let regex = PikeVM::builder().thompson(limit).build(pattern).ok()?;
+            Some((regex.clone(), regex.create_cache()))
+        };
         let regex = self.patterns.entry(pattern.into()).or_insert_with(compile);
         self.guesses += usize::from(regex.is_none());
-        regex.as_ref().is_none_or(|regex| regex.is_match(&mut regex.create_cache(), text))
+        regex.as_mut().is_none_or(|(regex, cache)| regex.is_match(cache, text))
     }
 }
 

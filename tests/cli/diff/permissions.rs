@@ -136,9 +136,59 @@ fn a_renamed_account_gains_nothing_and_another_account_gains_all() {
         ["gains get on secrets cluster-wide", "gains get on nodes cluster-wide"]
     );
     let switched = two.clone().with(&format!("{POD}/serviceAccountName"), json!("agent"));
+    let gained = ["now runs as agent, and so gains get on secrets cluster-wide"];
+    assert_eq!(gains(&two, &switched), gained);
     assert_eq!(
-        gains(&two, &switched),
-        ["runs as agent and no longer as demo, and so gains get on secrets cluster-wide"]
+        gains(&two, &switched.with("/spec/install/spec/deployments/0/name", json!("new"))),
+        gained
+    );
+}
+
+#[test]
+fn a_pod_gains_what_a_binding_or_the_cluster_gives_its_new_account() {
+    let switched =
+        |it: &Operator| it.clone().with(&format!("{POD}/serviceAccountName"), json!("agent"));
+    let subjects = json!([{"kind": "ServiceAccount", "name": "agent", "namespace": "demo"}]);
+    let binding =
+        json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": subjects});
+    let bound = demo().holding(RBAC, "ClusterRoleBinding", "b", binding);
+    for (old, gained) in [
+        (bound, "all that clusterrole/admin allows, cluster-wide"),
+        (demo(), "whatever the cluster grants that account"),
+    ] {
+        assert_eq!(
+            gains(&old, &switched(&old)),
+            [format!("now runs as agent, and so gains {gained}")]
+        );
+    }
+}
+
+#[test]
+fn a_role_gains_by_what_it_aggregates() {
+    let aggregating = |labels: Value| {
+        let rule = json!({"clusterRoleSelectors": [{"matchLabels": labels}]});
+        demo().holding(RBAC, "ClusterRole", "all", json!({"aggregationRule": rule}))
+    };
+    let (narrow, wide) = (aggregating(json!({"a": "1", "b": "2"})), aggregating(json!({"a": "1"})));
+    assert_eq!(gains(&narrow, &wide), ["gains the rules of the ClusterRoles with a in (1)"]);
+    assert_changes(&wide, &narrow, &["object-changed"]);
+    let role = json!({"metadata": {"labels": {"a": "1"}}, "rules": [rule("", "secrets", "get")]});
+    let with_role =
+        |it: &Operator, name| it.clone().holding(RBAC, "ClusterRole", name, role.clone());
+    assert_eq!(gains(&wide, &with_role(&wide, "more")), ["gains get on secrets cluster-wide"]);
+    assert_changes(&narrow, &with_role(&narrow, "more"), &["object-added"]);
+    assert_eq!(gains(&demo(), &with_role(&demo(), "view")), ["gains get on secrets cluster-wide"]);
+}
+
+#[test]
+fn a_binding_cannot_be_pointed_at_another_role() {
+    let bound = |name| {
+        demo().holding(RBAC, "RoleBinding", "b", json!({"roleRef": {"kind": "Role", "name": name}}))
+    };
+    assert_changes(
+        &bound("a"),
+        &bound("b"),
+        &["immutable-field-changed: roleRef.name", "object-changed"],
     );
 }
 

@@ -15,7 +15,8 @@ fn with_field(schema: &str) -> Operator {
 const KEYWORDS: &str = "
     'type': 'string' | 'type': 'integer' | type-changed | type-changed
     | 'type': 'string' | type-changed | schema-widened
-    'x-kubernetes-int-or-string': true | 'type': 'integer' | type-changed | type-changed
+    'x-kubernetes-int-or-string': true | 'type': 'integer' | type-changed | schema-widened
+    'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}} | 'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}, 'b': {}} | schema-unclassified | field-removed
     'x-kubernetes-int-or-string': true | 'x-kubernetes-int-or-string': true, 'anyOf': [{'type': 'integer'}, {'type': 'string'}] | |
     'nullable': true | | type-changed | schema-widened
     'properties': {'a': {'properties': {'b': {}}}} | | field-removed | field-added

@@ -23,9 +23,9 @@ fn each_way_to_the_node_is_a_privilege_and_giving_it_up_is_none() {
         ("hostPID", json!(true), "gains the host's processes"),
         ("hostIPC", json!(true), "gains the host's IPC"),
         (
-            "securityContext/sysctls",
-            json!([{"name": "kernel.x", "value": "1"}]),
-            "gains the sysctls kernel.x",
+            "containers/0/volumeMounts",
+            json!([{"name": "v", "mountPropagation": "Bidirectional"}]),
+            "gains mounts that reach the host",
         ),
         ("securityContext/seccompProfile", Value::Null, "runs without a seccomp profile"),
         (
@@ -75,6 +75,66 @@ fn a_host_path_counts_by_how_it_is_mounted() {
         ["gains access to the host's /etc, in operator"]
     );
     assert_changes(&mounted(false), &mounted(true), &["object-changed"]);
+    let part =
+        mounted(false).with(&format!("{POD}/containers/0/volumeMounts/0/subPath"), json!("ssl"));
+    assert_eq!(
+        privileges(&part, &mounted(false)),
+        ["gains access to the host's /etc, in operator"]
+    );
+    assert_changes(&mounted(false), &part, &["object-changed"]);
+}
+
+#[test]
+fn sysctls_and_the_annotations_that_a_pod_takes_from_the_csv_count() {
+    let setting = |names: &[&str]| {
+        with_pod(&[(
+            "securityContext/sysctls",
+            names.iter().map(|it| json!({"name": it})).collect(),
+        )])
+    };
+    assert_eq!(privileges(&setting(&["a"]), &setting(&["a", "b"])), ["gains the sysctls b"]);
+    assert_changes(&setting(&["a", "b"]), &setting(&["a"]), &["object-changed"]);
+    let annotations = json!({"container.apparmor.security.beta.kubernetes.io/operator": "unconfined", "openshift.io/required-scc": "privileged"});
+    let expected = [
+        "gains the AppArmor profile Unconfined, in operator",
+        "gains the security context constraint privileged, in operator",
+    ];
+    assert_eq!(privileges(&demo(), &demo().with("/metadata/annotations", annotations)), expected);
+}
+
+#[test]
+fn a_container_inherits_nothing_from_another_deployment() {
+    let privileged = ("containers/0/securityContext/privileged", json!(true));
+    let new = with_pod(&[privileged, ("containers/0/name", json!("manager"))]);
+    let mut agent = new.csv.pointer("/spec/install/spec/deployments/0").unwrap().clone();
+    agent["name"] = "agent".into();
+    let old = demo().with("/spec/install/spec/deployments/-", agent);
+    assert_eq!(privileges(&old, &new), ["gains privileged mode, in manager"]);
+}
+
+#[test]
+fn a_crd_with_two_versions_breaks_without_its_conversion_webhook() {
+    let converted = |it: Operator| {
+        let mut webhook = it.webhook("ConversionWebhook");
+        webhook["conversionCRDs"] = json!([it.crd["metadata"]["name"]]);
+        it.with("/spec/webhookdefinitions", json!([webhook]))
+    };
+    let two = demo().with_crd("/spec/versions/-", json!({"name": "v2", "served": true}));
+    let expected = [
+        "conversion-removed: no webhook converts between v1, v2",
+        "crd-changed",
+        "webhook-changed",
+    ];
+    assert_changes(&converted(two.clone()), &two, &expected);
+    assert_changes(&converted(demo()), &demo(), &expected[1..]);
+}
+
+#[test]
+fn a_webhook_configuration_among_the_objects_is_a_privilege() {
+    let (api, kind) = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
+    let holding = |name| demo().holding(api, kind, "w", json!({"webhooks": [{"name": name}]}));
+    assert_changes(&demo(), &holding("a"), &["webhook-added"]);
+    assert_changes(&holding("a"), &holding("b"), &["webhook-widened"]);
 }
 
 #[test]

@@ -117,3 +117,28 @@ fn nothing_is_written_beside_a_file_that_is_in_the_way() {
         assert_eq!(files_in(scratch.path()), before);
     }
 }
+
+#[test]
+fn a_copy_of_a_rendered_file_is_the_users_and_the_namespace_is_never_removed() {
+    let scratch = Scratch::demo();
+    let flags = format!("-n ns --create-namespace --output-dir {}/out", scratch.path().display());
+    render(&[&demo()], &flags).exits(0);
+    scratch.write("out/patch.yaml", scratch.read("out/deployment_demo.yaml"));
+    let before = files_in(scratch.path());
+    render_into(&scratch, &demo()).exits(0);
+    assert_eq!(files_in(scratch.path()), before);
+}
+
+#[test]
+fn another_install_does_not_overwrite_an_object_with_other_content() {
+    let scratch = Scratch::demo();
+    render_into(&scratch, &with_settings("shared")).exits(0);
+    let other = |data| Operator::new("other").holding("v1", "ConfigMap", "shared", data);
+    let before = files_in(scratch.path());
+    render_into(&scratch, &other(json!({"data": {"a": "b"}})))
+        .exits(2)
+        .says("configmap_shared.yaml has another object, from demo for the namespace ns");
+    render(&[&demo()], &format!("-n far --output-dir {}/out", scratch.path().display())).exits(2);
+    assert_eq!(files_in(scratch.path()), before);
+    render_into(&scratch, &other(json!({}))).exits(0);
+}

@@ -137,3 +137,15 @@ fn the_bundles_own_service_keeps_its_ports_and_its_own_certificate_gives_way() {
         assert_eq!(names(list), json!(["apiservice-cert", "webhook-cert"]));
     }
 }
+
+#[test]
+fn a_container_that_mounts_the_certificate_itself_keeps_its_path() {
+    let own = json!({"name": "webhook-cert", "mountPath": "/certs"});
+    let operator = hooked().with(&format!("{POD}/containers/0/volumeMounts"), json!([own]));
+    let all = objects(&operator, "-n ns --cert-provider openshift");
+    let mounts =
+        &all["Deployment ns/demo"]["spec"]["template"]["spec"]["containers"][0]["volumeMounts"];
+    let other =
+        json!({"name": "apiservice-cert", "mountPath": "/apiserver.local.config/certificates"});
+    assert_eq!(*mounts, json!([own, other]));
+}
