@@ -111,14 +111,15 @@ pub fn compare(crds: [&Value; 2], have_webhooks: [bool; 2], changes: &mut Change
         }
         _ => {}
     }
-    let [old, new] =
-        [(crds[0], converted[0]), (crds[1], converted[1])].map(|(it, is_converted)| {
-            let mut names =
-                json!({"singular": kind(it).to_lowercase(), "listKind": kind(it) + "List"});
-            merge(&mut names, it.at("spec/names").clone());
-            let spec = json!({"names": without(names, &["kind"]), "conversion": is_converted});
-            json!({"metadata": it.at("metadata"), "spec": spec})
-        });
+    // A change of the kind or of the CSV's webhooks is told once, and not again by what follows from it.
+    let (kind, has_webhook) = (kind(crds[1]), have_webhooks.contains(&true));
+    let [old, new] = crds.map(|it| {
+        let mut names = json!({"singular": kind.to_lowercase(), "listKind": format!("{kind}List")});
+        merge(&mut names, it.at("spec/names").clone());
+        let names = without(names, &["kind"]);
+        let spec = json!({"names": names, "conversion": converts(it, has_webhook)});
+        json!({"metadata": it.at("metadata"), "spec": spec})
+    });
     if let Some(paths) = differing(&old, &new) {
         changes.add(Code::CrdChanged, format!("changes in {paths}"));
     }

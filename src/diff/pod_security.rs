@@ -75,7 +75,7 @@ impl Access {
         Self { powers, restraints: restraints.unwrap_or_default() }
     }
 
-    fn beyond(&self, before: &Self) -> impl Iterator<Item = String> {
+    fn beyond<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = String> {
         let gained = self.powers.difference(&before.powers).filter(|it| !before.has_more_than(it));
         let lost = before.restraints.difference(&self.restraints);
         let lost = lost.filter(|it| !self.is_stricter_than(it));

@@ -120,11 +120,7 @@ fn a_crd_with_two_versions_breaks_without_its_conversion_webhook() {
         it.with("/spec/webhookdefinitions", json!([webhook]))
     };
     let two = demo().with_crd("/spec/versions/-", json!({"name": "v2", "served": true}));
-    let expected = [
-        "conversion-removed: no webhook converts between v1, v2",
-        "crd-changed",
-        "webhook-changed",
-    ];
+    let expected = ["conversion-removed: no webhook converts between v1, v2", "webhook-changed"];
     assert_changes(&converted(two.clone()), &two, &expected);
     assert_changes(&converted(demo()), &demo(), &expected[1..]);
 }
