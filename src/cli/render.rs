@@ -118,15 +118,16 @@ fn write(
     directory: PathBuf,
     context: &Context,
 ) -> Result<()> {
-    for name in kustomization::write(objects, namespace, &directory)? {
-        let name = printable(&name);
-        match name.starts_with("customresourcedefinition") {
-            true => tracing::warn!(
-                help = "a tool that prunes will delete the CRD and all its resources, which OLM never does",
-                "removed {name}"
-            ),
-            false => tracing::info!("removed {name}"),
-        }
+    let removed = kustomization::write(objects, namespace, &directory)?;
+    removed.iter().for_each(|name| tracing::info!("removed {}", printable(name)));
+    let crds = removed.iter().filter(|name| name.starts_with("customresourcedefinition")).count();
+    if crds > 0 {
+        tracing::warn!(
+            help =
+                "a tool that prunes will delete a CRD and all its resources, which OLM never does",
+            "the new version drops {}",
+            count(crds, "CRD")
+        );
     }
     let line = format!("{} written to {}", count(objects.len(), "object"), directory.display());
     context.console.outcome(&printable(&line))

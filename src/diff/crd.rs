@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::change::{Changes, Code};
-use super::paths::{differing, paired, some_of, without};
+use super::paths::{differences, paired, some_of, without};
 use super::schema;
 use crate::k8s::{Json, merge};
 
@@ -120,9 +120,7 @@ pub fn compare(crds: [&Value; 2], have_webhooks: [bool; 2], changes: &mut Change
         let spec = json!({"names": names, "conversion": converts(it, has_webhook)});
         json!({"metadata": it.at("metadata"), "spec": spec})
     });
-    if let Some(paths) = differing(&old, &new) {
-        changes.add(Code::CrdChanged, format!("changes in {paths}"));
-    }
+    differences(&old, &new).iter().for_each(|it| changes.add(Code::CrdChanged, it.telling()));
 }
 
 fn compare_version(name: &str, versions: [Version<'_>; 2], changes: &mut Changes<'_>) {
@@ -148,8 +146,8 @@ fn compare_version(name: &str, versions: [Version<'_>; 2], changes: &mut Changes
             "subresources": Value::from_iter(subresources.map(|(key, it)| (key, it.clone()))),
         })
     });
-    if let Some(paths) = differing(&old, &new) {
-        changes.add(Code::CrdChanged, format!("{name}: changes in {paths}"));
+    for difference in differences(&old, &new) {
+        changes.add(Code::CrdChanged, format!("{name}: {}", difference.telling()));
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::change::{Change, Changes, Code};
-use super::paths::{differing, paired};
+use super::paths::{differences, paired};
 use crate::k8s::Json;
 use crate::olm::Csv;
 
@@ -33,15 +33,16 @@ pub fn compare(csvs: [&Value; 2], all: &mut Vec<Change>) {
             (None, _) => changes.add(Code::ObjectAdded, "is new"),
             (_, None) => changes.add(Code::ObjectRemoved, "is removed"),
             _ => {
-                if differing(old.at("spec/selector"), new.at("spec/selector")).is_some() {
+                if !differences(old.at("spec/selector"), new.at("spec/selector")).is_empty() {
                     let message =
                         "spec.selector changes, which an existing Deployment does not allow";
                     changes.add(Code::ImmutableFieldChanged, message);
                 }
-                if let Some(paths) = differing(&rest(old), &rest(new)) {
+                for difference in differences(&rest(old), &rest(new)) {
+                    let message = difference.telling();
                     changes.add(
                         Code::ObjectChanged,
-                        format!("changes in {}", paths.replace("spec.template.spec.", "")),
+                        message.trim_start_matches("spec.template.spec."),
                     );
                 }
             }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::k8s::{Json, parse_quantity};
+use crate::k8s::{Json, merge, parse_quantity};
 
 /// In any other list, the order means nothing.
 const ORDERED: [&str; 8] = [
@@ -30,6 +30,11 @@ const OPTIONAL_MAPS: [&str; 8] = [
 ];
 /// Enough to show what kind of change it is.
 const NAMED: usize = 5;
+/// Of two values together. More would not be read.
+const MAX_SHOWN_BYTES: usize = 200;
+/// Go leaves these out where they are false.
+const FALSE_BY_DEFAULT: [&str; 6] =
+    ["deprecated", "hostIPC", "hostNetwork", "hostPID", "privileged", "readOnly"];
 
 /// Each key of either map in order, with its value in both.
 pub fn paired<K: Ord, V>(
@@ -53,11 +58,41 @@ pub fn some_of(all: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
-/// The paths at which they differ, as a list, and never a value: it may be a Secret's.
-pub fn differing(old: &Value, new: &Value) -> Option<String> {
-    let mut paths = Vec::new();
-    walk(&canonical("", old), &canonical("", new), "", &mut paths);
-    (!paths.is_empty()).then(|| some_of(paths))
+/// A field that differs. A missing value is null.
+pub struct Difference {
+    pub path: String,
+    values: [Value; 2],
+}
+
+impl Difference {
+    /// With no value, which may be a Secret's.
+    pub fn discreet(&self) -> String {
+        let verb = match self.values.each_ref().map(Value::is_null) {
+            [true, _] => "is added",
+            [_, true] => "is removed",
+            _ => "changes",
+        };
+        format!("{} {verb}", self.path)
+    }
+
+    /// With the values, if they are short and simple.
+    pub fn telling(&self) -> String {
+        let (path, [old, new]) = (&self.path, self.values.each_ref().map(Value::to_string));
+        let holds_a_map = |it: &Value| it.is_object() || it.items("").iter().any(Value::is_object);
+        match self.values.each_ref().map(Value::is_null) {
+            _ if old.len() + new.len() > MAX_SHOWN_BYTES => self.discreet(),
+            _ if self.values.iter().any(holds_a_map) => self.discreet(),
+            [true, _] => format!("{path} is now {new}"),
+            [_, true] => format!("{path} is no longer {old}"),
+            _ => format!("{path} changes from {old} to {new}"),
+        }
+    }
+}
+
+pub fn differences(old: &Value, new: &Value) -> Vec<Difference> {
+    let mut found = Vec::new();
+    walk(&canonical("", old), &canonical("", new), "", &mut found);
+    found
 }
 
 /// The same without the members at these paths.
@@ -76,13 +111,17 @@ fn canonical(key: &str, json: &Value) -> Value {
                 let amount =
                     || parse_quantity(&it.as_str().map_or_else(|| it.to_string(), Into::into));
                 let amount = matches!(key, "limits" | "requests").then(amount).flatten();
-                (name.clone(), amount.map_or_else(|| canonical(name, it), Into::into))
+                (
+                    name.clone(),
+                    amount.map_or_else(|| canonical(name, it), |it| it.to_string().into()),
+                )
             };
             members.iter().map(member).filter(|(name, it)| !says_nothing(name, it)).collect()
         }
         Value::Array(items) => {
             let mut items = Vec::from_iter(items.iter().map(|it| canonical("", it)));
             if key == "env" {
+                note_expansions(&mut items);
                 // Of two variables with one name, the last counts.
                 items.sort_by(|a, b| a.text("name").cmp(b.text("name")));
             } else if !ORDERED.contains(&key) {
@@ -94,6 +133,20 @@ fn canonical(key: &str, json: &Value) -> Value {
     }
 }
 
+/// `$(NAME)` is expanded only after that variable, which is all that their order means.
+fn note_expansions(variables: &mut [Value]) {
+    let mut earlier = BTreeSet::new();
+    for variable in variables {
+        let references = variable.text("value").split("$(").skip(1);
+        let names = references.filter_map(|it| Some(it.split_once(')')?.0));
+        let expanded = Value::from_iter(names.filter(|it| earlier.contains(*it)));
+        earlier.insert(variable.text("name").to_owned());
+        if !says_nothing("", &expanded) {
+            merge(variable, json!({"expansion": expanded}));
+        }
+    }
+}
+
 fn says_nothing(key: &str, json: &Value) -> bool {
     match json {
         Value::Null => true,
@@ -102,12 +155,12 @@ fn says_nothing(key: &str, json: &Value) -> bool {
         Value::String(text) => {
             matches!((key, &**text), ("protocol", "TCP") | ("name" | "value", ""))
         }
-        Value::Bool(is_set) => !is_set && matches!(key, "readOnly" | "deprecated"),
-        Value::Number(_) => false,
+        Value::Bool(is_set) => !is_set && FALSE_BY_DEFAULT.contains(&key),
+        Value::Number(_) => key == "replicas" && *json == 1,
     }
 }
 
-fn walk(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
+fn walk(old: &Value, new: &Value, path: &str, found: &mut Vec<Difference>) {
     let before = found.len();
     if old == new {
         return;
@@ -123,7 +176,10 @@ fn walk(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
         }
     }
     if found.len() == before {
-        found.push(format!("{path:.200}"));
+        found.push(Difference {
+            path: format!("{path:.200}"),
+            values: [old, new].map(Value::clone),
+        });
     }
 }
 

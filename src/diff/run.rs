@@ -9,20 +9,12 @@ use serde_json::{Value, json};
 
 use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
-use super::paths::{differing, paired, without};
+use super::paths::{differences, paired, without};
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
 use crate::bundle::documents::on_few_threads;
 use crate::bundle::{Bundle, CRD_KIND, Entry, Identity};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
-
-/// By the end of a kind's name.
-const IMMUTABLE: [(&str, &str); 4] = [
-    ("RoleBinding", "roleRef/kind"),
-    ("RoleBinding", "roleRef/name"),
-    ("Secret", "type"),
-    ("PriorityClass", "value"),
-];
 
 pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     let bundles = [old, new];
@@ -98,21 +90,32 @@ fn object(
         }
         ((Some(old), Some(new)), false) => {
             let (old, new) = (meaning(old.decoded()?), meaning(new.decoded()?));
-            let immutable = IMMUTABLE.iter().filter(|(its, _)| kind.ends_with(its));
-            for (_, path) in immutable.filter(|(_, path)| old.at(path) != new.at(path)) {
-                let field = path.replace('/', ".");
-                let message = format!("{field} changes, which an existing {kind} does not allow");
-                changes.add(Code::ImmutableFieldChanged, message);
-            }
-            match differing(&old, &new) {
-                Some(paths) if is_webhook => changes
-                    .add(Code::WebhookWidened, format!("may be wider, as it changes in {paths}")),
-                Some(paths) => changes.add(Code::ObjectChanged, format!("changes in {paths}")),
-                None => {}
+            for difference in differences(&old, &new) {
+                let what = difference.discreet();
+                if is_immutable(kind, &difference.path, [&old, &new]) {
+                    let message = format!("{what}, which the existing {kind} does not allow");
+                    changes.add(Code::ImmutableFieldChanged, message);
+                } else if is_webhook {
+                    changes.add(Code::WebhookWidened, format!("may be wider, as {what}"));
+                } else {
+                    changes.add(Code::ObjectChanged, what);
+                }
             }
         }
     }
     Ok(all)
+}
+
+fn is_immutable(kind: &str, path: &str, [old, new]: [&Value; 2]) -> bool {
+    match (kind, path) {
+        ("RoleBinding" | "ClusterRoleBinding", "roleRef.kind" | "roleRef.name")
+        | ("Secret", "type")
+        | ("PriorityClass", "value") => true,
+        // Without one, a Service keeps the address that it has.
+        ("Service", "spec.clusterIP") => !new.text("spec/clusterIP").is_empty(),
+        ("ConfigMap" | "Secret", _) => old.is_true("immutable") && !path.starts_with("metadata"),
+        _ => false,
+    }
 }
 
 /// Without the rules, which count as permissions, and with a Secret's values in one form.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::change::{Change, Changes, Code};
 use super::coverage::{Budget, Coverage, Request, by_target, resource_name};
-use super::paths::{differing, paired, some_of, without};
+use super::paths::{differences, paired, some_of, without};
 use super::selector::Selector;
 use crate::error::Result;
 use crate::k8s::{Json, drop_nulls, merge};
@@ -70,9 +70,7 @@ fn compare_one(old: &Webhook<'_>, new: &Webhook<'_>, changes: &mut Changes<'_>) 
         changes.add(Code::WebhookChanged, format!("no longer intercepts {}", words(lost)));
     }
     let [old, new] = [old, new].map(|it| without(it.json.clone(), &told));
-    if let Some(paths) = differing(&old, &new) {
-        changes.add(Code::WebhookChanged, format!("changes in {paths}"));
-    }
+    differences(&old, &new).iter().for_each(|it| changes.add(Code::WebhookChanged, it.telling()));
 }
 
 /// Each with its field.

@@ -7,6 +7,7 @@ pub mod kustomization;
 mod owner;
 mod part;
 mod read;
+mod resources;
 mod write;
 
 pub use self::owner::Owner;

@@ -148,8 +148,16 @@ impl<'a> Reader<'a, '_> {
     fn fault(&self, error: &ScanError) -> Fault {
         let by_characters = || Some(self.text.char_indices().nth(error.marker().index())?.0);
         let at = error.marker().byte_offset().or_else(by_characters).unwrap_or(self.text.len());
+        // Text that was copied from a web page has these, and the parser stumbles a line later.
+        let (before, after) = self.text.split_at_checked(at).unwrap_or_default();
+        let mut nearby = before.rsplit('\n').take(2).chain(after.lines().next());
+        let has_no_break_space = nearby.any(|line| line.contains('\u{a0}'));
         match error.kind() {
             granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(at),
+            _ if has_no_break_space => {
+                let cause = "this line or the one before has a no-break space (U+00A0)";
+                syntax(at, format!("{}; {cause}", error.info()))
+            }
             _ => syntax(at, error.info()),
         }
     }

@@ -69,7 +69,7 @@ fn an_edit_that_the_plan_would_undo_is_a_change() {
     let plan = awaiting(&cluster, &with_reader(demo("0.2.0"), "get"));
     assert_eq!(summary(&diff(&cluster, &plan)), ["upgrade-edge clusterserviceversion/demo.v0.2.0"]);
     cluster.patch("ns/configmaps/demo-settings", json!({"data": {"mine": "kept?"}}));
-    diff(&cluster, &plan).exits(0).prints("changes in data.mine");
+    diff(&cluster, &plan).exits(0).prints("data.mine is removed");
 }
 
 #[test]

@@ -58,7 +58,8 @@ fn another_spelling_of_the_same_bundle_is_no_change() {
 fn it_says_whether_the_new_version_follows_the_old() {
     let (old, apart) = (demo(), demo().next().with("/spec/replaces", Value::Null));
     assert_changes(&old, &old.next(), &["upgrade-edge: replaces demo.v1.0.0"]);
-    assert_changes(&old, &apart, &["no-upgrade-edge"]);
+    assert_changes(&old, &apart, &["no-upgrade-edge: neither"]);
+    assert_changes(&apart, &old, &["no-upgrade-edge: is older than"]);
     assert_changes(
         &old,
         &apart.clone().with("/spec/skips", json!(["demo.v1.0.0"])),
@@ -111,8 +112,22 @@ fn other_objects_are_compared_by_their_paths_and_a_secret_stays_one() {
     assert_changes(&old, &secret(json!({"stringData": {"password": "hush"}})), &[]);
     assert_eq!(
         changes(&old, &secret(json!({"stringData": {"password": "psst"}}))),
-        ["object-changed: changes in data.password"]
+        ["object-changed: data.password changes"]
     );
     assert_changes(&demo(), &old, &["object-added"]);
     assert_changes(&old, &demo(), &["object-removed"]);
+}
+
+#[test]
+fn a_change_that_the_api_server_refuses_is_breaking() {
+    let settings = |value| json!({"immutable": true, "data": {"a": value}});
+    let service = |address| json!({"spec": {"ports": [{"port": 80}], "clusterIP": address}});
+    for (kind, old, new, expected) in [
+        ("ConfigMap", settings("b"), settings("c"), "immutable-field-changed: data.a changes"),
+        ("Service", service(""), service("None"), "immutable-field-changed: spec.clusterIP"),
+        ("Service", service("None"), service(""), "object-changed"),
+    ] {
+        let [old, new] = [old, new].map(|body| demo().holding("v1", kind, "it", body));
+        assert_changes(&old, &new, &[expected]);
+    }
 }

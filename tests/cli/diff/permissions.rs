@@ -128,7 +128,7 @@ fn a_renamed_account_gains_nothing_and_another_account_gains_all() {
     let renamed = [PERMISSIONS, CLUSTER_PERMISSIONS].iter().fold(renamed, |it, list| {
         it.with(&format!("{list}/0/serviceAccountName"), json!("manager"))
     });
-    assert_changes(&demo(), &renamed, &["object-changed: changes in serviceAccountName"]);
+    assert_changes(&demo(), &renamed, &["object-changed: serviceAccountName changes from"]);
     let agent = json!({"serviceAccountName": "agent", "rules": [rule("", "nodes secrets", "get")]});
     let two = demo().with(&format!("{CLUSTER_PERMISSIONS}/-"), agent);
     assert_eq!(
@@ -185,11 +185,7 @@ fn a_binding_cannot_be_pointed_at_another_role() {
     let bound = |name| {
         demo().holding(RBAC, "RoleBinding", "b", json!({"roleRef": {"kind": "Role", "name": name}}))
     };
-    assert_changes(
-        &bound("a"),
-        &bound("b"),
-        &["immutable-field-changed: roleRef.name", "object-changed"],
-    );
+    assert_changes(&bound("a"), &bound("b"), &["immutable-field-changed: roleRef.name"]);
 }
 
 #[test]

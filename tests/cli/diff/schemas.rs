@@ -84,7 +84,7 @@ fn what_a_crd_serves_is_compared() {
     assert_changes(&unserved, &demo(), &["api-added: v1 is now served"]);
     let with_status = changed("/spec/versions/0/subresources", json!({"status": {}}));
     assert_changes(&with_status, &demo(), &["subresource-removed"]);
-    assert_changes(&demo(), &with_status, &["crd-changed: v1: changes in subresources"]);
+    assert_changes(&demo(), &with_status, &["crd-changed: v1: subresources.status is added"]);
     let without = Operator {
         crd: Value::Null,
         ..demo().with("/spec/customresourcedefinitions", Value::Null)

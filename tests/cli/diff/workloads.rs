@@ -130,14 +130,18 @@ fn a_webhook_configuration_among_the_objects_is_a_privilege() {
     let (api, kind) = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
     let holding = |name| demo().holding(api, kind, "w", json!({"webhooks": [{"name": name}]}));
     assert_changes(&demo(), &holding("a"), &["webhook-added"]);
-    assert_changes(&holding("a"), &holding("b"), &["webhook-widened"]);
+    assert_changes(&holding("a"), &holding("b"), &["webhook-widened"; 2]);
 }
 
 #[test]
 fn a_renamed_container_gains_nothing_and_a_new_one_is_held_to_the_others() {
     let privileged = ("containers/0/securityContext/privileged", json!(true));
     let renamed = with_pod(&[privileged.clone(), ("containers/0/name", json!("manager"))]);
-    assert_changes(&with_pod(&[privileged]), &renamed, &["image-changed", "object-changed"]);
+    assert_changes(
+        &with_pod(&[privileged]),
+        &renamed,
+        &["image-changed", "object-changed", "object-changed"],
+    );
     let sidecar = with_pod(&[("initContainers", json!([{"name": "init", "image": "a"}]))]);
     let expected = [
         "runs without allowPrivilegeEscalation: false, in init",
@@ -171,9 +175,17 @@ fn a_deployment_is_compared_by_meaning() {
     };
     let old = container(json!([a, b]), json!(1), json!(["x", "y"]));
     assert_changes(&old, &container(json!([b, a]), json!("1000m"), json!(["x", "y"])), &[]);
-    let expected =
-        "object-changed: changes in containers[operator].args, containers[operator].env[B]";
-    assert_eq!(changes(&old, &container(json!([a]), json!(1), json!(["y", "x"]))), [expected]);
+    let expected = [
+        r#"object-changed: containers[operator].args changes from ["x","y"] to ["y","x"]"#,
+        "object-changed: containers[operator].env[B] is removed",
+    ];
+    assert_eq!(changes(&old, &container(json!([a]), json!(1), json!(["y", "x"]))), expected);
+
+    let c = json!({"name": "C", "value": "$(A)"});
+    let [old, same, other] = [json!([a, b, c]), json!([a, c, b]), json!([c, a, b])]
+        .map(|env| with_pod(&[("containers/0/env", env), ("hostNetwork", json!(false))]));
+    assert_changes(&old, &same, &[]);
+    assert_changes(&old, &other, &["object-changed: containers[operator].env[C].expansion"]);
 }
 
 fn hooked(pointer: &str, value: Value) -> Operator {

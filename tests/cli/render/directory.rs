@@ -17,7 +17,7 @@ fn render_into(scratch: &Scratch, operator: &Operator) -> Ran {
 fn listed(scratch: &Scratch) -> Vec<String> {
     let text = scratch.read(KUSTOMIZATION);
     text.lines()
-        .filter_map(|it| Some(it.strip_prefix("- ")?.to_owned()))
+        .filter_map(|it| Some(it.trim_start().strip_prefix("- ")?.split(" #").next()?.to_owned()))
         .filter(|it| it.ends_with(".yaml"))
         .collect()
 }
@@ -83,7 +83,7 @@ fn an_upgrade_keeps_what_people_added_and_removes_what_the_package_dropped() {
         crd: json!(null),
         ..demo().with("/spec/customresourcedefinitions", json!(null))
     };
-    render_into(&scratch, &without_crd).exits(0).says("will delete the CRD and all its resources");
+    render_into(&scratch, &without_crd).exits(0).says("will delete a CRD and all its resources");
 }
 
 #[test]
@@ -92,6 +92,8 @@ fn a_kustomization_keeps_its_meaning_however_it_is_written() {
         "\u{feff}resources:\r\n  - mine.yaml\r\nnamePrefix: a-\r\n",
         r#"{"resources": ["mine.yaml"], "namePrefix": "a-"}"#,
         "---\nresources: [mine.yaml]\nnamePrefix: a-",
+        "\"resources\" : [mine.yaml] # Why\nnamePrefix: a-",
+        "# Why\n  resources:\n  - mine.yaml\n  namePrefix: a-",
     ] {
         let scratch = Scratch::demo();
         render_into(scratch.write(KUSTOMIZATION, text), &demo()).exits(0);
@@ -99,14 +101,32 @@ fn a_kustomization_keeps_its_meaning_however_it_is_written() {
             listed(&scratch)[..2],
             ["mine.yaml", "customresourcedefinition_greetings.demo.example.com.yaml"]
         );
-        assert!(scratch.read(KUSTOMIZATION).contains("namePrefix: a-"));
+        for kept in ["namePrefix: a-", "resources", "# Why"] {
+            let expected = usize::from(kept != "# Why" || text.contains(kept));
+            assert_eq!(scratch.read(KUSTOMIZATION).matches(kept).count(), expected, "{text}");
+        }
     }
+}
+
+#[test]
+fn an_upgrade_changes_only_the_lines_of_the_files_that_come_and_go() {
+    let scratch = Scratch::demo();
+    render_into(&scratch, &with_settings("old")).exits(0);
+    let edited = (scratch.read(KUSTOMIZATION).replace("\n- ", "\n  - ")
+        + "  # Ours\n  - z # Why\n")
+        .replace("- deployment_demo", "# - deployment_demo");
+    render_into(scratch.write(KUSTOMIZATION, &edited), &with_settings("new"))
+        .exits(0)
+        .says("deployment_demo.yaml stays out");
+    assert_eq!(scratch.read(KUSTOMIZATION), edited.replace("configmap_old", "configmap_new"));
 }
 
 #[test]
 fn nothing_is_written_beside_a_file_that_is_in_the_way() {
     for (file, text, words) in [
-        ("out/deployment_demo.yaml", "mine", "did not write it"),
+        ("out/deployment_demo.yaml", "mine", "first line is not that of `render`"),
+        (KUSTOMIZATION, "resources: [\n  a, # Why\n]", "its comments would be lost"),
+        (KUSTOMIZATION, "a: b\nc:\u{a0}d\ne: f", "no-break space"),
         (KUSTOMIZATION, "a: [", "line 1"),
         (KUSTOMIZATION, "resources: mine.yaml", "not a list"),
         ("out", "", "not a directory"),
@@ -119,12 +139,14 @@ fn nothing_is_written_beside_a_file_that_is_in_the_way() {
 }
 
 #[test]
-fn a_copy_of_a_rendered_file_is_the_users_and_the_namespace_is_never_removed() {
+fn a_copy_of_a_rendered_file_is_the_users_and_the_namespace_is_never_changed() {
     let scratch = Scratch::demo();
     let flags = format!("-n ns --create-namespace --output-dir {}/out", scratch.path().display());
     render(&[&demo()], &flags).exits(0);
     scratch.write("out/patch.yaml", scratch.read("out/deployment_demo.yaml"));
+    scratch.replace("out/namespace_ns.yaml", "metadata:", "metadata:\n  labels: {a: b}");
     let before = files_in(scratch.path());
+    render(&[&demo()], &flags).exits(0);
     render_into(&scratch, &demo()).exits(0);
     assert_eq!(files_in(scratch.path()), before);
 }
