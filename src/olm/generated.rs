@@ -157,8 +157,8 @@ pub fn ports(csv: &Value, deployment: &str) -> Vec<Value> {
     all
 }
 
-/// Each copy takes the place of a volume of its name, and of a mount at its path. A container that
-/// mounts that volume already keeps its own path.
+/// Each copy takes the place of a volume of its name, and of a mount at its path, unless an earlier
+/// mount has that volume already.
 fn mount_certificate(pod: &mut Value, secret: &str) {
     for ((name, path), stem) in CERTIFICATES.into_iter().zip(FILE_STEMS) {
         let file = |it| json!({"key": format!("tls.{it}"), "path": format!("{stem}.{it}")});
@@ -166,8 +166,10 @@ fn mount_certificate(pod: &mut Value, secret: &str) {
         put(pod, "volumes", "name", json!({"name": name, "secret": source}));
         let containers =
             pod.get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten();
-        let lacks_it =
-            |it: &&mut Value| it.items("volumeMounts").iter().all(|it| it.text("name") != name);
+        let is_it = |it: &&Value| it.text("name") == name || it.text("mountPath") == path;
+        let lacks_it = |it: &&mut Value| {
+            it.items("volumeMounts").iter().find(is_it).is_none_or(|it| it.text("name") != name)
+        };
         for it in containers.filter(lacks_it) {
             put(it, "volumeMounts", "mountPath", json!({"name": name, "mountPath": path}));
         }

@@ -80,9 +80,12 @@ pub fn check(container: Field<'_>, setting: &Setting<'_>, serves: bool) {
 
     let mounts = container.get("volumeMounts").items();
     unique(mounts.clone().map(|it| it.get("mountPath")), "mounts");
-    for mount in mounts {
+    for (index, mount) in mounts.clone().enumerate() {
         let (name, path) = (mount.get("name").required(), mount.get("mountPath").required().text());
-        let is_replaced = serves && CERTIFICATES.iter().any(|(_, own)| *own == path);
+        // OLM looks no further than a mount of its own volume.
+        let is_first = |own| mounts.clone().take(index).all(|it| it.get("name").text() != own);
+        let is_replaced =
+            serves && CERTIFICATES.iter().any(|&(own, at)| at == path && is_first(own));
         if name.is_filled() && !is_replaced && !setting.volumes.contains(name.text()) {
             let message = format_args!("the pod has no volume named {:.63}", name.text());
             name.remedied("add the volume to the pod, or remove the mount").report(message);
