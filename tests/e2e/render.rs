@@ -86,6 +86,8 @@ mod alone {
         let pods = items.filter_map(|it| it.pointer_mut("/spec/template/spec/containers"));
         for container in pods.flat_map(|it| it.as_array_mut().unwrap()) {
             container["image"] = format!("{}/pause:3.10", registry()).into();
+            // A pod may refuse root, which is the pause image's own user.
+            container["securityContext"]["runAsUser"] = 65532.into();
             for key in ["command", "args", "livenessProbe", "readinessProbe", "resources"] {
                 container.as_object_mut().unwrap().remove(key);
             }
