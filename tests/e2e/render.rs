@@ -121,6 +121,11 @@ mod alone {
                 let bundle = corpus(&format!("upgrades/{package}-{version}"));
                 let list = render(&namespace, &bundle, &["-o=json", "--cert-provider=openshift"]);
                 let list = paused(serde_json::from_str(&list).unwrap()).to_string();
+                if (package, version) == ("bpfman-operator", "0.6.0") {
+                    // `diff` reports this CRD's new scope as breaking.
+                    kubectl(APPLY).feed(&list).run().exits(1).says("spec.scope");
+                    kubectl(["delete", "crd/bpfapplications.bpfman.io"]).run().exits(0);
+                }
                 kubectl(APPLY).feed(&list).run().exits(0);
                 issue_secrets(&namespace);
                 (list, rolled_out(&namespace))
