@@ -124,7 +124,8 @@ mod tests {
     fn the_manual_has_each_code_under_its_severity() {
         let manual = include_str!("../../docs/diff.md");
         for code in Code::ALL {
-            let (before, _) = manual.rsplit_once(&format!("`{}`", code.name())).expect(code.name());
+            let name = format!("`{}`", code.name());
+            let (before, _) = manual.rsplit_once(&name).expect(&name);
             let heading = before.rsplit("\n### ").next().unwrap().to_lowercase();
             assert!(heading.starts_with(code.severity().name()), "{}", code.name());
         }
