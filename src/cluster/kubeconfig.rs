@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::k8s::Json;
 use crate::text::printable;
 use crate::yaml;
 
@@ -61,7 +62,7 @@ impl Kubeconfig {
     }
 
     pub fn choose(&self, context: Option<&str>) -> Result<Chosen> {
-        let current = self.0.iter().filter_map(|(_, file)| file.get("current-context")?.as_str());
+        let current = self.0.iter().map(|(_, file)| file.text("current-context"));
         let name = context.into_iter().chain(current).find(|name| !name.is_empty());
         let name = name.ok_or_else(|| {
             unusable("it has no current-context")
@@ -88,7 +89,7 @@ impl Kubeconfig {
 
     fn find(&self, noun: &str, name: &str) -> Option<(&PathBuf, &Value)> {
         self.0.iter().find_map(|(path, file)| {
-            let mut entries = file.get(format!("{noun}s"))?.as_array()?.iter();
+            let mut entries = file.items(&format!("{noun}s")).iter();
             Some((path, entries.find(|entry| is_named(entry, name))?))
         })
     }

@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use self::Fields::*;
+use super::json::Json;
 
 enum Fields {
     /// The names of the plain fields, with spaces between them, and then the nested ones.
@@ -18,8 +19,7 @@ enum Fields {
 
 /// Leaves what the author of `object` asks for: no status, and nothing that a server sets.
 pub fn conform(object: &mut Value) {
-    let text = |key| object.get(key).and_then(Value::as_str).unwrap_or_default();
-    let fields = match (text("apiVersion"), text("kind")) {
+    let fields = match (object.text("apiVersion"), object.text("kind")) {
         ("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition") => Some(&V1BETA1_CRD),
         (_, kind) => KINDS.iter().find(|(name, _)| *name == kind).map(|(_, fields)| fields),
     };

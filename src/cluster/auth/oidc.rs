@@ -16,6 +16,7 @@ use super::credentials::{Credentials, missing};
 use super::save::save_provider_config;
 use crate::cluster::kubeconfig::{Entry, data_or_file, unusable};
 use crate::error::{Error, ErrorKind, Result, root_cause};
+use crate::k8s::Json;
 use crate::net::{self, Client, Proxies, Tls, authorization};
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 use crate::text::printable;
@@ -142,7 +143,7 @@ fn renewal_failed(why: String, is_temporary: bool) -> Error {
 }
 
 fn text<'a>(json: &'a Value, key: &str) -> Option<&'a str> {
-    json.get(key)?.as_str().filter(|it| !it.is_empty())
+    Some(json.text(key)).filter(|it| !it.is_empty())
 }
 
 /// When to stop using a token. The API server is the judge of one that does not say.

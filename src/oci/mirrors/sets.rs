@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::location::{parse_prefix, usage};
 use super::table::{Mirror, Serves, Table};
 use crate::error::{Error, Result};
-use crate::k8s::{Kind, Metadata, view};
+use crate::k8s::{Json, Kind, Metadata, view};
 use crate::machine::files_in;
 use crate::text::printable;
 use crate::yaml;
@@ -107,9 +107,8 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
 
 /// A file has not been through the API server, and a slip in it could lift a block.
 fn check_spelling(set: &Value, name: &str) -> Result<()> {
-    let lists = set.get("spec").and_then(Value::as_object).into_iter().flat_map(|it| it.values());
-    let rules = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_object);
-    for (key, value) in rules.flatten() {
+    let lists = set.members("spec").filter_map(|(_, it)| it.as_array());
+    for (key, value) in lists.flatten().filter_map(Value::as_object).flatten() {
         match (key.as_str(), value.as_str()) {
             ("source" | "mirrors", _)
             | (POLICY, Some("NeverContactSource" | "AllowContactingSource" | "")) => {}

@@ -13,6 +13,7 @@ use super::host::{InsecureHosts, host_of};
 use super::reply::ErrorReply;
 use super::transport::{Request, Transport};
 use crate::error::{ErrorKind, Result};
+use crate::k8s::Json;
 use crate::net::{authorization, is_temporary};
 use crate::oci::credentials::Credential;
 
@@ -136,7 +137,7 @@ impl TokenClient<'_> {
         }
         let reply = response.body.document().await?;
         let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-        let field = |name| reply.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
+        let field = |name| Some(reply.text(name)).filter(|it| !it.is_empty());
         field("token").or(field("access_token")).map(bearer).ok_or_else(|| {
             ErrorKind::Unavailable
                 .because(format!("the reply of {} holds none", host_of(realm)))

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::demand::Demand;
 use super::identity::Identity;
+use crate::k8s::Json;
 use crate::oci::digest::Digest;
 
 /// The predicate by which an in-toto statement is a signature, and no attestation.
@@ -58,9 +59,8 @@ impl Signature {
     /// A Sigstore bundle.
     pub fn bundle(json: &[u8]) -> Result<Self, Flaw> {
         let bundle = parse(json)?;
-        let signatures = bundle.pointer("/dsseEnvelope/signatures").and_then(Value::as_array);
-        let (Some([only]), Some(IN_TOTO)) =
-            (signatures.map(Vec::as_slice), text(&bundle, "/dsseEnvelope/payloadType"))
+        let ([only], IN_TOTO) =
+            (bundle.items("dsseEnvelope/signatures"), bundle.text("dsseEnvelope/payloadType"))
         else {
             return Err(Flaw::Damaged("it is no in-toto envelope with one signature".into()));
         };
@@ -145,7 +145,7 @@ fn check_statement(statement: &Value, digest: &Digest) -> Result<(), Flaw> {
     if predicate != SIGNING {
         return Err(Flaw::Attestation(format!("{predicate:.200}")));
     }
-    let subjects = statement.get("subject").and_then(Value::as_array).into_iter().flatten();
+    let subjects = statement.items("subject").iter();
     let digests = subjects.filter_map(|it| it.get("digest")?.as_object()).flatten();
     let mut signed = digests.filter_map(|(kind, hex)| Some(format!("{kind}:{}", hex.as_str()?)));
     let first = signed.clone().next().unwrap_or("none".into());

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::search::Place;
 use crate::error::Result;
+use crate::k8s::Json;
 use crate::oci::digest::Digest;
 use crate::oci::manifest::names_of;
 use crate::oci::members::Members;
@@ -66,7 +67,7 @@ async fn unlisted_referrers(members: &Members, image: &Digest) -> Result<Vec<Oci
     {
         let blob = members.open(&format!("blobs/sha256/{name}")).await?.document().await?;
         let json: Value = serde_json::from_slice(&blob).unwrap_or_default();
-        if json.pointer("/subject/digest").is_some_and(|it| it == image.as_str()) {
+        if json.text("subject/digest") == image.as_str() {
             found.push(descriptor(
                 OCI_IMAGE_MEDIA_TYPE,
                 format!("sha256:{name}"),
