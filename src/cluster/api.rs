@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::k8s::{Change, Kind, Manifest, Object, Resource, merge, view};
 
 /// Sees an object as it is, and gives what to write or `None`. After a conflict it is asked again.
-type Decide<'a, T, Wanted> = &'a (dyn Fn(Option<&T>) -> Result<Option<Wanted>> + Sync);
+type Decide<'a, T> = &'a (dyn Fn(Option<&T>) -> Result<Option<Value>> + Sync);
 type Accept<'a> = &'a (dyn Fn(&Object) -> Result<()> + Sync);
 
 pub struct Api<T>(Collection, PhantomData<fn() -> T>);
@@ -65,7 +65,7 @@ impl Cluster {
             merge(&mut object, manifest.json.clone());
             Ok((Some(&object) != current).then_some(object))
         };
-        Ok(self.api_as(manifest.kind.clone()).reconcile(&manifest.name, &laid_over).await?.0)
+        Ok(self.untyped(manifest.kind.clone()).reconcile(&manifest.name, &laid_over).await?.0)
     }
 
     /// Leaves an object that is there, as after a reply that was lost. `accept` may object to it.
@@ -78,7 +78,7 @@ impl Cluster {
             Some(current) => accept(&view(current)?).map(|()| None),
             None => Ok(Some(manifest.json.clone())),
         };
-        let api = self.api_as(manifest.kind.clone());
+        let api = self.untyped(manifest.kind.clone());
         let (change, object) = api.reconcile(&manifest.name, &if_absent).await?;
         Ok((change, view(&object.unwrap_or_default())?))
     }
@@ -167,7 +167,7 @@ impl<T: DeserializeOwned> Api<T> {
     }
 
     /// Lays the fields that `decide` gives over the object's status. All else stays as it came.
-    pub async fn update_status(&self, name: &str, decide: Decide<'_, T, Value>) -> Result<()> {
+    pub async fn update_status(&self, name: &str, decide: Decide<'_, T>) -> Result<()> {
         let laid_over = |current: Option<&Value>| {
             let status = decide(current.map(view).transpose()?.as_ref())?;
             Ok(current.cloned().zip(status).map(|(mut object, status)| {
@@ -185,15 +185,17 @@ impl<T: DeserializeOwned + Serialize> Api<T> {
     pub async fn write(&self, change: Change, name: &str, object: &T) -> Result<T> {
         view(&self.0.write(change, Some(name), serde_json::to_vec(object)?).await?)
     }
+}
 
+impl Api<Value> {
     /// Looks, then creates or updates, which needs no `patch`.
-    pub async fn reconcile(
+    async fn reconcile(
         &self,
         name: &str,
-        decide: Decide<'_, T, T>,
-    ) -> Result<(Change, Option<T>)> {
+        decide: Decide<'_, Value>,
+    ) -> Result<(Change, Option<Value>)> {
         let attempt = || async {
-            let current = self.0.get(name).await?.as_ref().map(view).transpose()?;
+            let current = self.0.get(name).await?;
             let Some(wanted) = decide(current.as_ref())? else {
                 return Ok((Change::Unchanged, current));
             };
