@@ -50,17 +50,13 @@ impl File {
 
     fn add(&mut self, document: &Streamed<'_>) -> ControlFlow<()> {
         let mut package = None;
-        let (kind, (at, message)) = match &document.root {
-            Err(yaml::Fault::Syntax { at, message }) => {
-                (ErrorKind::Invalid, (*at, message.clone()))
-            }
-            Err(yaml::Fault::Limit { at, message }) => {
-                (ErrorKind::TooLarge, (*at, message.clone()))
-            }
+        let (kind, at, message) = match &document.root {
+            Err(yaml::Fault::Syntax { at, message }) => (ErrorKind::Invalid, *at, message.clone()),
+            Err(yaml::Fault::Limit { at, message }) => (ErrorKind::TooLarge, *at, message.clone()),
             Ok(root) => match self.add_blob(document, root, &mut package) {
                 Ok(()) if self.is_too_much => return Break(()),
                 Ok(()) => return Continue(()),
-                Err(slip) => (ErrorKind::Invalid, slip),
+                Err((at, message)) => (ErrorKind::Invalid, at, message),
             },
         };
         let is_last = self.faults.len() + 1 == MAX_FAULTS;

@@ -46,14 +46,13 @@ impl Place {
 
 impl Package {
     /// `fault` is that of a document which could not be read, and outranks what its loss causes.
-    pub fn new(name: String, blobs: Vec<(Place, Blob)>, fault: Option<Error>) -> Self {
+    pub fn new(name: String, blobs: Vec<(Place, Blob)>, mut fault: Option<Error>) -> Self {
         let mut parts = Parts::default();
         let mut package = Self { name, ..Self::default() };
-        let mut faults = Vec::from_iter(fault);
         for (place, blob) in blobs {
-            faults.extend(parts.add(&mut package, place, blob).err());
+            fault = fault.or(parts.add(&mut package, place, blob).err());
         }
-        package.fault = faults.into_iter().next().or_else(|| parts.join(&mut package).err());
+        package.fault = fault.or_else(|| parts.join(&mut package).err());
         package
     }
 

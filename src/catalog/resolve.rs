@@ -62,19 +62,14 @@ pub fn resolve(
             .requires
             .retain(|it| outgoing.iter().any(|old| it.predicate.admits(&old.provides)));
     }
-    let mut index = Index::new(catalogs);
-    let mut resolution = Resolution::default();
-    solve(&mut index, &asks, &present, &mut resolution)?;
-    Ok(resolution)
+    solve(&mut Index::new(catalogs), &asks, &present)
 }
 
-/// Adds the solution to `resolution`.
 pub(super) fn solve<'a>(
     index: &mut Index<'a>,
     asks: &[Ask<'a>],
     present: &'a Present,
-    resolution: &mut Resolution,
-) -> Result<()> {
+) -> Result<Resolution> {
     let mut solver = Solver::new(index, asks, &present.served);
     for (all, need) in [(&present.given, Need::Given), (&present.installed, Need::Installed)] {
         all.iter()
@@ -86,6 +81,7 @@ pub(super) fn solve<'a>(
         let (story, links) = (story.lines(dead_end), solver.links);
         return Err(unmet(index, &links, dead_end, &story));
     }
+    let mut resolution = Resolution::default();
     for (link, dead_end) in solver.compromises() {
         let name = solver.links.get(link).map_or("", |it| &it.operator.name);
         let what = format!(
@@ -94,11 +90,11 @@ pub(super) fn solve<'a>(
         );
         resolution.warnings.push(what + &story.lines(dead_end));
     }
-    report(&solver, asks, resolution);
+    report(&solver, asks, &mut resolution);
     for (name, (_, fault)) in &index.passed_over {
         resolution.warn(&format!("package {name} is passed over: {}", fault.message));
     }
-    Ok(())
+    Ok(resolution)
 }
 
 /// A fault in a catalog is named if it may be the cause.

@@ -48,9 +48,8 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
             );
             return Err(ErrorKind::Unavailable.because(printable(&what)));
         }
-        let (ask, mut step) =
-            (Ask { what: format!("an upgrade from {old}"), candidates }, Resolution::default());
-        solve(&mut index, &[ask], &present, &mut step).map_err(|error| {
+        let ask = Ask { what: format!("an upgrade from {old}"), candidates };
+        let mut step = solve(&mut index, &[ask], &present).map_err(|error| {
             error.context(printable(&format!("a Subscription would stay at {old}")))
         })?;
         // What was asked for comes after all that it requires.
