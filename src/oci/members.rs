@@ -144,7 +144,7 @@ impl Extent {
                 file.seek(SeekFrom::Start(self.offset))?;
                 return Ok(Box::new(file));
             }
-            let mut reader = tarball::decompress(BufReader::new(file))?;
+            let mut reader = tarball::decompress(Box::new(BufReader::new(file)))?;
             io::copy(&mut reader.by_ref().take(self.offset), &mut io::sink())?;
             Ok(reader)
         };

@@ -39,9 +39,9 @@ impl Compression {
     }
 }
 
-/// Reads all members or frames.
+/// Reads all members or frames. The input is boxed, so that the binary holds each decoder once.
 pub fn decompress<'a>(
-    mut input: impl BufRead + Send + 'a,
+    mut input: Box<dyn BufRead + Send + 'a>,
 ) -> io::Result<Box<dyn Read + Send + 'a>> {
     let mut start = Vec::new();
     input.by_ref().take(4).read_to_end(&mut start)?;
@@ -98,7 +98,8 @@ pub fn walk(
     bytes: &mut Share,
     mut visit: impl FnMut(&mut Entry<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut stream = Stream { input: decompress(input).map_err(damaged)?, bytes, position: 0 };
+    let input = decompress(Box::new(input)).map_err(damaged)?;
+    let mut stream = Stream { input, bytes, position: 0 };
     while let Some(mut entry) = stream.next_entry().map_err(damaged)? {
         visit(&mut entry)?;
         io::copy(&mut entry.stored, &mut io::sink()).map_err(damaged)?;
