@@ -136,7 +136,7 @@ pub struct PodStatus {
     pub reason: String,
     pub message: String,
     pub conditions: Conditions,
-    pub init_container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
 }
 

@@ -27,7 +27,7 @@ pub struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub fn new(cluster: &'a Cluster, snapshot: Snapshot) -> Self {
-        let by_name = format!("metadata.name={}", snapshot.job.metadata.name);
+        let by_name = format!("metadata.name={}", snapshot.job.name());
         Self {
             cluster,
             jobs: cluster.api().with_fields(&by_name).watch(),

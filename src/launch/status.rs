@@ -75,7 +75,7 @@ impl Snapshot {
     }
 
     fn pending(&self) -> String {
-        format!("job.batch/{} is pending", self.job.metadata.name)
+        format!("job.batch/{} is pending", self.job.name())
     }
 
     fn verdict_on(&self, pod: &Pod) -> Verdict {

@@ -10,7 +10,7 @@ use super::limits::{Allowance, MAX_PATH_BYTES, in_mib, past};
 use super::tarball;
 use super::tree::{clean, name_from};
 use crate::error::Result;
-use crate::text::{count, grouped};
+use crate::text::count;
 
 pub struct Layer {
     pub entries: Vec<Entry>,
@@ -53,7 +53,7 @@ pub fn read(
         }
         let (path, target) = (name_from(&entry.path), name_from(&entry.link));
         if path.len().max(target.len()) > MAX_PATH_BYTES {
-            return Err(past("a path", format!("{} bytes", grouped(MAX_PATH_BYTES))));
+            return Err(past("a path", count(MAX_PATH_BYTES, "byte")));
         }
         if !path_bytes.draw((path.len() + target.len()) as u64) {
             return Err(past("the length of all paths", in_mib(path_bytes.total)));
