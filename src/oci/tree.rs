@@ -2,9 +2,9 @@
 
 use crate::error::Result;
 
-/// Files whose content is not read until it is known to be the bundle's.
+/// Files whose content is not read until it is known to be wanted.
 pub trait Tree {
-    /// What the source needs to read one file.
+    /// What a caller needs to read one file.
     type Handle;
 
     /// What `path` leads to, with links followed.

@@ -43,7 +43,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Reads only the keys and the policy: a directory needs neither certificates nor credentials nor a cluster.
+    /// Reads only the keys and the policy: a directory needs no certificate, credential or cluster.
     pub fn new(options: PullOptions, cluster: Connection, deadline: Deadline) -> Result<Self> {
         let rules = Rules::read(&options.verify_keys, options.signature_policy.as_deref())?;
         let (settings, client) = (Settings::new(options)?, OnceCell::new());

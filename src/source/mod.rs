@@ -1,4 +1,4 @@
-//! From what the user typed to a bundle's files, the same for every kind of source.
+//! From what the user typed to a bundle's files or a catalog, the same for every kind of source.
 
 mod address;
 mod catalog;
