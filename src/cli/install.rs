@@ -8,7 +8,7 @@ use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
 use crate::error::{Result, all_or_worst};
-use crate::k8s::{Object, ObjectRef, Selector, view};
+use crate::k8s::{Json, Selector};
 use crate::olm::InstallMode;
 use crate::operator::{self, InstallOptions, Installation};
 use crate::source::packages;
@@ -118,8 +118,8 @@ impl Args {
                 context.console.list(format, objects)
             }
             (true, None) => installation.dry_run().await?.iter().try_for_each(|json| {
-                let (kind, object) = (view::<ObjectRef>(json)?.kind, view::<Object>(json)?);
-                tell(&format!("{}/{} created (dry run)", kind.to_lowercase(), object.name()))
+                let (kind, name) = (json.text("kind").to_lowercase(), json.text("metadata/name"));
+                tell(&format!("{kind}/{name} created (dry run)"))
             }),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::change::{Change, Changes, Code};
-use super::paths::{differences, paired};
+use super::paths::{differences, paired, without};
 use crate::k8s::Json;
 use crate::olm::Csv;
 
@@ -73,8 +73,7 @@ fn images(deployment: &Value) -> BTreeMap<&str, &str> {
 
 /// Without what has a code of its own.
 fn rest(deployment: &Value) -> Value {
-    let mut rest = deployment.clone();
-    rest.pointer_mut("/spec/selector").map(Value::take);
+    let mut rest = without(deployment.clone(), &["spec/selector"]);
     for path in CONTAINER_LISTS {
         for container in rest
             .pointer_mut(&format!("/{path}"))

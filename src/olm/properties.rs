@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::range::{Range, is_range};
 use super::version::parse_version;
-use crate::k8s::{Kind, view};
+use crate::k8s::{Json, Kind, view};
 
 /// Before a property's type, it keeps OLM's resolver from seeing what we still want to know.
 const HIDDEN: &str = "bundle-unpacker.hidden.";
@@ -96,11 +96,10 @@ impl Property {
 
     /// Whether one of `provided` certainly meets this requirement.
     pub fn is_met_by(&self, provided: &[Self]) -> bool {
-        let text = |it: &Self, field: &str| Some(it.value.get(field)?.as_str()?.to_owned());
         let meets = |it: &Self| match it.r#type.as_str() {
             Self::PACKAGE if it.package() == self.package() => {
-                let range = Range::parse(&text(self, "versionRange")?)?;
-                Some(range.contains(&parse_version(&text(it, "version")?)?))
+                let range = Range::parse(self.value.text("versionRange"))?;
+                Some(range.contains(&parse_version(it.value.text("version"))?))
             }
             _ => Some(it.value == self.value),
         };
@@ -111,9 +110,8 @@ impl Property {
 
     /// Whether OLM's resolver can read it. One that it cannot read stops it in the whole namespace.
     pub fn is_readable(&self) -> bool {
-        let range = self.value.get("versionRange").and_then(Value::as_str).unwrap_or_default();
         match self.package() {
-            Some(_) if self.is_requirement() => is_range(range),
+            Some(_) if self.is_requirement() => is_range(self.value.text("versionRange")),
             _ => self.value.is_object() || !self.is_requirement(),
         }
     }

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use crate::bundle::Bundle;
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::Kind;
+use crate::k8s::{Json, Kind};
 use crate::olm::labels::{OPERATOR_NAMESPACE, PROPERTIES, TARGET_NAMESPACES};
 use crate::olm::{Csv, Operator};
 use crate::text::printable;
@@ -25,9 +23,7 @@ pub fn warnings(bundles: &[Bundle]) -> Result<Vec<Error>> {
         if !resources.is_empty() {
             warn(bundle, format!("has permissions on {resources}, which only OLM provides"), help);
         }
-        let json = bundle.decoded_csv()?;
-        let pods = json.pointer("/spec/install/spec/deployments").map(Value::to_string);
-        let pods = pods.unwrap_or_default();
+        let pods = bundle.decoded_csv()?.at("spec/install/spec/deployments").to_string();
         if pods.contains(CONDITION_VARIABLE) {
             let what =
                 format!("names {CONDITION_VARIABLE}, and only OLM makes an OperatorCondition");

@@ -1,9 +1,9 @@
 //! What an administrator asks before installing: what the operator needs, may do and intercepts.
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::section::section;
+use crate::k8s::Json;
 use crate::olm::{Api, Csv, Permission, Property, Rule, Webhook};
 
 #[derive(Serialize)]
@@ -43,8 +43,10 @@ impl<'a> Needs<'a> {
         let (spec, filled) = (&csv.spec, |text: &'a str| Some(text).filter(|it| !it.is_empty()));
         let required = Vec::from_iter(properties.into_iter().filter(Property::is_requirement));
         let package = |it: &Property| {
-            let range = it.value.get("versionRange").and_then(Value::as_str).unwrap_or_default();
-            Some(Package { name: it.package()?, version_range: range.into() })
+            Some(Package {
+                name: it.package()?,
+                version_range: it.value.text("versionRange").into(),
+            })
         };
         let apis = csv.required_apis().chain(required.iter().filter_map(Property::api));
         Self {

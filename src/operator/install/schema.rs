@@ -10,6 +10,8 @@ use regex_automata::nfa::thompson::Config;
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use serde_json::{Map, Value};
 
+use crate::k8s::Json;
+
 const DATE: &str = r"^\d{4}-\d\d-\d\d$";
 const DATE_TIME: &str = r"(?i)^\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(\.\d+)?(z|[+-]\d\d:\d\d)$";
 const UUID: &str = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$";
@@ -35,14 +37,13 @@ impl Validator {
     }
 
     fn check(&mut self, schema: &Value, value: &Value) -> Checked {
-        let is_set = |key: &str| schema.get(key) == Some(&Value::Bool(true));
-        if value.is_null() && is_set("nullable") {
+        if value.is_null() && schema.is_true("nullable") {
             return Ok(());
         }
         let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0);
-        let r#type = schema.get("type").and_then(Value::as_str).unwrap_or_default();
+        let r#type = schema.text("type");
         let (fits, r#type) = match r#type {
-            _ if is_set("x-kubernetes-int-or-string") => {
+            _ if schema.is_true("x-kubernetes-int-or-string") => {
                 (is_integer || value.is_string(), "integer or string")
             }
             "object" => (value.is_object(), r#type),
@@ -54,7 +55,7 @@ impl Validator {
             _ => (true, r#type),
         };
         require(fits, || format!("must be of type {type}"))?;
-        let allowed = list(schema, "enum");
+        let allowed = schema.items("enum");
         let is_it = |it: &Value| it == value || (it.is_number() && it.as_f64() == value.as_f64());
         require(allowed.is_empty() || allowed.iter().any(is_it), || {
             format!("must be one of {:.200}", Value::from(allowed).to_string())
@@ -70,8 +71,8 @@ impl Validator {
     }
 
     fn check_alternatives(&mut self, schema: &Value, value: &Value) -> Checked {
-        list(schema, "allOf").iter().try_for_each(|schema| self.check(schema, value))?;
-        let (any, one) = (list(schema, "anyOf"), list(schema, "oneOf"));
+        schema.items("allOf").iter().try_for_each(|schema| self.check(schema, value))?;
+        let (any, one) = (schema.items("anyOf"), schema.items("oneOf"));
         let not = schema.get("not").map(std::slice::from_ref).unwrap_or_default();
         require(any.is_empty() || self.count(any, value).1 > 0, || {
             "must match a schema of anyOf".into()
@@ -96,10 +97,10 @@ impl Validator {
 
     fn check_text(&mut self, schema: &Value, text: &str) -> Checked {
         check_size(schema, "Length", text.chars().count(), "characters")?;
-        if let Some(pattern) = schema.get("pattern").and_then(Value::as_str) {
+        if let Some(pattern) = schema.at("pattern").as_str() {
             require(self.matches(pattern, text), || format!("must match {pattern:.200}"))?;
         }
-        let format = schema.get("format").and_then(Value::as_str).unwrap_or_default();
+        let format = schema.text("format");
         let fits = match format {
             "byte" => BASE64_STANDARD.decode(text).is_ok(),
             "date" => self.matches(DATE, text),
@@ -126,7 +127,7 @@ impl Validator {
 
     fn check_fields(&mut self, schema: &Value, fields: &Map<String, Value>) -> Checked {
         check_size(schema, "Properties", fields.len(), "fields")?;
-        let mut required = list(schema, "required").iter().filter_map(Value::as_str);
+        let mut required = schema.texts("required").into_iter();
         if let Some(name) = required.find(|name| !fields.contains_key(*name)) {
             return Err((format!(".{name}"), "is required".into()));
         }
@@ -162,7 +163,7 @@ fn check_number(schema: &Value, number: f64) -> Checked {
     ] {
         let Some(bound) = bound(key) else { continue };
         let (margin, [closed, open]) = ((number - bound) * sign, words);
-        match schema.get(exclusive) == Some(&Value::Bool(true)) {
+        match schema.is_true(exclusive) {
             true => require(margin > 0.0, || format!("must be {open} {bound}")),
             false => require(margin >= 0.0, || format!("must be {closed} {bound}")),
         }?;
@@ -179,10 +180,6 @@ fn check_size(schema: &Value, measure: &str, size: usize, unit: &str) -> Checked
     let (least, most) = (bound("min").unwrap_or(0), bound("max").unwrap_or(u64::MAX));
     require(size as u64 >= least, || format!("must have at least {least} {unit}"))?;
     require(size as u64 <= most, || format!("must have at most {most} {unit}"))
-}
-
-fn list<'a>(schema: &'a Value, key: &str) -> &'a [Value] {
-    schema.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 fn require(holds: bool, fault: impl FnOnce() -> String) -> Checked {

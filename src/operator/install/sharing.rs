@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::release::{Release, Shipped};
 use super::task::Task;
 use super::wanted::{Origin, Wanted};
-use crate::k8s::Kind;
+use crate::k8s::{Json, Kind};
 use crate::olm::labels::MANAGED;
 use crate::operator::live::Live;
 use crate::operator::operators::{Operators, User};
@@ -111,12 +111,8 @@ fn has_same_content(kind: &Kind, wanted: &Value, found: &Value) -> bool {
     let content = |object: &Value| {
         let mut fields = object.as_object().cloned().unwrap_or_default();
         let labels =
-            object.pointer("/metadata/labels").and_then(Value::as_object).into_iter().flatten();
-        fields.extend(
-            labels
-                .filter(|(key, _)| key.starts_with(AGGREGATION))
-                .map(|(key, it)| (key.clone(), it.clone())),
-        );
+            object.members("metadata/labels").filter(|(key, _)| key.starts_with(AGGREGATION));
+        fields.extend(labels.map(|(key, it)| (key.clone(), it.clone())));
         let is_aggregate = fields.contains_key("aggregationRule");
         fields.retain(|key, value| match key.as_str() {
             "apiVersion" | "kind" | "metadata" | "status" => false,

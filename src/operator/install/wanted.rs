@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::release::{Release, Shipped};
 use crate::cluster::Rejection;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, merge};
+use crate::k8s::{Json, Kind, Manifest, merge};
 use crate::olm::{Csv, Step, generated};
 use crate::operator::live::Live;
 
@@ -108,7 +108,7 @@ impl Wanted {
 
 /// Admission would turn a pod away for the ServiceAccount or PriorityClass that is still to come.
 fn pod_of(deployment: &Manifest, brings_its_class: bool, namespace: &str) -> Manifest {
-    let mut pod = deployment.json.pointer("/spec/template").cloned().unwrap_or_default();
+    let mut pod = deployment.json.at("spec/template").clone();
     let name = format!("{}-dry-run", deployment.name);
     let spec = json!({"serviceAccountName": null, "serviceAccount": null});
     merge(&mut pod, json!({"metadata": {"name": name, "ownerReferences": null}, "spec": spec}));
