@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::k8s::{Conditions, Json, Kind, Object, ObjectRef, merge, resource, view};
+use crate::k8s::{Conditions, Json, Kind, Manifest, Object, ObjectRef, merge, resource, view};
 
 pub type InstallPlan = Object<InstallPlanSpec, InstallPlanStatus>;
 
@@ -140,6 +140,10 @@ pub struct Step {
 impl Step {
     pub fn new(kind: &Kind, name: &str) -> Self {
         Self::from_parts(&kind.api_version(), &kind.name, name)
+    }
+
+    pub fn of(manifest: &Manifest) -> Self {
+        Self::new(&manifest.kind, &manifest.name)
     }
 
     pub fn from_parts(api_version: &str, kind: &str, name: &str) -> Self {

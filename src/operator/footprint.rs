@@ -100,12 +100,7 @@ impl Footprint {
         let (mut it, mut discovery) = (Self::default(), Discovery::default());
         let is_sought = |step: &&Step| !step.is(&Kind::CSV) && !step.is(&Kind::CRD);
         for step in inventory.objects.iter().filter(is_sought) {
-            let mut kind = step.built_in_kind();
-            if kind.is_none() {
-                let served = discovery.kinds(cluster, &step.group, &step.version).await?;
-                kind = served.iter().find(|it| step.is(it)).cloned();
-            }
-            if let Some(kind) = kind {
+            if let Some(kind) = kind_of(cluster, &mut discovery, step).await? {
                 it.listed.extend(get(cluster, kind, &step.name).await?);
             }
         }
@@ -135,6 +130,19 @@ impl Footprint {
         cleanup.to_delete.extend(readers.map(|it| Live::new(Kind::ROLE_BINDING, &it.metadata)));
         cleanup
     }
+}
+
+/// `None` if the cluster does not serve it.
+pub async fn kind_of(
+    cluster: &Cluster,
+    discovery: &mut Discovery,
+    step: &Step,
+) -> Result<Option<Kind>> {
+    if let Some(kind) = step.built_in_kind().or(step.is(&Kind::CRD).then_some(Kind::CRD)) {
+        return Ok(Some(kind));
+    }
+    let served = discovery.kinds(cluster, &step.group, &step.version).await?;
+    Ok(served.iter().find(|it| step.is(it)).cloned())
 }
 
 /// A kind, a namespace or else all of them, and a label selector.

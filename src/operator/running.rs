@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
+use super::footprint::kind_of;
+use super::steps::step_for;
 use crate::bundle::{Bundle, Rules, check_by};
 use crate::cluster::{Cluster, Discovery};
 use crate::diff::{Change, diff};
@@ -91,8 +93,7 @@ async fn running(
     let owned = csv.spec.crds.owned.iter().map(|it| Step::new(&Kind::CRD, &it.name));
     let mut wanted = BTreeMap::from_iter(earlier.chain(owned).map(|it| (it, None)));
     for (entry, object) in new.objects() {
-        wanted
-            .insert(Step::from_parts(&object.api_version, &object.kind, &object.name), Some(entry));
+        wanted.insert(step_for(object), Some(entry));
     }
 
     let (mut objects, mut discovery, mut seen) =
@@ -107,16 +108,7 @@ async fn running(
         {
             continue;
         }
-        let kind = match step.built_in_kind().or(step.is(&Kind::CRD).then_some(Kind::CRD)) {
-            Some(kind) => Some(kind),
-            None => discovery
-                .kinds(cluster, &step.group, &step.version)
-                .await?
-                .iter()
-                .find(|it| step.is(it))
-                .cloned(),
-        };
-        let Some(kind) = kind else { continue };
+        let Some(kind) = kind_of(cluster, &mut discovery, &step).await? else { continue };
         let mut live = match cluster.untyped(kind.clone()).get(&step.name).await {
             Ok(Some(live)) => live,
             Ok(None) => continue,
@@ -163,10 +155,7 @@ fn keep_keys_of(live: &mut Value, shipped: &Value) {
 
 /// The roles and bindings that stand for the CSV's permissions, and its accounts.
 fn made_by_olm(csv: &Csv, namespace: &str) -> Result<BTreeSet<Step>> {
-    Ok(generated::permissions(csv, namespace)?
-        .iter()
-        .map(|it| Step::new(&it.kind, &it.name))
-        .collect())
+    Ok(generated::permissions(csv, namespace)?.iter().map(Step::of).collect())
 }
 
 fn step_of(json: &Value) -> Step {

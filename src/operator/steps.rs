@@ -14,7 +14,6 @@ pub fn step_for(object: &Object) -> Step {
 pub fn steps(bundle: &Bundle, namespace: &str) -> Result<Vec<Step>> {
     let mut steps: Vec<Step> = bundle.objects().map(|(_, object)| step_for(object)).collect();
     steps.sort_by_key(|step| (!step.is(&Kind::CRD), !step.is(&Kind::CSV)));
-    let permissions = generated::permissions(&bundle.csv, namespace)?;
-    steps.extend(permissions.iter().map(|it| Step::new(&it.kind, &it.name)));
+    steps.extend(generated::permissions(&bundle.csv, namespace)?.iter().map(Step::of));
     Ok(steps)
 }

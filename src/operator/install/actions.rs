@@ -88,7 +88,7 @@ impl<'a> Schedule<'a> {
         }
         let mut inventory = self.make_room(task);
         let mut current = release.objects_and_parts();
-        current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
+        current.extend(secrets.iter().map(Step::of));
         // A CRD is listed even so, to keep its owner's uninstall from deleting it.
         for step in current.iter().filter(|step| !task.borrows(step) || step.is(&Kind::CRD)) {
             inventory.add(step.clone());

@@ -36,7 +36,7 @@ impl Losses {
             needed.extend(pod.needs().iter().map(|(kind, name)| Step::new(kind, name)));
             logins.extend(pod.pull_secrets().map(|name| Step::new(&Kind::SECRET, name)));
         }
-        let mut brought = Vec::from_iter(secrets.iter().map(|it| Step::new(&it.kind, &it.name)));
+        let mut brought = Vec::from_iter(secrets.iter().map(Step::of));
         brought.extend(all.iter().flat_map(|it| it.steps.iter().cloned()));
         let has = |list: &[Step], step: &Step| list.iter().any(|it| it.is_same_object(step));
         let is_lost = |it: &Step| (has(&needed, it) || has(&logins, it)) && !has(&brought, it);

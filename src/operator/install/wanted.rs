@@ -48,7 +48,7 @@ impl Wanted {
     }
 
     pub fn step(&self) -> Step {
-        Step::new(&self.manifest.kind, &self.manifest.name)
+        Step::of(&self.manifest)
     }
 
     /// An object whose kind is not `served` yet has none. `all` are the releases of this run.
@@ -78,7 +78,7 @@ impl Wanted {
             generated::webhooks(csv, json, namespace).into_iter().chain(pods).collect();
         for manifest in generated::permissions(csv, namespace)?.into_iter().chain(deployments) {
             // OLM takes the bundle's own ServiceAccount for both steps.
-            if objects.iter().all(|it| it.step() != Step::new(&manifest.kind, &manifest.name)) {
+            if objects.iter().all(|it| it.step() != Step::of(&manifest)) {
                 objects.push(Self::new(manifest, Origin::Generated));
             }
         }
