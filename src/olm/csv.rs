@@ -202,10 +202,14 @@ impl Csv {
         self.spec.webhooks.iter().map(|it| &*it.deployment_name).chain(apis).collect()
     }
 
+    /// Those in namespaces, and then those in the whole cluster.
+    pub fn permissions(&self) -> impl Iterator<Item = &Permission> {
+        self.strategy().permissions.iter().chain(&self.strategy().cluster_permissions)
+    }
+
     /// The ServiceAccounts that it gives permissions to, which OLM makes.
     pub fn accounts(&self) -> BTreeSet<&str> {
-        let Strategy { permissions, cluster_permissions, .. } = self.strategy();
-        let all = permissions.iter().chain(cluster_permissions).map(|it| &*it.service_account_name);
+        let all = self.permissions().map(|it| &*it.service_account_name);
         all.filter(|account| *account != "default").collect()
     }
 

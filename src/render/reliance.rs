@@ -42,9 +42,8 @@ pub fn warnings(bundles: &[Bundle]) -> Result<Vec<Error>> {
 
 /// A wildcard for the group says nothing of OLM.
 fn resources_of_olm(csv: &Csv) -> BTreeSet<&str> {
-    let permissions = csv.strategy().permissions.iter().chain(&csv.strategy().cluster_permissions);
     let is_olms = |group: &String| group.trim_start_matches("packages.") == Kind::CSV.group;
-    let rules = permissions.flat_map(|it| it.rules.iter().flatten());
+    let rules = csv.permissions().flat_map(|it| it.rules.iter().flatten());
     let resources =
         rules.filter(|it| it.api_groups.iter().any(is_olms)).flat_map(|it| &it.resources);
     let names = resources.filter_map(|it| it.split('/').next());

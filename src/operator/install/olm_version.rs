@@ -14,9 +14,7 @@ use crate::operator::problem::Problem;
 const OLDEST: Version = Version::new(0, 27, 0);
 
 pub fn too_old(snapshot: &Snapshot, releases: &[Release]) -> Option<Problem> {
-    let has_roles = |Release { csv, .. }: &Release| {
-        !csv.strategy().permissions.is_empty() || !csv.strategy().cluster_permissions.is_empty()
-    };
+    let has_roles = |it: &Release| it.csv.permissions().next().is_some();
     let version = match snapshot.operators.csvs.iter().find_map(stated_version) {
         Some(version) if version < OLDEST => version.to_string(),
         _ if snapshot.subscription_crd.as_ref().is_some_and(is_old) => "0.26 or older".into(),
