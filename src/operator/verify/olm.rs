@@ -7,11 +7,11 @@ use super::lineage::OperatorObjects;
 use super::report::Previous;
 use super::snapshot::Snapshot;
 use super::{subscription, workload};
+use crate::bundle::CSV_KIND;
 use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
 use crate::operator::labels;
 use crate::operator::problem::{Problem, describe};
 
-const CSV: &str = "ClusterServiceVersion";
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
 const NEXT_UPGRADE: Duration = Duration::from_secs(5);
 /// OLM tries a rejected Deployment again without end, and is `Failed` only for an instant each time.
@@ -23,7 +23,7 @@ pub fn assess(snapshot: &Snapshot, objects: OperatorObjects<'_>) -> Assessment {
     // Before OLM has unpacked an upgrade, the last CSV is the one that is to be replaced.
     let is_last = |csv: &Csv| {
         it.report.csv.as_deref() == Some(csv.name())
-            && it.report.states.first().is_none_or(|it| it.healthy || it.kind == CSV)
+            && it.report.states.first().is_none_or(|it| it.healthy || it.kind == CSV_KIND)
     };
     let previous =
         older.iter().find(|csv| !it.report.running && !is_last(csv) && !csv.is_replaced(&older));
@@ -61,11 +61,11 @@ fn assess_last(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessm
     it.report.version = Some(last.spec.version.clone());
     it.report.target_namespaces = last.targets().into_iter().flat_map(|it| it.0).collect();
     if last.has_succeeded() {
-        it.healthy(CSV, last.name(), &last.status.phase);
+        it.healthy(CSV_KIND, last.name(), &last.status.phase);
     } else {
         let phase = if last.is_terminating() { "being deleted" } else { &last.status.phase };
         let message = last.status.message.trim_start_matches("installing: ");
-        it.unhealthy(CSV, last.name(), phase, message);
+        it.unhealthy(CSV_KIND, last.name(), phase, message);
     }
     // What a CSV lacks while its plan is at work is no cause.
     if is_planning {
@@ -267,7 +267,7 @@ fn blame_predecessor(it: &mut Assessment, older: &Csv, newer: &Csv) {
     if it.is_healthy() || (is_stuck && newer.status.phase == "Pending") {
         // It names the first successor that it had, which may have been withdrawn since.
         let message = if older.is_being_replaced() { "" } else { &older.status.message };
-        it.unhealthy(CSV, older.name(), &older.status.phase, message);
+        it.unhealthy(CSV_KIND, older.name(), &older.status.phase, message);
     }
     if is_stuck && newer.status.phase == "Pending" {
         let what = format!("OLM replaces {} only once that has succeeded", older.name());

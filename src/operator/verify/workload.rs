@@ -8,7 +8,7 @@ use super::snapshot::Snapshot;
 use crate::cluster::{Trouble, TroubleKind::*};
 use crate::k8s::{Deployment, Event, Pod};
 use crate::olm::{Csv, labels};
-use crate::operator::problem::Problem;
+use crate::operator::problem::{Problem, describe};
 use crate::text::count;
 
 /// A container without a readiness probe is ready at once, even one that is about to crash.
@@ -140,7 +140,7 @@ fn blame(it: &mut Assessment, deployment: &Deployment, pods: &[&Pod], events: &[
 }
 
 fn help(trouble: &Trouble, pod: &Pod) -> String {
-    let pod = format!("{} -n {}", pod.name(), pod.namespace());
+    let place = format!("{} -n {}", pod.name(), pod.namespace());
     let (logs, container) = ("read the whole log with: kubectl logs", &trouble.container);
     String::from(match trouble.kind {
         ImagePull(_) => {
@@ -148,8 +148,8 @@ fn help(trouble: &Trouble, pod: &Pod) -> String {
         }
         Unschedulable => "add a node that fits, or change the requests and selectors in the CSV",
         OutOfMemory => "raise the container's memory limit in the CSV",
-        Exited(_) => return format!("{logs} {pod} -c {container}"),
-        _ => return format!("see more with: kubectl describe pod {pod}"),
+        Exited(_) => return format!("{logs} {place} -c {container}"),
+        _ => return describe(pod),
     })
 }
 
