@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::cluster::{ClusterOptions, Connection};
 use crate::retry::Deadline;
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// The namespace [default: the context's, or the pod's]
@@ -14,11 +14,11 @@ pub struct ClusterArgs {
 
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig context
     #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
+    context: Option<String>,
 }
 
 impl ClusterArgs {

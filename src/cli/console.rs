@@ -70,7 +70,7 @@ impl Console {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {
-        self.data(pretty(value)? + "\n")
+        self.data(text::printable_json(serde_json::to_string_pretty(value)?) + "\n")
     }
 
     /// Prints Kubernetes objects: one as it is, and several as a `List`.
@@ -146,10 +146,6 @@ impl Console {
             tracing::debug!("cannot write {}: {error}", path.display());
         }
     }
-}
-
-fn pretty(value: &impl Serialize) -> Result<String> {
-    Ok(text::printable_json(serde_json::to_string_pretty(value)?))
 }
 
 /// A reader such as `head` may leave early, which is no error.

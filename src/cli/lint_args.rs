@@ -3,7 +3,7 @@
 use crate::bundle::{Code, Lint};
 use crate::text::closest;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Debug)]
 pub struct LintArgs {
     /// Do not report the findings with this code, such as unknown-field
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code, env = "BUNDLE_UNPACKER_ALLOW")]

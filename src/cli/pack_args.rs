@@ -2,24 +2,24 @@
 
 use crate::pack::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Storage")]
 pub struct PackArgs {
     /// How to store the manifests
     #[arg(long, value_enum, default_value_t = EncodingArg::Auto, env = "BUNDLE_UNPACKER_ENCODING")]
-    pub encoding: EncodingArg,
+    encoding: EncodingArg,
 
     /// Lower the limit on a ConfigMap's size, such as 900000 or 512Ki
     #[arg(long, value_name = "BYTES", default_value_t = MAX_CONFIGMAP_BYTES, value_parser = size, env = "BUNDLE_UNPACKER_MAX_SIZE")]
-    pub max_size: usize,
+    max_size: usize,
 
     /// Let a bundle that does not fit one ConfigMap span several
     #[arg(long, env = "BUNDLE_UNPACKER_SPLIT", value_parser = clap::builder::BoolishValueParser::new())]
-    pub split: bool,
+    split: bool,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EncodingArg {
+enum EncodingArg {
     /// The cheapest form that fits: gzip at rising effort, then compact
     Auto,
     /// Each file as it is

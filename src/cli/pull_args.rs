@@ -7,38 +7,38 @@ use crate::oci::registry::PullOptions;
 pub const VERIFY_KEY: &str = "BUNDLE_UNPACKER_VERIFY_KEY";
 pub const SIGNATURE_POLICY: &str = "BUNDLE_UNPACKER_SIGNATURE_POLICY";
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Catalogs and registries")]
 pub struct PullArgs {
     /// Look packages up in this directory, image or archive (repeatable; the first has priority)
     #[arg(long, value_name = "CATALOG", env = "BUNDLE_UNPACKER_CATALOG", value_delimiter = ',')]
-    pub catalog: Vec<String>,
+    catalog: Vec<String>,
 
     /// Require a cosign signature by this public key on every image (repeatable; any one will do)
     #[arg(long, value_name = "FILE", env = VERIFY_KEY, value_delimiter = ',')]
     #[arg(hide_env_values = true)]
-    pub verify_key: Vec<PathBuf>,
+    verify_key: Vec<PathBuf>,
 
     /// Accept only what this containers-policy.json accepts
     #[arg(long, value_name = "FILE", env = SIGNATURE_POLICY)]
-    pub signature_policy: Option<PathBuf>,
+    signature_policy: Option<PathBuf>,
 
     /// Allow plain HTTP for this host alone (repeatable)
     #[arg(long, value_name = "HOST", env = "BUNDLE_UNPACKER_PLAIN_HTTP", value_delimiter = ',')]
-    pub plain_http: Vec<String>,
+    plain_http: Vec<String>,
 
     /// Accept any certificate from this host alone (repeatable)
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     #[arg(env = "BUNDLE_UNPACKER_INSECURE_SKIP_TLS_VERIFY")]
-    pub insecure_skip_tls_verify: Vec<String>,
+    insecure_skip_tls_verify: Vec<String>,
 
     /// Also trust the certificates in this PEM file or folder (repeatable)
     #[arg(long, value_name = "PATH", env = "BUNDLE_UNPACKER_CA_FILE", value_delimiter = ',')]
-    pub ca_file: Vec<PathBuf>,
+    ca_file: Vec<PathBuf>,
 
     /// Take credentials from this file, in place of docker's and podman's (repeatable)
     #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_AUTH_FILE", value_delimiter = ',')]
-    pub auth_file: Vec<PathBuf>,
+    auth_file: Vec<PathBuf>,
 
     /// Take credentials from this image pull Secret (repeatable)
     #[arg(long, value_name = "[NAMESPACE/]NAME", value_delimiter = ',')]
@@ -48,20 +48,20 @@ pub struct PullArgs {
     /// Try MIRROR first for images under PREFIX (repeatable, in order)
     #[arg(long, value_name = "PREFIX=MIRROR", value_delimiter = ',')]
     #[arg(env = "BUNDLE_UNPACKER_MIRROR")]
-    pub mirror: Vec<String>,
+    mirror: Vec<String>,
 
     /// Take mirrors and blocked registries from this registries.conf and FILE.d, or from a folder
     #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_REGISTRIES_CONF")]
-    pub registries_conf: Option<PathBuf>,
+    registries_conf: Option<PathBuf>,
 
     /// Take mirrors from OpenShift's mirror sets in this file or folder (repeatable)
     #[arg(long, value_name = "PATH", env = "BUNDLE_UNPACKER_MIRROR_SETS", value_delimiter = ',')]
-    pub mirror_sets: Vec<PathBuf>,
+    mirror_sets: Vec<PathBuf>,
 
     /// Take mirrors from the cluster's ImageDigestMirrorSets and ImageTagMirrorSets
     #[arg(long, env = "BUNDLE_UNPACKER_CLUSTER_MIRROR_SETS")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
-    pub cluster_mirror_sets: bool,
+    cluster_mirror_sets: bool,
 }
 
 impl PullArgs {

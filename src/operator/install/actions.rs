@@ -176,7 +176,7 @@ fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option
 }
 
 /// The objects that `actions` create. The Secrets come once, early, and without their data.
-pub fn created_objects(actions: &[Action<'_>], namespace: &str) -> Result<Vec<Value>> {
+pub fn created_objects(actions: &[Action<'_>]) -> Result<Vec<Value>> {
     let (mut first, mut rest) = (Vec::new(), Vec::new());
     for action in actions {
         match action {
@@ -191,7 +191,9 @@ pub fn created_objects(actions: &[Action<'_>], namespace: &str) -> Result<Vec<Va
                 let mut plan = release.plan().json;
                 merge(&mut plan, json!({"status": task.plan_status()}));
                 rest.push(plan);
-                for configmap in release.packed.configmaps(&release.name(), Some(namespace), None) {
+                for configmap in
+                    release.packed.configmaps(&release.name(), Some(&release.namespace), None)
+                {
                     rest.push(serde_json::to_value(configmap)?);
                 }
             }

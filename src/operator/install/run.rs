@@ -107,7 +107,7 @@ impl<'a> Installation<'a> {
                 .iter()
                 .for_each(|targets| say(format!("{name} would watch {targets}")));
         }
-        actions::created_objects(&actions, &cluster.namespace)
+        actions::created_objects(&actions)
     }
 
     /// Gives a report on each operator, or none if it is not to wait.
