@@ -43,10 +43,8 @@ impl<'a> Needs<'a> {
         let (spec, filled) = (&csv.spec, |text: &'a str| Some(text).filter(|it| !it.is_empty()));
         let required = Vec::from_iter(properties.into_iter().filter(Property::is_requirement));
         let package = |it: &Property| {
-            Some(Package {
-                name: it.package()?,
-                version_range: it.value.text("versionRange").into(),
-            })
+            let version_range = it.value.text("versionRange").into();
+            Some(Package { name: it.package()?, version_range })
         };
         let apis = csv.required_apis().chain(required.iter().filter_map(Property::api));
         Self {

@@ -191,9 +191,8 @@ pub fn created_objects(actions: &[Action<'_>]) -> Result<Vec<Value>> {
                 let mut plan = release.plan().json;
                 merge(&mut plan, json!({"status": task.plan_status()}));
                 rest.push(plan);
-                for configmap in
-                    release.packed.configmaps(&release.name(), Some(&release.namespace), None)
-                {
+                let namespace = Some(release.namespace.as_str());
+                for configmap in release.packed.configmaps(&release.name(), namespace, None) {
                     rest.push(serde_json::to_value(configmap)?);
                 }
             }
