@@ -88,7 +88,7 @@ impl<'a> Schedule<'a> {
         }
         let mut inventory = self.make_room(task);
         let mut current = release.objects_and_parts();
-        current.extend(secrets.iter().map(|secret| Step::new(&Kind::SECRET, &secret.name)));
+        current.extend(secrets.iter().map(Step::of));
         // A CRD is listed even so, to keep its owner's uninstall from deleting it.
         for step in current.iter().filter(|step| !task.borrows(step) || step.is(&Kind::CRD)) {
             inventory.add(step.clone());
@@ -176,7 +176,7 @@ fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option
 }
 
 /// The objects that `actions` create. The Secrets come once, early, and without their data.
-pub fn created_objects(actions: &[Action<'_>], namespace: &str) -> Result<Vec<Value>> {
+pub fn created_objects(actions: &[Action<'_>]) -> Result<Vec<Value>> {
     let (mut first, mut rest) = (Vec::new(), Vec::new());
     for action in actions {
         match action {
@@ -191,7 +191,8 @@ pub fn created_objects(actions: &[Action<'_>], namespace: &str) -> Result<Vec<Va
                 let mut plan = release.plan().json;
                 merge(&mut plan, json!({"status": task.plan_status()}));
                 rest.push(plan);
-                for configmap in release.packed.configmaps(&release.name(), Some(namespace), None) {
+                let namespace = Some(release.namespace.as_str());
+                for configmap in release.packed.configmaps(&release.name(), namespace, None) {
                     rest.push(serde_json::to_value(configmap)?);
                 }
             }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::release::{Release, Shipped};
 use crate::cluster::Rejection;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, merge};
+use crate::k8s::{Json, Kind, Manifest, merge};
 use crate::olm::{Csv, Step, generated};
 use crate::operator::live::Live;
 
@@ -48,7 +48,7 @@ impl Wanted {
     }
 
     pub fn step(&self) -> Step {
-        Step::new(&self.manifest.kind, &self.manifest.name)
+        Step::of(&self.manifest)
     }
 
     /// An object whose kind is not `served` yet has none. `all` are the releases of this run.
@@ -78,7 +78,7 @@ impl Wanted {
             generated::webhooks(csv, json, namespace).into_iter().chain(pods).collect();
         for manifest in generated::permissions(csv, namespace)?.into_iter().chain(deployments) {
             // OLM takes the bundle's own ServiceAccount for both steps.
-            if objects.iter().all(|it| it.step() != Step::new(&manifest.kind, &manifest.name)) {
+            if objects.iter().all(|it| it.step() != Step::of(&manifest)) {
                 objects.push(Self::new(manifest, Origin::Generated));
             }
         }
@@ -108,7 +108,7 @@ impl Wanted {
 
 /// Admission would turn a pod away for the ServiceAccount or PriorityClass that is still to come.
 fn pod_of(deployment: &Manifest, brings_its_class: bool, namespace: &str) -> Manifest {
-    let mut pod = deployment.json.pointer("/spec/template").cloned().unwrap_or_default();
+    let mut pod = deployment.json.at("spec/template").clone();
     let name = format!("{}-dry-run", deployment.name);
     let spec = json!({"serviceAccountName": null, "serviceAccount": null});
     merge(&mut pod, json!({"metadata": {"name": name, "ownerReferences": null}, "spec": spec}));
