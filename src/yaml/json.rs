@@ -11,6 +11,28 @@ pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     json
 }
 
+/// Whether [`to_json`] would give more than `limit` bytes. Most large documents are mainly
+/// indentation, and a glance shows that they do not.
+pub fn json_exceeds(node: &Node<'_>, limit: usize) -> bool {
+    most_json_bytes(node) > limit && to_json(node).len() > limit
+}
+
+/// With the comma or colon after it.
+fn most_json_bytes(node: &Node<'_>) -> usize {
+    let text = |text: &str| {
+        let cost = |byte| usize::from(byte < b' ') * 5 + usize::from(matches!(byte, b'"' | b'\\'));
+        text.len() + text.bytes().map(cost).sum::<usize>() + 3
+    };
+    match &node.value {
+        Value::Scalar(Meaning::Text, it) => text(it),
+        Value::Scalar(..) => 32,
+        Value::List(items) => items.iter().map(most_json_bytes).sum::<usize>() + 3,
+        Value::Map(members) => {
+            members.iter().map(|it| text(&it.key) + most_json_bytes(&it.node)).sum::<usize>() + 3
+        }
+    }
+}
+
 pub fn to_value(node: &Node<'_>) -> serde_json::Value {
     match &node.value {
         Value::Scalar(Meaning::Text, text) => text.as_ref().into(),

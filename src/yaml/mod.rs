@@ -8,6 +8,7 @@ mod excerpt;
 mod file;
 mod insert;
 mod json;
+mod lines;
 mod node;
 mod parse;
 mod reader;
@@ -22,7 +23,7 @@ mod write;
 
 pub use file::to_values;
 pub use insert::{DISUSED, with_member};
-pub use json::{minify_json, to_json, to_value};
+pub use json::{json_exceeds, minify_json, to_json, to_value};
 pub use node::{Detail, Fault, Member, Node, Parsed, Rekey, Value};
 pub use parse::parse;
 pub use reader::{AliasBudget, MAX_VALUES};

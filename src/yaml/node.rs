@@ -146,10 +146,23 @@ impl<'a> Node<'a> {
 /// How much of a document to keep. All of it is checked either way.
 #[derive(Clone, Copy)]
 pub enum Detail {
-    /// Enough to name an object. Collections below the second level come back empty, and `spec`
-    /// and the keys that sort after it may be missing.
+    /// Enough to name an object. Collections below the second level come back empty.
     Outline,
+    /// Under a key that this refuses, the value may come back empty.
+    Wanted(fn(&str) -> bool),
     Whole,
+}
+
+impl Detail {
+    pub(super) const OUTLINE_LEVELS: usize = 2;
+
+    pub(super) fn levels(self) -> usize {
+        if matches!(self, Self::Outline) { Self::OUTLINE_LEVELS } else { usize::MAX }
+    }
+
+    pub(super) fn wants(self, key: &str) -> bool {
+        !matches!(self, Self::Wanted(wanted) if !wanted(key))
+    }
 }
 
 #[derive(Debug)]

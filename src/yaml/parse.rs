@@ -12,10 +12,9 @@ pub fn parse<'a>(
     aliases: &AliasBudget,
 ) -> Result<Parsed<'a>, Fault> {
     let has_old_breaks = !document.is_json && dialect::check_text(document.text)?;
-    if matches!(detail, Detail::Outline)
-        && !has_old_breaks
+    if !has_old_breaks
         && !document.is_json
-        && let Some(parsed) = read_head(document.text, aliases)
+        && let Some(parsed) = skim::read(document.text, detail)
     {
         return Ok(parsed);
     }
@@ -31,17 +30,4 @@ pub fn parse<'a>(
         return Err(too_many_values(root.at));
     }
     Ok(Parsed { root: root.detached(), duplicates, not_finite, in_doubt: true, values })
-}
-
-/// The outline of what stands before `spec`, if the rest can do without the parser.
-fn read_head<'a>(text: &'a str, aliases: &AliasBudget) -> Option<Parsed<'a>> {
-    // An alias could draw on the budget twice.
-    let head = skim::head(text).filter(|head| !head.contains('*'))?;
-    let parsed = read(head, false, Detail::Outline, aliases).ok()?;
-    let (before, root) = head.split_at_checked(parsed.root.at)?;
-    // The rest must continue this very map, and repeat none of its keys.
-    let is_block_map = root.starts_with(|c: char| c.is_ascii_alphabetic())
-        && (before.is_empty() || before.ends_with('\n'));
-    let keys_come_first = parsed.root.members().iter().map(|it| &*it.key).max()? < skim::FIRST_KEY;
-    (is_block_map && keys_come_first).then_some(parsed)
 }

@@ -59,16 +59,11 @@ pub(super) fn read<'a>(
         not_finite: None,
         in_doubt: false,
     };
-    let root = reader.root(match detail {
-        Detail::Outline => OUTLINE,
-        Detail::Whole => usize::MAX,
-    })?;
+    let root = reader.root(detail.levels())?;
     let in_doubt = reader.in_doubt || reader.dialect.is_some_and(|dialect| dialect.differs);
     let Reader { duplicates, not_finite, kept, aliased_values, .. } = reader;
     Ok(Parsed { root, duplicates, not_finite, in_doubt, values: kept + aliased_values })
 }
-
-const OUTLINE: usize = 2;
 
 /// What a node comes to with its aliases expanded.
 #[derive(Clone, Copy, Default)]
@@ -167,7 +162,8 @@ impl<'a> Reader<'a, '_> {
         // An alias may stand anywhere, so as much is kept as of the root.
         let before = std::mem::replace(&mut self.size.depth, level.depth);
         let Size { values, bytes, .. } = self.size;
-        let node = self.value(event, at, Level { keep: level.keep.max(OUTLINE), ..level })?;
+        let node =
+            self.value(event, at, Level { keep: level.keep.max(Detail::OUTLINE_LEVELS), ..level })?;
         let size = Size {
             values: self.size.values - values,
             bytes: self.size.bytes - bytes,

@@ -13,15 +13,13 @@ pub enum Meaning {
 
 impl Meaning {
     pub fn of_plain(text: &str) -> Self {
-        match text {
-            "" | "~" | "null" | "Null" | "NULL" => Self::Null,
-            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Self::Bool(true),
-            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Self::Bool(false),
-            "true" | "True" | "TRUE" => Self::Bool(true),
-            "false" | "False" | "FALSE" => Self::Bool(false),
-            _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
-                number(text).unwrap_or(Self::Text)
-            }
+        match text.as_bytes() {
+            b"" | b"~" | b"null" | b"Null" | b"NULL" => Self::Null,
+            b"y" | b"Y" | b"yes" | b"Yes" | b"YES" | b"on" | b"On" | b"ON" => Self::Bool(true),
+            b"n" | b"N" | b"no" | b"No" | b"NO" | b"off" | b"Off" | b"OFF" => Self::Bool(false),
+            b"true" | b"True" | b"TRUE" => Self::Bool(true),
+            b"false" | b"False" | b"FALSE" => Self::Bool(false),
+            [b'0'..=b'9' | b'+' | b'-' | b'.', ..] => number(text).unwrap_or(Self::Text),
             _ => Self::Text,
         }
     }

@@ -5,11 +5,11 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use memchr::memmem;
 
+use super::excerpt;
 use super::node::{Detail, Fault, Node, syntax};
 use super::parse::parse;
 use super::reader::{AliasBudget, MAX_VALUES, too_many_values};
 use super::split::{Document, split};
-use super::{excerpt, skim};
 use crate::text::{from_utf16, is_utf16, line_breaks};
 
 /// Of one document. The largest published bundle would take half of it, written out in base64.
@@ -128,15 +128,12 @@ impl Reader<'_> {
             return self.show("", 0, Err(too_many_values(0)), Vec::new());
         }
         documents.iter().try_for_each(|document| {
-            let is_usual = super::dialect::check_text(document.text) == Ok(false);
-            let excerpt = is_usual.then(|| skim::excerpt(document.text, self.wanted)).flatten();
-            let document =
-                Document { text: excerpt.as_deref().unwrap_or(document.text), ..*document };
-            let (root, duplicates) = match parse(&document, Detail::Whole, &self.aliases) {
-                Ok(parsed) if parsed.root.is_null() => return Continue(()),
-                Ok(parsed) => (Ok(parsed.root), parsed.duplicates),
-                Err(fault) => (Err(fault), Vec::new()),
-            };
+            let (root, duplicates) =
+                match parse(document, Detail::Wanted(self.wanted), &self.aliases) {
+                    Ok(parsed) if parsed.root.is_null() => return Continue(()),
+                    Ok(parsed) => (Ok(parsed.root), parsed.duplicates),
+                    Err(fault) => (Err(fault), Vec::new()),
+                };
             self.show(document.text, document.lines_before, root, duplicates)
         })
     }

@@ -150,22 +150,74 @@ spec:
     "on": {}
   - "a \" and \
     \ more"
+  - - "\u00e9\t"
+    - 1.5
   # comment
+  d: >
+    folded
+    text
+      kept
+
+    end
+
   e:
     - http://a#b
     - -1
 status:
   f: []
+  g:
 "#;
+
+/// Whether it was skimmed at all. If so, every offset, meaning and count is the parser's.
+#[track_caller]
+fn is_skimmed_as_parsed(yaml: &str) -> bool {
+    let agrees = |detail| {
+        let skimmed = skim::read(yaml, detail)?;
+        let parsed = reader::read(yaml, false, detail, &AliasBudget::default());
+        let [skimmed, parsed] = [Ok(skimmed), parsed].map(|it| format!("{it:?}"));
+        let same = skimmed.bytes().zip(parsed.bytes()).take_while(|(a, b)| a == b).count();
+        let near = |all: &str| {
+            format!("{:.200}", &all[all.floor_char_boundary(same.saturating_sub(100))..])
+        };
+        assert_eq!(near(&skimmed), near(&parsed), "{yaml:.2000}");
+        Some(())
+    };
+    dialect::check_text(yaml) == Ok(false)
+        && [Detail::Outline, Detail::Whole].map(agrees) == [Some(()); 2]
+}
+
+#[test]
+#[ignore = "needs BUNDLE_CORPUS"]
+fn published_manifests_are_skimmed_as_they_are_parsed() {
+    let files = format!("{}/bundles/*/*/*", std::env::var("BUNDLE_CORPUS").unwrap());
+    let (mut skimmed, mut all) = (0, 0);
+    for path in glob::glob(&files).unwrap() {
+        let Ok(text) = std::fs::read_to_string(path.unwrap()) else { continue };
+        for document in split(&text, usize::MAX).0 {
+            all += document.text.len();
+            skimmed += if is_skimmed_as_parsed(document.text) { document.text.len() } else { 0 };
+        }
+    }
+    assert!(skimmed > all / 10 * 8, "only {skimmed} of {all} bytes are skimmed");
+}
 
 #[test]
 fn generated_yaml_needs_no_parser_and_still_hides_no_finding() {
-    assert_eq!(skim::head(GENERATED), Some("kind: A\n"));
+    assert!(is_skimmed_as_parsed(GENERATED));
     let duplicates = |yaml: String| parsed(&yaml, Detail::Outline).unwrap().duplicates.len();
     for repeat in ["spec: 1\n", "kind: B\n", "  f: 1\n", "  \"f\": 1\n"] {
         assert_eq!(duplicates(format!("{GENERATED}{repeat}")), 1);
     }
     assert_eq!(duplicates(format!("status: 1\n{GENERATED}")), 1);
+}
+
+#[test]
+fn generated_values_that_are_not_kept_do_not_count_against_the_limit() {
+    let keys = String::from_iter((0..=MAX_VALUES).map(|index| format!("    k{index}: a\n")));
+    let yaml = format!("spec:\n  selector:\n{keys}    text: |\n      a\n        \n      b");
+    assert_eq!(parsed(&yaml, Detail::Outline).unwrap().values, 2);
+    assert_eq!(parsed(&yaml, Detail::Wanted(|key| key == "spec")).unwrap().values, 2);
+    assert!(matches!(parsed(&yaml, Detail::Whole), Err(Fault::Limit { .. })));
 }
 
 #[test]
@@ -200,13 +252,23 @@ fn any_json() -> impl Strategy<Value = Json> {
     })
 }
 
-/// What lies under the wanted keys, with the line of each key.
-fn kept(node: &Node<'_>, text: &str, wanted: fn(&str) -> bool) -> Json {
+fn edited() -> impl Strategy<Value = String> {
+    let new = "[ \n:#'\"\\\\|>&*?{},.+a1é~-]{0,2}|\n {0,6}(- |a: |a:|\\.inf|#|\n|)";
+    prop::collection::vec((0..GENERATED.len(), 0..3_usize, new), 1..3).prop_map(|edits| {
+        let mut yaml = GENERATED.to_owned();
+        for (at, length, new) in edits {
+            let range = yaml.floor_char_boundary(at)..yaml.floor_char_boundary(at + length);
+            yaml.replace_range(range, &new);
+        }
+        yaml
+    })
+}
+
+/// What lies under the wanted keys, with the offset of each key.
+fn kept(node: &Node<'_>, wanted: fn(&str) -> bool) -> Json {
     let members = node.members().iter().filter(|it| wanted(&it.key));
-    let members = members.map(|it| {
-        json!([it.key, crate::text::line_breaks(&text[..it.at]), kept(&it.node, text, wanted)])
-    });
-    let items = node.items().iter().map(|it| kept(it, text, wanted));
+    let members = members.map(|it| json!([it.key, it.at, kept(&it.node, wanted)]));
+    let items = node.items().iter().map(|it| kept(it, wanted));
     members.chain(items).chain(node.typed().map(Json::from)).collect()
 }
 
@@ -214,29 +276,18 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn an_outline_has_the_findings_of_the_whole(
-        edits in prop::collection::vec((0..GENERATED.len(), 0..3_usize, "[ \n:#'\"\\\\|>&*?{},a~-]{0,2}|\n {0,6}(- |a: |a:|\\.inf)"), 1..3),
-    ) {
-        let mut yaml = GENERATED.to_owned();
-        for (at, length, new) in edits {
-            yaml.replace_range(at.min(yaml.len())..(at + length).min(yaml.len()), &new);
-        }
+    fn skimming_gives_the_parsers_result_or_none(yaml in edited()) {
+        is_skimmed_as_parsed(&yaml);
         let findings = |detail| parsed(&yaml, detail).map(|parsed| (parsed.duplicates, parsed.not_finite));
         prop_assert_eq!(findings(Detail::Outline), findings(Detail::Whole), "{}", yaml);
     }
 
     #[test]
-    fn an_excerpt_has_the_wanted_values_of_the_whole_on_their_lines(
-        edits in prop::collection::vec((0..GENERATED.len(), 0..3_usize, "[ \n:#'\"|>a-]{0,2}|\n {0,6}(- |a: |a:)"), 0..3),
-    ) {
-        let mut yaml = GENERATED.to_owned();
-        for (at, length, new) in edits {
-            yaml.replace_range(at.min(yaml.len())..(at + length).min(yaml.len()), &new);
-        }
+    fn the_wanted_values_are_those_of_the_whole(yaml in edited()) {
         let wanted: [fn(&str) -> bool; 2] = [|key| key.len() % 2 == 0, |key| key.len() < 7];
-        for (wanted, excerpt) in wanted.into_iter().filter_map(|it| Some((it, skim::excerpt(&yaml, it)?))) {
-            let kept = |text| kept(&reader::read(text, false, Detail::Whole, &AliasBudget::default()).unwrap().root, text, wanted);
-            prop_assert_eq!(kept(&excerpt), kept(&yaml), "{}", yaml);
+        for wanted in wanted {
+            let kept = |detail| parsed(&yaml, detail).map(|it| kept(&it.root, wanted));
+            prop_assert_eq!(kept(Detail::Wanted(wanted)), kept(Detail::Whole), "{}", yaml);
         }
     }
 
@@ -244,7 +295,9 @@ proptest! {
     fn written_yaml_reads_back_the_same(inner in any_json()) {
         let written = json!({"v": inner});
         let yaml = to_yaml(&written);
-        let read = to_json(&parsed(&yaml, Detail::Whole).unwrap().root);
+        let root = parsed(&yaml, Detail::Whole).unwrap().root;
+        let read = to_json(&root);
+        prop_assert!(json_exceeds(&root, read.len() - 1) && !json_exceeds(&root, read.len()));
         prop_assert_eq!(serde_json::from_slice::<Json>(&read).unwrap(), written, "{}", yaml);
     }
 }

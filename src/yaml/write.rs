@@ -18,20 +18,20 @@ pub fn to_yaml(value: &Value) -> String {
 
 /// Continues the current line, and ends its last one.
 fn write_value(yaml: &mut String, value: &Value, indent: usize) {
-    let start_line = |yaml: &mut String, index: usize| *yaml += &" ".repeat(indent * index.min(1));
+    let start_line = |yaml: &mut String, index: usize| write_spaces(yaml, indent * index.min(1));
     match value {
         Value::Object(members) if !members.is_empty() => {
             for (index, (key, value)) in members.iter().enumerate() {
                 start_line(yaml, index);
                 write_inline(yaml, key);
-                let below = |more: &str| format!(":\n{:indent$}{more}", "");
-                let (lead, inner) = match value {
-                    Value::Object(members) if !members.is_empty() => (below("  "), indent + 2),
-                    Value::Array(items) if !items.is_empty() => (below(""), indent),
-                    _ => (": ".into(), indent + 2),
+                let below = match value {
+                    Value::Object(members) if !members.is_empty() => Some(indent + 2),
+                    Value::Array(items) if !items.is_empty() => Some(indent),
+                    _ => None,
                 };
-                yaml.push_str(&lead);
-                write_value(yaml, value, inner);
+                yaml.push_str(if below.is_some() { ":\n" } else { ": " });
+                write_spaces(yaml, below.unwrap_or_default());
+                write_value(yaml, value, below.unwrap_or(indent + 2));
             }
         }
         Value::Array(items) if !items.is_empty() => {
@@ -56,12 +56,23 @@ fn write_value(yaml: &mut String, value: &Value, indent: usize) {
     }
 }
 
+fn write_spaces(yaml: &mut String, count: usize) {
+    const SPACES: &str = "                                ";
+    (0..count / SPACES.len()).for_each(|_| yaml.push_str(SPACES));
+    yaml.push_str(SPACES.get(..count % SPACES.len()).unwrap_or_default());
+}
+
 fn suits_a_block(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with(char::is_whitespace)
         && !text.strip_suffix('\n').unwrap_or(text).ends_with(char::is_whitespace)
-        && !text.contains(|c| c != '\n' && needs_escape(c))
+        && text.split('\n').all(|line| is_printable_ascii(line) || !line.contains(needs_escape))
         && !holds_a_command(text)
+}
+
+/// It spares nearly all text a look at each character. With no early exit, it has no branch.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
 }
 
 fn needs_escape(character: char) -> bool {
@@ -70,14 +81,19 @@ fn needs_escape(character: char) -> bool {
 
 fn write_inline(yaml: &mut String, text: &str) {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./+=:@,".contains(&byte))
+        && text.bytes().all(|byte| {
+            byte.is_ascii_alphanumeric() || matches!(byte, b'+'..=b'/' | b'_' | b'=' | b':' | b'@')
+        })
         && !text.ends_with(':')
         && Meaning::of_plain(text) == Meaning::Text;
     if is_plain {
         return yaml.push_str(text);
     }
-    let mut quoted = String::with_capacity(text.len());
-    for character in text.chars() {
+    let is_simple = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    let simple = text.bytes().take_while(is_simple).count();
+    let (start, rest) = text.split_at_checked(simple).unwrap_or(("", text));
+    let mut quoted = start.to_owned();
+    for character in rest.chars() {
         match character {
             '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(character.escape_default()),
             _ if needs_escape(character) => drop(write!(quoted, "\\u{:04x}", u32::from(character))),

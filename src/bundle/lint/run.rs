@@ -14,7 +14,7 @@ use crate::bundle::documents::{MAX_DOCUMENT_BYTES, on_few_threads};
 use crate::bundle::entry::{CRD_KIND, CSV_KIND, Entry, Folder};
 use crate::bundle::finding::{Finding, Tally};
 use crate::bundle::valid::Bundle;
-use crate::yaml::to_json;
+use crate::yaml::json_exceeds;
 
 /// What etcd takes in one request, unless it was told otherwise.
 const MAX_OBJECT_BYTES: usize = 3 << 19;
@@ -78,7 +78,7 @@ fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
         return Vec::from_iter(entry.object.is_some().then_some(fault));
     };
     let root = Field::root(&parsed.root, Code::InvalidObject, &faults);
-    if entry.content.len() > MAX_OBJECT_BYTES && to_json(&parsed.root).len() > MAX_OBJECT_BYTES {
+    if entry.content.len() > MAX_OBJECT_BYTES && json_exceeds(&parsed.root, MAX_OBJECT_BYTES) {
         let message = "as JSON, the object is over the 1.5 MiB that etcd takes by default";
         root.get("kind").coded(Code::ObjectTooLarge).report(message);
     }
