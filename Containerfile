@@ -12,7 +12,7 @@ ARG SOURCE_URL=""
 # The commit, for a label and for --version.
 ARG BUNDLE_UNPACKER_COMMIT=""
 # A label cannot be read from a file, so the build checks this against Cargo.toml.
-ARG VERSION=0.1.0
+ARG VERSION=0.2.0
 
 FROM --platform=$BUILDPLATFORM $BUILDER_IMAGE AS build
 ARG BUILDARCH TARGETARCH

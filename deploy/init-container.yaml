@@ -19,7 +19,7 @@ spec:
           emptyDir: {}
       initContainers:
         - name: unpack
-          image: registry.example.com/bundle-unpacker:0.1.0
+          image: registry.example.com/bundle-unpacker:0.2.0
           args:
             - unpack
             - registry.example.com/demo-bundle:v1
@@ -37,7 +37,7 @@ spec:
       containers:
         # Finds /bundle/manifests and /bundle/metadata. This one prints what is in them.
         - name: consumer
-          image: registry.example.com/bundle-unpacker:0.1.0
+          image: registry.example.com/bundle-unpacker:0.2.0
           args: [unpack, /bundle, --encoding=plain, --output=json]
           volumeMounts:
             - {name: bundle, mountPath: /bundle, readOnly: true}

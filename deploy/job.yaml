@@ -65,7 +65,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: unpack
-          image: registry.example.com/bundle-unpacker:0.1.0
+          image: registry.example.com/bundle-unpacker:0.2.0
           args:
             - unpack
             - registry.example.com/demo-bundle:v1

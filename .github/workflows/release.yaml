@@ -40,14 +40,14 @@ jobs:
       - name: Make the archives and their checksums
         run: |
           mkdir -p dist extras/completions
-          cp LICENSE README.md extras
+          cp CHANGELOG.md LICENSE README.md extras
           built/linux_amd64/bundle-unpacker man --output-dir extras/man
           for shell in bash fish zsh; do
             built/linux_amd64/bundle-unpacker completions "$shell" >"extras/completions/bundle-unpacker.$shell"
           done
           for arch in amd64 arm64; do
             tar --owner=0 --group=0 -czf "dist/bundle-unpacker-$GITHUB_REF_NAME-linux-$arch.tar.gz" \
-              -C "$PWD/built/linux_$arch" bundle-unpacker -C "$PWD/extras" LICENSE README.md man completions
+              -C "$PWD/built/linux_$arch" bundle-unpacker -C "$PWD/extras" CHANGELOG.md LICENSE README.md man completions
           done
           cd dist && sha256sum -- *.tar.gz >SHA256SUMS
 

@@ -1,7 +1,10 @@
 //! The steps that every file of a bundle goes through: bytes to text, text to parsed documents.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::code::Code;
 use super::entry::Object;
@@ -138,8 +141,9 @@ pub fn admit_names(Object { api_version, kind, name }: &Object, location: &Locat
 
 /// Runs `work` with no more threads for its parallel iterators than memory allows.
 pub fn on_few_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let pool = || rayon::ThreadPoolBuilder::new().num_threads(MAX_THREADS).build().ok();
-    match (rayon::current_num_threads() > MAX_THREADS).then(pool).flatten() {
+    static POOL: LazyLock<Option<ThreadPool>> =
+        LazyLock::new(|| ThreadPoolBuilder::new().num_threads(MAX_THREADS).build().ok());
+    match (rayon::current_num_threads() > MAX_THREADS).then(|| POOL.as_ref()).flatten() {
         Some(pool) => pool.install(work),
         None => work(),
     }

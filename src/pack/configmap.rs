@@ -1,6 +1,7 @@
 //! A ConfigMap as it travels, and what can be told from it alone.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -23,10 +24,13 @@ pub struct ConfigMap {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub immutable: Option<bool>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub data: BTreeMap<String, String>,
+    pub data: Values,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub binary_data: BTreeMap<String, String>,
+    pub binary_data: Values,
 }
+
+/// Shared, since a write makes several ConfigMaps that differ only in their metadata.
+type Values = Arc<BTreeMap<String, String>>;
 
 resource!(ConfigMap, Kind::CONFIG_MAP);
 
@@ -48,7 +52,14 @@ impl ConfigMap {
         let labels = Some([(labels::MANAGED.into(), "true".into())].into());
         let metadata = ObjectMeta { labels, annotations: Some(annotations), ..Default::default() };
         let (api_version, kind) = ("v1".into(), "ConfigMap".into());
-        Self { api_version, kind, metadata, immutable: None, data, binary_data }
+        Self {
+            api_version,
+            kind,
+            metadata,
+            immutable: None,
+            data: data.into(),
+            binary_data: binary_data.into(),
+        }
     }
 
     pub fn name(&self) -> &str {

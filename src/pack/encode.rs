@@ -12,6 +12,10 @@ use super::options::Encoding;
 use crate::bundle::Entry;
 use crate::bundle::documents::on_few_threads;
 
+/// How much of a bundle gets the highest level, which can take 0.4 s for each MB. The largest
+/// published bundle has 11 MB.
+const MAX_BEST_BYTES: usize = 12 << 20;
+
 /// An encoding, and how hard its compressor tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Form {
@@ -35,9 +39,14 @@ impl Form {
         let mut queue: Vec<_> = entries.iter().enumerate().collect();
         // The largest first, so that no core is left alone with one at the end.
         queue.sort_by_key(|(_, entry)| Reverse(entry.content.len()));
-        let encode = |(index, entry)| (index, self.encode(entry));
-        let mut values: Vec<_> =
-            on_few_threads(|| queue.into_iter().par_bridge().map(encode).collect());
+        let mut left = MAX_BEST_BYTES;
+        let queue = queue.into_iter().map(|(index, entry)| {
+            let rest = left.checked_sub(entry.content.len()).inspect(|rest| left = *rest);
+            let level = rest.map_or(self.level.min(Self::USUAL_GZIP.level), |_| self.level);
+            (index, entry, Self { level, ..self })
+        });
+        let encode = |(index, entry, form): (_, _, Self)| (index, form.encode(entry));
+        let mut values: Vec<_> = on_few_threads(|| queue.par_bridge().map(encode).collect());
         values.sort_by_key(|(index, _)| *index);
         values.into_iter().map(|(_, value)| value).collect()
     }
@@ -45,9 +54,10 @@ impl Form {
     pub(super) fn encode(self, entry: &Entry) -> Encoded<'_> {
         let minified = (self.encoding == Encoding::Compact).then(|| entry.minified()).flatten();
         let content = minified.map_or_else(|| entry.content.clone(), Bytes::from);
-        let digest = hash::digest(&content);
         let is_gzipped = self.encoding != Encoding::Plain;
-        let bytes = if is_gzipped { self.gzip(&content) } else { content };
+        let bytes = || if is_gzipped { self.gzip(&content) } else { content.clone() };
+        // One CRD can be most of a bundle.
+        let (bytes, digest) = rayon::join(bytes, || hash::digest(&content));
         Encoded { entry, bytes, is_gzipped, digest }
     }
 

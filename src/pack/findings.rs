@@ -41,7 +41,8 @@ fn too_large_for_opm(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
     if fit.form.encoding == Encoding::Gzip && !is_nearly_full(fit.size(), room) {
         return None;
     }
-    let size = total(&Form::USUAL_GZIP.encode_all(&bundle.entries));
+    let measure = || total(&Form::USUAL_GZIP.encode_all(&bundle.entries));
+    let size = fit.size_for_opm.unwrap_or_else(measure);
     let (needed, limit) = (grouped(size), grouped(room));
     let needs = format!("opm needs about {needed} bytes, and has {limit}");
     let message = format!("stock OLM cannot unpack this bundle: {needs}");

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
-pub type Sha256Sum = [u8; 32];
+pub type Sha256Sum = ring::digest::Digest;
 
 pub fn digest(content: &[u8]) -> Sha256Sum {
-    Sha256::digest(content).into()
+    ring::digest::digest(&SHA256, content)
 }
 
 /// Hashes the six annotations and each key's content before compression, so that neither the
@@ -17,9 +17,9 @@ pub fn content_hash(
     contents: &BTreeMap<&str, Sha256Sum>,
 ) -> String {
     let annotations = annotations.iter().map(|(key, it)| (key.as_str(), digest(it.as_bytes())));
-    let mut hash = Sha256::new();
+    let mut hash = Context::new(&SHA256);
     for (key, digest) in annotations.chain(contents.iter().map(|(key, digest)| (*key, *digest))) {
-        hash.update(format!("{}  {key}\n", hex::encode(digest)));
+        hash.update(format!("{}  {key}\n", hex::encode(digest)).as_bytes());
     }
-    format!("sha256:{}", hex::encode(hash.finalize()))
+    format!("sha256:{}", hex::encode(hash.finish()))
 }

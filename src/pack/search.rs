@@ -43,7 +43,7 @@ fn arrange_within(
     let mut search = Search { bundle, options, encoded: Vec::new() };
     let raw_size = bundle.entries.iter().map(|entry| entry.content.len()).sum();
     let in_one = search.climb(raw_size, total, |form, values| match total(&values) {
-        size if size <= limit => Ok((Fit { form, sizes: vec![size], options }, vec![values])),
+        size if size <= limit => Ok((vec![size], vec![values])),
         _ => {
             let help = advice(options, split::least_room(&values));
             Err(too_large("the bundle takes", form, values, limit).help(help))
@@ -54,8 +54,7 @@ fn arrange_within(
     }
     // With several ConfigMaps either way, the first form that works keeps the files' own bytes.
     search.climb(usize::MAX, split::least_room, |form, values| {
-        let (sizes, parts) = split::divide(bundle, form, &values, limit)?;
-        Ok((Fit { form, sizes, options }, parts))
+        split::divide(bundle, form, &values, limit)
     })
 }
 
@@ -83,7 +82,7 @@ impl<'a> Search<'a> {
         &mut self,
         mut last: usize,
         room: fn(&[Encoded<'_>]) -> usize,
-        place: impl Fn(Form, Values<'a>) -> Result<(Fit, Vec<Values<'a>>)>,
+        place: impl Fn(Form, Values<'a>) -> Result<(Vec<usize>, Vec<Values<'a>>)>,
     ) -> Result<(Fit, Vec<Values<'a>>)> {
         let (limit, is_auto) = (self.options.max_size, self.options.encoding.is_none());
         let is_within = |size: usize, percent| size <= limit * percent / 100;
@@ -105,17 +104,24 @@ impl<'a> Search<'a> {
             }
             let values = self.values(form);
             last = room(&values);
-            outcome = place(form, values).or_else(|error| outcome.map_err(|_| error));
+            let placed = place(form, values).map(|placed| (form, placed));
+            outcome = placed.or_else(|error| outcome.map_err(|_| error));
             // Haste alone must not earn a bundle the warning.
             if outcome.is_ok() && !(form == Form::QUICK_GZIP && is_nearly_full(last, limit)) {
                 break;
             }
         }
-        outcome
+        let (form, (sizes, parts)) = outcome?;
+        let size_for_opm = self.known(Form::USUAL_GZIP).map(|values| total(values));
+        Ok((Fit { form, sizes, options: self.options, size_for_opm }, parts))
+    }
+
+    fn known(&self, form: Form) -> Option<&Values<'a>> {
+        self.encoded.iter().find(|(known, _)| *known == form).map(|(_, values)| values)
     }
 
     fn values(&mut self, form: Form) -> Values<'a> {
-        if let Some((_, values)) = self.encoded.iter().find(|(known, _)| *known == form) {
+        if let Some(values) = self.known(form) {
             return values.clone();
         }
         let values = form.encode_all(&self.bundle.entries);

@@ -27,6 +27,8 @@ pub struct Fit {
     /// Of each ConfigMap, as the API server counts it.
     pub sizes: Vec<usize>,
     pub options: PackOptions,
+    /// What it takes as opm compresses it, if the search came by that form.
+    pub size_for_opm: Option<usize>,
 }
 
 impl Fit {

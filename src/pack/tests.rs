@@ -204,3 +204,14 @@ fn format_2_opens_whole() {
     assert_eq!(files.valid().name(), "demo.v0.1.0");
     assert!(restore(&stored[0], &[named(1)]).is_err());
 }
+
+#[test]
+fn the_highest_level_goes_to_the_largest_files_within_its_budget() {
+    let sizes = [("a", 13 << 20), ("b", 1 << 20)];
+    let add = |files: Files, (name, size)| files.with(&format!("metadata/{name}"), vec![0; size]);
+    let bundle = sizes.into_iter().fold(demo(), add).valid();
+    // A gzip header has a byte that is 2 for the slowest levels.
+    let values = Form::BEST_GZIP.encode_all(&bundle.entries);
+    let hurried = values.iter().filter(|it| it.bytes[8] != 2).map(|it| it.entry.file_name());
+    assert_eq!(Vec::from_iter(hurried), ["a"]);
+}
