@@ -31,6 +31,11 @@ pub struct Checked {
 }
 
 impl Checked {
+    pub(crate) fn retaining(mut self, keep: impl FnMut(&Finding) -> bool) -> Self {
+        self.findings.retain(keep);
+        self
+    }
+
     /// The bundle, or an error of the kind [`ErrorKind::Invalid`] that lists why there is none.
     pub fn into_bundle(self) -> Result<Bundle> {
         let errors = self.findings.iter().filter(|finding| finding.is_error());
@@ -78,7 +83,7 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
         consistency::drop_unseen_duplicates(&mut entries);
     }
     findings.extend(consistency::non_files(files).chain(consistency::unreadable_files(files)));
-    findings.sort_by(|a, b| (&a.location, a.code).cmp(&(&b.location, b.code)));
+    findings.sort_by(Finding::by_place);
     let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));
     let mut tally = Tally::default();
     findings.retain(|finding| tally.admits(finding.code));

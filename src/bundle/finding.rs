@@ -1,5 +1,6 @@
 //! What validation found, and where.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
@@ -65,6 +66,10 @@ impl Finding {
 
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    pub(crate) fn by_place(&self, other: &Self) -> Ordering {
+        (&self.location, self.code).cmp(&(&other.location, other.code))
     }
 }
 

@@ -57,9 +57,7 @@ pub async fn write(
     let api = cluster.api().dry_run(target.dry_run).with_brief_replies();
     let writer =
         &Mutex::new(Writer { cluster, api, target, slots: Slots::new(), done: BTreeMap::new() });
-    let attempt = |first| async move {
-        writer.lock().await.attempt(wanted, packed.fit.options.split, first).await
-    };
+    let attempt = |first| async move { writer.lock().await.attempt(wanted, first).await };
     let what = format!("cannot write configmap/{} in {namespace} at {endpoint}", target.name);
     deadline.retry(&what, || attempt(first.take())).await
 }
@@ -78,14 +76,13 @@ impl Writer<'_> {
     async fn attempt(
         &mut self,
         wanted: &[ConfigMap],
-        may_split: bool,
         first: Option<FirstPart>,
     ) -> Result<Vec<Stored>> {
         let first = match first.filter(|it| it.read_at.elapsed() < FRESH) {
             Some(first) => first,
             None => FirstPart::read(&self.cluster, &self.target.name).await?,
         };
-        self.slots = self.read_later_parts(&first, wanted.len(), may_split).await?;
+        self.slots = self.read_later_parts(&first, wanted.len()).await?;
         let first = first.configmap;
         self.slots.insert(0, first.clone());
         let token = format!("{:016x}", fastrand::u64(..));
@@ -118,17 +115,12 @@ impl Writer<'_> {
         Ok(changes)
     }
 
-    /// Where any run may have split the bundle, it asks for every name that may hold a leftover.
-    async fn read_later_parts(
-        &self,
-        first: &FirstPart,
-        parts: usize,
-        may_split: bool,
-    ) -> Result<Slots> {
+    /// If the old bundle or the new one is split, it asks for every name that may hold a leftover.
+    async fn read_later_parts(&self, first: &FirstPart, parts: usize) -> Result<Slots> {
         let live = first.configmap.as_ref().map(ConfigMap::slots).unwrap_or_default();
         let end = if first.may_have_leftovers || live.len() + parts > MAX_PARTS {
             MAX_SLOTS
-        } else if may_split || !live.is_empty() {
+        } else if parts > 1 || !live.is_empty() {
             MAX_PARTS
         } else {
             parts

@@ -47,7 +47,7 @@ pub struct Unpack<'a> {
 }
 
 struct Prepared {
-    /// Kept only for `--output-dir`.
+    /// Kept only if it is the one source.
     bundle: Option<Arc<Bundle>>,
     packed: Option<Packed>,
 }
@@ -82,9 +82,13 @@ impl Unpack<'_> {
             namespace = Some(cluster.namespace.clone());
             let (name, owner) = (name.clone(), owner.clone());
             let target = Target { name, owner, force, dry_run, must_exist: false };
-            for stored in store::write(cluster, packed, &target, firsts.next()).await? {
-                self.tell(Line::Stored(stored))?;
-            }
+            let write = async {
+                let stored = store::write(cluster, packed, &target, firsts.next()).await?;
+                stored.into_iter().try_for_each(|it| self.tell(Line::Stored(it)))
+            };
+            let bundle = prepared.first().and_then(|it| it.bundle.as_ref());
+            let (written, linted) = tokio::join!(write, self.lint_late(bundle));
+            written.and(linted)?;
         }
         if let (Some(directory), [Prepared { bundle: Some(bundle), .. }]) =
             (&self.output_dir, prepared.as_slice())
@@ -107,6 +111,19 @@ impl Unpack<'_> {
     /// `--dry-run -o yaml` is the habit for making a manifest, wherever there is no cluster.
     fn writes_to_the_cluster(&self) -> bool {
         self.names_the_cluster() && !(self.dry_run && self.gives_configmaps)
+    }
+
+    /// The findings about installing are only warnings, so a lone bundle is searched for them
+    /// while the API server stores it. Several would all have to stay in memory.
+    fn lints_late(&self) -> bool {
+        !self.lint.refuses && self.sources.len() == 1 && self.writes_to_the_cluster()
+    }
+
+    async fn lint_late(&self, bundle: Option<&Arc<Bundle>>) -> Result<()> {
+        match bundle.zip(self.sources.first()).filter(|_| self.lints_late()) {
+            Some((bundle, source)) => steps::lint(bundle, &self.lint, source, self.observer).await,
+            None => Ok(()),
+        }
     }
 
     fn check_usage(&self) -> Result<()> {
@@ -136,12 +153,14 @@ impl Unpack<'_> {
         Ok(())
     }
 
-    /// A bundle is not packed if only a directory is wanted, which has no limit on size.
     async fn prepare(&self, source: &Source) -> Result<Prepared> {
         let mut source = source.clone();
         source.listing = self.source_package.clone().map(Box::new).or(source.listing);
         let source = &source;
-        let mut bundle = steps::load(self.loader, source, &self.lint, self.observer).await?;
+        let mut bundle = match self.lints_late() {
+            true => steps::load_unlinted(self.loader, source, &self.lint, self.observer).await?,
+            false => steps::load(self.loader, source, &self.lint, self.observer).await?,
+        };
         if let Some(image) = &self.source_image {
             let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());
             let keys = self.source_verified_keys.clone();
@@ -151,15 +170,23 @@ impl Unpack<'_> {
             bundle.origin.digest = digest.or(bundle.origin.digest);
             bundle.origin.image = Some(image.clone());
         }
-        if let Some(directory) = &self.output_dir {
-            store::directory::check(&bundle, directory, self.force, bundle_in)?;
-        }
         let bundle = Arc::new(bundle);
-        if !self.names_the_cluster() && !self.gives_configmaps {
-            return Ok(Prepared { bundle: Some(bundle), packed: None });
+        let packed = self.fit(&bundle, source).await;
+        if packed.is_err() {
+            self.lint_late(Some(&bundle)).await?;
         }
-        let packed = steps::pack(&bundle, self.pack, &self.lint, source, self.observer).await?;
-        Ok(Prepared { bundle: self.output_dir.is_some().then_some(bundle), packed: Some(packed) })
+        Ok(Prepared { bundle: (self.sources.len() == 1).then_some(bundle), packed: packed? })
+    }
+
+    /// A bundle is not packed if only a directory is wanted, which has no limit on size.
+    async fn fit(&self, bundle: &Arc<Bundle>, source: &Source) -> Result<Option<Packed>> {
+        if let Some(directory) = &self.output_dir {
+            store::directory::check(bundle, directory, self.force, bundle_in)?;
+        }
+        if !self.names_the_cluster() && !self.gives_configmaps {
+            return Ok(None);
+        }
+        steps::pack(bundle, self.pack, &self.lint, source, self.observer).await.map(Some)
     }
 
     /// The plan, and what stands under the first names if the bundles are to be written there.

@@ -28,9 +28,19 @@ pub async fn load(
     lint: &Lint,
     observer: &dyn Observer,
 ) -> Result<Bundle> {
-    let (files, lint) = (loader.load(source).await?, lint.clone());
-    let checked = spawn_blocking(move || files.check().map(|it| lint.apply(it))).await?;
-    accept(checked.map_err(|error| error.context(source))?, source, observer)
+    let lint = lint.clone();
+    load_and(loader, source, observer, move |checked| lint.apply(checked)).await
+}
+
+/// For a caller that will [`lint`] it later, and takes that for warnings.
+pub async fn load_unlinted(
+    loader: &Loader,
+    source: &Source,
+    lint: &Lint,
+    observer: &dyn Observer,
+) -> Result<Bundle> {
+    let lint = lint.clone();
+    load_and(loader, source, observer, move |it| it.retaining(|it| lint.reports(it))).await
 }
 
 /// For a command that only reads the bundle: nothing is told but what keeps it from being read.
@@ -39,11 +49,29 @@ pub async fn load_quietly(
     source: &Source,
     observer: &dyn Observer,
 ) -> Result<Bundle> {
+    load_and(loader, source, observer, |it| it.retaining(Finding::is_error)).await
+}
+
+async fn load_and(
+    loader: &Loader,
+    source: &Source,
+    observer: &dyn Observer,
+    revise: impl FnOnce(Checked) -> Checked + Send + 'static,
+) -> Result<Bundle> {
     let files = loader.load(source).await?;
-    let mut checked =
-        spawn_blocking(move || files.check()).await?.map_err(|it| it.context(source))?;
-    checked.findings.retain(Finding::is_error);
-    accept(checked, source, observer)
+    let checked = spawn_blocking(move || files.check().map(revise)).await?;
+    accept(checked.map_err(|error| error.context(source))?, source, observer)
+}
+
+pub async fn lint(
+    bundle: &Arc<Bundle>,
+    lint: &Lint,
+    source: &Source,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let (bundle, lint) = (Arc::clone(bundle), lint.clone());
+    observer.found(source, &spawn_blocking(move || lint.findings(&bundle)).await?);
+    Ok(())
 }
 
 /// Fails if any finding is an error.

@@ -4,6 +4,7 @@ use super::run::lint;
 use crate::bundle::check::Checked;
 use crate::bundle::code::Code;
 use crate::bundle::finding::Finding;
+use crate::bundle::valid::Bundle;
 
 #[derive(Clone, Debug, Default)]
 pub struct Lint {
@@ -17,13 +18,19 @@ pub struct Lint {
 
 impl Lint {
     /// Adds the findings to those of a bundle that can be stored.
-    pub fn apply(&self, mut checked: Checked) -> Checked {
-        let more =
-            checked.bundle.iter().flat_map(|it| lint(it, self.namespace.as_deref(), &self.allowed));
-        checked.findings.extend(more.map(|it| if self.refuses { it } else { it.into_warning() }));
-        checked.findings.retain(|it| self.reports(it));
-        checked.findings.sort_by(|a, b| (&a.location, a.code).cmp(&(&b.location, b.code)));
+    pub fn apply(&self, checked: Checked) -> Checked {
+        let mut checked = checked.retaining(|it| self.reports(it));
+        checked.findings.extend(checked.bundle.iter().flat_map(|it| self.findings(it)));
+        checked.findings.sort_by(Finding::by_place);
         checked
+    }
+
+    pub fn findings(&self, bundle: &Bundle) -> Vec<Finding> {
+        let all = lint(bundle, self.namespace.as_deref(), &self.allowed).into_iter();
+        let all = all.map(|it| if self.refuses { it } else { it.into_warning() });
+        let mut all = Vec::from_iter(all.filter(|it| self.reports(it)));
+        all.sort_by(Finding::by_place);
+        all
     }
 
     pub fn reports(&self, finding: &Finding) -> bool {

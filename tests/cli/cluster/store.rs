@@ -109,3 +109,24 @@ fn a_part_that_may_not_be_deleted_is_emptied() {
     let part = cluster.get("ns/configmaps/demo-part-2");
     assert!(part.is_object() && part.get("data").is_none(), "{part}");
 }
+
+#[test]
+fn what_would_stop_an_install_is_told_once_whether_or_not_the_bundle_is_stored() {
+    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
+    bundle.write("manifests/service.yaml", "apiVersion: v1\nkind: Service\nmetadata: {name: a}\n");
+    for (flags, code, times) in
+        [("--max-size=100", 4, 1), ("", 0, 1), ("--allow=invalid-object", 0, 0)]
+    {
+        let ran = unpack(&cluster, &bundle, flags).exits(code);
+        assert_eq!(ran.stderr.matches("warning[invalid-object]").count(), times, "{flags}");
+    }
+}
+
+#[test]
+fn a_bundle_of_one_part_asks_for_no_other_though_it_may_be_split() {
+    let cluster = ApiServer::start();
+    unpack(&cluster, &Scratch::demo(), "").exits(0);
+    unpack(&cluster, &in_parts(1, "a"), SPLIT).exits(0).prints("demo configured");
+    // The first run, which found no first part, has asked for a second.
+    assert_eq!(cluster.server.asked("demo-part-").len(), 1);
+}

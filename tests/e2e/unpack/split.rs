@@ -123,7 +123,7 @@ fn both_of_opms_forms_are_read_and_can_be_written_over() {
 /// its earlier ones.
 #[test]
 #[ignore = "needs a cluster"]
-fn a_part_that_a_race_left_beyond_a_gap_goes() {
+fn a_part_that_a_race_left_beyond_a_gap_goes_with_the_next_split_bundle() {
     let namespace = Namespace::new("gap");
     unpack(&namespace, bundle_in_parts(8, 1).path(), &SMALL_PARTS).exits(0);
     let mut late = configmaps(&namespace).pop().unwrap();
@@ -133,6 +133,9 @@ fn a_part_that_a_race_left_beyond_a_gap_goes() {
     namespace.kubectl(["create", "-f", "-"]).feed(late).run().exits(0);
 
     assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(winner.path()));
-    unpack(&namespace, winner.path(), &SMALL_PARTS).exits(0);
-    assert_eq!(configmaps(&namespace).iter().map(name_of).collect::<Vec<_>>(), ["bundle"]);
+    unpack(&namespace, bundle_in_parts(2, 3).path(), &SMALL_PARTS).exits(0);
+    assert_eq!(
+        Vec::from_iter(configmaps(&namespace).iter().map(name_of)),
+        ["bundle", "bundle-part-2"]
+    );
 }
