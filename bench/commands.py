@@ -46,9 +46,9 @@ def unpack(stage: Stage) -> None:
         for name, image in pushed(stage):
             sides = {"peer": route.peer(image), "ours": route.ours(image), "floor": route.floor(image)}
             peer, ours, floor = contest(stage, sides, 30).values()
-            yield [name, *map(milliseconds, (peer, ours, floor)), ratio(peer, ours), ratio(peer, floor)]
+            yield [name, *map(milliseconds, (peer, ours, floor)), ratio(peer, ours), ratio(ours, floor)]
 
-    columns = ["Bundle", "crane and opm", "Ours", "Floor", "As fast", "As fast, at the floor"]
+    columns = ["Bundle", "crane and opm", "Ours", "Floor", "As fast", "Ours, over the floor"]
     table("From the registry to the ConfigMap", columns, rows(Route(stage)))
 
 

@@ -94,7 +94,7 @@ def jobs(stage: Stage) -> None:
     if peer_programs():
         pods["OLM's three containers"] = olm_pod(stage, bundle)
     sides = {name: partial(run_job, stage, pod, name != "An empty Job") for name, pod in pods.items()}
-    times = in_turns(sides, stage.runs(15))
+    times = in_turns(sides, stage.runs(9))
     rows = [[name, summary(own, "s", digits=2), ratio(own, times["An empty Job"])] for name, own in times.items()]
     title = f"Job created to Job complete (`{BUNDLE}`, with the images on the node)"
     table(title, ["Job", "Time", "Beside an empty Job"], rows)

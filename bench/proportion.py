@@ -1,6 +1,7 @@
 """Contrived bundles, each at a tenth of its usual size, at that size, and at ten times it."""
 
 import json
+import random
 import shutil
 import subprocess
 import time
@@ -63,6 +64,18 @@ def examples(count: int) -> Files:
     return {CSV: (DEMO / CSV).read_text().replace("spec:", annotation, 1)}
 
 
+def many_files(count: int) -> Files:
+    """Each just within the limit on values."""
+    members = "".join(f"k{99_000 - index}: 0\n" for index in range(99_000))
+    return {f"manifests/{index}.yaml": SECRET % f"s{index}" + members for index in range(count)}
+
+
+def near_misses(count: int) -> Files:
+    """Megabytes that gzip shrinks just too little, and on which its highest level is slowest."""
+    noise = "".join(random.Random(0).choices("ab", [99, 1], k=10**6))
+    return {f"manifests/{index}.yaml": SECRET % f"s{index}" + f"type: {noise}\n" for index in range(count)}
+
+
 CASES: list[tuple[str, int, Callable[[int], Files]]] = [
     ("A CSV with N empty volumes", 200_000, volumes),
     ("N small maps in `alm-examples`", 100_000, examples),
@@ -73,6 +86,8 @@ CASES: list[tuple[str, int, Callable[[int], Files]]] = [
     ("A one-line CSV of N × 3 KB with N owned CRDs", 2_000, owned_crds),
     ('A list of N × 100 bytes, then 16 times `"v" #c`', 6_000, lambda count: comments(count, False)),
     ('The same with `"v"#c`', 6_000, lambda count: comments(count, True)),
+    ("N files of 99,000 keys", 64, many_files),
+    ("N MB that nearly fit", 62, near_misses),
 ]
 
 
