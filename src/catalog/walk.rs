@@ -50,7 +50,9 @@ pub fn files<T: Tree>(
             (seen, path_bytes) = (seen + 1, path_bytes + path.len());
             if seen > MAX_FILES {
                 return Err(past("the catalog", count(MAX_FILES, "file")));
-            } else if path_bytes > MAX_TOTAL_PATH_BYTES || path.len() > MAX_PATH_BYTES {
+            } else if path.len() > MAX_PATH_BYTES {
+                return Err(past("a path", count(MAX_PATH_BYTES, "byte")));
+            } else if path_bytes > MAX_TOTAL_PATH_BYTES {
                 return Err(past("the length of its paths", in_mib(MAX_TOTAL_PATH_BYTES as u64)));
             }
             match node {

@@ -18,7 +18,7 @@ use crate::unpack::load_quietly;
 const EXAMPLES: &str = "\
 Examples:
   bundle-unpacker diff quay.io/example/bundle:v1 ./bundle
-  bundle-unpacker diff package:etcd@0.9.2 package:etcd --catalog ./catalog -o markdown --fail-on breaking
+  bundle-unpacker diff package:etcd@0.9.2 package:etcd --catalog ./catalog --fail-on breaking
 
   # Before you approve an upgrade
   bundle-unpacker diff --install-plan install-x7k2p -n operators";
@@ -43,11 +43,11 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = values::object_name, conflicts_with = "old")]
     install_plan: Option<String>,
 
-    /// Exit with 8 if there is a change of this severity; may be repeated
+    /// Exit with 8 if a change has exactly this severity; may be repeated
     #[arg(long, value_name = "SEVERITY", value_enum, value_delimiter = ',')]
     fail_on: Vec<Severity>,
 
-    /// List every change, and shorten no long run; JSON always does
+    /// List every change, as JSON always does
     #[arg(long)]
     all: bool,
 

@@ -22,8 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   bundle-unpacker images ./bundle
 
-  # Copy a package and its dependencies to a mirror
-  bundle-unpacker images package:etcd --catalog ./catalog --with-dependencies --to mirror.example.com/olm |
+  # Copy a package to a mirror
+  bundle-unpacker images package:etcd --catalog ./catalog --to mirror.example.com/olm |
       while IFS== read -r from to; do skopeo copy --all \"docker://$from\" \"docker://$to\"; done";
 
 /// List every image to mirror: the bundles', the operators' and the related ones

@@ -24,7 +24,7 @@ pub struct Args {
     sources: Vec<String>,
 
     /// What a new OperatorGroup selects: AllNamespaces, OwnNamespace, SingleNamespace=NS or
-    /// MultiNamespace=A,B [default: the widest that is supported]
+    /// MultiNamespace=A,B [default: AllNamespaces if it is supported, else OwnNamespace]
     #[arg(long, value_name = "MODE")]
     install_mode: Option<InstallMode>,
 
@@ -76,7 +76,7 @@ const EXAMPLES: &str = "\
 Examples:
   bundle-unpacker install ./bundle -n demo --create-namespace
   bundle-unpacker install quay.io/example/bundle:v2 -n demo --install-mode OwnNamespace
-  bundle-unpacker install package:etcd -n demo --catalog quay.io/example/catalog:v1 --with-dependencies";
+  bundle-unpacker install package:etcd -n demo --catalog ./catalog --with-dependencies";
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {

@@ -5,7 +5,7 @@ use crate::text::closest;
 
 #[derive(clap::Args, Debug)]
 pub struct LintArgs {
-    /// Do not report the findings with this code, such as unknown-field
+    /// Ignore the findings with this code, such as unknown-field
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code, env = "BUNDLE_UNPACKER_ALLOW")]
     allow: Vec<Code>,
 }

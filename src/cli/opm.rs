@@ -33,7 +33,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand, Debug)]
 enum Alpha {
-    /// The one of opm's bundle commands that OLM runs
+    /// opm's bundle commands, of which only extract is here
     #[command(subcommand, after_help = EXAMPLES)]
     Bundle(Bundle),
 }

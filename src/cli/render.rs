@@ -26,7 +26,7 @@ Examples:
   bundle-unpacker render ./bundle -n demo --create-namespace | kubectl apply --server-side -f -
 
   # For Argo CD or Flux. Run it again to upgrade: your changes to kustomization.yaml stay
-  bundle-unpacker render quay.io/example/bundle:v2 -n demo --cert-provider cert-manager --output-dir apps/demo";
+  bundle-unpacker render ./bundle -n demo --cert-provider cert-manager --output-dir apps/demo";
 
 /// Print the plain objects that run an operator on a cluster with no OLM
 ///
@@ -39,7 +39,7 @@ pub struct Args {
     sources: Vec<String>,
 
     /// What the operator watches: AllNamespaces, OwnNamespace, SingleNamespace=NS or
-    /// MultiNamespace=A,B [default: the widest that is supported]
+    /// MultiNamespace=A,B [default: AllNamespaces if it is supported, else OwnNamespace]
     #[arg(long, value_name = "MODE")]
     install_mode: Option<InstallMode>,
 

@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "BUNDLE_UNPACKER_CONFIGMAP", value_parser = values::object_name)]
     configmap: Option<String>,
 
-    /// Write manifests/ and metadata/ into this directory, replacing the same package's
+    /// Write manifests/ and metadata/ into this directory, replacing an earlier copy of the package
     #[arg(long, value_name = "DIR", env = "BUNDLE_UNPACKER_OUTPUT_DIR")]
     output_dir: Option<PathBuf>,
 
@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Replace content that is not a bundle, or in a directory another package's
+    /// Replace content that is not a bundle, or another package's bundle in --output-dir
     #[arg(long, env = "BUNDLE_UNPACKER_FORCE", value_parser = clap::builder::BoolishValueParser::new())]
     force: bool,
 
@@ -79,7 +79,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME/CHANNEL@VERSION", value_parser = listing, hide_short_help = true)]
     source_package: Option<Listing>,
 
-    /// Record this as that catalog
+    /// Record this as the catalog that --source-package refers to
     #[arg(long, value_name = "CATALOG", requires = "source_package", hide_short_help = true)]
     source_catalog: Option<String>,
 

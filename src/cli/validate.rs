@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
-    /// Also put each object to the API server in a dry run, as install does
+    /// Also have the API server check each object in a dry run, as install does
     #[arg(long)]
     server: bool,
 

@@ -10,5 +10,6 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
     Ok(if duration.is_zero() { Duration::MAX } else { duration })
 }
 
-pub const SOURCE_HELP: &str = "A directory, an image, or package:NAME[/CHANNEL][@VERSION], dir:PATH, \
-    docker://IMAGE, oci:DIR, oci-archive:FILE, docker-archive:FILE or configmap:NAMESPACE/NAME";
+pub const SOURCE_HELP: &str = "A directory, an image, package:NAME[/CHANNEL][@VERSION], \
+    configmap:[NAMESPACE/]NAME, oci:DIR, oci-archive:FILE or docker-archive:FILE; \
+    dir:PATH or docker://IMAGE says which of the first two is meant";

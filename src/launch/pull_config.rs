@@ -12,6 +12,7 @@ use super::plan::Plan;
 use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, Manifest, literal};
+use crate::machine::read_text;
 use crate::names::{self, NamespacedName};
 use crate::net::{Proxies, Proxy, pem};
 use crate::oci::credentials::without_helpers;
@@ -198,7 +199,7 @@ fn name_for(plan: &Plan, word: &str, identity: &str) -> String {
 }
 
 fn read(flag: &str, path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).map_err(|error| {
+    read_text(path).map_err(|error| {
         ErrorKind::Usage.because(format!("cannot read {flag} {}: {error}", path.display()))
     })
 }

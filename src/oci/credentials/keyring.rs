@@ -10,6 +10,7 @@ use super::file;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::user_id;
 use crate::oci::reference::Reference;
+use crate::text::decoded;
 
 /// Pull Secrets, which are read when a registry first asks: a public image needs none.
 pub struct Secrets {
@@ -69,7 +70,10 @@ fn read(path: &Path) -> Result<Vec<AuthEntry>> {
     let origin = path.display().to_string();
     std::fs::read(path)
         .map_err(|error| ErrorKind::Usage.because(error.to_string()))
-        .and_then(|json| file::parse(&json, &origin))
+        .and_then(|bytes| {
+            let json = decoded(&bytes).map_err(|why| ErrorKind::Usage.because(why))?;
+            file::parse(json.as_bytes(), &origin)
+        })
         .map_err(|error| error.context(format!("cannot use the auth file {origin}")))
 }
 

@@ -371,6 +371,16 @@ fn a_denial_points_at_slips_in_an_auth_file() {
 }
 
 #[test]
+fn an_auth_file_may_be_saved_as_windows_saves_it() {
+    let (server, file) = (password_registry(), tempfile::NamedTempFile::new().unwrap());
+    let text = format!("\u{feff}{}", json!({"auths": {&server.host: login(PASSWORD)}}));
+    for bytes in [text.encode_utf16().flat_map(u16::to_le_bytes).collect(), text.into_bytes()] {
+        std::fs::write(&file, bytes).unwrap();
+        pull(&server).env("REGISTRY_AUTH_FILE", file.path()).run().exits(0);
+    }
+}
+
+#[test]
 fn a_login_in_a_reference_or_a_mirror_is_not_repeated() {
     let server = password_registry();
     let image = format!("user:{PASSWORD}@{}", server.image());
