@@ -133,7 +133,7 @@ fn a_part_that_a_race_left_beyond_a_gap_goes_with_the_next_split_bundle() {
     namespace.kubectl(["create", "-f", "-"]).feed(late).run().exits(0);
 
     assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(winner.path()));
-    unpack(&namespace, bundle_in_parts(2, 3).path(), &SMALL_PARTS).exits(0);
+    unpack(&namespace, bundle_in_parts(3, 3).path(), &SMALL_PARTS).exits(0);
     assert_eq!(
         Vec::from_iter(configmaps(&namespace).iter().map(name_of)),
         ["bundle", "bundle-part-2"]
