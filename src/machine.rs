@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::text::decoded;
+use crate::text::{decoded, in_mib};
 
 /// What a ConfigMap can bring into a pod.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
@@ -38,7 +38,7 @@ pub fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|it| it.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| error.to_string())? as u64 > MAX_TEXT_BYTES {
-        return Err(format!("it is past the limit of {} MiB", MAX_TEXT_BYTES >> 20));
+        return Err(format!("it is past the limit of {}", in_mib(MAX_TEXT_BYTES)));
     }
     Ok(decoded(&bytes)?.into_owned())
 }

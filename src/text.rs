@@ -1,8 +1,10 @@
 //! Small helpers for the text that people read.
 
 use std::borrow::Cow;
+use std::fmt::Display;
+use std::ops::Shr;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 /// Room for the longest path, and for a message about it.
 const MAX_LINE_BYTES: usize = 8192;
@@ -137,9 +139,14 @@ pub fn grouped(number: usize) -> String {
     }
 }
 
+/// `64 MiB`, for a limit in bytes.
+pub fn in_mib(bytes: impl Shr<u8, Output: Display>) -> String {
+    format!("{} MiB", bytes >> 20)
+}
+
 /// The first `length` hex digits of the SHA-256 of `text`.
 pub fn short_hash(text: &str, length: usize) -> String {
-    hex::encode(Sha256::digest(text)).chars().take(length).collect()
+    hex::encode(digest(&SHA256, text.as_bytes())).chars().take(length).collect()
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::documents::{self, Limits, Unreadable};
 use super::files::File;
 use super::finding::{Finding, Location, Locator, Rules};
 use crate::error::Result;
+use crate::text::in_mib;
 use crate::yaml::{self, Detail, Node, Value};
 
 pub const FILE_NAME: &str = "annotations.yaml";
@@ -170,7 +171,7 @@ pub(super) fn read(
     limits: &Limits,
 ) -> Result<(Annotations, Vec<Finding>)> {
     if file.content.len() > MAX_FILE_BYTES {
-        let message = format!("the file is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
+        let message = format!("the file is past the limit of {}", in_mib(MAX_FILE_BYTES));
         return Err(documents::past_limit(&Location::file(&file.path), &message));
     }
     let invalid = |unreadable: Unreadable| {

@@ -1,18 +1,14 @@
 //! Runs every check on a bundle's files.
 
-use std::cmp::Reverse;
-
-use rayon::prelude::*;
-
 use super::annotations::{self, Annotations};
 use super::code::Code;
-use super::documents::{Limits, on_few_threads};
+use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
 use super::finding::{Finding, Rules, Tally};
 use super::manifest::{self, Contents};
 use super::valid::Bundle;
-use super::{consistency, keys, metadata};
+use super::{consistency, keys, metadata, threads};
 use crate::error::{ErrorKind, Result};
 
 /// They are stored in an annotation, and a few tell the story.
@@ -107,16 +103,13 @@ fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
     let metadata = files.metadata.iter().filter(|file| !is_manifest(file));
     let metadata = metadata.map(|file| (file, Folder::Metadata));
     let annotations = files.annotations.as_ref().map(|file| &file.path);
-    let mut queue: Vec<_> =
+    let queue: Vec<_> =
         manifests.chain(metadata).filter(|(file, _)| Some(&file.path) != annotations).collect();
-    // The largest first, so that no core is left alone with one at the end.
-    queue.sort_by_key(|(file, _)| Reverse(file.content.len()));
-    let read = |(file, folder)| match folder {
+    let read = |&(file, folder): &_| match folder {
         Folder::Manifests => manifest::read(file, rules, limits),
         Folder::Metadata => metadata::read(file, rules, limits),
     };
-    let results: Vec<_> =
-        on_few_threads(|| queue.into_iter().par_bridge().map(read).collect::<Result<_>>())?;
+    let results = threads::try_map(&queue, |(file, _)| file.content.len(), read)?;
     let mut all = Contents::default();
     results.into_iter().for_each(|contents| all.absorb(contents));
     Ok(all)

@@ -1,37 +1,41 @@
 //! The steps that every file of a bundle goes through: bytes to text, text to parsed documents.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::code::Code;
 use super::entry::Object;
 use super::files::{File, MAX_BUNDLE_BYTES};
 use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
-use crate::text::{count, from_utf16, is_utf16};
-use crate::yaml::{self, AliasBudget, Detail, Fault, MAX_VALUES, Obstacle, Opening, Parsed, Split};
+use crate::text::{count, from_utf16, in_mib, is_utf16};
+use crate::yaml::{self, Budget, Detail, Fault, MAX_VALUES, Obstacle, Opening, Parsed, Split};
 
 /// Two to a file at the limit on files. Published bundles have at most a few hundred.
 const MAX_DOCUMENTS: usize = 8192;
+/// The parser takes seconds for these. The largest published bundle has a tenth of them.
+const MAX_BUNDLE_VALUES: usize = 1_000_000;
 const MAX_TEXT_BYTES: usize = MAX_BUNDLE_BYTES as usize;
 /// Of one document that is held in memory whole. etcd stores 1.5 MiB, and the largest published has 2.5 MB.
 pub const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 /// Of an object's name, kind or apiVersion. Kubernetes allows a quarter of this.
 const MAX_NAME_BYTES: usize = 1024;
-/// Each may hold one document's values or a compressor, so this bounds the memory on any number of cores.
-const MAX_THREADS: usize = 4;
 
 /// The limits that a bundle's files share while they are read side by side.
-#[derive(Default)]
 pub struct Limits {
-    aliases: AliasBudget,
+    budget: Budget,
     documents: AtomicUsize,
     text_bytes: AtomicUsize,
     csv_bytes: AtomicUsize,
     csv_values: AtomicUsize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let [documents, text_bytes, csv_bytes, csv_values] = Default::default();
+        let budget = Budget::of_values(MAX_BUNDLE_VALUES);
+        Self { budget, documents, text_bytes, csv_bytes, csv_values }
+    }
 }
 
 /// Why a file or a document cannot be read. What that means depends on the file.
@@ -76,7 +80,7 @@ impl Limits {
         // UTF-16 can grow by half when it is converted.
         if overdraws(&self.text_bytes, text.len(), MAX_TEXT_BYTES) {
             let message =
-                format!("as UTF-8, the bundle is past the limit of {} MiB", MAX_TEXT_BYTES >> 20);
+                format!("as UTF-8, the bundle is past the limit of {}", in_mib(MAX_TEXT_BYTES));
             return Err(past_limit(&Location::file(path), &message));
         }
         let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
@@ -91,7 +95,7 @@ impl Limits {
     /// A CSV is kept in memory, so all of a bundle's share the limits of one document.
     pub fn admit_csv_bytes(&self, locator: &Locator<'_>) -> Result<()> {
         let is_past = overdraws(&self.csv_bytes, locator.document.text.len(), MAX_DOCUMENT_BYTES);
-        csvs_past(is_past, locator, &format!("{} MiB", MAX_DOCUMENT_BYTES >> 20))
+        csvs_past(is_past, locator, &in_mib(MAX_DOCUMENT_BYTES))
     }
 
     pub fn admit_csv_values(&self, locator: &Locator<'_>, parsed: &Parsed<'_>) -> Result<()> {
@@ -104,7 +108,7 @@ impl Limits {
 
     /// A limit ends the whole check, and a syntax error only this document's.
     pub fn parse<'a>(&self, locator: &Locator<'a>, detail: Detail) -> Result<Read<Parsed<'a>>> {
-        match yaml::parse(&locator.document, detail, &self.aliases) {
+        match yaml::parse(&locator.document, detail, &self.budget) {
             Ok(parsed) => Ok(Ok(parsed)),
             Err(Fault::Syntax { at, message }) => {
                 // The parser stumbles only some way after the marker.
@@ -137,16 +141,6 @@ pub fn admit_names(Object { api_version, kind, name }: &Object, location: &Locat
         location,
         &format!("the object's name, kind or apiVersion is past the limit of {limit}"),
     ))
-}
-
-/// Runs `work` with no more threads for its parallel iterators than memory allows.
-pub fn on_few_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    static POOL: LazyLock<Option<ThreadPool>> =
-        LazyLock::new(|| ThreadPoolBuilder::new().num_threads(MAX_THREADS).build().ok());
-    match (rayon::current_num_threads() > MAX_THREADS).then(|| POOL.as_ref()).flatten() {
-        Some(pool) => pool.install(work),
-        None => work(),
-    }
 }
 
 pub fn past_limit(location: &Location, message: &str) -> Error {

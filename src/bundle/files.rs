@@ -8,6 +8,7 @@ use super::listing::Listing;
 use crate::error::{ErrorKind, Result};
 use crate::oci::signature::Verification;
 use crate::oci::tree::NonFileKind;
+use crate::text::in_mib;
 
 /// About six times the largest published bundle, and small enough to work on in 256 MiB.
 pub const MAX_BUNDLE_BYTES: u64 = 64 << 20;
@@ -99,7 +100,7 @@ impl Budget {
         self.bytes = self.bytes.saturating_add(size);
         self.files += 1;
         let limit = if self.bytes > MAX_BUNDLE_BYTES {
-            format!("{} MiB of files", MAX_BUNDLE_BYTES >> 20)
+            format!("{} of files", in_mib(MAX_BUNDLE_BYTES))
         } else if self.files > MAX_BUNDLE_FILES {
             crate::text::count(MAX_BUNDLE_FILES, "file")
         } else if path.len() > MAX_BUNDLE_PATH_BYTES {

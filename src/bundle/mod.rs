@@ -6,7 +6,7 @@ mod code;
 mod consistency;
 mod csv;
 mod decoded;
-pub mod documents;
+mod documents;
 mod edit;
 mod entry;
 mod files;
@@ -19,6 +19,7 @@ mod metadata;
 mod object;
 #[cfg(test)]
 pub mod tests;
+pub mod threads;
 mod valid;
 
 pub use self::annotations::{Annotations, FILE_NAME as ANNOTATIONS_FILE, Layout, PACKAGE_KEY};

@@ -74,6 +74,11 @@ impl Bundle {
         Ok(all)
     }
 
+    /// What its CSV and its metadata say that it provides and requires.
+    pub(crate) fn as_declared(&self) -> Result<Operator> {
+        Ok(Operator::of_csv(&self.csv, self.package(), self.properties()?))
+    }
+
     /// What it provides and requires, as a catalog would have it.
     pub(crate) fn as_operator(&self) -> Result<Operator> {
         let mut properties = self.properties()?;

@@ -6,8 +6,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::blob::{self, Blob, Slip};
 use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
-use crate::oci::limits::{Share, in_mib};
-use crate::text::printable;
+use crate::oci::limits::Share;
+use crate::text::{in_mib, printable};
 use crate::yaml::{self, Member, Node, Streamed, Value};
 
 /// What we keep of a catalog's files. That is about 5 KB for a bundle, and fits the limits of a Job.

@@ -2,9 +2,9 @@
 
 use super::ignore::{self, Pattern};
 use crate::error::Result;
-use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES, in_mib, past};
+use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES, past};
 use crate::oci::tree::{Child, Node, NonFileKind, Tree, Unread, join};
-use crate::text::{count, printable};
+use crate::text::{count, in_mib, printable};
 
 pub use super::ignore::FILE_NAME as IGNORE_FILE;
 
@@ -53,7 +53,7 @@ pub fn files<T: Tree>(
             } else if path.len() > MAX_PATH_BYTES {
                 return Err(past("a path", count(MAX_PATH_BYTES, "byte")));
             } else if path_bytes > MAX_TOTAL_PATH_BYTES {
-                return Err(past("the length of its paths", in_mib(MAX_TOTAL_PATH_BYTES as u64)));
+                return Err(past("the length of its paths", in_mib(MAX_TOTAL_PATH_BYTES)));
             }
             match node {
                 // The kubelet keeps the content of a mounted ConfigMap in `..data`, and links to it.

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use futures_util::stream::{LocalBoxStream, StreamExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::params::{DeleteParams, Preconditions};
 use kube::core::subresource::LogParams;
 use serde::Serialize;
@@ -13,7 +14,7 @@ use super::client::Cluster;
 use super::collection::Collection;
 use super::watch::watch;
 use crate::error::Result;
-use crate::k8s::{Change, Kind, Manifest, Object, Resource, merge, view};
+use crate::k8s::{Change, Json, Kind, Manifest, Message, Object, Resource, merge, view};
 
 /// Sees an object as it is, and gives what to write or `None`. After a conflict it is asked again.
 type Decide<'a, T> = &'a (dyn Fn(Option<&T>) -> Result<Option<Value>> + Sync);
@@ -108,11 +109,6 @@ impl<T: DeserializeOwned> Api<T> {
         Self(Collection { dry_run, ..self.0 }, PhantomData)
     }
 
-    /// Has a write answered with the object's metadata alone, and not an echo of its megabyte.
-    pub fn with_brief_replies(self) -> Self {
-        Self(Collection { brief_replies: true, ..self.0 }, PhantomData)
-    }
-
     pub async fn get(&self, name: &str) -> Result<Option<T>> {
         let operation = self.0.operation("get", Some(name));
         self.0.cluster.retry(&operation, || self.0.get(name)).await?.as_ref().map(view).transpose()
@@ -180,10 +176,22 @@ impl<T: DeserializeOwned> Api<T> {
     }
 }
 
-impl<T: DeserializeOwned + Serialize> Api<T> {
-    /// One attempt to create or to update an object. It gives the API server's answer.
-    pub async fn write(&self, change: Change, name: &str, object: &T) -> Result<T> {
-        view(&self.0.write(change, Some(name), serde_json::to_vec(object)?).await?)
+impl<T: Serialize> Api<T> {
+    /// One attempt to create or to update an object that may have a megabyte. It is sent as
+    /// `protobuf` where that is understood, and only its metadata comes back.
+    pub async fn write_large(
+        &self,
+        change: Change,
+        name: &str,
+        object: &T,
+        protobuf: Message<'_>,
+    ) -> Result<ObjectMeta> {
+        let brief = Collection { brief_replies: true, ..self.0.clone() };
+        let reply = match brief.write_protobuf(change, name, protobuf).await? {
+            Some(reply) => reply,
+            None => brief.write(change, Some(name), serde_json::to_vec(object)?).await?,
+        };
+        view(reply.at("metadata"))
     }
 }
 
@@ -200,7 +208,7 @@ impl Api<Value> {
                 return Ok((Change::Unchanged, current));
             };
             let change = if current.is_some() { Change::Configured } else { Change::Created };
-            Ok((change, Some(self.write(change, name, &wanted).await?)))
+            Ok((change, Some(self.0.write(change, Some(name), wanted.to_string().into()).await?)))
         };
         self.0.cluster.retry(&self.0.operation("write", Some(name)), attempt).await
     }

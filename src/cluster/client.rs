@@ -65,10 +65,7 @@ impl Cluster {
 
     /// One attempt.
     pub(super) async fn json(&self, request: Request, what: &Operation<'_>) -> Reply<Value> {
-        let reply = self.bytes(request, what).await?;
-        reply.map(|reply| serde_json::from_slice(&reply)).transpose().map_err(|error| {
-            ErrorKind::Refused.because(format!("cannot read the API server's reply: {error}"))
-        })
+        self.bytes(request, what).await?.as_deref().map(parsed).transpose()
     }
 
     pub(super) async fn bytes(&self, request: Request, what: &Operation<'_>) -> Reply<Bytes> {
@@ -114,6 +111,12 @@ impl Cluster {
         }
         Ok(Err((head, self.read(body, what).await?)))
     }
+}
+
+pub(super) fn parsed(reply: &[u8]) -> Result<Value> {
+    serde_json::from_slice(reply).map_err(|error| {
+        ErrorKind::Refused.because(format!("cannot read the API server's reply: {error}"))
+    })
 }
 
 fn get(path: &str) -> Request {

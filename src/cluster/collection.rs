@@ -1,19 +1,20 @@
-//! The requests for the objects of one kind, in plain JSON. Each method makes one attempt.
+//! The requests for the objects of one kind. Each method makes one attempt.
 
-use http::HeaderValue;
-use http::header::ACCEPT;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, StatusCode};
 use kube::core::params::{GetParams, ListParams, PostParams};
 use kube::core::request::{Error as Unsendable, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::client::Cluster;
+use super::client::{self, Cluster, parsed};
 use super::refusal::Operation;
 use crate::error::Result;
-use crate::k8s::{Change, Kind};
+use crate::k8s::{Change, Kind, Message};
 
 /// As kubectl asks for.
 const PAGE_SIZE: u32 = 500;
+const PROTOBUF: HeaderValue = HeaderValue::from_static("application/vnd.kubernetes.protobuf");
 const METADATA_ONLY: HeaderValue = HeaderValue::from_static(
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json",
 );
@@ -77,17 +78,45 @@ impl Collection {
     }
 
     pub async fn write(&self, change: Change, name: Option<&str>, json: Vec<u8>) -> Result<Value> {
+        let (request, operation) = self.write_request(change, name, json);
+        self.cluster.json(request, &operation).await?.ok_or_else(|| operation.vanished())
+    }
+
+    /// `None` if the server, or a proxy before it, takes only JSON.
+    pub async fn write_protobuf(
+        &self,
+        change: Change,
+        name: &str,
+        object: Message<'_>,
+    ) -> Result<Option<Value>> {
+        let body = object.into_body(&self.kind);
+        let (mut request, operation) = self.write_request(change, Some(name), body);
+        request.iter_mut().for_each(|it| _ = it.headers_mut().insert(CONTENT_TYPE, PROTOBUF));
+        match self.cluster.send(request, &operation).await? {
+            Ok(body) => parsed(&self.cluster.read(body, &operation).await?).map(Some),
+            Err((head, _)) if head.status == StatusCode::UNSUPPORTED_MEDIA_TYPE => Ok(None),
+            Err((head, body)) => {
+                Err(operation.refused(&head, &body).unwrap_or(operation.vanished()))
+            }
+        }
+    }
+
+    fn write_request<'a>(
+        &'a self,
+        change: Change,
+        name: Option<&'a str>,
+        body: Vec<u8>,
+    ) -> (client::Request, Operation<'a>) {
         let params = PostParams { dry_run: self.dry_run, field_manager: None };
         let (requests, path) = (self.request(), name.unwrap_or_default());
         let (verb, mut request) = match (change, self.of_status) {
-            (Change::Created, _) => ("create", requests.create(&params, json)),
-            (_, false) => ("update", requests.replace(path, &params, json)),
-            (_, true) => ("update", requests.replace_subresource("status", path, &params, json)),
+            (Change::Created, _) => ("create", requests.create(&params, body)),
+            (_, false) => ("update", requests.replace(path, &params, body)),
+            (_, true) => ("update", requests.replace_subresource("status", path, &params, body)),
         };
         if let (Ok(request), true) = (&mut request, self.brief_replies) {
             request.headers_mut().insert(ACCEPT, METADATA_ONLY);
         }
-        let operation = self.operation(verb, name);
-        self.cluster.json(request, &operation).await?.ok_or_else(|| operation.vanished())
+        (request, self.operation(verb, name))
     }
 }

@@ -6,7 +6,7 @@ use super::change::{Change, Changes, Code};
 use super::deployments::compare_related_images;
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::error::Result;
-use crate::olm::{Csv, Operator, Range, parse_version};
+use crate::olm::{Csv, Range, parse_version};
 
 pub fn compare(bundles: [&Bundle; 2], all: &mut Vec<Change>) -> Result<()> {
     let [old, new] = bundles;
@@ -65,7 +65,7 @@ fn upgrade_edge(old: &Csv, new: &Csv, changes: &mut Changes<'_>) {
 }
 
 fn requirements(bundle: &Bundle) -> Result<BTreeSet<String>> {
-    let operator = Operator::of_csv(&bundle.csv, bundle.package(), bundle.properties()?);
+    let operator = bundle.as_declared()?;
     let native = bundle.csv.spec.native_apis.iter().map(|it| format!("API {it}"));
     Ok(operator.requires.iter().map(|it| it.predicate.to_string()).chain(native).collect())
 }

@@ -53,8 +53,7 @@ pub fn compare(csvs: [&Value; 2], all: &mut Vec<Change>) {
 /// Those that no Deployment runs.
 pub fn compare_related_images(csvs: [&Csv; 2], changes: &mut Changes<'_>) {
     let [old, new] = csvs.map(Csv::images);
-    let pods =
-        csvs.iter().flat_map(|it| &it.strategy().deployments).map(|it| &it.spec.template.spec);
+    let pods = csvs.into_iter().flat_map(Csv::pods);
     let run =
         pods.flat_map(|it| it.init_containers.iter().chain(&it.containers)).map(|it| &*it.image);
     let run = BTreeSet::from_iter(run);

@@ -11,7 +11,7 @@ use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
 use super::paths::{differences, paired, without};
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
-use crate::bundle::documents::on_few_threads;
+use crate::bundle::threads;
 use crate::bundle::{Bundle, CRD_KIND, Entry, Identity};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
@@ -19,7 +19,7 @@ use crate::k8s::{Json, Kind, merge};
 pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     let bundles = [old, new];
     let (of_operator, of_objects) =
-        on_few_threads(|| rayon::join(|| operator(bundles), || objects(bundles)));
+        threads::on_few(|| rayon::join(|| operator(bundles), || objects(bundles)));
     let mut all = [of_operator?, of_objects?].concat();
     all.sort_by_key(|it| it.code);
     Ok(all)

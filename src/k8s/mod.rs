@@ -10,6 +10,7 @@ mod json;
 mod kind;
 mod manifest;
 mod object;
+mod protobuf;
 mod quantity;
 mod selector;
 mod view;
@@ -26,9 +27,10 @@ pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};
 pub use self::object::{
     Condition, Conditions, MAX_ANNOTATION_BYTES, Metadata, Object, ObjectRef, names,
 };
+pub use self::protobuf::Message;
 pub use self::quantity::parse_quantity;
 pub use self::selector::Selector;
 pub use self::view::{field, view};
 pub use self::workloads::{
-    ContainerStatus, Deployment, DeploymentSpec, Job, Pod, StateDetails, literal,
+    ContainerStatus, Deployment, DeploymentSpec, Job, Pod, PodSpec, StateDetails, literal,
 };

@@ -43,9 +43,11 @@ pub enum Content {
 /// Whether a bundle is whole, owned by the plan with this UID, and in a form that the flags allow.
 pub fn is_usable(stored: &StoredBundle, plan: &str, options: PackOptions) -> bool {
     let suits = |part: &ConfigMap| {
-        let decoded = |base64: &String| base64.trim_end_matches('=').len() * 3 / 4;
-        let sizes =
-            part.data.values().map(String::len).chain(part.binary_data.values().map(decoded));
+        let sizes = part
+            .data
+            .values()
+            .map(String::len)
+            .chain(part.binary_data.values().map(|it| it.0.len()));
         let is_plain = part.annotation(labels::CONTENT_ENCODING).is_none();
         part.metadata.owner_references.iter().flatten().any(|owner| owner.uid == plan)
             && is_plain == (options.encoding == Some(Encoding::Plain))

@@ -9,9 +9,10 @@ use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
 
 use super::digest::Verifier;
-use super::limits::{MAX_DOCUMENT_BYTES, in_mib, past};
+use super::limits::{MAX_DOCUMENT_BYTES, past};
 use super::manifest::Descriptor;
 use crate::error::{ErrorKind, Result};
+use crate::text::in_mib;
 
 /// Lets the download run a little ahead of the thread that reads it.
 const QUEUED_CHUNKS: usize = 4;

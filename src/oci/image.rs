@@ -17,12 +17,12 @@ use tokio::task::spawn_blocking;
 use super::blob::{Body, Download};
 use super::digest::Digest;
 use super::layer::{self, Keep, Kind, Layer};
-use super::limits::{self, Allowance, Limits, in_mib, past};
+use super::limits::{self, Allowance, Limits, past};
 use super::manifest::{Config, Descriptor, ImageManifest, Manifest};
 use super::rootfs::{Content, Rootfs};
 use crate::error::{ErrorKind, Result};
 use crate::retry::Deadline;
-use crate::text::count;
+use crate::text::{count, in_mib};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {

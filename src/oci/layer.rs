@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tar::EntryType;
 
-use super::limits::{Allowance, MAX_PATH_BYTES, in_mib, past};
+use super::limits::{Allowance, MAX_PATH_BYTES, past};
 use super::tarball;
 use super::tree::{clean, name_from};
 use crate::error::Result;
-use crate::text::count;
+use crate::text::{count, in_mib};
 
 pub struct Layer {
     pub entries: Vec<Entry>,

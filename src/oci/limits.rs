@@ -43,10 +43,6 @@ pub fn past(what: &str, limit: impl std::fmt::Display) -> Error {
     ErrorKind::TooLarge.because(format!("{what} is past the limit of {limit}"))
 }
 
-pub fn in_mib(bytes: u64) -> String {
-    format!("{} MiB", bytes >> 20)
-}
-
 /// What the layers of one image share. A clone draws on the same totals, and gives back what it
 /// drew when it is dropped, so that a download that is tried again counts once.
 #[derive(Clone)]

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::layer::{Entry, Kind, Layer};
-use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, in_mib, past};
+use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, past};
 use super::tree::{Child, Node, NonFileKind, Tree, Unread};
 use crate::error::Result;
-use crate::text::{count, printable};
+use crate::text::{count, in_mib, printable};
 
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..wh..opq";
@@ -197,7 +197,7 @@ impl Rootfs {
     fn descend(&mut self, walk: &mut Walk, path: &str) -> Result<bool> {
         self.followed_bytes += path.len();
         if self.followed_bytes > MAX_FOLLOWED_BYTES {
-            let limit = in_mib(MAX_FOLLOWED_BYTES as u64);
+            let limit = in_mib(MAX_FOLLOWED_BYTES);
             return Err(past("the length of all links followed", limit));
         }
         if path.starts_with('/') {

@@ -7,10 +7,10 @@ use std::io::{self, BufRead, BufReader, Read, Take};
 use flate2::bufread::MultiGzDecoder;
 use tar::{EntryType, GnuExtSparseHeader, GnuHeader, GnuSparseHeader, Header};
 
-use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, Share, in_mib, past};
+use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, Share, past};
 use super::pax;
 use crate::error::{Error, ErrorKind, Result, causes};
-use crate::text::printable;
+use crate::text::{in_mib, printable};
 
 const BLOCK: u64 = 512;
 /// Inflating is several times slower when it is asked for a header at a time.

@@ -9,7 +9,7 @@ use super::operator_group::Targets;
 use super::properties::{Api, Properties};
 use super::rbac::Permission;
 use super::webhook::Webhook;
-use crate::k8s::{DeploymentSpec, Kind, Object, resource};
+use crate::k8s::{DeploymentSpec, Kind, Object, PodSpec, resource};
 
 pub type Csv = Object<CsvSpec, CsvStatus>;
 
@@ -196,6 +196,11 @@ impl Csv {
         self.strategy().deployments.iter().any(|it| it.name == name)
     }
 
+    /// What each of its Deployments runs.
+    pub fn pods(&self) -> impl Iterator<Item = &PodSpec> {
+        self.strategy().deployments.iter().map(|it| &it.spec.template.spec)
+    }
+
     /// The names of the Deployments that are to serve a webhook or an API.
     pub fn servers(&self) -> BTreeSet<&str> {
         let apis = self.spec.api_services.owned.iter().map(|it| &*it.deployment_name);
@@ -214,15 +219,14 @@ impl Csv {
     }
 
     pub fn uses_account(&self, name: &str) -> bool {
-        let mut pods = self.strategy().deployments.iter().map(|it| &it.spec.template.spec);
-        self.accounts().contains(name) || pods.any(|pod| pod.account() == name)
+        self.accounts().contains(name) || self.pods().any(|pod| pod.account() == name)
     }
 
     /// The images that it names, which a disconnected cluster must mirror.
     pub fn images(&self) -> BTreeSet<&str> {
         let mut images = BTreeSet::from([self.annotation("containerImage")]);
         images.extend(self.spec.related_images.iter().map(|it| it.image.as_str()));
-        for pod in self.strategy().deployments.iter().map(|it| &it.spec.template.spec) {
+        for pod in self.pods() {
             for container in pod.init_containers.iter().chain(&pod.containers) {
                 let related =
                     container.env.iter().filter(|it| it.name.starts_with("RELATED_IMAGE"));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
@@ -11,10 +12,11 @@ use super::encode::Encoded;
 use super::labels;
 use super::split::{MAX_PARTS, MAX_SLOTS};
 use crate::bundle::PACKAGE_KEY;
-use crate::k8s::{Kind, resource};
+use crate::k8s::{Kind, Message, resource};
 use crate::oci::signature::Verification;
 
-/// Unlike k8s-openapi's, it leaves `binaryData` in base64, which a comparison never needs decoded.
+/// Unlike k8s-openapi's, its clones share their values: a write makes several that differ only in
+/// their metadata.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ConfigMap {
@@ -24,13 +26,10 @@ pub struct ConfigMap {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub immutable: Option<bool>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub data: Values,
+    pub data: Arc<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub binary_data: Values,
+    pub binary_data: Arc<BTreeMap<String, ByteString>>,
 }
-
-/// Shared, since a write makes several ConfigMaps that differ only in their metadata.
-type Values = Arc<BTreeMap<String, String>>;
 
 resource!(ConfigMap, Kind::CONFIG_MAP);
 
@@ -41,13 +40,17 @@ impl ConfigMap {
     ) -> Self {
         let (mut data, mut binary_data) = (BTreeMap::new(), BTreeMap::new());
         for value in values {
-            let (map, content) = match str::from_utf8(&value.bytes) {
-                _ if value.is_gzipped => (&mut binary_data, base64(base64(&value.bytes))),
-                Ok(text) => (&mut data, text.to_owned()),
+            let key = value.entry.key.clone();
+            let bytes = match str::from_utf8(&value.bytes) {
+                _ if value.is_gzipped => BASE64_STANDARD.encode(&value.bytes).into(),
+                Ok(text) => {
+                    data.insert(key, text.to_owned());
+                    continue;
+                }
                 // A binary file of the metadata folder. OLM does not look here in a plain ConfigMap.
-                Err(_) => (&mut binary_data, base64(&value.bytes)),
+                Err(_) => value.bytes.to_vec(),
             };
-            map.insert(value.entry.key.clone(), content);
+            binary_data.insert(key, ByteString(bytes));
         }
         let labels = Some([(labels::MANAGED.into(), "true".into())].into());
         let metadata = ObjectMeta { labels, annotations: Some(annotations), ..Default::default() };
@@ -60,6 +63,14 @@ impl ConfigMap {
             data: data.into(),
             binary_data: binary_data.into(),
         }
+    }
+
+    pub fn to_protobuf(&self) -> Message<'_> {
+        Message::default()
+            .nested(1, Message::of_metadata(&self.metadata))
+            .map(2, Some(&self.data), String::as_bytes)
+            .map(3, Some(&self.binary_data), |it| &it.0)
+            .boolean(4, self.immutable)
     }
 
     pub fn name(&self) -> &str {
@@ -134,8 +145,4 @@ impl ConfigMap {
         };
         self
     }
-}
-
-fn base64(bytes: impl AsRef<[u8]>) -> String {
-    BASE64_STANDARD.encode(bytes)
 }

@@ -1,16 +1,13 @@
 //! Turns entries into the bytes that a ConfigMap holds.
 
-use std::cmp::Reverse;
 use std::fmt::{self, Display};
 
 use bytes::Bytes;
 use libdeflater::{CompressionLvl, Compressor};
-use rayon::prelude::*;
 
 use super::hash::{self, Sha256Sum};
 use super::options::Encoding;
-use crate::bundle::Entry;
-use crate::bundle::documents::on_few_threads;
+use crate::bundle::{Entry, threads};
 
 /// How much of a bundle gets the highest level, which can take 0.4 s for each MB. The largest
 /// published bundle has 11 MB.
@@ -36,28 +33,24 @@ impl Form {
 
     /// In the order of `entries`.
     pub(super) fn encode_all(self, entries: &[Entry]) -> Vec<Encoded<'_>> {
-        let mut queue: Vec<_> = entries.iter().enumerate().collect();
-        // The largest first, so that no core is left alone with one at the end.
-        queue.sort_by_key(|(_, entry)| Reverse(entry.content.len()));
+        let mut queue = Vec::from_iter(entries.iter().map(|entry| (entry, self)));
         let mut left = MAX_BEST_BYTES;
-        let queue = queue.into_iter().map(|(index, entry)| {
-            let rest = left.checked_sub(entry.content.len()).inspect(|rest| left = *rest);
-            let level = rest.map_or(self.level.min(Self::USUAL_GZIP.level), |_| self.level);
-            (index, entry, Self { level, ..self })
-        });
-        let encode = |(index, entry, form): (_, _, Self)| (index, form.encode(entry));
-        let mut values: Vec<_> = on_few_threads(|| queue.par_bridge().map(encode).collect());
-        values.sort_by_key(|(index, _)| *index);
-        values.into_iter().map(|(_, value)| value).collect()
+        for index in threads::largest_first(entries.iter().map(|it| it.content.len()).collect()) {
+            let Some((entry, form)) = queue.get_mut(index) else { continue };
+            match left.checked_sub(entry.content.len()) {
+                Some(rest) => left = rest,
+                None => form.level = self.level.min(Self::USUAL_GZIP.level),
+            }
+        }
+        threads::map(&queue, |(it, _)| it.content.len(), |&(it, form)| form.encode(it))
     }
 
     pub(super) fn encode(self, entry: &Entry) -> Encoded<'_> {
         let minified = (self.encoding == Encoding::Compact).then(|| entry.minified()).flatten();
         let content = minified.map_or_else(|| entry.content.clone(), Bytes::from);
         let is_gzipped = self.encoding != Encoding::Plain;
-        let bytes = || if is_gzipped { self.gzip(&content) } else { content.clone() };
-        // One CRD can be most of a bundle.
-        let (bytes, digest) = rayon::join(bytes, || hash::digest(&content));
+        let digest = hash::digest(&content);
+        let bytes = if is_gzipped { self.gzip(&content) } else { content };
         Encoded { entry, bytes, is_gzipped, digest }
     }
 

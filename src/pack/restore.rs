@@ -94,10 +94,9 @@ fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String,
     // Like OLM, read no `data` beside gzipped values.
     let texts = configmap.data.iter().filter(|_| !is_gzipped);
     let texts = texts.map(|(key, text)| (key, Some(text.clone().into_bytes())));
-    let binaries = configmap.binary_data.iter().map(|(key, value)| {
-        let bytes = BASE64_STANDARD.decode(value).ok();
-        (key, if is_gzipped { bytes.and_then(|text| gunzip(&text)) } else { bytes })
-    });
+    let binaries = configmap.binary_data.iter();
+    let binaries = binaries
+        .map(|(key, it)| (key, if is_gzipped { gunzip(&it.0) } else { Some(it.0.clone()) }));
     let admit = |(key, content): (&String, Option<Vec<u8>>)| {
         let content =
             content.ok_or_else(|| torn(configmap, &format!("the key {key} does not decode")))?;

@@ -1,4 +1,3 @@
-use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use serde_json::Value;
 
@@ -46,8 +45,7 @@ fn meaning(files: &Files) -> Vec<(String, Folder, Value)> {
 }
 
 fn size_on_the_server(configmap: &ConfigMap) -> usize {
-    let binary =
-        configmap.binary_data.values().map(|value| BASE64_STANDARD.decode(value).unwrap().len());
+    let binary = configmap.binary_data.values().map(|value| value.0.len());
     configmap.data.values().map(String::len).chain(binary).sum()
 }
 

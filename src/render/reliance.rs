@@ -61,8 +61,8 @@ fn annotations_of_olm<'a>(csv: &Csv, pods: &'a str) -> BTreeSet<&'a str> {
 
 /// For each bundle, as a list in a sentence.
 fn unmet(bundles: &[Bundle]) -> Result<Vec<String>> {
-    let declared = |it: &Bundle| Ok(Operator::of_csv(&it.csv, it.package(), it.properties()?));
-    let mut operators: Vec<Operator> = bundles.iter().map(declared).collect::<Result<_>>()?;
+    let mut operators: Vec<Operator> =
+        bundles.iter().map(Bundle::as_declared).collect::<Result<_>>()?;
     let unmet = |all: &[Operator]| {
         let needs = |operator: &Operator| {
             let needs = operator.requires.iter().map(|it| &it.predicate);

@@ -1,19 +1,17 @@
 //! Runs the generators, and puts their objects in an order that applies.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::install::Install;
 use super::options::Options;
 use super::{deployments, rbac, serving, shipped};
-use crate::bundle::documents::on_few_threads;
+use crate::bundle::threads;
 use crate::bundle::{Bundle, CRD_KIND, MAX_BUNDLE_BYTES};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, Kind, Manifest};
-use crate::text::printable;
+use crate::text::{in_mib, printable};
 
 const GENERATORS: [fn(&Install<'_>) -> Vec<Manifest>; 8] = [
     rbac::accounts,
@@ -82,12 +80,9 @@ pub fn render(
         generated.extend(options.create_namespace.then(namespace));
         let rendered = |json: &Value| Rendered::new(json, bundle.package(), encode(json));
 
-        // The largest first, so that no core is left alone with one at the end.
-        let mut entries = Vec::from_iter(bundle.shipped().into_values());
-        entries.sort_by_key(|entry| Reverse(entry.content.len()));
-        let object = |entry| Ok(rendered(&shipped::object(&install, entry, &generated)?));
-        let objects = || entries.into_iter().par_bridge().map(object).collect::<Result<Vec<_>>>();
-        brought.extend(on_few_threads(objects)?);
+        let entries = Vec::from_iter(bundle.shipped().into_values());
+        let object = |entry| shipped::object(&install, entry, &generated).map(|it| rendered(&it));
+        brought.extend(threads::try_map(&entries, |it| it.content.len(), |it| object(it))?);
         made.extend(generated.iter().map(|it| rendered(&it.json)));
     }
     in_order(brought, made)
@@ -100,9 +95,9 @@ fn check_size(Bundle { csv, .. }: &Bundle) -> Result<()> {
     if bytes.saturating_mul(csv.strategy().deployments.len()) <= MAX_BUNDLE_BYTES as usize {
         return Ok(());
     }
-    let (name, limit) = (printable(csv.name()), MAX_BUNDLE_BYTES >> 20);
+    let (name, limit) = (printable(csv.name()), in_mib(MAX_BUNDLE_BYTES));
     let what = format!(
-        "with its annotations on each, the Deployments of {name} are past the limit of {limit} MiB"
+        "with its annotations on each, the Deployments of {name} are past the limit of {limit}"
     );
     Err(ErrorKind::TooLarge.because(what))
 }

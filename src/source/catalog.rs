@@ -7,11 +7,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, mem};
 
 use futures_util::future::BoxFuture;
-use rayon::prelude::*;
 use tokio::task::spawn_blocking;
 
 use crate::bundle::PACKAGE_KEY;
-use crate::bundle::documents::on_few_threads;
+use crate::bundle::threads;
 use crate::catalog::Catalog;
 use crate::catalog::file::{File, MAX_KEPT_BYTES};
 use crate::catalog::walk::{self, Found, IGNORE_FILE};
@@ -56,16 +55,14 @@ pub fn read_directory(path: &Path) -> Result<Catalog> {
         distinct(walk::files(&mut Directory::open(path)?, "", &content)?, shown, PathBuf::clone)
     };
     let kept = Share::of(MAX_KEPT_BYTES);
-    let read = |(shown, file): (String, Result<PathBuf, NonFileKind>)| match file {
+    let read = |(shown, file): &(String, Result<PathBuf, NonFileKind>)| match file {
         Ok(path) => {
-            let file = fs::File::open(&path).and_then(|mut it| File::read(&mut it, kept.clone()));
-            Ok((shown, Ok(file.map_err(|error| unreadable(&path, &error))?)))
+            let file = fs::File::open(path).and_then(|mut it| File::read(&mut it, kept.clone()));
+            Ok((shown.clone(), Ok(file.map_err(|error| unreadable(path, &error))?)))
         }
-        Err(kind) => Ok((shown, Err(kind))),
+        Err(kind) => Ok((shown.clone(), Err(*kind))),
     };
-    let files =
-        on_few_threads(|| found.into_par_iter().with_max_len(1).map(read).collect::<Result<_>>())?;
-    Catalog::new(name, files)
+    Catalog::new(name, threads::try_map::<_, _, Error>(&found, |_| 0, read)?)
 }
 
 /// A file that several links lead to counts once.

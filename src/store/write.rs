@@ -54,7 +54,7 @@ pub async fn write(
     let wanted = &packed.configmaps(&target.name, Some(namespace), target.owner.as_ref());
     // After a conflict or a lost reply, nothing that was seen holds, so all of it is done again.
     let cluster = cluster.without_retries();
-    let api = cluster.api().dry_run(target.dry_run).with_brief_replies();
+    let api = cluster.api().dry_run(target.dry_run);
     let writer =
         &Mutex::new(Writer { cluster, api, target, slots: Slots::new(), done: BTreeMap::new() });
     let attempt = |first| async move { writer.lock().await.attempt(wanted, first).await };
@@ -240,7 +240,8 @@ impl Writer<'_> {
         // The API server keeps the managed fields of an update that has none.
         part.metadata.managed_fields = None;
         let change = if seen.is_some() { Change::Configured } else { Change::Created };
-        let ConfigMap { metadata, .. } = self.api.write(change, &self.name(slot), &part).await?;
+        let metadata =
+            self.api.write_large(change, &self.name(slot), &part, part.to_protobuf()).await?;
         self.slots.insert(slot, Some(ConfigMap { metadata, ..part }));
         Ok(change)
     }

@@ -15,7 +15,7 @@ use crate::pack::{ConfigMap, PackOptions, Packed};
 use crate::source::{self, Loader, Source};
 use crate::store::{self, FirstPart, Owner, Target};
 use crate::termination::Line;
-use crate::text::count;
+use crate::text::{count, in_mib};
 
 /// Enough to hide a registry's latency, and few enough to bound memory.
 pub const CONCURRENT_SOURCES: usize = 4;
@@ -220,8 +220,8 @@ impl Unpack<'_> {
 
 fn too_many_sources() -> Error {
     let what = format!(
-        "the sources together are past the limit of {} MiB in ConfigMaps",
-        MAX_PACKED_BYTES >> 20
+        "the sources together are past the limit of {} in ConfigMaps",
+        in_mib(MAX_PACKED_BYTES)
     );
     ErrorKind::TooLarge.because(what).help("unpack them in several runs")
 }

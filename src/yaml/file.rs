@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
+use super::budget::Budget;
 use super::json::to_json;
 use super::node::{Detail, Fault};
 use super::parse::parse;
-use super::reader::AliasBudget;
 use super::split::{Document, split};
 use crate::text::{decoded, line_breaks};
 
 /// Each document that holds anything. An error gives the line, and does not quote it.
 pub fn to_values(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    let (text, aliases) = (decoded(bytes)?, AliasBudget::default());
-    let value = |document: &Document<'_>| match parse(document, Detail::Whole, &aliases) {
+    let (text, budget) = (decoded(bytes)?, Budget::default());
+    let value = |document: &Document<'_>| match parse(document, Detail::Whole, &budget) {
         Ok(parsed) => serde_json::from_slice(&to_json(&parsed.root)).map_err(|it| it.to_string()),
         Err(Fault::Syntax { at, message } | Fault::Limit { at, message }) => {
             let breaks = line_breaks(document.text.get(..at).unwrap_or_default());

@@ -3,6 +3,7 @@
 //! granit-parser supplies the syntax as events. Where documents end, what a scalar means and how
 //! keys merge are decided here, since that is where Go differs.
 
+mod budget;
 mod dialect;
 mod excerpt;
 mod file;
@@ -21,12 +22,13 @@ mod stream;
 pub mod tests;
 mod write;
 
+pub use budget::Budget;
 pub use file::to_values;
 pub use insert::{DISUSED, with_member};
 pub use json::{json_exceeds, minify_json, to_json, to_value};
 pub use node::{Detail, Fault, Member, Node, Parsed, Rekey, Value};
 pub use parse::parse;
-pub use reader::{AliasBudget, MAX_VALUES};
+pub use reader::MAX_VALUES;
 pub use scalar::Meaning;
 pub use split::{Document, Obstacle, Opening, Split, split};
 pub use stream::{Streamed, stream};

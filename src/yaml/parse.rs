@@ -1,7 +1,8 @@
 //! Parses one document, by the quickest way that gives Go's answer.
 
+use super::budget::Budget;
 use super::node::{Detail, Fault, Parsed};
-use super::reader::{AliasBudget, MAX_VALUES, read, too_many_values};
+use super::reader::{MAX_VALUES, read, too_many_values};
 use super::respell::respell;
 use super::split::Document;
 use super::{dialect, skim};
@@ -9,23 +10,23 @@ use super::{dialect, skim};
 pub fn parse<'a>(
     document: &Document<'a>,
     detail: Detail,
-    aliases: &AliasBudget,
+    budget: &Budget,
 ) -> Result<Parsed<'a>, Fault> {
     let has_old_breaks = !document.is_json && dialect::check_text(document.text)?;
     if !has_old_breaks
         && !document.is_json
-        && let Some(parsed) = skim::read(document.text, detail)
+        && let Some((parsed, values)) = skim::read(document.text, detail)
     {
-        return Ok(parsed);
+        return budget.draw_values(values, parsed.root.at).map(|()| parsed);
     }
-    let as_typed = read(document.text, document.is_json, detail, aliases);
+    let as_typed = read(document.text, document.is_json, detail, budget);
     if !has_old_breaks && !matches!(as_typed, Err(Fault::Syntax { .. })) {
         return as_typed;
     }
-    let copy = if document.is_json { None } else { respell(document.text)? };
+    let copy = if document.is_json { None } else { respell(document.text, budget)? };
     let Some(copy) = copy else { return as_typed };
     drop(as_typed);
-    let Parsed { root, duplicates, not_finite, values, .. } = read(&copy, false, detail, aliases)?;
+    let Parsed { root, duplicates, not_finite, values, .. } = read(&copy, false, detail, budget)?;
     if values > MAX_VALUES {
         return Err(too_many_values(root.at));
     }

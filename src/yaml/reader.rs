@@ -3,29 +3,23 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::Engine;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
+use super::budget::Budget;
 use super::dialect::{self, Dialect};
 use super::node::{Detail, Fault, Member, Node, Parsed, Value, syntax};
 use super::scalar::Meaning;
 
 /// Real CRDs nest about 30 deep. The limit keeps recursion within any thread's stack.
 const MAX_DEPTH: usize = 256;
-/// What aliases may add to a whole bundle. Published bundles add a few hundred KB at most.
-const MAX_ALIAS_BYTES: usize = 16 << 20;
 /// Of one document, held in memory at once. The largest published CRD has 22,000.
 pub const MAX_VALUES: usize = 100_000;
 /// What a value weighs beside its text, so that empty ones count too.
 const VALUE_WEIGHT: usize = 16;
 /// More reports of the same slip in one document would not help.
 const MAX_DUPLICATES: usize = 5;
-
-/// Shared by a bundle's documents, so that many small bombs count as one large one.
-#[derive(Debug, Default)]
-pub struct AliasBudget(AtomicUsize);
 
 pub(super) fn events(text: &str) -> Parser<'_, StrInput<'_>> {
     let options = granit_parser::options! {
@@ -42,13 +36,13 @@ pub(super) fn read<'a>(
     text: &'a str,
     is_json: bool,
     detail: Detail,
-    aliases: &AliasBudget,
+    budget: &Budget,
 ) -> Result<Parsed<'a>, Fault> {
     let mut reader = Reader {
         text,
         events: events(text),
         dialect: (!is_json).then(|| Dialect::of(text)),
-        aliases,
+        budget,
         anchors: HashMap::new(),
         members: Vec::new(),
         empty: (Rc::default(), Rc::default()),
@@ -97,7 +91,7 @@ struct Reader<'a, 'b> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     dialect: Option<Dialect<'a>>,
-    aliases: &'b AliasBudget,
+    budget: &'b Budget,
     anchors: HashMap<usize, (Node<'a>, Size)>,
     /// One stack serves all open maps, so that a map which is not kept allocates nothing.
     members: Vec<Pending<'a>>,
@@ -228,6 +222,7 @@ impl<'a> Reader<'a, '_> {
                 let items = if items.is_empty() { self.empty.0.clone() } else { items.into() };
                 return Ok(Value::List(items));
             }
+            self.budget.draw_values(1, at)?;
             let item = self.node(event, at, level.inner())?;
             if level.keep > 0 {
                 self.keep_one(at)?;
@@ -294,6 +289,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn push_member(&mut self, member: Member<'a>, merged: bool) -> Result<(), Fault> {
+        self.budget.draw_values(1, member.at)?;
         self.keep_one(member.at)?;
         self.members.push(Pending { member, merged });
         Ok(())
@@ -330,10 +326,7 @@ impl<'a> Reader<'a, '_> {
             let message = "aliases make up more of the document than OLM allows".into();
             return Err(Fault::Limit { at, message });
         }
-        if self.aliases.0.fetch_add(size.bytes, Ordering::Relaxed) + size.bytes > MAX_ALIAS_BYTES {
-            let message = format!("aliases expand past the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
-            return Err(Fault::Limit { at, message });
-        }
+        self.budget.draw_alias(size.bytes, at)?;
         Ok(node.value)
     }
 

@@ -1,8 +1,9 @@
 //! What OLM's reader takes although a YAML 1.2 parser does not. Such a document is checked through
 //! a copy in the modern spelling, and stored as it was typed.
 
-use granit_parser::{ErrorKind, Event, StructureStyle};
+use granit_parser::{ErrorKind, Event, ScanError, StructureStyle};
 
+use super::budget::Budget;
 use super::dialect::OLD_LINE_BREAKS;
 use super::node::Fault;
 use super::reader::events;
@@ -14,23 +15,34 @@ const MAX_CHANGES: usize = 16;
 const SPARE_BYTES: usize = 1 << 20;
 
 /// The copy, if anything in it differs. Offsets stay as they are, or nearly.
-pub fn respell(text: &str) -> Result<Option<String>, Fault> {
-    let mut budget = text.len() + SPARE_BYTES;
+pub fn respell(text: &str, budget: &Budget) -> Result<Option<String>, Fault> {
+    let mut bytes_left = text.len() + SPARE_BYTES;
     let mut copy = text.to_owned();
     for old in OLD_LINE_BREAKS {
         copy = copy.replace(old, &format!("{:>width$}", "\n", width = old.len_utf8()));
     }
     for _ in 0..MAX_CHANGES {
-        let Some(error) = events(&copy).find_map(Result::err) else { break };
+        let Some(error) = first_error(&copy, budget)? else { break };
         let Some(at) = error.marker().byte_offset() else { break };
         let Some(changed) = change(&copy, at, error.kind()) else { break };
-        budget = budget.checked_sub(at).ok_or_else(|| {
+        bytes_left = bytes_left.checked_sub(at).ok_or_else(|| {
             let why = "so large a document is past the limit for what only old YAML allows";
             Fault::Limit { at, message: format!("{}; {why}", error.info()) }
         })?;
         copy = changed;
     }
     Ok((copy != text).then_some(copy))
+}
+
+/// Each pass counts against the budget, since it takes as long as a reading.
+fn first_error(text: &str, budget: &Budget) -> Result<Option<ScanError>, Fault> {
+    for event in events(text) {
+        match event {
+            Ok((_, span)) => budget.draw_values(1, span.start.byte_offset().unwrap_or_default())?,
+            Err(error) => return Ok(Some(error)),
+        }
+    }
+    Ok(None)
 }
 
 fn change(text: &str, at: usize, error: &ErrorKind) -> Option<String> {

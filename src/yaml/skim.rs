@@ -18,7 +18,8 @@ const MAX_DEPTH: usize = 200;
 const MAX_KEY_BYTES: usize = 200;
 
 /// `text` has passed [`check_text`](super::dialect::check_text), and has no old line breaks.
-pub fn read(text: &str, detail: Detail) -> Option<Parsed<'_>> {
+/// The number is that of all its values, kept or not.
+pub fn read(text: &str, detail: Detail) -> Option<(Parsed<'_>, usize)> {
     if memchr::memchr2(b'\t', b'\r', text.as_bytes()).is_some() {
         return None;
     }
@@ -31,12 +32,13 @@ pub fn read(text: &str, detail: Detail) -> Option<Parsed<'_>> {
         items: Vec::new(),
         empty: (Rc::default(), Rc::default()),
         values: 0,
+        kept: 0,
     };
     let first = skimmer.peek()?;
     let root = skimmer.collection(first, 0, true)?;
-    let (in_doubt, values) = (text.ends_with(' '), skimmer.values);
+    let (in_doubt, values) = (text.ends_with(' '), skimmer.kept);
     let parsed = Parsed { root, duplicates: Vec::new(), not_finite: None, in_doubt, values };
-    skimmer.peek().is_none().then_some(parsed)
+    skimmer.peek().is_none().then_some((parsed, skimmer.values))
 }
 
 struct Skimmer<'a> {
@@ -48,8 +50,8 @@ struct Skimmer<'a> {
     members: Vec<Member<'a>>,
     items: Vec<Node<'a>>,
     empty: (Rc<[Node<'a>]>, Rc<[Member<'a>]>),
-    /// Only those that are kept count.
     values: usize,
+    kept: usize,
 }
 
 impl<'a> Skimmer<'a> {
@@ -84,8 +86,8 @@ impl<'a> Skimmer<'a> {
                 self.lines.advance();
                 self.inline(content, indent, is_kept)?
             };
+            self.count_one(is_kept)?;
             if is_kept {
-                self.count_one()?;
                 self.items.push(node);
             }
         }
@@ -104,8 +106,8 @@ impl<'a> Skimmer<'a> {
                 _ => self.inline(value, indent, keeps_value)?,
             };
             self.keys.push(key);
+            self.count_one(is_kept)?;
             if is_kept {
-                self.count_one()?;
                 self.members.push(Member { key: key.into(), at: self.offset(line.content), node });
             }
         }
@@ -147,9 +149,10 @@ impl<'a> Skimmer<'a> {
         Some(Node { at: self.offset(start), value })
     }
 
-    fn count_one(&mut self) -> Option<()> {
+    fn count_one(&mut self, is_kept: bool) -> Option<()> {
         self.values += 1;
-        (self.values <= MAX_VALUES).then_some(())
+        self.kept += usize::from(is_kept);
+        (self.kept <= MAX_VALUES).then_some(())
     }
 
     fn offset(&self, part: &str) -> usize {

@@ -5,12 +5,13 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use memchr::memmem;
 
+use super::budget::Budget;
 use super::excerpt;
 use super::node::{Detail, Fault, Node, syntax};
 use super::parse::parse;
-use super::reader::{AliasBudget, MAX_VALUES, too_many_values};
+use super::reader::{MAX_VALUES, too_many_values};
 use super::split::{Document, split};
-use crate::text::{from_utf16, is_utf16, line_breaks};
+use crate::text::{from_utf16, in_mib, is_utf16, line_breaks};
 
 /// Of one document. The largest published bundle would take half of it, written out in base64.
 const MAX_DOCUMENT_BYTES: usize = 32 << 20;
@@ -37,7 +38,7 @@ type Visit<'a> = &'a mut dyn FnMut(Streamed<'_>) -> ControlFlow<()>;
 /// Shows `visit` each document that holds anything. It goes on after one that does not parse, and
 /// stops after one that is too long.
 pub fn stream(input: &mut dyn Read, wanted: fn(&str) -> bool, visit: Visit<'_>) -> io::Result<()> {
-    let mut reader = Reader { wanted, visit, aliases: AliasBudget::default(), lines_before: 0 };
+    let mut reader = Reader { wanted, visit, budget: Budget::default(), lines_before: 0 };
     let mut window = Vec::new();
     let mut is_last = fill(&mut window, input, READ_BYTES)?;
     if is_utf16(&window) {
@@ -78,7 +79,7 @@ fn fill(window: &mut Vec<u8>, input: &mut dyn Read, more: usize) -> io::Result<b
 struct Reader<'a> {
     wanted: fn(&str) -> bool,
     visit: Visit<'a>,
-    aliases: AliasBudget,
+    budget: Budget,
     lines_before: usize,
 }
 
@@ -129,7 +130,7 @@ impl Reader<'_> {
         }
         documents.iter().try_for_each(|document| {
             let (root, duplicates) =
-                match parse(document, Detail::Wanted(self.wanted), &self.aliases) {
+                match parse(document, Detail::Wanted(self.wanted), &self.budget) {
                     Ok(parsed) if parsed.root.is_null() => return Continue(()),
                     Ok(parsed) => (Ok(parsed.root), parsed.duplicates),
                     Err(fault) => (Err(fault), Vec::new()),
@@ -145,7 +146,7 @@ impl Reader<'_> {
         let root = match error.is_data() {
             true => Err(too_many_values(at)),
             false => {
-                parse(&document, Detail::Whole, &self.aliases).map(|it| it.root).map_err(|_| {
+                parse(&document, Detail::Whole, &self.budget).map(|it| it.root).map_err(|_| {
                     let message = error.to_string();
                     syntax(at, message.split(" at line ").next().unwrap_or_default())
                 })
@@ -155,7 +156,7 @@ impl Reader<'_> {
     }
 
     fn too_long(&mut self, what: &str) {
-        let message = format!("{what} is past the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20);
+        let message = format!("{what} is past the limit of {}", in_mib(MAX_DOCUMENT_BYTES));
         let _ = self.show("", 0, Err(Fault::Limit { at: 0, message }), Vec::new());
     }
 

@@ -12,7 +12,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 }
 
 fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, Fault> {
-    parse(&split(yaml, 1).0[0], detail, &AliasBudget::default())
+    parse(&split(yaml, 1).0[0], detail, &Budget::default())
 }
 
 /// The JSON of `v: VALUE`, and whether it may be stored in place of the YAML.
@@ -172,8 +172,10 @@ status:
 #[track_caller]
 fn is_skimmed_as_parsed(yaml: &str) -> bool {
     let agrees = |detail| {
-        let skimmed = skim::read(yaml, detail)?;
-        let parsed = reader::read(yaml, false, detail, &AliasBudget::default());
+        let (skimmed, values) = skim::read(yaml, detail)?;
+        let budget = Budget::of_values(values);
+        let parsed = reader::read(yaml, false, detail, &budget);
+        assert!(budget.draw_values(1, 0).is_err(), "fewer than {values} values in {yaml:.2000}");
         let [skimmed, parsed] = [Ok(skimmed), parsed].map(|it| format!("{it:?}"));
         let same = skimmed.bytes().zip(parsed.bytes()).take_while(|(a, b)| a == b).count();
         let near = |all: &str| {

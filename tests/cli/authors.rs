@@ -103,6 +103,11 @@ fn past_a_limit_the_exit_code_is_4() {
         ("[".repeat(300), "256 levels"),
         ("a\n---\n".repeat(20_000), "8,192 documents"),
         (format!("[{}]", "0,".repeat(100_001)), "100,000 values"),
+        (
+            format!("a:\n b:\n  c:\n{}---\n", "  - a\n".repeat(400_000)).repeat(3),
+            "1,000,000 values",
+        ),
+        (format!("a: \"v\"#c\nb: [[[{}]]]", "a,".repeat(1_000_000)), "1,000,000 values"),
         (format!("kind: Secret\nmetadata: {{name: {}}}", "x".repeat(1025)), "1,024 bytes"),
         (
             format!("kind: ClusterServiceVersion\n#{}", " ".repeat(8 << 20)),

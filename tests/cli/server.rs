@@ -9,12 +9,15 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::protobuf;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
     /// With its query.
     pub path: String,
     pub headers: BTreeMap<String, String>,
+    /// Protobuf is turned into JSON.
     pub body: String,
     pub at: Instant,
     /// How many requests for the same path came before it.
@@ -173,7 +176,12 @@ fn read_request(stream: &mut BufReader<TcpStream>) -> Option<Request> {
     let pair = |line: String| line.split_once(": ").map(|(k, v)| (k.to_lowercase(), v.to_owned()));
     let headers: BTreeMap<_, _> = lines.filter_map(pair).collect();
     let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
-    let body = io::read_to_string(stream.take(length)).ok()?;
+    let mut body = Vec::new();
+    stream.take(length).read_to_end(&mut body).ok().filter(|read| *read as u64 == length)?;
+    let body = match headers.get("content-type").is_some_and(|it| it == protobuf::MEDIA_TYPE) {
+        true => protobuf::to_json(&body),
+        false => String::from_utf8(body).ok()?,
+    };
     let (method, path) = (words.next()?, words.next()?);
     Some(Request { method, path, headers, body, at: Instant::now(), repeat: 0 })
 }

@@ -1,18 +1,16 @@
 //! Applies the rules to each of a bundle's documents.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
-
-use rayon::prelude::*;
 
 use super::context::Context;
 use super::crd::Served;
 use super::field::{Fault, Faults, Field};
 use super::{crd, csv, dependencies, objects};
 use crate::bundle::code::Code;
-use crate::bundle::documents::{MAX_DOCUMENT_BYTES, on_few_threads};
+use crate::bundle::documents::MAX_DOCUMENT_BYTES;
 use crate::bundle::entry::{CRD_KIND, CSV_KIND, Entry, Folder};
 use crate::bundle::finding::{Finding, Tally};
+use crate::bundle::threads;
 use crate::bundle::valid::Bundle;
 use crate::yaml::json_exceeds;
 
@@ -34,7 +32,8 @@ pub fn lint(bundle: &Bundle, namespace: Option<&str>, allowed: &[Code]) -> Vec<F
         findings.extend(kept.map(|fault| placed(entry, fault)));
     };
     for batch in rest.chunks(BATCH) {
-        for (entry, faults, served) in check_all(batch, context) {
+        let checked = threads::map(batch, |it| it.content.len(), |it| check(it, context));
+        for (&entry, (faults, served)) in batch.iter().zip(checked) {
             keep(entry, faults);
             crds.extend(entry.object.as_ref().map(|it| &*it.name).zip(served));
         }
@@ -47,26 +46,14 @@ pub fn lint(bundle: &Bundle, namespace: Option<&str>, allowed: &[Code]) -> Vec<F
     findings
 }
 
-/// In the order of their keys.
-fn check_all<'a>(
-    entries: &[&'a Entry],
-    context: &Context<'_>,
-) -> Vec<(&'a Entry, Vec<Fault>, Option<Served>)> {
-    let check = |entry: &'a Entry| {
-        let mut served = None;
-        let faults = faults_of(entry, |root| match (entry.folder, &entry.object) {
-            (_, Some(it)) if it.kind == CRD_KIND => served = Some(crd::check(root, it)),
-            (Folder::Manifests, Some(it)) => objects::check(root, it, context),
-            _ => dependencies::check_file(root, dependencies::list_in(entry).unwrap_or_default()),
-        });
-        (entry, faults, served)
-    };
-    // The largest first, so that no core is left alone with one at the end.
-    let mut queue = entries.to_vec();
-    queue.sort_by_key(|entry| Reverse(entry.content.len()));
-    let mut all: Vec<_> = on_few_threads(|| queue.into_iter().par_bridge().map(check).collect());
-    all.sort_by_key(|(entry, ..)| &entry.key);
-    all
+fn check(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<Served>) {
+    let mut served = None;
+    let faults = faults_of(entry, |root| match (entry.folder, &entry.object) {
+        (_, Some(it)) if it.kind == CRD_KIND => served = Some(crd::check(root, it)),
+        (Folder::Manifests, Some(it)) => objects::check(root, it, context),
+        _ => dependencies::check_file(root, dependencies::list_in(entry).unwrap_or_default()),
+    });
+    (faults, served)
 }
 
 fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {

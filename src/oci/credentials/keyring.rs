@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use super::entry::AuthEntry;
 use super::file;
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::user_id;
+use crate::machine::{home_dir, user_id};
 use crate::oci::reference::Reference;
 use crate::text::decoded;
 
@@ -80,7 +80,7 @@ fn read(path: &Path) -> Result<Vec<AuthEntry>> {
 /// In the order in which podman reads them.
 fn usual_files() -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let in_home = |path| variable("HOME").map(|home| home.join(path));
+    let in_home = |path| home_dir().map(|home| home.join(path));
     let without_session = || Some(format!("/run/containers/{}/auth.json", user_id()?).into());
     let podman = |folder: PathBuf| folder.join("containers/auth.json");
     let files = [

@@ -36,7 +36,7 @@ pub fn add_to(bundle: &mut Bundle, secrets: &[PullSecret], own: &str) -> Result<
         return Ok(());
     }
     let mut lists = Vec::new();
-    for pod in bundle.csv.strategy().deployments.iter().map(|it| &it.spec.template.spec) {
+    for pod in bundle.csv.pods() {
         let mut list = pod.image_pull_secrets.clone();
         // A pod inherits its account's only while it names none of its own.
         if list.is_empty() {

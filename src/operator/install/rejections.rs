@@ -70,8 +70,7 @@ pub fn judge_alone(object: &Wanted, csv: &Csv, has_namespace: bool) -> Option<Ou
     let is_a_policy =
         is_pod && !holds_anywhere && !REFUSED_PODS.iter().any(|it| rejection.says(it));
     // One Deployment's operator may make the class of another's.
-    let mut pods =
-        csv.strategy().deployments.iter().map(|it| &it.spec.template.spec.priority_class_name);
+    let mut pods = csv.pods().map(|it| &it.priority_class_name);
     let may_come = rejection.says("no PriorityClass")
         && pods.any(|class| class.is_empty() || class.starts_with("system-"));
     if is_about_us || is_a_policy || may_come || rejection.is_undecided() {

@@ -128,9 +128,7 @@ impl Snapshot {
                 }
             }
             self.inventories.push(inventory);
-            for name in
-                release.csv.strategy().deployments.iter().map(|it| it.spec.template.spec.account())
-            {
+            for name in release.csv.pods().map(|it| it.account()) {
                 let is_made = name == "default"
                     || releases.iter().any(|it| it.has(&Kind::SERVICE_ACCOUNT, name));
                 if !is_made && cluster.metadata(Kind::SERVICE_ACCOUNT).get(name).await?.is_none() {

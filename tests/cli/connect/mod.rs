@@ -80,6 +80,18 @@ fn each_request_names_the_program_and_whom_it_acts_as() {
 }
 
 #[test]
+fn a_server_that_refuses_protobuf_gets_the_same_in_json() {
+    let setup = Setup::with(json!({}), |request| match request.headers.get("content-type") {
+        Some(it) if it != "application/json" => Reply::new(415, ""),
+        _ => reply_to(request),
+    });
+    setup.unpack().run().exits(0).prints("configmap/bundle created");
+    let writes = setup.server.requests().into_iter().filter(|it| it.method == "POST");
+    let bodies = Vec::from_iter(writes.map(|it| serde_json::from_str::<Value>(&it.body).unwrap()));
+    assert!(bodies.len() == 2 && bodies[0] == bodies[1], "{bodies:?}");
+}
+
+#[test]
 fn a_proxy_that_refuses_is_not_waited_for() {
     let (setup, proxy) = (Setup::new(json!({})), Server::start(|_| Reply::new(407, "")));
     setup.edit(|config| {

@@ -122,6 +122,46 @@ fn a_moved_tag_replaces_the_content_and_the_same_content_is_not_written() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn an_update_keeps_all_that_others_put_into_the_metadata() {
+    let namespace = Namespace::new("metadata");
+    let kept = |configmap: &Value| {
+        let fields = ["generateName", "uid", "creationTimestamp", "ownerReferences", "finalizers"];
+        let [label, annotation] =
+            ["labels", "annotations"].map(|it| &configmap["metadata"][it]["a"]);
+        json!([fields.map(|it| &configmap["metadata"][it]), label, annotation])
+    };
+    let configmap =
+        |metadata| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+    namespace.apply(&configmap(json!({"name": "owner"})));
+    let owner = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "name": "owner",
+        "uid": namespace.get("configmap/owner")["metadata"]["uid"],
+        "controller": true,
+    });
+    namespace.apply(&configmap(json!({
+        "name": "bundle",
+        "generateName": "b-",
+        "labels": {"a": ""},
+        "annotations": {"a": "é\n"},
+        "ownerReferences": [owner],
+        "finalizers": ["orphan"],
+    })));
+    let before = kept(&namespace.get(BUNDLE));
+    unpack(&namespace, DEMO, &[]).exits(0).prints("configured");
+    assert_eq!(kept(&namespace.get(BUNDLE)), before);
+
+    namespace.kubectl(["patch", BUNDLE, "-p", r#"{"immutable": true}"#]).run().exits(0);
+    namespace.kubectl(["label", BUNDLE, "olm.managed-"]).run().exits(0);
+    unpack(&namespace, DEMO, &[]).exits(0).prints("configured");
+    assert_eq!(namespace.get(BUNDLE)["immutable"], true);
+    let managers = ["get", BUNDLE, "-o", "jsonpath={.metadata.managedFields[*].manager}"];
+    namespace.kubectl(managers).run().exits(0).prints("kubectl-patch").prints("bundle-unpacker");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn content_that_was_changed_by_hand_is_put_back() {
     let namespace = Namespace::new("edited");
     unpack(&namespace, DEMO, &["--encoding", "plain"]).exits(0);
