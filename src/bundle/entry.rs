@@ -115,7 +115,11 @@ impl Entry {
     }
 
     pub(super) fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
+        self.parse_in(Detail::Whole)
+    }
+
+    pub(super) fn parse_in(&self, detail: Detail) -> Option<(Document<'_>, Parsed<'_>)> {
         let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
-        Some((document, yaml::parse(&document, Detail::Whole, &Budget::default()).ok()?))
+        Some((document, yaml::parse(&document, detail, &Budget::default()).ok()?))
     }
 }

@@ -12,6 +12,8 @@ use crate::bundle::{Entry, threads};
 /// How much of a bundle gets the highest level, which can take 0.4 s for each MB. The largest
 /// published bundle has 11 MB.
 const MAX_BEST_BYTES: usize = 12 << 20;
+/// A file up to this size may hardly shrink.
+const SMALL_FILE_BYTES: usize = 32 << 10;
 
 /// An encoding, and how hard its compressor tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +59,17 @@ impl Form {
     fn gzip(self, content: &[u8]) -> Bytes {
         let level = CompressionLvl::new(self.level.into()).unwrap_or_default();
         let mut compressor = Compressor::new(level);
-        let mut gzipped = vec![0; compressor.gzip_compress_bound(content.len())];
+        let most = compressor.gzip_compress_bound(content.len());
+        // Clearing memory takes time, and a manifest nearly always shrinks to less than a quarter.
+        let rooms = [most.min(content.len() / 4 + SMALL_FILE_BYTES), most];
+        let gzipped = rooms.into_iter().find_map(|room| {
+            let mut gzipped = vec![0; room];
+            let length = compressor.gzip_compress(content, &mut gzipped).ok()?;
+            gzipped.truncate(length);
+            Some(gzipped.into_boxed_slice())
+        });
         // The only failure is a buffer below that bound.
-        let length = compressor.gzip_compress(content, &mut gzipped).unwrap_or_default();
-        gzipped.truncate(length);
-        gzipped.into_boxed_slice().into()
+        gzipped.unwrap_or_default().into()
     }
 }
 

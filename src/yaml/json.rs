@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::node::{Node, Value};
+use super::node::{Node, Parsed, Value};
 use super::scalar::Meaning;
 
 pub fn to_json(node: &Node<'_>) -> Vec<u8> {
@@ -11,10 +11,11 @@ pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     json
 }
 
-/// Whether [`to_json`] would give more than `limit` bytes. Most large documents are mainly
+/// Whether the whole document would take more than `limit` bytes. Most large ones are mainly
 /// indentation, and a glance shows that they do not.
-pub fn json_exceeds(node: &Node<'_>, limit: usize) -> bool {
-    most_json_bytes(node) > limit && to_json(node).len() > limit
+pub fn json_exceeds(Parsed { root, abridged_bytes, .. }: &Parsed<'_>, limit: usize) -> bool {
+    let exceeds = |bytes: usize| bytes + abridged_bytes > limit;
+    exceeds(most_json_bytes(root)) && exceeds(to_json(root).len())
 }
 
 /// With the comma or colon after it.

@@ -16,15 +16,26 @@ pub struct Line<'a> {
     follows_spaces: bool,
 }
 
+/// How much of a scalar's text is wanted. All of it is checked either way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    Nothing,
+    /// As much as needs no copy.
+    Start,
+    All,
+}
+
 pub struct Lines<'a> {
     pub next: Line<'a>,
+    /// The JSON's worth of all that [`Keep::Start`] has left out.
+    pub abridged_bytes: usize,
     /// From the end of the next line's content.
     rest: &'a str,
 }
 
 impl<'a> Lines<'a> {
     pub fn of(text: &'a str) -> Self {
-        let mut lines = Self { next: Line::default(), rest: text };
+        let mut lines = Self { next: Line::default(), abridged_bytes: 0, rest: text };
         lines.advance();
         lines
     }
@@ -58,34 +69,41 @@ impl<'a> Lines<'a> {
     }
 
     /// The scalar that starts as `first` on the line before the next, in a collection at `indent`.
-    /// One that is not kept is only checked, and its text is incomplete.
     pub fn scalar(
         &mut self,
         first: &'a str,
         indent: usize,
-        is_kept: bool,
+        keep: Keep,
     ) -> Option<(Meaning, Cow<'a, str>)> {
-        let mut text = Text { so_far: Cow::Borrowed(""), is_kept };
+        let mut text = Text { so_far: Cow::Borrowed(""), keep, abridged_bytes: 0 };
+        let mut meaning = Meaning::Text;
         match first.as_bytes() {
             [style @ (b'|' | b'>'), chomping @ ..] => {
                 self.block(*style == b'>', chomping, indent, &mut text)?;
             }
             [quote @ (b'"' | b'\''), ..] => {
+                // An escape can stand for any character.
+                if keep == Keep::Start {
+                    text.keep = Keep::All;
+                }
                 self.quoted(first.get(1..)?, *quote, indent, &mut text)?
             }
             [b'-', b' ', ..] | [b'-'] => return None,
             [start, ..] if start.is_ascii_alphanumeric() || b"/._^$(<=+~-\\".contains(start) => {
                 // An infinity or a NaN is a finding, wherever it stands.
-                text.is_kept |= matches!(start, b'.' | b'+' | b'-');
+                if matches!(start, b'.' | b'+' | b'-') {
+                    text.keep = Keep::All;
+                }
                 self.plain(first, indent, &mut text)?;
-                return match Meaning::of_plain(&text.so_far) {
-                    Meaning::Float(it) if !it.is_finite() => None,
-                    meaning => Some((meaning, text.so_far)),
-                };
+                if text.abridged_bytes == 0 {
+                    meaning = Meaning::of_plain(&text.so_far);
+                }
             }
             _ => return None,
         }
-        Some((Meaning::Text, text.so_far))
+        self.abridged_bytes += text.abridged_bytes;
+        let is_finite = !matches!(meaning, Meaning::Float(it) if !it.is_finite());
+        is_finite.then_some((meaning, text.so_far))
     }
 
     fn plain(&mut self, mut line: &'a str, indent: usize, text: &mut Text<'a>) -> Option<()> {
@@ -138,9 +156,9 @@ impl<'a> Lines<'a> {
     ) -> Option<()> {
         // Its first line sets the margin, unless blank lines come first.
         let mut line = self.take_deeper(indent).filter(|line| line.breaks == 1)?;
-        let margin = line.indent;
+        let (margin, is_kept) = (line.indent, text.keep != Keep::Nothing);
         text.push(line.content);
-        while !(self.next.follows_spaces && text.is_kept)
+        while !(self.next.follows_spaces && is_kept)
             && let Some(next) = self.take_deeper(margin - 1)
         {
             match folds && line.indent == margin && next.indent == margin {
@@ -152,7 +170,7 @@ impl<'a> Lines<'a> {
             line = next;
         }
         let last_breaks = match chomping {
-            _ if text.is_kept && (self.next.follows_spaces || self.next.breaks == 0) => {
+            _ if is_kept && (self.next.follows_spaces || self.next.breaks == 0) => {
                 return None;
             }
             b"-" => 0,
@@ -168,19 +186,29 @@ impl<'a> Lines<'a> {
 /// A scalar's text, which is copied only if it has several pieces.
 struct Text<'a> {
     so_far: Cow<'a, str>,
-    is_kept: bool,
+    keep: Keep,
+    abridged_bytes: usize,
 }
 
 impl<'a> Text<'a> {
     fn push(&mut self, piece: &'a str) {
-        if self.is_kept {
-            self.so_far += piece;
+        match self.keep {
+            Keep::Nothing => {}
+            Keep::Start if !self.so_far.is_empty() => {
+                let escapes = memchr::memchr2_iter(b'"', b'\\', piece.as_bytes()).count();
+                self.abridged_bytes += piece.len() + escapes;
+            }
+            _ => self.so_far += piece,
         }
     }
 
     fn repeat(&mut self, character: char, times: usize) {
-        if self.is_kept && times > 0 {
-            self.so_far.to_mut().extend(std::iter::repeat_n(character, times));
+        match self.keep {
+            Keep::All if times > 0 => {
+                self.so_far.to_mut().extend(std::iter::repeat_n(character, times));
+            }
+            Keep::Start => self.abridged_bytes += times * if character == '\n' { 2 } else { 1 },
+            _ => {}
         }
     }
 

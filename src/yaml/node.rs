@@ -150,6 +150,8 @@ pub enum Detail {
     Outline,
     /// Under a key that this refuses, the value may come back empty.
     Wanted(fn(&str) -> bool),
+    /// Where this takes a key and the depth of its map, a text may come back as its first line.
+    Abridged(fn(&str, usize) -> bool),
     Whole,
 }
 
@@ -162,6 +164,10 @@ impl Detail {
 
     pub(super) fn wants(self, key: &str) -> bool {
         !matches!(self, Self::Wanted(wanted) if !wanted(key))
+    }
+
+    pub(super) fn abridges(self, key: &str, depth: usize) -> bool {
+        matches!(self, Self::Abridged(abridges) if abridges(key, depth))
     }
 }
 
@@ -176,6 +182,8 @@ pub struct Parsed<'a> {
     pub in_doubt: bool,
     /// How many were kept, and what aliases add.
     pub values: usize,
+    /// What [`Detail::Abridged`] left out would take so many bytes in JSON.
+    pub abridged_bytes: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -56,7 +56,8 @@ pub(super) fn read<'a>(
     let root = reader.root(detail.levels())?;
     let in_doubt = reader.in_doubt || reader.dialect.is_some_and(|dialect| dialect.differs);
     let Reader { duplicates, not_finite, kept, aliased_values, .. } = reader;
-    Ok(Parsed { root, duplicates, not_finite, in_doubt, values: kept + aliased_values })
+    let values = kept + aliased_values;
+    Ok(Parsed { root, duplicates, not_finite, in_doubt, values, abridged_bytes: 0 })
 }
 
 /// What a node comes to with its aliases expanded.

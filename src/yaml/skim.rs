@@ -8,7 +8,7 @@
 
 use std::rc::Rc;
 
-use super::lines::{Line, Lines};
+use super::lines::{Keep, Line, Lines};
 use super::node::{Detail, Member, Node, Parsed, Value};
 use super::reader::MAX_VALUES;
 use super::scalar::Meaning;
@@ -37,7 +37,8 @@ pub fn read(text: &str, detail: Detail) -> Option<(Parsed<'_>, usize)> {
     let first = skimmer.peek()?;
     let root = skimmer.collection(first, 0, true)?;
     let (in_doubt, values) = (text.ends_with(' '), skimmer.kept);
-    let parsed = Parsed { root, duplicates: Vec::new(), not_finite: None, in_doubt, values };
+    let (duplicates, abridged_bytes) = (Vec::new(), skimmer.lines.abridged_bytes);
+    let parsed = Parsed { root, duplicates, not_finite: None, in_doubt, values, abridged_bytes };
     skimmer.peek().is_none().then_some((parsed, skimmer.values))
 }
 
@@ -84,7 +85,7 @@ impl<'a> Skimmer<'a> {
                 self.collection(self.lines.next, depth + 1, is_kept)?
             } else {
                 self.lines.advance();
-                self.inline(content, indent, is_kept)?
+                self.inline(content, indent, if is_kept { Keep::All } else { Keep::Nothing })?
             };
             self.count_one(is_kept)?;
             if is_kept {
@@ -103,7 +104,9 @@ impl<'a> Skimmer<'a> {
             self.lines.advance();
             let node = match value {
                 "" => self.under(line, depth, keeps_value)?,
-                _ => self.inline(value, indent, keeps_value)?,
+                _ if !keeps_value => self.inline(value, indent, Keep::Nothing)?,
+                _ if self.detail.abridges(key, depth) => self.inline(value, indent, Keep::Start)?,
+                _ => self.inline(value, indent, Keep::All)?,
             };
             self.keys.push(key);
             self.count_one(is_kept)?;
@@ -134,7 +137,7 @@ impl<'a> Skimmer<'a> {
     }
 
     /// A value that starts as `text` on the line before the next, in a collection at `indent`.
-    fn inline(&mut self, text: &'a str, indent: usize, is_kept: bool) -> Option<Node<'a>> {
+    fn inline(&mut self, text: &'a str, indent: usize, keep: Keep) -> Option<Node<'a>> {
         // The parser places a block scalar at its first line of text.
         let is_block = matches!(text.as_bytes(), [b'|' | b'>', ..]);
         let start = if is_block { self.lines.next.content } else { text };
@@ -142,7 +145,7 @@ impl<'a> Skimmer<'a> {
             b"[]" => Value::List(self.empty.0.clone()),
             b"{}" => Value::Map(self.empty.1.clone()),
             _ => {
-                let (meaning, text) = self.lines.scalar(text, indent, is_kept)?;
+                let (meaning, text) = self.lines.scalar(text, indent, keep)?;
                 Value::Scalar(meaning, text)
             }
         };

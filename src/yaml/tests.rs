@@ -184,8 +184,27 @@ fn is_skimmed_as_parsed(yaml: &str) -> bool {
         assert_eq!(near(&skimmed), near(&parsed), "{yaml:.2000}");
         Some(())
     };
-    dialect::check_text(yaml) == Ok(false)
-        && [Detail::Outline, Detail::Whole].map(agrees) == [Some(()); 2]
+    let is_skimmed = dialect::check_text(yaml) == Ok(false)
+        && [Detail::Outline, Detail::Whole].map(agrees) == [Some(()); 2];
+    if is_skimmed {
+        let [whole, abridged] = [Detail::Whole, Detail::Abridged(|_, _| true)]
+            .map(|detail| skim::read(yaml, detail).unwrap().0);
+        assert_begins(&whole.root, &abridged.root);
+        let bytes = to_json(&abridged.root).len() + abridged.abridged_bytes;
+        assert_eq!(bytes, to_json(&whole.root).len(), "{yaml:.2000}");
+    }
+    is_skimmed
+}
+
+#[track_caller]
+fn assert_begins(whole: &Node<'_>, abridged: &Node<'_>) {
+    let shape = |it: &Node<'_>| (it.at, it.text().map(str::is_empty), it.integer(), it.is_null());
+    assert_eq!(shape(whole), shape(abridged));
+    assert!(whole.typed().unwrap_or_default().starts_with(abridged.typed().unwrap_or_default()));
+    let members = whole.members().iter().zip(abridged.members()).map(|(a, b)| (&a.node, &b.node));
+    members
+        .chain(whole.items().iter().zip(abridged.items()))
+        .for_each(|(a, b)| assert_begins(a, b));
 }
 
 #[test]
@@ -297,9 +316,9 @@ proptest! {
     fn written_yaml_reads_back_the_same(inner in any_json()) {
         let written = json!({"v": inner});
         let yaml = to_yaml(&written);
-        let root = parsed(&yaml, Detail::Whole).unwrap().root;
-        let read = to_json(&root);
-        prop_assert!(json_exceeds(&root, read.len() - 1) && !json_exceeds(&root, read.len()));
+        let read = to_json(&parsed(&yaml, Detail::Whole).unwrap().root);
+        let abridged = parsed(&yaml, Detail::Abridged(|_, _| true)).unwrap();
+        prop_assert!(json_exceeds(&abridged, read.len() - 1) && !json_exceeds(&abridged, read.len()));
         prop_assert_eq!(serde_json::from_slice::<Json>(&read).unwrap(), written, "{}", yaml);
     }
 }

@@ -32,6 +32,12 @@ pub struct Served {
     pub versions: Option<BTreeSet<String>>,
 }
 
+/// A schema's descriptions are most of a CRD, and no rule reads what they say.
+pub fn is_prose(key: &str, depth: usize) -> bool {
+    const SCHEMA_DEPTH: usize = ["spec", "versions", "0", "schema", "openAPIV3Schema"].len();
+    depth >= SCHEMA_DEPTH && key == "description"
+}
+
 pub fn check(root: Field<'_>, object: &Object) -> Served {
     // Where JSON has the wrong type, OLM reads a CRD again as YAML, which makes strings of scalars.
     let root = root.coded(Code::InvalidCrd).lenient(true);

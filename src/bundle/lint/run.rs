@@ -12,7 +12,7 @@ use crate::bundle::entry::{CRD_KIND, CSV_KIND, Entry, Folder};
 use crate::bundle::finding::{Finding, Tally};
 use crate::bundle::threads;
 use crate::bundle::valid::Bundle;
-use crate::yaml::json_exceeds;
+use crate::yaml::{Detail, json_exceeds};
 
 /// What etcd takes in one request, unless it was told otherwise.
 const MAX_OBJECT_BYTES: usize = 3 << 19;
@@ -58,14 +58,17 @@ fn check(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<Served>) {
 
 fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
     let faults = Faults::default();
-    let parsed = (entry.content.len() <= MAX_DOCUMENT_BYTES).then(|| entry.parse()).flatten();
+    let is_crd = entry.is_of_kind(CRD_KIND);
+    let detail = if is_crd { Detail::Abridged(crd::is_prose) } else { Detail::Whole };
+    let parsed =
+        (entry.content.len() <= MAX_DOCUMENT_BYTES).then(|| entry.parse_in(detail)).flatten();
     let Some((document, parsed)) = parsed else {
         let message = "the object is too large to be checked, and probably to be stored in etcd";
         let fault = Fault::at_the_top(Code::ObjectTooLarge, message);
         return Vec::from_iter(entry.object.is_some().then_some(fault));
     };
     let root = Field::root(&parsed.root, Code::InvalidObject, &faults);
-    if entry.content.len() > MAX_OBJECT_BYTES && json_exceeds(&parsed.root, MAX_OBJECT_BYTES) {
+    if entry.content.len() > MAX_OBJECT_BYTES && json_exceeds(&parsed, MAX_OBJECT_BYTES) {
         let message = "as JSON, the object is over the 1.5 MiB that etcd takes by default";
         root.get("kind").coded(Code::ObjectTooLarge).report(message);
     }
