@@ -24,7 +24,7 @@ Examples:
   bundle-unpacker unpack quay.io/example/bundle:v1 --install-plan install-x7k2p -n operators
 
   # The head of a channel, and the bundles that it requires
-  bundle-unpacker unpack package:etcd/stable --catalog quay.io/example/catalog:v1 --with-dependencies
+  bundle-unpacker unpack package:etcd/stable --catalog ./catalog --with-dependencies
 
   # Get a stored bundle back as files
   bundle-unpacker unpack configmap:operators/my-bundle --output-dir ./copy";

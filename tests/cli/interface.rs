@@ -185,6 +185,20 @@ fn help_lists_every_command_under_a_task() {
 }
 
 #[test]
+fn no_example_is_so_long_that_help_breaks_it() {
+    for (command, help) in tree("") {
+        let examples = help.split_once("\nExample").map_or("", |(_, it)| it);
+        let lines = Vec::from_iter(examples.lines().map(str::trim));
+        for [before, line] in lines.array_windows() {
+            let is_broken_off = before.contains("bundle-unpacker ")
+                && !before.ends_with(['\\', '|'])
+                && !(line.is_empty() || line.starts_with('#') || line.contains("bundle-unpacker "));
+            assert!(!is_broken_off, "{command}: {line}");
+        }
+    }
+}
+
+#[test]
 fn completions_and_man_pages_follow_the_flags() {
     for shell in ["bash", "fish", "zsh"] {
         run(&format!("completions {shell}")).exits(0).prints("install-plan-uid");
