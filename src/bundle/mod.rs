@@ -6,7 +6,7 @@ mod code;
 mod consistency;
 mod csv;
 mod decoded;
-mod documents;
+pub mod documents;
 mod edit;
 mod entry;
 mod files;
