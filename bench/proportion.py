@@ -70,6 +70,11 @@ def many_files(count: int) -> Files:
     return {f"manifests/{index}.yaml": SECRET % f"s{index}" + members for index in range(count)}
 
 
+def merges(count: int) -> Files:
+    """They take the parser's time, and leave nothing in the map."""
+    return {"manifests/merges.yaml": SECRET % "a" + f"data: {{{'<<: {},' * count}}}\n"}
+
+
 def near_misses(count: int) -> Files:
     """Megabytes that gzip shrinks just too little, and on which its highest level is slowest."""
     noise = "".join(random.Random(0).choices("ab", [99, 1], k=10**6))
@@ -86,7 +91,8 @@ CASES: list[tuple[str, int, Callable[[int], Files]]] = [
     ("A one-line CSV of N × 3 KB with N owned CRDs", 2_000, owned_crds),
     ('A list of N × 100 bytes, then 16 times `"v" #c`', 6_000, lambda count: comments(count, False)),
     ('The same with `"v"#c`', 6_000, lambda count: comments(count, True)),
-    ("N files of 99,000 keys", 64, many_files),
+    ("N files of 99,000 keys", 10, many_files),
+    ("N empty merges", 900_000, merges),
     ("N MB that nearly fit", 62, near_misses),
 ]
 

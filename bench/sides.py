@@ -78,7 +78,7 @@ class Route:
         return side
 
     def floor(self, image: str) -> Side:
-        """Our requests, one after another from this process, with every body ready beforehand."""
+        """Our requests in plain JSON, one after another from this process, with every body ready beforehand."""
         stage, (repository, tag) = self.stage, image.split(":")
         manifest = stage.manifest(f"{stage.registry}/{image}")
         blobs = [blob["digest"] for blob in [manifest["config"], *manifest["layers"]]]

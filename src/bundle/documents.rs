@@ -173,7 +173,10 @@ pub fn leftover(file: &File) -> Option<Finding> {
 }
 
 pub fn empty_file(file: &File) -> Finding {
-    let message = "the file holds nothing and is left out; unless it has no bytes at all, stock OLM would fail on it";
+    let message = match file.content.is_empty() {
+        true => "the file is empty and is left out",
+        false => "the file holds nothing and is left out; stock OLM would fail on it",
+    };
     Finding::new(Code::EmptyFile, Location::file(&file.path), message)
 }
 

@@ -1,5 +1,6 @@
 //! What validation found, and where.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -26,22 +27,22 @@ pub struct Finding {
     pub(crate) location: Location,
     /// What is wrong, with any control character escaped.
     pub message: String,
-    remedy: &'static str,
+    remedy: Cow<'static, str>,
 }
 
 impl Finding {
     pub(crate) fn new(code: Code, location: Location, message: impl AsRef<str>) -> Self {
         let message = printable(message.as_ref()).into_owned();
-        Self { code, severity: code.severity(), location, message, remedy: code.remedy() }
+        Self { code, severity: code.severity(), location, message, remedy: code.remedy().into() }
     }
 
-    pub(crate) fn with_remedy(self, remedy: &'static str) -> Self {
-        Self { remedy, ..self }
+    pub(crate) fn with_remedy(self, remedy: impl Into<Cow<'static, str>>) -> Self {
+        Self { remedy: remedy.into(), ..self }
     }
 
     /// What to do about it.
     pub fn remedy(&self) -> &str {
-        self.remedy
+        &self.remedy
     }
 
     /// Its stable name, such as `missing-csv`.

@@ -1,18 +1,15 @@
 //! Runs each comparison, and puts the worst changes first.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
 use super::paths::{differences, paired, without};
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
-use crate::bundle::threads;
-use crate::bundle::{Bundle, CRD_KIND, Entry, Identity};
+use crate::bundle::{Bundle, CRD_KIND, Entry, Identity, threads};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
 
@@ -58,13 +55,12 @@ fn objects(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
         old.map(|it| &it.content) != new.map(|it| &it.content)
             || have_webhooks(*identity) == [true, false]
     });
-    // The largest first, so that no core is left alone with one at the end.
-    pairs.sort_by_key(|(_, (old, new))| Reverse(old.or(*new).map(|it| it.content.len())));
-    let each = pairs
-        .into_iter()
-        .par_bridge()
-        .map(|(identity, pair)| Ok((identity, object(identity, pair, have_webhooks(identity))?)));
-    Ok(each.collect::<Result<BTreeMap<_, _>>>()?.into_values().flatten().collect())
+    let each = threads::try_map(
+        &pairs,
+        |(_, (old, new))| old.or(*new).map_or(0, |it| it.content.len()),
+        |&(identity, pair)| object(identity, pair, have_webhooks(identity)),
+    );
+    Ok(each?.concat())
 }
 
 fn object(

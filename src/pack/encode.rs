@@ -1,5 +1,6 @@
 //! Turns entries into the bytes that a ConfigMap holds.
 
+use std::cmp::Reverse;
 use std::fmt::{self, Display};
 
 use bytes::Bytes;
@@ -12,8 +13,8 @@ use crate::bundle::{Entry, threads};
 /// How much of a bundle gets the highest level, which can take 0.4 s for each MB. The largest
 /// published bundle has 11 MB.
 const MAX_BEST_BYTES: usize = 12 << 20;
-/// A file up to this size may hardly shrink.
-const SMALL_FILE_BYTES: usize = 32 << 10;
+/// Room for the start of a file, which shrinks less than the rest.
+const SPARE_BYTES: usize = 32 << 10;
 
 /// An encoding, and how hard its compressor tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +37,10 @@ impl Form {
     /// In the order of `entries`.
     pub(super) fn encode_all(self, entries: &[Entry]) -> Vec<Encoded<'_>> {
         let mut queue = Vec::from_iter(entries.iter().map(|entry| (entry, self)));
+        let mut by_size = Vec::from_iter(&mut queue);
+        by_size.sort_by_key(|(entry, _)| Reverse(entry.content.len()));
         let mut left = MAX_BEST_BYTES;
-        for index in threads::largest_first(entries.iter().map(|it| it.content.len()).collect()) {
-            let Some((entry, form)) = queue.get_mut(index) else { continue };
+        for (entry, form) in by_size {
             match left.checked_sub(entry.content.len()) {
                 Some(rest) => left = rest,
                 None => form.level = self.level.min(Self::USUAL_GZIP.level),
@@ -61,8 +63,10 @@ impl Form {
         let mut compressor = Compressor::new(level);
         let most = compressor.gzip_compress_bound(content.len());
         // Clearing memory takes time, and a manifest nearly always shrinks to less than a quarter.
-        let rooms = [most.min(content.len() / 4 + SMALL_FILE_BYTES), most];
-        let gzipped = rooms.into_iter().find_map(|room| {
+        // At the highest level, a second attempt would cost far more.
+        let likely = content.len() / 4 + SPARE_BYTES;
+        let likely = (likely < most && self.level <= Self::USUAL_GZIP.level).then_some(likely);
+        let gzipped = likely.into_iter().chain([most]).find_map(|room| {
             let mut gzipped = vec![0; room];
             let length = compressor.gzip_compress(content, &mut gzipped).ok()?;
             gzipped.truncate(length);

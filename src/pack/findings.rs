@@ -5,13 +5,14 @@ use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 use super::search;
 use super::size::{Fit, is_nearly_full, room};
 use crate::bundle::{Bundle, Code, Finding, Location};
+use crate::error::Error;
 use crate::text::grouped;
 
 /// Whether the bundle fits, here and in a stock OLM.
 pub fn size_findings(bundle: &Bundle, options: PackOptions) -> (Vec<Finding>, Option<Fit>) {
     let fit = match search::arrange(bundle, options) {
         Ok((fit, _)) => fit,
-        Err(error) => return (vec![finding(bundle, Code::TooLarge, error.message)], None),
+        Err(error) => return (vec![too_large(bundle, options, error)], None),
     };
     // No program unpacks for a Subscription what needs several ConfigMaps at their full size.
     let is_told = fit.sizes.len() > 1
@@ -19,6 +20,15 @@ pub fn size_findings(bundle: &Bundle, options: PackOptions) -> (Vec<Finding>, Op
         && options.encoding.is_none();
     let for_opm = (!is_told).then(|| too_large_for_opm(bundle, &fit)).flatten();
     (of_fit(bundle, &fit).into_iter().chain(for_opm).collect(), Some(fit))
+}
+
+/// Where no flag is in the way, the usual remedy stands, since an author cannot count on `--split`.
+fn too_large(bundle: &Bundle, options: PackOptions, error: Error) -> Finding {
+    let finding = finding(bundle, Code::TooLarge, error.message);
+    match error.help.filter(|_| options.split || !options.allows_the_smallest_form()) {
+        Some(help) => finding.with_remedy(help),
+        None => finding,
+    }
 }
 
 pub fn of_fit(bundle: &Bundle, fit: &Fit) -> Option<Finding> {

@@ -39,6 +39,12 @@ pub struct PackOptions {
     pub split: bool,
 }
 
+impl PackOptions {
+    pub(super) fn allows_the_smallest_form(self) -> bool {
+        matches!(self.encoding, None | Some(Encoding::Compact))
+    }
+}
+
 impl Default for PackOptions {
     fn default() -> Self {
         Self { encoding: None, max_size: MAX_CONFIGMAP_BYTES, split: false }

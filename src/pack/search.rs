@@ -59,8 +59,7 @@ fn arrange_within(
 }
 
 fn advice(options: PackOptions, least_room: usize) -> &'static str {
-    let is_smallest = matches!(options.encoding, None | Some(Encoding::Compact));
-    if !is_smallest {
+    if !options.allows_the_smallest_form() {
         "pass --encoding auto for a smaller form, or --split to spread its CRDs over several ConfigMaps"
     } else if least_room <= options.max_size {
         "pass --split to spread its CRDs over several ConfigMaps"

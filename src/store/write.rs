@@ -255,6 +255,9 @@ impl Writer<'_> {
         let outcome = match deleted {
             Some(false) => return Ok(()),
             Some(true) if self.target.dry_run => " (dry run)",
+            Some(true) if part.metadata.finalizers.iter().flatten().next().is_some() => {
+                ", and goes once its finalizers are removed"
+            }
             Some(true) => ", and is deleted",
             None => {
                 self.put(slot, part::emptied(&part)).await?;

@@ -7,12 +7,17 @@ use crate::text::{count, in_mib};
 
 /// What aliases may add to a whole bundle. Published bundles add a few hundred KB at most.
 const MAX_ALIAS_BYTES: usize = 16 << 20;
+/// A map's member takes two events, and each may lie before a syntax error.
+const REREAD_EVENTS_PER_VALUE: usize = 3;
+/// The parser reads about so much text in the time of one event.
+const BYTES_PER_EVENT: usize = 32;
 
 /// By default, only aliases are limited.
 #[derive(Debug, Default)]
 pub struct Budget {
     alias_bytes: AtomicUsize,
     values: AtomicUsize,
+    reread_events: AtomicUsize,
     max_values: Option<usize>,
 }
 
@@ -38,5 +43,13 @@ impl Budget {
             }
             _ => Ok(()),
         }
+    }
+
+    /// For one event of a further pass over a document. Tells whether the budget had room for it.
+    pub(super) fn draw_reread(&self, bytes: usize) -> bool {
+        let events = 1 + bytes / BYTES_PER_EVENT;
+        self.max_values.is_none_or(|most| {
+            self.reread_events.fetch_add(events, Relaxed) + events <= most * REREAD_EVENTS_PER_VALUE
+        })
     }
 }

@@ -26,17 +26,10 @@ pub fn parse<'a>(
     let copy = if document.is_json { None } else { respell(document.text, budget)? };
     let Some(copy) = copy else { return as_typed };
     drop(as_typed);
-    let Parsed { root, duplicates, not_finite, values, abridged_bytes, .. } =
-        read(&copy, false, detail, budget)?;
+    let Parsed { root, duplicates, not_finite, values, .. } = read(&copy, false, detail, budget)?;
     if values > MAX_VALUES {
         return Err(too_many_values(root.at));
     }
-    Ok(Parsed {
-        root: root.detached(),
-        duplicates,
-        not_finite,
-        in_doubt: true,
-        values,
-        abridged_bytes,
-    })
+    let root = root.detached();
+    Ok(Parsed { root, duplicates, not_finite, in_doubt: true, values, abridged_bytes: 0 })
 }

@@ -237,8 +237,11 @@ impl<'a> Reader<'a, '_> {
         let first = self.members.len();
         loop {
             let (event, at) = self.next()?;
+            if matches!(event, Event::MappingEnd) {
+                return Ok(self.close_map(first, level));
+            }
+            self.budget.draw_values(1, at)?;
             match event {
-                Event::MappingEnd => return Ok(self.close_map(first, level)),
                 Event::Scalar(it, style, 0, tag)
                     if it == "<<" && is_merge(style, tag.as_deref()) =>
                 {
@@ -290,7 +293,6 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn push_member(&mut self, member: Member<'a>, merged: bool) -> Result<(), Fault> {
-        self.budget.draw_values(1, member.at)?;
         self.keep_one(member.at)?;
         self.members.push(Pending { member, merged });
         Ok(())

@@ -34,13 +34,18 @@ pub fn respell(text: &str, budget: &Budget) -> Result<Option<String>, Fault> {
     Ok((copy != text).then_some(copy))
 }
 
-/// Each pass counts against the budget, since it takes as long as a reading.
 fn first_error(text: &str, budget: &Budget) -> Result<Option<ScanError>, Fault> {
+    let mut last = 0;
     for event in events(text) {
-        match event {
-            Ok((_, span)) => budget.draw_values(1, span.start.byte_offset().unwrap_or_default())?,
-            Err(error) => return Ok(Some(error)),
+        let marker = event.as_ref().map_or_else(|error| *error.marker(), |(_, span)| span.end);
+        let at = marker.byte_offset().unwrap_or(last).max(last);
+        if !budget.draw_reread(at - last) {
+            let message = "the bundle is past the limit for what only old YAML allows".into();
+            return Err(Fault::Limit { at, message });
+        } else if let Err(error) = event {
+            return Ok(Some(error));
         }
+        last = at;
     }
     Ok(None)
 }

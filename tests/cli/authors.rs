@@ -92,6 +92,54 @@ fn inspect_shows_what_is_inside() {
 }
 
 #[test]
+fn a_syntax_error_after_many_values_is_named_as_such() {
+    let (bundle, list) = (Scratch::demo(), "- a: b\n".repeat(150_000));
+    bundle
+        .write("manifests/x.yaml", format!("a:\n b:\n  c:\n{}d: e: f\n", list.replace('-', "  -")));
+    unpacker().arg("validate").arg(bundle.path()).run().exits(3).prints("x.yaml:150004");
+}
+
+#[test]
+fn a_crds_descriptions_count_towards_its_size_and_their_indentation_does_not() {
+    let validate = |lines| {
+        let text = format!("\n            {}", "x".repeat(99)).repeat(lines);
+        let (bundle, schema) = (Scratch::demo(), "openAPIV3Schema:\n");
+        let described = format!("{schema}          description: a{text}\n");
+        bundle.replace("manifests/greetings.crd.yaml", schema, &described);
+        unpacker().arg("validate").arg(bundle.path()).run().exits(0)
+    };
+    validate(15_700).never_shows("object-too-large");
+    validate(15_730).prints("object-too-large");
+}
+
+#[test]
+fn the_remedy_for_too_large_a_bundle_suits_the_flags() {
+    let validate = |flags: &[&str]| {
+        unpacker()
+            .args(["validate", "--max-size=500"])
+            .args(flags)
+            .arg(fixture("demo"))
+            .run()
+            .exits(4)
+    };
+    validate(&[]).prints("--split helps only if");
+    validate(&["--encoding=plain"]).prints("pass --encoding auto");
+    validate(&["--split"]).prints("only CRDs move").never_shows("--split");
+}
+
+#[test]
+fn only_an_empty_file_that_has_bytes_is_said_to_fail_in_stock_olm() {
+    let validate = |content| {
+        unpacker()
+            .arg("validate")
+            .arg(Scratch::demo().write("manifests/x.yaml", content).path())
+            .run()
+    };
+    validate("").prints("empty-file").never_shows("stock OLM would");
+    validate("\n").prints("empty-file").prints("stock OLM would fail");
+}
+
+#[test]
 fn past_a_limit_the_exit_code_is_4() {
     let laughs: String = (1..30)
         .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
@@ -107,7 +155,11 @@ fn past_a_limit_the_exit_code_is_4() {
             format!("a:\n b:\n  c:\n{}---\n", "  - a\n".repeat(400_000)).repeat(3),
             "1,000,000 values",
         ),
-        (format!("a: \"v\"#c\nb: [[[{}]]]", "a,".repeat(1_000_000)), "1,000,000 values"),
+        (format!("a: {{{}}}", "<<: {},".repeat(1_000_000)), "1,000,000 values"),
+        (
+            format!("a: {}\n{}---\n", "x".repeat(60_000), "b: \"v\"#c\n".repeat(15)).repeat(120),
+            "the bundle is past the limit for what only old YAML allows",
+        ),
         (format!("kind: Secret\nmetadata: {{name: {}}}", "x".repeat(1025)), "1,024 bytes"),
         (
             format!("kind: ClusterServiceVersion\n#{}", " ".repeat(8 << 20)),

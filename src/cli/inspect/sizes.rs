@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::section::HEADING;
 use crate::bundle::Bundle;
-use crate::pack::{self, Encoding, MAX_CONFIGMAP_BYTES};
+use crate::pack::{self, Encoding, Form, MAX_CONFIGMAP_BYTES};
 use crate::text::{count, grouped};
 
 const BAR_WIDTH: usize = 30;
@@ -34,8 +34,9 @@ pub fn lines(sizes: &BTreeMap<Encoding, Room<'_>>, limit: usize, is_asked: bool)
     let (percent, limit) = (bytes * 100 / limit.max(1), grouped(limit));
     if !is_asked && percent < NOTABLE_PERCENT {
         return vec![format!(
-            "\n{HEADING}Size{HEADING:#} {} bytes as gzip, {percent}% of a ConfigMap",
-            grouped(bytes)
+            "\n{HEADING}Size{HEADING:#} {} bytes as {}, {percent}% of a ConfigMap",
+            grouped(bytes),
+            Form::USUAL_GZIP
         )];
     }
     let heading = format!("\n{HEADING}Size{HEADING:#} against the limit of {limit} bytes");

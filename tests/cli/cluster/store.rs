@@ -130,3 +130,13 @@ fn a_bundle_of_one_part_asks_for_no_other_though_it_may_be_split() {
     // The first run, which found no first part, has asked for a second.
     assert_eq!(cluster.server.asked("demo-part-").len(), 1);
 }
+
+#[test]
+fn a_part_that_a_finalizer_holds_is_not_said_to_be_deleted() {
+    let cluster = ApiServer::start();
+    unpack(&cluster, &large(), SPLIT).exits(0);
+    cluster.patch(&format!("{FIRST}-part-2"), json!({"metadata": {"finalizers": ["a/b"]}}));
+    let ran = unpack(&cluster, &Scratch::demo(), SPLIT).exits(0);
+    ran.says("part-2 is no longer needed, and goes once")
+        .says("part-3 is no longer needed, and is deleted");
+}
