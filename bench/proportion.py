@@ -97,9 +97,9 @@ CASES: list[tuple[str, int, Callable[[int], Files]]] = [
 ]
 
 
-def cost(binary: Path, work: Path, sources: list[str]) -> str:
+def cost(binary: Path, work: Path, arguments: list[str]) -> str:
     """Of one `unpack`, whose output is thrown away."""
-    command = ["time", "-qf%M", "-o", work / "peak", binary, "unpack", *sources]
+    command = ["time", "-qf%M", "-o", work / "peak", binary, "unpack", *arguments]
     environment, start = {"RAYON_NUM_THREADS": str(THREADS), "PATH": "/usr/bin"}, time.perf_counter()
     null = subprocess.DEVNULL
     done = subprocess.run(list(map(str, command)), cwd=work, env=environment, stdout=null, stderr=null)

@@ -95,10 +95,14 @@ class Stage:
 
     def push(self, name: str, root: Path, *members: str) -> str:
         """Pushes part of a folder as a one-layer image, and returns its path in the registry."""
-        layer, image = self.work / "layer.tar.gz", f"{self.namespace}/{name}:v1"
+        layer = self.work / "layer.tar.gz"
         output_of("tar", "-C", root, "--owner=0", "--group=0", "--mode=a+rX", "-czf", layer, *members)
+        return self.push_layers(name, [layer])
+
+    def push_layers(self, name: str, layers: list[Path]) -> str:
+        image = f"{self.namespace}/{name}:v1"
         reference = f"{self.registry}/{image}"
-        output_of("crane", "append", "--insecure", "-f", layer, "-t", reference)
+        output_of("crane", "append", "--insecure", *(f"--new_layer={layer}" for layer in layers), "-t", reference)
         platform = f"linux/{output_of('dpkg', '--print-architecture')}"
         output_of("crane", "mutate", "--insecure", reference, "--set-platform", platform, "--env", "PATH=/bin")
         return image
