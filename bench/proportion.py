@@ -5,7 +5,7 @@ import random
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from figures import table
@@ -70,6 +70,12 @@ def many_files(count: int) -> Files:
     return {f"manifests/{index}.yaml": SECRET % f"s{index}" + members for index in range(count)}
 
 
+def long_keys(count: int) -> dict[str, bytes]:
+    """Nine of them come near the limits on bytes and on values at once, and are held in two encodings."""
+    members = "".join(f"k{99_000 - index:016}: {'v' * 16}\n" for index in range(99_000))
+    return {f"manifests/{index}.yaml": (SECRET % f"s{index}" + members).encode("utf-16") for index in range(count)}
+
+
 def merges(count: int) -> Files:
     """They take the parser's time, and leave nothing in the map."""
     return {"manifests/merges.yaml": SECRET % "a" + f"data: {{{'<<: {},' * count}}}\n"}
@@ -81,7 +87,7 @@ def near_misses(count: int) -> Files:
     return {f"manifests/{index}.yaml": SECRET % f"s{index}" + f"type: {noise}\n" for index in range(count)}
 
 
-CASES: list[tuple[str, int, Callable[[int], Files]]] = [
+CASES: list[tuple[str, int, Callable[[int], Mapping[str, str | bytes]]]] = [
     ("A CSV with N empty volumes", 200_000, volumes),
     ("N small maps in `alm-examples`", 100_000, examples),
     ("Eight CSVs of N small maps", 499_000, csvs),
@@ -92,6 +98,7 @@ CASES: list[tuple[str, int, Callable[[int], Files]]] = [
     ('A list of N × 100 bytes, then 16 times `"v" #c`', 6_000, lambda count: comments(count, False)),
     ('The same with `"v"#c`', 6_000, lambda count: comments(count, True)),
     ("N files of 99,000 keys", 10, many_files),
+    ("N files of 7 MB of keys, in UTF-16", 9, long_keys),
     ("N empty merges", 900_000, merges),
     ("N MB that nearly fit", 62, near_misses),
 ]
@@ -110,10 +117,10 @@ def cost(binary: Path, work: Path, arguments: list[str]) -> str:
 def rows(binary: Path, work: Path) -> Iterator[list[str]]:
     for title, usual, files in CASES:
         row = [title, f"{usual:,}"]
-        for size in (usual // 10, usual, usual * 10):
+        for size in (max(usual // 10, 1), usual, usual * 10):
             shutil.copytree(DEMO, work / "case")
-            for name, text in files(size).items():
-                (work / "case" / name).write_text(text)
+            for name, content in files(size).items():
+                (work / "case" / name).write_bytes(content.encode() if isinstance(content, str) else content)
             row.append(cost(binary, work, ["./case"]))
             shutil.rmtree(work / "case")
         yield row

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import secrets
+import shutil
 import ssl
 import subprocess
 import sys
@@ -27,6 +28,13 @@ def output_of(*command: str | Path) -> str:
     return done.stdout.strip()
 
 
+def evict(program: str) -> None:
+    """The kernel maps a newly written file in larger pieces, which can raise its peak memory by half."""
+    with open(program, "rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 class Stage:
     def __init__(self, runs: int | None) -> None:
         self.chosen_runs = runs
@@ -44,6 +52,8 @@ class Stage:
         self.login = {"Authorization": f"Bearer {self.kubeconfig['users'][0]['user']['token']}"}
 
     def __enter__(self) -> Self:
+        for program in filter(None, [str(self.binary), shutil.which("crane"), os.environ.get("PEER_OPM")]):
+            evict(program)
         self.scratch = tempfile.TemporaryDirectory()
         self.work = Path(self.scratch.name)
         self.api("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
