@@ -86,7 +86,8 @@ impl Store {
         Self { target: Target { owner: Some(owner), ..self.target }, ..self }
     }
 
-    /// Whether to replace content that is not a bundle. By default that is refused.
+    /// Whether to replace content that is not a bundle, is another package's or another owner's,
+    /// or has keys that someone added. By default that is refused.
     pub fn force(self, force: bool) -> Self {
         Self { target: Target { force, ..self.target }, ..self }
     }

@@ -31,6 +31,8 @@ pub struct Annotations {
     values: BTreeMap<String, String>,
     /// The file that they came from.
     file: Option<Bytes>,
+    /// Whether that file has more annotations than the six.
+    has_others: bool,
 }
 
 /// The two folders that an `annotations.yaml` names, from the root of the source and with no
@@ -56,10 +58,30 @@ impl Layout {
 }
 
 impl Annotations {
+    pub const STANDARD_KEYS: [&str; 6] = KEYS;
+
     /// The six, taken from a ConfigMap's annotations.
     pub fn stored_in(annotations: &BTreeMap<String, String>) -> Self {
         let values = KEYS.iter().filter_map(|&it| Some((it.into(), annotations.get(it)?.clone())));
-        Self { values: values.filter(|(_, value)| !value.is_empty()).collect(), file: None }
+        Self { values: values.filter(|(_, value)| !value.is_empty()).collect(), ..Self::default() }
+    }
+
+    /// The text of the file, if the six do not say all that it says.
+    pub fn file_with_others(&self) -> Option<&str> {
+        if self.has_others { str::from_utf8(self.file.as_ref()?).ok() } else { None }
+    }
+
+    /// The file for a stored bundle. The content hash covers only the six, so the `stored` text
+    /// counts only if it agrees with them.
+    pub fn restore_file(&self, stored: Option<&str>) -> File {
+        let path = format!("metadata/{FILE_NAME}");
+        if let Some(file) = stored.map(|text| File::new(&path, text.to_owned()))
+            && let Ok((its, _)) = read(&file, &BTreeMap::new(), Rules::Ours, &Limits::default())
+            && its.to_stored() == self.to_stored()
+        {
+            return file;
+        }
+        File::new(path, self.to_file())
     }
 
     /// The six as a ConfigMap has them.
@@ -206,7 +228,8 @@ pub(super) fn read(
         Cow::Borrowed(_) => file.content.clone(),
         Cow::Owned(converted) => converted.clone().into(),
     };
-    let annotations = Annotations { values: typed.collect(), file: Some(content) };
+    let has_others = map.node.members().iter().any(|member| !KEYS.contains(&&*member.key));
+    let annotations = Annotations { values: typed.collect(), file: Some(content), has_others };
     let mut findings = documents::duplicate_keys(&locator, &parsed);
     let collection = |key| map.node.get(key).filter(|node: &&Node<'_>| node.typed().is_none());
     for node in KEYS.into_iter().filter_map(collection) {

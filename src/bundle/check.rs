@@ -1,7 +1,6 @@
 //! Runs every check on a bundle's files.
 
 use super::annotations::{self, Annotations};
-use super::code::Code;
 use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
@@ -10,9 +9,6 @@ use super::manifest::{self, Contents};
 use super::valid::Bundle;
 use super::{consistency, keys, metadata, threads};
 use crate::error::{ErrorKind, Result};
-
-/// They are stored in an annotation, and a few tell the story.
-const MAX_SKIPPED: usize = 10;
 
 /// What checking a bundle's files came to.
 #[derive(Debug)]
@@ -85,10 +81,7 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     findings.retain(|finding| tally.admits(finding.code));
     findings.extend(tally.omissions());
     let (origin, package) = (files.origin.clone(), annotations.package().to_owned());
-    let skipped =
-        findings.iter().filter(|it| matches!(it.code, Code::UnparsableManifest | Code::NotText));
-    let skipped = skipped.take(MAX_SKIPPED).map(|it| format!("{:.400}", it.to_string())).collect();
-    let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin, skipped });
+    let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin });
     if let Some((bundle, listing)) = bundle.as_ref().zip(files.origin.listing.as_ref()) {
         listing.confirm(bundle.package(), &bundle.csv.spec.version)?;
     }

@@ -69,7 +69,6 @@ impl Bundle {
             csv,
             entries: objects.iter().map(entry).chain([properties]).collect(),
             origin: Origin::default(),
-            skipped: Vec::new(),
         })
     }
 }

@@ -20,8 +20,6 @@ pub struct Bundle {
     /// Sorted by key, which is the order in which OLM reads them.
     pub(crate) entries: Vec<Entry>,
     pub(crate) origin: Origin,
-    /// The first few manifests that OLM will pass over, each with its fault. Only opm's rules allow any.
-    pub(crate) skipped: Vec<String>,
 }
 
 impl Bundle {

@@ -14,9 +14,9 @@ use super::values;
 use crate::bundle::Code;
 use crate::error::{Error, Result, all_or_worst};
 use crate::olm::InstallMode;
-use crate::render::{self, CertProvider, RenderOptions, Rendered};
+use crate::render::{self, CertProvider, RenderOptions};
 use crate::source::Source;
-use crate::store::kustomization;
+use crate::store::directory::kustomization;
 use crate::text::{count, printable};
 use crate::unpack::{self, Observer};
 use crate::yaml::to_yaml;
@@ -58,6 +58,10 @@ pub struct Args {
     /// Write a file for each object and a kustomization.yaml
     #[arg(long, value_name = "DIR", conflicts_with = "output")]
     output_dir: Option<PathBuf>,
+
+    /// Overwrite and remove files in --output-dir although someone has added or edited them
+    #[arg(long, requires = "output_dir")]
+    force: bool,
 
     #[command(flatten)]
     dependencies: DependencyArgs,
@@ -101,7 +105,12 @@ impl Args {
         });
         let objects = objects.await??;
         match (self.output_dir, format) {
-            (Some(directory), _) => write(&objects, &namespace, directory, context),
+            (Some(directory), _) => {
+                kustomization::write(&objects, &namespace, &directory, self.force)?;
+                let objects = count(objects.len(), "object");
+                let line = format!("{objects} written to {}", directory.display());
+                context.console.outcome(&printable(&line))
+            }
             (_, ObjectFormat::Yaml) => {
                 context.console.documents(objects.iter().map(|it| &*it.text))
             }
@@ -110,25 +119,4 @@ impl Args {
             }
         }
     }
-}
-
-fn write(
-    objects: &[Rendered],
-    namespace: &str,
-    directory: PathBuf,
-    context: &Context,
-) -> Result<()> {
-    let removed = kustomization::write(objects, namespace, &directory)?;
-    removed.iter().for_each(|name| tracing::info!("removed {}", printable(name)));
-    let crds = removed.iter().filter(|name| name.starts_with("customresourcedefinition")).count();
-    if crds > 0 {
-        tracing::warn!(
-            help =
-                "a tool that prunes will delete a CRD and all its resources, which OLM never does",
-            "the new version drops {}",
-            count(crds, "CRD")
-        );
-    }
-    let line = format!("{} written to {}", count(objects.len(), "object"), directory.display());
-    context.console.outcome(&printable(&line))
 }

@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "BUNDLE_UNPACKER_INSTALL_PLAN", value_parser = values::object_name)]
     install_plan: Option<String>,
 
-    /// The InstallPlan's UID, which spares looking it up
+    /// The InstallPlan's UID, for a user who may not read the plan
     #[arg(long, value_name = "UID", env = "BUNDLE_UNPACKER_INSTALL_PLAN_UID", requires = "install_plan", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     install_plan_uid: Option<String>,
 
@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Replace content that is not a bundle, or another package's bundle in --output-dir
+    /// Replace another package's or another plan's bundle, and what people have added or edited
     #[arg(long, env = "BUNDLE_UNPACKER_FORCE", value_parser = clap::builder::BoolishValueParser::new())]
     force: bool,
 
@@ -102,6 +102,10 @@ pub struct Args {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let source_image = self.source_image.as_deref().map(Source::image).transpose();
+        let source_image = source_image.map_err(|error| {
+            error.context("--source-image").help("write it as HOST/REPOSITORY[:TAG][@DIGEST]")
+        })?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         let sources = self.dependencies.pin(&loader, sources).await?;
         let catalog = self.source_catalog.unwrap_or_default();
@@ -120,7 +124,7 @@ impl Args {
             lint: self.lint.warning(self.cluster.namespace.as_deref()),
             namespace: self.cluster.namespace,
             output_dir: self.output_dir,
-            source_image: self.source_image,
+            source_image,
             source_verified_keys: self.source_verified_key,
             source_package: self.source_package.map(|it| Listing { catalog, ..it }),
             pack: self.storage.options(),

@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 
 use futures_util::stream::{LocalBoxStream, StreamExt};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::params::{DeleteParams, Preconditions};
 use kube::core::subresource::LogParams;
 use serde::Serialize;
@@ -14,7 +13,7 @@ use super::client::Cluster;
 use super::collection::Collection;
 use super::watch::watch;
 use crate::error::Result;
-use crate::k8s::{Change, Json, Kind, Manifest, Message, Object, Resource, merge, view};
+use crate::k8s::{Change, Kind, Manifest, Message, Object, Resource, merge, view};
 
 /// Sees an object as it is, and gives what to write or `None`. After a conflict it is asked again.
 type Decide<'a, T> = &'a (dyn Fn(Option<&T>) -> Result<Option<Value>> + Sync);
@@ -176,22 +175,21 @@ impl<T: DeserializeOwned> Api<T> {
     }
 }
 
-impl<T: Serialize> Api<T> {
+impl<T: Serialize + DeserializeOwned> Api<T> {
     /// One attempt to create or to update an object that may have a megabyte. It is sent as
-    /// `protobuf` where that is understood, and only its metadata comes back.
+    /// `protobuf` where that is understood. Gives the object as the API server has stored it.
     pub async fn write_large(
         &self,
         change: Change,
         name: &str,
         object: &T,
         protobuf: Message<'_>,
-    ) -> Result<ObjectMeta> {
-        let brief = Collection { brief_replies: true, ..self.0.clone() };
-        let reply = match brief.write_protobuf(change, name, protobuf).await? {
+    ) -> Result<T> {
+        let reply = match self.0.write_protobuf(change, name, protobuf).await? {
             Some(reply) => reply,
-            None => brief.write(change, Some(name), serde_json::to_vec(object)?).await?,
+            None => self.0.write(change, Some(name), serde_json::to_vec(object)?).await?,
         };
-        view(reply.at("metadata"))
+        view(&reply)
     }
 }
 

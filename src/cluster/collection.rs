@@ -1,6 +1,6 @@
 //! The requests for the objects of one kind. Each method makes one attempt.
 
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use kube::core::params::{GetParams, ListParams, PostParams};
 use kube::core::request::{Error as Unsendable, Request};
@@ -15,9 +15,6 @@ use crate::k8s::{Change, Kind, Message};
 /// As kubectl asks for.
 const PAGE_SIZE: u32 = 500;
 const PROTOBUF: HeaderValue = HeaderValue::from_static("application/vnd.kubernetes.protobuf");
-const METADATA_ONLY: HeaderValue = HeaderValue::from_static(
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json",
-);
 
 #[derive(Clone)]
 pub struct Collection {
@@ -26,7 +23,6 @@ pub struct Collection {
     pub namespace: Option<String>,
     pub selection: ListParams,
     pub dry_run: bool,
-    pub brief_replies: bool,
     /// Whether an update is one of the status.
     pub of_status: bool,
 }
@@ -41,8 +37,7 @@ impl Collection {
     pub fn new(cluster: &Cluster, kind: Kind) -> Self {
         let namespace = kind.namespaced.then(|| cluster.namespace.clone());
         let (cluster, selection) = (cluster.clone(), ListParams::default());
-        let [dry_run, brief_replies, of_status] = [false; 3];
-        Self { cluster, kind, namespace, selection, dry_run, brief_replies, of_status }
+        Self { cluster, kind, namespace, selection, dry_run: false, of_status: false }
     }
 
     pub fn operation<'a>(&'a self, verb: &'static str, name: Option<&'a str>) -> Operation<'a> {
@@ -109,14 +104,11 @@ impl Collection {
     ) -> (client::Request, Operation<'a>) {
         let params = PostParams { dry_run: self.dry_run, field_manager: None };
         let (requests, path) = (self.request(), name.unwrap_or_default());
-        let (verb, mut request) = match (change, self.of_status) {
+        let (verb, request) = match (change, self.of_status) {
             (Change::Created, _) => ("create", requests.create(&params, body)),
             (_, false) => ("update", requests.replace(path, &params, body)),
             (_, true) => ("update", requests.replace_subresource("status", path, &params, body)),
         };
-        if let (Ok(request), true) = (&mut request, self.brief_replies) {
-            request.headers_mut().insert(ACCEPT, METADATA_ONLY);
-        }
         (request, self.operation(verb, name))
     }
 }

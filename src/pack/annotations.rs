@@ -26,7 +26,7 @@ pub fn of(bundle: &Bundle) -> BTreeMap<String, String> {
         (labels::VERIFIED_KEY, verified.map(|it| it.keys.join(","))),
         (labels::VERIFIED_DIGEST, verified.map(|it| it.digest.clone())),
         (labels::METADATA_KEYS, if_any(metadata_keys.join(","))),
-        (labels::SKIPPED, if_any(bundle.skipped.join("\n"))),
+        (labels::ANNOTATIONS_FILE, bundle.annotations.file_with_others().map(Into::into)),
     ];
     let mut annotations = bundle.annotations.to_stored();
     annotations.extend(ours.into_iter().filter_map(|(key, it)| Some((key.into(), it?))));

@@ -1,11 +1,11 @@
 //! A ConfigMap as it travels, and what can be told from it alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::ByteString;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::{Deserialize, Serialize};
 
 use super::encode::Encoded;
@@ -79,6 +79,19 @@ impl ConfigMap {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         Some(self.metadata.annotations.as_ref()?.get(key)?)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        Some(self.metadata.labels.as_ref()?.get(key)?)
+    }
+
+    pub fn owners(&self) -> &[OwnerReference] {
+        self.metadata.owner_references.as_deref().unwrap_or_default()
+    }
+
+    /// Those of `data` and of `binaryData`.
+    pub fn keys(&self) -> BTreeSet<&str> {
+        self.data.keys().chain(self.binary_data.keys()).map(String::as_str).collect()
     }
 
     /// What it says of a signature, unless that is left over from other content.

@@ -25,13 +25,15 @@ pub const PART: &str = "bundle-unpacker/part";
 pub const METADATA_KEYS: &str = "bundle-unpacker/metadata-keys";
 /// `4,3`: the numbers in the later parts' names, while those are not the parts' own.
 pub const SLOTS: &str = "bundle-unpacker/part-names";
-/// The manifests that do not parse and that OLM will pass over, a line for each.
+/// The text of `annotations.yaml`, if it has more than the six standard annotations.
+pub const ANNOTATIONS_FILE: &str = "bundle-unpacker/annotations-file";
+/// The manifests that 0.2.0 stored although they do not parse, a line for each.
 pub const SKIPPED: &str = "bundle-unpacker/skipped";
 /// A random token of the run that is changing the parts, or that was interrupted at it.
 pub const WRITER: &str = "bundle-unpacker/writer";
 
 /// The annotations that describe the content, and so must not outlive it.
-pub const OF_CONTENT: [&str; 13] = [
+pub const OF_CONTENT: [&str; 14] = [
     SOURCE_IMAGE,
     CONTENT_ENCODING,
     FORMAT,
@@ -43,6 +45,7 @@ pub const OF_CONTENT: [&str; 13] = [
     CONTENT_HASH,
     PART,
     METADATA_KEYS,
+    ANNOTATIONS_FILE,
     SLOTS,
     SKIPPED,
 ];

@@ -1,5 +1,6 @@
 //! From a bundle to ConfigMaps: encodings, size and parts, and the way back. No I/O.
 
+mod added_keys;
 mod annotations;
 mod configmap;
 mod encode;
@@ -15,6 +16,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 
+pub use self::added_keys::added_keys;
 pub use self::configmap::ConfigMap;
 pub use self::encode::Form;
 pub use self::findings::size_findings;

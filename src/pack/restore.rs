@@ -1,7 +1,7 @@
 //! The way back: from ConfigMaps, ours or opm's, to a bundle's files.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::MultiGzDecoder;
@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use super::configmap::ConfigMap;
 use super::split::part_name;
 use super::{hash, labels};
-use crate::bundle::{self, ANNOTATIONS_FILE, Annotations, Budget, File, Files, PART_CSV_KEY};
+use crate::bundle::{self, Annotations, Budget, File, Files, PART_CSV_KEY};
 use crate::error::{Error, ErrorKind, Result};
 
 /// `later` has what the cluster holds under the names of the other parts, in order. One that
@@ -36,7 +36,7 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
         Some(_) => first.annotation(labels::METADATA_KEYS).unwrap_or_default().split(',').collect(),
         None => bundle::KNOWN_METADATA_FILES.into(),
     };
-    let file = File::new(format!("metadata/{ANNOTATIONS_FILE}"), annotations.to_file());
+    let file = annotations.restore_file(first.annotation(labels::ANNOTATIONS_FILE));
     let mut files = Files { annotations: Some(file), ..Files::default() };
     for (key, content) in contents {
         let (folder, list) = match metadata_keys.contains(&key.as_str()) {
@@ -90,26 +90,33 @@ fn torn(first: &ConfigMap, fault: &str) -> Error {
 }
 
 fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String, Vec<u8>>> {
-    let is_gzipped = configmap.annotation(labels::CONTENT_ENCODING) == Some(labels::GZIP_BASE64);
-    // Like OLM, read no `data` beside gzipped values.
-    let texts = configmap.data.iter().filter(|_| !is_gzipped);
-    let texts = texts.map(|(key, text)| (key, Some(text.clone().into_bytes())));
-    let binaries = configmap.binary_data.iter();
-    let binaries = binaries
-        .map(|(key, it)| (key, if is_gzipped { gunzip(&it.0) } else { Some(it.0.clone()) }));
-    let admit = |(key, content): (&String, Option<Vec<u8>>)| {
-        let content =
-            content.ok_or_else(|| torn(configmap, &format!("the key {key} does not decode")))?;
+    let mut contents = BTreeMap::new();
+    for key in configmap.keys() {
+        // Like OLM, read no `data` beside gzipped values.
+        if is_gzipped(configmap) && configmap.data.contains_key(key) {
+            continue;
+        }
+        let undecodable = || torn(configmap, &format!("the key {key} does not decode"));
+        let reader = content_of(configmap, key).ok_or_else(undecodable)?;
+        // It stops one byte past the limit on bundles, which the budget then reports.
+        let (mut reader, mut content) = (reader.take(bundle::MAX_BUNDLE_BYTES + 1), Vec::new());
+        reader.read_to_end(&mut content).map_err(|_| undecodable())?;
         budget.admit(key, content.len() as u64)?;
-        Ok((key.clone(), content))
-    };
-    texts.chain(binaries).map(admit).collect()
+        contents.insert(key.to_owned(), content);
+    }
+    Ok(contents)
 }
 
-/// It stops one byte past the limit on bundles, which the budget then reports.
-fn gunzip(base64_text: &[u8]) -> Option<Vec<u8>> {
-    let gzipped = BASE64_STANDARD.decode(base64_text.trim_ascii_end()).ok()?;
-    let mut reader = MultiGzDecoder::new(gzipped.as_slice()).take(bundle::MAX_BUNDLE_BYTES + 1);
-    let mut content = Vec::new();
-    reader.read_to_end(&mut content).ok().map(|_| content)
+/// The file under a key. `None` if the value is not in the ConfigMap's encoding.
+pub(super) fn content_of<'a>(configmap: &'a ConfigMap, key: &str) -> Option<Box<dyn Read + 'a>> {
+    let binary = configmap.binary_data.get(key).map(|value| value.0.as_slice());
+    if !is_gzipped(configmap) {
+        return Some(Box::new(configmap.data.get(key).map(String::as_bytes).or(binary)?));
+    }
+    let gzipped = BASE64_STANDARD.decode(binary?.trim_ascii_end()).ok()?;
+    Some(Box::new(MultiGzDecoder::new(Cursor::new(gzipped))))
+}
+
+fn is_gzipped(configmap: &ConfigMap) -> bool {
+    configmap.annotation(labels::CONTENT_ENCODING) == Some(labels::GZIP_BASE64)
 }

@@ -57,7 +57,8 @@ pub struct Rendered {
     pub name: String,
     /// Empty if it has none.
     pub namespace: String,
-    pub package: String,
+    /// Each package that has it, in the order of the sources.
+    pub packages: Vec<String>,
     pub text: String,
 }
 
@@ -108,30 +109,35 @@ fn in_order(brought: Vec<Rendered>, made: Vec<Rendered>) -> Result<Vec<Rendered>
     let objects =
         brought.into_iter().map(|it| (it, false)).chain(made.into_iter().map(|it| (it, true)));
     for (object, is_made) in objects {
-        let Rendered { kind, name, namespace, group, package, text } = &object;
+        let Rendered { kind, name, namespace, group, packages, text } = &object;
         let place = |kind: &str| ORDER.iter().position(|it| *it == kind);
         let key =
             (place(kind).or(place(ANY_OTHER)), [kind, name, namespace, group].map(Clone::clone));
-        let Some(first): Option<&Rendered> = all.get(&key) else {
+        let Some(first): Option<&mut Rendered> = all.get_mut(&key) else {
             all.insert(key, object);
             continue;
         };
+        let (package, first_package) =
+            (packages.concat(), first.packages.first().cloned().unwrap_or_default());
         // The bundle's own account says more than ours, and its Service has taken ours in.
         let gives_way = *kind == Kind::SERVICE_ACCOUNT.name
-            || (*kind == Kind::SERVICE.name && *package == first.package);
+            || (*kind == Kind::SERVICE.name && package == first_package);
         if first.text != *text && !(is_made && gives_way) {
             let what = format!("the {kind} {name} would have two different contents");
-            let (kind, what, help) = match first.package == *package {
+            let (kind, what, help) = match first_package == package {
                 true => {
                     (ErrorKind::Invalid, format!("in {package}, {what}"), "rename one of the two")
                 }
                 false => (
                     ErrorKind::Usage,
-                    format!("{what}, from {} and from {package}", first.package),
+                    format!("{what}, from {first_package} and from {package}"),
                     "render the packages one by one, and choose which to keep",
                 ),
             };
             return Err(kind.because(printable(&what)).help(help));
+        }
+        if !first.packages.contains(&package) {
+            first.packages.push(package);
         }
     }
     Ok(all.into_values().collect())
@@ -142,6 +148,6 @@ impl Rendered {
         let [kind, name, namespace] =
             ["kind", "metadata/name", "metadata/namespace"].map(|path| json.text(path).to_owned());
         let group = json.text("apiVersion").split_once('/').unwrap_or_default().0.to_owned();
-        Self { kind, group, name, namespace, package: package.into(), text }
+        Self { kind, group, name, namespace, packages: vec![package.into()], text }
     }
 }

@@ -10,13 +10,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::part::{self, Target};
-use crate::error::Result;
+use super::check::check;
+use super::part;
+use super::snapshot::{Slots, Snapshot, rule_for_slots};
+use super::target::Target;
+use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, Stored};
 use crate::pack::{ConfigMap, labels, part_name};
-
-/// What stands in each slot that we may read. The first part is in slot 0, and was read first.
-pub type Slots = BTreeMap<usize, Option<ConfigMap>>;
+use crate::text::count;
 
 #[derive(Debug)]
 pub enum Action {
@@ -24,7 +25,7 @@ pub enum Action {
     Claim(ConfigMap),
     /// Into a slot that is not live.
     Stage(usize, ConfigMap),
-    /// Of a live part.
+    /// Of the metadata of a live part.
     Update(usize, ConfigMap),
     Commit(ConfigMap),
     Remove(usize),
@@ -37,37 +38,52 @@ pub struct Replacement {
     pub actions: Vec<Action>,
     /// What they come to, for each part.
     pub changes: Vec<Stored>,
-    /// False if live parts are overwritten, for want of spare slots.
-    pub is_atomic: bool,
 }
 
 impl Replacement {
     /// `token` is new for each attempt. A refusal of any part comes before the first write.
-    pub fn new(wanted: &[ConfigMap], seen: &Slots, target: &Target, token: &str) -> Result<Self> {
+    pub fn new(
+        wanted: &[ConfigMap],
+        snapshot: &Snapshot,
+        target: &Target,
+        token: &str,
+    ) -> Result<Self> {
+        check(wanted, snapshot, target)?;
         let mut changes = Vec::new();
         for (slot, wanted) in wanted.iter().enumerate() {
-            part::check(at(seen, slot), wanted, target)?;
-            changes.push(Stored {
-                name: wanted.name().into(),
-                change: change(at(seen, slot), wanted),
-            });
+            let change = change(snapshot, slot, wanted);
+            changes.push(Stored { name: wanted.name().into(), change });
         }
         let Some(first) = wanted.first() else {
-            return Ok(Self { actions: Vec::new(), changes, is_atomic: true });
+            return Ok(Self { actions: Vec::new(), changes });
         };
-        let placement = Placement::new(first, wanted, seen);
-        let settled = part::merge(at(seen, 0), first).or(at(seen, 0).cloned()).unwrap_or_default();
-        let writes = Writes { wanted, seen, placement: &placement, settled, target, token };
+        let Snapshot { slots: seen, deleted_plans, .. } = snapshot;
+        let placement = &Placement::new(first, wanted, seen);
+        let lacking = placement.displacing.len() - placement.spares.len();
+        if lacking > 0 {
+            return Err(too_few_spares(lacking, wanted.len(), snapshot, target));
+        }
+        let merged = part::merge(snapshot.at(0), first, deleted_plans);
+        let settled = merged.or(snapshot.at(0).cloned()).unwrap_or_default();
+        let writes = Writes { wanted, seen, deleted_plans, placement, settled, target, token };
         let mut actions = writes.prepare();
         let is_claimed = matches!(actions.first(), Some(Action::Claim(_)));
         actions.extend(writes.commit_with_spares());
         actions.extend(writes.settle(is_claimed));
-        Ok(Self {
-            actions,
-            changes,
-            is_atomic: placement.spares.len() == placement.displacing.len(),
-        })
+        Ok(Self { actions, changes })
     }
+}
+
+fn too_few_spares(lacking: usize, parts: usize, snapshot: &Snapshot, target: &Target) -> Error {
+    let (name, names) = (&target.name, count(lacking, "more name"));
+    let help = match snapshot.first_denied_slot {
+        Some(slot) => rule_for_slots(target, slot..(slot + lacking).max(2 * parts - 1)),
+        None => format!("rename the other ConfigMaps whose names begin with {name}-part-"),
+    };
+    let reason = "the old parts stay until the new ones are complete";
+    ErrorKind::Refused
+        .because(format!("cannot replace configmap/{name}: {reason}, which takes {names}"))
+        .help(help)
 }
 
 /// Where each later part goes.
@@ -75,7 +91,7 @@ struct Placement {
     live: BTreeSet<usize>,
     /// The parts whose own slot has other live content.
     displacing: Vec<usize>,
-    /// A spare slot for each of those, or for none.
+    /// A spare slot for each of those, as far as there are any.
     spares: BTreeMap<usize, usize>,
     /// The slots with parts that neither bundle counts.
     leftovers: Vec<usize>,
@@ -93,10 +109,7 @@ impl Placement {
         let unused =
             seen.range(wanted.len()..).map(|(slot, _)| *slot).filter(|it| !live.contains(it));
         let free = unused.clone().filter(|slot| part::is_spare(at(seen, *slot)));
-        let mut spares: BTreeMap<_, _> = displacing.iter().copied().zip(free).collect();
-        if spares.len() < displacing.len() {
-            spares.clear();
-        }
+        let spares: BTreeMap<_, _> = displacing.iter().copied().zip(free).collect();
         let is_left =
             |slot: &usize| holds_a_part(seen, *slot) && spares.values().all(|it| it != slot);
         let leftovers = unused.filter(is_left).collect();
@@ -107,6 +120,7 @@ impl Placement {
 struct Writes<'a> {
     wanted: &'a [ConfigMap],
     seen: &'a Slots,
+    deleted_plans: &'a BTreeSet<String>,
     placement: &'a Placement,
     /// The first part as it is to be in the end, but for the token.
     settled: ConfigMap,
@@ -123,8 +137,11 @@ impl Writes<'_> {
             match spares.get(&slot) {
                 Some(spare) => staging.push(self.stage(*spare, part)),
                 None if !live.contains(&slot) => staging.push(self.stage(slot, part)),
-                None => updates
-                    .extend(part::merge(at(seen, slot), part).map(|it| Action::Update(slot, it))),
+                None => {
+                    if let Some(merged) = part::merge(at(seen, slot), part, self.deleted_plans) {
+                        updates.push(Action::Update(slot, merged));
+                    }
+                }
             }
         }
         let mut actions = Vec::new();
@@ -178,7 +195,7 @@ impl Writes<'_> {
         // It must last as long as the first part does.
         part.metadata.owner_references.clone_from(&self.settled.metadata.owner_references);
         let touched = || self.marked(seen.unwrap_or(&part).clone());
-        Action::Stage(slot, part::merge(seen, &part).unwrap_or_else(touched))
+        Action::Stage(slot, part::merge(seen, &part, self.deleted_plans).unwrap_or_else(touched))
     }
 
     fn later(&self) -> impl Iterator<Item = (usize, &ConfigMap)> {
@@ -198,11 +215,14 @@ fn holds_a_part(seen: &Slots, slot: usize) -> bool {
     at(seen, slot).is_some_and(part::is_later)
 }
 
-fn change(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Change {
-    match current.map(|current| part::merge(Some(current), wanted)) {
-        None => Change::Created,
-        Some(Some(_)) => Change::Configured,
-        Some(None) => Change::Unchanged,
+fn change(snapshot: &Snapshot, slot: usize, wanted: &ConfigMap) -> Change {
+    let current = snapshot.at(slot);
+    if current.is_none() {
+        Change::Created
+    } else if part::merge(current, wanted, &snapshot.deleted_plans).is_some() {
+        Change::Configured
+    } else {
+        Change::Unchanged
     }
 }
 

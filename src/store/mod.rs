@@ -1,16 +1,18 @@
 //! Writes packed bundles into ConfigMaps or a directory, and reads the ConfigMaps back.
 
+mod admission;
+mod check;
 mod decide;
 pub mod directory;
-#[cfg(feature = "cli")]
-pub mod kustomization;
 mod owner;
 mod part;
 mod read;
-mod resources;
+mod snapshot;
+mod target;
 mod write;
 
 pub use self::owner::Owner;
-pub use self::part::Target;
 pub use self::read::StoredBundle;
-pub use self::write::{FirstPart, write};
+pub use self::snapshot::FirstPart;
+pub use self::target::Target;
+pub use self::write::write;

@@ -1,47 +1,8 @@
-//! Whether one ConfigMap may take a part, and what it then holds. No I/O.
+//! What one ConfigMap holds once it has taken a part. No I/O.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use std::collections::BTreeSet;
 
-use crate::error::{ErrorKind, Result};
 use crate::pack::{ConfigMap, labels};
-
-/// The ConfigMap to write, in the cluster's chosen namespace.
-#[derive(Clone, Debug, Default)]
-pub struct Target {
-    pub name: String,
-    pub owner: Option<OwnerReference>,
-    /// Replace content that is not a bundle.
-    pub force: bool,
-    /// Fail rather than create it.
-    pub must_exist: bool,
-    pub dry_run: bool,
-}
-
-pub fn check(current: Option<&ConfigMap>, wanted: &ConfigMap, target: &Target) -> Result<()> {
-    let refused = |what| ErrorKind::Refused.because(format!("configmap/{} {what}", wanted.name()));
-    let Some(current) = current else {
-        let help = "create it first, or check its name and namespace";
-        let is_needed = target.must_exist && wanted.part().0 == 0;
-        return if is_needed { Err(refused("does not exist").help(help)) } else { Ok(()) };
-    };
-    if current.metadata.deletion_timestamp.is_some() {
-        let help = "wait until it is gone, or remove its finalizers";
-        return Err(refused("is being deleted").help(help));
-    }
-    let is_ours = current.holds_a_bundle() && is_later(current) == is_later(wanted);
-    if !is_ours && !current.is_empty() && !target.force {
-        let what = match current.holds_a_bundle() {
-            true => "belongs to another bundle",
-            false => "has content that is not a bundle",
-        };
-        return Err(refused(what)
-            .help("choose another name with --configmap, or pass --force to replace its content"));
-    }
-    if current.immutable == Some(true) && !current.has_the_values_of(wanted) {
-        return Err(refused("is immutable").help("delete it, or choose another name"));
-    }
-    Ok(())
-}
 
 /// Whether it holds a part of a bundle, and not the first.
 pub fn is_later(configmap: &ConfigMap) -> bool {
@@ -60,8 +21,12 @@ pub fn is_spare(current: Option<&ConfigMap>) -> bool {
 }
 
 /// Our content in the existing object, whose other owners, labels and annotations stay. `None` if
-/// that is what it holds already.
-pub fn merge(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Option<ConfigMap> {
+/// that is what it holds already. An owner goes only if its UID is among the `deleted_plans`.
+pub fn merge(
+    current: Option<&ConfigMap>,
+    wanted: &ConfigMap,
+    deleted_plans: &BTreeSet<String>,
+) -> Option<ConfigMap> {
     let Some(current) = current else { return Some(wanted.clone()) };
     let mut metadata = current.metadata.clone();
     let annotations = metadata.annotations.get_or_insert_default();
@@ -69,13 +34,15 @@ pub fn merge(current: Option<&ConfigMap>, wanted: &ConfigMap) -> Option<ConfigMa
     annotations.extend(wanted.metadata.annotations.clone().unwrap_or_default());
     let labels = wanted.metadata.labels.clone().unwrap_or_default();
     metadata.labels.get_or_insert_default().extend(labels);
-    for owner in wanted.metadata.owner_references.iter().flatten() {
-        let owners = metadata.owner_references.get_or_insert_default();
+    let mut owners = current.owners().to_vec();
+    for owner in wanted.owners() {
         if !owners.iter().any(|other| other.uid == owner.uid) {
-            // A namesake is a deleted plan, which this one has replaced.
-            owners.retain(|other| (&other.kind, &other.name) != (&owner.kind, &owner.name));
             owners.push(owner.clone());
         }
+    }
+    owners.retain(|owner| !deleted_plans.contains(&owner.uid));
+    if owners != current.owners() {
+        metadata.owner_references = Some(owners);
     }
     if current.has_the_values_of(wanted) && metadata == current.metadata {
         return None;

@@ -1,47 +1,17 @@
 //! Writes a packed bundle into its ConfigMaps.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 
-use super::decide::{Action, Replacement, Slots};
-use super::part::{self, Target};
-use crate::bundle::PACKAGE_KEY;
-use crate::cluster::{Api, Cluster, Quotas};
+use super::decide::{Action, Replacement};
+use super::snapshot::{FirstPart, Slots, Snapshot};
+use super::target::Target;
+use super::{admission, part};
+use crate::cluster::{Cluster, Quotas};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Change, Kind, Stored};
-use crate::pack::{ConfigMap, MAX_PARTS, MAX_SLOTS, Packed, labels, part_name};
-use crate::text::printable;
-
-/// An older look is repeated. A stale one could only cost a conflict, or miss a late deletion.
-const FRESH: Duration = Duration::from_secs(2);
-/// Each takes a connection of its own.
-const CONCURRENT_LOOKS: usize = 4;
-
-/// What the target held a moment ago. It can be read while the bundle is still on its way.
-pub struct FirstPart {
-    configmap: Option<ConfigMap>,
-    /// Whether a run that was interrupted may have left later parts.
-    may_have_leftovers: bool,
-    read_at: Instant,
-}
-
-impl FirstPart {
-    pub async fn read(cluster: &Cluster, name: &str) -> Result<Self> {
-        let configmap: Option<ConfigMap> = cluster.api().get(name).await?;
-        let may_have_leftovers = match &configmap {
-            Some(first) => first.annotation(labels::WRITER).is_some(),
-            // A first write begins with the second part, and has nowhere to put its token.
-            None => {
-                let second = cluster.metadata(Kind::CONFIG_MAP).get(&part_name(name, 1)).await;
-                ErrorKind::Refused.tolerated(second)?.flatten().is_some()
-            }
-        };
-        Ok(Self { configmap, may_have_leftovers, read_at: Instant::now() })
-    }
-}
+use crate::pack::{ConfigMap, Packed, labels, part_name};
 
 /// Whatever happens, the old bundle or the new one reads back whole. Success means the new one did.
 pub async fn write(
@@ -54,9 +24,8 @@ pub async fn write(
     let wanted = &packed.configmaps(&target.name, Some(namespace), target.owner.as_ref());
     // After a conflict or a lost reply, nothing that was seen holds, so all of it is done again.
     let cluster = cluster.without_retries();
-    let api = cluster.api().dry_run(target.dry_run);
     let writer =
-        &Mutex::new(Writer { cluster, api, target, slots: Slots::new(), done: BTreeMap::new() });
+        &Mutex::new(Writer { cluster, target, slots: Slots::new(), done: BTreeMap::new() });
     let attempt = |first| async move { writer.lock().await.attempt(wanted, first).await };
     let what = format!("cannot write configmap/{} in {namespace} at {endpoint}", target.name);
     deadline.retry(&what, || attempt(first.take())).await
@@ -64,7 +33,6 @@ pub async fn write(
 
 struct Writer<'a> {
     cluster: Cluster,
-    api: Api<ConfigMap>,
     target: &'a Target,
     /// As this attempt saw or left them.
     slots: Slots,
@@ -78,79 +46,54 @@ impl Writer<'_> {
         wanted: &[ConfigMap],
         first: Option<FirstPart>,
     ) -> Result<Vec<Stored>> {
-        let first = match first.filter(|it| it.read_at.elapsed() < FRESH) {
-            Some(first) => first,
-            None => FirstPart::read(&self.cluster, &self.target.name).await?,
-        };
-        self.slots = self.read_later_parts(&first, wanted.len()).await?;
-        let first = first.configmap;
-        self.slots.insert(0, first.clone());
+        let snapshot = Snapshot::read(&self.cluster, self.target, wanted.len(), first).await?;
         let token = format!("{:016x}", fastrand::u64(..));
-        let Replacement { actions, mut changes, is_atomic } =
-            Replacement::new(wanted, &self.slots, self.target, &token)?;
-        if !is_atomic {
-            let help = format!(
-                "allow get, update and delete up to configmap/{}",
-                self.name(2 * wanted.len() - 2)
-            );
-            tracing::warn!(help, "with no spare names, the parts are replaced one by one");
+        let replacement = Replacement::new(wanted, &snapshot, self.target, &token);
+        self.slots = snapshot.slots;
+        // Another writer may have come between our reads, so that the parts only seem not to fit.
+        if replacement.is_err() && self.has_first_part_changed().await? {
+            let what = format!("configmap/{} changed while it was being read", self.target.name);
+            return Err(ErrorKind::Temporary.because(what));
         }
+        let Replacement { actions, mut changes } = replacement?;
         for (stored, slot) in changes.iter_mut().zip(0..) {
-            let earlier = self.done.get(&slot).filter(|_| stored.change != Change::Created);
-            stored.change = earlier.copied().unwrap_or(stored.change);
+            if stored.change != Change::Created
+                && let Some(earlier) = self.done.get(&slot)
+            {
+                stored.change = *earlier;
+            }
         }
-        match self.target.dry_run {
-            true => self.rehearse(actions).await?,
-            false => self.carry_out(actions, first.as_ref()).await?,
-        }
-        let package = |it: &ConfigMap| it.annotation(PACKAGE_KEY).unwrap_or_default().to_owned();
-        if let (Some(old), Some(new)) = (first.filter(|it| !it.is_empty()), wanted.first())
-            && ![package(new), String::new()].contains(&package(&old))
-        {
-            let what =
-                format!("held the package {}, which {} replaces", package(&old), package(new));
-            let help = "to keep both, give each a name of its own with --configmap";
-            tracing::warn!(help, "configmap/{} {}", old.name(), printable(&what));
+        if self.target.dry_run {
+            self.dry_run(actions).await?;
+        } else {
+            self.try_overwrites(&actions).await?;
+            self.carry_out(actions).await?;
         }
         Ok(changes)
     }
 
-    /// If the old bundle or the new one is split, it asks for every name that may hold a leftover.
-    async fn read_later_parts(&self, first: &FirstPart, parts: usize) -> Result<Slots> {
-        let live = first.configmap.as_ref().map(ConfigMap::slots).unwrap_or_default();
-        let end = if first.may_have_leftovers || live.len() + parts > MAX_PARTS {
-            MAX_SLOTS
-        } else if parts > 1 || !live.is_empty() {
-            MAX_PARTS
-        } else {
-            parts
-        };
-        let look = |slot| async move { (slot, self.api.get(&self.name(slot)).await) };
-        let mut looks = stream::iter(1..end).map(look).buffered(CONCURRENT_LOOKS);
-        let mut slots = Slots::new();
-        while let Some((slot, look)) = looks.next().await {
-            match look {
-                Ok(part) => drop(slots.insert(slot, part)),
-                Err(error) if error.kind != ErrorKind::Refused || slot < parts => {
-                    return Err(error);
-                }
-                Err(error) if live.contains(&slot) => {
-                    error.context("a part that is no longer needed stays").warn();
-                }
-                // A Role that does not name this part names no later one.
-                Err(_) => break,
+    /// Sends each write over content as a dry run, since what admission spoils may not be restorable.
+    async fn try_overwrites(&self, actions: &[Action]) -> Result<()> {
+        for action in actions {
+            let (slot, part) = match action {
+                Action::Claim(first) | Action::Commit(first) => (0, first),
+                Action::Stage(slot, part) | Action::Update(slot, part) => (*slot, part),
+                Action::Remove(_) | Action::Release(_) => continue,
+            };
+            if self.seen(slot).is_some_and(|current| !current.is_empty()) {
+                admission::check(part, &self.send(slot, part, true).await?)?;
             }
         }
-        Ok(slots)
+        Ok(())
     }
 
     /// A refusal before the first commit takes back all that was written.
-    async fn carry_out(&mut self, actions: Vec<Action>, first: Option<&ConfigMap>) -> Result<()> {
+    async fn carry_out(&mut self, actions: Vec<Action>) -> Result<()> {
         let mut undo = Some(Vec::new());
         for action in actions {
             let opposite = match &action {
                 Action::Claim(claimed) => {
-                    let token = first.and_then(|it| it.annotation(labels::WRITER));
+                    let token = self.seen(0).and_then(|first| first.annotation(labels::WRITER));
                     Some(Action::Release(claimed.clone().annotated(labels::WRITER, token)))
                 }
                 Action::Stage(slot, _) => Some(Action::Remove(*slot)),
@@ -176,9 +119,7 @@ impl Writer<'_> {
 
     /// Unless the first part has changed, as after a commit whose answer could not be read.
     async fn take_back(&mut self, undo: Vec<Action>) -> Result<()> {
-        let version = |it: &ConfigMap| it.metadata.resource_version.clone();
-        if self.api.get(&self.target.name).await?.as_ref().map(version) == self.seen(0).map(version)
-        {
+        if !self.has_first_part_changed().await? {
             for action in undo.into_iter().rev() {
                 self.act(action).await?;
             }
@@ -186,8 +127,14 @@ impl Writer<'_> {
         Ok(())
     }
 
+    async fn has_first_part_changed(&self) -> Result<bool> {
+        let version = |first: &ConfigMap| first.metadata.resource_version.clone();
+        let first = self.cluster.api().get(&self.target.name).await?;
+        Ok(first.as_ref().map(version) != self.seen(0).map(version))
+    }
+
     /// A dry run keeps nothing, so each slot gets only the last of its writes.
-    async fn rehearse(&mut self, actions: Vec<Action>) -> Result<()> {
+    async fn dry_run(&mut self, actions: Vec<Action>) -> Result<()> {
         let (mut writes, mut created, mut removed, mut most) = (BTreeMap::new(), 0_usize, 0, 0);
         for action in actions {
             let (slot, part) = match action {
@@ -232,43 +179,77 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Fails if the slot has changed since we saw it.
-    async fn put(&mut self, slot: usize, mut part: ConfigMap) -> Result<Change> {
-        let seen = self.seen(slot).map(|it| it.metadata.clone());
-        (part.metadata.uid, part.metadata.resource_version) =
-            seen.clone().map(|it| (it.uid, it.resource_version)).unwrap_or_default();
+    /// Fails if the slot has changed since we saw it. What admission has altered is taken back.
+    async fn put(&mut self, slot: usize, part: ConfigMap) -> Result<Change> {
+        let reply = self.send(slot, &part, self.target.dry_run).await?;
+        let verdict = admission::check(&part, &reply);
+        let stored = ConfigMap { metadata: reply.metadata, ..part };
+        let before = self.slots.insert(slot, Some(stored)).flatten();
+        if verdict.is_err()
+            && !self.target.dry_run
+            && let Err(error) = self.restore(slot, before.as_ref()).await
+        {
+            error.context("the altered ConfigMap stays").warn();
+        }
+        verdict?;
+        Ok(if before.is_some() { Change::Configured } else { Change::Created })
+    }
+
+    async fn restore(&mut self, slot: usize, before: Option<&ConfigMap>) -> Result<()> {
+        let restored = match before {
+            Some(before) => Some(self.send(slot, before, false).await?),
+            None => {
+                self.delete_or_empty(slot).await?;
+                None
+            }
+        };
+        self.slots.insert(slot, restored);
+        Ok(())
+    }
+
+    /// Creates the slot's ConfigMap, or updates the version that we saw. Gives the server's reply.
+    async fn send(&self, slot: usize, part: &ConfigMap, dry_run: bool) -> Result<ConfigMap> {
+        let (mut part, seen) = (part.clone(), self.seen(slot).map(|current| &current.metadata));
+        part.metadata.uid = seen.and_then(|seen| seen.uid.clone());
+        part.metadata.resource_version = seen.and_then(|seen| seen.resource_version.clone());
         // The API server keeps the managed fields of an update that has none.
         part.metadata.managed_fields = None;
         let change = if seen.is_some() { Change::Configured } else { Change::Created };
-        let metadata =
-            self.api.write_large(change, &self.name(slot), &part, part.to_protobuf()).await?;
-        self.slots.insert(slot, Some(ConfigMap { metadata, ..part }));
-        Ok(change)
+        let api = self.cluster.api().dry_run(dry_run);
+        api.write_large(change, &self.name(slot), &part, part.to_protobuf()).await
     }
 
-    /// A part that has changed since we saw it stays, as another writer has a use for it.
     async fn remove(&mut self, slot: usize) -> Result<()> {
-        let Some(part) = self.seen(slot).cloned() else { return Ok(()) };
+        let outcome = self.delete_or_empty(slot).await?;
+        // What this run has only borrowed is not worth a line.
+        if let Some(outcome) = outcome
+            && !self.done.contains_key(&slot)
+        {
+            tracing::info!("configmap/{} is no longer needed{outcome}", self.name(slot));
+        }
+        Ok(())
+    }
+
+    /// Says what became of the part. One that has changed since we saw it stays, as another writer
+    /// has a use for it.
+    async fn delete_or_empty(&mut self, slot: usize) -> Result<Option<&'static str>> {
+        let Some(part) = self.seen(slot) else { return Ok(None) };
         let (name, version) = (self.name(slot), part.metadata.resource_version.clone());
-        let deleted =
-            ErrorKind::Refused.tolerated(self.api.delete_unchanged(&name, version).await)?;
-        let outcome = match deleted {
-            Some(false) => return Ok(()),
+        let api = self.cluster.api::<ConfigMap>().dry_run(self.target.dry_run);
+        let deleted = ErrorKind::Refused.tolerated(api.delete_unchanged(&name, version).await)?;
+        Ok(Some(match deleted {
+            Some(false) => return Ok(None),
             Some(true) if self.target.dry_run => " (dry run)",
             Some(true) if part.metadata.finalizers.iter().flatten().next().is_some() => {
                 ", and goes once its finalizers are removed"
             }
             Some(true) => ", and is deleted",
             None => {
-                self.put(slot, part::emptied(&part)).await?;
+                let emptied = self.send(slot, &part::emptied(part), self.target.dry_run).await?;
+                self.slots.insert(slot, Some(emptied));
                 "; it is emptied, since we may not delete it"
             }
-        };
-        // What this run has only borrowed is not worth a line.
-        if !self.done.contains_key(&slot) {
-            tracing::info!("configmap/{name} is no longer needed{outcome}");
-        }
-        Ok(())
+        }))
     }
 
     fn seen(&self, slot: usize) -> Option<&ConfigMap> {

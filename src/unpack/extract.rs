@@ -7,13 +7,16 @@ use futures_util::FutureExt;
 use tokio::task::spawn_blocking;
 
 use super::steps::{self, Observer};
-use crate::bundle::{self, Layout, Lint, Origin, Rules};
+use crate::bundle::{self, Code, Layout, Lint, Origin, Rules, Severity};
 use crate::cluster::Connection;
 use crate::error::{ErrorKind, Result};
 use crate::pack::{Encoding, PackOptions, Packed};
 use crate::source::{self, Source};
 use crate::store::{self, FirstPart, Target};
 use crate::termination::Line;
+
+/// opm and OLM pass over such a manifest, and the operator is then installed without it.
+const LOSES_A_MANIFEST: [Code; 3] = [Code::UnparsableManifest, Code::NotText, Code::UnnamedObject];
 
 pub struct Extract {
     pub directory: PathBuf,
@@ -46,12 +49,16 @@ impl Extract {
         let read = move || source::read_directory(&directory, Some(&Layout::default()));
         let check =
             move || bundle::check_by(Rules::Opm, &read()?).map(|it| Lint::default().apply(it));
-        let checked = spawn_blocking(check).await??;
+        let mut checked = spawn_blocking(check).await??;
+        for finding in &mut checked.findings {
+            if LOSES_A_MANIFEST.contains(&finding.code) {
+                finding.severity = Severity::Error;
+            }
+        }
         if !checked.package.is_empty() {
             observer.note(Line::Package(checked.package.clone()));
         }
         let mut bundle = steps::accept(checked, &source, observer)?;
-        bundle.skipped.iter().for_each(|it| observer.note(Line::Text(format!("skipped {it}"))));
         let digest = source.digest().map(Into::into);
         bundle.origin = Origin { image: self.image.clone(), digest, ..Origin::default() };
 

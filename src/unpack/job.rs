@@ -7,13 +7,13 @@ use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::steps::{self, Observer};
-use crate::bundle::{Bundle, Layout, Lint, Listing};
+use crate::bundle::{Bundle, Lint, Listing};
 use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result, all_or_worst};
 use crate::oci::signature::Verification;
 use crate::pack::{ConfigMap, PackOptions, Packed};
-use crate::source::{self, Loader, Source};
-use crate::store::{self, FirstPart, Owner, Target};
+use crate::source::{Loader, Source};
+use crate::store::{self, FirstPart, Owner, Target, directory};
 use crate::termination::Line;
 use crate::text::{count, in_mib};
 
@@ -35,7 +35,7 @@ pub struct Unpack<'a> {
     pub configmap: Option<String>,
     pub namespace: Option<String>,
     pub output_dir: Option<PathBuf>,
-    pub source_image: Option<String>,
+    pub source_image: Option<Source>,
     pub source_verified_keys: Vec<String>,
     pub source_package: Option<Listing>,
     pub lint: Lint,
@@ -93,9 +93,7 @@ impl Unpack<'_> {
         if let (Some(directory), [Prepared { bundle: Some(bundle), .. }]) =
             (&self.output_dir, prepared.as_slice())
         {
-            if !self.dry_run {
-                store::directory::write(bundle, directory)?;
-            }
+            self.write_directory(bundle, directory, self.dry_run)?;
             let files = count(bundle.entries.len() + 1, "file");
             self.tell(Line::Text(format!("{files} written to {}", directory.display())))?;
         }
@@ -162,13 +160,13 @@ impl Unpack<'_> {
             false => steps::load(self.loader, source, &self.lint, self.observer).await?,
         };
         if let Some(image) = &self.source_image {
-            let digest = image.split_once('@').map(|(_, digest)| digest.to_owned());
+            let digest = image.digest().map(str::to_owned);
             let keys = self.source_verified_keys.clone();
             if let Some(digest) = digest.clone().filter(|_| !keys.is_empty()) {
                 bundle.origin.verified = Some(Verification { digest, keys });
             }
             bundle.origin.digest = digest.or(bundle.origin.digest);
-            bundle.origin.image = Some(image.clone());
+            bundle.origin.image = Some(image.to_string());
         }
         let bundle = Arc::new(bundle);
         let packed = self.fit(&bundle, source).await;
@@ -180,8 +178,11 @@ impl Unpack<'_> {
 
     /// A bundle is not packed if only a directory is wanted, which has no limit on size.
     async fn fit(&self, bundle: &Arc<Bundle>, source: &Source) -> Result<Option<Packed>> {
-        if let Some(directory) = &self.output_dir {
-            store::directory::check(bundle, directory, self.force, bundle_in)?;
+        // The directory is written last, and its refusal must come before any write.
+        if let Some(directory) = &self.output_dir
+            && self.writes_to_the_cluster()
+        {
+            self.write_directory(bundle, directory, true)?;
         }
         if !self.names_the_cluster() && !self.gives_configmaps {
             return Ok(None);
@@ -189,15 +190,24 @@ impl Unpack<'_> {
         steps::pack(bundle, self.pack, &self.lint, source, self.observer).await.map(Some)
     }
 
+    fn write_directory(&self, bundle: &Bundle, path: &Path, dry_run: bool) -> Result<()> {
+        directory::bundle::write(bundle, path, directory::Options { force: self.force, dry_run })
+    }
+
     /// The plan, and what stands under the first names if the bundles are to be written there.
     async fn survey(&self, names: &[String]) -> Result<(Option<Owner>, Vec<FirstPart>)> {
         let connection = self.connection;
         let owner = async {
             let Some(name) = self.install_plan.clone() else { return Ok(None) };
-            Ok(Some(match self.install_plan_uid.clone() {
-                Some(uid) => Owner { name, uid },
-                None => Owner::of(&Owner::find_plan(connection.open().await?, &name).await?),
-            }))
+            let Some(uid) = self.install_plan_uid.clone() else {
+                let plan = Owner::find_plan(connection.open().await?, &name).await?;
+                return Ok(Some(Owner::of(&plan)));
+            };
+            let owner = Owner { name, uid };
+            if self.writes_to_the_cluster() {
+                owner.confirm(connection.open().await?).await?;
+            }
+            Ok(Some(owner))
         };
         let firsts = async {
             if !self.writes_to_the_cluster() {
@@ -224,9 +234,4 @@ fn too_many_sources() -> Error {
         in_mib(MAX_PACKED_BYTES)
     );
     ErrorKind::TooLarge.because(what).help("unpack them in several runs")
-}
-
-fn bundle_in(directory: &Path) -> Option<Bundle> {
-    let files = source::read_directory(directory, Some(&Layout::default())).ok()?;
-    files.check().ok()?.bundle.filter(|_| files.non_files.is_empty())
 }

@@ -15,6 +15,7 @@ mod layout;
 mod lint;
 mod operators;
 mod opm;
+mod output_dir;
 mod protobuf;
 mod pull;
 mod render;

@@ -1,11 +1,11 @@
-//! `unpack` with no cluster: printing, and `--output-dir`.
+//! `unpack` with no cluster: printing, and how a run ends.
 
 use std::fs;
 use std::io::Read;
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
-use crate::support::{Run, Scratch, files_in, fixture, unpacker};
+use crate::support::{Run, Scratch, fixture, unpacker};
 
 fn unpack(bundle: &Scratch) -> Command {
     let mut command = unpacker();
@@ -87,6 +87,9 @@ fn wrong_usage_exits_2() {
         ["--configmap", "Upper"],
         ["--install-plan-uid", "1"],
         ["--timeout", "5"],
+        ["--source-image", "x@junk"],
+        ["--source-image", "x@sha256:12"],
+        ["--source-image", "not an image"],
     ] {
         unpack(&demo).args(flags).run().exits(2);
     }
@@ -117,53 +120,6 @@ fn the_cause_goes_to_the_termination_log_as_text() {
         .run()
         .exits(4);
     assert!(bundle.read("log").contains("over the limit of 100"));
-}
-
-#[test]
-fn an_output_directory_gets_the_files_and_a_second_run_replaces_them() {
-    let (bundle, out) = (Scratch::demo(), tempfile::tempdir().unwrap());
-    bundle.write("manifests/a:b.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}");
-    fs::write(out.path().join("other"), "stays").unwrap();
-    let into_out =
-        |bundle: &Scratch| unpack(bundle).arg("--output-dir").arg(out.path()).run().exits(0);
-    for bundle in [bundle, Scratch::demo()] {
-        into_out(&bundle).prints("files written to");
-        assert_eq!(files_in(out.path()), files_in(bundle.write("other", "stays").path()));
-    }
-}
-
-#[test]
-fn an_output_directory_is_left_alone_by_a_failure_or_a_dry_run() {
-    let (bundle, out) = (Scratch::demo(), Scratch::demo());
-    let into = |out: &Scratch| {
-        let mut command = unpack(&bundle);
-        command.arg("--output-dir").arg(out.path());
-        command
-    };
-    bundle.replace(Scratch::DEMO_CSV, "0.1.0", "0.2.0");
-    into(&out).arg("--dry-run").run().exits(0).prints("(dry run)");
-    into(&bundle).run().exits(2).says("is the source itself");
-    bundle.write("manifests/broken.yaml", "a: [");
-    into(&out).run().exits(3);
-    assert_eq!(files_in(out.path()), files_in(&fixture("demo")));
-}
-
-#[test]
-fn only_force_replaces_what_is_no_copy_of_the_same_package() {
-    let (other, drafts) = (Scratch::demo(), Scratch::demo());
-    other.replace("metadata/annotations.yaml", "v1: demo", "v1: other");
-    drafts.write("metadata/drafts/notes", "mine");
-    let into = |out: &std::path::Path, flags: &[&str]| {
-        unpack(&Scratch::demo()).arg("--output-dir").arg(out).args(flags).run()
-    };
-    for (out, cause) in [(other, "of the package other"), (drafts, "is not a bundle")] {
-        into(out.path(), &[]).exits(2).says(cause);
-        into(&out.path().join(Scratch::DEMO_CSV), &["--dry-run"])
-            .exits(2)
-            .says("is not a directory");
-        into(out.path(), &["--force"]).exits(0);
-        assert_eq!(files_in(out.path()), files_in(&fixture("demo")));
-    }
 }
 
 #[test]
@@ -205,26 +161,6 @@ fn a_closed_pipe_is_no_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     unpack(&Scratch::demo()).stdout(writer).run().exits(0);
-}
-
-#[test]
-fn what_a_killed_run_leaves_does_not_turn_off_the_guard() {
-    let unpack = |source: &Scratch, into: &Scratch| {
-        unpacker().arg("unpack").arg(source.path()).arg("--output-dir").arg(into.path()).run()
-    };
-    let (demo, other, folder) = (Scratch::demo(), Scratch::demo(), Scratch::demo());
-    other.replace("metadata/annotations.yaml", "package.v1: demo", "package.v1: other");
-    unpack(&demo, &folder).exits(0);
-    folder.write(".bundle-unpacker/manifests/half.yaml", "kind");
-    unpack(&other, &folder).exits(2).says("holds a bundle of the package demo");
-
-    // As between the last two moves.
-    let [placed, staged] =
-        ["metadata", ".bundle-unpacker/metadata"].map(|it| folder.path().join(it));
-    std::fs::rename(placed, staged).unwrap();
-    unpack(&other, &folder).exits(2).says("half of another package");
-    unpack(&demo, &folder).exits(0);
-    assert!(files_in(folder.path()).keys().eq(files_in(demo.path()).keys()));
 }
 
 #[test]

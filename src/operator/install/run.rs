@@ -229,7 +229,8 @@ impl<'a> Installation<'a> {
                 ))
                 .help("give the --encoding and --max-size that the operator was installed with"));
         }
-        let target = Target { name, must_exist: true, ..Target::default() };
+        let owner = stored.first.owners().iter().find(|plan| plan.name == name).cloned();
+        let target = Target { name, owner, must_exist: true, ..Target::default() };
         let changes = store::write(cluster, &release.packed, &target, None).await?;
         changes.iter().try_for_each(|stored| tell(&stored.to_string()))
     }

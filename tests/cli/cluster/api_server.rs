@@ -37,6 +37,7 @@ struct State {
     /// With the number of requests to let pass first.
     interlude: Option<(usize, Interlude)>,
     unreadable: Vec<String>,
+    mutation: Option<fn(&mut Value)>,
     /// Another group for discovery to list, and the status with which that answers.
     failing_group: Option<u16>,
     rejections: Vec<(String, Value)>,
@@ -120,6 +121,17 @@ impl ApiServer {
         let mut object = self.get(key);
         merge(&mut object, fields);
         self.put(key, object);
+    }
+
+    /// Changes each object that is sent from now on, as a mutating webhook does.
+    pub fn mutate(&self, mutation: fn(&mut Value)) {
+        self.state().mutation = Some(mutation);
+    }
+
+    /// Gives a call that puts the object there, for an interlude.
+    pub fn later(&self, key: &'static str, object: Value) -> impl FnOnce() + Send + use<> {
+        let state = self.state.clone();
+        move || drop(state.lock().unwrap().put(key, object))
     }
 
     pub fn forbid_reading(&self, prefix: &str) {
@@ -208,7 +220,7 @@ impl State {
         self.write(verb, &key, body, is_dry_run)
     }
 
-    fn write(&mut self, verb: &str, key: &str, body: Value, is_dry_run: bool) -> Reply {
+    fn write(&mut self, verb: &str, key: &str, mut body: Value, is_dry_run: bool) -> Reply {
         let line = format!("{verb} {key}");
         if let Some((_, status)) = self.rejections.iter().find(|(it, _)| line.starts_with(it)) {
             return Reply::new(status["code"].as_u64().unwrap() as u16, status.to_string());
@@ -229,6 +241,9 @@ impl State {
             _ if meant.is_some() && meant != uid => return refusal(409, "the UID differs"),
             _ if is_stale => return refusal(409, "the object has been modified"),
             _ => {}
+        }
+        if let Some(mutation) = self.mutation {
+            mutation(&mut body);
         }
         if is_dry_run {
             return success(&body);

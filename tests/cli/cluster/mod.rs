@@ -6,6 +6,7 @@ mod install;
 mod launch;
 mod library;
 mod olm;
+mod overwrite;
 mod ownership;
 mod preview;
 mod properties;

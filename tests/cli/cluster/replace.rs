@@ -21,9 +21,9 @@ fn manifests(bundle: &Scratch) -> Manifests {
 
 #[track_caller]
 fn stored(cluster: &ApiServer) -> Manifests {
-    let copy = Scratch::demo();
+    let copy = tempfile::tempdir().unwrap();
     cluster.unpacker("unpack configmap:demo --output-dir").arg(copy.path()).run().exits(0);
-    manifests(&copy)
+    files_in(&copy.path().join("manifests"))
 }
 
 fn holding(bundle: &Scratch) -> ApiServer {
@@ -151,15 +151,15 @@ fn other_content_is_never_borrowed_as_a_spare() {
 }
 
 #[test]
-fn a_role_that_names_no_spare_still_works() {
-    let (cluster, new) = (holding(&in_parts(3, "a")), in_parts(3, "b"));
-    cluster.forbid_reading("ns/configmaps/demo-part-4");
-    cluster.script(|write, _| write.ends_with("part-3").then_some(403));
-    unpack(&cluster, &new, SPLIT).exits(6);
-    assert_at_rest(&cluster, &in_parts(3, "a"), 3);
-    cluster.script(|_, _| None);
-    unpack(&cluster, &new, SPLIT).exits(0).says("delete up to configmap/demo-part-5");
-    assert_at_rest(&cluster, &new, 3);
+fn a_role_that_names_too_few_spares_is_told_the_rule_to_add() {
+    for (denied, names) in [(4, r#"["demo-part-4", "demo-part-5"]"#), (5, r#"["demo-part-5"]"#)] {
+        let cluster = holding(&in_parts(3, "a"));
+        cluster.forbid_reading(&format!("{FIRST}-part-{denied}"));
+        let flags = format!("{SPLIT} --force");
+        unpack(&cluster, &in_parts(3, "b"), &flags).exits(6).says(names);
+        cluster.assert_writes(&[]);
+        unpack(&cluster, &in_parts(3, "a"), SPLIT).exits(0).prints("unchanged");
+    }
 }
 
 #[test]

@@ -92,15 +92,6 @@ fn the_first_part_comes_after_those_that_it_counts_and_changes_before_they_go() 
 }
 
 #[test]
-fn another_package_is_replaced_with_a_warning() {
-    let (cluster, other) = (ApiServer::start(), Scratch::demo());
-    other.replace("metadata/annotations.yaml", "package.v1: demo", "package.v1: other");
-    unpack(&cluster, &Scratch::demo(), "").exits(0);
-    assert!(!unpack(&cluster, &in_parts(1, "a"), "").exits(0).stderr.contains("warning"));
-    unpack(&cluster, &other, "").exits(0).says("warning: configmap/demo held the package demo");
-}
-
-#[test]
 fn a_part_that_may_not_be_deleted_is_emptied() {
     let cluster = ApiServer::start();
     unpack(&cluster, &large(), SPLIT).exits(0);

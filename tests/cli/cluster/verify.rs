@@ -91,11 +91,10 @@ fn a_failed_unpack_is_the_failure_only_of_its_own_package() {
 }
 
 #[test]
-fn a_manifest_that_the_stand_in_skipped_is_a_warning() {
-    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
-    cluster.put("ns/configmaps/bundle", json!({}));
-    let mut extract = cluster.unpacker("alpha bundle extract -z -n ns -c bundle -m");
-    extract.arg(bundle.write("manifests/broken.yaml", "kind: [").path()).run().exits(0);
+fn a_manifest_that_0_2_0_skipped_is_a_warning() {
+    let cluster = ApiServer::start();
+    let annotations = json!({"bundle-unpacker/skipped": "manifests/broken.yaml:1:7: unclosed"});
+    cluster.put("ns/configmaps/bundle", json!({"metadata": {"annotations": annotations}}));
     subscribe(&cluster, "demo", "None", true);
     let manifest = json!({"kind": "ConfigMap", "name": "bundle", "namespace": "ns"}).to_string();
     let step = json!({"resource": {"kind": "ClusterServiceVersion", "name": "demo.v1", "manifest": manifest}});

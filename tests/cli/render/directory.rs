@@ -6,12 +6,17 @@ use serde_json::json;
 
 use super::{demo, render};
 use crate::operators::Operator;
-use crate::support::{Ran, Scratch, files_in};
+use crate::output_dir::{RECORD, on_a_full_disk, without_record};
+use crate::support::{Ran, Run, Scratch, files_in, fixture, unpacker};
 
 const KUSTOMIZATION: &str = "out/kustomization.yaml";
 
 fn render_into(scratch: &Scratch, operator: &Operator) -> Ran {
-    render(&[operator], &format!("-n ns --output-dir {}/out", scratch.path().display()))
+    render_with(scratch, &[operator], "")
+}
+
+fn render_with(scratch: &Scratch, operators: &[&Operator], flags: &str) -> Ran {
+    render(operators, &format!("-n ns --output-dir {}/out {flags}", scratch.path().display()))
 }
 
 fn listed(scratch: &Scratch) -> Vec<String> {
@@ -38,7 +43,7 @@ fn each_object_has_a_file_that_the_kustomization_lists() {
         format!("---\n{}", scratch.read(&format!("out/{it}")).split_once('\n').unwrap().1)
     });
     assert_eq!(String::from_iter(bodies), render(&[&operator], "-n ns").stdout);
-    assert_eq!(files_in(&scratch.path().join("out")).len(), names.len() + 1);
+    assert_eq!(without_record(&scratch.path().join("out")).len(), names.len() + 1);
     assert!(
         names.contains(&"deployment_demo.yaml".into()) && !names.concat().contains([':', '\\']),
         "{names:?}"
@@ -64,7 +69,7 @@ fn an_upgrade_keeps_what_people_added_and_removes_what_the_package_dropped() {
         text.ends_with(tail) && text.contains("# Above\n") && text.contains("# Beside\n"),
         "{text}"
     );
-    names.push("kustomization.yaml".into());
+    names.extend(["kustomization.yaml".into(), RECORD.into()]);
     names.sort();
     let files = files_in(&scratch.path().join("out"));
     assert_eq!(
@@ -79,11 +84,128 @@ fn an_upgrade_keeps_what_people_added_and_removes_what_the_package_dropped() {
 
     render_into(&scratch, &with_settings("new")).exits(0);
     assert_eq!(files_in(&scratch.path().join("out")), files);
+}
+
+#[test]
+fn a_dropped_crd_keeps_its_file_and_its_line_even_under_force() {
+    const CRD: &str = "customresourcedefinition_greetings.demo.example.com.yaml";
+    let scratch = Scratch::demo();
     let without_crd = Operator {
         crd: json!(null),
         ..demo().with("/spec/customresourcedefinitions", json!(null))
     };
-    render_into(&scratch, &without_crd).exits(0).says("will delete a CRD and all its resources");
+    for flag in ["", "--force"] {
+        render_into(&scratch, &demo()).exits(0);
+        let file = scratch.read(&format!("out/{CRD}"));
+        render_with(&scratch, &[&without_crd], flag).exits(0).says(&format!("{CRD} stays"));
+        render_with(&scratch, &[&without_crd], flag).exits(0);
+        assert_eq!(scratch.read(&format!("out/{CRD}")), file);
+        assert!(listed(&scratch).contains(&CRD.into()));
+    }
+}
+
+#[test]
+fn an_edited_file_is_overwritten_or_removed_only_by_force() {
+    for file in ["out/deployment_demo.yaml", "out/configmap_old.yaml"] {
+        let (scratch, next) = (Scratch::demo(), with_settings("new"));
+        render_into(&scratch, &with_settings("old")).exits(0);
+        let before = files_in(scratch.write(file, scratch.read(file) + "# Mine\n").path());
+        render_into(&scratch, &next).exits(2).says("were edited").says(&file[4..]);
+        assert_eq!(files_in(scratch.path()), before);
+
+        let fresh = Scratch::demo();
+        render_into(&fresh, &next).exits(0);
+        render_with(&scratch, &[&next], "--force").exits(0);
+        assert_eq!(files_in(scratch.path()), files_in(fresh.path()));
+    }
+}
+
+#[test]
+fn a_shared_object_goes_with_the_last_package_that_needs_it() {
+    let plain = [demo(), Operator::new("other")];
+    let [one, other] = ["demo", "other"]
+        .map(|package| Operator::new(package).holding("v1", "ConfigMap", "shared", json!({})));
+    for runs in [vec![vec![&one, &other]], vec![vec![&one], vec![&other], vec![&one]]] {
+        for (first, last) in [(0, 1), (1, 0)] {
+            let scratch = Scratch::demo();
+            let is_there = || {
+                let is_listed = listed(&scratch).contains(&"configmap_shared.yaml".into());
+                assert_eq!(is_listed, scratch.path().join("out/configmap_shared.yaml").exists());
+                is_listed
+            };
+            for operators in &runs {
+                render_with(&scratch, operators, "").exits(0);
+            }
+            render_into(&scratch, &plain[first]).exits(0);
+            assert!(is_there());
+            render_into(&scratch, &plain[last]).exits(0);
+            assert!(!is_there());
+        }
+    }
+}
+
+#[test]
+fn runs_that_overlap_lose_no_line() {
+    let scratch = Scratch::demo();
+    std::thread::scope(|threads| {
+        for index in 0..12 {
+            let (scratch, operator) = (&scratch, Operator::new(&format!("package{index}")));
+            threads.spawn(move || render_into(scratch, &operator).exits(0));
+        }
+    });
+    assert_eq!(listed(&scratch).len(), without_record(&scratch.path().join("out")).len() - 1);
+    assert_eq!(scratch.read(KUSTOMIZATION).matches("- deployment_").count(), 12);
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_version() {
+    let scratch = Scratch::demo();
+    render_into(&scratch, &with_settings("old")).exits(0);
+    let before = files_in(scratch.path());
+    let large = demo().holding("v1", "ConfigMap", "z", json!({"data": {"a": "a".repeat(50_000)}}));
+    let (large, mut command) = (large.bundle(), on_a_full_disk());
+    command.args(["render", "-n=ns", "--output-dir"]).arg(scratch.path().join("out"));
+    command.arg(large.path()).run().exits(1).says("cannot write to");
+    assert_eq!(files_in(scratch.path()), before);
+}
+
+/// 0.2.0 rendered the demo into this folder. Never regenerate it.
+fn rendered_with_no_record() -> Scratch {
+    let scratch = Scratch::demo();
+    for (name, content) in files_in(&fixture("format-2/rendered")) {
+        scratch.write(&format!("out/{}", name.display()), content);
+    }
+    scratch
+}
+
+fn render_bundle(bundle: &Scratch, into: &Scratch) -> Ran {
+    let mut command = unpacker();
+    command.args(["render", "-n=ns", "--create-namespace", "--output-dir"]);
+    command.arg(into.path().join("out")).arg(bundle.path()).run()
+}
+
+#[test]
+fn a_folder_with_no_record_gets_one_from_the_version_that_it_holds() {
+    let (scratch, next) = (rendered_with_no_record(), Scratch::demo());
+    next.replace(Scratch::DEMO_CSV, "0.1.0", "0.2.0");
+    std::fs::remove_file(next.path().join("manifests/settings.configmap.yaml")).unwrap();
+    let before = files_in(&scratch.path().join("out"));
+    render_bundle(&next, &scratch).exits(2).says("configmap_demo-settings.yaml").says("once more");
+    assert_eq!(files_in(&scratch.path().join("out")), before);
+
+    render_bundle(&Scratch::demo(), &scratch).exits(0);
+    assert_eq!(without_record(&scratch.path().join("out")), before);
+    render_bundle(&next, &scratch).exits(0).says("removed configmap_demo-settings.yaml");
+}
+
+#[test]
+fn nothing_is_removed_that_a_package_with_no_record_may_need() {
+    let (scratch, other) = (rendered_with_no_record(), Operator::new("other"));
+    render_into(&scratch, &Operator::new("other").holding("v1", "ConfigMap", "a", json!({})))
+        .exits(0);
+    render_into(&scratch, &other).exits(2).says("whether demo for the namespace ns needs");
+    render_bundle(&Scratch::demo(), &scratch).exits(0);
+    render_into(&scratch, &other).exits(0).says("removed configmap_a.yaml");
 }
 
 #[test]
@@ -124,7 +246,7 @@ fn an_upgrade_changes_only_the_lines_of_the_files_that_come_and_go() {
 #[test]
 fn nothing_is_written_beside_a_file_that_is_in_the_way() {
     for (file, text, words) in [
-        ("out/deployment_demo.yaml", "mine", "first line is not that of `render`"),
+        ("out/deployment_demo.yaml", "mine", "not written by bundle-unpacker"),
         (KUSTOMIZATION, "resources: [\n  a, # Why\n]", "its comments would be lost"),
         (KUSTOMIZATION, "a: b\nc:\u{a0}d\ne: f", "no-break space"),
         (KUSTOMIZATION, "a: [", "line 1"),
@@ -159,7 +281,7 @@ fn another_install_does_not_overwrite_an_object_with_other_content() {
     let before = files_in(scratch.path());
     render_into(&scratch, &other(json!({"data": {"a": "b"}})))
         .exits(2)
-        .says("configmap_shared.yaml has another object, from demo for the namespace ns");
+        .says("another object, from demo for the namespace ns: configmap_shared.yaml");
     render(&[&demo()], &format!("-n far --output-dir {}/out", scratch.path().display())).exits(2);
     assert_eq!(files_in(scratch.path()), before);
     render_into(&scratch, &other(json!({}))).exits(0);

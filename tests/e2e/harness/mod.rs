@@ -15,6 +15,7 @@ mod configmap;
 mod cosign;
 mod namespace;
 mod registry;
+mod webhook;
 
 use std::ffi::OsStr;
 use std::fmt::Debug;
@@ -30,6 +31,7 @@ pub use self::configmap::{assert_stores, manifests_of, stored_files};
 pub use self::cosign::{KeyPair, cosign};
 pub use self::namespace::{JobEnd, Namespace};
 pub use self::registry::{crane, push_bundle, push_catalog, registry};
+pub use self::webhook::serve_webhook;
 use crate::support::{self, Run};
 
 /// Generous, since the cluster shares its cores with the tests. Only a failing test waits it out.

@@ -1,5 +1,6 @@
 //! What `unpack` writes to a real API server, and when it writes nothing.
 
+mod admission;
 mod refusals;
 mod split;
 
@@ -97,6 +98,21 @@ fn a_missing_or_terminating_plan_leaves_nothing_behind() {
     unpack(&namespace, DEMO, &flags).exits(6).says("being deleted");
     hold(json!([]));
     assert!(configmaps(&namespace).is_empty());
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_late_run_leaves_the_bundle_of_its_plans_namesake() {
+    let (namespace, late) = (Namespace::new("late"), demo_with_crds(1, 100, 0));
+    let uid = namespace.install_plan("plan")["metadata"]["uid"].take();
+    namespace.delete("installplan/plan");
+    namespace.install_plan("plan");
+    unpack(&namespace, DEMO, &["--install-plan=plan"]).exits(0);
+    let before = namespace.get(BUNDLE);
+
+    let flags = ["--install-plan=plan", "--install-plan-uid", uid.as_str().unwrap(), "--force"];
+    unpack(&namespace, late.path(), &flags).exits(6).says("does not have the UID");
+    assert_eq!(namespace.get(BUNDLE), before);
 }
 
 #[test]

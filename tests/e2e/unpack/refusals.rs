@@ -67,6 +67,29 @@ fn the_rules_that_denials_name_are_all_that_is_needed() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn the_rule_for_spare_parts_is_enough_to_replace_a_split_bundle() {
+    let (namespace, old, new) =
+        (Namespace::new("spares"), bundle_in_parts(6, 1), bundle_in_parts(6, 2));
+    unpack(&namespace, old.path(), &SMALL_PARTS).exits(0);
+    let configmaps = "apiGroups: [''], resources: [configmaps]";
+    let names = "resourceNames: [bundle, bundle-part-2, bundle-part-3]";
+    grant(&namespace, &format!("{{{configmaps}, verbs: [create]}}"));
+    grant(&namespace, &format!("{{{configmaps}, verbs: [get, update], {names}}}"));
+    let login = namespace.kubeconfig_of("default");
+    let replace = || {
+        let mut command = namespace.unpacker(["unpack", "--configmap=bundle"]);
+        command.arg("--kubeconfig").arg(login.path()).arg(new.path()).args(SMALL_PARTS).run()
+    };
+
+    let stderr = replace().exits(6).stderr;
+    assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(old.path()));
+    grant(&namespace, stderr[stderr.find("{apiGroups").expect(&stderr)..].lines().next().unwrap());
+    replace().exits(0);
+    assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(new.path()));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_given_uid_needs_no_access_to_the_plan() {
     let namespace = Namespace::new("uid");
     let uid = namespace.install_plan("plan")["metadata"]["uid"].take();

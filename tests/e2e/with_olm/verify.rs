@@ -154,17 +154,16 @@ fn a_bundle_that_cannot_be_pulled_or_unpacked_is_followed_to_its_pod() {
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
-fn a_skipped_manifest_and_a_neighbours_failed_unpack_are_warnings() {
+fn a_manifest_that_does_not_parse_fails_its_unpack_and_is_a_warning_to_a_neighbour() {
     let ((namespace, demo), broken) = (setting(), Demo::new());
     operator_group(&namespace, "group", own(&namespace));
-    demo.bundle.write("manifests/lost.yaml", "kind: [");
     let _catalog = Catalog::of(&namespace, &demo);
     let verify = |demo: &Demo| namespace.unpacker(["verify", &demo.name]);
-    verify(&demo).run().exits(0).says("OLM skipped: manifests/lost.yaml");
+    verify(&demo).run().exits(0);
 
-    let _catalog =
-        Catalog::of(&namespace, broken.replace_everywhere("  version: 0.1.0", "  version: one"));
-    ends_early(verify(&broken)).says("it exited with code 3");
+    broken.bundle.write("manifests/lost.yaml", "kind: [");
+    let _catalog = Catalog::of(&namespace, &broken);
+    ends_early(verify(&broken)).says("it exited with code 3").says("manifests/lost.yaml:1");
     verify(&demo).run().exits(0).says(&format!("a bundle of subscription/to-{}", broken.name));
     namespace
         .unpacker(["verify"])

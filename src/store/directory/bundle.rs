@@ -1,0 +1,81 @@
+//! Writes a bundle's two folders into a directory.
+//!
+//! The folders are that one version of the bundle, so a CRD that it has dropped goes like any file.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::decide::{File, Output};
+use super::record::{self, Entry};
+use super::writer::{Options, Unrecorded, Writer, refusal};
+use crate::bundle::{ANNOTATIONS_FILE, Bundle, Folder};
+use crate::error::Result;
+use crate::text::{printable, some_of};
+
+/// The metadata leaves first, since a reader begins there.
+const FOLDERS: [Folder; 2] = [Folder::Metadata, Folder::Manifests];
+
+pub fn write(bundle: &Bundle, directory: &Path, options: Options) -> Result<()> {
+    let index = format!("{}/{ANNOTATIONS_FILE}", Folder::Metadata.name());
+    let output = output(bundle, &index);
+    let mut writer = Writer::open(directory, options)?;
+    if options.force {
+        for folder in FOLDERS {
+            writer.clear(folder.name());
+        }
+    } else if let Some(Entry { needed_by, .. }) = writer.record.files.get(&index) {
+        if *needed_by != output.packages {
+            let why = format!("holds a bundle of the package {}", some_of(needed_by));
+            let help = "choose another --output-dir, or pass --force to replace its manifests/ and metadata/";
+            return Err(refusal(directory, &why).help(help));
+        }
+    } else if !holds_all_of(&writer, &output)? {
+        // Any file may be an earlier version's, and must not stay beside this one's.
+        for path in paths_in_folders(&writer)? {
+            let entry = Entry { sha256: None, needed_by: output.packages.clone() };
+            writer.record.files.insert(path, entry);
+        }
+    }
+    let plan = writer.plan(&output)?;
+    let mut others = paths_in_folders(&writer)?;
+    others.retain(|path| {
+        !writer.record.files.contains_key(path) && !plan.record.files.contains_key(path)
+    });
+    writer.commit(&plan, Unrecorded { files: Vec::new(), index })?;
+    if !others.is_empty() && !options.force && !options.dry_run {
+        tracing::info!(
+            "these files are not the bundle's, and stay: {}",
+            printable(&some_of(others))
+        );
+    }
+    Ok(())
+}
+
+fn output(bundle: &Bundle, index: &str) -> Output {
+    let packages = BTreeSet::from([bundle.package().to_owned()]);
+    let file = |path, content| File { path, content, needed_by: packages.clone() };
+    let mut files = Vec::new();
+    for entry in &bundle.entries {
+        let path = format!("{}/{}", entry.folder.name(), entry.file_name());
+        files.push(file(path, entry.content.clone()));
+    }
+    files.push(file(index.to_owned(), bundle.annotations.in_usual_layout().to_file()));
+    Output { packages, files, is_never_removed: |_| false }
+}
+
+fn holds_all_of(writer: &Writer, output: &Output) -> Result<bool> {
+    for File { path, content, .. } in &output.files {
+        if writer.read(path)?.is_none_or(|found| record::hash(&found) != record::hash(content)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn paths_in_folders(writer: &Writer) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for folder in FOLDERS.map(Folder::name) {
+        paths.extend(writer.list(folder)?.iter().map(|name| format!("{folder}/{name}")));
+    }
+    Ok(paths)
+}

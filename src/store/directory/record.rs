@@ -1,0 +1,71 @@
+//! The record of what we have written into a directory. It is part of the stored format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::text::decoded;
+
+/// It has no extension, so that no tool takes it for a manifest.
+pub const FILE_NAME: &str = ".bundle-unpacker-record";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    /// By their paths in the directory.
+    pub files: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    /// `None` for a file that seems to be ours, but was written with no record.
+    pub sha256: Option<String>,
+    /// The packages that have this file. Empty once it stays only because it is never removed.
+    pub needed_by: BTreeSet<String>,
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self { version: VERSION, files: BTreeMap::new() }
+    }
+}
+
+impl Record {
+    pub fn parse(content: &[u8]) -> Result<Self, String> {
+        let record: Self =
+            serde_json::from_str(&decoded(content)?).map_err(|error| error.to_string())?;
+        if record.version != VERSION {
+            return Err(format!("its version is {}, and this release knows 1", record.version));
+        }
+        // It may have come with a checkout, and must not have `.git` or the like removed.
+        let is_stray =
+            |path: &&String| path.starts_with(['.', '/']) || path.matches('/').count() > 1;
+        if let Some(path) = record.files.keys().find(is_stray) {
+            return Err(format!("it names {path}, where no file is ever written"));
+        }
+        Ok(record)
+    }
+
+    pub fn to_text(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
+    }
+}
+
+/// Git and editors change a text's line ends and its encoding, and that is no edit.
+pub fn hash(content: &[u8]) -> String {
+    let mut hash = Context::new(&SHA256);
+    match decoded(content) {
+        Ok(text) => {
+            for line in text.lines() {
+                hash.update(line.as_bytes());
+                hash.update(b"\n");
+            }
+        }
+        Err(_) => hash.update(content),
+    }
+    hex::encode(hash.finish())
+}

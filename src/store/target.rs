@@ -1,0 +1,28 @@
+//! Where a bundle is to be written, and how.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use super::owner::Owner;
+
+/// The ConfigMap to write, in the cluster's chosen namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub name: String,
+    pub owner: Option<OwnerReference>,
+    /// Replace content that is someone else's.
+    pub force: bool,
+    /// Fail rather than create it.
+    pub must_exist: bool,
+    pub dry_run: bool,
+}
+
+impl Target {
+    /// The owner, if it is an InstallPlan. A user of the library may give any kind.
+    pub(super) fn plan(&self) -> Option<Owner> {
+        self.owner.as_ref().and_then(Owner::named_by)
+    }
+
+    pub(super) fn is_owner(&self, reference: &OwnerReference) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.uid == reference.uid)
+    }
+}
