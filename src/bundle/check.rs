@@ -7,7 +7,7 @@ use super::files::{File, Files};
 use super::finding::{Finding, Rules, Tally};
 use super::manifest::{self, Contents};
 use super::valid::Bundle;
-use super::{consistency, keys, metadata, threads};
+use super::{consistency, keys, metadata, secrecy, threads};
 use crate::error::{ErrorKind, Result};
 
 /// What checking a bundle's files came to.
@@ -80,6 +80,11 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     let mut tally = Tally::default();
     findings.retain(|finding| tally.admits(finding.code));
     findings.extend(tally.omissions());
+    secrecy::conceal(files, &mut findings);
+    // Later findings are placed at an entry's kind, and minified JSON has all else on that line.
+    for entry in &mut entries {
+        entry.location.drop_excerpt();
+    }
     let (origin, package) = (files.origin.clone(), annotations.package().to_owned());
     let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin });
     if let Some((bundle, listing)) = bundle.as_ref().zip(files.origin.listing.as_ref()) {

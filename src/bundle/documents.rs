@@ -39,6 +39,8 @@ impl Default for Limits {
 }
 
 /// Why a file or a document cannot be read. What that means depends on the file.
+///
+/// The file may be a Secret, so the message quotes at most a byte that is not text.
 #[derive(Clone)]
 pub struct Unreadable {
     pub location: Location,
@@ -49,7 +51,11 @@ pub type Read<T> = Result<T, Unreadable>;
 
 impl Unreadable {
     pub fn into_finding(self, code: Code) -> Finding {
-        Finding::new(code, self.location, self.message)
+        let finding = Finding::new(code, self.location, &self.message);
+        if code == Code::NotText {
+            return finding.or_without_values("the byte here is not UTF-8 text");
+        }
+        finding.or_without_values(self.message)
     }
 }
 
@@ -152,7 +158,8 @@ pub fn past_limit(location: &Location, message: &str) -> Error {
 pub fn duplicate_keys(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Vec<Finding> {
     let finding = |(key, at): &(String, usize)| {
         let message = format!("the key `{key:.60}` is here twice; the last one wins");
-        locator.finding(Code::DuplicateKey, *at, message)
+        let finding = locator.finding(Code::DuplicateKey, *at, message);
+        finding.or_without_values("this key is here twice; the last one wins")
     };
     parsed.duplicates.iter().map(finding).collect()
 }

@@ -13,6 +13,31 @@ const MAX_FILE_NAME_BYTES: usize = 255;
 pub const CSV_KIND: &str = "ClusterServiceVersion";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 
+/// The kinds that OLM's catalog operator will create.
+pub const SUPPORTED_KINDS: [&str; 21] = [
+    CSV_KIND,
+    CRD_KIND,
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "ConsoleCLIDownload",
+    "ConsoleLink",
+    "ConsolePlugin",
+    "ConsoleQuickStart",
+    "ConsoleYAMLSample",
+    "NetworkPolicy",
+    "PodDisruptionBudget",
+    "PriorityClass",
+    "PrometheusRule",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+    "ServiceMonitor",
+    "VerticalPodAutoscaler",
+];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// Legal in a ConfigMap, and unique in the bundle.

@@ -8,6 +8,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::code::{Code, Severity};
+use crate::k8s::is_plain_name;
 use crate::text::{count, is_unprintable, line_breaks, printable};
 use crate::yaml::Document;
 
@@ -15,6 +16,25 @@ use crate::yaml::Document;
 const EXCERPT_REACH: usize = 160;
 /// Of one code in a bundle. Each takes time to place and room to keep, and nobody reads more.
 pub const MAX_OF_A_CODE: usize = 100;
+/// Their messages quote at most a file's name and an object's kind and name. Any other message is
+/// withheld where it may be about a Secret, unless it comes with a wording that quotes nothing.
+const QUOTE_NO_VALUES: [Code; 14] = [
+    Code::CrowdedSeparator,
+    Code::DuplicateObject,
+    Code::EmptyDocument,
+    Code::KeyCollision,
+    Code::MisplacedMetadata,
+    Code::MissingApiVersion,
+    Code::MissingKind,
+    Code::ObjectInMetadata,
+    Code::SeveralCsvs,
+    Code::SeveralObjects,
+    Code::UnparsableManifest,
+    Code::UnsupportedKind,
+    Code::V1beta1Crd,
+    Code::YamlDirective,
+];
+const WITHHELD: &str = "something is wrong here, and is not quoted since it may be a Secret's value";
 
 /// One thing that is wrong with a bundle. It displays as `FILE:LINE:COLUMN: MESSAGE [CODE]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,12 +48,29 @@ pub struct Finding {
     /// What is wrong, with any control character escaped.
     pub message: String,
     remedy: Cow<'static, str>,
+    /// The message for a place that may hold a Secret.
+    #[serde(skip)]
+    without_values: Option<String>,
 }
 
 impl Finding {
     pub(crate) fn new(code: Code, location: Location, message: impl AsRef<str>) -> Self {
         let message = printable(message.as_ref()).into_owned();
-        Self { code, severity: code.severity(), location, message, remedy: code.remedy().into() }
+        let (severity, remedy) = (code.severity(), code.remedy().into());
+        Self { code, severity, location, message, remedy, without_values: None }
+    }
+
+    /// Gives the message to show if its place may hold a Secret.
+    pub(crate) fn or_without_values(self, message: impl AsRef<str>) -> Self {
+        Self { without_values: Some(printable(message.as_ref()).into_owned()), ..self }
+    }
+
+    pub(super) fn drop_quoted_text(&mut self) {
+        if let Some(message) = &self.without_values {
+            self.message.clone_from(message);
+        } else if !QUOTE_NO_VALUES.contains(&self.code) {
+            self.message = WITHHELD.into();
+        }
     }
 
     pub(crate) fn with_remedy(self, remedy: impl Into<Cow<'static, str>>) -> Self {
@@ -102,6 +139,14 @@ impl Location {
 
     pub fn folder(path: &str) -> Self {
         Self::file(&format!("{}/", if path.is_empty() { "." } else { path }))
+    }
+
+    /// Keeps only a line such as `kind: Secret`, which has no room for a value.
+    pub(super) fn drop_excerpt(&mut self) {
+        let kind = self.excerpt.as_deref().and_then(|line| line.strip_prefix("kind: "));
+        if !kind.is_some_and(is_plain_name) {
+            (self.excerpt, self.mark) = (None, 0);
+        }
     }
 
     /// The spot at `offset` in `text`, which follows `lines_before` lines of the file.

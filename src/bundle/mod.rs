@@ -17,6 +17,7 @@ mod listing;
 pub mod manifest;
 mod metadata;
 mod object;
+mod secrecy;
 #[cfg(test)]
 pub mod tests;
 pub mod threads;
@@ -26,12 +27,12 @@ pub use self::annotations::{Annotations, FILE_NAME as ANNOTATIONS_FILE, Layout, 
 pub use self::check::{Checked, check_by};
 pub use self::code::{Code, Severity};
 pub use self::decoded::Identity;
-pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object};
+pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object, SUPPORTED_KINDS};
 pub use self::files::{Budget, File, Files, Lookalike, MAX_BUNDLE_BYTES, NonFile, Origin};
 pub use self::finding::{Finding, Location, Rules};
 pub use self::keys::PART_CSV_KEY;
 pub use self::lint::Lint;
 pub use self::listing::Listing;
 pub use self::metadata::KNOWN_FILES as KNOWN_METADATA_FILES;
-pub use self::object::SUPPORTED_KINDS;
+pub use self::secrecy::{Secrecy, with_printable_paths};
 pub use self::valid::Bundle;

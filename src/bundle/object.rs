@@ -2,35 +2,12 @@
 
 use super::code::Code;
 use super::documents::Unreadable;
-use super::entry::{CRD_KIND, CSV_KIND, Object};
+use super::entry::{CRD_KIND, CSV_KIND, Object, SUPPORTED_KINDS};
 use super::finding::{Finding, Location, Locator};
+use super::secrecy::{NOT_SHOWN, Secrecy};
+use crate::k8s::is_plain_name;
 use crate::text::closest;
 use crate::yaml::{Node, Parsed};
-
-/// The kinds that OLM's catalog operator will create.
-pub const SUPPORTED_KINDS: [&str; 21] = [
-    CSV_KIND,
-    CRD_KIND,
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ConfigMap",
-    "ConsoleCLIDownload",
-    "ConsoleLink",
-    "ConsolePlugin",
-    "ConsoleQuickStart",
-    "ConsoleYAMLSample",
-    "NetworkPolicy",
-    "PodDisruptionBudget",
-    "PriorityClass",
-    "PrometheusRule",
-    "Role",
-    "RoleBinding",
-    "Secret",
-    "Service",
-    "ServiceAccount",
-    "ServiceMonitor",
-    "VerticalPodAutoscaler",
-];
 
 pub fn kind<'n>(root: &'n Node<'_>) -> Option<&'n str> {
     filled(root.get("kind"))
@@ -71,9 +48,10 @@ pub fn identify(
         findings.push(Finding::new(code, location.clone(), message));
         return (location, None);
     };
+    let kind = printable_name(locator, kind);
     // OLM decodes a CSV into a struct, and every other object into a map.
     let find = |path| if kind == CSV_KIND { root.field(path) } else { root.find(path) };
-    let api_version = filled(find(&["apiVersion"])).unwrap_or_default();
+    let api_version = printable_name(locator, filled(find(&["apiVersion"])).unwrap_or_default());
     let name =
         filled(find(&["metadata", "name"])).or_else(|| filled(find(&["metadata", "generateName"])));
     let mut report = |code, at, message: String| findings.push(locator.finding(code, at, message));
@@ -97,18 +75,34 @@ pub fn identify(
     match find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {
         _ if name.is_some() => {}
         Some(name) => {
-            let message = format!("the {kind:.60}'s name is {}, not a string", name.describe());
-            report(Code::UnnamedObject, name.at, message);
+            let message = |what: &str| format!("the {kind:.60}'s name is {what}, not a string");
+            let finding = locator.finding(Code::UnnamedObject, name.at, message(&name.describe()));
+            findings.push(finding.or_without_values(message(name.type_name())));
         }
         None if root.get("items").is_some() => {
             let message = format!("OLM takes a {kind:.60} for one object, which has no name");
-            let finding = Finding::new(Code::UnnamedObject, location.clone(), message);
+            let finding = Finding::new(Code::UnnamedObject, location.clone(), &message);
+            let finding = finding.or_without_values(message);
             findings.push(finding.with_remedy("give each of its items a file of its own"));
         }
-        None => report(Code::UnnamedObject, at(&["kind"]), format!("the {kind:.60} has no name")),
+        None => {
+            let message = format!("the {kind:.60} has no name");
+            let finding = Finding::new(Code::UnnamedObject, location.clone(), &message);
+            findings.push(finding.or_without_values(message));
+        }
     }
-    let name = name.unwrap_or_default().into();
+    let name = printable_name(locator, name.unwrap_or_default()).into();
     (location, Some(Object { api_version: api_version.into(), kind: kind.into(), name }))
+}
+
+/// An object's kind and name are printed everywhere, and a wrong indent can join a Secret's value to
+/// either. No Secret has such a name, so the stand-in changes nothing that could be installed.
+fn printable_name<'a>(locator: &Locator<'_>, name: &'a str) -> &'a str {
+    // The names of roles have colons.
+    if name.split(':').all(is_plain_name) || Secrecy::of(&locator.document) != Secrecy::Confidential {
+        return name;
+    }
+    NOT_SHOWN
 }
 
 /// Whether an object with this finding would end its InstallPlan.

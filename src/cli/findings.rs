@@ -41,7 +41,10 @@ pub fn render(source: &Source, finding: &Finding) -> String {
                 _ => title.element(snippet.path(path)),
             }
         }
-        (Some(line), _) => title.element(Origin::path(path).line(line)),
+        (Some(line), _) => {
+            let column = location.column.unwrap_or(1);
+            title.element(Origin::path(path).line(line).char_column(column))
+        }
         (None, _) => title.element(Origin::path(path)),
     };
     let text = Renderer::styled().render(&[group.element(Level::HELP.message(finding.remedy()))]);

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::refusal::Operation;
+use super::secret_refusal;
 use crate::error::{ErrorKind, Result};
 use crate::retry::{Deadline, STALL_TIMEOUT};
 
@@ -101,6 +102,7 @@ impl Cluster {
             .map_err(|error| ErrorKind::Refused.because(format!("cannot {what}: {error}")))?;
         let query = if request.uri().to_string().contains("dryRun=") { "?dryRun=All" } else { "" };
         let line = format!("{} {}{}{query}", request.method(), self.endpoint, request.uri().path());
+        let carries_a_secret = secret_refusal::carries_a_secret(what, request.body());
         let started = Instant::now();
         let reply = timeout(STALL_TIMEOUT, self.client.send(request.map(Into::into))).await;
         let reply = reply.map_err(|_| what.stalled(&self.endpoint))?;
@@ -109,7 +111,11 @@ impl Cluster {
         if head.status.is_success() {
             return Ok(Ok(body));
         }
-        Ok(Err((head, self.read(body, what).await?)))
+        let mut refusal = self.read(body, what).await?;
+        if carries_a_secret {
+            refusal = secret_refusal::without_values(what, &refusal);
+        }
+        Ok(Err((head, refusal)))
     }
 }
 

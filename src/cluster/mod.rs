@@ -11,6 +11,7 @@ mod kubeconfig;
 mod pull_secret;
 mod quota;
 mod refusal;
+mod secret_refusal;
 #[cfg(test)]
 mod tests;
 mod transport;

@@ -9,7 +9,7 @@ use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
 use super::paths::{differences, paired, without};
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
-use crate::bundle::{Bundle, CRD_KIND, Entry, Identity, threads};
+use crate::bundle::{Bundle, CRD_KIND, Entry, Identity, Secrecy, threads, with_printable_paths};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
 
@@ -85,7 +85,11 @@ fn object(
             crd::compare([&old?, &new?], have_webhooks, &mut changes);
         }
         ((Some(old), Some(new)), false) => {
-            let (old, new) = (meaning(old.decoded()?), meaning(new.decoded()?));
+            let secrecy = old.secrecy().max(new.secrecy());
+            let (mut old, mut new) = (meaning(old.decoded()?), meaning(new.decoded()?));
+            if secrecy == Secrecy::Confidential {
+                (old, new) = (with_printable_paths(old), with_printable_paths(new));
+            }
             for difference in differences(&old, &new) {
                 let what = difference.discreet();
                 if is_immutable(kind, &difference.path, [&old, &new]) {

@@ -12,6 +12,7 @@ mod manifest;
 mod object;
 mod protobuf;
 mod quantity;
+mod secret;
 mod selector;
 mod view;
 mod workloads;
@@ -29,6 +30,7 @@ pub use self::object::{
 };
 pub use self::protobuf::Message;
 pub use self::quantity::parse_quantity;
+pub use self::secret::{is_plain_name, mentions_secret_kind};
 pub use self::selector::Selector;
 pub use self::view::{field, view};
 pub use self::workloads::{

@@ -83,15 +83,19 @@ impl<'a> Node<'a> {
 
     /// `the number 1, but must be a string; put it in quotes`.
     pub fn instead_of(&self, wanted: &str) -> String {
-        let hint = match self.text() {
+        format!("{}, but must be {wanted}{}", self.describe(), self.hint_to_make_it(wanted))
+    }
+
+    /// What would make it `wanted`, to follow a sentence. It may be empty.
+    pub fn hint_to_make_it(&self, wanted: &str) -> &'static str {
+        match self.text() {
             None if wanted == "a string" && self.typed().is_some() => "; put it in quotes",
             Some("true" | "false") if wanted == "true or false" => "; remove the quotes",
             Some(text) if wanted.contains("number") && text.parse::<u64>().is_ok() => {
                 "; remove the quotes"
             }
             _ => "",
-        };
-        format!("{}, but must be {wanted}{hint}", self.describe())
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -133,12 +137,24 @@ impl<'a> Node<'a> {
     /// What it is, for a message: `a list`, `the number 4.10`.
     pub fn describe(&self) -> String {
         match &self.value {
-            Value::List(_) => "a list".into(),
-            Value::Map(_) => "a map".into(),
-            Value::Scalar(Meaning::Null, _) => "empty".into(),
+            Value::List(_) | Value::Map(_) | Value::Scalar(Meaning::Null, _) => {
+                self.type_name().into()
+            }
             Value::Scalar(Meaning::Text, text) => format!("the string \"{text:.60}\""),
             Value::Scalar(Meaning::Bool(_), text) => format!("the boolean {text}"),
             Value::Scalar(_, text) => format!("the number {text:.60}"),
+        }
+    }
+
+    /// The same without the value: `a number`.
+    pub fn type_name(&self) -> &'static str {
+        match &self.value {
+            Value::List(_) => "a list",
+            Value::Map(_) => "a map",
+            Value::Scalar(Meaning::Null, _) => "empty",
+            Value::Scalar(Meaning::Text, _) => "a string",
+            Value::Scalar(Meaning::Bool(_), _) => "a boolean",
+            Value::Scalar(..) => "a number",
         }
     }
 }
@@ -186,6 +202,7 @@ pub struct Parsed<'a> {
     pub abridged_bytes: usize,
 }
 
+/// A message quotes nothing from the text, which may hold a password.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Fault {
     Syntax { at: usize, message: String },

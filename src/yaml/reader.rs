@@ -146,9 +146,9 @@ impl<'a> Reader<'a, '_> {
             granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(at),
             _ if has_no_break_space => {
                 let cause = "this line or the one before has a no-break space (U+00A0)";
-                syntax(at, format!("{}; {cause}", error.info()))
+                syntax(at, format!("{}; {cause}", explain(error)))
             }
-            _ => syntax(at, error.info()),
+            _ => syntax(at, explain(error)),
         }
     }
 
@@ -270,7 +270,7 @@ impl<'a> Reader<'a, '_> {
                 (float as f32).to_string().into()
             }
             _ => {
-                let message = format!("a key is {}, which JSON cannot hold", key.describe());
+                let message = format!("a key is {}, which JSON cannot hold", key.type_name());
                 return Err(syntax(key.at, message));
             }
         })
@@ -341,6 +341,16 @@ impl<'a> Reader<'a, '_> {
     fn keep_one(&mut self, at: usize) -> Result<(), Fault> {
         self.kept += 1;
         if self.kept > MAX_VALUES { Err(too_many_values(at)) } else { Ok(()) }
+    }
+}
+
+/// The parser's words, but for the one sentence in which it quotes the text.
+pub(super) fn explain(error: &ScanError) -> String {
+    match error.kind() {
+        granit_parser::ErrorKind::UnexpectedCharacter { .. } => {
+            "unexpected character; put a value that starts with it in quotes".into()
+        }
+        _ => error.info().to_string(),
     }
 }
 

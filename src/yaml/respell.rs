@@ -27,7 +27,7 @@ pub fn respell(text: &str, budget: &Budget) -> Result<Option<String>, Fault> {
         let Some(changed) = change(&copy, at, error.kind()) else { break };
         bytes_left = bytes_left.checked_sub(at).ok_or_else(|| {
             let why = "so large a document is past the limit for what only old YAML allows";
-            Fault::Limit { at, message: format!("{}; {why}", error.info()) }
+            Fault::Limit { at, message: format!("{}; {why}", super::reader::explain(&error)) }
         })?;
         copy = changed;
     }

@@ -7,6 +7,7 @@ use std::hash::Hash;
 use std::ops::RangeInclusive;
 
 use crate::bundle::code::{Code, Severity};
+use crate::k8s::is_plain_name;
 use crate::names::Rule;
 use crate::text::closest;
 use crate::yaml::{Meaning, Node, Value};
@@ -21,6 +22,8 @@ pub struct Fault {
     pub code: Code,
     pub at: usize,
     pub message: String,
+    /// The message for a document that may be a Secret.
+    pub without_values: String,
     pub remedy: Option<&'static str>,
     /// Several fields that are missing from one map all have that map's offset.
     missing: String,
@@ -34,6 +37,7 @@ impl Fault {
             code,
             at: 0,
             message: message.into(),
+            without_values: message.into(),
             remedy: None,
             missing: String::new(),
             beside: Vec::new(),
@@ -56,6 +60,8 @@ impl Faults {
 pub struct Field<'a> {
     /// Its own, or for an item its list's.
     pub key: &'a str,
+    /// Whether a rule asked for that key, which otherwise is the document's own text.
+    is_known_key: bool,
     node: Option<&'a Node<'a>>,
     /// The map that has it or lacks it.
     parent: Option<&'a Node<'a>>,
@@ -73,6 +79,7 @@ impl<'a> Field<'a> {
         let (key, key_at) = ("the document", node.at);
         Self {
             key,
+            is_known_key: true,
             node: Some(node),
             parent: None,
             key_at,
@@ -102,7 +109,7 @@ impl<'a> Field<'a> {
         let mut members = members.unwrap_or_default().iter();
         let exact = members.clone().find(|it| it.key == key);
         let found = exact.or_else(|| members.find(|it| it.key.eq_ignore_ascii_case(key)));
-        self.child(key, found.map(|it| (it.at, &it.node)))
+        Self { is_known_key: true, ..self.child(key, found.map(|it| (it.at, &it.node))) }
     }
 
     /// Keys and positions in lists, with `/` between them.
@@ -125,7 +132,7 @@ impl<'a> Field<'a> {
         members
             .unwrap_or_default()
             .iter()
-            .map(move |it| self.child(&it.key, Some((it.at, &it.node))))
+            .map(move |member| Self { is_known_key: false, ..self.child(&member.key, Some((member.at, &member.node))) })
     }
 
     /// Stands for an entry that this list lacks.
@@ -196,12 +203,13 @@ impl<'a> Field<'a> {
         }
         let beside = self.parent.iter().flat_map(|it| it.members()).filter(|it| it.key != self.key);
         match beside.into_iter().find(|it| closest(&it.key, [self.key]).is_some()) {
-            Some(slip) if !self.is_set() => self.report_at(
+            Some(slip) if !self.is_set() => self.add_fault(
                 slip.at,
                 format_args!("{self} is missing, and `{:.60}` may be a slip for it", slip.key),
+                format_args!("{} is missing, and this may be a slip for it", self.safe_name()),
             ),
-            _ if self.is_set() => self.report(format_args!("{self} is empty")),
-            _ => self.report(format_args!("{self} is missing")),
+            _ if self.is_set() => self.report_that("is empty"),
+            _ => self.report_that("is missing"),
         }
         self
     }
@@ -232,7 +240,11 @@ impl<'a> Field<'a> {
 
     pub fn key_follows(self, rule: Rule) {
         if !(rule.holds)(self.key) {
-            self.report_key(format_args!("the key {self} must be {}", rule.words));
+            self.add_fault(
+                self.key_at,
+                format_args!("the key {self} must be {}", rule.words),
+                format_args!("this key must be {}", rule.words),
+            );
         }
     }
 
@@ -253,13 +265,48 @@ impl<'a> Field<'a> {
 
     pub fn must_be(self, wanted: &str) {
         let Some(node) = self.node else { return };
-        self.report(format_args!("{self} is {}", node.instead_of(wanted)));
+        let (name, found, hint) = (self.safe_name(), node.type_name(), node.hint_to_make_it(wanted));
+        self.add_fault(
+            self.spot(),
+            format_args!("{self} is {}", node.instead_of(wanted)),
+            format_args!("{name} is {found}, but must be {wanted}{hint}"),
+        );
     }
 
-    /// At its value if that is a scalar, and otherwise at its key.
-    pub fn report(self, message: impl Display) {
+    /// Its value if that is a scalar, and otherwise its key.
+    fn spot(self) -> usize {
         let scalar = self.node.filter(|node| node.typed().is_some());
-        self.report_at(scalar.map_or(self.key_at, |node| node.at), message);
+        scalar.map_or(self.key_at, |node| node.at)
+    }
+
+    /// Its name where it may be in a Secret. A value can slip into the place of a key, which then
+    /// has no value of its own, or has characters that no key has.
+    fn safe_name(self) -> String {
+        if self.is_known_key || (self.is_set() && is_plain_name(self.key)) {
+            return self.to_string();
+        }
+        "this field".into()
+    }
+
+    /// In a Secret, the message is replaced by one that only names the field.
+    pub fn report(self, message: impl Display) {
+        self.report_at(self.spot(), message);
+    }
+
+    /// For a message that quotes no value, and so is shown in a Secret too.
+    pub fn report_without_values(self, message: impl Display) {
+        self.add_fault(self.spot(), &message, &message);
+    }
+
+    /// Reports the field's name and `predicate`.
+    fn report_that(self, predicate: &'static str) {
+        let name = self.safe_name();
+        self.add_fault(self.spot(), format_args!("{self} {predicate}"), format_args!("{name} {predicate}"));
+    }
+
+    pub fn report_not_base64(self) {
+        let message = |name: &dyn Display| format!("the value of {name} is not base64");
+        self.add_fault(self.key_at, message(&self), message(&self.safe_name()));
     }
 
     pub fn report_key(self, message: impl Display) {
@@ -268,13 +315,17 @@ impl<'a> Field<'a> {
 
     /// Beside a field that is missing, an unknown one is part of the same mistake.
     pub fn report_unknown(self, at: usize, message: impl Display) {
+        self.add_unknown(at, message, "OLM drops this unknown field");
+    }
+
+    fn add_unknown(self, at: usize, message: impl Display, without_values: impl Display) {
         let mut faults = self.faults.0.borrow_mut();
         let is_grave = |it: &&mut Fault| it.code.severity() == Severity::Error;
         match faults.iter_mut().filter(is_grave).find(|it| it.beside.contains(&at)) {
             Some(fault) if fault.at != at => fault.message += &format!("; {message}"),
             _ => {
                 drop(faults);
-                self.coded(Code::UnknownField).report_at(at, message);
+                self.coded(Code::UnknownField).add_fault(at, message, without_values);
             }
         }
     }
@@ -287,15 +338,20 @@ impl<'a> Field<'a> {
     pub fn slip_for(self, known: impl Iterator<Item = &'static str> + Clone) {
         let is_known = known.clone().any(|it| it.eq_ignore_ascii_case(self.key));
         if let Some(meant) = (!is_known).then(|| closest(self.key, known)).flatten() {
-            self.report_unknown(
+            self.add_unknown(
                 self.key_at,
                 format_args!("OLM drops the unknown field {self}; did you mean `{meant}`?"),
+                format_args!("OLM drops this unknown field; did you mean `{meant}`?"),
             );
         }
     }
 
-    /// The first word on a spot is the only one, so that one mistake gives one finding.
     pub fn report_at(self, at: usize, message: impl Display) {
+        self.add_fault(at, message, format_args!("{} is not as it should be", self.safe_name()));
+    }
+
+    /// The first word on a spot is the only one, so that one mistake gives one finding.
+    fn add_fault(self, at: usize, message: impl Display, without_values: impl Display) {
         let Self { code, remedy, .. } = self;
         let missing = if self.is_set() || at != self.key_at { "" } else { self.key };
         let mut faults = self.faults.0.borrow_mut();
@@ -305,7 +361,8 @@ impl<'a> Field<'a> {
             let (message, missing) = (message.to_string(), missing.into());
             let siblings = self.parent.filter(|_| !self.is_set()).map_or(&[][..], Node::members);
             let beside = siblings.iter().take(MAX_SIBLINGS).map(|it| it.at).collect();
-            faults.push(Fault { code, at, message, remedy, missing, beside });
+            let without_values = without_values.to_string();
+            faults.push(Fault { code, at, message, without_values, remedy, missing, beside });
         }
     }
 }

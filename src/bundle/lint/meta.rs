@@ -15,7 +15,7 @@ pub fn check(metadata: Field<'_>, name: Rule, is_decoded: bool) {
     let version = metadata.get("resourceVersion").coded(Code::InvalidObject);
     if version.is_filled() {
         let message = "the API server creates no object that has a `resourceVersion`";
-        version.remedied("remove what was copied from a cluster").report(message);
+        version.remedied("remove what was copied from a cluster").report_without_values(message);
     }
 }
 
@@ -32,7 +32,7 @@ pub fn annotations(annotations: Field<'_>) {
     let bytes: usize = annotations.members().map(|it| it.key.len() + it.text().len()).sum();
     if bytes > MAX_ANNOTATION_BYTES {
         let message = "the annotations are over the 256 KiB that an object may have";
-        annotations.remedied("shorten the longest, which is often alm-examples").report(message);
+        annotations.remedied("shorten the longest, which is often alm-examples").report_without_values(message);
     }
 }
 

@@ -6,8 +6,7 @@ use super::context::Context;
 use super::field::Field;
 use super::{meta, network, rbac};
 use crate::bundle::code::Code;
-use crate::bundle::entry::Object;
-use crate::bundle::object::SUPPORTED_KINDS;
+use crate::bundle::entry::{Object, SUPPORTED_KINDS};
 use crate::names::{self, DNS_LABEL, DNS_SUBDOMAIN, PATH_SEGMENT};
 use crate::olm::Step;
 
@@ -68,7 +67,7 @@ pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
             root.node().and_then(|it| it.field(&Vec::from_iter(path.split('/')))).is_none()
         });
         let code = if fails { Code::InvalidObject } else { Code::MistakenKind };
-        return root.get("kind").coded(code).remedied(Code::MistakenKind.remedy()).report(message);
+        return root.get("kind").coded(code).remedied(Code::MistakenKind.remedy()).report_without_values(message);
     }
     if let Some((_, since)) =
         REMOVED_APIS.iter().find(|(it, _)| it == api_version && built_in.is_none())
@@ -100,8 +99,9 @@ pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
         && Some(place.text()) != context.namespace
     {
         let named = place.text();
-        place.report(format_args!(
-            "OLM puts the {kind} in the operator's namespace, whether or not that is {named:.63}"
+        let named = if names::is_dns_label(named) { named } else { "this one" };
+        place.report_without_values(format_args!(
+            "OLM puts the {kind} in the operator's namespace, whether or not that is {named}"
         ));
     }
     match kind.as_str() {
@@ -153,7 +153,7 @@ fn secret(root: Field<'_>) {
     };
     let has = |key: &str| plain.members().chain(encoded.members()).any(|it| it.key == key);
     if let Some(key) = keys.iter().find(|key| !has(key)) {
-        root.get("type").report(format_args!("a Secret of this type needs the key {key}"));
+        root.get("type").report_without_values(format_args!("a Secret of this type needs the key {key}"));
     }
 }
 
@@ -164,11 +164,11 @@ fn data(plain: Field<'_>, encoded: Field<'_>) {
         match BASE64_STANDARD.decode(value.text().replace(['\r', '\n'], "")) {
             Ok(decoded) => bytes += decoded.len(),
             Err(base64::DecodeError::InvalidLastSymbol(..)) => {}
-            Err(_) => value.report_key(format_args!("the value of {value} is not base64")),
+            Err(_) => value.report_not_base64(),
         }
     }
     if bytes > MAX_DATA_BYTES {
         let larger = if plain.is_filled() { plain } else { encoded };
-        larger.report("the values are over the 1 MiB that one object may hold");
+        larger.report_without_values("the values are over the 1 MiB that one object may hold");
     }
 }

@@ -26,10 +26,15 @@ pub fn lint(bundle: &Bundle, namespace: Option<&str>, allowed: &[Code]) -> Vec<F
     let (csvs, rest): (Vec<_>, Vec<_>) =
         bundle.entries.iter().filter(is_checked).partition(|it| it.is_of_kind(CSV_KIND));
     let (mut findings, mut tally, mut crds) = (Vec::new(), Tally::default(), BTreeMap::new());
-    let mut keep = |entry, faults: Vec<Fault>| {
-        let kept =
-            faults.into_iter().filter(|it| !allowed.contains(&it.code) && tally.admits(it.code));
-        findings.extend(kept.map(|fault| placed(entry, fault)));
+    let mut keep = |entry: &Entry, faults: Vec<Fault>| {
+        let mut secrecy = None;
+        for fault in faults {
+            if !allowed.contains(&fault.code) && tally.admits(fault.code) {
+                let mut finding = placed(entry, fault);
+                secrecy.get_or_insert_with(|| entry.secrecy()).apply(&mut finding);
+                findings.push(finding);
+            }
+        }
     };
     for batch in rest.chunks(BATCH) {
         let checked = threads::map(batch, |it| it.content.len(), |it| check(it, context));
@@ -70,7 +75,7 @@ fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
     let root = Field::root(&parsed.root, Code::InvalidObject, &faults);
     if entry.content.len() > MAX_OBJECT_BYTES && json_exceeds(&parsed, MAX_OBJECT_BYTES) {
         let message = "as JSON, the object is over the 1.5 MiB that etcd takes by default";
-        root.get("kind").coded(Code::ObjectTooLarge).report(message);
+        root.get("kind").coded(Code::ObjectTooLarge).report_without_values(message);
     }
     rules(root);
     let mut faults = faults.into_vec();
@@ -78,6 +83,8 @@ fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
     faults
 }
 
-fn placed(entry: &Entry, Fault { code, at, message, remedy, .. }: Fault) -> Finding {
-    Finding::new(code, entry.place(at), message).with_remedy(remedy.unwrap_or(code.remedy()))
+fn placed(entry: &Entry, fault: Fault) -> Finding {
+    Finding::new(fault.code, entry.place(fault.at), fault.message)
+        .or_without_values(fault.without_values)
+        .with_remedy(fault.remedy.unwrap_or(fault.code.remedy()))
 }
