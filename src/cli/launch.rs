@@ -17,9 +17,8 @@ use super::progress::Progress;
 use super::pull_args::PullArgs;
 use super::values;
 use crate::error::{ErrorKind, Result, all_or_worst};
-use crate::launch::{JobOptions, Launch, LaunchOptions, PullMethod};
+use crate::launch::{JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod};
 use crate::names;
-use crate::net::{Proxies, Proxy};
 use crate::source::Source;
 use crate::termination::Line;
 use crate::unpack::Observer;
@@ -123,11 +122,11 @@ struct JobArgs {
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = lifetime)]
     job_ttl: Duration,
 
-    /// The Jobs' proxy for HTTPS; empty for none [default: $HTTPS_PROXY]
+    /// The Jobs' proxy for HTTPS, with any password that they need; empty for none [default: $HTTPS_PROXY]
     #[arg(long, value_name = "URL")]
     https_proxy: Option<String>,
 
-    /// The Jobs' proxy for plain HTTP; empty for none [default: $HTTP_PROXY]
+    /// The Jobs' proxy for plain HTTP, with any password that they need; empty for none [default: $HTTP_PROXY]
     #[arg(long, value_name = "URL")]
     http_proxy: Option<String>,
 
@@ -144,7 +143,7 @@ enum PullBy {
     Node,
     /// The kubelet, which mounts the image in the Job's container
     ImageVolume,
-    /// The kubelet, which runs a copy of this program in the image
+    /// The kubelet, and an init container with no token copies the files out of the image
     InitContainer,
 }
 
@@ -160,7 +159,11 @@ impl Args {
             job: self.job_options(),
             may_mount: self.job.pull_by == PullBy::Node,
             pull: self.pull.options(),
-            proxies: self.job.proxies(),
+            proxy_flags: ProxyFlags {
+                https_proxy: self.job.https_proxy,
+                http_proxy: self.job.http_proxy,
+                no_proxy: self.job.no_proxy,
+            },
             install_plan: self.install_plan,
             install_plan_uid: self.install_plan_uid,
             namespace: self.cluster.namespace,
@@ -199,21 +202,6 @@ impl Args {
             priority_class: job.priority_class.clone(),
             timeout: job.job_timeout,
             ttl: job.job_ttl,
-        }
-    }
-}
-
-impl JobArgs {
-    fn proxies(&self) -> Proxies {
-        let outranking = |origin, flag: &Option<String>, variable| match flag.clone() {
-            Some(text) => (!text.is_empty()).then_some(Proxy { origin, text }),
-            None => variable,
-        };
-        let Proxies { https, http, no_proxy } = Proxies::from_env();
-        Proxies {
-            https: outranking("--https-proxy", &self.https_proxy, https),
-            http: outranking("--http-proxy", &self.http_proxy, http),
-            no_proxy: self.no_proxy.clone().unwrap_or(no_proxy),
         }
     }
 }

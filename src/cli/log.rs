@@ -43,6 +43,11 @@ pub fn write(styled: &str) {
     });
 }
 
+/// Writes a line without a look at the variables that choose colours.
+pub fn write_plain(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
 struct Logger {
     format: LogFormat,
     most_detailed: Level,

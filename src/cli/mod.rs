@@ -4,6 +4,7 @@ mod catalog;
 mod cluster_args;
 mod console;
 mod context;
+mod copy_bundle;
 mod dependency_args;
 mod diff;
 mod findings;

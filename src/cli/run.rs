@@ -87,6 +87,9 @@ enum Command {
 /// ```
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    if let Some(code) = super::copy_bundle::run_if_asked(&arguments) {
+        return code;
+    }
     let Cli { command, global } = match opm::arguments(arguments).and_then(parse) {
         Ok(cli) => cli,
         Err(error) => return usage(&error),

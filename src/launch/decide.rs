@@ -76,17 +76,15 @@ pub fn decide(job: JobState, content: Content, refresh: bool) -> Action {
         (Running, _) => Action::Join,
         (Failed, _) => again("the last attempt failed"),
         (Different, _) => again("the Job's settings have changed"),
-        (Absent | Complete, Current) | (Complete, TagUnknown) if refresh => Action::Start(None),
+        (Absent | Complete, Current) if refresh => Action::Start(None),
         (Absent | Complete, Current) => Action::Keep,
         (Absent | Complete, TagMoved) => again("the tag has moved"),
         (Absent, Lacking) => Action::Start(None),
         (Complete, Lacking) => {
             again("the ConfigMap is gone, incomplete or not as this run requires")
         }
-        // A Job vouches for its tag while it lasts. After that only another Job can tell, and it
-        // writes nothing if the tag has stayed.
-        (Complete, TagUnknown) => Action::Keep,
-        (Absent, TagUnknown) => again("only a Job can tell whether the tag has moved"),
+        // That Job writes nothing if the tag has stayed.
+        (Absent | Complete, TagUnknown) => again("only a Job can tell whether the tag has moved"),
     }
 }
 
@@ -102,13 +100,13 @@ mod tests {
     }
 
     #[test]
-    fn only_content_that_something_vouches_for_is_kept() {
+    fn only_content_that_is_known_to_be_current_is_kept() {
         let kept: Vec<_> = [Absent, Different, Running, Failed, Complete]
             .into_iter()
             .flat_map(|job| CONTENTS.map(|content| (job, content)))
             .filter(|&(job, content)| decide(job, content, false) == Action::Keep)
             .collect();
         assert!(kept.iter().all(|&(job, it)| decide(job, it, true) == Action::Start(None)));
-        assert_eq!(kept, [(Absent, Current), (Complete, Current), (Complete, TagUnknown)]);
+        assert_eq!(kept, [(Absent, Current), (Complete, Current)]);
     }
 }

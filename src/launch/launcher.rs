@@ -81,10 +81,6 @@ impl Launcher<'_> {
         };
         let action = decide(state, content, self.refresh);
         if action == Action::Keep {
-            if content == Content::TagUnknown {
-                let help = "pass --refresh to have a Job find out";
-                tracing::warn!(help, "{image}: cannot tell from here whether the tag has moved");
-            }
             let stored = Stored { name: name.into(), change: Change::Unchanged };
             return Ok(Some(vec![Line::Stored(stored)]));
         }

@@ -14,7 +14,7 @@ pub enum PullMethod {
     Registry,
     /// The node pulls the image and mounts it in our container.
     ImageVolume,
-    /// The node pulls the image and runs our binary in it.
+    /// The node pulls the image, and an init container copies the files out of it.
     InitContainer,
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -32,6 +34,22 @@ impl Plan {
         let metadata = json!({"labels": {labels::MANAGED: "true"}, "ownerReferences": owners});
         merge(&mut body, json!({"metadata": metadata}));
         Manifest::new(kind, self.namespace.as_deref(), name, tidy(body))
+    }
+
+    /// A Secret of the plan's, with one key.
+    pub fn secret(&self, name: &str, r#type: &str, key: &str, value: Vec<u8>) -> Result<Manifest> {
+        let secret = Secret {
+            type_: Some(r#type.into()),
+            data: Some([(key.into(), ByteString(value))].into()),
+            ..Secret::default()
+        };
+        Ok(self.object(Kind::SECRET, name, serde_json::to_value(secret)?))
+    }
+
+    /// A name that holds `word`, and is the same for the same plan and `identity`.
+    pub fn name_for(&self, word: &str, identity: &str) -> String {
+        let plan = &self.owner.name;
+        names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{word}\n{identity}"))
     }
 
     /// Leaves a summary where `kubectl describe installplan` shows it. A refusal is only a warning.
@@ -73,14 +91,20 @@ impl Plan {
 /// Fails if the plan is gone, or is another of the same name. Whatever we handed to such an owner,
 /// running Jobs too, the garbage collector would delete.
 pub async fn confirm(cluster: &Cluster, Owner { name, uid }: &Owner) -> Result<()> {
-    // Whoever is given the UID need not be allowed to read the plan.
-    let is_readable = cluster.metadata(Kind::INSTALL_PLAN).get(name).await.is_ok();
-    if is_readable && Owner::find_plan(cluster, name).await?.metadata.uid != *uid {
+    if is_readable(cluster, name).await?
+        && Owner::find_plan(cluster, name).await?.metadata.uid != *uid
+    {
         return Err(ErrorKind::Refused
             .because(format!("installplan/{name} does not have the UID {uid}"))
             .help("check --install-plan-uid; if the plan was made anew, launch again"));
     }
     Ok(())
+}
+
+/// Whoever is given the UID need not be allowed to read the plan.
+pub async fn is_readable(cluster: &Cluster, name: &str) -> Result<bool> {
+    let reply = cluster.metadata(Kind::INSTALL_PLAN).get(name).await;
+    Ok(ErrorKind::Refused.tolerated(reply)?.is_some())
 }
 
 /// Leaves out nulls and empty lists, as the API server does.

@@ -9,9 +9,12 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::launcher::Launcher;
+use super::logins::Logins;
 use super::network_policy;
 use super::options::{JobOptions, PullMethod};
+use super::places::Places;
 use super::plan::{self, Plan};
+use super::proxies::{JobProxies, ProxyFlags};
 use super::pull_config::PullConfig;
 use super::signatures::Signatures;
 use super::tags::Tags;
@@ -37,7 +40,7 @@ pub struct LaunchOptions {
     /// Whether to try an image volume before the method that `job` names.
     pub may_mount: bool,
     pub pull: PullOptions,
-    pub proxies: Proxies,
+    pub proxy_flags: ProxyFlags,
     pub parallel: NonZeroUsize,
     /// How long a pod may be held up. `None` returns once the Jobs exist.
     pub patience: Option<Duration>,
@@ -76,22 +79,29 @@ impl Launch {
         };
         let namespace = cluster.map(|it| it.namespace.clone()).or(options.namespace.clone());
         let (plan, method) = (Plan { owner, namespace }, options.job.method);
-        // They are read with the user's rights, so that the Jobs need none for the whole cluster.
-        let sets = match method {
-            PullMethod::Registry => mirror_sets(&options.pull, connection).await?,
-            _ => Vec::new(),
+        let (mut sets, mut pull_config) = (Vec::new(), PullConfig::default());
+        // A node has CA certificates, mirrors and proxies of its own.
+        if method == PullMethod::Registry {
+            // They are read with the user's rights, so that the Jobs need none for the whole cluster.
+            sets = mirror_sets(&options.pull, connection).await?;
+            let proxies = JobProxies::choose(&options.proxy_flags, &Proxies::from_env())?;
+            pull_config = PullConfig::gather(&plan, &options.pull, &loader.rules, &sets, proxies)?;
+        }
+        let may_read_plan = match (cluster, &options.install_plan_uid) {
+            (Some(cluster), Some(_)) => plan::is_readable(cluster, &plan.owner.name).await?,
+            _ => true,
         };
         let images = Source::distinct(images);
+        let places = Places::read(&options.pull, &sets)?;
+        // An image that is blocked gets no Job, whoever would pull it.
+        for image in &images {
+            places.of(image)?;
+        }
         let template = Template {
             signatures: Signatures::check(loader, &images, method).await?,
-            pull_config: PullConfig::gather(
-                &plan,
-                method,
-                &options.pull,
-                &loader.rules,
-                &sets,
-                &options.proxies,
-            )?,
+            logins: Logins::gather(&plan, &images, method, &options.pull, &places)?,
+            pull_config,
+            may_read_plan,
             plan,
             options: options.job.clone(),
             cluster_assigns_users: false,
@@ -131,7 +141,8 @@ impl Launch {
     /// All that a first run would create, but for the Secrets.
     pub fn manifests(&self) -> Vec<Value> {
         let config = &self.template.pull_config;
-        for (name, _) in &config.secrets {
+        let of_proxies = config.secrets.iter().map(|secret| &secret.name);
+        for name in self.template.logins.names_of_copies().chain(of_proxies) {
             tracing::warn!("secret/{name} is not printed, since it holds credentials");
         }
         let mut manifests = Vec::from_iter(config.configmap.clone());
@@ -173,12 +184,12 @@ impl Launch {
     }
 
     async fn write_pull_config(&self, cluster: &Cluster) -> Result<()> {
-        let Template { plan, pull_config, .. } = &self.template;
-        for (name, content) in &pull_config.secrets {
-            cluster.apply(&plan.object(Kind::SECRET, name, content.body(cluster).await?)).await?;
+        let Template { plan, pull_config, logins, .. } = &self.template;
+        for secret in logins.copies(plan, cluster).await?.iter().chain(&pull_config.secrets) {
+            cluster.apply(secret).await?;
         }
         // Like the kubelet, a Job goes on without a missing Secret, and says so only in its log.
-        for name in &pull_config.pull_secrets {
+        for name in &logins.existing {
             if let Ok(None) = cluster.metadata(Kind::SECRET).get(name).await {
                 let help =
                     "check --pull-secret; one in another namespace is written NAMESPACE/NAME";

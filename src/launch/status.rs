@@ -1,6 +1,6 @@
 //! Reads a Job, its pods and their events, and says how the unpacking stands. No I/O.
 
-use super::template::UNPACK_CONTAINER;
+use super::template::COPY_CONTAINER;
 use crate::cluster::TroubleKind::*;
 use crate::cluster::{Trouble, pull_cause};
 use crate::error::ErrorKind::*;
@@ -147,6 +147,9 @@ impl Snapshot {
             CannotStart if trouble.reason.starts_with("Failed") => {
                 refused("check the node, or raise --pending-timeout")
             }
+            CannotStart if trouble.container == COPY_CONTAINER => {
+                refused("the bundle's image cannot be run as a container: try another --pull-by")
+            }
             CannotStart => refused("check that --unpacker-image names an image of bundle-unpacker"),
             OutOfMemory => because(TooLarge),
             Stopped | ProbeFailing => because(Temporary),
@@ -156,10 +159,7 @@ impl Snapshot {
     fn explain_pull(&self, trouble: &Trouble, image: &str) -> Error {
         // A volume's image has no status of its own, and fails in the container's name.
         let mounted = self.job.mounted_image().filter(|it| trouble.message.contains(it));
-        // Only in the bundle's own image does our container need a command.
-        let mut containers = self.job.spec.template.spec.containers.iter();
-        let runs_in_it = trouble.container == UNPACK_CONTAINER
-            && containers.any(|it| it.name == UNPACK_CONTAINER && !it.command.is_empty());
+        let runs_in_it = trouble.container == COPY_CONTAINER;
         let (kind, which, image, help) = match mounted.or(runs_in_it.then_some(image)) {
             Some(bundle) => (Unavailable, "bundle", bundle, "check the reference"),
             None => (Refused, "unpacker", image, "check --unpacker-image"),

@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::copy::COPY_COMMAND;
+use super::logins::Logins;
 use super::options::{JobOptions, PullMethod};
 use super::plan::{Plan, tidy};
 use super::pull_config::PullConfig;
 use super::signatures::Signatures;
+use super::token;
 use crate::error::ErrorKind;
 use crate::k8s::{Kind, Manifest, literal, merge};
 use crate::olm::labels::{MANAGED, SOURCE_IMAGE, UNPACK_REF};
@@ -19,7 +22,9 @@ pub const SPEC_HASH: &str = "bundle-unpacker/spec-hash";
 /// The digest of the bundle's tag when the Job was made. A pod cannot see what its node pulled.
 pub const TAG_DIGEST: &str = "bundle-unpacker/tag-digest";
 
-pub const UNPACK_CONTAINER: &str = "unpack";
+const UNPACK_CONTAINER: &str = "unpack";
+/// The only container that is made from the bundle's image.
+pub const COPY_CONTAINER: &str = "copy-bundle";
 /// Pods after the first. Each also retries by itself, so these are for what a pod cannot fix.
 const RETRIES: u32 = 3;
 /// The user of our own image. A bundle image names none, which means root.
@@ -27,13 +32,21 @@ const NOBODY: u32 = 65532;
 /// A quarter above the 256 MiB that the limits on a bundle are chosen to keep us within.
 const MEMORY_LIMIT: &str = "320Mi";
 const BUNDLE_MOUNT: &str = "/bundle";
+/// These two are in the bundle's image too, where they must hide none of its folders.
 const TOOL_MOUNT: &str = "/.bundle-unpacker";
+const COPY_MOUNT: &str = "/.bundle-unpacker-copy";
+/// Twice the largest bundle, since each of its files takes whole blocks.
+const COPY_SIZE_LIMIT: &str = "128Mi";
 
 pub struct Template {
     pub plan: Plan,
     pub options: JobOptions,
     pub pull_config: PullConfig,
+    pub logins: Logins,
     pub signatures: Signatures,
+    /// RBAC lets nobody grant what they lack. A Job that may not read its plan never takes a
+    /// ConfigMap from an earlier plan of that name.
+    pub may_read_plan: bool,
     /// OpenShift gives each pod a user from its namespace's range, and refuses any other.
     pub cluster_assigns_users: bool,
     /// False where OLM's network policy would cut off a pod with the label `olm.managed`.
@@ -59,9 +72,15 @@ impl Template {
             let parts = (1..pack::MAX_SLOTS).map(|index| pack::part_name(&name, index));
             rules.push(rule("configmaps", &["get", "update", "delete"], parts.collect()));
         }
-        let pulls_itself = self.options.method == PullMethod::Registry;
-        if pulls_itself && !self.pull_config.pull_secrets.is_empty() {
-            rules.push(rule("secrets", &["get"], self.pull_config.pull_secrets.clone()));
+        if self.may_read_plan {
+            let Kind { group, plural, .. } = Kind::INSTALL_PLAN;
+            let mut reading = rule(&plural, &["get"], vec![self.plan.owner.name.clone()]);
+            merge(&mut reading, json!({"apiGroups": [group]}));
+            rules.push(reading);
+        }
+        let pull_secrets = self.logins.secrets_for(image);
+        if self.options.method == PullMethod::Registry && !pull_secrets.is_empty() {
+            rules.push(rule("secrets", &["get"], pull_secrets.to_vec()));
         }
         let binding = json!({
             "roleRef": {"apiGroup": Kind::ROLE.group, "kind": "Role", "name": name},
@@ -116,11 +135,11 @@ impl Template {
     }
 
     fn pod_spec(&self, image: &Source, method: PullMethod) -> Value {
-        let Self { options, pull_config, .. } = self;
+        let Self { options, logins, .. } = self;
         let mut node_selector = options.node_selector.clone();
         node_selector.entry("kubernetes.io/os".into()).or_insert("linux".into());
-        let pull_secrets =
-            Value::from_iter(pull_config.pull_secrets.iter().map(|it| json!({"name": it})));
+        let pull_secrets: Vec<Value> =
+            logins.secrets_for(image).iter().map(|name| json!({"name": name})).collect();
         let mut spec = json!({
             "restartPolicy": "Never",
             "serviceAccountName": self.name(image),
@@ -135,7 +154,7 @@ impl Template {
         let own_part = match method {
             PullMethod::Registry => self.pulling_itself(image),
             PullMethod::ImageVolume => self.mounting_the_image(image),
-            PullMethod::InitContainer => self.running_in_the_image(image),
+            PullMethod::InitContainer => self.copying_from_the_image(image),
         };
         merge(&mut spec, own_part);
         spec
@@ -145,6 +164,9 @@ impl Template {
         let PullConfig { flags, environment, settings, .. } = &self.pull_config;
         let mut arguments = self.arguments(image, &format!("docker://{image}"));
         arguments.extend(flags.iter().map(|flag| literal(flag)));
+        for name in self.logins.secrets_for(image) {
+            arguments.push(format!("--pull-secret={name}"));
+        }
         let (volume, mount) = settings.clone().unzip();
         let own =
             json!({"args": arguments, "env": environment, "volumeMounts": Vec::from_iter(mount)});
@@ -161,30 +183,43 @@ impl Template {
         json!({"containers": [self.container(own)], "volumes": [{"name": "bundle", "image": source}]})
     }
 
-    fn running_in_the_image(&self, image: &Source) -> Value {
+    /// The bundle's image decides what its container's variables and files are, and so perhaps what
+    /// runs there. That container therefore gets no token, and has ended before ours starts.
+    fn copying_from_the_image(&self, image: &Source) -> Value {
         let tool = format!("{TOOL_MOUNT}/bundle-unpacker");
-        let copy = json!({
+        let copy_self = json!({
             "name": "copy-self",
             "args": ["copy-self", tool],
             "volumeMounts": [{"name": "tool", "mountPath": TOOL_MOUNT}],
         });
-        // The bundle image's own variables must not choose where our token goes.
-        let blanked = ["KUBECONFIG", "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
-        let mut environment = Vec::from(blanked.map(|name| json!({"name": name, "value": ""})));
-        environment.push(json!({"name": "HOME", "value": TOOL_MOUNT}));
-        let unpack = json!({
+        let copy_bundle = json!({
+            "name": COPY_CONTAINER,
             "image": self.pulled(image),
             "imagePullPolicy": self.pull_policy(image),
             "command": [tool],
-            "args": self.arguments_for_files(image, "/"),
-            "env": environment,
-            "volumeMounts": [{"name": "tool", "mountPath": TOOL_MOUNT, "readOnly": true}],
+            "args": [COPY_COMMAND, "/", COPY_MOUNT],
+            "volumeMounts": [
+                {"name": "tool", "mountPath": TOOL_MOUNT, "readOnly": true},
+                {"name": "bundle", "mountPath": COPY_MOUNT},
+            ],
+        });
+        let unpack = json!({
+            "args": self.arguments_for_files(image, BUNDLE_MOUNT),
+            "volumeMounts": [
+                {"name": "bundle", "mountPath": BUNDLE_MOUNT, "readOnly": true},
+                token::mount(),
+            ],
         });
         json!({
+            "automountServiceAccountToken": false,
             "securityContext": {"runAsUser": (!self.cluster_assigns_users).then_some(NOBODY)},
-            "initContainers": [self.container(copy)],
+            "initContainers": [self.container(copy_self), self.container(copy_bundle)],
             "containers": [self.container(unpack)],
-            "volumes": [{"name": "tool", "emptyDir": {}}],
+            "volumes": [
+                {"name": "tool", "emptyDir": {}},
+                {"name": "bundle", "emptyDir": {"sizeLimit": COPY_SIZE_LIMIT}},
+                {"name": token::VOLUME, "projected": token::projection()},
+            ],
         })
     }
 

@@ -10,12 +10,17 @@ use super::select::Selector;
 use crate::bundle::{Files, Layout};
 use crate::error::{ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
-use crate::oci::tree::Unread;
+use crate::oci::tree::{Tree, Unread};
 use crate::text::printable;
 
 /// Reads the folders that the annotations name, or those of a `fixed` layout. It blocks.
 pub fn read(path: &Path, fixed: Option<&Layout>) -> Result<Files> {
-    let mut selector = Selector::new(Directory::open(path)?);
+    read_tree(Directory::open(path)?, fixed)
+}
+
+/// The same for any view of this machine's files.
+pub fn read_tree(tree: impl Tree<Handle = PathBuf>, fixed: Option<&Layout>) -> Result<Files> {
+    let mut selector = Selector::new(tree);
     let annotations = match selector.annotations(fixed.is_none().then_some(""))? {
         Some(pick) => Some(content(&pick.file).map(|content| pick.with(content))?),
         None => None,

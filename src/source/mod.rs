@@ -14,6 +14,6 @@ pub mod select;
 mod tests;
 
 pub use self::address::Source;
-pub use self::directory::read as read_directory;
+pub use self::directory::{read as read_directory, read_tree};
 pub use self::loader::Loader;
 pub use self::mirror_sets::mirror_sets;

@@ -78,8 +78,9 @@ fn every_rule_but_a_bare_create_names_its_objects() {
         unnamed,
         [&json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]})]
     );
-    assert_eq!(rules.len(), 4);
-    assert_eq!(rules[3]["resourceNames"], json!(["login"]));
+    assert_eq!(rules.len(), 5);
+    assert_eq!(rules[3]["resourceNames"], json!(["plan"]));
+    assert_eq!(rules[4]["resourceNames"], json!(["login"]));
 }
 
 #[test]
@@ -151,13 +152,26 @@ fn no_login_is_printed() {
     let files = Scratch::demo();
     files.write(
         "auth.json",
-        r#"{"auths": {"a.example": {"username": "u", "password": "hunter2"}}}"#,
+        r#"{"auths": {"registry.example": {"username": "u", "password": "hunter2"}}}"#,
     );
     let mut command = launch(&[IMAGE, "--auth-file=auth.json", "--pull-secret=other/login", "-v"]);
-    command.current_dir(files.path()).env("https_proxy", "http://u:hunter2@proxy.example:3128");
+    command.current_dir(files.path()).arg("--https-proxy=http://u:hunter2@proxy.example:3128");
     let ran = command.run().exits(0).prints("secretKeyRef");
     assert_eq!(ran.stderr.matches("is not printed").count(), 3, "{ran:?}");
     assert!(!format!("{ran:?}").contains("hunter2") && !ran.stdout.contains("kind: Secret"));
+}
+
+#[test]
+fn the_shells_proxy_is_passed_on_without_its_password_or_not_at_all() {
+    for variable in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"] {
+        let mut command = launch(&[IMAGE]);
+        command.env(variable, "u:hunter2@proxy.example:3128");
+        let ran = command.run().exits(0).never_shows("hunter2").never_shows("secretKeyRef");
+        ran.prints("http://proxy.example:3128").says("pass --https-proxy");
+    }
+    let mut command = launch(&[IMAGE]);
+    command.env("HTTPS_PROXY", "u:hunter2").run().exits(2).never_shows("hunter2");
+    command.arg("--https-proxy=").run().exits(0).never_shows("hunter2");
 }
 
 #[test]
@@ -209,7 +223,22 @@ fn an_image_volume_keeps_the_pod_to_one_container() {
 fn with_no_cluster_to_ask_the_node_gets_the_form_that_works_everywhere() {
     let printed = Printed::with(&["--pull-by=node"]);
     assert_eq!(printed.pod()["initContainers"][0]["image"], UNPACKER);
-    assert_eq!(printed.container()["image"], IMAGE);
+    assert_eq!(printed.pod()["initContainers"][1]["image"], IMAGE);
+}
+
+#[test]
+fn the_container_of_the_bundles_image_has_no_token_and_ours_does_the_rest() {
+    let printed = Printed::with(&["--pull-by=init-container", "--pull-secret=login"]);
+    assert_eq!(printed.pod()["automountServiceAccountToken"], false);
+    assert_eq!(printed.container()["image"], UNPACKER);
+    let (copier, volumes) = (&printed.pod()["initContainers"][1], &printed.pod()["volumes"]);
+    assert_eq!(copier["image"], IMAGE);
+    for mount in copier["volumeMounts"].as_array().unwrap() {
+        let volume = volumes.as_array().unwrap().iter().find(|v| v["name"] == mount["name"]);
+        assert!(volume.unwrap()["emptyDir"].is_object(), "{mount}");
+    }
+    let mounts = printed.container()["volumeMounts"].as_array().unwrap();
+    assert!(mounts.iter().all(|mount| mount["readOnly"] == true && mount["name"] != "tool"));
 }
 
 #[test]
@@ -253,6 +282,17 @@ fn drop_in_files_and_mirror_sets_reach_the_job_in_their_order() {
     let files = &printed.the("ConfigMap")["data"];
     assert_eq!([&files["0000.conf"], &files["0001.conf"]], ["# main", "# later"]);
     assert!(files["mirror-sets.json"].as_str().unwrap().contains(&rules.to_string()));
+}
+
+#[test]
+fn a_blocked_image_gets_no_job_whoever_would_pull_it() {
+    let folder = Scratch::demo();
+    folder.write("conf", "[[registry]]\nlocation = 'registry.example'\nblocked = true\n");
+    for method in ["job", "node", "image-volume", "init-container"] {
+        let mut command = launch(&[IMAGE, "--registries-conf=conf", "--pull-by", method]);
+        command.current_dir(folder.path()).run().exits(5).says("it is blocked by");
+        command.arg("--mirror=registry.example=mirror.example").run().exits(0);
+    }
 }
 
 #[test]
@@ -301,7 +341,7 @@ fn a_node_is_given_the_digest_that_was_verified() {
     let mounting = print(&["--pull-by=image-volume", &signer.flag()]);
     assert_eq!(mounting.pod()["volumes"][0]["image"]["reference"], pinned);
     let running = print(&["--pull-by=init-container", &signer.flag()]);
-    assert_eq!(running.container()["image"], pinned);
+    assert_eq!(running.pod()["initContainers"][1]["image"], pinned);
     running.passes(&format!("--source-verified-key={}", signer.fingerprint()));
     assert_eq!(running.the("Job")["metadata"]["name"], print(&[]).the("Job")["metadata"]["name"]);
     assert_eq!(server.asked("/blobs/").len(), 2, "only the signature, for each of the two");

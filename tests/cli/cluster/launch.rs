@@ -1,7 +1,8 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use crate::support::{Ran, Run};
+use crate::support::{Ran, Run, Scratch};
 
 const IMAGE: &str = "registry.example/demo:v1";
 
@@ -63,6 +64,67 @@ fn a_running_job_is_joined_and_any_other_that_left_no_bundle_is_replaced() {
         let Ran { stdout, stderr, .. } = launch(&cluster, &format!("--no-wait {flags}")).exits(0);
         assert!((stdout + &stderr).contains(words), "{stderr}");
         assert_eq!(job_writes(&cluster), writes, "{ending} {flags}");
+    }
+}
+
+#[test]
+fn a_finished_job_is_run_again_if_nothing_tells_whether_its_tag_has_moved() {
+    let cluster = after_a_launch("Complete");
+    let name = the_job(&cluster)["metadata"]["name"].as_str().unwrap().to_owned();
+    let unpack = format!("unpack ./tests/fixtures/demo --install-plan plan --configmap {name}");
+    cluster.unpacker(&format!("{unpack} --source-image {IMAGE}")).run().exits(0);
+    launch(&cluster, "--no-wait").exits(0).says("only a Job can tell");
+    assert_eq!(job_writes(&cluster), ["delete", "create"]);
+}
+
+#[test]
+fn a_job_may_read_its_plan_if_whoever_launches_it_may() {
+    let reads_plan = |cluster: &ApiServer| {
+        let uid = cluster.get("ns/installplans/plan")["metadata"]["uid"].take();
+        launch(cluster, &format!("--no-wait --install-plan-uid {}", uid.as_str().unwrap()))
+            .exits(0);
+        cluster.get(&cluster.keys("ns/roles/")[0]).to_string().contains("installplans")
+    };
+    let cluster = with_a_plan();
+    assert!(reads_plan(&cluster));
+    cluster.forbid_reading("ns/installplans/");
+    assert!(!reads_plan(&cluster));
+}
+
+/// The keys of the logins that each Job is given, by its image.
+fn logins_of_jobs(cluster: &ApiServer) -> Value {
+    let mut logins = json!({});
+    for job in cluster.keys("ns/jobs/").iter().map(|key| cluster.get(key)) {
+        let name = job["spec"]["template"]["spec"]["imagePullSecrets"][0]["name"].as_str().unwrap();
+        let secret = cluster.get(&format!("ns/secrets/{name}"));
+        let config = BASE64_STANDARD.decode(secret["data"][".dockerconfigjson"].as_str().unwrap());
+        let config: Value = serde_json::from_slice(&config.unwrap()).unwrap();
+        let image = job["metadata"]["annotations"]["olm.sourceImage"].as_str().unwrap();
+        logins[image] = config["auths"].as_object().unwrap().keys().cloned().collect();
+    }
+    logins
+}
+
+#[test]
+fn each_job_gets_only_the_logins_for_its_image_and_its_mirrors() {
+    let files = Scratch::demo();
+    let mut config = json!({"auths": {}});
+    for key in ["registry.example", "registry.example/team", "*.mirror.example", "bank.example"] {
+        config["auths"][key] = json!({"username": "u", "password": "hunter2"});
+    }
+    files.write("auth.json", config.to_string());
+    let data = json!({".dockerconfigjson": BASE64_STANDARD.encode(config.to_string())});
+    let other = "registry.example/team/other:v1";
+    let from_file = format!("--auth-file {}/auth.json", files.path().display());
+    for source in [from_file.as_str(), "--pull-secret elsewhere/all"] {
+        let cluster = with_a_plan();
+        cluster.put("elsewhere/secrets/all", json!({"data": data}));
+        let flags = format!("--no-wait {source} --mirror registry.example/team=a.mirror.example/b");
+        launch(&cluster, &format!("{other} {flags}")).exits(0);
+        // A launch of fewer images takes nothing from the other Job.
+        launch(&cluster, &flags).exits(0).prints("unchanged");
+        let of_other = ["*.mirror.example", "registry.example", "registry.example/team"];
+        assert_eq!(logins_of_jobs(&cluster), json!({IMAGE: ["registry.example"], other: of_other}));
     }
 }
 

@@ -11,6 +11,7 @@ use crate::harness::{
 use crate::support::{Run, Scratch, fixture};
 
 mod causes;
+mod init_container;
 mod packages;
 mod pull_config;
 mod signatures;
@@ -240,21 +241,20 @@ fn the_node_can_do_the_pulling() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn where_only_the_node_reaches_the_registry_a_job_vouches_for_its_tag() {
+fn where_only_the_node_reaches_the_registry_each_launch_runs_a_job() {
     let plan = Plan::new();
     let image = plan.push(&Scratch::demo());
     // Without leave to use plain HTTP, the launcher cannot talk to this registry.
-    let launch = |flags: &[&str]| {
+    let launch = || {
         let mut command = plan.launch(&[&image, "--pull-by=node"]);
-        command.args(flags).env_remove("BUNDLE_UNPACKER_PLAIN_HTTP").run().exits(0)
+        command.env_remove("BUNDLE_UNPACKER_PLAIN_HTTP").run().exits(0)
     };
-    launch(&[]).prints("created");
+    launch().prints("created");
     let changed = changed_demo();
     plan.push(&changed);
-    launch(&[]).says("cannot tell from here").prints("unchanged");
-    launch(&["--refresh"]).prints("configured");
+    launch().says("only a Job can tell").prints("configured");
     plan.holds(&changed);
 
     plan.0.kubectl(["delete", "jobs", "--all"]).run().exits(0);
-    launch(&[]).says("only a Job can tell").prints("unchanged");
+    launch().says("only a Job can tell").prints("unchanged");
 }

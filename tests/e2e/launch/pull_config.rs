@@ -102,7 +102,8 @@ fn the_rules_in_the_manual_are_enough() {
         plan.0.kubectl(may_launch).arg(login.path()).run().code.filter(|&code| code == 0)
     });
 
-    bundle.write("auth.json", r#"{"auths": {}}"#);
+    let logins = json!({"auths": {registry(): {"username": "a", "password": "b"}}});
+    bundle.write("auth.json", logins.to_string());
     let image = plan.push(&bundle);
     for flag in ["--split", "--pull-by=node"] {
         let mut launch = plan.launch(&[&image, flag, "--auth-file=auth.json"]);
