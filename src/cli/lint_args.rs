@@ -13,7 +13,12 @@ pub struct LintArgs {
 impl LintArgs {
     /// For a command that stores or shows the bundle.
     pub fn warning(&self, namespace: Option<&str>) -> Lint {
-        Lint { refuses: false, allowed: self.allow.clone(), namespace: namespace.map(Into::into) }
+        Lint {
+            refuses: false,
+            allowed: self.allow.clone(),
+            namespace: namespace.map(Into::into),
+            ..Lint::default()
+        }
     }
 
     pub fn refusing(&self, namespace: Option<&str>) -> Lint {

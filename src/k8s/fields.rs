@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use self::Fields::*;
 use super::json::Json;
+use super::namesake::is_custom_group;
 
 enum Fields {
     /// The names of the plain fields, with spaces between them, and then the nested ones.
@@ -21,6 +22,7 @@ enum Fields {
 pub fn conform(object: &mut Value) {
     let fields = match (object.text("apiVersion"), object.text("kind")) {
         ("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition") => Some(&V1BETA1_CRD),
+        (api_version, _) if is_custom_group(api_version) => None,
         (_, kind) => KINDS.iter().find(|(name, _)| *name == kind).map(|(_, fields)| fields),
     };
     let Some(members) = object.as_object_mut() else { return };

@@ -9,6 +9,7 @@ mod fields;
 mod json;
 mod kind;
 mod manifest;
+mod namesake;
 mod object;
 mod protobuf;
 mod quantity;
@@ -25,6 +26,7 @@ pub use self::json::{Json, drop_nulls};
 pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};
+pub use self::namesake::is_custom_group;
 pub use self::object::{
     Condition, Conditions, MAX_ANNOTATION_BYTES, Metadata, Object, ObjectRef, names,
 };

@@ -6,13 +6,16 @@ use serde_json::{Value, json};
 
 use super::certificates::secret_name;
 use super::install::Install;
+use super::variables;
+use crate::error::Result;
 use crate::k8s::{Json, Manifest, drop_nulls, merge};
 use crate::olm::generated;
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
+use crate::text::printable;
 
 const CONTAINERS: [&str; 2] = ["initContainers", "containers"];
 
-pub fn deployments(install: &Install<'_>) -> Vec<Manifest> {
+pub fn deployments(install: &Install<'_>) -> Result<Vec<Manifest>> {
     let Install { csv, json, namespace, targets, .. } = install;
     // An operator reads what to watch from these, through the downward API.
     let mut annotations = csv.metadata.annotations.clone();
@@ -27,10 +30,10 @@ pub fn deployments(install: &Install<'_>) -> Vec<Manifest> {
         drop_nulls(json);
         if let Some(pod) = json.pointer_mut("/spec/template/spec") {
             drop_displaced_volumes(pod, described.at("spec/template/spec"));
-            drop_repeated_keys(pod);
+            drop_repeated_keys(pod).map_err(|error| error.context(printable(csv.name())))?;
         }
     }
-    all
+    Ok(all)
 }
 
 /// A volume whose only mount gave way to the certificate names a Secret that nobody makes.
@@ -47,7 +50,7 @@ fn drop_displaced_volumes(pod: &mut Value, before: &Value) {
 }
 
 /// Server-side apply refuses a list with two entries for one key. A container gets the last.
-fn drop_repeated_keys(pod: &mut Value) {
+fn drop_repeated_keys(pod: &mut Value) -> Result<()> {
     let name = |it: &Value| it.text("name").to_owned();
     let port = |it: &Value| {
         format!("{}{}", it.at("containerPort"), it.text("protocol").replace("TCP", ""))
@@ -55,10 +58,13 @@ fn drop_repeated_keys(pod: &mut Value) {
     keep_last(pod, "imagePullSecrets", name);
     for field in CONTAINERS {
         for container in list(pod, field).into_iter().flatten() {
-            keep_last(container, "env", name);
+            if let Some(env) = list(container, "env") {
+                variables::make_unique(env)?;
+            }
             keep_last(container, "ports", port);
         }
     }
+    Ok(())
 }
 
 fn keep_last(parent: &mut Value, field: &str, key: fn(&Value) -> String) {

@@ -9,6 +9,7 @@ mod reliance;
 mod run;
 mod serving;
 mod shipped;
+mod variables;
 
 pub use self::options::{CertProvider, Options as RenderOptions};
 pub use self::reliance::warnings;

@@ -13,12 +13,11 @@ use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, Kind, Manifest};
 use crate::text::{in_mib, printable};
 
-const GENERATORS: [fn(&Install<'_>) -> Vec<Manifest>; 8] = [
+const GENERATORS: [fn(&Install<'_>) -> Vec<Manifest>; 7] = [
     rbac::accounts,
     rbac::permissions,
     rbac::user_roles,
     rbac::delegation,
-    deployments::deployments,
     serving::services,
     serving::admission_webhooks,
     serving::api_services,
@@ -77,11 +76,12 @@ pub fn render(
         check_size(bundle)?;
         let install = Install::new(bundle, options, &targets)?;
         let mut generated = Vec::from_iter(GENERATORS.iter().flat_map(|it| it(&install)));
+        generated.extend(deployments::deployments(&install)?);
         let namespace = || Manifest::bare(Kind::NAMESPACE, "", &options.namespace, json!({}));
         generated.extend(options.create_namespace.then(namespace));
         let rendered = |json: &Value| Rendered::new(json, bundle.package(), encode(json));
 
-        let entries = Vec::from_iter(bundle.shipped().into_values());
+        let entries = shipped::entries(bundle);
         let object = |entry| shipped::object(&install, entry, &generated).map(|it| rendered(&it));
         brought.extend(threads::try_map(&entries, |it| it.content.len(), |it| object(it))?);
         made.extend(generated.iter().map(|it| rendered(&it.json)));

@@ -8,6 +8,8 @@ use crate::bundle::valid::Bundle;
 pub struct Context<'a> {
     /// Where the operator is to be installed, if that is known.
     pub namespace: Option<&'a str>,
+    /// Whether the objects go straight to the API server.
+    pub without_olm: bool,
     /// The ServiceAccounts that the install creates.
     pub accounts: BTreeSet<&'a str>,
     pub priority_classes: BTreeSet<&'a str>,
@@ -18,6 +20,11 @@ impl<'a> Context<'a> {
         let names =
             |kind| bundle.objects().filter(move |(_, it)| it.kind == kind).map(|(_, it)| &*it.name);
         let accounts = names("ServiceAccount").chain(bundle.csv.accounts()).collect();
-        Self { namespace, accounts, priority_classes: names("PriorityClass").collect() }
+        Self {
+            namespace,
+            without_olm: false,
+            accounts,
+            priority_classes: names("PriorityClass").collect(),
+        }
     }
 }

@@ -129,10 +129,10 @@ impl<'a> Field<'a> {
     pub fn members(self) -> impl Iterator<Item = Self> + Clone {
         let members =
             self.expect("a map", |it| matches!(it.value, Value::Map(_)).then(|| it.members()));
-        members
-            .unwrap_or_default()
-            .iter()
-            .map(move |member| Self { is_known_key: false, ..self.child(&member.key, Some((member.at, &member.node))) })
+        members.unwrap_or_default().iter().map(move |member| Self {
+            is_known_key: false,
+            ..self.child(&member.key, Some((member.at, &member.node)))
+        })
     }
 
     /// Stands for an entry that this list lacks.
@@ -265,7 +265,8 @@ impl<'a> Field<'a> {
 
     pub fn must_be(self, wanted: &str) {
         let Some(node) = self.node else { return };
-        let (name, found, hint) = (self.safe_name(), node.type_name(), node.hint_to_make_it(wanted));
+        let (name, found, hint) =
+            (self.safe_name(), node.type_name(), node.hint_to_make_it(wanted));
         self.add_fault(
             self.spot(),
             format_args!("{self} is {}", node.instead_of(wanted)),
@@ -301,7 +302,11 @@ impl<'a> Field<'a> {
     /// Reports the field's name and `predicate`.
     fn report_that(self, predicate: &'static str) {
         let name = self.safe_name();
-        self.add_fault(self.spot(), format_args!("{self} {predicate}"), format_args!("{name} {predicate}"));
+        self.add_fault(
+            self.spot(),
+            format_args!("{self} {predicate}"),
+            format_args!("{name} {predicate}"),
+        );
     }
 
     pub fn report_not_base64(self) {

@@ -32,7 +32,9 @@ pub fn annotations(annotations: Field<'_>) {
     let bytes: usize = annotations.members().map(|it| it.key.len() + it.text().len()).sum();
     if bytes > MAX_ANNOTATION_BYTES {
         let message = "the annotations are over the 256 KiB that an object may have";
-        annotations.remedied("shorten the longest, which is often alm-examples").report_without_values(message);
+        annotations
+            .remedied("shorten the longest, which is often alm-examples")
+            .report_without_values(message);
     }
 }
 

@@ -67,7 +67,11 @@ pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
             root.node().and_then(|it| it.field(&Vec::from_iter(path.split('/')))).is_none()
         });
         let code = if fails { Code::InvalidObject } else { Code::MistakenKind };
-        return root.get("kind").coded(code).remedied(Code::MistakenKind.remedy()).report_without_values(message);
+        return root
+            .get("kind")
+            .coded(code)
+            .remedied(Code::MistakenKind.remedy())
+            .report_without_values(message);
     }
     if let Some((_, since)) =
         REMOVED_APIS.iter().find(|(it, _)| it == api_version && built_in.is_none())
@@ -92,17 +96,8 @@ pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
     meta::check(metadata, name, built_in.is_some());
     let is_namespaced =
         !["Cluster", "Console", "PriorityClass"].iter().any(|it| kind.starts_with(it));
-    let place = metadata.get("namespace").coded(Code::IgnoredNamespace);
-    // `placeholder` is how the SDK says that it knows.
-    if is_namespaced
-        && !["", "placeholder"].contains(&place.text())
-        && Some(place.text()) != context.namespace
-    {
-        let named = place.text();
-        let named = if names::is_dns_label(named) { named } else { "this one" };
-        place.report_without_values(format_args!(
-            "OLM puts the {kind} in the operator's namespace, whether or not that is {named}"
-        ));
+    if is_namespaced {
+        namespace(metadata, kind, context);
     }
     match kind.as_str() {
         "Role" | "ClusterRole" => rbac::rules(root.get("rules"), is_namespaced),
@@ -140,6 +135,28 @@ pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
     }
 }
 
+/// Whatever its kind is named, only the rules for all objects hold.
+pub fn check_custom_resource(root: Field<'_>, object: &Object, context: &Context<'_>) {
+    if SUPPORTED_KINDS.contains(&object.kind.as_str()) {
+        meta::check(root.get("metadata"), DNS_SUBDOMAIN, false);
+        namespace(root.get("metadata"), &object.kind, context);
+    }
+}
+
+fn namespace(metadata: Field<'_>, kind: &str, context: &Context<'_>) {
+    let place = metadata.get("namespace").coded(Code::IgnoredNamespace);
+    let named = place.text();
+    // `placeholder` is how the SDK says that it knows.
+    if ["", "placeholder"].contains(&named) || Some(named) == context.namespace {
+        return;
+    }
+    // A wrong indent can join a Secret's value to it.
+    let named = if names::is_dns_label(named) { named } else { "this one" };
+    place.report_without_values(format_args!(
+        "OLM puts the {kind} in the operator's namespace, whether or not that is {named}"
+    ));
+}
+
 fn secret(root: Field<'_>) {
     let (plain, encoded) = (root.get("stringData"), root.get("data"));
     data(plain, encoded);
@@ -153,7 +170,8 @@ fn secret(root: Field<'_>) {
     };
     let has = |key: &str| plain.members().chain(encoded.members()).any(|it| it.key == key);
     if let Some(key) = keys.iter().find(|key| !has(key)) {
-        root.get("type").report_without_values(format_args!("a Secret of this type needs the key {key}"));
+        root.get("type")
+            .report_without_values(format_args!("a Secret of this type needs the key {key}"));
     }
 }
 

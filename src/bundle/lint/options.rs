@@ -1,5 +1,6 @@
 //! How a command treats the findings about installing a bundle.
 
+use super::context::Context;
 use super::run::lint;
 use crate::bundle::check::Checked;
 use crate::bundle::code::Code;
@@ -14,6 +15,8 @@ pub struct Lint {
     pub allowed: Vec<Code>,
     /// Where the operator is to be installed, if that is known.
     pub namespace: Option<String>,
+    /// Whether the objects go straight to the API server, so that OLM's mistakes do not count.
+    pub without_olm: bool,
 }
 
 impl Lint {
@@ -26,7 +29,9 @@ impl Lint {
     }
 
     pub fn findings(&self, bundle: &Bundle) -> Vec<Finding> {
-        let all = lint(bundle, self.namespace.as_deref(), &self.allowed).into_iter();
+        let context = Context::of(bundle, self.namespace.as_deref());
+        let context = Context { without_olm: self.without_olm, ..context };
+        let all = lint(bundle, &context, &self.allowed).into_iter();
         let all = all.map(|it| if self.refuses { it } else { it.into_warning() });
         let mut all = Vec::from_iter(all.filter(|it| self.reports(it)));
         all.sort_by(Finding::by_place);

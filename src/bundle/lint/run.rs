@@ -12,6 +12,7 @@ use crate::bundle::entry::{CRD_KIND, CSV_KIND, Entry, Folder};
 use crate::bundle::finding::{Finding, Tally};
 use crate::bundle::threads;
 use crate::bundle::valid::Bundle;
+use crate::k8s::is_custom_group;
 use crate::yaml::{Detail, json_exceeds};
 
 /// What etcd takes in one request, unless it was told otherwise.
@@ -19,9 +20,7 @@ const MAX_OBJECT_BYTES: usize = 3 << 19;
 /// The documents whose faults are held at once, before all but the first of each code are dropped.
 const BATCH: usize = 256;
 
-/// `namespace` is where the operator is to be installed, if that is known.
-pub fn lint(bundle: &Bundle, namespace: Option<&str>, allowed: &[Code]) -> Vec<Finding> {
-    let context = &Context::of(bundle, namespace);
+pub fn lint(bundle: &Bundle, context: &Context<'_>, allowed: &[Code]) -> Vec<Finding> {
     let is_checked = |it: &&Entry| it.object.is_some() || dependencies::list_in(it).is_some();
     let (csvs, rest): (Vec<_>, Vec<_>) =
         bundle.entries.iter().filter(is_checked).partition(|it| it.is_of_kind(CSV_KIND));
@@ -54,6 +53,9 @@ pub fn lint(bundle: &Bundle, namespace: Option<&str>, allowed: &[Code]) -> Vec<F
 fn check(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<Served>) {
     let mut served = None;
     let faults = faults_of(entry, |root| match (entry.folder, &entry.object) {
+        (_, Some(object)) if context.without_olm && is_custom_group(&object.api_version) => {
+            objects::check_custom_resource(root, object, context);
+        }
         (_, Some(it)) if it.kind == CRD_KIND => served = Some(crd::check(root, it)),
         (Folder::Manifests, Some(it)) => objects::check(root, it, context),
         _ => dependencies::check_file(root, dependencies::list_in(entry).unwrap_or_default()),

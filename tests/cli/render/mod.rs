@@ -1,6 +1,7 @@
 //! `render`: the objects, their names and their order.
 
 mod directory;
+mod meaning;
 mod peer;
 mod serving;
 
