@@ -51,6 +51,8 @@ pub struct Entry {
     pub index: usize,
     /// Whether stock OLM's reader gets to it too.
     pub is_seen_by_olm: bool,
+    /// Whether its file has other documents, and a Secret among them.
+    pub is_beside_secret: bool,
     /// The file's own bytes, or after a repair the document's own.
     pub content: Bytes,
     pub object: Option<Object>,
@@ -99,6 +101,7 @@ impl Entry {
             lines_before: 0,
             index: 0,
             is_seen_by_olm: true,
+            is_beside_secret: false,
             content,
             object: None,
         }

@@ -34,7 +34,8 @@ const QUOTE_NO_VALUES: [Code; 14] = [
     Code::V1beta1Crd,
     Code::YamlDirective,
 ];
-const WITHHELD: &str = "something is wrong here, and is not quoted since it may be a Secret's value";
+const WITHHELD: &str =
+    "something is wrong here, and is not quoted since it may be a Secret's value";
 
 /// One thing that is wrong with a bundle. It displays as `FILE:LINE:COLUMN: MESSAGE [CODE]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -12,6 +12,7 @@ use super::files::File;
 use super::finding::{Finding, Location, Locator, Rules};
 use super::{annotations, object};
 use crate::error::Result;
+use crate::k8s::mentions_secret_kind;
 use crate::yaml::{Detail, Opening};
 
 /// What one file, or all of them, came to.
@@ -75,6 +76,7 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     let mut contents = Contents::default();
     let is_converted = matches!(text, Cow::Owned(_));
     let is_intact = examined.len() == 1 && obstacle.is_none();
+    let is_beside_secret = examined.len() > 1 && mentions_secret_kind(text.as_bytes());
     for (index, (document, content)) in examined.into_iter().enumerate() {
         let is_seen_by_olm = index == 0 && obstacle.is_none() && !is_converted;
         let Examined { location, object, csv, findings } = match content {
@@ -94,7 +96,14 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             if is_converted { stored.to_vec().into() } else { file.content.slice_ref(stored) };
         let lines_before = if is_intact { 0 } else { document.lines_before };
         let entry = Entry::new(Folder::Manifests, location, content);
-        contents.entries.push(Entry { lines_before, index, is_seen_by_olm, object, ..entry });
+        contents.entries.push(Entry {
+            lines_before,
+            index,
+            is_seen_by_olm,
+            is_beside_secret,
+            object,
+            ..entry
+        });
         let start = if is_intact { document.offset } else { 0 };
         contents.csvs.extend(csv.map(|csv| CheckedCsv { start, ..csv }));
         contents.findings.extend(findings);

@@ -99,7 +99,8 @@ pub fn identify(
 /// either. No Secret has such a name, so the stand-in changes nothing that could be installed.
 fn printable_name<'a>(locator: &Locator<'_>, name: &'a str) -> &'a str {
     // The names of roles have colons.
-    if name.split(':').all(is_plain_name) || Secrecy::of(&locator.document) != Secrecy::Confidential {
+    if name.split(':').all(is_plain_name) || Secrecy::of(&locator.document) != Secrecy::Confidential
+    {
         return name;
     }
     NOT_SHOWN

@@ -27,7 +27,7 @@ const METADATA_KEYS: [&str; 3] = ["annotations", "dependencies", "properties"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Secrecy {
     Public,
-    /// A CSV or a CRD that has a Secret among its examples.
+    /// It shares a file with a Secret, or is a CSV or a CRD that has one among its examples.
     NoExcerpts,
     /// It may be a Secret, or a piece of one.
     Confidential,
@@ -41,12 +41,16 @@ impl Secrecy {
             Err(_) => Outline::of_lines(document.text),
         };
         let has_key = |wanted| outline.keys.iter().any(|key| key.eq_ignore_ascii_case(wanted));
+        let is_supported = |kind: &str| SUPPORTED_KINDS.contains(&kind);
         let kind = match outline.kinds.as_slice() {
             [] if METADATA_KEYS.into_iter().any(has_key) => "",
-            [kind] if kind != "Secret" && SUPPORTED_KINDS.contains(&kind.as_str()) => kind,
+            // Any other word may be a damaged `Secret` or `List`, but those have no API group.
+            [kind] if kind != "Secret" && (outline.has_group || is_supported(kind)) => kind,
             _ => return Self::Confidential,
         };
-        if has_key("stringData") || (has_key("data") && kind != "ConfigMap") {
+        // Text that does not parse may be two objects with no `---` between them.
+        let is_several = outline.keys.iter().filter(|key| *key == "apiVersion").count() > 1;
+        if is_several || has_key("stringData") || (has_key("data") && kind != "ConfigMap") {
             return Self::Confidential;
         }
         if !mentions_secret_kind(document.text.as_bytes()) {
@@ -74,9 +78,10 @@ impl Secrecy {
 /// The top level of a document.
 #[derive(Default)]
 struct Outline {
-    /// Text that does not parse has several where a `---` is missing between two objects.
     kinds: Vec<String>,
     keys: Vec<String>,
+    /// Whether its `apiVersion` names a group.
+    has_group: bool,
 }
 
 impl Outline {
@@ -106,6 +111,9 @@ impl Outline {
         if key.eq_ignore_ascii_case("kind") {
             self.kinds.push(value.to_owned());
         }
+        if key == "apiVersion" {
+            self.has_group = value.contains('/') && is_plain_name(value);
+        }
         self.keys.push(key.to_owned());
     }
 }
@@ -119,7 +127,7 @@ struct FileSecrecy {
 
 impl FileSecrecy {
     fn of(file: &File) -> Self {
-        if !has_trace_of_secret(file) {
+        if !has_trace_of_secret(file.name(), &file.content) {
             return Self { documents: Vec::new(), elsewhere: Secrecy::Public };
         }
         // An accent in a legacy encoding does not hide what a document is.
@@ -128,6 +136,12 @@ impl FileSecrecy {
         for document in yaml::split(&text, MAX_CLASSIFIED_DOCUMENTS).0 {
             let first = document.lines_before + 1;
             documents.push((first..=first + line_breaks(document.text), Secrecy::of(&document)));
+        }
+        // A line of a Secret is easily pasted into its neighbour.
+        if documents.iter().any(|(_, secrecy)| *secrecy == Secrecy::Confidential) {
+            for (_, secrecy) in &mut documents {
+                *secrecy = Secrecy::NoExcerpts.max(*secrecy);
+            }
         }
         Self { documents, elsewhere: Secrecy::Confidential }
     }
@@ -140,12 +154,12 @@ impl FileSecrecy {
 }
 
 /// Any one of these is enough, so that damage to the others does not matter.
-fn has_trace_of_secret(file: &File) -> bool {
+fn has_trace_of_secret(file_name: &str, content: &[u8]) -> bool {
     // Without their zero bytes, UTF-16 and UTF-32 read as ASCII however they are damaged.
-    let mut bytes = file.content.to_vec();
+    let mut bytes = content.to_vec();
     bytes.retain(|byte| *byte != 0);
     let traces = ["Secret", "apiVersion", "Opaque", "stringData", "data:", "data\""];
-    file.name().to_lowercase().contains("secret")
+    file_name.to_lowercase().contains("secret")
         || traces.iter().any(|trace| memchr::memmem::find(&bytes, trace.as_bytes()).is_some())
 }
 
@@ -169,9 +183,13 @@ pub fn conceal(files: &Files, findings: &mut [Finding]) {
 
 impl Entry {
     pub fn secrecy(&self) -> Secrecy {
+        let least = if self.is_beside_secret { Secrecy::NoExcerpts } else { Secrecy::Public };
+        if self.object.is_none() && !has_trace_of_secret(self.file_name(), &self.content) {
+            return least;
+        }
         let text = String::from_utf8_lossy(&self.content);
         let (documents, _) = yaml::split(&text, 0);
-        documents.first().map_or(Secrecy::Confidential, Secrecy::of)
+        documents.first().map_or(Secrecy::Confidential, Secrecy::of).max(least)
     }
 }
 

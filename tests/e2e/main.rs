@@ -15,6 +15,7 @@ mod launch;
 mod opm;
 mod registries;
 mod render;
+mod secrets;
 mod signatures;
 mod unpack;
 mod validate;

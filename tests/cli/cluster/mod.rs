@@ -12,6 +12,7 @@ mod preview;
 mod properties;
 mod rehearsal;
 mod replace;
+mod secrets;
 mod signatures;
 mod store;
 mod uninstall;
