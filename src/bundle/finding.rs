@@ -142,10 +142,10 @@ impl Location {
         Self::file(&format!("{}/", if path.is_empty() { "." } else { path }))
     }
 
-    /// Keeps only a line such as `kind: Secret`, which has no room for a value.
+    /// Keeps only a line that has no room for a value: `---`, or one such as `kind: Secret`.
     pub(super) fn drop_excerpt(&mut self) {
-        let kind = self.excerpt.as_deref().and_then(|line| line.strip_prefix("kind: "));
-        if !kind.is_some_and(is_plain_name) {
+        let line = self.excerpt.as_deref().unwrap_or_default();
+        if line != "---" && !line.strip_prefix("kind: ").is_some_and(is_plain_name) {
             (self.excerpt, self.mark) = (None, 0);
         }
     }
