@@ -26,6 +26,10 @@ pub fn skipped_by_olm(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Option<Unre
         return Some(unreadable(at, message));
     }
     let api_version = parsed.root.get("apiVersion")?;
+    // Without metadata it may be some tool's settings, which only draw a warning.
+    if kind(&parsed.root).is_none() && parsed.root.get("metadata").is_some() {
+        return Some(unreadable(api_version.at, "the object has no `kind`, in small letters"));
+    }
     (api_version.text()?.matches('/').count() > 1)
         .then(|| unreadable(api_version.at, "apiVersion is not GROUP/VERSION"))
 }

@@ -84,6 +84,7 @@ impl Args {
         let (mut lint, mut bundles) = (self.lint.refusing(Some(&namespace)), Vec::new());
         // It stops only OLM.
         lint.allowed.push(Code::MarkedAsCopy);
+        lint.without_olm = true;
         for source in &Source::distinct(self.dependencies.pin(&loader, sources).await?) {
             bundles.push(unpack::load(&loader, source, &lint, context).await);
         }

@@ -13,7 +13,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(what: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { what: what.into(), help: help.into() }
+        Self { what: without_reply_about_secret(what.into()), help: help.into() }
     }
 
     /// What keeps OLM from ever running `csv` in `namespace`.
@@ -91,4 +91,14 @@ pub fn refusal(all: &[Problem]) -> Error {
         message += &format!("\n  - {}\n    help: {}", printable(what), printable(help));
     }
     ErrorKind::Refused.because(message)
+}
+
+/// OLM repeats the API server's refusal of a bundle's Secret, in which a webhook may quote a value.
+fn without_reply_about_secret(text: String) -> String {
+    let Some((before, rest)) = text.split_once("error updating secret: ") else { return text };
+    let (name, _) = rest.split_once(": ").unwrap_or_default();
+    format!(
+        "{before}the API server refuses secret/{name}; its reply may quote a value, and is only \
+         in the InstallPlan's status"
+    )
 }

@@ -19,6 +19,7 @@ use crate::text::{decoded, printable};
 
 /// kustomize takes any one of these.
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const GROUPS_OF_OLMS_KINDS: [&str; 2] = ["console.openshift.io", "monitoring.coreos.com"];
 const ADVICE: &str = ". Make changes in the kustomization.";
 /// Of a file's name without its ending. File systems allow 255 bytes.
 const MAX_STEM_BYTES: usize = 200;
@@ -125,9 +126,9 @@ fn origin(package: &str, namespace: &str) -> String {
 
 /// `KIND_NAME.yaml`. The namespace follows if it is another than the operator's.
 fn file_name(Rendered { kind, group, name, namespace, .. }: &Rendered, own: &str) -> String {
-    // Ours and OLM's kinds need no group to tell them apart.
-    let is_known =
-        SUPPORTED_KINDS.contains(&&**kind) || !group.contains('.') || group.ends_with(".k8s.io");
+    // Kubernetes' and OLM's kinds need no group to tell them apart.
+    let is_olms = SUPPORTED_KINDS.contains(&&**kind) && GROUPS_OF_OLMS_KINDS.contains(&&**group);
+    let is_known = is_olms || !group.contains('.') || group.ends_with(".k8s.io");
     let kind = if is_known { kind.clone() } else { format!("{kind}.{group}") };
     let words = [kind.to_lowercase(), name.clone(), namespace.clone()];
     let words =

@@ -246,6 +246,7 @@ fn the_stand_in_for_opm_fails_on_a_manifest_that_olm_would_pass_over() {
         (format!("{policy}spec: [").into_bytes(), "policy.yaml:4"),
         (format!("{policy}---\n{policy}spec:\n\ta: b").into_bytes(), "policy.yaml:9"),
         (format!("{policy}---\nkind: NetworkPolicy").into_bytes(), "policy.yaml:5"),
+        (policy.replace("kind", "Kind").into_bytes(), "policy.yaml:1"),
         ([policy.as_bytes(), b"# caf\xe9"].concat(), "policy.yaml:4"),
     ] {
         let (cluster, bundle) = (ApiServer::start(), Scratch::demo());

@@ -55,3 +55,15 @@ fn a_missing_permission_on_secrets_is_still_spelled_out() {
     cluster.reject("create ns/secrets/db", json!({"code": 403, "message": message}));
     cluster.unpacker("validate --server").arg(bundle.path()).run().exits(0).prints(message);
 }
+
+#[test]
+fn what_olm_repeats_of_such_a_refusal_shows_no_value() {
+    let cluster = ApiServer::start();
+    cluster.have_installed(&with_a_secret(), "ns");
+    let message = "error updating secret: db: admission webhook denied the request: hunter2";
+    let status = json!({"status": {"phase": "Failed", "message": message}});
+    cluster.patch(&cluster.keys("ns/installplans/")[0], status);
+    cluster.remove(super::CSV);
+    let ran = cluster.unpacker("verify demo -v").run();
+    ran.exits(7).never_shows("hunter2").says("refuses secret/db");
+}

@@ -51,6 +51,17 @@ fn each_object_has_a_file_that_the_kustomization_lists() {
 }
 
 #[test]
+fn kinds_of_one_name_in_two_groups_get_two_files() {
+    let scratch = Scratch::demo();
+    let bundle = demo().holding("v1", "Secret", "a", json!({})).bundle();
+    let custom = "{apiVersion: vault.example.com/v1, kind: Secret, metadata: {name: a}}";
+    render_bundle(bundle.write("manifests/vault.yaml", custom), &scratch).exits(0);
+    for name in ["secret_a.yaml", "secret.vault.example.com_a.yaml"] {
+        assert!(listed(&scratch).contains(&name.into()), "{name}");
+    }
+}
+
+#[test]
 fn an_upgrade_keeps_what_people_added_and_removes_what_the_package_dropped() {
     let scratch = Scratch::demo();
     render_into(&scratch, &with_settings("old")).exits(0);

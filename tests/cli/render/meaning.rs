@@ -19,6 +19,8 @@ fn a_custom_resource_stays_what_it_is_whatever_its_kind_is_named() {
         ("vault.example.com/v1", "Secret"),
         ("iam.example.com/v1", "ServiceAccount"),
         ("iam.example.com/v1", "Role"),
+        ("iam.example.com/v1", "RoleBinding"),
+        ("serving.knative.dev/v1", "Service"),
         ("iam.example.com/v1", "ClusterRole"),
         ("crd.projectcalico.org/v1", "NetworkPolicy"),
         ("queue.example.com/v1", "PriorityClass"),
