@@ -70,7 +70,12 @@ pub fn catalog(mut data: &[u8]) {
             assert!(packages.contains(&package.name) && packages.len() == solution.choices.len());
         }
         for bundle in package.bundles.values() {
-            let _ = catalog::upgrade_path(&all, &request, &bundle.operator.provides.version);
+            let _ = catalog::upgrade_path(
+                &all,
+                &request,
+                &bundle.operator.provides.version,
+                &Default::default(),
+            );
         }
     }
 }

@@ -73,6 +73,8 @@ codes! {
     Error InvalidWebhook "invalid-webhook": "correct the field; OLM cannot set the webhook up",
     Error InvalidObject "invalid-object": "correct the field; OLM cannot create the object",
     Error RefusedByServer "refused-by-server": "change the object, or the rule of the cluster that refuses it",
+    Error DataLoss "data-loss": "keep those fields in the CRD, or remove them from the resources first",
+    Error CelConstraint "cel-constraint": "check for yourself that an operator meets the rule",
 
     Warning UnknownField "unknown-field": "correct its spelling or its indentation, or remove it",
     Warning UnquotedValue "unquoted-value": "put it in quotes; OLM may refuse it, change it or drop it",
@@ -92,7 +94,7 @@ codes! {
     Warning MistakenKind "mistaken-kind": "have the operator create the object when it runs",
     Warning RemovedApi "removed-api": "use the kind's v1",
     Warning ObjectTooLarge "object-too-large": "shorten it, such as by generating a CRD without descriptions",
-    Warning InvalidDependency "invalid-dependency": "correct the entry; opm or OLM's resolver fails on it",
+    Warning InvalidDependency "invalid-dependency": "correct the entry; opm or OLM's resolver drops it or fails on it",
     Warning NotChecked "not-checked": "use a cluster that has OLM and this kind, as a user who may install the operator",
 
     Warning SeveralObjects "several-objects": "give each object a file of its own",
@@ -118,7 +120,7 @@ codes! {
     Warning MissingChannel "missing-channel": "set operators.operatorframework.io.bundle.channels.v1, such as to stable",
     Warning OddChannel "odd-channel": "list each channel once, separated by commas, with the default among them",
     Warning LabelMismatch "label-mismatch": "rebuild the image with labels that repeat annotations.yaml",
-    Warning UnparsableMetadata "unparsable-metadata": "fix the syntax; tools that build catalogs read this file",
+    Warning UnparsableMetadata "unparsable-metadata": "correct the file; opm would drop its requirements without a word",
     Warning MetadataElsewhere "metadata-elsewhere":
         "set operators.operatorframework.io.bundle.metadata.v1 to the folder that holds this file",
     Warning NotWorldReadable "not-world-readable": "run `chmod -R a+rX` on the bundle before building its image",

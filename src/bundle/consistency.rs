@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::annotations::Layout;
 use super::code::Code;
 use super::csv::CheckedCsv;
+use super::declarations::Declarations;
 use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::{File, Files, Lookalike, base_name};
 use super::finding::{Finding, Location, MAX_OF_A_CODE, Rules};
@@ -74,7 +75,7 @@ pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Opti
     }
 }
 
-/// A slip in the path would else lose `dependencies.yaml` without a word.
+/// A slip in the path would else lose the other metadata files without a word.
 pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
     let file = files.annotations.as_ref().filter(|_| files.metadata.is_empty())?;
     let folder = &layout.metadata;
@@ -99,9 +100,10 @@ pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
     missing.take(MAX_OF_A_CODE).filter_map(finding).collect()
 }
 
+/// The objects, and the lists of the metadata, that another file has too.
 pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
     let mut firsts = BTreeMap::new();
-    let mut findings = Vec::new();
+    let mut findings = Declarations::of(entries).shadowed;
     for Entry { object, location, .. } in entries {
         let Some(object @ Object { kind, name, .. }) = object else { continue };
         let first = *firsts.entry(object.identity()).or_insert(location);

@@ -8,18 +8,17 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::code::Code;
-use super::documents::{self, Limits, Unreadable};
+use super::declarations;
+use super::documents::{self, Limits};
 use super::entry::{Entry, Folder};
 use super::files::File;
 use super::finding::{Finding, Location, Locator, Rules};
 use super::manifest::{self, Contents};
 use super::object;
 use crate::error::Result;
-use crate::text::closest;
-use crate::yaml::{Detail, Opening};
+use crate::yaml::{self, Budget, Detail, Opening};
 
-/// The files that catalog builders read.
-pub const KNOWN_FILES: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
+pub const KNOWN_FILES: [&str; 2] = declarations::USUAL_FILES;
 
 pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     if let Some(finding) = documents::leftover(file) {
@@ -27,20 +26,12 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     }
     let mut contents = Contents::default();
     let location = Location::file(&file.path);
-    let is_known = KNOWN_FILES.contains(&file.name());
-    if let Some(meant) = closest(file.name(), KNOWN_FILES).filter(|_| !is_known) {
-        let finding = Finding::new(
-            Code::MisplacedMetadata,
-            location.clone(),
-            format!("this file is read only as {meant}"),
-        );
-        contents.findings.push(finding.with_remedy("rename the file"));
-    }
-    let unparsable = |why: Unreadable| is_known.then(|| why.into_finding(Code::UnparsableMetadata));
     let text = match documents::decode(file) {
         Ok(text) => text,
         Err(why) => {
-            contents.findings.extend(unparsable(why));
+            if declarations::is_meant(file.name(), &file.content) {
+                contents.findings.push(why.into_finding(Code::UnparsableMetadata));
+            }
             contents.entries.push(Entry::new(Folder::Metadata, location, file.content.clone()));
             return Ok(contents);
         }
@@ -59,10 +50,14 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
                 }
                 let message = "opm would have OLM install this as an object; it is left out";
                 let finding = locator.finding(Code::ObjectInMetadata, parsed.root.at, message);
-                return Ok(Contents::of_finding(finding));
+                contents.findings.push(finding);
+                // opm takes the lists from it all the same.
+                if let Some(lists) = lists_in(&text) {
+                    contents.entries.push(Entry::new(Folder::Metadata, location, lists.into()));
+                }
+                return Ok(contents);
             }
-            Ok(_) => {}
-            Err(why) => contents.findings.extend(unparsable(why)),
+            Ok(_) | Err(_) => {}
         }
         let mut stored = text.as_ref();
         if let Some(obstacle @ (Opening::EmptyDocument, _)) = obstacle {
@@ -78,10 +73,26 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             Cow::Borrowed(_) => file.content.slice_ref(stored.as_bytes()),
             Cow::Owned(_) => Bytes::copy_from_slice(stored.as_bytes()),
         };
-        contents
-            .entries
-            .push(Entry { lines_before, ..Entry::new(Folder::Metadata, location, content) });
+        let entry = Entry { lines_before, ..Entry::new(Folder::Metadata, location, content) };
+        let fault = declarations::read(&entry).err();
+        contents.findings.extend(fault.filter(|fault| fault.code == Code::UnparsableMetadata));
+        contents.entries.push(entry);
         return Ok(contents);
     }
     Ok(Contents::of_finding(documents::empty_file(file)))
+}
+
+/// The lists in `annotations.yaml`, as a file of their own, since that one is not stored.
+pub fn lists_among_annotations(annotations: &File) -> Option<File> {
+    let lists = lists_in(&documents::decode(annotations).ok()?)?;
+    let stem = annotations.path.strip_suffix(".yaml")?;
+    Some(File::new(format!("{stem}.lists.yaml"), lists))
+}
+
+fn lists_in(text: &str) -> Option<String> {
+    if !declarations::mentions_a_list(text) {
+        return None;
+    }
+    let document = *yaml::split(text, 0).0.first()?;
+    declarations::lists_alone(&yaml::parse(&document, Detail::Whole, &Budget::default()).ok()?.root)
 }

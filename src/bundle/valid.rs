@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::annotations::Annotations;
-use super::entry::{CRD_KIND, Entry, Object};
+use super::code::Code;
+use super::declarations::Declarations;
+use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::Origin;
-use super::metadata::KNOWN_FILES;
-use crate::error::Result;
+use super::finding::Finding;
+use crate::error::{ErrorKind, Result};
 use crate::k8s::{Crd, MAX_ANNOTATION_BYTES, view};
-use crate::olm::{Api, Csv, Operator, Predicate, Properties, Property};
+use crate::olm::{Api, Csv, Operator, Predicate, Property};
+use crate::text::printable;
 
 /// A bundle with no errors, repaired where OLM would have stumbled on it.
 #[derive(Clone, Debug)]
@@ -55,21 +58,66 @@ impl Bundle {
     }
 
     /// Those of the metadata files and of the CSV's `olm.properties`, dependencies included.
+    /// It fails if a slip may have dropped a requirement.
     pub(crate) fn properties(&self) -> Result<Vec<Property>> {
-        // A CSV with more cannot be created, and so much JSON could take all our memory.
-        let text = Some(self.csv.annotation("olm.properties"))
-            .filter(|it| it.len() <= MAX_ANNOTATION_BYTES);
-        let annotated = serde_json::from_str::<Value>(text.unwrap_or_default());
-        let mut all: Vec<Property> = view(&annotated.unwrap_or_default())?;
-        for entry in self.entries.iter().filter(|it| KNOWN_FILES.contains(&it.file_name())) {
-            // Validation has warned of a file that does not parse.
-            all.extend(view::<Properties>(&entry.value().unwrap_or_default())?.into_all());
-        }
+        let (properties, faults) = self.readable_properties();
+        let Some(fault) = faults.first() else { return Ok(properties) };
+        let what = format!("cannot tell what {} requires: {fault}", printable(self.name()));
+        Err(ErrorKind::Invalid.because(what).help(fault.remedy()))
+    }
+
+    /// The same for a caller that acts on none of them, with the faults that keep others from being read.
+    pub(crate) fn readable_properties(&self) -> (Vec<Property>, Vec<Finding>) {
+        let Declarations { properties, mut faults, .. } = Declarations::of(&self.entries);
+        let mut all = self.annotated_properties(&mut faults);
+        all.extend(properties);
         // OLM puts the properties on each pod.
         all.retain(|it| {
             !it.value.is_null() && !Property::BULKY.contains(&&*it.r#type) && !it.r#type.is_empty()
         });
-        Ok(all)
+        (all, faults)
+    }
+
+    fn annotated_properties(&self, faults: &mut Vec<Finding>) -> Vec<Property> {
+        let text = self.csv.annotation("olm.properties");
+        let mut properties: Vec<Property> = Vec::new();
+        // A CSV with more cannot be created, and so much JSON could take all our memory.
+        if text.len() <= MAX_ANNOTATION_BYTES
+            && let Ok(json) = serde_json::from_str::<Value>(text)
+        {
+            properties = view(&json).unwrap_or_default();
+        }
+        // Most hold no requirement, and a slip in those drops nothing that we act on.
+        let names_one = [".required", Property::CONSTRAINT].iter().any(|word| text.contains(word));
+        let is_broken = |property: &Property| {
+            property.r#type.is_empty() || (property.is_requirement() && !property.value.is_object())
+        };
+        if names_one
+            && (properties.is_empty() || properties.iter().any(is_broken))
+            && let Some(csv) = self.entries.iter().rfind(|entry| entry.is_of_kind(CSV_KIND))
+        {
+            let message =
+                "olm.properties is not a list in JSON, with a type and a value in each entry";
+            faults.push(Finding::new(Code::InvalidDependency, csv.location.clone(), message));
+        }
+        properties
+    }
+
+    /// The CSV must have the release that its catalog lists, if that lists one.
+    pub(crate) fn confirm_release(&self) -> Result<()> {
+        let Some(listing) = &self.origin.listing else { return Ok(()) };
+        let (listed, spec) = (listing.version.build.as_str(), &self.csv.spec);
+        // A listing has the release as its build. A version's own build has been compared already.
+        if listed.is_empty() || listed == spec.release || spec.version.contains('+') {
+            return Ok(());
+        }
+        let release = if spec.release.is_empty() { "no release" } else { "the release " };
+        let what = format!(
+            "the catalog lists it as {} {}, but it is {} with {release}{}",
+            listing.package, listing.version, spec.version, spec.release
+        );
+        let help = "its tag may have moved since the catalog was built: tell whoever publishes the catalog";
+        Err(ErrorKind::Invalid.because(printable(&what)).help(help))
     }
 
     /// What its CSV and its metadata say that it provides and requires.
@@ -95,8 +143,7 @@ impl Bundle {
             return Vec::new();
         };
         // Properties that cannot be read are a finding of their own.
-        let own =
-            Operator::of_csv(&self.csv, self.package(), self.properties().unwrap_or_default());
+        let own = Operator::of_csv(&self.csv, self.package(), self.readable_properties().0);
         let all = own.requires.into_iter().map(|it| it.predicate);
         all.filter(|it| !listed.contains(it) && !it.admits(&own.provides)).collect()
     }

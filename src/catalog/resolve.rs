@@ -21,6 +21,8 @@ pub struct Present {
     pub installed: Vec<Operator>,
     /// The APIs that the cluster has without OLM.
     pub served: BTreeSet<Gvk>,
+    /// Whether the user vouches for the CEL rules, which we do not evaluate.
+    pub meets_cel_rules: bool,
 }
 
 /// The best bundle for `request`, whatever it requires.
@@ -82,6 +84,14 @@ pub(super) fn solve<'a>(
         return Err(unmet(index, &links, dead_end, &story));
     }
     let mut resolution = Resolution::default();
+    for (operator, predicate) in unchecked_constraints(&solver) {
+        let what = format!("{} has a constraint that is unchecked: {predicate}", operator.name);
+        if !present.meets_cel_rules {
+            let help = "CEL rules are not evaluated: check that an operator meets this one, and pass --allow cel-constraint";
+            return Err(ErrorKind::Invalid.because(printable(&what)).help(help));
+        }
+        resolution.warn(&what);
+    }
     for (link, dead_end) in solver.compromises() {
         let name = solver.links.get(link).map_or("", |it| &it.operator.name);
         let what = format!(
@@ -95,6 +105,23 @@ pub(super) fn solve<'a>(
         resolution.warn(&format!("package {name} is passed over: {}", fault.message));
     }
     Ok(resolution)
+}
+
+/// The requirements that the solution meets only if a CEL rule comes out right.
+fn unchecked_constraints<'a>(solver: &Solver<'a, '_>) -> Vec<(&'a Operator, &'a Predicate)> {
+    let links = solver.chosen.iter().filter_map(|position| solver.links.get(*position));
+    let chosen: Vec<_> = links.map(|link| link.operator).collect();
+    let mut unchecked = Vec::new();
+    for &operator in &chosen {
+        for Requirement { predicate, .. } in &operator.requires {
+            if predicate.has_cel_rule()
+                && !chosen.iter().any(|other| predicate.surely_admits(&other.provides))
+            {
+                unchecked.push((operator, predicate));
+            }
+        }
+    }
+    unchecked
 }
 
 /// A fault in a catalog is named if it may be the cause.
@@ -130,14 +157,6 @@ fn report(solver: &Solver<'_, '_>, asks: &[Ask<'_>], resolution: &mut Resolution
     let (mut providers, mut requirers) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for (at, Link { operator, .. }) in chosen {
         let predicates = operator.requires.iter().map(|it| &it.predicate);
-        for predicate in predicates.clone().flat_map(Predicate::leaves) {
-            if let Predicate::Cel(_) = predicate {
-                resolution.warn(&format!(
-                    "{} has a constraint that is unchecked: {predicate}",
-                    operator.name
-                ));
-            }
-        }
         let others = predicates.filter(|it| !it.admits(&operator.provides));
         let others = Vec::from_iter(others.filter_map(|it| solver.provider(it)));
         others.iter().for_each(|it| _ = requirers.entry(*it).or_default().insert(&operator.name));

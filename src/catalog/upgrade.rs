@@ -17,7 +17,12 @@ use crate::olm::Range;
 use crate::text::printable;
 
 /// From the version after `from` to the head, or to the last version that `request` admits.
-pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> Result<Resolution> {
+pub fn upgrade_path(
+    catalogs: &[Catalog],
+    request: &Request,
+    from: &Version,
+    present: &Present,
+) -> Result<Resolution> {
     let homes = Home::all_for(catalogs, request)?;
     find_package(catalogs, &request.package)?.iter().for_each(|(_, it)| it.warn_of_slips());
     let start = Versions::Exactly(from.clone());
@@ -28,7 +33,7 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
     else {
         return Err(no_such_version(catalogs, request, &start)?);
     };
-    let (home, present) = (graph.home, Present::default());
+    let home = graph.home;
     let (mut path, mut index, mut version) =
         (Resolution::default(), Index::new(catalogs), from.clone());
     let is_wanted =
@@ -49,7 +54,7 @@ pub fn upgrade_path(catalogs: &[Catalog], request: &Request, from: &Version) -> 
             return Err(ErrorKind::Unavailable.because(printable(&what)));
         }
         let ask = Ask { what: format!("an upgrade from {old}"), candidates };
-        let mut step = solve(&mut index, &[ask], &present).map_err(|error| {
+        let mut step = solve(&mut index, &[ask], present).map_err(|error| {
             error.context(printable(&format!("a Subscription would stay at {old}")))
         })?;
         // What was asked for comes after all that it requires.

@@ -1,5 +1,6 @@
 //! The flag that adds what the sources require.
 
+use super::lint_args::LintArgs;
 use crate::catalog::Present;
 use crate::error::Result;
 use crate::source::{Loader, Source, packages};
@@ -15,5 +16,16 @@ impl DependencyArgs {
     /// The sources with an image for each package, where nothing is installed.
     pub async fn pin(self, loader: &Loader, sources: Vec<Source>) -> Result<Vec<Source>> {
         packages::pin(loader, sources, self.with_dependencies.then(Present::default)).await
+    }
+
+    /// The same, for a command that has `--allow`.
+    pub async fn pin_allowing(
+        self,
+        loader: &Loader,
+        sources: Vec<Source>,
+        lint: &LintArgs,
+    ) -> Result<Vec<Source>> {
+        let present = self.with_dependencies.then(|| lint.vouching(Present::default()));
+        packages::pin(loader, sources, present).await
     }
 }

@@ -9,6 +9,7 @@ use super::cluster_args::ClusterArgs;
 use super::console::ReportFormat;
 use super::context::Context;
 use super::dependency_args::DependencyArgs;
+use super::lint_args::{LintArgs, for_resolving};
 use super::pull_args::PullArgs;
 use super::values;
 use crate::error::{Result, all_or_worst};
@@ -28,7 +29,7 @@ Examples:
 
 /// List every image to mirror: the bundles', the operators' and the related ones
 #[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
 pub struct Args {
     #[arg(value_name = "SOURCE", required = true, help = values::SOURCE_HELP)]
     sources: Vec<String>,
@@ -45,6 +46,9 @@ pub struct Args {
     dependencies: DependencyArgs,
 
     #[command(flatten)]
+    lint: LintArgs,
+
+    #[command(flatten)]
     pull: PullArgs,
 
     #[command(flatten)]
@@ -55,7 +59,8 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let sources = Source::distinct(self.dependencies.pin(&loader, sources).await?);
+        let sources =
+            Source::distinct(self.dependencies.pin_allowing(&loader, sources, &self.lint).await?);
         let each = stream::iter(&sources).map(|source| images_of(&loader, source, context));
         let results = each.buffered(CONCURRENT_SOURCES).collect().await;
         let mut images = all_or_worst(results, "source", |error| context.failed(error))?.concat();
@@ -84,6 +89,8 @@ impl Args {
 
 async fn images_of(loader: &Loader, source: &Source, context: &Context) -> Result<Vec<Reference>> {
     let bundle = unpack::load_quietly(loader, source, context).await?;
+    // A mirror that lacks an unnoticed dependency shows its gap only once it is cut off.
+    bundle.properties()?;
     let related = bundle.origin.listing.iter().flat_map(|it| &it.related_images);
     let named = related.chain(&bundle.origin.image).map(String::as_str).chain(bundle.images());
     let parse = |text: &str| {

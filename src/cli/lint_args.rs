@@ -1,6 +1,7 @@
 //! The flag that silences findings.
 
 use crate::bundle::{Code, Lint};
+use crate::catalog::Present;
 use crate::text::closest;
 
 #[derive(clap::Args, Debug)]
@@ -21,9 +22,19 @@ impl LintArgs {
         }
     }
 
+    /// What counts beside the catalogs: `present`, and the user's word on the CEL rules.
+    pub fn vouching(&self, present: Present) -> Present {
+        Present { meets_cel_rules: self.allow.contains(&Code::CelConstraint), ..present }
+    }
+
     pub fn refusing(&self, namespace: Option<&str>) -> Lint {
         Lint { refuses: true, ..self.warning(namespace) }
     }
+}
+
+/// The flag's help in a command that reports no findings of its own.
+pub fn for_resolving(allow: clap::Arg) -> clap::Arg {
+    allow.help("With cel-constraint, take the CEL rules among the requirements as met")
 }
 
 fn code(text: &str) -> Result<Code, String> {

@@ -44,17 +44,21 @@ pub fn compare(bundles: [&Bundle; 2], all: &mut Vec<Change>) -> Result<()> {
 
 fn upgrade_edge(old: &Csv, new: &Csv, changes: &mut Changes<'_>) {
     let (name, range) = (old.name(), new.annotation("olm.skipRange"));
-    let versions = [old, new].map(|it| parse_version(&it.spec.version));
-    let skipped = Range::parse(range).zip(versions[0].as_ref());
+    let skipped = Range::parse(range).zip(parse_version(&old.spec.version));
     let message = if new.name() == name {
+        if new.release() != old.release() {
+            let [old, new] = [old, new].map(Csv::release);
+            let message = format!("keeps its name, and its release goes from {old:?} to {new:?}");
+            changes.add(Code::NoUpgradeEdge, message);
+        }
         return;
     } else if new.replaces() == name {
         format!("replaces {name}")
     } else if new.spec.skips.iter().any(|it| it == name) {
         format!("skips {name}")
-    } else if skipped.is_some_and(|(range, version)| range.contains(version)) {
+    } else if skipped.is_some_and(|(range, version)| range.contains(&version)) {
         format!("skips {name}, which is in its olm.skipRange {range}")
-    } else if versions[0].as_ref().zip(versions[1].as_ref()).is_some_and(|(old, new)| new < old) {
+    } else if new.is_older_than(old) {
         return changes.add(Code::NoUpgradeEdge, format!("is older than {name}"));
     } else {
         let message =

@@ -2,20 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use semver::Prerelease;
 use serde::Deserialize;
 
 use super::labels;
 use super::operator_group::Targets;
-use super::properties::{Api, Properties};
+use super::properties::{Api, Properties, Property};
 use super::rbac::Permission;
+use super::version::parse_version;
 use super::webhook::Webhook;
-use crate::k8s::{DeploymentSpec, Kind, Object, PodSpec, resource};
+use crate::k8s::{DeploymentSpec, Json, Kind, Object, PodSpec, resource};
 
 pub type Csv = Object<CsvSpec, CsvStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct CsvSpec {
     pub version: String,
+    /// Tells the rebuilds of one version apart.
+    pub release: String,
     pub replaces: String,
     pub skips: Vec<String>,
     pub min_kube_version: String,
@@ -119,6 +123,37 @@ impl Csv {
         self.package().as_deref() == Some(package)
     }
 
+    /// Empty if it has none.
+    pub fn release(&self) -> String {
+        if !self.spec.release.is_empty() {
+            return self.spec.release.clone();
+        }
+        // An older OLM drops the field from the CSV, and keeps the property.
+        let properties = self.properties();
+        let recorded =
+            properties.find(Property::PACKAGE).map(|package| package.value.text("release"));
+        match (recorded.unwrap_or_default(), self.spec.version.split_once('+')) {
+            // Before there was a field, a rebuild had this annotation and its release as the build.
+            ("", Some((_, build))) if !self.annotation("olm.substitutesFor").is_empty() => {
+                build.into()
+            }
+            (recorded, _) => recorded.into(),
+        }
+    }
+
+    /// By the version and then by the release, as opm orders bundles.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        let [Some(version), Some(others)] =
+            [self, other].map(|csv| parse_version(&csv.spec.version))
+        else {
+            return false;
+        };
+        // Any release comes after none.
+        let release =
+            |csv: &Self| Prerelease::new(&csv.release()).ok().filter(|parsed| !parsed.is_empty());
+        version.cmp_precedence(&others).then_with(|| release(self).cmp(&release(other))).is_lt()
+    }
+
     /// Empty if it replaces none.
     pub fn replaces(&self) -> &str {
         if self.spec.replaces == self.name() { "" } else { &self.spec.replaces }
@@ -190,6 +225,24 @@ impl Csv {
 
     pub fn owns_crd(&self, name: &str) -> bool {
         self.spec.crds.owned.iter().any(|crd| crd.name == name)
+    }
+
+    /// The CRDs whose conversion OLM points at its webhooks.
+    pub fn converted_crds(&self) -> impl Iterator<Item = &String> {
+        self.conversion_webhooks().flat_map(|webhook| &webhook.conversion_crds)
+    }
+
+    pub fn conversion_webhook(&self, crd: &str) -> Option<&Webhook> {
+        let mut webhooks = self.conversion_webhooks();
+        webhooks.find(|webhook| webhook.conversion_crds.iter().any(|name| name == crd))
+    }
+
+    pub fn converts(&self, crd: &str) -> bool {
+        self.conversion_webhook(crd).is_some()
+    }
+
+    fn conversion_webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.spec.webhooks.iter().filter(|webhook| webhook.r#type == "ConversionWebhook")
     }
 
     pub fn has_deployment(&self, name: &str) -> bool {

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::range::{Range, is_range};
 use super::version::parse_version;
-use crate::k8s::{Json, Kind, view};
+use crate::k8s::{Json, Kind, field, view};
 
 /// Before a property's type, it keeps OLM's resolver from seeing what we still want to know.
 const HIDDEN: &str = "bundle-unpacker.hidden.";
 
-/// `properties.yaml`, `dependencies.yaml`, or the annotation in which OLM keeps the first.
+/// The lists of a metadata file, or the annotation in which OLM keeps a CSV's properties.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Properties {
     pub properties: Vec<Property>,
@@ -50,17 +50,22 @@ impl Properties {
 
     /// All of them, with each dependency as the property that OLM turns it into.
     pub fn into_all(self) -> impl Iterator<Item = Property> {
-        let dependencies = self.dependencies.into_iter().filter_map(|Property { r#type, value }| {
-            let value = match r#type.as_str() {
-                Property::CONSTRAINT => return Some(Property { r#type, value }),
-                Property::PACKAGE if value.is_object() => {
-                    json!({"packageName": value.get("packageName"), "versionRange": value.get("version")})
-                }
-                Property::GVK | "olm.label" => value,
-                _ => return None,
-            };
-            Some(Property { r#type: format!("{type}.required"), value })
-        });
+        let dependencies =
+            self.dependencies.into_iter().filter_map(|Property { r#type, value }| {
+                let value = match r#type.as_str() {
+                    _ if Property::is_requirement_type(&r#type) => {
+                        return Some(Property { r#type, value });
+                    }
+                    Property::PACKAGE if value.is_object() => {
+                        let (name, range) =
+                            (field(&value, "packageName"), field(&value, "version"));
+                        json!({"packageName": name, "versionRange": range})
+                    }
+                    Property::GVK | "olm.label" => value,
+                    _ => return None,
+                };
+                Some(Property { r#type: format!("{type}.required"), value })
+            });
         self.properties.into_iter().chain(dependencies)
     }
 
@@ -90,8 +95,11 @@ impl Property {
     }
 
     pub fn is_requirement(&self) -> bool {
-        self.r#type == Self::CONSTRAINT
-            || (self.r#type.starts_with("olm.") && self.r#type.ends_with(".required"))
+        Self::is_requirement_type(&self.r#type)
+    }
+
+    pub fn is_requirement_type(r#type: &str) -> bool {
+        r#type == Self::CONSTRAINT || (r#type.starts_with("olm.") && r#type.ends_with(".required"))
     }
 
     /// Whether one of `provided` certainly meets this requirement.

@@ -115,7 +115,16 @@ impl PackageRange {
 }
 
 impl Predicate {
-    /// A CEL rule gets the benefit of the doubt.
+    /// Whatever its CEL rules come to, since we evaluate none.
+    pub fn surely_admits(&self, other: &Provisions) -> bool {
+        self.holds(other, false)
+    }
+
+    pub fn has_cel_rule(&self) -> bool {
+        self.leaves().iter().any(|leaf| matches!(leaf, Self::Cel(_)))
+    }
+
+    /// A CEL rule gets the benefit of the doubt, so this only says who is worth considering.
     pub fn admits(&self, other: &Provisions) -> bool {
         self.holds(other, true)
     }

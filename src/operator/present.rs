@@ -15,7 +15,7 @@ pub async fn present(cluster: &Cluster) -> Result<Present> {
     let csvs = ErrorKind::Refused.tolerated(original_csvs(cluster).within(None).list().await)?;
     let installed = at_hand(&csvs.unwrap_or_default(), &cluster.namespace);
     let served = served_without_olm(cluster).await?;
-    Ok(Present { installed, served, given: Vec::new() })
+    Ok(Present { installed, served, ..Present::default() })
 }
 
 /// Those that run in the namespace or watch it, and are there to stay.

@@ -66,7 +66,8 @@ fn unmet(bundles: &[Bundle]) -> Result<Vec<String>> {
     let unmet = |all: &[Operator]| {
         let needs = |operator: &Operator| {
             let needs = operator.requires.iter().map(|it| &it.predicate);
-            let needs = needs.filter(|it| !all.iter().any(|other| it.admits(&other.provides)));
+            let needs =
+                needs.filter(|it| !all.iter().any(|other| it.surely_admits(&other.provides)));
             Vec::from_iter(BTreeSet::from_iter(needs.map(ToString::to_string))).join(", ")
         };
         Vec::from_iter(all.iter().map(needs))

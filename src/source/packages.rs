@@ -5,8 +5,10 @@ use tokio::task::spawn_blocking;
 use super::address::Source;
 use super::chosen::sources_of;
 use super::loader::Loader;
+use crate::bundle::{Code, Files};
 use crate::catalog::{self, Present, Resolution};
 use crate::error::Result;
+use crate::olm::Operator;
 
 /// With `dependencies`, it adds the bundles that are required and not present.
 pub async fn pin(
@@ -35,9 +37,18 @@ pub async fn resolve(
     for source in sources.iter().filter(|it| it.request().is_none()) {
         // It is read again when its turn comes, so that any number of them fit in memory.
         let files = loader.load(source).await?;
-        let operator = spawn_blocking(move || files.check()?.into_bundle()?.as_operator());
+        let operator = spawn_blocking(move || operator_of(&files));
         present.given.push(operator.await?.map_err(|error| error.context(source))?);
     }
     let requests = Vec::from_iter(sources.iter().filter_map(Source::request).cloned());
     spawn_blocking(move || catalog::resolve(&catalogs, &requests, present)).await?
+}
+
+fn operator_of(files: &Files) -> Result<Operator> {
+    let checked = files.check()?;
+    for unread in checked.findings.iter().filter(|finding| finding.code == Code::MisplacedMetadata)
+    {
+        tracing::warn!(help = unread.remedy(), "{unread}");
+    }
+    checked.into_bundle()?.as_operator()
 }

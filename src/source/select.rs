@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, Lookalike, NonFile};
+use crate::bundle::{KNOWN_METADATA_FILES, lists_among_annotations};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
 use crate::oci::tree::{Child, Node, NonFileKind::Folder, Tree, Unread, clean, join};
@@ -50,7 +51,12 @@ impl<H> Selection<H> {
         let mut read = |picks: Vec<Pick<H>>| -> Result<Vec<File>> {
             picks.into_iter().map(|pick| content(&pick.file).map(|it| pick.with(it))).collect()
         };
-        let (manifests, metadata) = (read(self.manifests)?, read(self.metadata)?);
+        let (manifests, mut metadata) = (read(self.manifests)?, read(self.metadata)?);
+        if let Some(lists) = annotations.as_ref().and_then(lists_among_annotations)
+            && let Err(position) = metadata.binary_search_by_key(&&lists.path, |file| &file.path)
+        {
+            metadata.insert(position, lists);
+        }
         let (non_files, resembles) = (self.non_files, self.resembles);
         Ok(Files { annotations, manifests, metadata, non_files, resembles, ..Files::default() })
     }
@@ -133,11 +139,27 @@ impl<T: Tree> Selector<T> {
 
     pub fn folders(mut self, layout: &Layout) -> Result<Selection<T::Handle>> {
         let manifests = self.folder(&layout.manifests, true)?;
-        let metadata = match layout.metadata == layout.manifests {
-            true => Vec::new(),
-            false => self.folder(&layout.metadata, false)?,
-        };
+        let mut metadata = Vec::new();
+        if layout.metadata != layout.manifests {
+            metadata = self.folder(&layout.metadata, false)?;
+        }
+        if metadata.is_empty() && self.annotations_path == USUAL_PLACE {
+            metadata = self.lists_in_usual_place()?;
+        }
         Ok(Selection { manifests, metadata, non_files: self.non_files, resembles: self.resembles })
+    }
+
+    /// opm looks for requirements in `metadata/`, whichever folder the annotations name.
+    fn lists_in_usual_place(&mut self) -> Result<Vec<Pick<T::Handle>>> {
+        let mut picks = Vec::new();
+        for name in KNOWN_METADATA_FILES {
+            let path = join("metadata", name);
+            if let Node::File(file) = self.tree.find(&path)? {
+                self.budget.admit(&path, file.size)?;
+                picks.push(Pick { path, file });
+            }
+        }
+        Ok(picks)
     }
 
     fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
 
-use crate::bundle::{Bundle, Checked, Finding, Lint};
+use crate::bundle::{Bundle, Checked, Code, Finding, Lint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pack::{PackOptions, Packed};
 use crate::source::{Loader, Source};
@@ -43,13 +43,15 @@ pub async fn load_unlinted(
     load_and(loader, source, observer, move |it| it.retaining(|it| lint.reports(it))).await
 }
 
-/// For a command that only reads the bundle: nothing is told but what keeps it from being read.
+/// For a command that only reads the bundle: nothing is told but what keeps it, or a list of
+/// its requirements, from being read.
 pub async fn load_quietly(
     loader: &Loader,
     source: &Source,
     observer: &dyn Observer,
 ) -> Result<Bundle> {
-    load_and(loader, source, observer, |it| it.retaining(Finding::is_error)).await
+    let matters = |finding: &Finding| finding.is_error() || finding.code == Code::MisplacedMetadata;
+    load_and(loader, source, observer, move |checked| checked.retaining(matters)).await
 }
 
 async fn load_and(
@@ -81,6 +83,7 @@ pub fn accept(checked: Checked, source: &Source, observer: &dyn Observer) -> Res
     let is_valid = !checked.findings.iter().any(Finding::is_error);
     let bundle = checked.bundle.filter(|_| is_valid);
     let bundle = bundle.ok_or_else(|| ErrorKind::Invalid.because(message))?;
+    bundle.confirm_release().map_err(|error| error.context(source))?;
     if let Some(unlisted) = bundle.unlisted_requirements().first() {
         let what =
             format!("{} requires {unlisted}, and its catalog does not say so", bundle.name());

@@ -1,14 +1,15 @@
-//! The rules for `dependencies.yaml` and `properties.yaml`, which opm and OLM's resolver read.
+//! The rules for the lists `dependencies` and `properties`, which opm and OLM's resolver read.
 
 use super::field::{Faults, Field};
 use crate::bundle::code::Code;
-use crate::bundle::entry::{Entry, Folder};
+use crate::bundle::declarations::{self, DEPENDENCIES, PROPERTIES};
+use crate::bundle::entry::Entry;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::Rule;
 use crate::olm::is_range;
 use crate::yaml::{self, Budget, Detail};
 
-const DEPENDENCIES: [&str; 4] = ["olm.package", "olm.gvk", "olm.label", "olm.constraint"];
+const TYPES: [&str; 4] = ["olm.package", "olm.gvk", "olm.label", "olm.constraint"];
 const CONSTRAINTS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
 const RANGE: Rule = Rule {
     holds: is_range,
@@ -19,20 +20,36 @@ const VERSION: Rule = Rule {
     words: "a version such as \"1.2.0\"",
 };
 
-/// The key of the one list that this file is for.
+/// For a file that is meant to hold either list, the key that it is named for.
 pub fn list_in(entry: &Entry) -> Option<&'static str> {
-    let name =
-        entry.file_name().strip_suffix(".yaml").filter(|_| entry.folder == Folder::Metadata)?;
-    ["dependencies", "properties"].into_iter().find(|it| *it == name)
+    let key = if entry.file_name().starts_with(PROPERTIES) { PROPERTIES } else { DEPENDENCIES };
+    declarations::is_for_lists(entry).then_some(key)
 }
 
 pub fn check_file<'a>(root: Field<'a>, key: &'a str) {
-    let (root, is_dependency) = (root.coded(Code::InvalidDependency), key == "dependencies");
-    // opm finds either list in either file.
-    if !root.members().any(|it| matches!(it.key, "dependencies" | "properties")) {
+    // One mistake makes one finding, so a slip is told only where no rule objects.
+    let faults = Faults::default();
+    let Some(node) = root.node() else { return };
+    check_lists(Field::root(node, Code::InvalidDependency, &faults), key);
+    let root = root.coded(Code::InvalidDependency);
+    if !faults.into_vec().is_empty() {
+        check_lists(root, key);
+    } else if let Some((at, message)) = declarations::find_slip(node) {
+        root.report_at(at, message);
+    }
+}
+
+fn check_lists<'a>(root: Field<'a>, key: &'a str) {
+    let is_list = |key: &str| [DEPENDENCIES, PROPERTIES].contains(&&*key.to_lowercase());
+    if !root.members().any(|member| is_list(member.key)) {
         root.get(key).required();
     }
-    root.get(key).items().for_each(|it| entry(it, is_dependency));
+    // opm finds either list in any file.
+    for list in [DEPENDENCIES, PROPERTIES] {
+        for item in root.get(list).items() {
+            entry(item, list == DEPENDENCIES);
+        }
+    }
 }
 
 /// `olm.properties` holds the same entries, as JSON.
@@ -60,7 +77,7 @@ pub fn check_annotation(annotation: Field<'_>) {
 fn entry(entry: Field<'_>, is_dependency: bool) {
     let (r#type, value) = (entry.get("type").required(), entry.get("value"));
     if is_dependency {
-        r#type.one_of(&DEPENDENCIES);
+        r#type.one_of(&TYPES);
     }
     if !value.is_set() {
         value.required();

@@ -8,6 +8,7 @@ use crate::catalog::{Choice, Present, Request, upgrade_path};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
+use crate::cli::lint_args::{LintArgs, for_resolving};
 use crate::cli::pull_args::PullArgs;
 use crate::cli::table::table;
 use crate::error::{ErrorKind, Result};
@@ -26,7 +27,7 @@ Examples:
 ///
 /// It chooses as OLM would in an empty namespace, and lists dependencies first.
 #[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
 pub struct Args {
     /// package:NAME[/CHANNEL][@VERSION], where VERSION may be a range; or a bundle, for what it requires
     #[arg(value_name = "SOURCE", required = true)]
@@ -39,6 +40,9 @@ pub struct Args {
     /// The form of the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = ReportFormat::Text)]
     output: ReportFormat,
+
+    #[command(flatten)]
+    lint: LintArgs,
 
     #[command(flatten)]
     pull: PullArgs,
@@ -55,12 +59,13 @@ impl Args {
             .map(|it| Source::preferring_a_package(it))
             .collect::<Result<_>>()?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
+        let present = self.lint.vouching(Present::default());
         let resolution = match (self.from, &Vec::from_iter(sources.iter().map(Source::request))[..])
         {
-            (None, _) => packages::resolve(&loader, &sources, Present::default()).await?,
+            (None, _) => packages::resolve(&loader, &sources, present).await?,
             (Some(from), [Some(request)]) => {
                 let (catalogs, request) = (loader.catalogs().await?, Request::clone(request));
-                spawn_blocking(move || upgrade_path(&catalogs, &request, &from)).await??
+                spawn_blocking(move || upgrade_path(&catalogs, &request, &from, &present)).await??
             }
             (Some(_), _) => return Err(ErrorKind::Usage.because("--from takes one package")),
         };

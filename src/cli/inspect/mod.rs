@@ -64,6 +64,8 @@ struct Inspection<'a> {
     package: &'a str,
     name: &'a str,
     version: Option<&'a str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    release: &'a str,
     channels: Vec<&'a str>,
     default_channel: Option<&'a str>,
     image: Option<&'a str>,
@@ -115,10 +117,11 @@ impl<'a> Inspection<'a> {
             key: &it.key,
         };
         Ok(Self {
-            needs: Needs::of(&bundle.csv, bundle.properties()?),
+            needs: Needs::of(&bundle.csv, bundle.readable_properties().0),
             package: bundle.package(),
             name: bundle.name(),
             version: bundle.version(),
+            release: &bundle.csv.spec.release,
             channels: bundle.annotations.channels(),
             default_channel: bundle.annotations.default_channel(),
             image: bundle.origin.image.as_deref(),
@@ -145,6 +148,7 @@ impl<'a> Inspection<'a> {
             ("Package", self.package.to_owned()),
             ("Name", self.name.to_owned()),
             ("Version", one(self.version)),
+            ("Release", self.release.to_owned()),
             ("Channels", self.channels.join(", ")),
             ("Default", one(self.default_channel)),
             ("Image", one(self.image)),

@@ -4,7 +4,7 @@ use semver::Version;
 
 use crate::bundle::{Bundle, SUPPORTED_KINDS};
 use crate::k8s::Crd;
-use crate::olm::{Api, Csv, Property};
+use crate::olm::{Api, Csv, Predicate, Property, Requirement};
 use crate::operator::problem::Problem;
 use crate::operator::steps::step_for;
 
@@ -29,8 +29,11 @@ impl Apis {
             let api = |version: &String| Api::of_crd(crd.name(), version, &crd.spec.names.kind);
             apis.provided.extend(crd.served_versions().map(api));
         }
-        apis.required
-            .extend(declared.iter().filter(|it| it.is_requirement()).filter_map(Property::api));
+        for requirement in declared.iter().filter_map(Requirement::of) {
+            if let Predicate::Api(api) = requirement.predicate {
+                apis.required.push(api.api());
+            }
+        }
         let steps = bundle.objects().map(|(_, object)| step_for(object));
         for step in steps.filter(|step| step.built_in_kind().is_none()) {
             match SUPPORTED_KINDS.contains(&&*step.kind) {

@@ -4,7 +4,7 @@
 
 use super::release::Release;
 use super::snapshot::Snapshot;
-use crate::olm::{Operator, Predicate, Property};
+use crate::olm::{Operator, Predicate, Property, Requirement};
 use crate::operator::present::at_hand;
 use crate::operator::problem::Problem;
 
@@ -19,7 +19,7 @@ pub fn unmet(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
     let provider = |package: &str| all.iter().find(|it| it.provides.package == package);
 
     let required = releases.iter().flat_map(|it| &it.declared).filter(|it| it.is_requirement());
-    let missing = required.filter_map(Property::package).filter(|it| provider(it).is_none());
+    let missing = required.filter_map(required_package).filter(|it| provider(it).is_none());
     let mut problems = Vec::from_iter(missing.map(|package| {
         Problem::new(
             format!("the package {package} is needed, and OLM has not installed it"),
@@ -28,6 +28,19 @@ pub fn unmet(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
     }));
     for Operator { name, provides, requires, .. } in &all {
         for predicate in requires.iter().map(|it| &it.predicate) {
+            let is_checked_elsewhere =
+                matches!(predicate, Predicate::Package(..) | Predicate::Api(_));
+            if !is_checked_elsewhere
+                && is_coming(&provides.package)
+                && !all.iter().any(|other| predicate.surely_admits(&other.provides))
+            {
+                problems.push(Problem::new(
+                    format!(
+                        "{name} requires {predicate}, and no operator here is known to meet that"
+                    ),
+                    "install one that does, or pass --with-dependencies and --catalog",
+                ));
+            }
             if let Predicate::Package(package, range) = predicate
                 && (is_coming(&provides.package) || is_coming(package))
                 && let Some(other) = provider(package).filter(|it| !predicate.admits(&it.provides))
@@ -40,4 +53,12 @@ pub fn unmet(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
         }
     }
     problems
+}
+
+/// By name, or by a constraint that names nothing else.
+fn required_package(property: &Property) -> Option<String> {
+    match Requirement::of(property)?.predicate {
+        Predicate::Package(package, _) => Some(package),
+        _ => property.package(),
+    }
 }

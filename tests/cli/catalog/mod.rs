@@ -1,5 +1,6 @@
 //! Catalogs: reading them, choosing from them, and packages as sources.
 
+mod declared;
 mod images;
 mod reading;
 mod resolving;

@@ -182,16 +182,25 @@ fn a_label_can_be_required() {
 }
 
 #[test]
-fn a_cel_rule_is_reported_as_unchecked() {
+fn a_cel_rule_is_refused_unless_it_is_allowed() {
     let cel = json!({"cel": {"rule": "properties.exists(p, p.type == 'certified')"}});
     for (constraint, names) in [
         (cel.clone(), "a.v1.0.0"),
-        (compound("all", [package("c"), compound("not", [cel])]), "c.v1.0.0 a.v1.0.0"),
+        (compound("all", [package("c"), compound("not", [cel.clone()])]), "c.v1.0.0 a.v1.0.0"),
     ] {
-        constrained(constraint)
-            .chooses("package:a", names)
-            .says("unchecked: CEL rule properties.exists");
+        let catalog = constrained(constraint);
+        for command in ["catalog resolve", "images --with-dependencies"] {
+            let ran = catalog.command(&format!("{command} package:a")).run().exits(3);
+            ran.says("CEL rule properties.exists").says("--allow cel-constraint");
+        }
+        catalog.chooses("package:a --allow=cel-constraint", names).says("is unchecked");
     }
+    let either = compound("any", [cel.clone(), package("c")]);
+    constrained(either).chooses("package:a package:c", "a.v1.0.0 c.v1.0.0");
+
+    let upgrades = Catalog::of(&format!("a s 1.0.0\na s 2.0.0; has olm.constraint {cel}"));
+    upgrades.resolve("package:a --from=1.0.0").exits(3).says("--allow cel-constraint");
+    upgrades.chooses("package:a --from=1.0.0 --allow=cel-constraint", "a.v2.0.0");
 }
 
 #[test]
