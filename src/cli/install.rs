@@ -7,6 +7,7 @@ use super::dependency_args::DependencyArgs;
 use super::lint_args::LintArgs;
 use super::pack_args::PackArgs;
 use super::pull_args::PullArgs;
+use crate::bundle::Code;
 use crate::error::{Result, all_or_worst};
 use crate::k8s::{Json, Selector};
 use crate::olm::InstallMode;
@@ -85,7 +86,7 @@ impl Args {
         let lint = self.lint.refusing(connection.open().await.ok().map(|it| &*it.namespace));
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let present = match self.dependencies.with_dependencies {
-            true => Some(operator::present(connection.open().await?).await?),
+            true => Some(self.lint.vouching(operator::present(connection.open().await?).await?)),
             false => None,
         };
         let mut bundles = Vec::new();
@@ -100,6 +101,7 @@ impl Args {
             create_namespace: self.create_namespace,
             pull_secrets: pull_secrets.collect::<Result<_>>()?,
             allow_downgrade: self.allow_downgrade,
+            allow_data_loss: lint.allowed.contains(&Code::DataLoss),
             take_ownership: self.take_ownership,
             pack: self.pack.options(),
             wait: !self.no_wait,

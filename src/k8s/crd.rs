@@ -16,6 +16,8 @@ pub struct CrdSpec {
     /// A v1beta1 CRD may name its one version outside the list.
     version: String,
     conversion: Conversion,
+    /// Only a CRD that was made as v1beta1 can have it. Nothing is pruned then.
+    pub preserve_unknown_fields: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,6 +46,7 @@ impl Names {
 pub struct CrdVersion {
     pub name: String,
     served: bool,
+    storage: bool,
     schema: Validation,
 }
 
@@ -72,6 +75,24 @@ impl Crd {
 
     pub fn serves(&self, version: &str) -> bool {
         self.served_versions().any(|it| it == version)
+    }
+
+    pub fn storage_version(&self) -> Option<&str> {
+        Some(&self.spec.versions.iter().find(|version| version.storage)?.name)
+    }
+
+    /// Whether a resource may be stored in this version.
+    pub fn is_stored_as(&self, version: &str) -> bool {
+        self.storage_version() == Some(version)
+            || self.status.stored_versions.iter().any(|stored| stored == version)
+    }
+
+    /// Those that it serves or stores in, and those that the `live` CRD may have resources stored in.
+    pub fn versions_in_use(&self, live: &Self) -> Vec<&str> {
+        let in_use = self.spec.versions.iter().filter(|version| {
+            version.served || version.storage || live.is_stored_as(&version.name)
+        });
+        in_use.map(|version| version.name.as_str()).collect()
     }
 
     pub fn schema(&self, version: &str) -> Option<&Value> {

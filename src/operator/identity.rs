@@ -9,7 +9,7 @@ use super::labels;
 use super::live::Live;
 use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, MANAGED_BY, US};
-use crate::olm::labels::{COPIED_FROM, INSTALLED_ALONGSIDE, MANAGED, OWNER};
+use crate::olm::labels::{COPIED_FROM, MANAGED, OWNER};
 use crate::olm::{Csv, InstallPlan};
 
 /// A package in a namespace. It remembers what it has learnt, since its CSVs and plans go first.
@@ -19,7 +19,7 @@ pub struct Identity {
     csvs: BTreeSet<String>,
     /// The namespace's other CSVs.
     neighbours: BTreeSet<String>,
-    /// Those that its CSVs own, or that its plans bring.
+    /// Those that its plans bring. A CSV may own a CRD that somebody else made.
     crds: BTreeSet<String>,
     /// For an operator that the first release installed, their steps are all the proof there is.
     unmarked_plans: Vec<InstallPlan>,
@@ -58,7 +58,6 @@ impl Identity {
         for csv in here.clone().filter(|csv| csv.is_of_package(package)) {
             let names = [csv.name(), csv.replaces()].into_iter().filter(|it| !it.is_empty());
             self.csvs.extend(names.map(str::to_owned));
-            self.crds.extend(csv.spec.crds.owned.iter().map(|crd| crd.name.clone()));
         }
         let is_ours =
             |csv: &Csv| csv.package().map_or(self.csvs.contains(csv.name()), |it| it == *package);
@@ -129,14 +128,10 @@ impl Identity {
         live.object.annotation(labels::INSTALL) == self.inventory.mark()
     }
 
-    fn brought_crd(&self, Live { object, .. }: &Live) -> bool {
-        let notes = object
-            .metadata
-            .annotations
-            .iter()
-            .filter(|(key, _)| key.starts_with(INSTALLED_ALONGSIDE));
-        let mut csvs = notes.filter_map(|(_, csv)| csv.split_once('/'));
-        self.crds.contains(object.name())
-            || csvs.any(|(namespace, csv)| namespace == self.namespace() && self.had_csv(csv))
+    fn brought_crd(&self, crd: &Live) -> bool {
+        let is_ours = |&(namespace, csv): &_| namespace == self.namespace() && self.had_csv(csv);
+        crd.helm_release().is_empty()
+            && (self.crds.contains(crd.object.name())
+                || crd.installed_alongside().iter().any(is_ours))
     }
 }

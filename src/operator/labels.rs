@@ -15,6 +15,8 @@ pub const INSTALL: &str = "bundle-unpacker/install";
 pub const MARKS_OBJECTS: &str = "bundle-unpacker/marks-objects";
 /// An annotation on an inventory: the first release's fingerprint of a bundle, `=`, and the present one.
 pub const SAME_BUNDLE: &str = "bundle-unpacker/same-bundle";
+/// A label on a CSV whose conversion webhooks were edited just before its deletion. It cannot run again.
+pub const DETACHED: &str = "bundle-unpacker/detached";
 /// Tells our CSVs from others, and two builds of one version from each other.
 pub const FINGERPRINT_PROPERTY: &str = "bundle-unpacker.fingerprint";
 /// One name for all, so that two installs at once cannot make two OperatorGroups.

@@ -4,8 +4,10 @@ use std::fmt::{self, Display};
 
 use crate::k8s::{Kind, Metadata, Object, Resource};
 use crate::olm::Step;
-use crate::olm::labels::{OWNER, OWNER_KIND, OWNER_NAMESPACE};
+use crate::olm::labels::{INSTALLED_ALONGSIDE, OWNER, OWNER_KIND, OWNER_NAMESPACE};
 use crate::text::printable;
+
+pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 
 /// It displays as `kind/name`.
 #[derive(Clone, Debug)]
@@ -35,6 +37,27 @@ impl Live {
         let [its_kind, its_namespace, name] =
             [OWNER_KIND, OWNER_NAMESPACE, OWNER].map(|key| self.object.label(key));
         (its_kind == kind.name && its_namespace == namespace).then_some(name)
+    }
+
+    /// For a CRD: the namespace and the name of each CSV whose plan has written it.
+    pub fn installed_alongside(&self) -> Vec<(&str, &str)> {
+        let mut csvs = Vec::new();
+        for (key, value) in &self.object.metadata.annotations {
+            if key.starts_with(INSTALLED_ALONGSIDE)
+                && let Some((namespace, name)) = value.split_once('/')
+            {
+                // A later part of a split bundle stands for its CSV.
+                let part = name.rsplit_once("-part-");
+                let part = part.filter(|(_, number)| number.parse::<u32>().is_ok());
+                csvs.push((namespace, part.map_or(name, |(csv, _)| csv)));
+            }
+        }
+        csvs
+    }
+
+    /// Empty unless Helm manages it.
+    pub fn helm_release(&self) -> &str {
+        self.object.annotation(HELM_RELEASE)
     }
 
     /// The CSVs among its owners. An OperatorCondition bears the name of its CSV.

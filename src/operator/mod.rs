@@ -4,6 +4,7 @@
 //! five plans in a namespace, so what must last is kept elsewhere: a fingerprint on the CSV says
 //! which bundle runs, an inventory says what to look for, and each object shows whose it is.
 
+mod conversion;
 mod footprint;
 mod identity;
 mod install;

@@ -23,6 +23,8 @@ mod validate;
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
     mod catalog;
+    mod conversion;
+    mod crds;
     mod dependencies;
     mod guide;
     mod install;

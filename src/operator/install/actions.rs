@@ -29,6 +29,10 @@ pub enum Action<'a> {
     DeletePlans(Vec<Live>),
     /// Give the listed objects that others share to those others, or they would go with the old CSV.
     LetGo(Identity),
+    /// Keep OLM from turning off the conversion of these CRDs when this CSV is deleted.
+    DetachConversion(&'a str, Vec<String>),
+    /// Update a CRD that this CSV converts.
+    UpdateCrd(&'a Manifest, &'a Csv),
     /// Delete these CSVs, and then all that is listed and is this install's alone.
     Remove(Identity, Vec<Live>),
     /// Delete these CSVs, and leave what they own to the other.
@@ -101,6 +105,9 @@ impl<'a> Schedule<'a> {
             self.actions.push(Action::Keep(release.csv.name()));
         } else {
             self.actions.extend(manifests.map(Action::Apply));
+            for crd in &task.converted_crds {
+                self.actions.push(Action::UpdateCrd(crd, &release.csv));
+            }
             self.actions.push(Action::StartPlan(task));
         }
         if let Transition::Restore { csv, .. } = transition {
@@ -125,12 +132,15 @@ impl<'a> Schedule<'a> {
             }
             Transition::Reinstall => {
                 self.actions.push(Action::DeletePlans(Live::all(plans)));
+                self.detach_conversion(installed, release.converting_crds.clone());
                 self.actions.push(Action::Remove(own.listing(all.clone()), Live::all(installed)));
                 return all.filtered(|it| it.is(&Kind::CRD));
             }
         };
         self.actions.push(Action::DeletePlans(Live::all(plans)));
         if !unfinished.is_empty() {
+            let converting = release.converting_crds.iter().chain(running.converted_crds());
+            self.detach_conversion(unfinished, converting.cloned().collect());
             self.actions.push(Action::Withdraw(own.listing(all), Live::all(unfinished), running));
         }
         // An earlier plan of this name may own them, and the garbage collector be about to strike.
@@ -147,6 +157,15 @@ impl<'a> Schedule<'a> {
         let moved = release.steps.iter().filter(|it| release.part_of(it) > 0 && !task.borrows(it));
         self.actions.extend(moved.map(|crd| Action::ClearAlongside(&crd.name, older.clone())));
         own.inventory.clone()
+    }
+
+    /// `crds` must go on converting when the `going` CSVs are deleted.
+    fn detach_conversion(&mut self, going: &[&'a Csv], crds: Vec<String>) {
+        for csv in going {
+            if crds.iter().any(|crd| csv.converts(crd)) {
+                self.actions.push(Action::DetachConversion(csv.name(), crds.clone()));
+            }
+        }
     }
 }
 

@@ -35,6 +35,14 @@ pub fn taken_names(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
     all
 }
 
+/// It holds for a CRD that is only borrowed too.
+pub fn being_deleted(object: &Wanted) -> Option<Problem> {
+    let (live, _) = object.found.as_ref()?;
+    let what = format!("the CRD {} is being deleted", live.object.name());
+    let is_going = live.kind == Kind::CRD && live.object.is_terminating();
+    is_going.then(|| Problem::new(what, "wait until it is gone"))
+}
+
 /// For a CRD that exists, as OLM judges it. `name` is that of the CSV which brings it, and
 /// `others` are the operators that stay.
 pub fn problems(object: &Wanted, name: &str, others: &[&Csv]) -> Result<Vec<Problem>> {
@@ -43,9 +51,6 @@ pub fn problems(object: &Wanted, name: &str, others: &[&Csv]) -> Result<Vec<Prob
     };
     let (old, new): (Crd, Crd) = (view(found)?, view(&object.manifest.json)?);
     let (crd, mut all) = (old.name(), Vec::new());
-    if old.is_terminating() {
-        all.push(Problem::new(format!("the CRD {crd} is being deleted"), "wait until it is gone"));
-    }
     for version in old.status.stored_versions.iter().filter(|it| new.schema(it).is_none()) {
         all.push(Problem::new(
             format!("{name} drops {version} from the CRD {crd}, which is a stored version: there is a risk of data loss"),
@@ -67,6 +72,9 @@ pub fn problems(object: &Wanted, name: &str, others: &[&Csv]) -> Result<Vec<Prob
     // OLM trusts a conversion webhook to set them right.
     let mut validator = Validator::default();
     for (version, resources) in object.resources.iter().filter(|_| !new.converts_by_webhook()) {
+        if !new.serves(version) {
+            continue;
+        }
         let Some(schema) = new.schema(version) else { continue };
         let invalid: Vec<_> =
             resources.iter().filter_map(|it| Some((it, validator.fault(schema, it)?))).collect();

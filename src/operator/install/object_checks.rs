@@ -1,16 +1,17 @@
 //! The checks on each object that has had its dry run. No I/O.
 
-use super::crds;
 use super::options::Options;
 use super::preflight::Preflight;
 use super::rejections::{self, Outcome};
 use super::sharing::{self, Ownership};
 use super::snapshot::Snapshot;
 use super::wanted::Wanted;
+use super::{crds, data_loss};
 use crate::cluster::Quotas;
 use crate::error::Result;
 use crate::k8s::Kind;
 use crate::olm::Csv;
+use crate::operator::problem::Problem;
 
 /// `objects` has a list for each task.
 pub fn run(
@@ -30,6 +31,8 @@ pub fn run(
         let others: Vec<_> = snapshot.operators.others(&task.own).filter(stays).collect();
         let mut refused_deployments = Vec::new();
         for object in objects {
+            let (kind, name) = (&object.manifest.kind, &object.manifest.name);
+            problems.extend(crds::being_deleted(object));
             match sharing::ownership(object, task, &snapshot.operators, options.take_ownership) {
                 Ownership::Planned => {}
                 Ownership::Taken(warning) => warnings.push(warning),
@@ -37,12 +40,23 @@ pub fn run(
                     task.borrowed.push(object.step());
                     continue;
                 }
+                // Whoever takes a CRD over should know what that does to its resources.
+                Ownership::Conflict(problem) if *kind == Kind::CRD => problems.push(problem),
                 Ownership::Conflict(problem) => {
                     problems.push(problem);
                     continue;
                 }
             }
-            let (kind, name) = (&object.manifest.kind, &object.manifest.name);
+            // With no dry run, the operator stays as it is and nothing is written.
+            if object.verdict.is_some() {
+                for loss in data_loss::problems(object, &task.release.csv)? {
+                    if options.allow_data_loss {
+                        warnings.push(Problem::new(loss.what, "--allow has accepted this loss"));
+                    } else {
+                        problems.push(loss);
+                    }
+                }
+            }
             let of_crd = crds::problems(object, task.release.csv.name(), &others)?;
             // One mistake makes one problem.
             let is_told =
@@ -50,9 +64,13 @@ pub fn run(
             problems.extend(of_crd);
             let verdict =
                 rejections::judge(object, task, snapshot.has_namespace()).filter(|_| !is_told);
-            for outcome in
-                verdict.into_iter().chain(rejections::of_unlisted_resources(object, task))
-            {
+            let mut unlisted = None;
+            if *kind == Kind::CRD && object.found.is_some() && task.release.csv.converts(name) {
+                task.converted_crds.push(object.manifest.clone());
+            } else {
+                unlisted = rejections::of_unlisted_resources(object, task);
+            }
+            for outcome in verdict.into_iter().chain(unlisted) {
                 match outcome {
                     Outcome::Refused(problem) => {
                         refused_deployments.extend((*kind == Kind::DEPLOYMENT).then_some(name));

@@ -12,6 +12,7 @@ pub struct Options {
     pub create_namespace: bool,
     pub pull_secrets: Vec<NamespacedName>,
     pub allow_downgrade: bool,
+    pub allow_data_loss: bool,
     pub take_ownership: bool,
     pub pack: PackOptions,
     pub wait: bool,

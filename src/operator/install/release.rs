@@ -47,6 +47,8 @@ pub struct Release {
     pub shipped: Vec<Shipped>,
     /// The API group and the names of each of its CRDs.
     pub crd_names: Vec<(String, Names)>,
+    /// The CRDs that it converts, by a webhook of its CSV or by one that the CRD itself names.
+    pub converting_crds: Vec<String>,
     pub declared: Vec<Property>,
     pub apis: Apis,
 }
@@ -89,6 +91,10 @@ impl Release {
             // One that cannot be marked is left and named when the operator goes.
             let _ = mark(entry, &install).inspect_err(|error| tracing::debug!("{}", error.message));
         }
+        let mut converting_crds: Vec<_> = bundle.csv.converted_crds().cloned().collect();
+        for crd in crds.iter().filter(|crd| crd.converts_by_webhook()) {
+            converting_crds.push(crd.name().to_owned());
+        }
         Ok(Self {
             fingerprint: fingerprint::of_meaning(&package, shipped.iter().map(|it| &it.json)),
             packed: bundle.pack(PackOptions { split: true, ..options })?,
@@ -102,6 +108,7 @@ impl Release {
             fingerprint_of_bytes,
             namespace,
             shipped,
+            converting_crds,
             declared,
         })
     }

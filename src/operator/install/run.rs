@@ -16,12 +16,13 @@ use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
-use super::{first_release, object_checks, preview, pull_secrets, workarounds};
+use super::{first_release, object_checks, preview, pull_secrets, resources, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Kind, Manifest, Object};
+use crate::k8s::{Change, Kind, Manifest, Object};
 use crate::olm::{InstallPlan, OperatorGroup};
+use crate::operator::conversion;
 use crate::operator::live::Live;
 use crate::operator::problem::{Problem, refusal};
 use crate::operator::removal::{Removal, Tell};
@@ -82,6 +83,7 @@ impl<'a> Installation<'a> {
         for action in &actions {
             match action {
                 Action::Explain(line) => say(line.clone()),
+                Action::UpdateCrd(crd, _) => say(format!("{crd} would be updated before the plan")),
                 Action::Withdraw(_, csvs, _) => say_removed("first", csvs),
                 Action::Remove(own, csvs) if !csvs.is_empty() => {
                     let all = removal.divide_all(own).await?;
@@ -144,7 +146,10 @@ impl<'a> Installation<'a> {
         let Self { cluster, options, releases, snapshot } = self;
         let mut it = Preflight::run(snapshot, releases, options)?;
         match Rehearsal::run(cluster, snapshot, &it, releases).await {
-            Ok(Rehearsal { objects, quotas, losses }) => {
+            Ok(Rehearsal { mut objects, quotas, losses }) => {
+                for object in objects.iter_mut().flatten() {
+                    resources::list_in_retired_versions(cluster, object).await?;
+                }
                 it.problems.extend(losses.problems);
                 it.warnings.extend(losses.warnings);
                 object_checks::run(&mut it, snapshot, &objects, &quotas, options)?
@@ -193,6 +198,11 @@ impl<'a> Installation<'a> {
             Action::Remove(own, csvs) => removal.remove(&own, &csvs).await?,
             Action::Withdraw(own, csvs, heir) => {
                 removal.withdraw(&own, &csvs, &heir.metadata).await?
+            }
+            Action::DetachConversion(csv, crds) => conversion::detach(cluster, csv, &crds).await?,
+            Action::UpdateCrd(crd, csv) => {
+                conversion::update_crd(cluster, crd, csv).await?;
+                tell(&format!("{crd} {}", Change::Configured))?;
             }
             Action::ClearReplaces(csv) => workarounds::clear_replaces(cluster, csv).await?,
             Action::ClearAlongside(crd, csvs) => {

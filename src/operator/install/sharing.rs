@@ -6,8 +6,10 @@ use super::release::{Release, Shipped};
 use super::task::Task;
 use super::wanted::{Origin, Wanted};
 use crate::k8s::{Json, Kind};
+use crate::olm::Csv;
 use crate::olm::labels::MANAGED;
-use crate::operator::live::Live;
+use crate::operator::labels;
+use crate::operator::live::{HELM_RELEASE, Live};
 use crate::operator::operators::{Operators, User};
 use crate::operator::problem::Problem;
 
@@ -46,8 +48,13 @@ pub fn ownership(
             .map(User::operator),
         false => operators.other_user(own, live),
     };
-    let is_inherited = task.inherits() && live.object.label(MANAGED) == "true";
-    if user.is_none() && (owns_crd || is_inherited || own.made(live) || own.may_have_made(live)) {
+    let is_ours = if live.kind == Kind::CRD {
+        is_the_packages_crd(object, live, task, operators)
+    } else {
+        let is_inherited = task.inherits() && live.object.label(MANAGED) == "true";
+        is_inherited || own.made(live) || own.may_have_made(live)
+    };
+    if user.is_none() && is_ours {
         return Ownership::Planned;
     }
     let is_operators = operators
@@ -58,6 +65,7 @@ pub fn ownership(
         _ if live.kind == Kind::DEPLOYMENT && is_operators => return Ownership::Planned,
         _ if live.kind == Kind::DEPLOYMENT => false,
         None => true,
+        _ if owns_crd && user.is_none() && changes_conversion(object, json, csv) => false,
         Some(Ok(updated)) => has_same_content(&live.kind, updated, json),
         Some(Err(_)) => has_same_content(&live.kind, &object.manifest.json, json),
     };
@@ -66,7 +74,9 @@ pub fn ownership(
         live.kind == Kind::SERVICE_ACCOUNT && live.owning_csvs().next().is_some();
     let is_listed_by_others = user.as_ref().is_some_and(|it| it.mark.is_some());
     if is_same || (live.kind == Kind::SERVICE_ACCOUNT && *origin == Origin::Generated) {
-        let is_shared = owns_crd || is_operators_account || is_listed_by_others || own.made(live);
+        let has_two_owners = owns_crd && user.is_some() && !live.installed_alongside().is_empty();
+        let is_shared =
+            has_two_owners || is_operators_account || is_listed_by_others || own.made(live);
         return if is_shared { Ownership::Planned } else { Ownership::Borrowed };
     }
     let owner = user.map_or_else(|| unknown_owner(live), |user| user.to_string());
@@ -82,8 +92,47 @@ pub fn ownership(
     }
 }
 
-fn unknown_owner(Live { object, .. }: &Live) -> String {
-    match (object.annotation("meta.helm.sh/release-name"), object.label(MANAGED)) {
+/// Whether an install of this package made the CRD, in any namespace and at any time.
+/// That a CSV owns it does not show that.
+fn is_the_packages_crd(
+    wanted: &Wanted,
+    crd: &Live,
+    task: &Task<'_>,
+    operators: &Operators,
+) -> bool {
+    let (own, package, name) = (&task.own, &task.release.package, crd.object.name());
+    let shipped_release = wanted.manifest.json.at("metadata/annotations").get(HELM_RELEASE);
+    if !crd.helm_release().is_empty() && shipped_release.is_none() {
+        return false;
+    }
+    let alongside = crd.installed_alongside();
+    // An old OLM did not say whose plan it was.
+    let is_olms = alongside.is_empty() && crd.object.label(MANAGED) == "true";
+    if own.made(crd) || (is_olms && (task.inherits() || own.may_have_made(crd))) {
+        return true;
+    }
+    let is_named = |csv: &Csv| alongside.contains(&(csv.namespace(), csv.name()));
+    let mut installs = operators.csvs.iter().filter(|csv| csv.is_of_package(package));
+    let mut plans =
+        operators.plans.iter().filter(|plan| plan.annotation(labels::PACKAGE) == package);
+    task.release.csv.owns_crd(name)
+        && (alongside.iter().any(|(_, csv)| own.had_csv(csv))
+            || installs.any(|csv| is_named(csv) || (is_olms && csv.owns_crd(name)))
+            || plans.any(|plan| plan.step_for(&crd.step()).is_some()))
+}
+
+/// OLM writes a CSV's conversion webhook into the CRD even if the plan has no step for that CRD.
+fn changes_conversion(wanted: &Wanted, found: &Value, csv: &Csv) -> bool {
+    let written = match &wanted.verdict {
+        Some(Ok(with_defaults)) => with_defaults,
+        _ => &wanted.manifest.json,
+    };
+    let webhook = "spec/conversion/webhook";
+    csv.converts(&wanted.manifest.name) || written.at(webhook) != found.at(webhook)
+}
+
+fn unknown_owner(live: &Live) -> String {
+    match (live.helm_release(), live.object.label(MANAGED)) {
         ("", "true") => "another operator that OLM installed, or once did".into(),
         ("", _) => "whoever made it without OLM".into(),
         (release, _) => format!("the Helm release {release}"),

@@ -109,8 +109,9 @@ impl Snapshot {
     async fn read_operators(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
         self.subscriptions = cluster.api().list().await?;
         self.operators = Operators::read(cluster).await?;
-        self.conditions =
-            ErrorKind::Refused.tolerated(cluster.api().list().await)?.unwrap_or_default();
+        if self.csvs_here().any(|csv| releases.iter().any(|release| release.continues(csv))) {
+            self.conditions = read_conditions(cluster).await?;
+        }
         let crd = cluster.api().get("subscriptions.operators.coreos.com").await;
         self.subscription_crd = ErrorKind::Refused.tolerated(crd)?.flatten();
         for release in releases {
@@ -146,4 +147,16 @@ impl Snapshot {
     pub fn csvs_here(&self) -> impl Iterator<Item = &Csv> + Clone {
         self.operators.csvs.iter().filter(|csv| csv.namespace() == self.namespace)
     }
+}
+
+/// One that we may not read may say `Upgradeable=False`, so only a cluster without the kind has none.
+async fn read_conditions(cluster: &Cluster) -> Result<Vec<OperatorCondition>> {
+    let conditions = cluster.api().list().await;
+    let (kind, mut discovery) = (Kind::OPERATOR_CONDITION, Discovery::default());
+    if conditions.is_err()
+        && !discovery.kinds(cluster, &kind.group, &kind.version).await?.contains(&kind)
+    {
+        return Ok(Vec::new());
+    }
+    conditions
 }

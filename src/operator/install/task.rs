@@ -7,7 +7,7 @@ use super::properties;
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::transition::{Situation, Transition};
-use crate::k8s::{Kind, US};
+use crate::k8s::{Kind, Manifest, US};
 use crate::olm::{Csv, InstallPlan, Property, Step};
 use crate::operator::identity::Identity;
 use crate::operator::labels;
@@ -25,6 +25,8 @@ pub struct Task<'a> {
     pub properties: Vec<Property>,
     /// Objects that are there already, as the bundle has them. They get no step, and stay another's.
     pub borrowed: Vec<Step>,
+    /// CRDs that exist and that the CSV converts. We update them, since a step would turn that off.
+    pub converted_crds: Vec<Manifest>,
 }
 
 impl<'a> Task<'a> {
@@ -55,7 +57,17 @@ impl<'a> Task<'a> {
         };
         let transition = situation.choose(wanted, fingerprint)?;
         let properties = properties_of(snapshot, release, all);
-        Ok(Self { release, transition, own, installed, plans, properties, borrowed: Vec::new() })
+        let (borrowed, converted_crds) = (Vec::new(), Vec::new());
+        Ok(Self {
+            release,
+            transition,
+            own,
+            installed,
+            plans,
+            properties,
+            borrowed,
+            converted_crds,
+        })
     }
 
     /// Whether it upgrades an operator that `install` did not make, whose objects show nothing.
@@ -65,6 +77,11 @@ impl<'a> Task<'a> {
 
     pub fn borrows(&self, step: &Step) -> bool {
         self.borrowed.iter().any(|it| it.is_same_object(step))
+    }
+
+    fn leaves_to_olm(&self, step: &Step) -> bool {
+        let mut converted = self.converted_crds.iter();
+        !self.borrows(step) && converted.all(|crd| !Step::of(crd).is_same_object(step))
     }
 
     /// The status that sets OLM to work.
@@ -98,7 +115,7 @@ impl<'a> Task<'a> {
                 },
             })
         };
-        let plan: Vec<_> = steps.iter().filter(|it| !self.borrows(it)).map(step).collect();
+        let plan: Vec<_> = steps.iter().filter(|step| self.leaves_to_olm(step)).map(step).collect();
         json!({"phase": "Installing", "catalogSources": [], "plan": plan})
     }
 }

@@ -1,8 +1,6 @@
 //! Decides how to get from what is installed to the bundle in hand. No I/O.
 
-use semver::Version;
-
-use crate::olm::{Csv, InstallPlan, OperatorCondition, parse_version};
+use crate::olm::{Csv, InstallPlan, OperatorCondition};
 use crate::operator::labels;
 use crate::operator::problem::Problem;
 
@@ -118,12 +116,18 @@ impl<'a> Situation<'a, '_> {
         running: Option<&Csv>,
         has_namesake: bool,
     ) -> Result<(), Problem> {
-        let counts =
-            |it: &Csv| running.map_or(!has_namesake, |running| running.name() == it.name());
-        let is_newer = |it: &Csv| version(wanted).is_some() && version(it) > version(wanted);
-        let name = |it: &Csv| match it.name().ends_with(&it.spec.version) {
-            true => it.name().to_owned(),
-            false => format!("{} (version {})", it.name(), it.spec.version),
+        let counts = |csv: &Csv| match running {
+            Some(running) => running.name() == csv.name(),
+            // Two releases of one version may have the same name.
+            None => !has_namesake || csv.name() == wanted.name(),
+        };
+        let is_newer = |csv: &Csv| wanted.is_older_than(csv);
+        let name = |csv: &Csv| match (csv.name(), &csv.spec.version, csv.release()) {
+            (name, version, release) if !release.is_empty() => {
+                format!("{name} (version {version}, release {release})")
+            }
+            (name, version, _) if name.ends_with(version) => name.to_owned(),
+            (name, version, _) => format!("{name} (version {version})"),
         };
         match self.installed.iter().find(|it| counts(it) && is_newer(it) && !self.allow_downgrade) {
             None => Ok(()),
@@ -139,14 +143,9 @@ impl<'a> Situation<'a, '_> {
 fn is_usable(csv: &Csv, fingerprint: &str) -> bool {
     labels::fingerprint(csv).as_deref() == Some(fingerprint)
         && !csv.is_terminating()
+        && csv.label(labels::DETACHED).is_empty()
         && csv.status.phase != "Deleting"
         && csv.status.reason != "InstallComponentFailedNoRetry"
-}
-
-/// Without build metadata, which has no order.
-fn version(csv: &Csv) -> Option<Version> {
-    let version = parse_version(&csv.spec.version)?;
-    Some(Version { build: semver::BuildMetadata::EMPTY, ..version })
 }
 
 #[cfg(test)]
@@ -269,6 +268,9 @@ mod tests {
     fn a_downgrade_takes_the_flag() {
         let newer = [csv(10, "b", "Succeeded")];
         assert!(transition(&newer, None).contains("older than v10"));
+        let mut rebuilt = csv(9, "b", "Installing");
+        rebuilt.spec.release = "3".into();
+        assert!(transition(&[rebuilt], None).contains("older than v9 (version 9.0.0, release 3)"));
         assert_eq!(choose(&newer, None, true), "replace v10 []");
         let just_upgraded = [csv(9, "new", "Replacing"), csv(10, "b", "Succeeded")];
         assert!(transition(&just_upgraded, None).contains("older than v10"));

@@ -29,7 +29,7 @@ pub struct Wanted {
     pub found: Option<(Live, Value)>,
     /// The outcome of its dry run, if it had one.
     pub verdict: Option<Result<Value, Rejection>>,
-    /// For a CRD that exists: its resources, in each version that is and stays served.
+    /// For a CRD that exists: its resources, in each version that it serves now.
     pub resources: Vec<(String, Vec<Value>)>,
     /// Why some of those could not be listed.
     pub list_error: Option<String>,

@@ -1,6 +1,8 @@
 //! What an uninstall deletes, and in which order. No I/O.
 
-use self::Action::{Delete, HandOver, LookAgain, WaitUntilGone};
+use self::Action::{
+    Delete, DetachConversion, HandOver, LookAgain, TurnOffConversion, WaitUntilGone,
+};
 use crate::k8s::{Kind, Pod};
 use crate::olm::labels::PROPERTIES;
 use crate::olm::{Csv, OperatorGroup, Properties, Subscription};
@@ -34,6 +36,17 @@ pub enum Action {
     Delete(Vec<Live>),
     WaitUntilGone(Vec<Live>),
     HandOver(Vec<Kept>),
+    /// Keep OLM from turning off the conversion of these CRDs when this CSV is deleted, since its
+    /// pods outlast it.
+    DetachConversion {
+        csv: String,
+        crds: Vec<String>,
+    },
+    /// Turn it off once they are gone, if the CRD calls one of these Deployments.
+    TurnOffConversion {
+        crd: String,
+        deployments: Vec<String>,
+    },
     /// Begin again with a new snapshot. A wait can take minutes, in which others lay claim to
     /// objects and OLM makes new ones.
     LookAgain,
@@ -49,6 +62,14 @@ impl Snapshot {
 
     pub fn crds(&self) -> Cleanup {
         Cleanup::of(&self.crds, &self.own, &self.operators)
+    }
+
+    /// The listed CRDs that no other operator can be converting.
+    fn unshared_crds(&self) -> Vec<String> {
+        let names = self.crds.iter().map(|crd| crd.object.name().to_owned());
+        names
+            .filter(|name| self.operators.others(&self.own).all(|csv| !csv.converts(name)))
+            .collect()
     }
 
     pub fn objects(&self) -> Cleanup {
@@ -81,6 +102,11 @@ impl Snapshot {
             if stage.iter().any(|it| !matches!(it, HandOver(_))) {
                 actions.extend(stage.into_iter().chain([LookAgain]));
             }
+        }
+        let deployments = self.own.inventory.names_of(&Kind::DEPLOYMENT);
+        let deployments: Vec<_> = deployments.into_iter().map(str::to_owned).collect();
+        for crd in self.unshared_crds() {
+            actions.push(TurnOffConversion { crd, deployments: deployments.clone() });
         }
         // The inventory goes last, so that an interrupted run can be repeated.
         actions.extend(self.configmap.clone().map(|it| Delete(vec![it])));
@@ -133,13 +159,19 @@ impl Snapshot {
         let plans = Delete(Live::all(&self.own.plans(&self.operators.plans)));
         // While the operator still runs, so that it can see to its resources' finalizers.
         let crds = Delete(if delete_crds { crds } else { Vec::new() });
-        let operator = vec![
-            HandOver(objects.to_keep),
+        let mut operator = vec![HandOver(objects.to_keep)];
+        let unshared = self.unshared_crds();
+        for csv in self.csvs().0 {
+            if unshared.iter().any(|crd| csv.converts(crd)) {
+                operator.push(DetachConversion { csv: csv.name().into(), crds: unshared.clone() });
+            }
+        }
+        operator.extend([
             Delete(Live::all(&self.csvs().0)),
             Delete(objects.to_delete),
             Delete(crd_roles),
             WaitUntilGone(Live::all(&Vec::from_iter(pods))),
-        ];
+        ]);
         [vec![plans, crds], operator]
     }
 

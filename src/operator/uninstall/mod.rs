@@ -6,9 +6,9 @@ use self::decide::{Action, Snapshot};
 use super::footprint::{self, Cleanup, Footprint, Kept, MANAGED_BY_OLM};
 use super::identity::Identity;
 use super::inventory::Inventory;
-use super::labels;
 use super::operators::{Operators, User, original_csvs};
 use super::removal::Removal;
+use super::{conversion, labels};
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::Kind;
@@ -31,7 +31,13 @@ pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -
             Action::Delete(objects) => removal.delete(&objects).await?,
             Action::WaitUntilGone(objects) => removal.wait_until_gone(&objects).await?,
             Action::HandOver(objects) => removal.hand_over(&objects, &snapshot.own).await?,
-            Action::LookAgain if removal.dry_run => {}
+            _ if removal.dry_run => {}
+            Action::DetachConversion { csv, crds } => {
+                conversion::detach(cluster, &csv, &crds).await?;
+            }
+            Action::TurnOffConversion { crd, deployments } => {
+                conversion::turn_off(cluster, &crd, &deployments).await?;
+            }
             Action::LookAgain => {
                 snapshot = read(cluster, snapshot.own).await?;
                 actions = snapshot.actions(delete_crds)?.into_iter();

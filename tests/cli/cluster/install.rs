@@ -139,7 +139,7 @@ fn each_refusal_comes_before_the_first_write() {
 }
 
 #[test]
-fn a_dependency_counts_only_if_it_names_something() {
+fn each_form_of_a_dependency_is_checked_and_an_empty_one_is_refused() {
     let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
     let needing = |entry: &str| {
         bundle.write("metadata/dependencies.yaml", format!("dependencies: [{entry}]"));
@@ -147,10 +147,14 @@ fn a_dependency_counts_only_if_it_names_something() {
     };
     needing("{type: olm.gvk, value: {group: a.io, version: v1, kind: A}}").exits(6).says("a.io/v1");
     needing("{type: olm.package, value: {packageName: a}}").exits(0).says("package a is needed");
-    needing("{type: olm.gvk}, {type: olm.package}")
-        .exits(0)
-        .says("invalid-dependency")
-        .never_shows("is needed");
+    needing("{type: olm.gvk}, {type: olm.package}").exits(3).says("invalid-dependency");
+    let constraint = |value: &str| needing(&format!("{{type: olm.constraint, value: {value}}}"));
+    constraint("{gvk: {group: a.io, version: v1, kind: A}}").exits(6).says("a.io/v1");
+    constraint("{package: {packageName: a, versionRange: 1.x}}").exits(0).says("a is needed");
+    constraint("{cel: {rule: 'false'}}").exits(0).says("requires CEL rule false");
+    let resolving = "--with-dependencies --catalog=./tests/fixtures/catalog --dry-run";
+    cluster.install(&bundle, resolving).exits(3).says("--allow cel-constraint");
+    cluster.install(&bundle, &format!("{resolving} --allow cel-constraint")).exits(0);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What each command decides to write and to delete, and in which order, on a scripted API server.
 
 mod api_server;
+mod crds;
 mod dependencies;
 mod install;
 mod launch;

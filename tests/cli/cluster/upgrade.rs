@@ -267,3 +267,28 @@ fn a_pull_secret_that_goes_is_a_warning() {
     let ran = cluster.install(&bundle, "--dry-run --pull-secret far/login").exits(0);
     assert!(!ran.stderr.contains("no longer brings"), "{ran:?}");
 }
+
+#[test]
+fn an_earlier_release_of_the_same_version_is_a_downgrade() {
+    let released = |release: &str| {
+        let (bundle, field) = (Scratch::demo(), format!("  release: '{release}'\n  installModes"));
+        bundle.replace(Scratch::DEMO_CSV, "  installModes", &field);
+        bundle.replace(Scratch::DEMO_CSV, "demo.v0.1.0", &format!("demo-v0.1.0-{release}"));
+        bundle
+    };
+    let cluster = ApiServer::start();
+    cluster.have_installed(&released("3"), "ns");
+    // The second time, as an OLM leaves it that does not know the field.
+    for release in [json!("3"), json!(null)] {
+        let csv = "ns/clusterserviceversions/demo-v0.1.0-3";
+        cluster.patch(csv, json!({"spec": {"release": release}}));
+        for older in [released("1"), Scratch::demo()] {
+            cluster.install(&older, "").exits(6).says("release 3").says("--allow-downgrade");
+            cluster.install(&older, "--dry-run --allow-downgrade").exits(0);
+        }
+        cluster.install(&released("10"), "--dry-run").exits(0);
+    }
+    let [third, first] = ["3", "1"].map(released);
+    let diff = cluster.unpacker("diff").arg(third.path()).arg(first.path()).run();
+    diff.exits(0).prints("is older than demo-v0.1.0-3");
+}

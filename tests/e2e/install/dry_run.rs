@@ -117,7 +117,7 @@ fn a_crd_is_held_to_its_stored_versions_and_its_resources() {
     let established = ["wait", "--for=condition=Established", "--timeout=4m", "crd", &demo.crd()];
     eventually("the CRD", || namespace.kubectl(established).run().code.filter(|&code| code == 0));
     demo.greet(&namespace);
-    let install = || demo.install(&namespace, &["--dry-run"]).run();
+    let install = || demo.install(&namespace, &["--dry-run", "--take-ownership"]).run();
     install().exits(0);
 
     demo.replace_everywhere("type: string", "{type: string, enum: [bye]}");

@@ -1,5 +1,6 @@
 //! What `install`, `verify` and `uninstall` do with OLM's CRDs alone, and no OLM running.
 
+mod data_loss;
 pub mod demo;
 mod dry_run;
 mod refusals;
