@@ -69,10 +69,11 @@ fn is_named_for_a_list(name: &str) -> bool {
 
 /// The lists of one metadata file. The fault has the code `UnparsableMetadata` unless it is about
 /// the shape of a list, which the lint reports.
-pub fn read(entry: &Entry) -> Result<Properties, Finding> {
+pub fn read(entry: &Entry) -> Result<Properties, Box<Finding>> {
     let is_meant = is_meant(entry.file_name(), &entry.content);
-    let unparsable =
-        |(at, message): Slip| Finding::new(Code::UnparsableMetadata, entry.place(at), message);
+    let unparsable = |(at, message): Slip| {
+        Box::new(Finding::new(Code::UnparsableMetadata, entry.place(at), message))
+    };
     let Ok(text) = str::from_utf8(&entry.content) else {
         if is_meant {
             return Err(unparsable((0, "the file is not UTF-8 text".into())));
@@ -110,7 +111,7 @@ pub fn read(entry: &Entry) -> Result<Properties, Finding> {
             }
             if let Some((at, message)) = find_slip(root) {
                 let place = entry.place(in_file(at));
-                return Err(Finding::new(Code::InvalidDependency, place, message));
+                return Err(Box::new(Finding::new(Code::InvalidDependency, place, message)));
             }
         }
         lists = Some(view(&yaml::to_value(root)).unwrap_or_default());
@@ -236,7 +237,7 @@ impl Declarations {
             let mut lists = match read(entry) {
                 Ok(lists) => lists,
                 Err(fault) => {
-                    all.faults.push(fault);
+                    all.faults.push(*fault);
                     continue;
                 }
             };

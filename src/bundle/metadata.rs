@@ -74,8 +74,11 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             Cow::Owned(_) => Bytes::copy_from_slice(stored.as_bytes()),
         };
         let entry = Entry { lines_before, ..Entry::new(Folder::Metadata, location, content) };
-        let fault = declarations::read(&entry).err();
-        contents.findings.extend(fault.filter(|fault| fault.code == Code::UnparsableMetadata));
+        if let Err(fault) = declarations::read(&entry)
+            && fault.code == Code::UnparsableMetadata
+        {
+            contents.findings.push(*fault);
+        }
         contents.entries.push(entry);
         return Ok(contents);
     }

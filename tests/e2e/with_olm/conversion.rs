@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::install::setting;
+use super::upgrade::say_upgradeable;
 use crate::harness::{Feed, Namespace, eventually, kubectl, registry};
 use crate::install::demo::{Demo, IMAGE};
 use crate::support::{Ran, Run};
@@ -186,20 +187,14 @@ fn a_write_fails_while_the_first_webhook_is_held_back() {
     let (namespace, demo) = setting("begins");
     demo.install(&namespace, &[]).run().exits(0);
     write(&namespace, &demo, "before").exits(0);
-    let hold = |status: &str| {
-        let condition = json!({"type": "Upgradeable", "status": status, "reason": "Busy", "message": "busy", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        let patch = json!({"spec": {"conditions": [condition]}}).to_string();
-        let object = format!("operatorcondition/{}.v0.1.0", demo.name);
-        namespace.kubectl(["patch", &object, "--type=merge", "-p", &patch]).run().exits(0);
-    };
-    hold("False");
+    say_upgradeable(&namespace, &demo, "False");
     let strategies = Strategies::watch(&demo);
     add_conversion(demo.replace_everywhere("0.1.0", "0.2.0"));
     demo.install(&namespace, &["--no-wait"]).run().exits(0);
     eventually("the new CSV", || namespace.find(&demo.csv("0.2.0")));
     write(&namespace, &demo, "lost").exits(1).says("conversion webhook");
 
-    hold("True");
+    say_upgradeable(&namespace, &demo, "True");
     demo.install(&namespace, &[]).run().exits(0).prints("v0.2.0 is running");
     serve_webhook(&namespace, &demo);
     assert_converts(&namespace, &demo, "after");

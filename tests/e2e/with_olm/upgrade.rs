@@ -21,6 +21,14 @@ pub fn ready_pod(namespace: &Namespace, demo: &Demo) -> Value {
     <[Value; 1]>::try_from(pods).unwrap()[0]["metadata"]["uid"].take()
 }
 
+/// As version 0.1.0 of the operator would.
+pub fn say_upgradeable(namespace: &Namespace, demo: &Demo, status: &str) {
+    let condition = json!({"type": "Upgradeable", "status": status, "reason": "Busy", "message": "migrating", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let patch = json!({"spec": {"conditions": [condition]}}).to_string();
+    let object = format!("operatorcondition/{}.v0.1.0", demo.name);
+    namespace.kubectl(["patch", &object, "--type=merge", "-p", &patch]).run().exits(0);
+}
+
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
 fn neither_other_bytes_nor_a_broken_rebuild_touch_it() {
@@ -55,20 +63,14 @@ fn it_outlasts_every_upgrade_while_it_says_that_it_is_not_upgradeable() {
     let (namespace, demo) = setting("held");
     demo.install_own(&namespace).exits(0);
     let pod = ready_pod(&namespace, &demo);
-    let say = |status: &str| {
-        let condition = json!({"type": "Upgradeable", "status": status, "reason": "Busy", "message": "migrating", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        let patch = json!({"spec": {"conditions": [condition]}}).to_string();
-        let object = format!("operatorcondition/{}.v0.1.0", demo.name);
-        namespace.kubectl(["patch", &object, "--type=merge", "-p", &patch]).run().exits(0);
-    };
-    say("False");
+    say_upgradeable(&namespace, &demo, "False");
     demo.replace_everywhere("hello", "goodbye").install_own(&namespace).exits(6).says("migrating");
     for [old, new] in [["0.1.0", "0.2.0"], ["0.2.0", "0.2.1"]] {
         let ran = demo.replace_everywhere(old, new).install(&namespace, &["--timeout=30s"]).run();
         ran.exits(7).says("holds back upgrades").says("v0.1.0, still runs");
         assert_eq!(ready_pod(&namespace, &demo), pod);
     }
-    say("True");
+    say_upgradeable(&namespace, &demo, "True");
     demo.install_own(&namespace).exits(0).prints("v0.2.1 is running");
     demo.uninstall(&namespace, &[]).exits(0);
     assert_only_the_crd_is_left(&namespace, &demo);
