@@ -89,6 +89,7 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin });
     if let Some((bundle, listing)) = bundle.as_ref().zip(files.origin.listing.as_ref()) {
         listing.confirm(bundle.package(), &bundle.csv.spec.version)?;
+        bundle.confirm_release()?;
     }
     Ok(Checked { findings, bundle, package })
 }

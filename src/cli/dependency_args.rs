@@ -14,12 +14,7 @@ pub struct DependencyArgs {
 
 impl DependencyArgs {
     /// The sources with an image for each package, where nothing is installed.
-    pub async fn pin(self, loader: &Loader, sources: Vec<Source>) -> Result<Vec<Source>> {
-        packages::pin(loader, sources, self.with_dependencies.then(Present::default)).await
-    }
-
-    /// The same, for a command that has `--allow`.
-    pub async fn pin_allowing(
+    pub async fn pin(
         self,
         loader: &Loader,
         sources: Vec<Source>,

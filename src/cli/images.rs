@@ -59,8 +59,7 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let sources =
-            Source::distinct(self.dependencies.pin_allowing(&loader, sources, &self.lint).await?);
+        let sources = Source::distinct(self.dependencies.pin(&loader, sources, &self.lint).await?);
         let each = stream::iter(&sources).map(|source| images_of(&loader, source, context));
         let results = each.buffered(CONCURRENT_SOURCES).collect().await;
         let mut images = all_or_worst(results, "source", |error| context.failed(error))?.concat();

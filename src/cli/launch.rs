@@ -12,6 +12,7 @@ use super::cluster_args::ClusterArgs;
 use super::console::ObjectFormat;
 use super::context::Context;
 use super::dependency_args::DependencyArgs;
+use super::lint_args::{LintArgs, for_resolving};
 use super::pack_args::PackArgs;
 use super::progress::Progress;
 use super::pull_args::PullArgs;
@@ -37,7 +38,7 @@ Examples:
 ///
 /// Each image gets a Job and a narrow Role, and the Job writes the bundle to a ConfigMap.
 #[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
 pub struct Args {
     /// The bundle images, or packages [default: those that OLM has put in the plan's status.bundleLookups]
     #[arg(value_name = "IMAGE")]
@@ -81,6 +82,9 @@ pub struct Args {
 
     #[command(flatten)]
     dependencies: DependencyArgs,
+
+    #[command(flatten)]
+    lint: LintArgs,
 
     #[command(flatten)]
     job: JobArgs,
@@ -152,8 +156,11 @@ impl Args {
         let images: Vec<_> = self.images.iter().map(|text| image(text)).collect::<Result<_>>()?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         // OLM has resolved those of the plan.
-        let images =
-            if images.is_empty() { images } else { self.dependencies.pin(&loader, images).await? };
+        let images = if images.is_empty() {
+            images
+        } else {
+            self.dependencies.pin(&loader, images, &self.lint).await?
+        };
         let options = LaunchOptions {
             images,
             job: self.job_options(),

@@ -85,7 +85,8 @@ impl Args {
         // It stops only OLM.
         lint.allowed.push(Code::MarkedAsCopy);
         lint.without_olm = true;
-        for source in &Source::distinct(self.dependencies.pin(&loader, sources).await?) {
+        let sources = self.dependencies.pin(&loader, sources, &self.lint).await?;
+        for source in &Source::distinct(sources) {
             bundles.push(unpack::load(&loader, source, &lint, context).await);
         }
         let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;

@@ -107,7 +107,7 @@ impl Args {
             error.context("--source-image").help("write it as HOST/REPOSITORY[:TAG][@DIGEST]")
         })?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
-        let sources = self.dependencies.pin(&loader, sources).await?;
+        let sources = self.dependencies.pin(&loader, sources, &self.lint).await?;
         let catalog = self.source_catalog.unwrap_or_default();
         let has_target =
             self.install_plan.is_some() || self.configmap.is_some() || self.output_dir.is_some();

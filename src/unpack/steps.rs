@@ -83,7 +83,6 @@ pub fn accept(checked: Checked, source: &Source, observer: &dyn Observer) -> Res
     let is_valid = !checked.findings.iter().any(Finding::is_error);
     let bundle = checked.bundle.filter(|_| is_valid);
     let bundle = bundle.ok_or_else(|| ErrorKind::Invalid.because(message))?;
-    bundle.confirm_release().map_err(|error| error.context(source))?;
     if let Some(unlisted) = bundle.unlisted_requirements().first() {
         let what =
             format!("{} requires {unlisted}, and its catalog does not say so", bundle.name());

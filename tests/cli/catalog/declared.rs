@@ -129,5 +129,24 @@ fn a_bundle_must_have_the_release_that_its_catalog_lists() {
         let command = format!("unpack package:demo --plain-http={}", registry.host);
         let ran = catalog.command(&command).run().exits(code);
         assert_eq!(ran.stderr.contains("lists it as demo 0.1.0+3"), code == 3);
+        catalog.command(&command.replace("unpack", "validate")).run().exits(code);
+    }
+}
+
+#[test]
+fn every_command_that_resolves_takes_the_users_word_on_a_cel_rule() {
+    let registry = serve(&Scratch::demo());
+    let rule = json!({"cel": {"rule": "true"}});
+    let listed = format!("demo s 0.1.0; image {}; has olm.constraint {rule}", registry.image());
+    for command in [
+        "unpack",
+        "images",
+        "render -n=ns",
+        "launch --dry-run -n=ns --install-plan=a --install-plan-uid=1 --unpacker-image=a.invalid/b:1",
+    ] {
+        let flags = format!("package:demo --with-dependencies --plain-http={}", registry.host);
+        let run = |more| Catalog::of(&listed).command(&format!("{command} {flags}{more}")).run();
+        run("").exits(3).says("--allow cel-constraint");
+        run(" --allow=cel-constraint").says("warning: demo.v0.1.0 has a constraint");
     }
 }
