@@ -5,6 +5,7 @@ mod client;
 mod connect;
 mod crypto;
 mod failure;
+mod issuer;
 mod look_up;
 mod proxy;
 mod resolver;

@@ -1,10 +1,12 @@
 //! The proxy variables, read as Go programs read them.
 //!
 //! hyper's own reading goes round a proxy whose URL it cannot parse, takes part of a password for
-//! a host, and ignores ports and `*.` in `NO_PROXY`.
+//! a host, and reads `NO_PROXY` by curl's rules.
 
-use hyper_util::client::proxy::matcher::Matcher;
-use url::Url;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use url::{Host, Url};
 
 use crate::error::{ErrorKind, Result};
 
@@ -53,17 +55,53 @@ impl Proxies {
     }
 
     fn exempts(&self, url: &Url) -> bool {
+        let host = match url.host() {
+            Some(Host::Ipv4(address)) => Target::Address(address.into()),
+            Some(Host::Ipv6(address)) => Target::Address(address.to_canonical()),
+            _ => Target::Name(url.host_str().unwrap_or_default()),
+        };
         let port = url.port_or_known_default().unwrap_or_default().to_string();
-        let mut entries = self.no_proxy.split(',').map(str::trim);
-        let hosts = entries.clone().filter_map(|entry| match host_and_port(entry) {
-            (_, Some(other)) if other != port => None,
-            (host, _) => Some(host.trim_start_matches('*').trim_matches(['[', ']'])),
-        });
-        let hosts = hosts.collect::<Vec<_>>().join(",");
-        let matcher = Matcher::builder().all("http://any").no(hosts).build();
-        let origin = url.origin().ascii_serialization().parse();
-        entries.any(|entry| entry == "*")
-            || origin.is_ok_and(|origin| matcher.intercept(&origin).is_none())
+        let list = self.no_proxy.to_ascii_lowercase();
+        host.is_loopback() || list.split(',').any(|entry| host.is_listed_as(entry.trim(), &port))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Target<'a> {
+    Address(IpAddr),
+    Name(&'a str),
+}
+
+impl Target<'_> {
+    fn is_loopback(self) -> bool {
+        match self {
+            Self::Address(address) => address.is_loopback(),
+            Self::Name(name) => name == "localhost" || name.ends_with(".localhost"),
+        }
+    }
+
+    /// By one entry of `NO_PROXY`.
+    fn is_listed_as(self, entry: &str, port: &str) -> bool {
+        if entry == "*" {
+            return true;
+        }
+        if let Ok(network) = entry.parse::<IpNet>() {
+            return matches!(self, Self::Address(address) if network.contains(&address));
+        }
+        let (listed, listed_port) = host_and_port(entry);
+        if listed.is_empty() || listed_port.is_some_and(|own| !own.is_empty() && own != port) {
+            return false;
+        }
+        match (self, listed.parse::<IpAddr>()) {
+            (Self::Address(address), Ok(listed)) => address == listed.to_canonical(),
+            (Self::Name(name), Err(_)) => {
+                match listed.strip_prefix("*.").or(listed.strip_prefix('.')) {
+                    Some(domain) => name.ends_with(&format!(".{domain}")),
+                    None => name == listed || name.ends_with(&format!(".{listed}")),
+                }
+            }
+            _ => false,
+        }
     }
 }
 
@@ -108,7 +146,9 @@ pub fn route(server: String, proxy: Option<&Url>) -> String {
 /// The colons of a bare IPv6 address or network mark no port.
 fn host_and_port(entry: &str) -> (&str, Option<&str>) {
     match entry.rsplit_once(':') {
-        Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+            (host.trim_matches(['[', ']']), Some(port))
+        }
         _ => (entry, None),
     }
 }
@@ -130,10 +170,23 @@ mod tests {
             ("a.example:443", "https://a.example", true),
             ("*.example", "https://a.example", true),
             ("*.example", "https://anexample", false),
-            ("*", "https://127.0.0.1", true),
-            ("127.0.0.1:5000", "https://127.0.0.1:5000", true),
-            ("[::1]:5000", "https://[::1]:5000", true),
-            ("::1", "https://[::1]:5000", true),
+            ("*.example", "https://example", false),
+            (".example", "https://example", false),
+            (".example", "https://a.example", true),
+            ("Example", "https://example", true),
+            ("example", "https://a.b.example", true),
+            ("*example", "https://a.example", false),
+            ("0.1", "https://10.0.0.1", false),
+            ("*", "https://10.0.0.1", true),
+            ("10.0.0.1:5000", "https://10.0.0.1:5000", true),
+            ("10.0.0.7/8", "https://10.0.0.1", true),
+            ("[fd00::1]:5000", "https://[fd00::1]:5000", true),
+            ("fd00::1", "https://[fd00::1]:5000", true),
+            ("", "https://localhost:5000", true),
+            ("", "https://registry.localhost", true),
+            ("", "https://127.8.9.1", true),
+            ("", "https://[::1]", true),
+            ("", "https://[::ffff:127.0.0.1]", true),
             ("a.example, fd00::/8", "https://[fd00::1]", true),
             ("", "https://a.example", false),
         ] {

@@ -68,7 +68,8 @@ fn a_dry_run_with_the_plans_uid_needs_no_cluster() {
 #[test]
 fn a_proxy_for_the_api_server_never_shows_its_password() {
     let (bundle, server) = (Scratch::demo(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let address = server.local_addr().unwrap();
+    // Loopback would not go through a proxy.
+    let address = format!("0.0.0.0:{}", server.local_addr().unwrap().port());
     let kubeconfig = format!(
         "{{current-context: c, contexts: [{{name: c, context: {{cluster: c}}}}], \
         clusters: [{{name: c, cluster: {{server: 'http://{address}'}}}}]}}"

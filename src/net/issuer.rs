@@ -1,0 +1,80 @@
+//! Go's rules for the certificates of a chain, where webpki has none.
+//!
+//! To webpki, a root is only a name and a key. It also reads no certificate's key usage.
+
+use rustls::pki_types::UnixTime;
+use x509_cert::certificate::{CertificateInner, Raw, TbsCertificateInner, Version};
+use x509_cert::der::Decode;
+use x509_cert::der::oid::ObjectIdentifier;
+use x509_cert::der::oid::db::rfc5280 as oid;
+use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
+
+/// What is wrong with a certificate, as the end of a sentence about it.
+pub type Objection = &'static str;
+
+const UNREADABLE: Objection = "cannot be read";
+/// The extensions that may be marked as critical.
+const KNOWN_EXTENSIONS: [ObjectIdentifier; 8] = [
+    oid::ID_CE_BASIC_CONSTRAINTS,
+    oid::ID_CE_CERTIFICATE_POLICIES,
+    oid::ID_CE_CRL_DISTRIBUTION_POINTS,
+    oid::ID_CE_EXT_KEY_USAGE,
+    oid::ID_CE_INHIBIT_ANY_POLICY,
+    oid::ID_CE_KEY_USAGE,
+    oid::ID_CE_NAME_CONSTRAINTS,
+    oid::ID_CE_SUBJECT_ALT_NAME,
+];
+
+/// Whether a CA may stand in a server's chain with that many other CAs below it.
+pub fn check_issuer(der: &[u8], cas_below: usize, now: UnixTime) -> Result<(), Objection> {
+    let certificate = parse(der)?;
+    let fields = certificate.tbs_certificate();
+    match fields.get_extension::<BasicConstraints>().map_err(|_| UNREADABLE)? {
+        Some((_, BasicConstraints { ca: true, path_len_constraint })) => {
+            if path_len_constraint.is_some_and(|limit| cas_below > limit.into()) {
+                return Err("allows fewer CAs below it than the chain has");
+            }
+        }
+        // Before version 3, a certificate had no way to say so.
+        None if fields.version() != Version::V3 => {}
+        _ => return Err("is not marked as a CA"),
+    }
+    if let Some((_, usage)) = fields.get_extension::<KeyUsage>().map_err(|_| UNREADABLE)?
+        && !usage.0.is_empty()
+        && !usage.key_cert_sign()
+    {
+        return Err("has a key usage that does not allow signing certificates");
+    }
+    check_use(fields, now)
+}
+
+/// For a server's certificate that is itself trusted.
+pub fn check_pinned(der: &[u8], now: UnixTime) -> Result<(), Objection> {
+    check_use(parse(der)?.tbs_certificate(), now)
+}
+
+fn check_use(fields: &TbsCertificateInner<Raw>, now: UnixTime) -> Result<(), Objection> {
+    if now.as_secs() < fields.validity().not_before.to_unix_duration().as_secs() {
+        return Err("is not valid yet");
+    }
+    if now.as_secs() > fields.validity().not_after.to_unix_duration().as_secs() {
+        return Err("has expired");
+    }
+    if let Some((_, ExtendedKeyUsage(purposes))) = fields.get_extension().map_err(|_| UNREADABLE)?
+        && !purposes.contains(&oid::ID_KP_SERVER_AUTH)
+        && !purposes.contains(&oid::ANY_EXTENDED_KEY_USAGE)
+    {
+        return Err("has an extended key usage that does not include TLS servers");
+    }
+    for extension in fields.extensions().into_iter().flatten() {
+        if extension.critical && !KNOWN_EXTENSIONS.contains(&extension.extn_id) {
+            return Err("has a critical extension that is unknown");
+        }
+    }
+    Ok(())
+}
+
+/// `Raw` allows the long serial numbers that some private CAs have, as Go does.
+fn parse(der: &[u8]) -> Result<CertificateInner<Raw>, Objection> {
+    CertificateInner::from_der(der).map_err(|_| UNREADABLE)
+}
