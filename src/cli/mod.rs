@@ -22,6 +22,7 @@ mod progress;
 mod pull_args;
 mod render;
 mod run;
+mod settings;
 mod supervisor;
 mod table;
 mod uninstall;

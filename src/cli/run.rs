@@ -1,6 +1,6 @@
 //! Parses the command line, runs one command, and ends with its exit code.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use super::context::Context;
 use super::log::{self, LogFormat};
 use super::supervisor::supervise;
 use super::{
-    catalog, diff, generate, help, images, inspect, install, launch, opm, render, uninstall,
-    unpack, validate, verify,
+    catalog, diff, generate, help, images, inspect, install, launch, opm, render, settings,
+    uninstall, unpack, validate, verify,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
@@ -118,16 +118,7 @@ fn definition() -> clap::Command {
 }
 
 fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&without_empty_variables(definition()).try_get_matches_from(arguments)?)
-}
-
-/// `value: ""` is how a Job's template leaves a variable unset.
-fn without_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
-    let unset = |arg: clap::Arg| {
-        if arg.get_env().map(OsStr::to_owned).is_some_and(is_empty) { arg.env(None) } else { arg }
-    };
-    command.mut_args(unset).mut_subcommands(without_empty_variables)
+    Cli::from_arg_matches(&settings::parse(definition(), &arguments)?)
 }
 
 /// clap reports `--help` and `--version` as errors too.

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use crate::bundle::Listing;
 use crate::catalog::Request;
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::absolute;
+use crate::machine::{absolute, refuse_content};
 use crate::names::{self, NamespacedName};
 use crate::oci::archive::{Archive, Format};
 use crate::oci::reference::Reference;
@@ -46,6 +46,7 @@ impl FromStr for Source {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        refuse_content("the source", text)?;
         let path = |path: &str| match path {
             "" => Err(not_a("source", text, "the path is empty")),
             path => Ok(PathBuf::from(path)),

@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use super::entry::AuthEntry;
 use super::file;
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::{home_dir, user_id};
+use crate::machine::{home_dir, path_variable, shown, user_id};
 use crate::oci::reference::Reference;
 use crate::text::decoded;
 
@@ -26,16 +26,27 @@ pub struct Keyring {
 
 impl Keyring {
     pub fn load(files: &[PathBuf], secrets: Secrets) -> Result<Self> {
-        let mut from_files = Vec::new();
-        for path in files {
-            from_files.extend(read(path)?);
-        }
         let mut files = files.to_vec();
-        if files.is_empty() {
-            files.extend(usual_files().into_iter().filter(|path| path.exists()));
+        let mut from_files = Vec::new();
+        if files.is_empty()
+            && let Some(only) = path_variable("REGISTRY_AUTH_FILE")?
+        {
+            // `podman login` makes the file, so until then it is missing and holds no login.
+            if only.exists() {
+                from_files = read(&only)?;
+            }
+            files.push(only);
+        } else if files.is_empty() {
+            files = usual_files()?;
             for path in &files {
-                let warn = |error: &Error| tracing::warn!("{}", error.message);
-                from_files.extend(read(path).inspect_err(warn).unwrap_or_default());
+                match read(path) {
+                    Ok(entries) => from_files.extend(entries),
+                    Err(error) => tracing::warn!("{}", error.message),
+                }
+            }
+        } else {
+            for path in &files {
+                from_files.extend(read(path)?);
             }
         }
         Ok(Self { files, from_files, secrets })
@@ -59,7 +70,7 @@ impl Keyring {
     pub fn searched_in_vain(&self, image: &Reference) -> Option<String> {
         let mut entries = self.secrets.entries.peek()?.iter().flatten().chain(&self.from_files);
         let secrets = self.secrets.names.iter().map(|name| format!("the Secret {name}"));
-        let files = self.files.iter().map(|path| path.display().to_string());
+        let files = self.files.iter().map(|path| shown(path));
         let places: Vec<_> = secrets.chain(files).collect();
         let has_match = entries.any(|entry| entry.is_for(image));
         (!has_match && !places.is_empty()).then(|| places.join(" or "))
@@ -67,7 +78,7 @@ impl Keyring {
 }
 
 fn read(path: &Path) -> Result<Vec<AuthEntry>> {
-    let origin = path.display().to_string();
+    let origin = shown(path);
     std::fs::read(path)
         .map_err(|error| ErrorKind::Usage.because(error.to_string()))
         .and_then(|bytes| {
@@ -77,18 +88,17 @@ fn read(path: &Path) -> Result<Vec<AuthEntry>> {
         .map_err(|error| error.context(format!("cannot use the auth file {origin}")))
 }
 
-/// In the order in which podman reads them.
-fn usual_files() -> Vec<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+/// Those that exist, in the order in which podman reads them.
+fn usual_files() -> Result<Vec<PathBuf>> {
     let in_home = |path| home_dir().map(|home| home.join(path));
     let without_session = || Some(format!("/run/containers/{}/auth.json", user_id()?).into());
     let podman = |folder: PathBuf| folder.join("containers/auth.json");
+    let docker = |folder: PathBuf| folder.join("config.json");
     let files = [
-        variable("REGISTRY_AUTH_FILE"),
-        variable("XDG_RUNTIME_DIR").map(podman).or_else(without_session),
-        variable("XDG_CONFIG_HOME").or(in_home(".config")).map(podman),
-        variable("DOCKER_CONFIG").or(in_home(".docker")).map(|it| it.join("config.json")),
+        path_variable("XDG_RUNTIME_DIR")?.map(podman).or_else(without_session),
+        path_variable("XDG_CONFIG_HOME")?.or(in_home(".config")).map(podman),
+        path_variable("DOCKER_CONFIG")?.or(in_home(".docker")).map(docker),
         in_home(".dockercfg"),
     ];
-    files.into_iter().flatten().collect()
+    Ok(files.into_iter().flatten().filter(|path| path.exists()).collect())
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::host::InsecureHosts;
 use crate::error::{ErrorKind, Result};
+use crate::machine::refuse_content;
 use crate::names::NamespacedName;
 use crate::oci::mirrors::MirrorFlag;
 use crate::oci::reference::parse_host;
@@ -42,7 +43,7 @@ pub struct PullOptions {
     pub signature_policy: Option<PathBuf>,
 }
 
-/// The options, checked as far as they can be without I/O.
+/// The options, checked as far as they can be without reading a file.
 pub struct Settings {
     pub options: PullOptions,
     pub(super) insecure_hosts: InsecureHosts,
@@ -52,6 +53,16 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(options: PullOptions) -> Result<Self> {
+        for (flag, paths) in [
+            ("--auth-file", options.auth_files.as_slice()),
+            ("--ca-file", &options.ca_files),
+            ("--mirror-sets", &options.mirror_sets),
+            ("--registries-conf", options.registries_conf.as_slice()),
+        ] {
+            for path in paths {
+                refuse_content(flag, path)?;
+            }
+        }
         let hosts = |flag: &str, texts: &[String]| {
             let refuse = |why| ErrorKind::Usage.because(format!("cannot use {flag}: {why}"));
             parse_all(texts, |text| parse_host(text).map_err(refuse))

@@ -6,13 +6,16 @@ use url::Url;
 
 use super::host::host_of;
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::{entries_in, home_dir};
+use crate::machine::{entries_in, home_dir, path_variable, shown};
 use crate::net::{self, Certificate, Identity, Tls, endpoint_of};
 use crate::oci::reference::canonical_host;
 
 const SYSTEM_CERTS_D: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs.d"];
 const HOME_CERTS_D: [&str; 3] =
     [".config/containers/certs.d", ".config/docker/certs.d", ".docker/certs.d"];
+
+const PAIRS: &str =
+    "in certs.d, NAME.cert and NAME.key are a client certificate, and NAME.crt is a CA";
 
 /// What `--ca-file` gave, and where each host's own folder may lie.
 pub struct Trust {
@@ -22,6 +25,10 @@ pub struct Trust {
 
 impl Trust {
     pub fn load(ca_files: &[PathBuf]) -> Result<Self> {
+        // These replace the system's roots, so content in one would show only as an unknown CA.
+        for name in ["SSL_CERT_FILE", "SSL_CERT_DIR"] {
+            path_variable(name)?;
+        }
         let (mut roots, mut certs_d) = (Vec::new(), Vec::new());
         for path in ca_files {
             if !path.is_dir() {
@@ -57,6 +64,9 @@ impl Trust {
                     Err(error) => tracing::warn!("{}; it is skipped", error.message),
                 },
                 Some("cert") if tls.identity.is_none() => tls.identity = Some(identity(&path)?),
+                Some("key") if !path.with_extension("cert").exists() => {
+                    return Err(unusable(&path, "its client certificate is missing").help(PAIRS));
+                }
                 _ => {}
             }
         }
@@ -74,8 +84,7 @@ fn identity(path: &Path) -> Result<Identity> {
         let (certificate, key) = (read(path)?, read(&path.with_extension("key"))?);
         Identity::from_pem(&certificate, &key).map_err(|why| unusable(path, why))
     };
-    let help = "in certs.d, NAME.cert and NAME.key are a client certificate, and NAME.crt is a CA";
-    load().map_err(|error| error.help(help))
+    load().map_err(|error| error.help(PAIRS))
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>> {
@@ -88,7 +97,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 fn unusable(path: &Path, why: &str) -> Error {
     ErrorKind::Usage
-        .because(format!("cannot use {}: {why}", path.display()))
+        .because(format!("cannot use {}: {why}", shown(path)))
         .help("--ca-file and certs.d take PEM files, which start with -----BEGIN")
 }
 
