@@ -10,14 +10,16 @@ use tokio::sync::OnceCell;
 use tower::ServiceBuilder;
 use url::Url;
 
-use super::auth::{Authenticator, client_certificate};
+use super::auth::{Authenticator, client_certificate, has_credentials};
 use super::client::Cluster;
 use super::kubeconfig::{Chosen, Kubeconfig, certificate_authority, unusable};
 use super::transport::Transport;
+use super::validation::validate;
 use crate::error::{ErrorKind, Result, root_cause};
-use crate::machine::home_dir;
+use crate::machine::{home_dir, path_variable, refuse_content};
 use crate::net::{self, Proxies, Proxy, Tls};
 use crate::retry::Deadline;
+use crate::text::printable;
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -56,6 +58,7 @@ impl Connection {
 async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster> {
     let chosen = configuration(options)?;
     let server = server(&chosen)?;
+    validate(&chosen)?;
     let proxy = match chosen.cluster.proxy_url.clone() {
         Some(text) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
         None => Proxies::from_env().of(&server)?,
@@ -65,7 +68,16 @@ async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster
     config.auth_info = chosen.user.clone();
     let impersonation = config.extra_headers_layer().map_err(unusable)?;
 
-    let (tls, authenticator) = (tls(&chosen)?, Authenticator::of(&chosen, deadline)?);
+    let tls = tls(&chosen)?;
+    let authenticator = if server.scheme() == "https" {
+        Authenticator::of(&chosen, deadline)?
+    } else {
+        if has_credentials(&chosen.user) {
+            let help = "give the cluster's server an https:// address in the kubeconfig";
+            tracing::warn!(help, "no credentials are sent to {endpoint}, which has no TLS");
+        }
+        Authenticator::anonymous(deadline)
+    };
     let transport = Transport::log_in(server, proxy, tls, authenticator).await?;
     // Without kube's retry layer, since ours is the one policy.
     let service = ServiceBuilder::new()
@@ -78,16 +90,37 @@ async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster
 
 /// A kubeconfig that is broken is an error, and never a reason to try the pod's account.
 fn configuration(options: &ClusterOptions) -> Result<Chosen> {
-    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty());
-    let mut paths = options.kubeconfig.clone().map_or_else(|| listed.collect(), |path| vec![path]);
-    if paths.is_empty() {
-        paths.extend(home_dir().map(|home| home.join(".kube/config")).filter(|it| it.exists()));
+    let context = options.context.as_deref().filter(|name| !name.is_empty());
+    let paths = kubeconfig_paths(options)?;
+    if !paths.is_empty() {
+        return Kubeconfig::read(&paths)?.choose(context);
+    }
+    if let Some(name) = context {
+        return Err(unusable(format!(
+            "there is no kubeconfig, and so no context {}",
+            printable(name)
+        ))
+        .help("pass --kubeconfig FILE, or in a pod leave out --context to use its own cluster"));
+    }
+    in_cluster()
+}
+
+fn kubeconfig_paths(options: &ClusterOptions) -> Result<Vec<PathBuf>> {
+    if let Some(path) = &options.kubeconfig {
+        refuse_content("--kubeconfig", path)?;
+        return Ok(vec![path.clone()]);
+    }
+    let mut paths = Vec::new();
+    for path in std::env::split_paths(&path_variable("KUBECONFIG")?.unwrap_or_default()) {
+        refuse_content("KUBECONFIG", &path)?;
+        if !path.as_os_str().is_empty() {
+            paths.push(path);
+        }
     }
     if paths.is_empty() {
-        return in_cluster();
+        paths.extend(home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists()));
     }
-    Kubeconfig::read(&paths)?.choose(options.context.as_deref())
+    Ok(paths)
 }
 
 fn in_cluster() -> Result<Chosen> {

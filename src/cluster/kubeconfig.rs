@@ -4,6 +4,7 @@
 //! the chosen context, its cluster and its user must make sense. No error quotes a value, since a
 //! kubeconfig holds secrets.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::Json;
+use crate::machine::shown;
 use crate::text::printable;
 use crate::yaml;
 
@@ -41,21 +43,21 @@ impl Kubeconfig {
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let (mut files, mut missing) = (Vec::new(), Vec::new());
         for path in paths {
-            let flawed = |why: String| unusable(format!("{}: {why}", path.display()));
+            let flawed = |why: String| unusable(format!("{}: {why}", shown(path)));
             match std::fs::read(path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => missing.push(path),
                 Err(error) => return Err(flawed(error.to_string())),
                 Ok(bytes) => {
-                    let documents = yaml::to_values(&bytes).map_err(flawed)?;
-                    if !documents.iter().all(|it| it.is_object() || it.is_null()) {
-                        return Err(flawed("it is not a kubeconfig".into()));
-                    }
-                    files.extend(documents.into_iter().map(|it| (path.clone(), it)));
+                    // kubectl reads no document but the first.
+                    let document = yaml::to_values(&bytes).map_err(flawed)?.into_iter().next();
+                    let document = document.unwrap_or_default();
+                    check_outline(&document).map_err(flawed)?;
+                    files.push((path.clone(), document));
                 }
             }
         }
         if missing.len() == paths.len() {
-            let missing = Vec::from_iter(missing.iter().map(|path| path.to_string_lossy()));
+            let missing = missing.iter().map(|path| shown(path)).collect::<Vec<_>>();
             return Err(unusable(format!("there is no file {}", missing.join(" or "))));
         }
         Ok(Self(files))
@@ -119,6 +121,26 @@ impl Entry {
     }
 }
 
+/// A name that one file defines twice could mean either cluster.
+fn check_outline(file: &Value) -> Result<(), String> {
+    let is_kubeconfig = (file.is_object() || file.is_null())
+        && matches!(file.text("kind"), "" | "Config")
+        && matches!(file.text("apiVersion"), "" | "v1");
+    if !is_kubeconfig {
+        return Err("it is not a kubeconfig".into());
+    }
+    for list in ["clusters", "contexts", "users"] {
+        let mut names = BTreeSet::new();
+        for entry in file.items(list) {
+            let name = entry.text("name");
+            if !names.insert(name) {
+                return Err(format!("two of its {list} have the name {}", printable(name)));
+            }
+        }
+    }
+    Ok(())
+}
+
 pub fn is_named(entry: &Value, name: &str) -> bool {
     entry.get("name").is_some_and(|own| own == name)
 }
@@ -141,8 +163,14 @@ pub fn data_or_file(key: &str, data: Option<&str>, file: Option<&str>) -> Result
         let bytes = BASE64_STANDARD.decode(String::from_iter(data.split_whitespace()));
         bytes.map_err(|_| unusable(format!("{key}-data is not base64")))
     };
-    let read =
-        |file| std::fs::read(file).map_err(|error| unusable(format!("the {key} {file}: {error}")));
+    // The path is not shown, since it may be the data under the wrong key.
+    let read = |file| {
+        std::fs::read(file).map_err(|error| {
+            unusable(format!("cannot read the {key}: {error}")).help(format!(
+                "in a kubeconfig, {key} takes a path, and {key}-data the content in base64"
+            ))
+        })
+    };
     data.map(decoded).or_else(|| file.map(read)).transpose()
 }
 

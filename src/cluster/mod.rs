@@ -16,6 +16,7 @@ mod secret_refusal;
 mod tests;
 mod transport;
 mod trouble;
+mod validation;
 mod watch;
 
 pub use self::api::Api;

@@ -40,6 +40,10 @@ enum Method {
 }
 
 impl Authenticator {
+    pub fn anonymous(deadline: Deadline) -> Self {
+        Self { method: Method::Fixed(Credentials::default()), deadline }
+    }
+
     /// Of several methods, it takes the one that kubectl would.
     pub fn of(chosen: &Chosen, deadline: Deadline) -> Result<Self> {
         let user = &chosen.user;
@@ -90,14 +94,23 @@ impl Authenticator {
     }
 }
 
+/// The error does not show the path, which may be the token itself.
 fn token_in(path: &str) -> Result<SecretString> {
     match std::fs::read_to_string(path) {
-        Ok(text) if text.trim().is_empty() => {
-            Err(unusable(format!("the tokenFile {path} is empty")))
-        }
+        Ok(text) if text.trim().is_empty() => Err(unusable("the tokenFile is empty")),
         Ok(text) => Ok(text.into()),
-        Err(error) => Err(unusable(format!("the tokenFile {path}: {error}"))),
+        Err(error) => Err(unusable(format!("cannot read the tokenFile: {error}"))
+            .help("in a kubeconfig, tokenFile takes a path, and token the token itself")),
     }
+}
+
+/// Other than a client certificate.
+pub fn has_credentials(user: &AuthInfo) -> bool {
+    user.token.is_some()
+        || user.token_file.is_some()
+        || user.username.is_some()
+        || user.auth_provider.is_some()
+        || user.exec.is_some()
 }
 
 pub fn client_certificate(user: &AuthInfo) -> Result<Option<Identity>> {

@@ -37,7 +37,8 @@ fn a_flaw_counts_only_in_an_entry_that_is_used() {
 
 #[test]
 fn each_kind_of_user_sends_what_kubectl_would() {
-    let plugin = json!({"command": "/nonexistent"});
+    let plugin =
+        json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "/nonexistent"});
     for (user, expected) in [
         (json!({"token": ""}), None),
         (json!(null), None),
@@ -63,11 +64,15 @@ fn a_setting_that_cannot_be_used_is_named() {
         ("cluster", "server", "", "has no server"),
         ("cluster", "certificate-authority", "config", "holds no PEM certificate"),
         ("cluster", "certificate-authority-data", "hunter2!", "is not base64"),
-        ("user", "tokenFile", "missing", "the tokenFile"),
+        ("cluster", "certificate-authority", "hunter2", "certificate-authority-data the content"),
+        ("user", "tokenFile", "hunter2", "the tokenFile"),
         ("user", "client-certificate", pem, "no client-key"),
     ] {
         let setup = Setup::new(json!({}));
-        setup.edit(|config| config[format!("{noun}s")][0][noun][key] = value.into());
+        setup.edit(|config| {
+            config["clusters"][0]["cluster"]["certificate-authority"] = json!(null);
+            config[format!("{noun}s")][0][noun][key] = value.into();
+        });
         setup.unpack().run().exits(6).says(cause).never_shows("hunter2");
     }
 }

@@ -3,6 +3,8 @@
 mod kubeconfig;
 mod oidc;
 mod plugins;
+mod refusals;
+mod tls;
 
 use std::process::Command;
 
@@ -40,7 +42,13 @@ impl Setup {
 
     fn with(user: Value, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let (server, folder) = (Server::start(script), Scratch::demo());
-        folder.write("config", server.kubeconfig(user).to_string());
+        let mut config = server.kubeconfig(user);
+        config["clusters"][0]["cluster"] = json!({
+            "server": tls::in_front_of(&server),
+            "tls-server-name": tls::NAME,
+            "certificate-authority": tls::pem("ca"),
+        });
+        folder.write("config", config.to_string());
         Self { server, folder }
     }
 

@@ -1,14 +1,16 @@
 //! Programs that print credentials.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Setup, TOKEN, reply_to};
+use super::{Setup, TOKEN, reply_to, tls};
 use crate::server::Reply;
 use crate::support::Run;
 
 fn user() -> Value {
     json!({"exec": {
         "apiVersion": "client.authentication.k8s.io/v1",
+        "interactiveMode": "IfAvailable",
         "command": "./plugin",
         "args": ["first", ""],
         "env": [{"name": "SET", "value": "a"}, {"name": "EMPTY", "value": ""}],
@@ -41,7 +43,12 @@ fn a_plugin_runs_once_and_is_told_of_the_cluster() {
     setup.unpack().run().exits(0).says("open your browser").never_shows(TOKEN);
     let told = setup.folder.read("runs");
     let info: Value = serde_json::from_str(told.strip_prefix("2 a  ").unwrap()).unwrap();
-    let cluster = json!({"server": format!("http://{}", setup.server.host)});
+    let config: Value = serde_json::from_str(&setup.folder.read("config")).unwrap();
+    let cluster = json!({
+        "server": config["clusters"][0]["cluster"]["server"],
+        "tls-server-name": tls::NAME,
+        "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(tls::pem("ca")).unwrap()),
+    });
     assert_eq!(info["spec"], json!({"interactive": false, "cluster": cluster}));
     assert_eq!(info["apiVersion"], "client.authentication.k8s.io/v1");
 }
