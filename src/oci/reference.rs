@@ -94,6 +94,24 @@ pub fn parse_host(text: &str) -> Result<String, &'static str> {
     (is_name && port.is_none_or(is_port)).then(|| canonical_host(text)).ok_or(rule)
 }
 
+/// `*.DOMAIN`, a host, or the start of a full reference up to the end of one of its parts, as
+/// policies and registries.conf name a set of images. `None` if no image can be in that set.
+pub fn parse_scope(text: &str) -> Option<String> {
+    if let Some(domain) = text.strip_prefix("*.") {
+        let is_domain = !domain.contains(':') && parse_host(domain).is_ok();
+        return is_domain.then(|| text.to_ascii_lowercase());
+    }
+    let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+    let host = parse_host(host).ok().filter(|host| names_a_host(host))?;
+    let scope = format!("{host}{path}");
+    let can_match = if path.contains([':', '@']) {
+        Reference::parse(&scope).is_ok_and(|image| image.to_string() == scope)
+    } else {
+        path.split('/').skip(1).all(is_component)
+    };
+    can_match.then_some(scope)
+}
+
 pub fn canonical_host(host: &str) -> String {
     match host.to_ascii_lowercase().as_str() {
         "index.docker.io" | DOCKER_HUB_ENDPOINT => DOCKER_HUB.to_owned(),

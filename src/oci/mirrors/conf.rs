@@ -1,39 +1,41 @@
 //! Reads containers-registries.conf(5), and its drop-in files.
+//!
+//! A file that skopeo refuses is refused. So is a slip that skopeo passes over, such as an unknown
+//! key, since it may have been meant as a block.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::location::{parse_location, parse_prefix, usage};
 use super::table::{Mirror, Serves, Table};
-use crate::error::Result;
-use crate::machine::files_in;
+use crate::error::{Error, Result};
+use crate::machine::{entries_in, shown};
+use crate::oci::reference::parse_host;
 use crate::text::printable;
 
-/// Keys of the format that have no bearing on a pull by a full name.
-const UNUSED_KEYS: [&str; 5] = [
-    "additional-layer-store-auth-helper",
-    "aliases",
-    "credential-helpers",
-    "short-name-mode",
-    "unqualified-search-registries",
-];
+/// What else lies in `/etc/containers`.
+const OTHER_FORMATS: [&str; 3] = ["containers.conf", "mounts.conf", "storage.conf"];
 
-type OtherKeys = BTreeMap<String, IgnoredAny>;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// The fields after the first two have no bearing on a pull by a full name.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Conf {
     registry: Vec<Registry>,
-    registries: Version1,
-    #[serde(flatten)]
-    other: OtherKeys,
+    registries: Option<Version1>,
+    additional_layer_store_auth_helper: String,
+    aliases: BTreeMap<String, String>,
+    credential_helpers: Option<Vec<String>>,
+    short_name_mode: String,
+    unqualified_search_registries: Option<Vec<String>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Registry {
     prefix: String,
     location: String,
@@ -41,125 +43,240 @@ struct Registry {
     blocked: bool,
     mirror_by_digest_only: bool,
     mirror: Vec<MirrorEntry>,
-    #[serde(flatten)]
-    other: OtherKeys,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct MirrorEntry {
     location: String,
     insecure: bool,
-    pull_from_mirror: Serves,
-    #[serde(flatten)]
-    other: OtherKeys,
+    pull_from_mirror: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
 struct Version1 {
+    search: List,
     insecure: List,
     block: List,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
 struct List {
     registries: Vec<String>,
 }
 
-/// A file and then the `*.conf` of the folder `FILE.d`. Either may be missing.
+/// A file and then the `*.conf` of the folder `FILE.d`. Either may be missing, but if both are, the
+/// file is listed all the same, so that reading it fails.
 ///
 /// A folder stands for its `registries.conf` if it has such drop-ins, and else for its own `*.conf`.
 pub fn files(path: &Path) -> Vec<PathBuf> {
-    let usual = path.join("registries.conf");
-    let file = match path.is_dir() {
-        true if usual.with_added_extension("d").is_dir() => usual,
-        true => return files_in(path, &["conf"]),
-        false => path.to_owned(),
-    };
-    let drop_ins = files_in(&file.with_added_extension("d"), &["conf"]);
-    let is_read = file.exists() || drop_ins.is_empty();
-    is_read.then_some(file).into_iter().chain(drop_ins).collect()
+    let file = if path.is_dir() { path.join("registries.conf") } else { path.to_owned() };
+    let drop_ins = file.with_added_extension("d");
+    let mut files = Vec::new();
+    if path.is_dir() && !drop_ins.is_dir() {
+        files = conf_files_in(path);
+        files.retain(|file| !OTHER_FORMATS.iter().any(|name| file.ends_with(name)));
+    } else {
+        if file.symlink_metadata().is_ok() {
+            files.push(file.clone());
+        }
+        files.extend(conf_files_in(&drop_ins));
+    }
+    if files.is_empty() {
+        files.push(file);
+    }
+    files
+}
+
+/// A broken link is among them, and so is the folder itself if it cannot be listed. Either may hide
+/// a block, and fails when it is read.
+fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
+    if folder.is_dir() && folder.read_dir().is_err() {
+        return vec![folder.to_owned()];
+    }
+    let mut files = entries_in(folder);
+    files.retain(|path| path.extension().is_some_and(|own| own == "conf") && !path.is_dir());
+    files
 }
 
 /// A later file's table replaces an earlier file's of the same prefix.
 pub fn read(path: &Path) -> Result<Vec<Table>> {
-    let (files, mut tables) = (files(path), Vec::new());
-    if files.is_empty() {
-        tracing::warn!("{} holds no *.conf file", path.display());
-    }
-    for file in files {
-        let warn = |slip: String| tracing::warn!("{}: {slip}", file.display());
-        let text = std::fs::read_to_string(&file).map_err(|error| usage(error.to_string()));
-        let later = text.and_then(|text| parse(&text, &warn)).map_err(|error| {
-            let error = error.context(format!("cannot use {}", file.display()));
-            error.help("containers-registries.conf(5) describes the format")
+    let mut tables = Vec::new();
+    for (position, file) in files(path).into_iter().enumerate() {
+        let later = read_file(&file, position > 0).map_err(|mut error| {
+            error.help.get_or_insert("containers-registries.conf(5) describes the format".into());
+            error.context(format!("cannot use {}", shown(&file)))
         })?;
         tables.splice(..0, later);
     }
     Ok(tables)
 }
 
+fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<Table>> {
+    let text = std::fs::read_to_string(file).map_err(|error| usage(error.to_string()))?;
+    if is_drop_in && decode(&text)?.registries.is_some() {
+        return Err(old_format("a drop-in file may not have"));
+    }
+    parse(&text, &|slip| tracing::warn!("{}: {slip}", file.display()))
+}
+
 pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<Table>> {
-    let Conf { mut registry, registries: Version1 { insecure, block }, other } =
-        toml::from_str(text).map_err(|error| {
-            let start = error.span().map_or(0, |span| span.start);
-            let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
-            usage(format!("line {line}: {}", printable(error.message())))
-        })?;
-    let unknown = |table: &str, keys: &OtherKeys| {
-        for key in keys.keys().filter(|key| !table.is_empty() || !UNUSED_KEYS.contains(&&***key)) {
-            warn(format!("the key {table}{} is unknown, and has no effect", printable(key)));
+    let mut conf = decode(text)?;
+    if let Some(lists) = conf.registries.take() {
+        if conf != Conf::default() {
+            return Err(old_format("it has both the current format and"));
         }
-    };
-    unknown("", &other);
-    registry.extend(block.registries.iter().chain(&insecure.registries).map(|prefix| Registry {
-        prefix: prefix.clone(),
-        blocked: block.registries.contains(prefix),
-        insecure: insecure.registries.contains(prefix),
-        ..Registry::default()
-    }));
+        conf = lists.into_conf();
+    }
+    if !matches!(&*conf.short_name_mode, "" | "disabled" | "enforcing" | "permissive") {
+        return Err(usage("short-name-mode must be disabled, enforcing or permissive"));
+    }
+    for host in conf.unqualified_search_registries.iter().flatten() {
+        parse_host(host.trim_end_matches('/'))
+            .map_err(|why| usage(format!("in the registries to search, {why}")))?;
+    }
+    check_agreement(&conf.registry, Registry::prefix)?;
+    check_agreement(&conf.registry, Registry::location)?;
     let mut tables = Vec::new();
-    for registry in registry {
-        unknown("registry.", &registry.other);
-        registry.mirror.iter().for_each(|mirror| unknown("registry.mirror.", &mirror.other));
+    for registry in conf.registry {
         tables.extend(registry.into_table(warn)?);
     }
     Ok(tables)
 }
 
-impl Registry {
-    fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<Table>> {
-        let prefix = if self.prefix.is_empty() { &self.location } else { &self.prefix };
-        // skopeo refuses the whole file for an empty name, a scheme, or a wildcard with more than a
-        // domain. To pass over those would lift a block.
-        let locations = self.mirror.iter().map(|it| &it.location).chain([prefix]);
-        for location in locations.filter(|it| it.is_empty() || it.contains("://")) {
-            parse_location(location)?;
+/// Only one table counts for an image, so the block in another of the same name would be lost.
+fn check_agreement(registries: &[Registry], name_of: fn(&Registry) -> &str) -> Result<()> {
+    let mut first_of_name = BTreeMap::new();
+    for registry in registries {
+        let Ok(name) = parse_prefix(name_of(registry)) else { continue };
+        let first = first_of_name.entry(name.clone()).or_insert(registry);
+        if (first.blocked, first.insecure) != (registry.blocked, registry.insecure) {
+            return Err(usage(format!("two tables for {name} differ in blocked or insecure"))
+                .help("keep one of them, or give both the same settings"));
         }
-        let prefix = match parse_prefix(prefix) {
-            Ok(prefix) => prefix,
-            Err(error) if prefix.starts_with("*.") && prefix.contains(['/', '@', ':']) => {
-                return Err(error);
+    }
+    Ok(())
+}
+
+fn decode(text: &str) -> Result<Conf> {
+    let at = |span: Range<usize>, why: &str| {
+        let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+        usage(format!("line {line}: {}", printable(why)))
+    };
+    let invalid = |error: toml::de::Error| at(error.span().unwrap_or_default(), error.message());
+    let mut root = DeTable::parse(text).map_err(invalid)?;
+    lowercase_keys(root.get_mut()).map_err(|span| at(span, "this key is given twice"))?;
+    Conf::deserialize(Deserializer::from(root)).map_err(invalid)
+}
+
+/// Go matches a key in any letter case. The error is the place of a second spelling of one key.
+fn lowercase_keys(table: &mut DeTable<'_>) -> Result<(), Range<usize>> {
+    for (key, mut value) in std::mem::take(table) {
+        let (span, name) = (key.span(), key.get_ref().to_ascii_lowercase());
+        match value.get_mut() {
+            // Its keys are the names of images.
+            DeValue::Table(_) if name == "aliases" => {}
+            DeValue::Table(inner) => lowercase_keys(inner)?,
+            DeValue::Array(items) => {
+                for item in items.iter_mut() {
+                    if let DeValue::Table(inner) = item.get_mut() {
+                        lowercase_keys(inner)?;
+                    }
+                }
             }
+            _ => {}
+        }
+        if table.insert(Spanned::new(span.clone(), name.into()), value).is_some() {
+            return Err(span);
+        }
+    }
+    Ok(())
+}
+
+fn old_format(what: &str) -> Error {
+    usage(format!("{what} the old [registries.*] lists"))
+        .help("write each entry as a [[registry]] table with a location, and blocked or insecure")
+}
+
+impl Version1 {
+    fn into_conf(self) -> Conf {
+        let (block, insecure) = (self.block.registries, self.insecure.registries);
+        let lists = |list: &[String], name: &str| {
+            list.iter().any(|entry| entry.trim_end_matches('/') == name.trim_end_matches('/'))
+        };
+        let registry = block.iter().chain(&insecure).map(|location| Registry {
+            location: location.clone(),
+            blocked: lists(&block, location),
+            insecure: lists(&insecure, location),
+            ..Registry::default()
+        });
+        let unqualified_search_registries = Some(self.search.registries);
+        Conf { registry: registry.collect(), unqualified_search_registries, ..Conf::default() }
+    }
+}
+
+impl Registry {
+    fn prefix(&self) -> &str {
+        if self.prefix.is_empty() { &self.location } else { &self.prefix }.trim_end_matches('/')
+    }
+
+    fn location(&self) -> &str {
+        if self.location.is_empty() { &self.prefix } else { &self.location }.trim_end_matches('/')
+    }
+
+    /// `None` for a table that can match no image and blocks none.
+    fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<Table>> {
+        let typed = self.prefix();
+        let mirror_locations = self.mirror.iter().map(|mirror| mirror.location.as_str());
+        for location in mirror_locations.chain([typed, self.location()]) {
+            if location.is_empty() || location.contains("://") {
+                parse_location(location)?;
+            }
+        }
+        let is_wildcard = typed.starts_with("*.");
+        if self.location.is_empty() && !is_wildcard {
+            return Err(usage("a table has a prefix and no location").help(
+                "set location to the same value; only a prefix such as *.example needs none",
+            ));
+        }
+        let mut mirrors = Vec::new();
+        for mirror in &self.mirror {
+            mirrors.push(mirror.to_mirror(self.mirror_by_digest_only)?);
+        }
+        let prefix = match parse_prefix(typed) {
+            Ok(prefix) => prefix,
+            Err(error) if self.blocked || is_wildcard => return Err(error),
             Err(error) => {
                 warn(format!("{}, so its table matches no image", error.message));
                 return Ok(None);
             }
         };
-        let mirrors = self.mirror.into_iter().map(|it| {
-            let by_digest = self.mirror_by_digest_only.then_some(Serves::DigestOnly);
-            let serves = by_digest.unwrap_or(it.pull_from_mirror);
-            Mirror { location: it.location, insecure: it.insecure, serves }
-        });
         Ok(Some(Table {
+            is_respelled: prefix != typed,
             prefix,
             location: self.location,
             insecure: self.insecure,
             blocked_by: self.blocked.then(|| "--registries-conf".into()),
-            mirrors: mirrors.collect(),
+            mirrors,
         }))
+    }
+}
+
+impl MirrorEntry {
+    fn to_mirror(&self, by_digest_only: bool) -> Result<Mirror> {
+        let serves = match self.pull_from_mirror.as_str() {
+            "" if by_digest_only => Serves::DigestOnly,
+            _ if by_digest_only => {
+                return Err(usage("a table has both mirror-by-digest-only and pull-from-mirror"));
+            }
+            "" | "all" => Serves::All,
+            "digest-only" => Serves::DigestOnly,
+            "tag-only" => Serves::TagOnly,
+            _ => return Err(usage("pull-from-mirror must be all, digest-only or tag-only")),
+        };
+        Ok(Mirror { location: self.location.clone(), insecure: Some(self.insecure), serves })
     }
 }
 
@@ -188,25 +305,13 @@ mod tests {
     }
 
     #[test]
-    fn a_block_that_could_not_hold_is_refused() {
-        for prefix in ["*.a.example:5000", "*.a.example/team", "https://a.example"] {
-            assert!(
-                parse(&format!("[[registry]]\nprefix = '{prefix}'\nblocked = true"), &drop)
-                    .is_err()
-            );
+    fn an_odd_prefix_is_refused_if_it_blocks_and_else_draws_a_warning() {
+        for prefix in ["odd_host", "a.example/team/*", "a.example/Team", "a.example "] {
+            let table = format!("[[registry]]\nlocation = '{prefix}'");
+            assert!(parse(&format!("{table}\nblocked = true"), &drop).is_err(), "{prefix}");
+            let warnings = RefCell::new(Vec::new());
+            assert!(parse(&table, &|slip| warnings.borrow_mut().push(slip)).unwrap().is_empty());
+            assert!(warnings.borrow().concat().contains(prefix), "{warnings:?}");
         }
-    }
-
-    #[test]
-    fn each_unknown_key_and_each_odd_prefix_draws_a_warning() {
-        let conf = "short-name-mode = 'x'\nregistery = []\n[aliases]\na = 'b'\n\
-                    [[registry]]\nlocation = 'odd_host'\n\
-                    [[registry]]\nlocation = 'a.example'\nblock = true\n\
-                    mirror = [{ location = 'b.example', insecur = true }]";
-        let warnings = RefCell::new(Vec::new());
-        assert_eq!(parse(conf, &|it| warnings.borrow_mut().push(it)).unwrap().len(), 1);
-        let named = ["key registery ", "odd_host", "registry.block ", "registry.mirror.insecur "];
-        assert_eq!(warnings.borrow().len(), named.len());
-        assert!(warnings.borrow().iter().zip(named).all(|(it, name)| it.contains(name)));
     }
 }

@@ -1,7 +1,7 @@
 //! The places that may have an image, in the order in which to ask them.
 
 use super::location::{below, parse_location, parse_prefix, relocated, usage};
-use super::table::{Mirror, Table, table_for};
+use super::table::{Mirror, Table, block_of, is_insecure, table_for};
 use crate::error::{Error, Result};
 use crate::oci::reference::Reference;
 use crate::text::printable;
@@ -42,71 +42,83 @@ pub struct Mirrors {
 impl Mirrors {
     /// The flags' mirrors, the sets', the conf's, and then the image's registry or its replacement.
     pub fn endpoints(&self, image: &Reference) -> Result<Vec<Endpoint>> {
-        let (text, mut places) = (image.to_string(), Vec::new());
+        let text = image.to_string();
+        let mut endpoints = Vec::new();
         for flag in &self.flags {
-            let rest = below(&flag.prefix, &text);
-            places.extend(rest.map(|rest| (flag.location.clone() + rest, false, None)));
+            if let Some(rest) = below(&flag.prefix, &text) {
+                endpoints.push(self.endpoint(image, &flag.location, rest, None)?);
+            }
         }
-        let mut blocked_by = None;
         for (table, rest) in self.tables_for(&text) {
-            for mirror in &table.mirrors {
-                let place = location_for(mirror, image).map(|location| location + rest);
-                places.extend(place.map(|place| (place, mirror.insecure, None)));
+            for mirror in table.mirrors.iter().filter(|mirror| mirror.serves(image)) {
+                let location = parse_location(&mirror.location).map_err(|error| {
+                    error.context(format!("cannot use a mirror of {}", table.prefix))
+                })?;
+                endpoints.push(self.endpoint(image, &location, rest, mirror.insecure)?);
             }
-            // Blocking a registry leaves its mirrors open, as OpenShift's NeverContactSource needs.
-            blocked_by = blocked_by.or(table.blocked_by.as_ref());
         }
-        places.push(match table_for(&self.conf, &text) {
+        endpoints.push(self.origin(image)?);
+        let mut distinct: Vec<Endpoint> = Vec::new();
+        for endpoint in endpoints {
+            if distinct.iter().all(|earlier| earlier.reference != endpoint.reference) {
+                distinct.push(endpoint);
+            }
+        }
+        Ok(distinct)
+    }
+
+    fn origin(&self, image: &Reference) -> Result<Endpoint> {
+        let text = image.to_string();
+        let mut origin = match table_for(&self.conf, &text) {
             Some((table, rest)) if !table.location.is_empty() => {
-                let replace =
-                    |error: Error| error.context(format!("cannot replace {}", table.prefix));
-                (
-                    parse_location(&table.location).map_err(replace)? + rest,
-                    table.insecure,
-                    blocked_by,
-                )
+                let location = parse_location(&table.location)
+                    .map_err(|error| error.context(format!("cannot replace {}", table.prefix)))?;
+                self.endpoint(image, &location, rest, Some(is_insecure(&self.conf, image)))?
             }
-            _ => (text.clone(), false, blocked_by),
-        });
-        let mut endpoints: Vec<Endpoint> = Vec::new();
-        for (place, insecure, blocked_by) in places {
-            let reference = relocated(image, &place)?;
-            let own = table_for(&self.conf, &place).map(|(table, _)| table);
-            let blocked_by = blocked_by.or(own.and_then(|it| it.blocked_by.as_ref())).cloned();
-            let insecure = insecure || own.is_some_and(|table| table.insecure);
-            if endpoints.iter().all(|earlier| earlier.reference != reference) {
-                endpoints.push(Endpoint { reference, insecure, blocked_by });
-            }
-        }
-        Ok(endpoints)
+            _ => self.endpoint(image, &text, "", None)?,
+        };
+        // Blocking a registry leaves its mirrors open, as OpenShift's NeverContactSource needs.
+        origin.blocked_by = self.block_of(image).or(origin.blocked_by);
+        Ok(origin)
+    }
+
+    /// If `insecure` is not given, the table of the place itself decides.
+    fn endpoint(
+        &self,
+        image: &Reference,
+        location: &str,
+        rest: &str,
+        insecure: Option<bool>,
+    ) -> Result<Endpoint> {
+        let reference = relocated(image, &format!("{location}{rest}"))?;
+        let insecure = insecure.unwrap_or_else(|| is_insecure(&self.conf, &reference));
+        Ok(Endpoint { blocked_by: self.block_of(&reference), reference, insecure })
+    }
+
+    fn block_of(&self, image: &Reference) -> Option<String> {
+        block_of(&self.sets, image).or(block_of(&self.conf, image)).cloned()
     }
 
     /// Says of each mirror that is not among the endpoints why it is not.
     pub fn passed_over(&self, image: &Reference) -> Vec<String> {
         let text = image.to_string();
-        let mirrors = Vec::from_iter(self.tables_for(&text).flat_map(|(table, _)| &table.mirrors));
-        let why_not = |mirror: &&Mirror| {
-            let name = &mirror.location;
-            let is_asked = mirrors.iter().any(|it| it.location == *name && it.serves(image));
-            let why =
-                location_for(mirror, image).err().filter(|_| !is_asked || mirror.serves(image));
-            // The message quotes an odd location only if it can hold no credentials.
-            let name = if name.contains('@') { "a mirror".into() } else { printable(name) };
-            Some(format!("{name} was not asked: {}", why?.message))
-        };
-        mirrors.iter().filter_map(why_not).collect()
+        let mirrors: Vec<&Mirror> =
+            self.tables_for(&text).flat_map(|(table, _)| &table.mirrors).collect();
+        let other = if image.digest.is_some() { "tags" } else { "digests" };
+        let mut lines = Vec::new();
+        for Mirror { location, .. } in &mirrors {
+            if !mirrors.iter().any(|mirror| mirror.location == *location && mirror.serves(image)) {
+                // The message quotes a location only if it can hold no credentials.
+                let name =
+                    if location.contains('@') { "a mirror".into() } else { printable(location) };
+                lines.push(format!("{name} was not asked: it mirrors only {other}"));
+            }
+        }
+        lines
     }
 
     fn tables_for<'a>(&self, image: &'a str) -> impl Iterator<Item = (&Table, &'a str)> {
         [&self.sets, &self.conf].into_iter().filter_map(|tables| table_for(tables, image))
-    }
-}
-
-fn location_for(mirror: &Mirror, image: &Reference) -> Result<String> {
-    let other = if image.digest.is_some() { "tags" } else { "digests" };
-    match mirror.serves(image) {
-        true => parse_location(&mirror.location),
-        false => Err(usage(format!("it mirrors only {other}"))),
     }
 }
 
@@ -127,11 +139,11 @@ mod tests {
         prefix = "a.example/moved"
         location = "b.example/here/"
         [[registry]]
-        prefix = "pinned.example"
+        location = "pinned.example"
         mirror-by-digest-only = true
         mirror = [{ location = "one.example" }]
         [[registry]]
-        prefix = "each.example"
+        location = "each.example"
         mirror = [
             { location = "one.example", pull-from-mirror = "digest-only" },
             { location = "two.example", pull-from-mirror = "tag-only" },
@@ -141,7 +153,7 @@ mod tests {
         blocked = true
         mirror = [{ location = "one.example" }]
         [[registry]]
-        prefix = "index.docker.io/library/app"
+        location = "index.docker.io/library/app"
         mirror = [{ location = "one.example/hub" }]
     "#;
 
@@ -216,10 +228,11 @@ mod tests {
             "[[registry]]\nprefix = 'a.example'\nlocation = 'odd'\n\
              [[registry]]\nlocation = 'b.example'\nmirror = [{location = 'odd'}]",
         );
-        assert!(mirrors.endpoints(&Reference::parse("a.example/x:1").unwrap()).is_err());
-        assert_eq!(places(&mirrors, "b.example/x:1"), "b.example/x:1");
-        let passed_over = mirrors.passed_over(&Reference::parse("b.example/x:1").unwrap());
-        assert!(passed_over.concat().contains("\"odd\" does not start"), "{passed_over:?}");
+        for image in ["a.example/x:1", "b.example/x:1"] {
+            let error = mirrors.endpoints(&Reference::parse(image).unwrap()).unwrap_err();
+            assert!(error.message.contains("\"odd\" does not start"), "{error}");
+        }
+        assert_eq!(places(&mirrors, "c.example/x:1"), "c.example/x:1");
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! The start of a reference, which a mirror matches and replaces.
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::oci::reference::{Reference, canonical_host, names_a_host, parse_host, split_port};
+use crate::oci::reference::{
+    Reference, canonical_host, names_a_host, parse_host, parse_scope, split_port,
+};
 use crate::text::printable;
 
 /// A mirror may change where an image is, but never the digest that the user asked for.
@@ -40,9 +42,11 @@ pub fn below<'a>(prefix: &str, image: &'a str) -> Option<&'a str> {
 }
 
 pub fn parse_prefix(text: &str) -> Result<String> {
-    let is_domain = |domain: &str| !domain.contains(':') && parse_host(domain).is_ok();
-    let is_wildcard = text.strip_prefix("*.").is_some_and(is_domain);
-    if is_wildcard { Ok(text.to_ascii_lowercase()) } else { parse_location(text) }
+    if let Some(prefix) = parse_scope(text.trim_end_matches('/')) {
+        return Ok(prefix);
+    }
+    let location = parse_location(text)?;
+    Err(usage(format!("\"{}\" is not the start of any image's name", printable(&location))))
 }
 
 /// It must start with what can only be a host, or the image would be sought on Docker Hub.

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::location::{parse_prefix, usage};
 use super::table::{Mirror, Serves, Table};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::k8s::{Json, Kind, Metadata, view};
-use crate::machine::files_in;
+use crate::machine::{files_in, shown};
 use crate::text::printable;
 use crate::yaml;
 
@@ -18,6 +18,7 @@ pub const KINDS: [Kind; 3] =
     [Kind::IMAGE_DIGEST_MIRROR_SET, Kind::IMAGE_TAG_MIRROR_SET, Kind::IMAGE_CONTENT_SOURCE_POLICY];
 
 const POLICY: &str = "mirrorSourcePolicy";
+const LISTS: [&str; 3] = ["imageDigestMirrors", "imageTagMirrors", "repositoryDigestMirrors"];
 
 #[derive(Deserialize)]
 struct MirrorSet {
@@ -65,13 +66,16 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Value>> {
 fn read_file(path: &Path) -> Result<Vec<Value>> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string());
     let documents = bytes.and_then(|bytes| yaml::to_values(&bytes));
-    let documents =
-        documents.map_err(|why| usage(format!("cannot use {}: {why}", path.display())))?;
+    let documents = documents.map_err(|why| usage(format!("cannot use {}: {why}", shown(path))))?;
     let objects = documents.iter().flat_map(|it| match it.get("items") {
         Some(Value::Array(items)) => items,
         _ => std::slice::from_ref(it),
     });
-    let is_set = |object: &&Value| KINDS.iter().any(|kind| object["kind"] == *kind.name);
+    // A set whose kind is misspelt is known by its lists, so that its blocks are not lost.
+    let is_set = |object: &&Value| {
+        KINDS.iter().any(|kind| object["kind"] == *kind.name)
+            || object.members("spec").any(|(key, _)| LISTS.contains(&key.as_ref()))
+    };
     Ok(objects.filter(is_set).cloned().collect())
 }
 
@@ -88,16 +92,26 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
             tracing::warn!("{name} names no mirror");
         }
         check_spelling(set, &name)?;
-        for (rule, serves) in rules.into_iter().filter(|(rule, _)| !rule.mirrors.is_empty()) {
-            let warn = |error: &Error| tracing::warn!("{name}: {}", error.message);
-            let Ok(prefix) = parse_prefix(&rule.source).inspect_err(warn) else { continue };
+        for (rule, serves) in rules {
+            let blocks = rule.mirror_source_policy == "NeverContactSource";
+            if rule.mirrors.is_empty() && !blocks {
+                continue;
+            }
+            let prefix = match parse_prefix(&rule.source) {
+                Ok(prefix) => prefix,
+                Err(error) if blocks => return Err(error.context(format!("cannot use {name}"))),
+                Err(error) => {
+                    tracing::warn!("{name}: {}", error.message);
+                    continue;
+                }
+            };
             let known = tables.iter().position(|table| table.prefix == prefix);
             let mut table =
                 known.map_or(Table { prefix, ..Table::default() }, |at| tables.remove(at));
-            if rule.mirror_source_policy == "NeverContactSource" {
+            if blocks {
                 table.blocked_by = Some(format!("NeverContactSource in {name}"));
             }
-            let mirror = |location| Mirror { location, insecure: false, serves };
+            let mirror = |location| Mirror { location, insecure: None, serves };
             merge(&mut table.mirrors, rule.mirrors.into_iter().map(mirror));
             tables.push(table);
         }
@@ -107,17 +121,35 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
 
 /// A file has not been through the API server, and a slip in it could lift a block.
 fn check_spelling(set: &Value, name: &str) -> Result<()> {
-    let lists = set.members("spec").filter_map(|(_, it)| it.as_array());
-    for (key, value) in lists.flatten().filter_map(Value::as_object).flatten() {
-        match (key.as_str(), value.as_str()) {
-            ("source" | "mirrors", _)
-            | (POLICY, Some("NeverContactSource" | "AllowContactingSource" | "")) => {}
-            (POLICY, _) if !value.is_null() => {
-                return Err(usage(format!("{name} has an unknown {POLICY}"))
-                    .help("write NeverContactSource or AllowContactingSource"));
+    let unknown = |key: &str| {
+        usage(format!("{name} has the unknown key {}", printable(key))).help(format!(
+            "its lists hold source, mirrors and {POLICY}: correct the key, or remove it"
+        ))
+    };
+    for (list, rules) in set.members("spec") {
+        if !LISTS.contains(&list.as_ref()) {
+            return Err(unknown(list));
+        }
+        if !rules.is_array() && !rules.is_null() {
+            return Err(usage(format!("in {name}, {list} is not a list")));
+        }
+        for (key, value) in
+            rules.as_array().into_iter().flatten().filter_map(Value::as_object).flatten()
+        {
+            let is_a_policy = value.is_null()
+                || matches!(
+                    value.as_str(),
+                    Some("NeverContactSource" | "AllowContactingSource" | "")
+                );
+            match key.as_str() {
+                "source" | "mirrors" => {}
+                POLICY if is_a_policy => {}
+                POLICY => {
+                    return Err(usage(format!("{name} has an unknown {POLICY}"))
+                        .help("write NeverContactSource or AllowContactingSource"));
+                }
+                _ => return Err(unknown(key)),
             }
-            (POLICY, _) => {}
-            _ => tracing::warn!("{name}: the key {} is unknown, and has no effect", printable(key)),
         }
     }
     Ok(())

@@ -7,6 +7,8 @@ use crate::oci::reference::Reference;
 #[derive(Default)]
 pub struct Table {
     pub prefix: String,
+    /// The prefix was typed with capitals, or with another of Docker Hub's names.
+    pub is_respelled: bool,
     /// Replaces the prefix, unless it is empty.
     pub location: String,
     pub insecure: bool,
@@ -18,15 +20,13 @@ pub struct Table {
 #[derive(PartialEq, Eq)]
 pub struct Mirror {
     pub location: String,
-    pub insecure: bool,
+    /// `None` leaves it to the table of the mirror's own host.
+    pub insecure: Option<bool>,
     pub serves: Serves,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Serves {
-    #[default]
-    #[serde(alias = "")]
     All,
     DigestOnly,
     TagOnly,
@@ -39,8 +39,37 @@ impl Mirror {
     }
 }
 
-/// The table with the longest prefix, the first among equals, and the rest of `image`.
+/// The table that holds for `image`, and the rest of `image` after its prefix.
 pub fn table_for<'a, 't>(tables: &'t [Table], image: &'a str) -> Option<(&'t Table, &'a str)> {
-    let matching = tables.iter().filter_map(|it| Some((it, below(&it.prefix, image)?)));
-    matching.rev().max_by_key(|(table, _)| table.prefix.trim_start_matches('*').len())
+    let table = longest(tables.iter().filter(|table| below(&table.prefix, image).is_some()))?;
+    Some((table, below(&table.prefix, image)?))
+}
+
+/// What blocks `image`, in the table that we take for it or in the one that skopeo takes.
+pub fn block_of<'t>(tables: &'t [Table], image: &Reference) -> Option<&'t String> {
+    let ours = table_for(tables, &image.to_string()).map(|(table, _)| table);
+    ours.into_iter().chain(skopeos_table(tables, image)).find_map(|table| table.blocked_by.as_ref())
+}
+
+/// Whether our table for `image` allows any certificate, and skopeo's does not forbid that.
+pub fn is_insecure(tables: &[Table], image: &Reference) -> bool {
+    table_for(tables, &image.to_string()).is_some_and(|(table, _)| table.insecure)
+        && skopeos_table(tables, image).is_none_or(|table| table.insecure)
+}
+
+/// skopeo compares prefixes as they were typed, with a name that has no tag. To it, a host with no
+/// port also stands for that host at every port.
+fn skopeos_table<'t>(tables: &'t [Table], image: &Reference) -> Option<&'t Table> {
+    let name = image.name();
+    longest(tables.iter().filter(|table| {
+        let lacks_the_port =
+            name.strip_prefix(&table.prefix).is_some_and(|rest| rest.starts_with(':'));
+        let matches = lacks_the_port || below(&table.prefix, &name).is_some();
+        matches && (!table.is_respelled || table.blocked_by.is_some())
+    }))
+}
+
+/// As for skopeo, a wildcard outranks a host of the same length. Among equals it is the first.
+fn longest<'t>(tables: impl DoubleEndedIterator<Item = &'t Table>) -> Option<&'t Table> {
+    tables.rev().max_by_key(|table| (table.prefix.len(), table.prefix.starts_with('*')))
 }

@@ -10,10 +10,9 @@ use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::error::{ErrorKind, Result};
-use crate::machine::read_text;
+use crate::machine::{read_text, refuse_content, shown};
 use crate::net::pem;
 use crate::oci::digest::Digest;
-use crate::text::printable;
 
 const ECDSA: &str = "1.2.840.10045.2.1";
 const P256: &str = "1.2.840.10045.3.1.7";
@@ -44,21 +43,40 @@ impl Key {
     }
 
     fn all_in_file(path: &Path) -> Result<Vec<Self>> {
-        let mut name = path.display().to_string();
-        let keys = if name.contains("-----BEGIN") {
-            // It may be a private one, and this may be a CI log.
-            name = "that was given".into();
-            Err("it is a key's text, and not the path of a file".into())
-        } else if name.contains("://") {
+        Self::read(path, Self::all_in)
+    }
+
+    pub fn first_in_file(path: &Path) -> Result<Self> {
+        Self::read(path, Self::first_in)
+    }
+
+    fn read<T>(path: &Path, parse: fn(&str) -> Result<T, &'static str>) -> Result<T> {
+        refuse_content("the key that was given", path)?;
+        let keys = if path.to_string_lossy().contains("://") {
             Err("a key in a KMS, a Secret or at a URL must be saved to a file first".into())
         } else {
-            read_text(path).and_then(|text| Ok(Self::all_in(&text)?))
+            read_text(path).and_then(|text| Ok(parse(&text)?))
         };
         keys.map_err(|why| {
             ErrorKind::Usage
-                .because(format!("cannot use the key {:.200}: {why}", printable(&name)))
+                .because(format!("cannot use the key {:.200}: {why}", shown(path)))
                 .help("give a PEM file such as cosign.pub, which `cosign public-key --key KEY` prints")
         })
+    }
+
+    /// For a policy. skopeo reads only the first PEM block of each of its files and values.
+    pub fn first_in(text: &str) -> Result<Self, &'static str> {
+        let starts_a_block = |line: &&str| line.trim_start().starts_with("-----BEGIN ");
+        let mut lines = text.lines().skip_while(|line| !starts_a_block(line));
+        let mut block = vec![lines.next().unwrap_or_default()];
+        block.extend(lines.take_while(|line| !starts_a_block(line)));
+        if text.lines().filter(starts_a_block).count() > 1 {
+            tracing::warn!(
+                help = "give each key an entry of its own in keyPaths or keyDatas",
+                "a key of the policy has several PEM blocks, and only the first counts"
+            );
+        }
+        Self::all_in(&block.join("\n"))?.pop().ok_or("it holds no key")
     }
 
     /// There is at least one. The error quotes nothing, since the text may be a secret.

@@ -8,7 +8,7 @@ use super::demand::Demand;
 use super::policy_file::{self, Scopes};
 use super::requirement::Requirement;
 use crate::error::{ErrorKind, Result};
-use crate::machine::{absolute, read_text};
+use crate::machine::{absolute, read_text, refuse_content, shown};
 use crate::oci::reference::{Reference, split_port};
 use crate::text::printable;
 
@@ -33,9 +33,10 @@ pub enum Subject<'a> {
 
 impl Policy {
     pub fn read(path: &Path) -> Result<Self> {
+        refuse_content("the policy that was given", path)?;
         read_text(path).and_then(|text| Self::parse(&text)).map_err(|why| {
             ErrorKind::Usage
-                .because(printable(&format!("cannot use the policy {}: {why}", path.display())))
+                .because(printable(&format!("cannot use the policy {}: {why}", shown(path))))
                 .help("its format is that of containers-policy.json(5)")
         })
     }

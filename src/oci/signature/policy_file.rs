@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 
 use super::identity::{Identity, Match, has_a_version};
 use super::requirement::{Keys, Requirement};
-use crate::oci::reference::{Reference, canonical_host};
-use crate::text::{line_breaks, printable};
+use crate::oci::reference::{Reference, parse_scope};
+use crate::text::line_breaks;
 use crate::yaml::{self, Budget, Detail, Document, Fault, Node, Value};
 
 const KEY_FIELDS: [&str; 4] = ["keyPath", "keyPaths", "keyData", "keyDatas"];
@@ -19,6 +19,21 @@ const UNSUPPORTED_FIELDS: [(&str, &str); 6] = [
     ("rekorPublicKeyPaths", "a transparency log's entry"),
     ("rekorPublicKeyData", "a transparency log's entry"),
     ("rekorPublicKeyDatas", "a transparency log's entry"),
+];
+
+/// All that containers-transports(5) has or had. skopeo ignores any other, with all its scopes.
+const TRANSPORTS: [&str; 11] = [
+    "atomic",
+    "containers-storage",
+    "dir",
+    "docker",
+    "docker-archive",
+    "docker-daemon",
+    "oci",
+    "oci-archive",
+    "ostree",
+    "sif",
+    "tarball",
 ];
 
 /// By transport and scope. The default is not among them.
@@ -45,39 +60,37 @@ pub fn parse(text: &str) -> Result<(Vec<Requirement>, Scopes), String> {
 
 fn policy(root: &Node<'_>) -> Result<(Vec<Requirement>, Scopes), Slip> {
     only(root, &["default", "transports"])?;
+    if let Some(transports) = root.get("transports") {
+        only(transports, &TRANSPORTS)?;
+    }
     let mut scopes = Scopes::new();
     for transport in root.get("transports").map_or(Ok(&[][..]), members)? {
         for yaml::Member { key, at, node } in members(&transport.node)? {
+            let requirements = requirements(node)?;
             let scope = scope(&transport.key, key)
                 .map_err(|why| (*at, format!("the scope \"{key}\" {why}")))?;
             // Two spellings of one host must both be satisfied.
-            scopes
-                .entry((transport.key.to_string(), scope))
-                .or_default()
-                .extend(requirements(node)?);
+            scopes.entry((transport.key.to_string(), scope)).or_default().extend(requirements);
         }
     }
     Ok((requirements(field(root, "default")?)?, scopes))
 }
 
+/// A scope that can match nothing is refused, since its images would fall to a wider one.
 fn scope(transport: &str, text: &str) -> Result<String, &'static str> {
     match transport {
-        "docker" => {
-            if text.contains("://") || text.ends_with('/') || text.contains("/*") {
-                tracing::warn!(
-                    help =
-                        "write HOST, *.DOMAIN or HOST/PATH, with no scheme, last slash or other *",
-                    "the policy's scope \"{:.200}\" matches no image",
-                    printable(text)
-                );
-            }
-            let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
-            Ok(canonical_host(host) + path)
-        }
-        "oci" | "oci-archive" | "dir" if !text.is_empty() && !is_clean_path(text) => {
+        _ if text.is_empty() => Ok(String::new()),
+        "docker" => parse_scope(text).ok_or(
+            "matches no image: write HOST, *.DOMAIN, HOST/PATH or an image's full name, \
+             with no scheme, space, last slash or other *",
+        ),
+        "oci" | "oci-archive" | "dir" if !is_clean_path(text) => {
             Err("must be an absolute path with no . or .., and no doubled or last slash")
         }
-        "docker-archive" if !text.is_empty() => Err("must be empty: docker-archive has no others"),
+        "docker-archive" => Err("must be empty: docker-archive has no others"),
+        _ if text != text.trim() || text.ends_with(['/', '*']) => {
+            Err("matches nothing: it must not end in a space, / or *")
+        }
         _ => Ok(text.into()),
     }
 }

@@ -31,12 +31,12 @@ impl Keys {
     pub fn load(&self) -> Result<Vec<Key>> {
         match self {
             Self::Given(texts) => {
-                let keys: Result<Vec<_>, _> = texts.iter().map(|it| Key::all_in(it)).collect();
-                keys.map(|it| it.concat()).map_err(|why| {
+                let keys: Result<_, _> = texts.iter().map(|text| Key::first_in(text)).collect();
+                keys.map_err(|why| {
                     ErrorKind::Usage.because(format!("cannot use its keyData: {why}"))
                 })
             }
-            Self::Files(paths) => Key::all_in_files(paths),
+            Self::Files(paths) => paths.iter().map(|path| Key::first_in_file(path)).collect(),
         }
     }
 }
