@@ -78,3 +78,25 @@ fn check_use(fields: &TbsCertificateInner<Raw>, now: UnixTime) -> Result<(), Obj
 fn parse(der: &[u8]) -> Result<CertificateInner<Raw>, Objection> {
     CertificateInner::from_der(der).map_err(|_| UNREADABLE)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the system's CA certificates"]
+    fn every_public_root_may_issue_on_its_first_day() {
+        let roots = rustls_native_certs::load_native_certs().certs;
+        assert!(roots.len() > 100, "{} roots", roots.len());
+        for root in roots {
+            let certificate = parse(&root).unwrap();
+            let fields = certificate.tbs_certificate();
+            let first_day =
+                UnixTime::since_unix_epoch(fields.validity().not_before.to_unix_duration());
+            let verdict = check_issuer(&root, 0, first_day);
+            // A machine may also trust a server's own certificate.
+            let is_sound = matches!(verdict, Ok(()) | Err("is not marked as a CA"));
+            assert!(is_sound, "{}: {verdict:?}", fields.subject());
+        }
+    }
+}

@@ -13,8 +13,8 @@ use super::blob::Body;
 use super::digest::Digest;
 use super::directory::Directory;
 use super::image::{BlobStore, Image, Reader, Role};
-use super::manifest::{self, Descriptor, ImageManifest, Manifest, invalid, names_of};
-use super::members::Members;
+use super::manifest::{self, Descriptor, Document, ImageManifest, Manifest, invalid, names_of};
+use super::members::{Members, digest_in};
 use super::reference::Reference;
 use super::signature::{Attachments, Place, Rules, Subject, Verification, layout, read_verified};
 use crate::error::{ErrorKind, Result};
@@ -119,7 +119,8 @@ impl OnDisk {
     }
 
     async fn oci_manifest(&mut self, wanted: Option<&str>) -> Result<Descriptor> {
-        let index: OciImageIndex = manifest::parse("index", &self.document("index.json").await?)?;
+        let index: OciImageIndex =
+            manifest::parse(Document::Index, &self.document("index.json").await?)?;
         self.entries.clone_from(&index.manifests);
         let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
         let digests = index.manifests.iter().map(|entry| &*entry.digest).collect();
@@ -135,7 +136,8 @@ impl OnDisk {
     /// This format has no manifest. A member is checked against the digest in its name if that is
     /// of the stored bytes, and else against the config's digest of the plain layer.
     async fn docker_image(&mut self, wanted: Option<&str>) -> Result<ImageManifest> {
-        let all: Vec<Saved> = manifest::parse("manifest", &self.document("manifest.json").await?)?;
+        let all: Vec<Saved> =
+            manifest::parse(Document::SavedImages, &self.document("manifest.json").await?)?;
         let names = |saved: &Saved| {
             let tags = saved.repo_tags.clone().filter(|tags| !tags.is_empty());
             tags.unwrap_or_else(|| vec![saved.config.clone()])
@@ -143,7 +145,7 @@ impl OnDisk {
         let all = all.into_iter().map(|saved| (names(&saved), saved)).collect();
         let saved = pick(all, wanted)?.pop().ok_or_else(|| invalid("it holds no image".into()))?;
         let json = self.document(&saved.config).await?;
-        let diff_ids = manifest::parse::<SavedConfig>("config", &json)?.rootfs.diff_ids;
+        let diff_ids = manifest::parse::<SavedConfig>(Document::Config, &json)?.rootfs.diff_ids;
         if diff_ids.len() != saved.layers.len() {
             return Err(invalid("its config and its manifest list different layers".into()));
         }
@@ -185,12 +187,6 @@ impl Attachments for OnDisk {
     fn location(&self) -> String {
         self.path.display().to_string()
     }
-}
-
-/// Docker, skopeo and crane write `blobs/sha256/HEX`, `HEX.tar`, `HEX.tar.gz` and `sha256:HEX`.
-fn digest_in(name: &str) -> Option<Digest> {
-    let hex = name.rsplit(['/', ':']).next()?.split('.').next()?;
-    Digest::parse(&format!("sha256:{hex}")).ok()
 }
 
 /// The entries of one image: the `wanted` one, else the only one. Platforms share their names.

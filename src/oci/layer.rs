@@ -26,11 +26,16 @@ pub struct Entry {
 }
 
 pub enum Kind {
-    File { size: u64, content: Option<Bytes> },
+    File {
+        size: u64,
+        content: Option<Bytes>,
+    },
     Folder,
     SymbolicLink(Arc<str>),
     HardLink(Box<str>),
     Special,
+    /// It makes no file, but runtimes act on its name as on that of any entry.
+    GlobalHeader,
 }
 
 /// Whether to keep a file's content, by its position in the layer and its path.
@@ -58,14 +63,10 @@ pub fn read(
         if !path_bytes.draw((path.len() + target.len()) as u64) {
             return Err(past("the length of all paths", in_mib(path_bytes.total)));
         }
-        let (ends_in_slash, path) = (path.ends_with('/'), clean(&path));
-        let kind = match entry.header.entry_type() {
+        let path = clean(&path);
+        let kind = match entry.entry_type {
             EntryType::Directory => Kind::Folder,
-            // How tar wrote a folder before it had a type for one.
-            EntryType::Regular if ends_in_slash => Kind::Folder,
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse
-                if !entry.is_pax_sparse =>
-            {
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 let size = entry.size;
                 let is_kept = keep(entries.len(), &path) && kept_bytes.draw(size);
                 if !is_kept && let Some(content) = entry.as_stream() {
@@ -78,9 +79,11 @@ pub fn read(
             }
             EntryType::Symlink => Kind::SymbolicLink(target.into()),
             EntryType::Link => Kind::HardLink(clean(&target).into()),
-            _ => Kind::Special,
+            EntryType::Char | EntryType::Block | EntryType::Fifo => Kind::Special,
+            EntryType::XGlobalHeader => Kind::GlobalHeader,
+            _ => return Err(tarball::damaged(io::Error::other("an entry is of an unknown type"))),
         };
-        entries.push(Entry { path: path.into(), mode: entry.header.mode().unwrap_or(0), kind });
+        entries.push(Entry { path: path.into(), mode: entry.mode, kind });
         Ok(())
     })?;
     Ok(Layer { entries, _drawn: allowance })

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::digest::Digest;
+use super::json_keys;
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::printable;
 
@@ -55,10 +56,14 @@ impl Manifest {
     /// Goes by the content, which the digest covers, and not by a `Content-Type`, which it does not.
     pub fn parse(json: &[u8]) -> Result<Self> {
         Self::check_version(json)?;
-        let Shape { manifests, layers, .. } = parse("manifest", json)?;
-        match (manifests, layers) {
-            (Some(_), None) => choose(&parse("index", json)?).map(Self::Index),
-            (None, _) => image(&parse("manifest", json)?).map(Self::Image),
+        let shape: Shape = parse(Document::Manifest, json)?;
+        // A node goes by the `Content-Type`, so it could take such a one for the other kind.
+        if shape.fs_layers.is_some() {
+            return Err(invalid("the manifest has the fields of two schema versions".into()));
+        }
+        match (shape.manifests, shape.layers.or(shape.config)) {
+            (Some(_), None) => choose(&parse(Document::Index, json)?).map(Self::Index),
+            (None, _) => image(&parse(Document::Manifest, json)?).map(Self::Image),
             _ => Err(invalid("the manifest is both an index and an image".into())),
         }
     }
@@ -80,6 +85,8 @@ struct Shape {
     schema_version: u8,
     manifests: Option<IgnoredAny>,
     layers: Option<IgnoredAny>,
+    config: Option<IgnoredAny>,
+    fs_layers: Option<IgnoredAny>,
 }
 
 fn image(manifest: &OciImageManifest) -> Result<ImageManifest> {
@@ -99,9 +106,36 @@ fn image(manifest: &OciImageManifest) -> Result<ImageManifest> {
 /// The same entry on every host: nothing in it is run, so the host's platform is of no account.
 pub fn choose(index: &OciImageIndex) -> Result<Descriptor> {
     let ranked = index.manifests.iter().filter_map(|entry| Some((rank(entry)?, entry)));
-    let best =
-        ranked.min_by_key(|(rank, _)| *rank).map(|(_, it)| Descriptor::new(&it.digest, it.size));
-    best.ok_or_else(|| invalid("the index lists no image, or only attestations".into()))?
+    let (_, best) = ranked
+        .min_by_key(|(rank, _)| *rank)
+        .ok_or_else(|| invalid("the index lists no image, or only attestations".into()))?;
+    // A node takes the first entry for its platform, whatever else that entry says of itself.
+    let first = index.manifests.iter().find(|entry| platform_of(entry) == platform_of(best));
+    if best.platform.is_some() && first.is_some_and(|first| first.digest != best.digest) {
+        return Err(invalid(
+            "the index lists an attestation or an artifact first for the image's platform".into(),
+        ));
+    }
+    Descriptor::new(&best.digest, best.size)
+}
+
+/// The system, architecture and variant, with the other spellings that containerd takes for amd64.
+fn platform_of(entry: &ImageIndexEntry) -> Option<[String; 3]> {
+    let platform = entry.platform.as_ref()?;
+    let variant = platform.variant.clone().unwrap_or_default();
+    let [mut os, mut architecture, mut variant] =
+        [platform.os.to_string(), platform.architecture.to_string(), variant]
+            .map(|name| name.to_lowercase());
+    if os.is_empty() {
+        os = "linux".into();
+    }
+    if matches!(architecture.as_str(), "amd64" | "x86_64" | "x86-64") {
+        architecture = "amd64".into();
+        if variant == "v1" {
+            variant.clear();
+        }
+    }
+    Some([os, architecture, variant])
 }
 
 /// What a layout calls it.
@@ -118,12 +152,13 @@ pub fn rank(entry: &ImageIndexEntry) -> Option<u8> {
     if is_attestation || is_artifact || !MANIFEST_TYPES.contains(&entry.media_type.as_str()) {
         return None;
     }
-    let Some(platform) = &entry.platform else { return Some(3) };
-    match (platform.os.to_string().as_str(), platform.architecture.to_string().as_str()) {
-        ("unknown", _) | (_, "unknown") => None,
-        ("linux", "amd64") => Some(0),
-        ("linux", _) => Some(1),
-        _ => Some(2),
+    let Some(platform) = platform_of(entry) else { return Some(4) };
+    match platform.each_ref().map(String::as_str) {
+        ["unknown", _, _] | [_, "unknown", _] => None,
+        ["linux", "amd64", ""] => Some(0),
+        ["linux", "amd64", _] => Some(1),
+        ["linux", _, _] => Some(2),
+        _ => Some(3),
     }
 }
 
@@ -144,17 +179,63 @@ impl Config {
 
     pub fn parse(json: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Document {
+        struct Root {
             config: Option<Config>,
         }
 
-        Ok(parse::<Document>("config", json)?.config.unwrap_or_default())
+        Ok(parse::<Root>(Document::Config, json)?.config.unwrap_or_default())
     }
 }
 
-pub fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
-        invalid(format!("the {what} does not parse: {:.200}", printable(&error.to_string())))
+#[derive(Clone, Copy)]
+pub enum Document {
+    Manifest,
+    Index,
+    Config,
+    /// The `manifest.json` that `docker save` writes.
+    SavedImages,
+}
+
+impl Document {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Manifest | Self::SavedImages => "manifest",
+            Self::Index => "index",
+            Self::Config => "config",
+        }
+    }
+
+    /// Those that decide which files the image has, and where its bundle is.
+    fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Manifest | Self::Index => &[
+                "annotations",
+                "architecture",
+                "artifactType",
+                "config",
+                "digest",
+                "fsLayers",
+                "layers",
+                "manifests",
+                "mediaType",
+                "os",
+                "platform",
+                "schemaVersion",
+                "size",
+                "variant",
+            ],
+            Self::Config => &["config", "diff_ids", "Labels", "rootfs", "WorkingDir"],
+            Self::SavedImages => &["Config", "Layers", "RepoTags"],
+        }
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(document: Document, json: &[u8]) -> Result<T> {
+    let parsed =
+        json_keys::check(json, document.fields()).and_then(|()| serde_json::from_slice(json));
+    parsed.map_err(|error| {
+        let (name, why) = (document.name(), error.to_string());
+        invalid(format!("the {name} does not parse: {:.200}", printable(&why)))
     })
 }
 

@@ -11,8 +11,10 @@ use tar::EntryType;
 use tokio::task::spawn_blocking;
 
 use super::blob::Body;
+use super::digest::Digest;
 use super::directory::{Directory, unreadable};
 use super::limits::{MAX_LINKS, MAX_PATH_BYTES, Share, past};
+use super::manifest::invalid;
 use super::tarball::{self, Compression, damaged};
 use super::tree::{Node, Tree, clean, name_from};
 use crate::error::{ErrorKind, Result};
@@ -32,6 +34,8 @@ pub enum Member {
     /// Its offset and its size.
     File(u64, u64),
     Link(String),
+    /// Such as a device, or a file with holes.
+    Unreadable,
 }
 
 /// Where one member's bytes are.
@@ -62,14 +66,23 @@ impl Members {
             if index.len() == MAX_MEMBERS {
                 return Err(past("the archive", count(MAX_MEMBERS, "file")));
             }
-            let member = match entry.header.entry_type() {
+            let member = match entry.entry_type {
                 _ if name.len().max(target.len()) > MAX_PATH_BYTES => return Ok(()),
-                EntryType::Regular => Member::File(entry.position, entry.size),
+                EntryType::Directory | EntryType::XGlobalHeader if !index.contains_key(&name) => {
+                    return Ok(());
+                }
+                // skopeo takes the first of a name, and docker the last. A digest tells them apart.
+                _ if index.contains_key(&name) && digest_in(&name).is_none() => {
+                    return Err(invalid(format!("it has {:.200} twice", printable(&name))));
+                }
+                EntryType::Regular if !entry.has_holes() => {
+                    Member::File(entry.position, entry.size)
+                }
                 EntryType::Symlink if !target.starts_with('/') => {
                     Member::Link(clean(&format!("{name}/../{target}")))
                 }
                 EntryType::Symlink | EntryType::Link => Member::Link(clean(&target)),
-                _ => return Ok(()),
+                _ => Member::Unreadable,
             };
             index.insert(name, member);
             Ok(())
@@ -88,7 +101,7 @@ impl Members {
             Self::Tar { path, index, .. } => {
                 let chain = std::iter::successors(index.get(&clean(name)), |member| match member {
                     Member::Link(target) => index.get(target),
-                    Member::File(..) => None,
+                    Member::File(..) | Member::Unreadable => None,
                 });
                 match chain.take(MAX_LINKS).last() {
                     Some(&Member::File(offset, size)) => extent(path.clone(), offset, size),
@@ -150,4 +163,10 @@ impl Extent {
         };
         open().map(|reader| reader.take(self.size)).map_err(|error| unreadable(&self.path, &error))
     }
+}
+
+/// Docker, skopeo and crane write `blobs/sha256/HEX`, `HEX.tar`, `HEX.tar.gz` and `sha256:HEX`.
+pub fn digest_in(name: &str) -> Option<Digest> {
+    let hex = name.rsplit(['/', ':']).next()?.split('.').next()?;
+    Digest::parse(&format!("sha256:{hex}")).ok()
 }

@@ -1,14 +1,18 @@
 //! The file system that a container would see: layers applied in order, in memory.
+//!
+//! Some runtimes apply each layer to a copy of those below it, and others stack the layers with
+//! overlayfs. An image whose files would differ between the two is refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::layer::{Entry, Kind, Layer};
 use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, past};
+use super::manifest::invalid;
 use super::tree::{Child, Node, NonFileKind, Tree, Unread};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::{count, in_mib, printable};
 
 const WHITEOUT: &str = ".wh.";
@@ -51,7 +55,7 @@ impl Body {
 #[derive(Clone, Copy)]
 struct Name {
     inode: Id,
-    /// The latest layer to write at or below it. A whiteout spares what its own layer wrote.
+    /// The latest layer to write at or below it. An opaque whiteout spares what its own layer wrote.
     layer: usize,
 }
 
@@ -59,6 +63,8 @@ pub struct Rootfs {
     inodes: Vec<Inode>,
     /// The layer being applied.
     layer: usize,
+    /// The folders that this layer has removed or replaced, each by its parent and name.
+    removed_folders: BTreeSet<(Id, Box<str>)>,
     followed_bytes: usize,
     max_files: usize,
 }
@@ -67,18 +73,34 @@ pub struct Rootfs {
 struct Walk {
     trail: Trail,
     links: usize,
-    makes_folders: bool,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Read,
+    /// Makes the folders on the way.
+    Write,
+    /// The same, but it ends at a folder that this layer has removed, where nothing is left to hide.
+    Whiteout,
 }
 
 impl Rootfs {
     pub fn from_layers(layers: Vec<Layer>, max_files: usize) -> Result<Self> {
         let root = Inode { mode: IMPLIED_MODE, body: Body::EMPTY_FOLDER };
-        let mut rootfs = Self { inodes: vec![root], layer: 0, followed_bytes: 0, max_files };
+        let mut rootfs = Self {
+            inodes: vec![root],
+            layer: 0,
+            removed_folders: BTreeSet::new(),
+            followed_bytes: 0,
+            max_files,
+        };
         for layer in layers {
             for (position, entry) in layer.entries.into_iter().enumerate() {
                 rootfs.apply(position, entry)?;
             }
             rootfs.layer += 1;
+            rootfs.removed_folders.clear();
         }
         Ok(rootfs)
     }
@@ -88,22 +110,17 @@ impl Rootfs {
             return Ok(());
         }
         let (parent, name) = split(&path);
-        let Some(folder) = self.walk(parent, true)?.and_then(|mut trail| trail.pop()) else {
+        if name.starts_with(WHITEOUT) {
+            return self.apply_whiteout(parent, name);
+        }
+        let Some(folder) = self.walk(parent, Purpose::Write)?.and_then(|mut trail| trail.pop())
+        else {
             let what = format!("the way to {}", printable(&path));
             return Err(past(&what, count(MAX_LINKS, "link")));
         };
-        if name == OPAQUE {
-            self.clear(folder);
-            return Ok(());
-        }
-        if let Some(hidden) = name.strip_prefix(WHITEOUT) {
-            match self.name(folder, hidden) {
-                Some(name) if name.layer == self.layer => self.clear(name.inode),
-                _ => drop(self.names(folder).and_then(|names| names.remove(hidden))),
-            }
-            return Ok(());
-        }
         let inode = match kind {
+            Kind::GlobalHeader if self.name(folder, name).is_none() => return Ok(()),
+            Kind::GlobalHeader => return Err(disputed("a global header has the name of", name)),
             Kind::Folder => self.folder_at(folder, name, Some(mode))?,
             Kind::File { size, content: kept } => {
                 let content = Content { layer: self.layer, position, kept };
@@ -111,27 +128,73 @@ impl Rootfs {
             }
             Kind::SymbolicLink(target) => self.create(mode, Body::Link(target))?,
             Kind::Special => self.create(mode, Body::NonFile(NonFileKind::Special))?,
+            // A runtime removes what is at the path first, and then has nothing to link to.
+            Kind::HardLink(target) if target == path => {
+                return Err(invalid(format!("{:.200} is a hard link to itself", printable(&path))));
+            }
             Kind::HardLink(target) => match self.linkable(&target)? {
                 Some(inode) => inode,
                 None => self.create(mode, Body::NonFile(NonFileKind::BrokenLink))?,
             },
         };
+        if self.name(folder, name).is_some_and(|old| old.inode != inode) {
+            self.remove(folder, name);
+        }
         self.bind(folder, name, inode);
         Ok(())
     }
 
-    /// Removes all that lower layers left in `folder`, at any depth.
-    fn clear(&mut self, folder: Id) {
-        let mut pending = vec![folder];
+    fn apply_whiteout(&mut self, parent: &str, name: &str) -> Result<()> {
+        let Some(folder) = self.walk(parent, Purpose::Whiteout)?.and_then(|mut trail| trail.pop())
+        else {
+            return Ok(());
+        };
+        if name == OPAQUE {
+            // overlayfs ignores the mark on a layer's root.
+            if self.clear(folder) && folder == ROOT {
+                return Err(disputed("a layer hides all below it with", name));
+            }
+            return Ok(());
+        }
+        let hidden = name.strip_prefix(WHITEOUT).unwrap_or_default();
+        if matches!(hidden, "" | "." | "..") {
+            return Err(disputed("a layer has the whiteout", name));
+        }
+        if self.name(folder, hidden).is_some_and(|name| name.layer == self.layer) {
+            return Err(disputed("one layer writes and then removes", hidden));
+        }
+        self.remove(folder, hidden);
+        Ok(())
+    }
+
+    fn remove(&mut self, folder: Id, name: &str) {
+        if let Some(removed) = self.names(folder).and_then(|names| names.remove(name))
+            && self.layer > 0
+            && self.names(removed.inode).is_some_and(|names| !names.is_empty())
+        {
+            self.removed_folders.insert((folder, name.into()));
+        }
+    }
+
+    fn was_removed(&self, folder: Id, name: &str) -> bool {
+        !self.removed_folders.is_empty() && self.removed_folders.contains(&(folder, name.into()))
+    }
+
+    /// Removes all that lower layers left in `folder`, at any depth. Tells whether there was any.
+    fn clear(&mut self, folder: Id) -> bool {
+        let (mut pending, mut had_any) = (vec![folder], false);
         while let Some(folder) = pending.pop() {
             if let Some(Inode { body: Body::Folder { names, cleared_by }, .. }) =
                 self.inodes.get_mut(folder)
                 && cleared_by.replace(self.layer) != Some(self.layer)
             {
+                let before = names.len();
                 names.retain(|_, name| name.layer == self.layer);
+                had_any |= names.len() < before;
                 pending.extend(names.values().map(|name| name.inode));
             }
         }
+        had_any
     }
 
     /// The folder of that name with all that it holds, else a new one.
@@ -142,13 +205,17 @@ impl Rootfs {
             inode.mode = mode.unwrap_or(inode.mode);
             return Ok(id);
         }
+        // In overlayfs the new folder takes the whiteout's place, and the old files show through.
+        if self.was_removed(parent, name) {
+            return Err(disputed("one layer removes and then makes the folder", name));
+        }
         self.create(mode.unwrap_or(IMPLIED_MODE), Body::EMPTY_FOLDER)
     }
 
     /// What a hard link to `path` shares. A symbolic link is shared, not followed.
     fn linkable(&mut self, path: &str) -> Result<Option<Id>> {
         let (parent, name) = split(path);
-        let folder = self.walk(parent, false)?.and_then(|mut trail| trail.pop());
+        let folder = self.walk(parent, Purpose::Read)?.and_then(|mut trail| trail.pop());
         let inode = folder.and_then(|folder| self.name(folder, name)).map(|name| name.inode);
         Ok(inode.filter(|inode| !matches!(self.body(*inode), Some(Body::Folder { .. }))))
     }
@@ -183,13 +250,13 @@ impl Rootfs {
         self.names(folder)?.get(name).copied()
     }
 
-    fn walk(&mut self, path: &str, makes_folders: bool) -> Reached {
-        self.walk_from(vec![ROOT], path, makes_folders)
+    fn walk(&mut self, path: &str, purpose: Purpose) -> Reached {
+        self.walk_from(vec![ROOT], path, purpose)
     }
 
-    fn walk_from(&mut self, trail: Trail, path: &str, makes_folders: bool) -> Reached {
+    fn walk_from(&mut self, trail: Trail, path: &str, purpose: Purpose) -> Reached {
         self.followed_bytes += trail.len();
-        let mut walk = Walk { trail, links: 0, makes_folders };
+        let mut walk = Walk { trail, links: 0, purpose };
         Ok(self.descend(&mut walk, path)?.then_some(walk.trail))
     }
 
@@ -214,14 +281,22 @@ impl Rootfs {
                 }
                 continue;
             }
-            let found = self.name(here, component).map(|name| name.inode);
+            let name = self.name(here, component);
+            let found = name.map(|name| name.inode);
             if let Some(Body::Link(target)) = found.and_then(|inode| self.body(inode)) {
+                // In overlayfs a new folder hides the link instead.
+                if walk.purpose != Purpose::Read && name.is_some_and(|name| name.layer < self.layer)
+                {
+                    return Err(disputed("a layer writes through a lower layer's link", component));
+                }
                 let target = target.clone();
                 walk.links += 1;
                 if walk.links > MAX_LINKS || !self.descend(walk, &target)? {
                     return Ok(false);
                 }
-            } else if walk.makes_folders {
+            } else if walk.purpose == Purpose::Whiteout && self.was_removed(here, component) {
+                return Ok(false);
+            } else if walk.purpose != Purpose::Read {
                 if component.len() > MAX_FOLDER_NAME_BYTES {
                     return Err(past("a folder's name", count(MAX_FOLDER_NAME_BYTES, "byte")));
                 }
@@ -264,20 +339,29 @@ impl Tree for Rootfs {
     type Handle = Content;
 
     fn find(&mut self, path: &str) -> Result<Node<Content>> {
-        self.walk(path, false).map(|trail| self.node(trail, true))
+        self.walk(path, Purpose::Read).map(|trail| self.node(trail, true))
     }
 
     fn list(&mut self, folder: &str) -> Result<Vec<Child<Content>>> {
-        let trail = self.walk(folder, false)?.unwrap_or_default();
+        let trail = self.walk(folder, Purpose::Read)?.unwrap_or_default();
         let names = trail.last().and_then(|folder| self.names(*folder)).cloned();
         let is_open = self.is_open(&trail);
         let child = |(name, Name { inode, .. }): (Box<str>, Name)| {
             let is_link = matches!(self.body(inode), Some(Body::Link(_)));
-            let end = self.walk_from(trail.clone(), &name, false)?;
+            let end = self.walk_from(trail.clone(), &name, Purpose::Read)?;
             Ok(Child { name: name.into(), is_link, node: self.node(end, is_open) })
         };
         names.unwrap_or_default().into_iter().map(child).collect()
     }
+}
+
+fn disputed(what: &str, name: &str) -> Error {
+    ErrorKind::Invalid
+        .because(format!(
+            "{what} {:.200}, so its files differ from one container runtime to another",
+            printable(name)
+        ))
+        .help("build the image again with docker, podman or buildah, or squash it into one layer")
 }
 
 fn split(path: &str) -> (&str, &str) {

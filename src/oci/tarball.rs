@@ -1,18 +1,20 @@
 //! Walks a tar stream, plain or compressed, as Go does and within limits.
 //!
-//! The tar crate decodes each header. Its own walk has no limits, and misreads PAX records.
+//! The tar crate's own walk has no limits, and misreads PAX records.
 
 use std::io::{self, BufRead, BufReader, Read, Take};
 
 use flate2::bufread::MultiGzDecoder;
-use tar::{EntryType, GnuExtSparseHeader, GnuHeader, GnuSparseHeader, Header};
+use tar::EntryType;
 
 use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, Share, past};
-use super::pax;
+use super::pax::{Records, decimal};
+use super::sparse::{self, PaxForm, Piece};
+use super::tar_header::{BLOCK_BYTES, Header, until_nul};
 use crate::error::{Error, ErrorKind, Result, causes};
 use crate::text::{in_mib, printable};
 
-const BLOCK: u64 = 512;
+const BLOCK: u64 = BLOCK_BYTES as u64;
 /// Inflating is several times slower when it is asked for a header at a time.
 const BUFFER_BYTES: usize = 64 << 10;
 /// Go reads no content after these, whatever size they give.
@@ -20,6 +22,16 @@ const HEADER_ONLY: [EntryType; 6] = {
     use EntryType::*;
     [Link, Symlink, Char, Block, Directory, Fifo]
 };
+
+/// How bzip2 and xz begin. We read neither, but CRI-O does.
+const OTHER_COMPRESSIONS: [&[u8]; 2] = [b"BZh", b"\xfd7zXZ"];
+/// With these attributes, overlayfs gives a folder or a file the content of another.
+const OVERLAY_ATTRIBUTES: [&str; 4] = [
+    "SCHILY.xattr.trusted.overlay.redirect",
+    "SCHILY.xattr.trusted.overlay.metacopy",
+    "SCHILY.xattr.user.overlay.redirect",
+    "SCHILY.xattr.user.overlay.metacopy",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -44,8 +56,14 @@ pub fn decompress<'a>(
     mut input: Box<dyn BufRead + Send + 'a>,
 ) -> io::Result<Box<dyn Read + Send + 'a>> {
     let mut start = Vec::new();
-    input.by_ref().take(4).read_to_end(&mut start)?;
+    input.by_ref().take(BLOCK).read_to_end(&mut start)?;
     let compression = Compression::of(&start);
+    // containerd goes by the media type, and CRI-O by the first bytes.
+    let looks_compressed = compression != Compression::None
+        || OTHER_COMPRESSIONS.iter().any(|magic| start.starts_with(magic));
+    if looks_compressed && Header::parse(&start).is_ok() {
+        return Err(io::Error::other("it begins both as a plain tar and as a compressed one"));
+    }
     let input = io::Cursor::new(start).chain(input);
     let decoder: Box<dyn Read + Send> = match compression {
         Compression::None => return Ok(Box::new(input)),
@@ -61,29 +79,31 @@ pub fn decompress<'a>(
 
 /// A file, a folder or a link, with what the headers before it say of it.
 pub struct Entry<'a> {
-    pub header: Header,
+    pub entry_type: EntryType,
+    pub mode: u32,
     pub path: Vec<u8>,
     pub link: Vec<u8>,
     /// With the holes of a sparse file.
     pub size: u64,
     /// Where its bytes begin in the stream.
     pub position: u64,
-    /// Its bytes are not its content, and we do not expand this form.
-    pub is_pax_sparse: bool,
-    /// The offset and the length of each piece that is stored.
-    pieces: Vec<(u64, u64)>,
+    pieces: Vec<Piece>,
     stored: Take<&'a mut dyn Read>,
 }
 
 impl Entry<'_> {
+    pub fn has_holes(&self) -> bool {
+        self.pieces.iter().map(|piece| piece.length).sum::<u64>() != self.size
+    }
+
     /// `None` for a file with holes.
     pub fn as_stream(&mut self) -> Option<&mut dyn Read> {
-        (self.stored.limit() == self.size).then_some(&mut self.stored)
+        if self.has_holes() { None } else { Some(&mut self.stored) }
     }
 
     pub fn content(&mut self) -> Result<Vec<u8>> {
         let mut content = Vec::with_capacity(self.size as usize);
-        for (offset, length) in std::mem::take(&mut self.pieces) {
+        for Piece { offset, length } in std::mem::take(&mut self.pieces) {
             content.resize(offset as usize, 0);
             self.stored.by_ref().take(length).read_to_end(&mut content).map_err(damaged)?;
         }
@@ -122,68 +142,121 @@ struct Stream<'a> {
     position: u64,
 }
 
-/// What the headers before an entry say. As for Go, a GNU name outranks a PAX record.
+/// What the headers before an entry say. A GNU name is empty if there is none.
 #[derive(Default)]
 struct Extensions {
     pax: Vec<u8>,
-    path: Option<Vec<u8>>,
-    link: Option<Vec<u8>>,
+    path: Vec<u8>,
+    link: Vec<u8>,
+}
+
+/// How a file's bytes are stored.
+struct Layout {
+    size: u64,
+    stored: u64,
+    pieces: Vec<Piece>,
 }
 
 impl Stream<'_> {
     fn next_entry(&mut self) -> io::Result<Option<Entry<'_>>> {
-        let (start, mut extensions) = (self.position, Extensions::default());
-        let header = loop {
-            let Some(header) = self.header()? else { return Ok(None) };
-            let mut read = || self.extension(start, header.entry_size()?);
-            let name = |bytes: Vec<u8>| {
-                bytes.split(|byte| *byte == 0).next().filter(|it| !it.is_empty()).map(Vec::from)
-            };
-            match header.entry_type() {
-                EntryType::XHeader => extensions.pax = read()?,
-                EntryType::GNULongName => extensions.path = name(read()?),
-                EntryType::GNULongLink => extensions.link = name(read()?),
-                EntryType::XGlobalHeader => extensions = read().map(|_| Extensions::default())?,
-                _ => break header,
-            }
+        let start = self.position;
+        let Some((header, extensions)) = self.headers(start)? else { return Ok(None) };
+        let records = Records::parse(&extensions.pax)?;
+        if OVERLAY_ATTRIBUTES.iter().any(|key| records.get(key).is_some()) {
+            return Err(io::Error::other("an entry has attributes that redirect overlayfs"));
+        }
+        // As for Go, a GNU name outranks a PAX record.
+        let name = |gnu: &[u8], key, own: &[u8]| match gnu {
+            [] => records.get(key).unwrap_or(own).to_vec(),
+            _ => gnu.to_vec(),
         };
-        let records = pax::records(&extensions.pax)?;
-        let record = |key: &str| {
-            let last = records.iter().rfind(|it| it.0 == key.as_bytes());
-            last.map(|it| it.1.to_vec()).filter(|value| !value.is_empty())
-        };
-        let is_pax_sparse = ["major", "map", "offset"]
-            .iter()
-            .any(|it| record(&format!("GNU.sparse.{it}")).is_some());
-        let path = record("GNU.sparse.name")
-            .filter(|_| is_pax_sparse)
-            .or(extensions.path)
-            .or(record("path"));
-        let link = extensions.link.or(record("linkpath"));
-        let number = |digits| String::from_utf8(digits).ok()?.parse().ok();
-        let stored = match record("size") {
-            _ if HEADER_ONLY.contains(&header.entry_type()) => 0,
-            Some(digits) => {
-                number(digits).ok_or_else(|| io::Error::other("a PAX size is no number"))?
-            }
-            None => header.entry_size()?,
-        };
-        let (size, pieces) = match header.as_gnu().filter(|_| header.entry_type().is_gnu_sparse()) {
-            Some(sparse) => (sparse.real_size()?, self.pieces(start, sparse, stored)?),
-            None => (stored, vec![(0, stored)]),
-        };
-        let position = self.position;
+        let mut path = name(&extensions.path, "path", &header.path());
+        let link = name(&extensions.link, "linkpath", header.link());
+        let mut entry_type = header.entry_type();
+        if header.is_untyped() && path.ends_with(b"/") {
+            entry_type = EntryType::Directory;
+        }
+        let layout = self.layout(start, &header, entry_type, &records)?;
+        if !matches!(entry_type, EntryType::GNUSparse | EntryType::XGlobalHeader)
+            && PaxForm::of(&records).is_some()
+            && let Some(real_name) = records.get("GNU.sparse.name")
+        {
+            path = real_name.to_vec();
+        }
+        let Layout { size, stored, pieces } = layout;
+        let (position, mode) = (self.position, header.mode());
         self.pay(stored)?;
-        Ok(Some(Entry {
-            path: path.unwrap_or_else(|| header.path_bytes().into()),
-            link: link.unwrap_or_else(|| header.link_name_bytes().unwrap_or_default().into()),
-            is_pax_sparse,
-            stored: (&mut self.input as &mut dyn Read).take(stored),
-            header,
-            size,
-            position,
-            pieces,
-        }))
+        let stored = (&mut self.input as &mut dyn Read).take(stored);
+        Ok(Some(Entry { entry_type, mode, path, link, size, position, pieces, stored }))
+    }
+
+    /// The next entry's own header, and those before it.
+    fn headers(&mut self, start: u64) -> io::Result<Option<(Header, Extensions)>> {
+        let mut extensions = Extensions::default();
+        while let Some(header) = self.header()? {
+            let mut content = || self.extension(start, header.size()?);
+            match header.entry_type() {
+                EntryType::XHeader => {
+                    extensions.pax = content()?;
+                    // A later one takes its place, but Go has stopped at a malformed one by then.
+                    Records::parse(&extensions.pax)?;
+                }
+                EntryType::GNULongName => extensions.path = until_nul(&content()?).to_vec(),
+                EntryType::GNULongLink => extensions.link = until_nul(&content()?).to_vec(),
+                // To Go it is an entry of its own, which says nothing of those after it.
+                EntryType::XGlobalHeader => {
+                    let own = Extensions { pax: content()?, ..Extensions::default() };
+                    return Ok(Some((header, own)));
+                }
+                _ => return Ok(Some((header, extensions))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads a sparse file's map, if that follows its header.
+    fn layout(
+        &mut self,
+        start: u64,
+        header: &Header,
+        entry_type: EntryType,
+        records: &Records<'_>,
+    ) -> io::Result<Layout> {
+        records.check_numbers()?;
+        let form = PaxForm::of(records);
+        if HEADER_ONLY.contains(&entry_type) || entry_type == EntryType::XGlobalHeader {
+            if form.is_some() {
+                return Err(io::Error::other("an entry is sparse, and is not a file"));
+            }
+            return Ok(Layout { size: 0, stored: 0, pieces: Vec::new() });
+        }
+        let mut stored = records.get("size").map_or(header.size(), decimal)?;
+        let (mut size, mut pieces) = (stored, Vec::new());
+        if entry_type == EntryType::GNUSparse {
+            let (real_size, map) = header.gnu_sparse()?;
+            size = real_size;
+            let mut has_more = sparse::add_old_pieces(map, &mut pieces)?;
+            while has_more {
+                has_more = sparse::add_old_pieces(&self.extension(start, BLOCK)?, &mut pieces)?;
+            }
+        } else if let Some(form) = form {
+            if let Some(digits) =
+                records.get("GNU.sparse.size").or(records.get("GNU.sparse.realsize"))
+            {
+                size = decimal(digits)?;
+            }
+            pieces = match form {
+                PaxForm::MapInRecords => sparse::pieces_in_records(records)?,
+                PaxForm::MapInContent => sparse::pieces_in_content(|| {
+                    stored = stored.checked_sub(BLOCK).ok_or_else(sparse::inconsistent)?;
+                    self.extension(start, BLOCK)
+                })?,
+            };
+        } else {
+            pieces.push(Piece { offset: 0, length: stored });
+        }
+        sparse::check(&pieces, size, stored)?;
+        Ok(Layout { size, stored, pieces })
     }
 
     /// `None` at the end of the archive.
@@ -200,15 +273,7 @@ impl Stream<'_> {
                 Err(io::Error::other("more follows an empty header"))
             };
         }
-        let mut header = Header::new_old();
-        *header.as_mut_bytes() =
-            block.try_into().map_err(|_| io::Error::other("it ends in the middle of a header"))?;
-        let mut summed = header.clone();
-        summed.set_cksum();
-        if header.cksum()? != summed.cksum()? {
-            return Err(io::Error::other("a header's checksum is wrong"));
-        }
-        Ok(Some(header))
+        Header::parse(block).map(Some)
     }
 
     /// More of the headers of the entry that began at `start`.
@@ -221,35 +286,6 @@ impl Stream<'_> {
             Ok(bytes)
         } else {
             Err(io::Error::other("it ends in the middle of a header"))
-        }
-    }
-
-    /// Of a sparse file in GNU's old form.
-    fn pieces(
-        &mut self,
-        start: u64,
-        header: &GnuHeader,
-        stored: u64,
-    ) -> io::Result<Vec<(u64, u64)>> {
-        let read = |all: &[GnuSparseHeader]| -> io::Result<Vec<_>> {
-            all.iter()
-                .filter(|it| !it.is_empty())
-                .map(|it| Ok((it.offset()?, it.length()?)))
-                .collect()
-        };
-        let (mut pieces, mut has_more) = (read(&header.sparse)?, header.is_extended());
-        while has_more {
-            let mut more = GnuExtSparseHeader::new();
-            more.as_mut_bytes().copy_from_slice(&self.extension(start, BLOCK)?);
-            pieces.extend(read(more.sparse())?);
-            has_more = more.is_extended();
-        }
-        let follow = |(end, sum): (u64, u64), &(offset, length): &(u64, u64)| {
-            Some((offset.checked_add(length).filter(|_| offset >= end)?, sum + length))
-        };
-        match pieces.iter().try_fold((0, 0), follow) {
-            Some((end, sum)) if end <= header.real_size()? && sum == stored => Ok(pieces),
-            _ => Err(io::Error::other("the pieces of a sparse file do not add up")),
         }
     }
 

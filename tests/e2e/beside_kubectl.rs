@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::harness::{Namespace, kubectl};
@@ -172,4 +174,85 @@ fn a_plugin_may_give_a_client_certificate() {
     login.config["users"][0]["user"] =
         json!({"exec": {"apiVersion": version, "command": "cat", "args": args}});
     login.works(&["config"]);
+}
+
+#[test]
+#[ignore = "needs a cluster and socat"]
+fn no_credentials_go_to_a_server_without_tls() {
+    let (mut login, address) = (Login::new(), closed_address());
+    let (host, port) = address.rsplit_once(':').unwrap();
+    let mut socat = Command::new("socat");
+    socat.arg(format!("TCP-LISTEN:{port},bind={host},fork"));
+    socat.arg(format!("OPENSSL:{},verify=0", api_server()));
+    let _front = Daemon::start(&mut socat, tempfile::tempdir().unwrap(), &address);
+    login.config["clusters"][0]["cluster"] = json!({"server": format!("http://{address}")});
+    login.fails("no credentials are sent");
+}
+
+#[test]
+#[ignore = "needs a cluster and openssl"]
+fn generated_kubeconfigs_get_kubectls_verdicts() {
+    const CASES: u64 = 120;
+
+    let mut login = Login::new();
+    let (sound, token) = (login.config.clone(), login.token.clone());
+    let ca_data = sound["clusters"][0]["cluster"]["certificate-authority-data"].as_str().unwrap();
+    login.folder.write("real-ca", BASE64_STANDARD.decode(ca_data).unwrap()).write("token", &token);
+    Tls::Mutual.issue(login.folder.path());
+    let data = |file| BASE64_STANDARD.encode(login.folder.read(file));
+    let exec = |version: &str, mode: Value| {
+        let version = format!("client.authentication.k8s.io/{version}");
+        let reply =
+            json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
+        json!({"apiVersion": version, "command": "echo", "args": [reply.to_string()], "interactiveMode": mode})
+    };
+    let oidc =
+        json!({"idp-issuer-url": "https://127.0.0.1:1", "client-id": "id", "id-token": token});
+    let twice = |list: &str| json!([sound[list][0], sound[list][0]]);
+    let (cluster, user) = ("/clusters/0/cluster", "/users/0/user");
+    let changes = [
+        (cluster, json!({"insecure-skip-tls-verify": true})),
+        (cluster, json!({"insecure-skip-tls-verify": false})),
+        (cluster, json!({"insecure-skip-tls-verify": true, "certificate-authority-data": ""})),
+        (cluster, json!({"Insecure-Skip-TLS-Verify": true, "certificate-authority-data": null})),
+        (cluster, json!({"certificate-authority": "real-ca"})),
+        (cluster, json!({"certificate-authority": "real-ca", "certificate-authority-data": null})),
+        (user, json!({"tokenFile": "token"})),
+        (user, json!({"tokenFile": "token", "token": ""})),
+        (user, json!({"username": "u", "password": "p"})),
+        (user, json!({"as-groups": ["viewers"]})),
+        (user, json!({"as-groups": []})),
+        (user, json!({"as-uid": "1"})),
+        (user, json!({"client-certificate": "client.crt", "client-key": "client.key"})),
+        (
+            user,
+            json!({"client-certificate-data": data("client.crt"), "client-key-data": data("client.key")}),
+        ),
+        (user, json!({"exec": exec("v1", json!("Never"))})),
+        (user, json!({"exec": exec("v1", json!(null))})),
+        (user, json!({"exec": exec("v1beta1", json!(null))})),
+        (user, json!({"exec": exec("v1alpha1", json!(null))})),
+        (user, json!({"auth-provider": {"name": "oidc", "config": oidc}})),
+        ("", json!({"current-context": "absent"})),
+        ("", json!({"contexts": twice("contexts")})),
+        ("", json!({"kind": "Pod"})),
+        ("", json!({"kind": null, "apiVersion": null})),
+    ];
+    let (mut accepted, mut differences) = (0, Vec::new());
+    for seed in 0..CASES {
+        let mut random = Rng::with_seed(seed);
+        let chosen = [(); 2].map(|()| random.usize(..changes.len()));
+        login.config = sound.clone();
+        for (pointer, fields) in chosen.map(|number| changes[number].clone()) {
+            let object = login.config.pointer_mut(pointer).unwrap().as_object_mut().unwrap();
+            object.extend(fields.as_object().unwrap().clone());
+        }
+        let [theirs, ours] = login.both(&["config"]).map(|mut command| command.run());
+        if ours.code != Some(if theirs.code == Some(0) { 0 } else { 6 }) {
+            differences.push((chosen, theirs.stderr, ours.stderr));
+        }
+        accepted += u64::from(theirs.code == Some(0));
+    }
+    assert!(differences.is_empty(), "{differences:#?}");
+    assert!(accepted > CASES / 8 && accepted < CASES * 7 / 8, "{accepted} were accepted");
 }

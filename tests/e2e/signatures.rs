@@ -1,5 +1,6 @@
 //! Our verdicts on signatures, beside those of cosign and skopeo.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -155,10 +156,18 @@ fn a_policy_gives_skopeos_verdicts() {
     let (own, other) = (key.file("cosign.pub"), stranger.file("cosign.pub"));
     let signed = |identity: Value| json!({"type": "sigstoreSigned", "keyPath": own, "signedIdentity": identity});
     let in_its_repository = signed(json!({"type": "matchRepository"}));
+    let joined = |name: &str, keys: [&PathBuf; 2]| {
+        files.write(name, keys.map(|key| std::fs::read(key).unwrap()).concat());
+        let mut requirement = in_its_repository.clone();
+        requirement["keyPath"] = json!(files.path().join(name));
+        json!([requirement])
+    };
     let requirements = [
         json!([{"type": "insecureAcceptAnything"}]),
         json!([{"type": "sigstoreSigned", "keyPaths": [other, own]}]),
         json!([in_its_repository]),
+        joined("first.pub", [&own, &other]),
+        joined("second.pub", [&other, &own]),
         json!([in_its_repository, {"type": "sigstoreSigned", "keyPath": other}]),
         json!([signed(json!({"type": "matchExact"}))]),
         json!([signed(json!({"type": "exactReference", "dockerReference": vendors}))]),
@@ -197,5 +206,5 @@ fn a_policy_gives_skopeos_verdicts() {
             accepted += usize::from(ours.code == Some(0));
         }
     }
-    assert_eq!(accepted, 19);
+    assert_eq!(accepted, 22);
 }

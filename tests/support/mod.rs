@@ -2,6 +2,7 @@
 
 pub mod catalogs;
 pub mod mistakes;
+pub mod odd_tar;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

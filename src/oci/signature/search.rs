@@ -73,7 +73,8 @@ pub fn listed_in(json: &[u8]) -> Result<Vec<OciDescriptor>> {
         annotations: Option<BTreeMap<String, String>>,
     }
 
-    let Document { manifests, mut layers, annotations } = manifest::parse("manifest", json)?;
+    let Document { manifests, mut layers, annotations } =
+        manifest::parse(manifest::Document::Manifest, json)?;
     // cosign names the predicate on the manifest, and it is that of its one layer.
     let predicate = annotations.and_then(|mut it| it.remove_entry(PREDICATE_ANNOTATION));
     if let Some([layer]) = layers.as_deref_mut() {

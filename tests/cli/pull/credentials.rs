@@ -332,6 +332,22 @@ fn the_usual_files_are_read_unless_a_flag_names_others() {
 }
 
 #[test]
+fn beside_registry_auth_file_no_other_is_read() {
+    let (server, home) = (password_registry(), Scratch::demo());
+    home.write(
+        ".docker/config.json",
+        json!({"auths": {&server.host: login(PASSWORD)}}).to_string(),
+    );
+    home.write("empty.json", "{}").write("broken.json", "{");
+    for (file, code) in [("empty.json", 5), ("missing.json", 5), ("broken.json", 2)] {
+        let mut command = pull(&server);
+        command.env("HOME", home.path()).env("REGISTRY_AUTH_FILE", home.path().join(file));
+        command.run().exits(code).says(file);
+    }
+    pull(&server).env("HOME", home.path()).env("REGISTRY_AUTH_FILE", "").run().gives_the_demo();
+}
+
+#[test]
 fn a_helper_is_asked_for_the_host() {
     let server = password_registry();
     let answer = json!({"Username": "user", "Secret": PASSWORD});

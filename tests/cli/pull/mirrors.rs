@@ -9,6 +9,12 @@ fn mirror(origin: &Server, mirror: &Server) -> String {
     format!("--mirror={}/team={}/copy", origin.host, mirror.host)
 }
 
+/// The same server, at an address that is not loopback and so may go through a proxy.
+fn beyond_loopback(mut server: Server) -> Server {
+    server.host = server.host.replace("127.0.0.1", "0.0.0.0");
+    server
+}
+
 #[test]
 fn a_mirror_serves_the_image_under_its_own_name() {
     let (origin, copy) = (Image::demo().serve(), Image::demo().serve());
@@ -64,7 +70,8 @@ fn a_blocked_registry_is_never_asked_and_its_mirror_serves_digests() {
     let image = Image::demo();
     let (origin, copy) = (image.clone().serve(), image.clone().serve());
     let folder = Scratch::demo();
-    let table = format!("prefix = '{}'\nblocked = true\nmirror-by-digest-only = true", origin.host);
+    let table =
+        format!("location = '{}'\nblocked = true\nmirror-by-digest-only = true", origin.host);
     let mirror = format!("location = '{}'\ninsecure = true", copy.host);
     folder.write("conf", format!("[[registry]]\n{table}\n[[registry.mirror]]\n{mirror}"));
     let conf = format!("--registries-conf={}/conf", folder.path().display());
@@ -78,17 +85,18 @@ fn a_blocked_registry_is_never_asked_and_its_mirror_serves_digests() {
 
 #[test]
 fn every_request_takes_the_proxy_unless_no_proxy_covers_the_host() {
-    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    let (server, proxy) = (beyond_loopback(Image::demo().serve()), Image::demo().serve());
     let mut command = pull(&server);
     command.env("HTTP_PROXY", format!("http://{}", proxy.host)).run().gives_the_demo();
     assert_eq!((proxy.asked(&server.host).len(), server.requests().len()), (3, 0));
-    command.env("NO_PROXY", ".example, 127.0.0.0/8").run().gives_the_demo();
+    command.env("NO_PROXY", ".example, 0.0.0.0/8").run().gives_the_demo();
     assert_eq!((proxy.requests().len(), server.requests().len()), (3, 3));
 }
 
 #[test]
 fn a_proxy_that_refuses_is_named_without_its_password() {
-    let (server, proxy) = (Image::demo().serve(), Server::start(|_| Reply::new(407, "")));
+    let (server, proxy) =
+        (beyond_loopback(Image::demo().serve()), Server::start(|_| Reply::new(407, "")));
     let mut command = unpack(&server.image(), &[]);
     command.arg("--timeout=30s");
     let ran = command.env("HTTPS_PROXY", format!("http://user:hunter2@{}", proxy.host)).run();
@@ -97,7 +105,7 @@ fn a_proxy_that_refuses_is_named_without_its_password() {
 
 #[test]
 fn a_refused_tunnel_is_judged_by_the_status_of_the_proxy() {
-    let server = Image::demo().serve();
+    let server = beyond_loopback(Image::demo().serve());
     for (status, code, help) in [(403, 5, "allow"), (401, 5, "credentials"), (503, 75, "allow")] {
         let proxy = Server::start(move |_| Reply::new(status, ""));
         let mut command = unpack(&server.image(), &[]);
@@ -113,7 +121,7 @@ fn a_refused_tunnel_is_judged_by_the_status_of_the_proxy() {
 
 #[test]
 fn no_proxy_with_a_port_holds_for_blobs_too() {
-    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    let (server, proxy) = (beyond_loopback(Image::demo().serve()), Image::demo().serve());
     let mut command = unpack(&server.image(), &[&server]);
     command.env("HTTP_PROXY", &proxy.host).env("NO_PROXY", &server.host).run().gives_the_demo();
     assert!(proxy.requests().is_empty());
@@ -121,11 +129,18 @@ fn no_proxy_with_a_port_holds_for_blobs_too() {
 
 #[test]
 fn a_proxy_that_cannot_be_read_is_not_bypassed() {
-    let server = Image::demo().serve();
+    let server = beyond_loopback(Image::demo().serve());
     let mut command = unpack(&server.image(), &[&server]);
     let ran = command.env("HTTP_PROXY", "http://127.0.0.1:hunter2 #@127.0.0.1:1").run();
     ran.exits(2).says("cannot use HTTP_PROXY").never_shows("hunter2");
     assert!(server.requests().is_empty());
+}
+
+#[test]
+fn loopback_never_goes_through_a_proxy() {
+    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    pull(&server).env("HTTP_PROXY", &proxy.host).run().gives_the_demo();
+    assert!(proxy.requests().is_empty());
 }
 
 #[test]
@@ -200,7 +215,7 @@ fn a_socks_proxy_that_is_meant_for_other_programs_is_left_alone() {
 
 #[test]
 fn a_proxy_that_lacks_tls_is_not_taken_for_a_registry_that_does() {
-    let (server, proxy) = (Image::demo().serve(), Image::demo().serve());
+    let (server, proxy) = (beyond_loopback(Image::demo().serve()), Image::demo().serve());
     let ran =
         unpack(&server.image(), &[]).env("HTTPS_PROXY", format!("https://{}", proxy.host)).run();
     ran.exits(5).says("TLS with the proxy failed").never_shows("--plain-http");

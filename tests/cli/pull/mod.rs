@@ -1,11 +1,14 @@
 //! Pulls from scripted registries on loopback, and from archives.
 
 mod archives;
+mod as_on_a_node;
+mod blocks;
 mod credentials;
 mod faults;
 pub mod image;
 mod manifests;
 mod mirrors;
+mod pasted;
 pub mod signatures;
 
 use std::process::Command;

@@ -61,6 +61,33 @@ fn leftovers_in_certs_d_are_passed_over() {
 }
 
 #[test]
+#[ignore = "needs a cluster, docker-registry, openssl and skopeo"]
+fn a_key_in_certs_d_needs_its_certificate() {
+    let private = PrivateRegistry::with(Tls::PrivateCa, false);
+    let (image, own) =
+        (private.push(&fixture("demo"), "demo"), private.certs_d().join(&private.host));
+    std::fs::remove_file(own.join("me.cert")).unwrap();
+    skopeo(&image).arg("--cert-dir").arg(&own).run().exits(1);
+    unpack(&image).arg("--ca-file").arg(private.certs_d()).run().exits(2).says("me.key");
+}
+
+#[test]
+#[ignore = "needs a cluster, docker-registry, openssl and skopeo"]
+fn registry_auth_file_hides_the_other_auth_files() {
+    let (private, home) = (PrivateRegistry::start(), Scratch::demo());
+    let image = private.push(&fixture("demo"), "demo");
+    home.write(".docker/config.json", private.docker_config().to_string())
+        .write("empty.json", "{}");
+    let mut theirs = super::skopeo();
+    theirs.args(["inspect", "--raw", &format!("docker://{image}")]);
+    for mut command in [theirs, unpack(&image)] {
+        command.env("HOME", home.path()).env("SSL_CERT_FILE", private.ca_file()).run().exits(0);
+        let ran = command.env("REGISTRY_AUTH_FILE", home.path().join("empty.json")).run();
+        assert_ne!(ran.code, Some(0), "{command:?}");
+    }
+}
+
+#[test]
 #[ignore = "needs a cluster, docker-registry, openssl, skopeo and microsocks"]
 fn a_socks_proxy_carries_a_pull() {
     let (private, socks) = (PrivateRegistry::with(Tls::PrivateCa, false), Socks::start());
@@ -82,11 +109,11 @@ fn a_socks_proxy_carries_a_pull() {
 
 #[test]
 #[ignore = "needs a cluster and skopeo"]
-fn registries_conf_has_drop_ins_and_may_have_slips() {
+fn registries_conf_has_drop_ins_and_may_have_an_idle_table() {
     let (name, origin, home) = (unique("drop-in"), closed_address(), Scratch::demo());
     push_bundle(&fixture("demo"), &name);
     let (conf, image) = (".config/containers/registries.conf", format!("{origin}/{name}:v1"));
-    home.write(conf, "[[registry]]\nlocation = 'odd_host'\nblokced = true\n");
+    home.write(conf, "[[registry]]\nlocation = 'odd_host'\n");
     let mirror = format!("mirror = [{{location = '{}', insecure = true}}]", registry());
     home.write(
         &format!("{conf}.d/a.conf"),
@@ -94,7 +121,7 @@ fn registries_conf_has_drop_ins_and_may_have_slips() {
     );
     skopeo(&image).env("HOME", home.path()).run().exits(0);
     let ran = gives_the_demo(unpack(&image).arg("--registries-conf").arg(home.path().join(conf)));
-    ran.says("odd_host").says("registry.blokced is unknown");
+    ran.says("odd_host");
 }
 
 /// The kubelet, not skopeo, is the peer in the rest.

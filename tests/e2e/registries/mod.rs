@@ -2,6 +2,9 @@
 //! and from archives that skopeo wrote.
 
 mod beside_skopeo;
+mod generated_chains;
+mod generated_confs;
+mod generated_layers;
 mod names;
 mod servers;
 mod tls;
@@ -14,12 +17,19 @@ pub use self::servers::{Daemon, PASSWORD, PrivateRegistry, Proxy, Socks, closed_
 pub use self::tls::Tls;
 use crate::harness::{
     Namespace, crane, kubectl, manifests_of, push_bundle, registry, stored_files, unique, unpacker,
-    unpacker_image,
+    unpacker_image, variable,
 };
 use crate::support::{Ran, Run, Scratch, fixture};
 
 fn unpack(source: &str) -> Command {
     unpacker(["unpack", source, "-o=json", "-v"])
+}
+
+/// The current one, with nothing from the environment.
+fn skopeo() -> Command {
+    let mut command = Command::new("skopeo-1.22");
+    command.env_clear().env("PATH", variable("PATH")).arg("--insecure-policy");
+    command
 }
 
 /// `HOST:PORT`.

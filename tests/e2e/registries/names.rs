@@ -1,6 +1,7 @@
 //! How the static binary finds a host. Each run sees files of the test's own in `/etc`.
 
-use std::net::UdpSocket;
+use std::io::{Read, Write};
+use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
 
 use super::{Daemon, gives_the_demo};
@@ -74,4 +75,50 @@ fn a_silent_nameserver_gives_way_to_the_next() {
     let machine =
         Machine::new("nameserver 127.0.53.2\nnameserver 127.0.53.3\nsearch a.test b.test\n");
     gives_the_demo(&mut machine.unpack_from("registry"));
+}
+
+/// Gives its URL. It refuses every request, so a pull works only if it goes round.
+fn refusing_proxy() -> String {
+    let listener = TcpListener::bind((host_address(), 0)).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            if stream.read(&mut [0; 4096]).is_ok() {
+                let _ = stream.write_all(b"HTTP/1.1 403 No\r\nconnection: close\r\n\r\n");
+            }
+        }
+    });
+    url
+}
+
+#[test]
+#[ignore = "needs the TESTBED and skopeo"]
+fn no_proxy_exempts_the_hosts_that_it_does_for_skopeo() {
+    let (machine, proxy, address) = (Machine::new(""), refusing_proxy(), host_address());
+    machine
+        .etc
+        .write("hosts", format!("{address} listed.test a.listed.test\n127.0.0.1 localhost\n"));
+    let port = registry().rsplit_once(':').unwrap().1.to_owned();
+    let mut entries = vec![format!("{address}/24"), "*".into(), String::new()];
+    for host in ["listed.test", ".listed.test", "*.listed.test", "*listed.test", "TEST", &address] {
+        entries.extend([host.to_owned(), format!("{host}:{port}"), format!("{host}:1")]);
+    }
+    for entry in entries {
+        for name in ["listed.test", "a.listed.test", "localhost", "127.0.0.1", &address] {
+            let (host, path) = (format!("{name}:{port}"), variable("PATH"));
+            let image = format!("{host}/{}:v1", machine.repository);
+            let variables =
+                format!("HTTP_PROXY={proxy} HTTPS_PROXY={proxy} NO_PROXY='{entry}' PATH='{path}'");
+            let [theirs, ours] = [
+                format!("skopeo-1.22 inspect --raw --tls-verify=false docker://{image}"),
+                format!("{} validate {image} --plain-http {host}", variable("UNPACKER_BIN")),
+            ]
+            .map(|line| machine.shell(&format!("{variables} {line}")).run());
+            assert_eq!(
+                ours.code == Some(0),
+                theirs.code == Some(0),
+                "{entry} {name}\n{ours:?}\n{theirs:?}"
+            );
+        }
+    }
 }

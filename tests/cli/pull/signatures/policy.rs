@@ -191,9 +191,44 @@ fn a_slip_in_a_policy_is_wrong_usage_and_never_lowers_the_bar() {
     ] {
         under(text, IMAGE, &server).exits(2).says(cause);
     }
+    let reject = |transport: &str, scope: &str| {
+        let transports = json!({transport: {scope: of_type("reject")}});
+        let policy =
+            json!({"default": of_type("insecureAcceptAnything"), "transports": transports});
+        under(format!("\u{feff}{policy}"), IMAGE, &server).exits(2)
+    };
+    reject("Docker", "a.example").says("\"Docker\" is unknown");
+    reject("dir", "/a/*").says("matches nothing");
+    for scope in [
+        "a.example ",
+        "a.example/",
+        "a.example/*",
+        "a.example/team ",
+        "a.example/Team",
+        "https://a.example",
+        "*",
+        "*.example:5000",
+        "busybox",
+        "docker.io/busybox:1",
+    ] {
+        reject("docker", scope).says("matches no image");
+    }
     assert!(server.requests().is_empty());
-    let idle = scoped(r#""https://a.example": [{"type": "reject"}]"#);
-    under(format!("\u{feff}{idle}"), IMAGE, &server).gives_the_demo().says("matches no image");
+}
+
+#[test]
+fn of_two_keys_in_one_file_or_value_only_the_first_counts() {
+    let (first, second, files) = (Signer::new(), Signer::new(), Scratch::demo());
+    let both = first.pem() + &second.pem();
+    let path = files.write("both.pub", &both).path().join("both.pub");
+    let identity = json!({"type": "exactRepository", "dockerRepository": NAME});
+    for (field, value) in [("keyPath", json!(path)), ("keyDatas", json!([base64(&both)]))] {
+        let signed = json!({"type": "sigstoreSigned", field: value, "signedIdentity": identity});
+        let policy = json!({"default": [signed]});
+        under(&policy, IMAGE, &first.signed_demo().serve()).credits(&first);
+        let ran = under(&policy, IMAGE, &second.signed_demo().serve());
+        ran.refuses("by another key").says("only the first counts");
+    }
 }
 
 #[test]
