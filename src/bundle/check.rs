@@ -1,6 +1,7 @@
 //! Runs every check on a bundle's files.
 
 use super::annotations::{self, Annotations};
+use super::declarations::Declarations;
 use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
@@ -71,6 +72,7 @@ pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
     }
     let astray = consistency::metadata_elsewhere(files, &layout).filter(|_| rules == Rules::Ours);
     findings.extend(astray.into_iter().chain(consistency::duplicate_objects(&entries)));
+    findings.extend(Declarations::of(&entries).shadowed);
     if rules == Rules::Opm {
         consistency::drop_unseen_duplicates(&mut entries);
     }

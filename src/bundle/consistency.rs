@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::annotations::Layout;
 use super::code::Code;
 use super::csv::CheckedCsv;
-use super::declarations::Declarations;
 use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::{File, Files, Lookalike, base_name};
 use super::finding::{Finding, Location, MAX_OF_A_CODE, Rules};
@@ -100,10 +99,9 @@ pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
     missing.take(MAX_OF_A_CODE).filter_map(finding).collect()
 }
 
-/// The objects, and the lists of the metadata, that another file has too.
 pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
     let mut firsts = BTreeMap::new();
-    let mut findings = Declarations::of(entries).shadowed;
+    let mut findings = Vec::new();
     for Entry { object, location, .. } in entries {
         let Some(object @ Object { kind, name, .. }) = object else { continue };
         let first = *firsts.entry(object.identity()).or_insert(location);

@@ -92,6 +92,12 @@ pub fn lists_among_annotations(annotations: &File) -> Option<File> {
     Some(File::new(format!("{stem}.lists.yaml"), lists))
 }
 
+/// For a stored file whose folder is not known, as in a ConfigMap that opm wrote.
+pub fn looks_like_metadata(name: &str, content: &[u8]) -> bool {
+    let has_lists = || str::from_utf8(content).ok().and_then(lists_in).is_some();
+    KNOWN_FILES.contains(&name) || (declarations::is_meant(name, content) && has_lists())
+}
+
 fn lists_in(text: &str) -> Option<String> {
     if !declarations::mentions_a_list(text) {
         return None;

@@ -9,7 +9,6 @@ use tokio::time::{Instant, timeout_at};
 use super::decide::{Action, Content, JobState, decide, is_usable};
 use super::follow::{Follower, look_at};
 use super::options::PullMethod;
-use super::plan;
 use super::status::{Snapshot, Verdict};
 use super::tags::Tags;
 use super::template::{TAG_DIGEST, Template};
@@ -52,7 +51,7 @@ impl Launcher<'_> {
             if let Some(outcome) = self.round(image, &name).await? {
                 return Ok(outcome);
             }
-            plan::confirm(self.cluster, &self.template.plan.owner).await?;
+            self.template.plan.owner.confirm(self.cluster).await?;
         }
         Err(ErrorKind::Temporary
             .because(format!("job.batch/{name} is deleted or replaced again and again"))

@@ -9,7 +9,7 @@ use super::plan::Plan;
 use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::Manifest;
-use crate::machine::read_text;
+use crate::machine::{self, read_text};
 use crate::names::NamespacedName;
 use crate::oci::credentials::DockerConfig;
 use crate::oci::reference::Reference;
@@ -119,10 +119,8 @@ fn push_once(names: &mut Vec<String>, name: String) {
 }
 
 fn read_auth_file(path: &Path) -> Result<DockerConfig> {
-    let name = path.display().to_string();
+    let name = machine::shown(path);
     let text = read_text(path).map_err(|why| {
-        // A file's content, given in place of its path, must not reach a log.
-        let name = if name.contains(['{', '"']) { "that was given" } else { &name };
         ErrorKind::Usage.because(format!("cannot read the auth file {name}: {why}"))
     })?;
     if text.contains("\"credsStore\"") || text.contains("\"credHelpers\"") {

@@ -88,19 +88,6 @@ impl Plan {
     }
 }
 
-/// Fails if the plan is gone, or is another of the same name. Whatever we handed to such an owner,
-/// running Jobs too, the garbage collector would delete.
-pub async fn confirm(cluster: &Cluster, Owner { name, uid }: &Owner) -> Result<()> {
-    if is_readable(cluster, name).await?
-        && Owner::find_plan(cluster, name).await?.metadata.uid != *uid
-    {
-        return Err(ErrorKind::Refused
-            .because(format!("installplan/{name} does not have the UID {uid}"))
-            .help("check --install-plan-uid; if the plan was made anew, launch again"));
-    }
-    Ok(())
-}
-
 /// Whoever is given the UID need not be allowed to read the plan.
 pub async fn is_readable(cluster: &Cluster, name: &str) -> Result<bool> {
     let reply = cluster.metadata(Kind::INSTALL_PLAN).get(name).await;

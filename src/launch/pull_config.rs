@@ -132,6 +132,7 @@ impl PullConfig {
 
 fn read(flag: &str, path: &Path) -> Result<String> {
     read_text(path).map_err(|error| {
-        ErrorKind::Usage.because(format!("cannot read {flag} {}: {error}", path.display()))
+        ErrorKind::Usage
+            .because(format!("cannot read {flag} {}: {error}", crate::machine::shown(path)))
     })
 }

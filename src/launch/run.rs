@@ -157,7 +157,7 @@ impl Launch {
     pub async fn run(&self, connection: &Connection, ended: Ended<'_>) -> Result<Vec<Result<()>>> {
         let (cluster, Self { options, template, .. }) = (connection.open().await?, self);
         if let Some(uid) = options.install_plan_uid.clone() {
-            plan::confirm(cluster, &Owner { name: options.install_plan.clone(), uid }).await?;
+            Owner { name: options.install_plan.clone(), uid }.confirm(cluster).await?;
         }
         self.write_pull_config(cluster).await?;
         let launcher = &Launcher {

@@ -32,18 +32,20 @@ pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
         return Err(torn(first, "its content does not match its hash"));
     }
 
-    let metadata_keys: Vec<_> = match first.annotation(labels::FORMAT) {
-        Some(_) => first.annotation(labels::METADATA_KEYS).unwrap_or_default().split(',').collect(),
-        None => bundle::KNOWN_METADATA_FILES.into(),
-    };
+    let metadata_keys: Vec<_> =
+        first.annotation(labels::METADATA_KEYS).unwrap_or_default().split(',').collect();
     let file = annotations.restore_file(first.annotation(labels::ANNOTATIONS_FILE));
     let mut files = Files { annotations: Some(file), ..Files::default() };
     for (key, content) in contents {
-        let (folder, list) = match metadata_keys.contains(&key.as_str()) {
-            true => ("metadata", &mut files.metadata),
-            false => ("manifests", &mut files.manifests),
+        let is_metadata = match first.annotation(labels::FORMAT) {
+            Some(_) => metadata_keys.contains(&key.as_str()),
+            None => bundle::looks_like_metadata(&key, &content),
         };
-        list.push(File::new(format!("{folder}/{key}"), content));
+        if is_metadata {
+            files.metadata.push(File::new(format!("metadata/{key}"), content));
+        } else {
+            files.manifests.push(File::new(format!("manifests/{key}"), content));
+        }
     }
     files.origin.image = stored.get(labels::SOURCE_IMAGE).cloned();
     files.origin.digest = stored.get(labels::SOURCE_DIGEST).cloned();

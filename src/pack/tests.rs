@@ -156,6 +156,15 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
 }
 
 #[test]
+fn requirements_under_any_name_come_back_as_metadata_from_opms_configmap() {
+    let lists = "dependencies: [{type: olm.package, value: {packageName: a, version: 1.0.0}}]";
+    let files = demo().with("metadata/needs.yaml", lists);
+    let first = stored(&files, PackOptions::default()).remove(0);
+    let as_opm = first.annotated(labels::FORMAT, None).annotated(labels::METADATA_KEYS, None);
+    assert_eq!(opened(&[as_opm]).unwrap().metadata, files.metadata);
+}
+
+#[test]
 fn part_names_are_legal_and_distinct_at_any_length() {
     let long = "a.".repeat(126);
     let names = [part_name(&format!("{long}b"), 31), part_name(&format!("{long}c"), 31)];

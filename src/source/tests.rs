@@ -130,12 +130,10 @@ fn layers_apply_as_in_a_container() {
         ("M/a=1 M/b=1 | M/.wh.a", "b=1"),
         ("M/a=1 | .wh.M", ""),
         ("M/a=1 | M/.wh.a | M/a=3", "a=3"),
-        ("M/a=1 | M/a=2 M/.wh.a", "a=2"),
-        ("M/a=1 | M/b=2 .wh.M", "b=2"),
-        ("M/a=1 | M/.wh. M/.wh.. M/.wh...", "a=1"),
+        ("M/a=1 | M/.wh.a M/a=2", "a=2"),
+        ("M/a=1 .wh..wh..opq", "a=1"),
         ("M/a=1 | M/.wh..wh..opq M/b=2", "b=2"),
         ("M/a=1 | M/b=2 M/.wh..wh..opq", "b=2"),
-        ("M/a=1 | M/b=2 .wh..wh..opq", "b=2"),
         ("x/a=1 M->x | M/ M/.wh..wh..opq M/b->/x/a", "b=1"),
         ("x=1 M/a->/x M/b->/x | M/.wh.a", "b=1"),
         // Links.
@@ -144,7 +142,7 @@ fn layers_apply_as_in_a_container() {
         ("x=1 M/a=>x | x=2", "a=1"),
         ("x=1 | M/a=>./x | .wh.x", "a=1"),
         ("M/b=1 x/link->b M/a=>x/link", "a=1 b=1"),
-        ("x/y/a=1 M->x/y | M/b=2", "a=1 b=2"),
+        ("x/y/a=1 M->x/y M/b=2", "a=1 b=2"),
         ("x/y/ x/z=1 d->x/y M/a->/d/../z", "a=1"),
         ("x=1 M/a->../../../../x", "a=1"),
         ("M/a->/etc/passwd M/b=>../../etc/passwd", "a:BrokenLink b:BrokenLink"),
@@ -152,6 +150,21 @@ fn layers_apply_as_in_a_container() {
         ("x=1 M/a->/x/", "a:BrokenLink"),
     ] {
         assert_eq!(seen(layers(image)), expected, "{image}");
+    }
+}
+
+#[test]
+fn layers_that_runtimes_apply_differently_are_refused() {
+    for image in [
+        "M/a=1 | M/a=2 M/.wh.a",
+        "M/a=1 | M/b=2 .wh.M",
+        "M/a=1 | .wh.M M/b=2",
+        "M/a=1 | M/.wh.",
+        "M/a=1 | M/.wh...",
+        "M/a=1 | M/b=2 .wh..wh..opq",
+        "x/y/a=1 M->x/y | M/b=2",
+    ] {
+        fails(layers(image), ErrorKind::Invalid, "from one container runtime to another");
     }
 }
 
@@ -221,7 +234,7 @@ fn odd_but_sound_archives_are_read() {
     assert_eq!(seen(after(EntryType::GNULongName, "manifests/long")), "long=1");
     assert_eq!(seen(after(EntryType::XHeader, "22 path=manifests/pax\n")), "pax=1");
     assert_eq!(seen(after(EntryType::XGlobalHeader, "13 comment=a\n")), "a=1");
-    assert_eq!(seen(after(EntryType::XHeader, "22 GNU.sparse.major=1\n")), "a:Special");
+    assert_eq!(seen(after(EntryType::XHeader, "22 GNU.sparse.major=1\n")), "a=1");
     assert_eq!(seen(vec![file(b"manifests/a")[..513].to_vec(), Vec::new()]), "a=1");
     assert_eq!(seen(vec![file(b"manifests/\xfe"), file(b"manifests/\xff")]), r"\xfe=1 \xff=1");
 }
@@ -328,11 +341,11 @@ fn each_limit_is_named() {
 proptest! {
     #![proptest_config(crate::yaml::tests::seeded(64))]
 
-    /// The specification's rule: whiteouts act as if they came first, wherever they stand.
+    /// The specification's rule: an opaque whiteout acts as if it came first, wherever it stands.
     #[test]
-    fn the_place_of_a_whiteout_in_its_layer_is_of_no_account(
+    fn the_place_of_an_opaque_whiteout_in_its_layer_is_of_no_account(
         lower in prop::collection::vec("M/[abc](/[ab])?=1", 0..6),
-        upper in prop::collection::vec(r"M/[abc](/[ab])?=2|M/\.wh\.([abc]|\.wh\.\.opq)|\.wh\.M", 0..6),
+        upper in prop::collection::vec(r"M/([ab]|[cd]/[ab])=2|M/\.wh\.\.wh\.\.opq", 0..6),
     ) {
         let image = |upper: &[String]| layers(&format!("{} | {}", lower.join(" "), upper.join(" ")));
         let mut whiteouts_first = upper.clone();

@@ -12,24 +12,35 @@ use serde_json::Value;
 /// Gives the `response` of a review for its `request`.
 type Respond = fn(Value) -> Value;
 
-/// Answers until the test process ends. The certificate and the key are in PEM.
-pub fn serve_webhook(listener: TcpListener, certificate: &[u8], key: &[u8], respond: Respond) {
-    let config =
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(
-                vec![CertificateDer::from_pem_slice(certificate).unwrap()],
-                PrivateKeyDer::from_pem_slice(key).unwrap(),
-            );
-    let config = Arc::new(config.unwrap());
+/// Answers until the test process ends. For each connection, `certificate` gives the current one and
+/// its key, in PEM.
+pub fn serve_webhook(
+    listener: TcpListener,
+    certificate: impl Fn() -> Option<[Vec<u8>; 2]> + Send + 'static,
+    respond: Respond,
+) {
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
-            let connection = ServerConnection::new(config.clone()).unwrap();
-            std::thread::spawn(move || answer(StreamOwned::new(connection, socket), respond));
+            if let Some([certificate, key]) = certificate() {
+                let stream = StreamOwned::new(connection(&certificate, &key), socket);
+                std::thread::spawn(move || answer(stream, respond));
+            }
         }
     });
+}
+
+#[allow(deprecated, reason = "ring is the one provider that the crate is built with")]
+fn connection(certificate: &[u8], key: &[u8]) -> ServerConnection {
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![CertificateDer::from_pem_slice(certificate).unwrap()],
+            PrivateKeyDer::from_pem_slice(key).unwrap(),
+        );
+    ServerConnection::new(Arc::new(config.unwrap())).unwrap()
 }
 
 fn answer(

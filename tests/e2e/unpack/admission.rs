@@ -37,7 +37,8 @@ fn register_webhook(namespace: &Namespace) {
     openssl.current_dir(folder.path()).run().exits(0);
     let listener = TcpListener::bind((host, 0)).unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
-    serve_webhook(listener, folder.read("crt").as_bytes(), folder.read("key").as_bytes(), mutate);
+    let pair = ["crt", "key"].map(|file| folder.read(file).into_bytes());
+    serve_webhook(listener, move || Some(pair.clone()), mutate);
 
     let name = &namespace.name;
     let uid = namespace.get(&format!("namespace/{name}"))["metadata"]["uid"].take();

@@ -1,20 +1,15 @@
 //! A CRD that converts goes on converting, whatever is installed over its operator.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::process::{Child, Command};
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::install::setting;
 use super::upgrade::say_upgradeable;
-use crate::harness::{Feed, Namespace, eventually, kubectl, registry};
+use crate::harness::{self, Feed, Namespace, eventually, kubectl, registry};
 use crate::install::demo::{Demo, IMAGE};
 use crate::support::{Ran, Run};
 
@@ -52,57 +47,24 @@ fn serve_webhook(namespace: &Namespace, demo: &Demo) {
     Command::new("ip").args(["address", "replace", address, "dev", "lo"]).run().exits(0);
     let listener = TcpListener::bind((address, PORT)).unwrap();
     let (namespace, secret) = (namespace.name.clone(), format!("{}-service-cert", demo.name));
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            // OLM issues another certificate after an upgrade.
-            let found = kubectl(["get", "secret", &secret, "-n", &namespace, "-o", "json"]).run();
-            if found.code == Some(0) {
-                let stream = StreamOwned::new(tls_with(&found.json()), socket);
-                std::thread::spawn(move || answer(stream));
-            }
-        }
-    });
+    // OLM issues another certificate after an upgrade.
+    let certificate = move || {
+        let found = kubectl(["get", "secret", &secret, "-n", &namespace, "-o", "json"]).run();
+        let data = (found.code == Some(0)).then(|| found.json()["data"].take())?;
+        let pem = |key| BASE64_STANDARD.decode(data[key].as_str().unwrap()).unwrap();
+        Some(["tls.crt", "tls.key"].map(pem))
+    };
+    harness::serve_webhook(listener, certificate, convert);
 }
 
-#[allow(deprecated, reason = "ring is the one provider that the crate is built with")]
-fn tls_with(secret: &Value) -> ServerConnection {
-    let pem = |key: &str| BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap();
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(
-            vec![CertificateDer::from_pem_slice(&pem("tls.crt")).unwrap()],
-            PrivateKeyDer::from_pem_slice(&pem("tls.key")).unwrap(),
-        );
-    ServerConnection::new(Arc::new(config.unwrap())).unwrap()
-}
-
-fn answer(stream: StreamOwned<ServerConnection, TcpStream>) -> std::io::Result<()> {
-    let (mut stream, mut length) = (BufReader::new(stream), 0);
-    for line in stream.by_ref().lines() {
-        let line = line?.to_lowercase();
-        if line.is_empty() {
-            break;
-        }
-        if let Some(number) = line.strip_prefix("content-length: ") {
-            length = number.parse().unwrap();
-        }
-    }
-    let mut review: Value = serde_json::from_reader(stream.by_ref().take(length))?;
-    let mut request = review["request"].take();
+fn convert(mut request: Value) -> Value {
     let wanted = request["desiredAPIVersion"].take();
     let field = if wanted.as_str().unwrap().ends_with("v1") { "message" } else { "text" };
     for object in request["objects"].as_array_mut().unwrap() {
         let words = object["spec"].get("message").or(object["spec"].get("text")).cloned();
         (object["apiVersion"], object["spec"]) = (wanted.clone(), json!({field: words}));
     }
-    review["response"] = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": request["objects"]});
-    let body = review.to_string();
-    let head = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json";
-    write!(stream.get_mut(), "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
-    stream.get_mut().flush()
+    json!({"result": {"status": "Success"}, "convertedObjects": request["objects"]})
 }
 
 /// Every conversion strategy that the CRD has from now on, however briefly.
