@@ -247,7 +247,8 @@ fn generated_kubeconfigs_get_kubectls_verdicts() {
             let object = login.config.pointer_mut(pointer).unwrap().as_object_mut().unwrap();
             object.extend(fields.as_object().unwrap().clone());
         }
-        let [theirs, ours] = login.both(&["config"]).map(|mut command| command.run());
+        let [mut theirs, mut ours] = login.both(&["config"]);
+        let (theirs, ours) = (theirs.run(), ours.arg("--timeout=20s").run());
         if ours.code != Some(if theirs.code == Some(0) { 0 } else { 6 }) {
             differences.push((chosen, theirs.stderr, ours.stderr));
         }
