@@ -70,7 +70,8 @@ fn the_job_pulls_through_a_proxy_whose_password_is_only_in_a_secret() {
 /// An address of the registry that the proxy beside us can reach, and a pod cannot.
 fn registry_on_loopback() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
+    // An address that is written as loopback would not go through the proxy.
+    let address = format!("0.0.0.0:{}", listener.local_addr().unwrap().port());
     std::thread::spawn(move || {
         for client in listener.incoming().map(Result::unwrap) {
             let server = TcpStream::connect(registry()).unwrap();
