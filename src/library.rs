@@ -63,7 +63,8 @@ impl Fetcher {
 /// Writes packed bundles into the ConfigMaps of one namespace.
 ///
 /// The client must be allowed to `get`, `create` and `update` them. A part of a split bundle that
-/// is no longer needed is deleted, or emptied if the client may not delete it.
+/// is no longer needed is deleted, or emptied if the client may not delete it. To give a stored
+/// bundle its first or a new InstallPlan as the owner, it must also be allowed to `get` that plan.
 #[derive(Clone)]
 #[must_use]
 pub struct Store {

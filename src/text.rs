@@ -113,12 +113,16 @@ pub fn alternatives(words: &[&str]) -> String {
 
 /// `a, b, c`, or the first of a long list and the number of the rest.
 pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    some_joined_by(", ", items)
+}
+
+pub fn some_joined_by(separator: &str, items: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 10;
     let mut items = items.into_iter();
     let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
     match items.count() {
-        0 => shown.join(", "),
-        rest => format!("{} and {} more", shown.join(", "), grouped(rest)),
+        0 => shown.join(separator),
+        rest => format!("{} and {} more", shown.join(separator), grouped(rest)),
     }
 }
 

@@ -74,15 +74,17 @@ pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Opti
     }
 }
 
-/// A slip in the path would else lose the other metadata files without a word.
+/// A slip in the path can lose the other metadata files without a word.
 pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
-    let file = files.annotations.as_ref().filter(|_| files.metadata.is_empty())?;
-    let folder = &layout.metadata;
-    let is_beside =
-        file.path.ends_with(format!("{folder}/{}", file.name()).trim_start_matches('/'));
-    let lack = format!("the metadata folder {folder}/ is missing or has no files");
-    let message = format!("{lack}, and those beside this file are not read");
-    (!is_beside).then(|| Finding::new(Code::MetadataElsewhere, Location::file(&file.path), message))
+    let (annotations, folder) = (files.annotations.as_ref()?, &layout.metadata);
+    let is_in_folder = |file: &File| {
+        file.path.ends_with(format!("{folder}/{}", file.name()).trim_start_matches('/'))
+    };
+    if is_in_folder(annotations) || files.metadata.iter().any(is_in_folder) {
+        return None;
+    }
+    let message = format!("the metadata folder {folder}/ is missing or has no files");
+    Some(Finding::new(Code::MetadataElsewhere, Location::file(&annotations.path), message))
 }
 
 pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {

@@ -56,6 +56,11 @@ pub fn is_meant(name: &str, content: &[u8]) -> bool {
     is_named_for_a_list(name) || DEPENDENCY_TYPES.iter().any(|r#type| text.contains(r#type))
 }
 
+/// Whether the file has to be parsed to tell.
+pub fn may_hold_lists(name: &str, text: &str) -> bool {
+    is_meant(name, text.as_bytes()) || mentions_a_list(text)
+}
+
 /// Spares most files a second parsing.
 pub fn mentions_a_list(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
@@ -80,7 +85,7 @@ pub fn read(entry: &Entry) -> Result<Properties, Box<Finding>> {
         }
         return Ok(Properties::default());
     };
-    if !is_meant && !mentions_a_list(text) {
+    if !may_hold_lists(entry.file_name(), text) {
         return Ok(Properties::default());
     }
     let (mut lists, budget) = (None, Budget::default());

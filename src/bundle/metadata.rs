@@ -18,8 +18,6 @@ use super::object;
 use crate::error::Result;
 use crate::yaml::{self, Budget, Detail, Opening};
 
-pub const KNOWN_FILES: [&str; 2] = declarations::USUAL_FILES;
-
 pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     if let Some(finding) = documents::leftover(file) {
         return Ok(Contents::of_finding(finding));
@@ -37,6 +35,12 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
         }
     };
     let (documents, mut obstacle) = limits.split(&file.path, &text)?;
+    if declarations::may_hold_lists(file.name(), &text) {
+        // Such a file is read to its end, so all of it counts against the bundle's limits.
+        for &document in documents.iter().skip(1) {
+            limits.parse(&Locator { path: &file.path, document }, Detail::Outline)?.ok();
+        }
+    }
     for document in documents {
         let locator = Locator { path: &file.path, document };
         match limits.parse(&locator, Detail::Outline)? {
@@ -95,7 +99,8 @@ pub fn lists_among_annotations(annotations: &File) -> Option<File> {
 /// For a stored file whose folder is not known, as in a ConfigMap that opm wrote.
 pub fn looks_like_metadata(name: &str, content: &[u8]) -> bool {
     let has_lists = || str::from_utf8(content).ok().and_then(lists_in).is_some();
-    KNOWN_FILES.contains(&name) || (declarations::is_meant(name, content) && has_lists())
+    declarations::USUAL_FILES.contains(&name)
+        || (declarations::is_meant(name, content) && has_lists())
 }
 
 fn lists_in(text: &str) -> Option<String> {

@@ -34,8 +34,6 @@ pub use self::finding::{Finding, Location, Rules};
 pub use self::keys::PART_CSV_KEY;
 pub use self::lint::Lint;
 pub use self::listing::Listing;
-pub use self::metadata::{
-    KNOWN_FILES as KNOWN_METADATA_FILES, lists_among_annotations, looks_like_metadata,
-};
+pub use self::metadata::{lists_among_annotations, looks_like_metadata};
 pub use self::secrecy::{Secrecy, with_printable_paths};
 pub use self::valid::Bundle;

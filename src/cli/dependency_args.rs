@@ -20,7 +20,8 @@ impl DependencyArgs {
         sources: Vec<Source>,
         lint: &LintArgs,
     ) -> Result<Vec<Source>> {
-        let present = self.with_dependencies.then(|| lint.vouching(Present::default()));
+        let present =
+            self.with_dependencies.then(|| lint.with_allowed_cel_rules(Present::default()));
         packages::pin(loader, sources, present).await
     }
 }

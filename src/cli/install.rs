@@ -86,7 +86,10 @@ impl Args {
         let lint = self.lint.refusing(connection.open().await.ok().map(|it| &*it.namespace));
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let present = match self.dependencies.with_dependencies {
-            true => Some(self.lint.vouching(operator::present(connection.open().await?).await?)),
+            true => Some(
+                self.lint
+                    .with_allowed_cel_rules(operator::present(connection.open().await?).await?),
+            ),
             false => None,
         };
         let mut bundles = Vec::new();

@@ -6,7 +6,7 @@ use crate::text::closest;
 
 #[derive(clap::Args, Debug)]
 pub struct LintArgs {
-    /// Ignore the findings with this code, such as unknown-field
+    /// Accept what has this code: a finding such as unknown-field, data-loss or cel-constraint
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code, env = "BUNDLE_UNPACKER_ALLOW")]
     allow: Vec<Code>,
 }
@@ -23,7 +23,7 @@ impl LintArgs {
     }
 
     /// What counts beside the catalogs: `present`, and the user's word on the CEL rules.
-    pub fn vouching(&self, present: Present) -> Present {
+    pub fn with_allowed_cel_rules(&self, present: Present) -> Present {
         Present { meets_cel_rules: self.allow.contains(&Code::CelConstraint), ..present }
     }
 

@@ -112,7 +112,7 @@ impl Cluster {
             return Ok(Ok(body));
         }
         let mut refusal = self.read(body, what).await?;
-        if carries_a_secret {
+        if carries_a_secret || secret_refusal::quotes_a_gzipped_file(&refusal) {
             refusal = secret_refusal::without_values(what, &refusal);
         }
         Ok(Err((head, refusal)))

@@ -38,6 +38,12 @@ pub fn carries_a_secret(operation: &Operation<'_>, body: &[u8]) -> bool {
         && (is(Kind::SECRET) || (is(Kind::CONFIG_MAP) && mentions_secret_kind(body)))
 }
 
+/// Any of a bundle's compressed files may be a Secret.
+pub fn quotes_a_gzipped_file(reply: &[u8]) -> bool {
+    // How gzip begins in base64, and in base64 twice, as a ConfigMap has it on the wire.
+    ["H4sI", "SDRzS"].iter().any(|start| memchr::memmem::find(reply, start.as_bytes()).is_some())
+}
+
 /// The `Status` in `reply`, with nothing that the request's body could have put there.
 pub fn without_values(operation: &Operation<'_>, reply: &[u8]) -> Bytes {
     let original: Status = serde_json::from_slice(reply).unwrap_or_default();

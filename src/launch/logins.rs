@@ -1,9 +1,9 @@
-//! The pull Secrets of each Job. A copy holds only the logins for that Job's image and its mirrors.
+//! The pull Secrets of each Job. A copy holds only the logins for that Job's images and mirrors.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::options::PullMethod;
+use super::options::{JobOptions, PullMethod};
 use super::places::Places;
 use super::plan::Plan;
 use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
@@ -37,7 +37,7 @@ impl Logins {
     pub fn gather(
         plan: &Plan,
         images: &[Source],
-        method: PullMethod,
+        job: &JobOptions,
         pull: &PullOptions,
         places: &Places,
     ) -> Result<Self> {
@@ -53,10 +53,12 @@ impl Logins {
         }
         for image in images {
             // The kubelet matches logins against the image's own name, whatever mirrors it has.
-            let places = match method {
+            let mut places = match job.method {
                 PullMethod::Registry => places.of(image)?,
                 _ => image.reference().into_iter().cloned().collect(),
             };
+            // The kubelet pulls our own image with the same Secrets.
+            places.extend(Reference::parse(&job.unpacker_image).ok());
             // Launches of other images for the same plan must not overwrite this Job's logins.
             let repositories = places.iter().map(Reference::name).collect::<Vec<_>>().join("\n");
             let mut names = Vec::new();

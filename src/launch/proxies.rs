@@ -1,11 +1,9 @@
 //! The Jobs' proxies. A password goes into the cluster only if a flag gave it.
 
-use std::net::IpAddr;
-
 use url::Url;
 
 use crate::error::Result;
-use crate::net::{Proxies, Proxy};
+use crate::net::{Proxies, Proxy, is_loopback};
 
 /// Each outranks the user's own variable. An empty one means none.
 #[derive(Clone, Default)]
@@ -59,10 +57,10 @@ impl JobProxies {
 /// may be a password.
 fn usable_url(proxy: &Proxy, flag: &str) -> Result<Option<Url>> {
     let why = match proxy.url() {
-        Ok(url) if !is_on_loopback(&url) => return Ok(Some(url)),
+        Ok(url) if !is_loopback(&url) => return Ok(Some(url)),
         // It may have been meant for other programs.
         Err(error) if proxy.origin == "ALL_PROXY" => error.message,
-        Err(error) if !proxy.text.parse().is_ok_and(|url| is_on_loopback(&url)) => {
+        Err(error) if !proxy.text.parse().is_ok_and(|url| is_loopback(&url)) => {
             let help = format!(
                 "pass {flag}=http://USER:PASSWORD@HOST:PORT, with / ? # in a password as \
                  %2F %3F %23, or {flag}= for no proxy"
@@ -73,11 +71,6 @@ fn usable_url(proxy: &Proxy, flag: &str) -> Result<Option<Url>> {
     };
     tracing::warn!("{} is not passed on: {why}", proxy.origin);
     Ok(None)
-}
-
-fn is_on_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 fn without_login(url: Url) -> String {

@@ -99,7 +99,7 @@ impl Launch {
         }
         let template = Template {
             signatures: Signatures::check(loader, &images, method).await?,
-            logins: Logins::gather(&plan, &images, method, &options.pull, &places)?,
+            logins: Logins::gather(&plan, &images, &options.job, &options.pull, &places)?,
             pull_config,
             may_read_plan,
             plan,

@@ -16,5 +16,5 @@ mod verifier;
 
 pub use self::client::{Client, form};
 pub use self::failure::{Failure, is_temporary};
-pub use self::proxy::{Proxies, Proxy, endpoint_of, route};
+pub use self::proxy::{Proxies, Proxy, endpoint_of, is_loopback, route};
 pub use self::tls::{Certificate, Identity, Tls, certificates, pem};

@@ -55,11 +55,7 @@ impl Proxies {
     }
 
     fn exempts(&self, url: &Url) -> bool {
-        let host = match url.host() {
-            Some(Host::Ipv4(address)) => Target::Address(address.into()),
-            Some(Host::Ipv6(address)) => Target::Address(address.to_canonical()),
-            _ => Target::Name(url.host_str().unwrap_or_default()),
-        };
+        let host = Target::of(url);
         let port = url.port_or_known_default().unwrap_or_default().to_string();
         let list = self.no_proxy.to_ascii_lowercase();
         host.is_loopback() || list.split(',').any(|entry| host.is_listed_as(entry.trim(), &port))
@@ -72,7 +68,23 @@ enum Target<'a> {
     Name(&'a str),
 }
 
-impl Target<'_> {
+pub fn is_loopback(url: &Url) -> bool {
+    Target::of(url).is_loopback()
+}
+
+impl<'a> Target<'a> {
+    fn of(url: &'a Url) -> Self {
+        match url.host() {
+            Some(Host::Ipv4(address)) => Self::Address(address.into()),
+            Some(Host::Ipv6(address)) => Self::Address(address.to_canonical()),
+            // In a URL of another scheme than HTTP's, such as a SOCKS proxy's, an address counts as a name.
+            _ => {
+                let name = url.host_str().unwrap_or_default();
+                name.parse().map_or(Self::Name(name), Self::Address)
+            }
+        }
+    }
+
     fn is_loopback(self) -> bool {
         match self {
             Self::Address(address) => address.is_loopback(),

@@ -117,8 +117,8 @@ fn in_order(brought: Vec<Rendered>, made: Vec<Rendered>) -> Result<Vec<Rendered>
             all.insert(key, object);
             continue;
         };
-        let (package, first_package) =
-            (packages.concat(), first.packages.first().cloned().unwrap_or_default());
+        let package = packages.first().cloned().unwrap_or_default();
+        let first_package = first.packages.first().cloned().unwrap_or_default();
         // The bundle's own account says more than ours, and its Service has taken ours in.
         let gives_way = *kind == Kind::SERVICE_ACCOUNT.name
             || (*kind == Kind::SERVICE.name && package == first_package);

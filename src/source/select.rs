@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::bundle::lists_among_annotations;
 use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, Lookalike, NonFile};
-use crate::bundle::{KNOWN_METADATA_FILES, lists_among_annotations};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
 use crate::oci::tree::{Child, Node, NonFileKind::Folder, Tree, Unread, clean, join};
@@ -143,23 +143,15 @@ impl<T: Tree> Selector<T> {
         if layout.metadata != layout.manifests {
             metadata = self.folder(&layout.metadata, false)?;
         }
-        if metadata.is_empty() && self.annotations_path == USUAL_PLACE {
-            metadata = self.lists_in_usual_place()?;
+        // opm looks for requirements in the usual folder, whichever the annotations name.
+        let usual = Layout::default().metadata;
+        if self.annotations_path == USUAL_PLACE
+            && ![&layout.metadata, &layout.manifests].contains(&&usual)
+        {
+            metadata.extend(self.folder(&usual, false)?);
+            metadata.sort_by(|first, second| first.path.cmp(&second.path));
         }
         Ok(Selection { manifests, metadata, non_files: self.non_files, resembles: self.resembles })
-    }
-
-    /// opm looks for requirements in `metadata/`, whichever folder the annotations name.
-    fn lists_in_usual_place(&mut self) -> Result<Vec<Pick<T::Handle>>> {
-        let mut picks = Vec::new();
-        for name in KNOWN_METADATA_FILES {
-            let path = join("metadata", name);
-            if let Node::File(file) = self.tree.find(&path)? {
-                self.budget.admit(&path, file.size)?;
-                picks.push(Pick { path, file });
-            }
-        }
-        Ok(picks)
     }
 
     fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {

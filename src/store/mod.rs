@@ -11,8 +11,9 @@ mod snapshot;
 mod target;
 mod write;
 
+pub use self::admission::check as check_admission;
 pub use self::owner::Owner;
 pub use self::read::StoredBundle;
 pub use self::snapshot::FirstPart;
 pub use self::target::Target;
-pub use self::write::write;
+pub use self::write::{check_write, write};

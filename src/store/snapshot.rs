@@ -23,6 +23,7 @@ pub type Slots = BTreeMap<usize, Option<ConfigMap>>;
 
 /// What the target held a moment ago. It can be read while the bundle is still on its way, by a
 /// caller that asks for the target's InstallPlan at the same time.
+#[derive(Clone)]
 pub struct FirstPart {
     configmap: Option<ConfigMap>,
     /// Whether a run that was interrupted may have left later parts.

@@ -31,6 +31,28 @@ pub async fn write(
     deadline.retry(&what, || attempt(first.take())).await
 }
 
+/// Makes the refusals of [`write`] that need only reads.
+pub async fn check_write(
+    cluster: &Cluster,
+    packed: &Packed,
+    target: &Target,
+    first: Option<FirstPart>,
+) -> Result<()> {
+    let wanted = packed.configmaps(&target.name, Some(&cluster.namespace), target.owner.as_ref());
+    let snapshot = Snapshot::read(cluster, target, wanted.len(), first).await?;
+    Replacement::new(&wanted, &snapshot, target, "")?;
+    Ok(())
+}
+
+/// What became of a part that is no longer needed.
+enum Disposal {
+    Deleted,
+    HeldByFinalizers,
+    Emptied,
+    /// It has changed since we saw it, as another writer has a use for it.
+    Kept,
+}
+
 struct Writer<'a> {
     cluster: Cluster,
     target: &'a Target,
@@ -220,36 +242,36 @@ impl Writer<'_> {
     }
 
     async fn remove(&mut self, slot: usize) -> Result<()> {
-        let outcome = self.delete_or_empty(slot).await?;
+        let outcome = match self.delete_or_empty(slot).await? {
+            Disposal::Kept => return Ok(()),
+            Disposal::Emptied => "; it is emptied, since we may not delete it",
+            _ if self.target.dry_run => " (dry run)",
+            Disposal::HeldByFinalizers => ", and goes once its finalizers are removed",
+            Disposal::Deleted => ", and is deleted",
+        };
         // What this run has only borrowed is not worth a line.
-        if let Some(outcome) = outcome
-            && !self.done.contains_key(&slot)
-        {
+        if !self.done.contains_key(&slot) {
             tracing::info!("configmap/{} is no longer needed{outcome}", self.name(slot));
         }
         Ok(())
     }
 
-    /// Says what became of the part. One that has changed since we saw it stays, as another writer
-    /// has a use for it.
-    async fn delete_or_empty(&mut self, slot: usize) -> Result<Option<&'static str>> {
-        let Some(part) = self.seen(slot) else { return Ok(None) };
+    async fn delete_or_empty(&mut self, slot: usize) -> Result<Disposal> {
+        let Some(part) = self.seen(slot) else { return Ok(Disposal::Kept) };
         let (name, version) = (self.name(slot), part.metadata.resource_version.clone());
+        let has_finalizers = part.metadata.finalizers.as_ref().is_some_and(|all| !all.is_empty());
         let api = self.cluster.api::<ConfigMap>().dry_run(self.target.dry_run);
-        let deleted = ErrorKind::Refused.tolerated(api.delete_unchanged(&name, version).await)?;
-        Ok(Some(match deleted {
-            Some(false) => return Ok(None),
-            Some(true) if self.target.dry_run => " (dry run)",
-            Some(true) if part.metadata.finalizers.iter().flatten().next().is_some() => {
-                ", and goes once its finalizers are removed"
-            }
-            Some(true) => ", and is deleted",
-            None => {
+        match api.delete_unchanged(&name, version).await {
+            Ok(false) => Ok(Disposal::Kept),
+            Ok(true) if has_finalizers => Ok(Disposal::HeldByFinalizers),
+            Ok(true) => Ok(Disposal::Deleted),
+            Err(denial) if denial.kind == ErrorKind::Refused => {
                 let emptied = self.send(slot, &part::emptied(part), self.target.dry_run).await?;
                 self.slots.insert(slot, Some(emptied));
-                "; it is emptied, since we may not delete it"
+                Ok(Disposal::Emptied)
             }
-        }))
+            Err(error) => Err(error),
+        }
     }
 
     fn seen(&self, slot: usize) -> Option<&ConfigMap> {

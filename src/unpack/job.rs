@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::steps::{self, Observer};
 use crate::bundle::{Bundle, Lint, Listing};
-use crate::cluster::Connection;
+use crate::cluster::{Cluster, Connection};
 use crate::error::{Error, ErrorKind, Result, all_or_worst};
 use crate::oci::signature::Verification;
 use crate::pack::{ConfigMap, PackOptions, Packed};
@@ -46,6 +46,9 @@ pub struct Unpack<'a> {
     pub gives_configmaps: bool,
 }
 
+/// A bundle, where it goes, and what stood there if that was read ahead.
+type Write<'a> = (&'a Packed, Target, Option<FirstPart>);
+
 struct Prepared {
     /// Kept only if it is the one source.
     bundle: Option<Arc<Bundle>>,
@@ -74,20 +77,19 @@ impl Unpack<'_> {
 
         let owner = owner.as_ref().map(Owner::reference);
         let mut namespace = self.namespace.clone();
-        let (mut firsts, writes) = (firsts.into_iter(), self.writes_to_the_cluster());
-        for (name, packed) in
-            names.iter().zip(prepared.iter().flat_map(|it| &it.packed)).filter(|_| writes)
-        {
-            let (cluster, &Self { force, dry_run, .. }) = (self.connection.open().await?, self);
+        if self.writes_to_the_cluster() {
+            let cluster = self.connection.open().await?;
             namespace = Some(cluster.namespace.clone());
-            let (name, owner) = (name.clone(), owner.clone());
-            let target = Target { name, owner, force, dry_run, must_exist: false };
-            let write = async {
-                let stored = store::write(cluster, packed, &target, firsts.next()).await?;
-                stored.into_iter().try_for_each(|it| self.tell(Line::Stored(it)))
-            };
-            let bundle = prepared.first().and_then(|it| it.bundle.as_ref());
-            let (written, linted) = tokio::join!(write, self.lint_late(bundle));
+            let (force, dry_run, mut firsts) = (self.force, self.dry_run, firsts.into_iter());
+            let mut writes = Vec::new();
+            for (name, packed) in names.iter().zip(prepared.iter().flat_map(|one| &one.packed)) {
+                let (name, owner) = (name.clone(), owner.clone());
+                let target = Target { name, owner, force, dry_run, must_exist: false };
+                writes.push((packed, target, firsts.next()));
+            }
+            let bundle = prepared.first().and_then(|first| first.bundle.as_ref());
+            let (written, linted) =
+                tokio::join!(self.write_all(cluster, writes), self.lint_late(bundle));
             written.and(linted)?;
         }
         if let (Some(directory), [Prepared { bundle: Some(bundle), .. }]) =
@@ -100,6 +102,19 @@ impl Unpack<'_> {
         let given = names.into_iter().zip(prepared.into_iter().filter_map(|it| it.packed));
         Ok(given
             .flat_map(move |(name, it)| it.configmaps(&name, namespace.as_deref(), owner.as_ref())))
+    }
+
+    async fn write_all(&self, cluster: &Cluster, writes: Vec<Write<'_>>) -> Result<()> {
+        // The first write makes its own checks, and no later refusal may come after it.
+        for (packed, target, first) in writes.iter().skip(1) {
+            store::check_write(cluster, packed, target, first.clone()).await?;
+        }
+        for (packed, target, first) in writes {
+            for stored in store::write(cluster, packed, &target, first).await? {
+                self.tell(Line::Stored(stored))?;
+            }
+        }
+        Ok(())
     }
 
     fn names_the_cluster(&self) -> bool {

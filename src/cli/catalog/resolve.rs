@@ -59,7 +59,7 @@ impl Args {
             .map(|it| Source::preferring_a_package(it))
             .collect::<Result<_>>()?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let present = self.lint.vouching(Present::default());
+        let present = self.lint.with_allowed_cel_rules(Present::default());
         let resolution = match (self.from, &Vec::from_iter(sources.iter().map(Source::request))[..])
         {
             (None, _) => packages::resolve(&loader, &sources, present).await?,

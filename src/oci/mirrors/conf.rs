@@ -105,7 +105,9 @@ fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
 pub fn read(path: &Path) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for (position, file) in files(path).into_iter().enumerate() {
-        let later = read_file(&file, position > 0).map_err(|mut error| {
+        let is_drop_in =
+            position > 0 || file.parent().and_then(Path::extension) == Some("d".as_ref());
+        let later = read_file(&file, is_drop_in).map_err(|mut error| {
             error.help.get_or_insert("containers-registries.conf(5) describes the format".into());
             error.context(format!("cannot use {}", shown(&file)))
         })?;
@@ -117,7 +119,7 @@ pub fn read(path: &Path) -> Result<Vec<Table>> {
 fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<Table>> {
     let text = std::fs::read_to_string(file).map_err(|error| usage(error.to_string()))?;
     if is_drop_in && decode(&text)?.registries.is_some() {
-        return Err(old_format("a drop-in file may not have"));
+        return Err(old_format("a drop-in file may not have the old [registries.*] lists"));
     }
     parse(&text, &|slip| tracing::warn!("{}: {slip}", file.display()))
 }
@@ -126,7 +128,9 @@ pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<Table>> {
     let mut conf = decode(text)?;
     if let Some(lists) = conf.registries.take() {
         if conf != Conf::default() {
-            return Err(old_format("it has both the current format and"));
+            return Err(old_format(
+                "it has both the current format and the old [registries.*] lists",
+            ));
         }
         conf = lists.into_conf();
     }
@@ -195,8 +199,8 @@ fn lowercase_keys(table: &mut DeTable<'_>) -> Result<(), Range<usize>> {
     Ok(())
 }
 
-fn old_format(what: &str) -> Error {
-    usage(format!("{what} the old [registries.*] lists"))
+fn old_format(message: &str) -> Error {
+    usage(message.to_owned())
         .help("write each entry as a [[registry]] table with a location, and blocked or insecure")
 }
 

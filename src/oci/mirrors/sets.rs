@@ -88,7 +88,15 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
         let by_digest = spec.image_digest_mirrors.into_iter().chain(spec.repository_digest_mirrors);
         let by_tag = spec.image_tag_mirrors.into_iter().map(|rule| (rule, Serves::TagOnly));
         let rules = Vec::from_iter(by_digest.map(|rule| (rule, Serves::DigestOnly)).chain(by_tag));
-        if rules.iter().all(|(rule, _)| rule.mirrors.is_empty()) {
+        if !set.at("spec").is_object() {
+            return Err(
+                usage(format!("{name} has no spec")).help("check its spelling and its indent")
+            );
+        }
+        if rules
+            .iter()
+            .all(|(rule, _)| rule.mirrors.is_empty() && rule.mirror_source_policy.is_empty())
+        {
             tracing::warn!("{name} names no mirror");
         }
         check_spelling(set, &name)?;

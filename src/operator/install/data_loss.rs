@@ -16,10 +16,7 @@ use crate::error::Result;
 use crate::k8s::{Crd, Kind, Object, view};
 use crate::olm::Csv;
 use crate::operator::problem::Problem;
-use crate::text::count;
-
-/// Of the resources, and of the fields of each. Enough to show the pattern.
-const MAX_NAMED: usize = 10;
+use crate::text::{count, some_joined_by, some_of};
 
 struct CrdChange<'a> {
     old: Crd,
@@ -43,12 +40,11 @@ pub fn problems(object: &Wanted, csv: &Csv) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
     let losses = change.lost_values()?;
     if !losses.is_empty() {
-        let named =
-            losses.iter().map(|(name, fields)| format!("{name}: {}", some_of(fields, ", ")));
+        let named = losses.iter().map(|(name, fields)| format!("{name}: {}", some_of(fields)));
         let what = format!(
             "{changes} so that {} would lose values: {}",
             count(losses.len(), "existing resource"),
-            some_of(named, "; ")
+            some_joined_by("; ", named)
         );
         let remedy = if change.stops_converting() {
             "keep the conversion webhook, and those fields"
@@ -114,7 +110,7 @@ impl CrdChange<'_> {
             }
             let fields = self.lost(version, &|pruner| pruner.dropped_fields(old));
             if !fields.is_empty() {
-                risks.push((version, format!("it drops {}", some_of(fields, ", "))));
+                risks.push((version, format!("it drops {}", some_of(fields))));
             } else if self.stops_converting() && self.stays_in_use(version) {
                 risks.push((version, "it no longer converts between its versions".into()));
             }
@@ -128,8 +124,8 @@ impl CrdChange<'_> {
         version: &str,
         dropped_by: &dyn Fn(Pruner<'_>) -> Vec<FieldPath>,
     ) -> BTreeSet<FieldPath> {
-        let dropped = |crd: &Crd, version: &str| {
-            Pruner::of_version(crd, version).map(dropped_by).unwrap_or_default()
+        let dropped = |crd: &Crd, version: &str| -> BTreeSet<FieldPath> {
+            Pruner::of_version(crd, version).into_iter().flat_map(dropped_by).collect()
         };
         let converts_now = self.old.converts_by_webhook();
         let mut lost = BTreeSet::new();
@@ -210,15 +206,4 @@ fn converted_values(first: &Value, second: &Value) -> Vec<FieldPath> {
         }
     }
     converted
-}
-
-/// The first few, and how many more there are.
-fn some_of(all: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    let mut all = all.into_iter();
-    let mut named: Vec<_> = all.by_ref().take(MAX_NAMED).map(|item| item.to_string()).collect();
-    let more = all.count();
-    if more > 0 {
-        named.push(format!("and {more} more"));
-    }
-    named.join(separator)
 }

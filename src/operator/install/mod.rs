@@ -26,7 +26,6 @@ mod pull_secrets;
 mod rehearsal;
 mod rejections;
 mod release;
-mod resources;
 mod run;
 mod schema;
 mod server_findings;

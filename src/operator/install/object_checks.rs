@@ -5,13 +5,14 @@ use super::preflight::Preflight;
 use super::rejections::{self, Outcome};
 use super::sharing::{self, Ownership};
 use super::snapshot::Snapshot;
-use super::wanted::Wanted;
+use super::wanted::{Origin, Wanted};
 use super::{crds, data_loss};
 use crate::cluster::Quotas;
 use crate::error::Result;
-use crate::k8s::Kind;
+use crate::k8s::{Kind, view};
 use crate::olm::Csv;
 use crate::operator::problem::Problem;
+use crate::store;
 
 /// `objects` has a list for each task.
 pub fn run(
@@ -33,6 +34,10 @@ pub fn run(
         for object in objects {
             let (kind, name) = (&object.manifest.kind, &object.manifest.name);
             problems.extend(crds::being_deleted(object));
+            // The rules of a namespace that only stood in do not count.
+            if snapshot.has_namespace() {
+                problems.extend(altered_by_admission(object)?);
+            }
             match sharing::ownership(object, task, &snapshot.operators, options.take_ownership) {
                 Ownership::Planned => {}
                 Ownership::Taken(warning) => warnings.push(warning),
@@ -83,4 +88,14 @@ pub fn run(
     }
     problems.extend(rejections::quota_problems(quotas, tasks, objects));
     Ok(())
+}
+
+/// The write would find that too, but only after the old operator may have been removed.
+fn altered_by_admission(object: &Wanted) -> Result<Option<Problem>> {
+    let Some(Ok(reply)) = &object.verdict else { return Ok(None) };
+    if object.origin != Origin::Own || object.manifest.kind != Kind::CONFIG_MAP {
+        return Ok(None);
+    }
+    let altered = store::check_admission(&view(&object.manifest.json)?, &view(reply)?).err();
+    Ok(altered.map(|error| Problem::new(error.message, error.help.unwrap_or_default())))
 }

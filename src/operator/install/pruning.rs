@@ -57,8 +57,14 @@ impl FieldPath {
     }
 
     /// Whether it is one of `others`, or lies below one.
-    pub fn is_within(&self, others: &[Self]) -> bool {
-        others.iter().any(|other| self.0.starts_with(&other.0))
+    pub fn is_within(&self, others: &BTreeSet<Self>) -> bool {
+        let mut ancestor = self.clone();
+        while !others.contains(&ancestor) {
+            if ancestor.0.pop().is_none() {
+                return false;
+            }
+        }
+        true
     }
 }
 

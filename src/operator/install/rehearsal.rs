@@ -99,11 +99,13 @@ async fn try_out(
 
     if let Some((_, json)) = it.found.as_ref().filter(|_| kind == Kind::CRD) {
         let (old, new): (Crd, Crd) = (view(json)?, view(&it.manifest.json)?);
-        for version in old.served_versions().filter(|version| new.serves(version)) {
+        for version in old.served_versions() {
             // A conversion webhook that is down would use up the timeout.
             match cluster.without_retries().untyped(old.kind(version)).list().await {
                 Ok(resources) => it.resources.push((version.clone(), resources)),
-                Err(error) => it.list_error = Some(error.message),
+                Err(error) if new.serves(version) => it.list_error = Some(error.message),
+                // OLM does not look at a version that is to go, and we then judge it by its schema.
+                Err(error) => tracing::debug!("{}", error.message),
             }
         }
     }

@@ -16,7 +16,7 @@ use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
-use super::{first_release, object_checks, preview, pull_secrets, resources, workarounds};
+use super::{first_release, object_checks, preview, pull_secrets, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
@@ -146,10 +146,7 @@ impl<'a> Installation<'a> {
         let Self { cluster, options, releases, snapshot } = self;
         let mut it = Preflight::run(snapshot, releases, options)?;
         match Rehearsal::run(cluster, snapshot, &it, releases).await {
-            Ok(Rehearsal { mut objects, quotas, losses }) => {
-                for object in objects.iter_mut().flatten() {
-                    resources::list_in_retired_versions(cluster, object).await?;
-                }
+            Ok(Rehearsal { objects, quotas, losses }) => {
                 it.problems.extend(losses.problems);
                 it.warnings.extend(losses.warnings);
                 object_checks::run(&mut it, snapshot, &objects, &quotas, options)?

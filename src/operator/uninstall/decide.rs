@@ -37,7 +37,7 @@ pub enum Action {
     WaitUntilGone(Vec<Live>),
     HandOver(Vec<Kept>),
     /// Keep OLM from turning off the conversion of these CRDs when this CSV is deleted, since its
-    /// pods outlast it.
+    /// pods outlast it, and another operator may convert them too.
     DetachConversion {
         csv: String,
         crds: Vec<String>,
@@ -160,10 +160,11 @@ impl Snapshot {
         // While the operator still runs, so that it can see to its resources' finalizers.
         let crds = Delete(if delete_crds { crds } else { Vec::new() });
         let mut operator = vec![HandOver(objects.to_keep)];
-        let unshared = self.unshared_crds();
         for csv in self.csvs().0 {
-            if unshared.iter().any(|crd| csv.converts(crd)) {
-                operator.push(DetachConversion { csv: csv.name().into(), crds: unshared.clone() });
+            let names = self.crds.iter().map(|crd| crd.object.name());
+            let crds: Vec<_> = names.filter(|crd| csv.converts(crd)).map(str::to_owned).collect();
+            if !crds.is_empty() {
+                operator.push(DetachConversion { csv: csv.name().into(), crds });
             }
         }
         operator.extend([

@@ -38,6 +38,14 @@ pub enum Arrival {
     DurableFile(Bytes),
 }
 
+#[derive(Debug)]
+enum Failure {
+    /// The directory is as it was.
+    Undone(io::Error),
+    /// Undoing failed too, so the stage stays for the next run.
+    Halfway(io::Error),
+}
+
 #[derive(Serialize, Deserialize)]
 struct Journal {
     leaving: Vec<String>,
@@ -48,11 +56,12 @@ impl Transaction {
     pub fn commit(&self, directory: &Path) -> io::Result<()> {
         let stage = directory.join(STAGE);
         fs::create_dir(&stage)?;
-        let outcome = match self.write_drafts(directory, &stage) {
-            Ok(()) => move_all(&self.moves(directory, &stage))?,
-            Err(error) => Err(error),
-        };
-        outcome.and(remove_stage(&stage))
+        let outcome = self.write_drafts(directory, &stage).map_err(Failure::Undone);
+        match outcome.and_then(|()| move_all(&self.moves(directory, &stage))) {
+            Ok(()) => remove_stage(&stage),
+            Err(Failure::Undone(error)) => remove_stage(&stage).and(Err(error)),
+            Err(Failure::Halfway(error)) => Err(error),
+        }
     }
 
     fn write_drafts(&self, directory: &Path, stage: &Path) -> io::Result<()> {
@@ -147,23 +156,21 @@ pub fn inside(directory: &Path, path: &str) -> Option<PathBuf> {
     (whole != directory).then_some(whole)
 }
 
-/// The inner error is that of a move, and all is as it was. The outer one says that undoing failed too.
-fn move_all(moves: &[(PathBuf, PathBuf)]) -> io::Result<io::Result<()>> {
+fn move_all(moves: &[(PathBuf, PathBuf)]) -> Result<(), Failure> {
     for (done, (from, to)) in moves.iter().enumerate() {
-        // On a file system that ignores letter case, another name can be the same file.
-        let moved = if exists(to) {
-            Err(io::ErrorKind::AlreadyExists.into())
-        } else {
-            fs::rename(from, to)
-        };
-        if moved.is_err() {
+        if let Err(error) = move_to_free_name(from, to) {
             for (from, to) in moves.iter().take(done).rev() {
-                fs::rename(to, from)?;
+                fs::rename(to, from).map_err(Failure::Halfway)?;
             }
-            return Ok(moved);
+            return Err(Failure::Undone(error));
         }
     }
-    Ok(Ok(()))
+    Ok(())
+}
+
+/// On a file system that ignores letter case, a name that was not listed can still be taken.
+fn move_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
+    if exists(to) { Err(io::ErrorKind::AlreadyExists.into()) } else { fs::rename(from, to) }
 }
 
 /// The journal goes first, or a kill could leave `old/` to be moved back over the new files.
@@ -228,7 +235,7 @@ mod tests {
             let (directory, stage) = (directory.path(), directory.path().join(STAGE));
             fs::create_dir(&stage).unwrap();
             transaction.write_drafts(directory, &stage).unwrap();
-            move_all(&transaction.moves(directory, &stage)[..done]).unwrap().unwrap();
+            move_all(&transaction.moves(directory, &stage)[..done]).unwrap();
             let halfway = contents(directory);
             assert!(!halfway.contains_key("index") || [&old, &new].contains(&&halfway));
 

@@ -103,6 +103,24 @@ fn the_lists_count_in_the_usual_folder_when_the_annotations_name_an_empty_one() 
 }
 
 #[test]
+fn the_lists_count_in_the_usual_folder_beside_another_that_has_files() {
+    let bundle = Scratch::demo();
+    bundle.replace("metadata/annotations.yaml", "v1: metadata/", "v1: meta/");
+    bundle.write("meta/notes.txt", "Notes").write("metadata/needs.yaml", NEEDS_B);
+    resolve(&bundle).exits(0).prints("b.v1.0.0");
+}
+
+#[test]
+fn the_later_documents_of_a_list_count_against_the_bundles_limits() {
+    let bundle = Scratch::demo();
+    for index in 0..12 {
+        let text = format!("properties: []\n---\n{}", "- a\n".repeat(90_000));
+        bundle.write(&format!("metadata/{index}.yaml"), text);
+    }
+    run("validate", &bundle).exits(4);
+}
+
+#[test]
 fn the_first_list_that_is_not_empty_counts_and_other_files_do_no_harm() {
     let bundle = Scratch::demo();
     bundle.write("metadata/a.yaml", "dependencies: []\n");

@@ -187,6 +187,17 @@ fn uninstall_turns_conversion_off_only_after_the_operator_is_gone() {
 }
 
 #[test]
+fn uninstall_leaves_conversion_on_for_another_install() {
+    let cluster = installed_converting();
+    let mut other = cluster.get(CSV);
+    other["metadata"]["uid"].take();
+    cluster.put("far/clusterserviceversions/demo.v0.1.0", other);
+    turn_conversion_off_like_olm(&cluster);
+    cluster.unpacker("uninstall demo").run().exits(0);
+    assert_eq!(cluster.get(CRD)["spec"]["conversion"], conversion());
+}
+
+#[test]
 fn a_webhook_is_not_dropped_from_under_the_resources() {
     let cluster = installed_converting();
     cluster.put("far/greetings/mine", json!({"spec": {"b": "b"}}));

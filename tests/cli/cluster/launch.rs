@@ -106,6 +106,21 @@ fn logins_of_jobs(cluster: &ApiServer) -> Value {
 }
 
 #[test]
+fn the_login_for_our_own_image_is_copied_too() {
+    let (cluster, files) = (with_a_plan(), Scratch::demo());
+    let login = json!({"username": "u", "password": "hunter2"});
+    files.write(
+        "auth.json",
+        json!({"auths": {"tools.example": login, "bank.example": login}}).to_string(),
+    );
+    let flags =
+        "--install-plan=plan --unpacker-image=tools.example/unpacker:1 --no-wait --auth-file";
+    let mut command = cluster.unpacker(&format!("launch {IMAGE} {flags}"));
+    command.arg(files.path().join("auth.json")).run().exits(0);
+    assert_eq!(logins_of_jobs(&cluster), json!({IMAGE: ["tools.example"]}));
+}
+
+#[test]
 fn each_job_gets_only_the_logins_for_its_image_and_its_mirrors() {
     let files = Scratch::demo();
     let mut config = json!({"auths": {}});

@@ -191,6 +191,27 @@ fn what_admission_alters_is_named_and_is_not_kept() {
 }
 
 #[test]
+fn install_finds_an_alteration_before_it_removes_the_operator() {
+    let cluster = ApiServer::start();
+    cluster.have_installed(&Scratch::demo(), "ns");
+    cluster.take_writes();
+    cluster.mutate(|sent| take(sent, "/binaryData", "settings.configmap.yaml"));
+    cluster.install(&in_parts(1, "rebuilt"), "").exits(6).says("removes the key settings");
+    cluster.assert_writes(&[]);
+}
+
+#[test]
+fn the_refusal_of_a_later_source_comes_before_the_first_write() {
+    let (cluster, first, second) = (with_plans(&["a"]), Scratch::demo(), renamed("other"));
+    let unpack_a = || cluster.unpacker("unpack --install-plan=a");
+    unpack_a().arg(second.path()).run().exits(0);
+    cluster.patch(&cluster.keys("ns/configmaps/")[0], json!({"data": {"notes": "mine"}}));
+    cluster.take_writes();
+    unpack_a().arg(first.path()).arg(second.path()).run().exits(6).says("notes");
+    cluster.assert_writes(&[]);
+}
+
+#[test]
 fn an_altered_configmap_that_may_not_be_deleted_is_emptied_and_is_filled_next_time() {
     let cluster = ApiServer::start();
     cluster.script(|write, _| write.starts_with("delete").then_some(403));

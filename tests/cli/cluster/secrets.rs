@@ -48,6 +48,17 @@ fn a_refusal_of_a_configmap_that_holds_a_secret_shows_no_value() {
 }
 
 #[test]
+fn a_refusal_that_quotes_a_compressed_file_is_withheld() {
+    let (cluster, bundle) = (ApiServer::start(), with_a_secret());
+    let printed = cluster.unpacker("unpack -o json").arg(bundle.path()).run().exits(0).json();
+    let value = printed["binaryData"]["db.json"].as_str().unwrap();
+    let message = format!("admission webhook \"scan.example.com\" denied the request: {value}");
+    cluster.reject("create ns/configmaps/", json!({"code": 400, "message": message}));
+    let ran = cluster.unpacker("unpack --configmap a").arg(bundle.path()).run();
+    ran.exits(6).says("scan.example.com").never_shows(value);
+}
+
+#[test]
 fn a_missing_permission_on_secrets_is_still_spelled_out() {
     let (cluster, bundle) = (ApiServer::start(), with_a_secret());
     let message =

@@ -90,6 +90,7 @@ fn a_slip_in_a_mirror_set_lifts_no_block() {
     for (old, new, code, cause) in [
         ("", "", 5, "blocked by NeverContactSource"),
         ("mirrorSourcePolicy", "mirrorSourcePolcy", 2, "unknown key mirrorSourcePolcy"),
+        ("spec", "Specs", 2, "has no spec"),
         ("imageTagMirrors", "imageTagMirror", 2, "unknown key imageTagMirror"),
         (&*server.host, &*format!("{}/*", server.host), 2, "not the start of any image's name"),
     ] {
