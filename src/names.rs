@@ -144,8 +144,9 @@ impl FromStr for NamespacedName {
             return Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() });
         }
         let rule = "names are lower-case letters and digits, with '-' and '.' between them";
-        let text = printable(text);
-        Err(ErrorKind::Usage.because(format!("\"{text}\" is not a [NAMESPACE/]NAME: {rule}")))
+        // It is not quoted, since people paste a pull secret's content in place of its name.
+        Err(ErrorKind::Usage
+            .because(format!("a Secret or a ConfigMap is named as [NAMESPACE/]NAME: {rule}")))
     }
 }
 

@@ -53,12 +53,18 @@ pub fn is_meant(name: &str, content: &[u8]) -> bool {
         return false;
     }
     let text = String::from_utf8_lossy(content);
-    is_named_for_a_list(name) || DEPENDENCY_TYPES.iter().any(|r#type| text.contains(r#type))
+    let begins_a_list = |line: &str| {
+        let line = line.trim_start_matches(['{', '"', ' ']);
+        LISTS
+            .iter()
+            .any(|list| line.strip_prefix(list).is_some_and(|rest| rest.starts_with([':', '"'])))
+    };
+    let is_data = matches!(extension, "yaml" | "yml" | "json") || text.lines().any(begins_a_list);
+    is_named_for_a_list(name) || (is_data && names_a_dependency_type(&text))
 }
 
-/// Whether the file has to be parsed to tell.
-pub fn may_hold_lists(name: &str, text: &str) -> bool {
-    is_meant(name, text.as_bytes()) || mentions_a_list(text)
+pub fn names_a_dependency_type(text: &str) -> bool {
+    DEPENDENCY_TYPES.iter().any(|r#type| text.contains(r#type))
 }
 
 /// Spares most files a second parsing.
@@ -85,7 +91,7 @@ pub fn read(entry: &Entry) -> Result<Properties, Box<Finding>> {
         }
         return Ok(Properties::default());
     };
-    if !may_hold_lists(entry.file_name(), text) {
+    if !is_meant && !mentions_a_list(text) {
         return Ok(Properties::default());
     }
     let (mut lists, budget) = (None, Budget::default());
@@ -120,6 +126,9 @@ pub fn read(entry: &Entry) -> Result<Properties, Box<Finding>> {
             }
         }
         lists = Some(view(&yaml::to_value(root)).unwrap_or_default());
+        if !is_meant {
+            break;
+        }
     }
     Ok(lists.unwrap_or_default())
 }
@@ -134,6 +143,10 @@ pub fn is_for_lists(entry: &Entry) -> bool {
 
 /// Whether the document has dependencies, or an entry of one of OLM's types near where it belongs.
 fn holds_entries(root: &Node<'_>) -> bool {
+    // An entry of a catalog has properties too.
+    if root.get("schema").is_some() {
+        return false;
+    }
     root.field(&[DEPENDENCIES]).is_some()
         || has_entries(root)
         || root.members().iter().any(|member| has_entries(&member.node))
@@ -197,6 +210,14 @@ fn find_slip_in_entry(entry: &Node<'_>, list: &str) -> Option<Slip> {
     if !entry.field(&["value"]).is_some_and(|value| matches!(value.value, Value::Map(_))) {
         return Some((entry.at, format!("this entry of `{list}` has no map as its `value`")));
     }
+    for holder in [Some(entry), entry.field(&["value"])].into_iter().flatten() {
+        if let Some(inner) = holder.members().iter().find(|member| LISTS.contains(&&*member.key)) {
+            return Some((
+                inner.at,
+                format!("`{}` is within an entry, where nothing reads it", inner.key),
+            ));
+        }
+    }
     let astray = entry.members().iter().find(|member| VALUE_FIELDS.contains(&&*member.key))?;
     Some((astray.at, format!("`{}` is beside `value`, and belongs within it", astray.key)))
 }
@@ -206,7 +227,7 @@ pub fn lists_alone(root: &Node<'_>) -> Option<String> {
     let mut lists = serde_json::Map::new();
     for member in root.members() {
         let is_list = LISTS.iter().any(|list| list.eq_ignore_ascii_case(&member.key));
-        if is_list && (!member.node.items().is_empty() || has_entries(&member.node)) {
+        if (is_list && !member.node.items().is_empty()) || has_entries(&member.node) {
             lists.insert(member.key.to_string(), yaml::to_value(&member.node));
         }
     }

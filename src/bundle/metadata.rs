@@ -18,6 +18,9 @@ use super::object;
 use crate::error::Result;
 use crate::yaml::{self, Budget, Detail, Opening};
 
+/// A list that a stray `---` has cut off is near the top of its file.
+const MAX_SEARCHED_DOCUMENTS: usize = 4;
+
 pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     if let Some(finding) = documents::leftover(file) {
         return Ok(Contents::of_finding(finding));
@@ -35,7 +38,7 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
         }
     };
     let (documents, mut obstacle) = limits.split(&file.path, &text)?;
-    if declarations::may_hold_lists(file.name(), &text) {
+    if declarations::is_meant(file.name(), &file.content) {
         // Such a file is read to its end, so all of it counts against the bundle's limits.
         for &document in documents.iter().skip(1) {
             limits.parse(&Locator { path: &file.path, document }, Detail::Outline)?.ok();
@@ -104,9 +107,11 @@ pub fn looks_like_metadata(name: &str, content: &[u8]) -> bool {
 }
 
 fn lists_in(text: &str) -> Option<String> {
-    if !declarations::mentions_a_list(text) {
+    if !declarations::mentions_a_list(text) && !declarations::names_a_dependency_type(text) {
         return None;
     }
-    let document = *yaml::split(text, 0).0.first()?;
-    declarations::lists_alone(&yaml::parse(&document, Detail::Whole, &Budget::default()).ok()?.root)
+    let (documents, budget) = (yaml::split(text, MAX_SEARCHED_DOCUMENTS).0, Budget::default());
+    documents.iter().find_map(|document| {
+        declarations::lists_alone(&yaml::parse(document, Detail::Whole, &budget).ok()?.root)
+    })
 }

@@ -4,17 +4,17 @@
 
 use rustls::pki_types::UnixTime;
 use x509_cert::certificate::{CertificateInner, Raw, TbsCertificateInner, Version};
-use x509_cert::der::Decode;
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::rfc5280 as oid;
-use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
+use x509_cert::der::{Any, Decode};
+use x509_cert::ext::pkix::{ExtendedKeyUsage, KeyUsage};
 
 /// What is wrong with a certificate, as the end of a sentence about it.
 pub type Objection = &'static str;
 
 const UNREADABLE: Objection = "cannot be read";
 /// The extensions that may be marked as critical.
-const KNOWN_EXTENSIONS: [ObjectIdentifier; 8] = [
+const KNOWN_EXTENSIONS: [ObjectIdentifier; 10] = [
     oid::ID_CE_BASIC_CONSTRAINTS,
     oid::ID_CE_CERTIFICATE_POLICIES,
     oid::ID_CE_CRL_DISTRIBUTION_POINTS,
@@ -22,6 +22,8 @@ const KNOWN_EXTENSIONS: [ObjectIdentifier; 8] = [
     oid::ID_CE_INHIBIT_ANY_POLICY,
     oid::ID_CE_KEY_USAGE,
     oid::ID_CE_NAME_CONSTRAINTS,
+    oid::ID_CE_POLICY_CONSTRAINTS,
+    oid::ID_CE_POLICY_MAPPINGS,
     oid::ID_CE_SUBJECT_ALT_NAME,
 ];
 
@@ -29,9 +31,9 @@ const KNOWN_EXTENSIONS: [ObjectIdentifier; 8] = [
 pub fn check_issuer(der: &[u8], cas_below: usize, now: UnixTime) -> Result<(), Objection> {
     let certificate = parse(der)?;
     let fields = certificate.tbs_certificate();
-    match fields.get_extension::<BasicConstraints>().map_err(|_| UNREADABLE)? {
-        Some((_, BasicConstraints { ca: true, path_len_constraint })) => {
-            if path_len_constraint.is_some_and(|limit| cas_below > limit.into()) {
+    match basic_constraints(fields)? {
+        Some(BasicConstraints { ca: true, path_length }) => {
+            if path_length.is_some_and(|limit| cas_below as u64 > limit) {
                 return Err("allows fewer CAs below it than the chain has");
             }
         }
@@ -72,6 +74,27 @@ fn check_use(fields: &TbsCertificateInner<Raw>, now: UnixTime) -> Result<(), Obj
         }
     }
     Ok(())
+}
+
+/// x509-cert's own type holds no path length over 255, and some CAs write a huge one for "any".
+struct BasicConstraints {
+    ca: bool,
+    path_length: Option<u64>,
+}
+
+fn basic_constraints(
+    fields: &TbsCertificateInner<Raw>,
+) -> Result<Option<BasicConstraints>, Objection> {
+    let mut extensions = fields.extensions().into_iter().flatten();
+    let Some(extension) =
+        extensions.find(|extension| extension.extn_id == oid::ID_CE_BASIC_CONSTRAINTS)
+    else {
+        return Ok(None);
+    };
+    let members = Vec::<Any>::from_der(extension.extn_value.as_bytes()).map_err(|_| UNREADABLE)?;
+    let ca = members.first().is_some_and(|member| member.decode_as() == Ok(true));
+    let path_length = members.get(1).map(Any::decode_as).transpose().map_err(|_| UNREADABLE)?;
+    Ok(Some(BasicConstraints { ca, path_length }))
 }
 
 /// `Raw` allows the long serial numbers that some private CAs have, as Go does.

@@ -4,15 +4,20 @@
 //! hash serves instead: the added keys are those without which the content matches it again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::iter::once;
+
+use memchr::memmem;
 
 use super::configmap::ConfigMap;
 use super::hash::{self, Sha256Sum};
 use super::{labels, restore};
-use crate::bundle::{Annotations, MAX_BUNDLE_BYTES, PART_CSV_KEY};
+use crate::bundle::{Annotations, CRD_KIND, MAX_BUNDLE_BYTES, PART_CSV_KEY};
 
 /// Each guess hashes a line for every key. Past this, every key that would be dropped is named.
 const MAX_GUESSES: usize = 256;
+/// A CRD says what it is near its start.
+const SAMPLE_BYTES: u64 = 64 << 10;
 
 /// The keys that writing `wanted` would lose, less those that are proved to be the stored bundle's.
 pub fn added_keys<'a>(
@@ -41,6 +46,19 @@ pub fn added_keys<'a>(
     let single_keys = digests.keys().take(MAX_GUESSES).map(|key| vec![*key]);
     let added = subsets(&dropped).chain(single_keys).find(matches_without);
     added.unwrap_or_else(|| dropped.clone()).into_iter().chain(undecodable).collect()
+}
+
+/// For a later part that no first part counts, and so no hash covers. We put only CRDs there.
+pub fn keys_added_to_leftover(part: &ConfigMap) -> BTreeSet<&str> {
+    let is_a_crd = |key| {
+        let mut start = Vec::new();
+        let content = restore::content_of(part, key);
+        content.is_some_and(|content| content.take(SAMPLE_BYTES).read_to_end(&mut start).is_ok())
+            && [CRD_KIND, "apiextensions"]
+                .iter()
+                .any(|word| memmem::find(&start, word.as_bytes()).is_some())
+    };
+    part.keys().into_iter().filter(|key| *key != PART_CSV_KEY && !is_a_crd(key)).collect()
 }
 
 /// The digest of each key's content, and the keys that are not stored as a bundle's are.

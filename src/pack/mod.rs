@@ -16,7 +16,8 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub use self::added_keys::added_keys;
+pub use self::added_keys::{added_keys, keys_added_to_leftover};
+pub use self::annotations::check_size as check_annotations;
 pub use self::configmap::ConfigMap;
 pub use self::encode::Form;
 pub use self::findings::size_findings;

@@ -29,6 +29,14 @@ pub fn make_unique(variables: &mut Vec<Value>) -> Result<()> {
     for (index, variable) in variables.iter().enumerate() {
         last.insert(variable.text("name").to_owned(), index);
     }
+    // A new name must not give a meaning to a reference that has none, or one from `envFrom`.
+    let mut taken: BTreeSet<String> = last.keys().cloned().collect();
+    for variable in variables.iter() {
+        replace_references(variable.text("value"), |name| {
+            taken.insert(name.to_owned());
+            Ok(None)
+        })?;
+    }
     let mut kept: BTreeSet<usize> = last.values().copied().collect();
     let mut overridden: BTreeMap<String, Overridden> = BTreeMap::new();
     for (index, variable) in variables.iter_mut().enumerate() {
@@ -51,7 +59,7 @@ pub fn make_unique(variables: &mut Vec<Value>) -> Result<()> {
         }
         if last.get(&name) != Some(&index) {
             let mut new_name = format!("{name}_{}", index + 1);
-            while last.contains_key(&new_name) {
+            while taken.contains(&new_name) {
                 new_name.push('_');
             }
             overridden.insert(name, set_aside(variable, index, new_name));

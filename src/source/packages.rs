@@ -46,8 +46,8 @@ pub async fn resolve(
 
 fn operator_of(files: &Files) -> Result<Operator> {
     let checked = files.check()?;
-    for unread in checked.findings.iter().filter(|finding| finding.code == Code::MisplacedMetadata)
-    {
+    let unread = [Code::MisplacedMetadata, Code::LeftoverFile, Code::StrayInMetadata];
+    for unread in checked.findings.iter().filter(|finding| unread.contains(&finding.code)) {
         tracing::warn!(help = unread.remedy(), "{unread}");
     }
     checked.into_bundle()?.as_operator()

@@ -1,5 +1,7 @@
 //! Refuses a write that would lose what is someone else's. No I/O.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::owner::Owner;
@@ -27,6 +29,7 @@ pub fn check(wanted: &[ConfigMap], snapshot: &Snapshot, target: &Target) -> Resu
         }
     }
     if !target.force {
+        check_leftovers(wanted, snapshot, target)?;
         check_added_keys(wanted, snapshot)?;
     }
     Ok(())
@@ -76,19 +79,23 @@ fn check_for_a_late_run(
 }
 
 fn check_content(current: &ConfigMap, wanted: &ConfigMap) -> Result<()> {
-    let package = current.annotation(PACKAGE_KEY).filter(|name| !name.is_empty());
-    let fault = if !current.holds_a_bundle() {
-        "has content that is not a bundle".to_owned()
-    } else if part::is_later(current) != part::is_later(wanted) {
-        "belongs to another bundle".to_owned()
-    } else if let Some(package) = package
-        && wanted.annotation(PACKAGE_KEY) != Some(package)
-    {
-        format!("holds a bundle of the package {package}")
-    } else {
-        return Ok(());
-    };
-    Err(refusal(current, &fault).help(REPLACE_HELP))
+    if !current.holds_a_bundle() {
+        return Err(refusal(current, "has content that is not a bundle").help(REPLACE_HELP));
+    }
+    if part::is_later(current) != part::is_later(wanted) {
+        return Err(refusal(current, "belongs to another bundle").help(REPLACE_HELP));
+    }
+    check_package(current, wanted)
+}
+
+fn check_package(current: &ConfigMap, wanted: &ConfigMap) -> Result<()> {
+    match current.annotation(PACKAGE_KEY) {
+        Some(package) if !package.is_empty() && wanted.annotation(PACKAGE_KEY) != Some(package) => {
+            let fault = format!("holds a bundle of the package {package}");
+            Err(refusal(current, &fault).help(REPLACE_HELP))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A plan's steps point at the content. The owners that a user of the library gives count as plans.
@@ -113,19 +120,44 @@ fn check_owners(
     Ok(())
 }
 
-fn check_added_keys(wanted: &[ConfigMap], snapshot: &Snapshot) -> Result<()> {
-    let Some(first) = snapshot.at(0) else { return Ok(()) };
-    let mut later = Vec::new();
-    for (slot, index) in first.slots().into_iter().zip(1..) {
-        later.extend(snapshot.at(slot).filter(|part| part.follows(first, index)));
+/// With no first part to speak for them, the later parts that would be removed speak for themselves.
+fn check_leftovers(wanted: &[ConfigMap], snapshot: &Snapshot, target: &Target) -> Result<()> {
+    let Some(first) = wanted.first() else { return Ok(()) };
+    if snapshot.at(0).is_some_and(|stored| !stored.is_empty()) {
+        return Ok(());
     }
-    let keys = pack::added_keys(first, &later, wanted);
+    for leftover in snapshot.later_parts() {
+        check_package(leftover, first)?;
+        if leftover.annotation(labels::CONTENT_HASH) != first.annotation(labels::CONTENT_HASH) {
+            check_owners(leftover, first, snapshot, target)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_added_keys(wanted: &[ConfigMap], snapshot: &Snapshot) -> Result<()> {
+    let mut counted = Vec::new();
+    if let Some(first) = snapshot.at(0) {
+        for (slot, index) in first.slots().into_iter().zip(1..) {
+            counted.extend(snapshot.at(slot).filter(|part| part.follows(first, index)));
+        }
+        refuse_losing(pack::added_keys(first, &counted, wanted), first)?;
+    }
+    for part in snapshot.later_parts() {
+        if counted.iter().all(|other| other.name() != part.name()) {
+            refuse_losing(pack::keys_added_to_leftover(part), part)?;
+        }
+    }
+    Ok(())
+}
+
+fn refuse_losing(keys: BTreeSet<&str>, configmap: &ConfigMap) -> Result<()> {
     if keys.is_empty() {
         return Ok(());
     }
     let fault = format!("would lose keys that are not known to be its bundle's: {}", some_of(keys));
     let help = "move those keys to another ConfigMap, or have `unpack --force` drop them";
-    Err(refusal(first, &fault).help(help))
+    Err(refusal(configmap, &fault).help(help))
 }
 
 /// Whether the part would hold the same objects afterwards, and the same record of a signature.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 
 use super::owner::{Confirmation, Owner};
+use super::part;
 use super::target::Target;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
@@ -89,6 +90,14 @@ impl Snapshot {
 
     pub fn at(&self, slot: usize) -> Option<&ConfigMap> {
         self.slots.get(&slot)?.as_ref()
+    }
+
+    /// Of any bundle, whether the first part counts them or not.
+    pub fn later_parts(&self) -> impl Iterator<Item = &ConfigMap> {
+        self.slots
+            .range(1..)
+            .filter_map(|(_, part)| part.as_ref())
+            .filter(|part| part::is_later(part))
     }
 
     fn configmaps(&self) -> impl Iterator<Item = &ConfigMap> {

@@ -211,7 +211,7 @@ impl Writer<'_> {
             && !self.target.dry_run
             && let Err(error) = self.restore(slot, before.as_ref()).await
         {
-            error.context("the altered ConfigMap stays").warn();
+            error.context("the ConfigMap cannot be put back as it was").warn();
         }
         verdict?;
         Ok(if before.is_some() { Change::Configured } else { Change::Created })
@@ -219,7 +219,11 @@ impl Writer<'_> {
 
     async fn restore(&mut self, slot: usize, before: Option<&ConfigMap>) -> Result<()> {
         let restored = match before {
-            Some(before) => Some(self.send(slot, before, false).await?),
+            Some(before) => {
+                let reply = self.send(slot, before, false).await?;
+                admission::check(before, &reply)?;
+                Some(reply)
+            }
             None => {
                 self.delete_or_empty(slot).await?;
                 None

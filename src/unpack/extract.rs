@@ -10,7 +10,7 @@ use super::steps::{self, Observer};
 use crate::bundle::{self, Code, Layout, Lint, Origin, Rules, Severity};
 use crate::cluster::Connection;
 use crate::error::{ErrorKind, Result};
-use crate::pack::{Encoding, PackOptions, Packed};
+use crate::pack::{self, Encoding, PackOptions, Packed};
 use crate::source::{self, Source};
 use crate::store::{self, FirstPart, Target};
 use crate::termination::Line;
@@ -62,6 +62,8 @@ impl Extract {
         let digest = source.digest().map(Into::into);
         bundle.origin = Origin { image: self.image.clone(), digest, ..Origin::default() };
 
+        // The advice below is for the files.
+        pack::check_annotations(&bundle)?;
         let encoding = (!self.gzip).then_some(Encoding::Plain);
         let options = PackOptions { encoding, max_size: self.max_size, split: false };
         let packed =

@@ -160,7 +160,8 @@ impl Unpack<'_> {
         let real = |path: Option<&Path>| path?.canonicalize().ok();
         let source = real(self.sources.first().and_then(Source::as_directory));
         if !self.force && source.is_some() && source == real(self.output_dir.as_deref()) {
-            let help = "choose another directory, or pass --force to replace the files with their repaired forms";
+            let help =
+                format!("choose another directory; --force {}", directory::bundle::EFFECT_OF_FORCE);
             return Err(ErrorKind::Usage.because("--output-dir is the source itself").help(help));
         }
         Ok(())

@@ -113,13 +113,33 @@ fn another_package_is_replaced_only_by_force() {
 #[test]
 fn a_folder_with_no_record_gets_one_from_the_version_that_it_holds() {
     let (out, next) = (written_with_no_record(), next_version());
-    assert_refused(&next, out.write("manifests/mine.yaml", "mine"), "once more");
+    assert_refused(&next, &out, "once more");
+    let smaller = Scratch::demo();
+    fs::remove_file(smaller.path().join(SETTINGS)).unwrap();
+    assert_refused(&smaller, &out, SETTINGS);
+
     unpack(&Scratch::demo(), out.path(), "").exits(0);
     unpack(&next, out.path(), "").exits(0);
-    assert_eq!(
-        without_record(out.path()),
-        files_in(next.write("manifests/mine.yaml", "mine").path())
-    );
+    assert_eq!(without_record(out.path()), files_in(next.path()));
+}
+
+#[test]
+fn a_record_whose_files_are_all_gone_guards_nothing() {
+    let (out, other) = (written(), Scratch::demo());
+    for folder in ["manifests", "metadata"] {
+        fs::remove_dir_all(out.path().join(folder)).unwrap();
+    }
+    unpack(other.replace("metadata/annotations.yaml", "v1: demo", "v1: other"), out.path(), "")
+        .exits(0);
+    assert!(!out.read(RECORD).contains("\"demo\""));
+}
+
+#[test]
+fn a_folder_of_the_users_is_not_taken_for_our_stage() {
+    let out = written();
+    out.write(".bundle-unpacker/notes", "mine");
+    unpack(&next_version(), out.path(), "").exits(1).says("holds notes");
+    assert_eq!(out.read(".bundle-unpacker/notes"), "mine");
 }
 
 #[test]

@@ -81,6 +81,12 @@ fn a_proxy_for_the_api_server_never_shows_its_password() {
 }
 
 #[test]
+fn a_pull_secrets_content_in_place_of_its_name_is_not_shown() {
+    let pasted = r#"{"auths": {"registry.example": {"auth": "hunter2"}}}"#;
+    unpack(&Scratch::demo()).args(["--pull-secret", pasted]).run().exits(2).never_shows("hunter2");
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     let demo = Scratch::demo();
     for flags in [

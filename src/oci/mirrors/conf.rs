@@ -126,7 +126,7 @@ fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<Table>> {
 
 pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<Table>> {
     let mut conf = decode(text)?;
-    if let Some(lists) = conf.registries.take() {
+    if let Some(lists) = conf.registries.take().filter(|lists| *lists != Version1::default()) {
         if conf != Conf::default() {
             return Err(old_format(
                 "it has both the current format and the old [registries.*] lists",

@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::decide::{File, Output};
-use super::record::{self, Entry};
+use super::record::Entry;
 use super::writer::{Options, Unrecorded, Writer, refusal};
 use crate::bundle::{ANNOTATIONS_FILE, Bundle, Folder};
 use crate::error::Result;
 use crate::text::{printable, some_of};
 
+pub const EFFECT_OF_FORCE: &str = "replaces manifests/ and metadata/ with all that is in them";
 /// The metadata leaves first, since a reader begins there.
 const FOLDERS: [Folder; 2] = [Folder::Metadata, Folder::Manifests];
 
@@ -26,10 +27,10 @@ pub fn write(bundle: &Bundle, directory: &Path, options: Options) -> Result<()> 
     } else if let Some(Entry { needed_by, .. }) = writer.record.files.get(&index) {
         if *needed_by != output.packages {
             let why = format!("holds a bundle of the package {}", some_of(needed_by));
-            let help = "choose another --output-dir, or pass --force to replace its manifests/ and metadata/";
+            let help = format!("choose another --output-dir; --force {EFFECT_OF_FORCE}");
             return Err(refusal(directory, &why).help(help));
         }
-    } else if !holds_all_of(&writer, &output)? {
+    } else {
         // Any file may be an earlier version's, and must not stay beside this one's.
         for path in paths_in_folders(&writer)? {
             let entry = Entry { sha256: None, needed_by: output.packages.clone() };
@@ -60,16 +61,7 @@ fn output(bundle: &Bundle, index: &str) -> Output {
         files.push(file(path, entry.content.clone()));
     }
     files.push(file(index.to_owned(), bundle.annotations.in_usual_layout().to_file()));
-    Output { packages, files, is_never_removed: |_| false }
-}
-
-fn holds_all_of(writer: &Writer, output: &Output) -> Result<bool> {
-    for File { path, content, .. } in &output.files {
-        if writer.read(path)?.is_none_or(|found| record::hash(&found) != record::hash(content)) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    Output { packages, files, is_never_removed: |_| false, effect_of_force: EFFECT_OF_FORCE }
 }
 
 fn paths_in_folders(writer: &Writer) -> Result<Vec<String>> {

@@ -14,6 +14,8 @@ pub struct Output {
     pub files: Vec<File>,
     /// Says by its path whether a file stays even when no package needs it.
     pub is_never_removed: fn(&str) -> bool,
+    /// What `--force` would do, for a refusal's advice.
+    pub effect_of_force: &'static str,
 }
 
 pub struct File {
@@ -89,13 +91,15 @@ impl Plan {
     fn write(&mut self, file: &File, found: Option<&Found>) {
         let sha256 = Some(record::hash(&file.content));
         let earlier = self.record.files.remove(&file.path);
-        let others = earlier.clone().unwrap_or_default().needed_by;
-        let is_in_place = found.is_some_and(|found| found.has_hash(sha256.as_ref()));
-        if !is_in_place {
+        let mut others = earlier.clone().unwrap_or_default().needed_by;
+        if !found.is_some_and(|found| found.has_hash(sha256.as_ref())) {
             self.to_write.push((file.path.clone(), file.content.clone()));
-            let is_new_content = earlier.as_ref().is_some_and(|earlier| earlier.sha256 != sha256);
-            if is_new_content && !others.is_empty() {
+            if earlier.as_ref().is_some_and(|earlier| earlier.sha256 != sha256)
+                && !others.is_empty()
+            {
                 self.conflict(Conflict::Shared(some_of(&others)), &file.path);
+                // Where that is forced, what they needed is gone.
+                others.clear();
             } else if let Some(found) = found {
                 self.require_untouched(&file.path, earlier.as_ref(), found);
             }
@@ -171,9 +175,12 @@ impl Conflict {
         match self {
             Self::NotOurs | Self::Edited => "move those files out of the directory",
             Self::Unrecorded => {
-                "if they are a version that 0.2.0 wrote, write that version once more to record them"
+                "move those files out of the directory; if 0.2.0 wrote them for another version, \
+                 you can instead write that version once more, which records them"
             }
-            Self::Shared(_) => "render the packages together, or give each its own --output-dir",
+            Self::Shared(_) => {
+                "give each install its own --output-dir, or render together versions that agree"
+            }
             Self::PerhapsShared(_) => "render that package once more, which records its files",
         }
     }

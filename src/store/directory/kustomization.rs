@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::k8s::US;
 use crate::names::{generated, is_dns_subdomain, readable_label};
 use crate::render::Rendered;
-use crate::text::{decoded, printable};
+use crate::text::{decoded, printable, short_hash};
 
 /// kustomize takes any one of these.
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -37,7 +37,12 @@ pub fn write(objects: &[Rendered], namespace: &str, directory: &Path, force: boo
     let names: Vec<_> = objects.iter().map(|object| file_name(object, namespace)).collect();
     let packages = objects.iter().flat_map(|object| &object.packages);
     let packages = packages.map(|package| origin(package, namespace)).collect();
-    let mut output = Output { packages, files: Vec::new(), is_never_removed: is_a_crd };
+    let mut output = Output {
+        packages,
+        files: Vec::new(),
+        is_never_removed: is_a_crd,
+        effect_of_force: "overwrites or removes them",
+    };
     let mut unrecorded = Vec::new();
     for (name, object) in names.iter().zip(objects) {
         let needed_by = object.packages.iter().map(|package| origin(package, namespace)).collect();
@@ -130,6 +135,8 @@ fn file_name(Rendered { kind, group, name, namespace, .. }: &Rendered, own: &str
     let is_olms = SUPPORTED_KINDS.contains(&&**kind) && GROUPS_OF_OLMS_KINDS.contains(&&**group);
     let is_known = is_olms || !group.contains('.') || group.ends_with(".k8s.io");
     let kind = if is_known { kind.clone() } else { format!("{kind}.{group}") };
+    // A slip can join a line of a Secret to its kind.
+    let kind = if kind.contains(char::is_whitespace) { short_hash(&kind, 10) } else { kind };
     let words = [kind.to_lowercase(), name.clone(), namespace.clone()];
     let words =
         words.get(..if [own, ""].contains(&&**namespace) { 2 } else { 3 }).unwrap_or_default();

@@ -23,6 +23,9 @@ const JOURNAL: &str = "journal";
 const DRAFT: &str = "draft";
 const READY: &str = "ready";
 const OLD: &str = "old";
+/// The last four are what a killed run of 0.2.0 can have left.
+const STAGED_NAMES: [&str; 8] =
+    [JOURNAL, DRAFT, READY, OLD, "manifests", "metadata", "old-manifests", "old-metadata"];
 
 /// Both lists are worked through in order.
 #[derive(Default)]
@@ -110,6 +113,13 @@ pub fn recover(directory: &Path) -> io::Result<()> {
         return Ok(());
     }
     require_folder(&stage)?;
+    for entry in fs::read_dir(&stage)? {
+        let name = entry?.file_name();
+        if !STAGED_NAMES.iter().any(|ours| name == *ours) {
+            let what = format!("{STAGE}/ is needed for the work, and holds {}", name.display());
+            return Err(io::Error::other(what));
+        }
+    }
     if exists(&stage.join(JOURNAL)) {
         let journal: Journal = serde_json::from_slice(&fs::read(stage.join(JOURNAL))?)?;
         let (folder, paths): (_, Vec<_>) = if exists(&stage.join(READY)) {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::decide::{Found, Output, Plan};
-use super::record::{self, Record};
+use super::record::{self, Entry, Record};
 use super::transaction::{self, Arrival, Transaction, exists, inside};
 use crate::bundle::MAX_BUNDLE_BYTES;
 use crate::error::{Error, ErrorKind, Result};
@@ -63,6 +63,7 @@ impl Writer {
         };
         writer._lock = writer.lock().map_err(|error| writer.failure(&error))?;
         writer.record = writer.read_record()?;
+        writer.forget_deleted_packages();
         Ok(writer)
     }
 
@@ -90,6 +91,19 @@ impl Writer {
                 Err(refusal(&path, &format!("cannot be read: {why}")).help(help))
             }
         }
+    }
+
+    /// `rm -r DIR/*` leaves the record behind.
+    fn forget_deleted_packages(&mut self) {
+        let mut present = BTreeSet::new();
+        for (path, entry) in &self.record.files {
+            if self.is_occupied(path) {
+                present.extend(entry.needed_by.iter().cloned());
+            }
+        }
+        let is_deleted =
+            |entry: &Entry| !entry.needed_by.is_empty() && entry.needed_by.is_disjoint(&present);
+        self.record.files.retain(|_, entry| !is_deleted(entry));
     }
 
     /// `None` unless it is a plain file. No link is followed.
@@ -141,7 +155,7 @@ impl Writer {
             let line = format!("{}: {}", conflict.describe(), some_of(paths));
             message += &format!("\n  {}", printable(&line));
         }
-        let help = format!("{}, or pass --force to replace them", conflict.remedy());
+        let help = format!("{}; --force {}", conflict.remedy(), output.effect_of_force);
         Err(ErrorKind::Usage.because(message).help(help))
     }
 

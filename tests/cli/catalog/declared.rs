@@ -38,6 +38,7 @@ fn a_slip_that_would_drop_a_requirement_stops_every_command_that_uses_them() {
         NEEDS_B.replace("type", "typo"),
         format!("dependencies: []\n---\n{NEEDS_B}"),
         format!("{NEEDS_B}dependencies: []\n"),
+        format!("{NEEDS_B}      dependencies: [{{type: olm.label, value: {{label: a}}}}]\n"),
         format!("{NEEDS_B}Dependencies: []\n"),
         format!("{NEEDS_B}    type: olm.label\n    value: {{label: a}}\n"),
     ];
@@ -114,10 +115,28 @@ fn the_lists_count_in_the_usual_folder_beside_another_that_has_files() {
 fn the_later_documents_of_a_list_count_against_the_bundles_limits() {
     let bundle = Scratch::demo();
     for index in 0..12 {
-        let text = format!("properties: []\n---\n{}", "- a\n".repeat(90_000));
+        let text = format!("properties: [] # olm.package\n---\n{}", "- a\n".repeat(90_000));
         bundle.write(&format!("metadata/{index}.yaml"), text);
     }
     run("validate", &bundle).exits(4);
+}
+
+#[test]
+fn prose_and_a_catalogs_entries_beside_the_list_are_no_slip() {
+    let bundle = Scratch::demo();
+    let entry = "schema: olm.bundle\nproperties: [{type: olm.package, value: {packageName: a}}]";
+    bundle.write("metadata/README", "See olm.package: it says why: really.");
+    bundle.write("metadata/catalog.yaml", format!("schema: olm.package\n---\n{entry}"));
+    resolve(bundle.write(FILE, NEEDS_B)).exits(0).prints("b.v1.0.0");
+}
+
+#[test]
+fn a_list_behind_the_annotations_or_beside_a_kind_is_not_dropped() {
+    let (bundle, annotations) = (Scratch::demo(), "metadata/annotations.yaml");
+    bundle.write(annotations, format!("{}---\n{NEEDS_B}", bundle.read(annotations)));
+    resolve(&bundle).exits(0).prints("b.v1.0.0");
+    let misspelt = format!("kind: Needs\n{}", NEEDS_B.replace("dependencies", "dependancies"));
+    resolve(Scratch::demo().write(FILE, misspelt)).exits(3).says("dependancies");
 }
 
 #[test]

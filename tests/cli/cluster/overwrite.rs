@@ -144,6 +144,18 @@ fn a_key_that_someone_added_is_named_and_is_dropped_only_by_force() {
 }
 
 #[test]
+fn later_parts_are_guarded_though_the_first_is_gone() {
+    let (cluster, bundle) = (with_plans(&["a", "b"]), in_parts(3, "a"));
+    let flags = &format!("--install-plan=a {SPLIT}");
+    unpack(&cluster, &bundle, flags).exits(0);
+    cluster.remove(FIRST);
+    assert_refused(&cluster, &renamed("other"), "--install-plan=a", "of the package demo");
+    assert_refused(&cluster, &Scratch::demo(), "--install-plan=b", "installplan/a owns");
+    cluster.patch(&format!("{FIRST}-part-2"), json!({"data": {"notes": "mine"}}));
+    assert_refused(&cluster, &bundle, flags, "notes");
+}
+
+#[test]
 fn an_added_key_is_not_overwritten_by_a_new_file_of_its_name() {
     let (cluster, new) = (ApiServer::start(), Scratch::demo());
     unpack(&cluster, &Scratch::demo(), "--encoding=plain").exits(0);

@@ -156,6 +156,17 @@ fn a_shared_object_goes_with_the_last_package_that_needs_it() {
 }
 
 #[test]
+fn an_install_that_has_taken_a_file_by_force_may_change_it_afterwards() {
+    let scratch = Scratch::demo();
+    let holding = |package, value| {
+        Operator::new(package).holding("v1", "ConfigMap", "a", json!({"data": {"a": value}}))
+    };
+    render_into(&scratch, &holding("other", "1")).exits(0);
+    render_with(&scratch, &[&holding("demo", "2")], "--force").exits(0);
+    render_into(&scratch, &holding("demo", "3")).exits(0);
+}
+
+#[test]
 fn runs_that_overlap_lose_no_line() {
     let scratch = Scratch::demo();
     std::thread::scope(|threads| {

@@ -20,6 +20,7 @@ fn profiles() -> Vec<Profile> {
         "",
         ",pathlen:0",
         ",pathlen:1",
+        ",pathlen:1000",
         "\nkeyUsage=keyCertSign",
         "\nkeyUsage=digitalSignature",
         "\nextendedKeyUsage=serverAuth",
