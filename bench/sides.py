@@ -13,7 +13,6 @@ from pathlib import Path
 from stage import Stage, variable
 
 Command = Sequence[str | Path]
-METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 class Failed(Exception):
@@ -98,7 +97,7 @@ class Route:
                     raise Failed(f"GET {path}: {reply.status}")
             api = stage.connect()
             stage.send(api, "GET", f"{stage.configmaps}/bundle").read()
-            stage.send(api, "PUT", f"{stage.configmaps}/bundle", body, METADATA_ONLY).read()
+            stage.send(api, "PUT", f"{stage.configmaps}/bundle", body).read()
 
         return side
 

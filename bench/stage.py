@@ -73,14 +73,9 @@ class Stage:
         return http.client.HTTPSConnection(self.api_server, context=self.trust, timeout=300)
 
     def send(
-        self,
-        connection: http.client.HTTPConnection,
-        method: str,
-        path: str,
-        body: bytes | None = None,
-        accept: str = JSON,
+        self, connection: http.client.HTTPConnection, method: str, path: str, body: bytes | None = None
     ) -> http.client.HTTPResponse:
-        connection.request(method, path, body, {**self.login, "Content-Type": JSON, "Accept": accept})
+        connection.request(method, path, body, {**self.login, "Content-Type": JSON, "Accept": JSON})
         reply = connection.getresponse()
         if reply.status >= 300:
             sys.exit(f"{method} {path}: {reply.status} {reply.read()[:500]!r}")

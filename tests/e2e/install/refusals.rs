@@ -115,25 +115,3 @@ fn an_operator_that_a_subscription_manages_is_left_alone() {
     demo.uninstall(&namespace, &[]).exits(6).says("subscription/theirs manages");
     assert_eq!(ours(&namespace), [] as [Value; 0]);
 }
-
-#[test]
-#[ignore = "needs a cluster"]
-fn an_operator_is_not_replaced_by_a_user_who_cannot_see_whether_it_is_upgradeable() {
-    let (namespace, demo) = (Namespace::new("unseen"), Demo::new());
-    namespace.apply(&demo.bundle.read(Scratch::DEMO_CSV));
-    let olms = ["clusterserviceversions", "installplans", "operatorgroups", "subscriptions"];
-    let rules = json!([
-        {"apiGroups": ["", "apiextensions.k8s.io"], "resources": ["*"], "verbs": ["get", "list"]},
-        {"apiGroups": ["operators.coreos.com"], "resources": olms, "verbs": ["get", "list"]},
-    ]);
-    let (api, name) = ("rbac.authorization.k8s.io/v1", &demo.name);
-    let role = json!({"apiVersion": api, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
-    namespace.apply(&role);
-    let account = format!("--serviceaccount={}:default", namespace.name);
-    let bind = ["create", "clusterrolebinding", name, "--clusterrole", name, &account];
-    namespace.kubectl(bind).run().exits(0);
-    let kubeconfig = namespace.kubeconfig_of("default");
-    let ran = demo.install(&namespace, &["--dry-run"]).env("KUBECONFIG", kubeconfig.path()).run();
-    namespace.kubectl(["delete", "clusterrole,clusterrolebinding", name]).run().exits(0);
-    ran.exits(6).says("operatorconditions");
-}

@@ -20,7 +20,6 @@ fn profiles() -> Vec<Profile> {
         "",
         ",pathlen:0",
         ",pathlen:1",
-        ",pathlen:1000",
         "\nkeyUsage=keyCertSign",
         "\nkeyUsage=digitalSignature",
         "\nextendedKeyUsage=serverAuth",
@@ -74,6 +73,10 @@ fn a_chain_is_trusted_where_skopeo_trusts_it() {
         chains.push(vec![profile.clone(), server.clone()]);
         chains.push(vec![profile.clone(), ca.clone(), server.clone()]);
         chains.push(vec![ca.clone(), profile, server.clone()]);
+    }
+    // webpki takes these in no other certificate than the root.
+    for more in [",pathlen:1000", "\npolicyConstraints=critical,requireExplicitPolicy:0"] {
+        chains.push(vec![(2, format!("{CA}{more}")), ca.clone(), server.clone()]);
     }
     let (mut trusted, mut differences) = (0, Vec::new());
     for chain in &chains {
