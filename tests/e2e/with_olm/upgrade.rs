@@ -182,7 +182,7 @@ fn an_upgrade_that_another_has_raced_is_finished_by_running_it_again() {
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
 fn an_operator_is_not_replaced_by_a_user_who_cannot_see_whether_it_is_upgradeable() {
-    let (namespace, demo) = setting();
+    let (namespace, demo) = setting("unseen");
     namespace.apply(&demo.bundle.read(Scratch::DEMO_CSV));
     let olms = ["clusterserviceversions", "installplans", "operatorgroups", "subscriptions"];
     let rules = json!([
