@@ -16,15 +16,9 @@ pub const USUAL_FILES: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
 pub const DEPENDENCIES: &str = "dependencies";
 pub const PROPERTIES: &str = "properties";
 const LISTS: [&str; 2] = [DEPENDENCIES, PROPERTIES];
-/// opm gives the last two to the catalog as they are, where they are requirements too.
-const DEPENDENCY_TYPES: [&str; 6] = [
-    "olm.package",
-    "olm.gvk",
-    "olm.label",
-    "olm.constraint",
-    "olm.package.required",
-    "olm.gvk.required",
-];
+pub const DEPENDENCY_TYPES: [&str; 4] = ["olm.package", "olm.gvk", "olm.label", "olm.constraint"];
+/// opm gives these to the catalog as they are, where they are requirements too.
+const PASSED_ON_TYPES: [&str; 2] = ["olm.package.required", "olm.gvk.required"];
 /// Beside `value`, one of these has lost its indent.
 const VALUE_FIELDS: [&str; 13] = [
     "packageName",
@@ -203,8 +197,11 @@ fn find_slip_in_entry(entry: &Node<'_>, list: &str) -> Option<Slip> {
     if list == PROPERTIES && !Property::is_requirement_type(r#type) {
         return None;
     }
-    if list == DEPENDENCIES && !DEPENDENCY_TYPES.contains(&r#type) {
-        let known = alternatives(DEPENDENCY_TYPES.get(..4).unwrap_or_default());
+    if list == DEPENDENCIES
+        && !DEPENDENCY_TYPES.contains(&r#type)
+        && !PASSED_ON_TYPES.contains(&r#type)
+    {
+        let known = alternatives(&DEPENDENCY_TYPES);
         return Some((entry.at, format!("the type {type:.60} is not {known}")));
     }
     if !entry.field(&["value"]).is_some_and(|value| matches!(value.value, Value::Map(_))) {

@@ -4,6 +4,7 @@
 //! the values. Text is quoted only from a document that shows itself to be something else, or from
 //! a file with no trace of a Secret.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -131,7 +132,8 @@ impl FileSecrecy {
             return Self { documents: Vec::new(), elsewhere: Secrecy::Public };
         }
         // An accent in a legacy encoding does not hide what a document is.
-        let text = decoded(&file.content).unwrap_or(String::from_utf8_lossy(&file.content));
+        let text =
+            decoded(&file.content).unwrap_or_else(|_| String::from_utf8_lossy(&file.content));
         let mut documents = Vec::new();
         for document in yaml::split(&text, MAX_CLASSIFIED_DOCUMENTS).0 {
             let first = document.lines_before + 1;
@@ -156,8 +158,10 @@ impl FileSecrecy {
 /// Any one of these is enough, so that damage to the others does not matter.
 fn has_trace_of_secret(file_name: &str, content: &[u8]) -> bool {
     // Without their zero bytes, UTF-16 and UTF-32 read as ASCII however they are damaged.
-    let mut bytes = content.to_vec();
-    bytes.retain(|byte| *byte != 0);
+    let mut bytes = Cow::Borrowed(content);
+    if content.contains(&0) {
+        bytes.to_mut().retain(|byte| *byte != 0);
+    }
     let traces = ["Secret", "apiVersion", "Opaque", "stringData", "data:", "data\""];
     file_name.to_lowercase().contains("secret")
         || traces.iter().any(|trace| memchr::memmem::find(&bytes, trace.as_bytes()).is_some())

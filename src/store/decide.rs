@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::check::check;
 use super::part;
-use super::snapshot::{Slots, Snapshot, rule_for_slots};
+use super::snapshot::{Snapshot, rule_for_slots};
 use super::target::Target;
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, Stored};
@@ -57,15 +57,14 @@ impl Replacement {
         let Some(first) = wanted.first() else {
             return Ok(Self { actions: Vec::new(), changes });
         };
-        let Snapshot { slots: seen, deleted_plans, .. } = snapshot;
-        let placement = &Placement::new(first, wanted, seen);
+        let placement = &Placement::new(first, wanted, snapshot);
         let lacking = placement.displacing.len() - placement.spares.len();
         if lacking > 0 {
             return Err(too_few_spares(lacking, wanted.len(), snapshot, target));
         }
-        let merged = part::merge(snapshot.at(0), first, deleted_plans);
+        let merged = part::merge(snapshot.at(0), first, &snapshot.deleted_plans);
         let settled = merged.or(snapshot.at(0).cloned()).unwrap_or_default();
-        let writes = Writes { wanted, seen, deleted_plans, placement, settled, target, token };
+        let writes = Writes { wanted, seen: snapshot, placement, settled, target, token };
         let mut actions = writes.prepare();
         let is_claimed = matches!(actions.first(), Some(Action::Claim(_)));
         actions.extend(writes.commit_with_spares());
@@ -98,17 +97,17 @@ struct Placement {
 }
 
 impl Placement {
-    fn new(first: &ConfigMap, wanted: &[ConfigMap], seen: &Slots) -> Self {
+    fn new(first: &ConfigMap, wanted: &[ConfigMap], seen: &Snapshot) -> Self {
         let live = live_slots(seen);
         let displaces = |&(slot, part): &(usize, &ConfigMap)| {
             let is_same = |it: &ConfigMap| it.follows(first, slot) && it.has_the_values_of(part);
-            live.contains(&slot) && !at(seen, slot).is_some_and(is_same)
+            live.contains(&slot) && !seen.at(slot).is_some_and(is_same)
         };
         let displacing =
             Vec::from_iter(wanted.iter().enumerate().filter(displaces).map(|(slot, _)| slot));
         let unused =
-            seen.range(wanted.len()..).map(|(slot, _)| *slot).filter(|it| !live.contains(it));
-        let free = unused.clone().filter(|slot| part::is_spare(at(seen, *slot)));
+            seen.slots.range(wanted.len()..).map(|(slot, _)| *slot).filter(|it| !live.contains(it));
+        let free = unused.clone().filter(|slot| part::is_spare(seen.at(*slot)));
         let spares: BTreeMap<_, _> = displacing.iter().copied().zip(free).collect();
         let is_left =
             |slot: &usize| holds_a_part(seen, *slot) && spares.values().all(|it| it != slot);
@@ -119,8 +118,7 @@ impl Placement {
 
 struct Writes<'a> {
     wanted: &'a [ConfigMap],
-    seen: &'a Slots,
-    deleted_plans: &'a BTreeSet<String>,
+    seen: &'a Snapshot,
     placement: &'a Placement,
     /// The first part as it is to be in the end, but for the token.
     settled: ConfigMap,
@@ -138,7 +136,8 @@ impl Writes<'_> {
                 Some(spare) => staging.push(self.stage(*spare, part)),
                 None if !live.contains(&slot) => staging.push(self.stage(slot, part)),
                 None => {
-                    if let Some(merged) = part::merge(at(seen, slot), part, self.deleted_plans) {
+                    if let Some(merged) = part::merge(seen.at(slot), part, &self.seen.deleted_plans)
+                    {
                         updates.push(Action::Update(slot, merged));
                     }
                 }
@@ -147,9 +146,9 @@ impl Writes<'_> {
         let mut actions = Vec::new();
         // A first write beside no other part only creates, which can harm nobody.
         let is_occupied =
-            at(seen, 0).is_some() || seen.keys().any(|slot| holds_a_part(seen, *slot));
+            seen.at(0).is_some() || seen.slots.keys().any(|slot| holds_a_part(seen, *slot));
         if is_occupied && !(staging.is_empty() && displacing.is_empty()) {
-            let first = at(seen, 0).cloned().unwrap_or_else(|| part::emptied(&self.settled));
+            let first = seen.at(0).cloned().unwrap_or_else(|| part::emptied(&self.settled));
             actions.push(Action::Claim(self.marked(first)));
             // Before anything is created, since they count against a quota.
             actions.extend(leftovers.iter().copied().map(Action::Remove));
@@ -182,7 +181,7 @@ impl Writes<'_> {
         if !actions.is_empty() {
             actions.insert(0, Action::Commit(self.marked(self.settled.clone())));
             actions.push(Action::Release(released));
-        } else if is_claimed || at(self.seen, 0) != Some(&released) {
+        } else if is_claimed || self.seen.at(0) != Some(&released) {
             actions.push(Action::Commit(released));
         }
         actions
@@ -190,12 +189,15 @@ impl Writes<'_> {
 
     /// The write changes the ConfigMap even if that holds this very part already.
     fn stage(&self, slot: usize, part: &ConfigMap) -> Action {
-        let (mut part, seen) = (part.clone(), at(self.seen, slot));
+        let (mut part, seen) = (part.clone(), self.seen.at(slot));
         part.metadata.name = Some(part_name(&self.target.name, slot));
         // It must last as long as the first part does.
         part.metadata.owner_references.clone_from(&self.settled.metadata.owner_references);
         let touched = || self.marked(seen.unwrap_or(&part).clone());
-        Action::Stage(slot, part::merge(seen, &part, self.deleted_plans).unwrap_or_else(touched))
+        Action::Stage(
+            slot,
+            part::merge(seen, &part, &self.seen.deleted_plans).unwrap_or_else(touched),
+        )
     }
 
     fn later(&self) -> impl Iterator<Item = (usize, &ConfigMap)> {
@@ -207,12 +209,8 @@ impl Writes<'_> {
     }
 }
 
-fn at(seen: &Slots, slot: usize) -> Option<&ConfigMap> {
-    seen.get(&slot)?.as_ref()
-}
-
-fn holds_a_part(seen: &Slots, slot: usize) -> bool {
-    at(seen, slot).is_some_and(part::is_later)
+fn holds_a_part(seen: &Snapshot, slot: usize) -> bool {
+    seen.at(slot).is_some_and(part::is_later)
 }
 
 fn change(snapshot: &Snapshot, slot: usize, wanted: &ConfigMap) -> Change {
@@ -227,10 +225,12 @@ fn change(snapshot: &Snapshot, slot: usize, wanted: &ConfigMap) -> Change {
 }
 
 /// A bundle that is not whole has none, as there is nothing to lose.
-fn live_slots(seen: &Slots) -> BTreeSet<usize> {
-    let Some(Some(first)) = seen.get(&0) else { return BTreeSet::new() };
+fn live_slots(seen: &Snapshot) -> BTreeSet<usize> {
+    let Some(first) = seen.at(0) else { return BTreeSet::new() };
     let is_in_place = |(slot, index)| {
-        seen.get(&slot).is_none_or(|it| it.as_ref().is_some_and(|it| it.follows(first, index)))
+        seen.slots
+            .get(&slot)
+            .is_none_or(|it| it.as_ref().is_some_and(|it| it.follows(first, index)))
     };
     let is_whole = first.slots().into_iter().zip(1..).all(is_in_place);
     first.slots().into_iter().filter(|_| is_whole).collect()

@@ -12,8 +12,7 @@ pub fn is_later(configmap: &ConfigMap) -> bool {
 /// Whether a part may stand there for a moment, and the ConfigMap be deleted afterwards.
 pub fn is_spare(current: Option<&ConfigMap>) -> bool {
     current.is_none_or(|it| {
-        let is_ours =
-            it.metadata.labels.as_ref().is_some_and(|it| it.contains_key(labels::MANAGED));
+        let is_ours = it.label(labels::MANAGED).is_some();
         (is_later(it) || (it.is_empty() && is_ours))
             && it.immutable != Some(true)
             && it.metadata.deletion_timestamp.is_none()

@@ -2,14 +2,13 @@
 
 use super::field::{Faults, Field};
 use crate::bundle::code::Code;
-use crate::bundle::declarations::{self, DEPENDENCIES, PROPERTIES};
+use crate::bundle::declarations::{self, DEPENDENCIES, DEPENDENCY_TYPES, PROPERTIES};
 use crate::bundle::entry::Entry;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::Rule;
 use crate::olm::is_range;
 use crate::yaml::{self, Budget, Detail};
 
-const TYPES: [&str; 4] = ["olm.package", "olm.gvk", "olm.label", "olm.constraint"];
 const CONSTRAINTS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
 const RANGE: Rule = Rule {
     holds: is_range,
@@ -77,7 +76,7 @@ pub fn check_annotation(annotation: Field<'_>) {
 fn entry(entry: Field<'_>, is_dependency: bool) {
     let (r#type, value) = (entry.get("type").required(), entry.get("value"));
     if is_dependency {
-        r#type.one_of(&TYPES);
+        r#type.one_of(&DEPENDENCY_TYPES);
     }
     if !value.is_set() {
         value.required();

@@ -1,8 +1,8 @@
 //! Installs bundles: first every check, with no write, and then the writes.
 //!
-//! `snapshot`, `first_release`, `losses`, `resources` and `preview` read the cluster, `rehearsal` and
-//! `server_findings` put each object to the API server in a dry run, and `run` and `workarounds` write.
-//! All else is without I/O.
+//! `snapshot`, `first_release`, `losses` and `preview` read the cluster, `rehearsal` and
+//! `server_findings` put each object to the API server in a dry run, and `run` and `workarounds`
+//! write. All else is without I/O.
 
 mod actions;
 mod apis;

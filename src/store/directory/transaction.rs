@@ -28,7 +28,6 @@ const STAGED_NAMES: [&str; 8] =
     [JOURNAL, DRAFT, READY, OLD, "manifests", "metadata", "old-manifests", "old-metadata"];
 
 /// Both lists are worked through in order.
-#[derive(Default)]
 pub struct Transaction {
     pub leaving: Vec<String>,
     pub arriving: Vec<(String, Arrival)>,
