@@ -12,30 +12,26 @@ mod catalog;
 #[cfg(feature = "cli")]
 mod cli;
 mod cluster;
-#[cfg(feature = "cli")]
-mod diff;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod k8s;
-#[cfg(feature = "cli")]
-mod launch;
 mod library;
 mod machine;
 mod names;
 mod net;
 mod oci;
 mod olm;
-#[cfg(feature = "cli")]
-mod operator;
 mod pack;
 #[cfg(feature = "cli")]
-mod render;
+mod program;
 mod retry;
 mod source;
 mod store;
 mod termination;
 mod text;
+#[cfg(feature = "toolbox")]
+mod toolbox;
 #[cfg(feature = "cli")]
 mod unpack;
 mod yaml;
@@ -43,11 +39,11 @@ mod yaml;
 pub use {k8s_openapi, kube};
 
 pub use crate::bundle::{Bundle, Checked, Files, Finding, Severity};
-#[cfg(feature = "cli")]
-pub use crate::cli::run;
 pub use crate::error::{Error, ErrorKind};
 pub use crate::k8s::{Change, Stored};
 pub use crate::library::{Fetcher, Store};
 pub use crate::oci::registry::PullOptions;
 pub use crate::pack::{Encoding, PackOptions, Packed};
+#[cfg(feature = "cli")]
+pub use crate::program::run;
 pub use crate::source::Source;

@@ -1,34 +1,21 @@
-//! Arguments in; text, JSON and exit codes out.
+//! The commands that a Job runs, and the flags, output and log that every command shares.
 
-mod catalog;
-mod cluster_args;
-mod console;
-mod context;
-mod copy_bundle;
-mod dependency_args;
-mod diff;
-mod findings;
-mod generate;
-mod help;
-mod images;
-mod inspect;
-mod install;
-mod launch;
-mod lint_args;
-mod log;
-mod opm;
-mod pack_args;
-mod progress;
-mod pull_args;
-mod render;
-mod run;
-mod settings;
-mod supervisor;
-mod table;
-mod uninstall;
-mod unpack;
-mod validate;
-mod values;
-mod verify;
-
-pub use self::run::run;
+pub mod cluster_args;
+pub mod console;
+pub mod context;
+pub mod copy_bundle;
+pub mod copy_self;
+pub mod dependency_args;
+pub mod findings;
+pub mod help;
+pub mod lint_args;
+pub mod log;
+pub mod opm;
+pub mod pack_args;
+pub mod progress;
+pub mod pull_args;
+pub mod settings;
+pub mod supervisor;
+pub mod unpack;
+pub mod validate;
+pub mod values;

@@ -81,7 +81,7 @@ struct Extract {
 }
 
 impl Args {
-    pub(super) async fn run(self, context: &Context) -> Result<()> {
+    pub async fn run(self, context: &Context) -> Result<()> {
         let Alpha::Bundle(Bundle::Extract(flags)) = self.command;
         let is_set = |name: &&str| std::env::var_os(name).is_some_and(|it| !it.is_empty());
         if let Some(name) = [VERIFY_KEY, SIGNATURE_POLICY].into_iter().find(is_set) {

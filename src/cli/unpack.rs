@@ -100,7 +100,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) async fn run(self, context: &Context) -> Result<()> {
+    pub async fn run(self, context: &Context) -> Result<()> {
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let source_image = self.source_image.as_deref().map(Source::image).transpose();
         let source_image = source_image.map_err(|error| {

@@ -16,7 +16,6 @@ use super::{findings, log, values};
 use crate::bundle::{Checked, Code, Finding, Lint};
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
-use crate::operator;
 use crate::pack::{self, Fit};
 use crate::source::{Loader, Source};
 use crate::text::{count, grouped, printable};
@@ -84,14 +83,18 @@ struct Review {
     fit: Option<Fit>,
 }
 
+pub trait ServerCheck: AsyncFn(&Cluster, &crate::Bundle) -> Result<Vec<Finding>> {}
+impl<F: AsyncFn(&Cluster, &crate::Bundle) -> Result<Vec<Finding>>> ServerCheck for F {}
+
 impl Args {
-    pub(super) async fn run(self, context: &Context) -> Result<()> {
+    pub async fn run(self, on_server: impl ServerCheck, context: &Context) -> Result<()> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         let cluster = if self.server { Some(connection.open().await?) } else { None };
         let namespace = cluster.map(|it| &it.namespace).or(self.cluster.namespace.as_ref());
         let lint = self.lint.refusing(namespace.map(String::as_str));
         let progress = Progress::of_items("validating", self.sources.len() as u64);
-        let review = async |typed| (typed, self.review(&loader, &lint, cluster, typed).await);
+        let review =
+            async |typed| (typed, self.review(&loader, &lint, cluster, &on_server, typed).await);
         let reviews = stream::iter(self.sources.iter().map(String::as_str)).map(review);
         let mut reviews = pin!(reviews.buffered(rayon::current_num_threads() * SOURCES_PER_CORE));
 
@@ -124,6 +127,7 @@ impl Args {
         loader: &Loader,
         lint: &Lint,
         cluster: Option<&Cluster>,
+        on_server: &impl ServerCheck,
         typed: &str,
     ) -> Result<Review> {
         let (source, options, offline) = (typed.parse()?, self.storage.options(), lint.clone());
@@ -142,8 +146,7 @@ impl Args {
         if let Some((cluster, bundle)) =
             cluster.zip(bundle).filter(|_| !findings.iter().any(Finding::is_error))
         {
-            let more =
-                operator::rehearse(cluster, &bundle).await.map_err(|it| it.context(&source))?;
+            let more = on_server(cluster, &bundle).await.map_err(|it| it.context(&source))?;
             findings.extend(more.into_iter().filter(|finding| lint.reports(finding)));
         }
         Ok(Review { source, findings, fit })

@@ -12,7 +12,6 @@ mod corpus;
 mod diff;
 mod interface;
 mod launch;
-mod layout;
 mod lint;
 mod operators;
 mod opm;

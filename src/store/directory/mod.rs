@@ -3,13 +3,9 @@
 //! `bundle` and `kustomization` say which files a command has. `writer` puts them there, for both.
 
 pub mod bundle;
-mod decide;
-#[cfg(feature = "cli")]
-pub mod kustomization;
-mod record;
-#[cfg(feature = "cli")]
-mod resources;
+pub mod decide;
+pub mod record;
 mod transaction;
-mod writer;
+pub mod writer;
 
 pub use self::writer::Options;

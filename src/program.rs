@@ -1,0 +1,139 @@
+//! Parses the command line, runs one command, and ends with its exit code.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use tracing::Level;
+
+use crate::cli::console::Console;
+use crate::cli::context::Context;
+use crate::cli::log::{self, LogFormat};
+use crate::cli::supervisor::supervise;
+use crate::cli::{copy_bundle, copy_self, help, opm, settings, unpack, validate, values};
+use crate::error::{Error, ErrorKind, Result};
+use crate::retry::Deadline;
+#[cfg(feature = "toolbox")]
+use crate::toolbox;
+
+/// The version, and the commit where `build.rs` could tell it.
+const VERSION: &str = env!("FULL_VERSION");
+const TERMINATION_LOG: &str = "/dev/termination-log";
+
+#[derive(Parser, Debug)]
+#[command(name = "bundle-unpacker", version = VERSION, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Global")]
+struct GlobalArgs {
+    /// The time allowed for the whole run; 0 for no limit
+    #[arg(long, global = true, value_name = "TIME", default_value = "5m", value_parser = values::timeout, env = "BUNDLE_UNPACKER_TIMEOUT")]
+    timeout: Duration,
+
+    /// Log each request
+    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_VERBOSE", value_parser = clap::builder::BoolishValueParser::new())]
+    verbose: bool,
+
+    /// Show no progress: only results, warnings and errors
+    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_QUIET", value_parser = clap::builder::BoolishValueParser::new())]
+    quiet: bool,
+
+    /// The form of what goes to standard error
+    #[arg(long, global = true, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text, env = "BUNDLE_UNPACKER_LOG_FORMAT")]
+    log_format: LogFormat,
+
+    /// Write the outcome or the cause to this file, if it exists
+    #[arg(long, global = true, value_name = "FILE", default_value = TERMINATION_LOG, env = "BUNDLE_UNPACKER_TERMINATION_LOG")]
+    termination_log: PathBuf,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Command {
+    Unpack(unpack::Args),
+    Validate(validate::Args),
+    Alpha(opm::Args),
+    CopySelf(copy_self::Args),
+    #[cfg(feature = "toolbox")]
+    #[command(flatten)]
+    Toolbox(toolbox::Command),
+}
+
+/// Runs the command line `arguments`, the first of which is the program's name.
+///
+/// Unlike the rest of the library, it prints, handles SIGTERM and SIGINT, and starts a runtime of
+/// its own. It needs the feature `cli`.
+///
+/// ```
+/// use std::process::ExitCode;
+///
+/// let code = bundle_unpacker::run(["bundle-unpacker", "validate", "tests/fixtures/demo"]);
+/// assert_eq!(code, ExitCode::SUCCESS);
+/// ```
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    if let Some(code) = copy_bundle::run_if_asked(&arguments) {
+        return code;
+    }
+    let Cli { command, global } = match opm::arguments(arguments).and_then(parse) {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error),
+    };
+    let most_detailed = match (global.verbose, global.quiet) {
+        (true, _) => Level::DEBUG,
+        (_, true) => Level::WARN,
+        _ => Level::INFO,
+    };
+    log::start(global.log_format, most_detailed);
+    let (deadline, log_format) = (Deadline::after(global.timeout), global.log_format);
+    let command =
+        async move |console| dispatch(command, &Context { deadline, console, log_format }).await;
+    let report = move |console: &Console, failure: Option<&Error>| {
+        console.write_termination_log(&global.termination_log, failure);
+        failure.into_iter().for_each(log::error);
+    };
+    match supervise(deadline, command, report) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => ExitCode::from(error.kind.exit_code()),
+    }
+}
+
+fn definition() -> clap::Command {
+    help::describe(Cli::command())
+}
+
+fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&settings::parse(definition(), &arguments)?)
+}
+
+/// clap reports `--help` and `--version` as errors too.
+fn usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let error = ErrorKind::Usage.because(error.to_string().trim_start_matches("error: "));
+    let path =
+        std::env::var_os("BUNDLE_UNPACKER_TERMINATION_LOG").unwrap_or(TERMINATION_LOG.into());
+    Console::default().write_termination_log(path.as_ref(), Some(&error));
+    ExitCode::from(error.kind.exit_code())
+}
+
+async fn dispatch(command: Command, context: &Context) -> Result<()> {
+    match command {
+        Command::Unpack(args) => args.run(context).await,
+        Command::Validate(args) => args.run(toolbox::check_on_server, context).await,
+        Command::Alpha(args) => args.run(context).await,
+        Command::CopySelf(args) => args.run(),
+        #[cfg(feature = "toolbox")]
+        Command::Toolbox(command) => command.run(definition, context).await,
+    }
+}

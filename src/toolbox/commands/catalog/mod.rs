@@ -1,0 +1,29 @@
+//! The `catalog` commands.
+
+mod list;
+mod resolve;
+
+use crate::cli::context::Context;
+use crate::error::Result;
+
+/// List a catalog's packages, or find the bundles for one
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Command {
+    List(list::Args),
+    Resolve(resolve::Args),
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        match self.command {
+            Command::List(args) => args.run(context).await,
+            Command::Resolve(args) => args.run(context).await,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The `install` command.
+
+use crate::bundle::Code;
+use crate::cli::cluster_args::ClusterArgs;
+use crate::cli::console::ObjectFormat;
+use crate::cli::context::Context;
+use crate::cli::dependency_args::DependencyArgs;
+use crate::cli::lint_args::LintArgs;
+use crate::cli::pack_args::PackArgs;
+use crate::cli::pull_args::PullArgs;
+use crate::error::{Result, all_or_worst};
+use crate::k8s::{Json, Selector};
+use crate::olm::InstallMode;
+use crate::source::packages;
+use crate::toolbox::operator::{self, InstallOptions, Installation};
+use crate::unpack::{self, Observer};
+
+/// Have OLM install or upgrade operators from their bundles, with no CatalogSource
+///
+/// It puts every object through a server-side dry run first, then writes an InstallPlan and waits until the operator runs.
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES, mut_arg("split", |split| split.hide(true)))]
+pub struct Args {
+    #[arg(required = true, value_name = "SOURCE", help = crate::cli::values::SOURCE_HELP)]
+    sources: Vec<String>,
+
+    /// What a new OperatorGroup selects: AllNamespaces, OwnNamespace, SingleNamespace=NS or
+    /// MultiNamespace=A,B [default: AllNamespaces if it is supported, else OwnNamespace]
+    #[arg(long, value_name = "MODE")]
+    install_mode: Option<InstallMode>,
+
+    /// Have a new OperatorGroup select the namespaces with these labels
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "install_mode")]
+    namespace_selector: Option<Selector>,
+
+    /// Create the namespace if it is missing
+    #[arg(long)]
+    create_namespace: bool,
+
+    /// Allow an older version to replace a newer one
+    #[arg(long)]
+    allow_downgrade: bool,
+
+    /// Overwrite objects that exist with other content and are not this operator's
+    #[arg(long)]
+    take_ownership: bool,
+
+    /// Return once OLM has the plan
+    #[arg(long)]
+    no_wait: bool,
+
+    /// Make every check, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Print the objects that a dry run would create, to read them; `render` prints objects to apply
+    #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
+    output: Option<ObjectFormat>,
+
+    #[command(flatten)]
+    dependencies: DependencyArgs,
+
+    #[command(flatten)]
+    lint: LintArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    pull: PullArgs,
+
+    #[command(flatten)]
+    pack: PackArgs,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  bundle-unpacker install ./bundle -n demo --create-namespace
+  bundle-unpacker install quay.io/example/bundle:v2 -n demo --install-mode OwnNamespace
+  bundle-unpacker install package:etcd -n demo --catalog ./catalog --with-dependencies";
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
+        // Where both are at fault, the bundle is told of first.
+        let lint = self.lint.refusing(connection.open().await.ok().map(|it| &*it.namespace));
+        let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let present = match self.dependencies.with_dependencies {
+            true => Some(
+                self.lint
+                    .with_allowed_cel_rules(operator::present(connection.open().await?).await?),
+            ),
+            false => None,
+        };
+        let mut bundles = Vec::new();
+        for source in &packages::pin(&loader, sources, present).await? {
+            bundles.push(unpack::load(&loader, source, &lint, context).await);
+        }
+        let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
+        let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());
+        let options = InstallOptions {
+            mode: self.install_mode,
+            selector: self.namespace_selector,
+            create_namespace: self.create_namespace,
+            pull_secrets: pull_secrets.collect::<Result<_>>()?,
+            allow_downgrade: self.allow_downgrade,
+            allow_data_loss: lint.allowed.contains(&Code::DataLoss),
+            take_ownership: self.take_ownership,
+            pack: self.pack.options(),
+            wait: !self.no_wait,
+        };
+        let installation =
+            Installation::prepare(connection.open().await?, bundles, options).await?;
+        let tell = |line: &str| context.console.outcome(line);
+        match (self.dry_run, self.output) {
+            (false, _) => super::verify::conclude(&installation.run(&tell).await?, context),
+            (true, Some(format)) => {
+                let objects = installation.dry_run().await?;
+                tracing::warn!(
+                    help = "run `install` without --dry-run, or for objects to apply use `render`",
+                    "applying these objects installs nothing: OLM acts on the plan's status, which kubectl does not write"
+                );
+                context.console.list(format, objects)
+            }
+            (true, None) => installation.dry_run().await?.iter().try_for_each(|json| {
+                let (kind, name) = (json.text("kind").to_lowercase(), json.text("metadata/name"));
+                tell(&format!("{kind}/{name} created (dry run)"))
+            }),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The `launch` command.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::cli::cluster_args::ClusterArgs;
+use crate::cli::console::ObjectFormat;
+use crate::cli::context::Context;
+use crate::cli::dependency_args::DependencyArgs;
+use crate::cli::lint_args::{LintArgs, for_resolving};
+use crate::cli::pack_args::PackArgs;
+use crate::cli::progress::Progress;
+use crate::cli::pull_args::PullArgs;
+use crate::cli::values;
+use crate::error::{ErrorKind, Result, all_or_worst};
+use crate::names;
+use crate::source::Source;
+use crate::termination::Line;
+use crate::toolbox::launch::{JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod};
+use crate::unpack::Observer;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Unpack two bundles for a plan, and wait for both
+  bundle-unpacker launch quay.io/example/a:v1 quay.io/example/b:v2 -n operators \\
+      --install-plan install-x7k2p --unpacker-image registry.example.com/bundle-unpacker:v1
+
+  # Print the objects, with no cluster
+  bundle-unpacker launch quay.io/example/a:v1 --dry-run -o yaml --install-plan install-x7k2p \\
+      --install-plan-uid \"$PLAN_UID\" --unpacker-image registry.example.com/bundle-unpacker:v1";
+
+/// Unpack bundle images in Kubernetes Jobs that an InstallPlan owns
+///
+/// Each image gets a Job and a narrow Role, and the Job writes the bundle to a ConfigMap.
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
+pub struct Args {
+    /// The bundle images, or packages [default: those that OLM has put in the plan's status.bundleLookups]
+    #[arg(value_name = "IMAGE")]
+    images: Vec<String>,
+
+    /// The InstallPlan that owns the Jobs and the ConfigMaps
+    #[arg(long, value_name = "NAME", value_parser = values::object_name, env = "BUNDLE_UNPACKER_INSTALL_PLAN")]
+    install_plan: String,
+
+    /// The plan's UID, for a dry run with no cluster or a caller that may not read the plan
+    #[arg(long, value_name = "UID", value_parser = clap::builder::NonEmptyStringValueParser::new(), env = "BUNDLE_UNPACKER_INSTALL_PLAN_UID")]
+    install_plan_uid: Option<String>,
+
+    /// The image of bundle-unpacker that the Jobs run
+    #[arg(long, value_name = "IMAGE", value_parser = reference, env = "BUNDLE_UNPACKER_UNPACKER_IMAGE")]
+    unpacker_image: String,
+
+    /// How many Jobs to run at once
+    #[arg(long, value_name = "N", default_value = "4", value_parser = parallel)]
+    parallel: NonZeroUsize,
+
+    /// Start all the Jobs and return
+    #[arg(long)]
+    no_wait: bool,
+
+    /// Stop waiting for a pod that has had no node, quota or image for this long; 0 for no limit
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::timeout)]
+    pending_timeout: Duration,
+
+    /// Run a Job even for a bundle that looks up to date
+    #[arg(long)]
+    refresh: bool,
+
+    /// Print the objects, and create nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// How --dry-run prints them [default: yaml]
+    #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
+    output: Option<ObjectFormat>,
+
+    #[command(flatten)]
+    dependencies: DependencyArgs,
+
+    #[command(flatten)]
+    lint: LintArgs,
+
+    #[command(flatten)]
+    job: JobArgs,
+
+    #[command(flatten)]
+    pack: PackArgs,
+
+    #[command(flatten)]
+    pull: PullArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Jobs")]
+struct JobArgs {
+    /// Who pulls the bundle image
+    #[arg(long, value_name = "WHO", value_enum, default_value_t = PullBy::Job)]
+    pull_by: PullBy,
+
+    /// Run only on nodes with this label (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
+    node_selector: Vec<(String, String)>,
+
+    /// Tolerate this taint, spelled as for kubectl taint (repeatable)
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", value_parser = toleration, value_delimiter = ',')]
+    toleration: Vec<Value>,
+
+    /// The pods' PriorityClass
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    priority_class: Option<String>,
+
+    /// The time allowed for each Job, with all its attempts
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = lifetime)]
+    job_timeout: Duration,
+
+    /// How long a finished Job and its pod's log are kept
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = lifetime)]
+    job_ttl: Duration,
+
+    /// The Jobs' proxy for HTTPS, with any password that they need; empty for none [default: $HTTPS_PROXY]
+    #[arg(long, value_name = "URL")]
+    https_proxy: Option<String>,
+
+    /// The Jobs' proxy for plain HTTP, with any password that they need; empty for none [default: $HTTP_PROXY]
+    #[arg(long, value_name = "URL")]
+    http_proxy: Option<String>,
+
+    /// The hosts that the Jobs reach without a proxy [default: $NO_PROXY]
+    #[arg(long, value_name = "HOSTS")]
+    no_proxy: Option<String>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum PullBy {
+    /// The Job's one container
+    Job,
+    /// The kubelet: as image-volume where that works, else as init-container
+    Node,
+    /// The kubelet, which mounts the image in the Job's container
+    ImageVolume,
+    /// The kubelet, and an init container with no token copies the files out of the image
+    InitContainer,
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let images: Vec<_> = self.images.iter().map(|text| image(text)).collect::<Result<_>>()?;
+        let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
+        // OLM has resolved those of the plan.
+        let images = if images.is_empty() {
+            images
+        } else {
+            self.dependencies.pin(&loader, images, &self.lint).await?
+        };
+        let options = LaunchOptions {
+            images,
+            job: self.job_options(),
+            may_mount: self.job.pull_by == PullBy::Node,
+            pull: self.pull.options(),
+            proxy_flags: ProxyFlags {
+                https_proxy: self.job.https_proxy,
+                http_proxy: self.job.http_proxy,
+                no_proxy: self.job.no_proxy,
+            },
+            install_plan: self.install_plan,
+            install_plan_uid: self.install_plan_uid,
+            namespace: self.cluster.namespace,
+            parallel: self.parallel,
+            patience: (!self.no_wait).then_some(self.pending_timeout),
+            refresh: self.refresh,
+            dry_run: self.dry_run,
+        };
+        let launch = Launch::prepare(options, &loader, &connection).await?;
+        drop(loader);
+        if self.dry_run {
+            return context.console.list(self.output.unwrap_or_default(), launch.manifests());
+        }
+        let progress = Progress::of_items("bundles", launch.images.len() as u64);
+        let ended = move |results: &[Line]| {
+            progress.advance(1);
+            results.iter().try_for_each(|result| context.console.result(result.clone()))
+        };
+        let endings = launch.run(&connection, &ended).await?;
+        drop(ended);
+        all_or_worst(endings, "bundle", |error| context.failed(error)).map(drop)
+    }
+
+    fn job_options(&self) -> JobOptions {
+        let job = &self.job;
+        JobOptions {
+            unpacker_image: self.unpacker_image.clone(),
+            method: match job.pull_by {
+                PullBy::Job => PullMethod::Registry,
+                PullBy::ImageVolume => PullMethod::ImageVolume,
+                PullBy::Node | PullBy::InitContainer => PullMethod::InitContainer,
+            },
+            pack: self.pack.options(),
+            node_selector: job.node_selector.iter().cloned().collect(),
+            tolerations: job.toleration.clone(),
+            priority_class: job.priority_class.clone(),
+            timeout: job.job_timeout,
+            ttl: job.job_ttl,
+        }
+    }
+}
+
+fn image(text: &str) -> Result<Source> {
+    let source = text.parse::<Source>()?;
+    if source.reference().is_some() || source.request().is_some() {
+        return Ok(source);
+    }
+    Err(ErrorKind::Usage
+        .because(format!("{source} is not in a registry, so no Job can read it"))
+        .help("push it, or write it from here with: bundle-unpacker unpack --install-plan"))
+}
+
+fn reference(text: &str) -> Result<String, String> {
+    let source = Source::image(text.trim_start_matches("docker://"));
+    source.map(|source| source.to_string()).map_err(|error| error.message)
+}
+
+fn parallel(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a number of 1 or more")
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    check_label(key, value)?;
+    Ok((key.into(), value.into()))
+}
+
+/// The API server would refuse a slip only once the Job that is to be replaced has been deleted.
+fn check_label(key: &str, value: &str) -> Result<(), &'static str> {
+    let rule = "a key or a value is at most 63 letters, digits, '-', '_' and '.'; \
+        a key may begin with DOMAIN/";
+    (names::is_label_key(key) && names::is_label_value(value)).then_some(()).ok_or(rule)
+}
+
+fn toleration(text: &str) -> Result<Value, &'static str> {
+    let (taint, effect) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
+    let (key, value) = taint.split_once('=').map_or((taint, None), |(a, b)| (a, Some(b)));
+    if !matches!(effect, None | Some("NoSchedule" | "PreferNoSchedule" | "NoExecute")) {
+        return Err("the effect is NoSchedule, PreferNoSchedule or NoExecute");
+    }
+    if key.is_empty() {
+        return Err("name the taint's key");
+    }
+    check_label(key, value.unwrap_or_default())?;
+    let operator = if value.is_some() { "Equal" } else { "Exists" };
+    Ok(json!({"key": key, "operator": operator, "value": value, "effect": effect}))
+}
+
+/// Kubernetes counts these in whole seconds, and in 32 bits.
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let is_legal = |time: &Duration| i32::try_from(time.as_secs()).is_ok_and(|seconds| seconds > 0);
+    humantime::parse_duration(text).ok().filter(is_legal).ok_or("give a time such as 90s or 1h")
+}

@@ -1,0 +1,6 @@
+//! Writes rendered objects to a directory, and lists them in its `kustomization.yaml`.
+
+mod resources;
+mod write;
+
+pub use self::write::write;
