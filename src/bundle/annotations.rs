@@ -223,7 +223,8 @@ pub(super) fn read(
     };
 
     let members = map.node.members().iter();
-    let typed = members.filter_map(|it| Some((it.key.to_string(), it.node.typed()?.to_owned())));
+    let typed =
+        members.filter_map(|it| Some((it.key.to_string(), it.node.as_written()?.to_owned())));
     let content = match &text {
         Cow::Borrowed(_) => file.content.clone(),
         Cow::Owned(converted) => converted.clone().into(),
@@ -231,7 +232,7 @@ pub(super) fn read(
     let has_others = map.node.members().iter().any(|member| !KEYS.contains(&&*member.key));
     let annotations = Annotations { values: typed.collect(), file: Some(content), has_others };
     let mut findings = documents::duplicate_keys(&locator, &parsed);
-    let collection = |key| map.node.get(key).filter(|node: &&Node<'_>| node.typed().is_none());
+    let collection = |key| map.node.get(key).filter(|node: &&Node<'_>| node.as_written().is_none());
     for node in KEYS.into_iter().filter_map(collection) {
         let message = format!("the value is {}, not a string", node.describe());
         findings.push(locator.finding(Code::InvalidAnnotations, node.at, message));

@@ -9,7 +9,7 @@ use super::finding::Finding;
 use crate::k8s::view;
 use crate::olm::{Properties, Property};
 use crate::text::{alternatives, closest};
-use crate::yaml::{self, Budget, Detail, Fault, Node, Value};
+use crate::yaml::{self, Detail, Node, ParseBudget, ParseError, Value};
 
 /// What the files are usually called.
 pub const USUAL_FILES: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
@@ -88,13 +88,15 @@ pub fn read(entry: &Entry) -> Result<Properties, Box<Finding>> {
     if !is_meant && !mentions_a_list(text) {
         return Ok(Properties::default());
     }
-    let (mut lists, budget) = (None, Budget::default());
+    let (mut lists, budget) = (None, ParseBudget::default());
     for document in yaml::split(text, usize::MAX).0 {
         let in_file = |at: usize| document.offset + at;
         let parsed = match yaml::parse(&document, Detail::Whole, &budget) {
             Ok(parsed) if parsed.root.is_null() => continue,
             Ok(parsed) => parsed,
-            Err(Fault::Syntax { at, message } | Fault::Limit { at, message }) if is_meant => {
+            Err(ParseError::Syntax { at, message } | ParseError::Limit { at, message })
+                if is_meant =>
+            {
                 return Err(unparsable((in_file(at), message)));
             }
             Err(_) => break,

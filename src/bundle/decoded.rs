@@ -15,7 +15,7 @@ use crate::k8s::{Json, conform, merge, view};
 use crate::olm::{Csv, Step, labels};
 
 /// Its kind, name and API group.
-pub type Identity<'a> = (&'a str, &'a str, &'a str);
+pub type ObjectKey<'a> = (&'a str, &'a str, &'a str);
 
 impl Entry {
     /// Its object, with no namespace and no field that OLM's types drop.
@@ -40,7 +40,7 @@ impl Bundle {
     }
 
     /// All objects but the CSV. Of two that are the same object, OLM installs the first.
-    pub(crate) fn shipped(&self) -> BTreeMap<Identity<'_>, &Entry> {
+    pub(crate) fn shipped(&self) -> BTreeMap<ObjectKey<'_>, &Entry> {
         let mut all = BTreeMap::new();
         for (entry, object) in self.objects().filter(|(_, it)| it.kind != CSV_KIND) {
             let [group, kind, name] = object.identity();

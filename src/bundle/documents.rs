@@ -9,7 +9,9 @@ use super::files::{File, MAX_BUNDLE_BYTES};
 use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{count, from_utf16, in_mib, is_utf16};
-use crate::yaml::{self, Budget, Detail, Fault, MAX_VALUES, Obstacle, Opening, Parsed, Split};
+use crate::yaml::{
+    self, Detail, MAX_VALUES, Obstacle, Opening, ParseBudget, ParseError, Parsed, Split,
+};
 
 /// Two to a file at the limit on files. Published bundles have at most a few hundred.
 const MAX_DOCUMENTS: usize = 8192;
@@ -23,7 +25,7 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// The limits that a bundle's files share while they are read side by side.
 pub struct Limits {
-    budget: Budget,
+    budget: ParseBudget,
     documents: AtomicUsize,
     text_bytes: AtomicUsize,
     csv_bytes: AtomicUsize,
@@ -33,7 +35,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let [documents, text_bytes, csv_bytes, csv_values] = Default::default();
-        let budget = Budget::of_values(MAX_BUNDLE_VALUES);
+        let budget = ParseBudget::of_values(MAX_BUNDLE_VALUES);
         Self { budget, documents, text_bytes, csv_bytes, csv_values }
     }
 }
@@ -116,7 +118,7 @@ impl Limits {
     pub fn parse<'a>(&self, locator: &Locator<'a>, detail: Detail) -> Result<Read<Parsed<'a>>> {
         match yaml::parse(&locator.document, detail, &self.budget) {
             Ok(parsed) => Ok(Ok(parsed)),
-            Err(Fault::Syntax { at, message }) => {
+            Err(ParseError::Syntax { at, message }) => {
                 // The parser stumbles only some way after the marker.
                 let conflict = locator.document.text.find("\n<<<<<<< ");
                 let (at, message) = conflict.map_or((at, message), |at| {
@@ -124,7 +126,9 @@ impl Limits {
                 });
                 Ok(Err(Unreadable { location: locator.location(at), message }))
             }
-            Err(Fault::Limit { at, message }) => Err(past_limit(&locator.location(at), &message)),
+            Err(ParseError::Limit { at, message }) => {
+                Err(past_limit(&locator.location(at), &message))
+            }
         }
     }
 }

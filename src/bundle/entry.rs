@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::finding::Location;
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
-use crate::yaml::{self, Budget, Detail, Document, Parsed};
+use crate::yaml::{self, Detail, Document, ParseBudget, Parsed};
 
 /// What file systems allow.
 const MAX_FILE_NAME_BYTES: usize = 255;
@@ -148,6 +148,6 @@ impl Entry {
 
     pub(super) fn parse_in(&self, detail: Detail) -> Option<(Document<'_>, Parsed<'_>)> {
         let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
-        Some((document, yaml::parse(&document, detail, &Budget::default()).ok()?))
+        Some((document, yaml::parse(&document, detail, &ParseBudget::default()).ok()?))
     }
 }

@@ -90,12 +90,12 @@ pub struct NonFile {
 
 /// Counts a bundle's files against the limits, before they are read.
 #[derive(Debug, Default)]
-pub struct Budget {
+pub struct FileBudget {
     bytes: u64,
     files: usize,
 }
 
-impl Budget {
+impl FileBudget {
     pub fn admit(&mut self, path: &str, size: u64) -> Result<()> {
         self.bytes = self.bytes.saturating_add(size);
         self.files += 1;

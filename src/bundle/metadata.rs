@@ -16,7 +16,7 @@ use super::finding::{Finding, Location, Locator, Rules};
 use super::manifest::{self, Contents};
 use super::object;
 use crate::error::Result;
-use crate::yaml::{self, Budget, Detail, Opening};
+use crate::yaml::{self, Detail, Opening, ParseBudget};
 
 /// A list that a stray `---` has cut off is near the top of its file.
 const MAX_SEARCHED_DOCUMENTS: usize = 4;
@@ -110,7 +110,7 @@ fn lists_in(text: &str) -> Option<String> {
     if !declarations::mentions_a_list(text) && !declarations::names_a_dependency_type(text) {
         return None;
     }
-    let (documents, budget) = (yaml::split(text, MAX_SEARCHED_DOCUMENTS).0, Budget::default());
+    let (documents, budget) = (yaml::split(text, MAX_SEARCHED_DOCUMENTS).0, ParseBudget::default());
     documents.iter().find_map(|document| {
         declarations::lists_alone(&yaml::parse(document, Detail::Whole, &budget).ok()?.root)
     })

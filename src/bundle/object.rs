@@ -76,7 +76,7 @@ pub fn identify(
         );
         report(Code::UnsupportedKind, at(&["kind"]), message);
     }
-    match find(&["metadata", "name"]).filter(|name| name.typed() != Some("")) {
+    match find(&["metadata", "name"]).filter(|name| name.as_written() != Some("")) {
         _ if name.is_some() => {}
         Some(name) => {
             let message = |what: &str| format!("the {kind:.60}'s name is {what}, not a string");

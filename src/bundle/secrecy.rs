@@ -15,7 +15,7 @@ use super::files::{File, Files};
 use super::finding::Finding;
 use crate::k8s::{is_plain_name, mentions_secret_kind};
 use crate::text::{decoded, line_breaks};
-use crate::yaml::{self, Budget, Detail, Document, Parsed};
+use crate::yaml::{self, Detail, Document, ParseBudget, Parsed};
 
 /// Stands for a name or a key that may be part of a value.
 pub const NOT_SHOWN: &str = "(not shown)";
@@ -37,7 +37,7 @@ pub enum Secrecy {
 impl Secrecy {
     /// Of a document in a file that may hold a Secret.
     pub fn of(document: &Document<'_>) -> Self {
-        let outline = match yaml::parse(document, Detail::Outline, &Budget::default()) {
+        let outline = match yaml::parse(document, Detail::Outline, &ParseBudget::default()) {
             Ok(parsed) => Outline::of_parsed(&parsed),
             Err(_) => Outline::of_lines(document.text),
         };

@@ -21,14 +21,14 @@ const SQLITE_MAGIC: &str = "SQLite format 3\0";
 pub struct File {
     /// Each with its line and its package.
     pub(super) blobs: Vec<(usize, String, Blob)>,
-    pub(super) faults: Vec<Fault>,
+    pub(super) faults: Vec<ParseError>,
     pub is_sqlite: bool,
     /// Whether it was given up, for want of room for the whole catalog.
     pub is_too_much: bool,
     kept: Share,
 }
 
-pub(super) struct Fault {
+pub(super) struct ParseError {
     /// `None` if the document does not tell, or the rest of the file is lost with it.
     pub package: Option<String>,
     pub line: usize,
@@ -51,8 +51,12 @@ impl File {
     fn add(&mut self, document: &Streamed<'_>) -> ControlFlow<()> {
         let mut package = None;
         let (kind, at, message) = match &document.root {
-            Err(yaml::Fault::Syntax { at, message }) => (ErrorKind::Invalid, *at, message.clone()),
-            Err(yaml::Fault::Limit { at, message }) => (ErrorKind::TooLarge, *at, message.clone()),
+            Err(yaml::ParseError::Syntax { at, message }) => {
+                (ErrorKind::Invalid, *at, message.clone())
+            }
+            Err(yaml::ParseError::Limit { at, message }) => {
+                (ErrorKind::TooLarge, *at, message.clone())
+            }
             Ok(root) => match self.add_blob(document, root, &mut package) {
                 Ok(()) if self.is_too_much => return Break(()),
                 Ok(()) => return Continue(()),
@@ -63,7 +67,7 @@ impl File {
         let package = package.or_else(|| package_named_in(document.text)).filter(|_| !is_last);
         let error = kind.because(printable(&format!("{message:.400}")));
         self.is_too_much |= !self.kept.draw(error.message.len() as u64 + 4 * VALUE_BYTES);
-        self.faults.push(Fault { package, line: document.line_of(at), error });
+        self.faults.push(ParseError { package, line: document.line_of(at), error });
         if is_last || self.is_too_much { Break(()) } else { Continue(()) }
     }
 

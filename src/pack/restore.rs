@@ -9,14 +9,14 @@ use flate2::read::MultiGzDecoder;
 use super::configmap::ConfigMap;
 use super::split::part_name;
 use super::{hash, labels};
-use crate::bundle::{self, Annotations, Budget, File, Files, PART_CSV_KEY};
+use crate::bundle::{self, Annotations, File, FileBudget, Files, PART_CSV_KEY};
 use crate::error::{Error, ErrorKind, Result};
 
 /// `later` has what the cluster holds under the names of the other parts, in order. One that
 /// is missing is empty.
 pub fn restore(first: &ConfigMap, later: &[ConfigMap]) -> Result<Files> {
     check_first(first)?;
-    let mut budget = Budget::default();
+    let mut budget = FileBudget::default();
     let mut contents = decode(first, &mut budget)?;
     for ((part, slot), index) in later.iter().zip(first.slots()).zip(1..) {
         check_part(first, part, index, slot)?;
@@ -91,7 +91,7 @@ fn torn(first: &ConfigMap, fault: &str) -> Error {
         .help("it was edited, or its writer was interrupted: unpack the bundle into it again")
 }
 
-fn decode(configmap: &ConfigMap, budget: &mut Budget) -> Result<BTreeMap<String, Vec<u8>>> {
+fn decode(configmap: &ConfigMap, budget: &mut FileBudget) -> Result<BTreeMap<String, Vec<u8>>> {
     let mut contents = BTreeMap::new();
     for key in configmap.keys() {
         // Like OLM, read no `data` beside gzipped values.

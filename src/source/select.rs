@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::bundle::lists_among_annotations;
-use crate::bundle::{ANNOTATIONS_FILE, Budget, File, Files, Layout, Lookalike, NonFile};
+use crate::bundle::{ANNOTATIONS_FILE, File, FileBudget, Files, Layout, Lookalike, NonFile};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
 use crate::oci::tree::{Child, Node, NonFileKind::Folder, Tree, Unread, clean, join};
@@ -65,7 +65,7 @@ impl<H> Selection<H> {
 /// Works in two steps, because the caller must read the annotations to learn the folders.
 pub struct Selector<T> {
     tree: T,
-    budget: Budget,
+    budget: FileBudget,
     annotations_path: String,
     /// The folder that the annotations' paths start from.
     base: String,

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::node::Fault;
+use super::node::ParseError;
 use crate::text::{count, in_mib};
 
 /// What aliases may add to a whole bundle. Published bundles add a few hundred KB at most.
@@ -14,32 +14,32 @@ const BYTES_PER_EVENT: usize = 32;
 
 /// By default, only aliases are limited.
 #[derive(Debug, Default)]
-pub struct Budget {
+pub struct ParseBudget {
     alias_bytes: AtomicUsize,
     values: AtomicUsize,
     reread_events: AtomicUsize,
     max_values: Option<usize>,
 }
 
-impl Budget {
+impl ParseBudget {
     /// For a bundle. It counts each member of a map and each item of a list, whether kept or not.
     pub fn of_values(most: usize) -> Self {
         Self { max_values: Some(most), ..Self::default() }
     }
 
-    pub(super) fn draw_alias(&self, bytes: usize, at: usize) -> Result<(), Fault> {
+    pub(super) fn draw_alias(&self, bytes: usize, at: usize) -> Result<(), ParseError> {
         if self.alias_bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_ALIAS_BYTES {
             return Ok(());
         }
         let message = format!("aliases expand past the limit of {}", in_mib(MAX_ALIAS_BYTES));
-        Err(Fault::Limit { at, message })
+        Err(ParseError::Limit { at, message })
     }
 
-    pub(super) fn draw_values(&self, values: usize, at: usize) -> Result<(), Fault> {
+    pub(super) fn draw_values(&self, values: usize, at: usize) -> Result<(), ParseError> {
         match self.max_values {
             Some(most) if self.values.fetch_add(values, Relaxed) + values > most => {
                 let message = format!("the bundle is past the limit of {}", count(most, "value"));
-                Err(Fault::Limit { at, message })
+                Err(ParseError::Limit { at, message })
             }
             _ => Ok(()),
         }

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use granit_parser::{Event, ScalarStyle, Span, StructureStyle};
 
-use super::node::{Fault, syntax};
+use super::node::{ParseError, syntax};
 
 /// What YAML 1.1 counts as line breaks besides the usual two.
 pub const OLD_LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 
 /// Checks the characters and lines, and tells whether there is one of [`OLD_LINE_BREAKS`].
-pub fn check_text(text: &str) -> Result<bool, Fault> {
+pub fn check_text(text: &str) -> Result<bool, ParseError> {
     let starts_line = |&at: &usize| at == 0 || text.as_bytes().get(at - 1) == Some(&b'\n');
     if let Some(at) = memchr::memmem::find_iter(text.as_bytes(), "---").find(starts_line) {
         let message = "Kubernetes takes a line that starts with `---` for a faulty separator";
@@ -34,7 +34,7 @@ pub fn check_text(text: &str) -> Result<bool, Fault> {
     Ok(has_old_breaks)
 }
 
-fn forbidden(character: char, at: usize) -> Fault {
+fn forbidden(character: char, at: usize) -> ParseError {
     syntax(at, format!("YAML forbids the character U+{:04X}", u32::from(character)))
 }
 
@@ -77,7 +77,7 @@ impl<'a> Dialect<'a> {
         Self { text, has_tabs, flow_depth: 0, indents: Vec::new(), last: (0, None), differs }
     }
 
-    pub fn check(&mut self, event: &Event<'_>, span: &Span) -> Result<(), Fault> {
+    pub fn check(&mut self, event: &Event<'_>, span: &Span) -> Result<(), ParseError> {
         let (start, end) = span.byte_range().map_or((0, 0), |range| (range.start, range.end));
         let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         match event {
@@ -107,7 +107,12 @@ impl<'a> Dialect<'a> {
         Ok(())
     }
 
-    fn scalar(&mut self, text: &str, style: ScalarStyle, at: Range<usize>) -> Result<(), Fault> {
+    fn scalar(
+        &mut self,
+        text: &str,
+        style: ScalarStyle,
+        at: Range<usize>,
+    ) -> Result<(), ParseError> {
         let Range { start, end } = at;
         match style {
             ScalarStyle::DoubleQuoted => self.check_escapes(start, end)?,
@@ -145,7 +150,7 @@ impl<'a> Dialect<'a> {
         self.pass_token(start, end, style == ScalarStyle::Plain)
     }
 
-    fn check_escapes(&self, start: usize, end: usize) -> Result<(), Fault> {
+    fn check_escapes(&self, start: usize, end: usize) -> Result<(), ParseError> {
         let mut rest = self.slice(start, end);
         while let Some((_, escape)) = rest.split_once('\\') {
             let hex = escape.strip_prefix('u').and_then(|hex| hex.get(..4));
@@ -160,7 +165,7 @@ impl<'a> Dialect<'a> {
     }
 
     /// Outside brackets, Go takes no tab where a key could start, even on a line with nothing else.
-    fn pass_token(&mut self, start: usize, end: usize, is_plain: bool) -> Result<(), Fault> {
+    fn pass_token(&mut self, start: usize, end: usize, is_plain: bool) -> Result<(), ParseError> {
         let plain_indent = self.indents.last().copied().filter(|_| is_plain);
         let (mut at, mut tolerated_after) = std::mem::replace(&mut self.last, (end, plain_indent));
         if !self.has_tabs || self.flow_depth > 0 {

@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visito
 
 use super::node::{Member, Node, Value};
 use super::reader::MAX_VALUES;
-use super::scalar::Meaning;
+use super::scalar::ScalarType;
 
 /// The first value in `json`, and its length. Too many values are an error of the category `Data`.
 pub fn first(json: &[u8], wanted: fn(&str) -> bool) -> serde_json::Result<(Node<'_>, usize)> {
@@ -51,11 +51,11 @@ impl<'a> Visitor<'a> for Seed<'a, '_> {
     }
 
     fn visit_unit<E>(self) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(Meaning::Null, "".into()))
+        Ok(Value::Scalar(ScalarType::Null, "".into()))
     }
 
     fn visit_bool<E>(self, it: bool) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(Meaning::Bool(it), it.to_string().into()))
+        Ok(Value::Scalar(ScalarType::Bool(it), it.to_string().into()))
     }
 
     fn visit_i64<E: Error>(self, it: i64) -> Result<Value<'a>, E> {
@@ -67,15 +67,15 @@ impl<'a> Visitor<'a> for Seed<'a, '_> {
     }
 
     fn visit_f64<E>(self, it: f64) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(Meaning::Float(it), it.to_string().into()))
+        Ok(Value::Scalar(ScalarType::Float(it), it.to_string().into()))
     }
 
     fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(Meaning::Text, text.into()))
+        Ok(Value::Scalar(ScalarType::Text, text.into()))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(Meaning::Text, text.to_owned().into()))
+        Ok(Value::Scalar(ScalarType::Text, text.to_owned().into()))
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Value<'a>, A::Error> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::node::{Node, Parsed, Value};
-use super::scalar::Meaning;
+use super::scalar::ScalarType;
 
 pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     let mut json = Vec::new();
@@ -25,7 +25,7 @@ fn most_json_bytes(node: &Node<'_>) -> usize {
         text.len() + text.bytes().map(cost).sum::<usize>() + 3
     };
     match &node.value {
-        Value::Scalar(Meaning::Text, it) => text(it),
+        Value::Scalar(ScalarType::Text, it) => text(it),
         Value::Scalar(..) => 32,
         Value::List(items) => items.iter().map(most_json_bytes).sum::<usize>() + 3,
         Value::Map(members) => {
@@ -36,7 +36,7 @@ fn most_json_bytes(node: &Node<'_>) -> usize {
 
 pub fn to_value(node: &Node<'_>) -> serde_json::Value {
     match &node.value {
-        Value::Scalar(Meaning::Text, text) => text.as_ref().into(),
+        Value::Scalar(ScalarType::Text, text) => text.as_ref().into(),
         // A number is what Go's way of writing it makes it.
         Value::Scalar(..) => serde_json::from_slice(&to_json(node)).unwrap_or_default(),
         Value::List(items) => items.iter().map(to_value).collect(),
@@ -49,7 +49,7 @@ fn write_node(json: &mut Vec<u8>, node: &Node<'_>) {
         Value::Scalar(meaning, text) => write_scalar(json, *meaning, text),
         Value::List(items) => write_all(json, *b"[]", items, write_node),
         Value::Map(members) => write_all(json, *b"{}", members, |json, member| {
-            write_scalar(json, Meaning::Text, &member.key);
+            write_scalar(json, ScalarType::Text, &member.key);
             json.push(b':');
             write_node(json, &member.node);
         }),
@@ -66,18 +66,18 @@ fn write_all<T>(json: &mut Vec<u8>, ends: [u8; 2], items: &[T], write: fn(&mut V
     json.push(close);
 }
 
-fn write_scalar(json: &mut Vec<u8>, meaning: Meaning, text: &str) {
+fn write_scalar(json: &mut Vec<u8>, meaning: ScalarType, text: &str) {
     // Writing to a `Vec` cannot fail.
     let _ = match meaning {
-        Meaning::Null => json.write_all(b"null"),
-        Meaning::Bool(boolean) => write!(json, "{boolean}"),
-        Meaning::Integer(integer) => write!(json, "{integer}"),
-        Meaning::Unsigned(integer) => write!(json, "{integer}"),
+        ScalarType::Null => json.write_all(b"null"),
+        ScalarType::Bool(boolean) => write!(json, "{boolean}"),
+        ScalarType::Integer(integer) => write!(json, "{integer}"),
+        ScalarType::Unsigned(integer) => write!(json, "{integer}"),
         // Go writes a whole float without a point, and Kubernetes then reads an integer.
-        Meaning::Float(0.0) => json.write_all(b"0"),
-        Meaning::Float(float) if (1e-6..1e21).contains(&float.abs()) => write!(json, "{float}"),
-        Meaning::Float(float) => write!(json, "{float:e}"),
-        Meaning::Text => serde_json::to_writer(json, text).map_err(Into::into),
+        ScalarType::Float(0.0) => json.write_all(b"0"),
+        ScalarType::Float(float) if (1e-6..1e21).contains(&float.abs()) => write!(json, "{float}"),
+        ScalarType::Float(float) => write!(json, "{float:e}"),
+        ScalarType::Text => serde_json::to_writer(json, text).map_err(Into::into),
     };
 }
 

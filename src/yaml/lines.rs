@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::scalar::Meaning;
+use super::scalar::ScalarType;
 
 /// A line that is not blank or, with no content, the end of the text.
 #[derive(Clone, Copy, Default)]
@@ -74,9 +74,9 @@ impl<'a> Lines<'a> {
         first: &'a str,
         indent: usize,
         keep: Keep,
-    ) -> Option<(Meaning, Cow<'a, str>)> {
+    ) -> Option<(ScalarType, Cow<'a, str>)> {
         let mut text = Text { so_far: Cow::Borrowed(""), keep, abridged_bytes: 0 };
-        let mut meaning = Meaning::Text;
+        let mut meaning = ScalarType::Text;
         match first.as_bytes() {
             [style @ (b'|' | b'>'), chomping @ ..] => {
                 self.block(*style == b'>', chomping, indent, &mut text)?;
@@ -96,13 +96,13 @@ impl<'a> Lines<'a> {
                 }
                 self.plain(first, indent, &mut text)?;
                 if text.abridged_bytes == 0 {
-                    meaning = Meaning::of_plain(&text.so_far);
+                    meaning = ScalarType::of_plain(&text.so_far);
                 }
             }
             _ => return None,
         }
         self.abridged_bytes += text.abridged_bytes;
-        let is_finite = !matches!(meaning, Meaning::Float(it) if !it.is_finite());
+        let is_finite = !matches!(meaning, ScalarType::Float(it) if !it.is_finite());
         is_finite.then_some((meaning, text.so_far))
     }
 

@@ -22,14 +22,14 @@ mod stream;
 pub mod tests;
 mod write;
 
-pub use budget::Budget;
+pub use budget::ParseBudget;
 pub use file::to_values;
 pub use insert::{DISUSED, with_member};
 pub use json::{json_exceeds, minify_json, to_json, to_value};
-pub use node::{Detail, Fault, Member, Node, Parsed, Rekey, Value};
+pub use node::{Detail, Member, Node, ParseError, Parsed, Rekey, Value};
 pub use parse::parse;
 pub use reader::MAX_VALUES;
-pub use scalar::Meaning;
-pub use split::{Document, Obstacle, Opening, Split, split};
+pub use scalar::ScalarType;
+pub use split::{Document, Obstacle, Opening, Split, first_document, split};
 pub use stream::{Streamed, stream};
 pub use write::to_yaml;

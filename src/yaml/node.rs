@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::scalar::Meaning;
+use super::scalar::ScalarType;
 
 #[derive(Clone, Debug)]
 pub struct Node<'a> {
@@ -15,7 +15,7 @@ pub struct Node<'a> {
 /// Collections are shared, so that an alias costs no copy.
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
-    Scalar(Meaning, Cow<'a, str>),
+    Scalar(ScalarType, Cow<'a, str>),
     List(Rc<[Node<'a>]>),
     Map(Rc<[Member<'a>]>),
 }
@@ -58,13 +58,13 @@ impl<'a> Node<'a> {
 
     /// The value, if OLM takes it for a string.
     pub fn text(&self) -> Option<&str> {
-        if let Value::Scalar(Meaning::Text, text) = &self.value { Some(text) } else { None }
+        if let Value::Scalar(ScalarType::Text, text) = &self.value { Some(text) } else { None }
     }
 
     /// Any scalar as it was typed, so that `4.10` stays `4.10`. Null is the empty string.
-    pub fn typed(&self) -> Option<&str> {
+    pub fn as_written(&self) -> Option<&str> {
         match &self.value {
-            Value::Scalar(Meaning::Null, _) => Some(""),
+            Value::Scalar(ScalarType::Null, _) => Some(""),
             Value::Scalar(_, text) => Some(text),
             Value::List(_) | Value::Map(_) => None,
         }
@@ -73,8 +73,8 @@ impl<'a> Node<'a> {
     /// Go's JSON has no point in a whole float, so `1.0` is one too.
     pub fn integer(&self) -> Option<i64> {
         match self.value {
-            Value::Scalar(Meaning::Integer(it), _) => Some(it),
-            Value::Scalar(Meaning::Float(it), _) => {
+            Value::Scalar(ScalarType::Integer(it), _) => Some(it),
+            Value::Scalar(ScalarType::Float(it), _) => {
                 Some(it as i64).filter(|whole| *whole as f64 == it)
             }
             _ => None,
@@ -89,7 +89,7 @@ impl<'a> Node<'a> {
     /// What would make it `wanted`, to follow a sentence. It may be empty.
     pub fn hint_to_make_it(&self, wanted: &str) -> &'static str {
         match self.text() {
-            None if wanted == "a string" && self.typed().is_some() => "; put it in quotes",
+            None if wanted == "a string" && self.as_written().is_some() => "; put it in quotes",
             Some("true" | "false") if wanted == "true or false" => "; remove the quotes",
             Some(text) if wanted.contains("number") && text.parse::<u64>().is_ok() => {
                 "; remove the quotes"
@@ -99,7 +99,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(self.value, Value::Scalar(Meaning::Null, _))
+        matches!(self.value, Value::Scalar(ScalarType::Null, _))
     }
 
     /// A copy with other keys.
@@ -137,11 +137,11 @@ impl<'a> Node<'a> {
     /// What it is, for a message: `a list`, `the number 4.10`.
     pub fn describe(&self) -> String {
         match &self.value {
-            Value::List(_) | Value::Map(_) | Value::Scalar(Meaning::Null, _) => {
+            Value::List(_) | Value::Map(_) | Value::Scalar(ScalarType::Null, _) => {
                 self.type_name().into()
             }
-            Value::Scalar(Meaning::Text, text) => format!("the string \"{text:.60}\""),
-            Value::Scalar(Meaning::Bool(_), text) => format!("the boolean {text}"),
+            Value::Scalar(ScalarType::Text, text) => format!("the string \"{text:.60}\""),
+            Value::Scalar(ScalarType::Bool(_), text) => format!("the boolean {text}"),
             Value::Scalar(_, text) => format!("the number {text:.60}"),
         }
     }
@@ -151,9 +151,9 @@ impl<'a> Node<'a> {
         match &self.value {
             Value::List(_) => "a list",
             Value::Map(_) => "a map",
-            Value::Scalar(Meaning::Null, _) => "empty",
-            Value::Scalar(Meaning::Text, _) => "a string",
-            Value::Scalar(Meaning::Bool(_), _) => "a boolean",
+            Value::Scalar(ScalarType::Null, _) => "empty",
+            Value::Scalar(ScalarType::Text, _) => "a string",
+            Value::Scalar(ScalarType::Bool(_), _) => "a boolean",
             Value::Scalar(..) => "a number",
         }
     }
@@ -204,11 +204,11 @@ pub struct Parsed<'a> {
 
 /// A message quotes nothing from the text, which may hold a password.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ParseError {
     Syntax { at: usize, message: String },
     Limit { at: usize, message: String },
 }
 
-pub(super) fn syntax(at: usize, message: impl Into<String>) -> Fault {
-    Fault::Syntax { at, message: message.into() }
+pub(super) fn syntax(at: usize, message: impl Into<String>) -> ParseError {
+    ParseError::Syntax { at, message: message.into() }
 }

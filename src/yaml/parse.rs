@@ -1,7 +1,7 @@
 //! Parses one document, by the quickest way that gives Go's answer.
 
-use super::budget::Budget;
-use super::node::{Detail, Fault, Parsed};
+use super::budget::ParseBudget;
+use super::node::{Detail, ParseError, Parsed};
 use super::reader::{MAX_VALUES, read, too_many_values};
 use super::respell::respell;
 use super::split::Document;
@@ -10,8 +10,8 @@ use super::{dialect, skim};
 pub fn parse<'a>(
     document: &Document<'a>,
     detail: Detail,
-    budget: &Budget,
-) -> Result<Parsed<'a>, Fault> {
+    budget: &ParseBudget,
+) -> Result<Parsed<'a>, ParseError> {
     let has_old_breaks = !document.is_json && dialect::check_text(document.text)?;
     if !has_old_breaks
         && !document.is_json
@@ -20,7 +20,7 @@ pub fn parse<'a>(
         return budget.draw_values(values, parsed.root.at).map(|()| parsed);
     }
     let as_typed = read(document.text, document.is_json, detail, budget);
-    if !has_old_breaks && !matches!(as_typed, Err(Fault::Syntax { .. })) {
+    if !has_old_breaks && !matches!(as_typed, Err(ParseError::Syntax { .. })) {
         return as_typed;
     }
     let copy = if document.is_json { None } else { respell(document.text, budget)? };

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use base64::Engine;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::budget::Budget;
+use super::budget::ParseBudget;
 use super::dialect::{self, Dialect};
-use super::node::{Detail, Fault, Member, Node, Parsed, Value, syntax};
-use super::scalar::Meaning;
+use super::node::{Detail, Member, Node, ParseError, Parsed, Value, syntax};
+use super::scalar::ScalarType;
 
 /// Real CRDs nest about 30 deep. The limit keeps recursion within any thread's stack.
 const MAX_DEPTH: usize = 256;
@@ -36,8 +36,8 @@ pub(super) fn read<'a>(
     text: &'a str,
     is_json: bool,
     detail: Detail,
-    budget: &Budget,
-) -> Result<Parsed<'a>, Fault> {
+    budget: &ParseBudget,
+) -> Result<Parsed<'a>, ParseError> {
     let mut reader = Reader {
         text,
         events: events(text),
@@ -92,7 +92,7 @@ struct Reader<'a, 'b> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     dialect: Option<Dialect<'a>>,
-    budget: &'b Budget,
+    budget: &'b ParseBudget,
     anchors: HashMap<usize, (Node<'a>, Size)>,
     /// One stack serves all open maps, so that a map which is not kept allocates nothing.
     members: Vec<Pending<'a>>,
@@ -106,8 +106,8 @@ struct Reader<'a, 'b> {
 }
 
 impl<'a> Reader<'a, '_> {
-    fn root(&mut self, keep: usize) -> Result<Node<'a>, Fault> {
-        let mut root = Node { at: 0, value: Value::Scalar(Meaning::Null, Cow::Borrowed("")) };
+    fn root(&mut self, keep: usize) -> Result<Node<'a>, ParseError> {
+        let mut root = Node { at: 0, value: Value::Scalar(ScalarType::Null, Cow::Borrowed("")) };
         loop {
             match self.next()? {
                 (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
@@ -120,7 +120,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), ParseError> {
         loop {
             let (event, span) = match self.events.next_event() {
                 Some(next) => next.map_err(|error| self.fault(&error))?,
@@ -135,7 +135,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn fault(&self, error: &ScanError) -> Fault {
+    fn fault(&self, error: &ScanError) -> ParseError {
         let by_characters = || Some(self.text.char_indices().nth(error.marker().index())?.0);
         let at = error.marker().byte_offset().or_else(by_characters).unwrap_or(self.text.len());
         // Text that was copied from a web page has these, and the parser stumbles a line later.
@@ -152,7 +152,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn node(&mut self, event: Event<'a>, at: usize, level: Level) -> Result<Node<'a>, Fault> {
+    fn node(&mut self, event: Event<'a>, at: usize, level: Level) -> Result<Node<'a>, ParseError> {
         let Some(anchor) = event.anchor_id() else { return self.value(event, at, level) };
         // An alias may stand anywhere, so as much is kept as of the root.
         let before = std::mem::replace(&mut self.size.depth, level.depth);
@@ -170,7 +170,7 @@ impl<'a> Reader<'a, '_> {
         Ok(node)
     }
 
-    fn value(&mut self, event: Event<'a>, at: usize, level: Level) -> Result<Node<'a>, Fault> {
+    fn value(&mut self, event: Event<'a>, at: usize, level: Level) -> Result<Node<'a>, ParseError> {
         self.size.values += 1;
         self.size.bytes += VALUE_WEIGHT;
         let value = match event {
@@ -189,7 +189,7 @@ impl<'a> Reader<'a, '_> {
         style: ScalarStyle,
         tag: Option<&Tag>,
         at: usize,
-    ) -> Result<Value<'a>, Fault> {
+    ) -> Result<Value<'a>, ParseError> {
         self.size.bytes += text.len();
         self.in_doubt |= tag.is_some_and(|tag| {
             !matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null"))
@@ -197,24 +197,24 @@ impl<'a> Reader<'a, '_> {
         let core_tag =
             tag.map(|it| it.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
         let meaning = match core_tag.as_deref() {
-            None if style == ScalarStyle::Plain => Meaning::of_plain(&text),
-            None => Meaning::Text,
+            None if style == ScalarStyle::Plain => ScalarType::of_plain(&text),
+            None => ScalarType::Text,
             Some("binary") => {
                 let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace(['\n', '\r'], ""));
                 let bytes = bytes.map_err(|_| syntax(at, "the !!binary value is not base64"))?;
                 let text = String::from_utf8_lossy(&bytes).into_owned();
-                return Ok(Value::Scalar(Meaning::Text, text.into()));
+                return Ok(Value::Scalar(ScalarType::Text, text.into()));
             }
-            Some(tag) => Meaning::of_tagged(tag, &text)
+            Some(tag) => ScalarType::of_tagged(tag, &text)
                 .ok_or_else(|| syntax(at, format!("the value is no !!{tag}")))?,
         };
-        if matches!(meaning, Meaning::Float(float) if !float.is_finite()) {
+        if matches!(meaning, ScalarType::Float(float) if !float.is_finite()) {
             self.not_finite.get_or_insert(at);
         }
         Ok(Value::Scalar(meaning, text))
     }
 
-    fn list(&mut self, at: usize, level: Level) -> Result<Value<'a>, Fault> {
+    fn list(&mut self, at: usize, level: Level) -> Result<Value<'a>, ParseError> {
         self.descend(at, level.depth + 1)?;
         let mut items = Vec::new();
         loop {
@@ -232,7 +232,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn map(&mut self, at: usize, level: Level) -> Result<Value<'a>, Fault> {
+    fn map(&mut self, at: usize, level: Level) -> Result<Value<'a>, ParseError> {
         self.descend(at, level.depth + 1)?;
         let first = self.members.len();
         loop {
@@ -259,12 +259,12 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// JSON keys are strings, and Kubernetes converts only some other kinds.
-    fn key(&mut self, key: Node<'a>) -> Result<Cow<'a, str>, Fault> {
+    fn key(&mut self, key: Node<'a>) -> Result<Cow<'a, str>, ParseError> {
         Ok(match key.value {
-            Value::Scalar(Meaning::Text, text) => text,
-            Value::Scalar(Meaning::Bool(boolean), _) => boolean.to_string().into(),
-            Value::Scalar(Meaning::Integer(integer), _) => integer.to_string().into(),
-            Value::Scalar(Meaning::Float(float), _) => {
+            Value::Scalar(ScalarType::Text, text) => text,
+            Value::Scalar(ScalarType::Bool(boolean), _) => boolean.to_string().into(),
+            Value::Scalar(ScalarType::Integer(integer), _) => integer.to_string().into(),
+            Value::Scalar(ScalarType::Float(float), _) => {
                 // Go prints it at single precision, and outside this range with an exponent.
                 self.in_doubt |= !(1e-3..1e5).contains(&float.abs());
                 (float as f32).to_string().into()
@@ -277,7 +277,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// As in Go, what `<<` brings overrides the keys before it, and the first of a list wins.
-    fn merge(&mut self, level: Level) -> Result<(), Fault> {
+    fn merge(&mut self, level: Level) -> Result<(), ParseError> {
         let (event, at) = self.next()?;
         let is_list = matches!(event, Event::SequenceStart(..));
         let inner = Level { depth: level.depth + 1, keep: level.keep.saturating_add(1) };
@@ -292,7 +292,7 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    fn push_member(&mut self, member: Member<'a>, merged: bool) -> Result<(), Fault> {
+    fn push_member(&mut self, member: Member<'a>, merged: bool) -> Result<(), ParseError> {
         self.keep_one(member.at)?;
         self.members.push(Pending { member, merged });
         Ok(())
@@ -303,7 +303,7 @@ impl<'a> Reader<'a, '_> {
         let repeats = repeats(open);
         for (earlier, later) in repeats.iter().filter_map(|&(a, b)| open.get(a).zip(open.get(b))) {
             // `1` and `"1"` are two keys to Go until JSON merges them, in no fixed order.
-            self.in_doubt |= Meaning::of_plain(&later.member.key) != Meaning::Text;
+            self.in_doubt |= ScalarType::of_plain(&later.member.key) != ScalarType::Text;
             if !earlier.merged && !later.merged && self.duplicates.len() < MAX_DUPLICATES {
                 self.duplicates.push((later.member.key.to_string(), later.member.at));
             }
@@ -318,7 +318,7 @@ impl<'a> Reader<'a, '_> {
         Value::Map(members.map(|(_, pending)| pending.member).collect())
     }
 
-    fn alias(&mut self, anchor: usize, at: usize, level: Level) -> Result<Value<'a>, Fault> {
+    fn alias(&mut self, anchor: usize, at: usize, level: Level) -> Result<Value<'a>, ParseError> {
         let known = self.anchors.get(&anchor).cloned();
         let (node, size) = known.ok_or_else(|| syntax(at, "an anchor contains itself"))?;
         self.descend(at, level.depth + size.depth)?;
@@ -327,18 +327,18 @@ impl<'a> Reader<'a, '_> {
         self.aliased_values += size.values;
         if dialect::has_too_many_aliases(self.aliased_values, self.size.values) {
             let message = "aliases make up more of the document than OLM allows".into();
-            return Err(Fault::Limit { at, message });
+            return Err(ParseError::Limit { at, message });
         }
         self.budget.draw_alias(size.bytes, at)?;
         Ok(node.value)
     }
 
-    fn descend(&mut self, at: usize, depth: usize) -> Result<(), Fault> {
+    fn descend(&mut self, at: usize, depth: usize) -> Result<(), ParseError> {
         self.size.depth = self.size.depth.max(depth);
         if depth > MAX_DEPTH { Err(too_deep(at)) } else { Ok(()) }
     }
 
-    fn keep_one(&mut self, at: usize) -> Result<(), Fault> {
+    fn keep_one(&mut self, at: usize) -> Result<(), ParseError> {
         self.kept += 1;
         if self.kept > MAX_VALUES { Err(too_many_values(at)) } else { Ok(()) }
     }
@@ -354,9 +354,9 @@ pub(super) fn explain(error: &ScanError) -> String {
     }
 }
 
-pub(super) fn too_many_values(at: usize) -> Fault {
+pub(super) fn too_many_values(at: usize) -> ParseError {
     let limit = crate::text::count(MAX_VALUES, "value");
-    Fault::Limit { at, message: format!("the document is past the limit of {limit}") }
+    ParseError::Limit { at, message: format!("the document is past the limit of {limit}") }
 }
 
 /// Of the key `<<`. yq writes it with the tag.
@@ -380,6 +380,6 @@ fn repeats(members: &[Pending<'_>]) -> Vec<(usize, usize)> {
     repeats
 }
 
-fn too_deep(at: usize) -> Fault {
-    Fault::Limit { at, message: format!("nesting goes past the limit of {MAX_DEPTH} levels") }
+fn too_deep(at: usize) -> ParseError {
+    ParseError::Limit { at, message: format!("nesting goes past the limit of {MAX_DEPTH} levels") }
 }

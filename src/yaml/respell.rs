@@ -3,9 +3,9 @@
 
 use granit_parser::{ErrorKind, Event, ScanError, StructureStyle};
 
-use super::budget::Budget;
+use super::budget::ParseBudget;
 use super::dialect::OLD_LINE_BREAKS;
-use super::node::Fault;
+use super::node::ParseError;
 use super::reader::events;
 use super::split::is_directive;
 
@@ -15,7 +15,7 @@ const MAX_CHANGES: usize = 16;
 const SPARE_BYTES: usize = 1 << 20;
 
 /// The copy, if anything in it differs. Offsets stay as they are, or nearly.
-pub fn respell(text: &str, budget: &Budget) -> Result<Option<String>, Fault> {
+pub fn respell(text: &str, budget: &ParseBudget) -> Result<Option<String>, ParseError> {
     let mut bytes_left = text.len() + SPARE_BYTES;
     let mut copy = text.to_owned();
     for old in OLD_LINE_BREAKS {
@@ -27,21 +27,21 @@ pub fn respell(text: &str, budget: &Budget) -> Result<Option<String>, Fault> {
         let Some(changed) = change(&copy, at, error.kind()) else { break };
         bytes_left = bytes_left.checked_sub(at).ok_or_else(|| {
             let why = "so large a document is past the limit for what only old YAML allows";
-            Fault::Limit { at, message: format!("{}; {why}", super::reader::explain(&error)) }
+            ParseError::Limit { at, message: format!("{}; {why}", super::reader::explain(&error)) }
         })?;
         copy = changed;
     }
     Ok((copy != text).then_some(copy))
 }
 
-fn first_error(text: &str, budget: &Budget) -> Result<Option<ScanError>, Fault> {
+fn first_error(text: &str, budget: &ParseBudget) -> Result<Option<ScanError>, ParseError> {
     let mut last = 0;
     for event in events(text) {
         let marker = event.as_ref().map_or_else(|error| *error.marker(), |(_, span)| span.end);
         let at = marker.byte_offset().unwrap_or(last).max(last);
         if !budget.draw_reread(at - last) {
             let message = "the bundle is past the limit for what only old YAML allows".into();
-            return Err(Fault::Limit { at, message });
+            return Err(ParseError::Limit { at, message });
         } else if let Err(error) = event {
             return Ok(Some(error));
         }

@@ -1,7 +1,7 @@
 //! What an unquoted scalar means to Go's YAML 1.1 library.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Meaning {
+pub enum ScalarType {
     Null,
     Bool(bool),
     Integer(i64),
@@ -11,7 +11,7 @@ pub enum Meaning {
     Text,
 }
 
-impl Meaning {
+impl ScalarType {
     pub fn of_plain(text: &str) -> Self {
         match text.as_bytes() {
             b"" | b"~" | b"null" | b"Null" | b"NULL" => Self::Null,
@@ -41,12 +41,12 @@ impl Meaning {
     }
 }
 
-fn number(text: &str) -> Option<Meaning> {
+fn number(text: &str) -> Option<ScalarType> {
     match text {
-        ".nan" | ".NaN" | ".NAN" => return Some(Meaning::Float(f64::NAN)),
-        ".inf" | ".Inf" | ".INF" => return Some(Meaning::Float(f64::INFINITY)),
-        "+.inf" | "+.Inf" | "+.INF" => return Some(Meaning::Float(f64::INFINITY)),
-        "-.inf" | "-.Inf" | "-.INF" => return Some(Meaning::Float(f64::NEG_INFINITY)),
+        ".nan" | ".NaN" | ".NAN" => return Some(ScalarType::Float(f64::NAN)),
+        ".inf" | ".Inf" | ".INF" => return Some(ScalarType::Float(f64::INFINITY)),
+        "+.inf" | "+.Inf" | "+.INF" => return Some(ScalarType::Float(f64::INFINITY)),
+        "-.inf" | "-.Inf" | "-.INF" => return Some(ScalarType::Float(f64::NEG_INFINITY)),
         _ => {}
     }
     // After a leading point, Go allows an underscore only between two digits.
@@ -59,10 +59,10 @@ fn number(text: &str) -> Option<Meaning> {
     integer(&digits).or_else(|| float(&digits))
 }
 
-fn integer(text: &str) -> Option<Meaning> {
+fn integer(text: &str) -> Option<ScalarType> {
     // Go has a second try at binary, which lets a sign follow the prefix.
     if let Some(Ok(integer)) = text.strip_prefix("0b").map(|it| i64::from_str_radix(it, 2)) {
-        return Some(Meaning::Integer(integer));
+        return Some(ScalarType::Integer(integer));
     }
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (radix, digits) = match unsigned.split_at_checked(2) {
@@ -74,11 +74,11 @@ fn integer(text: &str) -> Option<Meaning> {
     };
     let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
     let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
-    let large = (unsigned.len() == text.len()).then_some(Meaning::Unsigned(magnitude));
-    i64::try_from(value).map(Meaning::Integer).ok().or(large)
+    let large = (unsigned.len() == text.len()).then_some(ScalarType::Unsigned(magnitude));
+    i64::try_from(value).map(ScalarType::Integer).ok().or(large)
 }
 
 /// Rust's grammar is Go's, but for the words `inf` and `nan`, and for overflow: none is finite.
-fn float(text: &str) -> Option<Meaning> {
-    text.parse().ok().filter(|float: &f64| float.is_finite()).map(Meaning::Float)
+fn float(text: &str) -> Option<ScalarType> {
+    text.parse().ok().filter(|float: &f64| float.is_finite()).map(ScalarType::Float)
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use super::lines::{Keep, Line, Lines};
 use super::node::{Detail, Member, Node, Parsed, Value};
 use super::reader::MAX_VALUES;
-use super::scalar::Meaning;
+use super::scalar::ScalarType;
 
 /// Well inside the parser's limits on depth and on a key's length.
 const MAX_DEPTH: usize = 200;
@@ -131,7 +131,7 @@ impl<'a> Skimmer<'a> {
             }
             _ => {
                 let at = self.offset(key.content) + key.content.find(':')?;
-                Some(Node { at, value: Value::Scalar(Meaning::Null, "~".into()) })
+                Some(Node { at, value: Value::Scalar(ScalarType::Null, "~".into()) })
             }
         }
     }
@@ -182,7 +182,7 @@ fn member(line: &str) -> Option<(&str, &str)> {
         (_, [b':'] | [b':', b' ', ..]) if !is_quoted => rest.get(1..)?,
         _ => return None,
     };
-    let is_text = is_quoted || Meaning::of_plain(key) == Meaning::Text;
+    let is_text = is_quoted || ScalarType::of_plain(key) == ScalarType::Text;
     (is_text && key.len() < MAX_KEY_BYTES).then(|| (key, value.trim_ascii_start()))
 }
 

@@ -171,3 +171,7 @@ fn json_prefix(text: &str) -> Option<(&str, &str)> {
     values.next()?.ok()?;
     text.split_at_checked(values.byte_offset())
 }
+
+pub fn first_document(file: &str) -> Option<Document<'_>> {
+    split(file, 0).0.first().copied()
+}

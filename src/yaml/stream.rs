@@ -5,9 +5,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use memchr::memmem;
 
-use super::budget::Budget;
+use super::budget::ParseBudget;
 use super::excerpt;
-use super::node::{Detail, Fault, Node, syntax};
+use super::node::{Detail, Node, ParseError, syntax};
 use super::parse::parse;
 use super::reader::{MAX_VALUES, too_many_values};
 use super::split::{Document, split};
@@ -20,7 +20,7 @@ const READ_BYTES: usize = 256 << 10;
 
 /// One document. Under a key that is not wanted, its value may be missing.
 pub struct Streamed<'a> {
-    pub root: Result<Node<'a>, Fault>,
+    pub root: Result<Node<'a>, ParseError>,
     /// The keys that a map of YAML has twice, with their offsets.
     pub duplicates: Vec<(String, usize)>,
     pub text: &'a str,
@@ -38,7 +38,7 @@ type Visit<'a> = &'a mut dyn FnMut(Streamed<'_>) -> ControlFlow<()>;
 /// Shows `visit` each document that holds anything. It goes on after one that does not parse, and
 /// stops after one that is too long.
 pub fn stream(input: &mut dyn Read, wanted: fn(&str) -> bool, visit: Visit<'_>) -> io::Result<()> {
-    let mut reader = Reader { wanted, visit, budget: Budget::default(), lines_before: 0 };
+    let mut reader = Reader { wanted, visit, budget: ParseBudget::default(), lines_before: 0 };
     let mut window = Vec::new();
     let mut is_last = fill(&mut window, input, READ_BYTES)?;
     if is_utf16(&window) {
@@ -79,7 +79,7 @@ fn fill(window: &mut Vec<u8>, input: &mut dyn Read, more: usize) -> io::Result<b
 struct Reader<'a> {
     wanted: fn(&str) -> bool,
     visit: Visit<'a>,
-    budget: Budget,
+    budget: ParseBudget,
     lines_before: usize,
 }
 
@@ -157,14 +157,14 @@ impl Reader<'_> {
 
     fn too_long(&mut self, what: &str) {
         let message = format!("{what} is past the limit of {}", in_mib(MAX_DOCUMENT_BYTES));
-        let _ = self.show("", 0, Err(Fault::Limit { at: 0, message }), Vec::new());
+        let _ = self.show("", 0, Err(ParseError::Limit { at: 0, message }), Vec::new());
     }
 
     fn show(
         &mut self,
         text: &str,
         lines: usize,
-        root: Result<Node<'_>, Fault>,
+        root: Result<Node<'_>, ParseError>,
         duplicates: Vec<(String, usize)>,
     ) -> ControlFlow<()> {
         (self.visit)(Streamed { root, duplicates, text, lines_before: self.lines_before + lines })

@@ -11,8 +11,8 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
 
-fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, Fault> {
-    parse(&split(yaml, 1).0[0], detail, &Budget::default())
+fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, ParseError> {
+    parse(&split(yaml, 1).0[0], detail, &ParseBudget::default())
 }
 
 /// The JSON of `v: VALUE`, and whether it may be stored in place of the YAML.
@@ -122,7 +122,8 @@ fn files_are_cut_where_kubernetes_cuts_them() {
 #[test]
 fn nesting_stops_after_256_levels_even_through_aliases() {
     let nested = |depth, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
-    let is_limit = |yaml: &str| matches!(parsed(yaml, Detail::Outline), Err(Fault::Limit { .. }));
+    let is_limit =
+        |yaml: &str| matches!(parsed(yaml, Detail::Outline), Err(ParseError::Limit { .. }));
     assert!(parsed(&nested(256, "a"), Detail::Whole).is_ok());
     assert!(is_limit(&nested(257, "a")));
     assert!(is_limit(&"[".repeat(100_000)));
@@ -173,7 +174,7 @@ status:
 fn is_skimmed_as_parsed(yaml: &str) -> bool {
     let agrees = |detail| {
         let (skimmed, values) = skim::read(yaml, detail)?;
-        let budget = Budget::of_values(values);
+        let budget = ParseBudget::of_values(values);
         let parsed = reader::read(yaml, false, detail, &budget);
         assert!(budget.draw_values(1, 0).is_err(), "fewer than {values} values in {yaml:.2000}");
         let [skimmed, parsed] = [Ok(skimmed), parsed].map(|it| format!("{it:?}"));
@@ -200,7 +201,12 @@ fn is_skimmed_as_parsed(yaml: &str) -> bool {
 fn assert_begins(whole: &Node<'_>, abridged: &Node<'_>) {
     let shape = |it: &Node<'_>| (it.at, it.text().map(str::is_empty), it.integer(), it.is_null());
     assert_eq!(shape(whole), shape(abridged));
-    assert!(whole.typed().unwrap_or_default().starts_with(abridged.typed().unwrap_or_default()));
+    assert!(
+        whole
+            .as_written()
+            .unwrap_or_default()
+            .starts_with(abridged.as_written().unwrap_or_default())
+    );
     let members = whole.members().iter().zip(abridged.members()).map(|(a, b)| (&a.node, &b.node));
     members
         .chain(whole.items().iter().zip(abridged.items()))
@@ -238,7 +244,7 @@ fn generated_values_that_are_not_kept_do_not_count_against_the_limit() {
     let yaml = format!("spec:\n  selector:\n{keys}    text: |\n      a\n        \n      b");
     assert_eq!(parsed(&yaml, Detail::Outline).unwrap().values, 2);
     assert_eq!(parsed(&yaml, Detail::Wanted(|key| key == "spec")).unwrap().values, 2);
-    assert!(matches!(parsed(&yaml, Detail::Whole), Err(Fault::Limit { .. })));
+    assert!(matches!(parsed(&yaml, Detail::Whole), Err(ParseError::Limit { .. })));
 }
 
 #[test]
@@ -290,7 +296,7 @@ fn kept(node: &Node<'_>, wanted: fn(&str) -> bool) -> Json {
     let members = node.members().iter().filter(|it| wanted(&it.key));
     let members = members.map(|it| json!([it.key, it.at, kept(&it.node, wanted)]));
     let items = node.items().iter().map(|it| kept(it, wanted));
-    members.chain(items).chain(node.typed().map(Json::from)).collect()
+    members.chain(items).chain(node.as_written().map(Json::from)).collect()
 }
 
 proptest! {

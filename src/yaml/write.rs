@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::scalar::Meaning;
+use super::scalar::ScalarType;
 use crate::text::{holds_a_command, is_unprintable, without_commands};
 
 pub fn to_yaml(value: &Value) -> String {
@@ -85,7 +85,7 @@ fn write_inline(yaml: &mut String, text: &str) {
             byte.is_ascii_alphanumeric() || matches!(byte, b'+'..=b'/' | b'_' | b'=' | b':' | b'@')
         })
         && !text.ends_with(':')
-        && Meaning::of_plain(text) == Meaning::Text;
+        && ScalarType::of_plain(text) == ScalarType::Text;
     if is_plain {
         return yaml.push_str(text);
     }

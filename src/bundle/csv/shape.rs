@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::report::Report;
 use super::typed;
 use crate::olm::parse_version;
-use crate::yaml::{Meaning, Node, Value};
+use crate::yaml::{Node, ScalarType, Value};
 
 pub enum Shape {
     Text,
@@ -78,11 +78,13 @@ impl Shape {
     fn accepts_scalar(&self, node: &Node<'_>) -> bool {
         let Value::Scalar(meaning, text) = &node.value else { return false };
         match (self, *meaning) {
-            (Self::Version, meaning) => meaning == Meaning::Text && parse_version(text).is_some(),
-            (Self::Release, Meaning::Text) => text.is_empty() || Prerelease::new(text).is_ok(),
-            (_, Meaning::Null)
-            | (Self::Text | Self::IntOrText, Meaning::Text)
-            | (Self::Bool, Meaning::Bool(_)) => true,
+            (Self::Version, meaning) => {
+                meaning == ScalarType::Text && parse_version(text).is_some()
+            }
+            (Self::Release, ScalarType::Text) => text.is_empty() || Prerelease::new(text).is_ok(),
+            (_, ScalarType::Null)
+            | (Self::Text | Self::IntOrText, ScalarType::Text)
+            | (Self::Bool, ScalarType::Bool(_)) => true,
             (Self::Int32 | Self::IntOrText, _) => typed::int32(node).is_some(),
             _ => false,
         }

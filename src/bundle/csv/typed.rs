@@ -12,7 +12,7 @@ use serde::{Deserializer, forward_to_deserialize_any};
 
 use super::report::Report;
 use crate::k8s::parse_quantity;
-use crate::yaml::{Meaning, Member, Node, Value};
+use crate::yaml::{Member, Node, ScalarType, Value};
 
 /// A decoded volume takes 3 KB, however short its text. Published CSVs have a few hundred.
 pub const MAX_TYPED_ITEMS: usize = 10_000;
@@ -108,8 +108,8 @@ impl<'de> Deserializer<'de> for Typed<'_, '_, '_> {
     ) -> Visited<'de, V> {
         match name {
             "Quantity" => self.read("a quantity such as 100m or 64Mi", |it| match &it.value {
-                Value::Scalar(Meaning::Text, text) => parse_quantity(text).map(drop),
-                Value::Scalar(Meaning::Bool(_), _) | Value::List(_) | Value::Map(_) => None,
+                Value::Scalar(ScalarType::Text, text) => parse_quantity(text).map(drop),
+                Value::Scalar(ScalarType::Bool(_), _) | Value::List(_) | Value::Map(_) => None,
                 Value::Scalar(..) => Some(()),
             }),
             "Time" => self.read("a time such as 2024-01-02T03:04:05Z", |it| {
@@ -128,7 +128,7 @@ impl<'de> Deserializer<'de> for Typed<'_, '_, '_> {
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         self.read("true or false", |it| {
-            matches!(it.value, Value::Scalar(Meaning::Bool(_), _)).then_some(())
+            matches!(it.value, Value::Scalar(ScalarType::Bool(_), _)).then_some(())
         });
         visitor.visit_bool(false)
     }

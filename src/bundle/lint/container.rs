@@ -197,7 +197,7 @@ fn environment(container: Field<'_>) {
 }
 
 fn resources(resources: Field<'_>) {
-    let amount = |it: Field<'_>| parse_quantity(it.node()?.typed()?);
+    let amount = |it: Field<'_>| parse_quantity(it.node()?.as_written()?);
     let (limits, requests) =
         (resources.get("limits").members(), resources.get("requests").members());
     for it in limits.clone().chain(requests.clone()) {
@@ -218,7 +218,7 @@ fn resources(resources: Field<'_>) {
             .zip(amount(limit))
             .is_some_and(|(asked, most)| asked > most * (1.0 + 1e-12))
         {
-            let most = limit.node().and_then(|it| it.typed()).unwrap_or_default();
+            let most = limit.node().and_then(|it| it.as_written()).unwrap_or_default();
             request
                 .report(format_args!("the request for {request} is over its limit of {most:.60}"));
         }

@@ -7,7 +7,7 @@ use crate::bundle::entry::Entry;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::Rule;
 use crate::olm::is_range;
-use crate::yaml::{self, Budget, Detail};
+use crate::yaml::{self, Detail, ParseBudget};
 
 const CONSTRAINTS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
 const RANGE: Rule = Rule {
@@ -63,7 +63,8 @@ pub fn check_annotation(annotation: Field<'_>) {
             .report_key(format_args!("{annotation} is not a list in JSON: {error} of it"));
     }
     let (documents, faults) = (yaml::split(text, 0).0, Faults::default());
-    let parsed = documents.first().map(|it| yaml::parse(it, Detail::Whole, &Budget::default()));
+    let parsed =
+        documents.first().map(|it| yaml::parse(it, Detail::Whole, &ParseBudget::default()));
     for parsed in parsed.iter().flatten() {
         let list = Field::root(&parsed.root, Code::InvalidDependency, &faults);
         list.items().for_each(|it| entry(it, false));

@@ -64,7 +64,7 @@ pub fn check(deployment: Field<'_>, serves: bool, context: &Context<'_>, lacks_p
 fn rollout(spec: Field<'_>) {
     let rolling = spec.path("strategy/rollingUpdate");
     let is_zero =
-        |key| matches!(rolling.get(key).node().and_then(|it| it.typed()), Some("0" | "0%"));
+        |key| matches!(rolling.get(key).node().and_then(|it| it.as_written()), Some("0" | "0%"));
     match spec.path("strategy/type").one_of(&["RollingUpdate", "Recreate"]).text() {
         "Recreate" if rolling.is_set() => {
             rolling.report("the strategy Recreate takes no `rollingUpdate`")

@@ -10,7 +10,7 @@ use crate::bundle::code::{Code, Severity};
 use crate::k8s::is_plain_name;
 use crate::names::Rule;
 use crate::text::closest;
-use crate::yaml::{Meaning, Node, Value};
+use crate::yaml::{Node, ScalarType, Value};
 
 /// Of one code in one document. More than a page of the same helps nobody.
 pub const MAX_FAULTS: usize = 25;
@@ -156,20 +156,20 @@ impl<'a> Field<'a> {
     /// Whether it is more than an empty string, list or map.
     pub fn is_filled(self) -> bool {
         self.node.is_some_and(|it| {
-            it.typed()
+            it.as_written()
                 .map_or(!it.items().is_empty() || !it.members().is_empty(), |it| !it.is_empty())
         })
     }
 
     pub fn text(self) -> &'a str {
-        let typed = self.node.and_then(Node::typed).filter(|_| self.is_lenient);
+        let typed = self.node.and_then(Node::as_written).filter(|_| self.is_lenient);
         let field = if typed.is_some() { self.coded(Code::UnquotedValue) } else { self };
         field.expect("a string", Node::text).or(typed).unwrap_or_default()
     }
 
     pub fn boolean(self) -> Option<bool> {
         self.expect("true or false", |it| match it.value {
-            Value::Scalar(Meaning::Bool(boolean), _) => Some(boolean),
+            Value::Scalar(ScalarType::Bool(boolean), _) => Some(boolean),
             _ => None,
         })
     }
@@ -197,7 +197,8 @@ impl<'a> Field<'a> {
     /// Objects if it is absent or empty.
     pub fn required(self) -> Self {
         // What is no map has been objected to already.
-        if self.is_filled() || !self.is_set() && self.parent.is_some_and(|it| it.typed().is_some())
+        if self.is_filled()
+            || !self.is_set() && self.parent.is_some_and(|it| it.as_written().is_some())
         {
             return self;
         }
@@ -276,7 +277,7 @@ impl<'a> Field<'a> {
 
     /// Its value if that is a scalar, and otherwise its key.
     fn spot(self) -> usize {
-        let scalar = self.node.filter(|node| node.typed().is_some());
+        let scalar = self.node.filter(|node| node.as_written().is_some());
         scalar.map_or(self.key_at, |node| node.at)
     }
 

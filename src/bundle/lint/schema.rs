@@ -6,7 +6,7 @@ use super::field::{Field, repeated};
 use super::pattern;
 use crate::bundle::code::Code;
 use crate::k8s::crd_fields;
-use crate::yaml::{Meaning, Node, Value};
+use crate::yaml::{Node, ScalarType, Value};
 
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
@@ -96,7 +96,7 @@ fn structure(schema: Field<'_>) {
             it.report_key(format_args!("{it} needs `type: {due}`"));
         }
     };
-    let is_scalar = schema.node().is_some_and(|it| it.typed().is_some());
+    let is_scalar = schema.node().is_some_and(|it| it.as_written().is_some());
     if !schema.get("type").is_filled()
         && !is_scalar
         && !schema.get("$ref").is_set()
@@ -116,7 +116,7 @@ fn structure(schema: Field<'_>) {
             // These three have decoders of their own.
             "items" => structure(it.lenient(false)),
             "additionalProperties" => {
-                let is_boolean = it.node().is_some_and(|node| node.typed().is_some());
+                let is_boolean = it.node().is_some_and(|node| node.as_written().is_some());
                 if schema.get("properties").is_filled() && !(is_boolean && it.is_true()) {
                     it.report_key(
                         "a schema may have `properties` or `additionalProperties`, not both",
@@ -266,9 +266,9 @@ fn default(default: Field<'_>, schema: Field<'_>, r#type: &str) {
 
 fn number(node: &Node<'_>) -> Option<f64> {
     match node.value {
-        Value::Scalar(Meaning::Integer(it), _) => Some(it as f64),
-        Value::Scalar(Meaning::Unsigned(it), _) => Some(it as f64),
-        Value::Scalar(Meaning::Float(it), _) => Some(it),
+        Value::Scalar(ScalarType::Integer(it), _) => Some(it as f64),
+        Value::Scalar(ScalarType::Unsigned(it), _) => Some(it as f64),
+        Value::Scalar(ScalarType::Float(it), _) => Some(it),
         _ => None,
     }
 }
@@ -276,7 +276,7 @@ fn number(node: &Node<'_>) -> Option<f64> {
 /// To the API server, a keyword that is empty or false is not there.
 fn is_given(it: Field<'_>) -> bool {
     let is_false =
-        matches!(it.node(), Some(Node { value: Value::Scalar(Meaning::Bool(false), _), .. }));
+        matches!(it.node(), Some(Node { value: Value::Scalar(ScalarType::Bool(false), _), .. }));
     match it.key {
         "default" | "additionalProperties" => it.is_set(),
         _ => it.is_filled() && !is_false,

@@ -45,7 +45,7 @@ pub fn check(spec: Field<'_>) {
         // 0 stands for the default. OLM names a Service's port after its number.
         let port = webhook.get("containerPort").within(0..=65535).integer().filter(|it| *it != 0);
         let (port, target) = (port.unwrap_or(DEFAULT_PORT), webhook.get("targetPort"));
-        let typed = target.node().and_then(|it| it.typed()).filter(|it| *it != "0");
+        let typed = target.node().and_then(|it| it.as_written()).filter(|it| *it != "0");
         typed.inspect(|_| container::target_port(target));
         let own = typed.map_or(port.to_string(), Into::into);
         if *targets.entry((webhook.get("deploymentName").text(), port)).or_insert(own.clone())

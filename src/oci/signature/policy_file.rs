@@ -9,7 +9,7 @@ use super::identity::{Identity, Match, has_a_version};
 use super::requirement::{Keys, Requirement};
 use crate::oci::reference::{Reference, parse_scope};
 use crate::text::line_breaks;
-use crate::yaml::{self, Budget, Detail, Document, Fault, Node, Value};
+use crate::yaml::{self, Detail, Document, Node, ParseBudget, ParseError, Value};
 
 const KEY_FIELDS: [&str; 4] = ["keyPath", "keyPaths", "keyData", "keyDatas"];
 const UNSUPPORTED_FIELDS: [(&str, &str); 6] = [
@@ -46,8 +46,10 @@ type Slip = (usize, String);
 pub fn parse(text: &str) -> Result<(Vec<Requirement>, Scopes), String> {
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("it is not JSON: {error}"))?;
     let document = Document { text, offset: 0, lines_before: 0, is_json: true };
-    let read = || match yaml::parse(&document, Detail::Whole, &Budget::default()) {
-        Err(Fault::Syntax { at, message } | Fault::Limit { at, message }) => Err((at, message)),
+    let read = || match yaml::parse(&document, Detail::Whole, &ParseBudget::default()) {
+        Err(ParseError::Syntax { at, message } | ParseError::Limit { at, message }) => {
+            Err((at, message))
+        }
         Ok(parsed) => match parsed.duplicates.first() {
             Some((key, at)) => Err((*at, format!("\"{key}\" is given twice"))),
             None => policy(&parsed.root),

@@ -9,7 +9,7 @@ use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
 use super::paths::{differences, paired, without};
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
-use crate::bundle::{Bundle, CRD_KIND, Entry, Identity, Secrecy, threads, with_printable_paths};
+use crate::bundle::{Bundle, CRD_KIND, Entry, ObjectKey, Secrecy, threads, with_printable_paths};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
 
@@ -49,7 +49,7 @@ fn objects(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
         )
     });
     let have_webhooks =
-        |(_, name, _): Identity<'_>| converted.each_ref().map(|it| it.contains(name));
+        |(_, name, _): ObjectKey<'_>| converted.each_ref().map(|it| it.contains(name));
     let mut pairs = Vec::from_iter(paired(old.shipped(), new.shipped()));
     pairs.retain(|(identity, (old, new))| {
         old.map(|it| &it.content) != new.map(|it| &it.content)
@@ -64,7 +64,7 @@ fn objects(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
 }
 
 fn object(
-    (kind, name, _): Identity<'_>,
+    (kind, name, _): ObjectKey<'_>,
     pair: Pair<'_>,
     have_webhooks: [bool; 2],
 ) -> Result<Vec<Change>> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::k8s::{Json, merge};
 use crate::text::{decoded, printable};
-use crate::yaml::{self, Budget, Detail, to_yaml};
+use crate::yaml::{self, Detail, ParseBudget, to_yaml};
 
 const NEW_KUSTOMIZATION: &str =
     "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
@@ -77,8 +77,8 @@ impl Update<'_> {
 
 /// It may be wrong for a text in an unusual style, so the caller checks it.
 fn edited(text: &str, listed: &[Value], places: &[Entries]) -> Option<String> {
-    let document = *yaml::split(text, 0).0.first()?;
-    let root = yaml::parse(&document, Detail::Whole, &Budget::default()).ok()?.root;
+    let document = yaml::first_document(text)?;
+    let root = yaml::parse(&document, Detail::Whole, &ParseBudget::default()).ok()?.root;
     let mut lines = Vec::from_iter(text.lines().map(|it| vec![it.to_owned()]));
     // A node's line, and what stands before the node on it.
     let locate = |at: usize| {
