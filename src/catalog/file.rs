@@ -21,14 +21,14 @@ const SQLITE_MAGIC: &str = "SQLite format 3\0";
 pub struct File {
     /// Each with its line and its package.
     pub(super) blobs: Vec<(usize, String, Blob)>,
-    pub(super) faults: Vec<ParseError>,
+    pub(super) faults: Vec<Fault>,
     pub is_sqlite: bool,
     /// Whether it was given up, for want of room for the whole catalog.
     pub is_too_much: bool,
     kept: Share,
 }
 
-pub(super) struct ParseError {
+pub(super) struct Fault {
     /// `None` if the document does not tell, or the rest of the file is lost with it.
     pub package: Option<String>,
     pub line: usize,
@@ -67,7 +67,7 @@ impl File {
         let package = package.or_else(|| package_named_in(document.text)).filter(|_| !is_last);
         let error = kind.because(printable(&format!("{message:.400}")));
         self.is_too_much |= !self.kept.draw(error.message.len() as u64 + 4 * VALUE_BYTES);
-        self.faults.push(ParseError { package, line: document.line_of(at), error });
+        self.faults.push(Fault { package, line: document.line_of(at), error });
         if is_last || self.is_too_much { Break(()) } else { Continue(()) }
     }
 

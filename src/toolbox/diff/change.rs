@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_code_under_its_severity() {
-        let manual = include_str!("../../docs/diff.md");
+        let manual = include_str!("../../../docs/diff.md");
         for code in Code::ALL {
             let name = format!("`{}`", code.name());
             let (before, _) = manual.rsplit_once(&name).expect(&name);
