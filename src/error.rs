@@ -3,8 +3,9 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use self::ErrorKind::*;
-use crate::text::count;
+use kube::core::Status;
+
+use crate::text::{count, printable};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 type Cause = dyn std::error::Error + 'static;
@@ -35,15 +36,15 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     const ALL: [Self; 9] = [
-        Unforeseen,
-        Usage,
-        Invalid,
-        TooLarge,
-        Unavailable,
-        Refused,
-        NotRunning,
-        Changed,
-        Temporary,
+        Self::Unforeseen,
+        Self::Usage,
+        Self::Invalid,
+        Self::TooLarge,
+        Self::Unavailable,
+        Self::Refused,
+        Self::NotRunning,
+        Self::Changed,
+        Self::Temporary,
     ];
 
     /// The code with which the command exits after such a failure.
@@ -56,22 +57,22 @@ impl ErrorKind {
         Self::ALL.into_iter().find(|kind| i64::from(kind.exit_code()) == code)
     }
 
-    /// The kind that speaks for several failures: the highest permanent one, since trying again
-    /// cannot fix the whole while any part is permanent.
+    /// The kind to report for several failures. It is the highest permanent kind, because another
+    /// attempt cannot succeed while any of the failures is permanent.
     pub(crate) fn worst(kinds: impl IntoIterator<Item = Self>) -> Option<Self> {
         kinds.into_iter().max_by_key(|kind| (*kind != Self::Temporary, kind.exit_code()))
     }
 
-    /// `None` in place of a failure of this kind.
-    pub(crate) fn tolerated<T>(self, result: Result<T>) -> Result<Option<T>> {
-        match result {
+    /// Gives `None` in place of a failure of this kind.
+    pub(crate) fn tolerated<T>(self, result: Result<T, impl Into<Error>>) -> Result<Option<T>> {
+        match result.map_err(Into::into) {
             Err(error) if error.kind == self => Ok(None),
             other => other.map(Some),
         }
     }
 
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), help: None, retry_after: None }
+        Error { kind: self, message: message.into(), help: None, retry_after: None, status: None }
     }
 }
 
@@ -88,6 +89,8 @@ pub struct Error {
     pub help: Option<String>,
     /// How long a server asked us to wait before the next attempt.
     pub retry_after: Option<Duration>,
+    /// The API server's own account, if this is its refusal of a request.
+    pub(crate) status: Option<Box<Status>>,
 }
 
 impl Error {
@@ -99,12 +102,32 @@ impl Error {
         Self { retry_after, ..self }
     }
 
+    pub(crate) fn with_status(self, status: Status) -> Self {
+        Self { status: Some(status.boxed()), ..self }
+    }
+
+    /// The HTTP status with which the API server refused the request.
+    pub(crate) fn status_code(&self) -> Option<u16> {
+        self.status.as_ref().map(|status| status.code)
+    }
+
+    /// Whether the object does not exist. A 404 for a missing namespace or a missing API does not
+    /// count: that is a permanent refusal.
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.kind == ErrorKind::Temporary && self.status_code() == Some(404)
+    }
+
+    /// Whether the object was created, changed or deleted after we had read it.
+    pub(crate) fn is_stale_read(&self) -> bool {
+        self.is_not_found() || matches!(self.status_code(), Some(409 | 410))
+    }
+
     /// Puts what was being done in front of the cause.
     pub(crate) fn context(self, what: impl Display) -> Self {
         Self { message: format!("{what}: {}", self.message), ..self }
     }
 
-    /// For a failure that the work can go on after.
+    /// Logs the error as a warning, where the work can go on.
     pub(crate) fn warn(&self) {
         tracing::warn!(help = self.help.as_deref(), "{}", self.message);
     }
@@ -113,7 +136,10 @@ impl Error {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+        if let Some(help) = &self.help {
+            write!(f, "\nhelp: {help}")?;
+        }
+        Ok(())
     }
 }
 
@@ -124,22 +150,48 @@ impl From<serde_json::Error> for Error {
     }
 }
 
+/// The clients from `Cluster` have explained each failure already, and kube only carries it.
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        if let Some(explained) = causes(&error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            return explained.clone();
+        }
+        match error {
+            kube::Error::Api(status) => {
+                ErrorKind::Temporary.because(printable(&status.message)).with_status(*status)
+            }
+            kube::Error::SerdeError(error) => ErrorKind::Refused
+                .because(printable(&format!("cannot read the API server's reply: {error}"))),
+            other => ErrorKind::Refused
+                .because(printable(&format!("cannot ask the API server: {}", root_cause(&other)))),
+        }
+    }
+}
+
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         ErrorKind::Unforeseen.because(format!("a worker stopped: {error}"))
     }
 }
 
-/// All the values, or one error that speaks for every failure. Each of several is shown first.
-pub fn all_or_worst<T>(all: Vec<Result<T>>, noun: &str, show: impl Fn(&Error)) -> Result<Vec<T>> {
-    let errors: Vec<_> = all.iter().filter_map(|result| result.as_ref().err()).collect();
-    match ErrorKind::worst(errors.iter().map(|error| error.kind)) {
-        Some(kind) if all.len() > 1 => {
-            errors.iter().copied().for_each(show);
-            Err(kind.because(format!("{} of {} failed", errors.len(), count(all.len(), noun))))
+/// Gives all the values, or one error that sums up the failures, such as `2 of 3 sources failed`.
+/// `report` is first called for each failure. The error of a single result is given as it is.
+pub fn all_or_worst<T>(
+    results: Vec<Result<T>>,
+    noun: &str,
+    report: impl Fn(&Error),
+) -> Result<Vec<T>> {
+    let errors: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
+    if let Some(kind) = ErrorKind::worst(errors.iter().map(|error| error.kind))
+        && results.len() > 1
+    {
+        for error in &errors {
+            report(error);
         }
-        _ => all.into_iter().collect(),
+        let total = count(results.len(), noun);
+        return Err(kind.because(format!("{} of {total} failed", errors.len())));
     }
+    results.into_iter().collect()
 }
 
 /// An error and all that caused it, outermost first.
@@ -158,6 +210,7 @@ pub fn root_cause(error: &Cause) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::ErrorKind::*;
     use super::*;
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::bundle::Files;
-use crate::cluster::{Cluster, ClusterOptions, Connection};
+use crate::cluster::{Cluster, ClusterOptions, Connection, Endpoint};
 use crate::error::Result;
 use crate::k8s::Stored;
 use crate::names;
@@ -117,5 +117,6 @@ impl Store {
 
 fn cluster(client: &kube::Client, namespace: &str, deadline: Deadline) -> Cluster {
     // A client does not tell where it points.
-    Cluster::new(client.clone(), "the client's address".into(), namespace.into(), deadline)
+    let endpoint = Endpoint { address: "the client's address".into(), proxy: None };
+    Cluster::new(client.clone(), endpoint, namespace.into(), deadline)
 }

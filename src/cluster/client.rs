@@ -1,130 +1,112 @@
-//! Sends requests to the API server, each under the one retry policy.
+//! A connected cluster, which hands out kube's [`Api`] for each kind of object.
 
-use std::time::Instant;
+use std::fmt::{self, Display};
+use std::sync::Arc;
 
-use bytes::Bytes;
-use http::response::Parts;
-use http_body_util::BodyExt;
-use kube::client::{Body, Client};
-use serde_json::Value;
-use tokio::time::timeout;
+use k8s_openapi::NamespaceResourceScope;
+use kube::core::{ApiResource, DynamicObject};
+use kube::{Api, Client, Resource};
+use url::Url;
 
-use super::refusal::Operation;
-use super::secret_refusal;
-use crate::error::{ErrorKind, Result};
-use crate::retry::{Deadline, STALL_TIMEOUT};
+use super::operation::Collection;
+use super::policy::Policy;
+use crate::net;
+use crate::retry::Deadline;
 
-/// `None` means that the object is not there.
-type Reply<T> = Result<Option<T>>;
-/// A request as kube's builders give it.
-pub type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
-
+/// Every `Api` from here retries temporary failures until the deadline, and explains refusals.
+/// `?` turns its errors into ours.
 #[derive(Clone)]
 pub struct Cluster {
-    client: Client,
-    /// The host and port, for messages.
-    pub endpoint: String,
-    /// From `-n`, else the context, else the pod.
+    pub(super) client: Client,
+    pub endpoint: Endpoint,
+    /// The namespace from `-n`, or else the context's, or else the pod's.
     pub namespace: String,
     pub deadline: Deadline,
-    retries: bool,
+    pub(super) retries: bool,
+}
+
+/// Where the API server is, for messages.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// The host and the port.
+    pub address: String,
+    pub proxy: Option<Url>,
 }
 
 impl Cluster {
-    pub fn new(client: Client, endpoint: String, namespace: String, deadline: Deadline) -> Self {
+    pub fn new(client: Client, endpoint: Endpoint, namespace: String, deadline: Deadline) -> Self {
         Self { client, endpoint, namespace, deadline, retries: true }
     }
 
-    /// Makes each request once, for a caller that begins all its work again after a failure.
+    /// Makes each request once. This is for a caller that starts its work again after a failure.
     pub fn without_retries(&self) -> Self {
         Self { retries: false, ..self.clone() }
     }
 
-    /// Reads a path that is no object, such as `/version`. Null if there is nothing there.
-    pub async fn read_path(&self, path: &str) -> Result<Value> {
-        let operation = Operation::get(path);
-        let reply = self.retry(&operation, || self.json(get(path), &operation)).await?;
-        Ok(reply.unwrap_or_default())
+    /// The objects of a namespaced kind in the chosen namespace.
+    pub fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        self.api_in(&self.namespace)
     }
 
-    /// Whether the API server says that the aggregated API at `path` does not answer it.
-    pub(super) async fn is_down(&self, path: &str) -> bool {
-        let reply = self.send(get(path), &Operation::get(path)).await;
-        matches!(reply, Ok(Err((head, _))) if head.status == http::StatusCode::SERVICE_UNAVAILABLE)
+    /// The objects of a namespaced kind in `namespace`.
+    pub fn api_in<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let client = self.client_for(ApiResource::erase::<K>(&()), Some(namespace));
+        Api::namespaced(client, namespace)
     }
 
-    pub(super) async fn retry<T, F: Future<Output = Result<T>>>(
+    /// The objects of a cluster-scoped kind, or of a namespaced kind in all namespaces.
+    pub fn api_all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client_for(ApiResource::erase::<K>(&()), None))
+    }
+
+    /// The objects of a kind that is known only at run time. With no `namespace`, this is like
+    /// [`Self::api_all`].
+    pub fn dynamic_api(
         &self,
-        operation: &Operation<'_>,
-        mut attempt: impl FnMut() -> F,
-    ) -> Result<T> {
-        if !self.retries {
-            return attempt().await;
-        }
-        self.deadline.retry(&format!("cannot {operation} at {}", self.endpoint), attempt).await
-    }
-
-    /// One attempt.
-    pub(super) async fn json(&self, request: Request, what: &Operation<'_>) -> Reply<Value> {
-        self.bytes(request, what).await?.as_deref().map(parsed).transpose()
-    }
-
-    pub(super) async fn bytes(&self, request: Request, what: &Operation<'_>) -> Reply<Bytes> {
-        let Some(body) = self.stream(request, what).await? else { return Ok(None) };
-        self.read(body, what).await.map(Some)
-    }
-
-    /// A long reply on a slow link may take its time, so long as it keeps coming.
-    pub(super) async fn read(&self, mut body: Body, what: &Operation<'_>) -> Result<Bytes> {
-        let mut whole = Vec::new();
-        let stalled = |_| what.stalled(&self.endpoint);
-        while let Some(frame) = timeout(STALL_TIMEOUT, body.frame()).await.map_err(stalled)? {
-            let frame = frame.map_err(|error| what.unreachable(&self.endpoint, &error))?;
-            whole.extend_from_slice(&frame.into_data().unwrap_or_default());
-        }
-        Ok(whole.into())
-    }
-
-    pub(super) async fn stream(&self, request: Request, what: &Operation<'_>) -> Reply<Body> {
-        match self.send(request, what).await? {
-            Ok(body) => Ok(Some(body)),
-            Err((head, body)) => what.refused(&head, &body).map_or(Ok(None), Err),
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> Api<DynamicObject> {
+        let client = self.client_for(resource.clone(), namespace);
+        match namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, resource),
+            None => Api::all_with(client, resource),
         }
     }
 
-    /// The body of a success, or the whole of any other answer.
-    pub(super) async fn send(
-        &self,
-        request: Request,
-        what: &Operation<'_>,
-    ) -> Result<Result<Body, (Parts, Bytes)>> {
-        let request = request
-            .map_err(|error| ErrorKind::Refused.because(format!("cannot {what}: {error}")))?;
-        let query = if request.uri().to_string().contains("dryRun=") { "?dryRun=All" } else { "" };
-        let line = format!("{} {}{}{query}", request.method(), self.endpoint, request.uri().path());
-        let carries_a_secret = secret_refusal::carries_a_secret(what, request.body());
-        let started = Instant::now();
-        let reply = timeout(STALL_TIMEOUT, self.client.send(request.map(Into::into))).await;
-        let reply = reply.map_err(|_| what.stalled(&self.endpoint))?;
-        let (head, body) = reply.map_err(|it| what.unreachable(&self.endpoint, &it))?.into_parts();
-        tracing::debug!("{line} {} in {:.0?}", head.status, started.elapsed());
-        if head.status.is_success() {
-            return Ok(Ok(body));
-        }
-        let mut refusal = self.read(body, what).await?;
-        if carries_a_secret || secret_refusal::quotes_a_gzipped_file(&refusal) {
-            refusal = secret_refusal::without_values(what, &refusal);
-        }
-        Ok(Err((head, refusal)))
+    /// A client for the paths that are no objects, such as discovery and `/version`.
+    pub fn client(&self) -> Client {
+        self.client_with_policy(None)
+    }
+
+    /// A client whose errors name the kind and the namespace.
+    pub fn client_for(&self, resource: ApiResource, namespace: Option<&str>) -> Client {
+        let namespace = namespace.map(str::to_owned);
+        self.client_with_policy(Some(Collection { resource, namespace }))
+    }
+
+    fn client_with_policy(&self, collection: Option<Collection>) -> Client {
+        let policy = Arc::new(Policy {
+            client: self.client.clone(),
+            endpoint: self.endpoint.clone(),
+            retry_until: self.retries.then_some(self.deadline),
+            collection,
+        });
+        let service = tower::service_fn(move |request| {
+            let policy = Arc::clone(&policy);
+            async move { policy.send(request).await }
+        });
+        Client::new(service, &self.namespace)
     }
 }
 
-pub(super) fn parsed(reply: &[u8]) -> Result<Value> {
-    serde_json::from_slice(reply).map_err(|error| {
-        ErrorKind::Refused.because(format!("cannot read the API server's reply: {error}"))
-    })
-}
-
-fn get(path: &str) -> Request {
-    http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)
+impl Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&net::route(self.address.clone(), self.proxy.as_ref()))
+    }
 }

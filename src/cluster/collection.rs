@@ -7,8 +7,9 @@ use kube::core::request::{Error as Unsendable, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::client::{self, Cluster, parsed};
-use super::refusal::Operation;
+use super::client::Cluster;
+use super::old_client::{self as client, parsed};
+use super::old_refusal::Operation;
 use crate::error::Result;
 use crate::k8s::{Change, Kind, Message};
 

@@ -11,13 +11,13 @@ use tower::ServiceBuilder;
 use url::Url;
 
 use super::auth::{Authenticator, client_certificate, has_credentials};
-use super::client::Cluster;
+use super::client::{Cluster, Endpoint};
 use super::kubeconfig::{Chosen, Kubeconfig, certificate_authority, unusable};
 use super::transport::Transport;
 use super::validation::validate;
 use crate::error::{ErrorKind, Result, root_cause};
 use crate::machine::{home_dir, path_variable, refuse_content};
-use crate::net::{self, Proxies, Proxy, Tls};
+use crate::net::{Proxies, Proxy, Tls};
 use crate::retry::Deadline;
 use crate::text::printable;
 
@@ -63,7 +63,7 @@ async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster
         Some(text) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
         None => Proxies::from_env().of(&server)?,
     };
-    let endpoint = net::route(server.authority().into(), proxy.as_ref());
+    let endpoint = Endpoint { address: server.authority().into(), proxy: proxy.clone() };
     let mut config = Config::new(server.as_str().parse().map_err(unusable)?);
     config.auth_info = chosen.user.clone();
     let impersonation = config.extra_headers_layer().map_err(unusable)?;

@@ -1,6 +1,8 @@
 //! Talks to the API server, with every refusal explained. Knows nothing of bundles.
+//!
+//! [`Cluster`] hands out kube's own `Api`. Beneath it, `policy` retries and explains each request,
+//! and `transport` sends the request with credentials that are still good.
 
-mod api;
 mod auth;
 mod client;
 mod collection;
@@ -8,23 +10,33 @@ mod connect;
 mod discovery;
 mod dry_run;
 mod kubeconfig;
+mod list;
+mod old_api;
+mod old_client;
+mod old_refusal;
+mod old_secret_refusal;
+mod operation;
+mod policy;
 mod pull_secret;
 mod quota;
 mod refusal;
 mod secret_refusal;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod transport;
 mod trouble;
+mod unreachable;
 mod validation;
 mod watch;
 
-pub use self::api::Api;
-pub use self::client::Cluster;
+pub use self::client::{Cluster, Endpoint};
 pub use self::connect::{ClusterOptions, Connection};
 pub use self::discovery::Discovery;
 pub use self::dry_run::{Cause, Rejection};
+pub use self::list::list_all;
+pub use self::old_api::Api;
+pub use self::operation::ObjectName;
 pub use self::pull_secret::{DOCKER_CONFIG, PullSecret};
 pub use self::quota::Quotas;
-pub use self::refusal::missing_namespace;
+pub use self::refusal::{QUOTA_REMEDY, missing_namespace};
 pub use self::trouble::{Trouble, TroubleKind, pull_cause};

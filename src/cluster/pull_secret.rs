@@ -1,16 +1,23 @@
 //! Image pull Secrets.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::Secret;
 
 use super::client::Cluster;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::Secret;
 use crate::names::NamespacedName;
 
-/// Each type of Secret that the kubelet takes, and the key of its auth file.
-pub const DOCKER_CONFIG: (&str, &str) = ("kubernetes.io/dockerconfigjson", ".dockerconfigjson");
-const OLD_DOCKER_CONFIG: (&str, &str) = ("kubernetes.io/dockercfg", ".dockercfg");
+/// A type of Secret that the kubelet pulls with, and the key of the auth file in it.
+pub struct PullSecretFormat {
+    pub secret_type: &'static str,
+    pub key: &'static str,
+}
 
+pub const DOCKER_CONFIG: PullSecretFormat =
+    PullSecretFormat { secret_type: "kubernetes.io/dockerconfigjson", key: ".dockerconfigjson" };
+const OLD_DOCKER_CONFIG: PullSecretFormat =
+    PullSecretFormat { secret_type: "kubernetes.io/dockercfg", key: ".dockercfg" };
+
+/// This has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
 pub struct PullSecret {
     pub namespace: String,
@@ -21,32 +28,34 @@ pub struct PullSecret {
 impl PullSecret {
     pub async fn read(cluster: &Cluster, wanted: &NamespacedName) -> Result<Self> {
         let namespace = wanted.namespace.as_ref().unwrap_or(&cluster.namespace).clone();
-        let found = cluster.api().within(Some(&namespace)).get(&wanted.name).await?;
+        let found = cluster.api_in(&namespace).get_opt(&wanted.name).await?;
         Ok(Self { namespace, name: wanted.name.clone(), found })
     }
 
     /// The Secret, if the kubelet would pull with it.
     pub fn usable_by_kubelet(&self) -> Option<&Secret> {
-        let types = [DOCKER_CONFIG.0, OLD_DOCKER_CONFIG.0];
-        self.found.as_ref().filter(|it| types.contains(&&*it.r#type))
+        let secret = self.found.as_ref()?;
+        let types = [DOCKER_CONFIG.secret_type, OLD_DOCKER_CONFIG.secret_type];
+        types.contains(&secret.type_.as_deref()?).then_some(secret)
     }
 
-    /// What `parse` makes of the auth file in it.
+    /// Gives what `parse` makes of the auth file in the Secret.
     pub fn auth_file<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let Self { namespace, name, found } = self;
-        let Secret { data, .. } = found.as_ref().ok_or_else(|| {
-            let what = format!("secret/{name} in {namespace} does not exist");
-            ErrorKind::Refused.because(what).help("check --pull-secret")
-        })?;
-        let encoded = data.get(DOCKER_CONFIG.1).or(data.get(OLD_DOCKER_CONFIG.1));
-        let parsed = match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) {
-            Some(json) => parse(&json).map_err(|error| error.message),
-            None => Err("it has neither .dockerconfigjson nor .dockercfg".into()),
+        let Some(secret) = found else {
+            return Err(ErrorKind::Refused
+                .because(format!("secret/{name} in {namespace} does not exist"))
+                .help("check --pull-secret"));
         };
-        parsed.map_err(|why| {
+        let unusable = |cause: &str| {
             ErrorKind::Refused
-                .because(format!("cannot use the Secret {name}: {why}"))
+                .because(format!("cannot use the Secret {name}: {cause}"))
                 .help("make it with kubectl create secret docker-registry")
-        })
+        };
+        let value = |key| secret.data.as_ref()?.get(key);
+        match value(DOCKER_CONFIG.key).or_else(|| value(OLD_DOCKER_CONFIG.key)) {
+            Some(file) => parse(&file.0).map_err(|error| unusable(&error.message)),
+            None => Err(unusable("it has neither .dockerconfigjson nor .dockercfg")),
+        }
     }
 }

@@ -1,161 +1,128 @@
-//! Says why a request to the API server failed, and what to do about it.
+//! Says why the API server refused a request, and what to do about it.
 
-use std::fmt::{self, Display};
 use std::time::Duration;
 
+use http::header::RETRY_AFTER;
 use http::response::Parts;
 use kube::core::Status;
 
-use crate::error::ErrorKind::{self, Refused, Temporary, TooLarge};
-use crate::error::{Error, causes};
-use crate::k8s::Kind;
-use crate::net::Failure;
+use super::operation::{Collection, Operation, Verb};
+use crate::error::{Error, ErrorKind};
 use crate::text::printable;
 
 pub const QUOTA_REMEDY: &str =
     "raise the namespace's ResourceQuota, or delete what is no longer needed";
+const OLM_GROUP: &str = "operators.coreos.com";
 
-/// What a request was for. It displays as `get configmap/NAME in NAMESPACE`.
-pub struct Operation<'a> {
-    pub verb: &'static str,
-    pub kind: Option<&'a Kind>,
-    pub namespace: Option<&'a str>,
-    pub name: Option<&'a str>,
-}
+/// Words in a 403 that is not RBAC's, and the advice for each.
+const OTHER_DENIALS: [(&str, &str); 4] = [
+    ("exceeded quota", QUOTA_REMEDY),
+    ("failed quota", QUOTA_REMEDY),
+    ("is being terminated", "the namespace is being deleted: choose another with -n"),
+    ("\"system:anonymous\"", "the request carried no token: log in to the cluster"),
+];
 
-impl<'a> Operation<'a> {
-    /// Of a path that is no object.
-    pub fn get(path: &'a str) -> Self {
-        Self { verb: "get", kind: None, namespace: None, name: Some(path) }
-    }
-
-    /// The error for a request that got no answer.
-    pub fn unreachable(&self, endpoint: &str, error: &kube::Error) -> Error {
-        if let Some(ours) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {
-            return ours.clone().context(format!("cannot {self}"));
-        }
-        let (server, failure) = (format!("the API server at {endpoint}"), Failure::of(error));
-        let because =
-            |kind: ErrorKind, why| kind.because(format!("cannot {self}: {why}: {failure}"));
-        // A library user's own client logs in by itself.
-        if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
-            return because(Refused, format!("no credentials for {server}"))
-                .help("log in to the cluster again");
-        }
-        let unreachable = |kind| because(kind, format!("{server} cannot be reached"));
-        let untrusted = because(Refused, format!("no trusted connection to {server}"));
-        let at_proxy =
-            "check the proxy, in proxy-url, HTTPS_PROXY or ALL_PROXY, or list the host in NO_PROXY";
-        let (error, help) = match &failure {
-            // A cluster's name may be new, or known only once a VPN is up.
-            it if it.is_temporary() || matches!(it, Failure::NoSuchHost(_)) => {
-                (unreachable(Temporary), endpoint.contains(" proxy ").then_some(at_proxy))
-            }
-            Failure::ProxyAnswered(_) | Failure::ProxyRefused(_) | Failure::ProxyTls(_) => {
-                (unreachable(Refused), Some(at_proxy))
-            }
-            Failure::NotTls => (untrusted, Some("check the server's address in the kubeconfig")),
-            Failure::ClientCertificate => {
-                (untrusted, Some("check client-certificate in the kubeconfig"))
-            }
-            Failure::CaAsServer => (
-                untrusted,
-                Some("make that very certificate the kubeconfig's certificate-authority"),
+/// The error for a reply that is no success. It carries `status` for callers that need the details.
+pub fn explain(operation: &Operation<'_>, head: &Parts, mut status: Status) -> Error {
+    status.code = head.status.as_u16();
+    let message = if status.message.is_empty() {
+        head.status.to_string()
+    } else {
+        printable(&status.message).to_string()
+    };
+    let error = match status.code {
+        401 => ErrorKind::Refused
+            .because("the API server does not accept our credentials (401 Unauthorized)")
+            .help(
+                "log in to the cluster again; in a pod, check that its service account still exists",
             ),
-            _ => (
-                untrusted,
-                Some("check certificate-authority and tls-server-name in the kubeconfig"),
-            ),
-        };
-        Error { help: failure.help().or(help).map(Into::into), ..error }
-    }
-
-    pub fn stalled(&self, endpoint: &str) -> Error {
-        Temporary.because(format!("cannot {self}: {endpoint} does not answer"))
-    }
-
-    pub fn vanished(&self) -> Error {
-        Temporary.because(format!("cannot {self}: it was deleted meanwhile"))
-    }
-
-    /// The error for an answer that is no success, or `None` if it says that the object is absent.
-    pub fn refused(&self, head: &Parts, body: &[u8]) -> Option<Error> {
-        let status = serde_json::from_slice::<Status>(body).unwrap_or_default();
-        let bare = head.status.to_string();
-        let said = printable(if status.message.is_empty() { &bare } else { &status.message });
-        let because = |kind: ErrorKind, why: &str| kind.because(format!("cannot {self}: {why}"));
-        let refused = because(Refused, &said);
-        let is_too_large =
-            said.contains("request is too large") || said.contains("larger than max");
-        Some(match head.status.as_u16() {
-            404 => self.absence(&status)?.context(format!("cannot {self}")),
-            401 => because(Refused, "the API server does not accept our credentials (401 Unauthorized)")
-                .help("log in to the cluster again; in a pod, check that its service account still exists"),
-            403 => Error { help: self.remedy_for_denial(&said), ..refused },
-            // What stands under that name is no longer the object that was to be deleted.
-            409 if self.verb == "delete" => return None,
-            422 if said.contains("immutable") => refused.help("delete the object, or choose another name"),
-            413 => because(TooLarge, &said),
-            500 if is_too_large => because(TooLarge, &said),
-            408 | 409 | 410 | 429 | 500.. => {
-                let asked = head.headers.get(http::header::RETRY_AFTER);
-                let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
-                because(Temporary, &said).retry_after(seconds.map(Duration::from_secs))
-            }
-            _ => refused,
-        })
-    }
-
-    /// A 404 stands for a missing object, a missing namespace or a missing API.
-    fn absence(&self, status: &Status) -> Option<Error> {
-        let kind = self.kind?;
-        if let Some(details) = status.details.as_ref().filter(|it| !it.name.is_empty()) {
-            return self.namespace.filter(|_| details.kind == "namespaces").map(missing_namespace);
+        403 => Error {
+            help: remedy_for_denial(operation, &message),
+            ..ErrorKind::Refused.because(message)
+        },
+        404 => explain_absence(operation, &status),
+        413 => ErrorKind::TooLarge.because(message),
+        422 if message.contains("immutable") => {
+            ErrorKind::Refused.because(message).help("delete the object, or choose another name")
         }
-        let cause = format!("the cluster does not serve {} in {}", kind.plural, kind.api_version());
-        Some(Refused.because(cause).help(match kind.group == Kind::CSV.group {
-            true => "OLM's CRDs are missing: install OLM first",
-            false => "check that --context names the right cluster",
-        }))
-    }
-
-    /// A 403 stands for RBAC, a quota, a namespace on its way out, or an admission rule.
-    fn remedy_for_denial(&self, said: &str) -> Option<String> {
-        let remedies = [
-            ("exceeded quota", QUOTA_REMEDY),
-            ("failed quota", QUOTA_REMEDY),
-            ("is being terminated", "the namespace is being deleted: choose another with -n"),
-            ("\"system:anonymous\"", "the request carried no token: log in to the cluster"),
-        ];
-        if let Some((_, remedy)) = remedies.into_iter().find(|(words, _)| said.contains(words)) {
-            return Some(remedy.into());
+        500 if is_too_large_for_etcd(&message) => ErrorKind::TooLarge.because(message),
+        408 | 409 | 410 | 429 | 500.. => {
+            ErrorKind::Temporary.because(message).retry_after(retry_after(head))
         }
-        let (_, resource) = said.split_once(&format!(" cannot {} resource \"", self.verb))?;
-        let (resource, _) = resource.split_once('"')?;
-        // RBAC cannot restrict `create` to a name.
-        let name = self.name.filter(|_| self.verb != "create");
-        let names = name.map(|name| format!(", resourceNames: [\"{name}\"]")).unwrap_or_default();
-        let role = self.namespace.map_or("a ClusterRole".into(), |it| format!("a Role in {it}"));
-        let (group, verb) = (&self.kind?.group, self.verb);
-        let rule =
-            format!(r#"apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]"#);
-        Some(format!("add this rule to {role} that is bound to that user: {{{rule}{names}}}"))
-    }
+        _ => ErrorKind::Refused.because(message),
+    };
+    error.context(format!("cannot {operation}")).with_status(status)
 }
 
 pub fn missing_namespace(namespace: &str) -> Error {
-    let help = format!("choose another with -n, or run: kubectl create namespace {namespace}");
-    Refused.because(format!("the namespace {namespace} does not exist")).help(help)
+    ErrorKind::Refused
+        .because(format!("the namespace {namespace} does not exist"))
+        .help(format!("choose another with -n, or run: kubectl create namespace {namespace}"))
 }
 
-impl Display for Operation<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.verb)?;
-        match (self.kind, self.name) {
-            (Some(kind), Some(name)) => write!(f, " {}", kind.with_name(name))?,
-            (Some(kind), None) => write!(f, " {}", kind.plural)?,
-            (None, path) => write!(f, " {}", path.unwrap_or_default())?,
-        }
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+fn is_too_large_for_etcd(message: &str) -> bool {
+    message.contains("request is too large") || message.contains("larger than max")
+}
+
+fn retry_after(head: &Parts) -> Option<Duration> {
+    let seconds = head.headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds))
+}
+
+/// A 404 stands for a missing object, a missing namespace or a missing API. Only the first is
+/// temporary, which is how [`Error::is_not_found`] tells it from the others.
+fn explain_absence(operation: &Operation<'_>, status: &Status) -> Error {
+    let missing_object = ErrorKind::Temporary.because("it was deleted meanwhile");
+    let Some(Collection { resource, namespace }) = operation.collection else {
+        return missing_object;
+    };
+    if let Some(details) = &status.details
+        && !details.name.is_empty()
+    {
+        return match namespace {
+            Some(namespace) if details.kind == "namespaces" => missing_namespace(namespace),
+            _ => missing_object,
+        };
     }
+    let help = if resource.group == OLM_GROUP {
+        "OLM's CRDs are missing: install OLM first"
+    } else {
+        "check that --context names the right cluster"
+    };
+    let message =
+        format!("the cluster does not serve {} in {}", resource.plural, resource.api_version);
+    ErrorKind::Refused.because(message).help(help)
+}
+
+/// A 403 stands for RBAC, a quota, a namespace that is being deleted, or an admission rule.
+fn remedy_for_denial(operation: &Operation<'_>, message: &str) -> Option<String> {
+    for (words, remedy) in OTHER_DENIALS {
+        if message.contains(words) {
+            return Some(remedy.into());
+        }
+    }
+    missing_rbac_rule(operation, message)
+}
+
+fn missing_rbac_rule(operation: &Operation<'_>, message: &str) -> Option<String> {
+    let collection = operation.collection?;
+    let verb = operation.verb;
+    // The API server's message names a subresource too, such as `pods/log`.
+    let (_, rest) = message.split_once(&format!(" cannot {verb} resource \""))?;
+    let (resource, _) = rest.split_once('"')?;
+
+    let group = &collection.resource.group;
+    let mut rule =
+        format!(r#"apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]"#);
+    // RBAC cannot restrict `create` to a name.
+    if let Some(name) = &operation.name
+        && verb != Verb::Create
+    {
+        rule += &format!(r#", resourceNames: ["{name}"]"#);
+    }
+    let role = match &collection.namespace {
+        Some(namespace) => format!("a Role in {namespace}"),
+        None => "a ClusterRole".to_owned(),
+    };
+    Some(format!("add this rule to {role} that is bound to that user: {{{rule}}}"))
 }

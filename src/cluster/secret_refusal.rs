@@ -1,18 +1,18 @@
 //! Rewrites the API server's refusal of a write that held a Secret.
 //!
-//! A webhook or a policy may quote a value in any encoding, so none of the server's text is kept
-//! but names, and phrases that are listed here.
+//! A webhook or a policy may quote a value in any encoding. So nothing of the server's text is kept
+//! except names, and the phrases that are listed here.
 
-use bytes::Bytes;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::Status;
 use kube::core::response::{StatusCause, StatusDetails};
+use memchr::memmem;
 
-use super::refusal::Operation;
-use crate::k8s::{Kind, is_plain_name, mentions_secret_kind};
+use super::operation::{Operation, Verb};
+use crate::k8s::{is_plain_name, mentions_secret_kind};
 
 /// Kubernetes' own words, from which a refusal's kind and its advice are chosen.
-const PHRASES: [&str; 14] = [
-    "cannot be handled as a",
+const PHRASES: [&str; 13] = [
     "illegal base64 data",
     "already exists",
     "the object has been modified",
@@ -27,78 +27,104 @@ const PHRASES: [&str; 14] = [
     "larger than max",
     "not found",
 ];
-/// What stands before the quoted name of a rule.
-const RULES: [&str; 2] = ["webhook", "ValidatingAdmissionPolicy"];
+/// What the API server says of a body that it cannot decode.
+const UNDECODABLE: &str = "cannot be handled as a";
+/// The words that stand before the quoted name of an admission rule.
+const ADMISSION_RULES: [&str; 2] = ["webhook", "ValidatingAdmissionPolicy"];
+/// How gzip begins in base64, and in base64 twice, as a ConfigMap has it on the wire.
+const GZIP_PREFIXES: [&str; 2] = ["H4sI", "SDRzS"];
 const WITHHELD: &str = "(the rest of the reply is not shown, since it may quote a Secret)";
 
+pub fn may_quote_a_secret(operation: &Operation<'_>, request: &[u8], reply: &[u8]) -> bool {
+    carries_a_secret(operation, request) || quotes_a_gzipped_file(reply)
+}
+
 /// Whether the request carries a Secret, by itself or among a bundle's manifests.
-pub fn carries_a_secret(operation: &Operation<'_>, body: &[u8]) -> bool {
-    let is = |kind: Kind| operation.kind == Some(&kind);
-    matches!(operation.verb, "create" | "update")
-        && (is(Kind::SECRET) || (is(Kind::CONFIG_MAP) && mentions_secret_kind(body)))
+fn carries_a_secret(operation: &Operation<'_>, request: &[u8]) -> bool {
+    if !matches!(operation.verb, Verb::Create | Verb::Update) {
+        return false;
+    }
+    operation.is_about::<Secret>()
+        || (operation.is_about::<ConfigMap>() && mentions_secret_kind(request))
 }
 
 /// Any of a bundle's compressed files may be a Secret.
-pub fn quotes_a_gzipped_file(reply: &[u8]) -> bool {
-    // How gzip begins in base64, and in base64 twice, as a ConfigMap has it on the wire.
-    ["H4sI", "SDRzS"].iter().any(|start| memchr::memmem::find(reply, start.as_bytes()).is_some())
+fn quotes_a_gzipped_file(reply: &[u8]) -> bool {
+    GZIP_PREFIXES.iter().any(|prefix| memmem::find(reply, prefix.as_bytes()).is_some())
 }
 
-/// The `Status` in `reply`, with nothing that the request's body could have put there.
-pub fn without_values(operation: &Operation<'_>, reply: &[u8]) -> Bytes {
-    let original: Status = serde_json::from_slice(reply).unwrap_or_default();
-    if is_rbac_denial(operation, &original) {
-        return Bytes::copy_from_slice(reply);
+/// Takes out of `status` everything that the request's body could have put there.
+pub fn without_values(operation: &Operation<'_>, status: Status) -> Status {
+    if is_rbac_denial(operation, &status) {
+        return status;
     }
-    let details = original.details.as_ref();
-    let mut parts: Vec<String> = RULES.iter().filter_map(|rule| named(rule, &original)).collect();
-    let phrases = PHRASES.iter().filter(|phrase| original.message.contains(**phrase));
-    parts.extend(phrases.map(|phrase| match *phrase {
-        "cannot be handled as a" => format!("it {phrase} valid object"),
-        _ => (*phrase).to_owned(),
-    }));
-    parts.extend(details.iter().flat_map(|details| &details.causes).filter_map(cause));
-    let mut message = parts.join(", ");
-    if original.message.contains(" is invalid: ") {
+    let mut message = safe_phrases(&status).join(", ");
+    if status.message.contains(" is invalid: ") {
         message = format!("it is invalid: {message}");
     }
-    let status = Status {
-        code: original.code,
+    Status {
+        code: status.code,
         message: format!("{message} {WITHHELD}").trim_start().to_owned(),
-        // These tell a missing namespace from a missing object, and are never printed.
-        details: details.map(|details| StatusDetails { causes: Vec::new(), ..details.clone() }),
+        // The details tell a missing namespace from a missing object, and are never printed.
+        details: status.details.map(|details| StatusDetails { causes: Vec::new(), ..details }),
         ..Status::default()
-    };
-    serde_json::to_vec(&status).unwrap_or_default().into()
+    }
 }
 
-/// The authorizer answers before the body is read.
+fn safe_phrases(status: &Status) -> Vec<String> {
+    let mut phrases = Vec::new();
+    for rule in ADMISSION_RULES {
+        if let Some(name) = name_of_rule(rule, &status.message) {
+            phrases.push(format!("{rule} {name}"));
+        }
+    }
+    if status.message.contains(UNDECODABLE) {
+        phrases.push(format!("it {UNDECODABLE} valid object"));
+    }
+    for phrase in PHRASES {
+        if status.message.contains(phrase) {
+            phrases.push(phrase.to_owned());
+        }
+    }
+    if let Some(details) = &status.details {
+        phrases.extend(details.causes.iter().filter_map(describe_cause));
+    }
+    phrases
+}
+
+/// The authorizer answers before the body is read, so its message can quote no value.
 fn is_rbac_denial(operation: &Operation<'_>, status: &Status) -> bool {
+    let Some(collection) = operation.collection else { return false };
     let Some((subject, rest)) = status.message.split_once(" is forbidden: User \"") else {
         return false;
     };
-    let plural = operation.kind.map_or("", |kind| &kind.plural);
-    let name = operation.name.unwrap_or_default();
+    let plural = &collection.resource.plural;
+    let name = operation.name.as_deref().unwrap_or_default();
     (subject == plural || subject == format!("{plural} \"{name}\""))
         && rest.contains(&format!("\" cannot {} resource \"{plural}\"", operation.verb))
 }
 
-/// `webhook NAME`, where Kubernetes names the rule before the rule's own words begin.
-fn named(rule: &str, status: &Status) -> Option<String> {
-    let (before, rest) = status.message.split_once(rule)?;
-    let name = rest.strip_prefix(" \"").or(rest.strip_prefix(" '"))?.split(['"', '\'']).next()?;
-    (!before.contains("denied") && is_plain_name(name)).then(|| format!("{rule} {name}"))
+/// The name in `webhook "NAME"`, if Kubernetes gives it before the rule's own words begin.
+fn name_of_rule<'a>(rule: &str, message: &'a str) -> Option<&'a str> {
+    let (before, rest) = message.split_once(rule)?;
+    let quoted = rest.strip_prefix(" \"").or(rest.strip_prefix(" '"))?;
+    let name = quoted.split(['"', '\'']).next()?;
+    (!before.contains("denied") && is_plain_name(name)).then_some(name)
 }
 
-/// `data: Required value`. The key in a field such as `data[KEY]` may be a value that has slipped.
-fn cause(cause: &StatusCause) -> Option<String> {
+/// For example, `data is too long`. The key in a field such as `data[KEY]` is left out, because a
+/// typing mistake can turn a value into a key.
+fn describe_cause(cause: &StatusCause) -> Option<String> {
     let field = cause.field.split('[').next()?;
     let is_known = ["data", "type", "immutable"].contains(&field) || field.starts_with("metadata.");
+    if !is_known || !is_plain_name(field) {
+        return None;
+    }
     let fault = match cause.reason.as_str() {
         "FieldValueRequired" => "lacks a required value",
         "FieldValueForbidden" => "may not be changed",
         "FieldValueTooLong" => "is too long",
         _ => "has an invalid value",
     };
-    (is_known && is_plain_name(field)).then(|| format!("{field} {fault}"))
+    Some(format!("{field} {fault}"))
 }

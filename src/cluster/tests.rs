@@ -8,20 +8,22 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use super::Cluster;
-use crate::error::ErrorKind;
-use crate::k8s::Kind;
+use super::{Cluster, Endpoint, list_all};
+use crate::error::{Error, ErrorKind};
 use crate::retry::{Deadline, STALL_TIMEOUT};
 
-const NEVER: Duration = Duration::from_secs(1 << 20);
+pub const NEVER: Duration = Duration::from_secs(1 << 20);
 
 /// Each part of a reply, after its pause.
-type Parts = Vec<(Duration, String)>;
+pub type Parts = Vec<(Duration, String)>;
 
 /// `script` gets the queries so far, of which it answers the last.
-fn cluster(script: fn(&[String]) -> Parts) -> Cluster {
+pub fn cluster(script: fn(&[String]) -> Parts) -> Cluster {
     let queries = Arc::new(Mutex::new(Vec::new()));
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
         let mut queries = queries.lock().unwrap();
@@ -33,39 +35,41 @@ fn cluster(script: fn(&[String]) -> Parts) -> Cluster {
         std::future::ready(Ok::<_, Infallible>(http::Response::new(StreamBody::new(frames))))
     });
     let deadline = Deadline::after(STALL_TIMEOUT * 20);
-    Cluster::new(kube::Client::new(service, "ns"), "it".into(), "ns".into(), deadline)
+    let endpoint = Endpoint { address: "server".into(), proxy: None };
+    Cluster::new(kube::Client::new(service, "ns"), endpoint, "ns".into(), deadline)
 }
 
-fn page(item: usize, next: &str) -> Parts {
-    vec![(Duration::ZERO, json!({"metadata": {"continue": next}, "items": [item]}).to_string())]
+pub fn at_once(body: String) -> Parts {
+    vec![(Duration::ZERO, body)]
+}
+
+pub fn page(name: &str, next: &str) -> Parts {
+    let metadata = json!({"continue": next, "resourceVersion": "1"});
+    at_once(json!({"metadata": metadata, "items": [{"metadata": {"name": name}}]}).to_string())
+}
+
+async fn get_once(cluster: &Cluster) -> Result<Value, Error> {
+    let request = http::Request::get("/a").body(Vec::new()).unwrap();
+    Ok(cluster.without_retries().client().request(request).await?)
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_may_take_long_but_may_not_stall() {
-    let slow = cluster(|_| "[1,2]".chars().map(|it| (STALL_TIMEOUT * 2 / 3, it.into())).collect());
-    assert_eq!(slow.without_retries().read_path("/a").await.unwrap(), json!([1, 2]));
+    let slow =
+        cluster(|_| "[1,2]".chars().map(|part| (STALL_TIMEOUT * 2 / 3, part.into())).collect());
+    assert_eq!(get_once(&slow).await.unwrap(), json!([1, 2]));
     let stalled = cluster(|_| vec![(Duration::ZERO, "[".into()), (NEVER, "]".into())]);
-    let error = stalled.without_retries().read_path("/a").await.unwrap_err();
+    let error = get_once(&stalled).await.unwrap_err();
     assert!(error.kind == ErrorKind::Temporary && error.message.ends_with("does not answer"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_list_is_read_page_by_page() {
     let cluster = cluster(|queries| match queries.last().unwrap().trim_start_matches('&') {
-        "limit=500" => page(1, "more"),
-        "limit=500&continue=more" => page(2, ""),
+        "limit=500" => page("1", "more"),
+        "limit=500&continue=more" => page("2", ""),
         other => panic!("{other}"),
     });
-    assert_eq!(cluster.untyped(Kind::CONFIG_MAP).list().await.unwrap(), [1, 2]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_watch_that_goes_silent_is_opened_again() {
-    let cluster = cluster(|queries| match queries.last().unwrap().contains("watch=true") {
-        true => vec![(NEVER, String::new())],
-        false => page(queries.len(), ""),
-    });
-    let lists = cluster.untyped(Kind::CONFIG_MAP).watch().take(2).map(Result::unwrap).collect();
-    let lists: Vec<Vec<Value>> = tokio::time::timeout(STALL_TIMEOUT * 2, lists).await.unwrap();
-    assert_eq!(lists, [[1], [3]]);
+    let listed = list_all(&cluster.api::<ConfigMap>(), ListParams::default()).await.unwrap();
+    assert_eq!(listed.iter().map(ResourceExt::name_any).collect::<Vec<_>>(), ["1", "2"]);
 }

@@ -1,8 +1,9 @@
 //! Gathers the mirror sets that the options name: from files, and from the cluster.
 
+use kube::api::{ApiResource, GroupVersionKind, ListParams};
 use serde_json::{Value, json};
 
-use crate::cluster::{Connection, Discovery};
+use crate::cluster::{Connection, list_all};
 use crate::error::{ErrorKind, Result};
 use crate::oci::mirrors::sets;
 use crate::oci::registry::PullOptions;
@@ -20,17 +21,27 @@ pub async fn mirror_sets(options: &PullOptions, cluster: &Connection) -> Result<
     Ok(all.into_iter().map(brief).collect())
 }
 
-async fn in_cluster(cluster: &Connection) -> Result<Vec<Value>> {
-    let (cluster, mut discovery, mut lists) = (cluster.open().await?, Discovery::default(), vec![]);
+async fn in_cluster(connection: &Connection) -> Result<Vec<Value>> {
+    let cluster = connection.open().await?;
+    let mut is_served = false;
+    let mut all = Vec::new();
     for kind in sets::KINDS {
-        if discovery.kinds(cluster, &kind.group, &kind.version).await?.contains(&kind) {
-            lists.push(cluster.untyped(kind).list().await?);
+        let gvk = GroupVersionKind::gvk(&kind.group, &kind.version, &kind.name);
+        let resource = ApiResource::from_gvk_with_plural(&gvk, &kind.plural);
+        let api = cluster.dynamic_api(&resource, None);
+        let listed = match list_all(&api, ListParams::default()).await {
+            Err(error) if error.status_code() == Some(404) => continue,
+            listed => listed?,
+        };
+        is_served = true;
+        for set in listed {
+            all.push(serde_json::to_value(set)?);
         }
     }
-    if lists.is_empty() {
+    if !is_served {
         return Err(ErrorKind::Refused
             .because("the cluster serves neither ImageDigestMirrorSets nor ImageTagMirrorSets")
             .help("only OpenShift has them: check --context, or leave out --cluster-mirror-sets"));
     }
-    Ok(lists.concat())
+    Ok(all)
 }

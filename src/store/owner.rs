@@ -36,14 +36,14 @@ impl Owner {
     /// Finds a plan that can own objects. The garbage collector would delete at once what a missing
     /// or terminating plan owns.
     pub async fn find_plan(cluster: &Cluster, name: &str) -> Result<InstallPlan> {
-        let plan = cluster.api::<InstallPlan>().get(name).await?;
+        let plan = cluster.old_api::<InstallPlan>().get(name).await?;
         require_usable(cluster, name, plan).await
     }
 
     /// Fails if the API server says that the plan is gone, or that another has taken its name.
     pub async fn confirm(&self, cluster: &Cluster) -> Result<Confirmation> {
         let Self { name, uid } = self;
-        let plan = match cluster.api::<InstallPlan>().get(name).await {
+        let plan = match cluster.old_api::<InstallPlan>().get(name).await {
             Err(denial) if denial.kind == Refused => return Ok(Confirmation::Denied(denial)),
             reply => reply?,
         };

@@ -17,7 +17,7 @@ pub struct StoredBundle {
 
 impl StoredBundle {
     pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>> {
-        let configmaps = cluster.api::<ConfigMap>().within(Some(namespace));
+        let configmaps = cluster.old_api::<ConfigMap>().within(Some(namespace));
         let mut seen = configmaps.get(name).await?;
         while let Some(first) = seen {
             let names = Vec::from_iter(first.slots().into_iter().map(|slot| part_name(name, slot)));

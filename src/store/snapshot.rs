@@ -35,7 +35,7 @@ pub struct FirstPart {
 impl FirstPart {
     pub async fn read(cluster: &Cluster, name: &str) -> Result<Self> {
         let read_at = Instant::now();
-        let configmap: Option<ConfigMap> = cluster.api().get(name).await?;
+        let configmap: Option<ConfigMap> = cluster.old_api().get(name).await?;
         let may_have_leftovers = match &configmap {
             Some(first) => first.annotation(labels::WRITER).is_some(),
             // A first write begins with the second part, and has nowhere to put its token.
@@ -124,7 +124,7 @@ impl Snapshot {
         } else {
             parts
         };
-        let api = &cluster.api::<ConfigMap>();
+        let api = &cluster.old_api::<ConfigMap>();
         let read = |slot| async move { (slot, api.get(&part_name(&target.name, slot)).await) };
         let mut replies = stream::iter(1..end).map(read).buffered(CONCURRENT_READS);
         while let Some((slot, reply)) = replies.next().await {

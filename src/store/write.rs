@@ -10,7 +10,7 @@ use super::target::Target;
 use super::{admission, part};
 use crate::cluster::{Cluster, Quotas};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Change, Kind, Stored};
+use crate::k8s::{Change, Stored};
 use crate::pack::{ConfigMap, Packed, labels, part_name};
 
 /// Whatever happens, the old bundle or the new one reads back whole. Success means the new one did.
@@ -151,7 +151,7 @@ impl Writer<'_> {
 
     async fn has_first_part_changed(&self) -> Result<bool> {
         let version = |first: &ConfigMap| first.metadata.resource_version.clone();
-        let first = self.cluster.api().get(&self.target.name).await?;
+        let first = self.cluster.old_api().get(&self.target.name).await?;
         Ok(first.as_ref().map(version) != self.seen(0).map(version))
     }
 
@@ -173,7 +173,7 @@ impl Writer<'_> {
             most = most.max(created.saturating_sub(removed));
         }
         if most > 1 {
-            Quotas::read(&self.cluster).await?.check(&Kind::CONFIG_MAP, most)?;
+            Quotas::read(&self.cluster).await?.check("", "configmaps", most)?;
         }
         for (slot, part) in writes {
             self.put(slot, part).await?;
@@ -241,7 +241,7 @@ impl Writer<'_> {
         // The API server keeps the managed fields of an update that has none.
         part.metadata.managed_fields = None;
         let change = if seen.is_some() { Change::Configured } else { Change::Created };
-        let api = self.cluster.api().dry_run(dry_run);
+        let api = self.cluster.old_api().dry_run(dry_run);
         api.write_large(change, &self.name(slot), &part, part.to_protobuf()).await
     }
 
@@ -264,7 +264,7 @@ impl Writer<'_> {
         let Some(part) = self.seen(slot) else { return Ok(Disposal::Kept) };
         let (name, version) = (self.name(slot), part.metadata.resource_version.clone());
         let has_finalizers = part.metadata.finalizers.as_ref().is_some_and(|all| !all.is_empty());
-        let api = self.cluster.api::<ConfigMap>().dry_run(self.target.dry_run);
+        let api = self.cluster.old_api::<ConfigMap>().dry_run(self.target.dry_run);
         match api.delete_unchanged(&name, version).await {
             Ok(false) => Ok(Disposal::Kept),
             Ok(true) if has_finalizers => Ok(Disposal::HeldByFinalizers),

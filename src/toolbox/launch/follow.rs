@@ -30,7 +30,7 @@ impl<'a> Follower<'a> {
         let by_name = format!("metadata.name={}", snapshot.job.name());
         Self {
             cluster,
-            jobs: cluster.api().with_fields(&by_name).watch(),
+            jobs: cluster.old_api().with_fields(&by_name).watch(),
             pods: pods_of(cluster, &snapshot.job).watch(),
             events: events_of(cluster, snapshot.subject()).watch(),
             snapshot,
@@ -69,11 +69,11 @@ impl<'a> Follower<'a> {
 
 fn pods_of(cluster: &Cluster, job: &Job) -> Api<Pod> {
     let selector = format!("batch.kubernetes.io/controller-uid={}", job.metadata.uid);
-    cluster.api().labelled(&selector)
+    cluster.old_api().labelled(&selector)
 }
 
 fn events_of(cluster: &Cluster, uid: &str) -> Api<Event> {
-    cluster.api().with_fields(&format!("involvedObject.uid={uid}"))
+    cluster.old_api().with_fields(&format!("involvedObject.uid={uid}"))
 }
 
 /// Events only sharpen a cause, so a user who may not read them can still launch.

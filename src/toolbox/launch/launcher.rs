@@ -60,7 +60,7 @@ impl Launcher<'_> {
 
     /// Looks, acts and waits.
     async fn round(&self, image: &Source, name: &str) -> Round {
-        let earlier = match self.cluster.api().get(name).await? {
+        let earlier = match self.cluster.old_api().get(name).await? {
             Some(job) => Some(look_at(self.cluster, job).await?),
             None => None,
         };
@@ -138,7 +138,7 @@ impl Launcher<'_> {
         let digest = if knows_it { None } else { self.tags.digest_of(image).await };
         let wanted = self.template.job(image, method, digest);
         if old.is_some() {
-            self.cluster.api::<Job>().delete(&wanted.name, old.as_deref()).await?;
+            self.cluster.old_api::<Job>().delete(&wanted.name, old.as_deref()).await?;
         }
         // A Job with another UID is the work of a launch beside this one, and as good as ours.
         let lingers = format!("job.batch/{} is still being deleted", wanted.name);

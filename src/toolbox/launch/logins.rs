@@ -107,7 +107,7 @@ impl Logins {
                     original.auth_file(DockerConfig::parse)?.matching(places)
                 }
             };
-            let (secret_type, key) = DOCKER_CONFIG;
+            let (secret_type, key) = (DOCKER_CONFIG.secret_type, DOCKER_CONFIG.key);
             manifests.push(plan.secret(name, secret_type, key, serde_json::to_vec(&config)?)?);
         }
         Ok(manifests)

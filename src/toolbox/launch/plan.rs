@@ -84,7 +84,7 @@ impl Plan {
         });
         let mut cluster = cluster.clone();
         cluster.deadline = cluster.deadline.clamped(EVENT_TIMEOUT, STALL_TIMEOUT);
-        let _ = cluster.api::<Event>().create_unnamed(&event).await.inspect_err(|it| it.warn());
+        let _ = cluster.old_api::<Event>().create_unnamed(&event).await.inspect_err(|it| it.warn());
     }
 }
 

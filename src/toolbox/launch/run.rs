@@ -112,7 +112,7 @@ impl Launch {
             (Some(cluster), PullMethod::InitContainer) => launch.adapt_to(cluster).await?,
             (Some(cluster), PullMethod::Registry) => {
                 // Whoever may not read the policies gets the usual labels.
-                let policies = ErrorKind::Refused.tolerated(cluster.api().list().await)?;
+                let policies = ErrorKind::Refused.tolerated(cluster.old_api().list().await)?;
                 launch.template.labels_pod_as_managed =
                     network_policy::may_be_managed(&policies.unwrap_or_default())?;
             }
@@ -131,7 +131,7 @@ impl Launch {
         // An API server without image volumes drops the field, or refuses what is then left.
         let mut probe = self.template.job(image, PullMethod::ImageVolume, None).json;
         merge(&mut probe, json!({"metadata": {"name": null, "generateName": "probe-"}}));
-        let answer = cluster.api::<Job>().dry_run(true).create_unnamed(&probe).await;
+        let answer = cluster.old_api::<Job>().dry_run(true).create_unnamed(&probe).await;
         if answer.is_ok_and(|job| job.mounted_image().is_some()) {
             self.method = PullMethod::ImageVolume;
         }

@@ -47,7 +47,7 @@ pub async fn update_crd(cluster: &Cluster, crd: &Manifest, csv: &Csv) -> Result<
         merge(&mut new, json!({"metadata": metadata, "status": live.at("status")}));
         *live = new;
     };
-    cluster.edit(Kind::CRD, &crd.name, &update).await
+    cluster.old_edit(Kind::CRD, &crd.name, &update).await
 }
 
 /// Takes `crds` out of the webhooks of a CSV that is about to be deleted, so that OLM leaves them alone.
@@ -61,7 +61,7 @@ pub async fn detach(cluster: &Cluster, csv: &str, crds: &[String]) -> Result<()>
         }
         merge(live, json!({"metadata": {"labels": {labels::DETACHED: "true"}}}));
     };
-    cluster.edit(Kind::CSV, csv, &detach).await
+    cluster.old_edit(Kind::CSV, csv, &detach).await
 }
 
 /// Does what OLM would have done on a CSV's deletion, if the CRD still calls one of these Deployments.
@@ -74,5 +74,5 @@ pub async fn turn_off(cluster: &Cluster, crd: &str, deployments: &[String]) -> R
             merge(live, json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
         }
     };
-    cluster.edit(Kind::CRD, crd, &turn_off).await
+    cluster.old_edit(Kind::CRD, crd, &turn_off).await
 }

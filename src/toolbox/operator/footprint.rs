@@ -92,7 +92,7 @@ impl Footprint {
         for search in searches {
             it.made_by_olm.extend(find(cluster, search).await?);
         }
-        let system = cluster.api().within(Some("kube-system")).labelled(MANAGED_BY_OLM);
+        let system = cluster.old_api().within(Some("kube-system")).labelled(MANAGED_BY_OLM);
         Ok(Self { system_bindings: system.list().await?, ..it })
     }
 

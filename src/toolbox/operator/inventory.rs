@@ -31,13 +31,13 @@ impl Inventory {
     /// Empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
         let empty = Self::empty(&cluster.namespace, package);
-        let Some(stored) = cluster.api().get(&empty.name()).await? else { return Ok(empty) };
+        let Some(stored) = cluster.old_api().get(&empty.name()).await? else { return Ok(empty) };
         Ok(Self { objects: Self::parse(&stored)?.objects, ..empty })
     }
 
     /// Those of every namespace. A damaged one of somebody else's must not stop us.
     pub async fn read_all(cluster: &Cluster) -> Result<Vec<Self>> {
-        let all = cluster.api().within(None).labelled(labels::INVENTORY).list().await?;
+        let all = cluster.old_api().within(None).labelled(labels::INVENTORY).list().await?;
         Ok(all.iter().filter_map(|stored| Self::parse(stored).ok()).collect())
     }
 

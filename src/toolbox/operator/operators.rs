@@ -14,7 +14,7 @@ use crate::olm::{Csv, InstallPlan};
 
 /// The CSVs that are no copies, in the chosen namespace.
 pub fn original_csvs(cluster: &Cluster) -> Api<Csv> {
-    cluster.api().labelled(&format!("!{COPIED_FROM}"))
+    cluster.old_api().labelled(&format!("!{COPIED_FROM}"))
 }
 
 /// Each list is of all namespaces.
@@ -61,7 +61,7 @@ impl Operators {
 
     /// For a caller that has the CSVs already.
     pub async fn read_beside(cluster: &Cluster, csvs: Vec<Csv>) -> Result<Self> {
-        let plans = cluster.api().within(None).list().await?;
+        let plans = cluster.old_api().within(None).list().await?;
         Ok(Self { csvs, plans, inventories: Inventory::read_all(cluster).await? })
     }
 

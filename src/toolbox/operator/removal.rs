@@ -166,7 +166,7 @@ impl<'a> Removal<'a> {
         if self.dry_run {
             return Ok(());
         }
-        self.cluster.edit(live.kind.clone(), live.object.name(), edit).await
+        self.cluster.old_edit(live.kind.clone(), live.object.name(), edit).await
     }
 
     fn api(&self, live: &Live) -> Api<Object> {

@@ -19,7 +19,7 @@ use crate::toolbox::diff::{Change, diff};
 
 /// For each operator that the plan `name` would install or upgrade, worst first.
 pub async fn diff_plan(cluster: &Cluster, loader: &Loader, name: &str) -> Result<Vec<Change>> {
-    let (plans, namespace) = (cluster.api::<InstallPlan>().list().await?, &cluster.namespace);
+    let (plans, namespace) = (cluster.old_api::<InstallPlan>().list().await?, &cluster.namespace);
     let refuse = |why: String| {
         let help = format!("list the plans with: kubectl get installplans -n {namespace}");
         ErrorKind::Refused.because(printable(&format!("installplan/{name} {why}"))).help(help)

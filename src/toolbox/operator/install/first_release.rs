@@ -49,7 +49,9 @@ pub async fn note_meaning(cluster: &Cluster, task: &Task<'_>) -> Result<()> {
             let pair = format!("{}={meaning}", plan.annotation(labels::FINGERPRINT));
             let note = json!({"metadata": {"annotations": {labels::SAME_BUNDLE: pair}}});
             cluster
-                .edit(Kind::CONFIG_MAP, &task.own.inventory.name(), &|it| merge(it, note.clone()))
+                .old_edit(Kind::CONFIG_MAP, &task.own.inventory.name(), &|it| {
+                    merge(it, note.clone())
+                })
                 .await?;
         }
     }

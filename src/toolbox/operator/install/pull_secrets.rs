@@ -26,7 +26,7 @@ pub fn copy(secret: &PullSecret, own: &str) -> Result<Option<Manifest>, Problem>
             format!("see: kubectl create secret docker-registry {name} -n {namespace} --help");
         Problem::new(format!("there is no image pull secret {name} in {namespace}"), help)
     })?;
-    let body = json!({"type": found.r#type, "data": found.data});
+    let body = json!({"type": found.type_, "data": found.data});
     Ok((namespace != own)
         .then(|| Manifest::new(Kind::SECRET, Some(own), &local_name(secret, own), body)))
 }

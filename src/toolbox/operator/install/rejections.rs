@@ -163,7 +163,7 @@ pub fn quota_problems(
     for kind in &new {
         let more = new.iter().filter(|it| *it == kind).count();
         let more = more.saturating_sub(tasks.iter().map(|task| going(kind, task)).sum());
-        if let Err(Error { message, help, .. }) = quotas.check(kind, more) {
+        if let Err(Error { message, help, .. }) = quotas.check(&kind.group, &kind.plural, more) {
             problems.push(Problem::new(message, help.unwrap_or_default()));
         }
     }

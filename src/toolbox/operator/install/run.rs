@@ -178,13 +178,13 @@ impl<'a> Installation<'a> {
             Action::Create(manifest) => drop(self.create(manifest, tell).await?),
             Action::WaitForGroup => {
                 let is_settled = |it: &OperatorGroup| Problem::unreconciled(it).is_none();
-                let groups = cluster.api().watch();
+                let groups = cluster.old_api().watch();
                 let settled = groups.try_any(|all| ready(all.iter().all(is_settled)));
                 let _ = tokio::time::timeout(TIME_TO_RECONCILE, settled).await;
             }
             Action::WaitForPlan(name) => {
                 let is_done = |it: &InstallPlan| it.status.phase != "Installing";
-                let plan = cluster.api().with_fields(&format!("metadata.name={name}")).watch();
+                let plan = cluster.old_api().with_fields(&format!("metadata.name={name}")).watch();
                 plan.try_any(|all| ready(all.iter().all(is_done))).await?;
             }
             Action::AddMarks(own) => quiet.add_marks(own).await?,
@@ -257,6 +257,6 @@ impl<'a> Installation<'a> {
                 .because(format!("installplan/{name} was deleted before it could start"))
                 .help("OLM keeps five plans in a namespace: delete finished ones, and try again")),
         };
-        self.cluster.api().update_status(name, &set_steps).await
+        self.cluster.old_api().update_status(name, &set_steps).await
     }
 }

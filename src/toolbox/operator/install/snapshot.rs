@@ -82,7 +82,7 @@ impl Snapshot {
     }
 
     async fn read_groups(&mut self, cluster: &Cluster, options: &Options) -> Result<()> {
-        self.groups = cluster.api().list().await?;
+        self.groups = cluster.old_api().list().await?;
         let asked = options.group(&self.namespace);
         let namespaces = || cluster.metadata(Kind::NAMESPACE);
         let named = asked.iter().flat_map(|spec| &spec.target_namespaces);
@@ -107,12 +107,12 @@ impl Snapshot {
     }
 
     async fn read_operators(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
-        self.subscriptions = cluster.api().list().await?;
+        self.subscriptions = cluster.old_api().list().await?;
         self.operators = Operators::read(cluster).await?;
         if self.csvs_here().any(|csv| releases.iter().any(|release| release.continues(csv))) {
             self.conditions = read_conditions(cluster).await?;
         }
-        let crd = cluster.api().get("subscriptions.operators.coreos.com").await;
+        let crd = cluster.old_api().get("subscriptions.operators.coreos.com").await;
         self.subscription_crd = ErrorKind::Refused.tolerated(crd)?.flatten();
         for release in releases {
             let inventory = Inventory::read(cluster, &release.package).await?;
@@ -151,7 +151,7 @@ impl Snapshot {
 
 /// One that we may not read may say `Upgradeable=False`, so only a cluster without the kind has none.
 async fn read_conditions(cluster: &Cluster) -> Result<Vec<OperatorCondition>> {
-    let conditions = cluster.api().list().await;
+    let conditions = cluster.old_api().list().await;
     let (kind, mut discovery) = (Kind::OPERATOR_CONDITION, Discovery::default());
     if conditions.is_err()
         && !discovery.kinds(cluster, &kind.group, &kind.version).await?.contains(&kind)

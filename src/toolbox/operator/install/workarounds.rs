@@ -36,7 +36,7 @@ async fn remind(cluster: &Cluster, name: &str) -> Result<()> {
         let is_waiting = status == Some(("Pending", "RequirementsNotMet"));
         Ok(is_waiting.then(|| json!({"reason": "RequirementsUnknown"})))
     };
-    cluster.api().update_status(name, &mark_unchecked).await
+    cluster.old_api().update_status(name, &mark_unchecked).await
 }
 
 /// While two CSVs provide one package, no Subscription in the namespace resolves. OLM has stopped
@@ -55,11 +55,13 @@ pub async fn revive(cluster: &Cluster, name: &str) -> Result<()> {
     let pending = json!({"phase": "Pending", "reason": "NeedsReinstall", "message": "its successor is withdrawn"});
     let if_given_up =
         |csv: Option<&Csv>| Ok(csv.filter(|it| it.is_being_replaced()).map(|_| pending.clone()));
-    cluster.api().update_status(name, &if_given_up).await
+    cluster.old_api().update_status(name, &if_given_up).await
 }
 
 pub async fn clear_replaces(cluster: &Cluster, csv: &str) -> Result<()> {
-    cluster.edit(Kind::CSV, csv, &|json| retain(json, "/spec", |key, _| key != "replaces")).await
+    cluster
+        .old_edit(Kind::CSV, csv, &|json| retain(json, "/spec", |key, _| key != "replaces"))
+        .await
 }
 
 /// `csvs` are given as `NAMESPACE/NAME`.
@@ -67,7 +69,7 @@ pub async fn clear_alongside(cluster: &Cluster, crd: &str, csvs: &[String]) -> R
     let stays = |key: &str, it: &Value| {
         !key.starts_with(INSTALLED_ALONGSIDE) || csvs.iter().all(|csv| it != csv)
     };
-    cluster.edit(Kind::CRD, crd, &|json| retain(json, "/metadata/annotations", stays)).await
+    cluster.old_edit(Kind::CRD, crd, &|json| retain(json, "/metadata/annotations", stays)).await
 }
 
 async fn hide_provisions(cluster: &Cluster, csv: &str, hide: bool) -> Result<()> {
@@ -79,7 +81,7 @@ async fn hide_provisions(cluster: &Cluster, csv: &str, hide: bool) -> Result<()>
             *text = Properties::hiding_provisions(text, hide);
         }
     };
-    cluster.edit(Kind::CSV, csv, &edit).await
+    cluster.old_edit(Kind::CSV, csv, &edit).await
 }
 
 fn retain(json: &mut Value, pointer: &str, stays: impl Fn(&str, &Value) -> bool) {

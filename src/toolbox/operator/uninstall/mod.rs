@@ -49,7 +49,7 @@ pub async fn uninstall(removal: Removal<'_>, package: &str, delete_crds: bool) -
 }
 
 async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
-    let subscriptions = cluster.api().list().await?;
+    let subscriptions = cluster.old_api().list().await?;
     let mut it = Snapshot { own, subscriptions, ..Default::default() };
     it.operators.csvs = original_csvs(cluster).within(None).list().await?;
     let csvs = Vec::from_iter(it.csvs().0.iter().map(|it| Step::new(&Kind::CSV, it.name())));
@@ -70,9 +70,9 @@ async fn read(cluster: &Cluster, own: Identity) -> Result<Snapshot> {
             it.crds.extend(footprint::get(cluster, Kind::CRD, name).await?);
         }
         it.configmap = footprint::get(cluster, Kind::CONFIG_MAP, &inventory.name()).await?;
-        it.pods = cluster.api().labelled("pod-template-hash").list().await?;
+        it.pods = cluster.old_api().labelled("pod-template-hash").list().await?;
     }
-    it.groups = cluster.api().list().await?;
+    it.groups = cluster.old_api().list().await?;
     if is_installed || it.groups.iter().any(labels::is_our_group) {
         it.cluster_roles =
             footprint::find(cluster, (Kind::CLUSTER_ROLE, None, MANAGED_BY_OLM)).await?;

@@ -83,7 +83,7 @@ pub async fn survey(cluster: &Cluster, everywhere: bool) -> Result<Vec<Report>> 
     let mut namespaces = BTreeSet::from_iter((!everywhere).then(|| cluster.namespace.clone()));
     if everywhere {
         let csvs = original_csvs(cluster).within(None).list().await?;
-        let subscriptions = cluster.api::<Subscription>().within(None).list().await?;
+        let subscriptions = cluster.old_api::<Subscription>().within(None).list().await?;
         namespaces.extend(csvs.into_iter().map(|it| it.metadata.namespace));
         namespaces.extend(subscriptions.into_iter().map(|it| it.metadata.namespace));
         let plans = cluster.metadata(Kind::INSTALL_PLAN).within(None).list().await?;
@@ -152,7 +152,7 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
     if let Ok(None) = cluster.metadata(Kind::NAMESPACE).get(&cluster.namespace).await {
         return Ok(Problem::new("the namespace does not exist", "choose another with -n"));
     }
-    let copies = cluster.api::<Csv>().labelled(COPIED_FROM).list().await?;
+    let copies = cluster.old_api::<Csv>().labelled(COPIED_FROM).list().await?;
     let is_it = |it: &&Csv| it.name() == name || it.is_of_package(name);
     let help = match copies.iter().find(is_it).map(|copy| copy.label(COPIED_FROM)) {
         Some(home) => format!("it watches this namespace, but runs in another: use -n {home}"),
@@ -172,7 +172,7 @@ async fn last_lines(cluster: &Cluster, Crash { pod, container }: &Crash) -> Vec<
     for previous in [true, false] {
         let (container, tail_lines) = (Some(container.clone()), Some(LOG_LINES));
         let params = LogParams { container, previous, tail_lines, ..limited.clone() };
-        match cluster.api::<Pod>().logs(pod, &params).await {
+        match cluster.old_api::<Pod>().logs(pod, &params).await {
             Ok(Some(log)) if !log.starts_with(b"unable to retrieve container logs") => {
                 return String::from_utf8_lossy(&log).lines().map(str::to_owned).collect();
             }

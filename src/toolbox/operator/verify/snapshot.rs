@@ -44,13 +44,13 @@ impl Watcher {
     /// Returns once the snapshot is whole.
     pub async fn start(cluster: &Cluster) -> Result<Self> {
         let watches = [
-            watch(cluster.api(), |it| &mut it.subscriptions),
-            watch(cluster.api(), |it| &mut it.plans),
+            watch(cluster.old_api(), |it| &mut it.subscriptions),
+            watch(cluster.old_api(), |it| &mut it.plans),
             watch(original_csvs(cluster), |it| &mut it.csvs),
-            watch(cluster.api(), |it| &mut it.groups),
-            watch(cluster.api().labelled(labels::OWNER), |it| &mut it.deployments),
-            watch(cluster.api(), |it| &mut it.pods),
-            watch(cluster.api().with_fields(ABOUT_PODS), |it| &mut it.events),
+            watch(cluster.old_api(), |it| &mut it.groups),
+            watch(cluster.old_api().labelled(labels::OWNER), |it| &mut it.deployments),
+            watch(cluster.old_api(), |it| &mut it.pods),
+            watch(cluster.old_api().with_fields(ABOUT_PODS), |it| &mut it.events),
         ];
         let mut watcher = Self { snapshot: Snapshot::default(), updates: SelectAll::new() };
         for watch in watches {
@@ -59,8 +59,8 @@ impl Watcher {
         let catalogs =
             watcher.snapshot.subscriptions.iter().map(|it| it.spec.source_namespace.clone());
         for namespace in BTreeSet::from_iter(catalogs.filter(|it| is_dns_label(it))) {
-            let pods = cluster.api().within(Some(&namespace)).labelled("job-name");
-            let events = cluster.api().within(Some(&namespace)).with_fields(ABOUT_PODS);
+            let pods = cluster.old_api().within(Some(&namespace)).labelled("job-name");
+            let events = cluster.old_api().within(Some(&namespace)).with_fields(ABOUT_PODS);
             let key = namespace.clone();
             let pods =
                 watch(pods, move |it| &mut it.unpacking.entry(key.clone()).or_default().pods);

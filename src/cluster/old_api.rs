@@ -23,7 +23,7 @@ pub struct Api<T>(Collection, PhantomData<fn() -> T>);
 
 impl Cluster {
     /// The objects of one kind in the chosen namespace, or in the cluster if the kind has none.
-    pub fn api<T: Resource>(&self) -> Api<T> {
+    pub fn old_api<T: Resource>(&self) -> Api<T> {
         self.api_as(T::KIND)
     }
 
@@ -38,7 +38,7 @@ impl Cluster {
     }
 
     /// Changes an object's JSON, if the object exists and `edit` makes a difference.
-    pub async fn edit(
+    pub async fn old_edit(
         &self,
         kind: Kind,
         name: &str,
