@@ -208,7 +208,7 @@ pub(super) fn read(
         let finding = Finding::new(Code::InvalidAnnotations, location, message);
         Ok((Annotations::default(), vec![rules.forgive(finding)]))
     };
-    let Some(&document) = limits.split(&file.path, &text)?.0.first() else {
+    let Some(&document) = limits.split(&file.path, &text)?.documents.first() else {
         return no_map(Location::file(&file.path));
     };
     let locator = Locator { path: &file.path, document };

@@ -89,7 +89,7 @@ pub fn read(entry: &Entry) -> Result<Properties, Box<Finding>> {
         return Ok(Properties::default());
     }
     let (mut lists, budget) = (None, ParseBudget::default());
-    for document in yaml::split(text, usize::MAX).0 {
+    for document in yaml::split(text, usize::MAX).documents {
         let in_file = |at: usize| document.offset + at;
         let parsed = match yaml::parse(&document, Detail::Whole, &budget) {
             Ok(parsed) if parsed.root.is_null() => continue,
@@ -161,7 +161,10 @@ fn type_of<'n>(entry: &'n Node<'_>) -> &'n str {
 pub fn find_slip(root: &Node<'_>) -> Option<Slip> {
     if !matches!(root.value, Value::Map(_)) {
         let wanted = "a map with `dependencies` or `properties`";
-        return Some((root.at, format!("the document is {}", root.instead_of(wanted))));
+        return Some((
+            root.at,
+            format!("the document is {}", root.instead_of(yaml::Expected::Other(wanted))),
+        ));
     }
     let has_list = LISTS.iter().any(|list| root.field(&[list]).is_some());
     let mut seen = Vec::new();
@@ -180,7 +183,10 @@ pub fn find_slip(root: &Node<'_>) -> Option<Slip> {
         }
         seen.push(list);
         if !member.node.is_null() && !matches!(member.node.value, Value::List(_)) {
-            return Some((member.at, format!("`{list}` is {}", member.node.instead_of("a list"))));
+            return Some((
+                member.at,
+                format!("`{list}` is {}", member.node.instead_of(yaml::Expected::List)),
+            ));
         }
         for entry in member.node.items() {
             if let Some(slip) = find_slip_in_entry(entry, list) {

@@ -10,7 +10,7 @@ use super::finding::{Finding, Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{count, from_utf16, in_mib, is_utf16};
 use crate::yaml::{
-    self, Detail, MAX_VALUES, Obstacle, Opening, ParseBudget, ParseError, Parsed, Split,
+    self, BadStart, BadStartKind, Detail, MAX_VALUES, ParseBudget, ParseError, Parsed, Split,
 };
 
 /// Two to a file at the limit on files. Published bundles have at most a few hundred.
@@ -35,7 +35,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let [documents, text_bytes, csv_bytes, csv_values] = Default::default();
-        let budget = ParseBudget::of_values(MAX_BUNDLE_VALUES);
+        let budget = ParseBudget::with_max_values(MAX_BUNDLE_VALUES);
         Self { budget, documents, text_bytes, csv_bytes, csv_values }
     }
 }
@@ -91,13 +91,13 @@ impl Limits {
                 format!("as UTF-8, the bundle is past the limit of {}", in_mib(MAX_TEXT_BYTES));
             return Err(past_limit(&Location::file(path), &message));
         }
-        let (documents, obstacle) = yaml::split(text, MAX_DOCUMENTS);
-        if overdraws(&self.documents, documents.len(), MAX_DOCUMENTS) {
+        let split = yaml::split(text, MAX_DOCUMENTS);
+        if overdraws(&self.documents, split.documents.len(), MAX_DOCUMENTS) {
             let limit = count(MAX_DOCUMENTS, "document");
             let message = format!("the bundle is past the limit of {limit}");
             return Err(past_limit(&Location::file(path), &message));
         }
-        Ok((documents, obstacle))
+        Ok(split)
     }
 
     /// A CSV is kept in memory, so all of a bundle's share the limits of one document.
@@ -191,16 +191,16 @@ pub fn empty_file(file: &File) -> Finding {
     Finding::new(Code::EmptyFile, Location::file(&file.path), message)
 }
 
-pub fn obstacle(path: &str, text: &str, (opening, offset): Obstacle) -> Finding {
-    let (code, message) = match opening {
-        Opening::EmptyDocument => (
+pub fn obstacle(path: &str, text: &str, BadStart { kind, offset }: BadStart) -> Finding {
+    let (code, message) = match kind {
+        BadStartKind::EmptyDocument => (
             Code::EmptyDocument,
             "the file starts with an empty document, which is dropped; stock OLM would fail on the whole bundle",
         ),
-        Opening::Directive => {
+        BadStartKind::Directive => {
             (Code::YamlDirective, "the directive is dropped; stock OLM would skip this file")
         }
-        Opening::CrowdedMarker => (
+        BadStartKind::CrowdedMarker => (
             Code::CrowdedSeparator,
             "more follows `---` on its line, so the separator is dropped; stock OLM could skip this file",
         ),

@@ -61,7 +61,7 @@ impl Entry {
             let trial = Self { content: text.clone().into(), ..self.clone() };
             trial.value().is_ok_and(|mut actual| {
                 let map = actual.pointer_mut(pointer).and_then(Value::as_object_mut);
-                map.and_then(|map| map.remove(&format!("{}{key}", yaml::DISUSED)));
+                map.and_then(|map| map.remove(&format!("{}{key}", yaml::DISUSED_KEY_PREFIX)));
                 actual == *expected
             })
         })

@@ -147,7 +147,7 @@ impl Entry {
     }
 
     pub(super) fn parse_in(&self, detail: Detail) -> Option<(Document<'_>, Parsed<'_>)> {
-        let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).0.first()?;
+        let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).documents.first()?;
         Some((document, yaml::parse(&document, detail, &ParseBudget::default()).ok()?))
     }
 }

@@ -13,7 +13,7 @@ use super::finding::{Finding, Location, Locator, Rules};
 use super::{annotations, object};
 use crate::error::Result;
 use crate::k8s::mentions_secret_kind;
-use crate::yaml::{Detail, Opening};
+use crate::yaml::{BadStartKind, Detail};
 
 /// What one file, or all of them, came to.
 #[derive(Default)]
@@ -52,11 +52,15 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
         Ok(text) => text,
         Err(why) => return Ok(left_out(file, why.into_finding(Code::NotText), rules)),
     };
-    let (documents, mut obstacle) = limits.split(&file.path, &text)?;
+    let crate::yaml::Split { documents, bad_start: mut obstacle } =
+        limits.split(&file.path, &text)?;
     let examine = |&document| examine(&Locator { path: &file.path, document }, limits);
     let examined: Vec<_> = documents.par_iter().map(examine).collect::<Result<_>>()?;
     if let (Some(document), Some(None)) = (documents.first(), examined.first()) {
-        obstacle.get_or_insert((Opening::EmptyDocument, document.offset));
+        obstacle.get_or_insert(crate::yaml::BadStart {
+            kind: BadStartKind::EmptyDocument,
+            offset: document.offset,
+        });
     }
     let examined = documents.iter().zip(examined);
     let examined: Vec<_> = examined.filter_map(|(document, it)| Some((document, it?))).collect();

@@ -16,7 +16,7 @@ use super::finding::{Finding, Location, Locator, Rules};
 use super::manifest::{self, Contents};
 use super::object;
 use crate::error::Result;
-use crate::yaml::{self, Detail, Opening, ParseBudget};
+use crate::yaml::{self, BadStartKind, Detail, ParseBudget};
 
 /// A list that a stray `---` has cut off is near the top of its file.
 const MAX_SEARCHED_DOCUMENTS: usize = 4;
@@ -37,7 +37,8 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             return Ok(contents);
         }
     };
-    let (documents, mut obstacle) = limits.split(&file.path, &text)?;
+    let crate::yaml::Split { documents, bad_start: mut obstacle } =
+        limits.split(&file.path, &text)?;
     if declarations::is_meant(file.name(), &file.content) {
         // Such a file is read to its end, so all of it counts against the bundle's limits.
         for &document in documents.iter().skip(1) {
@@ -48,7 +49,10 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
         let locator = Locator { path: &file.path, document };
         match limits.parse(&locator, Detail::Outline)? {
             Ok(parsed) if parsed.root.is_null() => {
-                obstacle.get_or_insert((Opening::EmptyDocument, document.offset));
+                obstacle.get_or_insert(crate::yaml::BadStart {
+                    kind: BadStartKind::EmptyDocument,
+                    offset: document.offset,
+                });
                 continue;
             }
             Ok(parsed) if object::kind(&parsed.root).is_some() => {
@@ -67,7 +71,8 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             Ok(_) | Err(_) => {}
         }
         let mut stored = text.as_ref();
-        if let Some(obstacle @ (Opening::EmptyDocument, _)) = obstacle {
+        if let Some(obstacle @ yaml::BadStart { kind: BadStartKind::EmptyDocument, .. }) = obstacle
+        {
             contents.findings.push(documents::obstacle(&file.path, &text, obstacle));
             stored = text.get(document.offset..).unwrap_or(stored);
         }
@@ -110,7 +115,8 @@ fn lists_in(text: &str) -> Option<String> {
     if !declarations::mentions_a_list(text) && !declarations::names_a_dependency_type(text) {
         return None;
     }
-    let (documents, budget) = (yaml::split(text, MAX_SEARCHED_DOCUMENTS).0, ParseBudget::default());
+    let (documents, budget) =
+        (yaml::split(text, MAX_SEARCHED_DOCUMENTS).documents, ParseBudget::default());
     documents.iter().find_map(|document| {
         declarations::lists_alone(&yaml::parse(document, Detail::Whole, &budget).ok()?.root)
     })

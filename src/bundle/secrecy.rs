@@ -135,7 +135,7 @@ impl FileSecrecy {
         let text =
             decoded(&file.content).unwrap_or_else(|_| String::from_utf8_lossy(&file.content));
         let mut documents = Vec::new();
-        for document in yaml::split(&text, MAX_CLASSIFIED_DOCUMENTS).0 {
+        for document in yaml::split(&text, MAX_CLASSIFIED_DOCUMENTS).documents {
             let first = document.lines_before + 1;
             documents.push((first..=first + line_breaks(document.text), Secrecy::of(&document)));
         }
@@ -192,7 +192,7 @@ impl Entry {
             return least;
         }
         let text = String::from_utf8_lossy(&self.content);
-        let (documents, _) = yaml::split(&text, 0);
+        let documents = yaml::split(&text, 0).documents;
         documents.first().map_or(Secrecy::Confidential, Secrecy::of).max(least)
     }
 }

@@ -73,7 +73,7 @@ pub type Slip = (usize, String);
 /// The package that a document belongs to. `None` if its schema is not one of OLM's.
 pub fn package_of(root: &Node<'_>) -> Result<Option<String>, Slip> {
     if !matches!(root.value, Value::Map(_)) {
-        return Err((root.at, format!("the document is {}", root.instead_of("a map"))));
+        return Err((root.at, format!("the document is {}", root.instead_of(yaml::Expected::Map))));
     }
     match name(root, "schema")?.as_str() {
         "olm.package" => name(root, "name").map(Some),
@@ -160,7 +160,9 @@ fn each<T>(
     match map.field(&[key]).filter(|it| !it.is_null()) {
         None => Ok(Vec::new()),
         Some(Node { value: Value::List(items), .. }) => items.iter().map(read).collect(),
-        Some(other) => Err((other.at, format!("{key} is {}", other.instead_of("a list")))),
+        Some(other) => {
+            Err((other.at, format!("{key} is {}", other.instead_of(yaml::Expected::List))))
+        }
     }
 }
 
@@ -180,7 +182,7 @@ fn string(node: &Node<'_>, what: &str) -> Result<String, Slip> {
     let wrong = match node.text() {
         Some(text) if text.len() <= MAX_TEXT_BYTES => return Ok(text.into()),
         Some(_) => format!("longer than {}", count(MAX_TEXT_BYTES, "byte")),
-        None => node.instead_of("a string"),
+        None => node.instead_of(yaml::Expected::String),
     };
     Err((node.at, format!("{what} is {wrong}")))
 }

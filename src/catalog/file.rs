@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
 use crate::oci::limits::Share;
 use crate::text::{in_mib, printable};
-use crate::yaml::{self, Member, Node, Streamed, Value};
+use crate::yaml::{self, Member, Node, StreamedDocument, Value};
 
 /// What we keep of a catalog's files. That is about 5 KB for a bundle, and fits the limits of a Job.
 pub const MAX_KEPT_BYTES: u64 = 128 << 20;
@@ -48,7 +48,7 @@ impl File {
         Ok(file)
     }
 
-    fn add(&mut self, document: &Streamed<'_>) -> ControlFlow<()> {
+    fn add(&mut self, document: &StreamedDocument<'_>) -> ControlFlow<()> {
         let mut package = None;
         let (kind, at, message) = match &document.root {
             Err(yaml::ParseError::Syntax { at, message }) => {
@@ -73,7 +73,7 @@ impl File {
 
     fn add_blob(
         &mut self,
-        document: &Streamed<'_>,
+        document: &StreamedDocument<'_>,
         root: &Node<'_>,
         package: &mut Option<String>,
     ) -> Result<(), Slip> {

@@ -1,21 +1,26 @@
-//! Adds to a document's text, and leaves all else in it as it was typed.
+//! Adds a key to a document's text, and leaves all the rest of the text as it was written.
 
 use super::node::Node;
 
-/// Goes before a key whose place another takes. Kubernetes passes over a field that it does not know.
-pub const DISUSED: &str = "x-";
+/// An old key gets this prefix when a new key takes its place. Kubernetes ignores a field that it
+/// does not know.
+pub const DISUSED_KEY_PREFIX: &str = "x-";
 
-/// `text` with `key` set to `json` in `map`: once as if that were a block mapping, and once as if it
-/// were a flow mapping. The caller reads both, and takes the one that means what it should.
+/// Gives two versions of `text` in which `key` of `map` is set to `json`. The first is right if the
+/// map is in block style, and the second if it is in flow style. The caller parses both, and takes
+/// the version that has the intended value.
 pub fn with_member(text: &str, map: &Node<'_>, key: &str, json: &str) -> Option<[String; 2]> {
     let mut text = text.to_owned();
-    let first = map.members().iter().map(|member| member.at).min()?;
     if let Some(old) = map.members().iter().find(|member| member.key == key) {
         let (before, after) = text.split_at_checked(old.at)?;
-        text = format!("{before}{}", after.replacen(key, &format!("{DISUSED}{key}"), 1));
+        let renamed = after.replacen(key, &format!("{DISUSED_KEY_PREFIX}{key}"), 1);
+        text = format!("{before}{renamed}");
     }
-    let (before, after) = text.split_at_checked(first)?;
-    let column = before.rsplit('\n').next()?.trim_start_matches('\u{feff}').chars().count();
-    let ends = [format!("\n{}", " ".repeat(column)), ", ".into()];
-    Some(ends.map(|end| format!("{before}\"{key}\": {json}{end}{after}")))
+    let first_key = map.members().iter().map(|member| member.at).min()?;
+    let (before, after) = text.split_at_checked(first_key)?;
+    let line_start = before.rsplit('\n').next()?.trim_start_matches('\u{feff}');
+    let indent = " ".repeat(line_start.chars().count());
+    let in_block_style = format!("{before}\"{key}\": {json}\n{indent}{after}");
+    let in_flow_style = format!("{before}\"{key}\": {json}, {after}");
+    Some([in_block_style, in_flow_style])
 }

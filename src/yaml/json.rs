@@ -1,74 +1,99 @@
-//! Writes the minified JSON that OLM would make of a document.
+//! Makes the JSON that OLM would make of a document.
 
 use std::io::Write;
 
-use super::node::{Node, Parsed, Value};
+use super::node::{Node, Value};
+use super::parsed::Parsed;
 use super::scalar::ScalarType;
 
+/// Room for any number, boolean or null, and the comma after it.
+const MAX_NON_STRING_BYTES: usize = 32;
+/// Two brackets or quotes, and the comma or colon after them.
+const PUNCTUATION_BYTES: usize = 3;
+
+/// Writes minified JSON.
 pub fn to_json(node: &Node<'_>) -> Vec<u8> {
     let mut json = Vec::new();
     write_node(&mut json, node);
     json
 }
 
-/// Whether the whole document would take more than `limit` bytes. Most large ones are mainly
-/// indentation, and a glance shows that they do not.
-pub fn json_exceeds(Parsed { root, abridged_bytes, .. }: &Parsed<'_>, limit: usize) -> bool {
-    let exceeds = |bytes: usize| bytes + abridged_bytes > limit;
-    exceeds(most_json_bytes(root)) && exceeds(to_json(root).len())
-}
-
-/// With the comma or colon after it.
-fn most_json_bytes(node: &Node<'_>) -> usize {
-    let text = |text: &str| {
-        let cost = |byte| usize::from(byte < b' ') * 5 + usize::from(matches!(byte, b'"' | b'\\'));
-        text.len() + text.bytes().map(cost).sum::<usize>() + 3
-    };
+pub fn to_value(node: &Node<'_>) -> serde_json::Value {
     match &node.value {
-        Value::Scalar(ScalarType::Text, it) => text(it),
-        Value::Scalar(..) => 32,
-        Value::List(items) => items.iter().map(most_json_bytes).sum::<usize>() + 3,
+        Value::Scalar(ScalarType::Text, text) => text.as_ref().into(),
+        // Go's way of writing a number decides whether it is an integer. An infinity becomes null.
+        Value::Scalar(..) => serde_json::from_slice(&to_json(node)).unwrap_or_default(),
+        Value::List(items) => items.iter().map(to_value).collect(),
         Value::Map(members) => {
-            members.iter().map(|it| text(&it.key) + most_json_bytes(&it.node)).sum::<usize>() + 3
+            members.iter().map(|member| (&*member.key, to_value(&member.node))).collect()
         }
     }
 }
 
-pub fn to_value(node: &Node<'_>) -> serde_json::Value {
-    match &node.value {
-        Value::Scalar(ScalarType::Text, text) => text.as_ref().into(),
-        // A number is what Go's way of writing it makes it.
-        Value::Scalar(..) => serde_json::from_slice(&to_json(node)).unwrap_or_default(),
-        Value::List(items) => items.iter().map(to_value).collect(),
-        Value::Map(members) => members.iter().map(|it| (&*it.key, to_value(&it.node))).collect(),
+/// Whether the whole document would take more than `limit` bytes as JSON.
+pub fn json_exceeds(parsed: &Parsed<'_>, limit: usize) -> bool {
+    // Most large documents are mainly indentation, so a quick upper bound usually settles it.
+    if max_json_bytes(&parsed.root) + parsed.abridged_bytes <= limit {
+        return false;
     }
+    to_json(&parsed.root).len() + parsed.abridged_bytes > limit
+}
+
+fn max_json_bytes(node: &Node<'_>) -> usize {
+    match &node.value {
+        Value::Scalar(ScalarType::Text, text) => max_string_bytes(text),
+        Value::Scalar(..) => MAX_NON_STRING_BYTES,
+        Value::List(items) => items.iter().map(max_json_bytes).sum::<usize>() + PUNCTUATION_BYTES,
+        Value::Map(members) => {
+            let mut bytes = PUNCTUATION_BYTES;
+            for member in members.iter() {
+                bytes += max_string_bytes(&member.key) + max_json_bytes(&member.node);
+            }
+            bytes
+        }
+    }
+}
+
+fn max_string_bytes(text: &str) -> usize {
+    let escaped_length = |byte: u8| match byte {
+        ..b' ' => r"\u0000".len(),
+        b'"' | b'\\' => 2,
+        _ => 1,
+    };
+    text.bytes().map(escaped_length).sum::<usize>() + PUNCTUATION_BYTES
 }
 
 fn write_node(json: &mut Vec<u8>, node: &Node<'_>) {
     match &node.value {
-        Value::Scalar(meaning, text) => write_scalar(json, *meaning, text),
-        Value::List(items) => write_all(json, *b"[]", items, write_node),
-        Value::Map(members) => write_all(json, *b"{}", members, |json, member| {
-            write_scalar(json, ScalarType::Text, &member.key);
-            json.push(b':');
-            write_node(json, &member.node);
-        }),
+        Value::Scalar(scalar_type, text) => write_scalar(json, *scalar_type, text),
+        Value::List(items) => {
+            json.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                if index > 0 {
+                    json.push(b',');
+                }
+                write_node(json, item);
+            }
+            json.push(b']');
+        }
+        Value::Map(members) => {
+            json.push(b'{');
+            for (index, member) in members.iter().enumerate() {
+                if index > 0 {
+                    json.push(b',');
+                }
+                write_scalar(json, ScalarType::Text, &member.key);
+                json.push(b':');
+                write_node(json, &member.node);
+            }
+            json.push(b'}');
+        }
     }
 }
 
-fn write_all<T>(json: &mut Vec<u8>, ends: [u8; 2], items: &[T], write: fn(&mut Vec<u8>, &T)) {
-    let [open, close] = ends;
-    json.push(open);
-    for (index, item) in items.iter().enumerate() {
-        json.extend((index > 0).then_some(b','));
-        write(json, item);
-    }
-    json.push(close);
-}
-
-fn write_scalar(json: &mut Vec<u8>, meaning: ScalarType, text: &str) {
+fn write_scalar(json: &mut Vec<u8>, scalar_type: ScalarType, text: &str) {
     // Writing to a `Vec` cannot fail.
-    let _ = match meaning {
+    let _ = match scalar_type {
         ScalarType::Null => json.write_all(b"null"),
         ScalarType::Bool(boolean) => write!(json, "{boolean}"),
         ScalarType::Integer(integer) => write!(json, "{integer}"),
@@ -81,13 +106,19 @@ fn write_scalar(json: &mut Vec<u8>, meaning: ScalarType, text: &str) {
     };
 }
 
-/// Drops the white space of what is JSON already, and leaves every token as it was typed.
+/// Drops the white space from text that is JSON already, and leaves every token as it was written.
 pub fn minify_json(json: &str) -> Vec<u8> {
-    let (mut in_string, mut escaped) = (false, false);
-    let is_kept = |&byte: &u8| {
-        in_string ^= byte == b'"' && !escaped;
-        escaped = in_string && byte == b'\\' && !escaped;
-        in_string || !byte.is_ascii_whitespace()
-    };
-    json.bytes().filter(is_kept).collect()
+    let mut minified = Vec::new();
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    for byte in json.bytes() {
+        if byte == b'"' && !is_escaped {
+            is_in_string = !is_in_string;
+        }
+        is_escaped = is_in_string && byte == b'\\' && !is_escaped;
+        if is_in_string || !byte.is_ascii_whitespace() {
+            minified.push(byte);
+        }
+    }
+    minified
 }

@@ -1,4 +1,4 @@
-//! A parsed document that remembers where each value stands and how it was typed.
+//! A tree of values that remembers where each value stands and how it was written.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -7,12 +7,12 @@ use super::scalar::ScalarType;
 
 #[derive(Clone, Debug)]
 pub struct Node<'a> {
-    /// The offset in the document's text.
+    /// The byte offset of the value in the document's text.
     pub at: usize,
     pub value: Value<'a>,
 }
 
-/// Collections are shared, so that an alias costs no copy.
+/// Lists and maps are shared, so that an alias costs no copy.
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
     Scalar(ScalarType, Cow<'a, str>),
@@ -20,48 +20,81 @@ pub enum Value<'a> {
     Map(Rc<[Member<'a>]>),
 }
 
+/// One key of a map, with its value.
 #[derive(Clone, Debug)]
 pub struct Member<'a> {
-    /// As JSON has it: `on` is `true`.
+    /// The key as JSON has it, so the YAML key `on` is `true` here.
     pub key: Cow<'a, str>,
+    /// The byte offset of the key in the document's text.
     pub at: usize,
     pub node: Node<'a>,
 }
 
-/// Gives a member's other name, if it is to have one, and its offset. `None` drops it.
-pub type Rekey<'f> = dyn FnMut(&Member<'_>) -> Option<(Option<&'static str>, usize)> + 'f;
-
 impl<'a> Node<'a> {
+    /// Finds the value under exactly this key.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        self.members().iter().find(|member| member.key == key).map(|member| &member.node)
+        let member = self.members().iter().find(|member| member.key == key)?;
+        Some(&member.node)
     }
 
+    /// Follows a path of exact keys.
     pub fn find(&self, path: &[&str]) -> Option<&Self> {
-        path.iter().try_fold(self, |node, key| node.get(key))
+        let mut node = self;
+        for key in path {
+            node = node.get(key)?;
+        }
+        Some(node)
     }
 
-    /// [`Self::find`] as Go finds the fields of a struct: in any case.
+    /// Follows a path of keys as Go finds the fields of a struct, in any letter case.
     pub fn field(&self, path: &[&str]) -> Option<&Self> {
-        path.iter().try_fold(self, |node, key| {
-            let in_any_case = || node.members().iter().find(|it| it.key.eq_ignore_ascii_case(key));
-            node.get(key).or_else(|| Some(&in_any_case()?.node))
-        })
+        let mut node = self;
+        for key in path {
+            node = &node.member_in_any_case(key)?.node;
+        }
+        Some(node)
     }
 
+    /// Finds the member with exactly this key, or else the first with it in another letter case.
+    pub fn member_in_any_case(&self, key: &str) -> Option<&Member<'a>> {
+        let members = self.members();
+        let exact = members.iter().find(|member| member.key == key);
+        exact.or_else(|| members.iter().find(|member| member.key.eq_ignore_ascii_case(key)))
+    }
+
+    pub fn as_map(&self) -> Option<&[Member<'a>]> {
+        match &self.value {
+            Value::Map(members) => Some(members),
+            _ => None,
+        }
+    }
+
+    pub fn as_list(&self) -> Option<&[Self]> {
+        match &self.value {
+            Value::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// Anything but a map has no members.
     pub fn members(&self) -> &[Member<'a>] {
-        if let Value::Map(members) = &self.value { members } else { &[] }
+        self.as_map().unwrap_or(&[])
     }
 
+    /// Anything but a list has no items.
     pub fn items(&self) -> &[Self] {
-        if let Value::List(items) = &self.value { items } else { &[] }
+        self.as_list().unwrap_or(&[])
     }
 
-    /// The value, if OLM takes it for a string.
+    /// Gives the value if OLM takes it for a string.
     pub fn text(&self) -> Option<&str> {
-        if let Value::Scalar(ScalarType::Text, text) = &self.value { Some(text) } else { None }
+        match &self.value {
+            Value::Scalar(ScalarType::Text, text) => Some(text),
+            _ => None,
+        }
     }
 
-    /// Any scalar as it was typed, so that `4.10` stays `4.10`. Null is the empty string.
+    /// Gives any scalar as it was written, so that `4.10` stays `4.10`. Null is the empty string.
     pub fn as_written(&self) -> Option<&str> {
         match &self.value {
             Value::Scalar(ScalarType::Null, _) => Some(""),
@@ -70,31 +103,31 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Go's JSON has no point in a whole float, so `1.0` is one too.
+    pub fn boolean(&self) -> Option<bool> {
+        match self.value {
+            Value::Scalar(ScalarType::Bool(boolean), _) => Some(boolean),
+            _ => None,
+        }
+    }
+
+    /// `1.0` is an integer too, because Go writes a whole float to JSON without a point.
     pub fn integer(&self) -> Option<i64> {
         match self.value {
-            Value::Scalar(ScalarType::Integer(it), _) => Some(it),
-            Value::Scalar(ScalarType::Float(it), _) => {
-                Some(it as i64).filter(|whole| *whole as f64 == it)
+            Value::Scalar(ScalarType::Integer(integer), _) => Some(integer),
+            Value::Scalar(ScalarType::Float(float), _) => {
+                let whole = float as i64;
+                (whole as f64 == float).then_some(whole)
             }
             _ => None,
         }
     }
 
-    /// `the number 1, but must be a string; put it in quotes`.
-    pub fn instead_of(&self, wanted: &str) -> String {
-        format!("{}, but must be {wanted}{}", self.describe(), self.hint_to_make_it(wanted))
-    }
-
-    /// What would make it `wanted`, to follow a sentence. It may be empty.
-    pub fn hint_to_make_it(&self, wanted: &str) -> &'static str {
-        match self.text() {
-            None if wanted == "a string" && self.as_written().is_some() => "; put it in quotes",
-            Some("true" | "false") if wanted == "true or false" => "; remove the quotes",
-            Some(text) if wanted.contains("number") && text.parse::<u64>().is_ok() => {
-                "; remove the quotes"
-            }
-            _ => "",
+    pub fn number(&self) -> Option<f64> {
+        match self.value {
+            Value::Scalar(ScalarType::Integer(integer), _) => Some(integer as f64),
+            Value::Scalar(ScalarType::Unsigned(integer), _) => Some(integer as f64),
+            Value::Scalar(ScalarType::Float(float), _) => Some(float),
+            _ => None,
         }
     }
 
@@ -102,113 +135,29 @@ impl<'a> Node<'a> {
         matches!(self.value, Value::Scalar(ScalarType::Null, _))
     }
 
-    /// A copy with other keys.
-    pub fn rekeyed(&self, rekey: &mut Rekey<'_>) -> Self {
-        let value = match &self.value {
-            Value::List(all) => Value::List(all.iter().map(|it| it.rekeyed(rekey)).collect()),
-            Value::Map(all) => {
-                let kept = all.iter().filter_map(|member| {
-                    let (name, at) = rekey(member)?;
-                    let key = name.map_or_else(|| member.key.clone(), Into::into);
-                    Some(Member { key, at, node: member.node.rekeyed(rekey) })
-                });
-                Value::Map(kept.collect())
-            }
-            scalar => scalar.clone(),
-        };
-        Self { at: self.at, value }
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.value, Value::Scalar(..))
     }
 
-    /// A copy that outlives the text.
-    pub(super) fn detached(&self) -> Node<'static> {
-        let detach = |member: &Member<'_>| Member {
-            key: member.key.to_string().into(),
-            at: member.at,
-            node: member.node.detached(),
-        };
+    pub fn is_map(&self) -> bool {
+        matches!(self.value, Value::Map(_))
+    }
+
+    /// Makes a copy that does not borrow from the document's text.
+    pub(super) fn to_static(&self) -> Node<'static> {
         let value = match &self.value {
-            Value::Scalar(meaning, text) => Value::Scalar(*meaning, text.to_string().into()),
-            Value::List(items) => Value::List(items.iter().map(Node::detached).collect()),
-            Value::Map(members) => Value::Map(members.iter().map(detach).collect()),
+            Value::Scalar(scalar_type, text) => {
+                Value::Scalar(*scalar_type, text.to_string().into())
+            }
+            Value::List(items) => Value::List(items.iter().map(Node::to_static).collect()),
+            Value::Map(members) => Value::Map(members.iter().map(Member::to_static).collect()),
         };
         Node { at: self.at, value }
     }
-
-    /// What it is, for a message: `a list`, `the number 4.10`.
-    pub fn describe(&self) -> String {
-        match &self.value {
-            Value::List(_) | Value::Map(_) | Value::Scalar(ScalarType::Null, _) => {
-                self.type_name().into()
-            }
-            Value::Scalar(ScalarType::Text, text) => format!("the string \"{text:.60}\""),
-            Value::Scalar(ScalarType::Bool(_), text) => format!("the boolean {text}"),
-            Value::Scalar(_, text) => format!("the number {text:.60}"),
-        }
-    }
-
-    /// The same without the value: `a number`.
-    pub fn type_name(&self) -> &'static str {
-        match &self.value {
-            Value::List(_) => "a list",
-            Value::Map(_) => "a map",
-            Value::Scalar(ScalarType::Null, _) => "empty",
-            Value::Scalar(ScalarType::Text, _) => "a string",
-            Value::Scalar(ScalarType::Bool(_), _) => "a boolean",
-            Value::Scalar(..) => "a number",
-        }
-    }
 }
 
-/// How much of a document to keep. All of it is checked either way.
-#[derive(Clone, Copy)]
-pub enum Detail {
-    /// Enough to name an object. Collections below the second level come back empty.
-    Outline,
-    /// Under a key that this refuses, the value may come back empty.
-    Wanted(fn(&str) -> bool),
-    /// Where this takes a key and the depth of its map, a text may come back as its first line.
-    Abridged(fn(&str, usize) -> bool),
-    Whole,
-}
-
-impl Detail {
-    pub(super) const OUTLINE_LEVELS: usize = 2;
-
-    pub(super) fn levels(self) -> usize {
-        if matches!(self, Self::Outline) { Self::OUTLINE_LEVELS } else { usize::MAX }
+impl Member<'_> {
+    fn to_static(&self) -> Member<'static> {
+        Member { key: self.key.to_string().into(), at: self.at, node: self.node.to_static() }
     }
-
-    pub(super) fn wants(self, key: &str) -> bool {
-        !matches!(self, Self::Wanted(wanted) if !wanted(key))
-    }
-
-    pub(super) fn abridges(self, key: &str, depth: usize) -> bool {
-        matches!(self, Self::Abridged(abridges) if abridges(key, depth))
-    }
-}
-
-#[derive(Debug)]
-pub struct Parsed<'a> {
-    pub root: Node<'a>,
-    /// Keys that their map has already, with their offsets.
-    pub duplicates: Vec<(String, usize)>,
-    /// The offset of an infinity or a NaN, which JSON cannot hold and OLM so refuses.
-    pub not_finite: Option<usize>,
-    /// Whether Go might give another value than we do.
-    pub in_doubt: bool,
-    /// How many were kept, and what aliases add.
-    pub values: usize,
-    /// What [`Detail::Abridged`] left out would take so many bytes in JSON.
-    pub abridged_bytes: usize,
-}
-
-/// A message quotes nothing from the text, which may hold a password.
-#[derive(Debug, PartialEq, Eq)]
-pub enum ParseError {
-    Syntax { at: usize, message: String },
-    Limit { at: usize, message: String },
-}
-
-pub(super) fn syntax(at: usize, message: impl Into<String>) -> ParseError {
-    ParseError::Syntax { at, message: message.into() }
 }

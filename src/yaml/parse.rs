@@ -1,35 +1,47 @@
 //! Parses one document, by the quickest way that gives Go's answer.
 
 use super::budget::ParseBudget;
-use super::node::{Detail, ParseError, Parsed};
-use super::reader::{MAX_VALUES, read, too_many_values};
-use super::respell::respell;
+use super::error::ParseError;
+use super::modernize::modernize;
+use super::parsed::{Detail, Parsed};
+use super::reader::{self, MAX_VALUES, too_many_values};
 use super::split::Document;
-use super::{dialect, skim};
+use super::{dialect, fast};
 
 pub fn parse<'a>(
     document: &Document<'a>,
     detail: Detail,
     budget: &ParseBudget,
 ) -> Result<Parsed<'a>, ParseError> {
-    let has_old_breaks = !document.is_json && dialect::check_text(document.text)?;
-    if !has_old_breaks
-        && !document.is_json
-        && let Some((parsed, values)) = skim::read(document.text, detail)
-    {
-        return budget.draw_values(values, parsed.root.at).map(|()| parsed);
+    if document.is_json {
+        return reader::read_json(document.text, detail, budget);
     }
-    let as_typed = read(document.text, document.is_json, detail, budget);
-    if !has_old_breaks && !matches!(as_typed, Err(ParseError::Syntax { .. })) {
-        return as_typed;
+    let text = document.text;
+    let has_old_line_breaks = dialect::check_text(text)?;
+    if !has_old_line_breaks && let Some((parsed, all_values)) = fast::read(text, detail) {
+        budget.spend_values(all_values, parsed.root.at)?;
+        return Ok(parsed);
     }
-    let copy = if document.is_json { None } else { respell(document.text, budget)? };
-    let Some(copy) = copy else { return as_typed };
-    drop(as_typed);
-    let Parsed { root, duplicates, not_finite, values, .. } = read(&copy, false, detail, budget)?;
-    if values > MAX_VALUES {
-        return Err(too_many_values(root.at));
+
+    let as_written = reader::read_yaml(text, detail, budget);
+    let has_syntax_error = matches!(as_written, Err(ParseError::Syntax { .. }));
+    if !has_old_line_breaks && !has_syntax_error {
+        return as_written;
     }
-    let root = root.detached();
-    Ok(Parsed { root, duplicates, not_finite, in_doubt: true, values, abridged_bytes: 0 })
+
+    // The document may use a spelling that Go takes and YAML 1.2 does not.
+    let Some(modern_text) = modernize(text, budget)? else { return as_written };
+    drop(as_written);
+    let parsed = reader::read_yaml(&modern_text, detail, budget)?;
+    if parsed.values > MAX_VALUES {
+        return Err(too_many_values(parsed.root.at));
+    }
+    Ok(Parsed {
+        root: parsed.root.to_static(),
+        duplicates: parsed.duplicates,
+        not_finite: parsed.not_finite,
+        in_doubt: true,
+        values: parsed.values,
+        abridged_bytes: 0,
+    })
 }

@@ -1,17 +1,19 @@
 //! What an unquoted scalar means to Go's YAML 1.1 library.
 
+/// The type of a scalar, with its value unless it is a string.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ScalarType {
     Null,
     Bool(bool),
     Integer(i64),
-    /// Only above `i64::MAX`.
+    /// An integer above `i64::MAX`.
     Unsigned(u64),
     Float(f64),
     Text,
 }
 
 impl ScalarType {
+    /// Resolves a scalar that has no quotes and no tag.
     pub fn of_plain(text: &str) -> Self {
         match text.as_bytes() {
             b"" | b"~" | b"null" | b"Null" | b"NULL" => Self::Null,
@@ -24,17 +26,15 @@ impl ScalarType {
         }
     }
 
-    /// The meaning under the core tag `!!tag`, or `None` if the text does not suit the tag.
+    /// Resolves a scalar with the core tag `!!tag`. Gives `None` if the text does not suit the tag.
     pub fn of_tagged(tag: &str, text: &str) -> Option<Self> {
         match (tag, Self::of_plain(text)) {
             ("float", Self::Integer(integer)) => Some(Self::Float(integer as f64)),
-            ("null", meaning @ Self::Null)
-            | ("bool", meaning @ Self::Bool(_))
-            | ("int", meaning @ (Self::Integer(_) | Self::Unsigned(_)))
-            | ("float", meaning @ Self::Float(_)) => Some(meaning),
-            ("timestamp", Self::Text) => {
-                text.starts_with(|c: char| c.is_ascii_digit()).then_some(Self::Text)
-            }
+            ("null", resolved @ Self::Null)
+            | ("bool", resolved @ Self::Bool(_))
+            | ("int", resolved @ (Self::Integer(_) | Self::Unsigned(_)))
+            | ("float", resolved @ Self::Float(_)) => Some(resolved),
+            ("timestamp", Self::Text) => text.starts_with(is_digit).then_some(Self::Text),
             ("null" | "bool" | "int" | "float" | "timestamp", _) => None,
             _ => Some(Self::Text),
         }
@@ -50,18 +50,27 @@ fn number(text: &str) -> Option<ScalarType> {
         _ => {}
     }
     // After a leading point, Go allows an underscore only between two digits.
-    let is_digit = |c: char| c.is_ascii_digit();
-    let joins_digits = |(a, b): (&str, &str)| a.ends_with(is_digit) && b.starts_with(is_digit);
-    if text.starts_with('.') && !text.split('_').zip(text.split('_').skip(1)).all(joins_digits) {
+    if text.starts_with('.') && !underscores_join_digits(text) {
         return None;
     }
     let digits = text.replace('_', "");
     integer(&digits).or_else(|| float(&digits))
 }
 
+fn underscores_join_digits(text: &str) -> bool {
+    let mut neighbours = text.split('_').zip(text.split('_').skip(1));
+    neighbours.all(|(before, after)| before.ends_with(is_digit) && after.starts_with(is_digit))
+}
+
+fn is_digit(character: char) -> bool {
+    character.is_ascii_digit()
+}
+
 fn integer(text: &str) -> Option<ScalarType> {
-    // Go has a second try at binary, which lets a sign follow the prefix.
-    if let Some(Ok(integer)) = text.strip_prefix("0b").map(|it| i64::from_str_radix(it, 2)) {
+    // Go has a second try at binary numbers, which lets a sign follow the prefix.
+    if let Some(binary) = text.strip_prefix("0b")
+        && let Ok(integer) = i64::from_str_radix(binary, 2)
+    {
         return Some(ScalarType::Integer(integer));
     }
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -72,13 +81,23 @@ fn integer(text: &str) -> Option<ScalarType> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    // Rust would take a sign here, and Go does not.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
     let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
-    let large = (unsigned.len() == text.len()).then_some(ScalarType::Unsigned(magnitude));
-    i64::try_from(value).map(ScalarType::Integer).ok().or(large)
+    let has_sign = unsigned.len() < text.len();
+    match i64::try_from(value) {
+        Ok(integer) => Some(ScalarType::Integer(integer)),
+        Err(_) if has_sign => None,
+        Err(_) => Some(ScalarType::Unsigned(magnitude)),
+    }
 }
 
-/// Rust's grammar is Go's, but for the words `inf` and `nan`, and for overflow: none is finite.
+/// Rust reads the same floats as Go, and also `inf`, `nan` and numbers that overflow. None of
+/// those is finite.
 fn float(text: &str) -> Option<ScalarType> {
-    text.parse().ok().filter(|float: &f64| float.is_finite()).map(ScalarType::Float)
+    let float: f64 = text.parse().ok()?;
+    float.is_finite().then_some(ScalarType::Float(float))
 }

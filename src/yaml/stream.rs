@@ -1,4 +1,4 @@
-//! Reads a stream of YAML documents or JSON objects of any length, one at a time.
+//! Reads a stream of YAML documents or JSON objects of any length, one document at a time.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -6,173 +6,200 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use memchr::memmem;
 
 use super::budget::ParseBudget;
-use super::excerpt;
-use super::node::{Detail, Node, ParseError, syntax};
+use super::error::ParseError;
+use super::node::Node;
 use super::parse::parse;
+use super::parsed::Detail;
+use super::partial_json;
 use super::reader::{MAX_VALUES, too_many_values};
 use super::split::{Document, split};
 use crate::text::{from_utf16, in_mib, is_utf16, line_breaks};
 
-/// Of one document. The largest published bundle would take half of it, written out in base64.
+/// The largest published bundle, written out in base64 as one document, would take half of this.
 const MAX_DOCUMENT_BYTES: usize = 32 << 20;
-/// Several usual documents, so that few are cut by the end of a read.
+/// One read holds several usual documents, so that few are cut by the end of a read.
 const READ_BYTES: usize = 256 << 10;
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// One document. Under a key that is not wanted, its value may be missing.
-pub struct Streamed<'a> {
+/// One document of a stream. The value of a key that is not wanted may be missing.
+pub struct StreamedDocument<'a> {
     pub root: Result<Node<'a>, ParseError>,
-    /// The keys that a map of YAML has twice, with their offsets.
+    /// Each key that repeats an earlier key of its YAML map, with its offset.
     pub duplicates: Vec<(String, usize)>,
     pub text: &'a str,
     lines_before: usize,
 }
 
-impl Streamed<'_> {
+impl StreamedDocument<'_> {
+    /// Turns an offset in the document into a line of the stream.
     pub fn line_of(&self, offset: usize) -> usize {
         self.lines_before + line_breaks(self.text.get(..offset).unwrap_or(self.text)) + 1
     }
 }
 
-type Visit<'a> = &'a mut dyn FnMut(Streamed<'_>) -> ControlFlow<()>;
+type Visitor<'a> = &'a mut dyn FnMut(StreamedDocument<'_>) -> ControlFlow<()>;
 
-/// Shows `visit` each document that holds anything. It goes on after one that does not parse, and
-/// stops after one that is too long.
-pub fn stream(input: &mut dyn Read, wanted: fn(&str) -> bool, visit: Visit<'_>) -> io::Result<()> {
-    let mut reader = Reader { wanted, visit, budget: ParseBudget::default(), lines_before: 0 };
-    let mut window = Vec::new();
-    let mut is_last = fill(&mut window, input, READ_BYTES)?;
-    if is_utf16(&window) {
-        if !fill(&mut window, input, MAX_DOCUMENT_BYTES)? {
-            reader.too_long("a file in UTF-16");
+/// Calls `visitor` with each document that holds anything. It goes on after a document that does
+/// not parse, and stops after a document that is too long.
+pub fn stream(
+    input: &mut dyn Read,
+    is_wanted_key: fn(&str) -> bool,
+    visitor: Visitor<'_>,
+) -> io::Result<()> {
+    let mut reader =
+        StreamReader { is_wanted_key, visitor, budget: ParseBudget::default(), lines_before: 0 };
+    let mut buffer = Vec::new();
+    let mut has_ended = fill(&mut buffer, input, READ_BYTES)?;
+    if is_utf16(&buffer) {
+        has_ended = fill(&mut buffer, input, MAX_DOCUMENT_BYTES)?;
+        if !has_ended {
+            reader.report_too_long("a file in UTF-16");
             return Ok(());
         }
-        (window, is_last) = (from_utf16(&window).map_or(window, String::into_bytes), true);
+        if let Some(text) = from_utf16(&buffer) {
+            buffer = text.into_bytes();
+        }
     }
     loop {
-        let mut rest = window.as_slice();
-        while !rest.is_empty() {
-            match reader.next(rest, is_last) {
-                Some((length, Continue(()))) => rest = rest.get(length..).unwrap_or_default(),
-                Some((_, Break(()))) => return Ok(()),
-                None => break,
-            }
-        }
-        let left = rest.len();
-        if is_last {
+        let Continue(left) = reader.read_complete_documents(&buffer, has_ended) else {
             return Ok(());
-        } else if left >= MAX_DOCUMENT_BYTES {
-            reader.too_long("a document");
+        };
+        if has_ended {
             return Ok(());
         }
-        window.drain(..window.len() - left);
-        // Doubling keeps the time linear, though a long document is looked at again each time.
-        is_last = fill(&mut window, input, left.max(READ_BYTES).min(MAX_DOCUMENT_BYTES - left))?;
+        if left >= MAX_DOCUMENT_BYTES {
+            reader.report_too_long("a document");
+            return Ok(());
+        }
+        buffer.drain(..buffer.len() - left);
+        // Doubling keeps the time linear, though a long document is scanned again after each read.
+        let more = left.max(READ_BYTES).min(MAX_DOCUMENT_BYTES - left);
+        has_ended = fill(&mut buffer, input, more)?;
     }
 }
 
-/// Whether the input has ended.
-fn fill(window: &mut Vec<u8>, input: &mut dyn Read, more: usize) -> io::Result<bool> {
-    window.reserve_exact(more);
-    Ok(input.take(more as u64).read_to_end(window)? < more)
+/// Appends up to `more` bytes. Returns whether the input has ended.
+fn fill(buffer: &mut Vec<u8>, input: &mut dyn Read, more: usize) -> io::Result<bool> {
+    buffer.reserve_exact(more);
+    Ok(input.take(more as u64).read_to_end(buffer)? < more)
 }
 
-struct Reader<'a> {
-    wanted: fn(&str) -> bool,
-    visit: Visit<'a>,
+struct StreamReader<'a> {
+    is_wanted_key: fn(&str) -> bool,
+    visitor: Visitor<'a>,
     budget: ParseBudget,
     lines_before: usize,
 }
 
-impl Reader<'_> {
-    /// Takes the first document and gives its length, unless it may go on past `rest`.
-    fn next(&mut self, rest: &[u8], is_last: bool) -> Option<(usize, ControlFlow<()>)> {
-        let content = rest.trim_ascii_start();
-        // Files that were concatenated each bring their own byte order mark.
-        if let Some(after) = content.strip_prefix("\u{feff}".as_bytes()) {
-            self.lines_before += line_breaks(rest.get(..rest.len() - content.len())?);
-            return Some((rest.len() - after.len(), Continue(())));
+impl StreamReader<'_> {
+    /// Continues with the number of bytes that are left over at the end of the buffer.
+    fn read_complete_documents(
+        &mut self,
+        buffer: &[u8],
+        has_ended: bool,
+    ) -> ControlFlow<(), usize> {
+        let mut rest = buffer;
+        while !rest.is_empty() {
+            let Some(length) = self.read_document(rest, has_ended)? else { break };
+            let (taken, after) = rest.split_at_checked(length).unwrap_or((rest, &[]));
+            self.lines_before += line_breaks(taken);
+            rest = after;
         }
-        let json = content.starts_with(b"{").then(|| excerpt::first(rest, self.wanted));
-        let length = match &json {
+        Continue(rest.len())
+    }
+
+    /// Reads the first document of `bytes`, and continues with its length. The length is `None` if
+    /// the document may go on past `bytes`.
+    fn read_document(&mut self, bytes: &[u8], has_ended: bool) -> ControlFlow<(), Option<usize>> {
+        let content = bytes.trim_ascii_start();
+        // Files that were concatenated each bring their own byte order mark.
+        if let Some(after) = content.strip_prefix(BOM) {
+            return Continue(Some(bytes.len() - after.len()));
+        }
+        let json = content.starts_with(b"{").then(|| partial_json::read(bytes, self.is_wanted_key));
+        let end = match &json {
             Some(Ok((_, length))) => Some(*length),
             Some(Err(error)) if error.is_eof() => None,
-            // After a fault, the next object that starts a line gets its chance.
-            Some(Err(error)) => {
-                let from = line_start(rest, error.line()).saturating_sub(1);
-                let from = from.max(rest.len() - content.len());
-                let starts_one = |at: &usize| {
-                    matches!(rest.get(at + 1..), Some([b'{', ..] | [b'-', b'-', b'-', ..]))
-                };
-                let breaks = memchr::memchr_iter(b'\n', rest.get(from..)?);
-                breaks.map(|at| from + at).find(starts_one).map(|at| at + 1)
-            }
-            None => memmem::find(rest, b"\n---").map(|at| at + 1),
+            Some(Err(error)) => next_document_after_error(bytes, error),
+            None => memmem::find(bytes, b"\n---").map(|line_feed| line_feed + 1),
         };
-        let bytes = rest.get(..length.or(is_last.then_some(rest.len()))?)?;
-        let flow = match (str::from_utf8(bytes), json) {
-            (Ok(text), Some(Ok((root, _)))) => self.show(text, 0, Ok(root), Vec::new()),
-            (Ok(text), Some(Err(error))) => self.faulty_json(text, &error),
-            (Ok(text), None) => self.yaml(text),
+        let document = match end {
+            Some(end) => bytes.get(..end).unwrap_or(bytes),
+            None if has_ended => bytes,
+            None => return Continue(None),
+        };
+        match (str::from_utf8(document), json) {
+            (Ok(text), Some(Ok((root, _)))) => self.visit(text, Ok(root))?,
+            (Ok(text), Some(Err(error))) => self.read_faulty_json(text, &error)?,
+            (Ok(text), None) => self.read_yaml(text)?,
             (Err(_), _) => {
-                let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-                self.show(text, 0, Err(syntax(text.len(), "it is not UTF-8 text")), Vec::new())
+                let text = document.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+                self.visit(text, Err(ParseError::syntax(text.len(), "it is not UTF-8 text")))?;
             }
-        };
-        self.lines_before += line_breaks(bytes);
-        Some((bytes.len(), flow))
-    }
-
-    fn yaml(&mut self, text: &str) -> ControlFlow<()> {
-        // Only JSON objects, or lines that end in a lone carriage return, make for several here.
-        let (documents, _) = split(text, MAX_VALUES);
-        if documents.len() > MAX_VALUES {
-            return self.show("", 0, Err(too_many_values(0)), Vec::new());
         }
-        documents.iter().try_for_each(|document| {
-            let (root, duplicates) =
-                match parse(document, Detail::Wanted(self.wanted), &self.budget) {
-                    Ok(parsed) if parsed.root.is_null() => return Continue(()),
-                    Ok(parsed) => (Ok(parsed.root), parsed.duplicates),
-                    Err(fault) => (Err(fault), Vec::new()),
-                };
-            self.show(document.text, document.lines_before, root, duplicates)
-        })
+        Continue(Some(document.len()))
     }
 
-    /// What is not JSON may be YAML in its flow style. If it is neither, JSON was meant.
-    fn faulty_json(&mut self, text: &str, error: &serde_json::Error) -> ControlFlow<()> {
+    fn read_yaml(&mut self, text: &str) -> ControlFlow<()> {
+        // The text has several documents only if it has JSON objects, or lines that end in a lone
+        // carriage return.
+        let documents = split(text, MAX_VALUES).documents;
+        if documents.len() > MAX_VALUES {
+            return self.visit("", Err(too_many_values(0)));
+        }
+        for document in &documents {
+            let parsed = parse(document, Detail::Wanted(self.is_wanted_key), &self.budget);
+            let (root, duplicates) = match parsed {
+                Ok(parsed) if parsed.root.is_null() => continue,
+                Ok(parsed) => (Ok(parsed.root), parsed.duplicates),
+                Err(error) => (Err(error), Vec::new()),
+            };
+            let lines_before = self.lines_before + document.lines_before;
+            let text = document.text;
+            (self.visitor)(StreamedDocument { root, duplicates, text, lines_before })?;
+        }
+        Continue(())
+    }
+
+    /// Text that is not JSON may be YAML in flow style. If it is neither, JSON was meant.
+    fn read_faulty_json(&mut self, text: &str, error: &serde_json::Error) -> ControlFlow<()> {
         let at = line_start(text.as_bytes(), error.line());
+        if error.is_data() {
+            return self.visit(text, Err(too_many_values(at)));
+        }
         let document = Document { text, offset: 0, lines_before: 0, is_json: false };
-        let root = match error.is_data() {
-            true => Err(too_many_values(at)),
-            false => {
-                parse(&document, Detail::Whole, &self.budget).map(|it| it.root).map_err(|_| {
-                    let message = error.to_string();
-                    syntax(at, message.split(" at line ").next().unwrap_or_default())
-                })
-            }
-        };
-        self.show(text, 0, root, Vec::new())
+        if let Ok(parsed) = parse(&document, Detail::Whole, &self.budget) {
+            return self.visit(text, Ok(parsed.root));
+        }
+        // serde_json ends its message with a line in the document, which is not the file's line.
+        let message = error.to_string();
+        let without_place = message.split(" at line ").next().unwrap_or_default();
+        self.visit(text, Err(ParseError::syntax(at, without_place)))
     }
 
-    fn too_long(&mut self, what: &str) {
+    fn report_too_long(&mut self, what: &str) {
         let message = format!("{what} is past the limit of {}", in_mib(MAX_DOCUMENT_BYTES));
-        let _ = self.show("", 0, Err(ParseError::Limit { at: 0, message }), Vec::new());
+        // The stream ends here, whatever the visitor answers.
+        let _ = self.visit("", Err(ParseError::limit(0, message)));
     }
 
-    fn show(
-        &mut self,
-        text: &str,
-        lines: usize,
-        root: Result<Node<'_>, ParseError>,
-        duplicates: Vec<(String, usize)>,
-    ) -> ControlFlow<()> {
-        (self.visit)(Streamed { root, duplicates, text, lines_before: self.lines_before + lines })
+    fn visit(&mut self, text: &str, root: Result<Node<'_>, ParseError>) -> ControlFlow<()> {
+        let lines_before = self.lines_before;
+        (self.visitor)(StreamedDocument { root, duplicates: Vec::new(), text, lines_before })
     }
 }
 
-/// Lines count from 1.
+/// After faulty JSON, reading goes on at the next line that starts with `{` or `---`.
+fn next_document_after_error(bytes: &[u8], error: &serde_json::Error) -> Option<usize> {
+    let object_start = bytes.len() - bytes.trim_ascii_start().len();
+    let search_from = line_start(bytes, error.line()).saturating_sub(1).max(object_start);
+    let line_feeds = memchr::memchr_iter(b'\n', bytes.get(search_from..)?);
+    let mut line_starts = line_feeds.map(|line_feed| search_from + line_feed + 1);
+    line_starts.find(|&at| matches!(bytes.get(at..), Some([b'{', ..] | [b'-', b'-', b'-', ..])))
+}
+
+/// Gives the offset of a line. Lines count from 1.
 fn line_start(text: &[u8], line: usize) -> usize {
-    let before = memchr::memchr_iter(b'\n', text).take(line.saturating_sub(1));
-    before.last().map_or(0, |at| at + 1)
+    let line_feeds_before = memchr::memchr_iter(b'\n', text).take(line.saturating_sub(1));
+    line_feeds_before.last().map_or(0, |line_feed| line_feed + 1)
 }

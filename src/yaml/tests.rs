@@ -12,10 +12,10 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 }
 
 fn parsed(yaml: &str, detail: Detail) -> Result<Parsed<'_>, ParseError> {
-    parse(&split(yaml, 1).0[0], detail, &ParseBudget::default())
+    parse(&first_document(yaml).unwrap(), detail, &ParseBudget::default())
 }
 
-/// The JSON of `v: VALUE`, and whether it may be stored in place of the YAML.
+/// Gives the JSON of `v: VALUE`, and whether that JSON may be stored in place of the YAML.
 fn value(value: &str) -> Option<(Json, bool)> {
     let yaml = format!("v: {value}\n");
     let whole = parsed(&yaml, Detail::Whole).ok();
@@ -98,24 +98,25 @@ fn every_scalar_of_the_corpus_reads_as_in_olm() {
 
 #[test]
 fn files_are_cut_where_kubernetes_cuts_them() {
-    let cases: [(&str, &[&str], Option<Opening>); 12] = [
+    let cases: [(&str, &[&str], Option<BadStartKind>); 12] = [
         ("a: 1", &["a: 1"], None),
         ("\u{feff}--- # c\r\na: 1\r\n---\r\n\r\n", &["a: 1\r\n"], None),
         ("a: 1\n...\nb: 2\n---\n# c\n---\n\u{feff}c: 3\n", &["a: 1\n", "b: 2\n", "c: 3\n"], None),
         ("a: |\n  ---\n", &["a: |\n  ---\n"], None),
         ("{\"a\": 1}\n{\"b\": 2} # c", &["{\"a\": 1}", "{\"b\": 2}"], None),
         ("# c\n", &[], None),
-        ("\n---\na: 1\n", &["a: 1\n"], Some(Opening::EmptyDocument)),
-        ("---\n---\na: 1\n", &["a: 1\n"], Some(Opening::EmptyDocument)),
-        ("%YAML 1.2\n---\na: 1\n", &["a: 1\n"], Some(Opening::Directive)),
-        ("--- {a: 1}\n", &["{a: 1}\n"], Some(Opening::CrowdedMarker)),
-        ("---\ra: 1\r", &["a: 1\r"], Some(Opening::CrowdedMarker)),
-        ("a: 1\n--- b: 2\n", &["a: 1\n", "b: 2\n"], Some(Opening::CrowdedMarker)),
+        ("\n---\na: 1\n", &["a: 1\n"], Some(BadStartKind::EmptyDocument)),
+        ("---\n---\na: 1\n", &["a: 1\n"], Some(BadStartKind::EmptyDocument)),
+        ("%YAML 1.2\n---\na: 1\n", &["a: 1\n"], Some(BadStartKind::Directive)),
+        ("--- {a: 1}\n", &["{a: 1}\n"], Some(BadStartKind::CrowdedMarker)),
+        ("---\ra: 1\r", &["a: 1\r"], Some(BadStartKind::CrowdedMarker)),
+        ("a: 1\n--- b: 2\n", &["a: 1\n", "b: 2\n"], Some(BadStartKind::CrowdedMarker)),
     ];
-    for (file, texts, opening) in cases {
-        let (documents, obstacle) = split(file, 10);
-        assert_eq!(Vec::from_iter(documents.iter().map(|it| it.text)), texts, "{file:?}");
-        assert_eq!(obstacle.map(|(opening, _)| opening), opening, "{file:?}");
+    for (file, expected_texts, expected_bad_start) in cases {
+        let Split { documents, bad_start } = split(file, 10);
+        let texts: Vec<_> = documents.iter().map(|document| document.text).collect();
+        assert_eq!(texts, expected_texts, "{file:?}");
+        assert_eq!(bad_start.map(|bad_start| bad_start.kind), expected_bad_start, "{file:?}");
     }
 }
 
@@ -169,68 +170,82 @@ status:
   g:
 "#;
 
-/// Whether it was skimmed at all. If so, every offset, meaning and count is the parser's.
+/// Returns whether the fast reader took the document. If it did, this asserts that every offset,
+/// type and count is the same as the parser's.
 #[track_caller]
-fn is_skimmed_as_parsed(yaml: &str) -> bool {
-    let agrees = |detail| {
-        let (skimmed, values) = skim::read(yaml, detail)?;
-        let budget = ParseBudget::of_values(values);
-        let parsed = reader::read(yaml, false, detail, &budget);
-        assert!(budget.draw_values(1, 0).is_err(), "fewer than {values} values in {yaml:.2000}");
-        let [skimmed, parsed] = [Ok(skimmed), parsed].map(|it| format!("{it:?}"));
-        let same = skimmed.bytes().zip(parsed.bytes()).take_while(|(a, b)| a == b).count();
-        let near = |all: &str| {
-            format!("{:.200}", &all[all.floor_char_boundary(same.saturating_sub(100))..])
-        };
-        assert_eq!(near(&skimmed), near(&parsed), "{yaml:.2000}");
-        Some(())
-    };
-    let is_skimmed = dialect::check_text(yaml) == Ok(false)
-        && [Detail::Outline, Detail::Whole].map(agrees) == [Some(()); 2];
-    if is_skimmed {
-        let [whole, abridged] = [Detail::Whole, Detail::Abridged(|_, _| true)]
-            .map(|detail| skim::read(yaml, detail).unwrap().0);
-        assert_begins(&whole.root, &abridged.root);
-        let bytes = to_json(&abridged.root).len() + abridged.abridged_bytes;
-        assert_eq!(bytes, to_json(&whole.root).len(), "{yaml:.2000}");
+fn fast_reader_agrees(yaml: &str) -> bool {
+    if dialect::check_text(yaml) != Ok(false) {
+        return false;
     }
-    is_skimmed
+    let took_outline = fast_reader_agrees_in(yaml, Detail::Outline);
+    let took_whole = fast_reader_agrees_in(yaml, Detail::Whole);
+    if !took_outline || !took_whole {
+        return false;
+    }
+    let (whole, _) = fast::read(yaml, Detail::Whole).unwrap();
+    let (abridged, _) = fast::read(yaml, Detail::Abridged(|_, _| true)).unwrap();
+    assert_is_abridgement(&whole.root, &abridged.root);
+    let bytes = to_json(&abridged.root).len() + abridged.abridged_bytes;
+    assert_eq!(bytes, to_json(&whole.root).len(), "{yaml:.2000}");
+    true
 }
 
 #[track_caller]
-fn assert_begins(whole: &Node<'_>, abridged: &Node<'_>) {
-    let shape = |it: &Node<'_>| (it.at, it.text().map(str::is_empty), it.integer(), it.is_null());
-    assert_eq!(shape(whole), shape(abridged));
-    assert!(
-        whole
-            .as_written()
-            .unwrap_or_default()
-            .starts_with(abridged.as_written().unwrap_or_default())
-    );
-    let members = whole.members().iter().zip(abridged.members()).map(|(a, b)| (&a.node, &b.node));
-    members
-        .chain(whole.items().iter().zip(abridged.items()))
-        .for_each(|(a, b)| assert_begins(a, b));
+fn fast_reader_agrees_in(yaml: &str, detail: Detail) -> bool {
+    let Some((fast, values)) = fast::read(yaml, detail) else { return false };
+    let budget = ParseBudget::with_max_values(values);
+    let parsed = reader::read_yaml(yaml, detail, &budget);
+    assert!(budget.spend_values(1, 0).is_err(), "fewer than {values} values in {yaml:.2000}");
+    let fast = format!("{:?}", Ok::<_, ParseError>(fast));
+    let parsed = format!("{parsed:?}");
+    // A whole CRD is too long to show, so only the text around the first difference is compared.
+    let same = fast.bytes().zip(parsed.bytes()).take_while(|(left, right)| left == right).count();
+    let near =
+        |all: &str| format!("{:.200}", &all[all.floor_char_boundary(same.saturating_sub(100))..]);
+    assert_eq!(near(&fast), near(&parsed), "{yaml:.2000}");
+    true
+}
+
+#[track_caller]
+fn assert_is_abridgement(whole: &Node<'_>, abridged: &Node<'_>) {
+    assert_eq!(whole.at, abridged.at);
+    assert_eq!(whole.text().map(str::is_empty), abridged.text().map(str::is_empty));
+    assert_eq!(whole.integer(), abridged.integer());
+    assert_eq!(whole.is_null(), abridged.is_null());
+    let whole_text = whole.as_written().unwrap_or_default();
+    assert!(whole_text.starts_with(abridged.as_written().unwrap_or_default()));
+    for (whole, abridged) in whole.members().iter().zip(abridged.members()) {
+        assert_is_abridgement(&whole.node, &abridged.node);
+    }
+    for (whole, abridged) in whole.items().iter().zip(abridged.items()) {
+        assert_is_abridgement(whole, abridged);
+    }
 }
 
 #[test]
 #[ignore = "needs BUNDLE_CORPUS"]
-fn published_manifests_are_skimmed_as_they_are_parsed() {
+fn the_fast_reader_agrees_with_the_parser_on_published_manifests() {
     let files = format!("{}/bundles/*/*/*", std::env::var("BUNDLE_CORPUS").unwrap());
-    let (mut skimmed, mut all) = (0, 0);
+    let mut all_bytes = 0;
+    let mut fast_bytes = 0;
     for path in glob::glob(&files).unwrap() {
         let Ok(text) = std::fs::read_to_string(path.unwrap()) else { continue };
-        for document in split(&text, usize::MAX).0 {
-            all += document.text.len();
-            skimmed += if is_skimmed_as_parsed(document.text) { document.text.len() } else { 0 };
+        for document in split(&text, usize::MAX).documents {
+            all_bytes += document.text.len();
+            if fast_reader_agrees(document.text) {
+                fast_bytes += document.text.len();
+            }
         }
     }
-    assert!(skimmed > all / 10 * 8, "only {skimmed} of {all} bytes are skimmed");
+    assert!(
+        fast_bytes > all_bytes / 10 * 8,
+        "only {fast_bytes} of {all_bytes} bytes are read fast"
+    );
 }
 
 #[test]
 fn generated_yaml_needs_no_parser_and_still_hides_no_finding() {
-    assert!(is_skimmed_as_parsed(GENERATED));
+    assert!(fast_reader_agrees(GENERATED));
     let duplicates = |yaml: String| parsed(&yaml, Detail::Outline).unwrap().duplicates.len();
     for repeat in ["spec: 1\n", "kind: B\n", "  f: 1\n", "  \"f\": 1\n"] {
         assert_eq!(duplicates(format!("{GENERATED}{repeat}")), 1);
@@ -240,7 +255,7 @@ fn generated_yaml_needs_no_parser_and_still_hides_no_finding() {
 
 #[test]
 fn generated_values_that_are_not_kept_do_not_count_against_the_limit() {
-    let keys = String::from_iter((0..=MAX_VALUES).map(|index| format!("    k{index}: a\n")));
+    let keys: String = (0..=MAX_VALUES).map(|index| format!("    k{index}: a\n")).collect();
     let yaml = format!("spec:\n  selector:\n{keys}    text: |\n      a\n        \n      b");
     assert_eq!(parsed(&yaml, Detail::Outline).unwrap().values, 2);
     assert_eq!(parsed(&yaml, Detail::Wanted(|key| key == "spec")).unwrap().values, 2);
@@ -249,11 +264,12 @@ fn generated_values_that_are_not_kept_do_not_count_against_the_limit() {
 
 #[test]
 fn every_forbidden_character_is_found_at_every_offset() {
-    let characters = '\0'..='\u{a0}';
-    for (character, offset) in characters.flat_map(|it| (0..17).map(move |at| (it, at))) {
+    for character in '\0'..='\u{a0}' {
         let is_forbidden = character.is_control() && !"\t\n\r\u{85}".contains(character);
-        let text = format!("é{}{character}{}", "a".repeat(offset), "a".repeat(offset % 9));
-        assert_eq!(dialect::check_text(&text).is_err(), is_forbidden, "{text:?}");
+        for offset in 0..17 {
+            let text = format!("é{}{character}{}", "a".repeat(offset), "a".repeat(offset % 9));
+            assert_eq!(dialect::check_text(&text).is_err(), is_forbidden, "{text:?}");
+        }
     }
 }
 
@@ -274,7 +290,7 @@ fn any_json() -> impl Strategy<Value = Json> {
     leaf.prop_recursive(4, 24, 4, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..4).prop_map(Json::from),
-            prop::collection::btree_map(text(), inner, 0..4).prop_map(Json::from_iter),
+            prop::collection::btree_map(text(), inner, 0..4).prop_map(|members| json!(members)),
         ]
     })
 }
@@ -291,20 +307,25 @@ fn edited() -> impl Strategy<Value = String> {
     })
 }
 
-/// What lies under the wanted keys, with the offset of each key.
+/// Gives what lies under the wanted keys, with the offset of each key.
 fn kept(node: &Node<'_>, wanted: fn(&str) -> bool) -> Json {
-    let members = node.members().iter().filter(|it| wanted(&it.key));
-    let members = members.map(|it| json!([it.key, it.at, kept(&it.node, wanted)]));
-    let items = node.items().iter().map(|it| kept(it, wanted));
-    members.chain(items).chain(node.as_written().map(Json::from)).collect()
+    match &node.value {
+        Value::Scalar(..) => json!([node.as_written()]),
+        Value::List(items) => items.iter().map(|item| kept(item, wanted)).collect(),
+        Value::Map(members) => members
+            .iter()
+            .filter(|member| wanted(&member.key))
+            .map(|member| json!([member.key, member.at, kept(&member.node, wanted)]))
+            .collect(),
+    }
 }
 
 proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn skimming_gives_the_parsers_result_or_none(yaml in edited()) {
-        is_skimmed_as_parsed(&yaml);
+    fn the_fast_reader_gives_the_parsers_result_or_none(yaml in edited()) {
+        fast_reader_agrees(&yaml);
         let findings = |detail| parsed(&yaml, detail).map(|parsed| (parsed.duplicates, parsed.not_finite));
         prop_assert_eq!(findings(Detail::Outline), findings(Detail::Whole), "{}", yaml);
     }
@@ -313,7 +334,7 @@ proptest! {
     fn the_wanted_values_are_those_of_the_whole(yaml in edited()) {
         let wanted: [fn(&str) -> bool; 2] = [|key| key.len() % 2 == 0, |key| key.len() < 7];
         for wanted in wanted {
-            let kept = |detail| parsed(&yaml, detail).map(|it| kept(&it.root, wanted));
+            let kept = |detail| parsed(&yaml, detail).map(|parsed| kept(&parsed.root, wanted));
             prop_assert_eq!(kept(Detail::Wanted(wanted)), kept(Detail::Whole), "{}", yaml);
         }
     }

@@ -1,11 +1,9 @@
 //! Writes YAML that kubectl reads back as the same value.
 //!
-//! General emitters quote by YAML 1.2's rules, and Go would then take `y`, `0o17` or `1_000` for
-//! something else than the string it was. This one asks the reader beside it.
+//! General emitters quote by the rules of YAML 1.2. Go would then take the strings `y`, `0o17` and
+//! `1_000` for a boolean and two numbers. This writer asks our own reader which strings need quotes.
 
-use std::fmt::Write;
-
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::scalar::ScalarType;
 use crate::text::{holds_a_command, is_unprintable, without_commands};
@@ -16,49 +14,76 @@ pub fn to_yaml(value: &Value) -> String {
     yaml
 }
 
-/// Continues the current line, and ends its last one.
+/// Continues the current line, and ends the last line that it writes.
 fn write_value(yaml: &mut String, value: &Value, indent: usize) {
-    let start_line = |yaml: &mut String, index: usize| write_spaces(yaml, indent * index.min(1));
     match value {
-        Value::Object(members) if !members.is_empty() => {
-            for (index, (key, value)) in members.iter().enumerate() {
-                start_line(yaml, index);
-                write_inline(yaml, key);
-                let below = match value {
-                    Value::Object(members) if !members.is_empty() => Some(indent + 2),
-                    Value::Array(items) if !items.is_empty() => Some(indent),
-                    _ => None,
-                };
-                yaml.push_str(if below.is_some() { ":\n" } else { ": " });
-                write_spaces(yaml, below.unwrap_or_default());
-                write_value(yaml, value, below.unwrap_or(indent + 2));
-            }
-        }
-        Value::Array(items) if !items.is_empty() => {
-            for (index, item) in items.iter().enumerate() {
-                start_line(yaml, index);
-                yaml.push_str("- ");
-                write_value(yaml, item, indent + 2);
-            }
-        }
-        Value::String(text) if indent > 0 && suits_a_block(text) => {
-            yaml.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
-            for line in text.lines() {
-                start_line(yaml, line.len());
-                yaml.extend([line, "\n"]);
-            }
-        }
+        Value::Object(members) if !members.is_empty() => write_map(yaml, members, indent),
+        Value::Array(items) if !items.is_empty() => write_list(yaml, items, indent),
+        Value::String(text) if indent > 0 && suits_a_block(text) => write_block(yaml, text, indent),
         Value::String(text) => {
-            write_inline(yaml, text);
+            write_inline_string(yaml, text);
             yaml.push('\n');
         }
-        other => yaml.extend([&other.to_string(), "\n"]),
+        other => {
+            yaml.push_str(&other.to_string());
+            yaml.push('\n');
+        }
     }
 }
 
+fn write_map(yaml: &mut String, members: &Map<String, Value>, indent: usize) {
+    for (index, (key, value)) in members.iter().enumerate() {
+        if index > 0 {
+            write_spaces(yaml, indent);
+        }
+        write_inline_string(yaml, key);
+        match value {
+            Value::Object(members) if !members.is_empty() => {
+                yaml.push_str(":\n");
+                write_spaces(yaml, indent + 2);
+                write_map(yaml, members, indent + 2);
+            }
+            // As kubectl writes it, a list is not indented under its key.
+            Value::Array(items) if !items.is_empty() => {
+                yaml.push_str(":\n");
+                write_spaces(yaml, indent);
+                write_list(yaml, items, indent);
+            }
+            _ => {
+                yaml.push_str(": ");
+                write_value(yaml, value, indent + 2);
+            }
+        }
+    }
+}
+
+fn write_list(yaml: &mut String, items: &[Value], indent: usize) {
+    for (index, item) in items.iter().enumerate() {
+        if index > 0 {
+            write_spaces(yaml, indent);
+        }
+        yaml.push_str("- ");
+        write_value(yaml, item, indent + 2);
+    }
+}
+
+fn write_block(yaml: &mut String, text: &str, indent: usize) {
+    yaml.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
+    for line in text.lines() {
+        if !line.is_empty() {
+            write_spaces(yaml, indent);
+        }
+        yaml.push_str(line);
+        yaml.push('\n');
+    }
+}
+
+/// Half of a CRD's bytes are indentation, so the spaces are copied many at a time.
 fn write_spaces(yaml: &mut String, count: usize) {
     const SPACES: &str = "                                ";
-    (0..count / SPACES.len()).for_each(|_| yaml.push_str(SPACES));
+    for _ in 0..count / SPACES.len() {
+        yaml.push_str(SPACES);
+    }
     yaml.push_str(SPACES.get(..count % SPACES.len()).unwrap_or_default());
 }
 
@@ -70,35 +95,50 @@ fn suits_a_block(text: &str) -> bool {
         && !holds_a_command(text)
 }
 
-/// It spares nearly all text a look at each character. With no early exit, it has no branch.
+/// This quick test spares nearly all text the slower test of each character. It is faster than
+/// `all` because it has no early exit, and so no branch.
 fn is_printable_ascii(text: &str) -> bool {
-    text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
+    text.bytes().fold(true, |so_far, byte| so_far & matches!(byte, b' '..=b'~'))
 }
 
 fn needs_escape(character: char) -> bool {
     is_unprintable(character) || matches!(character, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn write_inline(yaml: &mut String, text: &str) {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.bytes().all(|byte| {
-            byte.is_ascii_alphanumeric() || matches!(byte, b'+'..=b'/' | b'_' | b'=' | b':' | b'@')
-        })
-        && !text.ends_with(':')
-        && ScalarType::of_plain(text) == ScalarType::Text;
-    if is_plain {
-        return yaml.push_str(text);
+fn write_inline_string(yaml: &mut String, text: &str) {
+    if needs_no_quotes(text) {
+        yaml.push_str(text);
+        return;
     }
-    let is_simple = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-    let simple = text.bytes().take_while(is_simple).count();
-    let (start, rest) = text.split_at_checked(simple).unwrap_or(("", text));
-    let mut quoted = start.to_owned();
+    yaml.push('"');
+    yaml.push_str(&without_commands(escape(text), "\\u005b"));
+    yaml.push('"');
+}
+
+fn needs_no_quotes(text: &str) -> bool {
+    let is_safe = |byte: u8| {
+        byte.is_ascii_alphanumeric() || matches!(byte, b'+'..=b'/' | b'_' | b'=' | b':' | b'@')
+    };
+    text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
+        && text.bytes().all(is_safe)
+        && !text.ends_with(':')
+        && ScalarType::of_plain(text) == ScalarType::Text
+}
+
+fn escape(text: &str) -> String {
+    // Most strings have nothing to escape, and are copied in one piece.
+    let is_literal = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    let literal_bytes = text.bytes().take_while(is_literal).count();
+    let (start, rest) = text.split_at_checked(literal_bytes).unwrap_or(("", text));
+    let mut escaped = start.to_owned();
     for character in rest.chars() {
-        match character {
-            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(character.escape_default()),
-            _ if needs_escape(character) => drop(write!(quoted, "\\u{:04x}", u32::from(character))),
-            _ => quoted.push(character),
+        if matches!(character, '"' | '\\' | '\n' | '\r' | '\t') {
+            escaped.extend(character.escape_default());
+        } else if needs_escape(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
         }
     }
-    yaml.extend(["\"", &without_commands(quoted, "\\u005b"), "\""]);
+    escaped
 }

@@ -57,8 +57,11 @@ impl<'n> Report<'n> {
         let list = if is_tolerated { &mut self.tolerated } else { &mut self.mismatches };
         if list.len() < MAX_FAULTS {
             let path = path_to(self.root, node).unwrap_or_default();
-            let message =
-                format!("{} is {}", path.trim_start_matches('.'), node.instead_of(wanted));
+            let message = format!(
+                "{} is {}",
+                path.trim_start_matches('.'),
+                node.instead_of(expected(wanted))
+            );
             list.push((node.at, message));
         }
     }
@@ -97,4 +100,17 @@ fn path_to(from: &Node<'_>, to: &Node<'_>) -> Option<String> {
     let in_list = items.find_map(|(index, item)| Some(format!("[{index}]{}", path_to(item, to)?)));
     let in_map = |it: &Member<'_>| Some(format!(".{:.60}{}", it.key, path_to(&it.node, to)?));
     in_list.or_else(|| from.members().iter().find_map(in_map))
+}
+
+fn expected(wanted: &str) -> crate::yaml::Expected<'_> {
+    use crate::yaml::Expected;
+    match wanted {
+        "a string" => Expected::String,
+        "true or false" => Expected::Bool,
+        "a whole number" => Expected::Integer,
+        "a number" => Expected::Number,
+        _ => {
+            wanted.strip_prefix("a number or ").map_or(Expected::Other(wanted), Expected::NumberOr)
+        }
+    }
 }

@@ -62,7 +62,7 @@ pub fn check_annotation(annotation: Field<'_>) {
         return annotation
             .report_key(format_args!("{annotation} is not a list in JSON: {error} of it"));
     }
-    let (documents, faults) = (yaml::split(text, 0).0, Faults::default());
+    let (documents, faults) = (yaml::split(text, 0).documents, Faults::default());
     let parsed =
         documents.first().map(|it| yaml::parse(it, Detail::Whole, &ParseBudget::default()));
     for parsed in parsed.iter().flatten() {

@@ -267,10 +267,10 @@ impl<'a> Field<'a> {
     pub fn must_be(self, wanted: &str) {
         let Some(node) = self.node else { return };
         let (name, found, hint) =
-            (self.safe_name(), node.type_name(), node.hint_to_make_it(wanted));
+            (self.safe_name(), node.type_name(), node.quoting_hint(expected(wanted)));
         self.add_fault(
             self.spot(),
-            format_args!("{self} is {}", node.instead_of(wanted)),
+            format_args!("{self} is {}", node.instead_of(expected(wanted))),
             format_args!("{name} is {found}, but must be {wanted}{hint}"),
         );
     }
@@ -395,4 +395,17 @@ pub fn repeated<'a, K: Eq + Hash>(
 ) -> impl Iterator<Item = Field<'a>> {
     let mut seen = HashSet::new();
     fields.filter(move |field| !seen.insert(identity(*field)))
+}
+
+fn expected(wanted: &str) -> crate::yaml::Expected<'_> {
+    use crate::yaml::Expected;
+    match wanted {
+        "a string" => Expected::String,
+        "true or false" => Expected::Bool,
+        "a whole number" => Expected::Integer,
+        "a number" => Expected::Number,
+        _ => {
+            wanted.strip_prefix("a number or ").map_or(Expected::Other(wanted), Expected::NumberOr)
+        }
+    }
 }

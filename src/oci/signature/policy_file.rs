@@ -197,7 +197,9 @@ fn field<'a, 'b>(map: &'a Node<'b>, name: &str) -> Result<&'a Node<'b>, Slip> {
 }
 
 fn members<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [yaml::Member<'b>], Slip> {
-    matches!(node.value, Value::Map(_)).then(|| node.members()).ok_or_else(|| wrong(node, "a map"))
+    matches!(node.value, Value::Map(_))
+        .then(|| node.members())
+        .ok_or_else(|| wrong(node, yaml::Expected::Map))
 }
 
 fn items<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [Node<'b>], Slip> {
@@ -208,9 +210,9 @@ fn items<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [Node<'b>], Slip> {
 }
 
 fn string<'a>(node: &'a Node<'_>) -> Result<&'a str, Slip> {
-    node.text().ok_or_else(|| wrong(node, "a string"))
+    node.text().ok_or_else(|| wrong(node, yaml::Expected::String))
 }
 
-fn wrong(node: &Node<'_>, wanted: &str) -> Slip {
+fn wrong(node: &Node<'_>, wanted: yaml::Expected<'_>) -> Slip {
     (node.at, format!("this is {}", node.instead_of(wanted)))
 }

@@ -11,27 +11,31 @@ use super::node::{Member, Node, Value};
 use super::reader::MAX_VALUES;
 use super::scalar::ScalarType;
 
-/// The first value in `json`, and its length. Too many values are an error of the category `Data`.
-pub fn first(json: &[u8], wanted: fn(&str) -> bool) -> serde_json::Result<(Node<'_>, usize)> {
+/// Gives the first value in `json`, and its length. A value with too many values in value is an error
+/// of the category `Data`.
+pub fn read(json: &[u8], is_wanted_key: fn(&str) -> bool) -> serde_json::Result<(Node<'_>, usize)> {
     let mut reader = serde_json::Deserializer::from_slice(json);
-    let (values, at) = (&Cell::new(0), json.len() - json.trim_ascii_start().len());
-    let root = Seed { json, wanted, values, at }.deserialize(&mut reader)?;
-    Ok((root, reader.into_iter::<IgnoredAny>().byte_offset()))
+    let at = json.len() - json.trim_ascii_start().len();
+    let root =
+        NodeSeed { json, is_wanted_key, values: &Cell::new(0), at }.deserialize(&mut reader)?;
+    let length = reader.into_iter::<IgnoredAny>().byte_offset();
+    Ok((root, length))
 }
 
 #[derive(Clone, Copy)]
-struct Seed<'a, 'b> {
+struct NodeSeed<'a, 'b> {
     json: &'a [u8],
-    wanted: fn(&str) -> bool,
+    is_wanted_key: fn(&str) -> bool,
+    /// The number of values that have been kept so far.
     values: &'b Cell<usize>,
-    /// serde tells no offsets, so a value takes that of the nearest key above it.
+    /// serde gives no offsets, so a value takes the offset of the nearest key above value.
     at: usize,
 }
 
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'a> DeserializeSeed<'a> for Seed<'a, '_> {
+impl<'a> DeserializeSeed<'a> for NodeSeed<'a, '_> {
     type Value = Node<'a>;
 
     fn deserialize<D: serde::Deserializer<'a>>(self, reader: D) -> Result<Node<'a>, D::Error> {
@@ -43,7 +47,7 @@ impl<'a> DeserializeSeed<'a> for Seed<'a, '_> {
     }
 }
 
-impl<'a> Visitor<'a> for Seed<'a, '_> {
+impl<'a> Visitor<'a> for NodeSeed<'a, '_> {
     type Value = Value<'a>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -54,20 +58,20 @@ impl<'a> Visitor<'a> for Seed<'a, '_> {
         Ok(Value::Scalar(ScalarType::Null, "".into()))
     }
 
-    fn visit_bool<E>(self, it: bool) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(ScalarType::Bool(it), it.to_string().into()))
+    fn visit_bool<E>(self, value: bool) -> Result<Value<'a>, E> {
+        Ok(Value::Scalar(ScalarType::Bool(value), value.to_string().into()))
     }
 
-    fn visit_i64<E: Error>(self, it: i64) -> Result<Value<'a>, E> {
-        self.visit_f64(it as f64)
+    fn visit_i64<E: Error>(self, value: i64) -> Result<Value<'a>, E> {
+        self.visit_f64(value as f64)
     }
 
-    fn visit_u64<E: Error>(self, it: u64) -> Result<Value<'a>, E> {
-        self.visit_f64(it as f64)
+    fn visit_u64<E: Error>(self, value: u64) -> Result<Value<'a>, E> {
+        self.visit_f64(value as f64)
     }
 
-    fn visit_f64<E>(self, it: f64) -> Result<Value<'a>, E> {
-        Ok(Value::Scalar(ScalarType::Float(it), it.to_string().into()))
+    fn visit_f64<E>(self, value: f64) -> Result<Value<'a>, E> {
+        Ok(Value::Scalar(ScalarType::Float(value), value.to_string().into()))
     }
 
     fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Value<'a>, E> {
@@ -79,14 +83,17 @@ impl<'a> Visitor<'a> for Seed<'a, '_> {
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Value<'a>, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element_seed(self).transpose());
-        Ok(Value::List(items.collect::<Result<_, _>>()?))
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element_seed(self)? {
+            items.push(item);
+        }
+        Ok(Value::List(items.into()))
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Value<'a>, A::Error> {
         let mut members = Vec::<Member<'a>>::new();
         while let Some(Key(key)) = map.next_key()? {
-            if !(self.wanted)(&key) {
+            if !(self.is_wanted_key)(&key) {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             }
@@ -95,7 +102,7 @@ impl<'a> Visitor<'a> for Seed<'a, '_> {
                 Cow::Owned(_) => self.at,
             };
             let node = map.next_value_seed(Self { at, ..self })?;
-            // For Go, the last spelling wins.
+            // Go takes the last of the keys that differ only in letter case.
             members.retain(|earlier| !earlier.key.eq_ignore_ascii_case(&key));
             members.push(Member { key, at, node });
         }
