@@ -11,7 +11,7 @@ use super::files::Origin;
 use super::finding::Location;
 use super::valid::Bundle;
 use crate::error::Result;
-use crate::k8s::{Json, conform, merge, view};
+use crate::k8s::{Json, ObjectExt, conform, merge, view};
 use crate::olm::{Csv, Step, labels};
 
 /// Its kind, name and API group.

@@ -11,8 +11,8 @@ use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::Origin;
 use super::finding::Finding;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Crd, MAX_ANNOTATION_BYTES, view};
-use crate::olm::{Api, Csv, Operator, Predicate, Property};
+use crate::k8s::{MAX_ANNOTATION_BYTES, ObjectExt, view};
+use crate::olm::{ApiKind, Csv, Operator, Predicate, Property};
 use crate::text::printable;
 
 /// A bundle with no errors, repaired where OLM would have stumbled on it.
@@ -33,8 +33,10 @@ impl Bundle {
 
     /// The name of its ClusterServiceVersion, such as `etcdoperator.v0.9.4`.
     pub fn name(&self) -> &str {
-        let metadata = &self.csv.metadata;
-        if metadata.name.is_empty() { &metadata.generate_name } else { &metadata.name }
+        match self.csv.name() {
+            "" => self.csv.metadata.generate_name.as_deref().unwrap_or_default(),
+            name => name,
+        }
     }
 
     /// The version as it was typed. OLM takes a missing one for 0.0.0.
@@ -129,10 +131,9 @@ impl Bundle {
     pub(crate) fn as_operator(&self) -> Result<Operator> {
         let mut properties = self.properties()?;
         for (entry, _) in self.objects().filter(|(_, object)| object.kind == CRD_KIND) {
-            let crd: Crd = view(&entry.respelled()?)?;
-            let apis =
-                crd.served_versions().map(|it| Api::of_crd(crd.name(), it, &crd.spec.names.kind));
-            properties.extend(apis.map(|api| Property::of_api(Property::GVK, &api)));
+            for api in ApiKind::served_by_crd(&entry.respelled()?)? {
+                properties.push(Property::of_api(Property::GVK, &api));
+            }
         }
         Ok(Operator::of_csv(&self.csv, self.package(), properties))
     }

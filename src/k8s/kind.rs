@@ -29,6 +29,19 @@ pub struct Kind {
     pub namespaced: bool,
 }
 
+/// Lets a constant say whether a type's objects live in namespaces.
+pub trait Scope {
+    const IS_NAMESPACED: bool;
+}
+
+impl Scope for k8s_openapi::NamespaceResourceScope {
+    const IS_NAMESPACED: bool = true;
+}
+
+impl Scope for k8s_openapi::ClusterResourceScope {
+    const IS_NAMESPACED: bool = false;
+}
+
 type Text = &'static str;
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -99,6 +112,23 @@ impl Kind {
     pub const SUBSCRIPTION: Self =
         Self::namespaced(OLM, "v1alpha1", "Subscription", "subscriptions");
 
+    /// The kind of one of k8s-openapi's types, or of one of our structs for OLM's objects.
+    pub const fn of<K: k8s_openapi::Resource<Scope: Scope>>() -> Self {
+        Self {
+            group: Cow::Borrowed(K::GROUP),
+            version: Cow::Borrowed(K::VERSION),
+            name: Cow::Borrowed(K::KIND),
+            plural: Cow::Borrowed(K::URL_PATH_SEGMENT),
+            namespaced: <K::Scope as Scope>::IS_NAMESPACED,
+        }
+    }
+
+    /// The same kind, as kube's dynamic `Api` takes it.
+    pub fn api_resource(&self) -> ApiResource {
+        let gvk = kube::core::GroupVersionKind::gvk(&self.group, &self.version, &self.name);
+        ApiResource::from_gvk_with_plural(&gvk, &self.plural)
+    }
+
     const fn namespaced(group: Text, version: Text, name: Text, plural: Text) -> Self {
         use Cow::Borrowed;
         let (group, version) = (Borrowed(group), Borrowed(version));
@@ -121,7 +151,6 @@ impl Kind {
     }
 
     pub fn path(&self, namespace: Option<&str>) -> String {
-        let kind = kube::core::GroupVersionKind::gvk(&self.group, &self.version, &self.name);
-        DynamicObject::url_path(&ApiResource::from_gvk_with_plural(&kind, &self.plural), namespace)
+        DynamicObject::url_path(&self.api_resource(), namespace)
     }
 }

@@ -2,9 +2,11 @@
 
 use std::fmt::{self, Display};
 
+use kube::core::ObjectMeta;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::kind::Kind;
+use super::kind::{Kind, Scope};
 
 /// A label on all that `launch` and `install` make, with the value [`US`].
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -18,6 +20,15 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The manifest of a typed object.
+    pub fn of<K>(object: &K) -> Self
+    where
+        K: k8s_openapi::Metadata<Ty = ObjectMeta, Scope: Scope> + Serialize,
+    {
+        let name = object.metadata().name.clone().unwrap_or_default();
+        Self { kind: Kind::of::<K>(), name, json: json!(object) }
+    }
+
     /// One of our own. `body` has the top-level fields, and any further metadata.
     pub fn new(kind: Kind, namespace: Option<&str>, name: &str, body: Value) -> Self {
         let mut labelled = json!({"metadata": {"labels": {MANAGED_BY: US}}});

@@ -1,6 +1,4 @@
-//! Kubernetes' own objects, with the few fields that we read. No I/O.
-//!
-//! k8s-openapi's types for these would each add hundreds of kilobytes to the binary.
+//! Helpers for Kubernetes' own objects, and for manifests of any kind. No I/O.
 
 mod core;
 mod crd;
@@ -11,10 +9,11 @@ mod kind;
 mod manifest;
 mod namesake;
 mod object;
+mod object_ext;
+mod pod_spec;
 mod protobuf;
 mod quantity;
 mod secret;
-mod selector;
 mod view;
 mod workloads;
 
@@ -27,14 +26,11 @@ pub(crate) use self::kind::resource;
 pub use self::kind::{Kind, Resource};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};
 pub use self::namesake::is_custom_group;
-pub use self::object::{
-    Condition, Conditions, MAX_ANNOTATION_BYTES, Metadata, Object, ObjectRef, names,
-};
+pub use self::object::{Metadata, Object, ObjectRef};
+pub use self::object_ext::{MAX_ANNOTATION_BYTES, ObjectExt, joined_names};
+pub use self::pod_spec::PodSpecExt;
 pub use self::protobuf::Message;
 pub use self::quantity::parse_quantity;
 pub use self::secret::{is_plain_name, mentions_secret_kind};
-pub use self::selector::Selector;
 pub use self::view::{field, view};
-pub use self::workloads::{
-    ContainerStatus, Deployment, DeploymentSpec, Job, Pod, PodSpec, StateDetails, literal,
-};
+pub use self::workloads::{ContainerStatus, Deployment, Job, Pod, StateDetails, literal};

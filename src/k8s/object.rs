@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-/// Of all the keys and values of one object.
-pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-
 /// With no parameters, it reads the metadata of an object of any kind.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Object<Spec = (), Status = ()> {
@@ -32,6 +29,12 @@ pub struct Metadata {
     pub deletion_timestamp: Option<String>,
 }
 
+impl Metadata {
+    pub fn of(metadata: &kube::core::ObjectMeta) -> Self {
+        super::view(&serde_json::json!(metadata)).unwrap_or_default()
+    }
+}
+
 /// A reference to another object, such as an owner. What it leaves out is empty.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct ObjectRef {
@@ -50,6 +53,10 @@ impl<Spec, Status> Object<Spec, Status> {
         &self.metadata.namespace
     }
 
+    pub fn namespace_name(&self) -> &str {
+        self.namespace()
+    }
+
     /// Empty if it is not set.
     pub fn label(&self, key: &str) -> &str {
         self.metadata.labels.get(key).map_or("", String::as_str)
@@ -65,11 +72,6 @@ impl<Spec, Status> Object<Spec, Status> {
     }
 }
 
-/// The names of `objects`, for a sentence.
-pub fn names<'a, A: 'a, B: 'a>(objects: impl IntoIterator<Item = &'a Object<A, B>>) -> String {
-    objects.into_iter().map(Object::name).collect::<Vec<_>>().join(", ")
-}
-
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Condition {
     pub r#type: String,
@@ -83,10 +85,6 @@ pub struct Condition {
 pub struct Conditions(Vec<Condition>);
 
 impl Conditions {
-    pub fn find(&self, r#type: &str) -> Option<&Condition> {
-        self.0.iter().find(|it| it.r#type == r#type)
-    }
-
     pub fn if_true(&self, r#type: &str) -> Option<&Condition> {
         self.0.iter().find(|it| it.r#type == r#type && it.status == "True")
     }

@@ -4,8 +4,9 @@
 //! type's zero value, and so has one of the wrong type, which validation or the API server reports.
 //! The JSON itself stays as it came, so an update that is made to it loses nothing.
 
+use k8s_openapi::jiff::Timestamp;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
+use serde::de::{DeserializeOwned, Expected, IntoDeserializer, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use serde_json::{Error, Value};
 
@@ -42,12 +43,27 @@ impl<'de> Deserializer<'de> for View<'de> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Visited<'de, V> {
-        visitor.visit_newtype_struct(self)
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        visitor: V,
+    ) -> Visited<'de, V> {
+        let is_time = || self.0.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok());
+        match name {
+            "Quantity" if !self.0.is_string() && !self.0.is_number() => visitor.visit_str("0"),
+            "Time" if !is_time() => {
+                visitor.visit_newtype_struct("1970-01-01T00:00:00Z".into_deserializer())
+            }
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
         visitor.visit_str(self.0.as_str().unwrap_or_default())
+    }
+
+    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        visitor.visit_i32(as_i32(self.0).unwrap_or_default())
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
@@ -63,11 +79,16 @@ impl<'de> Deserializer<'de> for View<'de> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+        // Both `Value` and `IntOrString` ask for this, and only their descriptions tell them apart.
+        let suits_both = self.0.is_string() || as_i32(self.0).is_some();
+        if !suits_both && (&visitor as &dyn Expected).to_string() == "IntOrString" {
+            return visitor.visit_i32(0);
+        }
         self.0.deserialize_any(visitor)
     }
 
     forward_to_deserialize_any! {
-        i8 i16 i32 i128 u8 u16 u32 u64 u128 f32 f64 char str bytes byte_buf unit_struct tuple
+        i8 i16 i128 u8 u16 u32 u64 u128 f32 f64 char str bytes byte_buf unit_struct tuple
         tuple_struct enum identifier ignored_any
     }
 }
@@ -80,6 +101,10 @@ impl<'de> IntoDeserializer<'de, Error> for View<'de> {
     }
 }
 
+fn as_i32(json: &Value) -> Option<i32> {
+    json.as_i64()?.try_into().ok()
+}
+
 /// OLM's JSON is sorted, so of several spellings the last in that order wins.
 pub fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let members = object.as_object().into_iter().flatten();
@@ -90,15 +115,32 @@ pub fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::Container;
+    use kube::core::ObjectMeta;
     use serde_json::json;
 
-    use crate::k8s::Object;
+    use super::view;
 
     #[test]
     fn any_letter_case_matches_and_a_null_or_a_wrong_type_is_empty() {
         let metadata = json!({"generatename": "a", "uid": 7, "labels": null, "finalizers": "b"});
-        let read = super::view::<Object>(&json!({"Metadata": metadata})).unwrap().metadata;
-        assert_eq!([read.generate_name, read.uid, read.name], ["a", "", ""]);
-        assert!(read.labels.is_empty() && read.finalizers.is_empty());
+        let read: ObjectMeta = view(&metadata).unwrap();
+        let texts = [read.generate_name, read.uid, read.name].map(Option::unwrap_or_default);
+        assert_eq!(texts, ["a", "", ""]);
+        assert!(read.labels.is_none() && read.finalizers.unwrap().is_empty());
+    }
+
+    #[test]
+    fn the_special_types_of_kubernetes_take_a_value_of_any_type() {
+        for wrong in [json!(true), json!(1.5), json!(1_u64 << 40), json!([]), json!({}), json!("")]
+        {
+            let container = json!({
+                "ports": [{"containerPort": wrong}],
+                "livenessProbe": {"httpGet": {"port": wrong}},
+                "resources": {"limits": {"cpu": wrong, "memory": null}},
+            });
+            view::<Container>(&container).unwrap();
+            view::<ObjectMeta>(&json!({"creationTimestamp": wrong})).unwrap();
+        }
     }
 }

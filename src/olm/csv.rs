@@ -2,70 +2,114 @@
 
 use std::collections::BTreeSet;
 
-use semver::Prerelease;
-use serde::Deserialize;
+use k8s_openapi::api::apps::v1::DeploymentSpec;
+use k8s_openapi::api::core::v1::PodSpec;
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
-use super::labels;
-use super::operator_group::Targets;
-use super::properties::{Api, Properties, Property};
-use super::rbac::Permission;
-use super::version::parse_version;
+use super::api_kind::ApiKind;
+use super::permission::Permission;
+use super::resource::{TypeMetaOf, null_as_default, olm_resource};
 use super::webhook::Webhook;
-use crate::k8s::{DeploymentSpec, Json, Kind, Object, PodSpec, resource};
+use crate::k8s::{ObjectExt, PodSpecExt};
 
-pub type Csv = Object<CsvSpec, CsvStatus>;
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Csv {
+    #[serde(flatten, skip_deserializing)]
+    pub types: TypeMetaOf<Self>,
+    pub metadata: ObjectMeta,
+    pub spec: CsvSpec,
+    #[serde(deserialize_with = "null_as_default")]
+    pub status: CsvStatus,
+}
 
-#[derive(Clone, Debug, Default, Deserialize)]
+olm_resource!(
+    Csv,
+    version = "v1alpha1",
+    kind = "ClusterServiceVersion",
+    plural = "clusterserviceversions"
+);
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct CsvSpec {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub version: String,
-    /// Tells the rebuilds of one version apart.
+    /// Distinguishes the rebuilds of one version.
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub release: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub replaces: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skips: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub min_kube_version: String,
-    pub install_modes: Vec<ModeSupport>,
-    install: Install,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub install_modes: Vec<InstallModeSupport>,
+    install: NamedInstallStrategy,
     #[serde(rename = "customresourcedefinitions")]
     pub crds: Definitions<CrdDescription>,
     #[serde(rename = "apiservicedefinitions")]
-    pub api_services: Definitions<Api>,
-    pub native_apis: Vec<Api>,
+    pub api_services: Definitions<ApiServiceDescription>,
+    #[serde(rename = "nativeAPIs", skip_serializing_if = "Vec::is_empty")]
+    pub native_apis: Vec<ApiKind>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     related_images: Vec<RelatedImage>,
-    #[serde(rename = "webhookdefinitions")]
+    #[serde(rename = "webhookdefinitions", skip_serializing_if = "Vec::is_empty")]
     pub webhooks: Vec<Webhook>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct ModeSupport {
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstallModeSupport {
     pub r#type: String,
     supported: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Install {
-    spec: Strategy,
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+struct NamedInstallStrategy {
+    spec: InstallStrategy,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Strategy {
-    pub deployments: Vec<NamedDeployment>,
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstallStrategy {
+    #[serde(deserialize_with = "null_as_default")]
+    pub deployments: Vec<DeploymentDescription>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<Permission>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cluster_permissions: Vec<Permission>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct NamedDeployment {
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DeploymentDescription {
     pub name: String,
+    /// This type lacks the newest fields of a pod. Code that passes the spec on must take it from
+    /// the CSV's JSON.
     pub spec: DeploymentSpec,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Definitions<T> {
+impl DeploymentDescription {
+    pub fn pod_spec(&self) -> Option<&PodSpec> {
+        self.spec.template.spec.as_ref()
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Definitions<T: Default> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owned: Vec<T>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub required: Vec<T>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct CrdDescription {
     pub name: String,
     pub version: String,
@@ -73,217 +117,140 @@ pub struct CrdDescription {
 }
 
 impl CrdDescription {
-    pub fn api(&self) -> Api {
-        Api::of_crd(&self.name, &self.version, &self.kind)
+    pub fn api(&self) -> ApiKind {
+        ApiKind::of_crd(&self.name, &self.version, &self.kind)
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// One kind that an extension API server serves.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ApiServiceDescription {
+    /// The plural of the kind.
+    pub name: String,
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    /// Empty for an API that the CSV only requires.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub deployment_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_port: Option<i32>,
+}
+
+impl ApiServiceDescription {
+    pub fn api(&self) -> ApiKind {
+        ApiKind::new(&self.group, &self.version, &self.kind)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
 struct RelatedImage {
     image: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct CsvStatus {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub phase: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The phases that it has been in, oldest first.
-    #[serde(rename = "conditions")]
-    pub history: Vec<CsvStatus>,
+    /// The phases that the CSV has been in, oldest first.
+    #[serde(rename = "conditions", skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<PastPhase>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requirement_status: Vec<RequirementStatus>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PastPhase {
+    pub phase: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct RequirementStatus {
     pub kind: String,
     pub name: String,
     pub status: String,
     pub message: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dependents: Vec<RequirementStatus>,
 }
 
-resource!(Csv, Kind::CSV);
-
 impl Csv {
-    pub fn strategy(&self) -> &Strategy {
+    pub fn strategy(&self) -> &InstallStrategy {
         &self.spec.install.spec
     }
 
-    pub fn properties(&self) -> Properties {
-        Properties::parse(self.annotation(labels::PROPERTIES))
-    }
-
-    /// `None` for a CSV that somebody applied by hand.
-    pub fn package(&self) -> Option<String> {
-        self.properties().package()
-    }
-
-    pub fn is_of_package(&self, package: &str) -> bool {
-        self.package().as_deref() == Some(package)
-    }
-
-    /// Empty if it has none.
-    pub fn release(&self) -> String {
-        if !self.spec.release.is_empty() {
-            return self.spec.release.clone();
-        }
-        // An older OLM drops the field from the CSV, and keeps the property.
-        let properties = self.properties();
-        let recorded =
-            properties.find(Property::PACKAGE).map(|package| package.value.text("release"));
-        match (recorded.unwrap_or_default(), self.spec.version.split_once('+')) {
-            // Before there was a field, a rebuild had this annotation and its release as the build.
-            ("", Some((_, build))) if !self.annotation("olm.substitutesFor").is_empty() => {
-                build.into()
-            }
-            (recorded, _) => recorded.into(),
-        }
-    }
-
-    /// By the version and then by the release, as opm orders bundles.
-    pub fn is_older_than(&self, other: &Self) -> bool {
-        let [Some(version), Some(others)] =
-            [self, other].map(|csv| parse_version(&csv.spec.version))
-        else {
-            return false;
-        };
-        // Any release comes after none.
-        let release =
-            |csv: &Self| Prerelease::new(&csv.release()).ok().filter(|parsed| !parsed.is_empty());
-        version.cmp_precedence(&others).then_with(|| release(self).cmp(&release(other))).is_lt()
-    }
-
-    /// Empty if it replaces none.
-    pub fn replaces(&self) -> &str {
-        if self.spec.replaces == self.name() { "" } else { &self.spec.replaces }
-    }
-
-    pub fn is_replaced(&self, among: &[&Self]) -> bool {
-        among.iter().any(|other| other.replaces() == self.name())
-    }
-
-    pub fn has_succeeded(&self) -> bool {
-        self.status.phase == "Succeeded" && !self.is_terminating()
-    }
-
-    /// `None` until OLM has found it an OperatorGroup.
-    pub fn targets(&self) -> Option<Targets> {
-        Some(Targets::of(self.metadata.annotations.get(labels::TARGET_NAMESPACES)?.split(',')))
-    }
-
+    /// The names of the install modes that the operator supports.
     pub fn supported_modes(&self) -> Vec<&str> {
-        self.spec.install_modes.iter().filter(|it| it.supported).map(|it| &*it.r#type).collect()
+        let supported = self.spec.install_modes.iter().filter(|mode| mode.supported);
+        supported.map(|mode| mode.r#type.as_str()).collect()
     }
 
-    /// `NAME supports MODES`.
-    pub fn what_it_supports(&self) -> String {
-        match self.supported_modes().join(", ") {
-            modes if modes.is_empty() => format!("{} supports no install mode", self.name()),
-            modes => format!("{} supports {modes}", self.name()),
-        }
+    pub fn owned_apis(&self) -> impl Iterator<Item = ApiKind> {
+        let crds = self.spec.crds.owned.iter().map(CrdDescription::api);
+        crds.chain(self.spec.api_services.owned.iter().map(ApiServiceDescription::api))
     }
 
-    /// The install modes that it would need to watch `targets` from `namespace`, and has not.
-    pub fn lacking_modes(&self, targets: &Targets, namespace: &str) -> Vec<&'static str> {
-        let mut lacking = targets.modes(namespace);
-        lacking.retain(|mode| !self.supported_modes().contains(mode));
-        lacking
+    /// The APIs that another operator must provide.
+    pub fn required_apis(&self) -> impl Iterator<Item = ApiKind> {
+        let crds = self.spec.crds.required.iter().map(CrdDescription::api);
+        crds.chain(self.spec.api_services.required.iter().map(ApiServiceDescription::api))
     }
 
-    /// Whether it has succeeded and nothing says otherwise. OLM stops looking once a successor comes.
-    pub fn is_in_service(&self) -> bool {
-        self.has_succeeded() || (self.is_being_replaced() && !self.is_terminating())
-    }
-
-    /// Another version among `all` that would take the same place, unless both run.
-    pub fn rival<'a>(&self, all: &[&'a Self]) -> Option<&'a Self> {
-        let both_run = |it: &Self| it.is_in_service() && self.is_in_service();
-        let mut others = all.iter().copied().filter(|it| it.name() != self.name() && !both_run(it));
-        others.find(|it| it.replaces() == self.replaces() && !it.is_terminating())
-    }
-
-    pub fn is_being_replaced(&self) -> bool {
-        self.status.phase == "Replacing"
-    }
-
-    /// The CRDs that it owns, and then those that it requires.
-    pub fn crds(&self) -> impl Iterator<Item = &CrdDescription> {
-        self.spec.crds.owned.iter().chain(&self.spec.crds.required)
-    }
-
-    pub fn owned_apis(&self) -> impl Iterator<Item = Api> {
-        let CsvSpec { crds, api_services, .. } = &self.spec;
-        crds.owned.iter().map(CrdDescription::api).chain(api_services.owned.iter().cloned())
-    }
-
-    /// Those that another operator is to provide.
-    pub fn required_apis(&self) -> impl Iterator<Item = Api> {
-        let CsvSpec { crds, api_services, .. } = &self.spec;
-        crds.required.iter().map(CrdDescription::api).chain(api_services.required.iter().cloned())
-    }
-
-    pub fn owns_crd(&self, name: &str) -> bool {
-        self.spec.crds.owned.iter().any(|crd| crd.name == name)
-    }
-
-    /// The CRDs whose conversion OLM points at its webhooks.
-    pub fn converted_crds(&self) -> impl Iterator<Item = &String> {
-        self.conversion_webhooks().flat_map(|webhook| &webhook.conversion_crds)
-    }
-
-    pub fn conversion_webhook(&self, crd: &str) -> Option<&Webhook> {
-        let mut webhooks = self.conversion_webhooks();
-        webhooks.find(|webhook| webhook.conversion_crds.iter().any(|name| name == crd))
-    }
-
-    pub fn converts(&self, crd: &str) -> bool {
-        self.conversion_webhook(crd).is_some()
-    }
-
-    fn conversion_webhooks(&self) -> impl Iterator<Item = &Webhook> {
-        self.spec.webhooks.iter().filter(|webhook| webhook.r#type == "ConversionWebhook")
-    }
-
-    pub fn has_deployment(&self, name: &str) -> bool {
-        self.strategy().deployments.iter().any(|it| it.name == name)
-    }
-
-    /// What each of its Deployments runs.
-    pub fn pods(&self) -> impl Iterator<Item = &PodSpec> {
-        self.strategy().deployments.iter().map(|it| &it.spec.template.spec)
-    }
-
-    /// The names of the Deployments that are to serve a webhook or an API.
-    pub fn servers(&self) -> BTreeSet<&str> {
-        let apis = self.spec.api_services.owned.iter().map(|it| &*it.deployment_name);
-        self.spec.webhooks.iter().map(|it| &*it.deployment_name).chain(apis).collect()
-    }
-
-    /// Those in namespaces, and then those in the whole cluster.
+    /// The namespaced permissions, followed by the cluster-wide ones.
     pub fn permissions(&self) -> impl Iterator<Item = &Permission> {
         self.strategy().permissions.iter().chain(&self.strategy().cluster_permissions)
     }
 
-    /// The ServiceAccounts that it gives permissions to, which OLM makes.
-    pub fn accounts(&self) -> BTreeSet<&str> {
-        let all = self.permissions().map(|it| &*it.service_account_name);
-        all.filter(|account| *account != "default").collect()
+    /// The ServiceAccounts that OLM creates, which are those that the CSV gives permissions to.
+    pub fn service_accounts(&self) -> BTreeSet<&str> {
+        let names = self.permissions().map(|permission| permission.service_account_name.as_str());
+        names.filter(|name| *name != "default").collect()
     }
 
-    pub fn uses_account(&self, name: &str) -> bool {
-        self.accounts().contains(name) || self.pods().any(|pod| pod.account() == name)
+    /// The pod template of each Deployment.
+    pub fn pod_specs(&self) -> impl Iterator<Item = &PodSpec> {
+        self.strategy().deployments.iter().filter_map(DeploymentDescription::pod_spec)
     }
 
-    /// The images that it names, which a disconnected cluster must mirror.
+    /// The names of the Deployments that serve a webhook or an API.
+    pub fn servers(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        for webhook in &self.spec.webhooks {
+            names.insert(webhook.deployment_name.as_str());
+        }
+        for api_service in &self.spec.api_services.owned {
+            names.insert(api_service.deployment_name.as_str());
+        }
+        names
+    }
+
+    /// Every image that the CSV names. A disconnected cluster must mirror all of them.
     pub fn images(&self) -> BTreeSet<&str> {
         let mut images = BTreeSet::from([self.annotation("containerImage")]);
-        images.extend(self.spec.related_images.iter().map(|it| it.image.as_str()));
-        for pod in self.pods() {
-            for container in pod.init_containers.iter().chain(&pod.containers) {
-                let related =
-                    container.env.iter().filter(|it| it.name.starts_with("RELATED_IMAGE"));
-                images.extend(related.map(|it| it.value.as_str()).chain([&*container.image]));
+        for related in &self.spec.related_images {
+            images.insert(&related.image);
+        }
+        for container in self.pod_specs().flat_map(PodSpecExt::all_containers) {
+            if let Some(image) = &container.image {
+                images.insert(image);
+            }
+            for variable in container.env.iter().flatten() {
+                if variable.name.starts_with("RELATED_IMAGE")
+                    && let Some(image) = &variable.value
+                {
+                    images.insert(image);
+                }
             }
         }
         images.remove("");

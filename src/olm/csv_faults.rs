@@ -1,141 +1,159 @@
-//! What keeps OLM from ever running a CSV, though the API server takes it.
+//! Mistakes in a CSV that the API server accepts, but that keep OLM from ever running it.
 //!
-//! For most of these, OLM goes round in circles and says little or nothing.
+//! For most of them OLM retries for ever and reports little or nothing.
 
 use std::collections::BTreeSet;
+
+use kube::ResourceExt;
 
 use super::csv::Csv;
 use super::labels::{COPIED_FROM, OPERATOR_NAMESPACE};
 use super::webhook::Webhook;
+use crate::k8s::ObjectExt;
 use crate::names::MAX_LABEL_LENGTH;
 
 pub struct CsvFault {
-    pub subject: Subject,
-    /// Of the field, with `/` between keys.
+    pub kind: CsvFaultKind,
+    /// The path of the faulty field, with `/` between the keys.
     pub path: String,
-    /// It continues the CSV's name.
-    pub what: String,
+    /// The rest of a sentence that begins with the CSV's name.
+    pub message: String,
     pub help: &'static str,
 }
 
-pub enum Subject {
+pub enum CsvFaultKind {
     Name,
+    /// The CSV has the metadata by which OLM recognises its own copies.
     Copy,
     InstallMode,
-    /// Or an API that it serves.
+    /// The fault is in a webhook, or in an API that the operator serves.
     Webhook,
 }
 
 impl Csv {
-    /// `namespace` is where it is or is to be, if that is known.
+    /// `namespace` is where the CSV is installed or will be, if that is known.
     pub fn faults(&self, namespace: Option<&str>) -> Vec<CsvFault> {
-        let mut all = Vec::new();
-        let mut report = |subject, path: String, what: String, help| {
-            all.push(CsvFault { subject, path, what, help });
-        };
-        if self.name().len() > MAX_LABEL_LENGTH {
-            let what = format!(
-                "has a name of over {MAX_LABEL_LENGTH} characters, which OLM must put in labels"
-            );
-            report(Subject::Name, "metadata/name".into(), what, "shorten the CSV's name");
-        }
-        let elsewhere = self
-            .metadata
-            .annotations
-            .get(OPERATOR_NAMESPACE)
-            .filter(|it| Some(&***it) != namespace);
-        let copied = self.metadata.labels.get(COPIED_FROM);
-        for (map, key, value) in
-            [("annotations", OPERATOR_NAMESPACE, elsewhere), ("labels", COPIED_FROM, copied)]
-        {
-            if value.is_some() {
-                let what = format!("has {key}, so OLM takes it for a copy and never runs it");
-                report(
-                    Subject::Copy,
-                    format!("metadata/{map}/{key}"),
-                    what,
-                    "remove that from the CSV's metadata",
-                );
-            }
-        }
-        for (index, mode) in repeated(self.spec.install_modes.iter().map(|it| &*it.r#type)) {
-            let (path, what) = (
-                format!("spec/installModes/{index}/type"),
-                format!("lists the install mode {mode:.60} twice"),
-            );
-            report(Subject::InstallMode, path, what, "remove one of the two");
-        }
-
-        let webhooks = &self.spec.webhooks;
-        let field = |index: usize, key: &str| format!("spec/webhookdefinitions/{index}/{key}");
-        for (index, name) in repeated(webhooks.iter().map(|it| &*it.generate_name)) {
-            let what = format!("has two webhooks named {name:.253}");
-            report(
-                Subject::Webhook,
-                field(index, "generateName"),
-                what,
-                "give each its own generateName",
-            );
-        }
-        let deployments =
-            BTreeSet::from_iter(self.strategy().deployments.iter().map(|it| &it.name));
-        let hooks = webhooks.iter().enumerate().map(|(index, it)| {
-            (
-                field(index, "deploymentName"),
-                format!("the webhook {}", it.generate_name),
-                &it.deployment_name,
-            )
-        });
-        let apis = self.spec.api_services.owned.iter().enumerate().map(|(index, it)| {
-            let path = format!("spec/apiservicedefinitions/owned/{index}/deploymentName");
-            (path, format!("the API {it}"), &it.deployment_name)
-        });
-        for (path, served, name) in hooks.chain(apis).filter(|it| !deployments.contains(it.2)) {
-            let what = format!(
-                "has {served:.300} served by the Deployment {name:.253}, which it does not have"
-            );
-            report(Subject::Webhook, path, what, "correct its deploymentName");
-        }
-        let owned = BTreeSet::from_iter(self.spec.crds.owned.iter().map(|it| &it.name));
-        let is_global = self.supported_modes() == ["AllNamespaces"];
-        for (index, webhook) in webhooks.iter().enumerate() {
-            if let Some((key, what, help)) = of_webhook(webhook, is_global, &owned) {
-                let what = format!("has the webhook {:.253}, which {what}", webhook.generate_name);
-                report(Subject::Webhook, field(index, key), what, help);
-            }
-        }
-        all
+        let mut faults = Vec::new();
+        check_name(self, &mut faults);
+        check_copy_markers(self, namespace, &mut faults);
+        check_install_modes(self, &mut faults);
+        check_webhook_names(self, &mut faults);
+        check_serving_deployments(self, &mut faults);
+        check_webhook_targets(self, &mut faults);
+        faults
     }
 }
 
-/// The field at fault, what is wrong, and the help.
-fn of_webhook(
-    webhook: &Webhook,
-    is_global: bool,
-    owned: &BTreeSet<&String>,
-) -> Option<(&'static str, String, &'static str)> {
-    let crds = &webhook.conversion_crds;
-    Some(if let Some(target) = webhook.forbidden_target() {
-        (
-            "rules",
-            format!("intercepts {target}, which OLM forbids"),
-            "name the API groups in its rules",
-        )
-    } else if webhook.r#type != "ConversionWebhook" {
-        return None;
-    } else if !is_global {
-        let what = "converts a CRD, so AllNamespaces must be its only install mode";
-        ("type", what.into(), "mark the other install modes as not supported")
-    } else if crds.is_empty() || !crds.iter().all(|crd| owned.contains(crd)) {
-        let what = "converts no CRD, or one that is not owned";
-        ("conversionCRDs", what.into(), "list owned CRDs in its conversionCRDs")
-    } else {
-        return None;
-    })
+fn check_name(csv: &Csv, faults: &mut Vec<CsvFault>) {
+    if csv.name().len() > MAX_LABEL_LENGTH {
+        faults.push(CsvFault {
+            kind: CsvFaultKind::Name,
+            path: "metadata/name".into(),
+            message: format!(
+                "has a name of over {MAX_LABEL_LENGTH} characters, which OLM must put in labels"
+            ),
+            help: "shorten the CSV's name",
+        });
+    }
 }
 
-/// With its position.
-fn repeated<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = (usize, &'a str)> {
+fn check_copy_markers(csv: &Csv, namespace: Option<&str>, faults: &mut Vec<CsvFault>) {
+    let fault = |map: &str, key: &str| CsvFault {
+        kind: CsvFaultKind::Copy,
+        path: format!("metadata/{map}/{key}"),
+        message: format!("has {key}, so OLM takes it for a copy and never runs it"),
+        help: "remove that from the CSV's metadata",
+    };
+    if let Some(annotated) = csv.annotations().get(OPERATOR_NAMESPACE)
+        && Some(annotated.as_str()) != namespace
+    {
+        faults.push(fault("annotations", OPERATOR_NAMESPACE));
+    }
+    if csv.labels().contains_key(COPIED_FROM) {
+        faults.push(fault("labels", COPIED_FROM));
+    }
+}
+
+fn check_install_modes(csv: &Csv, faults: &mut Vec<CsvFault>) {
     let mut seen = BTreeSet::new();
-    names.enumerate().filter(move |(_, name)| !seen.insert(*name))
+    for (index, mode) in csv.spec.install_modes.iter().enumerate() {
+        if !seen.insert(&mode.r#type) {
+            faults.push(CsvFault {
+                kind: CsvFaultKind::InstallMode,
+                path: format!("spec/installModes/{index}/type"),
+                message: format!("lists the install mode {:.60} twice", mode.r#type),
+                help: "remove one of the two",
+            });
+        }
+    }
+}
+
+fn check_webhook_names(csv: &Csv, faults: &mut Vec<CsvFault>) {
+    let mut seen = BTreeSet::new();
+    for (index, webhook) in csv.spec.webhooks.iter().enumerate() {
+        if !seen.insert(&webhook.generate_name) {
+            faults.push(CsvFault {
+                kind: CsvFaultKind::Webhook,
+                path: format!("spec/webhookdefinitions/{index}/generateName"),
+                message: format!("has two webhooks named {:.253}", webhook.generate_name),
+                help: "give each its own generateName",
+            });
+        }
+    }
+}
+
+/// Each webhook and each owned API must name one of the CSV's Deployments.
+fn check_serving_deployments(csv: &Csv, faults: &mut Vec<CsvFault>) {
+    let deployments: BTreeSet<&String> =
+        csv.strategy().deployments.iter().map(|deployment| &deployment.name).collect();
+    let fault = |path: String, served: String, deployment: &str| CsvFault {
+        kind: CsvFaultKind::Webhook,
+        path,
+        message: format!(
+            "has {served:.300} served by the Deployment {deployment:.253}, which it does not have"
+        ),
+        help: "correct its deploymentName",
+    };
+    for (index, webhook) in csv.spec.webhooks.iter().enumerate() {
+        if !deployments.contains(&webhook.deployment_name) {
+            let path = format!("spec/webhookdefinitions/{index}/deploymentName");
+            let served = format!("the webhook {}", webhook.generate_name);
+            faults.push(fault(path, served, &webhook.deployment_name));
+        }
+    }
+    for (index, api_service) in csv.spec.api_services.owned.iter().enumerate() {
+        if !deployments.contains(&api_service.deployment_name) {
+            let path = format!("spec/apiservicedefinitions/owned/{index}/deploymentName");
+            let served = format!("the API {}", api_service.api());
+            faults.push(fault(path, served, &api_service.deployment_name));
+        }
+    }
+}
+
+/// OLM limits what a webhook may intercept and what it may convert.
+fn check_webhook_targets(csv: &Csv, faults: &mut Vec<CsvFault>) {
+    let owned_crds: BTreeSet<&String> = csv.spec.crds.owned.iter().map(|crd| &crd.name).collect();
+    let only_all_namespaces = csv.supported_modes() == ["AllNamespaces"];
+    let converts_owned_crds = |webhook: &Webhook| {
+        let crds = &webhook.conversion_crds;
+        !crds.is_empty() && crds.iter().all(|crd| owned_crds.contains(crd))
+    };
+    for (index, webhook) in csv.spec.webhooks.iter().enumerate() {
+        let fault = |field: &str, reason: &str, help| CsvFault {
+            kind: CsvFaultKind::Webhook,
+            path: format!("spec/webhookdefinitions/{index}/{field}"),
+            message: format!("has the webhook {:.253}, which {reason}", webhook.generate_name),
+            help,
+        };
+        if let Some(target) = webhook.forbidden_target() {
+            let reason = format!("intercepts {target}, which OLM forbids");
+            faults.push(fault("rules", &reason, "name the API groups in its rules"));
+        } else if webhook.is_conversion() && !only_all_namespaces {
+            let reason = "converts a CRD, so AllNamespaces must be its only install mode";
+            faults.push(fault("type", reason, "mark the other install modes as not supported"));
+        } else if webhook.is_conversion() && !converts_owned_crds(webhook) {
+            let reason = "converts no CRD, or one that is not owned";
+            faults.push(fault("conversionCRDs", reason, "list owned CRDs in its conversionCRDs"));
+        }
+    }
 }

@@ -1,31 +1,41 @@
-//! OLM's objects, labels and generated names. No I/O.
+//! OLM's objects, labels and version ranges. No I/O.
+//!
+//! The structs hold only the fields that this crate uses. The objects and rules that only the
+//! toolbox needs, such as Subscriptions and OperatorGroups, are in the toolbox's own `olm` module.
 
+mod api_kind;
+mod condition;
 mod csv;
 mod csv_faults;
 pub mod generated;
 mod install_plan;
 pub mod labels;
 mod operator;
-mod operator_condition;
-mod operator_group;
+mod permission;
 mod properties;
 mod range;
-mod rbac;
 mod requirement;
-mod subscription;
+mod resource;
+mod step;
 mod version;
 mod webhook;
 
-pub use self::csv::{Csv, RequirementStatus};
-pub use self::csv_faults::{CsvFault, Subject};
-pub use self::install_plan::{InstallPlan, Step};
+pub use self::api_kind::{ApiKind, Gvk};
+pub use self::condition::{Condition, Conditions};
+pub use self::csv::{
+    ApiServiceDescription, CrdDescription, Csv, DeploymentDescription, RequirementStatus,
+};
+pub use self::csv_faults::{CsvFault, CsvFaultKind};
+pub use self::install_plan::{
+    InstallPlan, InstallPlanSpec, InstallPlanStatus, PlanStep, StepResource,
+};
 pub use self::operator::Operator;
-pub use self::operator_condition::OperatorCondition;
-pub use self::operator_group::{InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
-pub use self::properties::{Api, Properties, Property};
+pub use self::permission::{Permission, PermissionRule};
+pub use self::properties::{Properties, Property};
 pub use self::range::{Range, is_range};
-pub use self::rbac::{Permission, Rule};
-pub use self::requirement::{Gvk, Predicate, Requirement};
-pub use self::subscription::Subscription;
+pub use self::requirement::{Predicate, Requirement};
+pub(crate) use self::resource::olm_resource;
+pub use self::resource::{TypeMetaOf, null_as_default};
+pub use self::step::Step;
 pub use self::version::parse_version;
 pub use self::webhook::Webhook;

@@ -2,45 +2,58 @@
 
 use semver::Version;
 
+use super::api_kind::Gvk;
 use super::csv::Csv;
-use super::properties::{Api, Property};
-use super::requirement::{Gvk, Label, Provisions, Requirement};
+use super::properties::Property;
+use super::requirement::{LabelValue, Provisions, Requirement};
 use super::version::parse_version;
-use crate::k8s::view;
+use crate::k8s::{ObjectExt, view};
 
 #[derive(Clone, Debug)]
 pub struct Operator {
-    /// Of its CSV.
+    /// The name of the operator's CSV.
     pub name: String,
     pub provides: Provisions,
     pub requires: Vec<Requirement>,
-    /// It has the property `olm.deprecated`, and OLM never chooses it.
+    /// Whether the operator has the property `olm.deprecated`. OLM never chooses such a version.
     pub is_withdrawn: bool,
 }
 
 impl Operator {
     pub fn new(name: String, package: String, version: Version, properties: &[Property]) -> Self {
-        let of_type = |r#type| properties.iter().filter(move |it| it.r#type == r#type);
-        let mut apis =
-            Vec::from_iter(of_type(Property::GVK).filter_map(|it| Some(Gvk::of(&it.api()?))));
-        apis.sort();
-        apis.dedup();
-        let labels =
-            of_type("olm.label").filter_map(|it| Some(view::<Label>(&it.value).ok()?.label));
-        Self {
-            name,
-            provides: Provisions { package, version, apis, labels: labels.collect() },
-            requires: properties.iter().filter_map(Requirement::of).collect(),
-            is_withdrawn: of_type("olm.deprecated").next().is_some(),
+        let mut provides = Provisions { package, version, apis: Vec::new(), labels: Vec::new() };
+        let mut is_withdrawn = false;
+        for property in properties {
+            match property.r#type.as_str() {
+                Property::GVK => {
+                    if let Some(api) = property.api() {
+                        provides.apis.push(Gvk::of(&api));
+                    }
+                }
+                Property::LABEL => {
+                    if let Ok(LabelValue { label }) = view(&property.value) {
+                        provides.labels.push(label);
+                    }
+                }
+                "olm.deprecated" => is_withdrawn = true,
+                _ => {}
+            }
         }
+        provides.apis.sort();
+        provides.apis.dedup();
+        let requires = properties.iter().filter_map(Requirement::of).collect();
+        Self { name, provides, requires, is_withdrawn }
     }
 
-    /// `declared` are the properties that the CSV's spec does not tell.
-    pub fn of_csv(csv: &Csv, package: &str, mut declared: Vec<Property>) -> Self {
-        let property = |r#type| move |api: Api| Property::of_api(r#type, &api);
-        declared.extend(csv.owned_apis().map(property(Property::GVK)));
-        declared.extend(csv.required_apis().map(property(Property::REQUIRED_GVK)));
+    /// `properties` are those that the bundle declares outside the CSV's spec.
+    pub fn of_csv(csv: &Csv, package: &str, mut properties: Vec<Property>) -> Self {
+        for api in csv.owned_apis() {
+            properties.push(Property::of_api(Property::GVK, &api));
+        }
+        for api in csv.required_apis() {
+            properties.push(Property::of_api(Property::REQUIRED_GVK, &api));
+        }
         let version = parse_version(&csv.spec.version).unwrap_or(Version::new(0, 0, 0));
-        Self::new(csv.name().into(), package.into(), version, &declared)
+        Self::new(csv.name().into(), package.into(), version, &properties)
     }
 }

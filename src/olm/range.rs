@@ -1,46 +1,72 @@
-//! Version ranges, as Go's blang/semver reads them. A pre-release is an ordinary version there.
+//! Version ranges, as OLM reads them.
+//!
+//! OLM uses Go's blang/semver, whose syntax differs from the semver crate's, and which treats a
+//! pre-release as an ordinary version. So the parser is ours, and it repeats that library's quirks.
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::fmt::{self, Display};
 
 use semver::Version;
 
-/// A parsed range takes thirty times its text.
+/// A parsed range takes thirty times as much memory as its text.
 const MAX_BYTES: usize = 4096;
+const OPERATOR_ENDINGS: [char; 3] = ['<', '>', '='];
 
-/// Such as `>=1.2.0 <2.0.0 || 3.x`.
+/// A range such as `>=1.2.0 <2.0.0 || 3.x`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Range {
     text: String,
-    /// All the bounds of any one must hold.
+    /// A version is in the range if it meets all the bounds of any one alternative.
     alternatives: Vec<Vec<Bound>>,
 }
 
-/// A version, and how another may compare with it.
-type Bound = (Version, &'static [Ordering]);
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Bound {
+    version: Version,
+    /// How a version that meets the bound may compare with `version`.
+    allowed: &'static [Ordering],
+}
+
+impl Bound {
+    fn at_least(version: Version) -> Self {
+        Self { version, allowed: &[Greater, Equal] }
+    }
+
+    fn below(version: Version) -> Self {
+        Self { version, allowed: &[Less] }
+    }
+
+    fn is_met_by(&self, version: &Version) -> bool {
+        self.allowed.contains(&version.cmp_precedence(&self.version))
+    }
+}
 
 impl Range {
-    /// `None` if OLM cannot read it, or it is past our limit.
+    /// Returns `None` if OLM cannot read the range, or if the text is longer than our limit.
     pub fn parse(text: &str) -> Option<Self> {
         if text.len() > MAX_BYTES {
             return None;
         }
-        let alternative = |words: &[String]| {
-            let all = words.iter().map(|word| bounds(word)).collect::<Option<Vec<_>>>()?;
-            (!all.is_empty()).then(|| all.concat())
-        };
-        let alternatives =
-            words(text).split(|word| word == "||").map(alternative).collect::<Option<_>>()?;
+        let mut alternatives = Vec::new();
+        for alternative in split_words(text).split(|word| word == "||") {
+            if alternative.is_empty() {
+                return None;
+            }
+            let mut bounds = Vec::new();
+            for word in alternative {
+                bounds.extend(parse_bounds(word)?);
+            }
+            alternatives.push(bounds);
+        }
         Some(Self { text: text.trim().into(), alternatives })
     }
 
     pub fn first_bound(&self) -> Option<&Version> {
-        self.alternatives.first()?.first().map(|(version, _)| version)
+        Some(&self.alternatives.first()?.first()?.version)
     }
 
     pub fn contains(&self, version: &Version) -> bool {
-        let holds = |(bound, orders): &Bound| orders.contains(&version.cmp_precedence(bound));
-        self.alternatives.iter().any(|all| all.iter().all(holds))
+        self.alternatives.iter().any(|bounds| bounds.iter().all(|bound| bound.is_met_by(version)))
     }
 }
 
@@ -54,27 +80,33 @@ pub fn is_range(text: &str) -> bool {
     Range::parse(text).is_some()
 }
 
-/// An operator joins the word after it. A word of one character is lost, even `!`.
-fn words(text: &str) -> Vec<String> {
+/// Splits at spaces, and joins each operator to the word after it. As in Go, a word of one
+/// character is dropped, even `!`.
+fn split_words(text: &str) -> Vec<String> {
     let mut words = Vec::<String>::new();
     for word in text.split(' ').filter(|word| !word.is_empty()) {
         match words.last_mut() {
-            Some(last) if last.ends_with(['<', '>', '=']) => last.push_str(word),
+            Some(last) if last.ends_with(OPERATOR_ENDINGS) => last.push_str(word),
             _ => words.push(word.into()),
         }
     }
-    let ends_in_an_operator = text.ends_with(' ') && text.trim_end().ends_with(['<', '>', '=']);
-    words.retain(|word| word.len() > 1 || (ends_in_an_operator && "<>=".contains(word.as_str())));
+    // Go counts the trailing space as part of a final operator, and so keeps that operator.
+    let keeps_final_operator = text.ends_with(' ') && text.trim_end().ends_with(OPERATOR_ENDINGS);
+    words.retain(|word| {
+        word.len() > 1 || (keeps_final_operator && word.ends_with(OPERATOR_ENDINGS))
+    });
     words
 }
 
-fn bounds(word: &str) -> Option<Vec<Bound>> {
-    let (operator, version) = word.split_at(word.find(|c: char| c.is_ascii_digit())?);
-    // Even the x of a pre-release such as `next` counts.
+/// Parses one word such as `>=1.2.0`. A wildcard may stand for two bounds.
+fn parse_bounds(word: &str) -> Option<Vec<Bound>> {
+    let first_digit = word.find(|character: char| character.is_ascii_digit())?;
+    let (operator, version) = word.split_at(first_digit);
+    // Go takes any `x` for a wildcard, even the one in a pre-release such as `next`.
     if word.contains('x') {
-        return wildcard(operator.trim(), version);
+        return parse_wildcard(operator.trim(), version);
     }
-    let orders: &[_] = match operator.trim() {
+    let allowed: &[Ordering] = match operator.trim() {
         "" | "=" | "==" => &[Equal],
         "!" | "!=" => &[Less, Greater],
         "<" => &[Less],
@@ -83,31 +115,37 @@ fn bounds(word: &str) -> Option<Vec<Bound>> {
         ">=" => &[Greater, Equal],
         _ => return None,
     };
-    Some(vec![(version.parse().ok()?, orders)])
+    Some(vec![Bound { version: version.parse().ok()?, allowed }])
 }
 
 /// `1.2.x` reaches from 1.2.0 to just below 1.3.0, so it holds 1.3.0-rc.1 and not 1.2.0-rc.1.
-fn wildcard(operator: &str, text: &str) -> Option<Vec<Bound>> {
-    let flat = text.replacen(".x.x", ".x", 1).replacen(".x", ".0", 1);
-    let first: Version =
-        if flat.split('.').count() == 2 { flat + ".0" } else { flat }.parse().ok()?;
-    let next = || match Vec::from_iter(text.split('.'))[..] {
-        [_, "x"] => Some(Version { major: first.major.checked_add(1)?, ..first.clone() }),
-        [_, _, "x"] => Some(Version { minor: first.minor.checked_add(1)?, ..first.clone() }),
-        _ => None,
-    };
-    let from = |version| -> Bound { (version, &[Greater, Equal]) };
-    let below = |version| -> Bound { (version, &[Less]) };
+fn parse_wildcard(operator: &str, wildcard: &str) -> Option<Vec<Bound>> {
+    let mut with_zeros = wildcard.replacen(".x.x", ".x", 1).replacen(".x", ".0", 1);
+    if with_zeros.split('.').count() == 2 {
+        with_zeros.push_str(".0");
+    }
+    let start: Version = with_zeros.parse().ok()?;
+    let end = wildcard_end(wildcard, &start);
     Some(match operator {
-        ">" => vec![from(next()?)],
-        ">=" => vec![from(first)],
-        "<" => vec![below(first)],
-        "<=" => vec![below(next()?)],
-        "" | "=" | "==" => vec![below(next()?), from(first)],
-        // No version meets both.
-        "!" | "!=" => vec![from(next()?), below(first)],
-        _ => vec![(first, &[Equal])],
+        ">" => vec![Bound::at_least(end?)],
+        ">=" => vec![Bound::at_least(start)],
+        "<" => vec![Bound::below(start)],
+        "<=" => vec![Bound::below(end?)],
+        "" | "=" | "==" => vec![Bound::below(end?), Bound::at_least(start)],
+        // No version meets both bounds, which is Go's mistake too.
+        "!" | "!=" => vec![Bound::at_least(end?), Bound::below(start)],
+        _ => vec![Bound { version: start, allowed: &[Equal] }],
     })
+}
+
+/// The first version after those that the wildcard covers.
+fn wildcard_end(wildcard: &str, start: &Version) -> Option<Version> {
+    let parts: Vec<&str> = wildcard.split('.').collect();
+    match parts.as_slice() {
+        [_, "x"] => Some(Version { major: start.major.checked_add(1)?, ..start.clone() }),
+        [_, _, "x"] => Some(Version { minor: start.minor.checked_add(1)?, ..start.clone() }),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

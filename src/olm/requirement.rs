@@ -1,7 +1,7 @@
 //! What one operator requires of another.
 //!
-//! A requirement is met by one operator that matches all of it, which may be the requirer itself.
-//! So `all` of two packages is never met, and `not` only narrows the `all` around it.
+//! A requirement is met by a single operator that matches all of it, which may be the requiring
+//! operator itself. So `all` of two packages is never met, and `not` only narrows the `all` around it.
 
 use std::fmt::{self, Display};
 
@@ -9,41 +9,26 @@ use semver::Version;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::properties::{Api, Property};
+use super::api_kind::Gvk;
+use super::properties::Property;
 use super::range::Range;
 use crate::k8s::{field, view};
 
-/// What a requirement can ask of an operator.
+/// What an operator provides, and so what a requirement can ask for.
 #[derive(Clone, Debug)]
 pub struct Provisions {
     /// Empty for a CSV that somebody applied by hand.
     pub package: String,
     pub version: Version,
-    /// Sorted.
+    /// Sorted, for binary search.
     pub apis: Vec<Gvk>,
     pub labels: Vec<String>,
-}
-
-/// An API as `GROUP/VERSION/KIND`. A catalog holds very many.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Gvk(Box<str>);
-
-impl Gvk {
-    pub fn of(Api { group, version, kind, .. }: &Api) -> Self {
-        Self([&**group, version, kind].join("/").into())
-    }
-
-    pub fn api(&self) -> Api {
-        let mut parts = self.0.splitn(3, '/');
-        let [group, version, kind] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        Api::new(group, version, kind)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Requirement {
     pub predicate: Predicate,
-    /// What its author would have us say if it is not met.
+    /// The message that the bundle's author wants shown if the requirement is not met.
     pub failure_message: String,
 }
 
@@ -56,118 +41,151 @@ pub enum Predicate {
     Any(Vec<Predicate>),
     Not(Vec<Predicate>),
     Cel(String),
-    /// OLM's resolver would fail on it.
+    /// A requirement that would make OLM's resolver fail, with an excerpt of it.
     Unreadable(String),
 }
 
+/// The value of an `olm.package.required` property.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct PackageRange {
     package_name: String,
     version_range: String,
 }
 
+/// The value of an `olm.label` or `olm.label.required` property.
 #[derive(Deserialize)]
-pub(super) struct Label {
+pub(super) struct LabelValue {
     pub label: String,
 }
 
 impl Requirement {
-    /// `None` for a property that requires nothing.
-    pub fn of(Property { r#type, value }: &Property) -> Option<Self> {
+    /// Returns `None` for a property that requires nothing.
+    pub fn of(property: &Property) -> Option<Self> {
+        let Property { r#type, value } = property;
         let mut failure_message = String::new();
         let predicate = match r#type.as_str() {
-            "olm.package.required" => view::<PackageRange>(value).ok()?.predicate(),
-            Property::REQUIRED_GVK => Some(Predicate::Api(Gvk::of(&view(value).ok()?))),
-            "olm.label.required" => Some(Predicate::Label(view::<Label>(value).ok()?.label)),
+            "olm.package.required" => package_predicate(value),
+            Property::REQUIRED_GVK => api_predicate(value),
+            "olm.label.required" => Some(Predicate::Label(view::<LabelValue>(value).ok()?.label)),
             Property::CONSTRAINT => {
-                failure_message = view(field(value, "failure_message")).ok()?;
-                constraint(value)
+                failure_message = view(field(value, "failureMessage")).ok()?;
+                constraint_predicate(value)
             }
             _ => return None,
         };
-        let unreadable = || Predicate::Unreadable(format!("{type} {:.200}", value.to_string()));
-        Some(Self { predicate: predicate.unwrap_or_else(unreadable), failure_message })
+        let predicate = predicate
+            .unwrap_or_else(|| Predicate::Unreadable(format!("{type} {:.200}", value.to_string())));
+        Some(Self { predicate, failure_message })
     }
 }
 
-/// Of several kinds in one constraint, OLM takes the first in this order.
-fn constraint(json: &Value) -> Option<Predicate> {
-    let mut kinds = ["gvk", "package", "all", "any", "not", "cel"].into_iter();
-    let kind = kinds.find(|kind| !field(json, kind).is_null())?;
-    let value = field(json, kind);
-    let each =
-        || field(value, "constraints").as_array()?.iter().map(constraint).collect::<Option<_>>();
-    match kind {
-        "gvk" => Some(Predicate::Api(Gvk::of(&view(value).ok()?))),
-        "package" => view::<PackageRange>(value).ok()?.predicate(),
-        "all" => each().map(Predicate::All),
-        "any" => each().map(Predicate::Any),
-        "not" => each().map(Predicate::Not),
+fn package_predicate(value: &Value) -> Option<Predicate> {
+    let PackageRange { package_name, version_range } = view(value).ok()?;
+    if package_name.is_empty() {
+        return None;
+    }
+    Some(Predicate::Package(package_name, Range::parse(&version_range)?))
+}
+
+fn api_predicate(value: &Value) -> Option<Predicate> {
+    Some(Predicate::Api(Gvk::of(&view(value).ok()?)))
+}
+
+fn constraint_predicate(constraint: &Value) -> Option<Predicate> {
+    // If a constraint has several of these keys, OLM takes the first in this order.
+    let keys = ["gvk", "package", "all", "any", "not", "cel"];
+    let key = keys.into_iter().find(|key| !field(constraint, key).is_null())?;
+    let value = field(constraint, key);
+    match key {
+        "gvk" => api_predicate(value),
+        "package" => package_predicate(value),
+        "all" => nested_predicates(value).map(Predicate::All),
+        "any" => nested_predicates(value).map(Predicate::Any),
+        "not" => nested_predicates(value).map(Predicate::Not),
         _ => Some(Predicate::Cel(field(value, "rule").as_str()?.into())),
     }
 }
 
-impl PackageRange {
-    fn predicate(self) -> Option<Predicate> {
-        let range = Range::parse(&self.version_range).filter(|_| !self.package_name.is_empty())?;
-        Some(Predicate::Package(self.package_name, range))
+fn nested_predicates(compound: &Value) -> Option<Vec<Predicate>> {
+    field(compound, "constraints").as_array()?.iter().map(constraint_predicate).collect()
+}
+
+/// What to assume of a CEL rule, since none is evaluated.
+#[derive(Clone, Copy, PartialEq)]
+enum AssumeCel {
+    Passes,
+    Fails,
+}
+
+impl AssumeCel {
+    fn negated(self) -> Self {
+        match self {
+            Self::Passes => Self::Fails,
+            Self::Fails => Self::Passes,
+        }
     }
 }
 
 impl Predicate {
-    /// Whatever its CEL rules come to, since we evaluate none.
-    pub fn surely_admits(&self, other: &Provisions) -> bool {
-        self.holds(other, false)
+    /// Whether `provided` meets the predicate, whatever its CEL rules would evaluate to.
+    pub fn surely_admits(&self, provided: &Provisions) -> bool {
+        self.holds(provided, AssumeCel::Fails)
+    }
+
+    /// Whether `provided` may meet the predicate. Every CEL rule is assumed to allow it.
+    pub fn admits(&self, provided: &Provisions) -> bool {
+        self.holds(provided, AssumeCel::Passes)
+    }
+
+    fn holds(&self, provided: &Provisions, cel: AssumeCel) -> bool {
+        match self {
+            Self::Package(name, range) => {
+                *name == provided.package && range.contains(&provided.version)
+            }
+            Self::Api(api) => provided.apis.binary_search(api).is_ok(),
+            Self::Label(label) => provided.labels.contains(label),
+            Self::All(parts) => parts.iter().all(|part| part.holds(provided, cel)),
+            Self::Any(parts) => parts.iter().any(|part| part.holds(provided, cel)),
+            Self::Not(parts) => !parts.iter().any(|part| part.holds(provided, cel.negated())),
+            Self::Cel(_) => cel == AssumeCel::Passes,
+            Self::Unreadable(_) => false,
+        }
     }
 
     pub fn has_cel_rule(&self) -> bool {
         self.leaves().iter().any(|leaf| matches!(leaf, Self::Cel(_)))
     }
 
-    /// A CEL rule gets the benefit of the doubt, so this only says who is worth considering.
-    pub fn admits(&self, other: &Provisions) -> bool {
-        self.holds(other, true)
-    }
-
-    fn holds(&self, other: &Provisions, cel: bool) -> bool {
-        match self {
-            Self::Package(name, range) => *name == other.package && range.contains(&other.version),
-            Self::Api(api) => other.apis.binary_search(api).is_ok(),
-            Self::Label(label) => other.labels.contains(label),
-            Self::All(all) => all.iter().all(|it| it.holds(other, cel)),
-            Self::Any(all) => all.iter().any(|it| it.holds(other, cel)),
-            Self::Not(all) => !all.iter().any(|it| it.holds(other, !cel)),
-            Self::Cel(_) => cel,
-            Self::Unreadable(_) => false,
-        }
-    }
-
     pub fn is_unreadable(&self) -> bool {
         matches!(self, Self::Unreadable(_))
     }
 
-    /// All within it that are not compound.
+    /// All the predicates within this one that are not `All`, `Any` or `Not`.
     pub fn leaves(&self) -> Vec<&Self> {
         match self {
-            Self::All(all) | Self::Any(all) | Self::Not(all) => {
-                all.iter().flat_map(Self::leaves).collect()
+            Self::All(parts) | Self::Any(parts) | Self::Not(parts) => {
+                parts.iter().flat_map(Self::leaves).collect()
             }
             leaf => vec![leaf],
         }
     }
 }
 
-/// What follows "requires".
+/// The text is written to follow the word "requires".
 impl Display for Predicate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |all: &[Self]| Vec::from_iter(all.iter().map(Self::to_string)).join(", ");
+        let list = |parts: &[Self]| {
+            let texts: Vec<String> = parts.iter().map(Self::to_string).collect();
+            texts.join(", ")
+        };
         match self {
             Self::Package(name, range) => write!(f, "package {name} {range}"),
             Self::Api(api) => write!(f, "API {}", api.api()),
             Self::Label(label) => write!(f, "label {label}"),
-            Self::All(all) => write!(f, "all of [{}]", list(all)),
-            Self::Any(all) => write!(f, "any of [{}]", list(all)),
-            Self::Not(all) => write!(f, "none of [{}]", list(all)),
+            Self::All(parts) => write!(f, "all of [{}]", list(parts)),
+            Self::Any(parts) => write!(f, "any of [{}]", list(parts)),
+            Self::Not(parts) => write!(f, "none of [{}]", list(parts)),
             Self::Cel(rule) => write!(f, "CEL rule {rule:.200}"),
             Self::Unreadable(text) => f.write_str(text),
         }

@@ -1,10 +1,11 @@
 //! The InstallPlan that owns what we write.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
 
 use crate::cluster::{Cluster, missing_namespace};
 use crate::error::{Error, ErrorKind::Refused, Result};
-use crate::k8s::Kind;
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::InstallPlan;
 use crate::text::printable;
 
@@ -24,7 +25,7 @@ pub enum Confirmation {
 
 impl Owner {
     pub fn of(plan: &InstallPlan) -> Self {
-        Self { name: plan.metadata.name.clone(), uid: plan.metadata.uid.clone() }
+        Self { name: plan.name_any(), uid: plan.uid().unwrap_or_default() }
     }
 
     /// `None` for a reference to another kind of object.
@@ -47,7 +48,7 @@ impl Owner {
             Err(denial) if denial.kind == Refused => return Ok(Confirmation::Denied(denial)),
             reply => reply?,
         };
-        if require_usable(cluster, name, plan).await?.metadata.uid != *uid {
+        if require_usable(cluster, name, plan).await?.metadata.uid.as_ref() != Some(uid) {
             return Err(Refused
                 .because(format!("installplan/{name} does not have the UID {}", printable(uid)))
                 .help("the plan was created anew: run again, with its new UID if you give one"));
@@ -87,5 +88,5 @@ async fn require_usable(
         let help = "name a plan that will stay, since what it owns goes with it";
         return Err(refused("is being deleted").help(help));
     }
-    if plan.metadata.uid.is_empty() { Err(refused("has no UID")) } else { Ok(plan) }
+    if plan.uid().is_none_or(|uid| uid.is_empty()) { Err(refused("has no UID")) } else { Ok(plan) }
 }

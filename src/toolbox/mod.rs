@@ -5,6 +5,7 @@ mod commands;
 mod diff;
 mod kustomization;
 mod launch;
+mod olm;
 mod operator;
 mod render;
 

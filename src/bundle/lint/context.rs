@@ -19,7 +19,7 @@ impl<'a> Context<'a> {
     pub fn of(bundle: &'a Bundle, namespace: Option<&'a str>) -> Self {
         let names =
             |kind| bundle.objects().filter(move |(_, it)| it.kind == kind).map(|(_, it)| &*it.name);
-        let accounts = names("ServiceAccount").chain(bundle.csv.accounts()).collect();
+        let accounts = names("ServiceAccount").chain(bundle.csv.service_accounts()).collect();
         Self {
             namespace,
             without_olm: false,

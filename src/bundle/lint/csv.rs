@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use kube::ResourceExt;
+
 use serde_json::Value;
 
 use super::context::Context;
@@ -12,7 +14,7 @@ use crate::bundle::code::Code;
 use crate::bundle::csv::lesser_faults;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::{DNS_SUBDOMAIN, Rule};
-use crate::olm::{Csv, CsvFault, Subject, is_range, labels, parse_version};
+use crate::olm::{Csv, CsvFault, CsvFaultKind, is_range, labels, parse_version};
 use crate::text::closest;
 
 const INSTALL_MODES: [&str; 4] =
@@ -33,17 +35,16 @@ pub fn check(root: Field<'_>, csv: &Csv, crds: &BTreeMap<&str, Served>, context:
     let root = root.coded(Code::MissingField);
     let (metadata, spec) = (root.get("metadata"), root.get("spec"));
     // Some authors name the one namespace that they mean, which then works.
-    let mut suggested =
-        csv.metadata.annotations.iter().filter(|it| it.0.ends_with("suggested-namespace"));
+    let mut suggested = csv.annotations().iter().filter(|it| it.0.ends_with("suggested-namespace"));
     let faults = csv.faults(context.namespace.or(suggested.next().map(|it| it.1.as_str())));
-    for CsvFault { subject, path, what, help } in faults.iter().take(MAX_FAULTS) {
-        let code = match subject {
-            Subject::Name => Code::InvalidName,
-            Subject::Copy => Code::MarkedAsCopy,
-            Subject::InstallMode => Code::InvalidInstallModes,
-            Subject::Webhook => Code::InvalidWebhook,
+    for CsvFault { kind, path, message, help } in faults.iter().take(MAX_FAULTS) {
+        let code = match kind {
+            CsvFaultKind::Name => Code::InvalidName,
+            CsvFaultKind::Copy => Code::MarkedAsCopy,
+            CsvFaultKind::InstallMode => Code::InvalidInstallModes,
+            CsvFaultKind::Webhook => Code::InvalidWebhook,
         };
-        root.path(path).coded(code).remedied(help).report(format_args!("the CSV {what}"));
+        root.path(path).coded(code).remedied(help).report(format_args!("the CSV {message}"));
     }
     meta::check(metadata, NAME, true);
     annotations(metadata.get("annotations"));

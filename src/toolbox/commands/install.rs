@@ -1,5 +1,7 @@
 //! The `install` command.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
 use crate::bundle::Code;
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
@@ -9,9 +11,9 @@ use crate::cli::lint_args::LintArgs;
 use crate::cli::pack_args::PackArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::error::{Result, all_or_worst};
-use crate::k8s::{Json, Selector};
-use crate::olm::InstallMode;
+use crate::k8s::Json;
 use crate::source::packages;
+use crate::toolbox::olm::{InstallMode, parse_selector};
 use crate::toolbox::operator::{self, InstallOptions, Installation};
 use crate::unpack::{self, Observer};
 
@@ -30,8 +32,8 @@ pub struct Args {
     install_mode: Option<InstallMode>,
 
     /// Have a new OperatorGroup select the namespaces with these labels
-    #[arg(long, value_name = "SELECTOR", conflicts_with = "install_mode")]
-    namespace_selector: Option<Selector>,
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "install_mode", value_parser = parse_selector)]
+    namespace_selector: Option<LabelSelector>,
 
     /// Create the namespace if it is missing
     #[arg(long)]

@@ -6,6 +6,7 @@ use super::change::{Change, Changes, Code};
 use super::deployments::compare_related_images;
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::error::Result;
+use crate::k8s::ObjectExt;
 use crate::olm::{Csv, Range, parse_version};
 
 pub fn compare(bundles: [&Bundle; 2], all: &mut Vec<Change>) -> Result<()> {
@@ -35,8 +36,9 @@ pub fn compare(bundles: [&Bundle; 2], all: &mut Vec<Change>) -> Result<()> {
     }
     let codes = [Code::DependencyRemoved, Code::DependencyAdded];
     sets([requirements(old)?, requirements(new)?], codes, "requires", changes);
-    let served = csvs
-        .map(|it| it.spec.api_services.owned.iter().map(|it| format!("the API {it}")).collect());
+    let served = csvs.map(|it| {
+        it.spec.api_services.owned.iter().map(|it| format!("the API {}", it.api())).collect()
+    });
     sets(served, [Code::ApiServiceRemoved, Code::ApiAdded], "serves", changes);
     compare_related_images(csvs, changes);
     Ok(())

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::change::{Change, Changes, Code};
 use super::paths::{differences, paired, without};
-use crate::k8s::Json;
+use crate::k8s::{Json, PodSpecExt};
 use crate::olm::Csv;
 
 const CONTAINER_LISTS: [&str; 2] =
@@ -53,9 +53,8 @@ pub fn compare(csvs: [&Value; 2], all: &mut Vec<Change>) {
 /// Those that no Deployment runs.
 pub fn compare_related_images(csvs: [&Csv; 2], changes: &mut Changes<'_>) {
     let [old, new] = csvs.map(Csv::images);
-    let pods = csvs.into_iter().flat_map(Csv::pods);
-    let run =
-        pods.flat_map(|it| it.init_containers.iter().chain(&it.containers)).map(|it| &*it.image);
+    let pods = csvs.into_iter().flat_map(Csv::pod_specs);
+    let run = pods.flat_map(PodSpecExt::all_containers).filter_map(|it| it.image.as_deref());
     let run = BTreeSet::from_iter(run);
     for (these, those, verb) in [(&new, &old, "now"), (&old, &new, "no longer")] {
         for image in these.difference(those).filter(|it| !run.contains(*it)) {

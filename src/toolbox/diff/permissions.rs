@@ -94,7 +94,7 @@ fn switched_accounts(
 ) -> Result<()> {
     let [before, after] = csvs.map(|csv| {
         let deployments = csv.strategy().deployments.iter();
-        BTreeMap::from_iter(deployments.map(|it| (&it.name, it.spec.template.spec.account())))
+        BTreeMap::from_iter(deployments.map(|it| (&it.name, it.service_account())))
     });
     let ([old, new], mut budget) = (grants.map(by_account), Budget::default());
     let in_use = BTreeSet::from_iter(before.values().copied());

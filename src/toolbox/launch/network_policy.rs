@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::SelectorExt;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, Object, Selector, resource};
+use crate::k8s::{Kind, Object, resource};
 use crate::olm::labels::{MANAGED, UNPACK_REF};
+use crate::toolbox::olm::compile_selector;
 
 pub type NetworkPolicy = Object<NetworkPolicySpec>;
 
@@ -58,7 +60,7 @@ pub fn may_be_managed(all: &[NetworkPolicy]) -> Result<bool> {
 }
 
 fn limits_egress_of(policy: &NetworkPolicy, labels: &BTreeMap<String, String>) -> bool {
-    let selector = serde_json::from_value::<Selector>(policy.spec.pod_selector.clone());
+    let selector = serde_json::from_value::<LabelSelector>(policy.spec.pod_selector.clone());
     policy.spec.policy_types.iter().any(|it| it == "Egress")
-        && selector.unwrap_or_default().compile().is_ok_and(|it| it.matches(labels))
+        && compile_selector(&selector.unwrap_or_default()).is_ok_and(|it| it.matches(labels))
 }

@@ -21,7 +21,7 @@ use super::tags::Tags;
 use super::template::Template;
 use crate::cluster::{Cluster, Connection};
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Job, Kind, merge};
+use crate::k8s::{Job, Kind, ObjectExt, merge};
 use crate::net::Proxies;
 use crate::oci::registry::PullOptions;
 use crate::olm::InstallPlan;

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::labels;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Json, Kind, Manifest, merge};
+use crate::k8s::{Json, Kind, Manifest, ObjectExt, merge};
+use crate::olm::Csv;
 use crate::olm::labels::{INSTALLED_ALONGSIDE, MANAGED};
-use crate::olm::{Csv, generated};
+use crate::toolbox::olm::generated;
 
 /// Does what the plan's step would do to a CRD that `csv` converts, but leaves the conversion on.
 pub async fn update_crd(cluster: &Cluster, crd: &Manifest, csv: &Csv) -> Result<()> {

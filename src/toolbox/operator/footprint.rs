@@ -8,10 +8,11 @@ use super::live::Live;
 use super::operators::{Operators, User};
 use crate::cluster::{Cluster, Discovery};
 use crate::error::Result;
-use crate::k8s::{Kind, RoleBinding};
+use crate::k8s::{Kind, ObjectExt, RoleBinding};
+use crate::olm::Step;
 use crate::olm::labels::{COPIED_FROM, OWNER_KIND, OWNER_NAMESPACE};
-use crate::olm::{Step, generated};
 use crate::text::printable;
+use crate::toolbox::olm::generated;
 
 pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
@@ -59,7 +60,7 @@ impl Cleanup {
     ) -> Self {
         let (mut it, mut seen) = (Self::default(), BTreeSet::new());
         for live in objects.into_iter().filter(|live| seen.insert(&live.object.metadata.uid)) {
-            let is_copy = live.kind.namespaced && live.object.namespace() != own.namespace();
+            let is_copy = live.kind.namespaced && live.object.namespace_name() != own.namespace();
             match operators.other_user(own, live).filter(|_| !is_copy) {
                 None if own.made(live) => it.to_delete.push(live.clone()),
                 user => it.to_keep.push(Kept(live.clone(), user)),
@@ -117,7 +118,7 @@ impl Footprint {
         let home = own.namespace();
         let mut deployments = own.inventory.names_of(&Kind::DEPLOYMENT);
         let reader_for = |it: &str| format!("{}-auth-reader", generated::service_name(it));
-        for other in operators.others(own).filter(|csv| csv.namespace() == home) {
+        for other in operators.others(own).filter(|csv| csv.namespace_name() == home) {
             let theirs = &other.strategy().deployments;
             deployments
                 .retain(|name| theirs.iter().all(|it| reader_for(&it.name) != reader_for(name)));

@@ -8,7 +8,7 @@ use super::inventory::Inventory;
 use super::labels;
 use super::live::Live;
 use crate::bundle::PACKAGE_KEY;
-use crate::k8s::{Kind, MANAGED_BY, US};
+use crate::k8s::{Kind, MANAGED_BY, ObjectExt, US};
 use crate::olm::labels::{COPIED_FROM, MANAGED, OWNER};
 use crate::olm::{Csv, InstallPlan};
 
@@ -54,7 +54,7 @@ impl Identity {
             }
         }
         let Inventory { namespace, package, .. } = &self.inventory;
-        let here = csvs.iter().filter(|csv| csv.namespace() == namespace);
+        let here = csvs.iter().filter(|csv| csv.namespace_name() == namespace);
         for csv in here.clone().filter(|csv| csv.is_of_package(package)) {
             let names = [csv.name(), csv.replaces()].into_iter().filter(|it| !it.is_empty());
             self.csvs.extend(names.map(str::to_owned));
@@ -69,7 +69,7 @@ impl Identity {
     }
 
     pub fn has_plan(&self, plan: &InstallPlan) -> bool {
-        plan.namespace() == self.namespace()
+        plan.namespace_name() == self.namespace()
             && plan.annotation(labels::PACKAGE) == self.inventory.package
     }
 

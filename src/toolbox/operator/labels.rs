@@ -1,7 +1,8 @@
 //! The labels, annotations and names by which we know our own objects.
 
-use crate::k8s::{MANAGED_BY, US};
-use crate::olm::{Csv, OperatorGroup};
+use crate::k8s::{MANAGED_BY, ObjectExt, US};
+use crate::olm::Csv;
+use crate::toolbox::olm::OperatorGroup;
 
 /// A label on the ConfigMaps that are inventories.
 pub const INVENTORY: &str = "bundle-unpacker/record";

@@ -21,11 +21,8 @@ impl Live {
         Self { kind, object: Object { metadata: metadata.clone(), spec: (), status: () } }
     }
 
-    pub fn all<A, B>(objects: &[&Object<A, B>]) -> Vec<Self>
-    where
-        Object<A, B>: Resource,
-    {
-        objects.iter().map(|it| Self::new(Object::<A, B>::KIND, &it.metadata)).collect()
+    pub fn all<K: Resource + kube::Resource>(objects: &[&K]) -> Vec<Self> {
+        objects.iter().map(|it| Self::new(K::KIND, &Metadata::of(it.meta()))).collect()
     }
 
     pub fn step(&self) -> Step {

@@ -8,7 +8,7 @@ use super::labels;
 use super::live::Live;
 use crate::cluster::{Api, Cluster};
 use crate::error::Result;
-use crate::k8s::{Kind, Metadata};
+use crate::k8s::{Kind, Metadata, ObjectExt};
 use crate::olm::labels::{COPIED_FROM, OWNER, OWNER_NAMESPACE};
 use crate::olm::{Csv, InstallPlan};
 
@@ -37,10 +37,10 @@ pub struct User {
 
 impl User {
     pub fn operator(csv: &Csv) -> Self {
-        let name = format!("{} in {}", csv.name(), csv.namespace());
+        let name = format!("{} in {}", csv.name(), csv.namespace_name());
         let name =
             csv.package().map_or(name.clone(), |package| format!("{name} (package {package})"));
-        Self { csv: Some(csv.metadata.clone()), ..Self::named(name) }
+        Self { csv: Some(Metadata::of(&csv.metadata)), ..Self::named(name) }
     }
 
     pub fn named(name: String) -> Self {
@@ -66,7 +66,8 @@ impl Operators {
     }
 
     pub fn others(&self, own: &Identity) -> impl Iterator<Item = &Csv> {
-        let is_own = move |csv: &Csv| csv.namespace() == own.namespace() && own.had_csv(csv.name());
+        let is_own =
+            move |csv: &Csv| csv.namespace_name() == own.namespace() && own.had_csv(csv.name());
         self.csvs.iter().filter(move |csv| !csv.is_terminating() && !is_own(csv))
     }
 
@@ -77,12 +78,13 @@ impl Operators {
         let install = self.inventories.iter().find(|it| {
             can_use(&it.namespace) && it.mark() != own.inventory.mark() && it.lists(&step)
         });
-        let mut plans = self.plans.iter().filter(|it| can_use(it.namespace()) && !own.has_plan(it));
+        let mut plans =
+            self.plans.iter().filter(|it| can_use(it.namespace_name()) && !own.has_plan(it));
         let was_planned_for = |csv: &Csv| {
-            let plans = plans.clone().filter(|plan| plan.namespace() == csv.namespace());
+            let plans = plans.clone().filter(|plan| plan.namespace_name() == csv.namespace_name());
             plans.filter_map(|plan| plan.step_for(&step)).any(|it| it.resolving == csv.name())
         };
-        let mut operators = self.others(own).filter(|csv| can_use(csv.namespace()));
+        let mut operators = self.others(own).filter(|csv| can_use(csv.namespace_name()));
         let user =
             match (operators.find(|csv| uses(csv, live, own) || was_planned_for(csv)), install) {
                 (Some(csv), _) => User::operator(csv),
@@ -93,7 +95,7 @@ impl Operators {
                     .find(|it| it.status.phase == "Installing" && it.step_for(&step).is_some())
                 {
                     Some(it) => {
-                        User::named(format!("installplan/{} in {}", it.name(), it.namespace()))
+                        User::named(format!("installplan/{} in {}", it.name(), it.namespace_name()))
                     }
                     None => self.other_owner(own, live)?,
                 },
@@ -107,7 +109,7 @@ impl Operators {
                 return self
                     .plans
                     .iter()
-                    .any(|it| it.metadata.uid == owner.uid && !own.has_plan(it));
+                    .any(|it| it.metadata.uid.as_ref() == Some(&owner.uid) && !own.has_plan(it));
             }
             !live.owning_csvs().any(|csv| csv == owner.name && own.had_csv(csv))
         })?;
@@ -127,11 +129,11 @@ fn uses(csv: &Csv, live: &Live, own: &Identity) -> bool {
     let is_named = match label(OWNER_NAMESPACE) {
         // OLM names only the CSV on a ClusterRole that it has updated, and nothing on one that it made.
         "" if !live.kind.namespaced => label(OWNER) == csv.name() || is_another_tools_copy,
-        namespace => label(OWNER) == csv.name() && namespace == csv.namespace(),
+        namespace => label(OWNER) == csv.name() && namespace == csv.namespace_name(),
     };
     is_named
         || live.owning_csvs().any(|owner| owner == csv.name())
-        || (live.kind == Kind::SERVICE_ACCOUNT && csv.uses_account(name))
+        || (live.kind == Kind::SERVICE_ACCOUNT && csv.uses_service_account(name))
         || (live.kind == Kind::DEPLOYMENT && csv.has_deployment(name))
 }
 

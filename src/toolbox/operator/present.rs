@@ -6,9 +6,9 @@ use super::operators::original_csvs;
 use crate::catalog::Present;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::Kind;
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::labels::MANAGED;
-use crate::olm::{Api, Csv, Gvk, Operator};
+use crate::olm::{ApiKind, Csv, Gvk, Operator};
 
 pub async fn present(cluster: &Cluster) -> Result<Present> {
     // Without OLM or the right to ask, the install itself says what is missing.
@@ -21,7 +21,7 @@ pub async fn present(cluster: &Cluster) -> Result<Present> {
 /// Those that run in the namespace or watch it, and are there to stay.
 pub fn at_hand(csvs: &[Csv], namespace: &str) -> Vec<Operator> {
     let serves = |csv: &&Csv| {
-        csv.namespace() == namespace || csv.targets().is_some_and(|it| it.includes(namespace))
+        csv.namespace_name() == namespace || csv.targets().is_some_and(|it| it.includes(namespace))
     };
     let staying =
         csvs.iter().filter(serves).filter(|it| !it.is_terminating() && !it.is_being_replaced());
@@ -38,5 +38,5 @@ async fn served_without_olm(cluster: &Cluster) -> Result<BTreeSet<Gvk>> {
     let of_olm = BTreeSet::from_iter(of_olm.iter().map(|crd| crd.name()));
     let mut kinds = cluster.all_kinds().await?;
     kinds.retain(|it| !of_olm.contains(format!("{}.{}", it.plural, it.group).as_str()));
-    Ok(kinds.iter().map(|kind| Gvk::of(&Api::served_as(kind))).collect())
+    Ok(kinds.iter().map(|kind| Gvk::of(&ApiKind::served_as(kind))).collect())
 }

@@ -1,9 +1,10 @@
 //! What stands in an operator's way, in the words that `install`, `uninstall` and `verify` share.
 
 use crate::error::{Error, ErrorKind};
-use crate::k8s::{Object, Resource, names};
-use crate::olm::{Csv, OperatorGroup, Subscription};
+use crate::k8s::{ObjectExt, Pod, joined_names};
+use crate::olm::Csv;
 use crate::text::{count, printable};
+use crate::toolbox::olm::{OperatorGroup, Subscription};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -19,14 +20,14 @@ impl Problem {
     /// What keeps OLM from ever running `csv` in `namespace`.
     pub fn all_of(csv: &Csv, namespace: &str) -> impl Iterator<Item = Self> {
         let faults = csv.faults(Some(namespace)).into_iter();
-        faults.map(|it| Self::new(format!("{} {}", csv.name(), it.what), it.help))
+        faults.map(|it| Self::new(format!("{} {}", csv.name(), it.message), it.help))
     }
 
     /// One of `all` manages the operator, and would undo what we did.
     pub fn subscribed(all: &[Subscription], package: &str, csvs: &[&Csv]) -> Option<Self> {
         let has_csv = |it: &Subscription| csvs.iter().any(|csv| it.manages(csv.name()));
         let found = all.iter().find(|it| it.spec.package == package || has_csv(it))?;
-        let (name, namespace) = (found.name(), found.namespace());
+        let (name, namespace) = (found.name(), found.namespace_name());
         let what =
             format!("subscription/{name} manages {package} in {namespace}, so it is left alone");
         let command = format!("kubectl delete subscription {name} -n {namespace}");
@@ -34,21 +35,22 @@ impl Problem {
     }
 
     pub fn not_ours(csv: &Csv) -> Self {
-        let (name, namespace) = (csv.name(), csv.namespace());
+        let (name, namespace) = (csv.name(), csv.namespace_name());
         let what =
             format!("{name} in {namespace} was installed by other means, so it is left alone");
         Self::new(what, format!("to remove it, run: kubectl delete csv {name} -n {namespace}"))
     }
 
     pub fn too_many_groups(groups: &[OperatorGroup]) -> Self {
-        let what = format!("the namespace has several OperatorGroups: {}", names(groups));
+        let what = format!("the namespace has several OperatorGroups: {}", joined_names(groups));
         Self::new(what, "OLM needs exactly one: delete the others")
     }
 
     pub fn group_lacks_account(group: &OperatorGroup) -> Self {
         let (name, account) = (group.name(), &group.spec.service_account_name);
         let what = format!("operatorgroup/{name} names serviceaccount/{account}, which is missing");
-        let command = format!("kubectl create serviceaccount {account} -n {}", group.namespace());
+        let command =
+            format!("kubectl create serviceaccount {account} -n {}", group.namespace_name());
         Self::new(what, format!("create it with: {command}"))
     }
 
@@ -63,12 +65,13 @@ impl Problem {
 }
 
 /// The help for a problem of which we know no more than the object says.
-pub fn describe<A, B>(object: &Object<A, B>) -> String
-where
-    Object<A, B>: Resource,
-{
-    let (kind, name) = (Object::<A, B>::KIND.name.to_lowercase(), object.name());
-    format!("see more with: kubectl describe {kind} {name} -n {}", object.namespace())
+pub fn describe<K: kube::Resource<DynamicType = ()>>(object: &K) -> String {
+    let (kind, name) = (K::kind(&()).to_lowercase(), object.name());
+    format!("see more with: kubectl describe {kind} {name} -n {}", object.namespace_name())
+}
+
+pub fn describe_pod(pod: &Pod) -> String {
+    format!("see more with: kubectl describe pod {} -n {}", pod.name(), pod.namespace())
 }
 
 impl From<Problem> for Error {

@@ -170,7 +170,7 @@ impl<'a> Removal<'a> {
     }
 
     fn api(&self, live: &Live) -> Api<Object> {
-        self.cluster.metadata(live.kind.clone()).within(Some(live.object.namespace()))
+        self.cluster.metadata(live.kind.clone()).within(Some(live.object.namespace_name()))
     }
 
     fn still_there(&self, live: &Live, finalizers: &[String]) -> Error {

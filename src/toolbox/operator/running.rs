@@ -10,12 +10,13 @@ use super::steps::step_for;
 use crate::bundle::{Bundle, Rules, check_by};
 use crate::cluster::{Cluster, Discovery};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Json, Kind, view};
+use crate::k8s::{Json, Kind, ObjectExt, view};
 use crate::names::PATH_SEGMENT;
-use crate::olm::{Csv, InstallPlan, Step, generated};
+use crate::olm::{Csv, InstallPlan, Step};
 use crate::source::Loader;
 use crate::text::printable;
 use crate::toolbox::diff::{Change, diff};
+use crate::toolbox::olm::generated;
 
 /// For each operator that the plan `name` would install or upgrade, worst first.
 pub async fn diff_plan(cluster: &Cluster, loader: &Loader, name: &str) -> Result<Vec<Change>> {
@@ -57,10 +58,10 @@ pub async fn diff_running(
 }
 
 async fn planned(loader: &Loader, plan: &InstallPlan, csv: &str) -> Result<Bundle> {
-    let Some(configmap) = plan.configmap_of(csv) else {
+    let Some(configmap) = plan.bundle_reference(csv) else {
         // A catalog with no bundle images has OLM put the manifests in the plan itself.
         let objects = plan.manifests_for(csv);
-        let made = made_by_olm(&Bundle::of_objects("", &objects)?.csv, plan.namespace())?;
+        let made = made_by_olm(&Bundle::of_objects("", &objects)?.csv, plan.namespace_name())?;
         let is_shipped = |it: &&Value| !made.contains(&step_of(it));
         return Bundle::of_objects("", &Vec::from_iter(objects.iter().filter(is_shipped).cloned()));
     };
@@ -68,7 +69,7 @@ async fn planned(loader: &Loader, plan: &InstallPlan, csv: &str) -> Result<Bundl
     let files = loader.load(&source).await?;
     let mut bundle = spawn_blocking(move || check_by(Rules::Opm, &files)?.into_bundle()).await??;
     // OLM goes by the catalog here, whatever the CSV says.
-    bundle.csv.spec.replaces = plan.replaced_by(csv);
+    bundle.csv.spec.replaces = configmap.replaces;
     Ok(bundle)
 }
 
@@ -87,7 +88,8 @@ async fn running(
         }
     }
     let csv: Csv = view(found.as_ref().unwrap_or(&Value::Null))?;
-    let earlier = plans.iter().filter(|it| it.namespace() == cluster.namespace && it.spec.approved);
+    let earlier =
+        plans.iter().filter(|it| it.namespace_name() == cluster.namespace && it.spec.approved);
     let made = made_by_olm(&csv, &cluster.namespace)?;
     let earlier = earlier.flat_map(|it| it.objects_for(csv.name())).filter(|it| !made.contains(it));
     let owned = csv.spec.crds.owned.iter().map(|it| Step::new(&Kind::CRD, &it.name));

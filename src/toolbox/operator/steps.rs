@@ -3,7 +3,8 @@
 use crate::bundle::{Bundle, Object};
 use crate::error::Result;
 use crate::k8s::Kind;
-use crate::olm::{Step, generated};
+use crate::olm::Step;
+use crate::toolbox::olm::generated;
 
 pub fn step_for(object: &Object) -> Step {
     Step::from_parts(&object.api_version, &object.kind, &object.name)

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::options::CertProvider;
 use crate::k8s::{Kind, Manifest, merge};
 use crate::names::readable_label;
-use crate::olm::generated;
+use crate::toolbox::olm::generated;
 
 /// OLM's own term, two years, and its margin.
 const DURATION: &str = "17520h0m0s";

@@ -2,23 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::certificates::secret_name;
 use super::install::Install;
 use super::variables;
 use crate::error::Result;
-use crate::k8s::{Json, Manifest, drop_nulls, merge};
-use crate::olm::generated;
+use crate::k8s::{Json, Manifest, ObjectExt, drop_nulls, merge};
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
 use crate::text::printable;
+use crate::toolbox::olm::generated;
 
 const CONTAINERS: [&str; 2] = ["initContainers", "containers"];
 
 pub fn deployments(install: &Install<'_>) -> Result<Vec<Manifest>> {
     let Install { csv, json, namespace, targets, .. } = install;
     // An operator reads what to watch from these, through the downward API.
-    let mut annotations = csv.metadata.annotations.clone();
+    let mut annotations = csv.annotations().clone();
     annotations.insert(TARGET_NAMESPACES.into(), Vec::from_iter(targets.0.clone()).join(","));
     annotations.insert(OPERATOR_NAMESPACE.into(), (*namespace).into());
     let template = json!({"metadata": {"annotations": annotations}});

@@ -7,8 +7,9 @@ use super::options::Options;
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 use crate::names::{MAX_SUBDOMAIN_LENGTH, generated, is_dns_subdomain, readable_label};
-use crate::olm::{Csv, Targets};
+use crate::olm::Csv;
 use crate::text::printable;
+use crate::toolbox::olm::Targets;
 
 pub struct Install<'a> {
     pub bundle: &'a Bundle,

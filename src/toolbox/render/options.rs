@@ -3,8 +3,8 @@
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 use crate::names::{checked, namespace};
-use crate::olm::{InstallMode, Targets};
 use crate::text::printable;
+use crate::toolbox::olm::{InstallMode, Targets};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -29,7 +29,7 @@ impl Options {
         let widest =
             InstallMode::widest(&Vec::from_iter(csvs.clone().map(|it| it.supported_modes())));
         let Some(mode) = self.mode.clone().or(widest) else {
-            let supported = Vec::from_iter(csvs.map(|it| it.what_it_supports())).join("; ");
+            let supported = Vec::from_iter(csvs.map(|it| it.describe_supported_modes())).join("; ");
             let what = format!("no install mode can be chosen for you: {supported}");
             return Err(refuse(what, "name the namespaces with --install-mode"));
         };
@@ -40,7 +40,7 @@ impl Options {
         for csv in csvs {
             let lacking = csv.lacking_modes(&targets, &self.namespace).join(" and ");
             if !lacking.is_empty() {
-                let supported = csv.what_it_supports();
+                let supported = csv.describe_supported_modes();
                 let what = format!("watching {targets} takes {lacking}, but {supported}");
                 return Err(refuse(what, "choose an --install-mode that it supports"));
             }

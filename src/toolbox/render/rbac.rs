@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::install::Install;
-use crate::k8s::{Json, Kind, Manifest};
-use crate::olm::{Targets, generated};
+use crate::k8s::{Json, Kind, Manifest, view};
+use crate::toolbox::olm::{Targets, generated};
 
 const READ: &[&str] = &["get", "list", "watch"];
 /// What Kubernetes' own roles of these names may do with an operator's APIs, as OLM has it.
@@ -14,7 +14,7 @@ const USER_ROLES: [(&str, &[&str]); 3] =
     [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", READ)];
 
 pub fn accounts(install: &Install<'_>) -> Vec<Manifest> {
-    generated::accounts(install.csv, install.namespace)
+    generated::service_accounts(install.csv, install.namespace)
 }
 
 /// One role for each account in each place, so that its name needs no hash.
@@ -37,7 +37,9 @@ pub fn permissions(install: &Install<'_>) -> Vec<Manifest> {
         others.chain([*namespace]).for_each(|place| add(Some(place), permission, &[]));
     }
     let grant = |((account, scope), rules): ((&str, _), Vec<Value>)| {
-        generated::grant(&install.qualified(account), scope, rules.into(), (namespace, account))
+        let rules = view(&rules.into()).unwrap_or_default();
+        let holder = generated::Account { namespace, name: account };
+        generated::grant(&install.qualified(account), scope, rules, holder)
     };
     roles.into_iter().filter(|(_, rules)| !rules.is_empty()).flat_map(grant).collect()
 }
@@ -70,14 +72,15 @@ pub fn delegation(install: &Install<'_>) -> Vec<Manifest> {
     let deployments = install.csv.strategy().deployments.iter();
     let servers = deployments.filter(|it| apis.iter().any(|api| api.deployment_name == it.name));
     let bindings = servers.flat_map(|it| {
-        let account = it.spec.template.spec.account();
+        let account = it.service_account();
         [
             ("auth-delegator", None, "system:auth-delegator"),
             ("auth-reader", Some("kube-system"), "extension-apiserver-authentication-reader"),
         ]
         .map(|(purpose, scope, role)| {
             let name = install.qualified(&format!("{account}-{purpose}"));
-            generated::binding(&name, scope, role, (install.namespace, account))
+            let holder = generated::Account { namespace: install.namespace, name: account };
+            generated::binding(&name, scope, role, holder)
         })
     });
     bindings.collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::bundle::Bundle;
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Json, Kind};
+use crate::k8s::{Json, Kind, ObjectExt};
 use crate::olm::labels::{OPERATOR_NAMESPACE, PROPERTIES, TARGET_NAMESPACES};
 use crate::olm::{Csv, Operator};
 use crate::text::printable;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::install::Install;
@@ -10,7 +11,7 @@ use super::{deployments, rbac, serving, shipped};
 use crate::bundle::threads;
 use crate::bundle::{Bundle, CRD_KIND, MAX_BUNDLE_BYTES};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Json, Kind, Manifest};
+use crate::k8s::{Json, Kind, Manifest, ObjectExt};
 use crate::text::{in_mib, printable};
 
 const GENERATORS: [fn(&Install<'_>) -> Vec<Manifest>; 7] = [
@@ -91,8 +92,7 @@ pub fn render(
 
 /// Each pod gets all of the CSV's annotations.
 fn check_size(Bundle { csv, .. }: &Bundle) -> Result<()> {
-    let bytes: usize =
-        csv.metadata.annotations.iter().map(|(key, it)| key.len() + it.len() + 1).sum();
+    let bytes: usize = csv.annotations().iter().map(|(key, it)| key.len() + it.len() + 1).sum();
     if bytes.saturating_mul(csv.strategy().deployments.len()) <= MAX_BUNDLE_BYTES as usize {
         return Ok(());
     }

@@ -1,11 +1,13 @@
 //! What has the API server call the operator: Services, webhooks, APIServices and conversions.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::{Value, json};
 
 use super::certificates::service_name;
 use super::install::Install;
-use crate::k8s::{Json, Kind, Manifest, drop_nulls, merge};
-use crate::olm::{Targets, generated};
+use crate::k8s::{Json, Kind, Manifest, drop_nulls, merge, view};
+use crate::olm::Webhook;
+use crate::toolbox::olm::{Targets, generated};
 
 /// One for each Deployment that serves, with the request for its certificate.
 pub fn services(install: &Install<'_>) -> Vec<Manifest> {
@@ -18,8 +20,7 @@ pub fn services(install: &Install<'_>) -> Vec<Manifest> {
             Some(_) => spec.at("selector/matchLabels"),
             None => spec.at("template/metadata/labels"),
         };
-        let body =
-            json!({"spec": {"ports": generated::ports(&install.json, name), "selector": selector}});
+        let body = json!({"spec": {"ports": generated::service_ports(install.csv, name), "selector": selector}});
         let mut service =
             Manifest::bare(Kind::SERVICE, install.namespace, &service_name(name), body);
         all.extend(install.certificates.iter().flat_map(|it| it.request(name, &mut service.json)));
@@ -47,19 +48,28 @@ pub fn merge_service(shipped: &mut Value, generated: &Value) {
 
 pub fn admission_webhooks(install: &Install<'_>) -> Vec<Manifest> {
     let Install { namespace, targets, .. } = *install;
-    let configuration = |described: &Value| {
-        let service = service_name(described.text("deploymentName"));
-        let (kind, mut webhook) = generated::admission_webhook(described, &service, namespace)?;
-        if *targets != Targets::all() {
-            let term = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": targets.0});
-            merge(&mut webhook, json!({"namespaceSelector": {"matchExpressions": [term]}}));
+    let namespace_selector = (*targets != Targets::all()).then(|| LabelSelector {
+        match_expressions: Some(vec![LabelSelectorRequirement {
+            key: "kubernetes.io/metadata.name".into(),
+            operator: "In".into(),
+            values: Some(targets.0.iter().cloned().collect()),
+        }]),
+        match_labels: None,
+    });
+    let configuration = |webhook: &Webhook| {
+        let mut configuration = generated::webhook_configuration(
+            &install.qualified(&webhook.generate_name),
+            webhook,
+            &service_name(&webhook.deployment_name),
+            namespace,
+            namespace_selector.clone(),
+        )?;
+        if let Some(certificates) = &install.certificates {
+            certificates.inject_ca(&webhook.deployment_name, &mut configuration.json);
         }
-        let name = install.qualified(described.text("generateName"));
-        let mut configuration = Manifest::bare(kind, "", &name, json!({"webhooks": [webhook]}));
-        inject_ca(install, described, &mut configuration.json);
         Some(configuration)
     };
-    install.json.items("spec/webhookdefinitions").iter().filter_map(configuration).collect()
+    install.csv.spec.webhooks.iter().filter_map(configuration).collect()
 }
 
 /// A CSV has an entry for each kind, and those of one group and version give the same object.
@@ -103,7 +113,10 @@ pub fn set_conversion(install: &Install<'_>, crd: &mut Value) {
 
 fn endpoint(install: &Install<'_>, described: &Value) -> Value {
     let service = service_name(described.text("deploymentName"));
-    let mut endpoint = generated::endpoint(described, &service, install.namespace);
+    let port = generated::service_port(view(described.at("containerPort")).ok());
+    let path = described.get("webhookPath");
+    let mut endpoint =
+        json!({"name": service, "namespace": install.namespace, "path": path, "port": port});
     drop_nulls(&mut endpoint);
     endpoint
 }

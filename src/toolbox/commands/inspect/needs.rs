@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::section::section;
-use crate::k8s::Json;
-use crate::olm::{Api, Csv, Permission, Property, Rule, Webhook};
+use crate::k8s::{Json, ObjectExt};
+use crate::olm::{ApiKind, Csv, Permission, PermissionRule, Property, Webhook};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,7 +21,48 @@ pub struct Needs<'a> {
     constraints: Vec<Property>,
     permissions: &'a [Permission],
     cluster_permissions: &'a [Permission],
-    webhooks: &'a [Webhook],
+    webhooks: Vec<WebhookSummary>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WebhookSummary {
+    r#type: String,
+    generate_name: String,
+    deployment_name: String,
+    failure_policy: String,
+    #[serde(rename = "conversionCRDs")]
+    conversion_crds: Vec<String>,
+    rules: Vec<RuleSummary>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RuleSummary {
+    operations: Vec<String>,
+    api_groups: Vec<String>,
+    resources: Vec<String>,
+}
+
+impl WebhookSummary {
+    fn of(webhook: &Webhook) -> Self {
+        let mut rules = Vec::new();
+        for rule in webhook.rules.iter().flatten() {
+            rules.push(RuleSummary {
+                operations: rule.operations.clone().unwrap_or_default(),
+                api_groups: rule.api_groups.clone().unwrap_or_default(),
+                resources: rule.resources.clone().unwrap_or_default(),
+            });
+        }
+        Self {
+            r#type: webhook.r#type.clone(),
+            generate_name: webhook.generate_name.clone(),
+            deployment_name: webhook.deployment_name.clone(),
+            failure_policy: webhook.failure_policy.clone().unwrap_or_default(),
+            conversion_crds: webhook.conversion_crds.clone(),
+            rules,
+        }
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -62,12 +103,12 @@ impl<'a> Needs<'a> {
                 .collect(),
             permissions: &csv.strategy().permissions,
             cluster_permissions: &csv.strategy().cluster_permissions,
-            webhooks: &spec.webhooks,
+            webhooks: spec.webhooks.iter().map(WebhookSummary::of).collect(),
         }
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let api = |it: &Gvk| Api::new(&it.group, &it.version, &it.kind).to_string();
+        let api = |it: &Gvk| ApiKind::new(&it.group, &it.version, &it.kind).to_string();
         let packages = self
             .required_packages
             .iter()
@@ -93,13 +134,13 @@ impl<'a> Needs<'a> {
     }
 }
 
-fn sorted(apis: impl Iterator<Item = Api>) -> Vec<Gvk> {
-    let apis = apis.map(|Api { group, version, kind, .. }| Gvk { group, kind, version });
+fn sorted(apis: impl Iterator<Item = ApiKind>) -> Vec<Gvk> {
+    let apis = apis.map(|ApiKind { group, version, kind, .. }| Gvk { group, kind, version });
     std::collections::BTreeSet::from_iter(apis).into_iter().collect()
 }
 
 fn permission(permission: &Permission) -> impl Iterator<Item = String> {
-    let line = |rule: &Rule| {
+    let line = |rule: &PermissionRule| {
         let only = Some(rule.resource_names.join(", ")).filter(|it| !it.is_empty());
         let what = targets(&rule.resources, &rule.api_groups) + &rule.non_resource_urls.join(", ");
         let verbs = rule.verbs.as_deref().unwrap_or_default().join(", ");
@@ -109,7 +150,7 @@ fn permission(permission: &Permission) -> impl Iterator<Item = String> {
     std::iter::once(account).chain(permission.rules.iter().flatten().map(line))
 }
 
-fn webhook(webhook: &Webhook) -> impl Iterator<Item = String> {
+fn webhook(webhook: &WebhookSummary) -> impl Iterator<Item = String> {
     let policy = match webhook.failure_policy.as_str() {
         _ if webhook.r#type == "ConversionWebhook" => String::new(),
         "" => ", failurePolicy Fail".into(),

@@ -7,7 +7,7 @@ use super::release::Release;
 use super::task::Task;
 use super::transition::Transition;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, merge, names};
+use crate::k8s::{Kind, Manifest, ObjectExt, joined_names, merge};
 use crate::olm::{Csv, Step};
 use crate::toolbox::operator::identity::Identity;
 use crate::toolbox::operator::inventory::Inventory;
@@ -153,7 +153,8 @@ impl<'a> Schedule<'a> {
             self.actions.push(Action::ClearReplaces(running.name()));
         }
         let older = installed.iter().filter(|it| it.name() != release.csv.name());
-        let older = Vec::from_iter(older.map(|it| format!("{}/{}", it.namespace(), it.name())));
+        let older =
+            Vec::from_iter(older.map(|it| format!("{}/{}", it.namespace_name(), it.name())));
         let moved = release.steps.iter().filter(|it| release.part_of(it) > 0 && !task.borrows(it));
         self.actions.extend(moved.map(|crd| Action::ClearAlongside(&crd.name, older.clone())));
         own.inventory.clone()
@@ -171,7 +172,7 @@ impl<'a> Schedule<'a> {
 
 fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option<String> {
     let name = release.csv.name();
-    let instead = |unfinished: &[&Csv]| match names(unfinished.iter().copied()) {
+    let instead = |unfinished: &[&Csv]| match joined_names(unfinished.iter().copied()) {
         names if names.is_empty() => names,
         names => format!(", and the unfinished upgrade to {names} is withdrawn"),
     };
@@ -189,7 +190,10 @@ fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option
         }
         Transition::Reinstall if installed.is_empty() => return None,
         Transition::Reinstall => {
-            format!("{why}, so {} must go first; the CRDs stay", names(installed.iter().copied()))
+            format!(
+                "{why}, so {} must go first; the CRDs stay",
+                joined_names(installed.iter().copied())
+            )
         }
     })
 }

@@ -3,18 +3,18 @@
 use semver::Version;
 
 use crate::bundle::{Bundle, SUPPORTED_KINDS};
-use crate::k8s::Crd;
-use crate::olm::{Api, Csv, Predicate, Property, Requirement};
+use crate::k8s::{Crd, ObjectExt};
+use crate::olm::{ApiKind, Csv, Predicate, Property, Requirement};
 use crate::toolbox::operator::problem::Problem;
 use crate::toolbox::operator::steps::step_for;
 
 #[derive(Debug, Default)]
 pub struct Apis {
-    pub provided: Vec<Api>,
+    pub provided: Vec<ApiKind>,
     /// Those of the bundle's own objects.
-    pub held: Vec<Api>,
-    required: Vec<Api>,
-    owned: Vec<Api>,
+    pub held: Vec<ApiKind>,
+    required: Vec<ApiKind>,
+    owned: Vec<ApiKind>,
     /// The objects of kinds that OLM does not install.
     refused: Vec<String>,
 }
@@ -22,11 +22,14 @@ pub struct Apis {
 impl Apis {
     pub fn of(bundle: &Bundle, crds: &[Crd], declared: &[Property]) -> Self {
         let spec = &bundle.csv.spec;
-        let mut apis = Self { provided: spec.api_services.owned.clone(), ..Self::default() };
+        let mut apis = Self {
+            provided: spec.api_services.owned.iter().map(|it| it.api()).collect(),
+            ..Self::default()
+        };
         apis.owned.extend(spec.crds.owned.iter().map(|crd| crd.api()));
         apis.required.extend(bundle.csv.required_apis().chain(spec.native_apis.iter().cloned()));
         for crd in crds {
-            let api = |version: &String| Api::of_crd(crd.name(), version, &crd.spec.names.kind);
+            let api = |version: &String| ApiKind::of_crd(crd.name(), version, &crd.spec.names.kind);
             apis.provided.extend(crd.served_versions().map(api));
         }
         for requirement in declared.iter().filter_map(Requirement::of) {
@@ -37,7 +40,7 @@ impl Apis {
         let steps = bundle.objects().map(|(_, object)| step_for(object));
         for step in steps.filter(|step| step.built_in_kind().is_none()) {
             match SUPPORTED_KINDS.contains(&&*step.kind) {
-                true => apis.held.push(Api::new(&step.group, &step.version, &step.kind)),
+                true => apis.held.push(ApiKind::new(&step.group, &step.version, &step.kind)),
                 false => apis.refused.push(format!("{} {}", step.kind, step.name)),
             }
         }
@@ -45,13 +48,13 @@ impl Apis {
     }
 
     /// Each API that must be served, and what the bundle does with it.
-    pub fn needed(&self) -> impl Iterator<Item = (&'static str, &Api)> {
+    pub fn needed(&self) -> impl Iterator<Item = (&'static str, &ApiKind)> {
         let lists = [("holds a", &self.held), ("requires", &self.required), ("owns", &self.owned)];
         lists.into_iter().flat_map(|(verb, apis)| apis.iter().map(move |api| (verb, api)))
     }
 
     /// `available` is what the cluster serves, and what the sources bring.
-    pub fn problems(&self, name: &str, available: &[Api]) -> Vec<Problem> {
+    pub fn problems(&self, name: &str, available: &[ApiKind]) -> Vec<Problem> {
         let (mut problems, mut missing) = (Vec::new(), Vec::new());
         if !self.refused.is_empty() {
             let refused = self.refused.join(", ");

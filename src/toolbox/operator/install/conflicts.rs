@@ -1,7 +1,9 @@
 //! Operators that OLM would not let run beside a bundle's. It finds that out only after it has
 //! overwritten their CRDs. No I/O.
 
-use crate::olm::{Csv, Targets};
+use crate::k8s::ObjectExt;
+use crate::olm::Csv;
+use crate::toolbox::olm::Targets;
 use crate::toolbox::operator::problem::Problem;
 
 /// `neighbour` is another package's CSV, in the same namespace or among the sources.
@@ -26,7 +28,7 @@ pub fn beside(wanted: &Csv, neighbour: &Csv) -> Vec<Problem> {
 
 /// `wanted` is to run in the namespace `own` and watch `targets`. `other` is any CSV but a copy.
 pub fn across(wanted: &Csv, own: &str, targets: &Targets, other: &Csv) -> Option<Problem> {
-    let (name, home) = (other.name(), other.namespace());
+    let (name, home) = (other.name(), other.namespace_name());
     // One that has lost such a contest must not stand in the way of the winner's upgrade.
     if home == own || other.is_terminating() || other.status.phase == "Failed" {
         return None;

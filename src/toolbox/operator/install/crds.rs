@@ -81,7 +81,7 @@ pub fn problems(object: &Wanted, name: &str, others: &[&Csv]) -> Result<Vec<Prob
         let mut named = Vec::new();
         for (resource, fault) in invalid.iter().take(NAMED_RESOURCES) {
             let object: Object = view(resource)?;
-            let path = format!("{}/{}", object.namespace(), object.name());
+            let path = format!("{}/{}", object.namespace_name(), object.name());
             named.push(format!("{}: {fault}", path.trim_start_matches('/')));
         }
         if !named.is_empty() {

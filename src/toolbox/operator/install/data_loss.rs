@@ -13,7 +13,7 @@ use super::pruning::{FieldPath, Pruner};
 use super::wanted::Wanted;
 use crate::bundle::Code;
 use crate::error::Result;
-use crate::k8s::{Crd, Kind, Object, view};
+use crate::k8s::{Crd, Kind, Object, ObjectExt, view};
 use crate::olm::Csv;
 use crate::text::{count, some_joined_by, some_of};
 use crate::toolbox::operator::problem::Problem;

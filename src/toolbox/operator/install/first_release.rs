@@ -8,7 +8,7 @@ use super::snapshot::Snapshot;
 use super::task::Task;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Kind, merge};
+use crate::k8s::{Kind, ObjectExt, merge};
 use crate::names;
 use crate::store::StoredBundle;
 use crate::toolbox::operator::inventory::Inventory;
@@ -21,7 +21,8 @@ pub async fn fingerprint_of(
     release: &Release,
 ) -> Result<Option<String>> {
     let name = release.csv.name();
-    let plans = snapshot.operators.plans.iter().filter(|it| it.namespace() == snapshot.namespace);
+    let plans =
+        snapshot.operators.plans.iter().filter(|it| it.namespace_name() == snapshot.namespace);
     let planned = plans.filter(|it| it.spec.csv_names.iter().any(|it| it == name));
     let planned = planned.map(|it| it.annotation(labels::FINGERPRINT).to_owned());
     let installed =

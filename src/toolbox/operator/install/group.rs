@@ -7,8 +7,9 @@ use super::conflicts;
 use super::options::Options;
 use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest};
-use crate::olm::{Csv, InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
+use crate::k8s::{Kind, Manifest, ObjectExt};
+use crate::olm::Csv;
+use crate::toolbox::olm::{InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
 use crate::toolbox::operator::labels::{self, GROUP_NAME};
 use crate::toolbox::operator::problem::Problem;
 
@@ -38,7 +39,8 @@ impl GroupCheck<'_> {
         let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
         let widest = InstallMode::widest(&modes).map(|mode| mode.spec(own));
         let Some(spec) = self.options.group(own).or(widest) else {
-            let supported: Vec<_> = self.csvs.iter().map(|csv| csv.what_it_supports()).collect();
+            let supported: Vec<_> =
+                self.csvs.iter().map(|csv| csv.describe_supported_modes()).collect();
             let what = format!("no install mode can be chosen for you: {}", supported.join("; "));
             self.refuse(what, "name the namespaces with --install-mode");
             return Ok(None);
@@ -49,7 +51,9 @@ impl GroupCheck<'_> {
             self.refuse(format!("the target namespace {name} does not exist"), &help);
         }
         let flag = match &self.options.selector {
-            Some(selector) => format!("--namespace-selector {}", selector.compile()?),
+            Some(selector) => {
+                format!("--namespace-selector {}", crate::toolbox::olm::compile_selector(selector)?)
+            }
             None => "--install-mode".into(),
         };
         self.check_targets(&flag, &self.targets(&spec)?, "choose a mode that it supports");
@@ -88,7 +92,7 @@ impl GroupCheck<'_> {
         for csv in self.csvs.clone().into_iter().filter(|_| !targets.0.is_empty()) {
             let lacking = csv.lacking_modes(targets, own);
             if !lacking.is_empty() {
-                let (modes, supported) = (lacking.join(" and "), csv.what_it_supports());
+                let (modes, supported) = (lacking.join(" and "), csv.describe_supported_modes());
                 self.refuse(format!("{selects}, which takes {modes}, but {supported}"), help);
             }
         }
@@ -101,7 +105,8 @@ impl GroupCheck<'_> {
         if !spec.target_namespaces.is_empty() {
             return Ok(Targets::of(spec.target_namespaces.iter().map(String::as_str)));
         }
-        let selector = spec.selector.clone().unwrap_or_default().compile()?;
+        let selector =
+            crate::toolbox::olm::compile_selector(&spec.selector.clone().unwrap_or_default())?;
         let all = self.snapshot.namespaces.iter();
         let matching = all.filter(|it| selector.matches(&it.metadata.labels)).map(|it| it.name());
         Ok(if selector.selects_all() { Targets::all() } else { Targets::of(matching) })

@@ -8,7 +8,7 @@ use super::task::Task;
 use super::wanted::Wanted;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Deployment, Kind, Manifest, view};
+use crate::k8s::{Deployment, Kind, Manifest, ObjectExt, view};
 use crate::olm::Step;
 use crate::toolbox::operator::footprint::Footprint;
 use crate::toolbox::operator::problem::Problem;

@@ -9,7 +9,7 @@ use super::wanted::{Origin, Wanted};
 use super::{crds, data_loss};
 use crate::cluster::Quotas;
 use crate::error::Result;
-use crate::k8s::{Kind, view};
+use crate::k8s::{Kind, ObjectExt, view};
 use crate::olm::Csv;
 use crate::store;
 use crate::toolbox::operator::problem::Problem;
@@ -25,7 +25,7 @@ pub fn run(
     let Preflight { problems, warnings, tasks, .. } = preflight;
     let packages: Vec<_> = tasks.iter().map(|it| it.release.package.clone()).collect();
     let stays = |it: &&Csv| {
-        it.namespace() != snapshot.namespace
+        it.namespace_name() != snapshot.namespace
             || it.package().is_none_or(|it| !packages.contains(&it))
     };
     for (task, objects) in tasks.iter_mut().zip(objects) {

@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::release::Release;
 use super::snapshot::Snapshot;
-use crate::k8s::Crd;
+use crate::k8s::{Crd, ObjectExt};
 use crate::olm::{Csv, parse_version};
 use crate::toolbox::operator::problem::Problem;
 
@@ -27,7 +27,7 @@ pub fn too_old(snapshot: &Snapshot, releases: &[Release]) -> Option<Problem> {
 
 /// OLM's own release puts its version on this CSV. OpenShift and development builds do not.
 fn stated_version(csv: &Csv) -> Option<Version> {
-    let is_olms = csv.name() == "packageserver" && !csv.namespace().starts_with("openshift-");
+    let is_olms = csv.name() == "packageserver" && !csv.namespace_name().starts_with("openshift-");
     parse_version(&csv.spec.version).filter(|it| is_olms && (it.major, it.minor) > (0, 0))
 }
 

@@ -1,14 +1,15 @@
 //! What the user chose for an install.
 
-use crate::k8s::Selector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
 use crate::names::NamespacedName;
-use crate::olm::{InstallMode, OperatorGroupSpec};
 use crate::pack::PackOptions;
+use crate::toolbox::olm::{InstallMode, OperatorGroupSpec};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mode: Option<InstallMode>,
-    pub selector: Option<Selector>,
+    pub selector: Option<LabelSelector>,
     pub create_namespace: bool,
     pub pull_secrets: Vec<NamespacedName>,
     pub allow_downgrade: bool,

@@ -9,8 +9,9 @@ use super::snapshot::Snapshot;
 use super::task::{self, Task};
 use super::{apis, conflicts, crds, olm_version, packages, pull_secrets, sharing};
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest};
-use crate::olm::{Api, Csv, Targets};
+use crate::k8s::{Kind, Manifest, ObjectExt};
+use crate::olm::{ApiKind, Csv};
+use crate::toolbox::olm::Targets;
 use crate::toolbox::operator::problem::Problem;
 
 #[derive(Default)]
@@ -49,7 +50,8 @@ impl<'a> Preflight<'a> {
                 .iter()
                 .any(|it| it.has(&Kind::CRD, &format!("{}.{}", kind.plural, kind.group)))
         };
-        let available: Vec<_> = snapshot.served.iter().filter(stays).map(Api::served_as).collect();
+        let available: Vec<_> =
+            snapshot.served.iter().filter(stays).map(ApiKind::served_as).collect();
         let available = [available, provided.clone()].concat();
         for Release { csv, apis, .. } in releases {
             it.problems.extend(apis.problems(csv.name(), &available));
@@ -105,7 +107,7 @@ impl<'a> Preflight<'a> {
     /// With several Deployments, one may make the account of another.
     fn check_accounts(&mut self, snapshot: &Snapshot, csv: &Csv) {
         let all = &csv.strategy().deployments;
-        let accounts = all.iter().map(|it| (&it.name, it.spec.template.spec.account()));
+        let accounts = all.iter().map(|it| (&it.name, it.service_account()));
         let lacking: Vec<_> = accounts
             .filter(|(_, it)| snapshot.missing_accounts.iter().any(|name| name == it))
             .collect();

@@ -4,6 +4,7 @@ use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
 use crate::cluster::Cluster;
+use crate::k8s::ObjectExt;
 use crate::text::printable;
 use crate::toolbox::diff::{Line, Severity, summarise};
 use crate::toolbox::operator::running::diff_running;

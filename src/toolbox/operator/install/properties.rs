@@ -6,18 +6,19 @@
 use serde_json::json;
 
 use crate::k8s::merge;
-use crate::olm::{Api, Csv, Property, parse_version};
+use crate::olm::{ApiKind, Csv, Property, parse_version};
 
 /// Its package, and the APIs among `served` that it owns. A CRD that it only ships may be a neighbour's.
-pub fn provisions(package: &str, csv: &Csv, served: &[Api]) -> Vec<Property> {
+pub fn provisions(package: &str, csv: &Csv, served: &[ApiKind]) -> Vec<Property> {
     // A CSV's version may be spelled loosely, and a property's may not.
     let version = parse_version(&csv.spec.version).map_or("0.0.0".into(), |it| it.to_string());
     let mut value = json!({"packageName": package, "version": version});
     if !csv.spec.release.is_empty() {
         merge(&mut value, json!({"release": csv.spec.release}));
     }
-    let is_owned =
-        |it: &&Api| it.plural.is_empty() || csv.owns_crd(&format!("{}.{}", it.plural, it.group));
+    let is_owned = |it: &&ApiKind| {
+        it.plural.is_empty() || csv.owns_crd(&format!("{}.{}", it.plural, it.group))
+    };
     let apis = served.iter().filter(is_owned).map(|api| Property::of_api(Property::GVK, api));
     [Property { r#type: Property::PACKAGE.into(), value }].into_iter().chain(apis).collect()
 }

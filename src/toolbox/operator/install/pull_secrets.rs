@@ -36,11 +36,13 @@ pub fn add_to(bundle: &mut Bundle, secrets: &[PullSecret], own: &str) -> Result<
         return Ok(());
     }
     let mut lists = Vec::new();
-    for pod in bundle.csv.pods() {
-        let mut list = pod.image_pull_secrets.clone();
+    for deployment in &bundle.csv.strategy().deployments {
+        let pod = deployment.pod_spec().cloned().unwrap_or_default();
+        let mut list = Vec::from_iter(pod.image_pull_secrets.iter().flatten().map(|it| json!(it)));
         // A pod inherits its account's only while it names none of its own.
         if list.is_empty() {
-            list = account(bundle, &pod.service_account_name)?.image_pull_secrets;
+            list =
+                account(bundle, &pod.service_account_name.unwrap_or_default())?.image_pull_secrets;
         }
         for entry in secrets.iter().map(|secret| json!({"name": local_name(secret, own)})) {
             list.extend((!list.contains(&entry)).then_some(entry));

@@ -5,7 +5,7 @@ use super::transition::Transition;
 use super::wanted::{Origin, Wanted};
 use crate::cluster::{Cause, Quotas, Rejection};
 use crate::error::Error;
-use crate::k8s::Kind;
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
 use crate::toolbox::operator::problem::Problem;
 
@@ -70,7 +70,7 @@ pub fn judge_alone(object: &Wanted, csv: &Csv, has_namespace: bool) -> Option<Ou
     let is_a_policy =
         is_pod && !holds_anywhere && !REFUSED_PODS.iter().any(|it| rejection.says(it));
     // One Deployment's operator may make the class of another's.
-    let mut pods = csv.pods().map(|it| &it.priority_class_name);
+    let mut pods = csv.strategy().deployments.iter().map(|it| it.priority_class());
     let may_come = rejection.says("no PriorityClass")
         && pods.any(|class| class.is_empty() || class.starts_with("system-"));
     if is_about_us || is_a_policy || may_come || rejection.is_undecided() {

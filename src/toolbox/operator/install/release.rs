@@ -6,7 +6,7 @@ use super::apis::Apis;
 use super::{fingerprint, properties};
 use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
-use crate::k8s::{Crd, Kind, Manifest, Names, view};
+use crate::k8s::{Crd, Kind, Manifest, Names, ObjectExt, view};
 use crate::names;
 use crate::oci::signature::Verification;
 use crate::olm::{Csv, Property, Step};

@@ -20,10 +20,11 @@ use super::{first_release, object_checks, preview, pull_secrets, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Change, Kind, Manifest, Object};
-use crate::olm::{InstallPlan, OperatorGroup};
+use crate::k8s::{Change, Kind, Manifest, Object, ObjectExt};
+use crate::olm::InstallPlan;
 use crate::store::{self, Owner, StoredBundle, Target};
 use crate::text::printable;
+use crate::toolbox::olm::OperatorGroup;
 use crate::toolbox::operator::conversion;
 use crate::toolbox::operator::live::Live;
 use crate::toolbox::operator::problem::{Problem, refusal};
@@ -88,7 +89,7 @@ impl<'a> Installation<'a> {
                 Action::Remove(own, csvs) if !csvs.is_empty() => {
                     let all = removal.divide_all(own).await?;
                     let is_here = |it: &Live| {
-                        !it.kind.namespaced || it.object.namespace() == cluster.namespace
+                        !it.kind.namespaced || it.object.namespace_name() == cluster.namespace
                     };
                     let here = all.to_delete.into_iter().filter(is_here);
                     say_removed("first", &Vec::from_iter(csvs.iter().cloned().chain(here)));
@@ -194,7 +195,7 @@ impl<'a> Installation<'a> {
             Action::Remove(own, csvs) if csvs.is_empty() => quiet.remove(&own, &[]).await?,
             Action::Remove(own, csvs) => removal.remove(&own, &csvs).await?,
             Action::Withdraw(own, csvs, heir) => {
-                removal.withdraw(&own, &csvs, &heir.metadata).await?
+                removal.withdraw(&own, &csvs, &crate::k8s::Metadata::of(&heir.metadata)).await?
             }
             Action::DetachConversion(csv, crds) => conversion::detach(cluster, csv, &crds).await?,
             Action::UpdateCrd(crd, csv) => {

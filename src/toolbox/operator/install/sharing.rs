@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::release::{Release, Shipped};
 use super::task::Task;
 use super::wanted::{Origin, Wanted};
-use crate::k8s::{Json, Kind};
+use crate::k8s::{Json, Kind, ObjectExt};
 use crate::olm::Csv;
 use crate::olm::labels::MANAGED;
 use crate::toolbox::operator::labels;
@@ -59,7 +59,7 @@ pub fn ownership(
     }
     let is_operators = operators
         .others(own)
-        .any(|it| it.namespace() == own.namespace() && it.has_deployment(live.object.name()));
+        .any(|it| it.namespace_name() == own.namespace() && it.has_deployment(live.object.name()));
     let is_same = match &object.verdict {
         // That is a conflict of the two CSVs, which no flag settles.
         _ if live.kind == Kind::DEPLOYMENT && is_operators => return Ownership::Planned,
@@ -111,7 +111,7 @@ fn is_the_packages_crd(
     if own.made(crd) || (is_olms && (task.inherits() || own.may_have_made(crd))) {
         return true;
     }
-    let is_named = |csv: &Csv| alongside.contains(&(csv.namespace(), csv.name()));
+    let is_named = |csv: &Csv| alongside.contains(&(csv.namespace_name(), csv.name()));
     let mut installs = operators.csvs.iter().filter(|csv| csv.is_of_package(package));
     let mut plans =
         operators.plans.iter().filter(|plan| plan.annotation(labels::PACKAGE) == package);

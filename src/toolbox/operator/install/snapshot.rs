@@ -8,8 +8,9 @@ use super::options::Options;
 use super::release::Release;
 use crate::cluster::{Cluster, Discovery, PullSecret};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Crd, Kind, Names, Object, view};
-use crate::olm::{Csv, OperatorCondition, OperatorGroup, Subscription};
+use crate::k8s::{Crd, Kind, Names, Object, ObjectExt, view};
+use crate::olm::Csv;
+use crate::toolbox::olm::{OperatorCondition, OperatorGroup, Subscription};
 use crate::toolbox::operator::footprint::Footprint;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::operators::Operators;
@@ -91,7 +92,8 @@ impl Snapshot {
         }
         let specs = asked.iter().chain(self.groups.iter().map(|group| &group.spec));
         for spec in specs.filter(|spec| spec.target_namespaces.is_empty()) {
-            let selector = spec.selector.clone().unwrap_or_default().compile()?;
+            let selector =
+                crate::toolbox::olm::compile_selector(&spec.selector.clone().unwrap_or_default())?;
             if !selector.selects_all() {
                 self.namespaces.extend(namespaces().labelled(&selector.to_string()).list().await?);
             }
@@ -129,7 +131,7 @@ impl Snapshot {
                 }
             }
             self.inventories.push(inventory);
-            for name in release.csv.pods().map(|it| it.account()) {
+            for name in release.csv.strategy().deployments.iter().map(|it| it.service_account()) {
                 let is_made = name == "default"
                     || releases.iter().any(|it| it.has(&Kind::SERVICE_ACCOUNT, name));
                 if !is_made && cluster.metadata(Kind::SERVICE_ACCOUNT).get(name).await?.is_none() {
@@ -145,7 +147,7 @@ impl Snapshot {
     }
 
     pub fn csvs_here(&self) -> impl Iterator<Item = &Csv> + Clone {
-        self.operators.csvs.iter().filter(|csv| csv.namespace() == self.namespace)
+        self.operators.csvs.iter().filter(|csv| csv.namespace_name() == self.namespace)
     }
 }
 

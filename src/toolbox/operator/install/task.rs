@@ -7,7 +7,7 @@ use super::properties;
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::transition::{Situation, Transition};
-use crate::k8s::{Kind, Manifest, US};
+use crate::k8s::{Kind, Manifest, ObjectExt, US};
 use crate::olm::{Csv, InstallPlan, Property, Step};
 use crate::pack;
 use crate::toolbox::operator::identity::Identity;

@@ -1,6 +1,8 @@
 //! Decides how to get from what is installed to the bundle in hand. No I/O.
 
-use crate::olm::{Csv, InstallPlan, OperatorCondition};
+use crate::k8s::ObjectExt;
+use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::olm::OperatorCondition;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
 
@@ -56,10 +58,12 @@ impl<'a> Situation<'a, '_> {
         let same = namesake.filter(|it| is_usable(it, fingerprint));
         let running = in_service.iter().copied().find(|it| !it.is_replaced(&in_service));
         // One that has outlasted its predecessor may only be between two pods.
-        let running = running.or(same.filter(|it| it.rival(installed).is_some()));
+        let running = running.or(same.filter(|it| it.competing_version(installed).is_some()));
 
         let is_last = |it: &&Csv| {
-            !it.is_being_replaced() && !it.is_replaced(installed) && it.rival(installed).is_none()
+            !it.is_being_replaced()
+                && !it.is_replaced(installed)
+                && it.competing_version(installed).is_none()
         };
         if let Some(csv) = same.filter(is_last) {
             let is_whole = match phase {
@@ -103,7 +107,9 @@ impl<'a> Situation<'a, '_> {
     /// OLM heeds `Upgradeable=False` in an upgrade, and knows nothing of our reinstalling.
     fn check_not_held(&self, name: &str) -> Result<(), Problem> {
         let condition = self.conditions.iter().find(|it| it.name() == name);
-        let Some(reason) = condition.and_then(OperatorCondition::hold) else { return Ok(()) };
+        let Some(reason) = condition.and_then(OperatorCondition::upgrade_blocker) else {
+            return Ok(());
+        };
         let what =
             format!("{name} would have to be removed first, and says Upgradeable=False: {reason}");
         Err(Problem::new(what, format!("wait, or set spec.overrides in operatorcondition/{name}")))
@@ -153,7 +159,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::k8s::{names, view};
+    use crate::k8s::{joined_names, view};
 
     fn csv(major: u32, fingerprint: &str, phase: &str) -> Csv {
         let ours = json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint});
@@ -187,8 +193,9 @@ mod tests {
             is_incomplete: false,
             allow_downgrade,
         };
-        let words =
-            |verb, csv: &Csv, going: Vec<&Csv>| format!("{verb} {} [{}]", csv.name(), names(going));
+        let words = |verb, csv: &Csv, going: Vec<&Csv>| {
+            format!("{verb} {} [{}]", csv.name(), joined_names(going))
+        };
         match situation.choose(&csv(9, "", ""), "new") {
             Ok(Transition::Restore { csv, unfinished }) => words("restore", csv, unfinished),
             Ok(Transition::Replace { csv, unfinished }) => words("replace", csv, unfinished),

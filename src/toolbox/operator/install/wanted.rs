@@ -6,7 +6,8 @@ use super::release::{Release, Shipped};
 use crate::cluster::Rejection;
 use crate::error::Result;
 use crate::k8s::{Json, Kind, Manifest, merge};
-use crate::olm::{Csv, Step, generated};
+use crate::olm::{Csv, Step};
+use crate::toolbox::olm::generated;
 use crate::toolbox::operator::live::Live;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,11 +72,10 @@ impl Wanted {
             shipped.iter().find(|it| it.step.is(&Kind::CSV)).map_or(&Value::Null, |it| &it.json);
         let deployments = generated::deployments(csv, json, namespace, generated::secret_name);
         let pods = deployments.iter().zip(&csv.strategy().deployments).map(|(it, described)| {
-            let class = &described.spec.template.spec.priority_class_name;
+            let class = described.priority_class();
             pod_of(it, brings(class), namespace)
         });
-        let samples: Vec<_> =
-            generated::webhooks(csv, json, namespace).into_iter().chain(pods).collect();
+        let samples: Vec<_> = generated::webhooks(csv, namespace).into_iter().chain(pods).collect();
         for manifest in generated::permissions(csv, namespace)?.into_iter().chain(deployments) {
             // OLM takes the bundle's own ServiceAccount for both steps.
             if objects.iter().all(|it| it.step() != Step::of(&manifest)) {

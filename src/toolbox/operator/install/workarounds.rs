@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::task::Task;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Kind, view};
+use crate::k8s::{Kind, ObjectExt, view};
 use crate::olm::labels::{INSTALLED_ALONGSIDE, PROPERTIES};
 use crate::olm::{Csv, Properties};
 
@@ -78,7 +78,11 @@ async fn hide_provisions(cluster: &Cluster, csv: &str, hide: bool) -> Result<()>
         let annotation =
             json.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(PROPERTIES));
         if let Some(Value::String(text)) = annotation.filter(|_| may) {
-            *text = Properties::hiding_provisions(text, hide);
+            *text = if hide {
+                Properties::hide_provided(text)
+            } else {
+                Properties::unhide_provided(text)
+            };
         }
     };
     cluster.old_edit(Kind::CSV, csv, &edit).await

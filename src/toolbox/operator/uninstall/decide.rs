@@ -3,9 +3,10 @@
 use self::Action::{
     Delete, DetachConversion, HandOver, LookAgain, TurnOffConversion, WaitUntilGone,
 };
-use crate::k8s::{Kind, Pod};
+use crate::k8s::{Kind, ObjectExt, Pod};
 use crate::olm::labels::PROPERTIES;
-use crate::olm::{Csv, OperatorGroup, Properties, Subscription};
+use crate::olm::{Csv, Properties};
+use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::footprint::{Cleanup, Footprint, Kept};
 use crate::toolbox::operator::identity::Identity;
 use crate::toolbox::operator::inventory::Inventory;
@@ -56,7 +57,7 @@ impl Snapshot {
     /// The package's CSVs, and all others in the cluster.
     pub fn csvs(&self) -> (Vec<&Csv>, Vec<&Csv>) {
         let Inventory { namespace, package, .. } = &self.own.inventory;
-        let is_its = |it: &&Csv| it.namespace() == namespace && it.is_of_package(package);
+        let is_its = |it: &&Csv| it.namespace_name() == namespace && it.is_of_package(package);
         self.operators.csvs.iter().partition(is_its)
     }
 
@@ -81,8 +82,8 @@ impl Snapshot {
         let (csvs, package) = (self.csvs().0, &self.own.inventory.package);
         let needs = |other: &Csv, ours: &Csv| {
             let mut crds = ours.spec.crds.owned.iter().map(|crd| &crd.name);
-            let is_served = ours.targets().is_some_and(|it| it.includes(other.namespace()));
-            (is_served || ours.namespace() == other.namespace())
+            let is_served = ours.targets().is_some_and(|it| it.includes(other.namespace_name()));
+            (is_served || ours.namespace_name() == other.namespace_name())
                 && (operators::requires_package(other, package)
                     || crds.any(|crd| operators::needs_crd(other, crd) && !other.owns_crd(crd)))
         };
@@ -122,7 +123,7 @@ impl Snapshot {
         // An operator that is on its way has an inventory, and no CSV yet.
         let mut inventories = self.operators.inventories.iter();
         !self.subscriptions.is_empty()
-            || self.csvs().1.iter().any(|other| other.namespace() == namespace)
+            || self.csvs().1.iter().any(|other| other.namespace_name() == namespace)
             || inventories.any(|it| it.namespace == *namespace && it.package != *package)
     }
 
@@ -130,7 +131,8 @@ impl Snapshot {
         let Inventory { namespace, package, objects } = &self.own.inventory;
         let (csvs, others) = self.csvs();
         let foreign = csvs.iter().copied().find(|it| !labels::is_our_csv(it, &csvs));
-        let namesake = others.iter().find(|it| it.namespace() == namespace && it.name() == package);
+        let namesake =
+            others.iter().find(|it| it.namespace_name() == namespace && it.name() == package);
         let mistaken = namesake.filter(|_| objects.is_empty()).map(|csv| match csv.package() {
             Some(real) => {
                 Problem::new(format!("{package} is a CSV"), format!("name its package: {real}"))
@@ -171,7 +173,7 @@ impl Snapshot {
             Delete(Live::all(&self.csvs().0)),
             Delete(objects.to_delete),
             Delete(crd_roles),
-            WaitUntilGone(Live::all(&Vec::from_iter(pods))),
+            WaitUntilGone(pods.map(|pod| Live::new(Kind::POD, &pod.metadata)).collect()),
         ]);
         [vec![plans, crds], operator]
     }

@@ -11,7 +11,7 @@ use super::removal::Removal;
 use super::{conversion, labels};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::Kind;
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{InstallPlan, Step};
 use crate::text::printable;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::report::{Report, State};
-use crate::k8s::ObjectRef;
+use crate::toolbox::olm::BundleReference;
 use crate::toolbox::operator::problem::Problem;
 
 /// How long a failure must last before it ends the wait.
@@ -40,7 +40,7 @@ pub struct Assessment {
     pub last_start: String,
     pub crash: Option<Crash>,
     /// The ConfigMap into which OLM unpacked the bundle of a Subscription.
-    pub unpacked: Option<ObjectRef>,
+    pub unpacked: Option<BundleReference>,
 }
 
 #[derive(Debug)]

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::snapshot::Snapshot;
-use crate::olm::{Csv, InstallPlan, Properties, Subscription};
+use crate::k8s::ObjectExt;
+use crate::olm::{Csv, InstallPlan, Properties};
+use crate::toolbox::olm::Subscription;
 use crate::toolbox::operator::labels;
 
 /// An operator to verify.
@@ -71,7 +73,7 @@ impl Lineage {
             }
         };
         let subscription = snapshot.subscriptions.iter().find(|it| self.is(&it.spec.package));
-        let plan = match subscription.map(|it| &it.status.install_plan_ref.name) {
+        let plan = match subscription.map(|it| it.install_plan_name().unwrap_or_default()) {
             Some(name) => snapshot.plans.iter().find(|plan| plan.name() == name),
             None => self.plan_in(snapshot, &csvs),
         };
@@ -117,7 +119,7 @@ impl Lineage {
         let plans = snapshot.plans.iter().filter(|plan| {
             self.is(plan.annotation(labels::PACKAGE)) || plan.spec.csv_names.iter().any(is_current)
         });
-        plans.max_by_key(|plan| plan.metadata.creation_timestamp.as_str())
+        plans.max_by_key(|plan| &plan.metadata.creation_timestamp)
     }
 }
 

@@ -28,12 +28,13 @@ use super::operators::original_csvs;
 use super::problem::Problem;
 use crate::cluster::{Cluster, missing_namespace};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectRef, Pod, names};
+use crate::k8s::{Kind, ObjectExt, Pod, joined_names};
 use crate::names::is_dns_label;
+use crate::olm::Csv;
 use crate::olm::labels::COPIED_FROM;
-use crate::olm::{Csv, Subscription};
 use crate::pack::labels::SKIPPED;
 use crate::text::printable;
+use crate::toolbox::olm::Subscription;
 
 /// Enough for a stack trace's end, and still one screen.
 const LOG_LINES: i64 = 20;
@@ -84,8 +85,8 @@ pub async fn survey(cluster: &Cluster, everywhere: bool) -> Result<Vec<Report>> 
     if everywhere {
         let csvs = original_csvs(cluster).within(None).list().await?;
         let subscriptions = cluster.old_api::<Subscription>().within(None).list().await?;
-        namespaces.extend(csvs.into_iter().map(|it| it.metadata.namespace));
-        namespaces.extend(subscriptions.into_iter().map(|it| it.metadata.namespace));
+        namespaces.extend(csvs.into_iter().filter_map(|it| it.metadata.namespace));
+        namespaces.extend(subscriptions.into_iter().filter_map(|it| it.metadata.namespace));
         let plans = cluster.metadata(Kind::INSTALL_PLAN).within(None).list().await?;
         let ours = plans.into_iter().filter(|it| !it.annotation(PACKAGE).is_empty());
         namespaces.extend(ours.map(|it| it.metadata.namespace));
@@ -131,7 +132,7 @@ async fn complete(
     if let Some(crash) = crash {
         report.log = last_lines(&cluster, &crash).await;
     }
-    if let Some(ObjectRef { namespace, name, .. }) =
+    if let Some(crate::toolbox::olm::BundleReference { namespace, name, .. }) =
         unpacked.filter(|it| is_dns_label(&it.namespace))
         && let Ok(Some(stored)) =
             cluster.metadata(Kind::CONFIG_MAP).within(Some(&namespace)).get(&name).await
@@ -157,7 +158,7 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
     let help = match copies.iter().find(is_it).map(|copy| copy.label(COPIED_FROM)) {
         Some(home) => format!("it watches this namespace, but runs in another: use -n {home}"),
         None if snapshot.csvs.is_empty() => "choose another namespace with -n".into(),
-        None => format!("the namespace has: {}", names(&snapshot.csvs)),
+        None => format!("the namespace has: {}", joined_names(&snapshot.csvs)),
     };
     Ok(Problem::new(
         "the namespace has no package or CSV of that name, and no such Subscription",

@@ -8,7 +8,9 @@ use super::report::Previous;
 use super::snapshot::Snapshot;
 use super::{subscription, workload};
 use crate::bundle::CSV_KIND;
-use crate::olm::{Csv, InstallPlan, OperatorGroup, RequirementStatus, Targets};
+use crate::k8s::ObjectExt;
+use crate::olm::{Csv, InstallPlan, RequirementStatus};
+use crate::toolbox::olm::{OperatorGroup, Targets};
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::{Problem, describe};
 
@@ -56,7 +58,7 @@ fn assess_last(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessm
     };
     it.report.csv = Some(last.name().into());
     if labels::fingerprint(last).is_none() {
-        it.unpacked = snapshot.plans.iter().find_map(|plan| plan.configmap_of(last.name()));
+        it.unpacked = snapshot.plans.iter().find_map(|plan| plan.bundle_reference(last.name()));
     }
     it.report.version = Some(last.spec.version.clone());
     it.report.target_namespaces = last.targets().into_iter().flat_map(|it| it.0).collect();
@@ -110,7 +112,7 @@ fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]
     if plan.status.phase == "Complete" {
         return it.healthy("InstallPlan", plan.name(), "Complete");
     }
-    let (name, namespace) = (plan.name(), plan.namespace());
+    let (name, namespace) = (plan.name(), plan.namespace_name());
     it.unhealthy("InstallPlan", name, &plan.status.phase, "");
     let condition = plan.status.conditions.if_false("Installed").map_or("", |it| &it.message);
     let message = Some(plan.status.message.as_str()).filter(|it| !it.is_empty());
@@ -130,7 +132,7 @@ fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup]
         let is_final = message.contains(" is invalid: ") || is_forbidden_for_good(message);
         let message = message.trim_start_matches("retrying execution due to error: ");
         it.blame(failed_step(plan, message), patience::SHORT.filter(|_| is_final));
-    } else if plan.status.start_time.is_empty() && !has_csv {
+    } else if plan.status.start_time.is_none() && !has_csv {
         // It says nothing until it has been through all the steps once.
         let what =
             if condition.is_empty() { "no word from OLM on the plan yet" } else { condition };
@@ -180,10 +182,10 @@ fn blame_csv(
     if csv.has_succeeded() {
         return;
     }
-    if let Some(problem) = Problem::all_of(csv, csv.namespace()).next() {
+    if let Some(problem) = Problem::all_of(csv, csv.namespace_name()).next() {
         it.blame(problem, patience::BRIEF);
     }
-    if let Some(rival) = csv.rival(&objects.csvs) {
+    if let Some(rival) = csv.competing_version(&objects.csvs) {
         let what =
             format!("{} was installed beside it, and only one of the two can run", rival.name());
         it.blame(Problem::new(what, "install the one that you want again"), patience::SHORT);
@@ -197,8 +199,10 @@ fn blame_csv(
     match csv.status.reason.as_str() {
         "UnsupportedOperatorGroup" => {
             let targets = csv.targets().unwrap_or_else(Targets::all);
-            let what =
-                format!("the OperatorGroup selects {targets}, but {}", csv.what_it_supports());
+            let what = format!(
+                "the OperatorGroup selects {targets}, but {}",
+                csv.describe_supported_modes()
+            );
             let help = "change the group's targetNamespaces, or use another namespace";
             it.blame(Problem::new(what, help), patience::BRIEF);
         }

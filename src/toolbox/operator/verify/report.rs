@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind};
-use crate::olm::Targets;
 use crate::text::printable;
+use crate::toolbox::olm::Targets;
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -8,7 +8,8 @@ use crate::cluster::{Api, Cluster};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Deployment, Event, Pod, Resource};
 use crate::names::is_dns_label;
-use crate::olm::{Csv, InstallPlan, OperatorGroup, Subscription, labels};
+use crate::olm::{Csv, InstallPlan, labels};
+use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::operators::original_csvs;
 
 #[derive(Debug, Default)]

@@ -7,10 +7,11 @@ use super::assessment::{Assessment, patience};
 use super::snapshot::{JobPods, Snapshot};
 use crate::cluster::{Trouble, TroubleKind};
 use crate::error::ErrorKind;
-use crate::k8s::{Condition, Pod};
-use crate::olm::Subscription;
+use crate::k8s::{ObjectExt, Pod};
+use crate::olm::Condition;
 use crate::termination::TerminationMessage;
-use crate::toolbox::operator::problem::{Problem, describe};
+use crate::toolbox::olm::Subscription;
+use crate::toolbox::operator::problem::{Problem, describe, describe_pod};
 
 /// An unpack pod that does not get on.
 struct Failure<'a> {
@@ -85,7 +86,7 @@ fn assess_unpacking(
     it.unhealthy("Subscription", name, state, &blocker.unwrap_or_default());
     match failure {
         Some(Failure { pod, image, package, problem, is_final }) => {
-            let what = format!("it unpacks {image} in {}", pod.namespace());
+            let what = format!("it unpacks {image} in {}", pod.namespace_name());
             it.unhealthy("Pod", pod.name(), &pod.status.phase, &what);
             // Otherwise it may be the pod of a Subscription in another namespace.
             let is_certain =
@@ -142,8 +143,12 @@ impl<'a> Failure<'a> {
         let name = repository(image).rsplit('/').next().unwrap_or_default();
         let named = packages.iter().filter(|it| name.contains(**it)).max_by_key(|it| it.len());
         let package = said.take_package().or(named.map(|it| (*it).to_owned()));
-        let logs =
-            format!("kubectl logs {} -n {} -c {}", pod.name(), pod.namespace(), trouble.container);
+        let logs = format!(
+            "kubectl logs {} -n {} -c {}",
+            pod.name(),
+            pod.namespace_name(),
+            trouble.container
+        );
         let (problem, is_final) = match trouble.kind {
             TroubleKind::Exited(code) => {
                 let error = said.into_error(ErrorKind::NotRunning);
@@ -162,7 +167,7 @@ impl<'a> Failure<'a> {
                 let help = "correct the image in the catalog; for a private one, add spec.secrets to the CatalogSource";
                 (Problem::new(trouble.to_string(), help), trouble.is_final())
             }
-            _ => (Problem::new(trouble.to_string(), describe(pod)), trouble.is_final()),
+            _ => (Problem::new(trouble.to_string(), describe_pod(pod)), trouble.is_final()),
         };
         Some(Self { pod, image, package, problem, is_final })
     }

@@ -6,10 +6,10 @@ use super::assessment::{Assessment, Crash, is_forbidden_for_good, patience};
 use super::report;
 use super::snapshot::Snapshot;
 use crate::cluster::{Trouble, TroubleKind::*};
-use crate::k8s::{Deployment, Event, Pod};
+use crate::k8s::{Deployment, Event, ObjectExt, Pod};
 use crate::olm::{Csv, labels};
 use crate::text::count;
-use crate::toolbox::operator::problem::{Problem, describe};
+use crate::toolbox::operator::problem::{Problem, describe_pod};
 
 /// A container without a readiness probe is ready at once, even one that is about to crash.
 const PROBATION: Duration = Duration::from_secs(5);
@@ -140,7 +140,7 @@ fn blame(it: &mut Assessment, deployment: &Deployment, pods: &[&Pod], events: &[
 }
 
 fn help(trouble: &Trouble, pod: &Pod) -> String {
-    let place = format!("{} -n {}", pod.name(), pod.namespace());
+    let place = format!("{} -n {}", pod.name(), pod.namespace_name());
     let (logs, container) = ("read the whole log with: kubectl logs", &trouble.container);
     String::from(match trouble.kind {
         ImagePull(_) => {
@@ -149,7 +149,7 @@ fn help(trouble: &Trouble, pod: &Pod) -> String {
         Unschedulable => "add a node that fits, or change the requests and selectors in the CSV",
         OutOfMemory => "raise the container's memory limit in the CSV",
         Exited(_) => return format!("{logs} {place} -c {container}"),
-        _ => return describe(pod),
+        _ => return describe_pod(pod),
     })
 }
 

@@ -1,41 +1,17 @@
-//! The OperatorGroup: which namespaces the operators beside it watch.
+//! Install modes, and the sets of namespaces that an operator may watch.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use crate::k8s::{Conditions, Kind, Object, Selector, resource};
-
-pub type OperatorGroup = Object<OperatorGroupSpec, OperatorGroupStatus>;
-
-/// With neither names nor a selector, it selects all namespaces.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct OperatorGroupSpec {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub target_namespaces: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub selector: Option<Selector>,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub service_account_name: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct OperatorGroupStatus {
-    pub namespaces: Vec<String>,
-    pub conditions: Conditions,
-}
-
-resource!(OperatorGroup, Kind::OPERATOR_GROUP);
+use super::operator_group::OperatorGroupSpec;
 
 const ALL: &str = "AllNamespaces";
 const MULTI: &str = "MultiNamespace";
 const SINGLE: &str = "SingleNamespace";
 const OWN: &str = "OwnNamespace";
 
-/// The namespaces that a group selects. As in OLM, the empty name stands for all of them.
+/// The namespaces that an OperatorGroup selects. As in OLM, the empty name means all namespaces.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Targets(pub BTreeSet<String>);
 
@@ -48,29 +24,41 @@ impl Targets {
         Self::of([""])
     }
 
-    pub fn includes(&self, namespace: &str) -> bool {
-        self.0.contains("") || self.0.contains(namespace)
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    /// The install modes that an operator in the namespace `own` needs for these.
-    pub fn modes(&self, own: &str) -> Vec<&'static str> {
-        match (self.0.len(), self.0.contains(own)) {
-            _ if self.0.contains("") => vec![ALL],
-            (1, true) => vec![OWN],
-            (1, false) => vec![SINGLE],
-            (_, true) => vec![MULTI, OWN],
-            (_, false) => vec![MULTI],
+    fn includes_all(&self) -> bool {
+        self.0.contains("")
+    }
+
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.includes_all() || self.0.contains(namespace)
+    }
+
+    /// The install modes that an operator in `own_namespace` needs to watch these namespaces.
+    pub fn modes(&self, own_namespace: &str) -> Vec<&'static str> {
+        if self.includes_all() {
+            return vec![ALL];
         }
+        let includes_own = self.0.contains(own_namespace);
+        if self.0.len() == 1 {
+            return vec![if includes_own { OWN } else { SINGLE }];
+        }
+        if includes_own { vec![MULTI, OWN] } else { vec![MULTI] }
     }
 }
 
 impl Display for Targets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.len() {
-            0 => f.write_str("no namespace"),
-            _ if self.0.contains("") => f.write_str("all namespaces"),
-            _ => f.write_str(&self.0.iter().map(String::as_str).collect::<Vec<_>>().join(", ")),
+        if self.is_empty() {
+            return f.write_str("no namespace");
         }
+        if self.includes_all() {
+            return f.write_str("all namespaces");
+        }
+        let names: Vec<&str> = self.0.iter().map(String::as_str).collect();
+        f.write_str(&names.join(", "))
     }
 }
 
@@ -83,25 +71,33 @@ pub enum InstallMode {
 }
 
 impl InstallMode {
-    /// The widest mode that each of the lists in `supported` has, and that needs no names.
+    /// The widest mode that needs no namespace names, and that is in every list of `supported`.
     pub fn widest(supported: &[Vec<&str>]) -> Option<Self> {
         let all_support = |mode| supported.iter().all(|modes| modes.contains(&mode));
-        let modes = [(ALL, Self::All), (OWN, Self::Own)];
-        modes.into_iter().find(|(name, _)| all_support(name)).map(|(_, mode)| mode)
+        if all_support(ALL) {
+            Some(Self::All)
+        } else if all_support(OWN) {
+            Some(Self::Own)
+        } else {
+            None
+        }
     }
 
-    pub fn targets(&self, own: &str) -> Targets {
+    pub fn targets(&self, own_namespace: &str) -> Targets {
         match self {
             Self::All => Targets::all(),
-            Self::Own => Targets::of([own]),
+            Self::Own => Targets::of([own_namespace]),
             Self::Named(targets) => targets.clone(),
         }
     }
 
-    pub fn spec(&self, own: &str) -> OperatorGroupSpec {
-        let target_namespaces =
-            self.targets(own).0.into_iter().filter(|it| !it.is_empty()).collect();
-        OperatorGroupSpec { target_namespaces, ..Default::default() }
+    /// The spec of an OperatorGroup in `own_namespace` that has this mode.
+    pub fn spec(&self, own_namespace: &str) -> OperatorGroupSpec {
+        let names = self.targets(own_namespace).0.into_iter();
+        OperatorGroupSpec {
+            target_namespaces: names.filter(|name| !name.is_empty()).collect(),
+            ..OperatorGroupSpec::default()
+        }
     }
 }
 
@@ -111,12 +107,11 @@ impl FromStr for InstallMode {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (mode, list) = text.split_once('=').unwrap_or((text, ""));
         let named = Targets::of(list.split(',').map(str::trim).filter(|name| !name.is_empty()));
-        let is = |name: &str| mode.eq_ignore_ascii_case(name);
         match named.0.len() {
-            0 if is(ALL) => Ok(Self::All),
-            0 if is(OWN) => Ok(Self::Own),
-            1 if is(SINGLE) => Ok(Self::Named(named)),
-            2.. if is(MULTI) => Ok(Self::Named(named)),
+            0 if mode.eq_ignore_ascii_case(ALL) => Ok(Self::All),
+            0 if mode.eq_ignore_ascii_case(OWN) => Ok(Self::Own),
+            1 if mode.eq_ignore_ascii_case(SINGLE) => Ok(Self::Named(named)),
+            2.. if mode.eq_ignore_ascii_case(MULTI) => Ok(Self::Named(named)),
             _ => Err("give AllNamespaces, OwnNamespace, SingleNamespace=NS or MultiNamespace=A,B"),
         }
     }

@@ -1,0 +1,41 @@
+//! Borrowing accessors for the metadata of any Kubernetes object.
+
+use kube::Resource;
+
+/// The limit on the total size of one object's annotation keys and values.
+pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+/// Complements kube's `ResourceExt`, whose accessors clone. As in Go, a missing value is empty.
+pub trait ObjectExt: Resource {
+    fn name(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+
+    /// Empty for a cluster-scoped object.
+    fn namespace_name(&self) -> &str {
+        self.meta().namespace.as_deref().unwrap_or_default()
+    }
+
+    fn label(&self, key: &str) -> &str {
+        let value = self.meta().labels.as_ref().and_then(|labels| labels.get(key));
+        value.map_or("", String::as_str)
+    }
+
+    fn annotation(&self, key: &str) -> &str {
+        let value = self.meta().annotations.as_ref().and_then(|annotations| annotations.get(key));
+        value.map_or("", String::as_str)
+    }
+
+    /// Whether the object has been deleted, and is only waiting for its finalizers or containers.
+    fn is_terminating(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+}
+
+impl<K: Resource> ObjectExt for K {}
+
+/// The names of `objects`, separated by commas, for use in a message.
+pub fn joined_names<'a, K: Resource + 'a>(objects: impl IntoIterator<Item = &'a K>) -> String {
+    let names: Vec<&str> = objects.into_iter().map(ObjectExt::name).collect();
+    names.join(", ")
+}
