@@ -9,24 +9,24 @@ use crate::text::{printable, short_hash};
 pub const MAX_LABEL_LENGTH: usize = 63;
 pub const MAX_SUBDOMAIN_LENGTH: usize = 253;
 
-/// The rule for a namespace, and for an API's version.
+/// Whether `text` is valid for a namespace, and for an API's version.
 pub fn is_dns_label(text: &str) -> bool {
     text.len() <= MAX_LABEL_LENGTH && !text.contains('.') && is_dns_subdomain(text)
 }
 
-/// The rule for most objects' names, and for an API's group.
+/// Whether `text` is valid for most objects' names, and for an API's group.
 pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= MAX_SUBDOMAIN_LENGTH
-        && !text.contains(|c: char| c.is_ascii_uppercase() || c == '_')
+        && !text.contains(|character: char| character.is_ascii_uppercase() || character == '_')
         && text.split('.').all(is_word)
 }
 
 pub fn is_label_value(text: &str) -> bool {
-    text.is_empty() || text.len() <= MAX_LABEL_LENGTH && is_word(text)
+    text.is_empty() || (text.len() <= MAX_LABEL_LENGTH && is_word(text))
 }
 
 pub fn is_label_key(text: &str) -> bool {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(a, b)| (Some(a), b));
+    let (prefix, name) = split_prefix(text);
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
@@ -35,6 +35,15 @@ pub fn is_key_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "-_.".contains(character)
 }
 
+/// Splits `[PREFIX/]NAME`.
+fn split_prefix(text: &str) -> (Option<&str>, &str) {
+    match text.split_once('/') {
+        Some((prefix, name)) => (Some(prefix), name),
+        None => (None, text),
+    }
+}
+
+/// Whether `text` has only letters and digits, with `-`, `_` and `.` between them.
 fn is_word(text: &str) -> bool {
     let is_edge = |character: char| character.is_ascii_alphanumeric();
     text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(is_key_character)
@@ -56,7 +65,7 @@ pub const DNS_LABEL: Rule = Rule {
     words: "at most 63 lower-case letters and digits, with '-' between them",
 };
 pub const DNS_1035_LABEL: Rule = Rule {
-    holds: |text| is_dns_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()),
+    holds: |text| is_dns_label(text) && text.starts_with(|first: char| first.is_ascii_lowercase()),
     words: "at most 63 lower-case letters, digits and '-', with a letter first",
 };
 pub const LABEL_VALUE: Rule = Rule {
@@ -69,7 +78,7 @@ pub const LABEL_KEY: Rule = Rule {
 };
 pub const ANNOTATION_KEY: Rule =
     Rule { holds: |text| is_label_key(&text.to_lowercase()), ..LABEL_KEY };
-/// Of a ConfigMap or a Secret.
+/// The rule for a key in the data of a ConfigMap or a Secret.
 pub const DATA_KEY: Rule = Rule {
     holds: |text| {
         let is_a_folder = matches!(text, "" | ".") || text.starts_with("..");
@@ -79,12 +88,12 @@ pub const DATA_KEY: Rule = Rule {
 };
 pub const PORT_NAME: Rule = Rule {
     holds: |text| {
-        let has_letter = text.contains(|c: char| c.is_ascii_lowercase());
+        let has_letter = text.contains(|character: char| character.is_ascii_lowercase());
         text.len() <= 15 && is_dns_label(text) && has_letter && !text.contains("--")
     },
     words: "at most 15 lower-case letters, digits and '-', with a letter among them",
 };
-/// For the names of RBAC objects.
+/// The rule for the names of RBAC objects.
 pub const PATH_SEGMENT: Rule = Rule {
     holds: |text| !matches!(text, "." | "..") && !text.contains(['/', '%']),
     words: "a name with no '/' and no '%'",
@@ -94,41 +103,51 @@ pub const RELATIVE_PATH: Rule = Rule {
     words: "a relative path with no '..'",
 };
 
+/// Parses a namespace that the user typed.
 pub fn namespace(text: &str) -> Result<String, &'static str> {
-    let rule = "use at most 63 lower-case letters, digits and '-'";
-    is_dns_label(text).then(|| text.to_owned()).ok_or(rule)
+    if !is_dns_label(text) {
+        return Err("use at most 63 lower-case letters, digits and '-'");
+    }
+    Ok(text.to_owned())
 }
 
+/// Parses an object's name that the user typed.
 pub fn object_name(text: &str) -> Result<String, &'static str> {
-    let rule = "use at most 253 lower-case letters, digits, '-' and '.'";
-    is_dns_subdomain(text).then(|| text.to_owned()).ok_or(rule)
+    if !is_dns_subdomain(text) {
+        return Err("use at most 253 lower-case letters, digits, '-' and '.'");
+    }
+    Ok(text.to_owned())
 }
 
-/// Holds a library caller's `text` to one of the two rules above.
+/// Checks a name that a caller of the library gave. `rule` is [`namespace`] or [`object_name`].
 pub fn checked(text: &str, rule: fn(&str) -> Result<String, &'static str>) -> Result<String> {
-    let refuse = |why| format!("cannot use the name \"{}\": {why}", printable(text));
-    rule(text).map_err(|why| ErrorKind::Usage.because(refuse(why)))
+    rule(text).map_err(|why| {
+        ErrorKind::Usage.because(format!("cannot use the name \"{}\": {why}", printable(text)))
+    })
 }
 
-/// A name that is legal for every kind and as a label value: as much of `readable` as fits, then a
-/// hash of `identity`, which keeps apart what shortening would merge.
+/// Generates a name that is legal for every kind and as a label value. It has as much of `readable`
+/// as fits, and then a hash of `identity`, so that shortening cannot make two names equal.
 pub fn generated(readable: &str, identity: &str) -> String {
     const HASH_LENGTH: usize = 10;
     const ROOM: usize = MAX_LABEL_LENGTH - HASH_LENGTH - "-".len() - "-part-100".len();
 
-    let words = readable.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
-    let mut stem = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    let words: Vec<_> = readable
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    let mut stem = words.join("-").to_ascii_lowercase();
     stem.truncate(ROOM);
     let name = format!("{}-{}", stem.trim_end_matches('-'), short_hash(identity, HASH_LENGTH));
     name.trim_start_matches('-').to_owned()
 }
 
-/// The text itself if it is a DNS label, and otherwise one that is generated from it.
+/// Returns `text` if it is a DNS label, and otherwise generates a label from it.
 pub fn readable_label(text: &str) -> String {
     if is_dns_label(text) { text.into() } else { generated(text, text) }
 }
 
-/// `[NAMESPACE/]NAME`.
+/// The name of an object as the user types it: `[NAMESPACE/]NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NamespacedName {
     pub namespace: Option<String>,
@@ -139,12 +158,12 @@ impl FromStr for NamespacedName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (namespace, name) = text.split_once('/').map_or((None, text), |(a, b)| (Some(a), b));
+        let (namespace, name) = split_prefix(text);
         if namespace.is_none_or(is_dns_label) && is_dns_subdomain(name) {
             return Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() });
         }
         let rule = "names are lower-case letters and digits, with '-' and '.' between them";
-        // It is not quoted, since people paste a pull secret's content in place of its name.
+        // The text is not quoted, because people paste a pull secret's content in place of its name.
         Err(ErrorKind::Usage
             .because(format!("a Secret or a ConfigMap is named as [NAMESPACE/]NAME: {rule}")))
     }
@@ -152,7 +171,9 @@ impl FromStr for NamespacedName {
 
 impl Display for NamespacedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, "{namespace}/")?;
+        }
         f.write_str(&self.name)
     }
 }
@@ -163,12 +184,22 @@ mod tests {
 
     #[test]
     fn each_rule_is_the_api_servers() {
+        // Whether the text is a DNS label, a DNS subdomain, a label's key and a label's value.
         let rules = [is_dns_label, is_dns_subdomain, is_label_key, is_label_value];
-        let takers = |text: &str| rules.map(|rule| u8::from(rule(text)));
-        assert_eq!(["a-1", "a.b", "A_b"].map(takers), [[1, 1, 1, 1], [0, 1, 1, 1], [0, 0, 1, 1]]);
-        assert_eq!(["", "a.io/B", "a..b"].map(takers), [[0, 0, 0, 1], [0, 0, 1, 0], [0, 0, 1, 1]]);
-        assert_eq!(takers(&"a".repeat(64)), [0, 1, 0, 0]);
-        assert_eq!(["-a", "a b", "a/", "a/b/c", &"a".repeat(254)].map(takers), [[0; 4]; 5]);
+        for (text, expected) in [
+            ("a-1", [true, true, true, true]),
+            ("a.b", [false, true, true, true]),
+            ("A_b", [false, false, true, true]),
+            ("", [false, false, false, true]),
+            ("a.io/B", [false, false, true, false]),
+            ("a..b", [false, false, true, true]),
+            (&"a".repeat(64), [false, true, false, false]),
+        ] {
+            assert_eq!(rules.map(|rule| rule(text)), expected, "{text}");
+        }
+        for text in ["-a", "a b", "a/", "a/b/c", &"a".repeat(254)] {
+            assert!(!rules.iter().any(|rule| rule(text)), "{text}");
+        }
     }
 
     #[test]

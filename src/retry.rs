@@ -1,4 +1,7 @@
-//! The one retry policy, and the deadline that bounds it.
+//! The retry policy of every request, and the deadline that bounds it.
+//!
+//! No retry crate is used, because this policy also words the errors: what was still under way at
+//! the deadline, and how many attempts were made.
 
 use std::time::Duration;
 
@@ -11,25 +14,27 @@ use crate::error::{Error, ErrorKind, Result};
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A reply that sends nothing for this long has stalled.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Short, because the commonest temporary failure is a write conflict, which is over at once.
+/// The first pause is short, because the commonest temporary failure is a write conflict, which is
+/// over at once.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// Keeps a recovered server from going unnoticed for long.
+/// Pauses stop growing here, so that we soon notice a server that has recovered.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Lets work that meets the deadline say what it was waiting for, before it is cut off.
+/// Work gets this long after the deadline to report what it was waiting for, before it is cut off.
 const GRACE: Duration = Duration::from_secs(2);
-/// Stands for "never" where a longer time would overflow the clock.
-const LONGEST_BUDGET: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+/// A longer timeout is cut to this one, so that it cannot overflow the clock.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// The moment at which the whole run must end.
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
     pub at: Instant,
+    /// The whole time that was allowed, which is `--timeout`.
     pub budget: Duration,
 }
 
 impl Deadline {
     pub fn after(budget: Duration) -> Self {
-        let budget = budget.min(LONGEST_BUDGET);
+        let budget = budget.min(LONGEST_TIMEOUT);
         Self { at: Instant::now() + budget, budget }
     }
 
@@ -37,7 +42,8 @@ impl Deadline {
         self.at.saturating_duration_since(Instant::now())
     }
 
-    /// For a last request that is worth a moment past the deadline, and no long wait before it.
+    /// A deadline for one last request. The request gets the time that remains, but at least `least`
+    /// and at most `most`.
     pub fn clamped(self, least: Duration, most: Duration) -> Self {
         Self::after(self.remaining().clamp(least, most))
     }
@@ -50,19 +56,19 @@ impl Deadline {
             .help("try again, or raise --timeout")
     }
 
-    /// Ends when work that heeds the deadline has had its chance to say so.
+    /// Waits until the deadline and the grace period after it have passed.
     #[cfg(feature = "cli")]
     pub async fn overdue(self) {
         tokio::time::sleep_until(self.at + GRACE).await;
     }
 
-    /// Cuts off `work` if it does not heed the deadline by itself.
+    /// Cuts off `work` if it does not stop at the deadline by itself.
     pub async fn enforce<T>(self, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         timeout_at(self.at + GRACE, work).await.unwrap_or_else(|_| Err(self.exceeded(what)))
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or runs out of time. `what` names the
-    /// work and its endpoint, for the case that no attempt ever answers.
+    /// work and its endpoint, for the error if no attempt ever gets an answer.
     pub async fn retry<T, F>(self, what: &str, mut attempt: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -76,13 +82,17 @@ impl Deadline {
                 Err(_) => break,
             }
         }
-        Err(last_failure.map_or_else(|| self.exceeded(what), |error| backoff.give_up(error)))
+        match last_failure {
+            Some(error) => Err(backoff.give_up(error)),
+            None => Err(self.exceeded(what)),
+        }
     }
 }
 
 /// Exponential pauses with jitter, for a loop that [`Deadline::retry`] cannot express.
 pub struct Backoff {
     deadline: Deadline,
+    /// The next pause is between half of this and all of it.
     ceiling: Duration,
     failures: u32,
 }
@@ -92,7 +102,8 @@ impl Backoff {
         Self { deadline, ceiling: FIRST_PAUSE, failures: 0 }
     }
 
-    /// Waits for the next attempt and hands `error` back, or fails if there is to be none.
+    /// Waits until the next attempt is due, and hands `error` back. Fails with `error` if it is
+    /// permanent, or if no time is left for another attempt.
     pub async fn pause_after(&mut self, error: Error) -> Result<Error> {
         if error.kind != ErrorKind::Temporary {
             return Err(error);
@@ -103,7 +114,7 @@ impl Backoff {
         if pause >= self.deadline.remaining() {
             return Err(self.give_up(error));
         }
-        // One hiccup is not worth a line, but a wait that people can feel needs its reason.
+        // A short pause is not worth a warning, but the user should know the reason for a long one.
         if pause >= Duration::from_secs(1) {
             tracing::warn!("{}; trying again in {}s", error.message, pause.as_secs());
         } else {

@@ -1,25 +1,34 @@
-//! Small helpers for the text that people read.
+//! Helpers for text: decoding files, escaping untrusted text, and wording messages.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::Shr;
 
+use encoding_rs::{Encoding, UTF_8};
 use ring::digest::{SHA256, digest};
 
-/// Room for the longest path, and for a message about it.
+/// Leaves room for the longest path, and for a message about that path.
 const MAX_LINE_BYTES: usize = 8192;
-/// Anywhere in a line, these begin a command to GitHub's or Azure's CI runner. So does `::` at its start.
-const COMMANDS: [&str; 2] = ["##[", "##vso["];
+/// Anywhere in a line, each of these begins a command to GitHub's or Azure's CI runner. So does
+/// `::` at the start of a line.
+const CI_COMMANDS: [&str; 2] = ["##[", "##vso["];
 
-/// Escapes all that could move a cursor, start a line, reorder text or command a CI runner, so that
-/// words from a bundle or a server stay words. It also cuts what nobody would read.
+/// Escapes whatever could move a cursor, start a line, reorder text or command a CI runner, so
+/// that text from a bundle or a server is safe to print. Very long text is cut short.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if text.len() <= MAX_LINE_BYTES && !text.contains(is_unprintable) && !holds_a_command(text) {
         return Cow::Borrowed(text);
     }
-    let spell = |c: char| if is_unprintable(c) { c.escape_default().to_string() } else { c.into() };
-    let mut safe =
-        without_commands(text.chars().take(MAX_LINE_BYTES + 1).map(spell).collect(), "\\[");
+    let mut escaped = String::new();
+    for character in text.chars().take(MAX_LINE_BYTES + 1) {
+        if is_unprintable(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    let mut safe = without_commands(escaped, "\\[");
     if safe.trim_start().starts_with("::") {
         safe = safe.replacen("::", "\\::", 1);
     }
@@ -27,83 +36,97 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         safe.truncate(safe.floor_char_boundary(MAX_LINE_BYTES - '…'.len_utf8()));
         safe.push('…');
     }
-    safe.into()
+    Cow::Owned(safe)
 }
 
+/// Whether a CI runner would find a command in `text`.
 pub fn holds_a_command(text: &str) -> bool {
-    let starts_one = |line: &str| line.trim_start().starts_with("::");
-    COMMANDS.iter().any(|it| text.contains(it)) || text.lines().any(starts_one)
+    CI_COMMANDS.iter().any(|command| text.contains(command))
+        || text.lines().any(|line| line.trim_start().starts_with("::"))
 }
 
-/// With another spelling for the bracket that would begin one.
-pub fn without_commands(text: String, bracket: &str) -> String {
-    COMMANDS.iter().fold(text, |text, command| match text.contains(command) {
-        true => text.replace(command, &command.replace('[', bracket)),
-        false => text,
-    })
+/// Disarms each CI command in `text`, by writing `escaped_bracket` in place of its `[`.
+pub fn without_commands(mut text: String, escaped_bracket: &str) -> String {
+    for command in CI_COMMANDS {
+        if text.contains(command) {
+            text = text.replace(command, &command.replace('[', escaped_bracket));
+        }
+    }
+    text
 }
 
-/// The same JSON, with escapes for what JSON allows raw and a terminal or a CI runner would act on.
+/// Escapes the characters that JSON allows raw but that a terminal or a CI runner would act on.
+/// The value of the JSON does not change.
 pub fn printable_json(json: String) -> String {
     let json = without_commands(json, "\\u005b");
     let needs_escape = |character: char| character > '~' && is_unprintable(character);
     if !json.contains(needs_escape) {
         return json;
     }
-    let spell =
-        |c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    json.chars().map(spell).collect()
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if needs_escape(character) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
-/// For Markdown: between more backticks than it holds in a row, and so never markup.
+/// Makes a Markdown code span. Its fence is longer than any run of backticks in `text`, so nothing
+/// in `text` is read as markup.
 pub fn code_span(text: &str) -> String {
     let text = printable(text);
-    let fence = "`".repeat(1 + text.split(|it| it != '`').map(str::len).max().unwrap_or_default());
-    let pad = if text.contains('`') { " " } else { "" };
-    format!("{fence}{pad}{text}{pad}{fence}")
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let padding = if longest_run > 0 { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
 }
 
+/// Whether this is a control character, a line separator, or a mark that changes text direction.
 pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Windows PowerShell saves a command's output so.
-pub fn is_utf16(bytes: &[u8]) -> bool {
-    let has_mark = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    has_mark || matches!(bytes, [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..])
-}
-
-pub fn from_utf16(bytes: &[u8]) -> Option<String> {
-    let unit =
-        if matches!(bytes, [0 | 0xfe, ..]) { u16::from_be_bytes } else { u16::from_le_bytes };
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let units = pairs.iter().copied().map(unit).skip_while(|unit| *unit == 0xfeff);
-    let text: Option<String> = char::decode_utf16(units).map(Result::ok).collect();
-    text.filter(|text| odd_byte.is_empty() && !text.contains('\0'))
-}
-
-/// The text of a file in UTF-8 or UTF-16, without its byte order mark.
+/// The text of a file, without its byte order mark. The file is read as UTF-8 unless that mark
+/// says UTF-16, which is how Windows PowerShell saves a command's output.
 pub fn decoded(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
-    let text = match is_utf16(bytes) {
-        true => from_utf16(bytes).map(Cow::Owned),
-        false => str::from_utf8(bytes).ok().map(|it| it.trim_start_matches('\u{feff}').into()),
-    };
-    text.ok_or("it is neither UTF-8 nor UTF-16")
+    let (text, _encoding, is_malformed) = UTF_8.decode(bytes);
+    // UTF-32, and UTF-16 without a mark, decode without an error but leave NUL characters.
+    if is_malformed || text.contains('\0') {
+        return Err("it is neither UTF-8 nor UTF-16 with a byte order mark");
+    }
+    Ok(text)
 }
 
-/// As YAML counts them: a carriage return alone is one too.
+/// Whether `bytes` start with a byte order mark of UTF-16.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
+}
+
+/// The text of a file for which [`is_utf16`] holds, or `None` if the file is damaged.
+pub fn from_utf16(bytes: &[u8]) -> Option<String> {
+    decoded(bytes).ok().map(Cow::into_owned)
+}
+
+/// Counts line breaks as YAML does, for which a carriage return alone is also a break.
 pub fn line_breaks(text: impl AsRef<[u8]>) -> usize {
     let bytes = text.as_ref();
-    let alone = memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
-    memchr::memchr_iter(b'\n', bytes).count() + alone.count()
+    let line_feeds = memchr::memchr_iter(b'\n', bytes).count();
+    let lone_returns = memchr::memchr_iter(b'\r', bytes)
+        .filter(|position| bytes.get(position + 1) != Some(&b'\n'))
+        .count();
+    line_feeds + lone_returns
 }
 
-/// `1 file`, `2 files`.
+/// Writes a number with its noun, such as `1 file` or `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(number))
 }
 
-/// `a, b or c`.
+/// Joins words as in `a, b or c`.
 pub fn alternatives(words: &[&str]) -> String {
     match words.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
@@ -111,11 +134,12 @@ pub fn alternatives(words: &[&str]) -> String {
     }
 }
 
-/// `a, b, c`, or the first of a long list and the number of the rest.
+/// Joins items as in `a, b, c`. A long list is cut short, and ends with the number left out.
 pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     some_joined_by(", ", items)
 }
 
+/// Like [`some_of`], with another separator.
 pub fn some_joined_by(separator: &str, items: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 10;
     let mut items = items.into_iter();
@@ -126,42 +150,67 @@ pub fn some_joined_by(separator: &str, items: impl IntoIterator<Item = impl Disp
     }
 }
 
-/// The name that `typed` is most likely a slip for, if it is near any.
+/// The name that `typed` is most likely a misspelling of, if any name is close enough.
 pub fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distance = |name: &str| strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
-    let near = names.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= 3);
-    let near = near.map(|name| (distance(name), name));
-    near.filter(|(edits, name)| *edits <= (name.len() / 5).clamp(1, 3)).min().map(|(_, name)| name)
-}
-
-/// The few names that are most like `typed`, however far they are, as a list.
-pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    let typed = typed.to_lowercase();
-    let rank = |name: &'a str| {
-        let lower = name.to_lowercase();
-        let edits = strsim::osa_distance(&typed, &lower);
-        (edits > 2 && !lower.contains(&typed), edits, name)
-    };
-    let ranked = std::collections::BTreeSet::from_iter(names.into_iter().map(rank));
-    Vec::from_iter(ranked.into_iter().take(5).map(|(.., name)| printable(name))).join(", ")
-}
-
-/// `1,048,576`.
-pub fn grouped(number: usize) -> String {
-    match (number / 1000, number % 1000) {
-        (0, units) => units.to_string(),
-        (thousands, units) => format!("{},{units:03}", grouped(thousands)),
+    const MAX_EDITS: usize = 3;
+    let lowercase = typed.to_lowercase();
+    let mut candidates = Vec::new();
+    for name in names {
+        if name.len().abs_diff(typed.len()) > MAX_EDITS {
+            continue;
+        }
+        let edits = strsim::osa_distance(&lowercase, &name.to_lowercase());
+        // A longer name may have more mistakes: one for each five letters.
+        if edits <= (name.len() / 5).clamp(1, MAX_EDITS) {
+            candidates.push((edits, name));
+        }
     }
+    let (_, name) = candidates.into_iter().min()?;
+    Some(name)
 }
 
-/// `64 MiB`, for a limit in bytes.
+/// Lists the few names that are most like `typed`, however different they are.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 5;
+
+    /// The fields are in the order by which names are ranked.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Ranked<'a> {
+        is_unrelated: bool,
+        edits: usize,
+        name: &'a str,
+    }
+
+    let typed = typed.to_lowercase();
+    let mut ranking = BTreeSet::new();
+    for name in names {
+        let lowercase = name.to_lowercase();
+        let edits = strsim::osa_distance(&typed, &lowercase);
+        let is_unrelated = edits > 2 && !lowercase.contains(&typed);
+        ranking.insert(Ranked { is_unrelated, edits, name });
+    }
+    let best: Vec<_> = ranking.iter().take(SHOWN).map(|ranked| printable(ranked.name)).collect();
+    best.join(", ")
+}
+
+/// Writes a number with commas, such as `1,048,576`.
+pub fn grouped(number: usize) -> String {
+    if number < 1000 {
+        return number.to_string();
+    }
+    format!("{},{:03}", grouped(number / 1000), number % 1000)
+}
+
+/// Writes a limit that is given in bytes in whole mebibytes, such as `64 MiB`.
 pub fn in_mib(bytes: impl Shr<u8, Output: Display>) -> String {
     format!("{} MiB", bytes >> 20)
 }
 
 /// The first `length` hex digits of the SHA-256 of `text`.
 pub fn short_hash(text: &str, length: usize) -> String {
-    hex::encode(digest(&SHA256, text.as_bytes())).chars().take(length).collect()
+    let mut digits = hex::encode(digest(&SHA256, text.as_bytes()));
+    digits.truncate(length);
+    digits
 }
 
 #[cfg(test)]
@@ -184,6 +233,16 @@ mod tests {
             assert_eq!(printable(&safe), safe);
         }
         assert_eq!(printable("[::1] ## [a]"), "[::1] ## [a]");
+    }
+
+    #[test]
+    fn only_a_byte_order_mark_makes_a_file_utf16() {
+        assert_eq!(decoded(b"\xff\xfea\0b\0").unwrap(), "ab");
+        assert_eq!(decoded(b"\xfe\xff\0a\0b").unwrap(), "ab");
+        assert_eq!(decoded(b"\xef\xbb\xbfab").unwrap(), "ab");
+        for bytes in [&b"a\0b\0"[..], b"\xff\xfea", b"a\x92"] {
+            assert!(decoded(bytes).unwrap_err().contains("byte order mark"));
+        }
     }
 
     #[test]

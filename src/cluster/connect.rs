@@ -17,7 +17,7 @@ use super::transport::Transport;
 use super::validation::validate;
 use crate::error::{ErrorKind, Result, root_cause};
 use crate::machine::{home_dir, path_variable, refuse_content};
-use crate::net::{Proxies, Proxy, Tls};
+use crate::net::{Proxies, Proxy, TlsSettings};
 use crate::retry::Deadline;
 use crate::text::printable;
 
@@ -61,7 +61,7 @@ async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster
     validate(&chosen)?;
     let proxy = match chosen.cluster.proxy_url.clone() {
         Some(text) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
-        None => Proxies::from_env().of(&server)?,
+        None => Proxies::from_env().for_url(&server)?,
     };
     let endpoint = Endpoint { address: server.authority().into(), proxy: proxy.clone() };
     let mut config = Config::new(server.as_str().parse().map_err(unusable)?);
@@ -156,14 +156,14 @@ fn server(chosen: &Chosen) -> Result<Url> {
     Ok(url)
 }
 
-fn tls(Chosen { cluster, user, .. }: &Chosen) -> Result<Tls> {
+fn tls(Chosen { cluster, user, .. }: &Chosen) -> Result<TlsSettings> {
     let pem = certificate_authority(cluster)?;
-    let only_these = Tls::trusting(pem.as_deref())
+    let only_these = TlsSettings::trusting(pem.as_deref())
         .ok_or_else(|| unusable("its certificate-authority holds no PEM certificate"))?;
-    Ok(Tls {
+    Ok(TlsSettings {
         skips_verification: cluster.insecure_skip_tls_verify == Some(true),
         server_name: cluster.tls_server_name.clone(),
-        identity: client_certificate(user)?,
+        client_certificate: client_certificate(user)?,
         ..only_these
     })
 }

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::auth::{Authenticator, Credentials};
 use crate::error::Result;
-use crate::net::{Client, Tls};
+use crate::net::{HttpClient, TlsSettings};
 use crate::retry::CONNECT_TIMEOUT;
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Transport(Arc<Mutex<State>>);
 struct State {
     server: Url,
     proxy: Option<Url>,
-    tls: Tls,
+    tls: TlsSettings,
     authenticator: Authenticator,
     session: Option<Arc<Session>>,
 }
@@ -32,7 +32,7 @@ struct State {
 /// One set of credentials. It has its own connections, since a certificate belongs to those.
 struct Session {
     credentials: Credentials,
-    client: Client,
+    client: HttpClient,
     was_accepted: AtomicBool,
 }
 
@@ -41,7 +41,7 @@ impl Transport {
     pub async fn log_in(
         server: Url,
         proxy: Option<Url>,
-        tls: Tls,
+        tls: TlsSettings,
         authenticator: Authenticator,
     ) -> Result<Self> {
         let state = State { server, proxy, tls, authenticator, session: None };
@@ -80,9 +80,9 @@ impl State {
             return Ok(session);
         }
         let credentials = self.authenticator.credentials().await?;
-        let identity = credentials.identity.clone().or(self.tls.identity.clone());
-        let tls = Tls { identity, ..self.tls.clone() };
-        let client = Client::new(&self.server, self.proxy.clone(), tls, CONNECT_TIMEOUT)?;
+        let identity = credentials.identity.clone().or(self.tls.client_certificate.clone());
+        let tls = TlsSettings { client_certificate: identity, ..self.tls.clone() };
+        let client = HttpClient::new(&self.server, self.proxy.clone(), tls, CONNECT_TIMEOUT)?;
         let renewed = Session { credentials, client, was_accepted: false.into() };
         Ok(self.session.insert(renewed.into()).clone())
     }

@@ -1,4 +1,4 @@
-//! Sends requests to one server, and keeps the connections for the next.
+//! Sends requests to one server, and keeps the connections open for later requests.
 
 use std::time::Duration;
 
@@ -7,48 +7,56 @@ use http::header::{CONTENT_TYPE, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response, request};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper_util::client::legacy;
+use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use url::{Url, form_urlencoded};
 
-use super::connect::{Connector, PRODUCT};
+use super::connect::{Connector, Route};
 use super::failure::Failure;
-use super::tls::Tls;
+use super::tls::TlsSettings;
+use super::tunnel::{PRODUCT, proxy_authorization};
 use crate::error::Result;
 
 #[derive(Clone)]
-pub struct Client {
-    pool: legacy::Client<Connector, Full<Bytes>>,
-    /// For plain HTTP, which a proxy forwards request by request.
+pub struct HttpClient {
+    pool: Client<Connector, Full<Bytes>>,
+    /// The proxy's credentials, if the proxy forwards each request instead of opening a tunnel.
     proxy_authorization: Option<HeaderValue>,
 }
 
-impl Client {
-    /// Makes no connection yet. `connect_timeout` starts once the server's address is known.
+impl HttpClient {
+    /// Opens no connection yet. `connect_timeout` starts once the server's address is known.
     pub fn new(
         server: &Url,
         proxy: Option<Url>,
-        tls: Tls,
+        tls: TlsSettings,
         connect_timeout: Duration,
     ) -> Result<Self> {
-        let connector = Connector::new(server.clone(), proxy, tls, connect_timeout)?;
-        let proxy_authorization = connector.authorization_to_forward();
-        let pool = legacy::Client::builder(TokioExecutor::new()).build(connector);
+        let route = Route::new(server.clone(), proxy, tls, connect_timeout)?;
+        let proxy_authorization = route.forwarding_proxy().and_then(proxy_authorization);
+        let pool = Client::builder(TokioExecutor::new()).build(route.into_connector());
         Ok(Self { pool, proxy_authorization })
     }
 
-    /// Follows no redirect, and waits as long as the caller does.
+    /// Sends one request. The caller follows redirects and limits the wait for the reply.
     pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, PRODUCT);
-        headers.extend(self.proxy_authorization.clone().map(|it| (PROXY_AUTHORIZATION, it)));
+        if let Some(credentials) = &self.proxy_authorization {
+            headers.insert(PROXY_AUTHORIZATION, credentials.clone());
+        }
         self.pool.request(request.map(Full::new)).await.map_err(|error| Failure::of(&error))
     }
 }
 
-/// Makes a request a POST of these fields.
-pub fn form(request: request::Builder, fields: &[(&str, &str)]) -> http::Result<Request<Bytes>> {
+/// Finishes `request` as a POST whose body is a URL-encoded form.
+pub fn post_form(
+    request: request::Builder,
+    fields: &[(&str, &str)],
+) -> http::Result<Request<Bytes>> {
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-    request.method(Method::POST).body(body.into())
+    request
+        .method(Method::POST)
+        .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+        .body(body.into())
 }

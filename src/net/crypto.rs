@@ -1,5 +1,8 @@
-//! ring's algorithms, and the ECDSA that Go has and ring lacks: the curve P-521, and SHA-512 with
-//! the smaller curves.
+//! Adds to ring's algorithms the ECDSA variants that Go has and ring lacks: the curve P-521, and
+//! SHA-512 with the smaller curves.
+//!
+//! Private registries use these variants. aws-lc-rs has them, but by default adds about 40 ms to
+//! each start of the program.
 
 use std::sync::{Arc, LazyLock};
 
@@ -7,7 +10,9 @@ use p521::ecdsa::signature::Signer as _;
 use p521::ecdsa::signature::hazmat::PrehashVerifier;
 use p521::pkcs8::{DecodePrivateKey, EncodePublicKey};
 use ring::digest::{self, SHA256, SHA384, SHA512};
-use rustls::SignatureScheme::{self, *};
+use rustls::SignatureScheme::{
+    self, ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ECDSA_NISTP521_SHA512,
+};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{
     AlgorithmIdentifier, InvalidSignature, PrivateKeyDer, SignatureVerificationAlgorithm,
@@ -15,31 +20,34 @@ use rustls::pki_types::{
 };
 use rustls::sign::{Signer, SigningKey};
 
-type Algorithms = Vec<&'static dyn SignatureVerificationAlgorithm>;
-
-/// Named here, so that a program which embeds us need not install a default.
-#[allow(deprecated, reason = "the other provider, aws-lc, adds megabytes to the image")]
+/// Each TLS configuration names this provider, so a program that embeds the library need not
+/// install a default one.
+#[allow(deprecated, reason = "the other provider, aws-lc, is slow to start")]
 pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// ring's, and then these. In TLS 1.3 a scheme means only the first algorithm in its list.
+/// ring's algorithms, followed by ours. The order matters, because in TLS 1.3 a scheme means only
+/// the first algorithm in its list.
 pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
     let ring = provider().signature_verification_algorithms;
-    let ours = |scheme: Option<SignatureScheme>| -> Algorithms {
-        let chosen = MORE.iter().filter(|it| scheme.is_none_or(|scheme| scheme == it.scheme));
-        chosen.map(|it| it as _).collect()
-    };
-    let schemes = ring.mapping.iter().copied().chain([(ECDSA_NISTP521_SHA512, &[][..])]);
-    let mapping =
-        schemes.map(|(scheme, own)| (scheme, &*[own, &ours(Some(scheme))].concat().leak()));
-    WebPkiSupportedAlgorithms {
-        all: [ring.all, &ours(None)].concat().leak(),
-        mapping: Vec::from_iter(mapping).leak(),
+    let mut all = ring.all.to_vec();
+    let mut by_scheme: Vec<_> =
+        ring.mapping.iter().map(|(scheme, algorithms)| (*scheme, algorithms.to_vec())).collect();
+    for extra in &EXTRA_ALGORITHMS {
+        all.push(extra);
+        match by_scheme.iter_mut().find(|(scheme, _)| *scheme == extra.scheme) {
+            Some((_, algorithms)) => algorithms.push(extra),
+            None => by_scheme.push((extra.scheme, vec![extra])),
+        }
     }
+    // rustls wants static slices. They are leaked only once.
+    let mapping: Vec<_> =
+        by_scheme.into_iter().map(|(scheme, algorithms)| (scheme, &*algorithms.leak())).collect();
+    WebPkiSupportedAlgorithms { all: all.leak(), mapping: mapping.leak() }
 });
 
-static MORE: [Ecdsa; 5] = [
+static EXTRA_ALGORITHMS: [Ecdsa; 5] = [
     Ecdsa { curve: Curve::P521, scheme: ECDSA_NISTP521_SHA512 },
     Ecdsa { curve: Curve::P521, scheme: ECDSA_NISTP384_SHA384 },
     Ecdsa { curve: Curve::P521, scheme: ECDSA_NISTP256_SHA256 },
@@ -57,7 +65,7 @@ enum Curve {
 #[derive(Debug)]
 struct Ecdsa {
     curve: Curve,
-    /// It stands for its hash.
+    /// Only the hash of this scheme counts, and not the curve in its name.
     scheme: SignatureScheme,
 }
 
@@ -78,8 +86,10 @@ impl SignatureVerificationAlgorithm for Ecdsa {
         message: &[u8],
         signature: &[u8],
     ) -> Result<(), InvalidSignature> {
-        let hash = digest::digest(self.hash().0, message);
-        macro_rules! on {
+        let (hash_algorithm, _) = self.hash();
+        let hash = digest::digest(hash_algorithm, message);
+        // Each curve has its own crate, with types of the same names.
+        macro_rules! verify_with {
             ($curve:ident) => {
                 $curve::ecdsa::VerifyingKey::from_sec1_bytes(key).and_then(|key| {
                     let signature = $curve::ecdsa::Signature::from_der(signature)?;
@@ -88,9 +98,9 @@ impl SignatureVerificationAlgorithm for Ecdsa {
             };
         }
         let verified = match self.curve {
-            Curve::P256 => on!(p256),
-            Curve::P384 => on!(p384),
-            Curve::P521 => on!(p521),
+            Curve::P256 => verify_with!(p256),
+            Curve::P384 => verify_with!(p384),
+            Curve::P521 => verify_with!(p521),
         };
         verified.map_err(|_| InvalidSignature)
     }
@@ -104,21 +114,25 @@ impl SignatureVerificationAlgorithm for Ecdsa {
     }
 
     fn signature_alg_id(&self) -> AlgorithmIdentifier {
-        self.hash().1
+        let (_, identifier) = self.hash();
+        identifier
     }
 }
 
+/// Loads a client's private key. Returns `None` for a kind of key that we cannot sign with.
 pub fn signing_key(key: PrivateKeyDer<'static>) -> Option<Arc<dyn SigningKey>> {
-    let of_ring = provider().key_provider.load_private_key(key.clone_key());
-    of_ring.ok().or_else(|| p521_key(&key))
+    match provider().key_provider.load_private_key(key.clone_key()) {
+        Ok(key) => Some(key),
+        Err(_) => p521_key(&key),
+    }
 }
 
 fn p521_key(key: &PrivateKeyDer<'_>) -> Option<Arc<dyn SigningKey>> {
     let key = match key {
-        PrivateKeyDer::Sec1(der) => p521::SecretKey::from_sec1_der(der.secret_sec1_der()).ok(),
-        _ => p521::SecretKey::from_pkcs8_der(key.secret_der()).ok(),
+        PrivateKeyDer::Sec1(der) => p521::SecretKey::from_sec1_der(der.secret_sec1_der()).ok()?,
+        _ => p521::SecretKey::from_pkcs8_der(key.secret_der()).ok()?,
     };
-    Some(Arc::new(P521Key(key?.into())))
+    Some(Arc::new(P521Key(key.into())))
 }
 
 #[derive(Clone, Debug)]
@@ -126,7 +140,7 @@ struct P521Key(p521::ecdsa::SigningKey);
 
 impl SigningKey for P521Key {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
-        offered.contains(&self.scheme()).then(|| Box::new(self.clone()) as _)
+        if offered.contains(&self.scheme()) { Some(Box::new(self.clone())) } else { None }
     }
 
     fn public_key(&self) -> Option<SubjectPublicKeyInfoDer<'_>> {
@@ -140,8 +154,9 @@ impl SigningKey for P521Key {
 
 impl Signer for P521Key {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
-        let signed = self.0.try_sign(message).map(|it: p521::ecdsa::DerSignature| it.to_bytes());
-        signed.map(Into::into).map_err(|error| rustls::Error::General(error.to_string()))
+        let signature: p521::ecdsa::DerSignature =
+            self.0.try_sign(message).map_err(|error| rustls::Error::General(error.to_string()))?;
+        Ok(signature.to_bytes().into())
     }
 
     fn scheme(&self) -> SignatureScheme {

@@ -1,18 +1,20 @@
-//! Go's rules for the certificates of a chain, where webpki has none.
+//! Applies Go's rules to the certificates of a chain, where webpki has none.
 //!
-//! To webpki, a root is only a name and a key. It also reads no certificate's key usage.
+//! To webpki, a root is only a name and a key, so it would take any trusted certificate for a CA.
+//! webpki also ignores each certificate's key usage.
 
 use rustls::pki_types::UnixTime;
 use x509_cert::certificate::{CertificateInner, Raw, TbsCertificateInner, Version};
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::rfc5280 as oid;
 use x509_cert::der::{Any, Decode};
+use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::{ExtendedKeyUsage, KeyUsage};
 
 /// What is wrong with a certificate, as the end of a sentence about it.
-pub type Objection = &'static str;
+pub type Defect = &'static str;
 
-const UNREADABLE: Objection = "cannot be read";
+const UNREADABLE: Defect = "cannot be read";
 /// The extensions that may be marked as critical.
 const KNOWN_EXTENSIONS: [ObjectIdentifier; 10] = [
     oid::ID_CE_BASIC_CONSTRAINTS,
@@ -27,8 +29,8 @@ const KNOWN_EXTENSIONS: [ObjectIdentifier; 10] = [
     oid::ID_CE_SUBJECT_ALT_NAME,
 ];
 
-/// Whether a CA may stand in a server's chain with that many other CAs below it.
-pub fn check_issuer(der: &[u8], cas_below: usize, now: UnixTime) -> Result<(), Objection> {
+/// Checks that a CA may be in a server's chain, with `cas_below` other CAs under it.
+pub fn check_issuer(der: &[u8], cas_below: usize, now: UnixTime) -> Result<(), Defect> {
     let certificate = parse(der)?;
     let fields = certificate.tbs_certificate();
     match basic_constraints(fields)? {
@@ -37,7 +39,7 @@ pub fn check_issuer(der: &[u8], cas_below: usize, now: UnixTime) -> Result<(), O
                 return Err("allows fewer CAs below it than the chain has");
             }
         }
-        // Before version 3, a certificate had no way to say so.
+        // Before version 3, a certificate had no way to say that it is a CA.
         None if fields.version() != Version::V3 => {}
         _ => return Err("is not marked as a CA"),
     }
@@ -50,12 +52,13 @@ pub fn check_issuer(der: &[u8], cas_below: usize, now: UnixTime) -> Result<(), O
     check_use(fields, now)
 }
 
-/// For a server's certificate that is itself trusted.
-pub fn check_pinned(der: &[u8], now: UnixTime) -> Result<(), Objection> {
+/// Checks a server's certificate that the user trusts directly.
+pub fn check_pinned(der: &[u8], now: UnixTime) -> Result<(), Defect> {
     check_use(parse(der)?.tbs_certificate(), now)
 }
 
-fn check_use(fields: &TbsCertificateInner<Raw>, now: UnixTime) -> Result<(), Objection> {
+/// Checks the dates, the extended key usage and the critical extensions.
+fn check_use(fields: &TbsCertificateInner<Raw>, now: UnixTime) -> Result<(), Defect> {
     if now.as_secs() < fields.validity().not_before.to_unix_duration().as_secs() {
         return Err("is not valid yet");
     }
@@ -68,7 +71,7 @@ fn check_use(fields: &TbsCertificateInner<Raw>, now: UnixTime) -> Result<(), Obj
     {
         return Err("has an extended key usage that does not include TLS servers");
     }
-    for extension in fields.extensions().into_iter().flatten() {
+    for extension in extensions(fields) {
         if extension.critical && !KNOWN_EXTENSIONS.contains(&extension.extn_id) {
             return Err("has a critical extension that is unknown");
         }
@@ -84,11 +87,9 @@ struct BasicConstraints {
 
 fn basic_constraints(
     fields: &TbsCertificateInner<Raw>,
-) -> Result<Option<BasicConstraints>, Objection> {
-    let mut extensions = fields.extensions().into_iter().flatten();
-    let Some(extension) =
-        extensions.find(|extension| extension.extn_id == oid::ID_CE_BASIC_CONSTRAINTS)
-    else {
+) -> Result<Option<BasicConstraints>, Defect> {
+    let is_wanted = |extension: &&Extension| extension.extn_id == oid::ID_CE_BASIC_CONSTRAINTS;
+    let Some(extension) = extensions(fields).iter().find(is_wanted) else {
         return Ok(None);
     };
     let members = Vec::<Any>::from_der(extension.extn_value.as_bytes()).map_err(|_| UNREADABLE)?;
@@ -97,8 +98,12 @@ fn basic_constraints(
     Ok(Some(BasicConstraints { ca, path_length }))
 }
 
+fn extensions(fields: &TbsCertificateInner<Raw>) -> &[Extension] {
+    fields.extensions().map_or(&[], Vec::as_slice)
+}
+
 /// `Raw` allows the long serial numbers that some private CAs have, as Go does.
-fn parse(der: &[u8]) -> Result<CertificateInner<Raw>, Objection> {
+fn parse(der: &[u8]) -> Result<CertificateInner<Raw>, Defect> {
     CertificateInner::from_der(der).map_err(|_| UNREADABLE)
 }
 
@@ -116,10 +121,10 @@ mod tests {
             let fields = certificate.tbs_certificate();
             let first_day =
                 UnixTime::since_unix_epoch(fields.validity().not_before.to_unix_duration());
-            let verdict = check_issuer(&root, 0, first_day);
+            let result = check_issuer(&root, 0, first_day);
             // A machine may also trust a server's own certificate.
-            let is_sound = matches!(verdict, Ok(()) | Err("is not marked as a CA"));
-            assert!(is_sound, "{}: {verdict:?}", fields.subject());
+            let is_sound = matches!(result, Ok(()) | Err("is not marked as a CA"));
+            assert!(is_sound, "{}: {result:?}", fields.subject());
         }
     }
 }

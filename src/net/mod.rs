@@ -1,20 +1,24 @@
-//! The one HTTP client, with its names, proxies and TLS. It knows nothing of registries or clusters.
+//! The HTTP client that every request goes through, with its name lookups, proxies and TLS.
+//!
+//! Registries and the API server share this client, so both get the same rules for names, proxies
+//! and certificates. This module knows nothing of either.
 
 pub mod authorization;
 mod client;
 mod connect;
 mod crypto;
+mod dns;
 mod failure;
 mod issuer;
-mod look_up;
+mod lookup;
 mod proxy;
-mod resolver;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod tunnel;
 mod verifier;
 
-pub use self::client::{Client, form};
+pub use self::client::{HttpClient, post_form};
 pub use self::failure::{Failure, is_temporary};
 pub use self::proxy::{Proxies, Proxy, endpoint_of, is_loopback, route};
-pub use self::tls::{Certificate, Identity, Tls, certificates, pem};
+pub use self::tls::{Certificate, ClientCertificate, TlsSettings, certificates, pem};

@@ -1,18 +1,18 @@
-//! The proxy variables, read as Go programs read them.
+//! Reads the proxy variables as Go programs read them.
 //!
-//! hyper's own reading goes round a proxy whose URL it cannot parse, takes part of a password for
-//! a host, and reads `NO_PROXY` by curl's rules.
+//! hyper-util's matcher is not used. It bypasses a proxy whose URL it cannot parse, takes part of a
+//! password for a host, and reads `NO_PROXY` by curl's rules.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use url::{Host, Url};
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 const SOCKS_PORT: u16 = 1080;
 
-/// The values as they were typed. A wrong one fails only a request that would use it.
+/// The proxy settings as the user typed them. A wrong value fails only a request that would use it.
 #[derive(Clone, Debug, Default)]
 pub struct Proxies {
     pub https: Option<Proxy>,
@@ -22,7 +22,7 @@ pub struct Proxies {
 
 #[derive(Clone, Debug)]
 pub struct Proxy {
-    /// The variable or setting that named it.
+    /// The name of the variable or setting that the value came from.
     pub origin: &'static str,
     pub text: String,
 }
@@ -33,55 +33,84 @@ impl Proxies {
     }
 
     fn read(environment: impl Fn(&str) -> Option<String>) -> Self {
-        let variable = |name: &str| {
-            let set = |name: &str| environment(name).filter(|value| !value.trim().is_empty());
-            set(name).or_else(|| set(&name.to_ascii_lowercase()))
-        };
-        let proxy = |origin| Some(Proxy { origin, text: variable(origin)? });
-        // Go ignores this one, so a SOCKS proxy in it was meant for other programs.
-        let is_socks = |it: &Proxy| it.text.trim().to_ascii_lowercase().starts_with("socks");
-        let for_all = proxy("ALL_PROXY").filter(|it| !is_socks(it));
+        let non_empty = |name: &str| environment(name).filter(|value| !value.trim().is_empty());
+        let variable = |name: &str| non_empty(name).or_else(|| non_empty(&name.to_lowercase()));
+        let proxy = |origin| variable(origin).map(|text| Proxy { origin, text });
+        // Go ignores `ALL_PROXY`, so a SOCKS proxy there was meant for other programs.
+        let fallback = proxy("ALL_PROXY")
+            .filter(|proxy| !proxy.text.trim().to_ascii_lowercase().starts_with("socks"));
         Self {
-            https: proxy("HTTPS_PROXY").or(for_all.clone()),
-            http: proxy("HTTP_PROXY").or(for_all),
+            https: proxy("HTTPS_PROXY").or(fallback.clone()),
+            http: proxy("HTTP_PROXY").or(fallback),
             no_proxy: variable("NO_PROXY").unwrap_or_default(),
         }
     }
 
-    /// The URL of the proxy on the way to `url`, with its credentials.
-    pub fn of(&self, url: &Url) -> Result<Option<Url>> {
+    /// The URL of the proxy to use for `url`, with its credentials.
+    pub fn for_url(&self, url: &Url) -> Result<Option<Url>> {
         let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
-        proxy.as_ref().filter(|_| !self.exempts(url)).map(Proxy::url).transpose()
+        match proxy {
+            Some(proxy) if !self.is_exempt(url) => Ok(Some(proxy.url()?)),
+            _ => Ok(None),
+        }
     }
 
-    fn exempts(&self, url: &Url) -> bool {
-        let host = Target::of(url);
-        let port = url.port_or_known_default().unwrap_or_default().to_string();
-        let list = self.no_proxy.to_ascii_lowercase();
-        host.is_loopback() || list.split(',').any(|entry| host.is_listed_as(entry.trim(), &port))
+    fn is_exempt(&self, url: &Url) -> bool {
+        let host = UrlHost::of(url);
+        if host.is_loopback() {
+            return true;
+        }
+        let port = port_of(url).to_string();
+        let no_proxy = self.no_proxy.to_ascii_lowercase();
+        no_proxy.split(',').any(|entry| host.matches(entry.trim(), &port))
+    }
+}
+
+impl Proxy {
+    /// Parses the value. The error never quotes the value, which may hold a password.
+    pub fn url(&self) -> Result<Url> {
+        let text = self.text.trim();
+        let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+        let url = Url::parse(&format!("{scheme}://{rest}")).map_err(|_| self.not_a_url())?;
+        if !matches!(url.scheme(), "http" | "https") && !is_socks(&url) {
+            return Err(self
+                .unusable("only http://, https:// and socks5:// proxies are supported")
+                .help("name such a proxy, or list the host in NO_PROXY"));
+        }
+        // Each of these characters ends a URL's host, so the user's name would be taken for the host.
+        let has_unescaped_credentials = rest
+            .rsplit_once('@')
+            .is_some_and(|(credentials, _)| credentials.contains(['/', '?', '#', '\\']));
+        if has_unescaped_credentials || !url.has_host() {
+            return Err(self.not_a_url());
+        }
+        Ok(url)
+    }
+
+    fn not_a_url(&self) -> Error {
+        self.unusable("it is not a URL")
+            .help("write http://USER:PASSWORD@HOST:PORT, with / ? # in a password as %2F %3F %23")
+    }
+
+    fn unusable(&self, why: &str) -> Error {
+        ErrorKind::Usage.because(format!("cannot use {}: {why}", self.origin))
     }
 }
 
 #[derive(Clone, Copy)]
-enum Target<'a> {
+enum UrlHost<'a> {
     Address(IpAddr),
     Name(&'a str),
 }
 
-pub fn is_loopback(url: &Url) -> bool {
-    Target::of(url).is_loopback()
-}
-
-impl<'a> Target<'a> {
+impl<'a> UrlHost<'a> {
     fn of(url: &'a Url) -> Self {
         match url.host() {
             Some(Host::Ipv4(address)) => Self::Address(address.into()),
             Some(Host::Ipv6(address)) => Self::Address(address.to_canonical()),
-            // In a URL of another scheme than HTTP's, such as a SOCKS proxy's, an address counts as a name.
-            _ => {
-                let name = url.host_str().unwrap_or_default();
-                name.parse().map_or(Self::Name(name), Self::Address)
-            }
+            // The url crate takes an IPv4 address for a domain if the scheme is, say, `socks5`.
+            Some(Host::Domain(name)) => name.parse().map_or(Self::Name(name), Self::Address),
+            None => Self::Name(""),
         }
     }
 
@@ -92,76 +121,75 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// By one entry of `NO_PROXY`.
-    fn is_listed_as(self, entry: &str, port: &str) -> bool {
+    /// Whether one entry of `NO_PROXY` covers this host at `port`.
+    fn matches(self, entry: &str, port: &str) -> bool {
         if entry == "*" {
             return true;
         }
         if let Ok(network) = entry.parse::<IpNet>() {
             return matches!(self, Self::Address(address) if network.contains(&address));
         }
-        let (listed, listed_port) = host_and_port(entry);
-        if listed.is_empty() || listed_port.is_some_and(|own| !own.is_empty() && own != port) {
+        let (entry_host, entry_port) = split_port(entry);
+        if entry_host.is_empty() || (!entry_port.is_empty() && entry_port != port) {
             return false;
         }
-        match (self, listed.parse::<IpAddr>()) {
+        match (self, entry_host.parse::<IpAddr>()) {
             (Self::Address(address), Ok(listed)) => address == listed.to_canonical(),
-            (Self::Name(name), Err(_)) => {
-                match listed.strip_prefix("*.").or(listed.strip_prefix('.')) {
-                    Some(domain) => name.ends_with(&format!(".{domain}")),
-                    None => name == listed || name.ends_with(&format!(".{listed}")),
-                }
-            }
+            (Self::Name(name), Err(_)) => name_matches(name, entry_host),
             _ => false,
         }
     }
 }
 
-impl Proxy {
-    /// The error never quotes the value, which may hold a password.
-    pub fn url(&self) -> Result<Url> {
-        let text = self.text.trim();
-        let refuse = |why| ErrorKind::Usage.because(format!("cannot use {}: {why}", self.origin));
-        let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
-        // One of these ends a URL's host, which would then be the user's name.
-        let is_cut_short =
-            rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(['/', '?', '#', '\\']));
-        match Url::parse(&format!("{scheme}://{rest}")) {
-            Ok(url) if !matches!(url.scheme(), "http" | "https") && !is_socks(&url) => {
-                Err(refuse("only http://, https:// and socks5:// proxies are supported")
-                    .help("name such a proxy, or list the host in NO_PROXY"))
-            }
-            Ok(url) if !is_cut_short && url.has_host() => Ok(url),
-            _ => Err(refuse("it is not a URL").help(
-                "write http://USER:PASSWORD@HOST:PORT, with / ? # in a password as %2F %3F %23",
-            )),
-        }
+/// `example` covers itself and its subdomains. `.example` and `*.example` cover only subdomains.
+fn name_matches(name: &str, entry: &str) -> bool {
+    match entry.strip_prefix("*.").or(entry.strip_prefix('.')) {
+        Some(domain) => name.ends_with(&format!(".{domain}")),
+        None => name == entry || name.ends_with(&format!(".{entry}")),
     }
+}
+
+/// Splits an entry of `NO_PROXY` into its host and its port, which is empty if there is none. The
+/// colons of an IPv6 address without brackets do not start a port.
+fn split_port(entry: &str) -> (&str, &str) {
+    match entry.rsplit_once(':') {
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+            (host.trim_matches(['[', ']']), port)
+        }
+        _ => (entry, ""),
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    UrlHost::of(url).is_loopback()
 }
 
 pub(super) fn is_socks(proxy: &Url) -> bool {
     matches!(proxy.scheme(), "socks5" | "socks5h")
 }
 
-/// `HOST:PORT`.
+/// The host of `url`, without the brackets of an IPv6 address.
+pub(super) fn bare_host(url: &Url) -> &str {
+    url.host_str().unwrap_or("").trim_matches(['[', ']'])
+}
+
+/// The url crate knows the default port of each scheme that we accept, except SOCKS.
+pub(super) fn port_of(url: &Url) -> u16 {
+    url.port_or_known_default().unwrap_or(SOCKS_PORT)
+}
+
+/// Formats `url` as `HOST:PORT`.
 pub fn endpoint_of(url: &Url) -> String {
-    let port = url.port_or_known_default().unwrap_or(SOCKS_PORT);
-    format!("{}:{port}", url.host_str().unwrap_or_default())
+    format!("{}:{}", url.host_str().unwrap_or(""), port_of(url))
 }
 
-/// A server as a message names it, with the proxy on the way.
+/// Names a server for a message, with the proxy on the way but without the proxy's credentials.
 pub fn route(server: String, proxy: Option<&Url>) -> String {
-    let Some(proxy) = proxy else { return server };
-    format!("{server} (through the proxy {}://{})", proxy.scheme(), endpoint_of(proxy))
-}
-
-/// The colons of a bare IPv6 address or network mark no port.
-fn host_and_port(entry: &str) -> (&str, Option<&str>) {
-    match entry.rsplit_once(':') {
-        Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
-            (host.trim_matches(['[', ']']), Some(port))
+    match proxy {
+        Some(proxy) => {
+            format!("{server} (through the proxy {}://{})", proxy.scheme(), endpoint_of(proxy))
         }
-        _ => (entry, None),
+        None => server,
     }
 }
 
@@ -170,8 +198,11 @@ mod tests {
     use super::*;
 
     fn proxy_of(url: &str, variables: &[(&str, &str)]) -> Result<Option<String>> {
-        let value = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        Ok(Proxies::read(value).of(&url.parse().unwrap())?.map(String::from))
+        let value = |name: &str| {
+            let (_, value) = variables.iter().find(|(key, _)| *key == name)?;
+            Some(value.to_string())
+        };
+        Ok(Proxies::read(value).for_url(&url.parse().unwrap())?.map(String::from))
     }
 
     #[test]

@@ -13,9 +13,9 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::crypto::{provider, signing_key};
 use super::verifier::Verifier;
-use super::{Certificate, Failure, Identity, Tls};
+use super::{Certificate, ClientCertificate, Failure, TlsSettings};
 
-/// Each has a key, and a certificate for `a.test` that is good from 2020 to 2120. `ca` is on P-521,
+/// Each file has a key, and a certificate for `a.test` that is good from 2020 to 2120. `ca` is on P-521,
 /// and signed the others with SHA-512.
 fn pem(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/fixtures/tls/{name}.pem", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -28,16 +28,18 @@ fn certificate(name: &str) -> Certificate {
 async fn handshake(
     version: &'static SupportedProtocolVersion,
     [shown, key]: [&str; 2],
-    tls: Tls,
+    tls: TlsSettings,
 ) -> Result<(), Failure> {
     let key = signing_key(PrivateKeyDer::from_pem_slice(&pem(key)).unwrap()).unwrap();
     let identity = SingleCertAndKey::from(CertifiedKey::new(vec![certificate(shown)], key));
     let server = ServerConfig::builder_with_provider(provider().into());
     let server = server.with_protocol_versions(&[version]).unwrap().with_no_client_auth();
     let server = TlsAcceptor::from(Arc::new(server.with_cert_resolver(Arc::new(identity))));
-    let (client, (near, far)) = (Arc::new(tls.into_config().unwrap()), tokio::io::duplex(1 << 16));
+    let client = Arc::new(tls.into_config().unwrap());
+    let (near, far) = tokio::io::duplex(1 << 16);
     let connect = TlsConnector::from(client).connect("a.test".try_into().unwrap(), near);
-    tokio::join!(connect, server.accept(far)).0.map(drop).map_err(|error| Failure::of(&error))
+    let (connected, _) = tokio::join!(connect, server.accept(far));
+    connected.map(drop).map_err(|error| Failure::of(&error))
 }
 
 #[tokio::test]
@@ -45,7 +47,10 @@ async fn a_server_must_hold_the_key_of_its_certificate_even_if_it_is_not_verifie
     for (version, skips_verification) in
         [(&TLS12, false), (&TLS12, true), (&TLS13, false), (&TLS13, true)]
     {
-        let tls = || Tls { skips_verification, ..Tls::trusting(Some(&pem("ca"))).unwrap() };
+        let tls = || TlsSettings {
+            skips_verification,
+            ..TlsSettings::trusting(Some(&pem("ca"))).unwrap()
+        };
         for name in ["ca", "p256", "rsa"] {
             assert_eq!(handshake(version, [name, name], tls()).await, Ok(()), "{name}");
         }
@@ -78,6 +83,6 @@ fn a_certificate_must_be_signed_named_and_current_even_if_it_is_itself_trusted()
 
 #[test]
 fn a_client_certificate_needs_its_own_key() {
-    assert!(Identity::from_pem(&pem("ca"), &pem("ca")).is_ok());
-    assert!(Identity::from_pem(&pem("p256"), &pem("other")).is_err());
+    assert!(ClientCertificate::from_pem(&pem("ca"), &pem("ca")).is_ok());
+    assert!(ClientCertificate::from_pem(&pem("p256"), &pem("other")).is_err());
 }

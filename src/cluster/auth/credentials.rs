@@ -6,12 +6,12 @@ use http::HeaderValue;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::net::{Identity, authorization};
+use crate::net::{ClientCertificate, authorization};
 
 #[derive(Clone, Default)]
 pub struct Credentials {
     pub authorization: Option<HeaderValue>,
-    pub identity: Option<Identity>,
+    pub identity: Option<ClientCertificate>,
     pub expires: Option<SystemTime>,
 }
 

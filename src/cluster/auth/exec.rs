@@ -14,7 +14,7 @@ use super::program::output_of;
 use crate::cluster::kubeconfig::{certificate_authority, unusable};
 use crate::error::Result;
 use crate::k8s::view;
-use crate::net::Identity;
+use crate::net::ClientCertificate;
 use crate::retry::Deadline;
 use crate::text::printable;
 
@@ -72,7 +72,7 @@ impl Plugin {
         let ExecCredential { status } = view(&reply.unwrap_or_default())?;
         let (certificate, key) = (&status.client_certificate_data, &status.client_key_data);
         let identity = (!certificate.is_empty())
-            .then(|| Identity::from_pem(certificate.as_bytes(), key.as_bytes()))
+            .then(|| ClientCertificate::from_pem(certificate.as_bytes(), key.as_bytes()))
             .transpose()
             .map_err(|why| flawed(format!("gave a client certificate, but {why}")))?;
         if identity.is_none() && status.token.is_empty() {

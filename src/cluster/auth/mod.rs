@@ -18,7 +18,7 @@ use self::exec::Plugin;
 use self::oidc::Oidc;
 use super::kubeconfig::{Chosen, data_or_file, unusable};
 use crate::error::Result;
-use crate::net::{Identity, authorization};
+use crate::net::{ClientCertificate, authorization};
 use crate::retry::Deadline;
 use crate::text::printable;
 
@@ -113,7 +113,7 @@ pub fn has_credentials(user: &AuthInfo) -> bool {
         || user.exec.is_some()
 }
 
-pub fn client_certificate(user: &AuthInfo) -> Result<Option<Identity>> {
+pub fn client_certificate(user: &AuthInfo) -> Result<Option<ClientCertificate>> {
     let (data, file) =
         (user.client_certificate_data.as_deref(), user.client_certificate.as_deref());
     let Some(certificate) = data_or_file("client-certificate", data, file)? else {
@@ -123,6 +123,6 @@ pub fn client_certificate(user: &AuthInfo) -> Result<Option<Identity>> {
     let key = data_or_file("client-key", data, user.client_key.as_deref())?;
     let key =
         key.ok_or_else(|| unusable("its user has a client-certificate, and no client-key"))?;
-    let identity = Identity::from_pem(&certificate, &key);
+    let identity = ClientCertificate::from_pem(&certificate, &key);
     identity.map(Some).map_err(|why| unusable(format!("its client certificate: {why}")))
 }

@@ -17,7 +17,7 @@ use super::save::save_provider_config;
 use crate::cluster::kubeconfig::{Entry, data_or_file, unusable};
 use crate::error::{Error, ErrorKind, Result, root_cause};
 use crate::k8s::Json;
-use crate::net::{self, Client, Proxies, Tls, authorization};
+use crate::net::{self, HttpClient, Proxies, TlsSettings, authorization};
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 use crate::text::printable;
 
@@ -72,13 +72,13 @@ impl Oidc {
         let basic = authorization::basic(&escaped(id), &escaped(secret.unwrap_or_default()));
         let mut fields = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
         let in_header = post().header(AUTHORIZATION, basic.map_err(missing)?);
-        let reply = self.ask(net::form(in_header, &fields)).await?;
+        let reply = self.ask(net::post_form(in_header, &fields)).await?;
         if !reply.0.is_client_error() {
             return self.success(reply);
         }
         fields
             .extend([("client_id", id)].into_iter().chain(secret.map(|it| ("client_secret", it))));
-        self.success(self.ask(net::form(post(), &fields)).await?)
+        self.success(self.ask(net::post_form(post(), &fields)).await?)
     }
 
     /// A refresh token may work only once, so kubectl must find the new one in the kubeconfig.
@@ -100,15 +100,15 @@ impl Oidc {
         let request = request.map_err(|_| no_url())?;
         let url = Url::parse(&request.uri().to_string()).map_err(|_| no_url())?;
         let pem = data_or_file(CA, self.setting(&format!("{CA}-data")), self.setting(CA))?;
-        let tls = Tls::trusting(pem.as_deref())
+        let tls = TlsSettings::trusting(pem.as_deref())
             .ok_or_else(|| unusable(format!("its {CA} holds no PEM certificate")))?;
-        let proxy = Proxies::from_env().of(&url)?;
+        let proxy = Proxies::from_env().for_url(&url)?;
         let route = net::route(net::endpoint_of(&url), proxy.as_ref());
         let failed = |why: String, is_temporary| {
             renewal_failed(format!("no answer from the issuer at {route}: {why}"), is_temporary)
                 .help(format!("check idp-issuer-url and {CA} in the kubeconfig"))
         };
-        let client = Client::new(&url, proxy, tls, CONNECT_TIMEOUT)?;
+        let client = HttpClient::new(&url, proxy, tls, CONNECT_TIMEOUT)?;
         let exchange = async {
             let sent = client.send(request).await;
             let (head, body) =

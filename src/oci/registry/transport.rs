@@ -20,7 +20,7 @@ use super::failure;
 use super::host::{InsecureHosts, host_of};
 use super::trust::Trust;
 use crate::error::{ErrorKind, Result};
-use crate::net::{self, Client, Proxies, Tls, endpoint_of};
+use crate::net::{self, HttpClient, Proxies, TlsSettings, endpoint_of};
 use crate::oci::blob::Body;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 
@@ -55,7 +55,7 @@ pub struct Transport {
     pub patience: Duration,
     proxies: Proxies,
     /// By origin, and by whether its certificate is verified.
-    clients: Mutex<BTreeMap<(String, bool), Client>>,
+    clients: Mutex<BTreeMap<(String, bool), HttpClient>>,
 }
 
 impl Transport {
@@ -105,24 +105,25 @@ impl Transport {
         Ok(Response { url: url.clone(), status: head.status, headers: head.headers, body })
     }
 
-    async fn client(&self, url: &Url, verifies: bool) -> Result<Client> {
+    async fn client(&self, url: &Url, verifies: bool) -> Result<HttpClient> {
         let key = (url.origin().ascii_serialization(), verifies);
         let mut clients = self.clients.lock().await;
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let tls = if url.scheme() == "https" { self.trust.of(url)? } else { Tls::default() };
-        let tls = Tls { skips_verification: !verifies, ..tls };
+        let tls =
+            if url.scheme() == "https" { self.trust.of(url)? } else { TlsSettings::default() };
+        let tls = TlsSettings { skips_verification: !verifies, ..tls };
         // Shorter than the patience, so that a failure to connect is named as that.
         let connect_timeout = CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9));
-        let client = Client::new(url, self.proxies.of(url)?, tls, connect_timeout)?;
+        let client = HttpClient::new(url, self.proxies.for_url(url)?, tls, connect_timeout)?;
         clients.insert(key, client.clone());
         Ok(client)
     }
 
     /// The endpoint as a message names it: its port, and the proxy on the way.
     pub fn route(&self, url: &Url) -> String {
-        net::route(endpoint_of(url), self.proxies.of(url).unwrap_or_default().as_ref())
+        net::route(endpoint_of(url), self.proxies.for_url(url).unwrap_or_default().as_ref())
     }
 
     fn unless_stalled(&self, body: Incoming, route: String) -> Body {
@@ -148,7 +149,7 @@ impl Request<'_> {
             request = request.header(AUTHORIZATION, authorization);
         }
         match self.form.filter(|_| is_first_origin) {
-            Some(fields) => net::form(request, fields),
+            Some(fields) => net::post_form(request, fields),
             None => request.body(Bytes::new()),
         }
     }

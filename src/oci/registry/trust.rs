@@ -7,7 +7,7 @@ use url::Url;
 use super::host::host_of;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{entries_in, home_dir, path_variable, shown};
-use crate::net::{self, Certificate, Identity, Tls, endpoint_of};
+use crate::net::{self, Certificate, ClientCertificate, TlsSettings, endpoint_of};
 use crate::oci::reference::canonical_host;
 
 const SYSTEM_CERTS_D: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs.d"];
@@ -50,8 +50,8 @@ impl Trust {
     }
 
     /// In a host's folder, `*.crt` are CAs, and `NAME.cert` with `NAME.key` is our identity.
-    pub fn of(&self, server: &Url) -> Result<Tls> {
-        let mut tls = Tls { roots: self.roots.clone(), ..Tls::default() };
+    pub fn of(&self, server: &Url) -> Result<TlsSettings> {
+        let mut tls = TlsSettings { roots: self.roots.clone(), ..TlsSettings::default() };
         // Port 443 may be in the folder's name or not.
         let mut names = vec![canonical_host(&host_of(server)), endpoint_of(server)];
         names.dedup();
@@ -63,7 +63,9 @@ impl Trust {
                     Ok(roots) => tls.roots.extend(roots),
                     Err(error) => tracing::warn!("{}; it is skipped", error.message),
                 },
-                Some("cert") if tls.identity.is_none() => tls.identity = Some(identity(&path)?),
+                Some("cert") if tls.client_certificate.is_none() => {
+                    tls.client_certificate = Some(identity(&path)?)
+                }
                 Some("key") if !path.with_extension("cert").exists() => {
                     return Err(unusable(&path, "its client certificate is missing").help(PAIRS));
                 }
@@ -79,10 +81,10 @@ pub fn ca_certificates(ca_files: &[PathBuf]) -> Result<Vec<Certificate>> {
     Trust::load(ca_files).map(|trust| trust.roots)
 }
 
-fn identity(path: &Path) -> Result<Identity> {
+fn identity(path: &Path) -> Result<ClientCertificate> {
     let load = || {
         let (certificate, key) = (read(path)?, read(&path.with_extension("key"))?);
-        Identity::from_pem(&certificate, &key).map_err(|why| unusable(path, why))
+        ClientCertificate::from_pem(&certificate, &key).map_err(|why| unusable(path, why))
     };
     load().map_err(|error| error.help(PAIRS))
 }
