@@ -12,7 +12,7 @@ use url::Url;
 
 use super::auth::{Authenticator, client_certificate, has_credentials};
 use super::client::{Cluster, Endpoint};
-use super::kubeconfig::{Chosen, Kubeconfig, certificate_authority, unusable};
+use super::kubeconfig::{ContextSettings, certificate_authority, read_context, unusable};
 use super::transport::Transport;
 use super::validation::validate;
 use crate::error::{ErrorKind, Result, root_cause};
@@ -30,12 +30,12 @@ pub struct ClusterOptions {
     pub context: Option<String>,
 }
 
-/// A cluster that is reached on first use, so that work which needs none asks for none.
+/// Connects to the cluster on first use, so that work which needs no cluster needs no kubeconfig.
 #[derive(Clone)]
 pub struct Connection {
     options: ClusterOptions,
     deadline: Deadline,
-    /// A failure is kept too, so that nobody is asked to log in twice.
+    /// A failure is kept too, so that the user is not asked to log in twice.
     cluster: Arc<OnceCell<Result<Cluster>>>,
 }
 
@@ -44,9 +44,13 @@ impl Connection {
         Self { options, deadline, cluster: Arc::default() }
     }
 
+    /// Wraps a cluster that is already connected.
     pub fn to(cluster: Cluster) -> Self {
-        let (options, deadline) = (ClusterOptions::default(), cluster.deadline);
-        Self { options, deadline, cluster: Arc::new(Ok(cluster).into()) }
+        Self {
+            options: ClusterOptions::default(),
+            deadline: cluster.deadline,
+            cluster: Arc::new(OnceCell::from(Ok(cluster))),
+        }
     }
 
     pub async fn open(&self) -> Result<&Cluster> {
@@ -56,44 +60,44 @@ impl Connection {
 }
 
 async fn connect(options: &ClusterOptions, deadline: Deadline) -> Result<Cluster> {
-    let chosen = configuration(options)?;
-    let server = server(&chosen)?;
-    validate(&chosen)?;
-    let proxy = match chosen.cluster.proxy_url.clone() {
+    let settings = find_settings(options)?;
+    let server = server_url(&settings)?;
+    validate(&settings)?;
+    let proxy = match settings.cluster.proxy_url.clone() {
         Some(text) => Some(Proxy { origin: "the kubeconfig's proxy-url", text }.url()?),
         None => Proxies::from_env().for_url(&server)?,
     };
     let endpoint = Endpoint { address: server.authority().into(), proxy: proxy.clone() };
     let mut config = Config::new(server.as_str().parse().map_err(unusable)?);
-    config.auth_info = chosen.user.clone();
+    config.auth_info = settings.user.clone();
     let impersonation = config.extra_headers_layer().map_err(unusable)?;
 
-    let tls = tls(&chosen)?;
+    let tls = tls_settings(&settings)?;
     let authenticator = if server.scheme() == "https" {
-        Authenticator::of(&chosen, deadline)?
+        Authenticator::new(&settings, deadline)?
     } else {
-        if has_credentials(&chosen.user) {
+        if has_credentials(&settings.user) {
             let help = "give the cluster's server an https:// address in the kubeconfig";
             tracing::warn!(help, "no credentials are sent to {endpoint}, which has no TLS");
         }
         Authenticator::anonymous(deadline)
     };
     let transport = Transport::log_in(server, proxy, tls, authenticator).await?;
-    // Without kube's retry layer, since ours is the one policy.
+    // kube's retry layer is left out, so that our own policy governs every request.
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(impersonation)
         .service_fn(move |request| transport.clone().send(request));
-    let namespace = options.namespace.clone().or(chosen.namespace).unwrap_or("default".into());
+    let namespace = options.namespace.clone().or(settings.namespace).unwrap_or("default".into());
     Ok(Cluster::new(kube::Client::new(service, &namespace), endpoint, namespace, deadline))
 }
 
-/// A kubeconfig that is broken is an error, and never a reason to try the pod's account.
-fn configuration(options: &ClusterOptions) -> Result<Chosen> {
+/// A broken kubeconfig is an error, and never a reason to try the pod's service account.
+fn find_settings(options: &ClusterOptions) -> Result<ContextSettings> {
     let context = options.context.as_deref().filter(|name| !name.is_empty());
     let paths = kubeconfig_paths(options)?;
     if !paths.is_empty() {
-        return Kubeconfig::read(&paths)?.choose(context);
+        return read_context(&paths, context);
     }
     if let Some(name) = context {
         return Err(unusable(format!(
@@ -111,19 +115,26 @@ fn kubeconfig_paths(options: &ClusterOptions) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.clone()]);
     }
     let mut paths = Vec::new();
-    for path in std::env::split_paths(&path_variable("KUBECONFIG")?.unwrap_or_default()) {
-        refuse_content("KUBECONFIG", &path)?;
-        if !path.as_os_str().is_empty() {
-            paths.push(path);
+    if let Some(list) = path_variable("KUBECONFIG")? {
+        for path in std::env::split_paths(&list) {
+            refuse_content("KUBECONFIG", &path)?;
+            if !path.as_os_str().is_empty() {
+                paths.push(path);
+            }
         }
     }
-    if paths.is_empty() {
-        paths.extend(home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists()));
+    if paths.is_empty()
+        && let Some(home) = home_dir()
+    {
+        let default = home.join(".kube/config");
+        if default.exists() {
+            paths.push(default);
+        }
     }
     Ok(paths)
 }
 
-fn in_cluster() -> Result<Chosen> {
+fn in_cluster() -> Result<ContextSettings> {
     if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
         return Err(ErrorKind::Refused
             .because("no cluster is configured: there is no kubeconfig, and this is not a pod")
@@ -142,28 +153,31 @@ fn in_cluster() -> Result<Chosen> {
         ..Default::default()
     };
     let namespace = Some(pod.default_namespace);
-    Ok(Chosen { cluster, user: pod.auth_info, namespace, ..Chosen::default() })
+    Ok(ContextSettings { cluster, user: pod.auth_info, namespace, ..ContextSettings::default() })
 }
 
-fn server(chosen: &Chosen) -> Result<Url> {
-    let text =
-        chosen.cluster.server.as_ref().ok_or_else(|| unusable("its cluster has no server"))?;
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url =
-        url.ok_or_else(|| unusable("its server is not a URL that starts with https://"))?;
-    // The address appears in messages.
-    let _ = (url.set_username(""), url.set_password(None));
+fn server_url(settings: &ContextSettings) -> Result<Url> {
+    let Some(text) = &settings.cluster.server else {
+        return Err(unusable("its cluster has no server"));
+    };
+    let mut url = match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+        _ => return Err(unusable("its server is not a URL that starts with https://")),
+    };
+    // The address appears in messages. These two calls fail only for a URL without a host.
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
     Ok(url)
 }
 
-fn tls(Chosen { cluster, user, .. }: &Chosen) -> Result<TlsSettings> {
-    let pem = certificate_authority(cluster)?;
-    let only_these = TlsSettings::trusting(pem.as_deref())
+fn tls_settings(settings: &ContextSettings) -> Result<TlsSettings> {
+    let pem = certificate_authority(&settings.cluster)?;
+    let trust = TlsSettings::trusting(pem.as_deref())
         .ok_or_else(|| unusable("its certificate-authority holds no PEM certificate"))?;
     Ok(TlsSettings {
-        skips_verification: cluster.insecure_skip_tls_verify == Some(true),
-        server_name: cluster.tls_server_name.clone(),
-        client_certificate: client_certificate(user)?,
-        ..only_these
+        skips_verification: settings.cluster.insecure_skip_tls_verify == Some(true),
+        server_name: settings.cluster.tls_server_name.clone(),
+        client_certificate: client_certificate(&settings.user)?,
+        ..trust
     })
 }

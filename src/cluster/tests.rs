@@ -1,4 +1,4 @@
-//! Slow and silent API servers, on a clock that is paused.
+//! Tests with slow and silent API servers, on a clock that is paused.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -19,10 +19,10 @@ use crate::retry::{Deadline, STALL_TIMEOUT};
 
 pub const NEVER: Duration = Duration::from_secs(1 << 20);
 
-/// Each part of a reply, after its pause.
+/// The parts of a reply, each with the pause before it.
 pub type Parts = Vec<(Duration, String)>;
 
-/// `script` gets the queries so far, of which it answers the last.
+/// `script` is given the queries of all requests so far, and answers the last request.
 pub fn cluster(script: fn(&[String]) -> Parts) -> Cluster {
     let queries = Arc::new(Mutex::new(Vec::new()));
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {

@@ -1,4 +1,4 @@
-//! Sends each request to the API server with credentials that are still good.
+//! Sends each request to the API server with credentials that have not expired.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,15 +29,18 @@ struct State {
     session: Option<Arc<Session>>,
 }
 
-/// One set of credentials. It has its own connections, since a certificate belongs to those.
+/// One set of credentials. It has its own connections, because a client certificate is tied to the
+/// connection that it was presented on.
 struct Session {
     credentials: Credentials,
     client: HttpClient,
+    /// Whether the server has answered any request with a status other than 401.
     was_accepted: AtomicBool,
 }
 
 impl Transport {
-    /// Gets the first credentials now, so that a person who logs in is not timed as a request is.
+    /// Gets the first credentials at once, so that the time limit of a request does not apply to a
+    /// person who is logging in.
     pub async fn log_in(
         server: Url,
         proxy: Option<Url>,
@@ -55,15 +58,18 @@ impl Transport {
         let request = Request::from_parts(head, body.collect_bytes().await?);
         let session = self.session(None).await?;
         let reply = session.send(request.clone()).await?;
-        // Credentials that used to work have expired without notice. Others are simply wrong.
+        // Credentials that worked before have expired without notice, so they are renewed.
+        // Credentials that never worked are simply wrong.
         if reply.status() == StatusCode::UNAUTHORIZED && session.was_accepted.load(Relaxed) {
             return self.session(Some(session)).await?.send(request).await;
         }
         Ok(reply)
     }
 
-    /// In a task of its own: a request that gives up must not cut a login short, and its next
-    /// attempt waits for that same login.
+    /// The current session, or a new one if it has expired or is the one that was `refused`.
+    ///
+    /// The login runs in its own task, so that a request that gives up does not cut the login
+    /// short. The request's next attempt waits for the same login.
     async fn session(&self, refused: Option<Arc<Session>>) -> Result<Arc<Session>> {
         let state = self.0.clone();
         tokio::spawn(async move { state.lock().await.session(refused).await }).await?
@@ -72,28 +78,35 @@ impl Transport {
 
 impl State {
     async fn session(&mut self, refused: Option<Arc<Session>>) -> Result<Arc<Session>> {
-        let is_good = |it: &Arc<Session>| {
-            it.credentials.expires.is_none_or(|at| SystemTime::now() < at)
-                && refused.is_none_or(|refused| !Arc::ptr_eq(it, &refused))
-        };
-        if let Some(session) = self.session.clone().filter(is_good) {
-            return Ok(session);
+        if let Some(current) = &self.session {
+            let has_expired =
+                current.credentials.expires.is_some_and(|expires| expires <= SystemTime::now());
+            let was_refused = refused.is_some_and(|refused| Arc::ptr_eq(current, &refused));
+            if !has_expired && !was_refused {
+                return Ok(current.clone());
+            }
         }
         let credentials = self.authenticator.credentials().await?;
-        let identity = credentials.identity.clone().or(self.tls.client_certificate.clone());
-        let tls = TlsSettings { client_certificate: identity, ..self.tls.clone() };
+        let mut tls = self.tls.clone();
+        if let Some(certificate) = &credentials.client_certificate {
+            tls.client_certificate = Some(certificate.clone());
+        }
         let client = HttpClient::new(&self.server, self.proxy.clone(), tls, CONNECT_TIMEOUT)?;
-        let renewed = Session { credentials, client, was_accepted: false.into() };
-        Ok(self.session.insert(renewed.into()).clone())
+        let session = Arc::new(Session { credentials, client, was_accepted: false.into() });
+        self.session = Some(session.clone());
+        Ok(session)
     }
 }
 
 impl Session {
     async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, BoxError> {
-        let authorization = self.credentials.authorization.clone();
-        request.headers_mut().extend(authorization.map(|it| (AUTHORIZATION, it)));
+        if let Some(authorization) = &self.credentials.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
         let reply = self.client.send(request).await?;
-        self.was_accepted.fetch_or(reply.status() != StatusCode::UNAUTHORIZED, Relaxed);
+        if reply.status() != StatusCode::UNAUTHORIZED {
+            self.was_accepted.store(true, Relaxed);
+        }
         Ok(reply)
     }
 }

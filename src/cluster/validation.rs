@@ -1,18 +1,20 @@
-//! Refuses the settings that kubectl refuses. Most say two things of who we are or whom we trust,
-//! and to pick one could be to pick the weaker.
+//! Refuses the kubeconfig settings that kubectl refuses.
+//!
+//! Most of them give two answers to who we are or whom we trust. If we picked one of the two, we
+//! might pick the less secure.
 
 use kube::config::{AuthInfo, Cluster, ExecConfig};
 
-use super::kubeconfig::{Chosen, unusable};
-use crate::error::Result;
+use super::kubeconfig::{ContextSettings, unusable};
+use crate::error::{Error, Result};
 
 const EXEC_V1: &str = "client.authentication.k8s.io/v1";
 const EXEC_V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
 
-pub fn validate(Chosen { cluster, user, .. }: &Chosen) -> Result<()> {
-    validate_cluster(cluster)?;
-    validate_user(user)?;
-    if let Some(exec) = &user.exec {
+pub fn validate(settings: &ContextSettings) -> Result<()> {
+    validate_cluster(&settings.cluster)?;
+    validate_user(&settings.user)?;
+    if let Some(exec) = &settings.user.exec {
         validate_exec(exec)?;
     }
     Ok(())
@@ -22,29 +24,29 @@ fn validate_cluster(cluster: &Cluster) -> Result<()> {
     let has_file = cluster.certificate_authority.is_some();
     let has_data = cluster.certificate_authority_data.is_some();
     if has_file && has_data {
-        return both("cluster", "certificate-authority", "certificate-authority-data");
+        return Err(conflict("cluster", "certificate-authority", "certificate-authority-data"));
     }
     if (has_file || has_data) && cluster.insecure_skip_tls_verify == Some(true) {
-        return both("cluster", "a certificate-authority", "insecure-skip-tls-verify");
+        return Err(conflict("cluster", "a certificate-authority", "insecure-skip-tls-verify"));
     }
     Ok(())
 }
 
 fn validate_user(user: &AuthInfo) -> Result<()> {
     if user.client_certificate.is_some() && user.client_certificate_data.is_some() {
-        return both("user", "client-certificate", "client-certificate-data");
+        return Err(conflict("user", "client-certificate", "client-certificate-data"));
     }
     if user.client_key.is_some() && user.client_key_data.is_some() {
-        return both("user", "client-key", "client-key-data");
+        return Err(conflict("user", "client-key", "client-key-data"));
     }
     let has_token = user.token.is_some() || user.token_file.is_some();
     if has_token && (user.username.is_some() || user.password.is_some()) {
-        return both("user", "a token", "a username or password");
+        return Err(conflict("user", "a token", "a username or password"));
     }
     if user.exec.is_some() && user.auth_provider.is_some() {
-        return both("user", "exec", "auth-provider");
+        return Err(conflict("user", "exec", "auth-provider"));
     }
-    // Without `as` these would be ignored, and we would act with all of the user's own rights.
+    // Without `as` these settings would be ignored, and we would act with all of the user's own rights.
     let needs_a_name = user.impersonate_uid.is_some()
         || user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty())
         || user.impersonate_user_extra.as_ref().is_some_and(|extra| !extra.is_empty());
@@ -67,13 +69,14 @@ fn validate_exec(exec: &ExecConfig) -> Result<()> {
                 .help(format!("set it to {EXEC_V1} or {EXEC_V1BETA1} in the kubeconfig")));
         }
     }
-    if exec.env.iter().flatten().any(|variable| !variable.contains_key("name")) {
+    let variables = exec.env.as_deref().unwrap_or(&[]);
+    if variables.iter().any(|variable| !variable.contains_key("name")) {
         return Err(unusable("its exec has a variable with no name"));
     }
     Ok(())
 }
 
-fn both(noun: &str, first: &str, second: &str) -> Result<()> {
-    Err(unusable(format!("its {noun} has both {first} and {second}"))
-        .help("remove one of the two from the kubeconfig"))
+fn conflict(noun: &str, first: &str, second: &str) -> Error {
+    unusable(format!("its {noun} has both {first} and {second}"))
+        .help("remove one of the two from the kubeconfig")
 }

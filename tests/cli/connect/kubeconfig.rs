@@ -85,6 +85,12 @@ fn a_broken_file_is_named_with_its_line_and_not_quoted() {
 }
 
 #[test]
+fn no_proxy_may_end_in_a_comma() {
+    let setup = Setup::new(json!({"token": TOKEN}));
+    setup.unpack().env("HTTPS_PROXY", "127.0.0.1:1").env("NO_PROXY", "a.test,").run().exits(0);
+}
+
+#[test]
 fn what_windows_saves_is_read() {
     let setup = Setup::new(json!({"token": TOKEN}));
     let text = format!("\u{feff}{}\r\n", setup.folder.read("config"));

@@ -97,18 +97,10 @@ fn one_that_fails_is_named_and_not_quoted() {
 }
 
 #[test]
-fn the_provider_gcp_runs_its_command_unless_its_token_is_good() {
-    for (token, expiry) in [(TOKEN, "2999-01-01T00:00:00Z"), ("stale", "2001-01-01T00:00:00Z")] {
-        let config = json!({
-            "access-token": token,
-            "expiry": expiry,
-            "cmd-path": if token == TOKEN { "/nonexistent" } else { "/bin/echo" },
-            "cmd-args": json!({"credential": {"access_token": TOKEN}}).to_string(),
-            "token-key": "{.credential.access_token}",
-        });
-        Setup::new(json!({"auth-provider": {"name": "gcp", "config": config}}))
-            .unpack()
-            .run()
-            .exits(0);
-    }
+fn the_provider_gcp_is_refused_with_the_name_of_its_successor() {
+    let config = json!({"access-token": TOKEN, "expiry": "2999-01-01T00:00:00Z"});
+    let setup = Setup::new(json!({"auth-provider": {"name": "gcp", "config": config}}));
+    let ran = setup.unpack().run().exits(6);
+    ran.says("the auth-provider gcp").says("gke-gcloud-auth-plugin").never_shows(TOKEN);
+    assert!(setup.server.requests().is_empty());
 }
