@@ -12,13 +12,15 @@ use crate::catalog::{self, Catalog, Request};
 use crate::oci::credentials;
 use crate::oci::digest::Digest;
 use crate::oci::layer::{self, Keep};
-use crate::oci::limits::{Allowance, Share};
+use crate::oci::limits::{ImageBudget, SharedLimit};
 use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::oci::rootfs::Rootfs;
-use crate::oci::signature::{self, Demand, Key, Policy, Signature, Subject};
+use crate::oci::signature::{
+    self, Policy, PolicySubject, PublicKey, Signature, SignatureRequirement,
+};
 use crate::source::image::LIMITS;
-use crate::source::select::Selector;
+use crate::source::select::FileSelector;
 use crate::yaml;
 
 const BLOCK: usize = 512;
@@ -36,12 +38,12 @@ pub fn layers(data: &[u8]) {
     }
     let division = data.chunks(BLOCK).position(|block| block.starts_with(&[0xff]));
     let (lower, upper) = data.split_at(division.map_or(data.len(), |block| block * BLOCK));
-    let allowance = Allowance::new(LIMITS);
+    let allowance = ImageBudget::new(LIMITS);
     let keep: Keep = Arc::new(|_, _| true);
     let read = |input: &[u8]| layer::read(input, &keep, &|_, _, _| Ok(()), allowance.clone()).ok();
     let layers = [lower, upper.get(BLOCK..).unwrap_or_default()].into_iter().filter_map(read);
     let Ok(rootfs) = Rootfs::from_layers(layers.collect(), LIMITS.files) else { return };
-    let mut selector = Selector::new(rootfs);
+    let mut selector = FileSelector::new(rootfs);
     let _ = selector.annotations(Some(""));
     let Ok(selection) = selector.folders(&Layout::default()) else { return };
     let files = selection.read(None, |file| {
@@ -56,7 +58,7 @@ pub fn layers(data: &[u8]) {
 
 /// One file of a catalog. Each package is resolved, and upgraded from each of its versions.
 pub fn catalog(mut data: &[u8]) {
-    let file = catalog::file::File::read(&mut data, Share::of(1 << 20)).unwrap();
+    let file = catalog::file::File::read(&mut data, SharedLimit::new(1 << 20)).unwrap();
     let Ok(it) = Catalog::new(String::new(), vec![(String::new(), Ok(file))]) else { return };
     let all = [it];
     for package in all.iter().flat_map(|it| it.packages.values()).filter(|it| it.fault.is_none()) {
@@ -86,22 +88,26 @@ pub fn signature(data: &[u8]) {
     let pem = "-----BEGIN PUBLIC KEY-----\n\
         MCowBQYDK2VwAyEAWGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY=\n\
         -----END PUBLIC KEY-----";
-    let demand = Demand { origin: String::new(), keys: Key::all_in(pem).unwrap(), identity: None };
+    let demand = SignatureRequirement {
+        origin: String::new(),
+        keys: PublicKey::all_in(pem).unwrap(),
+        identity: None,
+    };
     let listed = signature::listed_in(data).unwrap_or_default();
     let simple = listed.iter().flat_map(|it| &it.annotations).map(|it| Signature::simple(data, it));
     for signature in simple.chain([Signature::bundle(data)]).flatten() {
         assert!(signature.meets(&demand, &Digest::of(b"")).is_err());
     }
     // What a key has signed is read further, and no statement has the name that a policy wants.
-    let name = signature::Identity::AnyVersionOf("docker.io/library/app".into());
+    let name = signature::SignedName::AnyVersionOf("docker.io/library/app".into());
     let check =
         |is_statement| signature::check_payload(data, is_statement, Some(&name), &Digest::of(b""));
     assert!(check(true).is_err());
     std::hint::black_box((check(false).is_ok(), name.admits(&String::from_utf8_lossy(data))));
     for text in [String::from_utf8_lossy(data).into_owned(), crate::net::pem("PUBLIC KEY", data)] {
-        for key in Key::all_in(&text).unwrap_or_default() {
+        for key in PublicKey::all_in(&text).unwrap_or_default() {
             assert_eq!(
-                Key::all_in(&key.pem()).unwrap().pop().unwrap().fingerprint,
+                PublicKey::all_in(&key.pem()).unwrap().pop().unwrap().fingerprint,
                 key.fingerprint
             );
             std::hint::black_box(key.verifies(data, data));
@@ -117,7 +123,7 @@ pub fn signature_policy(data: &[u8]) {
     let json = json.replace("keyP", "key_").replace("\\u", "");
     let (Ok(image), Ok(policy)) = (Reference::parse(image), Policy::parse(&json)) else { return };
     let portable = Policy::parse(&policy.to_portable_json().to_string()).unwrap();
-    let demands = |it: Policy| format!("{:?}", it.demands(Subject::Image(&image)).ok());
+    let demands = |it: Policy| format!("{:?}", it.requirements(PolicySubject::Image(&image)).ok());
     assert_eq!(demands(policy), demands(portable));
 }
 

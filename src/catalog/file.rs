@@ -6,7 +6,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::blob::{self, Blob, Slip};
 use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
-use crate::oci::limits::Share;
+use crate::oci::limits::SharedLimit;
 use crate::text::{in_mib, printable};
 use crate::yaml::{self, Member, Node, StreamedDocument, Value};
 
@@ -25,7 +25,7 @@ pub struct File {
     pub is_sqlite: bool,
     /// Whether it was given up, for want of room for the whole catalog.
     pub is_too_much: bool,
-    kept: Share,
+    kept: SharedLimit,
 }
 
 pub(super) struct Fault {
@@ -36,7 +36,7 @@ pub(super) struct Fault {
 }
 
 impl File {
-    pub fn read(input: &mut dyn Read, kept: Share) -> io::Result<Self> {
+    pub fn read(input: &mut dyn Read, kept: SharedLimit) -> io::Result<Self> {
         let mut start = Vec::new();
         input.take(SQLITE_MAGIC.len() as u64).read_to_end(&mut start)?;
         let is_sqlite = start == SQLITE_MAGIC.as_bytes();
@@ -66,7 +66,7 @@ impl File {
         let is_last = self.faults.len() + 1 == MAX_FAULTS;
         let package = package.or_else(|| package_named_in(document.text)).filter(|_| !is_last);
         let error = kind.because(printable(&format!("{message:.400}")));
-        self.is_too_much |= !self.kept.draw(error.message.len() as u64 + 4 * VALUE_BYTES);
+        self.is_too_much |= !self.kept.reserve(error.message.len() as u64 + 4 * VALUE_BYTES);
         self.faults.push(Fault { package, line: document.line_of(at), error });
         if is_last || self.is_too_much { Break(()) } else { Continue(()) }
     }
@@ -90,7 +90,7 @@ impl File {
         }
         *package = blob::package_of(root)?;
         let Some(package) = package.clone() else { return Ok(()) };
-        self.is_too_much = !self.kept.draw(weight(root));
+        self.is_too_much = !self.kept.reserve(weight(root));
         if self.is_too_much {
             return Ok(());
         }

@@ -2,8 +2,8 @@
 
 use super::ignore::{self, Pattern};
 use crate::error::Result;
-use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES, past};
-use crate::oci::tree::{Child, Node, NonFileKind, Tree, Unread, join};
+use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES, past_limit};
+use crate::oci::tree::{Child, NonFileKind, Tree, TreeNode, UnreadFile, join};
 use crate::text::{count, in_mib, printable};
 
 pub use super::ignore::FILE_NAME as IGNORE_FILE;
@@ -15,10 +15,10 @@ const MAX_PATTERNS: usize = 256;
 const MAX_IGNORE_BYTES: u64 = 32 << 10;
 
 /// Its path from the catalog's folder, and the file or what stands in its place.
-pub type Found<H> = (String, Node<H>);
+pub type Found<H> = (String, TreeNode<H>);
 
 /// Gives the content of an `.indexignore`.
-type Content<'a, H> = &'a dyn Fn(&Unread<H>) -> Result<bytes::Bytes>;
+type Content<'a, H> = &'a dyn Fn(&UnreadFile<H>) -> Result<bytes::Bytes>;
 
 /// Sorted by path.
 pub fn files<T: Tree>(
@@ -34,31 +34,31 @@ pub fn files<T: Tree>(
         let children = tree.list(&join(root, &folder))?;
         patterns.truncate(inherited);
         let own = children.iter().find(|child| child.name == IGNORE_FILE);
-        if let Some(Child { node: Node::File(file), .. }) = own {
+        if let Some(Child { node: TreeNode::File(file), .. }) = own {
             let path = printable(&join(&folder, IGNORE_FILE)).into_owned();
             if file.size > MAX_IGNORE_BYTES {
-                return Err(past(&path, count(MAX_IGNORE_BYTES as usize, "byte")));
+                return Err(past_limit(&path, count(MAX_IGNORE_BYTES as usize, "byte")));
             }
             let depth = folder.split_terminator('/').count();
             patterns.extend(ignore::patterns(&String::from_utf8_lossy(&content(file)?), depth));
             if patterns.len() > MAX_PATTERNS {
-                return Err(past(&path, count(MAX_PATTERNS, "pattern")));
+                return Err(past_limit(&path, count(MAX_PATTERNS, "pattern")));
             }
         }
         for Child { name, is_link, node } in children {
             let path = join(&folder, &name);
             (seen, path_bytes) = (seen + 1, path_bytes + path.len());
             if seen > MAX_FILES {
-                return Err(past("the catalog", count(MAX_FILES, "file")));
+                return Err(past_limit("the catalog", count(MAX_FILES, "file")));
             } else if path.len() > MAX_PATH_BYTES {
-                return Err(past("a path", count(MAX_PATH_BYTES, "byte")));
+                return Err(past_limit("a path", count(MAX_PATH_BYTES, "byte")));
             } else if path_bytes > MAX_TOTAL_PATH_BYTES {
-                return Err(past("the length of its paths", in_mib(MAX_TOTAL_PATH_BYTES)));
+                return Err(past_limit("the length of its paths", in_mib(MAX_TOTAL_PATH_BYTES)));
             }
             match node {
                 // The kubelet keeps the content of a mounted ConfigMap in `..data`, and links to it.
                 _ if name == IGNORE_FILE || name == ".git" || name.starts_with("..") => {}
-                Node::Other(NonFileKind::Folder) if !is_link => {
+                TreeNode::Other(NonFileKind::Folder) if !is_link => {
                     pending.push((path, patterns.len()))
                 }
                 _ if ignore::is_ignored(&patterns, &path) => {}

@@ -9,34 +9,37 @@ use oci_client::manifest::{ImageIndexEntry, OciDescriptor, OciImageIndex};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
-use super::blob::Body;
+use super::blob::BlobStream;
 use super::digest::Digest;
 use super::directory::Directory;
-use super::image::{BlobStore, Image, Reader, Role};
-use super::manifest::{self, Descriptor, Document, ImageManifest, Manifest, invalid, names_of};
+use super::image::{BlobKind, BlobStore, Image, ImageReader};
+use super::manifest::{self, Descriptor, DocumentKind, ImageManifest, Manifest, invalid, names_of};
 use super::members::{Members, digest_in};
 use super::reference::Reference;
-use super::signature::{Attachments, Place, Rules, Subject, Verification, layout, read_verified};
+use super::signature::{
+    AttachmentPlace, Attachments, PolicySubject, SignatureRules, Verification, layout,
+    read_verified,
+};
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
 
 /// An image on disk, as skopeo spells it: `FORMAT:PATH[:IMAGE]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Archive {
-    pub format: Format,
+    pub format: ArchiveFormat,
     pub path: PathBuf,
     /// Which of several images: a name, or `@` and a position or a digest.
     pub image: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum ArchiveFormat {
     OciLayout,
     OciArchive,
     DockerArchive,
 }
 
-impl Format {
+impl ArchiveFormat {
     pub const ALL: [Self; 3] = [Self::OciLayout, Self::OciArchive, Self::DockerArchive];
 
     pub fn prefix(self) -> &'static str {
@@ -57,30 +60,32 @@ impl Display for Archive {
 
 impl Archive {
     /// `max_bytes` bounds the archive, decompressed.
-    pub async fn read<R: Reader>(
+    pub async fn read<R: ImageReader>(
         &self,
         max_bytes: u64,
-        rules: &Rules,
+        rules: &SignatureRules,
         reader: &R,
     ) -> Result<(R::Output, Option<Verification>)> {
         let Self { format, path, image: wanted } = self.clone();
-        let subject = Subject::Path(format.prefix().trim_end_matches(':'), &self.path);
-        if format == Format::DockerArchive {
+        let subject = PolicySubject::Path(format.prefix().trim_end_matches(':'), &self.path);
+        if format == ArchiveFormat::DockerArchive {
             rules.allow_unsigned(subject, "a docker-archive")?;
         }
-        let demands = rules.demands(subject)?;
+        let demands = rules.requirements(subject)?;
         let members = spawn_blocking(move || match format {
-            Format::OciLayout => Directory::open(&path).map(Members::Folder),
-            Format::OciArchive | Format::DockerArchive => Members::of_tar(&path, max_bytes),
+            ArchiveFormat::OciLayout => Directory::open(&path).map(Members::Folder),
+            ArchiveFormat::OciArchive | ArchiveFormat::DockerArchive => {
+                Members::of_tar(&path, max_bytes)
+            }
         });
         let (members, path) = (members.await??, self.path.clone());
         let mut store = OnDisk { path, members, entries: Vec::new(), names: BTreeMap::new() };
-        if format == Format::DockerArchive {
+        if format == ArchiveFormat::DockerArchive {
             let manifest = Manifest::Image(store.docker_image(wanted.as_deref()).await?);
             return Ok((reader.read(Image::open(&store, None, manifest).await?).await?, None));
         }
         let top = store.oci_manifest(wanted.as_deref()).await?;
-        let json = <dyn BlobStore>::document(&store, Role::Manifest, &top).await?;
+        let json = <dyn BlobStore>::document(&store, BlobKind::Manifest, &top).await?;
         read_verified(&store, (top.digest, &json), &demands, reader).await
     }
 }
@@ -120,7 +125,7 @@ impl OnDisk {
 
     async fn oci_manifest(&mut self, wanted: Option<&str>) -> Result<Descriptor> {
         let index: OciImageIndex =
-            manifest::parse(Document::Index, &self.document("index.json").await?)?;
+            manifest::parse(DocumentKind::Index, &self.document("index.json").await?)?;
         self.entries.clone_from(&index.manifests);
         let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
         let digests = index.manifests.iter().map(|entry| &*entry.digest).collect();
@@ -137,7 +142,7 @@ impl OnDisk {
     /// of the stored bytes, and else against the config's digest of the plain layer.
     async fn docker_image(&mut self, wanted: Option<&str>) -> Result<ImageManifest> {
         let all: Vec<Saved> =
-            manifest::parse(Document::SavedImages, &self.document("manifest.json").await?)?;
+            manifest::parse(DocumentKind::SavedImages, &self.document("manifest.json").await?)?;
         let names = |saved: &Saved| {
             let tags = saved.repo_tags.clone().filter(|tags| !tags.is_empty());
             tags.unwrap_or_else(|| vec![saved.config.clone()])
@@ -145,7 +150,7 @@ impl OnDisk {
         let all = all.into_iter().map(|saved| (names(&saved), saved)).collect();
         let saved = pick(all, wanted)?.pop().ok_or_else(|| invalid("it holds no image".into()))?;
         let json = self.document(&saved.config).await?;
-        let diff_ids = manifest::parse::<SavedConfig>(Document::Config, &json)?.rootfs.diff_ids;
+        let diff_ids = manifest::parse::<SavedConfig>(DocumentKind::Config, &json)?.rootfs.diff_ids;
         if diff_ids.len() != saved.layers.len() {
             return Err(invalid("its config and its manifest list different layers".into()));
         }
@@ -167,7 +172,11 @@ impl OnDisk {
 }
 
 impl BlobStore for OnDisk {
-    fn open<'a>(&'a self, _: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
+    fn open<'a>(
+        &'a self,
+        _: BlobKind,
+        content: &'a Descriptor,
+    ) -> BoxFuture<'a, Result<BlobStream>> {
         let digest = content.digest.as_str();
         let in_layout = || format!("blobs/{}", digest.replace(':', "/"));
         let name = self.names.get(digest).cloned().unwrap_or_else(in_layout);
@@ -178,7 +187,7 @@ impl BlobStore for OnDisk {
 impl Attachments for OnDisk {
     fn look<'a>(
         &'a self,
-        place: Place,
+        place: AttachmentPlace,
         image: &'a Digest,
     ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>> {
         Box::pin(layout::attached(&self.members, &self.entries, place, image))

@@ -8,8 +8,8 @@ use futures_util::stream::BoxStream;
 use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
 
-use super::digest::Verifier;
-use super::limits::{MAX_DOCUMENT_BYTES, past};
+use super::digest::DigestVerifier;
+use super::limits::{MAX_DOCUMENT_BYTES, past_limit};
 use super::manifest::Descriptor;
 use crate::error::{ErrorKind, Result};
 use crate::text::in_mib;
@@ -18,18 +18,18 @@ use crate::text::in_mib;
 const QUEUED_CHUNKS: usize = 4;
 
 /// Content on its way from a registry or a disk.
-pub struct Body {
+pub struct BlobStream {
     /// The length that the sender announced.
     pub length: Option<u64>,
     pub chunks: BoxStream<'static, Result<Bytes>>,
 }
 
-impl Body {
+impl BlobStream {
     /// All of a manifest, a config or a token reply.
     pub async fn document(mut self) -> Result<Bytes> {
         let check = |length: u64| match length {
             0..=MAX_DOCUMENT_BYTES => Ok(()),
-            _ => Err(past("its size", in_mib(MAX_DOCUMENT_BYTES))),
+            _ => Err(past_limit("its size", in_mib(MAX_DOCUMENT_BYTES))),
         };
         check(self.length.unwrap_or_default())?;
         let mut document = Vec::new();
@@ -89,7 +89,9 @@ impl Body {
             received += chunk.len() as u64;
             if received > expected.size {
                 let limit = format!("{} bytes that its manifest declares", expected.size);
-                return Err(past("its size", limit).help("the registry is faulty: try a mirror"));
+                return Err(
+                    past_limit("its size", limit).help("the registry is faulty: try a mirror")
+                );
             }
             // A reader that has gone has its own error to give.
             let _ = reader.send(chunk).await;
@@ -109,7 +111,7 @@ fn check_end(expected: &Descriptor, announced: Option<u64>, received: u64) -> Re
 pub struct Download {
     chunks: mpsc::Receiver<Bytes>,
     current: Bytes,
-    verifier: Verifier,
+    verifier: DigestVerifier,
 }
 
 impl Download {

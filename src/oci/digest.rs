@@ -32,9 +32,9 @@ impl Digest {
         self.0.get(.."sha256:".len() + 12).unwrap_or(&self.0)
     }
 
-    pub fn verifier(&self) -> Verifier {
+    pub fn verifier(&self) -> DigestVerifier {
         let algorithm = if self.0.starts_with("sha512") { &SHA512 } else { &SHA256 };
-        Verifier { expected: self.clone(), state: Context::new(algorithm) }
+        DigestVerifier { expected: self.clone(), state: Context::new(algorithm) }
     }
 
     pub fn verify(&self, content: &[u8]) -> Result<()> {
@@ -50,12 +50,12 @@ impl Display for Digest {
     }
 }
 
-pub struct Verifier {
+pub struct DigestVerifier {
     expected: Digest,
     state: Context,
 }
 
-impl Verifier {
+impl DigestVerifier {
     pub fn update(&mut self, bytes: &[u8]) {
         self.state.update(bytes);
     }

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind::NotFound, ErrorKind::PermissionDenied};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::tree::{Child, Node, NonFileKind, Tree, Unread, name_from};
+use super::tree::{Child, NonFileKind, Tree, TreeNode, UnreadFile, name_from};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::printable;
 
@@ -41,7 +41,7 @@ impl Directory {
 impl Tree for Directory {
     type Handle = PathBuf;
 
-    fn find(&mut self, path: &str) -> Result<Node<PathBuf>> {
+    fn find(&mut self, path: &str) -> Result<TreeNode<PathBuf>> {
         self.follow(&self.root.join(path)).map(node)
     }
 
@@ -65,14 +65,14 @@ impl Tree for Directory {
     }
 }
 
-fn node(found: Option<(PathBuf, Metadata)>) -> Node<PathBuf> {
+fn node(found: Option<(PathBuf, Metadata)>) -> TreeNode<PathBuf> {
     match found {
         Some((handle, about)) if about.is_file() => {
-            Node::File(Unread { handle, size: about.len(), readable_by_all: true })
+            TreeNode::File(UnreadFile { handle, size: about.len(), readable_by_all: true })
         }
-        Some((_, about)) if about.is_dir() => Node::Other(NonFileKind::Folder),
-        Some(_) => Node::Other(NonFileKind::Special),
-        None => Node::Other(NonFileKind::BrokenLink),
+        Some((_, about)) if about.is_dir() => TreeNode::Other(NonFileKind::Folder),
+        Some(_) => TreeNode::Other(NonFileKind::Special),
+        None => TreeNode::Other(NonFileKind::BrokenLink),
     }
 }
 

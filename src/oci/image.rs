@@ -14,18 +14,18 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::blob::{Body, Download};
+use super::blob::{BlobStream, Download};
 use super::digest::Digest;
-use super::layer::{self, Keep, Kind, Layer};
-use super::limits::{self, Allowance, Limits, past};
+use super::layer::{self, Keep, Layer, LayerEntryKind};
+use super::limits::{self, ImageBudget, ImageLimits, past_limit};
 use super::manifest::{Config, Descriptor, ImageManifest, Manifest};
-use super::rootfs::{Content, Rootfs};
+use super::rootfs::{FileContent, Rootfs};
 use crate::error::{ErrorKind, Result};
 use crate::retry::Deadline;
 use crate::text::{count, in_mib};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum BlobKind {
     Manifest,
     Config,
     Layer,
@@ -33,7 +33,11 @@ pub enum Role {
 
 /// Where an image's content lies. Nothing that it gives is trusted.
 pub trait BlobStore: Sync {
-    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>>;
+    fn open<'a>(
+        &'a self,
+        role: BlobKind,
+        content: &'a Descriptor,
+    ) -> BoxFuture<'a, Result<BlobStream>>;
 
     /// If a temporary failure is worth another attempt: until when, and what to call the work.
     fn retries(&self) -> Option<(Deadline, String)> {
@@ -53,27 +57,27 @@ impl dyn BlobStore + '_ {
     }
 
     /// A manifest or a config, checked against its descriptor.
-    pub async fn document(&self, role: Role, expected: &Descriptor) -> Result<Bytes> {
-        let what = if role == Role::Config { "config" } else { "manifest" };
+    pub async fn document(&self, role: BlobKind, expected: &Descriptor) -> Result<Bytes> {
+        let what = if role == BlobKind::Config { "config" } else { "manifest" };
         let attempt =
             || async { self.open(role, expected).await?.verified_document(expected).await };
         let result = match expected.size {
             0..=limits::MAX_DOCUMENT_BYTES => self.with_retries(attempt).await,
-            _ => Err(past("its size", in_mib(limits::MAX_DOCUMENT_BYTES))),
+            _ => Err(past_limit("its size", in_mib(limits::MAX_DOCUMENT_BYTES))),
         };
         result.map_err(|error| error.context(format!("{what} {}", expected.digest.short())))
     }
 }
 
 /// What a caller takes from an image. It is asked again when a mirror fails halfway.
-pub trait Reader: Sync {
+pub trait ImageReader: Sync {
     type Output: Send;
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Self::Output>>;
 }
 
 /// Reads nothing, for a caller that only wants the image verified.
-impl Reader for () {
+impl ImageReader for () {
     type Output = ();
 
     fn read<'a>(&'a self, _: Image<'a>) -> BoxFuture<'a, Result<()>> {
@@ -84,12 +88,12 @@ impl Reader for () {
 /// Is given a layer's name and size, and gives what is to be told of each chunk that arrives.
 pub type Progress = fn(&str, u64) -> Box<dyn Fn(u64) + Send>;
 
-pub struct Query {
+pub struct FileQuery {
     /// Takes a path from the root, with no slash in front.
     pub paths: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     /// For files that are too large to keep.
     pub scanner: Option<Arc<dyn Scanner>>,
-    pub limits: Limits,
+    pub limits: ImageLimits,
     pub progress: Progress,
 }
 
@@ -122,23 +126,24 @@ impl<'a> Image<'a> {
                 Manifest::Index(_) if depth == limits::MAX_NESTED_INDEXES => break,
                 Manifest::Index(entry) => entry,
             };
-            top = Manifest::parse(&store.document(Role::Manifest, &entry).await?)?;
+            top = Manifest::parse(&store.document(BlobKind::Manifest, &entry).await?)?;
         }
-        Err(past("the nesting of indexes", limits::MAX_NESTED_INDEXES))
+        Err(past_limit("the nesting of indexes", limits::MAX_NESTED_INDEXES))
     }
 
     pub async fn config(&self) -> Result<Config> {
-        Config::parse(&self.store.document(Role::Config, &self.manifest.config).await?)
+        Config::parse(&self.store.document(BlobKind::Config, &self.manifest.config).await?)
     }
 
     /// The names of all its files, and the content of those that `query` asks for.
-    pub async fn rootfs(&self, query: &Query) -> Result<Rootfs> {
-        let (layers, Limits { image_bytes, files, .. }) = (&self.manifest.layers, query.limits);
+    pub async fn rootfs(&self, query: &FileQuery) -> Result<Rootfs> {
+        let (layers, ImageLimits { image_bytes, files, .. }) =
+            (&self.manifest.layers, query.limits);
         if layers.len() > limits::MAX_LAYERS {
-            return Err(past("the image", count(limits::MAX_LAYERS, "layer")));
+            return Err(past_limit("the image", count(limits::MAX_LAYERS, "layer")));
         }
         if layers.iter().fold(0, |sum, layer| layer.size.saturating_add(sum)) > image_bytes {
-            return Err(past("the size of the layers", in_mib(image_bytes)));
+            return Err(past_limit("the size of the layers", in_mib(image_bytes)));
         }
         let paths = query.paths.clone();
         let keep: Keep = Arc::new(move |_, path| paths(path));
@@ -148,7 +153,7 @@ impl<'a> Image<'a> {
     }
 
     /// Gives each of `files` its content, and reads layers again for those whose was not kept.
-    pub async fn fill(&self, query: &Query, mut files: Vec<&mut Content>) -> Result<()> {
+    pub async fn fill(&self, query: &FileQuery, mut files: Vec<&mut FileContent>) -> Result<()> {
         files.retain(|file| file.kept.is_none());
         let mut missing = ByNumber::<BTreeSet<usize>>::new();
         for file in &files {
@@ -159,7 +164,9 @@ impl<'a> Image<'a> {
         let layers = self.layers(query, wanted).await?;
         for file in files {
             let entry = layers.get(&file.layer).and_then(|it| it.entries.get(file.position));
-            let Some(Kind::File { content: Some(content), .. }) = entry.map(|it| &it.kind) else {
+            let Some(LayerEntryKind::File { content: Some(content), .. }) =
+                entry.map(|it| &it.kind)
+            else {
                 return Err(ErrorKind::Unforeseen.because("a layer read differently twice"));
             };
             file.kept = Some(content.clone());
@@ -167,14 +174,14 @@ impl<'a> Image<'a> {
         Ok(())
     }
 
-    async fn layers(&self, query: &Query, wanted: ByNumber<Keep>) -> Result<ByNumber<Layer>> {
-        let allowance = &Allowance::new(query.limits);
+    async fn layers(&self, query: &FileQuery, wanted: ByNumber<Keep>) -> Result<ByNumber<Layer>> {
+        let allowance = &ImageBudget::new(query.limits);
         let turns = &Semaphore::new(limits::CONCURRENT_LAYERS);
         let mut reads = Vec::new();
         for (number, layer) in self.manifest.layers.iter().enumerate() {
             let Some(keep) = wanted.get(&number) else { continue };
             let attempt = move || async move {
-                let Body { length, chunks } = self.store.open(Role::Layer, layer).await?;
+                let BlobStream { length, chunks } = self.store.open(BlobKind::Layer, layer).await?;
                 let advance = (query.progress)(layer.digest.short(), layer.size);
                 let chunks = chunks.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
                 let (keep, allowance) = (keep.clone(), allowance.clone());
@@ -184,7 +191,7 @@ impl<'a> Image<'a> {
                     None => Ok(()),
                 };
                 let read = move |input: &mut Download| layer::read(input, &keep, &scan, allowance);
-                Body { length, chunks }.read_with(layer, read).await
+                BlobStream { length, chunks }.read_with(layer, read).await
             };
             reads.push(async move {
                 let _turn = turns.acquire().await;

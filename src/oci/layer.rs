@@ -6,26 +6,26 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tar::EntryType;
 
-use super::limits::{Allowance, MAX_PATH_BYTES, past};
+use super::limits::{ImageBudget, MAX_PATH_BYTES, past_limit};
 use super::tarball;
 use super::tree::{clean, name_from};
 use crate::error::Result;
 use crate::text::{count, in_mib};
 
 pub struct Layer {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LayerEntry>,
     /// Keeps this layer's costs on the image's account.
-    _drawn: Allowance,
+    _drawn: ImageBudget,
 }
 
-pub struct Entry {
+pub struct LayerEntry {
     /// Cleaned, so that every spelling of a path is the same.
     pub path: Box<str>,
     pub mode: u32,
-    pub kind: Kind,
+    pub kind: LayerEntryKind,
 }
 
-pub enum Kind {
+pub enum LayerEntryKind {
     File {
         size: u64,
         content: Option<Bytes>,
@@ -48,42 +48,42 @@ pub fn read(
     input: impl BufRead + Send,
     keep: &Keep,
     scan: Scan<'_>,
-    mut allowance: Allowance,
+    mut allowance: ImageBudget,
 ) -> Result<Layer> {
     let mut entries = Vec::new();
-    let Allowance { bytes, entries: entry_count, path_bytes, kept_bytes } = &mut allowance;
+    let ImageBudget { bytes, entries: entry_count, path_bytes, kept_bytes } = &mut allowance;
     tarball::walk(input, bytes, |entry| {
-        if !entry_count.draw(1) {
-            return Err(past("the image", count(entry_count.total as usize, "file")));
+        if !entry_count.reserve(1) {
+            return Err(past_limit("the image", count(entry_count.total as usize, "file")));
         }
         let (path, target) = (name_from(&entry.path), name_from(&entry.link));
         if path.len().max(target.len()) > MAX_PATH_BYTES {
-            return Err(past("a path", count(MAX_PATH_BYTES, "byte")));
+            return Err(past_limit("a path", count(MAX_PATH_BYTES, "byte")));
         }
-        if !path_bytes.draw((path.len() + target.len()) as u64) {
-            return Err(past("the length of all paths", in_mib(path_bytes.total)));
+        if !path_bytes.reserve((path.len() + target.len()) as u64) {
+            return Err(past_limit("the length of all paths", in_mib(path_bytes.total)));
         }
         let path = clean(&path);
         let kind = match entry.entry_type {
-            EntryType::Directory => Kind::Folder,
+            EntryType::Directory => LayerEntryKind::Folder,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 let size = entry.size;
-                let is_kept = keep(entries.len(), &path) && kept_bytes.draw(size);
+                let is_kept = keep(entries.len(), &path) && kept_bytes.reserve(size);
                 if !is_kept && let Some(content) = entry.as_stream() {
                     scan(entries.len(), &path, content).map_err(tarball::damaged)?;
                 }
-                Kind::File {
+                LayerEntryKind::File {
                     size,
                     content: is_kept.then(|| entry.content()).transpose()?.map(Into::into),
                 }
             }
-            EntryType::Symlink => Kind::SymbolicLink(target.into()),
-            EntryType::Link => Kind::HardLink(clean(&target).into()),
-            EntryType::Char | EntryType::Block | EntryType::Fifo => Kind::Special,
-            EntryType::XGlobalHeader => Kind::GlobalHeader,
+            EntryType::Symlink => LayerEntryKind::SymbolicLink(target.into()),
+            EntryType::Link => LayerEntryKind::HardLink(clean(&target).into()),
+            EntryType::Char | EntryType::Block | EntryType::Fifo => LayerEntryKind::Special,
+            EntryType::XGlobalHeader => LayerEntryKind::GlobalHeader,
             _ => return Err(tarball::damaged(io::Error::other("an entry is of an unknown type"))),
         };
-        entries.push(Entry { path: path.into(), mode: entry.mode, kind });
+        entries.push(LayerEntry { path: path.into(), mode: entry.mode, kind });
         Ok(())
     })?;
     Ok(Layer { entries, _drawn: allowance })

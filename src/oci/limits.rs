@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind};
 
 /// The limits that depend on what an image is for.
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct ImageLimits {
     /// All layers together, compressed or not.
     pub image_bytes: u64,
     pub files: usize,
@@ -39,44 +39,44 @@ pub const MAX_ZSTD_WINDOW_LOG: u32 = 25;
 /// As many as Docker takes at once. Their windows fit in 96 MiB.
 pub const CONCURRENT_LAYERS: usize = 3;
 
-pub fn past(what: &str, limit: impl std::fmt::Display) -> Error {
+pub fn past_limit(what: &str, limit: impl std::fmt::Display) -> Error {
     ErrorKind::TooLarge.because(format!("{what} is past the limit of {limit}"))
 }
 
 /// What the layers of one image share. A clone draws on the same totals, and gives back what it
 /// drew when it is dropped, so that a download that is tried again counts once.
 #[derive(Clone)]
-pub struct Allowance {
-    pub bytes: Share,
-    pub entries: Share,
-    pub path_bytes: Share,
-    pub kept_bytes: Share,
+pub struct ImageBudget {
+    pub bytes: SharedLimit,
+    pub entries: SharedLimit,
+    pub path_bytes: SharedLimit,
+    pub kept_bytes: SharedLimit,
 }
 
-impl Allowance {
-    pub fn new(limits: Limits) -> Self {
+impl ImageBudget {
+    pub fn new(limits: ImageLimits) -> Self {
         Self {
-            bytes: Share::of(limits.image_bytes),
-            entries: Share::of(limits.files as u64),
-            path_bytes: Share::of(MAX_TOTAL_PATH_BYTES as u64),
-            kept_bytes: Share::of(limits.kept_bytes),
+            bytes: SharedLimit::new(limits.image_bytes),
+            entries: SharedLimit::new(limits.files as u64),
+            path_bytes: SharedLimit::new(MAX_TOTAL_PATH_BYTES as u64),
+            kept_bytes: SharedLimit::new(limits.kept_bytes),
         }
     }
 }
 
-pub struct Share {
+pub struct SharedLimit {
     pub total: u64,
     left: Arc<AtomicU64>,
     drawn: u64,
 }
 
-impl Share {
-    pub fn of(total: u64) -> Self {
+impl SharedLimit {
+    pub fn new(total: u64) -> Self {
         Self { total, left: Arc::new(total.into()), drawn: 0 }
     }
 
     /// Takes `amount` if that much is left.
-    pub fn draw(&mut self, amount: u64) -> bool {
+    pub fn reserve(&mut self, amount: u64) -> bool {
         let take = |left: u64| left.checked_sub(amount);
         let granted = self.left.try_update(Relaxed, Relaxed, take).is_ok();
         self.drawn += if granted { amount } else { 0 };
@@ -84,13 +84,13 @@ impl Share {
     }
 }
 
-impl Clone for Share {
+impl Clone for SharedLimit {
     fn clone(&self) -> Self {
         Self { total: self.total, left: self.left.clone(), drawn: 0 }
     }
 }
 
-impl Drop for Share {
+impl Drop for SharedLimit {
     fn drop(&mut self) {
         self.left.fetch_add(self.drawn, Relaxed);
     }

@@ -56,14 +56,14 @@ impl Manifest {
     /// Goes by the content, which the digest covers, and not by a `Content-Type`, which it does not.
     pub fn parse(json: &[u8]) -> Result<Self> {
         Self::check_version(json)?;
-        let shape: Shape = parse(Document::Manifest, json)?;
+        let shape: Shape = parse(DocumentKind::Manifest, json)?;
         // A node goes by the `Content-Type`, so it could take such a one for the other kind.
         if shape.fs_layers.is_some() {
             return Err(invalid("the manifest has the fields of two schema versions".into()));
         }
         match (shape.manifests, shape.layers.or(shape.config)) {
-            (Some(_), None) => choose(&parse(Document::Index, json)?).map(Self::Index),
-            (None, _) => image(&parse(Document::Manifest, json)?).map(Self::Image),
+            (Some(_), None) => choose(&parse(DocumentKind::Index, json)?).map(Self::Index),
+            (None, _) => image(&parse(DocumentKind::Manifest, json)?).map(Self::Image),
             _ => Err(invalid("the manifest is both an index and an image".into())),
         }
     }
@@ -183,12 +183,12 @@ impl Config {
             config: Option<Config>,
         }
 
-        Ok(parse::<Root>(Document::Config, json)?.config.unwrap_or_default())
+        Ok(parse::<Root>(DocumentKind::Config, json)?.config.unwrap_or_default())
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum Document {
+pub enum DocumentKind {
     Manifest,
     Index,
     Config,
@@ -196,7 +196,7 @@ pub enum Document {
     SavedImages,
 }
 
-impl Document {
+impl DocumentKind {
     fn name(self) -> &'static str {
         match self {
             Self::Manifest | Self::SavedImages => "manifest",
@@ -230,7 +230,7 @@ impl Document {
     }
 }
 
-pub fn parse<T: DeserializeOwned>(document: Document, json: &[u8]) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(document: DocumentKind, json: &[u8]) -> Result<T> {
     let parsed =
         json_keys::check(json, document.fields()).and_then(|()| serde_json::from_slice(json));
     parsed.map_err(|error| {

@@ -10,13 +10,13 @@ use futures_util::{StreamExt, stream};
 use tar::EntryType;
 use tokio::task::spawn_blocking;
 
-use super::blob::Body;
+use super::blob::BlobStream;
 use super::digest::Digest;
 use super::directory::{Directory, unreadable};
-use super::limits::{MAX_LINKS, MAX_PATH_BYTES, Share, past};
+use super::limits::{MAX_LINKS, MAX_PATH_BYTES, SharedLimit, past_limit};
 use super::manifest::invalid;
 use super::tarball::{self, Compression, damaged};
-use super::tree::{Node, Tree, clean, name_from};
+use super::tree::{Tree, TreeNode, clean, name_from};
 use crate::error::{ErrorKind, Result};
 use crate::text::{count, printable};
 
@@ -60,11 +60,11 @@ impl Members {
         let mut file = BufReader::new(File::open(path).map_err(failed)?);
         let is_compressed = Compression::of(file.fill_buf().map_err(failed)?) != Compression::None;
         let mut index = BTreeMap::new();
-        tarball::walk(file, &mut Share::of(max_bytes), |entry| {
+        tarball::walk(file, &mut SharedLimit::new(max_bytes), |entry| {
             let name = clean(&name_from(&entry.path));
             let target = name_from(&entry.link);
             if index.len() == MAX_MEMBERS {
-                return Err(past("the archive", count(MAX_MEMBERS, "file")));
+                return Err(past_limit("the archive", count(MAX_MEMBERS, "file")));
             }
             let member = match entry.entry_type {
                 _ if name.len().max(target.len()) > MAX_PATH_BYTES => return Ok(()),
@@ -95,8 +95,8 @@ impl Members {
         let extent = |path, offset, size| Some(Extent { path, is_compressed, offset, size });
         let extent = match self {
             Self::Folder(directory) => match directory.clone().find(&clean(name))? {
-                Node::File(file) => extent(file.handle, 0, file.size),
-                Node::Other(_) => None,
+                TreeNode::File(file) => extent(file.handle, 0, file.size),
+                TreeNode::Other(_) => None,
             },
             Self::Tar { path, index, .. } => {
                 let chain = std::iter::successors(index.get(&clean(name)), |member| match member {
@@ -133,7 +133,7 @@ impl Members {
         Ok(names.into_iter().filter_map(sized).collect())
     }
 
-    pub async fn open(&self, name: &str) -> Result<Body> {
+    pub async fn open(&self, name: &str) -> Result<BlobStream> {
         let extent = self.locate(name)?;
         let length = Some(extent.size);
         let reader = spawn_blocking(move || extent.reader()).await??;
@@ -145,7 +145,7 @@ impl Members {
             };
             spawn_blocking(read).await?
         });
-        Ok(Body { length, chunks: chunks.boxed() })
+        Ok(BlobStream { length, chunks: chunks.boxed() })
     }
 }
 

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::layer::{Entry, Kind, Layer};
-use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, past};
+use super::layer::{Layer, LayerEntry, LayerEntryKind};
+use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, past_limit};
 use super::manifest::invalid;
-use super::tree::{Child, Node, NonFileKind, Tree, Unread};
+use super::tree::{Child, NonFileKind, Tree, TreeNode, UnreadFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{count, in_mib, printable};
 
@@ -30,7 +30,7 @@ type Reached = Result<Option<Trail>>;
 
 /// Where a file's bytes lie in the image, and the bytes if they were kept.
 #[derive(Clone)]
-pub struct Content {
+pub struct FileContent {
     pub layer: usize,
     pub position: usize,
     pub kept: Option<Bytes>,
@@ -42,7 +42,7 @@ struct Inode {
 }
 
 enum Body {
-    File { size: u64, content: Content },
+    File { size: u64, content: FileContent },
     Folder { names: BTreeMap<Box<str>, Name>, cleared_by: Option<usize> },
     Link(Arc<str>),
     NonFile(NonFileKind),
@@ -105,7 +105,11 @@ impl Rootfs {
         Ok(rootfs)
     }
 
-    fn apply(&mut self, position: usize, Entry { path, mode, kind }: Entry) -> Result<()> {
+    fn apply(
+        &mut self,
+        position: usize,
+        LayerEntry { path, mode, kind }: LayerEntry,
+    ) -> Result<()> {
         if path.is_empty() {
             return Ok(());
         }
@@ -116,23 +120,25 @@ impl Rootfs {
         let Some(folder) = self.walk(parent, Purpose::Write)?.and_then(|mut trail| trail.pop())
         else {
             let what = format!("the way to {}", printable(&path));
-            return Err(past(&what, count(MAX_LINKS, "link")));
+            return Err(past_limit(&what, count(MAX_LINKS, "link")));
         };
         let inode = match kind {
-            Kind::GlobalHeader if self.name(folder, name).is_none() => return Ok(()),
-            Kind::GlobalHeader => return Err(disputed("a global header has the name of", name)),
-            Kind::Folder => self.folder_at(folder, name, Some(mode))?,
-            Kind::File { size, content: kept } => {
-                let content = Content { layer: self.layer, position, kept };
+            LayerEntryKind::GlobalHeader if self.name(folder, name).is_none() => return Ok(()),
+            LayerEntryKind::GlobalHeader => {
+                return Err(disputed("a global header has the name of", name));
+            }
+            LayerEntryKind::Folder => self.folder_at(folder, name, Some(mode))?,
+            LayerEntryKind::File { size, content: kept } => {
+                let content = FileContent { layer: self.layer, position, kept };
                 self.create(mode, Body::File { size, content })?
             }
-            Kind::SymbolicLink(target) => self.create(mode, Body::Link(target))?,
-            Kind::Special => self.create(mode, Body::NonFile(NonFileKind::Special))?,
+            LayerEntryKind::SymbolicLink(target) => self.create(mode, Body::Link(target))?,
+            LayerEntryKind::Special => self.create(mode, Body::NonFile(NonFileKind::Special))?,
             // A runtime removes what is at the path first, and then has nothing to link to.
-            Kind::HardLink(target) if target == path => {
+            LayerEntryKind::HardLink(target) if target == path => {
                 return Err(invalid(format!("{:.200} is a hard link to itself", printable(&path))));
             }
-            Kind::HardLink(target) => match self.linkable(&target)? {
+            LayerEntryKind::HardLink(target) => match self.linkable(&target)? {
                 Some(inode) => inode,
                 None => self.create(mode, Body::NonFile(NonFileKind::BrokenLink))?,
             },
@@ -222,7 +228,7 @@ impl Rootfs {
 
     fn create(&mut self, mode: u32, body: Body) -> Result<Id> {
         if self.inodes.len() > self.max_files {
-            return Err(past("the image", count(self.max_files, "file")));
+            return Err(past_limit("the image", count(self.max_files, "file")));
         }
         self.inodes.push(Inode { mode, body });
         Ok(self.inodes.len() - 1)
@@ -265,7 +271,7 @@ impl Rootfs {
         self.followed_bytes += path.len();
         if self.followed_bytes > MAX_FOLLOWED_BYTES {
             let limit = in_mib(MAX_FOLLOWED_BYTES);
-            return Err(past("the length of all links followed", limit));
+            return Err(past_limit("the length of all links followed", limit));
         }
         if path.starts_with('/') {
             walk.trail.truncate(1);
@@ -298,7 +304,10 @@ impl Rootfs {
                 return Ok(false);
             } else if walk.purpose != Purpose::Read {
                 if component.len() > MAX_FOLDER_NAME_BYTES {
-                    return Err(past("a folder's name", count(MAX_FOLDER_NAME_BYTES, "byte")));
+                    return Err(past_limit(
+                        "a folder's name",
+                        count(MAX_FOLDER_NAME_BYTES, "byte"),
+                    ));
                 }
                 let folder = self.folder_at(here, component, None)?;
                 self.bind(here, component, folder);
@@ -320,29 +329,29 @@ impl Rootfs {
         })
     }
 
-    fn node(&self, trail: Option<Trail>, way_is_open: bool) -> Node<Content> {
+    fn node(&self, trail: Option<Trail>, way_is_open: bool) -> TreeNode<FileContent> {
         let trail = trail.unwrap_or_default();
         match trail.last().and_then(|inode| self.body(*inode)) {
-            Some(Body::File { size, content }) => Node::File(Unread {
+            Some(Body::File { size, content }) => TreeNode::File(UnreadFile {
                 handle: content.clone(),
                 size: *size,
                 readable_by_all: way_is_open && self.is_open(&trail),
             }),
-            Some(Body::Folder { .. }) => Node::Other(NonFileKind::Folder),
-            Some(Body::NonFile(kind)) => Node::Other(*kind),
-            Some(Body::Link(_)) | None => Node::Other(NonFileKind::BrokenLink),
+            Some(Body::Folder { .. }) => TreeNode::Other(NonFileKind::Folder),
+            Some(Body::NonFile(kind)) => TreeNode::Other(*kind),
+            Some(Body::Link(_)) | None => TreeNode::Other(NonFileKind::BrokenLink),
         }
     }
 }
 
 impl Tree for Rootfs {
-    type Handle = Content;
+    type Handle = FileContent;
 
-    fn find(&mut self, path: &str) -> Result<Node<Content>> {
+    fn find(&mut self, path: &str) -> Result<TreeNode<FileContent>> {
         self.walk(path, Purpose::Read).map(|trail| self.node(trail, true))
     }
 
-    fn list(&mut self, folder: &str) -> Result<Vec<Child<Content>>> {
+    fn list(&mut self, folder: &str) -> Result<Vec<Child<FileContent>>> {
         let trail = self.walk(folder, Purpose::Read)?.unwrap_or_default();
         let names = trail.last().and_then(|folder| self.names(*folder)).cloned();
         let is_open = self.is_open(&trail);

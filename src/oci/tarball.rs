@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Read, Take};
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
-use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, Share, past};
+use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, SharedLimit, past_limit};
 use super::pax::{Records, decimal};
 use super::sparse::{self, PaxForm, Piece};
 use super::tar_header::{BLOCK_BYTES, Header, until_nul};
@@ -115,7 +115,7 @@ impl Entry<'_> {
 /// Shows `visit` each entry, and reads `input` to its end. What it expands to is drawn on `bytes`.
 pub fn walk(
     input: impl BufRead + Send,
-    bytes: &mut Share,
+    bytes: &mut SharedLimit,
     mut visit: impl FnMut(&mut Entry<'_>) -> Result<()>,
 ) -> Result<()> {
     let input = decompress(Box::new(input)).map_err(damaged)?;
@@ -137,7 +137,7 @@ pub fn walk(
 
 struct Stream<'a> {
     input: Box<dyn Read + Send + 'a>,
-    bytes: &'a mut Share,
+    bytes: &'a mut SharedLimit,
     /// All before it is paid for. Paying for a file at its header stops a huge one before it is read.
     position: u64,
 }
@@ -279,7 +279,7 @@ impl Stream<'_> {
     /// More of the headers of the entry that began at `start`.
     fn extension(&mut self, start: u64, length: u64) -> io::Result<Vec<u8>> {
         if (self.position - start).saturating_add(length) > MAX_HEADER_BYTES {
-            return Err(io::Error::other(past("a tar header", in_mib(MAX_HEADER_BYTES))));
+            return Err(io::Error::other(past_limit("a tar header", in_mib(MAX_HEADER_BYTES))));
         }
         let bytes = self.read(length)?;
         if bytes.len() as u64 == length {
@@ -297,8 +297,11 @@ impl Stream<'_> {
     }
 
     fn pay(&mut self, length: u64) -> io::Result<()> {
-        if !self.bytes.draw(length) {
-            return Err(io::Error::other(past("the decompressed data", in_mib(self.bytes.total))));
+        if !self.bytes.reserve(length) {
+            return Err(io::Error::other(past_limit(
+                "the decompressed data",
+                in_mib(self.bytes.total),
+            )));
         }
         self.position += length;
         Ok(())
@@ -312,7 +315,7 @@ pub fn damaged(error: io::Error) -> Error {
     }
     let cause = error.to_string();
     if cause.contains("requires too much memory") {
-        return past("the zstd window", in_mib(1 << MAX_ZSTD_WINDOW_LOG))
+        return past_limit("the zstd window", in_mib(1 << MAX_ZSTD_WINDOW_LOG))
             .help("compress the layer without --long or --ultra");
     }
     ErrorKind::Invalid

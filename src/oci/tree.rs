@@ -8,19 +8,19 @@ pub trait Tree {
     type Handle;
 
     /// What `path` leads to, with links followed.
-    fn find(&mut self, path: &str) -> Result<Node<Self::Handle>>;
+    fn find(&mut self, path: &str) -> Result<TreeNode<Self::Handle>>;
 
     /// What lies in `folder`, sorted by name. Nothing, if there is no such folder.
     fn list(&mut self, folder: &str) -> Result<Vec<Child<Self::Handle>>>;
 }
 
-pub enum Node<H> {
-    File(Unread<H>),
+pub enum TreeNode<H> {
+    File(UnreadFile<H>),
     /// [`NonFileKind::BrokenLink`] also stands for a path that leads nowhere.
     Other(NonFileKind),
 }
 
-pub struct Unread<H> {
+pub struct UnreadFile<H> {
     pub handle: H,
     pub size: u64,
     pub readable_by_all: bool,
@@ -29,7 +29,7 @@ pub struct Unread<H> {
 pub struct Child<H> {
     pub name: String,
     pub is_link: bool,
-    pub node: Node<H>,
+    pub node: TreeNode<H>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use crate::catalog::Request;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{absolute, refuse_content};
 use crate::names::{self, NamespacedName};
-use crate::oci::archive::{Archive, Format};
+use crate::oci::archive::{Archive, ArchiveFormat};
 use crate::oci::reference::Reference;
 use crate::text::printable;
 
@@ -51,7 +51,7 @@ impl FromStr for Source {
             "" => Err(not_a("source", text, "the path is empty")),
             path => Ok(PathBuf::from(path)),
         };
-        for format in Format::ALL {
+        for format in ArchiveFormat::ALL {
             if let Some(rest) = text.strip_prefix(format.prefix()) {
                 let (file, image) = rest.split_once(':').unwrap_or((rest, ""));
                 let image = (!image.is_empty()).then(|| image.to_owned());

@@ -16,10 +16,10 @@ use crate::catalog::file::{File, MAX_KEPT_BYTES};
 use crate::catalog::walk::{self, Found, IGNORE_FILE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
-use crate::oci::image::{Image, Progress, Query, Reader, Scanner};
-use crate::oci::limits::{Limits, Share};
-use crate::oci::rootfs::Content;
-use crate::oci::tree::{Node, NonFileKind, Tree, Unread, clean, join};
+use crate::oci::image::{FileQuery, Image, ImageReader, Progress, Scanner};
+use crate::oci::limits::{ImageLimits, SharedLimit};
+use crate::oci::rootfs::FileContent;
+use crate::oci::tree::{NonFileKind, Tree, TreeNode, UnreadFile, clean, join};
 use crate::text::printable;
 
 /// The folder of a file-based catalog, and the file of an SQLite one.
@@ -27,7 +27,7 @@ pub const LABELS: [&str; 2] = [CONFIGS_LABEL, DATABASE_LABEL];
 const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
 const DATABASE_LABEL: &str = "operators.operatorframework.io.index.database.v1";
 
-pub const LIMITS: Limits = Limits {
+pub const LIMITS: ImageLimits = ImageLimits {
     // A catalog that holds whole manifests has gigabytes of them, and as much again in its cache.
     image_bytes: 8 << 30,
     files: walk::MAX_FILES,
@@ -49,12 +49,12 @@ pub fn read_directory(path: &Path) -> Result<Catalog> {
     let found = if path.exists() && !path.is_dir() {
         vec![(name.clone(), Ok(path.to_owned()))]
     } else {
-        let content = |file: &Unread<PathBuf>| {
+        let content = |file: &UnreadFile<PathBuf>| {
             fs::read(&file.handle).map(Into::into).map_err(|it| unreadable(&file.handle, &it))
         };
         distinct(walk::files(&mut Directory::open(path)?, "", &content)?, shown, PathBuf::clone)
     };
-    let kept = Share::of(MAX_KEPT_BYTES);
+    let kept = SharedLimit::new(MAX_KEPT_BYTES);
     let read = |(shown, file): &(String, Result<PathBuf, NonFileKind>)| match file {
         Ok(path) => {
             let file = fs::File::open(path).and_then(|mut it| File::read(&mut it, kept.clone()));
@@ -73,8 +73,8 @@ fn distinct<H, K: Ord + Clone>(
 ) -> Vec<(String, Result<K, NonFileKind>)> {
     let mut seen = BTreeSet::new();
     let keyed = found.into_iter().map(|(path, node)| match node {
-        Node::File(file) => (shown(&path), Ok(key(&file.handle))),
-        Node::Other(kind) => (shown(&path), Err(kind)),
+        TreeNode::File(file) => (shown(&path), Ok(key(&file.handle))),
+        TreeNode::Other(kind) => (shown(&path), Err(kind)),
     });
     keyed.filter(|(_, file)| file.as_ref().map_or(true, |it| seen.insert(it.clone()))).collect()
 }
@@ -85,7 +85,7 @@ pub struct CatalogReader {
     pub progress: Progress,
 }
 
-impl Reader for CatalogReader {
+impl ImageReader for CatalogReader {
     type Output = Catalog;
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Catalog>> {
@@ -107,22 +107,27 @@ impl CatalogReader {
     ) -> Result<Vec<(String, Result<File, NonFileKind>)>> {
         let parser = Arc::new(Parser {
             prefix: join(&folder, ""),
-            kept: Share::of(MAX_KEPT_BYTES),
+            kept: SharedLimit::new(MAX_KEPT_BYTES),
             state: Mutex::default(),
         });
         let paths = Arc::new(|path: &str| path.rsplit('/').next() == Some(IGNORE_FILE));
-        let query =
-            Query { paths, scanner: Some(parser.clone()), limits: LIMITS, progress: self.progress };
+        let query = FileQuery {
+            paths,
+            scanner: Some(parser.clone()),
+            limits: LIMITS,
+            progress: self.progress,
+        };
         let mut rootfs = image.rootfs(&query).await?;
-        if !matches!(rootfs.find(&folder)?, Node::Other(NonFileKind::Folder)) {
+        if !matches!(rootfs.find(&folder)?, TreeNode::Other(NonFileKind::Folder)) {
             let what = format!(
                 "its label names the folder /{}, which it does not have",
                 printable(&folder)
             );
             return Err(ErrorKind::Invalid.because(what));
         }
-        let content =
-            |file: &Unread<Content>| file.handle.kept.clone().ok_or_else(|| unread(IGNORE_FILE));
+        let content = |file: &UnreadFile<FileContent>| {
+            file.handle.kept.clone().ok_or_else(|| unread(IGNORE_FILE))
+        };
         let found = walk::files(&mut rootfs, &folder, &content)?;
         drop(rootfs);
         let found = distinct(
@@ -169,7 +174,7 @@ type Place = (usize, usize);
 
 struct Parser {
     prefix: String,
-    kept: Share,
+    kept: SharedLimit,
     state: Mutex<Parsing>,
 }
 

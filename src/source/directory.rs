@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::select::Selector;
+use super::select::FileSelector;
 use crate::bundle::{Files, Layout};
 use crate::error::{ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
-use crate::oci::tree::{Tree, Unread};
+use crate::oci::tree::{Tree, UnreadFile};
 use crate::text::printable;
 
 /// Reads the folders that the annotations name, or those of a `fixed` layout. It blocks.
@@ -20,7 +20,7 @@ pub fn read(path: &Path, fixed: Option<&Layout>) -> Result<Files> {
 
 /// The same for any view of this machine's files.
 pub fn read_tree(tree: impl Tree<Handle = PathBuf>, fixed: Option<&Layout>) -> Result<Files> {
-    let mut selector = Selector::new(tree);
+    let mut selector = FileSelector::new(tree);
     let annotations = match selector.annotations(fixed.is_none().then_some(""))? {
         Some(pick) => Some(content(&pick.file).map(|content| pick.with(content))?),
         None => None,
@@ -30,7 +30,7 @@ pub fn read_tree(tree: impl Tree<Handle = PathBuf>, fixed: Option<&Layout>) -> R
 }
 
 /// Reads no more than the size that the limits admitted.
-fn content(file: &Unread<PathBuf>) -> Result<Bytes> {
+fn content(file: &UnreadFile<PathBuf>) -> Result<Bytes> {
     let mut content = Vec::with_capacity(file.size as usize);
     fs::File::open(&file.handle)
         .and_then(|opened| opened.take(file.size + 1).read_to_end(&mut content))

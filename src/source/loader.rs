@@ -19,11 +19,11 @@ use crate::catalog::{Catalog, choose};
 use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::{NamespacedName, is_dns_label};
-use crate::oci::credentials::Secrets;
-use crate::oci::image::{Progress, Reader};
+use crate::oci::credentials::LazySecrets;
+use crate::oci::image::{ImageReader, Progress};
 use crate::oci::reference::Reference;
-use crate::oci::registry::{Client, PullOptions, Settings};
-use crate::oci::signature::{Demand, Rules, Subject, Verification};
+use crate::oci::registry::{PullOptions, PullSettings, RegistryClient};
+use crate::oci::signature::{PolicySubject, SignatureRequirement, SignatureRules, Verification};
 use crate::retry::Deadline;
 use crate::store::StoredBundle;
 use crate::text::printable;
@@ -34,19 +34,20 @@ const MAX_FAULTS_SHOWN: usize = 5;
 /// Loads any number of sources within one deadline, and shares connections and credentials.
 pub struct Loader {
     pub progress: Progress,
-    pub rules: Rules,
-    settings: Settings,
+    pub rules: SignatureRules,
+    settings: PullSettings,
     cluster: Connection,
     deadline: Deadline,
-    client: OnceCell<Client>,
+    client: OnceCell<RegistryClient>,
     catalogs: OnceCell<Result<Arc<[Catalog]>>>,
 }
 
 impl Loader {
     /// Reads only the keys and the policy: a directory needs no certificate, credential or cluster.
     pub fn new(options: PullOptions, cluster: Connection, deadline: Deadline) -> Result<Self> {
-        let rules = Rules::read(&options.verify_keys, options.signature_policy.as_deref())?;
-        let (settings, client) = (Settings::new(options)?, OnceCell::new());
+        let rules =
+            SignatureRules::read(&options.verify_keys, options.signature_policy.as_deref())?;
+        let (settings, client) = (PullSettings::new(options)?, OnceCell::new());
         let catalogs = OnceCell::new();
         Ok(Self {
             progress: |_, _| Box::new(drop),
@@ -110,7 +111,7 @@ impl Loader {
         let read = async {
             let (catalog, verification) = match &source.address {
                 Address::Directory(path) => {
-                    self.rules.allow_unsigned(Subject::Path("dir", path), "a directory")?;
+                    self.rules.allow_unsigned(PolicySubject::Path("dir", path), "a directory")?;
                     let path = path.clone();
                     return spawn_blocking(move || catalog::read_directory(&path)).await?;
                 }
@@ -140,7 +141,7 @@ impl Loader {
         let (mut files, verification) = match &source.address {
             Address::Directory(path) => {
                 self.rules
-                    .allow_unsigned(Subject::Path("dir", path), "a directory")
+                    .allow_unsigned(PolicySubject::Path("dir", path), "a directory")
                     .map_err(unreadable)?;
                 let path = path.clone();
                 return spawn_blocking(move || directory::read(&path, None)).await?;
@@ -158,7 +159,9 @@ impl Loader {
                 .await
                 .map_err(unreadable)?,
             Address::ConfigMap(name) => {
-                self.rules.allow_unsigned(Subject::Other, "a ConfigMap").map_err(unreadable)?;
+                self.rules
+                    .allow_unsigned(PolicySubject::Other, "a ConfigMap")
+                    .map_err(unreadable)?;
                 return self.stored(name).boxed().await;
             }
             Address::Package(_) => return self.chosen(source).await,
@@ -168,12 +171,12 @@ impl Loader {
         Ok(files)
     }
 
-    async fn pull<R: Reader>(
+    async fn pull<R: ImageReader>(
         &self,
         image: &Reference,
         reader: &R,
     ) -> Result<(R::Output, Option<Verification>)> {
-        let demands = self.rules.demands(Subject::Image(image))?;
+        let demands = self.rules.requirements(PolicySubject::Image(image))?;
         self.client().await?.pull(image, &demands, reader).await
     }
 
@@ -182,7 +185,7 @@ impl Loader {
         &self,
         source: &Source,
         image: &Reference,
-        demands: &[Demand],
+        demands: &[SignatureRequirement],
     ) -> Result<Option<Verification>> {
         let pull = async { self.client().await?.pull(image, demands, &()).await };
         let ((), verification) = pull.await.map_err(|it| cannot("verify", source, it))?;
@@ -207,13 +210,18 @@ impl Loader {
         Ok(self.client().await?.resolve(image).await?.to_string())
     }
 
-    async fn client(&self) -> Result<&Client> {
+    async fn client(&self) -> Result<&RegistryClient> {
         let load = || async {
             let wanted = &self.settings.secrets;
             let names = wanted.iter().map(|secret| secret.name.clone()).collect();
             let entries = read_secrets(self.cluster.clone(), wanted.clone()).boxed().shared();
             let sets = mirror_sets(&self.settings.options, &self.cluster).await?;
-            Client::new(&self.settings, Secrets { names, entries }, &sets, self.deadline)
+            RegistryClient::new(
+                &self.settings,
+                LazySecrets { names, entries },
+                &sets,
+                self.deadline,
+            )
         };
         self.client.get_or_try_init(load).await
     }

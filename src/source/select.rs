@@ -6,7 +6,7 @@ use crate::bundle::lists_among_annotations;
 use crate::bundle::{ANNOTATIONS_FILE, File, FileBudget, Files, Layout, Lookalike, NonFile};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
-use crate::oci::tree::{Child, Node, NonFileKind::Folder, Tree, Unread, clean, join};
+use crate::oci::tree::{Child, NonFileKind::Folder, Tree, TreeNode, UnreadFile, clean, join};
 use crate::text::count;
 
 const USUAL_PLACE: &str = "metadata/annotations.yaml";
@@ -20,7 +20,7 @@ pub const MAX_IMAGE_FILES: usize = 150_000;
 /// A file of the bundle, which the limits have admitted.
 pub struct Pick<H> {
     path: String,
-    pub file: Unread<H>,
+    pub file: UnreadFile<H>,
 }
 
 impl<H> Pick<H> {
@@ -46,7 +46,7 @@ impl<H> Selection<H> {
     pub fn read(
         self,
         annotations: Option<File>,
-        mut content: impl FnMut(&Unread<H>) -> Result<Bytes>,
+        mut content: impl FnMut(&UnreadFile<H>) -> Result<Bytes>,
     ) -> Result<Files> {
         let mut read = |picks: Vec<Pick<H>>| -> Result<Vec<File>> {
             picks.into_iter().map(|pick| content(&pick.file).map(|it| pick.with(it))).collect()
@@ -63,7 +63,7 @@ impl<H> Selection<H> {
 }
 
 /// Works in two steps, because the caller must read the annotations to learn the folders.
-pub struct Selector<T> {
+pub struct FileSelector<T> {
     tree: T,
     budget: FileBudget,
     annotations_path: String,
@@ -73,7 +73,7 @@ pub struct Selector<T> {
     resembles: Option<Lookalike>,
 }
 
-impl<T: Tree> Selector<T> {
+impl<T: Tree> FileSelector<T> {
     pub fn new(tree: T) -> Self {
         let (budget, annotations_path, base, non_files) = Default::default();
         Self { tree, budget, annotations_path, base, non_files, resembles: None }
@@ -82,9 +82,9 @@ impl<T: Tree> Selector<T> {
     /// The file in its usual place, else the one that OLM finds below the folder `search_from`.
     pub fn annotations(&mut self, search_from: Option<&str>) -> Result<Option<Pick<T::Handle>>> {
         let pick = match (self.tree.find(USUAL_PLACE)?, search_from) {
-            (Node::File(file), _) => Some(Pick { path: USUAL_PLACE.into(), file }),
-            (Node::Other(_), None) => None,
-            (Node::Other(_), Some(folder)) => {
+            (TreeNode::File(file), _) => Some(Pick { path: USUAL_PLACE.into(), file }),
+            (TreeNode::Other(_), None) => None,
+            (TreeNode::Other(_), Some(folder)) => {
                 self.base = clean(folder);
                 self.search()?
             }
@@ -122,14 +122,14 @@ impl<T: Tree> Selector<T> {
                         .help(format!("put it at {USUAL_PLACE}")));
                 }
                 match node {
-                    Node::File(file) if name == ANNOTATIONS_FILE => {
+                    TreeNode::File(file) if name == ANNOTATIONS_FILE => {
                         pending.push((join(&path, &name), Some(file)));
                         break;
                     }
-                    Node::File(_) if CATALOG_FILES.contains(&&*name) => {
+                    TreeNode::File(_) if CATALOG_FILES.contains(&&*name) => {
                         self.resembles = Some(Lookalike::Catalog)
                     }
-                    Node::Other(Folder) if !is_link => pending.push((join(&path, &name), None)),
+                    TreeNode::Other(Folder) if !is_link => pending.push((join(&path, &name), None)),
                     _ => {}
                 }
             }
@@ -156,19 +156,19 @@ impl<T: Tree> Selector<T> {
 
     fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {
         let below_base = clean(&join(&self.base, named));
-        let is_below_base =
-            !self.base.is_empty() && matches!(self.tree.find(&below_base)?, Node::Other(Folder));
+        let is_below_base = !self.base.is_empty()
+            && matches!(self.tree.find(&below_base)?, TreeNode::Other(Folder));
         let folder = if is_below_base { &below_base } else { named };
         let mut picks = Vec::new();
         for Child { name, node, .. } in self.tree.list(folder)? {
             let path = join(folder, &name);
             match node {
-                Node::File(_) if path == self.annotations_path => {}
-                Node::File(file) => {
+                TreeNode::File(_) if path == self.annotations_path => {}
+                TreeNode::File(file) => {
                     self.budget.admit(&path, file.size)?;
                     picks.push(Pick { path, file });
                 }
-                Node::Other(kind) => {
+                TreeNode::Other(kind) => {
                     self.budget.admit(&path, 0)?;
                     self.non_files.push(NonFile { path, kind, among_manifests });
                 }

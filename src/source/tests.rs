@@ -13,9 +13,9 @@ use tar::{EntryType, Header};
 use super::image::BundleReader;
 use crate::bundle::Files;
 use crate::error::{ErrorKind, Result};
-use crate::oci::blob::Body;
+use crate::oci::blob::BlobStream;
 use crate::oci::digest::Digest;
-use crate::oci::image::{BlobStore, Image, Reader, Role};
+use crate::oci::image::{BlobKind, BlobStore, Image, ImageReader};
 use crate::oci::limits::MAX_LAYERS;
 use crate::oci::manifest::{Descriptor, ImageManifest, Manifest};
 
@@ -25,13 +25,17 @@ struct Memory {
 }
 
 impl BlobStore for Memory {
-    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
-        self.layers_opened.fetch_add(usize::from(role == Role::Layer), Relaxed);
+    fn open<'a>(
+        &'a self,
+        role: BlobKind,
+        content: &'a Descriptor,
+    ) -> BoxFuture<'a, Result<BlobStream>> {
+        self.layers_opened.fetch_add(usize::from(role == BlobKind::Layer), Relaxed);
         let blob = self.blobs.iter().find(|blob| Digest::of(blob) == content.digest).unwrap();
         // A first chunk shorter than any magic number.
         let (start, rest) = blob.split_at(blob.len().min(1));
         let chunks = stream::iter([start, rest].map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
-        async move { Ok(Body { length: None, chunks: chunks.boxed() }) }.boxed()
+        async move { Ok(BlobStream { length: None, chunks: chunks.boxed() }) }.boxed()
     }
 }
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use crate::bundle::{File, NonFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
-use crate::oci::tree::{Child, Node, NonFileKind, Tree, clean};
+use crate::oci::tree::{Child, NonFileKind, Tree, TreeNode, clean};
 use crate::source::read_tree;
 use crate::text::printable;
 
@@ -80,10 +80,10 @@ impl ImageFiles {
         self.mount_points.iter().any(|point| real_path.starts_with(point))
     }
 
-    fn own(&self, node: Node<PathBuf>) -> Node<PathBuf> {
+    fn own(&self, node: TreeNode<PathBuf>) -> TreeNode<PathBuf> {
         match node {
-            Node::File(file) if self.is_mounted(&file.handle) => {
-                Node::Other(NonFileKind::BrokenLink)
+            TreeNode::File(file) if self.is_mounted(&file.handle) => {
+                TreeNode::Other(NonFileKind::BrokenLink)
             }
             node => node,
         }
@@ -93,7 +93,7 @@ impl ImageFiles {
 impl Tree for ImageFiles {
     type Handle = PathBuf;
 
-    fn find(&mut self, path: &str) -> Result<Node<PathBuf>> {
+    fn find(&mut self, path: &str) -> Result<TreeNode<PathBuf>> {
         let node = self.directory.find(path)?;
         Ok(self.own(node))
     }

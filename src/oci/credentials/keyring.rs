@@ -13,7 +13,7 @@ use crate::oci::reference::Reference;
 use crate::text::decoded;
 
 /// Pull Secrets, which are read when a registry first asks: a public image needs none.
-pub struct Secrets {
+pub struct LazySecrets {
     pub names: Vec<String>,
     pub entries: Shared<BoxFuture<'static, Result<Vec<AuthEntry>>>>,
 }
@@ -21,11 +21,11 @@ pub struct Secrets {
 pub struct Keyring {
     files: Vec<PathBuf>,
     from_files: Vec<AuthEntry>,
-    secrets: Secrets,
+    secrets: LazySecrets,
 }
 
 impl Keyring {
-    pub fn load(files: &[PathBuf], secrets: Secrets) -> Result<Self> {
+    pub fn load(files: &[PathBuf], secrets: LazySecrets) -> Result<Self> {
         let mut files = files.to_vec();
         let mut from_files = Vec::new();
         if files.is_empty()

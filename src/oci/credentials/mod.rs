@@ -12,4 +12,4 @@ pub use self::choose::DockerConfig;
 pub use self::credential::Credential;
 pub use self::entry::AuthEntry;
 pub use self::file::{parse, without_helpers};
-pub use self::keyring::{Keyring, Secrets};
+pub use self::keyring::{Keyring, LazySecrets};

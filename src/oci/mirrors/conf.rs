@@ -12,7 +12,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::location::{parse_location, parse_prefix, usage};
-use super::table::{Mirror, Serves, Table};
+use super::table::{Mirror, RegistryTable, Serves};
 use crate::error::{Error, Result};
 use crate::machine::{entries_in, shown};
 use crate::oci::reference::parse_host;
@@ -102,7 +102,7 @@ fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// A later file's table replaces an earlier file's of the same prefix.
-pub fn read(path: &Path) -> Result<Vec<Table>> {
+pub fn read(path: &Path) -> Result<Vec<RegistryTable>> {
     let mut tables = Vec::new();
     for (position, file) in files(path).into_iter().enumerate() {
         let is_drop_in =
@@ -116,7 +116,7 @@ pub fn read(path: &Path) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<Table>> {
+fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<RegistryTable>> {
     let text = std::fs::read_to_string(file).map_err(|error| usage(error.to_string()))?;
     if is_drop_in && decode(&text)?.registries.is_some() {
         return Err(old_format("a drop-in file may not have the old [registries.*] lists"));
@@ -124,7 +124,7 @@ fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<Table>> {
     parse(&text, &|slip| tracing::warn!("{}: {slip}", file.display()))
 }
 
-pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<Table>> {
+pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
     let mut conf = decode(text)?;
     if let Some(lists) = conf.registries.take().filter(|lists| *lists != Version1::default()) {
         if conf != Conf::default() {
@@ -231,7 +231,7 @@ impl Registry {
     }
 
     /// `None` for a table that can match no image and blocks none.
-    fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<Table>> {
+    fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<RegistryTable>> {
         let typed = self.prefix();
         let mirror_locations = self.mirror.iter().map(|mirror| mirror.location.as_str());
         for location in mirror_locations.chain([typed, self.location()]) {
@@ -257,7 +257,7 @@ impl Registry {
                 return Ok(None);
             }
         };
-        Ok(Some(Table {
+        Ok(Some(RegistryTable {
             is_respelled: prefix != typed,
             prefix,
             location: self.location,

@@ -1,14 +1,14 @@
 //! The places that may have an image, in the order in which to ask them.
 
 use super::location::{below, parse_location, parse_prefix, relocated, usage};
-use super::table::{Mirror, Table, block_of, is_insecure, table_for};
+use super::table::{Mirror, RegistryTable, block_of, is_insecure, table_for};
 use crate::error::{Error, Result};
 use crate::oci::reference::Reference;
 use crate::text::printable;
 
 /// One place that may have an image.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Endpoint {
+pub struct PullEndpoint {
     pub reference: Reference,
     pub insecure: bool,
     pub blocked_by: Option<String>,
@@ -35,13 +35,13 @@ impl MirrorFlag {
 #[derive(Default)]
 pub struct Mirrors {
     pub flags: Vec<MirrorFlag>,
-    pub sets: Vec<Table>,
-    pub conf: Vec<Table>,
+    pub sets: Vec<RegistryTable>,
+    pub conf: Vec<RegistryTable>,
 }
 
 impl Mirrors {
     /// The flags' mirrors, the sets', the conf's, and then the image's registry or its replacement.
-    pub fn endpoints(&self, image: &Reference) -> Result<Vec<Endpoint>> {
+    pub fn endpoints(&self, image: &Reference) -> Result<Vec<PullEndpoint>> {
         let text = image.to_string();
         let mut endpoints = Vec::new();
         for flag in &self.flags {
@@ -58,7 +58,7 @@ impl Mirrors {
             }
         }
         endpoints.push(self.origin(image)?);
-        let mut distinct: Vec<Endpoint> = Vec::new();
+        let mut distinct: Vec<PullEndpoint> = Vec::new();
         for endpoint in endpoints {
             if distinct.iter().all(|earlier| earlier.reference != endpoint.reference) {
                 distinct.push(endpoint);
@@ -67,7 +67,7 @@ impl Mirrors {
         Ok(distinct)
     }
 
-    fn origin(&self, image: &Reference) -> Result<Endpoint> {
+    fn origin(&self, image: &Reference) -> Result<PullEndpoint> {
         let text = image.to_string();
         let mut origin = match table_for(&self.conf, &text) {
             Some((table, rest)) if !table.location.is_empty() => {
@@ -89,10 +89,10 @@ impl Mirrors {
         location: &str,
         rest: &str,
         insecure: Option<bool>,
-    ) -> Result<Endpoint> {
+    ) -> Result<PullEndpoint> {
         let reference = relocated(image, &format!("{location}{rest}"))?;
         let insecure = insecure.unwrap_or_else(|| is_insecure(&self.conf, &reference));
-        Ok(Endpoint { blocked_by: self.block_of(&reference), reference, insecure })
+        Ok(PullEndpoint { blocked_by: self.block_of(&reference), reference, insecure })
     }
 
     fn block_of(&self, image: &Reference) -> Option<String> {
@@ -117,7 +117,7 @@ impl Mirrors {
         lines
     }
 
-    fn tables_for<'a>(&self, image: &'a str) -> impl Iterator<Item = (&Table, &'a str)> {
+    fn tables_for<'a>(&self, image: &'a str) -> impl Iterator<Item = (&RegistryTable, &'a str)> {
         [&self.sets, &self.conf].into_iter().filter_map(|tables| table_for(tables, image))
     }
 }
@@ -164,7 +164,7 @@ mod tests {
     fn places(mirrors: &Mirrors, image: &str) -> String {
         let digest = Digest::of(b"").to_string();
         let image = Reference::parse(&image.replace("DIGEST", &digest)).unwrap();
-        let show = |Endpoint { reference, insecure, blocked_by }| {
+        let show = |PullEndpoint { reference, insecure, blocked_by }| {
             let [insecure, blocked] =
                 [("?", insecure), ("!", blocked_by.is_some())].map(|(it, is)| it.repeat(is.into()));
             format!("{insecure}{blocked}{reference}").replace(&digest, "DIGEST")

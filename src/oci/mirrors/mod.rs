@@ -6,5 +6,5 @@ mod location;
 pub mod sets;
 mod table;
 
-pub use self::endpoints::{Endpoint, MirrorFlag, Mirrors};
+pub use self::endpoints::{MirrorFlag, Mirrors, PullEndpoint};
 pub use self::location::{copy_below, parse_location};

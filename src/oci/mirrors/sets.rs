@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::location::{parse_prefix, usage};
-use super::table::{Mirror, Serves, Table};
+use super::table::{Mirror, RegistryTable, Serves};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, Metadata, view};
 use crate::machine::{files_in, shown};
@@ -80,8 +80,8 @@ fn read_file(path: &Path) -> Result<Vec<Value>> {
 }
 
 /// One table for each source, as OpenShift writes them for its nodes.
-pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
-    let mut tables: Vec<Table> = Vec::new();
+pub fn tables(sets: &[Value]) -> Result<Vec<RegistryTable>> {
+    let mut tables: Vec<RegistryTable> = Vec::new();
     for set in sets {
         let MirrorSet { kind, metadata, spec } = view(set)?;
         let name = format!("the {kind} {}", printable(&metadata.name));
@@ -114,8 +114,10 @@ pub fn tables(sets: &[Value]) -> Result<Vec<Table>> {
                 }
             };
             let known = tables.iter().position(|table| table.prefix == prefix);
-            let mut table =
-                known.map_or(Table { prefix, ..Table::default() }, |at| tables.remove(at));
+            let mut table = known
+                .map_or(RegistryTable { prefix, ..RegistryTable::default() }, |at| {
+                    tables.remove(at)
+                });
             if blocks {
                 table.blocked_by = Some(format!("NeverContactSource in {name}"));
             }

@@ -9,11 +9,11 @@ use url::Url;
 use super::host::host_of;
 use super::reply::ErrorReply;
 use super::session::Session;
-use super::transport::Response;
+use super::transport::RegistryResponse;
 use crate::error::{ErrorKind, Result};
 use crate::oci::digest::Digest;
-use crate::oci::limits::past;
-use crate::oci::signature::{Attachments, Place, listed_in};
+use crate::oci::limits::past_limit;
+use crate::oci::signature::{AttachmentPlace, Attachments, listed_in};
 use crate::text::count;
 
 /// Registries put fifty referrers or more on a page, so these hold more than we would follow.
@@ -22,7 +22,7 @@ const MAX_PAGES: usize = 10;
 impl Attachments for Session<'_> {
     fn look<'a>(
         &'a self,
-        place: Place,
+        place: AttachmentPlace,
         image: &'a Digest,
     ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>> {
         Box::pin(async move {
@@ -74,14 +74,14 @@ impl Session<'_> {
             }
             url = next;
         }
-        Err(past("its answer", count(MAX_PAGES, "page")))
+        Err(past_limit("its answer", count(MAX_PAGES, "page")))
     }
 }
 
 async fn unless_absent(
-    response: Response,
+    response: RegistryResponse,
     is_absent: impl Fn(StatusCode) -> bool,
-) -> Result<Option<Response>> {
+) -> Result<Option<RegistryResponse>> {
     if response.status.is_success() {
         return Ok(Some(response));
     }

@@ -4,43 +4,43 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::options::Settings;
-use super::session::{Insecurity, Session, Shared};
-use super::transport::Transport;
+use super::options::PullSettings;
+use super::session::{ClientState, Insecurity, Session};
+use super::transport::RegistryTransport;
 use super::trust::Trust;
 use crate::error::{Error, ErrorKind, Result};
-use crate::oci::credentials::{Keyring, Secrets};
+use crate::oci::credentials::{Keyring, LazySecrets};
 use crate::oci::digest::Digest;
-use crate::oci::image::Reader;
-use crate::oci::mirrors::{Endpoint, Mirrors, conf, sets};
+use crate::oci::image::ImageReader;
+use crate::oci::mirrors::{Mirrors, PullEndpoint, conf, sets};
 use crate::oci::reference::Reference;
-use crate::oci::signature::{Demand, Verification, read_verified};
+use crate::oci::signature::{SignatureRequirement, Verification, read_verified};
 use crate::retry::{Backoff, Deadline};
 
 /// One attempt at one endpoint, with what it needs.
 type Work<With, T> = for<'a> fn(&'a Session<'a>, &'a With) -> BoxFuture<'a, Result<T>>;
 
-pub struct Client {
-    shared: Shared,
+pub struct RegistryClient {
+    shared: ClientState,
     mirrors: Mirrors,
 }
 
-impl Client {
+impl RegistryClient {
     /// Reads the files that `settings` names.
     pub fn new(
-        settings: &Settings,
-        secrets: Secrets,
+        settings: &PullSettings,
+        secrets: LazySecrets,
         mirror_sets: &[Value],
         deadline: Deadline,
     ) -> Result<Self> {
-        let Settings { options, insecure_hosts, .. } = settings;
+        let PullSettings { options, insecure_hosts, .. } = settings;
         let mirrors = Mirrors {
             flags: settings.mirrors.clone(),
             sets: sets::tables(mirror_sets)?,
             conf: options.registries_conf.as_deref().map_or(Ok(Vec::new()), conf::read)?,
         };
-        let shared = Shared {
-            transport: Transport::new(Trust::load(&options.ca_files)?, deadline),
+        let shared = ClientState {
+            transport: RegistryTransport::new(Trust::load(&options.ca_files)?, deadline),
             insecure_hosts: insecure_hosts.clone(),
             keyring: Keyring::load(&options.auth_files, secrets)?,
             deadline,
@@ -55,13 +55,13 @@ impl Client {
     }
 
     /// An image and its signatures come from one place.
-    pub async fn pull<R: Reader>(
+    pub async fn pull<R: ImageReader>(
         &self,
         image: &Reference,
-        demands: &[Demand],
+        demands: &[SignatureRequirement],
         reader: &R,
     ) -> Result<(R::Output, Option<Verification>)> {
-        let pull: Work<(&[Demand], &R), _> = |session, (demands, reader)| {
+        let pull: Work<(&[SignatureRequirement], &R), _> = |session, (demands, reader)| {
             Box::pin(async move {
                 let (digest, json) = session.manifest().await?;
                 read_verified(session, (digest, &json), demands, *reader).await
@@ -133,7 +133,7 @@ impl Client {
 
     fn candidates(&self, image: &Reference) -> Result<Vec<Candidate<'_>>> {
         let (mut candidates, failed_at) = (Vec::new(), Instant::now());
-        for Endpoint { reference, insecure, blocked_by } in self.mirrors.endpoints(image)? {
+        for PullEndpoint { reference, insecure, blocked_by } in self.mirrors.endpoints(image)? {
             let name = reference.to_string();
             let insecurity = if insecure { Insecurity::Unverified } else { Insecurity::None };
             let session = Session::new(&self.shared, reference.clone(), insecurity)?;

@@ -12,6 +12,6 @@ mod token;
 mod transport;
 mod trust;
 
-pub use self::client::Client;
-pub use self::options::{PullOptions, Settings};
+pub use self::client::RegistryClient;
+pub use self::options::{PullOptions, PullSettings};
 pub use self::trust::ca_certificates;

@@ -44,14 +44,14 @@ pub struct PullOptions {
 }
 
 /// The options, checked as far as they can be without reading a file.
-pub struct Settings {
+pub struct PullSettings {
     pub options: PullOptions,
     pub(super) insecure_hosts: InsecureHosts,
     pub(super) mirrors: Vec<MirrorFlag>,
     pub secrets: Vec<NamespacedName>,
 }
 
-impl Settings {
+impl PullSettings {
     pub fn new(options: PullOptions) -> Result<Self> {
         for (flag, paths) in [
             ("--auth-file", options.auth_files.as_slice()),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::host::host_of;
-use super::transport::Response;
+use super::transport::RegistryResponse;
 use crate::error::{Error, ErrorKind};
 use crate::net::is_temporary;
 use crate::text::printable;
@@ -28,7 +28,9 @@ pub struct ErrorReply {
 
 impl ErrorReply {
     /// Reading the body also frees the connection for the next request.
-    pub async fn read(Response { url, status, headers, mut body }: Response) -> Self {
+    pub async fn read(
+        RegistryResponse { url, status, headers, mut body }: RegistryResponse,
+    ) -> Self {
         let mut bytes = Vec::new();
         let read = async {
             while bytes.len() < MAX_EXPLANATION_BYTES

@@ -13,12 +13,12 @@ use super::auth::Auth;
 use super::host::{InsecureHosts, host_of};
 use super::reply::ErrorReply;
 use super::token::{Answer, Challenge, TokenClient};
-use super::transport::{Request, Response, Transport};
+use super::transport::{RegistryRequest, RegistryResponse, RegistryTransport};
 use crate::error::{ErrorKind, Result};
-use crate::oci::blob::Body;
+use crate::oci::blob::BlobStream;
 use crate::oci::credentials::Keyring;
 use crate::oci::digest::Digest;
-use crate::oci::image::{BlobStore, Role};
+use crate::oci::image::{BlobKind, BlobStore};
 use crate::oci::manifest::{Descriptor, MANIFEST_TYPES, Manifest};
 use crate::oci::reference::{DOCKER_HUB, DOCKER_HUB_ENDPOINT, Reference};
 use crate::retry::Deadline;
@@ -36,8 +36,8 @@ pub enum Insecurity {
 }
 
 /// What all the pulls of one client share.
-pub struct Shared {
-    pub transport: Transport,
+pub struct ClientState {
+    pub transport: RegistryTransport,
     pub insecure_hosts: InsecureHosts,
     pub keyring: Keyring,
     pub deadline: Deadline,
@@ -46,7 +46,7 @@ pub struct Shared {
 }
 
 pub struct Session<'a> {
-    shared: &'a Shared,
+    shared: &'a ClientState,
     pub reference: Reference,
     /// `/v2/` at the registry.
     base: Url,
@@ -59,7 +59,11 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(shared: &'a Shared, reference: Reference, insecurity: Insecurity) -> Result<Self> {
+    pub fn new(
+        shared: &'a ClientState,
+        reference: Reference,
+        insecurity: Insecurity,
+    ) -> Result<Self> {
         let mut insecure_hosts = shared.insecure_hosts.clone();
         match insecurity {
             Insecurity::None => {}
@@ -132,7 +136,7 @@ impl<'a> Session<'a> {
 
     /// Asks for something that may not be there, beside a manifest that we have been given. It
     /// gives any reply: a refusal says nothing of the credential, which the layers still need.
-    pub(super) async fn probe(&self, url: Url) -> Result<Response> {
+    pub(super) async fn probe(&self, url: Url) -> Result<RegistryResponse> {
         let (header, revision) = self.credential().await;
         let response = self.send(url.clone(), header).await?;
         if response.status != StatusCode::UNAUTHORIZED {
@@ -157,7 +161,7 @@ impl<'a> Session<'a> {
 
     /// The first request goes without credentials: most images need none, and its refusal names the
     /// token service, which saves asking `/v2/`.
-    async fn get(&self, url: Url) -> Result<Response> {
+    async fn get(&self, url: Url) -> Result<RegistryResponse> {
         let mut renewals = 0;
         loop {
             let (header, revision) = self.credential().await;
@@ -211,7 +215,7 @@ impl<'a> Session<'a> {
     }
 
     /// Answers the challenge of a host that the registry redirected to. Credentials are not for it.
-    async fn get_anonymously(&self, challenging: Response) -> Result<Response> {
+    async fn get_anonymously(&self, challenging: RegistryResponse) -> Result<RegistryResponse> {
         let url = challenging.url.clone();
         let mut refusal = ErrorReply::read(challenging).await;
         if let Some(challenge) = Challenge::among(&refusal.headers)
@@ -266,12 +270,12 @@ impl<'a> Session<'a> {
         auth.advance(refusal, &entries, &self.reference.host, &tokens).await
     }
 
-    async fn send(&self, url: Url, authorization: Option<HeaderValue>) -> Result<Response> {
+    async fn send(&self, url: Url, authorization: Option<HeaderValue>) -> Result<RegistryResponse> {
         let accept = &format!("{}, */*;q=0.1", MANIFEST_TYPES.join(", "));
         let (insecure_hosts, form) = (&self.insecure_hosts, None);
         self.shared
             .transport
-            .send(Request { url, insecure_hosts, accept, authorization, form })
+            .send(RegistryRequest { url, insecure_hosts, accept, authorization, form })
             .await
     }
 
@@ -282,14 +286,18 @@ impl<'a> Session<'a> {
 }
 
 impl BlobStore for Session<'_> {
-    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
-        let folder = if role == Role::Manifest { "manifests" } else { "blobs" };
+    fn open<'a>(
+        &'a self,
+        role: BlobKind,
+        content: &'a Descriptor,
+    ) -> BoxFuture<'a, Result<BlobStream>> {
+        let folder = if role == BlobKind::Manifest { "manifests" } else { "blobs" };
         let url = self.url(&format!("{folder}/{}", content.digest));
         Box::pin(async { Ok(self.get(url?).await?.body) })
     }
 
     fn retries(&self) -> Option<(Deadline, String)> {
-        let Shared { transport, deadline, .. } = self.shared;
+        let ClientState { transport, deadline, .. } = self.shared;
         let what = || format!("the download from {}", transport.route(&self.base));
         self.retries_requests.then(|| (*deadline, what()))
     }

@@ -11,7 +11,7 @@ use url::Url;
 use super::failure;
 use super::host::{InsecureHosts, host_of};
 use super::reply::ErrorReply;
-use super::transport::{Request, Transport};
+use super::transport::{RegistryRequest, RegistryTransport};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::Json;
 use crate::net::{authorization, is_temporary};
@@ -69,7 +69,7 @@ pub enum Answer {
 }
 
 pub struct TokenClient<'a> {
-    pub transport: &'a Transport,
+    pub transport: &'a RegistryTransport,
     pub insecure_hosts: &'a InsecureHosts,
     /// The server whose challenge this answers.
     pub registry: &'a Url,
@@ -106,7 +106,8 @@ impl TokenClient<'_> {
         let mut fields: Vec<_> = service.map(|service| ("service", service)).into_iter().collect();
         let (url, insecure_hosts, accept) =
             (realm.clone(), self.insecure_hosts, "application/json");
-        let mut request = Request { url, insecure_hosts, accept, authorization: None, form: None };
+        let mut request =
+            RegistryRequest { url, insecure_hosts, accept, authorization: None, form: None };
         let scope_list = scopes.join(" ");
         if let Some(Credential::IdentityToken(token)) = credential {
             fields.extend([

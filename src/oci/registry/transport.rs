@@ -21,7 +21,7 @@ use super::host::{InsecureHosts, host_of};
 use super::trust::Trust;
 use crate::error::{ErrorKind, Result};
 use crate::net::{self, HttpClient, Proxies, TlsSettings, endpoint_of};
-use crate::oci::blob::Body;
+use crate::oci::blob::BlobStream;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
@@ -32,7 +32,7 @@ const SILENCE_SHARE: u32 = 4;
 /// Below this, a host that is only far away would count as silent.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Request<'a> {
+pub struct RegistryRequest<'a> {
     pub url: Url,
     pub insecure_hosts: &'a InsecureHosts,
     pub accept: &'a str,
@@ -41,15 +41,15 @@ pub struct Request<'a> {
     pub form: Option<&'a [(&'a str, &'a str)]>,
 }
 
-pub struct Response {
+pub struct RegistryResponse {
     /// Where it came from, after any redirects.
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub body: Body,
+    pub body: BlobStream,
 }
 
-pub struct Transport {
+pub struct RegistryTransport {
     trust: Trust,
     /// How long a host may send nothing.
     pub patience: Duration,
@@ -58,14 +58,14 @@ pub struct Transport {
     clients: Mutex<BTreeMap<(String, bool), HttpClient>>,
 }
 
-impl Transport {
+impl RegistryTransport {
     pub fn new(trust: Trust, deadline: Deadline) -> Self {
         let patience = (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT);
         Self { trust, patience, proxies: Proxies::from_env(), clients: Mutex::default() }
     }
 
     /// Gives the reply at the end of any redirects, whatever its status.
-    pub async fn send(&self, request: Request<'_>) -> Result<Response> {
+    pub async fn send(&self, request: RegistryRequest<'_>) -> Result<RegistryResponse> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = self.hop(&request, &url).await?;
@@ -81,7 +81,7 @@ impl Transport {
             .help("check the registry's external URL, and any proxy in front of it"))
     }
 
-    async fn hop(&self, first: &Request<'_>, url: &Url) -> Result<Response> {
+    async fn hop(&self, first: &RegistryRequest<'_>, url: &Url) -> Result<RegistryResponse> {
         let host = host_of(url);
         if !first.insecure_hosts.allows(url) {
             return Err(failure::of_plain_http("the registry sent us to", url, &first.url));
@@ -102,7 +102,7 @@ impl Transport {
         tracing::debug!("{method} {scheme}://{host}{path}: {outcome} in {took}ms");
         let (head, body) = result?.into_parts();
         let body = self.unless_stalled(body, route);
-        Ok(Response { url: url.clone(), status: head.status, headers: head.headers, body })
+        Ok(RegistryResponse { url: url.clone(), status: head.status, headers: head.headers, body })
     }
 
     async fn client(&self, url: &Url, verifies: bool) -> Result<HttpClient> {
@@ -126,7 +126,7 @@ impl Transport {
         net::route(endpoint_of(url), self.proxies.for_url(url).unwrap_or_default().as_ref())
     }
 
-    fn unless_stalled(&self, body: Incoming, route: String) -> Body {
+    fn unless_stalled(&self, body: Incoming, route: String) -> BlobStream {
         let (length, patience) = (body.size_hint().exact(), self.patience);
         let start = (route, body.into_data_stream());
         let chunks = stream::try_unfold(start, move |(route, mut chunks)| async move {
@@ -137,11 +137,11 @@ impl Transport {
                 Err(_) => Err(failure::of_silence(&route, patience)),
             }
         });
-        Body { length, chunks: chunks.boxed() }
+        BlobStream { length, chunks: chunks.boxed() }
     }
 }
 
-impl Request<'_> {
+impl RegistryRequest<'_> {
     fn to(&self, url: &Url) -> http::Result<http::Request<Bytes>> {
         let mut request = http::Request::get(url.as_str()).header(ACCEPT, self.accept);
         let is_first_origin = url.origin() == self.url.origin();

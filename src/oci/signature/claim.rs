@@ -8,8 +8,8 @@ use std::fmt::{self, Display};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::demand::Demand;
-use super::identity::Identity;
+use super::demand::SignatureRequirement;
+use super::identity::SignedName;
 use crate::k8s::Json;
 use crate::oci::digest::Digest;
 
@@ -76,12 +76,15 @@ impl Signature {
     }
 
     /// The position of the key by which it meets `demand` for the image with this digest.
-    pub fn meets(&self, demand: &Demand, digest: &Digest) -> Result<usize, Flaw> {
+    pub fn meets(&self, demand: &SignatureRequirement, digest: &Digest) -> Result<usize, Flaw> {
         let key = self.signer(demand)?;
         check_payload(&self.payload, self.is_bundle, demand.identity.as_ref(), digest).map(|()| key)
     }
 
-    fn signer(&self, Demand { keys, .. }: &Demand) -> Result<usize, Flaw> {
+    fn signer(
+        &self,
+        SignatureRequirement { keys, .. }: &SignatureRequirement,
+    ) -> Result<usize, Flaw> {
         // DSSE signs the payload together with its type.
         let prefix = format!("DSSEv1 {} {IN_TOTO} {} ", IN_TOTO.len(), self.payload.len());
         let message =
@@ -102,7 +105,7 @@ impl Signature {
 pub fn check_payload(
     payload: &[u8],
     is_statement: bool,
-    identity: Option<&Identity>,
+    identity: Option<&SignedName>,
     digest: &Digest,
 ) -> Result<(), Flaw> {
     let payload = parse(payload)?;

@@ -1,16 +1,16 @@
 //! What is demanded of an image, and the record that it was met.
 
-use super::identity::Identity;
-use super::key::Key;
+use super::identity::SignedName;
+use super::key::PublicKey;
 
 /// A signature by any one of the keys.
 #[derive(Clone, Debug)]
-pub struct Demand {
+pub struct SignatureRequirement {
     /// The flag or the policy, for a message.
     pub origin: String,
-    pub keys: Vec<Key>,
+    pub keys: Vec<PublicKey>,
     /// A policy always has one.
-    pub identity: Option<Identity>,
+    pub identity: Option<SignedName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct Verification {
     pub keys: Vec<String>,
 }
 
-impl Demand {
+impl SignatureRequirement {
     pub fn accepts_a_key_of(&self, verification: &Verification) -> bool {
         self.keys
             .iter()

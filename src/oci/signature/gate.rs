@@ -4,20 +4,20 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, try_join};
 use tokio::sync::Notify;
 
-use super::demand::{Demand, Verification};
+use super::demand::{SignatureRequirement, Verification};
 use super::search::{Attachments, verify};
 use crate::error::{ErrorKind, Result};
-use crate::oci::blob::Body;
+use crate::oci::blob::BlobStream;
 use crate::oci::digest::Digest;
-use crate::oci::image::{BlobStore, Image, Reader, Role};
+use crate::oci::image::{BlobKind, BlobStore, Image, ImageReader};
 use crate::oci::manifest::{Descriptor, Manifest};
 use crate::retry::Deadline;
 
 /// `top` is the manifest that has this digest. With no demands, nothing is looked for.
-pub async fn read_verified<R: Reader>(
+pub async fn read_verified<R: ImageReader>(
     store: &dyn Attachments,
     (digest, top): (Digest, &[u8]),
-    demands: &[Demand],
+    demands: &[SignatureRequirement],
     reader: &R,
 ) -> Result<(R::Output, Option<Verification>)> {
     let digest = &digest;
@@ -56,10 +56,14 @@ struct Gate<'a> {
 }
 
 impl BlobStore for Gate<'_> {
-    fn open<'a>(&'a self, role: Role, content: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
+    fn open<'a>(
+        &'a self,
+        role: BlobKind,
+        content: &'a Descriptor,
+    ) -> BoxFuture<'a, Result<BlobStream>> {
         Box::pin(async move {
             let body = self.store.open(role, content).await;
-            if role != Role::Manifest {
+            if role != BlobKind::Manifest {
                 self.verdict.clone().await?;
             }
             body
@@ -81,8 +85,8 @@ mod tests {
     struct Instant;
 
     impl BlobStore for Instant {
-        fn open<'a>(&'a self, _: Role, _: &'a Descriptor) -> BoxFuture<'a, Result<Body>> {
-            ready(Ok(Body { length: None, chunks: stream::empty().boxed() })).boxed()
+        fn open<'a>(&'a self, _: BlobKind, _: &'a Descriptor) -> BoxFuture<'a, Result<BlobStream>> {
+            ready(Ok(BlobStream { length: None, chunks: stream::empty().boxed() })).boxed()
         }
     }
 
@@ -90,7 +94,7 @@ mod tests {
     fn opens(verdict: BoxFuture<'static, Result<Verification>>) -> [Option<bool>; 3] {
         let content = Descriptor::new(Digest::of(b"").as_str(), 0).unwrap();
         let gate = Gate { store: &Instant, verdict: verdict.shared() };
-        [Role::Manifest, Role::Config, Role::Layer]
+        [BlobKind::Manifest, BlobKind::Config, BlobKind::Layer]
             .map(|role| gate.open(role, &content).now_or_never().map(|it| it.is_ok()))
     }
 

@@ -6,12 +6,12 @@ use crate::oci::reference::Reference;
 
 /// What a policy says.
 #[derive(Clone, Debug, Default)]
-pub enum Match {
+pub enum IdentityRule {
     #[default]
     RepoDigestOrExact,
     Exact,
     Repository,
-    Fixed(Identity),
+    Fixed(SignedName),
     Remap {
         prefix: String,
         signed_prefix: String,
@@ -20,23 +20,23 @@ pub enum Match {
 
 /// What that comes to for one image.
 #[derive(Clone, Debug)]
-pub enum Identity {
+pub enum SignedName {
     Reference(Reference),
     /// That repository, with some tag or digest.
     AnyVersionOf(String),
     Repository(String),
 }
 
-impl Match {
+impl IdentityRule {
     /// `None` if no name can match, as for an image on disk, which has none of its own.
-    pub fn identity_for(&self, image: Option<&Reference>) -> Option<Identity> {
+    pub fn identity_for(&self, image: Option<&Reference>) -> Option<SignedName> {
         Some(match self {
             Self::Fixed(identity) => identity.clone(),
-            Self::Exact => Identity::Reference(image?.clone()),
-            Self::Repository => Identity::Repository(image?.name()),
+            Self::Exact => SignedName::Reference(image?.clone()),
+            Self::Repository => SignedName::Repository(image?.name()),
             Self::RepoDigestOrExact => match image? {
-                image if image.digest.is_some() => Identity::AnyVersionOf(image.name()),
-                image => Identity::Reference(image.clone()),
+                image if image.digest.is_some() => SignedName::AnyVersionOf(image.name()),
+                image => SignedName::Reference(image.clone()),
             },
             Self::Remap { prefix, signed_prefix } => {
                 let (name, mut text) = (image?.name(), image?.to_string());
@@ -50,7 +50,7 @@ impl Match {
     }
 }
 
-impl Identity {
+impl SignedName {
     pub fn admits(&self, signed: &str) -> bool {
         Reference::parse(signed).is_ok_and(|it| match self {
             Self::Reference(wanted) => {
@@ -67,7 +67,7 @@ pub fn has_a_version(reference: &str) -> bool {
     reference.rsplit('/').next().is_some_and(|last| last.contains(':'))
 }
 
-impl Display for Identity {
+impl Display for SignedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reference(reference) => reference.fmt(f),

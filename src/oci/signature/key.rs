@@ -27,7 +27,7 @@ const RSA_MODULUS_BYTES: std::ops::RangeInclusive<usize> = 256..=512;
 type Algorithms = Vec<&'static dyn VerificationAlgorithm>;
 
 #[derive(Clone, Debug)]
-pub struct Key {
+pub struct PublicKey {
     /// Of its DER form, as `openssl pkey -pubin -outform DER | sha256sum` gives it.
     pub fingerprint: Digest,
     der: Vec<u8>,
@@ -36,7 +36,7 @@ pub struct Key {
     algorithms: Algorithms,
 }
 
-impl Key {
+impl PublicKey {
     /// Each file has at least one.
     pub fn all_in_files(paths: &[PathBuf]) -> Result<Vec<Self>> {
         Ok(paths.iter().map(|it| Self::all_in_file(it)).collect::<Result<Vec<_>>>()?.concat())
@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn an_rsa_key_verifies_what_it_signed_and_nothing_else() {
         for name in ["rsa-2048", "rsa-4096"] {
-            let key = Key::all_in(&fixture(&format!("{name}.pub"))).unwrap().remove(0);
+            let key = PublicKey::all_in(&fixture(&format!("{name}.pub"))).unwrap().remove(0);
             let signature = BASE64_STANDARD.decode(fixture(&format!("{name}.sig"))).unwrap();
             assert!(key.verifies(b"message", &signature) && !key.verifies(b"massage", &signature));
             assert_eq!(key.pem(), fixture(&format!("{name}.pub")));
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn a_key_that_could_verify_nothing_is_refused_by_its_cause() {
-        assert!(Key::all_in(&fixture("rsa-1024.pub")).unwrap_err().contains("2048 to 4096"));
-        assert!(Key::all_in(&fixture("p521.pub")).unwrap_err().contains("P-256 or P-384"));
+        assert!(PublicKey::all_in(&fixture("rsa-1024.pub")).unwrap_err().contains("2048 to 4096"));
+        assert!(PublicKey::all_in(&fixture("p521.pub")).unwrap_err().contains("P-256 or P-384"));
     }
 }

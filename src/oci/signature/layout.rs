@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use oci_client::manifest::{ImageIndexEntry, OCI_IMAGE_MEDIA_TYPE, OciDescriptor};
 use serde_json::Value;
 
-use super::search::Place;
+use super::search::AttachmentPlace;
 use crate::error::Result;
 use crate::k8s::Json;
 use crate::oci::digest::Digest;
@@ -38,12 +38,12 @@ pub fn is_attachment(entry: &ImageIndexEntry, digests: &HashSet<&str>) -> bool {
 pub async fn attached(
     members: &Members,
     entries: &[ImageIndexEntry],
-    place: Place,
+    place: AttachmentPlace,
     image: &Digest,
 ) -> Result<Vec<OciDescriptor>> {
     let tag = place.tag(image);
     let is_there = |entry: &&ImageIndexEntry| match &tag {
-        _ if kind(entry) == Some(SIGNATURES) => place == Place::SignatureTag,
+        _ if kind(entry) == Some(SIGNATURES) => place == AttachmentPlace::SignatureTag,
         Some(tag) => names_of(entry).iter().any(|name| tag_in(name) == tag),
         None => names_of(entry).is_empty() && entry.digest != image.as_str(),
     };
@@ -52,7 +52,7 @@ pub async fn attached(
         ..descriptor(&it.media_type, it.digest.clone(), it.size)
     };
     let mut found = Vec::from_iter(entries.iter().filter(is_there).map(describe));
-    if place == Place::Referrers && entries.iter().any(|it| kind(it).is_some()) {
+    if place == AttachmentPlace::Referrers && entries.iter().any(|it| kind(it).is_some()) {
         found.extend(unlisted_referrers(members, image).await?);
     }
     Ok(found)

@@ -1,6 +1,6 @@
 //! Verifies cosign's signatures, as `--verify-key` and containers-policy.json(5) demand them.
 //!
-//! [`Rules`] say what an image needs, as [`Demand`]s. `search` follows what is attached to the image
+//! [`SignatureRules`] say what an image needs, as [`SignatureRequirement`]s. `search` follows what is attached to the image
 //! until each is met, and [`read_verified`] keeps the layers from their reader until then.
 
 mod claim;
@@ -17,13 +17,13 @@ mod search;
 
 #[cfg(fuzzing)]
 pub use self::claim::{Signature, check_payload};
-pub use self::demand::{Demand, Verification};
+pub use self::demand::{SignatureRequirement, Verification};
 pub use self::gate::read_verified;
 #[cfg(fuzzing)]
-pub use self::identity::Identity;
-pub use self::key::Key;
+pub use self::identity::SignedName;
+pub use self::key::PublicKey;
 #[cfg(fuzzing)]
 pub use self::policy::Policy;
-pub use self::policy::Subject;
-pub use self::rules::Rules;
-pub use self::search::{Attachments, Place, listed_in};
+pub use self::policy::PolicySubject;
+pub use self::rules::SignatureRules;
+pub use self::search::{AttachmentPlace, Attachments, listed_in};

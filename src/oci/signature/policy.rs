@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::demand::Demand;
+use super::demand::SignatureRequirement;
 use super::policy_file::{self, Scopes};
-use super::requirement::Requirement;
+use super::requirement::PolicyRequirement;
 use crate::error::{ErrorKind, Result};
 use crate::machine::{absolute, read_text, refuse_content, shown};
 use crate::oci::reference::{Reference, split_port};
@@ -16,13 +16,13 @@ const DOCKER: &str = "docker";
 
 #[derive(Debug)]
 pub struct Policy {
-    default: Vec<Requirement>,
+    default: Vec<PolicyRequirement>,
     scopes: Scopes,
 }
 
 /// What a policy is asked about.
 #[derive(Clone, Copy)]
-pub enum Subject<'a> {
+pub enum PolicySubject<'a> {
     /// As it was named, whichever mirror serves it.
     Image(&'a Reference),
     /// With its transport, such as `oci` or `dir`.
@@ -46,34 +46,34 @@ impl Policy {
     }
 
     /// Each must be met. It fails if no signature could do.
-    pub fn demands(&self, subject: Subject<'_>) -> Result<Vec<Demand>> {
+    pub fn requirements(&self, subject: PolicySubject<'_>) -> Result<Vec<SignatureRequirement>> {
         let found = subject.scopes().into_iter().find_map(|key| self.scopes.get_key_value(&key));
         let (origin, requirements) = match found {
             Some(((_, scope), it)) => (format!("the policy's scope \"{}\"", printable(scope)), it),
             None => ("the policy's default".into(), &self.default),
         };
-        let image = if let Subject::Image(image) = subject { Some(image) } else { None };
+        let image = if let PolicySubject::Image(image) = subject { Some(image) } else { None };
         let refuse = |what: &str, help: &str| {
             ErrorKind::Unavailable.because(format!("{origin} {what}")).help(help)
         };
         let mut demands = Vec::new();
         for requirement in requirements {
             match requirement {
-                Requirement::Accept => {}
-                Requirement::Reject => {
+                PolicyRequirement::Accept => {}
+                PolicyRequirement::Reject => {
                     return Err(refuse("rejects it", "give it a scope of its own in the policy"));
                 }
-                Requirement::Unsupported(what) => {
+                PolicyRequirement::Unsupported(what) => {
                     let what = format!("requires {what}, which cannot be checked here");
                     return Err(refuse(&what, "only sigstoreSigned with a public key can be"));
                 }
-                Requirement::Signed(keys, matching, _) => {
+                PolicyRequirement::Signed(keys, matching, _) => {
                     let identity = Some(matching.identity_for(image).ok_or_else(|| {
                         let help = "an OCI layout needs the signedIdentity exactReference or exactRepository";
                         refuse("requires a signature for its name in a registry, and it has none", help)
                     })?);
                     let keys = keys.load().map_err(|error| error.context(&origin))?;
-                    demands.push(Demand { origin: origin.clone(), keys, identity });
+                    demands.push(SignatureRequirement { origin: origin.clone(), keys, identity });
                 }
             }
         }
@@ -82,15 +82,16 @@ impl Policy {
 
     /// What it says of images in registries, with each key inside it.
     pub fn to_portable_json(&self) -> Value {
-        let list =
-            |all: &[Requirement]| Value::from_iter(all.iter().map(Requirement::to_portable_json));
+        let list = |all: &[PolicyRequirement]| {
+            Value::from_iter(all.iter().map(PolicyRequirement::to_portable_json))
+        };
         let scopes = self.scopes.iter().filter(|((transport, _), _)| transport == DOCKER);
         let scopes = Map::from_iter(scopes.map(|((_, scope), all)| (scope.clone(), list(all))));
         json!({"default": list(&self.default), "transports": {DOCKER: scopes}})
     }
 }
 
-impl Subject<'_> {
+impl PolicySubject<'_> {
     /// Each with its transport, and the most specific first.
     fn scopes(self) -> Vec<(String, String)> {
         let (transport, scopes) = match self {
@@ -131,7 +132,10 @@ mod tests {
             let scopes = hosts.map(|it| (format!("{it}/team"), json!([{"type": kind(it)}])));
             let policy = with_scopes(DOCKER, Value::from_iter(scopes)).unwrap();
             let image = Reference::parse(&format!("{named}/team/app")).unwrap();
-            assert!(policy.demands(Subject::Image(&image)).is_err(), "{rejected}, {named}");
+            assert!(
+                policy.requirements(PolicySubject::Image(&image)).is_err(),
+                "{rejected}, {named}"
+            );
         }
     }
 

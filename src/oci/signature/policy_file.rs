@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 
-use super::identity::{Identity, Match, has_a_version};
-use super::requirement::{Keys, Requirement};
+use super::identity::{IdentityRule, SignedName, has_a_version};
+use super::requirement::{Keys, PolicyRequirement};
 use crate::oci::reference::{Reference, parse_scope};
 use crate::text::line_breaks;
 use crate::yaml::{self, Detail, Document, Node, ParseBudget, ParseError, Value};
@@ -37,13 +37,13 @@ const TRANSPORTS: [&str; 11] = [
 ];
 
 /// By transport and scope. The default is not among them.
-pub type Scopes = BTreeMap<(String, String), Vec<Requirement>>;
+pub type Scopes = BTreeMap<(String, String), Vec<PolicyRequirement>>;
 
 /// An offset, and what is wrong there.
 type Slip = (usize, String);
 
 /// The default, and the scopes. An error gives the line.
-pub fn parse(text: &str) -> Result<(Vec<Requirement>, Scopes), String> {
+pub fn parse(text: &str) -> Result<(Vec<PolicyRequirement>, Scopes), String> {
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("it is not JSON: {error}"))?;
     let document = Document { text, offset: 0, lines_before: 0, is_json: true };
     let read = || match yaml::parse(&document, Detail::Whole, &ParseBudget::default()) {
@@ -60,7 +60,7 @@ pub fn parse(text: &str) -> Result<(Vec<Requirement>, Scopes), String> {
     })
 }
 
-fn policy(root: &Node<'_>) -> Result<(Vec<Requirement>, Scopes), Slip> {
+fn policy(root: &Node<'_>) -> Result<(Vec<PolicyRequirement>, Scopes), Slip> {
     only(root, &["default", "transports"])?;
     if let Some(transports) = root.get("transports") {
         only(transports, &TRANSPORTS)?;
@@ -101,26 +101,26 @@ fn is_clean_path(text: &str) -> bool {
     text.strip_prefix('/').is_some_and(|it| it.split('/').all(|it| !matches!(it, "" | "." | "..")))
 }
 
-fn requirements(list: &Node<'_>) -> Result<Vec<Requirement>, Slip> {
+fn requirements(list: &Node<'_>) -> Result<Vec<PolicyRequirement>, Slip> {
     items(list)?.iter().map(requirement).collect()
 }
 
-fn requirement(node: &Node<'_>) -> Result<Requirement, Slip> {
+fn requirement(node: &Node<'_>) -> Result<PolicyRequirement, Slip> {
     match string(field(node, "type")?)? {
-        "insecureAcceptAnything" => only(node, &["type"]).map(|()| Requirement::Accept),
-        "reject" => only(node, &["type"]).map(|()| Requirement::Reject),
+        "insecureAcceptAnything" => only(node, &["type"]).map(|()| PolicyRequirement::Accept),
+        "reject" => only(node, &["type"]).map(|()| PolicyRequirement::Reject),
         "sigstoreSigned" => signed(node),
-        "signedBy" => Ok(Requirement::Unsupported("a GPG signature (signedBy)".into())),
-        "signedBaseLayer" => Ok(Requirement::Unsupported("signedBaseLayer".into())),
+        "signedBy" => Ok(PolicyRequirement::Unsupported("a GPG signature (signedBy)".into())),
+        "signedBaseLayer" => Ok(PolicyRequirement::Unsupported("signedBaseLayer".into())),
         other => Err((node.at, format!("there is no requirement of the type \"{other}\""))),
     }
 }
 
-fn signed(node: &Node<'_>) -> Result<Requirement, Slip> {
+fn signed(node: &Node<'_>) -> Result<PolicyRequirement, Slip> {
     let unsupported = UNSUPPORTED_FIELDS.map(|(name, _)| name);
     only(node, &[&["type", "signedIdentity"][..], &KEY_FIELDS, &unsupported].concat())?;
     if let Some((name, what)) = UNSUPPORTED_FIELDS.iter().find(|(it, _)| node.get(it).is_some()) {
-        return Ok(Requirement::Unsupported(format!("{what} ({name})")));
+        return Ok(PolicyRequirement::Unsupported(format!("{what} ({name})")));
     }
     let given = node.members().iter().filter(|it| KEY_FIELDS.contains(&&*it.key));
     let [yaml::Member { key, node: value, .. }] = Vec::from_iter(given)[..] else {
@@ -137,8 +137,8 @@ fn signed(node: &Node<'_>) -> Result<Requirement, Slip> {
         false => Keys::Given(values.iter().map(key_data).collect::<Result<_, _>>()?),
     };
     let identity = node.get("signedIdentity").filter(|it| !it.is_null());
-    let matching = identity.map_or(Ok(Match::default()), matching)?;
-    Ok(Requirement::Signed(keys, matching, identity.map(yaml::to_value)))
+    let matching = identity.map_or(Ok(IdentityRule::default()), matching)?;
+    Ok(PolicyRequirement::Signed(keys, matching, identity.map(yaml::to_value)))
 }
 
 fn key_data(node: &Node<'_>) -> Result<String, Slip> {
@@ -148,7 +148,7 @@ fn key_data(node: &Node<'_>) -> Result<String, Slip> {
     }
 }
 
-fn matching(node: &Node<'_>) -> Result<Match, Slip> {
+fn matching(node: &Node<'_>) -> Result<IdentityRule, Slip> {
     let get = |name| string(field(node, name)?);
     let reference =
         |name| Reference::parse(get(name)?).map_err(|why| (node.at, format!("{name}: {why}")));
@@ -157,22 +157,26 @@ fn matching(node: &Node<'_>) -> Result<Match, Slip> {
         _ => Err((node.at, format!("{name} must be a host or a repository, with no tag"))),
     };
     let (fields, matching): (&[_], _) = match get("type")? {
-        "matchRepoDigestOrExact" => (&[], Match::RepoDigestOrExact),
-        "matchExact" => (&[], Match::Exact),
-        "matchRepository" => (&[], Match::Repository),
+        "matchRepoDigestOrExact" => (&[], IdentityRule::RepoDigestOrExact),
+        "matchExact" => (&[], IdentityRule::Exact),
+        "matchRepository" => (&[], IdentityRule::Repository),
         "exactReference" if !has_a_version(get("dockerReference")?) => {
             return Err((node.at, "dockerReference needs a tag or a digest".into()));
         }
-        "exactReference" => {
-            (&["dockerReference"], Match::Fixed(Identity::Reference(reference("dockerReference")?)))
-        }
+        "exactReference" => (
+            &["dockerReference"],
+            IdentityRule::Fixed(SignedName::Reference(reference("dockerReference")?)),
+        ),
         "exactRepository" => (
             &["dockerRepository"],
-            Match::Fixed(Identity::Repository(reference("dockerRepository")?.name())),
+            IdentityRule::Fixed(SignedName::Repository(reference("dockerRepository")?.name())),
         ),
         "remapIdentity" => (
             &["prefix", "signedPrefix"],
-            Match::Remap { prefix: prefix("prefix")?, signed_prefix: prefix("signedPrefix")? },
+            IdentityRule::Remap {
+                prefix: prefix("prefix")?,
+                signed_prefix: prefix("signedPrefix")?,
+            },
         ),
         other => {
             return Err((node.at, format!("there is no signedIdentity of the type \"{other}\"")));

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::identity::Match;
-use super::key::Key;
+use super::identity::IdentityRule;
+use super::key::PublicKey;
 use crate::error::{ErrorKind, Result};
 
 #[derive(Debug)]
-pub enum Requirement {
+pub enum PolicyRequirement {
     Accept,
     Reject,
     /// With the `signedIdentity` as it was written too.
-    Signed(Keys, Match, Option<Value>),
+    Signed(Keys, IdentityRule, Option<Value>),
     /// What it asks for, which we cannot check.
     Unsupported(String),
 }
@@ -28,20 +28,21 @@ pub enum Keys {
 }
 
 impl Keys {
-    pub fn load(&self) -> Result<Vec<Key>> {
+    pub fn load(&self) -> Result<Vec<PublicKey>> {
         match self {
             Self::Given(texts) => {
-                let keys: Result<_, _> = texts.iter().map(|text| Key::first_in(text)).collect();
+                let keys: Result<_, _> =
+                    texts.iter().map(|text| PublicKey::first_in(text)).collect();
                 keys.map_err(|why| {
                     ErrorKind::Usage.because(format!("cannot use its keyData: {why}"))
                 })
             }
-            Self::Files(paths) => paths.iter().map(|path| Key::first_in_file(path)).collect(),
+            Self::Files(paths) => paths.iter().map(|path| PublicKey::first_in_file(path)).collect(),
         }
     }
 }
 
-impl Requirement {
+impl PolicyRequirement {
     /// It names no file. What no image could meet here becomes `reject`.
     pub fn to_portable_json(&self) -> Value {
         match self {

@@ -9,12 +9,12 @@ use oci_client::manifest::OciDescriptor;
 use serde::Deserialize;
 
 use super::claim::{Flaw, SIGNING, Signature};
-use super::demand::{Demand, Verification};
-use super::key::Key;
+use super::demand::{SignatureRequirement, Verification};
+use super::key::PublicKey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::digest::Digest;
-use crate::oci::image::{BlobStore, Role};
-use crate::oci::limits::{MAX_DOCUMENT_BYTES, past};
+use crate::oci::image::{BlobKind, BlobStore};
+use crate::oci::limits::{MAX_DOCUMENT_BYTES, past_limit};
 use crate::oci::manifest::{self, Descriptor, MANIFEST_TYPES};
 use crate::text::{count, printable};
 
@@ -35,7 +35,7 @@ pub trait Attachments: BlobStore {
     /// Manifests or their layers. It is empty if the place does not exist.
     fn look<'a>(
         &'a self,
-        place: Place,
+        place: AttachmentPlace,
         image: &'a Digest,
     ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>>;
 
@@ -44,7 +44,7 @@ pub trait Attachments: BlobStore {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum AttachmentPlace {
     /// cosign's older format.
     SignatureTag,
     Referrers,
@@ -52,7 +52,7 @@ pub enum Place {
     FallbackTag,
 }
 
-impl Place {
+impl AttachmentPlace {
     pub fn tag(self, image: &Digest) -> Option<String> {
         let stem = image.as_str().replace(':', "-");
         match self {
@@ -74,7 +74,7 @@ pub fn listed_in(json: &[u8]) -> Result<Vec<OciDescriptor>> {
     }
 
     let Document { manifests, mut layers, annotations } =
-        manifest::parse(manifest::Document::Manifest, json)?;
+        manifest::parse(manifest::DocumentKind::Manifest, json)?;
     // cosign names the predicate on the manifest, and it is that of its one layer.
     let predicate = annotations.and_then(|mut it| it.remove_entry(PREDICATE_ANNOTATION));
     if let Some([layer]) = layers.as_deref_mut() {
@@ -84,7 +84,7 @@ pub fn listed_in(json: &[u8]) -> Result<Vec<OciDescriptor>> {
 }
 
 enum Lead {
-    Place(Place),
+    Place(AttachmentPlace),
     Manifest(OciDescriptor),
     /// With the annotations of each layer that has this content: all keys sign the same payload.
     Signatures(OciDescriptor, Vec<BTreeMap<String, String>>),
@@ -107,7 +107,7 @@ struct Search<'a> {
 }
 
 struct Outcome<'a> {
-    demand: &'a Demand,
+    demand: &'a SignatureRequirement,
     /// The position of the first of its keys that has signed.
     key: Option<usize>,
     flaws: BTreeSet<Flaw>,
@@ -117,11 +117,14 @@ struct Outcome<'a> {
 pub async fn verify(
     store: &dyn Attachments,
     digest: &Digest,
-    demands: &[Demand],
+    demands: &[SignatureRequirement],
     at_last_step: &(dyn Fn() + Sync),
 ) -> Result<Verification> {
     // The longest way comes first, and gets the connection that is open.
-    let leads = [Place::FallbackTag, Place::Referrers, Place::SignatureTag].map(Lead::Place).into();
+    let leads =
+        [AttachmentPlace::FallbackTag, AttachmentPlace::Referrers, AttachmentPlace::SignatureTag]
+            .map(Lead::Place)
+            .into();
     let outcome = |demand| Outcome { demand, key: None, flaws: BTreeSet::new() };
     let (outcomes, manifests) = (demands.iter().map(outcome).collect(), HashSet::new());
     let mut search = Search { digest, leads, manifests, signatures: 0, outcomes, obstacle: None };
@@ -150,7 +153,7 @@ async fn follow(store: &dyn Attachments, image: &Digest, lead: Lead) -> Result<F
     let fetch = async |role, listed: &OciDescriptor, limit: u64| {
         let expected = Descriptor::new(&listed.digest, listed.size)?;
         if expected.size > limit {
-            return Err(past("the size of a signature", count(limit as usize, "byte")));
+            return Err(past_limit("the size of a signature", count(limit as usize, "byte")));
         }
         store.open(role, &expected).await?.verified_document(&expected).await
     };
@@ -163,10 +166,10 @@ async fn follow(store: &dyn Attachments, image: &Digest, lead: Lead) -> Result<F
             })?)
         }
         Lead::Manifest(it) => {
-            Found::More(listed_in(&fetch(Role::Manifest, &it, MAX_DOCUMENT_BYTES).await?)?)
+            Found::More(listed_in(&fetch(BlobKind::Manifest, &it, MAX_DOCUMENT_BYTES).await?)?)
         }
         Lead::Signatures(it, layers) => {
-            let content = fetch(Role::Layer, &it, MAX_SIGNATURE_BYTES).await?;
+            let content = fetch(BlobKind::Layer, &it, MAX_SIGNATURE_BYTES).await?;
             Found::Signatures(match it.media_type == SIMPLE_SIGNING {
                 true => layers.iter().map(|it| Signature::simple(&content, it)).collect(),
                 false => vec![Signature::bundle(&content)],
@@ -189,14 +192,16 @@ impl Search<'_> {
                 if self.manifests.contains(&it.digest) {
                     continue;
                 } else if self.manifests.len() == MAX_SIGNATURES {
-                    return self.add_error(past("the image", count(MAX_SIGNATURES, "referrer")));
+                    return self
+                        .add_error(past_limit("the image", count(MAX_SIGNATURES, "referrer")));
                 }
                 self.manifests.insert(it.digest.clone());
                 self.leads.push_back(Lead::Manifest(it));
             } else if it.media_type == SIMPLE_SIGNING || it.media_type.starts_with(SIGSTORE_BUNDLE)
             {
                 if self.signatures == MAX_SIGNATURES {
-                    return self.add_error(past("the image", count(MAX_SIGNATURES, "signature")));
+                    return self
+                        .add_error(past_limit("the image", count(MAX_SIGNATURES, "signature")));
                 }
                 self.signatures += 1;
                 self.add_signature(it);
@@ -276,7 +281,8 @@ impl Outcome<'_> {
     fn refusal(&self, digest: &Digest, location: &str) -> Error {
         let verdict =
             if self.flaws.is_empty() { "it has no signature" } else { "it has no valid signature" };
-        let tags = [Place::SignatureTag, Place::FallbackTag].map(|it| it.tag(digest));
+        let tags =
+            [AttachmentPlace::SignatureTag, AttachmentPlace::FallbackTag].map(|it| it.tag(digest));
         let [older, fallback] = tags.map(Option::unwrap_or_default);
         let mut lines = vec![format!("{verdict}, and {} requires one", self.demand.origin)];
         lines.extend(self.flaws.iter().map(Flaw::to_string));
@@ -288,7 +294,7 @@ impl Outcome<'_> {
                 "have it signed with cosign; a copy needs the signatures too, and the same digest"
             }
             Some(Flaw::Damaged(_) | Flaw::OtherKey(None))
-                if self.demand.keys.iter().all(Key::is_ed25519) =>
+                if self.demand.keys.iter().all(PublicKey::is_ed25519) =>
             {
                 "with an Ed25519 key, `cosign sign` uses Ed25519ph, which cannot be checked here"
             }

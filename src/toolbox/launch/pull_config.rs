@@ -13,7 +13,7 @@ use crate::machine::read_text;
 use crate::net::pem;
 use crate::oci::mirrors::conf;
 use crate::oci::registry::{PullOptions, ca_certificates};
-use crate::oci::signature::{Key, Rules};
+use crate::oci::signature::{PublicKey, SignatureRules};
 
 const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
 
@@ -34,7 +34,7 @@ impl PullConfig {
     pub fn gather(
         plan: &Plan,
         pull: &PullOptions,
-        rules: &Rules,
+        rules: &SignatureRules,
         mirror_sets: &[Value],
         proxies: JobProxies,
     ) -> Result<Self> {
@@ -59,7 +59,7 @@ impl PullConfig {
         &mut self,
         plan: &Plan,
         pull: &PullOptions,
-        rules: &Rules,
+        rules: &SignatureRules,
         sets: &[Value],
     ) -> Result<()> {
         let mut files = Map::new();
@@ -73,7 +73,7 @@ impl PullConfig {
             add("ca-file", "ca.crt", roots.iter().map(|root| pem("CERTIFICATE", root)).collect());
         }
         if !rules.keys.is_empty() {
-            add("verify-key", "keys.pub", rules.keys.iter().map(Key::pem).collect());
+            add("verify-key", "keys.pub", rules.keys.iter().map(PublicKey::pem).collect());
         }
         if let Some(policy) = &rules.policy {
             add("signature-policy", "policy.json", policy.to_portable_json().to_string());

@@ -6,13 +6,13 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::options::PullMethod;
 use crate::error::Result;
-use crate::oci::signature::{Demand, Subject, Verification};
+use crate::oci::signature::{PolicySubject, SignatureRequirement, Verification};
 use crate::source::{Loader, Source};
 
 const CONCURRENT_VERIFICATIONS: usize = 4;
 
 /// By the identity of each image that needs a signature.
-pub struct Signatures(HashMap<String, (Vec<Demand>, Option<Verification>)>);
+pub struct Signatures(HashMap<String, (Vec<SignatureRequirement>, Option<Verification>)>);
 
 impl Signatures {
     /// A Job that pulls verifies for itself. One that is handed files by its node cannot, so that
@@ -20,7 +20,7 @@ impl Signatures {
     pub async fn check(loader: &Loader, images: &[Source], by: PullMethod) -> Result<Self> {
         let check = async |source: &Source| {
             let Some(image) = source.reference() else { return Ok(None) };
-            let demands = loader.rules.demands(Subject::Image(image));
+            let demands = loader.rules.requirements(PolicySubject::Image(image));
             let demands =
                 demands.map_err(|error| error.context(format!("cannot pull {source}")))?;
             let verification = match by {
