@@ -102,15 +102,20 @@ fn the_demo_is_stored_byte_for_byte_with_no_finding() {
 }
 
 #[test]
+fn utf16_without_a_byte_order_mark_is_not_text() {
+    let files = demo().with("manifests/a.yaml", utf16(&config_map("a"), u16::to_le_bytes));
+    assert_eq!(files.codes(), [Code::NotText]);
+}
+
+#[test]
 fn a_file_as_people_save_it_gives_the_same_bundle() {
-    let savers: [fn(&str) -> Vec<u8>; 7] = [
+    let savers: [fn(&str) -> Vec<u8>; 6] = [
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| text.trim_end().into(),
         |text| format!("---\n{text}---\n").into(),
         |text| utf16(&format!("\u{feff}{text}").replace('\n', "\r\n"), u16::to_le_bytes),
         |text| utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
-        |text| utf16(text, u16::to_le_bytes),
     ];
     let meaning = |bundle: Bundle| {
         let values = bundle.entries.iter().map(|entry| entry.value().unwrap());
@@ -269,7 +274,7 @@ fn the_fields_of_a_csv_match_in_any_case() {
 
 #[test]
 fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
-    let unseen = |text: &str| utf16(text, u16::to_le_bytes);
+    let unseen = |text: &str| utf16(&format!("\u{feff}{text}"), u16::to_le_bytes);
     let pod = config_map("a").replace("ConfigMap", "Pod");
     let files = demo()
         .with("manifests/w.yaml", unseen(&config_map("demo-settings")))
