@@ -16,7 +16,6 @@ mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod k8s;
-mod library;
 mod machine;
 mod names;
 mod net;
@@ -28,22 +27,19 @@ mod program;
 mod retry;
 mod source;
 mod store;
-mod termination;
 mod text;
 #[cfg(feature = "toolbox")]
 mod toolbox;
-#[cfg(feature = "cli")]
-mod unpack;
 mod yaml;
 
 pub use {k8s_openapi, kube};
 
-pub use crate::bundle::{Bundle, Checked, Files, Finding, Severity};
+pub use crate::bundle::{Bundle, CheckOptions, Checked, Files, Finding, Severity};
 pub use crate::error::{Error, ErrorKind};
 pub use crate::k8s::{Change, Stored};
-pub use crate::library::{Fetcher, Store};
 pub use crate::oci::registry::PullOptions;
 pub use crate::pack::{Encoding, PackOptions, Packed};
 #[cfg(feature = "cli")]
 pub use crate::program::run;
-pub use crate::source::Source;
+pub use crate::source::{Fetcher, Source};
+pub use crate::store::Store;

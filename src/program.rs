@@ -1,10 +1,13 @@
 //! Parses the command line, runs one command, and ends with its exit code.
+//!
+//! This is the only module that knows both the Job's commands and the toolbox.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing::Level;
 
@@ -12,6 +15,8 @@ use crate::cli::console::Console;
 use crate::cli::context::Context;
 use crate::cli::log::{self, LogFormat};
 use crate::cli::supervisor::supervise;
+#[cfg(not(feature = "toolbox"))]
+use crate::cli::without_toolbox as toolbox;
 use crate::cli::{copy_bundle, copy_self, help, opm, settings, unpack, validate, values};
 use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
@@ -21,6 +26,7 @@ use crate::toolbox;
 /// The version, and the commit where `build.rs` could tell it.
 const VERSION: &str = env!("FULL_VERSION");
 const TERMINATION_LOG: &str = "/dev/termination-log";
+const TERMINATION_LOG_VARIABLE: &str = "BUNDLE_UNPACKER_TERMINATION_LOG";
 
 #[derive(Parser, Debug)]
 #[command(name = "bundle-unpacker", version = VERSION, max_term_width = 100)]
@@ -36,23 +42,28 @@ struct Cli {
 #[command(next_help_heading = "Global")]
 struct GlobalArgs {
     /// The time allowed for the whole run; 0 for no limit
-    #[arg(long, global = true, value_name = "TIME", default_value = "5m", value_parser = values::timeout, env = "BUNDLE_UNPACKER_TIMEOUT")]
+    #[arg(long, global = true, value_name = "TIME", env = "BUNDLE_UNPACKER_TIMEOUT")]
+    #[arg(default_value = "5m", value_parser = values::timeout)]
     timeout: Duration,
 
     /// Log each request
-    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_VERBOSE", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_VERBOSE")]
+    #[arg(value_parser = BoolishValueParser::new())]
     verbose: bool,
 
     /// Show no progress: only results, warnings and errors
-    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_QUIET", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(short, long, global = true, env = "BUNDLE_UNPACKER_QUIET")]
+    #[arg(value_parser = BoolishValueParser::new())]
     quiet: bool,
 
     /// The form of what goes to standard error
-    #[arg(long, global = true, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text, env = "BUNDLE_UNPACKER_LOG_FORMAT")]
+    #[arg(long, global = true, value_name = "FORMAT", env = "BUNDLE_UNPACKER_LOG_FORMAT")]
+    #[arg(value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
 
     /// Write the outcome or the cause to this file, if it exists
-    #[arg(long, global = true, value_name = "FILE", default_value = TERMINATION_LOG, env = "BUNDLE_UNPACKER_TERMINATION_LOG")]
+    #[arg(long, global = true, value_name = "FILE", env = TERMINATION_LOG_VARIABLE)]
+    #[arg(default_value = TERMINATION_LOG)]
     termination_log: PathBuf,
 }
 
@@ -62,7 +73,6 @@ enum Command {
     Validate(validate::Args),
     Alpha(opm::Args),
     CopySelf(copy_self::Args),
-    #[cfg(feature = "toolbox")]
     #[command(flatten)]
     Toolbox(toolbox::Command),
 }
@@ -70,7 +80,7 @@ enum Command {
 /// Runs the command line `arguments`, the first of which is the program's name.
 ///
 /// Unlike the rest of the library, it prints, handles SIGTERM and SIGINT, and starts a runtime of
-/// its own. It needs the feature `cli`.
+/// its own. It needs the feature `cli`, and for any command but a Job's also `toolbox`.
 ///
 /// ```
 /// use std::process::ExitCode;
@@ -83,26 +93,38 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
     if let Some(code) = copy_bundle::run_if_asked(&arguments) {
         return code;
     }
-    let Cli { command, global } = match opm::arguments(arguments).and_then(parse) {
+    let Cli { command, global } = match parse(arguments) {
         Ok(cli) => cli,
-        Err(error) => return usage(&error),
+        Err(error) => return report_usage(&error),
     };
-    let most_detailed = match (global.verbose, global.quiet) {
-        (true, _) => Level::DEBUG,
-        (_, true) => Level::WARN,
-        _ => Level::INFO,
-    };
-    log::start(global.log_format, most_detailed);
-    let (deadline, log_format) = (Deadline::after(global.timeout), global.log_format);
+    log::start(global.log_format, global.log_level());
+
+    let deadline = Deadline::after(global.timeout);
+    let log_format = global.log_format;
     let command =
         async move |console| dispatch(command, &Context { deadline, console, log_format }).await;
     let report = move |console: &Console, failure: Option<&Error>| {
         console.write_termination_log(&global.termination_log, failure);
-        failure.into_iter().for_each(log::error);
+        if let Some(error) = failure {
+            log::error(error);
+        }
     };
     match supervise(deadline, command, report) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => ExitCode::from(error.kind.exit_code()),
+    }
+}
+
+async fn dispatch(command: Command, context: &Context) -> Result<()> {
+    match command {
+        Command::Unpack(args) => unpack::run(args, context).await,
+        Command::Validate(args) if args.server => {
+            args.run(Some(toolbox::server_check()?), context).await
+        }
+        Command::Validate(args) => args.run(None, context).await,
+        Command::Alpha(args) => args.run(context).await,
+        Command::CopySelf(args) => args.run(),
+        Command::Toolbox(command) => command.run(definition, context).await,
     }
 }
 
@@ -111,29 +133,30 @@ fn definition() -> clap::Command {
 }
 
 fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let arguments = opm::normalize(arguments)?;
     Cli::from_arg_matches(&settings::parse(definition(), &arguments)?)
 }
 
-/// clap reports `--help` and `--version` as errors too.
-fn usage(error: &clap::Error) -> ExitCode {
+fn report_usage(error: &clap::Error) -> ExitCode {
     let _ = error.print();
+    // clap reports `--help` and `--version` as errors too.
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
     }
     let error = ErrorKind::Usage.because(error.to_string().trim_start_matches("error: "));
-    let path =
-        std::env::var_os("BUNDLE_UNPACKER_TERMINATION_LOG").unwrap_or(TERMINATION_LOG.into());
+    let path = std::env::var_os(TERMINATION_LOG_VARIABLE).unwrap_or(TERMINATION_LOG.into());
     Console::default().write_termination_log(path.as_ref(), Some(&error));
     ExitCode::from(error.kind.exit_code())
 }
 
-async fn dispatch(command: Command, context: &Context) -> Result<()> {
-    match command {
-        Command::Unpack(args) => args.run(context).await,
-        Command::Validate(args) => args.run(toolbox::check_on_server, context).await,
-        Command::Alpha(args) => args.run(context).await,
-        Command::CopySelf(args) => args.run(),
-        #[cfg(feature = "toolbox")]
-        Command::Toolbox(command) => command.run(definition, context).await,
+impl GlobalArgs {
+    fn log_level(&self) -> Level {
+        if self.verbose {
+            Level::DEBUG
+        } else if self.quiet {
+            Level::WARN
+        } else {
+            Level::INFO
+        }
     }
 }

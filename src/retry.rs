@@ -9,6 +9,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// The time that a command, a fetch or a write may take unless the user says otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// A host that takes longer than this to accept a connection is down, and the next attempt or
 /// mirror is a better use of the time.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,4 +1,8 @@
-//! Runs every check on a bundle's files.
+//! Runs every check on a bundle's files, in two stages.
+//!
+//! The first stage finds what keeps a bundle from being stored. It needs only the outline of each
+//! document but the CSV. The second, in `lint`, reads each document whole, and finds what would
+//! stop an install.
 
 use super::annotations::{self, Annotations};
 use super::declarations::Declarations;
@@ -6,12 +10,13 @@ use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
 use super::finding::{Finding, Rules, Tally};
+use super::lint::CheckOptions;
 use super::manifest::{self, Contents};
 use super::valid::Bundle;
 use super::{consistency, keys, metadata, secrecy, threads};
 use crate::error::{ErrorKind, Result};
 
-/// What checking a bundle's files came to.
+/// The result of checking a bundle's files.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Checked {
@@ -19,99 +24,175 @@ pub struct Checked {
     pub findings: Vec<Finding>,
     /// `None` if any finding is an error.
     pub bundle: Option<Bundle>,
-    /// Known even of most bundles that have errors, and otherwise empty.
+    /// The bundle if it could be stored, but has errors that would stop an install.
+    uninstallable: Option<Bundle>,
+    /// The package's name. It is known even for most bundles with errors, and is otherwise empty.
     pub(crate) package: String,
 }
 
 impl Checked {
-    pub(crate) fn retaining(mut self, keep: impl FnMut(&Finding) -> bool) -> Self {
-        self.findings.retain(keep);
-        self
-    }
-
     /// The bundle, or an error of the kind [`ErrorKind::Invalid`] that lists why there is none.
     pub fn into_bundle(self) -> Result<Bundle> {
-        let errors = self.findings.iter().filter(|finding| finding.is_error());
-        let causes = String::from_iter(errors.map(|error| format!("\n  {error}")));
-        let message = format!("not a valid bundle:{causes}");
-        self.bundle.ok_or_else(|| ErrorKind::Invalid.because(message))
+        if let Some(bundle) = self.bundle {
+            return Ok(bundle);
+        }
+        let mut message = String::from("not a valid bundle:");
+        for error in self.findings.iter().filter(|finding| finding.is_error()) {
+            message += &format!("\n  {error}");
+        }
+        Err(ErrorKind::Invalid.because(message))
+    }
+
+    /// The bundle if it can be stored, whether or not it can be installed.
+    pub(crate) fn storable_bundle(&self) -> Option<&Bundle> {
+        self.bundle.as_ref().or(self.uninstallable.as_ref())
     }
 }
 
 impl Files {
-    /// Parses the files, and finds all that would make OLM fail or install the wrong thing.
+    /// Parses the files, and finds all that would make OLM fail or install the wrong thing. The
+    /// findings are those of `bundle-unpacker validate`, except that [`Bundle::pack`] checks the size.
     ///
     /// It fails only for a bundle past one of the limits, or one that is not what its catalog says.
     /// It keeps several cores busy for up to some tenths of a second, so async code calls it
     /// through `tokio::task::spawn_blocking`.
     pub fn check(&self) -> Result<Checked> {
-        check_by(Rules::Ours, self)
+        self.check_with(&CheckOptions::default())
+    }
+
+    /// Like [`Files::check`], with options.
+    pub fn check_with(&self, options: &CheckOptions) -> Result<Checked> {
+        self.check_by(Rules::Ours, options)
+    }
+
+    /// Runs only the first stage, for a caller that reads the bundle and does not install it.
+    pub(crate) fn check_without_lint(&self, rules: Rules) -> Result<Checked> {
+        self.check_by(rules, &CheckOptions { skip_lint: true, ..CheckOptions::default() })
+    }
+
+    pub(crate) fn check_by(&self, rules: Rules, options: &CheckOptions) -> Result<Checked> {
+        let mut checked = check_for_storing(self, rules)?;
+        checked.findings.retain(|finding| options.reports(finding));
+        if options.skip_lint {
+            return Ok(checked);
+        }
+        if let Some(bundle) = &checked.bundle {
+            checked.findings.extend(bundle.lint(options));
+        }
+        checked.findings.sort_by(Finding::by_place);
+        if checked.findings.iter().any(Finding::is_error) {
+            checked.uninstallable = checked.bundle.take();
+        }
+        Ok(checked)
     }
 }
 
-pub fn check_by(rules: Rules, files: &Files) -> Result<Checked> {
+fn check_for_storing(files: &Files, rules: Rules) -> Result<Checked> {
     let limits = Limits::default();
-    let mut contents = read_all(files, rules, &limits)?;
-    let (annotations, findings) = match &files.annotations {
-        Some(file) => annotations::read(file, &files.labels, rules, &limits)?,
-        None => {
-            (Annotations::default(), vec![rules.forgive(consistency::missing_annotations(files))])
-        }
-    };
-    contents.findings.extend(findings);
+    let mut contents = read_documents(files, rules, &limits)?;
+    let annotations = read_annotations(files, rules, &limits, &mut contents.findings)?;
     contents.findings.extend(keys::assign(&mut contents.entries));
     let csv = consistency::choose_csv(&mut contents, rules);
 
     let Contents { mut entries, mut findings, .. } = contents;
     let layout = annotations.layout();
     match &csv {
-        // The CRD may be in the file that cannot be read.
+        // A CRD that seems to be missing may be in the file that cannot be read.
         Some(_) if findings.iter().any(consistency::is_unread) => {}
         Some(csv) => findings.extend(consistency::missing_crds(csv, &entries)),
         None => findings.extend(consistency::missing_csv(files, &layout, &findings)),
     }
-    let astray = consistency::metadata_elsewhere(files, &layout).filter(|_| rules == Rules::Ours);
-    findings.extend(astray.into_iter().chain(consistency::duplicate_objects(&entries)));
+    if rules == Rules::Ours {
+        findings.extend(consistency::metadata_elsewhere(files, &layout));
+    }
+    findings.extend(consistency::duplicate_objects(&entries));
     findings.extend(Declarations::of(&entries).shadowed);
     if rules == Rules::Opm {
         consistency::drop_unseen_duplicates(&mut entries);
     }
-    findings.extend(consistency::non_files(files).chain(consistency::unreadable_files(files)));
+    findings.extend(consistency::non_files(files));
+    findings.extend(consistency::unreadable_files(files));
+
+    let has_errors = findings.iter().any(Finding::is_error);
+    let findings = ready_to_show(findings, files);
+    let package = annotations.package().to_owned();
+    let mut checked = Checked { findings, bundle: None, uninstallable: None, package };
+    if let Some(csv) = csv
+        && !has_errors
+    {
+        // Later findings are placed at an entry's kind. In minified JSON, an excerpt of that line
+        // would hold the whole object.
+        for entry in &mut entries {
+            entry.location.drop_excerpt();
+        }
+        let bundle = Bundle { annotations, csv: csv.csv, entries, origin: files.origin.clone() };
+        confirm_listing(&bundle)?;
+        checked.bundle = Some(bundle);
+    }
+    Ok(checked)
+}
+
+fn read_documents(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
+    let is_annotations = |file: &File| {
+        files.annotations.as_ref().is_some_and(|annotations| annotations.path == file.path)
+    };
+    let is_manifest = |file: &File| {
+        files.manifests.binary_search_by_key(&&file.path, |manifest| &manifest.path).is_ok()
+    };
+    let mut queue = Vec::new();
+    for file in &files.manifests {
+        if !is_annotations(file) {
+            queue.push((file, Folder::Manifests));
+        }
+    }
+    for file in &files.metadata {
+        // A bundle may name one folder for both its manifests and its metadata.
+        if !is_annotations(file) && !is_manifest(file) {
+            queue.push((file, Folder::Metadata));
+        }
+    }
+
+    let read = |&(file, folder): &(&File, Folder)| match folder {
+        Folder::Manifests => manifest::read(file, rules, limits),
+        Folder::Metadata => metadata::read(file, rules, limits),
+    };
+    let mut all = Contents::default();
+    for contents in threads::try_map(&queue, |(file, _)| file.content.len(), read)? {
+        all.absorb(contents);
+    }
+    Ok(all)
+}
+
+fn read_annotations(
+    files: &Files,
+    rules: Rules,
+    limits: &Limits,
+    findings: &mut Vec<Finding>,
+) -> Result<Annotations> {
+    let Some(file) = &files.annotations else {
+        findings.push(rules.forgive(consistency::missing_annotations(files)));
+        return Ok(Annotations::default());
+    };
+    let (annotations, faults) = annotations::read(file, &files.labels, rules, limits)?;
+    findings.extend(faults);
+    Ok(annotations)
+}
+
+/// Sorts the findings, keeps only the first few of each code, and takes Secrets' values out of them.
+fn ready_to_show(mut findings: Vec<Finding>, files: &Files) -> Vec<Finding> {
     findings.sort_by(Finding::by_place);
-    let csv = csv.filter(|_| !findings.iter().any(Finding::is_error));
     let mut tally = Tally::default();
     findings.retain(|finding| tally.admits(finding.code));
     findings.extend(tally.omissions());
     secrecy::conceal(files, &mut findings);
-    // Later findings are placed at an entry's kind, and minified JSON has all else on that line.
-    for entry in &mut entries {
-        entry.location.drop_excerpt();
-    }
-    let (origin, package) = (files.origin.clone(), annotations.package().to_owned());
-    let bundle = csv.map(|it| Bundle { annotations, csv: it.csv, entries, origin });
-    if let Some((bundle, listing)) = bundle.as_ref().zip(files.origin.listing.as_ref()) {
+    findings
+}
+
+/// A bundle that was chosen from a catalog must be the one that the catalog lists.
+fn confirm_listing(bundle: &Bundle) -> Result<()> {
+    if let Some(listing) = &bundle.origin.listing {
         listing.confirm(bundle.package(), &bundle.csv.spec.version)?;
         bundle.confirm_release()?;
     }
-    Ok(Checked { findings, bundle, package })
-}
-
-fn read_all(files: &Files, rules: Rules, limits: &Limits) -> Result<Contents> {
-    let is_manifest =
-        |file: &File| files.manifests.binary_search_by_key(&&file.path, |it| &it.path).is_ok();
-    let manifests = files.manifests.iter().map(|file| (file, Folder::Manifests));
-    // A bundle may name one folder for both.
-    let metadata = files.metadata.iter().filter(|file| !is_manifest(file));
-    let metadata = metadata.map(|file| (file, Folder::Metadata));
-    let annotations = files.annotations.as_ref().map(|file| &file.path);
-    let queue: Vec<_> =
-        manifests.chain(metadata).filter(|(file, _)| Some(&file.path) != annotations).collect();
-    let read = |&(file, folder): &_| match folder {
-        Folder::Manifests => manifest::read(file, rules, limits),
-        Folder::Metadata => metadata::read(file, rules, limits),
-    };
-    let results = threads::try_map(&queue, |(file, _)| file.content.len(), read)?;
-    let mut all = Contents::default();
-    results.into_iter().for_each(|contents| all.absorb(contents));
-    Ok(all)
+    Ok(())
 }

@@ -25,14 +25,14 @@ pub mod threads;
 mod valid;
 
 pub use self::annotations::{Annotations, FILE_NAME as ANNOTATIONS_FILE, Layout, PACKAGE_KEY};
-pub use self::check::{Checked, check_by};
+pub use self::check::Checked;
 pub use self::code::{Code, Severity};
 pub use self::decoded::ObjectKey;
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object, SUPPORTED_KINDS};
 pub use self::files::{File, FileBudget, Files, Lookalike, MAX_BUNDLE_BYTES, NonFile, Origin};
 pub use self::finding::{Finding, Location, Rules};
 pub use self::keys::PART_CSV_KEY;
-pub use self::lint::Lint;
+pub use self::lint::CheckOptions;
 pub use self::listing::Listing;
 pub use self::metadata::{lists_among_annotations, looks_like_metadata};
 pub use self::secrecy::{Secrecy, with_printable_paths};

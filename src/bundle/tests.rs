@@ -51,12 +51,17 @@ impl Files {
 
     #[track_caller]
     pub(crate) fn valid(&self) -> Bundle {
-        let Checked { findings, bundle, .. } = check_by(Rules::Ours, self).unwrap();
+        let Checked { findings, bundle, .. } = self.check_without_lint(Rules::Ours).unwrap();
         bundle.unwrap_or_else(|| panic!("{findings:#?}"))
     }
 
     fn codes(&self) -> Vec<Code> {
-        check_by(Rules::Ours, self).unwrap().findings.iter().map(|finding| finding.code).collect()
+        self.check_without_lint(Rules::Ours)
+            .unwrap()
+            .findings
+            .iter()
+            .map(|finding| finding.code)
+            .collect()
     }
 }
 
@@ -84,7 +89,10 @@ fn the_page_of_findings_matches_the_code() {
             assert!(documented.insert(code), "{name} is there twice");
             let file = section.split("```").nth(1).expect(name).strip_prefix("yaml\n# ");
             if let Some((path, content)) = file.and_then(|file| file.split_once('\n')) {
-                let checked = Lint::default().apply(demo().with(path, content).check().unwrap());
+                let checked = demo()
+                    .with(path, content)
+                    .check_with(&CheckOptions { lenient: true, ..CheckOptions::default() })
+                    .unwrap();
                 let codes = Vec::from_iter(checked.findings.iter().map(|finding| finding.code));
                 assert!(codes.contains(&code), "the example of {name} gives {codes:?}");
             }
@@ -227,7 +235,7 @@ fn every_fault_of_a_csv_is_reported_at_its_place() {
         .replacing(CSV, "verbs: [get]", "verbs: get")
         .replacing(CSV, "replicas: 1", "replicas: one")
         .replacing(CSV, "- name: operator", "- name: operator\n                    env: [{name: A, value: 1}]\n                    resources: {limits: {cpu: 1, memory: 5MB}}");
-    let findings = check_by(Rules::Ours, &files).unwrap().findings;
+    let findings = files.check_without_lint(Rules::Ours).unwrap().findings;
     let pod = "spec.install.spec.deployments[0].spec.template.spec";
     let expected = [
         (8, "spec.version is the number 0.1, but must be a semantic version in a string, such as \"1.2.0\"".to_owned()),
@@ -281,7 +289,7 @@ fn standing_in_for_opm_lets_nothing_that_olm_never_saw_do_harm() {
         .with("manifests/x.yaml", unseen("kind: Secret"))
         .with("manifests/y.yaml", format!("%YAML 1.1\n---\n{pod}"))
         .with("manifests/z.yaml", unseen(&demo().text(CSV).replace("demo.v0.1.0", "later")));
-    let bundle = check_by(Rules::Opm, &files).unwrap().bundle.unwrap();
+    let bundle = files.check_without_lint(Rules::Opm).unwrap().bundle.unwrap();
     assert_eq!(bundle.entries, demo().valid().entries);
 }
 
@@ -294,13 +302,13 @@ fn standing_in_for_opm_refuses_only_what_olm_would() {
         .with("manifests/broken.yaml", "a: [")
         .with("manifests/z.yaml", later_csv.clone())
         .with("manifests/zz.yaml", format!("{}---\nkind: Pod\n---\n{hidden}", config_map("a")));
-    assert!(check_by(Rules::Ours, &files).unwrap().bundle.is_none());
-    let bundle = check_by(Rules::Opm, &files).unwrap().bundle.unwrap();
+    assert!(files.check_without_lint(Rules::Ours).unwrap().bundle.is_none());
+    let bundle = files.check_without_lint(Rules::Opm).unwrap().bundle.unwrap();
     assert_eq!(bundle.name(), "later");
     assert_eq!(content(&bundle, "broken.yaml"), b"a: [");
     assert_eq!(bundle.entries.iter().filter(|entry| entry.key.starts_with("zz")).count(), 1);
     let unloadable = demo().replacing(CSV, "0.1.0\n  install", "1\n  install");
-    assert!(check_by(Rules::Opm, &unloadable).unwrap().bundle.is_none());
+    assert!(unloadable.check_without_lint(Rules::Opm).unwrap().bundle.is_none());
 }
 
 proptest! {

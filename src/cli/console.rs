@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::progress;
+use crate::cli::termination::{Line, TerminationMessage};
 use crate::error::{Error, ErrorKind, Result};
-use crate::termination::{Line, TerminationMessage};
 use crate::text;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,8 +120,11 @@ impl Console {
     }
 
     /// Prints a stream of YAML documents.
-    pub fn documents<'a>(&self, mut documents: impl Iterator<Item = &'a str>) -> Result<()> {
-        documents.try_for_each(|it| self.data(format!("---\n{it}")))
+    pub fn documents(&self, documents: impl Iterator<Item = String>) -> Result<()> {
+        for document in documents {
+            self.data(format!("---\n{document}"))?;
+        }
+        Ok(())
     }
 
     fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {

@@ -5,7 +5,7 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use super::log::{self, LogFormat};
 use crate::bundle::{Finding, Severity};
 use crate::source::Source;
-use crate::text::{printable, without_commands};
+use crate::text::{count, printable, without_commands};
 
 /// Shows a finding on standard error.
 pub fn log(format: LogFormat, source: &Source, finding: &Finding) {
@@ -75,4 +75,18 @@ pub fn escape_property(value: &str) -> String {
 fn path_of(source: &Source, finding: &Finding) -> String {
     let Some(root) = source.as_directory() else { return finding.file().into() };
     root.join(finding.file()).display().to_string().trim_start_matches("./").to_owned()
+}
+
+/// For example, `2 errors, 1 warning`. It is empty if there are no findings.
+pub fn tally(findings: &[Finding]) -> String {
+    let errors = findings.iter().filter(|finding| finding.is_error()).count();
+    let warnings = findings.len() - errors;
+    let mut counts = Vec::new();
+    if errors > 0 {
+        counts.push(count(errors, "error"));
+    }
+    if warnings > 0 {
+        counts.push(count(warnings, "warning"));
+    }
+    counts.join(", ")
 }

@@ -1,6 +1,6 @@
 //! The flag that silences findings.
 
-use crate::bundle::{Code, Lint};
+use crate::bundle::{CheckOptions, Code};
 use crate::catalog::Present;
 use crate::text::closest;
 
@@ -12,23 +12,23 @@ pub struct LintArgs {
 }
 
 impl LintArgs {
-    /// For a command that stores or shows the bundle.
-    pub fn warning(&self, namespace: Option<&str>) -> Lint {
-        Lint {
-            refuses: false,
+    /// For a command that installs the bundle, or says whether it can be installed.
+    pub fn strict(&self, namespace: Option<&str>) -> CheckOptions {
+        CheckOptions {
             allowed: self.allow.clone(),
-            namespace: namespace.map(Into::into),
-            ..Lint::default()
+            namespace: namespace.map(str::to_owned),
+            ..CheckOptions::default()
         }
     }
 
-    /// What counts beside the catalogs: `present`, and the user's word on the CEL rules.
-    pub fn with_allowed_cel_rules(&self, present: Present) -> Present {
-        Present { meets_cel_rules: self.allow.contains(&Code::CelConstraint), ..present }
+    /// For a command that only stores or shows the bundle.
+    pub fn lenient(&self, namespace: Option<&str>) -> CheckOptions {
+        CheckOptions { lenient: true, ..self.strict(namespace) }
     }
 
-    pub fn refusing(&self, namespace: Option<&str>) -> Lint {
-        Lint { refuses: true, ..self.warning(namespace) }
+    /// Has the resolver take CEL rules as met, if the user has allowed that.
+    pub fn with_allowed_cel_rules(&self, present: Present) -> Present {
+        Present { meets_cel_rules: self.allow.contains(&Code::CelConstraint), ..present }
     }
 }
 

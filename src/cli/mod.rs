@@ -16,6 +16,9 @@ pub mod progress;
 pub mod pull_args;
 pub mod settings;
 pub mod supervisor;
+pub mod termination;
 pub mod unpack;
 pub mod validate;
 pub mod values;
+#[cfg(not(feature = "toolbox"))]
+pub mod without_toolbox;

@@ -38,6 +38,12 @@ impl Cluster {
         Self { client, endpoint, namespace, deadline, retries: true }
     }
 
+    /// For the client that a user of the library brings, which does not say where it points.
+    pub fn of_client(client: &Client, namespace: &str, deadline: Deadline) -> Self {
+        let endpoint = Endpoint { address: "the client's address".into(), proxy: None };
+        Self::new(client.clone(), endpoint, namespace.to_owned(), deadline)
+    }
+
     /// Makes each request once. This is for a caller that starts its work again after a failure.
     pub fn without_retries(&self) -> Self {
         Self { retries: false, ..self.clone() }

@@ -4,6 +4,7 @@ mod address;
 mod catalog;
 mod chosen;
 mod directory;
+mod fetcher;
 pub mod image;
 mod loader;
 mod mirror_sets;
@@ -15,5 +16,6 @@ mod tests;
 
 pub use self::address::Source;
 pub use self::directory::{read as read_directory, read_tree};
+pub use self::fetcher::Fetcher;
 pub use self::loader::Loader;
 pub use self::mirror_sets::mirror_sets;

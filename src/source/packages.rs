@@ -5,7 +5,7 @@ use tokio::task::spawn_blocking;
 use super::address::Source;
 use super::chosen::sources_of;
 use super::loader::Loader;
-use crate::bundle::{Code, Files};
+use crate::bundle::{Code, Files, Rules};
 use crate::catalog::{self, Present, Resolution};
 use crate::error::Result;
 use crate::olm::Operator;
@@ -45,7 +45,7 @@ pub async fn resolve(
 }
 
 fn operator_of(files: &Files) -> Result<Operator> {
-    let checked = files.check()?;
+    let checked = files.check_without_lint(Rules::Ours)?;
     let unread = [Code::MisplacedMetadata, Code::LeftoverFile, Code::StrayInMetadata];
     for unread in checked.findings.iter().filter(|finding| unread.contains(&finding.code)) {
         tracing::warn!(help = unread.remedy(), "{unread}");

@@ -2,6 +2,7 @@
 
 mod admission;
 mod check;
+mod client;
 mod decide;
 pub mod directory;
 mod owner;
@@ -12,8 +13,8 @@ mod target;
 mod write;
 
 pub use self::admission::check as check_admission;
+pub use self::client::Store;
 pub use self::owner::Owner;
 pub use self::read::StoredBundle;
-pub use self::snapshot::FirstPart;
 pub use self::target::Target;
-pub use self::write::{check_write, write};
+pub use self::write::write;

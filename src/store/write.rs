@@ -32,7 +32,8 @@ pub async fn write(
 }
 
 /// Makes the refusals of [`write`] that need only reads.
-pub async fn check_write(
+#[cfg(feature = "cli")]
+pub async fn check(
     cluster: &Cluster,
     packed: &Packed,
     target: &Target,

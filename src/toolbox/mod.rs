@@ -10,4 +10,11 @@ mod operator;
 mod render;
 
 pub use self::commands::Command;
-pub use self::operator::rehearse as check_on_server;
+use crate::cli::validate::ServerCheck;
+use crate::error::Result;
+
+/// What `validate --server` adds to the Job's `validate`. In a program without the toolbox, the
+/// function of this name fails.
+pub fn server_check() -> Result<ServerCheck> {
+    Ok(|cluster, bundle| Box::pin(operator::rehearse(cluster, bundle)))
+}

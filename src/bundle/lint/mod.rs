@@ -19,4 +19,4 @@ mod run;
 mod schema;
 mod webhook;
 
-pub use self::options::Lint;
+pub use self::options::CheckOptions;

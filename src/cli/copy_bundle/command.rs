@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use super::files::copy_bundle;
 use crate::cli::log;
-use crate::termination::TerminationMessage;
+use crate::cli::termination::TerminationMessage;
 
 /// The command's two arguments are the image's root and the volume.
 pub const NAME: &str = "copy-bundle";

@@ -9,11 +9,10 @@ use crate::cli::context::Context;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
 use crate::error::{ErrorKind, Result};
-use crate::source::Source;
+use crate::source::{Fetcher, Source};
 use crate::text::{code_span, count, grouped, printable};
 use crate::toolbox::diff::{Change, Line, Severity, diff, summarise};
 use crate::toolbox::operator;
-use crate::unpack::load_quietly;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -97,7 +96,8 @@ impl Args {
         }
         let [old, new] = [&self.old, &self.new].map(|it| it.as_deref().unwrap_or_default().parse());
         let (old, new): (Source, Source) = (old?, new?);
-        let load = |source| load_quietly(&loader, source, context);
+        let fetcher = Fetcher::sharing(&loader);
+        let load = |source| context.load_quietly(&fetcher, source);
         let (old, new) = tokio::join!(load(&old), load(&new));
         let (old, new) = (old?, new?);
         let title = format!("{} to {}", old.name(), new.name());

@@ -1,13 +1,14 @@
 //! `images`: all that a disconnected cluster must mirror.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
-use serde_json::json;
+use serde::Serialize;
 
+use crate::bundle::Bundle;
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
-use crate::cli::context::Context;
+use crate::cli::context::{CONCURRENT_SOURCES, Context};
 use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::{LintArgs, for_resolving};
 use crate::cli::pull_args::PullArgs;
@@ -15,9 +16,8 @@ use crate::cli::values;
 use crate::error::{Result, all_or_worst};
 use crate::oci::mirrors::{copy_below, parse_location};
 use crate::oci::reference::Reference;
-use crate::source::{Loader, Source};
+use crate::source::{Fetcher, Source};
 use crate::text::printable;
-use crate::unpack::{self, CONCURRENT_SOURCES, Observer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,64 +55,93 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
+#[derive(Serialize)]
+struct Report {
+    images: Vec<String>,
+    /// The name of each image's copy, with `--to`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    destinations: Option<BTreeMap<String, String>>,
+}
+
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let sources = values::sources(&self.sources)?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
         let sources = Source::distinct(self.dependencies.pin(&loader, sources, &self.lint).await?);
-        let each = stream::iter(&sources).map(|source| images_of(&loader, source, context));
-        let results = each.buffered(CONCURRENT_SOURCES).collect().await;
-        let mut images = all_or_worst(results, "source", |error| context.failed(error))?.concat();
+        let fetcher = Fetcher::sharing(&loader);
+        let results = stream::iter(&sources)
+            .map(async |source| images_of(&context.load_quietly(&fetcher, source).await?))
+            .buffered(CONCURRENT_SOURCES)
+            .collect()
+            .await;
+        let mut images =
+            all_or_worst(results, "source", |error| context.report_failure(error))?.concat();
         images.sort_by_cached_key(Reference::to_string);
         images.dedup_by_key(|image| image.to_string());
 
-        let copy = |image| self.to.as_ref().map(|prefix| copy_below(prefix, image)).transpose();
-        let copies: Vec<_> = images.iter().map(copy).collect::<Result<_>>()?;
-        let pairs = images
-            .iter()
-            .map(Reference::to_string)
-            .zip(copies.iter().map(|it| it.as_ref().map(Reference::to_string)));
-        if self.output == ReportFormat::Text {
-            let line = |(image, copy): (String, Option<String>)| {
-                Vec::from_iter([image].into_iter().chain(copy)).join("=") + "\n"
-            };
-            return context.console.print(&String::from_iter(pairs.map(line)));
+        let report = Report::new(&images, self.to.as_deref())?;
+        match self.output {
+            ReportFormat::Text => context.console.print(&report.to_text()),
+            ReportFormat::Json => context.console.json(&report),
         }
-        let names = Vec::from_iter(pairs.clone().map(|(image, _)| image));
-        context.console.json(&match self.to {
-            None => json!({"images": names}),
-            Some(_) => json!({"images": names, "destinations": std::collections::BTreeMap::from_iter(pairs)}),
-        })
     }
 }
 
-async fn images_of(loader: &Loader, source: &Source, context: &Context) -> Result<Vec<Reference>> {
-    let bundle = unpack::load_quietly(loader, source, context).await?;
-    // A mirror that lacks an unnoticed dependency shows its gap only once it is cut off.
+impl Report {
+    fn new(images: &[Reference], prefix: Option<&str>) -> Result<Self> {
+        let names = images.iter().map(Reference::to_string).collect();
+        let Some(prefix) = prefix else { return Ok(Self { images: names, destinations: None }) };
+        let mut destinations = BTreeMap::new();
+        for image in images {
+            destinations.insert(image.to_string(), copy_below(prefix, image)?.to_string());
+        }
+        Ok(Self { images: names, destinations: Some(destinations) })
+    }
+
+    fn to_text(&self) -> String {
+        match &self.destinations {
+            Some(copies) => {
+                copies.iter().map(|(image, copy)| format!("{image}={copy}\n")).collect()
+            }
+            None => self.images.iter().map(|image| format!("{image}\n")).collect(),
+        }
+    }
+}
+
+fn images_of(bundle: &Bundle) -> Result<Vec<Reference>> {
+    // Requirements that cannot be read are an error. A mirror that lacks a dependency would show
+    // that only once the cluster is disconnected.
     bundle.properties()?;
-    let related = bundle.origin.listing.iter().flat_map(|it| &it.related_images);
-    let named = related.chain(&bundle.origin.image).map(String::as_str).chain(bundle.images());
-    let parse = |text: &str| {
-        let warn = |why: &&str| {
-            tracing::warn!(
-                "{}",
-                printable(&format!(
-                    "{} names \"{text:.300}\", which is no image: {why}",
-                    bundle.name()
-                ))
-            )
-        };
-        Reference::parse(text.trim_start_matches("docker://")).inspect_err(warn).ok()
-    };
-    let distinct = BTreeSet::from_iter(named.map(str::trim).filter(|it| !it.is_empty()));
-    Ok(distinct.into_iter().filter_map(parse).collect())
+
+    let mut names = bundle.images();
+    if let Some(image) = &bundle.origin.image {
+        names.insert(image);
+    }
+    if let Some(listing) = &bundle.origin.listing {
+        names.extend(listing.related_images.iter().map(String::as_str));
+    }
+    let mut names: BTreeSet<&str> = names.into_iter().map(str::trim).collect();
+    names.remove("");
+
+    let mut images = Vec::new();
+    for name in names {
+        match Reference::parse(name.trim_start_matches("docker://")) {
+            Ok(image) => images.push(image),
+            Err(cause) => {
+                let message =
+                    format!("{} names \"{name:.300}\", which is no image: {cause}", bundle.name());
+                tracing::warn!("{}", printable(&message));
+            }
+        }
+    }
+    Ok(images)
 }
 
 fn prefix(text: &str) -> Result<String, String> {
     let location =
         parse_location(text.trim_start_matches("docker://")).map_err(|error| error.message)?;
-    match location.split_once('/').is_some_and(|(_, path)| path.contains([':', '@'])) {
-        true => Err("give HOST[/PATH], with no tag or digest".into()),
-        false => Ok(location),
+    if location.split_once('/').is_some_and(|(_, path)| path.contains([':', '@'])) {
+        return Err("give HOST[/PATH], with no tag or digest".into());
     }
+    Ok(location)
 }

@@ -10,12 +10,11 @@ use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
 use crate::cli::pack_args::PackArgs;
 use crate::cli::pull_args::PullArgs;
-use crate::error::{Result, all_or_worst};
+use crate::error::Result;
 use crate::k8s::Json;
-use crate::source::packages;
+use crate::source::{Fetcher, packages};
 use crate::toolbox::olm::{InstallMode, parse_selector};
 use crate::toolbox::operator::{self, InstallOptions, Installation};
-use crate::unpack::{self, Observer};
 
 /// Have OLM install or upgrade operators from their bundles, with no CatalogSource
 ///
@@ -85,7 +84,7 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         // Where both are at fault, the bundle is told of first.
-        let lint = self.lint.refusing(connection.open().await.ok().map(|it| &*it.namespace));
+        let lint = self.lint.strict(connection.open().await.ok().map(|it| &*it.namespace));
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let present = match self.dependencies.with_dependencies {
             true => Some(
@@ -94,11 +93,8 @@ impl Args {
             ),
             false => None,
         };
-        let mut bundles = Vec::new();
-        for source in &packages::pin(&loader, sources, present).await? {
-            bundles.push(unpack::load(&loader, source, &lint, context).await);
-        }
-        let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
+        let sources = packages::pin(&loader, sources, present).await?;
+        let bundles = context.load_all(&Fetcher::sharing(&loader), &sources, &lint).await?;
         let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());
         let options = InstallOptions {
             mode: self.install_mode,

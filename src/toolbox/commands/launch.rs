@@ -13,13 +13,12 @@ use crate::cli::lint_args::{LintArgs, for_resolving};
 use crate::cli::pack_args::PackArgs;
 use crate::cli::progress::Progress;
 use crate::cli::pull_args::PullArgs;
+use crate::cli::termination::Line;
 use crate::cli::values;
 use crate::error::{ErrorKind, Result, all_or_worst};
 use crate::names;
 use crate::source::Source;
-use crate::termination::Line;
 use crate::toolbox::launch::{JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod};
-use crate::unpack::Observer;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -188,7 +187,7 @@ impl Args {
         };
         let endings = launch.run(&connection, &ended).await?;
         drop(ended);
-        all_or_worst(endings, "bundle", |error| context.failed(error)).map(drop)
+        all_or_worst(endings, "bundle", |error| context.report_failure(error)).map(drop)
     }
 
     fn job_options(&self) -> JobOptions {

@@ -7,6 +7,7 @@ mod images;
 mod inspect;
 mod install;
 mod launch;
+mod load;
 mod render;
 mod table;
 mod uninstall;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio::task::spawn_blocking;
 
-use crate::bundle::Code;
+use crate::bundle::{Bundle, Code};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
 use crate::cli::context::Context;
@@ -12,13 +12,12 @@ use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
-use crate::error::{Error, Result, all_or_worst};
-use crate::source::Source;
+use crate::error::Result;
+use crate::source::{Fetcher, Source};
 use crate::text::{count, printable};
 use crate::toolbox::kustomization;
 use crate::toolbox::olm::InstallMode;
-use crate::toolbox::render::{self, CertProvider, RenderOptions};
-use crate::unpack::{self, Observer};
+use crate::toolbox::render::{self, CertProvider, RenderOptions, Rendered};
 use crate::yaml::to_yaml;
 
 const EXAMPLES: &str = "\
@@ -33,7 +32,7 @@ Examples:
 /// It needs no cluster, and the same input gives the same bytes.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
-#[command(mut_arg("namespace", |it| it.required(true).help("The namespace that the operator is to run in")))]
+#[command(mut_arg("namespace", |arg| arg.required(true).help("The namespace that the operator is to run in")))]
 pub struct Args {
     #[arg(value_name = "SOURCE", required = true, help = values::SOURCE_HELP)]
     sources: Vec<String>,
@@ -78,18 +77,9 @@ pub struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
-        let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let namespace = self.cluster.namespace.unwrap_or_default();
-        let (mut lint, mut bundles) = (self.lint.refusing(Some(&namespace)), Vec::new());
-        // It stops only OLM.
-        lint.allowed.push(Code::MarkedAsCopy);
-        lint.without_olm = true;
-        let sources = self.dependencies.pin(&loader, sources, &self.lint).await?;
-        for source in &Source::distinct(sources) {
-            bundles.push(unpack::load(&loader, source, &lint, context).await);
-        }
-        let bundles = all_or_worst(bundles, "source", |error| context.failed(error))?;
+        // clap requires the namespace.
+        let namespace = self.cluster.namespace.clone().unwrap_or_default();
+        let bundles = self.load(&namespace, context).await?;
         let options = RenderOptions {
             namespace: namespace.clone(),
             mode: self.install_mode,
@@ -97,28 +87,44 @@ impl Args {
             create_namespace: self.create_namespace,
         };
         let format = self.output;
-        let objects = spawn_blocking(move || {
-            let objects = render::render(&bundles, &options, &|json| match format {
-                ObjectFormat::Yaml => to_yaml(json),
-                ObjectFormat::Json => format.item(json),
-            })?;
-            render::warnings(&bundles)?.iter().for_each(Error::warn);
-            Ok::<_, Error>(objects)
-        });
-        let objects = objects.await??;
-        match (self.output_dir, format) {
-            (Some(directory), _) => {
-                kustomization::write(&objects, &namespace, &directory, self.force)?;
-                let objects = count(objects.len(), "object");
-                let line = format!("{objects} written to {}", directory.display());
-                context.console.outcome(&printable(&line))
-            }
-            (_, ObjectFormat::Yaml) => {
-                context.console.documents(objects.iter().map(|it| &*it.text))
-            }
-            (_, ObjectFormat::Json) => {
-                context.console.items(format, objects.into_iter().map(|it| Ok(it.text)))
-            }
+        let objects = spawn_blocking(move || render_as(format, &bundles, &options)).await??;
+
+        if let Some(directory) = &self.output_dir {
+            kustomization::write(&objects, &namespace, directory, self.force)?;
+            let objects = count(objects.len(), "object");
+            let line = format!("{objects} written to {}", directory.display());
+            return context.console.outcome(&printable(&line));
+        }
+        let texts = objects.into_iter().map(|object| object.text);
+        match format {
+            ObjectFormat::Yaml => context.console.documents(texts),
+            ObjectFormat::Json => context.console.items(format, texts.map(Ok)),
         }
     }
+
+    async fn load(&self, namespace: &str, context: &Context) -> Result<Vec<Bundle>> {
+        let sources = values::sources(&self.sources)?;
+        let (loader, _) = context.loader(&self.pull, &self.cluster)?;
+        let sources = Source::distinct(self.dependencies.pin(&loader, sources, &self.lint).await?);
+        let mut options = self.lint.strict(Some(namespace));
+        options.without_olm = true;
+        // Only OLM minds a CSV that is marked as a copy.
+        options.allowed.push(Code::MarkedAsCopy);
+        context.load_all(&Fetcher::sharing(&loader), &sources, &options).await
+    }
+}
+
+fn render_as(
+    format: ObjectFormat,
+    bundles: &[Bundle],
+    options: &RenderOptions,
+) -> Result<Vec<Rendered>> {
+    let objects = render::render(bundles, options, &|object| match format {
+        ObjectFormat::Yaml => to_yaml(object),
+        ObjectFormat::Json => format.item(object),
+    })?;
+    for warning in render::warnings(bundles)? {
+        warning.warn();
+    }
+    Ok(objects)
 }

@@ -13,13 +13,13 @@ use super::status::{Snapshot, Verdict};
 use super::tags::Tags;
 use super::template::{TAG_DIGEST, Template};
 use super::wait::Wait;
+use crate::cli::termination::Line;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, Job, Object, Stored};
 use crate::pack::labels::{SOURCE_DIGEST, SOURCE_PACKAGE, WRITER};
 use crate::source::Source;
 use crate::store::StoredBundle;
-use crate::termination::Line;
 
 /// How often to begin again when somebody deletes the Job under us.
 const MAX_ROUNDS: usize = 4;

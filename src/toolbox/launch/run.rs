@@ -19,6 +19,7 @@ use super::pull_config::PullConfig;
 use super::signatures::Signatures;
 use super::tags::Tags;
 use super::template::Template;
+use crate::cli::termination::Line;
 use crate::cluster::{Cluster, Connection};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Job, Kind, ObjectExt, merge};
@@ -27,7 +28,6 @@ use crate::oci::registry::PullOptions;
 use crate::olm::InstallPlan;
 use crate::source::{Loader, Source, mirror_sets};
 use crate::store::Owner;
-use crate::termination::Line;
 
 /// The fields are the command's flags.
 pub struct LaunchOptions {

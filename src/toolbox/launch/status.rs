@@ -1,12 +1,12 @@
 //! Reads a Job, its pods and their events, and says how the unpacking stands. No I/O.
 
 use super::template::COPY_CONTAINER;
+use crate::cli::termination::TerminationMessage;
 use crate::cluster::TroubleKind::*;
 use crate::cluster::{Trouble, pull_cause};
 use crate::error::ErrorKind::*;
 use crate::error::{Error, ErrorKind};
 use crate::k8s::{Event, Job, Pod};
-use crate::termination::TerminationMessage;
 use crate::text::printable;
 
 /// With these events, the cluster's autoscaler or Karpenter says that a node is on its way.

@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 
 use super::footprint::kind_of;
 use super::steps::step_for;
-use crate::bundle::{Bundle, Rules, check_by};
+use crate::bundle::{Bundle, Rules};
 use crate::cluster::{Cluster, Discovery};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, Kind, ObjectExt, view};
@@ -67,7 +67,8 @@ async fn planned(loader: &Loader, plan: &InstallPlan, csv: &str) -> Result<Bundl
     };
     let source = format!("configmap:{}/{}", configmap.namespace, configmap.name).parse()?;
     let files = loader.load(&source).await?;
-    let mut bundle = spawn_blocking(move || check_by(Rules::Opm, &files)?.into_bundle()).await??;
+    let mut bundle =
+        spawn_blocking(move || files.check_without_lint(Rules::Opm)?.into_bundle()).await??;
     // OLM goes by the catalog here, whatever the CSV says.
     bundle.csv.spec.replaces = configmap.replaces;
     Ok(bundle)

@@ -21,9 +21,9 @@ use crate::cli::values;
 use crate::error::Result;
 use crate::olm::Step;
 use crate::pack::{self, Encoding, Form};
+use crate::source::Fetcher;
 use crate::text::printable;
 use crate::toolbox::operator;
-use crate::unpack;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -93,8 +93,10 @@ struct StoredObject<'a> {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let lint = self.lint.warning(self.cluster.namespace.as_deref());
-        let bundle = unpack::load(&loader, &self.source.parse()?, &lint, context).await?;
+        let lint = self.lint.lenient(self.cluster.namespace.as_deref());
+        let source = self.source.parse()?;
+        let files = Fetcher::sharing(&loader).fetch(&source).await?;
+        let bundle = context.check(&source, files, &lint).await?;
         let measure = move || {
             let forms = [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT];
             (forms.map(|form| (form.encoding, pack::sizes(&bundle, form))), bundle)

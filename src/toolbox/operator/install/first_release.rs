@@ -61,7 +61,11 @@ pub async fn note_meaning(cluster: &Cluster, task: &Task<'_>) -> Result<()> {
 
 async fn stored_meaning(cluster: &Cluster, name: &str) -> Result<Option<String>> {
     let stored = StoredBundle::read(cluster, &cluster.namespace, name).await?;
-    let meaning =
-        |it: StoredBundle| fingerprint::of_bundle(&it.files().ok()?.check().ok()?.bundle?).ok();
+    let meaning = |it: StoredBundle| {
+        fingerprint::of_bundle(
+            &it.files().ok()?.check_without_lint(crate::bundle::Rules::Ours).ok()?.bundle?,
+        )
+        .ok()
+    };
     Ok(tokio::task::spawn_blocking(move || stored.and_then(meaning)).await?)
 }

@@ -5,11 +5,11 @@
 
 use super::assessment::{Assessment, patience};
 use super::snapshot::{JobPods, Snapshot};
+use crate::cli::termination::TerminationMessage;
 use crate::cluster::{Trouble, TroubleKind};
 use crate::error::ErrorKind;
 use crate::k8s::{ObjectExt, Pod};
 use crate::olm::Condition;
-use crate::termination::TerminationMessage;
 use crate::toolbox::olm::Subscription;
 use crate::toolbox::operator::problem::{Problem, describe, describe_pod};
 

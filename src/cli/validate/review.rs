@@ -1,0 +1,77 @@
+//! Gathers all the findings about one source.
+
+use futures_util::future::LocalBoxFuture;
+use tokio::task::spawn_blocking;
+
+use crate::bundle::{Bundle, CheckOptions, Code, Finding};
+use crate::cli::context::check_in_background;
+use crate::cluster::Cluster;
+use crate::error::{ErrorKind, Result};
+use crate::pack::{self, Fit, PackOptions};
+use crate::source::{Fetcher, Source};
+
+/// Has the API server check a bundle's objects. The toolbox supplies this for `--server`.
+pub type ServerCheck =
+    for<'a> fn(&'a Cluster, &'a Bundle) -> LocalBoxFuture<'a, Result<Vec<Finding>>>;
+
+pub struct Validator<'a> {
+    pub fetcher: Fetcher,
+    pub check_options: CheckOptions,
+    pub pack_options: PackOptions,
+    pub server: Option<(&'a Cluster, ServerCheck)>,
+}
+
+/// All that is known of a source that could be read.
+pub struct Review {
+    pub source: Source,
+    pub findings: Vec<Finding>,
+    pub fit: Option<Fit>,
+}
+
+impl Validator<'_> {
+    pub async fn review(&self, typed: &str) -> Result<Review> {
+        let source = typed.parse()?;
+        let files = self.fetcher.fetch(&source).await?;
+        let checked = check_in_background(&source, files, &self.check_options).await?;
+
+        let pack_options = self.pack_options;
+        let measure = move || {
+            let bundle = checked.storable_bundle();
+            (bundle.map(|bundle| pack::size_findings(bundle, pack_options)), checked)
+        };
+        let (size, checked) = spawn_blocking(measure).await?;
+        let (size_findings, fit) = size.unwrap_or_default();
+
+        let mut review = Review { source, findings: checked.findings, fit };
+        self.add(&mut review, size_findings);
+        // The server would only repeat an error that we have found already.
+        if let Some((cluster, check)) = self.server
+            && let Some(bundle) = &checked.bundle
+            && !review.has_errors()
+        {
+            let findings = check(cluster, bundle).await;
+            let findings = findings.map_err(|error| error.context(&review.source))?;
+            self.add(&mut review, findings);
+        }
+        Ok(review)
+    }
+
+    fn add(&self, review: &mut Review, mut findings: Vec<Finding>) {
+        findings.retain(|finding| self.check_options.reports(finding));
+        review.findings.append(&mut findings);
+    }
+}
+
+impl Review {
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(Finding::is_error)
+    }
+
+    pub fn failure(&self, strict: bool) -> Option<ErrorKind> {
+        let failing = self.findings.iter().filter(|finding| strict || finding.is_error());
+        ErrorKind::worst(failing.map(|finding| match finding.code {
+            Code::TooLarge => ErrorKind::TooLarge,
+            _ => ErrorKind::Invalid,
+        }))
+    }
+}
