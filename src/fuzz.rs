@@ -58,7 +58,7 @@ pub fn layers(data: &[u8]) {
 
 /// One file of a catalog. Each package is resolved, and upgraded from each of its versions.
 pub fn catalog(mut data: &[u8]) {
-    let file = catalog::file::File::read(&mut data, SharedLimit::new(1 << 20)).unwrap();
+    let file = catalog::file::CatalogFile::read(&mut data, SharedLimit::new(1 << 20)).unwrap();
     let Ok(it) = Catalog::new(String::new(), vec![(String::new(), Ok(file))]) else { return };
     let all = [it];
     for package in all.iter().flat_map(|it| it.packages.values()).filter(|it| it.fault.is_none()) {
@@ -72,7 +72,7 @@ pub fn catalog(mut data: &[u8]) {
             assert!(packages.contains(&package.name) && packages.len() == solution.choices.len());
         }
         for bundle in package.bundles.values() {
-            let _ = catalog::upgrade_path(
+            let _ = crate::toolbox::upgrade_path(
                 &all,
                 &request,
                 &bundle.operator.provides.version,

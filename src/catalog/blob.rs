@@ -1,11 +1,15 @@
-//! One document of a catalog, which opm calls a blob, and the little of it that we keep.
+//! One document of a catalog, which opm calls a blob, and the few fields of it that we keep.
+//!
+//! The fields are read from nodes, and not with serde, so that an error can name its line.
 
-use super::channel::Entry;
+use semver::Version;
+
+use super::channel::ChannelEntry;
 use crate::olm::{Operator, Property};
 use crate::text::count;
-use crate::yaml::{self, Node, Value};
+use crate::yaml::{self, Expected, Node};
 
-/// All that we read, at any depth. Go matches them in any letter case.
+/// All the keys that we read, at any depth. Go matches them in any letter case.
 const KEYS: [&str; 30] = [
     "schema",
     "name",
@@ -38,151 +42,199 @@ const KEYS: [&str; 30] = [
     "reference",
     "message",
 ];
-/// Of a name, an image or a range. Each is compared and copied often.
+/// The longest name, image or range. Each is compared and copied often.
 const MAX_TEXT_BYTES: usize = 4096;
 
-pub fn is_wanted(key: &str) -> bool {
-    KEYS.iter().any(|it| it.eq_ignore_ascii_case(key))
+pub fn is_wanted_key(key: &str) -> bool {
+    KEYS.iter().any(|wanted| wanted.eq_ignore_ascii_case(key))
 }
 
 pub enum Blob {
     Package { default_channel: String },
-    Channel { name: String, entries: Vec<Entry> },
-    Bundle(Box<Bundle>),
+    Channel { name: String, entries: Vec<ChannelEntry> },
+    Bundle(Box<CatalogBundle>),
     Deprecations(Vec<Deprecation>),
 }
 
+/// What a catalog says about a bundle.
 #[derive(Debug)]
-pub struct Bundle {
+pub struct CatalogBundle {
     pub operator: Operator,
-    /// Empty if the catalog holds the manifests in its place.
+    /// Empty if the catalog holds the manifests in place of an image.
     pub image: String,
     pub related_images: Vec<String>,
     pub deprecation: Option<String>,
 }
 
 pub struct Deprecation {
+    /// The schema of the deprecated blob, such as `olm.channel`.
     pub schema: String,
     pub name: String,
     pub message: String,
 }
 
-/// What is wrong, and its offset in the document.
-pub type Slip = (usize, String);
+pub struct BlobError {
+    /// The offset in the document.
+    pub at: usize,
+    pub message: String,
+}
 
-/// The package that a document belongs to. `None` if its schema is not one of OLM's.
-pub fn package_of(root: &Node<'_>) -> Result<Option<String>, Slip> {
-    if !matches!(root.value, Value::Map(_)) {
-        return Err((root.at, format!("the document is {}", root.instead_of(yaml::Expected::Map))));
+impl BlobError {
+    fn new(node: &Node<'_>, message: impl Into<String>) -> Self {
+        Self { at: node.at, message: message.into() }
     }
-    match name(root, "schema")?.as_str() {
-        "olm.package" => name(root, "name").map(Some),
-        "olm.channel" | "olm.bundle" | "olm.deprecations" => name(root, "package").map(Some),
-        _ => Ok(None),
+
+    fn wrong_type(node: &Node<'_>, what: &str, expected: Expected<'_>) -> Self {
+        Self::new(node, format!("{what} is {}", node.instead_of(expected)))
     }
 }
 
+/// Gives the package that a document belongs to, or `None` if its schema is not one of OLM's.
+pub fn package_of(root: &Node<'_>) -> Result<Option<String>, BlobError> {
+    if !root.is_map() {
+        return Err(BlobError::wrong_type(root, "the document", Expected::Map));
+    }
+    let key = match required_string(root, "schema")?.as_str() {
+        "olm.package" => "name",
+        "olm.channel" | "olm.bundle" | "olm.deprecations" => "package",
+        _ => return Ok(None),
+    };
+    required_string(root, key).map(Some)
+}
+
 impl Blob {
-    pub fn read(root: &Node<'_>, package: &str) -> Result<Self, Slip> {
-        Ok(match text(root, "schema")?.as_str() {
-            "olm.package" => Self::Package { default_channel: name(root, "defaultChannel")? },
-            "olm.channel" => {
-                Self::Channel { name: name(root, "name")?, entries: each(root, "entries", entry)? }
+    /// Reads a document for which [`package_of`] gave `package`.
+    pub fn read(root: &Node<'_>, package: &str) -> Result<Self, BlobError> {
+        Ok(match required_string(root, "schema")?.as_str() {
+            "olm.package" => {
+                Self::Package { default_channel: required_string(root, "defaultChannel")? }
             }
-            "olm.bundle" => Self::Bundle(bundle(root, package)?.into()),
-            _ => Self::Deprecations(each(root, "entries", deprecation)?),
+            "olm.channel" => Self::Channel {
+                name: required_string(root, "name")?,
+                entries: read_list(root, "entries", channel_entry)?,
+            },
+            "olm.bundle" => Self::Bundle(Box::new(bundle(root, package)?)),
+            _ => Self::Deprecations(read_list(root, "entries", deprecation)?),
         })
     }
 }
 
-fn entry(node: &Node<'_>) -> Result<Entry, Slip> {
-    Ok(Entry {
-        name: name(node, "name")?,
-        replaces: text(node, "replaces")?,
-        skips: each(node, "skips", |skip| string(skip, "an item of skips"))?,
-        skip_range: text(node, "skipRange")?,
+fn channel_entry(node: &Node<'_>) -> Result<ChannelEntry, BlobError> {
+    Ok(ChannelEntry {
+        name: required_string(node, "name")?,
+        replaces: optional_string(node, "replaces")?,
+        skips: read_list(node, "skips", |skip| string(skip, "an item of skips"))?,
+        skip_range: optional_string(node, "skipRange")?,
     })
 }
 
-fn deprecation(node: &Node<'_>) -> Result<Deprecation, Slip> {
-    let reference = node.field(&["reference"]).ok_or((node.at, "reference is missing".into()))?;
+fn deprecation(node: &Node<'_>) -> Result<Deprecation, BlobError> {
+    let Some(reference) = node.field(&["reference"]) else {
+        return Err(BlobError::new(node, "reference is missing"));
+    };
     let message = node.field(&["message"]).and_then(Node::text).unwrap_or_default();
-    let (schema, message) = (name(reference, "schema")?, format!("{message:.MAX_TEXT_BYTES$}"));
-    Ok(Deprecation { schema, name: text(reference, "name")?, message })
+    Ok(Deprecation {
+        schema: required_string(reference, "schema")?,
+        name: optional_string(reference, "name")?,
+        message: format!("{message:.MAX_TEXT_BYTES$}"),
+    })
 }
 
-fn bundle(root: &Node<'_>, package: &str) -> Result<Bundle, Slip> {
-    let (own_name, image) = (name(root, "name")?, text(root, "image")?);
-    let (mut versions, mut holds_manifests) = (Vec::new(), false);
-    let properties = each(root, "properties", |node| {
-        let (r#type, value) = (name(node, "type")?, node.field(&["value"]));
+fn bundle(root: &Node<'_>, package: &str) -> Result<CatalogBundle, BlobError> {
+    let name = required_string(root, "name")?;
+    let image = optional_string(root, "image")?;
+    let mut properties = Vec::new();
+    let mut versions = Vec::new();
+    for node in list(root, "properties")? {
+        let r#type = required_string(node, "type")?;
+        let value = node.field(&["value"]);
         if r#type == Property::PACKAGE {
-            versions.push(version(value.unwrap_or(node), package)?);
+            versions.push(package_version(value.unwrap_or(node), package)?);
         }
-        holds_manifests |= r#type == Property::BUNDLE_OBJECT;
-        let value = value.filter(|_| !Property::BULKY.contains(&&*r#type));
-        Ok(Property { r#type, value: value.map(yaml::to_value).unwrap_or_default() })
-    })?;
-    let [version] = versions.try_into().map_err(|all: Vec<_>| {
-        (root.at, format!("{own_name} needs one olm.package property, and has {}", all.len()))
-    })?;
-    if image.is_empty() && !holds_manifests {
-        return Err((root.at, format!("{own_name} has no image")));
+        let value = match value {
+            Some(value) if !Property::BULKY.contains(&r#type.as_str()) => yaml::to_value(value),
+            _ => serde_json::Value::Null,
+        };
+        properties.push(Property { r#type, value });
     }
-    Ok(Bundle {
-        operator: Operator::new(own_name, package.into(), version, &properties),
-        related_images: each(root, "relatedImages", |node| text(node, "image"))?,
+    let [version] = versions.as_slice() else {
+        let message = format!("{name} needs one olm.package property, and has {}", versions.len());
+        return Err(BlobError::new(root, message));
+    };
+    let holds_manifests =
+        properties.iter().any(|property| property.r#type == Property::BUNDLE_OBJECT);
+    if image.is_empty() && !holds_manifests {
+        return Err(BlobError::new(root, format!("{name} has no image")));
+    }
+    Ok(CatalogBundle {
+        operator: Operator::new(name, package.into(), version.clone(), &properties),
+        related_images: read_list(root, "relatedImages", |node| optional_string(node, "image"))?,
         image,
         deprecation: None,
     })
 }
 
-/// From the value of an `olm.package` property.
-fn version(value: &Node<'_>, package: &str) -> Result<semver::Version, Slip> {
-    let (named, version) = (name(value, "packageName")?, name(value, "version")?);
-    if named != package {
-        return Err((value.at, format!("packageName is {named}, in a bundle of {package}")));
+/// Reads the value of an `olm.package` property.
+fn package_version(value: &Node<'_>, package: &str) -> Result<Version, BlobError> {
+    let package_name = required_string(value, "packageName")?;
+    let mut version = required_string(value, "version")?;
+    if package_name != package {
+        let message = format!("packageName is {package_name}, in a bundle of {package}");
+        return Err(BlobError::new(value, message));
     }
-    let at = value.field(&["version"]).unwrap_or(value).at;
-    // A release tells rebuilds of one version apart, as build metadata does. opm forbids having both.
-    let version = match text(value, "release")? {
-        release if release.is_empty() => version,
-        release => format!("{version}+{release}"),
-    };
-    version.parse().map_err(|_| (at, format!("version is {version}, but must have the form 1.2.3")))
+    // A release distinguishes rebuilds of one version, as build metadata does. opm forbids having
+    // both.
+    let release = optional_string(value, "release")?;
+    if !release.is_empty() {
+        version = format!("{version}+{release}");
+    }
+    version.parse().map_err(|_| {
+        let node = value.field(&["version"]).unwrap_or(value);
+        BlobError::new(node, format!("version is {version}, but must have the form 1.2.3"))
+    })
 }
 
-fn each<T>(
+/// A null counts as missing, as it does in Go.
+fn optional_field<'n, 'a>(map: &'n Node<'a>, key: &str) -> Option<&'n Node<'a>> {
+    map.field(&[key]).filter(|node| !node.is_null())
+}
+
+fn list<'n, 'a>(map: &'n Node<'a>, key: &str) -> Result<&'n [Node<'a>], BlobError> {
+    let Some(node) = optional_field(map, key) else { return Ok(&[]) };
+    node.as_list().ok_or_else(|| BlobError::wrong_type(node, key, Expected::List))
+}
+
+fn read_list<T>(
     map: &Node<'_>,
     key: &str,
-    read: impl FnMut(&Node<'_>) -> Result<T, Slip>,
-) -> Result<Vec<T>, Slip> {
-    match map.field(&[key]).filter(|it| !it.is_null()) {
-        None => Ok(Vec::new()),
-        Some(Node { value: Value::List(items), .. }) => items.iter().map(read).collect(),
-        Some(other) => {
-            Err((other.at, format!("{key} is {}", other.instead_of(yaml::Expected::List))))
-        }
+    read_item: fn(&Node<'_>) -> Result<T, BlobError>,
+) -> Result<Vec<T>, BlobError> {
+    list(map, key)?.iter().map(read_item).collect()
+}
+
+fn required_string(map: &Node<'_>, key: &str) -> Result<String, BlobError> {
+    let text = optional_string(map, key)?;
+    if text.is_empty() {
+        return Err(BlobError::new(map, format!("{key} is missing")));
+    }
+    Ok(text)
+}
+
+/// A missing field reads as the empty string.
+fn optional_string(map: &Node<'_>, key: &str) -> Result<String, BlobError> {
+    match optional_field(map, key) {
+        Some(node) => string(node, key),
+        None => Ok(String::new()),
     }
 }
 
-fn name(map: &Node<'_>, key: &str) -> Result<String, Slip> {
-    match text(map, key)? {
-        name if name.is_empty() => Err((map.at, format!("{key} is missing"))),
-        name => Ok(name),
-    }
-}
-
-/// Empty if it is missing.
-fn text(map: &Node<'_>, key: &str) -> Result<String, Slip> {
-    map.field(&[key]).filter(|it| !it.is_null()).map_or(Ok(String::new()), |it| string(it, key))
-}
-
-fn string(node: &Node<'_>, what: &str) -> Result<String, Slip> {
-    let wrong = match node.text() {
-        Some(text) if text.len() <= MAX_TEXT_BYTES => return Ok(text.into()),
-        Some(_) => format!("longer than {}", count(MAX_TEXT_BYTES, "byte")),
-        None => node.instead_of(yaml::Expected::String),
+fn string(node: &Node<'_>, what: &str) -> Result<String, BlobError> {
+    let Some(text) = node.text() else {
+        return Err(BlobError::wrong_type(node, what, Expected::String));
     };
-    Err((node.at, format!("{what} is {wrong}")))
+    if text.len() > MAX_TEXT_BYTES {
+        let limit = count(MAX_TEXT_BYTES, "byte");
+        return Err(BlobError::new(node, format!("{what} is longer than {limit}")));
+    }
+    Ok(text.into())
 }

@@ -1,92 +1,110 @@
-//! The bundles that could answer a request, best first.
+//! Lists the bundles that could answer a request, best first.
 
 use std::collections::BTreeSet;
 
 use semver::Version;
 
-use super::blob::Bundle;
-use super::channel::{Channel, Entry};
+use super::blob::CatalogBundle;
+use super::channel::{Channel, ChannelEntry};
 use super::model::{Catalog, find_package};
 use super::package::Package;
 use super::request::{Request, Versions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{nearest, printable};
 
-/// On each side of one that does not exist.
+/// How many versions are suggested on each side of a version that does not exist.
 const NEAR_VERSIONS: usize = 3;
 
-/// A channel, and where it lies.
+/// A channel, with the package and the catalog that it belongs to.
 #[derive(Clone, Copy)]
-pub struct Home<'a> {
+pub struct ChannelRef<'a> {
     pub catalog: &'a Catalog,
     pub package: &'a Package,
     pub channel: &'a Channel,
 }
 
+/// A bundle, with the channel in which it was found.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
-    pub home: Home<'a>,
-    pub bundle: &'a Bundle,
+    pub found_in: ChannelRef<'a>,
+    pub bundle: &'a CatalogBundle,
 }
 
-impl<'a> Home<'a> {
+impl<'a> ChannelRef<'a> {
     pub fn all_of(catalog: &'a Catalog, package: &'a Package) -> impl Iterator<Item = Self> {
         package.channels.iter().map(move |channel| Self { catalog, package, channel })
     }
 
-    /// The channels that `request` allows, best first. There is at least one.
+    /// Gives the channels that `request` allows, best first. The result is never empty.
     pub fn all_for(catalogs: &'a [Catalog], request: &Request) -> Result<Vec<Self>> {
-        let packages = find_package(catalogs, &request.package)?;
-        let all =
-            Vec::from_iter(packages.iter().flat_map(|(catalog, it)| Self::all_of(catalog, it)));
-        let Some(wanted) = &request.channel else { return Ok(all) };
-        let found = Vec::from_iter(all.iter().copied().filter(|it| it.channel.name == *wanted));
-        if found.is_empty() {
-            let near = nearest(wanted, all.iter().map(|it| &*it.channel.name));
-            let what = format!("package {} has no channel {wanted}", request.package);
-            let error = ErrorKind::Unavailable.because(printable(&what));
-            return Err(or_fault(catalogs, request, error.help(format!("the nearest are {near}"))));
+        let mut all = Vec::new();
+        for (catalog, package) in find_package(catalogs, &request.package)? {
+            all.extend(Self::all_of(catalog, package));
         }
-        Ok(found)
+        let Some(wanted) = &request.channel else { return Ok(all) };
+        if !all.iter().any(|channel| channel.name() == wanted) {
+            let similar = nearest(wanted, all.iter().map(Self::name));
+            let what = format!("package {} has no channel {wanted}", request.package);
+            let error = ErrorKind::Unavailable
+                .because(printable(&what))
+                .help(format!("the nearest are {similar}"));
+            return Err(package_fault(catalogs, request).unwrap_or(error));
+        }
+        all.retain(|channel| channel.name() == wanted);
+        Ok(all)
     }
 
-    pub fn candidate(self, entry: &Entry) -> Option<Candidate<'a>> {
-        Some(Candidate { home: self, bundle: self.package.bundle(entry)? })
+    pub fn name(&self) -> &'a str {
+        &self.channel.name
     }
 
+    pub fn is_default(&self) -> bool {
+        self.name() == self.package.default_channel()
+    }
+
+    pub fn candidate(self, entry: &ChannelEntry) -> Option<Candidate<'a>> {
+        Some(Candidate { found_in: self, bundle: self.package.bundle(entry)? })
+    }
+
+    /// The bundles from the head on, without those that are skipped.
     pub fn chain(self) -> impl Iterator<Item = Candidate<'a>> {
         self.channel.chain.iter().filter_map(move |entry| self.candidate(entry))
     }
 
-    /// The skipped ones too.
-    pub fn entries(self) -> impl Iterator<Item = Candidate<'a>> {
+    /// All bundles of the channel, with those that are skipped at the end.
+    pub fn all_bundles(self) -> impl Iterator<Item = Candidate<'a>> {
         self.channel.entries().filter_map(move |entry| self.candidate(entry))
+    }
+
+    pub fn has_any_of(self, versions: &Versions) -> bool {
+        self.all_bundles().any(|candidate| versions.admit(candidate.version()))
     }
 }
 
 impl<'a> Candidate<'a> {
-    /// There is at least one.
+    /// Gives the bundles that `request` allows, best first. The result is never empty.
     pub fn all_for(catalogs: &'a [Catalog], request: &Request) -> Result<Vec<Self>> {
-        let homes = Home::all_for(catalogs, request)?;
-        let suits = |it: &Self| request.versions.as_ref().is_none_or(|all| all.admit(it.version()));
+        let channels = ChannelRef::all_for(catalogs, request)?;
+        let unskipped = channels.iter().copied().flat_map(ChannelRef::chain);
+        let Some(versions) = &request.versions else { return Ok(unskipped.collect()) };
+        let all = || channels.iter().copied().flat_map(ChannelRef::all_bundles);
+        let is_admitted = |candidate: &Self| versions.admit(candidate.version());
+
+        // The very version wins over its other builds, even if it is skipped.
         let mut found = Vec::new();
-        if let Some(Versions::Exactly(version)) = &request.versions {
-            found.extend(
-                homes.iter().flat_map(|it| it.entries()).filter(|it| it.version() == version),
-            );
+        if let Versions::Exactly(version) = versions {
+            found = all().filter(|candidate| candidate.version() == version).collect();
         }
         if found.is_empty() {
-            found.extend(homes.iter().flat_map(|it| it.chain()).filter(suits));
+            found = unskipped.filter(is_admitted).collect();
         }
         if found.is_empty() {
-            found.extend(homes.iter().flat_map(|it| it.entries()).filter(suits));
+            found = all().filter(is_admitted).collect();
         }
-        match &request.versions {
-            Some(versions) if found.is_empty() => {
-                Err(no_such_version(catalogs, request, versions)?)
-            }
-            _ => Ok(found),
+        if found.is_empty() {
+            return Err(no_such_version(catalogs, request, versions)?);
         }
+        Ok(found)
     }
 
     pub fn version(&self) -> &'a Version {
@@ -99,35 +117,40 @@ pub fn no_such_version(
     request: &Request,
     wanted: &Versions,
 ) -> Result<Error> {
-    let everywhere = Home::all_for(catalogs, &Request { channel: None, ..request.clone() })?;
-    let holders =
-        everywhere.iter().filter(|home| home.entries().any(|it| wanted.admit(it.version())));
-    let holders = Vec::from_iter(holders.map(|it| &*it.channel.name)).join(", ");
+    let every_channel =
+        ChannelRef::all_for(catalogs, &Request { channel: None, ..request.clone() })?;
+    let requested_channels = ChannelRef::all_for(catalogs, request)?;
+    if let Some(fault) = package_fault(catalogs, request) {
+        return Ok(fault);
+    }
 
-    let homes = Home::all_for(catalogs, request)?;
-    let all = BTreeSet::from_iter(homes.iter().flat_map(|it| it.entries()).map(|it| it.version()));
-    let lower = match wanted {
-        Versions::Exactly(version) => all.iter().filter(|it| **it < version).count(),
-        Versions::Within(range) => all.iter().filter(|it| Some(**it) < range.first_bound()).count(),
-    };
-    let near = all.iter().take(lower + NEAR_VERSIONS).skip(lower.saturating_sub(NEAR_VERSIONS));
-    let near = Vec::from_iter(near.map(|it| it.to_string())).join(", ");
-    let help = match holders.as_str() {
-        "" => format!("the nearest are {near}"),
-        _ => format!("the nearest are {near}; the channels that have it are {holders}"),
-    };
-    let channel =
-        request.channel.as_ref().map(|it| format!("channel {it} of ")).unwrap_or_default();
-    let what = format!("{channel}package {} has no version {wanted}", request.package);
-    Ok(or_fault(
-        catalogs,
-        request,
-        ErrorKind::Unavailable.because(printable(&what)).help(printable(&help)),
-    ))
+    let mut help = format!("the nearest are {}", nearest_versions(&requested_channels, wanted));
+    let with_the_version = every_channel.iter().filter(|channel| channel.has_any_of(wanted));
+    let names: Vec<_> = with_the_version.map(ChannelRef::name).collect();
+    if !names.is_empty() {
+        help += &format!("; the channels that have it are {}", names.join(", "));
+    }
+    let mut what = format!("package {} has no version {wanted}", request.package);
+    if let Some(channel) = &request.channel {
+        what = format!("channel {channel} of {what}");
+    }
+    Ok(ErrorKind::Unavailable.because(printable(&what)).help(printable(&help)))
 }
 
-/// What was not found may be in a catalog that has the package with a fault.
-fn or_fault(catalogs: &[Catalog], request: &Request, not_found: Error) -> Error {
-    let fault = catalogs.iter().find_map(|it| it.packages.get(&request.package)?.fault.clone());
-    fault.unwrap_or(not_found)
+fn nearest_versions(channels: &[ChannelRef<'_>], wanted: &Versions) -> String {
+    let bundles = channels.iter().copied().flat_map(ChannelRef::all_bundles);
+    let versions: BTreeSet<&Version> = bundles.map(|candidate| candidate.version()).collect();
+    let target = match wanted {
+        Versions::Exactly(version) => Some(version),
+        Versions::Within(range) => range.first_bound(),
+    };
+    let lower = target.map_or(0, |target| versions.range::<&Version, _>(..target).count());
+    let near =
+        versions.iter().take(lower + NEAR_VERSIONS).skip(lower.saturating_sub(NEAR_VERSIONS));
+    near.map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// A channel or version that was not found may be in a catalog that has the package with a fault.
+fn package_fault(catalogs: &[Catalog], request: &Request) -> Option<Error> {
+    catalogs.iter().find_map(|catalog| catalog.packages.get(&request.package)?.fault.clone())
 }

@@ -1,10 +1,10 @@
-//! A bundle that was chosen, and why.
+//! The bundles that were chosen, and why.
 
 use std::collections::HashSet;
 
 use semver::Version;
 
-use super::candidate::{Candidate, Home};
+use super::candidate::{Candidate, ChannelRef};
 use crate::olm::Predicate;
 use crate::text::printable;
 
@@ -21,55 +21,62 @@ pub struct Choice {
     pub channel: String,
     pub name: String,
     pub version: Version,
-    /// Empty if the catalog holds the manifests in its place.
+    /// Empty if the catalog holds the manifests in place of an image.
     pub image: String,
     pub related_images: Vec<String>,
     pub requires: Vec<Predicate>,
-    /// The names of bundles.
+    /// The names of the bundles that require this one.
     pub required_by: Vec<String>,
     pub reason: String,
 }
 
 impl Resolution {
     pub(super) fn add(&mut self, chosen: Candidate<'_>, reason: String, required_by: Vec<String>) {
-        let Candidate { home: Home { catalog, package, channel }, bundle } = chosen;
-        let name = &bundle.operator.name;
-        let deprecations = [
-            (format!("package {}", package.name), &package.deprecation),
-            (format!("channel {} of {}", channel.name, package.name), &channel.deprecation),
-            (name.clone(), &bundle.deprecation),
-        ];
-        for (what, message) in deprecations {
-            self.warnings.extend(message.iter().map(|it| deprecation(&what, it)));
+        let ChannelRef { catalog, package, channel } = chosen.found_in;
+        let bundle = chosen.bundle;
+        if let Some(message) = &package.deprecation {
+            self.warnings.push(deprecation_warning(&format!("package {}", package.name), message));
         }
+        if let Some(message) = &channel.deprecation {
+            let what = format!("channel {} of {}", channel.name, package.name);
+            self.warnings.push(deprecation_warning(&what, message));
+        }
+        if let Some(message) = &bundle.deprecation {
+            self.warnings.push(deprecation_warning(&bundle.operator.name, message));
+        }
+        let requirements = bundle.operator.requires.iter();
         self.choices.push(Choice {
             catalog: catalog.name.clone(),
             package: package.name.clone(),
             channel: channel.name.clone(),
-            name: name.clone(),
+            name: bundle.operator.name.clone(),
             version: chosen.version().clone(),
             image: bundle.image.clone(),
             related_images: bundle.related_images.clone(),
-            requires: bundle.operator.requires.iter().map(|it| it.predicate.clone()).collect(),
+            requires: requirements.map(|requirement| requirement.predicate.clone()).collect(),
             required_by,
             reason,
         });
     }
 
-    /// Logs each warning once, and gives the choices.
-    pub fn tell(self) -> Vec<Choice> {
-        let mut told = HashSet::new();
-        self.warnings.iter().filter(|it| told.insert(*it)).for_each(|it| tracing::warn!("{it}"));
-        self.choices
+    pub(super) fn add_warning(&mut self, line: &str) {
+        self.warnings.push(printable(line).into_owned());
     }
 
-    pub(super) fn warn(&mut self, line: &str) {
-        self.warnings.push(printable(line).into_owned());
+    /// Logs each distinct warning once, and gives the choices.
+    pub fn log_warnings(self) -> Vec<Choice> {
+        let mut logged = HashSet::new();
+        for warning in &self.warnings {
+            if logged.insert(warning) {
+                tracing::warn!("{warning}");
+            }
+        }
+        self.choices
     }
 }
 
-/// As one line of a warning.
-pub fn deprecation(what: &str, message: &str) -> String {
-    let words = Vec::from_iter(message.split_whitespace());
+/// Puts a catalog's message, which may have several lines, on one line.
+pub fn deprecation_warning(what: &str, message: &str) -> String {
+    let words: Vec<_> = message.split_whitespace().collect();
     printable(&format!("{what} is deprecated: {}", words.join(" "))).into_owned()
 }

@@ -3,143 +3,186 @@
 use std::io::{self, Read};
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::blob::{self, Blob, Slip};
+use super::blob::{self, Blob, BlobError};
 use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
 use crate::oci::limits::SharedLimit;
 use crate::text::{in_mib, printable};
-use crate::yaml::{self, Member, Node, StreamedDocument, Value};
+use crate::yaml::{self, Member, Node, ParseError, StreamedDocument, Value};
 
-/// What we keep of a catalog's files. That is about 5 KB for a bundle, and fits the limits of a Job.
+/// The memory for what we keep of a catalog's files, which fits the limits of a Job. We keep about
+/// 5 KB for each bundle.
 pub const MAX_KEPT_BYTES: u64 = 128 << 20;
-/// What a kept value takes beside its text.
+/// The memory that a kept value takes beside its text.
 const VALUE_BYTES: u64 = 64;
-/// A file with so many is hardly a catalog.
+/// A file with so many faults is hardly a catalog.
 const MAX_FAULTS: usize = 100;
 const SQLITE_MAGIC: &str = "SQLite format 3\0";
 
-pub struct File {
-    /// Each with its line and its package.
-    pub(super) blobs: Vec<(usize, String, Blob)>,
-    pub(super) faults: Vec<Fault>,
+pub struct CatalogFile {
+    pub(super) blobs: Vec<FoundBlob>,
+    pub(super) faults: Vec<FaultyDocument>,
     pub is_sqlite: bool,
-    /// Whether it was given up, for want of room for the whole catalog.
-    pub is_too_much: bool,
-    kept: SharedLimit,
+    /// Whether reading stopped because the whole catalog is past [`MAX_KEPT_BYTES`].
+    pub is_past_limit: bool,
+    kept_bytes: SharedLimit,
 }
 
-pub(super) struct Fault {
-    /// `None` if the document does not tell, or the rest of the file is lost with it.
+pub(super) struct FoundBlob {
+    pub package: String,
+    pub line: usize,
+    pub blob: Blob,
+}
+
+pub(super) struct FaultyDocument {
+    /// `None` if the document does not name its package, or if the rest of the file is lost too.
     pub package: Option<String>,
     pub line: usize,
     pub error: Error,
 }
 
-impl File {
-    pub fn read(input: &mut dyn Read, kept: SharedLimit) -> io::Result<Self> {
+impl CatalogFile {
+    pub fn read(input: &mut dyn Read, kept_bytes: SharedLimit) -> io::Result<Self> {
         let mut start = Vec::new();
         input.take(SQLITE_MAGIC.len() as u64).read_to_end(&mut start)?;
-        let is_sqlite = start == SQLITE_MAGIC.as_bytes();
-        let mut file =
-            Self { blobs: Vec::new(), faults: Vec::new(), is_sqlite, is_too_much: false, kept };
-        if !is_sqlite {
-            yaml::stream(&mut start.chain(input), blob::is_wanted, &mut |it| file.add(&it))?;
+        let mut file = Self {
+            blobs: Vec::new(),
+            faults: Vec::new(),
+            is_sqlite: start == SQLITE_MAGIC.as_bytes(),
+            is_past_limit: false,
+            kept_bytes,
+        };
+        if !file.is_sqlite {
+            yaml::stream(&mut start.chain(input), blob::is_wanted_key, &mut |document| {
+                file.add_document(&document)
+            })?;
         }
         Ok(file)
     }
 
-    fn add(&mut self, document: &StreamedDocument<'_>) -> ControlFlow<()> {
-        let mut package = None;
-        let (kind, at, message) = match &document.root {
-            Err(yaml::ParseError::Syntax { at, message }) => {
-                (ErrorKind::Invalid, *at, message.clone())
+    fn add_document(&mut self, document: &StreamedDocument<'_>) -> ControlFlow<()> {
+        match &document.root {
+            Ok(root) => self.add_blob(document, root),
+            Err(ParseError::Syntax { at, message }) => {
+                self.add_fault(document, None, *at, shortened(ErrorKind::Invalid, message));
             }
-            Err(yaml::ParseError::Limit { at, message }) => {
-                (ErrorKind::TooLarge, *at, message.clone())
+            Err(ParseError::Limit { at, message }) => {
+                self.add_fault(document, None, *at, shortened(ErrorKind::TooLarge, message));
             }
-            Ok(root) => match self.add_blob(document, root, &mut package) {
-                Ok(()) if self.is_too_much => return Break(()),
-                Ok(()) => return Continue(()),
-                Err((at, message)) => (ErrorKind::Invalid, at, message),
-            },
-        };
-        let is_last = self.faults.len() + 1 == MAX_FAULTS;
-        let package = package.or_else(|| package_named_in(document.text)).filter(|_| !is_last);
-        let error = kind.because(printable(&format!("{message:.400}")));
-        self.is_too_much |= !self.kept.reserve(error.message.len() as u64 + 4 * VALUE_BYTES);
-        self.faults.push(Fault { package, line: document.line_of(at), error });
-        if is_last || self.is_too_much { Break(()) } else { Continue(()) }
+        }
+        if self.is_past_limit || self.faults.len() == MAX_FAULTS { Break(()) } else { Continue(()) }
     }
 
-    fn add_blob(
+    fn add_blob(&mut self, document: &StreamedDocument<'_>, root: &Node<'_>) {
+        let package = check_is_one_blob(document, root).and_then(|()| blob::package_of(root));
+        let package = match package {
+            Ok(Some(package)) => package,
+            Ok(None) => return,
+            Err(BlobError { at, message }) => {
+                self.add_fault(document, None, at, shortened(ErrorKind::Invalid, &message));
+                return;
+            }
+        };
+        if !self.kept_bytes.reserve(kept_size(root)) {
+            self.is_past_limit = true;
+            return;
+        }
+        match Blob::read(root, &package) {
+            Ok(blob) => {
+                self.blobs.push(FoundBlob { package, line: document.line_of(root.at), blob });
+            }
+            Err(BlobError { at, message }) => {
+                let error = shortened(ErrorKind::Invalid, &message);
+                self.add_fault(document, Some(package), at, error);
+            }
+        }
+    }
+
+    fn add_fault(
         &mut self,
         document: &StreamedDocument<'_>,
-        root: &Node<'_>,
-        package: &mut Option<String>,
-    ) -> Result<(), Slip> {
-        let is_twice = |(key, at): &&(String, usize)| {
-            root.members().iter().any(|it| it.key == *key && it.at == *at)
-        };
-        let second = document
-            .duplicates
-            .iter()
-            .filter(is_twice)
-            .find(|(key, _)| ["schema", "name", "package"].contains(&&**key));
-        if let Some((key, at)) = second {
-            return Err((*at, format!("the document has {key} twice: is a --- missing?")));
+        package: Option<String>,
+        at: usize,
+        error: Error,
+    ) {
+        let ends_the_file = self.faults.len() + 1 == MAX_FAULTS;
+        let package =
+            if ends_the_file { None } else { package.or_else(|| guess_package(document.text)) };
+        if !self.kept_bytes.reserve(error.message.len() as u64 + 4 * VALUE_BYTES) {
+            self.is_past_limit = true;
         }
-        *package = blob::package_of(root)?;
-        let Some(package) = package.clone() else { return Ok(()) };
-        self.is_too_much = !self.kept.reserve(weight(root));
-        if self.is_too_much {
-            return Ok(());
-        }
-        let blob = Blob::read(root, &package)?;
-        self.blobs.push((document.line_of(root.at), package, blob));
-        Ok(())
+        self.faults.push(FaultyDocument { package, line: document.line_of(at), error });
     }
 }
 
-pub fn too_much() -> Error {
+fn shortened(kind: ErrorKind, message: &str) -> Error {
+    kind.because(printable(&format!("{message:.400}")))
+}
+
+/// Two blobs with no `---` between them parse as one map that has some keys twice.
+fn check_is_one_blob(document: &StreamedDocument<'_>, root: &Node<'_>) -> Result<(), BlobError> {
+    for (key, at) in &document.duplicates {
+        let is_top_level = root.members().iter().any(|top| top.key == *key && top.at == *at);
+        if is_top_level && matches!(key.as_str(), "schema" | "name" | "package") {
+            let message = format!("the document has {key} twice: is a --- missing?");
+            return Err(BlobError { at: *at, message });
+        }
+    }
+    Ok(())
+}
+
+pub fn past_limit() -> Error {
+    let limit = in_mib(MAX_KEPT_BYTES);
     ErrorKind::TooLarge
-        .because(format!(
-            "its names, properties and images are past the limit of {}",
-            in_mib(MAX_KEPT_BYTES)
-        ))
+        .because(format!("its names, properties and images are past the limit of {limit}"))
         .help("name a folder with fewer packages")
 }
 
-/// About the memory that is kept of it.
-fn weight(node: &Node<'_>) -> u64 {
+/// Estimates the memory that we keep for a node.
+fn kept_size(node: &Node<'_>) -> u64 {
     match &node.value {
         Value::Scalar(_, text) => VALUE_BYTES + text.len() as u64,
-        Value::List(items) => items.iter().map(|it| weight(it).max(VALUE_BYTES)).sum(),
-        Value::Map(members) => members.iter().map(member_weight).sum(),
+        Value::List(items) => items.iter().map(|item| kept_size(item).max(VALUE_BYTES)).sum(),
+        Value::Map(members) => members.iter().map(kept_size_of_member).sum(),
     }
 }
 
-fn member_weight(Member { key, node, .. }: &Member<'_>) -> u64 {
-    let is = |name: &str| key.eq_ignore_ascii_case(name);
-    match node.text() {
-        // It is parsed into versions.
-        Some(range) if is("versionRange") || is("skipRange") => 32 * range.len() as u64,
-        // Each has room for all its edges, and is copied as its channel is put in order.
-        _ if is("entries") => 4 * weight(node),
-        _ if blob::is_wanted(key) => weight(node),
-        _ => 0,
+fn kept_size_of_member(member: &Member<'_>) -> u64 {
+    let key_is = |name: &str| member.key.eq_ignore_ascii_case(name);
+    if let Some(range) = member.node.text()
+        && (key_is("versionRange") || key_is("skipRange"))
+    {
+        // A range is parsed into versions, which are larger than their text.
+        32 * range.len() as u64
+    } else if key_is("entries") {
+        // An entry has room for all its edges, and is copied when its channel is put in order.
+        4 * kept_size(&member.node)
+    } else if blob::is_wanted_key(&member.key) {
+        kept_size(&member.node)
+    } else {
+        0
     }
 }
 
-/// Whose a document that does not parse seems to be, so that it need not block the others.
-fn package_named_in(text: &str) -> Option<String> {
+/// Guesses the package of a document that does not parse, so that its fault need not block the
+/// other packages of the file.
+fn guess_package(text: &str) -> Option<String> {
     let key = if text.contains("defaultChannel") { "name" } else { "package" };
-    let starts = [format!("\n{key}:"), format!("\"{key}\":")];
-    let first_line = text.strip_prefix(key).and_then(|rest| rest.strip_prefix(':'));
-    let rests = starts.iter().flat_map(|start| text.split(start.as_str()).skip(1));
-    let names = first_line.into_iter().chain(rests).filter_map(|rest| {
-        rest.trim_start_matches([' ', '"', '\'']).split(['"', '\'', ' ', '\r', '\n']).next()
-    });
-    // With several names, it is several documents that could not be told apart.
-    let mut names = names.filter(|name| is_dns_label(name));
-    names.next().filter(|first| names.all(|it| it == *first)).map(Into::into)
+    let mut after_keys = Vec::new();
+    if let Some(rest) = text.strip_prefix(&format!("{key}:")) {
+        after_keys.push(rest);
+    }
+    let yaml_key = format!("\n{key}:");
+    let json_key = format!("\"{key}\":");
+    after_keys.extend(text.split(&yaml_key).skip(1));
+    after_keys.extend(text.split(&json_key).skip(1));
+
+    let mut names = after_keys.into_iter().filter_map(first_word).filter(|name| is_dns_label(name));
+    let first = names.next()?;
+    // Several names mean several documents that could not be told apart.
+    names.all(|name| name == first).then(|| first.to_owned())
+}
+
+fn first_word(text: &str) -> Option<&str> {
+    text.trim_start_matches([' ', '"', '\'']).split(['"', '\'', ' ', '\r', '\n']).next()
 }

@@ -1,68 +1,95 @@
-//! The patterns of an `.indexignore`, which opm matches as go-git matches a `.gitignore`.
+//! The patterns of an `.indexignore` file.
+//!
+//! opm matches them with go-git, which differs from git itself. A crate for `.gitignore` files
+//! would follow git, so the matching is ours.
 
 pub const FILE_NAME: &str = ".indexignore";
 
 pub struct Pattern {
-    /// How many components the folder of its file has.
+    /// The number of components in the path of the folder that holds the `.indexignore`.
     depth: usize,
     parts: Vec<Part>,
-    includes: bool,
+    /// Whether the pattern starts with `!`, and so includes a file again.
+    is_negated: bool,
+    /// Whether the pattern ends with `/`.
     is_for_folders: bool,
-    /// With no slash, it matches a name at any depth.
+    /// A pattern with no slash is not anchored, and matches a name at any depth.
     is_anchored: bool,
 }
 
+/// What stands between two slashes of a pattern.
 enum Part {
     AnyFolders,
-    /// `None` matches nothing: Go cannot read it.
-    Name(Option<glob::Pattern>),
+    Name(glob::Pattern),
+    /// Go cannot read this part, so it matches nothing.
+    Invalid,
 }
 
-pub fn patterns(text: &str, depth: usize) -> impl Iterator<Item = Pattern> {
-    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(move |line| {
-        let (includes, line) = line.strip_prefix('!').map_or((false, line), |rest| (true, rest));
-        let (is_for_folders, line) = line.strip_suffix('/').map_or((false, line), |it| (true, it));
-        let is_anchored = line.contains('/');
-        let part = |text: &str| match text {
-            "**" if is_anchored => Part::AnyFolders,
-            _ if is_anchored && text.contains("**") => Part::Name(None),
-            _ => Part::Name(glob(text)),
-        };
-        let parts = line.split('/').filter(|it| !it.is_empty()).map(part).collect();
-        Pattern { depth, parts, includes, is_for_folders, is_anchored }
-    })
+/// Reads the text of an `.indexignore` that lies `depth` folders below the catalog's root.
+pub fn parse(text: &str, depth: usize) -> Vec<Pattern> {
+    text.trim_start_matches('\u{feff}')
+        .split(['\n', '\r'])
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(|line| Pattern::parse(line, depth))
+        .collect()
 }
 
 /// The last pattern that matches decides, so a file in an ignored folder can be included again.
 pub fn is_ignored(patterns: &[Pattern], file: &str) -> bool {
-    let path = Vec::from_iter(file.split('/'));
-    patterns.iter().rfind(|it| it.matches(&path)).is_some_and(|it| !it.includes)
+    let path: Vec<_> = file.split('/').collect();
+    let deciding = patterns.iter().rfind(|pattern| pattern.matches(&path));
+    deciding.is_some_and(|pattern| !pattern.is_negated)
 }
 
 impl Pattern {
+    fn parse(line: &str, depth: usize) -> Self {
+        let is_negated = line.starts_with('!');
+        let line = line.strip_prefix('!').unwrap_or(line);
+        let is_for_folders = line.ends_with('/');
+        let line = line.strip_suffix('/').unwrap_or(line);
+        let is_anchored = line.contains('/');
+        let mut parts = Vec::new();
+        for text in line.split('/').filter(|text| !text.is_empty()) {
+            parts.push(match text {
+                "**" if is_anchored => Part::AnyFolders,
+                _ if is_anchored && text.contains("**") => Part::Invalid,
+                _ => from_go_glob(text).map_or(Part::Invalid, Part::Name),
+            });
+        }
+        Self { depth, parts, is_negated, is_for_folders, is_anchored }
+    }
+
     fn matches(&self, path: &[&str]) -> bool {
         let mut names = path.iter().skip(self.depth);
-        let (mut may_skip, mut has_matched) = (!self.is_anchored, false);
+        let mut may_skip_names = !self.is_anchored;
+        let mut has_matched = false;
         for part in &self.parts {
-            let Part::Name(glob) = part else {
-                may_skip = true;
-                continue;
-            };
-            let suits = |name: &&str| glob.as_ref().is_some_and(|it| it.matches(name));
-            has_matched = if may_skip { names.any(suits) } else { names.next().is_some_and(suits) };
-            if !has_matched {
-                return false;
+            match part {
+                Part::Invalid => return false,
+                Part::AnyFolders => may_skip_names = true,
+                Part::Name(glob) => {
+                    has_matched = if may_skip_names {
+                        names.any(|name| glob.matches(name))
+                    } else {
+                        names.next().is_some_and(|name| glob.matches(name))
+                    };
+                    if !has_matched {
+                        return false;
+                    }
+                    may_skip_names = false;
+                }
             }
-            may_skip = false;
         }
-        has_matched && !(self.is_for_folders && names.next().is_none())
+        let matched_a_folder = names.next().is_some();
+        has_matched && (matched_a_folder || !self.is_for_folders)
     }
 }
 
-/// Go escapes with a backslash and negates with `^`, and two stars mean no more to it than one.
-fn glob(go: &str) -> Option<glob::Pattern> {
-    let (mut pattern, mut characters) = (String::new(), go.chars());
+/// Go escapes with a backslash and negates with `^`, and to Go two stars mean the same as one.
+fn from_go_glob(text: &str) -> Option<glob::Pattern> {
+    let mut pattern = String::new();
+    let mut characters = text.chars();
     while let Some(character) = characters.next() {
         match character {
             '\\' => pattern += &glob::Pattern::escape(&characters.next()?.to_string()),
@@ -91,7 +118,7 @@ mod tests {
             ("# b\n\\#a\n[^a-c]?", "#a", "b1"),
             ("\u{feff}..*", "..data/a", ".a"),
         ] {
-            let patterns = Vec::from_iter(patterns(text, 0));
+            let patterns = parse(text, 0);
             assert!(is_ignored(&patterns, ignored) && !is_ignored(&patterns, kept), "{text}");
         }
     }

@@ -2,8 +2,9 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ptr;
 
-use super::candidate::{Candidate, Home};
+use super::candidate::{Candidate, ChannelRef};
 use super::model::Catalog;
 use super::package::Package;
 use crate::error::{Error, ErrorKind, Result};
@@ -13,85 +14,110 @@ use crate::text::count;
 /// A step is about one comparison, so this takes a second or two. Real catalogs need thousands.
 const MAX_STEPS: usize = 20_000_000;
 
-pub struct Index<'a> {
+pub struct CatalogIndex<'a> {
     pub catalogs: &'a [Catalog],
-    /// For each catalog.
+    /// One table for each catalog, which is built when it is first needed.
     providers: Vec<OnceCell<Providers<'a>>>,
-    /// By name, the packages that a fault kept from being considered.
-    pub passed_over: BTreeMap<&'a str, (&'a Package, &'a Error)>,
+    /// The packages that might have met a requirement but have a fault, by name.
+    pub faulty_packages: BTreeMap<&'a str, (&'a Package, &'a Error)>,
     steps: usize,
 }
 
+/// The packages that provide each API in any of their versions.
 type Providers<'a> = HashMap<&'a Gvk, Vec<&'a Package>>;
 
-impl<'a> Index<'a> {
+impl<'a> CatalogIndex<'a> {
     pub fn new(catalogs: &'a [Catalog]) -> Self {
         let providers = vec![OnceCell::new(); catalogs.len()];
-        Self { catalogs, providers, passed_over: BTreeMap::new(), steps: 0 }
+        Self { catalogs, providers, faulty_packages: BTreeMap::new(), steps: 0 }
     }
 
-    /// All the work of one search counts here.
+    /// Counts work against the limit for one search.
     pub fn spend(&mut self, steps: usize) -> Result<()> {
         self.steps = self.steps.saturating_add(steps);
         if self.steps <= MAX_STEPS {
             return Ok(());
         }
+        let limit = count(MAX_STEPS, "step");
         Err(ErrorKind::TooLarge
             .because(format!(
-                "gave up the search after {}: there may or may not be a solution",
-                count(MAX_STEPS, "step")
+                "gave up the search after {limit}: there may or may not be a solution"
             ))
             .help("narrow it, by naming a version of some of the packages that are required"))
     }
 
-    /// The requirer's `own` catalog comes first, whatever its priority.
+    /// The catalog of the bundle that has the requirement comes first, whatever its priority.
     pub fn candidates(
         &mut self,
         predicate: &Predicate,
-        own: Option<&Catalog>,
+        requirers_catalog: Option<&Catalog>,
     ) -> Result<Vec<Candidate<'a>>> {
-        let is_own = |catalog: &Catalog| own.is_some_and(|own| std::ptr::eq(own, catalog));
-        let (first, rest): (Vec<_>, Vec<_>) =
-            self.catalogs.iter().zip(&self.providers).partition(|(it, _)| is_own(it));
-        let packages = first
-            .into_iter()
-            .chain(rest)
-            .map(|(it, providers)| (it, packages(it, providers, predicate)));
-        let (mut found, mut seen, size) = (Vec::new(), HashSet::new(), predicate.leaves().len());
-        for (catalog, packages) in Vec::from_iter(packages) {
-            let mut homes = Vec::new();
-            for package in packages {
-                let entries: usize = package.channels.iter().map(|it| it.chain.len()).sum();
-                self.spend((size + 1) * (1 + entries.max(package.bundles.len())))?;
-                match &package.fault {
-                    None => homes.extend(Home::all_of(catalog, package)),
-                    Some(fault) if package.might_meet(predicate) => {
-                        self.passed_over.insert(&package.name, (package, fault));
-                    }
-                    Some(_) => {}
+        let mut searches = Vec::new();
+        for (catalog, providers) in self.catalogs.iter().zip(&self.providers) {
+            let packages = packages_to_search(catalog, providers, predicate);
+            if requirers_catalog.is_some_and(|own| ptr::eq(own, catalog)) {
+                searches.insert(0, (catalog, packages));
+            } else {
+                searches.push((catalog, packages));
+            }
+        }
+        let mut found = Vec::new();
+        // A bundle can be in several channels.
+        let mut seen = HashSet::new();
+        for (catalog, packages) in searches {
+            let channels = self.usable_channels(catalog, &packages, predicate)?;
+            for candidate in channels.into_iter().flat_map(ChannelRef::chain) {
+                if predicate.admits(&candidate.bundle.operator.provides)
+                    && seen.insert(ptr::from_ref(candidate.bundle))
+                {
+                    found.push(candidate);
                 }
             }
-            // The default channels of all packages come before any other channel.
-            let (defaults, others): (Vec<_>, Vec<_>) =
-                homes.into_iter().partition(|it| it.channel.name == it.package.default_channel());
-            let all = defaults.into_iter().chain(others).flat_map(Home::chain);
-            let suitable = all.filter(|it| predicate.admits(&it.bundle.operator.provides));
-            found.extend(suitable.filter(|it| seen.insert(std::ptr::from_ref(it.bundle))));
         }
         Ok(found)
     }
+
+    /// The default channels of all packages come before any other channel.
+    fn usable_channels(
+        &mut self,
+        catalog: &'a Catalog,
+        packages: &[&'a Package],
+        predicate: &Predicate,
+    ) -> Result<Vec<ChannelRef<'a>>> {
+        let steps_per_bundle = predicate.leaves().len() + 1;
+        let mut channels = Vec::new();
+        for &package in packages {
+            let entries: usize = package.channels.iter().map(|channel| channel.chain.len()).sum();
+            self.spend(steps_per_bundle * (1 + entries.max(package.bundles.len())))?;
+            match &package.fault {
+                None => channels.extend(ChannelRef::all_of(catalog, package)),
+                Some(fault) if package.might_meet(predicate) => {
+                    self.faulty_packages.insert(&package.name, (package, fault));
+                }
+                Some(_) => {}
+            }
+        }
+        let (mut ordered, others): (Vec<_>, Vec<_>) =
+            channels.into_iter().partition(ChannelRef::is_default);
+        ordered.extend(others);
+        Ok(ordered)
+    }
 }
 
-/// Those that are worth a look, by name.
-fn packages<'a>(
+/// Gives the packages that might meet the predicate, sorted by name.
+fn packages_to_search<'a>(
     catalog: &'a Catalog,
     providers: &OnceCell<Providers<'a>>,
     predicate: &Predicate,
 ) -> Vec<&'a Package> {
     match predicate {
-        Predicate::Package(name, _) => catalog.packages.get(name).into_iter().collect(),
+        Predicate::Package(name, _) => match catalog.packages.get(name) {
+            Some(package) => vec![package],
+            None => Vec::new(),
+        },
         Predicate::Api(api) => {
-            providers.get_or_init(|| providers_in(catalog)).get(api).cloned().unwrap_or_default()
+            let providers = providers.get_or_init(|| providers_in(catalog));
+            providers.get(api).cloned().unwrap_or_default()
         }
         _ => catalog.packages.values().collect(),
     }
@@ -100,10 +126,10 @@ fn packages<'a>(
 fn providers_in(catalog: &Catalog) -> Providers<'_> {
     let mut providers = Providers::new();
     for package in catalog.packages.values() {
-        for api in package.bundles.values().flat_map(|it| &it.operator.provides.apis) {
-            let all = providers.entry(api).or_default();
-            if all.last().is_none_or(|last| last.name != package.name) {
-                all.push(package);
+        for api in package.bundles.values().flat_map(|bundle| &bundle.operator.provides.apis) {
+            let packages = providers.entry(api).or_default();
+            if packages.last().is_none_or(|last| last.name != package.name) {
+                packages.push(package);
             }
         }
     }

@@ -1,25 +1,24 @@
 //! Reads a file-based catalog, and chooses bundles from it as OLM does.
 
 mod blob;
-mod candidate;
+pub mod candidate;
 mod channel;
 mod choice;
 mod explain;
 pub mod file;
 mod ignore;
-mod index;
+pub mod index;
 mod model;
-mod package;
+pub mod package;
 mod request;
 mod resolve;
 mod solver;
-mod upgrade;
 pub mod walk;
 
-pub use self::channel::{Channel, Entry};
-pub use self::choice::{Choice, Resolution, deprecation};
+pub use self::channel::{Channel, ChannelEntry};
+pub use self::choice::{Choice, Resolution, deprecation_warning};
 pub use self::model::{Catalog, find_package};
 pub use self::package::Package;
-pub use self::request::Request;
-pub use self::resolve::{Present, choose, resolve};
-pub use self::upgrade::upgrade_path;
+pub use self::request::{Request, Versions};
+pub use self::resolve::{ResolveContext, choose, resolve, solve};
+pub use self::solver::Goal;

@@ -1,85 +1,100 @@
-//! A whole catalog. A fault in one package leaves the others usable.
+//! A whole catalog. A fault in one package leaves the other packages usable.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::blob::Blob;
-use super::file::{self, Fault, File};
-use super::package::{Package, Place};
+use super::file::{self, CatalogFile};
+use super::package::{FileLine, Package};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::tree::NonFileKind;
 use crate::text::{nearest, printable};
 
 #[derive(Debug)]
 pub struct Catalog {
-    /// As it was typed, but with its digest if it has one.
+    /// The name that the user gave, but with the image's digest if there is one.
     pub name: String,
     pub packages: BTreeMap<String, Package>,
-    /// Those that we cannot lay at one package's door.
+    /// The faults that do not belong to one known package.
     pub stray_faults: Vec<Error>,
 }
 
+impl Catalog {
+    /// Each file comes with the path that messages are to show.
+    pub fn new(
+        name: String,
+        files: Vec<(String, Result<CatalogFile, NonFileKind>)>,
+    ) -> Result<Self> {
+        let mut builder = CatalogBuilder::default();
+        for (path, file) in files {
+            match file {
+                Ok(file) if file.is_sqlite => return Err(Self::sqlite(&path)),
+                Ok(file) if file.is_past_limit => return Err(file::past_limit()),
+                Ok(file) => builder.add_file(path.into(), file),
+                Err(kind) => builder.stray_faults.push(not_a_file(&path, kind)),
+            }
+        }
+        let mut packages = BTreeMap::new();
+        for (name, draft) in builder.drafts {
+            packages.insert(name.clone(), Package::new(name, draft.blobs, draft.fault));
+        }
+        Ok(Self { name, packages, stray_faults: builder.stray_faults })
+    }
+
+    /// The error for a file or an image that is an SQLite catalog.
+    pub fn sqlite(name: &str) -> Error {
+        let name = printable(name);
+        ErrorKind::Invalid
+            .because(format!("{name} is an SQLite catalog, and only file-based ones can be read"))
+            .help(format!("convert it with: opm migrate {name} ./catalog"))
+    }
+}
+
 #[derive(Default)]
-struct Draft {
-    blobs: Vec<(Place, Blob)>,
+struct CatalogBuilder {
+    drafts: BTreeMap<String, PackageDraft>,
+    stray_faults: Vec<Error>,
+}
+
+#[derive(Default)]
+struct PackageDraft {
+    blobs: Vec<(FileLine, Blob)>,
     fault: Option<Error>,
 }
 
-impl Catalog {
-    /// Takes each file with the path that a message is to give.
-    pub fn new(name: String, files: Vec<(String, Result<File, NonFileKind>)>) -> Result<Self> {
-        let (mut drafts, mut stray_faults) = (BTreeMap::<String, Draft>::new(), Vec::new());
-        for (path, file) in files {
-            let file = match file {
-                Ok(file) if file.is_sqlite => return Err(Self::sqlite(&path)),
-                Ok(file) if file.is_too_much => return Err(file::too_much()),
-                Ok(file) => file,
-                Err(kind) => {
-                    stray_faults.push(not_a_file(&path, kind));
+impl CatalogBuilder {
+    fn add_file(&mut self, path: Arc<str>, file: CatalogFile) {
+        let mut packages_in_file = BTreeSet::new();
+        for found in file.blobs {
+            let place = FileLine { path: path.clone(), line: found.line };
+            self.drafts.entry(found.package.clone()).or_default().blobs.push((place, found.blob));
+            packages_in_file.insert(found.package);
+        }
+        for fault in file.faults {
+            let mut error = FileLine { path: path.clone(), line: fault.line }.locate(fault.error);
+            if let Some(package) = &fault.package {
+                self.mark_faulty(package, &error);
+                if packages_in_file.contains(package) {
                     continue;
                 }
-            };
-            let (path, mut neighbours) = (Arc::<str>::from(path), BTreeSet::new());
-            for (line, package, blob) in file.blobs {
-                let draft = drafts.entry(package.clone()).or_default();
-                draft.blobs.push((Place(path.clone(), line), blob));
-                neighbours.insert(package);
+            } else if packages_in_file.is_empty() {
+                let help = "if the file is not part of the catalog, name it in .indexignore";
+                error = error.help(help);
             }
-            for Fault { package, line, error } in file.faults {
-                let mut error = Place(path.clone(), line).blame(error);
-                let mut blamed = Vec::from_iter(package);
-                if !blamed.iter().any(|it| neighbours.contains(it)) {
-                    if blamed.is_empty() && neighbours.is_empty() {
-                        error = error.help(
-                            "if the file is not part of the catalog, name it in .indexignore",
-                        );
-                    }
-                    stray_faults.push(error.clone());
-                    blamed.extend(neighbours.iter().cloned());
-                }
-                for package in blamed {
-                    drafts.entry(package).or_default().fault.get_or_insert_with(|| error.clone());
-                }
+            // The faulty document may belong to any package of this file.
+            for package in &packages_in_file {
+                self.mark_faulty(package, &error);
             }
+            self.stray_faults.push(error);
         }
-        let package = |(name, Draft { blobs, fault }): (String, _)| {
-            (name.clone(), Package::new(name, blobs, fault))
-        };
-        Ok(Self { name, packages: drafts.into_iter().map(package).collect(), stray_faults })
     }
 
-    /// `what` is a file or an image.
-    pub fn sqlite(what: &str) -> Error {
-        let what = printable(what);
-        ErrorKind::Invalid
-            .because(format!("{what} is an SQLite catalog, and only file-based ones can be read"))
-            .help(format!("convert it with: opm migrate {what} ./catalog"))
-    }
-
-    /// Each once.
-    pub fn faults(&self) -> Vec<&Error> {
-        let all = self.stray_faults.iter().chain(self.packages.values().flat_map(|it| &it.fault));
-        BTreeMap::from_iter(all.map(|it| (&it.message, it))).into_values().collect()
+    /// A package keeps its first fault.
+    fn mark_faulty(&mut self, package: &str, error: &Error) {
+        let draft = self.drafts.entry(package.to_owned()).or_default();
+        if draft.fault.is_none() {
+            draft.fault = Some(error.clone());
+        }
     }
 }
 
@@ -94,20 +109,32 @@ fn not_a_file(path: &str, kind: NonFileKind) -> Error {
         .help("put the files themselves there, or name it in .indexignore")
 }
 
-/// The package in each catalog that has it, by priority. There is at least one, and it is sound.
+/// Gives the package from each catalog that has it, by priority. The result is never empty, and its
+/// first package has no fault.
 pub fn find_package<'a>(
     catalogs: &'a [Catalog],
     name: &str,
 ) -> Result<Vec<(&'a Catalog, &'a Package)>> {
-    let found = Vec::from_iter(catalogs.iter().filter_map(|it| Some((it, it.packages.get(name)?))));
-    if let Some((_, first)) = found.first() {
-        return first.fault.clone().map_or(Ok(found), Err);
+    let mut found = Vec::new();
+    for catalog in catalogs {
+        if let Some(package) = catalog.packages.get(name) {
+            found.push((catalog, package));
+        }
     }
-    let names = catalogs.iter().flat_map(|it| it.packages.keys()).map(String::as_str);
-    let (what, near) = (format!("there is no package {}", printable(name)), nearest(name, names));
-    let error = match catalogs.iter().find_map(|it| it.stray_faults.first()) {
+    let Some((_, first)) = found.first() else { return Err(no_such_package(catalogs, name)) };
+    if let Some(fault) = &first.fault {
+        return Err(fault.clone());
+    }
+    Ok(found)
+}
+
+fn no_such_package(catalogs: &[Catalog], name: &str) -> Error {
+    let what = format!("there is no package {}", printable(name));
+    let error = match catalogs.iter().find_map(|catalog| catalog.stray_faults.first()) {
         Some(fault) => fault.clone().context(format!("{what} in the files that could be read")),
         None => ErrorKind::Unavailable.because(format!("{what} in the catalog")),
     };
-    Err(if near.is_empty() { error } else { error.help(format!("the nearest are {near}")) })
+    let all_names = catalogs.iter().flat_map(|catalog| catalog.packages.keys());
+    let similar = nearest(name, all_names.map(String::as_str));
+    if similar.is_empty() { error } else { error.help(format!("the nearest are {similar}")) }
 }

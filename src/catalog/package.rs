@@ -1,176 +1,226 @@
-//! A package, put together from its blobs and checked.
+//! A package, which is put together from its blobs and checked.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use semver::Version;
 
-use super::blob::{Blob, Bundle, Deprecation};
-use super::channel::{Channel, Entry};
+use super::blob::{Blob, CatalogBundle, Deprecation};
+use super::channel::{Channel, ChannelEntry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::is_dns_label;
 use crate::olm::{Predicate, is_range};
 use crate::text::printable;
-
-/// A slip that is copied from entry to entry would fill the screen.
-const MAX_SLIPS_SHOWN: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Package {
     pub name: String,
     /// The default channel, and then the others by name. OLM prefers them in this order.
     pub channels: Vec<Channel>,
-    pub bundles: BTreeMap<String, Box<Bundle>>,
+    pub bundles: BTreeMap<String, Box<CatalogBundle>>,
     pub deprecation: Option<String>,
-    /// With one, the rest may be incomplete, and nothing is chosen from it.
+    /// A package with a fault may be incomplete, and nothing is chosen from it.
     pub fault: Option<Error>,
-    /// By bundle, where there is a skipRange that OLM cannot read.
-    bad_skip_ranges: BTreeMap<String, Place>,
-    /// The same for a requirement.
-    pub(super) bad_requirements: BTreeMap<String, Place>,
+    /// The place of each skipRange that OLM cannot read, by the name of its bundle.
+    pub bad_skip_ranges: BTreeMap<String, FileLine>,
+    /// The place of each bundle with a requirement that OLM cannot read, by the bundle's name.
+    pub bad_requirements: BTreeMap<String, FileLine>,
 }
 
-/// A file and a line.
+/// A place in a catalog.
 #[derive(Clone, Debug)]
-pub struct Place(pub Arc<str>, pub usize);
+pub struct FileLine {
+    pub path: Arc<str>,
+    pub line: usize,
+}
 
-impl Place {
-    pub fn blame(&self, error: Error) -> Error {
-        error.context(format!("{}:{}", printable(&self.0), self.1))
+impl FileLine {
+    /// Puts this place in front of the error's message.
+    pub fn locate(&self, error: Error) -> Error {
+        error.context(format!("{}:{}", printable(&self.path), self.line))
     }
 
-    fn invalid(&self, message: String) -> Error {
-        self.blame(ErrorKind::Invalid.because(printable(&message)))
+    pub fn invalid(&self, message: &str) -> Error {
+        self.locate(ErrorKind::Invalid.because(printable(message)))
+    }
+
+    fn already_defined(&self, what: &str, earlier: &Self) -> Error {
+        self.invalid(&format!("{what} is defined at {}:{} already", earlier.path, earlier.line))
     }
 }
 
 impl Package {
-    /// `fault` is that of a document which could not be read, and outranks what its loss causes.
-    pub fn new(name: String, blobs: Vec<(Place, Blob)>, mut fault: Option<Error>) -> Self {
-        let mut parts = Parts::default();
-        let mut package = Self { name, ..Self::default() };
+    /// `read_fault` is the fault of a document that could not be read. It is reported in place of
+    /// any fault that the loss of that document causes.
+    pub fn new(name: String, blobs: Vec<(FileLine, Blob)>, read_fault: Option<Error>) -> Self {
+        let package = Self { name, ..Self::default() };
+        let mut builder = PackageBuilder { package, ..PackageBuilder::default() };
+        let mut fault = read_fault;
         for (place, blob) in blobs {
-            fault = fault.or(parts.add(&mut package, place, blob).err());
+            if let Err(error) = builder.add(place, blob) {
+                fault.get_or_insert(error);
+            }
         }
-        package.fault = fault.or_else(|| parts.join(&mut package).err());
-        package
+        if fault.is_none() {
+            fault = builder.finish().err();
+        }
+        Self { fault, ..builder.package }
     }
 
     pub fn default_channel(&self) -> &str {
         self.channels.first().map_or("", |channel| &channel.name)
     }
 
-    /// As far as can be told of a package with a fault.
+    /// Whether a package with a fault could meet the predicate, as far as its readable parts show.
     pub fn might_meet(&self, predicate: &Predicate) -> bool {
-        let is_named =
-            |it: &&Predicate| matches!(it, Predicate::Package(name, _) if *name == self.name);
-        predicate.leaves().iter().any(is_named)
-            || self.bundles.values().any(|it| predicate.admits(&it.operator.provides))
+        let names_this_package =
+            |leaf: &Predicate| matches!(leaf, Predicate::Package(name, _) if *name == self.name);
+        predicate.leaves().into_iter().any(names_this_package)
+            || self.bundles.values().any(|bundle| predicate.admits(&bundle.operator.provides))
     }
 
-    /// Of what leaves the package usable, but not as its author meant.
-    pub fn warn_of_slips(&self) {
-        let ranges = self.bad_skip_ranges.iter().map(|(name, place)| {
-            place.invalid(format!("OLM cannot read the skipRange of {name}, and ignores it"))
-        });
-        let requirements = self
-            .bad_requirements
-            .iter()
-            .map(|(name, place)| place.invalid(format!("OLM cannot read a requirement of {name}")));
-        requirements.chain(ranges).take(MAX_SLIPS_SHOWN).for_each(|it| it.warn());
-    }
-
-    pub fn bundle(&self, entry: &Entry) -> Option<&Bundle> {
+    pub fn bundle(&self, entry: &ChannelEntry) -> Option<&CatalogBundle> {
         self.bundles.get(&entry.name).map(Box::as_ref)
     }
 }
 
 #[derive(Default)]
-struct Parts {
-    first: Option<Place>,
-    default_channel: Option<(Place, String)>,
-    channels: BTreeMap<String, (Place, Channel)>,
-    bundles: Vec<(Place, String)>,
-    versions: HashMap<Version, String>,
+struct PackageBuilder {
+    package: Package,
+    first_blob: Option<FileLine>,
+    /// The place of the `olm.package` blob, and the channel that it names.
+    default_channel: Option<(FileLine, String)>,
+    channels: BTreeMap<String, (FileLine, Channel)>,
+    bundle_names: Vec<(FileLine, String)>,
+    bundle_names_by_version: HashMap<Version, String>,
     deprecations: Vec<Deprecation>,
 }
 
-impl Parts {
-    fn add(&mut self, package: &mut Package, place: Place, blob: Blob) -> Result<()> {
-        self.first.get_or_insert_with(|| place.clone());
-        let again = |what: String, Place(file, line): &Place| {
-            Err(place.invalid(format!("{what} is defined at {file}:{line} already")))
-        };
+impl PackageBuilder {
+    fn add(&mut self, place: FileLine, blob: Blob) -> Result<()> {
+        if self.first_blob.is_none() {
+            self.first_blob = Some(place.clone());
+        }
         match blob {
-            Blob::Package { default_channel } => match &self.default_channel {
-                Some((earlier, _)) => return again(format!("package {}", package.name), earlier),
-                None => self.default_channel = Some((place, default_channel)),
-            },
-            Blob::Channel { name, entries } => {
-                let what = format!("channel {name} of {}", package.name);
-                if let Some((earlier, _)) = self.channels.get(&name) {
-                    return again(what, earlier);
+            Blob::Package { default_channel } => {
+                if let Some((earlier, _)) = &self.default_channel {
+                    let what = format!("package {}", self.package.name);
+                    return Err(place.already_defined(&what, earlier));
                 }
-                let channel = Channel::new(&name, entries)
-                    .map_err(|why| place.invalid(format!("{what} {why}")))?;
-                let ranged = channel.chain.iter().filter(|it| !it.skip_range.is_empty());
-                let bad = ranged.filter(|it| !is_range(&it.skip_range));
-                package.bad_skip_ranges.extend(bad.map(|it| (it.name.clone(), place.clone())));
-                self.channels.insert(name, (place, channel));
+                self.default_channel = Some((place, default_channel));
             }
-            Blob::Bundle(bundle) => {
-                let name = bundle.operator.name.clone();
-                let version = bundle.operator.provides.version.clone();
-                if bundle.operator.requires.iter().any(|it| it.predicate.is_unreadable()) {
-                    package.bad_requirements.insert(name.clone(), place.clone());
-                }
-                if package.bundles.insert(name.clone(), bundle).is_some() {
-                    return Err(place.invalid(format!("bundle {name} is defined twice")));
-                } else if let Some(other) = self.versions.insert(version, name.clone()) {
-                    return Err(place.invalid(format!("bundle {name} has the version of {other}")));
-                }
-                self.bundles.push((place, name));
-            }
-            Blob::Deprecations(all) => self.deprecations.extend(all),
+            Blob::Channel { name, entries } => self.add_channel(place, name, entries)?,
+            Blob::Bundle(bundle) => self.add_bundle(place, bundle)?,
+            Blob::Deprecations(deprecations) => self.deprecations.extend(deprecations),
         }
         Ok(())
     }
 
-    fn join(mut self, package: &mut Package) -> Result<()> {
-        let name = &package.name;
-        let Some((place, default)) = &self.default_channel else {
-            let unknown = |it: Place| Err(it.invalid(format!("no olm.package defines {name}")));
-            return self.first.map_or(Ok(()), unknown);
-        };
-        if !is_dns_label(name) {
-            return Err(place.invalid(format!("the name of package {name} is not a DNS label")));
-        } else if !self.channels.contains_key(default) {
-            return Err(place.invalid(format!(
-                "no olm.channel defines {default}, the default channel of {name}"
-            )));
+    fn add_channel(
+        &mut self,
+        place: FileLine,
+        name: String,
+        entries: Vec<ChannelEntry>,
+    ) -> Result<()> {
+        let what = format!("channel {name} of {}", self.package.name);
+        if let Some((earlier, _)) = self.channels.get(&name) {
+            return Err(place.already_defined(&what, earlier));
         }
-        let mut listed = HashSet::new();
-        for (place, channel) in self.channels.values() {
-            listed.extend(channel.entries().map(|it| &it.name));
-            if let Some(entry) = channel.entries().find(|it| package.bundle(it).is_none()) {
-                let what = format!("channel {} of {name} lists {}", channel.name, entry.name);
-                return Err(place.invalid(format!("{what}, which no olm.bundle defines")));
+        let channel =
+            Channel::new(&name, entries).map_err(|why| place.invalid(&format!("{what} {why}")))?;
+        for entry in &channel.chain {
+            if !entry.skip_range.is_empty() && !is_range(&entry.skip_range) {
+                self.package.bad_skip_ranges.insert(entry.name.clone(), place.clone());
             }
         }
-        if let Some((place, name)) = self.bundles.iter().find(|(_, it)| !listed.contains(it)) {
-            return Err(place.invalid(format!("bundle {name} is in no channel")));
-        }
-        for Deprecation { schema, name, message } in self.deprecations {
-            let deprecated = match schema.as_str() {
-                "olm.package" => Some(&mut package.deprecation),
-                "olm.channel" => self.channels.get_mut(&name).map(|(_, it)| &mut it.deprecation),
-                "olm.bundle" => package.bundles.get_mut(&name).map(|it| &mut it.deprecation),
-                _ => None,
-            };
-            deprecated.map(|it| it.replace(message));
-        }
-        let all = self.channels.remove(default).into_iter().chain(self.channels.into_values());
-        package.channels = all.map(|(_, channel)| channel).collect();
+        self.channels.insert(name, (place, channel));
         Ok(())
+    }
+
+    fn add_bundle(&mut self, place: FileLine, bundle: Box<CatalogBundle>) -> Result<()> {
+        let name = bundle.operator.name.clone();
+        let version = bundle.operator.provides.version.clone();
+        let requirements = &bundle.operator.requires;
+        if requirements.iter().any(|requirement| requirement.predicate.is_unreadable()) {
+            self.package.bad_requirements.insert(name.clone(), place.clone());
+        }
+        if self.package.bundles.insert(name.clone(), bundle).is_some() {
+            return Err(place.invalid(&format!("bundle {name} is defined twice")));
+        }
+        if let Some(other) = self.bundle_names_by_version.insert(version, name.clone()) {
+            return Err(place.invalid(&format!("bundle {name} has the version of {other}")));
+        }
+        self.bundle_names.push((place, name));
+        Ok(())
+    }
+
+    /// Checks that the blobs fit together, and gives the package its channels.
+    fn finish(&mut self) -> Result<()> {
+        let name = &self.package.name;
+        let Some((place, default_channel)) = self.default_channel.take() else {
+            return match &self.first_blob {
+                Some(place) => Err(place.invalid(&format!("no olm.package defines {name}"))),
+                None => Ok(()),
+            };
+        };
+        if !is_dns_label(name) {
+            return Err(place.invalid(&format!("the name of package {name} is not a DNS label")));
+        }
+        if !self.channels.contains_key(&default_channel) {
+            return Err(place.invalid(&format!(
+                "no olm.channel defines {default_channel}, the default channel of {name}"
+            )));
+        }
+        self.check_channels_match_bundles()?;
+        self.apply_deprecations();
+        for (name, (_, channel)) in std::mem::take(&mut self.channels) {
+            if name == default_channel {
+                self.package.channels.insert(0, channel);
+            } else {
+                self.package.channels.push(channel);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_channels_match_bundles(&self) -> Result<()> {
+        let mut listed = HashSet::new();
+        for (place, channel) in self.channels.values() {
+            for entry in channel.entries() {
+                if self.package.bundle(entry).is_none() {
+                    return Err(place.invalid(&format!(
+                        "channel {} of {} lists {}, which no olm.bundle defines",
+                        channel.name, self.package.name, entry.name
+                    )));
+                }
+                listed.insert(&entry.name);
+            }
+        }
+        for (place, name) in &self.bundle_names {
+            if !listed.contains(name) {
+                return Err(place.invalid(&format!("bundle {name} is in no channel")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A deprecation of something that the package does not have is ignored.
+    fn apply_deprecations(&mut self) {
+        for Deprecation { schema, name, message } in self.deprecations.drain(..) {
+            match schema.as_str() {
+                "olm.package" => self.package.deprecation = Some(message),
+                "olm.channel" => {
+                    if let Some((_, channel)) = self.channels.get_mut(&name) {
+                        channel.deprecation = Some(message);
+                    }
+                }
+                "olm.bundle" => {
+                    if let Some(bundle) = self.package.bundles.get_mut(&name) {
+                        bundle.deprecation = Some(message);
+                    }
+                }
+                _ => {}
+            }
+        }
     }
 }

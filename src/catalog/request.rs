@@ -9,7 +9,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::olm::Range;
 use crate::text::printable;
 
-/// No name in a catalog comes near it, and a slip is compared with each of them.
+/// No name in a catalog is nearly so long. A name that is not found is compared with all the others,
+/// which takes longer the longer it is.
 const MAX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,56 +29,77 @@ pub enum Versions {
 impl Request {
     pub const PREFIX: &str = "package:";
 
-    /// People write a `v` in front, as the names of bundles have it.
+    /// Parses a version. People write a `v` in front of it, as the names of bundles do.
     pub fn version(text: &str) -> Option<Version> {
         text.trim().trim_start_matches('v').parse().ok()
     }
 }
 
-/// With or without the prefix.
+/// The prefix `package:` may be left out.
 impl FromStr for Request {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let wrong = |why: &str| {
+        let not_a_package = |why: &str| {
             ErrorKind::Usage
                 .because(format!("\"{:.200}\" is not a package: {why}", printable(text)))
         };
         let rest = text.strip_prefix(Self::PREFIX).unwrap_or(text);
-        let (rest, versions) = rest.rsplit_once('@').map_or((rest, None), |(a, b)| (a, Some(b)));
-        let (package, channel) = rest.split_once('/').map_or((rest, None), |(a, b)| (a, Some(b)));
-        if package.is_empty() || channel == Some("") || text.len() > MAX_BYTES {
-            return Err(wrong("its form is package:NAME[/CHANNEL][@VERSION]"));
-        }
-        let parse = |text: &str| {
-            let exact = Self::version(text).map(Versions::Exactly);
-            // OLM reads `1.x.x` as `1.0.x`, which nobody who types it means.
-            let range = || Range::parse(&text.replace(".x.x", ".x")).map(Versions::Within);
-            exact.or_else(range).ok_or_else(|| {
-                wrong("what follows its @ is neither a version nor a range").help(
-                    "write 1.2.3, 1.2.x or '>=1.2.0 <2.0.0', with three numbers in each version",
-                )
-            })
+        let (rest, versions) = match rest.rsplit_once('@') {
+            Some((rest, versions)) => (rest, Some(versions)),
+            None => (rest, None),
         };
-        let versions = versions.map(parse).transpose()?;
-        Ok(Self { package: package.into(), channel: channel.map(Into::into), versions })
+        let (package, channel) = match rest.split_once('/') {
+            Some((package, channel)) => (package, Some(channel)),
+            None => (rest, None),
+        };
+        if package.is_empty() || channel == Some("") || text.len() > MAX_BYTES {
+            return Err(not_a_package("its form is package:NAME[/CHANNEL][@VERSION]"));
+        }
+        let mut request =
+            Self { package: package.into(), channel: channel.map(Into::into), versions: None };
+        if let Some(versions) = versions {
+            let Some(versions) = Versions::parse(versions) else {
+                let why = "what follows its @ is neither a version nor a range";
+                let help =
+                    "write 1.2.3, 1.2.x or '>=1.2.0 <2.0.0', with three numbers in each version";
+                return Err(not_a_package(why).help(help));
+            };
+            request.versions = Some(versions);
+        }
+        Ok(request)
     }
 }
 
 impl Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", Self::PREFIX, self.package)?;
-        self.channel.iter().try_for_each(|channel| write!(f, "/{channel}"))?;
-        self.versions.iter().try_for_each(|versions| write!(f, "@{versions}"))
+        if let Some(channel) = &self.channel {
+            write!(f, "/{channel}")?;
+        }
+        if let Some(versions) = &self.versions {
+            write!(f, "@{versions}")?;
+        }
+        Ok(())
     }
 }
 
 impl Versions {
-    /// One that is asked for without build metadata stands for all its builds.
+    fn parse(text: &str) -> Option<Self> {
+        if let Some(version) = Request::version(text) {
+            return Some(Self::Exactly(version));
+        }
+        // OLM reads `1.x.x` as `1.0.x`, which nobody who types it means.
+        Range::parse(&text.replace(".x.x", ".x")).map(Self::Within)
+    }
+
+    /// A version that is asked for without build metadata stands for all its builds.
     pub fn admit(&self, version: &Version) -> bool {
         match self {
-            Self::Exactly(it) if it.build.is_empty() => it.cmp_precedence(version).is_eq(),
-            Self::Exactly(it) => it == version,
+            Self::Exactly(wanted) if wanted.build.is_empty() => {
+                wanted.cmp_precedence(version).is_eq()
+            }
+            Self::Exactly(wanted) => wanted == version,
             Self::Within(range) => range.contains(version),
         }
     }

@@ -1,116 +1,122 @@
-//! From requests to bundles, with or without all that those require.
+//! Turns requests into bundles, with or without all that those bundles require.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidate::Candidate;
 use super::choice::Resolution;
-use super::explain::{DeadEnd, Link, Need, Story};
-use super::index::Index;
+use super::explain::Explainer;
+use super::index::CatalogIndex;
 use super::model::Catalog;
 use super::request::{Request, Versions};
-use super::solver::{Ask, Solver};
+use super::solver::{DeadEnd, Goal, Need, Pick, Solver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::olm::{Gvk, Operator, Predicate, Requirement};
 use crate::text::printable;
 
-/// What counts beside the catalogs.
+/// What the resolver takes into account besides the catalogs.
 #[derive(Debug, Default)]
-pub struct Present {
-    /// The sources that are not packages.
+pub struct ResolveContext {
+    /// The bundles that the user named as images or folders, and not as packages.
     pub given: Vec<Operator>,
     pub installed: Vec<Operator>,
-    /// The APIs that the cluster has without OLM.
+    /// The APIs that the cluster serves without OLM.
     pub served: BTreeSet<Gvk>,
     /// Whether the user vouches for the CEL rules, which we do not evaluate.
     pub meets_cel_rules: bool,
 }
 
-/// The best bundle for `request`, whatever it requires.
+/// Chooses the best bundle for `request`, whatever that bundle requires.
 pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
-    let (all, mut resolution) = (Candidate::all_for(catalogs, request)?, Resolution::default());
-    if let Some(best) = all.iter().min_by_key(|it| it.bundle.operator.is_withdrawn) {
-        if best.bundle.operator.is_withdrawn {
-            let name = &best.bundle.operator.name;
-            resolution.warn(&format!(
-                "{name} has the property olm.deprecated, so OLM would not choose it"
+    let candidates = Candidate::all_for(catalogs, request)?;
+    let installable = candidates.iter().find(|candidate| !candidate.bundle.operator.is_withdrawn);
+    let mut resolution = Resolution::default();
+    if let Some(&best) = installable.or(candidates.first()) {
+        let operator = &best.bundle.operator;
+        if operator.is_withdrawn {
+            resolution.add_warning(&format!(
+                "{} has the property olm.deprecated, so OLM would not choose it",
+                operator.name
             ));
         }
-        resolution.add(*best, asked_as(&request.to_string()), Vec::new());
+        resolution.add(best, format!("asked for as {request}"), Vec::new());
     }
     Ok(resolution)
 }
 
-/// A bundle for each request and all that is still required, each after those that it requires.
+/// Chooses a bundle for each request, and for each requirement that is still unmet. Each bundle
+/// comes after the bundles that it requires.
 pub fn resolve(
     catalogs: &[Catalog],
     requests: &[Request],
-    mut present: Present,
+    mut context: ResolveContext,
 ) -> Result<Resolution> {
-    let ask = |it: &Request| {
-        Ok(Ask { what: it.to_string(), candidates: Candidate::all_for(catalogs, it)? })
-    };
-    let asks = requests.iter().map(ask).collect::<Result<Vec<_>>>()?;
-    let packages = requests
-        .iter()
-        .map(|it| &it.package)
-        .chain(present.given.iter().map(|it| &it.provides.package));
-    let packages = BTreeSet::from_iter(packages);
-    let outgoing = Vec::from_iter(
-        present.installed.extract_if(.., |it| packages.contains(&it.provides.package)),
-    );
-    // What an installed operator lacks already is not ours to add, but it must lose nothing.
-    for operator in &mut present.installed {
-        operator
-            .requires
-            .retain(|it| outgoing.iter().any(|old| it.predicate.admits(&old.provides)));
+    let mut goals = Vec::new();
+    let mut incoming_packages = BTreeSet::new();
+    for request in requests {
+        let candidates = Candidate::all_for(catalogs, request)?;
+        goals.push(Goal { description: request.to_string(), candidates });
+        incoming_packages.insert(&request.package);
     }
-    solve(&mut Index::new(catalogs), &asks, &present)
+    incoming_packages.extend(context.given.iter().map(|operator| &operator.provides.package));
+    let replaced: Vec<_> = context
+        .installed
+        .extract_if(.., |operator| incoming_packages.contains(&operator.provides.package))
+        .collect();
+    // We do not add what an installed operator lacks already, but it must lose nothing. So only the
+    // requirements that a replaced operator met still count.
+    for operator in &mut context.installed {
+        operator.requires.retain(|requirement| {
+            replaced.iter().any(|old| requirement.predicate.admits(&old.provides))
+        });
+    }
+    solve(&mut CatalogIndex::new(catalogs), &goals, &context)
 }
 
-pub(super) fn solve<'a>(
-    index: &mut Index<'a>,
-    asks: &[Ask<'a>],
-    present: &'a Present,
+pub fn solve<'a>(
+    index: &mut CatalogIndex<'a>,
+    goals: &[Goal<'a>],
+    context: &'a ResolveContext,
 ) -> Result<Resolution> {
-    let mut solver = Solver::new(index, asks, &present.served);
-    for (all, need) in [(&present.given, Need::Given), (&present.installed, Need::Installed)] {
-        all.iter()
-            .for_each(|operator| _ = solver.take_on(Link { operator, need, candidate: None }));
+    let mut solver = Solver::new(index, goals, &context.served);
+    for operator in &context.given {
+        solver.add_pick(Pick { operator, need: Need::Given, candidate: None });
     }
-    let dead_end = solver.solve()?;
-    let story = Story { links: &solver.links, asks: asks.iter().map(|it| &*it.what).collect() };
-    if let Some(dead_end) = dead_end {
-        let (story, links) = (story.lines(dead_end), solver.links);
-        return Err(unmet(index, &links, dead_end, &story));
+    for operator in &context.installed {
+        solver.add_pick(Pick { operator, need: Need::Installed, candidate: None });
     }
+    if let Some(dead_end) = solver.solve()? {
+        let picks = solver.picks;
+        return Err(unsolvable(index, &Explainer { picks: &picks, goals }, dead_end));
+    }
+
     let mut resolution = Resolution::default();
     for (operator, predicate) in unchecked_constraints(&solver) {
         let what = format!("{} has a constraint that is unchecked: {predicate}", operator.name);
-        if !present.meets_cel_rules {
-            let help = "CEL rules are not evaluated: check that an operator meets this one, and pass --allow cel-constraint";
+        if !context.meets_cel_rules {
+            let help = "CEL rules are not evaluated: check that an operator meets this one, and \
+                        pass --allow cel-constraint";
             return Err(ErrorKind::Invalid.because(printable(&what)).help(help));
         }
-        resolution.warn(&what);
+        resolution.add_warning(&what);
     }
-    for (link, dead_end) in solver.compromises() {
-        let name = solver.links.get(link).map_or("", |it| &it.operator.name);
-        let what = format!(
-            "{} is chosen because the bundle that is preferred cannot be had:",
-            printable(name)
-        );
-        resolution.warnings.push(what + &story.lines(dead_end));
+    let explainer = Explainer { picks: &solver.picks, goals };
+    for (operator, dead_end) in solver.second_choices() {
+        resolution.warnings.push(format!(
+            "{} is chosen because the bundle that is preferred cannot be had:{}",
+            printable(&operator.name),
+            explainer.explain(dead_end)
+        ));
     }
-    report(&solver, asks, &mut resolution);
-    for (name, (_, fault)) in &index.passed_over {
-        resolution.warn(&format!("package {name} is passed over: {}", fault.message));
+    add_choices(&solver, goals, &mut resolution);
+    for (name, (_, fault)) in &index.faulty_packages {
+        resolution.add_warning(&format!("package {name} is passed over: {}", fault.message));
     }
     Ok(resolution)
 }
 
-/// The requirements that the solution meets only if a CEL rule comes out right.
+/// Gives the requirements that the solution meets only if a CEL rule comes out right.
 fn unchecked_constraints<'a>(solver: &Solver<'a, '_>) -> Vec<(&'a Operator, &'a Predicate)> {
-    let links = solver.chosen.iter().filter_map(|position| solver.links.get(*position));
-    let chosen: Vec<_> = links.map(|link| link.operator).collect();
+    let chosen: Vec<_> = solver.solution().map(|(_, pick)| pick.operator).collect();
     let mut unchecked = Vec::new();
     for &operator in &chosen {
         for Requirement { predicate, .. } in &operator.requires {
@@ -124,77 +130,97 @@ fn unchecked_constraints<'a>(solver: &Solver<'a, '_>) -> Vec<(&'a Operator, &'a 
     unchecked
 }
 
-/// A fault in a catalog is named if it may be the cause.
-fn unmet(index: &Index<'_>, links: &[Link<'_>], dead_end: DeadEnd<'_>, story: &str) -> Error {
-    let what = format!("the requirements cannot be met:{story}");
-    let help = "no other versions work either; add a --catalog that has what is missing, or change what is asked for";
+/// The error names a fault in a catalog if that fault may be the cause.
+fn unsolvable(
+    index: &CatalogIndex<'_>,
+    explainer: &Explainer<'_, '_>,
+    dead_end: DeadEnd<'_>,
+) -> Error {
+    let what = format!("the requirements cannot be met:{}", explainer.explain(dead_end));
+    let help = "no other versions work either; add a --catalog that has what is missing, or \
+                change what is asked for";
     let error = ErrorKind::Unavailable.because(&what).help(help);
-    let Need::Required(by, Requirement { predicate, .. }) = dead_end.need else { return error };
+    let Need::Required { by, requirement } = dead_end.need else { return error };
+    let predicate = &requirement.predicate;
+
     if predicate.is_unreadable() {
-        let requirer = links.get(by).and_then(|it| it.candidate);
-        let place =
-            requirer.and_then(|it| it.home.package.bad_requirements.get(&it.bundle.operator.name));
         let error = ErrorKind::Invalid.because(what);
-        return place.map_or(error.clone(), |it| it.blame(error));
+        if let Some(Pick { operator, candidate: Some(candidate), .. }) = explainer.picks.get(by)
+            && let Some(place) = candidate.found_in.package.bad_requirements.get(&operator.name)
+        {
+            return place.locate(error);
+        }
+        return error;
     }
-    if let Some((package, fault)) =
-        index.passed_over.values().find(|(it, _)| it.might_meet(predicate))
-    {
-        let name = printable(&package.name);
-        return Error::clone(fault).context(format!("{what}\npackage {name} cannot be used"));
+    for &(package, fault) in index.faulty_packages.values() {
+        if package.might_meet(predicate) {
+            let name = printable(&package.name);
+            return fault.clone().context(format!("{what}\npackage {name} cannot be used"));
+        }
     }
-    let Predicate::Package(package, range) = predicate else { return error };
-    let versions = Some(Versions::Within(range.clone()));
-    let request = Request { package: package.clone(), channel: None, versions };
-    match Candidate::all_for(index.catalogs, &request).err().and_then(|it| it.help) {
-        Some(nearest) => error.help(format!("{nearest}; add a --catalog that has what is missing")),
-        None => error,
+    // A plain request for the missing package fails with the nearest names or versions.
+    if let Predicate::Package(package, range) = predicate {
+        let versions = Some(Versions::Within(range.clone()));
+        let request = Request { package: package.clone(), channel: None, versions };
+        if let Err(not_found) = Candidate::all_for(index.catalogs, &request)
+            && let Some(nearest) = not_found.help
+        {
+            return error.help(format!("{nearest}; add a --catalog that has what is missing"));
+        }
     }
+    error
 }
 
-fn report(solver: &Solver<'_, '_>, asks: &[Ask<'_>], resolution: &mut Resolution) {
-    let chosen = solver.chosen.iter().filter_map(|at| Some((*at, solver.links.get(*at)?)));
-    let (mut providers, mut requirers) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for (at, Link { operator, .. }) in chosen {
-        let predicates = operator.requires.iter().map(|it| &it.predicate);
-        let others = predicates.filter(|it| !it.admits(&operator.provides));
-        let others = Vec::from_iter(others.filter_map(|it| solver.provider(it)));
-        others.iter().for_each(|it| _ = requirers.entry(*it).or_default().insert(&operator.name));
-        providers.insert(at, others);
+/// Adds the solution's bundles that come from a catalog, dependencies first.
+fn add_choices(solver: &Solver<'_, '_>, goals: &[Goal<'_>], resolution: &mut Resolution) {
+    let mut dependencies = BTreeMap::new();
+    let mut dependents = BTreeMap::<usize, BTreeSet<&String>>::new();
+    for (id, Pick { operator, .. }) in solver.solution() {
+        let mut providers = Vec::new();
+        for Requirement { predicate, .. } in &operator.requires {
+            if !predicate.admits(&operator.provides)
+                && let Some(provider) = solver.provider(predicate)
+            {
+                providers.push(provider);
+                dependents.entry(provider).or_default().insert(&operator.name);
+            }
+        }
+        dependencies.insert(id, providers);
     }
-    for at in dependencies_first(providers) {
-        let Some(&Link { need, candidate: Some(candidate), .. }) = solver.links.get(at) else {
+    for id in dependencies_first(dependencies) {
+        let Some(&Pick { need, candidate: Some(candidate), .. }) = solver.picks.get(id) else {
             continue;
         };
-        let reason = match need {
-            Need::Required(by, requirement) => solver
-                .links
-                .get(by)
-                .map(|by| format!("{} requires {}", by.operator.name, requirement.predicate)),
-            Need::Asked(ask) => asks.get(ask).map(|it| asked_as(&it.what)),
-            Need::Given | Need::Installed => None,
-        };
-        let required_by = requirers.remove(&at).into_iter().flatten().cloned().collect();
-        resolution.add(candidate, reason.unwrap_or_default(), required_by);
+        let Some(reason) = reason_for(need, &solver.picks, goals) else { continue };
+        let required_by = dependents.remove(&id).unwrap_or_default();
+        resolution.add(candidate, reason, required_by.into_iter().cloned().collect());
     }
 }
 
-fn asked_as(what: &str) -> String {
-    format!("asked for as {what}")
+/// Gives `None` for an operator that the solver did not choose.
+fn reason_for(need: Need<'_>, picks: &[Pick<'_>], goals: &[Goal<'_>]) -> Option<String> {
+    match need {
+        Need::Required { by, requirement } => {
+            Some(format!("{} requires {}", picks.get(by)?.operator.name, requirement.predicate))
+        }
+        Need::Goal(goal) => Some(format!("asked for as {}", goals.get(goal)?.description)),
+        Need::Given | Need::Installed => None,
+    }
 }
 
-/// In a circle, the one that was wanted first comes last.
+/// Sorts picks depth first, given the dependencies of each. In a cycle, the pick that was wanted
+/// first comes last.
 fn dependencies_first(mut unvisited: BTreeMap<usize, Vec<usize>>) -> Vec<usize> {
     let mut order = Vec::new();
-    while let Some((root, providers)) = unvisited.pop_first() {
-        let mut path = vec![(root, providers.into_iter())];
-        while let Some((at, providers)) = path.last_mut() {
-            match providers.find_map(|it| unvisited.remove_entry(&it)) {
-                Some((next, its)) => path.push((next, its.into_iter())),
-                None => {
-                    order.push(*at);
-                    path.pop();
-                }
+    while let Some((root, dependencies)) = unvisited.pop_first() {
+        let mut stack = vec![(root, dependencies.into_iter())];
+        while let Some((id, dependencies)) = stack.last_mut() {
+            let next = dependencies.find_map(|dependency| unvisited.remove_entry(&dependency));
+            if let Some((dependency, its_dependencies)) = next {
+                stack.push((dependency, its_dependencies.into_iter()));
+            } else {
+                order.push(*id);
+                stack.pop();
             }
         }
     }

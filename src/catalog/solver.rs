@@ -1,103 +1,190 @@
-//! Searches for one bundle of each package and one provider of each API that meet every requirement.
+//! Searches for bundles that meet every requirement, with one bundle for each package and one
+//! provider for each API.
 //!
-//! OLM takes the requirements breadth first, and gives each its best candidate that leaves the rest
-//! solvable. So does this. At a dead end it jumps back to the latest choice that had a part in it,
-//! and remembers that those choices do not go together.
+//! OLM uses a SAT solver, but takes the requirements breadth first and gives each its best candidate
+//! that leaves the rest solvable. This search finds the same answer by backjumping. At a dead end
+//! it jumps back to the latest choice that had a part in the failure, and remembers that those
+//! choices do not go together.
+//!
+//! The search is ours because pubgrub has no place for an API with several providers. A SAT crate
+//! would need the same search around it, and could not give the chain of who needs what.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ptr;
 use std::vec::IntoIter;
 
 use super::candidate::Candidate;
-use super::explain::{DeadEnd, Link, Need, Obstacle};
-use super::index::Index;
+use super::index::CatalogIndex;
 use crate::error::Result;
-use crate::olm::{Gvk, Operator, Predicate};
+use crate::olm::{Gvk, Operator, Predicate, Requirement};
 
-/// What taking on a bundle costs in steps. It also bounds the memory of a search.
-const STEPS_PER_CHOICE: usize = 50;
+/// The steps that one pick counts for. This also bounds the memory of a search.
+const STEPS_PER_PICK: usize = 50;
 
-/// What the user asked for, and the bundles that would do, best first.
-pub struct Ask<'a> {
-    pub what: String,
+/// Something that the user asked for, and the bundles that would do, best first.
+pub struct Goal<'a> {
+    pub description: String,
     pub candidates: Vec<Candidate<'a>>,
 }
 
-pub struct Solver<'a, 'b> {
-    index: &'b mut Index<'a>,
-    asks: &'b [Ask<'a>],
-    /// APIs that need no provider.
-    served: &'b BTreeSet<Gvk>,
-    /// All that were ever taken on, so that a dead end can still be told.
-    pub links: Vec<Link<'a>>,
-    /// The positions of those that are in the solution so far.
-    pub chosen: BTreeSet<usize>,
-    holders: HashMap<Claim<'a>, usize>,
-    needs: Vec<Need<'a>>,
-    decisions: Vec<Decision<'a>>,
-    /// For an operator, sets of others beside which it has led to a dead end.
-    learnt: HashMap<*const Operator, Vec<(Vec<&'a Operator>, DeadEnd<'a>)>>,
+/// The position of a pick in [`Solver::picks`].
+pub type PickId = usize;
+
+/// An operator that the search has put in the solution at some time.
+#[derive(Clone, Copy)]
+pub struct Pick<'a> {
+    pub operator: &'a Operator,
+    pub need: Need<'a>,
+    /// `None` unless the operator comes from a catalog.
+    pub candidate: Option<Candidate<'a>>,
 }
 
-/// What only one operator may have.
+/// Why an operator is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need<'a> {
+    /// The user named it as an image or a folder.
+    Given,
+    Installed,
+    /// It is for the goal at this position.
+    Goal(usize),
+    Required {
+        by: PickId,
+        requirement: &'a Requirement,
+    },
+}
+
+/// A need that could not be met, and why.
+#[derive(Clone, Copy)]
+pub struct DeadEnd<'a> {
+    pub need: Need<'a>,
+    pub cause: DeadEndCause<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum DeadEndCause<'a> {
+    NoCandidate,
+    /// The candidate has the property `olm.deprecated`.
+    Withdrawn(&'a Operator),
+    /// The candidate claims something that another pick holds.
+    Conflict {
+        candidate: &'a Operator,
+        claim: Claim<'a>,
+        holder: PickId,
+    },
+}
+
+/// Something that only one operator of a solution may have.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Claim<'a> {
+pub enum Claim<'a> {
     Package(&'a str),
     Api(&'a Gvk),
 }
 
-/// A need, and how far the search has come with it.
+pub struct Solver<'a, 'b> {
+    index: &'b mut CatalogIndex<'a>,
+    goals: &'b [Goal<'a>],
+    /// The APIs that need no provider.
+    served: &'b BTreeSet<Gvk>,
+    /// Every pick that was ever made. Undone picks stay, so that a dead end can still be explained.
+    pub picks: Vec<Pick<'a>>,
+    /// The picks that are in the solution so far.
+    chosen: BTreeSet<PickId>,
+    holders: HashMap<Claim<'a>, PickId>,
+    /// The queue of needs, in the order in which they are met.
+    needs: Vec<Need<'a>>,
+    decisions: Vec<Decision<'a>>,
+    /// The combinations in which each operator has led to a dead end.
+    known_failures: HashMap<*const Operator, Vec<KnownFailure<'a>>>,
+}
+
+/// The search for an operator that meets one need.
 struct Decision<'a> {
-    position: usize,
     need: Need<'a>,
+    /// The position of the need in the queue.
+    position: usize,
+    /// The length of the queue before a candidate added its own requirements.
+    queue_length: usize,
     untried: IntoIter<Candidate<'a>>,
-    /// How many needs there were before it, and the link of the candidate that it has now.
-    needs_before: usize,
-    link: usize,
-    /// The links that have brought the need about, or ruled out a candidate.
-    culprits: BTreeSet<usize>,
-    /// That of the best candidate.
+    /// The pick of the current candidate.
+    pick: PickId,
+    /// The picks that brought the need about, or that ruled out a candidate.
+    culprits: BTreeSet<PickId>,
+    /// Why the best candidate failed, if it did.
     dead_end: Option<DeadEnd<'a>>,
 }
 
+/// An operator leads to `dead_end` whenever all of `others` are in the solution.
+struct KnownFailure<'a> {
+    others: Vec<&'a Operator>,
+    dead_end: DeadEnd<'a>,
+}
+
+/// Why a candidate is ruled out, and the picks that rule it out.
+struct Rejection<'a> {
+    culprits: Vec<PickId>,
+    dead_end: DeadEnd<'a>,
+}
+
+enum Backjump<'a> {
+    /// The search goes on with the next candidate of this earlier decision.
+    Retry(Decision<'a>),
+    Unsolvable(DeadEnd<'a>),
+}
+
 impl<'a, 'b> Solver<'a, 'b> {
-    pub fn new(index: &'b mut Index<'a>, asks: &'b [Ask<'a>], served: &'b BTreeSet<Gvk>) -> Self {
-        let (links, chosen, holders, decisions, learnt) = Default::default();
-        let needs = (0..asks.len()).map(Need::Asked).collect();
-        Self { index, asks, served, links, chosen, holders, needs, decisions, learnt }
-    }
-
-    /// Puts an operator in the solution. Before [`Self::solve`], it is there to stay.
-    pub fn take_on(&mut self, link: Link<'a>) -> usize {
-        let position = self.links.len();
-        self.links.push(link);
-        self.chosen.insert(position);
-        for claim in claims(link.operator) {
-            self.holders.entry(claim).or_insert(position);
+    pub fn new(
+        index: &'b mut CatalogIndex<'a>,
+        goals: &'b [Goal<'a>],
+        served: &'b BTreeSet<Gvk>,
+    ) -> Self {
+        Self {
+            index,
+            goals,
+            served,
+            picks: Vec::new(),
+            chosen: BTreeSet::new(),
+            holders: HashMap::new(),
+            needs: (0..goals.len()).map(Need::Goal).collect(),
+            decisions: Vec::new(),
+            known_failures: HashMap::new(),
         }
-        self.needs.extend(link.operator.requires.iter().map(|it| Need::Required(position, it)));
-        position
     }
 
-    /// The dead end that the best candidates led to, if there is no solution.
+    /// Puts an operator in the solution. A pick that is added before [`Self::solve`] is never undone.
+    pub fn add_pick(&mut self, pick: Pick<'a>) -> PickId {
+        let id = self.picks.len();
+        self.picks.push(pick);
+        self.chosen.insert(id);
+        for claim in claims(pick.operator) {
+            self.holders.entry(claim).or_insert(id);
+        }
+        for requirement in &pick.operator.requires {
+            self.needs.push(Need::Required { by: id, requirement });
+        }
+        id
+    }
+
+    /// If there is no solution, gives the dead end that the best candidates led to.
     pub fn solve(&mut self) -> Result<Option<DeadEnd<'a>>> {
         let mut position = 0;
         while let Some(&need) = self.needs.get(position) {
             if let Some(candidates) = self.candidates_unless_met(need)? {
-                let requirer = if let Need::Required(by, _) = need { Some(by) } else { None };
                 let mut decision = Decision {
-                    position,
                     need,
+                    position,
+                    queue_length: self.needs.len(),
                     untried: candidates.into_iter(),
-                    needs_before: self.needs.len(),
-                    link: 0,
-                    culprits: requirer.into_iter().collect(),
+                    pick: 0,
+                    culprits: BTreeSet::new(),
                     dead_end: None,
                 };
-                while !self.try_next(&mut decision)? {
+                if let Need::Required { by, .. } = need {
+                    decision.culprits.insert(by);
+                }
+                while !self.pick_next_candidate(&mut decision)? {
                     match self.jump_back(decision)? {
-                        Ok(earlier) => decision = earlier,
-                        Err(dead_end) => return Ok(Some(dead_end)),
+                        Backjump::Retry(earlier) => decision = earlier,
+                        Backjump::Unsolvable(dead_end) => return Ok(Some(dead_end)),
                     }
                 }
                 position = decision.position;
@@ -108,126 +195,165 @@ impl<'a, 'b> Solver<'a, 'b> {
         Ok(None)
     }
 
-    /// Why each ask that did not get its best candidate did not.
-    pub fn compromises(&self) -> impl Iterator<Item = (usize, DeadEnd<'a>)> {
-        let asked = self.decisions.iter().filter(|it| matches!(it.need, Need::Asked(_)));
-        asked.filter_map(|it| Some((it.link, it.dead_end?)))
+    pub fn solution(&self) -> impl Iterator<Item = (PickId, &Pick<'a>)> {
+        self.chosen.iter().filter_map(|&id| Some((id, self.picks.get(id)?)))
     }
 
-    /// The link in the solution that meets `predicate`.
-    pub fn provider(&self, predicate: &Predicate) -> Option<usize> {
-        let meets = |link: &usize| {
-            self.links.get(*link).is_some_and(|it| predicate.admits(&it.operator.provides))
+    /// For each goal that did not get its best candidate, gives the operator that it got instead,
+    /// and why the best candidate failed.
+    pub fn second_choices(&self) -> Vec<(&'a Operator, DeadEnd<'a>)> {
+        let mut found = Vec::new();
+        for decision in &self.decisions {
+            if let Need::Goal(_) = decision.need
+                && let Some(dead_end) = decision.dead_end
+                && let Some(pick) = self.picks.get(decision.pick)
+            {
+                found.push((pick.operator, dead_end));
+            }
+        }
+        found
+    }
+
+    /// Finds the pick in the solution that meets `predicate`.
+    pub fn provider(&self, predicate: &Predicate) -> Option<PickId> {
+        let meets_predicate = |id: &PickId| {
+            self.picks.get(*id).is_some_and(|pick| predicate.admits(&pick.operator.provides))
         };
         match predicate {
             Predicate::Package(name, _) => {
-                self.holders.get(&Claim::Package(name)).copied().filter(meets)
+                self.holders.get(&Claim::Package(name)).copied().filter(meets_predicate)
             }
             Predicate::Api(api) => self.holders.get(&Claim::Api(api)).copied(),
-            _ => self.chosen.iter().copied().find(meets),
+            _ => self.chosen.iter().copied().find(meets_predicate),
         }
     }
 
+    /// Gives `None` if the solution meets the need already.
     fn candidates_unless_met(&mut self, need: Need<'a>) -> Result<Option<Vec<Candidate<'a>>>> {
         match need {
-            Need::Asked(ask) => {
-                let all = self.asks.get(ask).map(|it| it.candidates.clone()).unwrap_or_default();
-                self.index.spend(all.len())?;
-                Ok(all.iter().all(|it| self.link_of(&it.bundle.operator).is_none()).then_some(all))
+            Need::Given | Need::Installed => Ok(None),
+            Need::Goal(goal) => {
+                let Some(Goal { candidates, .. }) = self.goals.get(goal) else { return Ok(None) };
+                self.index.spend(candidates.len())?;
+                let is_met = candidates
+                    .iter()
+                    .any(|candidate| self.pick_of(&candidate.bundle.operator).is_some());
+                Ok(if is_met { None } else { Some(candidates.clone()) })
             }
-            Need::Required(by, requirement) => {
+            Need::Required { by, requirement } => {
                 let predicate = &requirement.predicate;
-                self.index.spend(match predicate {
+                let steps = match predicate {
                     Predicate::Api(api) if self.served.contains(api) => return Ok(None),
                     Predicate::Package(..) | Predicate::Api(_) => 1,
                     compound => self.chosen.len() * (1 + compound.leaves().len()),
-                })?;
-                let own = self.links.get(by).and_then(|it| Some(it.candidate?.home.catalog));
-                self.provider(predicate)
-                    .is_none()
-                    .then(|| self.index.candidates(predicate, own))
-                    .transpose()
+                };
+                self.index.spend(steps)?;
+                if self.provider(predicate).is_some() {
+                    return Ok(None);
+                }
+                let requirer = self.picks.get(by).and_then(|pick| pick.candidate);
+                let requirers_catalog = requirer.map(|candidate| candidate.found_in.catalog);
+                self.index.candidates(predicate, requirers_catalog).map(Some)
             }
-            Need::Given | Need::Installed => Ok(None),
         }
     }
 
-    /// Takes on the next candidate that nothing rules out, if there is one.
-    fn try_next(&mut self, decision: &mut Decision<'a>) -> Result<bool> {
+    /// Picks the next candidate that nothing rules out. Returns whether there was one.
+    fn pick_next_candidate(&mut self, decision: &mut Decision<'a>) -> Result<bool> {
         let need = decision.need;
         for candidate in decision.untried.by_ref() {
             let operator = &candidate.bundle.operator;
             self.index.spend(1 + operator.provides.apis.len())?;
-            let Some((culprits, dead_end)) = self.objection(need, operator)? else {
-                self.index.spend(STEPS_PER_CHOICE + operator.requires.len())?;
-                decision.link = self.take_on(Link { operator, need, candidate: Some(candidate) });
-                return Ok(true);
-            };
-            decision.culprits.extend(culprits);
-            decision.dead_end.get_or_insert(dead_end);
+            if let Some(rejection) = self.rejection(need, operator)? {
+                decision.culprits.extend(rejection.culprits);
+                decision.dead_end.get_or_insert(rejection.dead_end);
+                continue;
+            }
+            self.index.spend(STEPS_PER_PICK + operator.requires.len())?;
+            decision.pick = self.add_pick(Pick { operator, need, candidate: Some(candidate) });
+            return Ok(true);
         }
         Ok(false)
     }
 
-    fn objection(
+    fn rejection(
         &mut self,
         need: Need<'a>,
-        operator: &'a Operator,
-    ) -> Result<Option<(Vec<usize>, DeadEnd<'a>)>> {
-        if operator.is_withdrawn {
-            return Ok(Some((
-                Vec::new(),
-                DeadEnd { need, obstacle: Obstacle::Withdrawn(operator) },
-            )));
+        candidate: &'a Operator,
+    ) -> Result<Option<Rejection<'a>>> {
+        if candidate.is_withdrawn {
+            let dead_end = DeadEnd { need, cause: DeadEndCause::Withdrawn(candidate) };
+            return Ok(Some(Rejection { culprits: Vec::new(), dead_end }));
         }
-        if let Some((claim, &holder)) =
-            claims(operator).find_map(|it| Some((it, self.holders.get(&it)?)))
-        {
-            let api = if let Claim::Api(api) = claim { Some(api) } else { None };
-            return Ok(Some((
-                vec![holder],
-                DeadEnd { need, obstacle: Obstacle::Clash(operator, api, holder) },
-            )));
+        for claim in claims(candidate) {
+            if let Some(&holder) = self.holders.get(&claim) {
+                let cause = DeadEndCause::Conflict { candidate, claim, holder };
+                let dead_end = DeadEnd { need, cause };
+                return Ok(Some(Rejection { culprits: vec![holder], dead_end }));
+            }
         }
-        for (others, dead_end) in self.learnt.get(&ptr::from_ref(operator)).into_iter().flatten() {
-            self.index.spend(1 + others.len())?;
-            if let Some(links) = others.iter().map(|it| self.link_of(it)).collect() {
-                return Ok(Some((links, *dead_end)));
+        let Some(failures) = self.known_failures.get(&ptr::from_ref(candidate)) else {
+            return Ok(None);
+        };
+        for failure in failures {
+            self.index.spend(1 + failure.others.len())?;
+            let picks_if_all_are_chosen: Option<Vec<PickId>> =
+                failure.others.iter().map(|other| self.pick_of(other)).collect();
+            if let Some(culprits) = picks_if_all_are_chosen {
+                return Ok(Some(Rejection { culprits, dead_end: failure.dead_end }));
             }
         }
         Ok(None)
     }
 
-    /// Undoes the decisions back to the latest culprit of `failed`, and gives that one to go on with.
-    fn jump_back(&mut self, failed: Decision<'a>) -> Result<Result<Decision<'a>, DeadEnd<'a>>> {
-        let Decision { need, mut culprits, dead_end, .. } = failed;
-        let dead_end = dead_end.unwrap_or(DeadEnd { need, obstacle: Obstacle::NoCandidate });
+    /// Undoes decisions back to the latest culprit of `failed`.
+    fn jump_back(&mut self, failed: Decision<'a>) -> Result<Backjump<'a>> {
+        let no_candidate = DeadEnd { need: failed.need, cause: DeadEndCause::NoCandidate };
+        let dead_end = failed.dead_end.unwrap_or(no_candidate);
+        let mut culprits = failed.culprits;
         while let Some(mut decision) = self.decisions.pop() {
-            let Some(Link { operator, .. }) = self.links.get(decision.link).copied() else { break };
-            self.chosen.remove(&decision.link);
-            claims(operator).for_each(|claim| _ = self.holders.remove(&claim));
-            if culprits.remove(&decision.link) {
-                self.index.spend(culprits.len())?;
-                self.needs.truncate(decision.needs_before);
-                let others = culprits.iter().filter_map(|it| self.links.get(*it));
-                let others = others.filter(|it| it.candidate.is_some()).map(|it| it.operator);
-                self.learnt.entry(operator).or_default().push((others.collect(), dead_end));
-                decision.culprits.append(&mut culprits);
-                decision.dead_end.get_or_insert(dead_end);
-                return Ok(Ok(decision));
+            let Some(&Pick { operator, .. }) = self.picks.get(decision.pick) else { break };
+            self.chosen.remove(&decision.pick);
+            for claim in claims(operator) {
+                self.holders.remove(&claim);
             }
+            if !culprits.remove(&decision.pick) {
+                continue;
+            }
+            self.index.spend(culprits.len())?;
+            self.needs.truncate(decision.queue_length);
+            self.remember_failure(operator, &culprits, dead_end);
+            decision.culprits.append(&mut culprits);
+            decision.dead_end.get_or_insert(dead_end);
+            return Ok(Backjump::Retry(decision));
         }
-        Ok(Err(dead_end))
+        Ok(Backjump::Unsolvable(dead_end))
     }
 
-    /// Of a catalog's operator, if it is in the solution.
-    fn link_of(&self, operator: &Operator) -> Option<usize> {
-        let link = *self.holders.get(&Claim::Package(&operator.provides.package))?;
-        ptr::eq(self.links.get(link)?.operator, operator).then_some(link)
+    fn remember_failure(
+        &mut self,
+        operator: &'a Operator,
+        other_culprits: &BTreeSet<PickId>,
+        dead_end: DeadEnd<'a>,
+    ) {
+        // An operator that is not from a catalog is in every solution, so it need not be listed.
+        let others = other_culprits
+            .iter()
+            .filter_map(|id| self.picks.get(*id))
+            .filter(|pick| pick.candidate.is_some())
+            .map(|pick| pick.operator)
+            .collect();
+        self.known_failures.entry(operator).or_default().push(KnownFailure { others, dead_end });
+    }
+
+    /// Gives the pick of a catalog's operator, if that operator is in the solution.
+    fn pick_of(&self, operator: &Operator) -> Option<PickId> {
+        let id = *self.holders.get(&Claim::Package(&operator.provides.package))?;
+        ptr::eq(self.picks.get(id)?.operator, operator).then_some(id)
     }
 }
 
 fn claims(operator: &Operator) -> impl Iterator<Item = Claim<'_>> {
-    let provides = &operator.provides;
-    [Claim::Package(&provides.package)].into_iter().chain(provides.apis.iter().map(Claim::Api))
+    let package = Claim::Package(&operator.provides.package);
+    std::iter::once(package).chain(operator.provides.apis.iter().map(Claim::Api))
 }

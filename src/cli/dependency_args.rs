@@ -1,7 +1,7 @@
 //! The flag that adds what the sources require.
 
 use super::lint_args::LintArgs;
-use crate::catalog::Present;
+use crate::catalog::ResolveContext;
 use crate::error::Result;
 use crate::source::{Loader, Source, packages};
 
@@ -21,7 +21,7 @@ impl DependencyArgs {
         lint: &LintArgs,
     ) -> Result<Vec<Source>> {
         let present =
-            self.with_dependencies.then(|| lint.with_allowed_cel_rules(Present::default()));
+            self.with_dependencies.then(|| lint.with_allowed_cel_rules(ResolveContext::default()));
         packages::pin(loader, sources, present).await
     }
 }

@@ -1,7 +1,7 @@
 //! The flag that silences findings.
 
 use crate::bundle::{CheckOptions, Code};
-use crate::catalog::Present;
+use crate::catalog::ResolveContext;
 use crate::text::closest;
 
 #[derive(clap::Args, Debug)]
@@ -27,8 +27,8 @@ impl LintArgs {
     }
 
     /// Has the resolver take CEL rules as met, if the user has allowed that.
-    pub fn with_allowed_cel_rules(&self, present: Present) -> Present {
-        Present { meets_cel_rules: self.allow.contains(&Code::CelConstraint), ..present }
+    pub fn with_allowed_cel_rules(&self, present: ResolveContext) -> ResolveContext {
+        ResolveContext { meets_cel_rules: self.allow.contains(&Code::CelConstraint), ..present }
     }
 }
 

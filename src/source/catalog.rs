@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use crate::bundle::PACKAGE_KEY;
 use crate::bundle::threads;
 use crate::catalog::Catalog;
-use crate::catalog::file::{File, MAX_KEPT_BYTES};
+use crate::catalog::file::{CatalogFile, MAX_KEPT_BYTES};
 use crate::catalog::walk::{self, Found, IGNORE_FILE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
@@ -57,7 +57,8 @@ pub fn read_directory(path: &Path) -> Result<Catalog> {
     let kept = SharedLimit::new(MAX_KEPT_BYTES);
     let read = |(shown, file): &(String, Result<PathBuf, NonFileKind>)| match file {
         Ok(path) => {
-            let file = fs::File::open(path).and_then(|mut it| File::read(&mut it, kept.clone()));
+            let file =
+                fs::File::open(path).and_then(|mut it| CatalogFile::read(&mut it, kept.clone()));
             Ok((shown.clone(), Ok(file.map_err(|error| unreadable(path, &error))?)))
         }
         Err(kind) => Ok((shown.clone(), Err(*kind))),
@@ -104,7 +105,7 @@ impl CatalogReader {
         &self,
         image: &Image<'_>,
         folder: String,
-    ) -> Result<Vec<(String, Result<File, NonFileKind>)>> {
+    ) -> Result<Vec<(String, Result<CatalogFile, NonFileKind>)>> {
         let parser = Arc::new(Parser {
             prefix: join(&folder, ""),
             kept: SharedLimit::new(MAX_KEPT_BYTES),
@@ -180,7 +181,7 @@ struct Parser {
 
 #[derive(Default)]
 struct Parsing {
-    parsed: BTreeMap<Place, File>,
+    parsed: BTreeMap<Place, CatalogFile>,
     /// If there are any, only these are read.
     asked_for: BTreeSet<Place>,
 }
@@ -210,7 +211,7 @@ impl Scanner for Parser {
             is_wanted.then(|| state.parsed.remove(&place)).is_some()
         });
         if is_wanted {
-            let file = File::read(content, self.kept.clone())?;
+            let file = CatalogFile::read(content, self.kept.clone())?;
             self.with(|state| state.parsed.insert(place, file));
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::text::printable;
 
 /// Tells what was chosen, and gives the image of each choice.
 pub fn sources_of(resolution: Resolution) -> Result<Vec<Source>> {
-    resolution.tell().into_iter().map(source_of).collect()
+    resolution.log_warnings().into_iter().map(source_of).collect()
 }
 
 fn source_of(choice: Choice) -> Result<Source> {

@@ -6,7 +6,7 @@ use super::address::Source;
 use super::chosen::sources_of;
 use super::loader::Loader;
 use crate::bundle::{Code, Files, Rules};
-use crate::catalog::{self, Present, Resolution};
+use crate::catalog::{self, Resolution, ResolveContext};
 use crate::error::Result;
 use crate::olm::Operator;
 
@@ -14,7 +14,7 @@ use crate::olm::Operator;
 pub async fn pin(
     loader: &Loader,
     mut sources: Vec<Source>,
-    dependencies: Option<Present>,
+    dependencies: Option<ResolveContext>,
 ) -> Result<Vec<Source>> {
     let Some(present) = dependencies else {
         for source in sources.iter_mut().filter(|it| it.request().is_some()) {
@@ -31,7 +31,7 @@ pub async fn pin(
 pub async fn resolve(
     loader: &Loader,
     sources: &[Source],
-    mut present: Present,
+    mut present: ResolveContext,
 ) -> Result<Resolution> {
     let catalogs = loader.catalogs().await?;
     for source in sources.iter().filter(|it| it.request().is_none()) {

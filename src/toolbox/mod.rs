@@ -1,5 +1,6 @@
 //! Every command that the Job does not run, with all the code that only those commands need.
 
+mod catalog;
 mod cluster;
 mod commands;
 mod diff;
@@ -9,6 +10,8 @@ mod olm;
 mod operator;
 mod render;
 
+#[cfg(fuzzing)]
+pub use self::catalog::upgrade_path;
 pub use self::commands::Command;
 use crate::cli::validate::ServerCheck;
 use crate::error::Result;

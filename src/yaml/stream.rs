@@ -1,7 +1,7 @@
 //! Reads a stream of YAML documents or JSON objects of any length, one document at a time.
 
 use std::io::{self, Read};
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{self, Continue};
 
 use memchr::memmem;
 

@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::operators::original_csvs;
-use crate::catalog::Present;
+use crate::catalog::ResolveContext;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::labels::MANAGED;
 use crate::olm::{ApiKind, Csv, Gvk, Operator};
 
-pub async fn present(cluster: &Cluster) -> Result<Present> {
+pub async fn present(cluster: &Cluster) -> Result<ResolveContext> {
     // Without OLM or the right to ask, the install itself says what is missing.
     let csvs = ErrorKind::Refused.tolerated(original_csvs(cluster).within(None).list().await)?;
     let installed = at_hand(&csvs.unwrap_or_default(), &cluster.namespace);
     let served = served_without_olm(cluster).await?;
-    Ok(Present { installed, served, ..Present::default() })
+    Ok(ResolveContext { installed, served, ..ResolveContext::default() })
 }
 
 /// Those that run in the namespace or watch it, and are there to stay.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::catalog::{Catalog, Channel, Entry, Package, Request, deprecation, find_package};
+use crate::catalog::{
+    Catalog, Channel, ChannelEntry, Package, Request, deprecation_warning, find_package,
+};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
@@ -14,7 +16,7 @@ use crate::error::{ErrorKind, Result};
 use crate::text::{count, printable};
 use crate::toolbox::commands::table::table;
 
-/// Some entries skip hundreds. The JSON has them all.
+/// Some entries skip hundreds of bundles. The JSON has them all.
 const SKIPS_SHOWN: usize = 3;
 
 const EXAMPLES: &str = "\
@@ -27,7 +29,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The package to show [default: a line for each]
-    #[arg(value_parser = package)]
+    #[arg(value_parser = parse_package_name)]
     package: Option<String>,
 
     /// The form of the result
@@ -39,6 +41,11 @@ pub struct Args {
 
     #[command(flatten)]
     cluster: ClusterArgs,
+}
+
+#[derive(Serialize)]
+struct ListReport<'a> {
+    packages: &'a [ListedPackage<'a>],
 }
 
 #[derive(Serialize)]
@@ -75,168 +82,206 @@ struct ListedEntry<'a> {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let Some(name) = &self.package else {
-            return self.all(&loader.read_catalogs().await?, context);
-        };
-        let catalogs = loader.catalogs().await?;
-        let mut found = find_package(&catalogs, name)?.into_iter();
-        let first = found.next().inspect(|(_, package)| package.warn_of_slips());
-        let first = Vec::from_iter(first.map(ListedPackage::of));
-        for (catalog, _) in found {
-            tracing::info!(
-                "{}",
-                printable(&format!("{} has {name} too, with less priority", catalog.name))
-            );
+        match &self.package {
+            Some(name) => self.show_package(name, &loader.catalogs().await?, context),
+            None => self.list_packages(&loader.read_catalogs().await?, context),
         }
-        first.iter().flat_map(ListedPackage::deprecations).for_each(|it| tracing::warn!("{it}"));
-        self.print(&first, || first.iter().map(ListedPackage::details).collect(), context)
     }
 
-    fn all(&self, catalogs: &[Catalog], context: &Context) -> Result<()> {
-        let all = catalogs
-            .iter()
-            .rev()
-            .flat_map(|it| it.packages.iter().map(move |(name, package)| (name, (it, package))));
-        let sound = BTreeMap::from_iter(all).into_values().filter(|(_, it)| it.fault.is_none());
-        let packages = Vec::from_iter(sound.map(ListedPackage::of));
-        self.print(&packages, || overview(&packages, catalogs.len() > 1), context)?;
-
-        let faults = Vec::from_iter(catalogs.iter().flat_map(Catalog::faults));
-        faults.iter().copied().for_each(log::error);
-        let summary = format!("the list may be incomplete: {}", count(faults.len(), "fault"));
-        ErrorKind::worst(faults.iter().map(|it| it.kind))
-            .map_or(Ok(()), |kind| Err(kind.because(summary)))
-    }
-
-    fn print(
-        &self,
-        packages: &[ListedPackage<'_>],
-        text: impl Fn() -> String,
-        context: &Context,
-    ) -> Result<()> {
+    fn show_package(&self, name: &str, catalogs: &[Catalog], context: &Context) -> Result<()> {
+        let found = find_package(catalogs, name)?;
+        let Some((&(catalog, package), others)) = found.split_first() else { return Ok(()) };
+        package.warn_of_unreadable_fields();
+        for (other, _) in others {
+            let note = format!("{} has {name} too, with less priority", other.name);
+            tracing::info!("{}", printable(&note));
+        }
+        let listed = ListedPackage::new(catalog, package);
+        for warning in listed.deprecation_warnings() {
+            tracing::warn!("{warning}");
+        }
         match self.output {
-            ReportFormat::Json => context.console.json(&BTreeMap::from([("packages", packages)])),
-            ReportFormat::Text if packages.is_empty() => Ok(()),
-            ReportFormat::Text => context.console.print(&text()),
+            ReportFormat::Json => context.console.json(&ListReport { packages: &[listed] }),
+            ReportFormat::Text => context.console.print(&listed.entries_table()),
         }
+    }
+
+    fn list_packages(&self, catalogs: &[Catalog], context: &Context) -> Result<()> {
+        // The first catalog that has a package has the priority.
+        let mut by_name = BTreeMap::new();
+        for catalog in catalogs {
+            for (name, package) in &catalog.packages {
+                by_name.entry(name).or_insert((catalog, package));
+            }
+        }
+        let packages: Vec<_> = by_name
+            .into_values()
+            .filter(|(_, package)| package.fault.is_none())
+            .map(|(catalog, package)| ListedPackage::new(catalog, package))
+            .collect();
+        match self.output {
+            ReportFormat::Json => context.console.json(&ListReport { packages: &packages })?,
+            ReportFormat::Text if packages.is_empty() => {}
+            ReportFormat::Text => context.console.print(&packages_table(&packages, catalogs))?,
+        }
+
+        let faults: Vec<_> = catalogs.iter().flat_map(Catalog::faults).collect();
+        for fault in &faults {
+            log::error(fault);
+        }
+        if let Some(kind) = ErrorKind::worst(faults.iter().map(|fault| fault.kind)) {
+            let faults = count(faults.len(), "fault");
+            return Err(kind.because(format!("the list may be incomplete: {faults}")));
+        }
+        Ok(())
     }
 }
 
-fn package(text: &str) -> Result<String, &'static str> {
+fn parse_package_name(text: &str) -> Result<String, &'static str> {
     match text.parse() {
         Ok(Request { package, channel: None, versions: None }) => Ok(package),
         _ => Err("give a package's name, with no channel or version"),
     }
 }
 
-fn overview(packages: &[ListedPackage<'_>], with_catalogs: bool) -> String {
-    let mut rows = vec![
-        ["PACKAGE", "VERSION", "DEFAULT CHANNEL", "OTHER CHANNELS", "CATALOG"].map(String::from),
-    ];
+fn packages_table(packages: &[ListedPackage<'_>], catalogs: &[Catalog]) -> String {
+    let heading = ["PACKAGE", "VERSION", "DEFAULT CHANNEL", "OTHER CHANNELS", "CATALOG"];
+    let mut rows = vec![heading.map(String::from).to_vec()];
     for package in packages {
-        let head = package.channels.first().and_then(|it| it.entries.first());
-        let others = Vec::from_iter(package.channels.iter().skip(1).map(|it| it.name));
-        rows.push([
-            noted(package.name, &[("deprecated", package.deprecation.is_some())]),
-            head.map(|it| it.version.clone()).unwrap_or_default(),
+        let head = package.channels.first().and_then(|channel| channel.entries.first());
+        let other_channels: Vec<_> =
+            package.channels.iter().skip(1).map(|channel| channel.name).collect();
+        rows.push(vec![
+            with_notes(package.name, &[("deprecated", package.deprecation.is_some())]),
+            head.map_or("", |entry| &entry.version).into(),
             package.default_channel.into(),
-            others.join(", "),
+            other_channels.join(", "),
             package.catalog.into(),
         ]);
     }
-    table(
-        rows.into_iter().map(|row| row.into_iter().take(4 + usize::from(with_catalogs)).collect()),
-    )
+    // With one catalog, the last column would be the same in every row.
+    if catalogs.len() == 1 {
+        for row in &mut rows {
+            row.pop();
+        }
+    }
+    table(rows)
 }
 
-/// `stable (default, deprecated)`.
-fn noted(name: &str, notes: &[(&str, bool)]) -> String {
-    let notes = Vec::from_iter(notes.iter().filter(|(_, holds)| *holds).map(|(note, _)| *note));
+/// Adds each note that applies, as in `stable (default, deprecated)`.
+fn with_notes(name: &str, notes: &[(&str, bool)]) -> String {
+    let notes: Vec<_> =
+        notes.iter().filter(|(_, applies)| *applies).map(|(note, _)| *note).collect();
     if notes.is_empty() { name.into() } else { format!("{name} ({})", notes.join(", ")) }
 }
 
 impl<'a> ListedPackage<'a> {
-    fn of((catalog, package): (&'a Catalog, &'a Package)) -> Self {
-        let filled = |text: &'a str| Some(text).filter(|it| !it.is_empty());
-        let entry = |(it, skipped): (&'a Entry, bool)| {
-            let bundle = package.bundle(it)?;
-            Some(ListedEntry {
-                name: &it.name,
-                version: bundle.operator.provides.version.to_string(),
-                image: &bundle.image,
-                replaces: filled(&it.replaces),
-                skips: &it.skips,
-                skip_range: filled(&it.skip_range),
-                skipped,
-                deprecation: bundle.deprecation.as_deref(),
-            })
-        };
-        let channel = |it: &'a Channel| ListedChannel {
-            name: &it.name,
-            head: it.head(),
-            deprecation: it.deprecation.as_deref(),
-            entries: it
-                .entries()
-                .zip((0..).map(|at| at >= it.chain.len()))
-                .filter_map(entry)
-                .collect(),
-        };
+    fn new(catalog: &'a Catalog, package: &'a Package) -> Self {
+        let channels = package.channels.iter().map(|channel| ListedChannel::new(package, channel));
         Self {
             name: &package.name,
             catalog: &catalog.name,
             default_channel: package.default_channel(),
             deprecation: package.deprecation.as_deref(),
-            channels: package.channels.iter().map(channel).collect(),
+            channels: channels.collect(),
         }
     }
 
-    fn deprecations(&self) -> Vec<String> {
-        let channels =
-            self.channels.iter().map(|it| (format!("channel {}", it.name), it.deprecation));
-        let bundles = self
-            .channels
-            .iter()
-            .flat_map(|it| &it.entries)
-            .map(|it| (it.name.to_owned(), it.deprecation));
-        let all = [(format!("package {}", self.name), self.deprecation)]
-            .into_iter()
-            .chain(channels)
-            .chain(BTreeMap::from_iter(bundles));
-        all.filter_map(|(what, message)| Some(deprecation(&what, message?))).collect()
+    fn deprecation_warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(message) = self.deprecation {
+            warnings.push(deprecation_warning(&format!("package {}", self.name), message));
+        }
+        // A bundle can be in several channels.
+        let mut bundles = BTreeMap::new();
+        for channel in &self.channels {
+            if let Some(message) = channel.deprecation {
+                warnings.push(deprecation_warning(&format!("channel {}", channel.name), message));
+            }
+            for entry in &channel.entries {
+                if let Some(message) = entry.deprecation {
+                    bundles.insert(entry.name, message);
+                }
+            }
+        }
+        for (name, message) in bundles {
+            warnings.push(deprecation_warning(name, message));
+        }
+        warnings
     }
 
-    fn details(&self) -> String {
-        let mut rows = vec![["CHANNEL", "VERSION", "NAME", "REPLACES", "SKIPS"].map(String::from)];
+    fn entries_table(&self) -> String {
+        let heading = ["CHANNEL", "VERSION", "NAME", "REPLACES", "SKIPS"];
+        let mut rows = vec![heading.map(String::from).to_vec()];
         for channel in &self.channels {
-            let notes = [
+            let channel_notes = [
                 ("default", channel.name == self.default_channel),
                 ("deprecated", channel.deprecation.is_some()),
             ];
-            for it in &channel.entries {
-                let more = it.skips.len().saturating_sub(SKIPS_SHOWN);
-                let skips = it
-                    .skip_range
-                    .map(String::from)
-                    .into_iter()
-                    .chain(it.skips.iter().take(SKIPS_SHOWN).cloned());
-                let skips =
-                    Vec::from_iter(skips.chain((more > 0).then(|| format!("and {more} more"))));
-                rows.push([
-                    noted(channel.name, &notes),
-                    noted(
-                        &it.version,
-                        &[
-                            ("head", it.name == channel.head),
-                            ("skipped", it.skipped),
-                            ("deprecated", it.deprecation.is_some()),
-                        ],
-                    ),
-                    it.name.into(),
-                    it.replaces.unwrap_or_default().into(),
-                    skips.join(", "),
+            for entry in &channel.entries {
+                let entry_notes = [
+                    ("head", entry.name == channel.head),
+                    ("skipped", entry.skipped),
+                    ("deprecated", entry.deprecation.is_some()),
+                ];
+                rows.push(vec![
+                    with_notes(channel.name, &channel_notes),
+                    with_notes(&entry.version, &entry_notes),
+                    entry.name.into(),
+                    entry.replaces.unwrap_or_default().into(),
+                    entry.skips_cell(),
                 ]);
             }
         }
-        table(rows.into_iter().map(Vec::from))
+        table(rows)
     }
+}
+
+impl<'a> ListedChannel<'a> {
+    fn new(package: &'a Package, channel: &'a Channel) -> Self {
+        let mut entries = Vec::new();
+        for (position, entry) in channel.entries().enumerate() {
+            if let Some(listed) = ListedEntry::new(package, entry) {
+                entries.push(ListedEntry { skipped: position >= channel.chain.len(), ..listed });
+            }
+        }
+        Self {
+            name: &channel.name,
+            head: channel.head(),
+            deprecation: channel.deprecation.as_deref(),
+            entries,
+        }
+    }
+}
+
+impl<'a> ListedEntry<'a> {
+    fn new(package: &'a Package, entry: &'a ChannelEntry) -> Option<Self> {
+        let bundle = package.bundle(entry)?;
+        Some(Self {
+            name: &entry.name,
+            version: bundle.operator.provides.version.to_string(),
+            image: &bundle.image,
+            replaces: non_empty(&entry.replaces),
+            skips: &entry.skips,
+            skip_range: non_empty(&entry.skip_range),
+            skipped: false,
+            deprecation: bundle.deprecation.as_deref(),
+        })
+    }
+
+    fn skips_cell(&self) -> String {
+        let mut parts = Vec::new();
+        if let Some(range) = self.skip_range {
+            parts.push(range.to_owned());
+        }
+        parts.extend(self.skips.iter().take(SKIPS_SHOWN).cloned());
+        if self.skips.len() > SKIPS_SHOWN {
+            parts.push(format!("and {} more", self.skips.len() - SKIPS_SHOWN));
+        }
+        parts.join(", ")
+    }
+}
+
+fn non_empty(text: &str) -> Option<&str> {
+    if text.is_empty() { None } else { Some(text) }
 }

@@ -1,10 +1,12 @@
 //! `catalog resolve`: the bundles that OLM would choose.
 
+use std::collections::BTreeSet;
+
 use semver::Version;
-use serde_json::{Value, json};
+use serde::Serialize;
 use tokio::task::spawn_blocking;
 
-use crate::catalog::{Choice, Present, Request, upgrade_path};
+use crate::catalog::{Choice, Request, ResolveContext};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
@@ -13,6 +15,7 @@ use crate::cli::pull_args::PullArgs;
 use crate::error::{ErrorKind, Result};
 use crate::source::{Source, packages};
 use crate::text::printable;
+use crate::toolbox::catalog::upgrade_path;
 use crate::toolbox::commands::table::table;
 
 const EXAMPLES: &str = "\
@@ -34,7 +37,7 @@ pub struct Args {
     sources: Vec<String>,
 
     /// Give the upgrades that a Subscription at this version would make
-    #[arg(long, value_name = "VERSION", value_parser = version)]
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     from: Option<Version>,
 
     /// The form of the result
@@ -51,63 +54,94 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
+#[derive(Serialize)]
+struct ResolveReport<'a> {
+    bundles: Vec<ResolvedBundle<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ResolvedBundle<'a> {
+    catalog: &'a str,
+    channel: &'a str,
+    image: &'a str,
+    name: &'a str,
+    package: &'a str,
+    reason: &'a str,
+    required_by: &'a [String],
+    version: String,
+}
+
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let sources: Vec<_> = self
-            .sources
-            .iter()
-            .map(|it| Source::preferring_a_package(it))
-            .collect::<Result<_>>()?;
+        let mut sources = Vec::new();
+        for text in &self.sources {
+            sources.push(Source::preferring_a_package(text)?);
+        }
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let present = self.lint.with_allowed_cel_rules(Present::default());
-        let resolution = match (self.from, &Vec::from_iter(sources.iter().map(Source::request))[..])
-        {
-            (None, _) => packages::resolve(&loader, &sources, present).await?,
-            (Some(from), [Some(request)]) => {
-                let (catalogs, request) = (loader.catalogs().await?, Request::clone(request));
-                spawn_blocking(move || upgrade_path(&catalogs, &request, &from, &present)).await??
+        let empty_namespace = self.lint.with_allowed_cel_rules(ResolveContext::default());
+        let resolution = match self.from {
+            None => packages::resolve(&loader, &sources, empty_namespace).await?,
+            Some(from) => {
+                let request = only_package(&sources)?;
+                let catalogs = loader.catalogs().await?;
+                spawn_blocking(move || upgrade_path(&catalogs, &request, &from, &empty_namespace))
+                    .await??
             }
-            (Some(_), _) => return Err(ErrorKind::Usage.because("--from takes one package")),
         };
-        let choices = resolution.tell();
-        for catalog in std::collections::BTreeSet::from_iter(choices.iter().map(|it| &it.catalog)) {
+
+        let choices = resolution.log_warnings();
+        let catalogs: BTreeSet<_> = choices.iter().map(|choice| &choice.catalog).collect();
+        for catalog in catalogs {
             tracing::info!("from the catalog {}", printable(catalog));
         }
         match self.output {
-            ReportFormat::Json => context
-                .console
-                .json(&json!({"bundles": Value::from_iter(choices.iter().map(record))})),
+            ReportFormat::Json => {
+                let bundles = choices.iter().map(ResolvedBundle::new).collect();
+                context.console.json(&ResolveReport { bundles })
+            }
             ReportFormat::Text if choices.is_empty() => {
                 tracing::info!("no further bundle is needed");
                 Ok(())
             }
-            ReportFormat::Text => {
-                let heading =
-                    ["PACKAGE", "VERSION", "CHANNEL", "IMAGE", "REASON"].map(String::from);
-                let row = |it: Choice| {
-                    [it.package, it.version.to_string(), it.channel, it.image, it.reason]
-                };
-                context.console.print(&table(
-                    [heading].into_iter().chain(choices.into_iter().map(row)).map(Vec::from),
-                ))
-            }
+            ReportFormat::Text => context.console.print(&choices_table(choices)),
         }
     }
 }
 
-fn version(text: &str) -> Result<Version, &'static str> {
+fn parse_version(text: &str) -> Result<Version, &'static str> {
     Request::version(text).ok_or("give a version with three numbers, such as 1.2.0")
 }
 
-fn record(it: &Choice) -> Value {
-    json!({
-        "package": it.package,
-        "name": it.name,
-        "version": it.version.to_string(),
-        "image": it.image,
-        "requiredBy": it.required_by,
-        "reason": it.reason,
-        "channel": it.channel,
-        "catalog": it.catalog,
-    })
+fn only_package(sources: &[Source]) -> Result<Request> {
+    if let [source] = sources
+        && let Some(request) = source.request()
+    {
+        return Ok(request.clone());
+    }
+    Err(ErrorKind::Usage.because("--from takes one package"))
+}
+
+fn choices_table(choices: Vec<Choice>) -> String {
+    let heading = ["PACKAGE", "VERSION", "CHANNEL", "IMAGE", "REASON"];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    for Choice { package, version, channel, image, reason, .. } in choices {
+        rows.push(vec![package, version.to_string(), channel, image, reason]);
+    }
+    table(rows)
+}
+
+impl<'a> ResolvedBundle<'a> {
+    fn new(choice: &'a Choice) -> Self {
+        Self {
+            catalog: &choice.catalog,
+            channel: &choice.channel,
+            image: &choice.image,
+            name: &choice.name,
+            package: &choice.package,
+            reason: &choice.reason,
+            required_by: &choice.required_by,
+            version: choice.version.to_string(),
+        }
+    }
 }
