@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::annotations::Layout;
 use super::code::Code;
-use super::csv::CheckedCsv;
+use super::csv::{CheckedCsv, OwnedCrd};
 use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::{File, Files, Lookalike, base_name};
 use super::finding::{Finding, Location, MAX_OF_A_CODE, Rules};
@@ -92,9 +92,9 @@ pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
     // A CRD is listed once for each of its versions, and reported once.
     let mut settled = BTreeSet::from_iter(crds.flat_map(|it| &it.object).map(|it| &it.name));
     let missing =
-        csv.owned_crds.iter().filter(|(name, _)| !name.is_empty() && settled.insert(name));
+        csv.owned_crds.iter().filter(|crd| !crd.name.is_empty() && settled.insert(&crd.name));
     let entry = entries.iter().find(|entry| entry.location == csv.location);
-    let finding = |(name, at): &(String, usize)| {
+    let finding = |OwnedCrd { name, at }: &OwnedCrd| {
         let message = format!("the CSV owns the CRD {name:.253}, which is not in the bundle");
         Some(Finding::new(Code::MissingOwnedCrd, entry?.place(csv.start + at), message))
     };

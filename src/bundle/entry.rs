@@ -84,8 +84,12 @@ pub struct Object {
 }
 
 impl Object {
+    pub fn group(&self) -> &str {
+        self.identity()[0]
+    }
+
     /// The group, kind and name, which are the same in every version of its API.
-    pub(super) fn identity(&self) -> [&str; 3] {
+    pub fn identity(&self) -> [&str; 3] {
         [self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind, &self.name]
     }
 }
@@ -142,7 +146,7 @@ impl Entry {
         (!parsed.in_doubt).then(|| yaml::to_json(&parsed.root))
     }
 
-    pub(super) fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
+    pub fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
         self.parse_in(Detail::Whole)
     }
 

@@ -122,16 +122,11 @@ impl Bundle {
         Err(ErrorKind::Invalid.because(printable(&what)).help(help))
     }
 
-    /// What its CSV and its metadata say that it provides and requires.
-    pub(crate) fn as_declared(&self) -> Result<Operator> {
-        Ok(Operator::of_csv(&self.csv, self.package(), self.properties()?))
-    }
-
     /// What it provides and requires, as a catalog would have it.
     pub(crate) fn as_operator(&self) -> Result<Operator> {
         let mut properties = self.properties()?;
         for (entry, _) in self.objects().filter(|(_, object)| object.kind == CRD_KIND) {
-            for api in ApiKind::served_by_crd(&entry.respelled()?)? {
+            for api in ApiKind::served_by_crd(&entry.value()?)? {
                 properties.push(Property::of_api(Property::GVK, &api));
             }
         }

@@ -1,35 +1,44 @@
-//! The names of a CRD's fields, those of its schemas included.
+//! Lists the names of all the fields in a CRD, including the keywords of its schemas.
 
-use serde_json::Value;
+use std::sync::LazyLock;
 
-const FIELDS: &str = "apiVersion kind metadata spec status group names scope version versions conversion \
-    preserveUnknownFields plural singular listKind shortNames categories name served storage deprecated \
-    deprecationWarning schema openAPIV3Schema subresources scale specReplicasPath statusReplicasPath \
-    labelSelectorPath additionalPrinterColumns selectableFields jsonPath priority strategy webhook \
-    clientConfig conversionReviewVersions service url caBundle namespace path port type format title \
-    description default example enum pattern nullable required properties additionalProperties items \
-    allOf anyOf oneOf not minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength \
-    maxLength minItems maxItems uniqueItems minProperties maxProperties externalDocs rule message \
-    messageExpression reason fieldPath x-kubernetes-int-or-string x-kubernetes-embedded-resource \
-    x-kubernetes-preserve-unknown-fields x-kubernetes-list-type x-kubernetes-list-map-keys \
-    x-kubernetes-map-type x-kubernetes-validations";
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
 
-pub fn crd_fields() -> impl Iterator<Item = &'static str> + Clone {
-    FIELDS.split(' ')
-}
+use super::reflect::field_names;
 
-/// Gives each field its usual letter case. OLM reads any, and the API server only that.
-pub fn respell_crd(json: &mut Value) {
-    json.as_array_mut().into_iter().flatten().for_each(respell_crd);
-    let Some(members) = json.as_object_mut() else { return };
-    for (key, mut value) in std::mem::take(members) {
-        let key = crd_fields().find(|it| it.eq_ignore_ascii_case(&key)).map_or(key, Into::into);
-        match (key.as_str(), &mut value) {
-            // The keys within these are the author's own.
-            ("metadata" | "default" | "example" | "enum", _) => {}
-            ("properties", Value::Object(schemas)) => schemas.values_mut().for_each(respell_crd),
-            (_, value) => respell_crd(value),
-        }
-        members.insert(key, value);
-    }
+/// JSON Schema has these keywords, but the API server refuses a CRD that uses one.
+pub const UNSUPPORTED_SCHEMA_KEYWORDS: [&str; 6] =
+    ["$ref", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
+
+/// An installed operator's fingerprint was computed without respelling these, and must not change.
+const NEVER_RESPELLED: [&str; 2] = ["$schema", "optionalOldSelf"];
+
+/// The names from every level of a CRD, in one list.
+pub fn crd_field_names() -> &'static [&'static str] {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let mut names = [
+            field_names::<apiextensions::JSONSchemaProps>(),
+            field_names::<apiextensions::ValidationRule>(),
+            field_names::<apiextensions::CustomResourceDefinition>(),
+            field_names::<apiextensions::CustomResourceDefinitionSpec>(),
+            field_names::<apiextensions::CustomResourceDefinitionNames>(),
+            field_names::<apiextensions::CustomResourceDefinitionVersion>(),
+            field_names::<apiextensions::CustomResourceValidation>(),
+            field_names::<apiextensions::CustomResourceSubresources>(),
+            field_names::<apiextensions::CustomResourceSubresourceScale>(),
+            field_names::<apiextensions::CustomResourceColumnDefinition>(),
+            field_names::<apiextensions::CustomResourceConversion>(),
+            field_names::<apiextensions::WebhookConversion>(),
+            field_names::<apiextensions::WebhookClientConfig>(),
+            field_names::<apiextensions::ServiceReference>(),
+            // A v1beta1 CRD may name its one version outside the list.
+            &["version"],
+        ]
+        .concat();
+        names.retain(|name| {
+            !UNSUPPORTED_SCHEMA_KEYWORDS.contains(name) && !NEVER_RESPELLED.contains(name)
+        });
+        names
+    });
+    &NAMES
 }

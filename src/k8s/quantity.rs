@@ -1,38 +1,46 @@
-//! Quantities, such as `100m` and `64Mi`.
+//! Parses Kubernetes' quantities, such as `100m` and `64Mi`.
 
-const SUFFIXES: [(&str, f64); 16] = {
-    const KI: f64 = 1024.0;
-    [
-        ("n", 1e-9),
-        ("u", 1e-6),
-        ("m", 1e-3),
-        ("", 1.0),
-        ("k", 1e3),
-        ("M", 1e6),
-        ("G", 1e9),
-        ("T", 1e12),
-        ("P", 1e15),
-        ("E", 1e18),
-        ("Ki", KI),
-        ("Mi", KI * KI),
-        ("Gi", KI * KI * KI),
-        ("Ti", (1_u64 << 40) as f64),
-        ("Pi", (1_u64 << 50) as f64),
-        ("Ei", (1_u64 << 60) as f64),
-    ]
-};
-
-/// `None` if Go cannot read it.
+/// Returns `None` for text that Go cannot parse.
 pub fn parse_quantity(text: &str) -> Option<f64> {
-    let (text, is_digit) = (text.trim(), |c: char| c.is_ascii_digit());
-    let fraction = text.strip_prefix(['+', '-']).unwrap_or(text).trim_start_matches(is_digit);
+    let text = text.trim();
+    if text.is_empty() {
+        return None;
+    }
+
+    let is_digit = |character: char| character.is_ascii_digit();
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let fraction = unsigned.trim_start_matches(is_digit);
     let suffix = fraction.strip_prefix('.').unwrap_or(fraction).trim_start_matches(is_digit);
-    let exponent = || Some(10_f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?));
-    let scale =
-        SUFFIXES.iter().find(|(name, _)| *name == suffix).map(|it| it.1).or_else(exponent)?;
-    // To Go, a suffix with no digits before it is 0.
-    (!text.is_empty())
-        .then(|| text.strip_suffix(suffix).and_then(|it| it.parse().ok()).unwrap_or(0.0) * scale)
+
+    // To Go, a suffix with no digits before it means 0.
+    let number: f64 = text.strip_suffix(suffix)?.parse().unwrap_or(0.0);
+    Some(number * multiplier(suffix)?)
+}
+
+fn multiplier(suffix: &str) -> Option<f64> {
+    let power_of_two = |exponent: u32| (1_u64 << exponent) as f64;
+    Some(match suffix {
+        "n" => 1e-9,
+        "u" => 1e-6,
+        "m" => 1e-3,
+        "" => 1.0,
+        "k" => 1e3,
+        "M" => 1e6,
+        "G" => 1e9,
+        "T" => 1e12,
+        "P" => 1e15,
+        "E" => 1e18,
+        "Ki" => power_of_two(10),
+        "Mi" => power_of_two(20),
+        "Gi" => power_of_two(30),
+        "Ti" => power_of_two(40),
+        "Pi" => power_of_two(50),
+        "Ei" => power_of_two(60),
+        _ => {
+            let exponent = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+            10_f64.powi(exponent)
+        }
+    })
 }
 
 #[cfg(test)]

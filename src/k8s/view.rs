@@ -1,8 +1,8 @@
-//! Reads JSON into our structs as Go reads it into OLM's.
+//! Reads a bundle's objects into Rust structs, as leniently as Go reads them into OLM's.
 //!
-//! The field `node_name` matches `nodeName` in any letter case. One that is absent or null has its
-//! type's zero value, and so has one of the wrong type, which validation or the API server reports.
-//! The JSON itself stays as it came, so an update that is made to it loses nothing.
+//! A field's name matches in any letter case. A field that is missing or null gets its type's zero
+//! value. So does a field of the wrong type, which the bundle's checks or the API server report.
+//! The JSON itself is not changed, so code that passes it on loses no field.
 
 use k8s_openapi::jiff::Timestamp;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
@@ -10,36 +10,59 @@ use serde::de::{DeserializeOwned, Expected, IntoDeserializer, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use serde_json::{Error, Value};
 
+use super::json::Json;
+
 pub fn view<T: DeserializeOwned>(json: &Value) -> crate::error::Result<T> {
-    Ok(T::deserialize(View(json))?)
+    Ok(T::deserialize(Lenient(json))?)
 }
 
-struct View<'a>(&'a Value);
-type Visited<'de, V> = Result<<V as Visitor<'de>>::Value, Error>;
+/// The value that Go decodes into the field `name`, or null. Underscores in `name` are ignored.
+///
+/// OLM sorts the keys before it decodes them, so of several spellings the last in that order wins.
+pub fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let name = name.replace('_', "");
+    let spellings = object.members("").filter(|(key, _)| key.eq_ignore_ascii_case(&name));
+    match spellings.max_by_key(|(key, _)| *key) {
+        Some((_, value)) => value,
+        None => &Value::Null,
+    }
+}
 
-impl<'de> Deserializer<'de> for View<'de> {
+struct Lenient<'a>(&'a Value);
+
+impl Lenient<'_> {
+    fn as_i32(&self) -> Option<i32> {
+        self.0.as_i64()?.try_into().ok()
+    }
+
+    fn is_time(&self) -> bool {
+        self.0.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok())
+    }
+}
+
+impl<'de> Deserializer<'de> for Lenient<'de> {
     type Error = Error;
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _: &str,
+        _name: &str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Visited<'de, V> {
-        let fields = fields.iter().map(|name| (*name, View(field(self.0, name))));
-        visitor.visit_map(MapDeserializer::new(fields))
+    ) -> Result<V::Value, Error> {
+        let entries = fields.iter().map(|name| (*name, Lenient(field(self.0, name))));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
-        let members = self.0.as_object().into_iter().flatten();
-        visitor.visit_map(MapDeserializer::new(members.map(|(key, it)| (key.as_str(), View(it)))))
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let entries = self.0.members("").map(|(key, value)| (key.as_str(), Lenient(value)));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
-        visitor.visit_seq(SeqDeserializer::new(self.0.as_array().into_iter().flatten().map(View)))
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_seq(SeqDeserializer::new(self.0.items("").iter().map(Lenient)))
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
@@ -47,40 +70,39 @@ impl<'de> Deserializer<'de> for View<'de> {
         self,
         name: &str,
         visitor: V,
-    ) -> Visited<'de, V> {
-        let is_time = || self.0.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok());
+    ) -> Result<V::Value, Error> {
         match name {
             "Quantity" if !self.0.is_string() && !self.0.is_number() => visitor.visit_str("0"),
-            "Time" if !is_time() => {
+            "Time" if !self.is_time() => {
                 visitor.visit_newtype_struct("1970-01-01T00:00:00Z".into_deserializer())
             }
             _ => visitor.visit_newtype_struct(self),
         }
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_str(self.0.as_str().unwrap_or_default())
     }
 
-    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
-        visitor.visit_i32(as_i32(self.0).unwrap_or_default())
+    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_i32(self.as_i32().unwrap_or_default())
     }
 
-    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_i64(self.0.as_i64().unwrap_or_default())
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_bool(self.0.as_bool().unwrap_or_default())
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_unit()
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         // Both `Value` and `IntOrString` ask for this, and only their descriptions tell them apart.
-        let suits_both = self.0.is_string() || as_i32(self.0).is_some();
+        let suits_both = self.0.is_string() || self.as_i32().is_some();
         if !suits_both && (&visitor as &dyn Expected).to_string() == "IntOrString" {
             return visitor.visit_i32(0);
         }
@@ -93,24 +115,12 @@ impl<'de> Deserializer<'de> for View<'de> {
     }
 }
 
-impl<'de> IntoDeserializer<'de, Error> for View<'de> {
+impl<'de> IntoDeserializer<'de, Error> for Lenient<'de> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
         self
     }
-}
-
-fn as_i32(json: &Value) -> Option<i32> {
-    json.as_i64()?.try_into().ok()
-}
-
-/// OLM's JSON is sorted, so of several spellings the last in that order wins.
-pub fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let members = object.as_object().into_iter().flatten();
-    let name = name.replace('_', "");
-    let spellings = members.filter(|(key, _)| key.eq_ignore_ascii_case(&name));
-    spellings.max_by_key(|(key, _)| *key).map_or(&Value::Null, |(_, value)| value)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Every command that the Job does not run, with all the code that only those commands need.
 
+mod bundle;
 mod catalog;
 mod cluster;
 mod commands;

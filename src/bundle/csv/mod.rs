@@ -1,9 +1,9 @@
-//! The checks of a ClusterServiceVersion.
+//! Checks that OLM can load a ClusterServiceVersion.
 
 mod check;
-mod report;
 mod schema;
-mod shape;
-mod typed;
+mod types;
 
-pub use self::check::{CheckedCsv, decoded, lesser_faults, respelled};
+pub use self::check::{CheckedCsv, OwnedCrd};
+pub use self::schema::CSV_SCHEMA;
+pub use self::types::check_types;

@@ -1,88 +1,132 @@
-//! The fields of `operators.coreos.com/v1alpha1` ClusterServiceVersion, with their types.
+//! Describes the Go type of an `operators.coreos.com/v1alpha1` ClusterServiceVersion.
 
+use std::sync::LazyLock;
+
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::api::apps::v1::DeploymentSpec;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, Time};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
-use super::shape::Shape::{self, *};
-use super::typed::decode;
+use crate::k8s::{Schema, Struct, StructKind, field_names};
 
-const TEXTS: Shape = List(&Text);
-const SELECTOR: Shape = Typed(decode::<LabelSelector>);
-const TIME: Shape = Typed(decode::<Time>);
-const LINK: Shape = Loose(&[("name url", Text)]);
+pub static CSV_SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+    strict()
+        .with(&["apiVersion", "kind"], Schema::String)
+        .with(&["metadata"], Schema::of::<ObjectMeta>())
+        .with(&["spec"], spec())
+        .with(&["status"], status())
+        .into()
+});
 
-pub const CSV: Shape = Struct(&[
-    ("apiVersion kind", Text),
-    ("metadata", Typed(decode::<ObjectMeta>)),
-    ("spec", SPEC),
-    ("status", STATUS),
-]);
+/// It is by far the largest part, and sharing it saves copies.
+static DEPLOYMENT_SPEC: LazyLock<Schema> = LazyLock::new(Schema::of::<DeploymentSpec>);
 
-const SPEC: Shape = Struct(&[
-    ("displayName description maturity minKubeVersion replaces", Text),
-    ("keywords skips", TEXTS),
-    ("labels annotations", Map(&Text)),
-    ("install", Struct(&[("strategy", Text), ("spec", STRATEGY)])),
-    ("version", Version),
-    ("release", Release),
-    ("customresourcedefinitions", Struct(&[("owned required", List(&CRD))])),
-    ("apiservicedefinitions", Struct(&[("owned required", List(&API_SERVICE))])),
-    ("webhookdefinitions", List(&WEBHOOK)),
-    ("nativeAPIs", List(&Struct(&[("group version kind", Text)]))),
-    ("maintainers", List(&Loose(&[("name email", Text)]))),
-    ("provider", LINK),
-    ("links", List(&LINK)),
-    ("icon", List(&Loose(&[("base64data mediatype", Text)]))),
-    ("installModes", List(&Struct(&[("type", Text), ("supported", Bool)]))),
-    ("selector", SELECTOR),
-    ("cleanup", Struct(&[("enabled", Bool)])),
-    ("relatedImages", List(&Loose(&[("name image", Text)]))),
-]);
+fn spec() -> Struct {
+    let install = strict().with(&["strategy"], Schema::String).with(&["spec"], install_strategy());
+    let crds = strict().with(&["owned", "required"], Schema::list(crd_description()));
+    let api_services =
+        strict().with(&["owned", "required"], Schema::list(api_service_description()));
+    let native_api = strict().with(&["group", "version", "kind"], Schema::String);
+    let install_mode = strict().with(&["type"], Schema::String).with(&["supported"], Schema::Bool);
+    let with_strings = |names| lenient().with(names, Schema::String);
 
-const STRATEGY: Shape =
-    Struct(&[("deployments", List(&DEPLOYMENT)), ("permissions clusterPermissions", PERMISSIONS)]);
-const DEPLOYMENT: Shape =
-    Struct(&[("name", Text), ("spec", Typed(decode::<DeploymentSpec>)), ("label", Map(&Text))]);
-const PERMISSIONS: Shape = List(&Struct(&[("serviceAccountName", Text), ("rules", List(&RULE))]));
-const RULE: Shape = Struct(&[("verbs apiGroups resources resourceNames nonResourceURLs", TEXTS)]);
+    strict()
+        .with(&["displayName", "description", "maturity"], Schema::String)
+        .with(&["minKubeVersion", "replaces"], Schema::String)
+        .with(&["keywords", "skips"], strings())
+        .with(&["labels", "annotations"], Schema::map(Schema::String))
+        .with(&["install"], install)
+        .with(&["version"], Schema::Version)
+        .with(&["release"], Schema::Release)
+        .with(&["customresourcedefinitions"], crds)
+        .with(&["apiservicedefinitions"], api_services)
+        .with(&["webhookdefinitions"], Schema::list(webhook_description()))
+        .with(&["nativeAPIs"], Schema::list(native_api))
+        .with(&["maintainers"], Schema::list(with_strings(&["name", "email"])))
+        .with(&["provider"], with_strings(&["name", "url"]))
+        .with(&["links"], Schema::list(with_strings(&["name", "url"])))
+        .with(&["icon"], Schema::list(with_strings(&["base64data", "mediatype"])))
+        .with(&["installModes"], Schema::list(install_mode))
+        .with(&["selector"], Schema::of::<LabelSelector>())
+        .with(&["cleanup"], strict().with(&["enabled"], Schema::Bool))
+        .with(&["relatedImages"], Schema::list(with_strings(&["name", "image"])))
+}
 
-const RESOURCES: Shape = List(&Loose(&[("name kind version", Text)]));
-const DESCRIPTORS: Shape = List(&Loose(&[
-    ("path displayName description", Text),
-    ("x-descriptors", TEXTS),
-    ("value", Any),
-]));
+fn install_strategy() -> Struct {
+    let deployment = strict()
+        .with(&["name"], Schema::String)
+        .with(&["spec"], Schema::Shared(&DEPLOYMENT_SPEC))
+        .with(&["label"], Schema::map(Schema::String));
+    let rule = strict().with(field_names::<PolicyRule>(), strings());
+    let permission =
+        strict().with(&["serviceAccountName"], Schema::String).with(&["rules"], Schema::list(rule));
 
-const CRD: Shape = Loose(&[
-    ("name version kind displayName description", Text),
-    ("resources", RESOURCES),
-    ("statusDescriptors specDescriptors actionDescriptors", DESCRIPTORS),
-]);
+    strict()
+        .with(&["deployments"], Schema::list(deployment))
+        .with(&["permissions", "clusterPermissions"], Schema::list(permission))
+}
 
-const API_SERVICE: Shape = Loose(&[
-    ("name group version kind deploymentName displayName description", Text),
-    ("containerPort", Int32),
-    ("resources", RESOURCES),
-    ("statusDescriptors specDescriptors actionDescriptors", DESCRIPTORS),
-]);
+fn crd_description() -> Struct {
+    let resource = lenient().with(&["name", "kind", "version"], Schema::String);
+    let descriptor = lenient()
+        .with(&["path", "displayName", "description"], Schema::String)
+        .with(&["x-descriptors"], strings())
+        .with(&["value"], Schema::Any);
+    let descriptor_lists = ["statusDescriptors", "specDescriptors", "actionDescriptors"];
 
-const WEBHOOK: Shape = Struct(&[
-    ("generateName type deploymentName webhookPath", Text),
-    ("failurePolicy matchPolicy sideEffects reinvocationPolicy", Text),
-    ("containerPort timeoutSeconds", Int32),
-    ("targetPort", IntOrText),
-    ("admissionReviewVersions conversionCRDs", TEXTS),
-    ("objectSelector", SELECTOR),
-    ("rules", List(&WEBHOOK_RULE)),
-]);
-const WEBHOOK_RULE: Shape =
-    Struct(&[("operations apiGroups apiVersions resources", TEXTS), ("scope", Text)]);
+    lenient()
+        .with(&["name", "version", "kind", "displayName", "description"], Schema::String)
+        .with(&["resources"], Schema::list(resource))
+        .with(&descriptor_lists, Schema::list(descriptor))
+}
 
-/// Authors paste a CSV from a cluster now and then, and OLM decodes its status too.
-const STATUS: Shape = Loose(&[
-    ("phase message reason", Text),
-    ("lastUpdateTime lastTransitionTime certsLastUpdated certsRotateAt", TIME),
-    ("conditions", List(&Loose(&[("phase", Text), ("lastUpdateTime lastTransitionTime", TIME)]))),
-    ("requirementStatus", List(&Loose(&[]))),
-    ("cleanup", Loose(&[])),
-]);
+fn api_service_description() -> Struct {
+    crd_description()
+        .with(&["group", "deploymentName"], Schema::String)
+        .with(&["containerPort"], Schema::Int32)
+}
+
+fn webhook_description() -> Struct {
+    let rule = strict()
+        .with(field_names::<RuleWithOperations>(), strings())
+        .with(&["scope"], Schema::String);
+
+    strict()
+        .with(&["generateName", "type", "deploymentName", "webhookPath"], Schema::String)
+        .with(&["failurePolicy", "matchPolicy", "reinvocationPolicy"], Schema::String)
+        .with(&["sideEffects"], Schema::String)
+        .with(&["containerPort", "timeoutSeconds"], Schema::Int32)
+        .with(&["targetPort"], Schema::IntOrString)
+        .with(&["admissionReviewVersions", "conversionCRDs"], strings())
+        .with(&["objectSelector"], Schema::of::<LabelSelector>())
+        .with(&["rules"], Schema::list(rule))
+}
+
+/// Authors sometimes copy a CSV from a cluster, and OLM decodes its status too.
+fn status() -> Struct {
+    let condition = lenient()
+        .with(&["phase"], Schema::String)
+        .with(&["lastUpdateTime", "lastTransitionTime"], Schema::Time);
+
+    lenient()
+        .with(&["phase", "message", "reason"], Schema::String)
+        .with(&["lastUpdateTime", "lastTransitionTime"], Schema::Time)
+        .with(&["certsLastUpdated", "certsRotateAt"], Schema::Time)
+        .with(&["conditions"], Schema::list(condition))
+        .with(&["requirementStatus"], Schema::list(lenient()))
+        .with(&["cleanup"], lenient())
+}
+
+/// A struct in which every unknown field is reported.
+fn strict() -> Struct {
+    Struct::new(StructKind::Olm)
+}
+
+/// A struct in which an unknown field is reported only if it looks like a typo.
+fn lenient() -> Struct {
+    Struct::new(StructKind::OlmWithExtras)
+}
+
+fn strings() -> Schema {
+    Schema::list(Schema::String)
+}

@@ -6,7 +6,7 @@ use super::field::{Field, unique};
 use super::{meta, schema};
 use crate::bundle::code::Code;
 use crate::bundle::entry::Object;
-use crate::k8s::crd_fields;
+use crate::k8s::crd_field_names;
 use crate::names::{self, DNS_1035_LABEL, Rule};
 
 const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date"];
@@ -94,7 +94,7 @@ pub fn check(root: Field<'_>, object: &Object) -> Served {
     }
     versions.items().for_each(version);
     conversion(spec.get("conversion"));
-    [root, spec, names].into_iter().for_each(|it| it.slips(crd_fields()));
+    [root, spec, names].into_iter().for_each(|it| it.slips(crd_field_names().iter().copied()));
     served
 }
 
@@ -123,7 +123,9 @@ fn version(version: Field<'_>) {
         column.get("jsonPath").required().follows(JSON_PATH);
         column.get("priority").integer();
     }
-    [version, version.get("subresources")].into_iter().for_each(|it| it.slips(crd_fields()));
+    [version, version.get("subresources")]
+        .into_iter()
+        .for_each(|it| it.slips(crd_field_names().iter().copied()));
     let scale = version.path("subresources/scale");
     for (key, under) in [("specReplicasPath", ".spec."), ("statusReplicasPath", ".status.")] {
         let path = scale.get(key);

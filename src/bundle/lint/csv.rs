@@ -11,7 +11,7 @@ use super::crd::Served;
 use super::field::{Field, MAX_FAULTS, unique};
 use super::{dependencies, deployment, meta, rbac, webhook};
 use crate::bundle::code::Code;
-use crate::bundle::csv::lesser_faults;
+use crate::bundle::csv::check_types;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::{DNS_SUBDOMAIN, Rule};
 use crate::olm::{Csv, CsvFault, CsvFaultKind, is_range, labels, parse_version};
@@ -54,10 +54,11 @@ pub fn check(root: Field<'_>, csv: &Csv, crds: &BTreeMap<&str, Served>, context:
     owned_crds(spec.path("customresourcedefinitions/owned"), crds);
     webhook::check(spec);
 
-    let (unknown, undecodable) = root.node().map(lesser_faults).unwrap_or_default();
-    undecodable
-        .iter()
-        .for_each(|(at, message)| root.coded(Code::InvalidDeployment).report_at(*at, message));
+    let Some(report) = root.node().map(check_types) else { return };
+    let unknown = report.unknown_fields;
+    for fault in &report.tolerated_errors {
+        root.coded(Code::InvalidDeployment).report_at(fault.at, &fault.message);
+    }
     let strategy = spec.path("install/spec");
     let deployments = strategy.get("deployments");
     if !deployments.is_set() {
@@ -67,7 +68,8 @@ pub fn check(root: Field<'_>, csv: &Csv, crds: &BTreeMap<&str, Served>, context:
         deployments.coded(Code::InvalidDeployment).items().map(|it| it.get("name")),
         "Deployments",
     );
-    let is_slipped = unknown.iter().any(|it| it.meant.is_some_and(|it| it.ends_with("ermissions")));
+    let is_slipped =
+        unknown.iter().any(|it| it.suggestion.is_some_and(|it| it.ends_with("ermissions")));
     let servers = csv.servers();
     for it in deployments.coded(Code::InvalidDeployment).items() {
         deployment::check(it, servers.contains(it.get("name").text()), context, is_slipped);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::field::{Field, repeated};
 use super::pattern;
 use crate::bundle::code::Code;
-use crate::k8s::crd_fields;
+use crate::k8s::crd_field_names;
 use crate::yaml::{Node, ScalarType, Value};
 
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
@@ -174,7 +174,7 @@ fn restriction(it: Field<'_>) {
         }
         "pattern" => pattern::flaw_in(it.text()).into_iter().for_each(|flaw| it.report(flaw)),
         key if JUNCTORS.contains(&key) && !is_int_or_string(it) => branches(it).for_each(nested),
-        _ => it.slip_for(crd_fields()),
+        _ => it.slip_for(crd_field_names().iter().copied()),
     }
 }
 

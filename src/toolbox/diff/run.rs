@@ -9,9 +9,10 @@ use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
 use super::paths::{differences, paired, without};
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
-use crate::bundle::{Bundle, CRD_KIND, Entry, ObjectKey, Secrecy, threads, with_printable_paths};
+use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads, with_printable_paths};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
+use crate::toolbox::bundle::ObjectKey;
 
 pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     let bundles = [old, new];
@@ -35,8 +36,10 @@ fn operator(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
 }
 
 fn rbac_objects(bundle: &Bundle) -> Result<BTreeMap<(&str, &str), Value>> {
-    let objects = bundle.shipped().into_iter().filter(|((kind, ..), _)| is_rbac(kind));
-    objects.map(|((kind, name, _), entry)| Ok(((kind, name), entry.decoded()?))).collect()
+    let objects = bundle.shipped().into_iter().filter(|(key, _)| is_rbac(key.kind));
+    objects
+        .map(|(ObjectKey { kind, name, .. }, entry)| Ok(((kind, name), entry.decoded()?)))
+        .collect()
 }
 
 type Pair<'a> = (Option<&'a Entry>, Option<&'a Entry>);
@@ -49,7 +52,7 @@ fn objects(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
         )
     });
     let have_webhooks =
-        |(_, name, _): ObjectKey<'_>| converted.each_ref().map(|it| it.contains(name));
+        |ObjectKey { name, .. }: ObjectKey<'_>| converted.each_ref().map(|it| it.contains(name));
     let mut pairs = Vec::from_iter(paired(old.shipped(), new.shipped()));
     pairs.retain(|(identity, (old, new))| {
         old.map(|it| &it.content) != new.map(|it| &it.content)
@@ -64,7 +67,7 @@ fn objects(bundles @ [old, new]: [&Bundle; 2]) -> Result<Vec<Change>> {
 }
 
 fn object(
-    (kind, name, _): ObjectKey<'_>,
+    ObjectKey { kind, name, .. }: ObjectKey<'_>,
     pair: Pair<'_>,
     have_webhooks: [bool; 2],
 ) -> Result<Vec<Change>> {

@@ -9,7 +9,8 @@ use super::coverage::{Budget, Coverage, Request, by_target, resource_name};
 use super::paths::{differences, paired, some_of, without};
 use super::selector::Selector;
 use crate::error::Result;
-use crate::k8s::{Json, drop_nulls, merge};
+use crate::k8s::{Json, merge};
+use crate::toolbox::bundle::drop_nulls;
 
 struct Webhook<'a> {
     /// With the API server's defaults.

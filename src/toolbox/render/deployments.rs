@@ -9,9 +9,10 @@ use super::certificates::secret_name;
 use super::install::Install;
 use super::variables;
 use crate::error::Result;
-use crate::k8s::{Json, Manifest, ObjectExt, drop_nulls, merge};
+use crate::k8s::{Json, Manifest, ObjectExt, merge};
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
 use crate::text::printable;
+use crate::toolbox::bundle::drop_nulls;
 use crate::toolbox::olm::generated;
 
 const CONTAINERS: [&str; 2] = ["initContainers", "containers"];

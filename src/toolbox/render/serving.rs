@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::certificates::service_name;
 use super::install::Install;
-use crate::k8s::{Json, Kind, Manifest, drop_nulls, merge, view};
+use crate::k8s::{Json, Kind, Manifest, merge, view};
 use crate::olm::Webhook;
+use crate::toolbox::bundle::drop_nulls;
 use crate::toolbox::olm::{Targets, generated};
 
 /// One for each Deployment that serves, with the request for its certificate.

@@ -8,7 +8,8 @@ use super::install::Install;
 use super::serving;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
-use crate::k8s::{Json, Kind, Manifest, conform, is_custom_group, merge};
+use crate::k8s::{Json, Kind, Manifest, is_custom_group, merge};
+use crate::toolbox::bundle::conform;
 
 /// Of the kinds that bundles hold. For any other, kubectl drops a namespace that is out of place.
 const CLUSTER_SCOPED: [&str; 9] = [

@@ -1,6 +1,6 @@
 //! Adds a key to a document's text, and leaves all the rest of the text as it was written.
 
-use super::node::Node;
+use crate::yaml::Node;
 
 /// An old key gets this prefix when a new key takes its place. Kubernetes ignores a field that it
 /// does not know.

@@ -1,0 +1,99 @@
+//! Gives a bundle's objects as OLM sends them to the API server, however their files are written.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::conform::{conform, drop_nulls};
+use super::respell::{UnknownFields, respell};
+use crate::bundle::csv::CSV_SCHEMA;
+use crate::bundle::{
+    Annotations, Bundle, CSV_KIND, Entry, Folder, Location, Object, Origin, PACKAGE_KEY,
+};
+use crate::error::Result;
+use crate::k8s::{Json, ObjectExt, merge, view};
+use crate::olm::{Csv, Operator, Step, labels};
+
+/// Identifies an object across the versions of a bundle.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectKey<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    /// Empty for the built-in kinds, whose `apiVersion` OLM ignores.
+    pub group: &'a str,
+}
+
+impl Entry {
+    /// The entry's object, without a namespace and without the fields that OLM's types drop.
+    pub fn decoded(&self) -> Result<Value> {
+        let mut json = self.value()?;
+        let Some(Object { api_version, kind, name }) = &self.object else {
+            return Ok(json);
+        };
+        if kind == CSV_KIND {
+            respell(&mut json, &CSV_SCHEMA, UnknownFields::Drop);
+            drop_nulls(&mut json);
+            return Ok(json);
+        }
+        if let Some(kind) = Step::from_parts(api_version, kind, name).built_in_kind() {
+            merge(&mut json, json!({"apiVersion": kind.api_version()}));
+        }
+        conform(&mut json);
+        Ok(json)
+    }
+}
+
+impl Bundle {
+    /// Null if there is no CSV, which only [`Self::of_objects`] allows.
+    pub(crate) fn decoded_csv(&self) -> Result<Value> {
+        match self.entries.iter().rfind(|entry| entry.is_of_kind(CSV_KIND)) {
+            Some(entry) => entry.decoded(),
+            None => Ok(Value::Null),
+        }
+    }
+
+    /// All objects except the CSV. Of two entries for the same object, OLM installs the first.
+    pub(crate) fn shipped(&self) -> BTreeMap<ObjectKey<'_>, &Entry> {
+        let mut shipped = BTreeMap::new();
+        for (entry, object) in self.objects() {
+            let Object { kind, name, .. } = object;
+            if kind == CSV_KIND {
+                continue;
+            }
+            let is_built_in = Step::from_parts("", kind, name).built_in_kind().is_some();
+            let group = if is_built_in { "" } else { object.group() };
+            shipped.entry(ObjectKey { kind, name, group }).or_insert(entry);
+        }
+        shipped
+    }
+
+    /// What the bundle's CSV and metadata say that it provides and requires.
+    pub(crate) fn as_declared(&self) -> Result<Operator> {
+        Ok(Operator::of_csv(&self.csv, self.package(), self.properties()?))
+    }
+
+    /// Makes a bundle of the objects that a cluster holds. It is not checked, and may lack a CSV.
+    pub(crate) fn of_objects(package: &str, objects: &[Value]) -> Result<Self> {
+        let csv = objects.iter().rfind(|object| object.text("kind") == CSV_KIND);
+        let csv: Csv = view(csv.unwrap_or(&Value::Null))?;
+
+        let mut entries: Vec<Entry> = objects.iter().map(entry_of_object).collect();
+        let properties = csv.annotation(labels::PROPERTIES).to_owned().into();
+        entries.push(Entry::new(Folder::Metadata, Location::file("properties.yaml"), properties));
+
+        let annotations = BTreeMap::from([(PACKAGE_KEY.into(), package.into())]);
+        let annotations = Annotations::stored_in(&annotations);
+        Ok(Self { annotations, csv, entries, origin: Origin::default() })
+    }
+}
+
+fn entry_of_object(json: &Value) -> Entry {
+    let object = Object {
+        api_version: json.text("apiVersion").into(),
+        kind: json.text("kind").into(),
+        name: json.text("metadata/name").into(),
+    };
+    let location = Location::file(&format!("{} {}", object.kind, object.name));
+    let entry = Entry::new(Folder::Manifests, location, json.to_string().into());
+    Entry { object: Some(object), ..entry }
+}

@@ -1,0 +1,11 @@
+//! What the toolbox needs of a bundle beyond storing it: its objects as OLM decodes them, and a way
+//! to edit them. No I/O.
+
+mod conform;
+mod decoded;
+mod edit;
+mod respell;
+mod yaml_edit;
+
+pub use self::conform::{conform, drop_nulls};
+pub use self::decoded::ObjectKey;
