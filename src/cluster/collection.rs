@@ -1,21 +1,18 @@
 //! The requests for the objects of one kind. Each method makes one attempt.
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode};
 use kube::core::params::{GetParams, ListParams, PostParams};
 use kube::core::request::{Error as Unsendable, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::client::Cluster;
-use super::old_client::{self as client, parsed};
+use super::old_client::{self as client};
 use super::old_refusal::Operation;
 use crate::error::Result;
-use crate::k8s::{Change, Kind, Message};
+use crate::k8s::{Change, Kind};
 
 /// As kubectl asks for.
 const PAGE_SIZE: u32 = 500;
-const PROTOBUF: HeaderValue = HeaderValue::from_static("application/vnd.kubernetes.protobuf");
 
 #[derive(Clone)]
 pub struct Collection {
@@ -76,25 +73,6 @@ impl Collection {
     pub async fn write(&self, change: Change, name: Option<&str>, json: Vec<u8>) -> Result<Value> {
         let (request, operation) = self.write_request(change, name, json);
         self.cluster.json(request, &operation).await?.ok_or_else(|| operation.vanished())
-    }
-
-    /// `None` if the server, or a proxy before it, takes only JSON.
-    pub async fn write_protobuf(
-        &self,
-        change: Change,
-        name: &str,
-        object: Message<'_>,
-    ) -> Result<Option<Value>> {
-        let body = object.into_body(&self.kind);
-        let (mut request, operation) = self.write_request(change, Some(name), body);
-        request.iter_mut().for_each(|it| _ = it.headers_mut().insert(CONTENT_TYPE, PROTOBUF));
-        match self.cluster.send(request, &operation).await? {
-            Ok(body) => parsed(&self.cluster.read(body, &operation).await?).map(Some),
-            Err((head, _)) if head.status == StatusCode::UNSUPPORTED_MEDIA_TYPE => Ok(None),
-            Err((head, body)) => {
-                Err(operation.refused(&head, &body).unwrap_or(operation.vanished()))
-            }
-        }
     }
 
     fn write_request<'a>(

@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use futures_util::stream::{LocalBoxStream, StreamExt};
 use kube::core::params::{DeleteParams, Preconditions};
 use kube::core::subresource::LogParams;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -13,7 +12,7 @@ use super::client::Cluster;
 use super::collection::Collection;
 use super::watch::watch;
 use crate::error::Result;
-use crate::k8s::{Change, Kind, Manifest, Message, Object, Resource, merge, view};
+use crate::k8s::{Change, Kind, Manifest, Object, Resource, merge, view};
 
 /// Sees an object as it is, and gives what to write or `None`. After a conflict it is asked again.
 type Decide<'a, T> = &'a (dyn Fn(Option<&T>) -> Result<Option<Value>> + Sync);
@@ -172,24 +171,6 @@ impl<T: DeserializeOwned> Api<T> {
         };
         let untyped = Api(Collection { of_status: true, ..self.0.clone() }, PhantomData);
         untyped.reconcile(name, &laid_over).await.map(drop)
-    }
-}
-
-impl<T: Serialize + DeserializeOwned> Api<T> {
-    /// One attempt to create or to update an object that may have a megabyte. It is sent as
-    /// `protobuf` where that is understood. Gives the object as the API server has stored it.
-    pub async fn write_large(
-        &self,
-        change: Change,
-        name: &str,
-        object: &T,
-        protobuf: Message<'_>,
-    ) -> Result<T> {
-        let reply = match self.0.write_protobuf(change, name, protobuf).await? {
-            Some(reply) => reply,
-            None => self.0.write(change, Some(name), serde_json::to_vec(object)?).await?,
-        };
-        view(&reply)
     }
 }
 

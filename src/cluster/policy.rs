@@ -11,12 +11,13 @@ use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use kube::client::{Body, Client};
+use kube::core::Status;
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
 use super::client::Endpoint;
 use super::operation::{Collection, Operation, Verb, has_parameter};
-use super::{refusal, secret_refusal, unreachable};
+use super::{protobuf, refusal, secret_refusal, unreachable};
 use crate::error::{Error, Result};
 use crate::retry::{Deadline, STALL_TIMEOUT};
 
@@ -77,7 +78,7 @@ impl Policy {
         if head.status.is_success() {
             return Ok(Response::from_parts(head, Body::from(body).boxed_unsync()));
         }
-        let mut status = serde_json::from_slice(&body).unwrap_or_default();
+        let mut status = parse_status(&body);
         if secret_refusal::may_quote_a_secret(operation, request.body(), &body) {
             status = secret_refusal::without_values(operation, status);
         }
@@ -117,6 +118,14 @@ impl Policy {
     }
 }
 
+/// Gives an empty status for a body that is none, such as a proxy's error page.
+fn parse_status(body: &[u8]) -> Status {
+    match protobuf::message_in(body) {
+        Some(message) => protobuf::decode_status(message).unwrap_or_default(),
+        None => serde_json::from_slice(body).unwrap_or_default(),
+    }
+}
+
 fn with_pause_at_end(events: Body) -> UnsyncBoxBody<Bytes, kube::Error> {
     let pause = stream::once(async { sleep(PAUSE_AFTER_WATCH).await }).filter_map(async |()| None);
     StreamBody::new(BodyStream::new(events).chain(pause)).boxed_unsync()
@@ -128,6 +137,6 @@ fn for_kube(error: Error) -> BoxError {
     if !error.is_not_found() {
         return error.into();
     }
-    let status = kube::core::Status::failure(&error.message, "NotFound").with_code(404);
+    let status = Status::failure(&error.message, "NotFound").with_code(404);
     kube::Error::Api(status.boxed()).into()
 }

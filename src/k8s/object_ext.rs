@@ -17,13 +17,21 @@ pub trait ObjectExt: Resource {
     }
 
     fn label(&self, key: &str) -> &str {
-        let value = self.meta().labels.as_ref().and_then(|labels| labels.get(key));
-        value.map_or("", String::as_str)
+        self.label_opt(key).unwrap_or_default()
+    }
+
+    /// Tells a missing label from an empty one.
+    fn label_opt(&self, key: &str) -> Option<&str> {
+        Some(self.meta().labels.as_ref()?.get(key)?)
     }
 
     fn annotation(&self, key: &str) -> &str {
-        let value = self.meta().annotations.as_ref().and_then(|annotations| annotations.get(key));
-        value.map_or("", String::as_str)
+        self.annotation_opt(key).unwrap_or_default()
+    }
+
+    /// Tells a missing annotation from an empty one.
+    fn annotation_opt(&self, key: &str) -> Option<&str> {
+        Some(self.meta().annotations.as_ref()?.get(key)?)
     }
 
     /// Whether the object has been deleted, and is only waiting for its finalizers or containers.

@@ -1,87 +1,116 @@
 //! Finds the keys that someone has added to a stored bundle.
 //!
-//! No list of the bundle's own keys is stored, since it need not fit in the annotations. The content
-//! hash serves instead: the added keys are those without which the content matches it again.
+//! No list of the bundle's own keys is stored, because it might not fit in the annotations. The
+//! content hash serves instead: the added keys are those without which the content matches it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::iter::once;
 
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use memchr::memmem;
 
-use super::configmap::ConfigMap;
+use super::configmap::ConfigMapExt;
 use super::hash::{self, Sha256Sum};
-use super::{labels, restore};
+use super::restore;
 use crate::bundle::{Annotations, CRD_KIND, MAX_BUNDLE_BYTES, PART_CSV_KEY};
 
-/// Each guess hashes a line for every key. Past this, every key that would be dropped is named.
+/// Each guess hashes a line for every key. If no guess is right, all the keys that would be
+/// dropped are reported.
 const MAX_GUESSES: usize = 256;
-/// A CRD says what it is near its start.
+/// A CRD's kind and group stand near its start.
 const SAMPLE_BYTES: u64 = 64 << 10;
 
-/// The keys that writing `wanted` would lose, less those that are proved to be the stored bundle's.
+/// The keys that writing `wanted` would lose, except those that are proved to belong to the stored
+/// bundle.
 pub fn added_keys<'a>(
     first: &'a ConfigMap,
     later: &[&'a ConfigMap],
     wanted: &[ConfigMap],
 ) -> BTreeSet<&'a str> {
-    let stored: Vec<_> = once(first).chain(later.iter().copied()).collect();
-    if stored.iter().all(|part| wanted.iter().any(|new| new.has_the_values_of(part))) {
+    let mut stored = vec![first];
+    stored.extend(later);
+    if stored.iter().all(|part| wanted.iter().any(|new| new.has_same_values(part))) {
         return BTreeSet::new();
     }
-    let wanted_keys: BTreeSet<_> = wanted.iter().flat_map(ConfigMap::keys).collect();
-    let (digests, mut undecodable) = digest_values(&stored);
-    undecodable.retain(|key| !wanted_keys.contains(key));
 
-    let annotations = first.metadata.annotations.clone().unwrap_or_default();
-    let annotations = Annotations::stored_in(&annotations).to_stored();
-    let matches_without = |left_out: &Vec<&str>| {
+    let wanted_keys: BTreeSet<_> = wanted.iter().flat_map(ConfigMap::keys).collect();
+    let is_dropped = |key: &&str| !wanted_keys.contains(key);
+    let Contents { digests, undecodable } = Contents::of(&stored);
+    let dropped: Vec<_> = digests.keys().copied().filter(is_dropped).collect();
+
+    let annotations = Annotations::stored_in(first.annotations()).to_stored();
+    let hash_matches_without = |left_out: &Vec<&str>| {
         let mut rest = digests.clone();
         rest.retain(|key, _| !left_out.contains(key));
-        first.annotation(labels::CONTENT_HASH) == Some(&hash::content_hash(&annotations, &rest))
+        first.content_hash() == Some(&hash::content_hash(&annotations, &rest))
     };
-    let dropped: Vec<_> =
-        digests.keys().copied().filter(|key| !wanted_keys.contains(key)).collect();
-    // The new bundle may have a file of the very name that someone added.
-    let single_keys = digests.keys().take(MAX_GUESSES).map(|key| vec![*key]);
-    let added = subsets(&dropped).chain(single_keys).find(matches_without);
-    added.unwrap_or_else(|| dropped.clone()).into_iter().chain(undecodable).collect()
+    let mut guesses = subsets(&dropped);
+    // The new bundle may have a file with the very name that someone added.
+    guesses.extend(digests.keys().take(MAX_GUESSES).map(|key| vec![*key]));
+    let added = guesses.into_iter().find(hash_matches_without).unwrap_or(dropped);
+
+    added.into_iter().chain(undecodable.into_iter().filter(is_dropped)).collect()
 }
 
-/// For a later part that no first part counts, and so no hash covers. We put only CRDs there.
+/// The added keys of a later part whose first part is gone, so that no hash covers it. We put only
+/// CRDs and a stand-in CSV into a later part, so every other key was added.
 pub fn keys_added_to_leftover(part: &ConfigMap) -> BTreeSet<&str> {
-    let is_a_crd = |key| {
-        let mut start = Vec::new();
-        let content = restore::content_of(part, key);
-        content.is_some_and(|content| content.take(SAMPLE_BYTES).read_to_end(&mut start).is_ok())
-            && [CRD_KIND, "apiextensions"]
-                .iter()
-                .any(|word| memmem::find(&start, word.as_bytes()).is_some())
-    };
-    part.keys().into_iter().filter(|key| *key != PART_CSV_KEY && !is_a_crd(key)).collect()
+    let mut keys = part.keys();
+    keys.retain(|key| *key != PART_CSV_KEY && !looks_like_a_crd(part, key));
+    keys
 }
 
-/// The digest of each key's content, and the keys that are not stored as a bundle's are.
-fn digest_values<'a>(parts: &[&'a ConfigMap]) -> (BTreeMap<&'a str, Sha256Sum>, Vec<&'a str>) {
-    let (mut digests, mut undecodable) = (BTreeMap::new(), Vec::new());
-    let mut budget = MAX_BUNDLE_BYTES;
-    for part in parts {
-        for key in part.keys().into_iter().filter(|key| *key != PART_CSV_KEY) {
-            let content = restore::content_of(part, key);
-            match content.and_then(|content| hash::digest_within(content, &mut budget)) {
-                Some(digest) => drop(digests.insert(key, digest)),
-                None => undecodable.push(key),
+fn looks_like_a_crd(part: &ConfigMap, key: &str) -> bool {
+    let Some(content) = restore::content_of(part, key) else { return false };
+    let mut start = Vec::new();
+    if content.take(SAMPLE_BYTES).read_to_end(&mut start).is_err() {
+        return false;
+    }
+    [CRD_KIND, "apiextensions"].iter().any(|word| memmem::find(&start, word.as_bytes()).is_some())
+}
+
+#[derive(Default)]
+struct Contents<'a> {
+    /// The digest of each key's file.
+    digests: BTreeMap<&'a str, Sha256Sum>,
+    /// The keys whose values are not in the ConfigMap's encoding.
+    undecodable: Vec<&'a str>,
+}
+
+impl<'a> Contents<'a> {
+    fn of(parts: &[&'a ConfigMap]) -> Self {
+        let mut contents = Self::default();
+        let mut bytes_left = MAX_BUNDLE_BYTES;
+        for part in parts {
+            for key in part.keys() {
+                if key == PART_CSV_KEY {
+                    continue;
+                }
+                if let Some(content) = restore::content_of(part, key)
+                    && let Some(digest) = hash::digest_within(content, &mut bytes_left)
+                {
+                    contents.digests.insert(key, digest);
+                } else {
+                    contents.undecodable.push(key);
+                }
             }
         }
+        contents
     }
-    (digests, undecodable)
 }
 
-/// The first few of them, beginning with the empty one.
-fn subsets<'a>(keys: &[&'a str]) -> impl Iterator<Item = Vec<&'a str>> {
-    let bits = keys.len().min(MAX_GUESSES.ilog2() as usize);
-    (0..1_usize << bits).map(move |mask| {
-        let chosen = keys.iter().take(bits).enumerate().filter(|(bit, _)| mask >> bit & 1 == 1);
-        chosen.map(|(_, key)| *key).collect()
-    })
+/// The first [`MAX_GUESSES`] subsets of `keys`, beginning with the empty one.
+fn subsets<'a>(keys: &[&'a str]) -> Vec<Vec<&'a str>> {
+    let mut subsets = vec![Vec::new()];
+    for key in keys {
+        if subsets.len() >= MAX_GUESSES {
+            break;
+        }
+        for mut subset in subsets.clone() {
+            subset.push(*key);
+            subsets.push(subset);
+        }
+    }
+    subsets
 }

@@ -3,37 +3,53 @@
 use std::collections::BTreeMap;
 
 use super::labels;
-use crate::bundle::{Bundle, Folder, Listing};
+use crate::bundle::{Bundle, Folder};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::text::grouped;
 
-/// For the hash, the encoding, a part's number and what a writer notes while it works.
+/// Room for the annotations that are added later: the hash, the encoding, a part's number, and
+/// what a writer notes while it works.
 const RESERVED_BYTES: usize = 512;
 
-/// Those that are the same however the bundle is encoded and divided.
+/// The annotations that are the same however the bundle is encoded and divided.
 pub fn of(bundle: &Bundle) -> BTreeMap<String, String> {
+    let mut annotations = bundle.annotations.to_stored();
+    let mut set = |key: &str, value: &str| {
+        annotations.insert(key.to_owned(), value.to_owned());
+    };
+    set(labels::FORMAT, labels::FORMAT_1);
+
+    let origin = &bundle.origin;
+    if let Some(image) = &origin.image {
+        set(labels::SOURCE_IMAGE, image);
+    }
+    if let Some(digest) = &origin.digest {
+        set(labels::SOURCE_DIGEST, digest);
+    }
+    if let Some(listing) = &origin.listing {
+        set(labels::SOURCE_PACKAGE, &listing.request());
+        if !listing.catalog.is_empty() {
+            set(labels::SOURCE_CATALOG, &listing.catalog);
+        }
+    }
+    if let Some(verified) = &origin.verified {
+        set(labels::VERIFIED_KEY, &verified.keys.join(","));
+        set(labels::VERIFIED_DIGEST, &verified.digest);
+    }
+
     let metadata = bundle.entries.iter().filter(|entry| entry.folder == Folder::Metadata);
     let metadata_keys: Vec<_> = metadata.map(|entry| entry.key.as_str()).collect();
-    let if_any = |text: String| (!text.is_empty()).then_some(text);
-    let (listing, verified) = (bundle.origin.listing.as_ref(), bundle.origin.verified.as_ref());
-    let ours = [
-        (labels::FORMAT, Some(labels::FORMAT_1.into())),
-        (labels::SOURCE_IMAGE, bundle.origin.image.clone()),
-        (labels::SOURCE_DIGEST, bundle.origin.digest.clone()),
-        (labels::SOURCE_CATALOG, listing.and_then(|it| if_any(it.catalog.clone()))),
-        (labels::SOURCE_PACKAGE, listing.map(Listing::request)),
-        (labels::VERIFIED_KEY, verified.map(|it| it.keys.join(","))),
-        (labels::VERIFIED_DIGEST, verified.map(|it| it.digest.clone())),
-        (labels::METADATA_KEYS, if_any(metadata_keys.join(","))),
-        (labels::ANNOTATIONS_FILE, bundle.annotations.file_with_others().map(Into::into)),
-    ];
-    let mut annotations = bundle.annotations.to_stored();
-    annotations.extend(ours.into_iter().filter_map(|(key, it)| Some((key.into(), it?))));
+    if !metadata_keys.is_empty() {
+        set(labels::METADATA_KEYS, &metadata_keys.join(","));
+    }
+    if let Some(file) = bundle.annotations.file_with_others() {
+        set(labels::ANNOTATIONS_FILE, file);
+    }
     annotations
 }
 
-/// The most that they can take.
+/// The most bytes that the annotations of one ConfigMap can take.
 pub fn size(bundle: &Bundle) -> usize {
     RESERVED_BYTES + of(bundle).iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
 }

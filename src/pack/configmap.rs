@@ -1,161 +1,136 @@
-//! A ConfigMap as it travels, and what can be told from it alone.
+//! What a ConfigMap says about the bundle that it holds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::ByteString;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use serde::{Deserialize, Serialize};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Resource;
 
-use super::encode::Encoded;
 use super::labels;
 use super::split::{MAX_PARTS, MAX_SLOTS};
 use crate::bundle::PACKAGE_KEY;
-use crate::k8s::{Kind, Message, resource};
+use crate::k8s::ObjectExt;
 use crate::oci::signature::Verification;
 
-/// Unlike k8s-openapi's, its clones share their values: a write makes several that differ only in
-/// their metadata.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ConfigMap {
-    pub api_version: String,
-    pub kind: String,
-    pub metadata: ObjectMeta,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub immutable: Option<bool>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub data: Arc<BTreeMap<String, String>>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub binary_data: Arc<BTreeMap<String, ByteString>>,
+/// The place of one ConfigMap among the parts of a bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PartPosition {
+    /// The first part has the index 0.
+    pub index: usize,
+    /// How many parts the bundle has.
+    pub count: usize,
 }
 
-resource!(ConfigMap, Kind::CONFIG_MAP);
+impl PartPosition {
+    const WHOLE_BUNDLE: Self = Self { index: 0, count: 1 };
 
-impl ConfigMap {
-    pub(super) fn holding<'a>(
-        values: impl Iterator<Item = &'a Encoded<'a>>,
-        annotations: BTreeMap<String, String>,
-    ) -> Self {
-        let (mut data, mut binary_data) = (BTreeMap::new(), BTreeMap::new());
-        for value in values {
-            let key = value.entry.key.clone();
-            let bytes = match str::from_utf8(&value.bytes) {
-                _ if value.is_gzipped => BASE64_STANDARD.encode(&value.bytes).into(),
-                Ok(text) => {
-                    data.insert(key, text.to_owned());
-                    continue;
-                }
-                // A binary file of the metadata folder. OLM does not look here in a plain ConfigMap.
-                Err(_) => value.bytes.to_vec(),
-            };
-            binary_data.insert(key, ByteString(bytes));
-        }
-        let labels = Some([(labels::MANAGED.into(), "true".into())].into());
-        let metadata = ObjectMeta { labels, annotations: Some(annotations), ..Default::default() };
-        let (api_version, kind) = ("v1".into(), "ConfigMap".into());
-        Self {
-            api_version,
-            kind,
-            metadata,
-            immutable: None,
-            data: data.into(),
-            binary_data: binary_data.into(),
-        }
+    /// Reads an annotation such as `2/3`.
+    fn parse(text: &str) -> Option<Self> {
+        let (number, count) = text.split_once('/')?;
+        let number: usize = number.parse().ok()?;
+        let count: usize = count.parse().ok()?;
+        Some(Self { index: number.checked_sub(1)?, count: count.clamp(1, MAX_PARTS) })
+    }
+}
+
+/// Reads a ConfigMap as a bundle, or as one part of a split bundle.
+pub trait ConfigMapExt: Resource + Sized {
+    /// The map `data`, which is empty if it is absent.
+    fn text_values(&self) -> &BTreeMap<String, String>;
+
+    /// The map `binaryData`, which is empty if it is absent.
+    fn binary_values(&self) -> &BTreeMap<String, ByteString>;
+
+    /// The keys of `data` and of `binaryData`.
+    fn keys(&self) -> BTreeSet<&str> {
+        let keys = self.text_values().keys().chain(self.binary_values().keys());
+        keys.map(String::as_str).collect()
     }
 
-    pub fn to_protobuf(&self) -> Message<'_> {
-        Message::default()
-            .nested(1, Message::of_metadata(&self.metadata))
-            .map(2, Some(&self.data), String::as_bytes)
-            .map(3, Some(&self.binary_data), |it| &it.0)
-            .boolean(4, self.immutable)
+    fn is_empty(&self) -> bool {
+        self.text_values().is_empty() && self.binary_values().is_empty()
     }
 
-    pub fn name(&self) -> &str {
-        self.metadata.name.as_deref().unwrap_or_default()
+    fn has_same_values(&self, other: &Self) -> bool {
+        self.text_values() == other.text_values() && self.binary_values() == other.binary_values()
     }
 
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        Some(self.metadata.annotations.as_ref()?.get(key)?)
-    }
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        Some(self.metadata.labels.as_ref()?.get(key)?)
-    }
-
-    pub fn owners(&self) -> &[OwnerReference] {
-        self.metadata.owner_references.as_deref().unwrap_or_default()
-    }
-
-    /// Those of `data` and of `binaryData`.
-    pub fn keys(&self) -> BTreeSet<&str> {
-        self.data.keys().chain(self.binary_data.keys()).map(String::as_str).collect()
-    }
-
-    /// What it says of a signature, unless that is left over from other content.
-    pub(crate) fn verification(&self) -> Option<Verification> {
-        let digest = self.annotation(labels::VERIFIED_DIGEST)?;
-        let keys = self.annotation(labels::VERIFIED_KEY)?.split(',').map(Into::into).collect();
-        let is_current = self.annotation(labels::SOURCE_DIGEST) == Some(digest);
-        is_current.then(|| Verification { digest: digest.into(), keys })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.data.is_empty() && self.binary_data.is_empty()
-    }
-
-    /// Ours or opm's, which has no annotations of the bundle if that had no `annotations.yaml`.
-    pub fn holds_a_bundle(&self) -> bool {
+    /// Whether we or opm stored a bundle in it. opm leaves out the package's annotation if the
+    /// bundle has no `annotations.yaml`, so two more annotations count.
+    fn holds_a_bundle(&self) -> bool {
         let keys = [PACKAGE_KEY, labels::SOURCE_IMAGE, labels::CONTENT_ENCODING];
-        !self.is_empty() && keys.iter().any(|key| self.annotation(key).is_some())
+        !self.is_empty() && keys.iter().any(|key| self.annotation_opt(key).is_some())
     }
 
-    /// Its index among the bundle's parts, from 0, and their number.
-    pub fn part(&self) -> (usize, usize) {
-        let parse = |text: &str| {
-            let (number, count) = text.split_once('/')?;
-            let (number, count): (usize, usize) = (number.parse().ok()?, count.parse().ok()?);
-            Some((number.checked_sub(1)?, count.clamp(1, MAX_PARTS)))
-        };
-        self.annotation(labels::PART).and_then(parse).unwrap_or((0, 1))
+    fn content_hash(&self) -> Option<&str> {
+        self.annotation_opt(labels::CONTENT_HASH)
     }
 
-    /// The slot of each later part, in order. Empty unless this is the first part of several.
-    pub fn slots(&self) -> Vec<usize> {
-        let (0, count) = self.part() else { return Vec::new() };
-        let mut moved = self.annotation(labels::SLOTS).unwrap_or_default().split(',');
-        let mut next = || moved.next()?.parse::<usize>().ok()?.checked_sub(1);
-        let slot = |index| next().filter(|slot| (1..MAX_SLOTS).contains(slot)).unwrap_or(index);
-        (1..count).map(slot).collect()
+    /// The record of a verified signature, unless it is left over from other content.
+    fn verification(&self) -> Option<Verification> {
+        let digest = self.annotation_opt(labels::VERIFIED_DIGEST)?;
+        let keys = self.annotation_opt(labels::VERIFIED_KEY)?;
+        if self.annotation_opt(labels::SOURCE_DIGEST) != Some(digest) {
+            return None;
+        }
+        let keys = keys.split(',').map(str::to_owned).collect();
+        Some(Verification { digest: digest.to_owned(), keys })
     }
 
-    /// The same first part, for later parts that are in these slots.
-    pub fn with_slots(&self, slots: &[usize]) -> Self {
-        let numbers: Vec<_> = slots.iter().map(|slot| (slot + 1).to_string()).collect();
-        let first = self.clone().annotated(labels::FORMAT, Some(labels::FORMAT_2));
-        first.annotated(labels::SLOTS, Some(&numbers.join(",")))
+    fn position(&self) -> PartPosition {
+        PartPosition::parse(self.annotation(labels::PART)).unwrap_or(PartPosition::WHOLE_BUNDLE)
+    }
+
+    /// Whether it holds a part of a split bundle, other than the first.
+    fn is_later_part(&self) -> bool {
+        self.holds_a_bundle() && self.position().index > 0
     }
 
     /// Whether it says that it is the part at `index` of the bundle that begins with `first`.
-    pub fn follows(&self, first: &Self, index: usize) -> bool {
+    fn is_part_of(&self, first: &Self, index: usize) -> bool {
         !self.is_empty()
-            && self.part() == (index, first.part().1)
-            && self.annotation(labels::CONTENT_HASH) == first.annotation(labels::CONTENT_HASH)
+            && self.position() == PartPosition { index, count: first.position().count }
+            && self.content_hash() == first.content_hash()
     }
 
-    pub fn has_the_values_of(&self, other: &Self) -> bool {
-        self.data == other.data && self.binary_data == other.binary_data
-    }
-
-    /// `None` takes the annotation away.
-    pub fn annotated(mut self, key: &str, value: Option<&str>) -> Self {
-        let annotations = self.metadata.annotations.get_or_insert_default();
-        match value {
-            Some(value) => annotations.insert(key.into(), value.into()),
-            None => annotations.remove(key),
+    /// Where the later parts are, in order. Empty unless this is the first part of several.
+    fn later_slots(&self) -> Vec<LaterSlot> {
+        let PartPosition { index: 0, count } = self.position() else {
+            return Vec::new();
         };
-        self
+        let mut numbers = self.annotation(labels::SLOTS).split(',');
+        let mut slots = Vec::new();
+        for index in 1..count {
+            let slot = numbers.next().and_then(parse_slot).unwrap_or(index);
+            slots.push(LaterSlot { index, slot });
+        }
+        slots
+    }
+}
+
+/// Where a later part is stored. The two numbers differ only while the bundle is being replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaterSlot {
+    /// The part's index in the bundle.
+    pub index: usize,
+    /// The slot whose name its ConfigMap has.
+    pub slot: usize,
+}
+
+/// The annotation counts slots from 1, as the ConfigMaps' names do.
+fn parse_slot(number: &str) -> Option<usize> {
+    let slot = number.parse::<usize>().ok()?.checked_sub(1)?;
+    (1..MAX_SLOTS).contains(&slot).then_some(slot)
+}
+
+impl ConfigMapExt for ConfigMap {
+    fn text_values(&self) -> &BTreeMap<String, String> {
+        static EMPTY: BTreeMap<String, String> = BTreeMap::new();
+        self.data.as_ref().unwrap_or(&EMPTY)
+    }
+
+    fn binary_values(&self) -> &BTreeMap<String, ByteString> {
+        static EMPTY: BTreeMap<String, ByteString> = BTreeMap::new();
+        self.binary_data.as_ref().unwrap_or(&EMPTY)
     }
 }

@@ -13,14 +13,14 @@ use crate::bundle::{Entry, threads};
 /// How much of a bundle gets the highest level, which can take 0.4 s for each MB. The largest
 /// published bundle has 11 MB.
 const MAX_BEST_BYTES: usize = 12 << 20;
-/// Room for the start of a file, which shrinks less than the rest.
+/// Extra room in the output buffer for the start of a file, which shrinks less than the rest.
 const SPARE_BYTES: usize = 32 << 10;
 
 /// An encoding, and how hard its compressor tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Form {
     pub encoding: Encoding,
-    /// libdeflate's, from 1 to 12.
+    /// libdeflate's level, from 1 to 12.
     pub level: u8,
 }
 
@@ -34,24 +34,32 @@ impl Form {
     /// Tells cheaply what minifying would save. It is never stored.
     pub(super) const TRIAL_COMPACT: Self = Self { encoding: Encoding::Compact, level: 2 };
 
-    /// In the order of `entries`.
-    pub(super) fn encode_all(self, entries: &[Entry]) -> Vec<Encoded<'_>> {
-        let mut queue = Vec::from_iter(entries.iter().map(|entry| (entry, self)));
-        let mut by_size = Vec::from_iter(&mut queue);
-        by_size.sort_by_key(|(entry, _)| Reverse(entry.content.len()));
-        let mut left = MAX_BEST_BYTES;
-        for (entry, form) in by_size {
-            match left.checked_sub(entry.content.len()) {
-                Some(rest) => left = rest,
-                None => form.level = self.level.min(Self::USUAL_GZIP.level),
+    /// Encodes the entries in parallel, and gives them in their order.
+    pub(super) fn encode_all(self, entries: &[Entry]) -> Values<'_> {
+        let mut jobs: Vec<_> = entries.iter().map(|entry| Job { entry, form: self }).collect();
+
+        // The largest files gain most from the highest level, so they use its budget first.
+        let mut largest_first: Vec<&mut Job> = jobs.iter_mut().collect();
+        largest_first.sort_by_key(|job| Reverse(job.size()));
+        let mut bytes_left = MAX_BEST_BYTES;
+        for job in largest_first {
+            if job.size() <= bytes_left {
+                bytes_left -= job.size();
+            } else {
+                job.form.level = self.level.min(Self::USUAL_GZIP.level);
             }
         }
-        threads::map(&queue, |(it, _)| it.content.len(), |&(it, form)| form.encode(it))
+
+        threads::map(&jobs, Job::size, |job| job.form.encode(job.entry))
     }
 
     pub(super) fn encode(self, entry: &Entry) -> Encoded<'_> {
-        let minified = (self.encoding == Encoding::Compact).then(|| entry.minified()).flatten();
-        let content = minified.map_or_else(|| entry.content.clone(), Bytes::from);
+        let mut content = entry.content.clone();
+        if self.encoding == Encoding::Compact
+            && let Some(minified) = entry.minified()
+        {
+            content = minified.into();
+        }
         let is_gzipped = self.encoding != Encoding::Plain;
         let digest = hash::digest(&content);
         let bytes = if is_gzipped { self.gzip(&content) } else { content };
@@ -61,19 +69,40 @@ impl Form {
     fn gzip(self, content: &[u8]) -> Bytes {
         let level = CompressionLvl::new(self.level.into()).unwrap_or_default();
         let mut compressor = Compressor::new(level);
-        let most = compressor.gzip_compress_bound(content.len());
-        // Clearing memory takes time, and a manifest nearly always shrinks to less than a quarter.
-        // At the highest level, a second attempt would cost far more.
-        let likely = content.len() / 4 + SPARE_BYTES;
-        let likely = (likely < most && self.level <= Self::USUAL_GZIP.level).then_some(likely);
-        let gzipped = likely.into_iter().chain([most]).find_map(|room| {
-            let mut gzipped = vec![0; room];
-            let length = compressor.gzip_compress(content, &mut gzipped).ok()?;
-            gzipped.truncate(length);
-            Some(gzipped.into_boxed_slice())
-        });
-        // The only failure is a buffer below that bound.
-        gzipped.unwrap_or_default().into()
+        let worst_case = compressor.gzip_compress_bound(content.len());
+
+        // A large buffer takes time to clear, and a manifest nearly always shrinks to less than a
+        // quarter. So a small buffer is tried first, except where a second attempt would be slow.
+        let likely_case = content.len() / 4 + SPARE_BYTES;
+        if likely_case < worst_case
+            && self.level <= Self::USUAL_GZIP.level
+            && let Some(gzipped) = gzip_within(&mut compressor, content, likely_case)
+        {
+            return gzipped;
+        }
+        // This cannot fail, because the buffer has room for the worst case.
+        gzip_within(&mut compressor, content, worst_case).unwrap_or_default()
+    }
+}
+
+/// Gives `None` if the result needs more than `room` bytes.
+fn gzip_within(compressor: &mut Compressor, content: &[u8], room: usize) -> Option<Bytes> {
+    let mut gzipped = vec![0; room];
+    let length = compressor.gzip_compress(content, &mut gzipped).ok()?;
+    gzipped.truncate(length);
+    gzipped.shrink_to_fit();
+    Some(gzipped.into())
+}
+
+/// An entry, and the form that it is to get.
+struct Job<'a> {
+    entry: &'a Entry,
+    form: Form,
+}
+
+impl Job<'_> {
+    fn size(&self) -> usize {
+        self.entry.content.len()
     }
 }
 
@@ -86,22 +115,25 @@ impl Display for Form {
     }
 }
 
+pub(super) type Values<'a> = Vec<Encoded<'a>>;
+
+/// One file as a ConfigMap holds it.
 #[derive(Clone, Debug)]
 pub(super) struct Encoded<'a> {
     pub entry: &'a Entry,
     pub bytes: Bytes,
     pub is_gzipped: bool,
-    /// Of what OLM will read.
+    /// The digest of the file that OLM will read, before compression.
     pub digest: Sha256Sum,
 }
 
 impl Encoded<'_> {
-    /// As the API server counts it. OLM wants gzipped data as base64 text, even in `binaryData`.
+    /// The size that the API server counts. OLM wants gzipped data as base64 text, even in `binaryData`.
     pub fn size(&self) -> usize {
         if self.is_gzipped { self.bytes.len().div_ceil(3) * 4 } else { self.bytes.len() }
     }
 }
 
-pub(super) fn total(values: &[Encoded<'_>]) -> usize {
+pub(super) fn total_size(values: &[Encoded<'_>]) -> usize {
     values.iter().map(Encoded::size).sum()
 }

@@ -1,6 +1,6 @@
 //! The findings about a bundle's size.
 
-use super::encode::{Form, total};
+use super::encode::{Form, total_size};
 use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 use super::search;
 use super::size::{Fit, is_nearly_full, room};
@@ -8,55 +8,70 @@ use crate::bundle::{Bundle, Code, Finding, Location};
 use crate::error::Error;
 use crate::text::grouped;
 
-/// Whether the bundle fits, here and in a stock OLM.
+/// Reports whether the bundle fits when we pack it, and when an unmodified OLM does.
 pub fn size_findings(bundle: &Bundle, options: PackOptions) -> (Vec<Finding>, Option<Fit>) {
     let fit = match search::arrange(bundle, options) {
-        Ok((fit, _)) => fit,
+        Ok(arrangement) => arrangement.fit,
         Err(error) => return (vec![too_large(bundle, options, error)], None),
     };
-    // No program unpacks for a Subscription what needs several ConfigMaps at their full size.
-    let is_told = fit.sizes.len() > 1
-        && options.max_size == MAX_CONFIGMAP_BYTES
-        && options.encoding.is_none();
-    let for_opm = (!is_told).then(|| too_large_for_opm(bundle, &fit)).flatten();
-    (of_fit(bundle, &fit).into_iter().chain(for_opm).collect(), Some(fit))
+    let mut findings = Vec::new();
+    findings.extend(warning_for(bundle, &fit));
+
+    // With the default options, `needs-split` says already that no Subscription can install it.
+    let has_default_limits = options.max_size == MAX_CONFIGMAP_BYTES && options.encoding.is_none();
+    if !(fit.is_split() && has_default_limits) {
+        findings.extend(too_large_for_opm(bundle, &fit));
+    }
+    (findings, Some(fit))
 }
 
-/// Where no flag is in the way, the usual remedy stands, since an author cannot count on `--split`.
 fn too_large(bundle: &Bundle, options: PackOptions, error: Error) -> Finding {
     let finding = finding(bundle, Code::TooLarge, error.message);
-    match error.help.filter(|_| options.split || !options.allows_the_smallest_form()) {
-        Some(help) => finding.with_remedy(help),
-        None => finding,
+    // The error's advice is about flags. It helps only someone who has passed one, because an
+    // author cannot count on `--split`.
+    let depends_on_flags = options.split || !options.allows_the_smallest_form();
+    match error.help {
+        Some(help) if depends_on_flags => finding.with_remedy(help),
+        _ => finding,
     }
 }
 
-pub fn of_fit(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
-    if fit.sizes.len() > 1 {
-        let message = format!(
-            "the bundle takes {} ConfigMaps, and a Subscription reads only one",
-            fit.sizes.len()
-        );
+/// Gives `needs-split` or `nearly-full`, if one is due.
+pub fn warning_for(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
+    if fit.is_split() {
+        let parts = fit.sizes.len();
+        let message =
+            format!("the bundle takes {parts} ConfigMaps, and a Subscription reads only one");
         return Some(finding(bundle, Code::NeedsSplit, message));
     }
     let limit = fit.options.max_size;
+    if !is_nearly_full(fit.size(), limit) {
+        return None;
+    }
     let percent = fit.size() * 100 / limit.max(1);
     let message = format!("the bundle takes {percent}% of the limit of {} bytes", grouped(limit));
-    is_nearly_full(fit.size(), limit).then(|| finding(bundle, Code::NearlyFull, message))
+    Some(finding(bundle, Code::NearlyFull, message))
 }
 
-/// `fit` spares most bundles the work.
 fn too_large_for_opm(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
     let room = room(bundle);
+    // Most bundles are so far below the limit that they need not be compressed again.
     if fit.form.encoding == Encoding::Gzip && !is_nearly_full(fit.size(), room) {
         return None;
     }
-    let measure = || total(&Form::USUAL_GZIP.encode_all(&bundle.entries));
-    let size = fit.size_for_opm.unwrap_or_else(measure);
-    let (needed, limit) = (grouped(size), grouped(room));
-    let needs = format!("opm needs about {needed} bytes, and has {limit}");
-    let message = format!("stock OLM cannot unpack this bundle: {needs}");
-    (size > room).then(|| finding(bundle, Code::TooLargeForOlm, message))
+    let size = match fit.size_for_opm {
+        Some(size) => size,
+        None => total_size(&Form::USUAL_GZIP.encode_all(&bundle.entries)),
+    };
+    if size <= room {
+        return None;
+    }
+    let message = format!(
+        "stock OLM cannot unpack this bundle: opm needs about {} bytes, and has {}",
+        grouped(size),
+        grouped(room),
+    );
+    Some(finding(bundle, Code::TooLargeForOlm, message))
 }
 
 fn finding(bundle: &Bundle, code: Code, message: String) -> Finding {

@@ -11,9 +11,10 @@ pub fn digest(content: &[u8]) -> Sha256Sum {
     ring::digest::digest(&SHA256, content)
 }
 
-/// `None` if the content cannot be read, or has more bytes than are left in the `budget`.
-pub fn digest_within(content: impl Read, budget: &mut u64) -> Option<Sha256Sum> {
-    let (mut content, mut hash) = (BufReader::new(content), Context::new(&SHA256));
+/// Gives `None` if the content cannot be read, or has more than `bytes_left`.
+pub fn digest_within(content: impl Read, bytes_left: &mut u64) -> Option<Sha256Sum> {
+    let mut content = BufReader::new(content);
+    let mut hash = Context::new(&SHA256);
     loop {
         let chunk = content.fill_buf().ok()?;
         if chunk.is_empty() {
@@ -21,7 +22,7 @@ pub fn digest_within(content: impl Read, budget: &mut u64) -> Option<Sha256Sum> 
         }
         hash.update(chunk);
         let length = chunk.len();
-        *budget = budget.checked_sub(length as u64)?;
+        *bytes_left = bytes_left.checked_sub(length as u64)?;
         content.consume(length);
     }
 }
@@ -32,10 +33,13 @@ pub fn content_hash(
     annotations: &BTreeMap<String, String>,
     contents: &BTreeMap<&str, Sha256Sum>,
 ) -> String {
-    let annotations = annotations.iter().map(|(key, it)| (key.as_str(), digest(it.as_bytes())));
+    let line = |key: &str, digest: &Sha256Sum| format!("{}  {key}\n", hex::encode(digest));
     let mut hash = Context::new(&SHA256);
-    for (key, digest) in annotations.chain(contents.iter().map(|(key, digest)| (*key, *digest))) {
-        hash.update(format!("{}  {key}\n", hex::encode(digest)).as_bytes());
+    for (key, value) in annotations {
+        hash.update(line(key, &digest(value.as_bytes())).as_bytes());
+    }
+    for (key, digest) in contents {
+        hash.update(line(key, digest).as_bytes());
     }
     format!("sha256:{}", hex::encode(hash.finish()))
 }

@@ -1,4 +1,4 @@
-//! From a bundle to ConfigMaps: encodings, size and parts, and the way back. No I/O.
+//! Turns a bundle into ConfigMaps, and ConfigMaps back into a bundle's files. No I/O.
 
 mod added_keys;
 mod annotations;
@@ -18,7 +18,7 @@ mod tests;
 
 pub use self::added_keys::{added_keys, keys_added_to_leftover};
 pub use self::annotations::check_size as check_annotations;
-pub use self::configmap::ConfigMap;
+pub use self::configmap::ConfigMapExt;
 pub use self::encode::Form;
 pub use self::findings::size_findings;
 pub use self::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};

@@ -1,14 +1,18 @@
 //! A bundle as ConfigMaps.
 
-use k8s_openapi::api::core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use std::collections::BTreeMap;
 
-use super::configmap::ConfigMap;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+
 use super::encode::Encoded;
 use super::options::{Encoding, PackOptions};
+use super::search::{self, Arrangement};
 use super::size::Fit;
 use super::split::{self, part_name};
-use super::{annotations, findings, hash, labels, search};
+use super::{annotations, findings, hash, labels};
 use crate::bundle::{Bundle, Finding, Object};
 use crate::error::Result;
 use crate::names;
@@ -19,15 +23,16 @@ pub struct Packed {
     /// The warning `nearly-full` or `needs-split`, if one is due.
     pub findings: Vec<Finding>,
     pub(crate) fit: Fit,
-    /// The first has the CSV and the bundle's name.
+    /// The first part holds the CSV, and gets the bundle's name.
     pub(crate) parts: Vec<Part>,
 }
 
+/// One ConfigMap of a packed bundle.
 #[derive(Clone, Debug)]
 pub struct Part {
     /// The name of the CSV in it. In a later part that is a stand-in, which gets no step.
     pub csv_name: String,
-    /// Without the stand-in.
+    /// The objects in it, without the stand-in.
     pub objects: Vec<Object>,
     configmap: ConfigMap,
 }
@@ -44,10 +49,9 @@ impl Packed {
     }
 
     /// The ConfigMap `name`, and for a split bundle `name-part-2` and so on, with no namespace.
-    pub fn to_configmaps(&self, name: &str) -> Result<Vec<core::v1::ConfigMap>> {
+    pub fn to_configmaps(&self, name: &str) -> Result<Vec<ConfigMap>> {
         names::checked(name, names::object_name)?;
-        let convert = |part| Ok(serde_json::from_value(serde_json::to_value(part)?)?);
-        self.configmaps(name, None, None).into_iter().map(convert).collect()
+        Ok(self.configmaps(name, None, None))
     }
 
     pub(crate) fn configmaps(
@@ -56,14 +60,15 @@ impl Packed {
         namespace: Option<&str>,
         owner: Option<&OwnerReference>,
     ) -> Vec<ConfigMap> {
-        let named = |(index, part): (usize, &Part)| {
+        let mut configmaps = Vec::new();
+        for (index, part) in self.parts.iter().enumerate() {
             let mut configmap = part.configmap.clone();
             configmap.metadata.name = Some(part_name(name, index));
             configmap.metadata.namespace = namespace.map(str::to_owned);
             configmap.metadata.owner_references = owner.map(|owner| vec![owner.clone()]);
-            configmap
-        };
-        self.parts.iter().enumerate().map(named).collect()
+            configmaps.push(configmap);
+        }
+        configmaps
     }
 }
 
@@ -74,30 +79,74 @@ impl Bundle {
     /// Near the limit it can keep several cores busy for seconds, so async code calls it through
     /// `tokio::task::spawn_blocking`.
     pub fn pack(&self, options: PackOptions) -> Result<Packed> {
-        let (bundle, (fit, parts)) = (self, search::arrange(self, options)?);
-        let stored = parts.iter().flatten().map(|value| (value.entry.key.as_str(), value.digest));
-        let hash = hash::content_hash(&bundle.annotations.to_stored(), &stored.collect());
-        let mut annotations = annotations::of(bundle);
-        annotations.insert(labels::CONTENT_HASH.into(), hash);
-        if fit.form.encoding != Encoding::Plain {
-            annotations.insert(labels::CONTENT_ENCODING.into(), labels::GZIP_BASE64.into());
+        let arrangement = search::arrange(self, options)?;
+        let annotations = shared_annotations(self, &arrangement);
+        let mut parts = Vec::new();
+        for (index, values) in arrangement.parts.iter().enumerate() {
+            parts.push(Part::new(self, &arrangement.fit, index, values, annotations.clone()));
         }
-
-        let part = |(index, values): (usize, &Vec<Encoded<'_>>)| {
-            let mut annotations = annotations.clone();
-            if parts.len() > 1 {
-                annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, parts.len()));
-            }
-            let stand_in = (index > 0).then(|| split::stand_in(bundle, index));
-            let stand_in_value = stand_in.as_ref().map(|entry| fit.form.encode(entry));
-            let csv = stand_in.as_ref().and_then(|entry| entry.object.as_ref());
-            Part {
-                csv_name: csv.map_or(bundle.name(), |csv| &csv.name).to_owned(),
-                objects: values.iter().filter_map(|value| value.entry.object.clone()).collect(),
-                configmap: ConfigMap::holding(values.iter().chain(&stand_in_value), annotations),
-            }
-        };
-        let findings = Vec::from_iter(findings::of_fit(self, &fit));
-        Ok(Packed { findings, parts: parts.iter().enumerate().map(part).collect(), fit })
+        let findings = findings::warning_for(self, &arrangement.fit).into_iter().collect();
+        Ok(Packed { findings, fit: arrangement.fit, parts })
     }
+}
+
+/// The annotations that every part of the bundle has.
+fn shared_annotations(bundle: &Bundle, arrangement: &Arrangement<'_>) -> BTreeMap<String, String> {
+    let values = arrangement.parts.iter().flatten();
+    let digests = values.map(|value| (value.entry.key.as_str(), value.digest)).collect();
+    let hash = hash::content_hash(&bundle.annotations.to_stored(), &digests);
+
+    let mut annotations = annotations::of(bundle);
+    annotations.insert(labels::CONTENT_HASH.into(), hash);
+    if arrangement.fit.form.encoding != Encoding::Plain {
+        annotations.insert(labels::CONTENT_ENCODING.into(), labels::GZIP_BASE64.into());
+    }
+    annotations
+}
+
+impl Part {
+    fn new(
+        bundle: &Bundle,
+        fit: &Fit,
+        index: usize,
+        values: &[Encoded<'_>],
+        mut annotations: BTreeMap<String, String>,
+    ) -> Self {
+        if fit.is_split() {
+            annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, fit.sizes.len()));
+        }
+        let mut configmap = ConfigMap {
+            metadata: ObjectMeta {
+                labels: Some([(labels::MANAGED.into(), "true".into())].into()),
+                annotations: Some(annotations),
+                ..ObjectMeta::default()
+            },
+            ..ConfigMap::default()
+        };
+        for value in values {
+            insert(&mut configmap, value);
+        }
+        if index > 0 {
+            insert(&mut configmap, &fit.form.encode(&split::stand_in_csv(bundle, index)));
+        }
+        Self {
+            csv_name: part_name(bundle.name(), index),
+            objects: values.iter().filter_map(|value| value.entry.object.clone()).collect(),
+            configmap,
+        }
+    }
+}
+
+fn insert(configmap: &mut ConfigMap, value: &Encoded<'_>) {
+    let key = value.entry.key.clone();
+    let bytes = if value.is_gzipped {
+        BASE64_STANDARD.encode(&value.bytes).into_bytes()
+    } else if let Ok(text) = str::from_utf8(&value.bytes) {
+        configmap.data.get_or_insert_default().insert(key, text.to_owned());
+        return;
+    } else {
+        // This is a binary file of the metadata folder. In a plain ConfigMap, OLM reads only `data`.
+        value.bytes.to_vec()
+    };
+    configmap.binary_data.get_or_insert_default().insert(key, ByteString(bytes));
 }

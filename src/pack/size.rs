@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use super::annotations;
-use super::encode::{Encoded, Form, total};
+use super::encode::{Encoded, Form, Values, total_size};
 use super::options::{MAX_CONFIGMAP_BYTES, PackOptions};
 use crate::bundle::Bundle;
 use crate::error::{Error, ErrorKind};
 use crate::text::{count, grouped, printable};
 
-/// From here on, the next release may not fit.
+/// A bundle that is fuller than this gets a warning, because its next version may not fit.
 const NEARLY_FULL_PERCENT: usize = 90;
 /// How many of the largest files a size error names.
 const NAMED_FILES: usize = 5;
@@ -17,17 +17,17 @@ const NAMED_FILES: usize = 5;
 const MAX_ETCD_BYTES: usize = 1536 << 10;
 /// What protobuf adds to each key and its value, at most.
 const BYTES_PER_KEY: usize = 11;
-/// For names, labels and owners. The API server drops the managed fields if they do not fit.
+/// Room for names, labels and owners. The API server drops the managed fields if they do not fit.
 const METADATA_BYTES: usize = 4 << 10;
 
 /// How a bundle fits.
 #[derive(Clone, Debug)]
 pub struct Fit {
     pub form: Form,
-    /// Of each ConfigMap, as the API server counts it.
+    /// The size of each ConfigMap, as the API server counts it.
     pub sizes: Vec<usize>,
     pub options: PackOptions,
-    /// What it takes as opm compresses it, if the search came by that form.
+    /// The size at opm's level of compression, if the search has tried that level.
     pub size_for_opm: Option<usize>,
 }
 
@@ -36,7 +36,11 @@ impl Fit {
         self.sizes.iter().sum()
     }
 
-    /// Such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
+    pub fn is_split(&self) -> bool {
+        self.sizes.len() > 1
+    }
+
+    /// Gives a text such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
     pub fn describe(&self) -> String {
         let room = match self.sizes.len() {
             1 => format!("of {} bytes", grouped(self.options.max_size)),
@@ -62,14 +66,19 @@ pub fn sizes(bundle: &Bundle, form: Form) -> Vec<usize> {
     form.encode_all(&bundle.entries).iter().map(Encoded::size).collect()
 }
 
-pub fn too_large(subject: &str, form: Form, mut values: Vec<Encoded<'_>>, limit: usize) -> Error {
-    let size = total(&values);
+/// The error for values that exceed `limit`. `subject` begins its message.
+pub(super) fn too_large(subject: &str, form: Form, mut values: Values<'_>, limit: usize) -> Error {
+    let size = total_size(&values);
     values.sort_by_key(|value| Reverse(value.size()));
-    let name =
-        |it: &Encoded<'_>| format!("{} ({})", printable(it.entry.file_name()), grouped(it.size()));
-    let largest: Vec<_> = values.iter().take(NAMED_FILES).map(name).collect();
-    let [size, excess, limit] = [size, size.saturating_sub(limit), limit].map(grouped);
-    let room = format!("{size} bytes as {form}, which is {excess} over the limit of {limit}");
-    let largest = largest.join(", ");
-    ErrorKind::TooLarge.because(format!("{subject} {room}; the largest files are {largest}"))
+    let mut largest = Vec::new();
+    for value in values.iter().take(NAMED_FILES) {
+        largest.push(format!("{} ({})", printable(value.entry.file_name()), grouped(value.size())));
+    }
+    ErrorKind::TooLarge.because(format!(
+        "{subject} {} bytes as {form}, which is {} over the limit of {}; the largest files are {}",
+        grouped(size),
+        grouped(size.saturating_sub(limit)),
+        grouped(limit),
+        largest.join(", "),
+    ))
 }

@@ -1,42 +1,48 @@
 //! Spreads a bundle over several ConfigMaps.
 //!
 //! OLM loads one ConfigMap for each `resolving` value in a plan, and wants a CSV in each. So a
-//! later part holds a stand-in CSV that gets no step. Only CRDs can move there, since OLM derives
+//! later part holds a stand-in CSV that gets no step. Only CRDs can move there, because OLM derives
 //! every other object's owner from `resolving`.
 
 use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::encode::{Encoded, Form, total};
+use super::encode::{Encoded, Form, Values, total_size};
 use super::size::too_large;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry, Folder, Location, Object, PART_CSV_KEY};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::names::MAX_SUBDOMAIN_LENGTH;
 use crate::text::{grouped, short_hash};
 
-/// A narrow Role must name every part beforehand. 32 hold the 64 MiB that a bundle may have, at a
-/// third of the compression that manifests get.
+/// A narrow Role must name every part beforehand, so their number has a limit. 32 parts hold the
+/// largest bundle that we take (64 MiB), even if it compresses a third as well as manifests do.
 pub const MAX_PARTS: usize = 32;
 
-/// The names that a bundle's parts may have: enough for the later parts of two versions at once.
+/// A slot is one of the names that a bundle's parts may have. There are enough for the later parts
+/// of two versions at once.
 pub const MAX_SLOTS: usize = 2 * MAX_PARTS - 1;
 
-/// The name of the slot at `index`, from 0. A part at rest is in the slot of its own index.
-pub fn part_name(name: &str, index: usize) -> String {
-    const ROOM: usize = MAX_SUBDOMAIN_LENGTH - "-part-99".len();
-    match index {
-        0 => name.to_owned(),
-        _ if name.len() <= ROOM => format!("{name}-part-{}", index + 1),
-        _ => {
-            let stem: String = name.chars().take(ROOM - 11).collect();
-            let (stem, hash) = (stem.trim_end_matches(['.', '-']), short_hash(name, 10));
-            format!("{stem}-{hash}-part-{}", index + 1)
-        }
+const MAX_STEM_LENGTH: usize = MAX_SUBDOMAIN_LENGTH - "-part-99".len();
+const HASH_LENGTH: usize = 10;
+
+/// The name of a slot. Slot 0 has the bundle's own name, and slot 1 is `NAME-part-2`.
+pub fn part_name(name: &str, slot: usize) -> String {
+    if slot == 0 {
+        return name.to_owned();
     }
+    let number = slot + 1;
+    if name.len() <= MAX_STEM_LENGTH {
+        return format!("{name}-part-{number}");
+    }
+    let stem: String = name.chars().take(MAX_STEM_LENGTH - HASH_LENGTH - 1).collect();
+    let stem = stem.trim_end_matches(['.', '-']);
+    format!("{stem}-{}-part-{number}", short_hash(name, HASH_LENGTH))
 }
 
-pub(super) fn stand_in(bundle: &Bundle, index: usize) -> Entry {
+/// The least CSV that OLM accepts, for the later part at `index`. Its bytes are part of the stored
+/// format, so they are written out here and not derived from a struct.
+pub(super) fn stand_in_csv(bundle: &Bundle, index: usize) -> Entry {
     let object = Object {
         api_version: "operators.coreos.com/v1alpha1".into(),
         kind: CSV_KIND.into(),
@@ -54,47 +60,91 @@ pub(super) fn stand_in(bundle: &Bundle, index: usize) -> Entry {
 
 /// No smaller ConfigMaps could hold these values, however they were divided.
 pub(super) fn least_room(values: &[Encoded<'_>]) -> usize {
-    let crds = values.iter().filter(|value| value.entry.is_of_kind(CRD_KIND)).map(Encoded::size);
-    let fixed = total(values) - crds.clone().sum::<usize>();
-    crds.fold(fixed.max(total(values) / MAX_PARTS), usize::max)
+    let mut largest_crd = 0;
+    let mut first_part = 0;
+    for value in values {
+        if value.entry.is_of_kind(CRD_KIND) {
+            largest_crd = largest_crd.max(value.size());
+        } else {
+            first_part += value.size();
+        }
+    }
+    let even_share = total_size(values) / MAX_PARTS;
+    largest_crd.max(first_part).max(even_share)
 }
 
-/// Each part's size and values. The largest CRD goes first, into the first part with room for it.
+/// The values of each ConfigMap.
+pub(super) struct Division<'a> {
+    /// The stand-in CSVs are not among these.
+    pub parts: Vec<Values<'a>>,
+    /// The size of each part, with its stand-in CSV.
+    pub sizes: Vec<usize>,
+}
+
+impl<'a> Division<'a> {
+    pub fn starting_with(first: Values<'a>) -> Self {
+        Self { sizes: vec![total_size(&first)], parts: vec![first] }
+    }
+
+    /// Adds `value` to the first part that has room for it. Gives false if none has.
+    fn try_add(&mut self, value: &Encoded<'a>, limit: usize) -> bool {
+        for (part, size) in self.parts.iter_mut().zip(&mut self.sizes) {
+            if *size + value.size() <= limit {
+                *size += value.size();
+                part.push(value.clone());
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Puts all but the CRDs into the first part, and then places the CRDs, the largest first.
 pub(super) fn divide<'a>(
     bundle: &Bundle,
     form: Form,
     values: &[Encoded<'a>],
     limit: usize,
-) -> Result<(Vec<usize>, Vec<Vec<Encoded<'a>>>)> {
-    let (mut crds, fixed): (Vec<_>, Vec<_>) =
+) -> Result<Division<'a>> {
+    let (mut crds, others): (Values, Values) =
         values.iter().cloned().partition(|value| value.entry.is_of_kind(CRD_KIND));
-    if total(&fixed) > limit {
-        let help = "OLM lets only CRDs move to another ConfigMap, so shorten these files";
-        let error = too_large("apart from its CRDs, the bundle takes", form, fixed, limit);
-        return Err(error.help(help));
+    if total_size(&others) > limit {
+        return Err(too_large("apart from its CRDs, the bundle takes", form, others, limit)
+            .help("OLM lets only CRDs move to another ConfigMap, so shorten these files"));
     }
+
     crds.sort_by_key(|crd| Reverse(crd.size()));
-    let mut parts = vec![(total(&fixed), fixed)];
+    let mut division = Division::starting_with(others);
     for crd in crds {
-        if let Some((size, part)) = parts.iter_mut().find(|(size, _)| size + crd.size() <= limit) {
-            *size += crd.size();
-            part.push(crd);
+        if division.try_add(&crd, limit) {
             continue;
         }
-        let stand_in = stand_in(bundle, parts.len());
-        let alone = vec![crd.clone(), form.encode(&stand_in)];
-        if total(&alone) > limit {
-            return Err(too_large("one CRD in a ConfigMap of its own takes", form, alone, limit)
-                .help("shorten that CRD"));
+        let stand_in = stand_in_csv(bundle, division.parts.len());
+        let new_part = vec![crd.clone(), form.encode(&stand_in)];
+        let size = total_size(&new_part);
+        if size > limit {
+            return Err(too_large(
+                "one CRD in a ConfigMap of its own takes",
+                form,
+                new_part,
+                limit,
+            )
+            .help("shorten that CRD"));
         }
-        if parts.len() == MAX_PARTS {
-            let size = format!("the bundle takes {} bytes as {form}", grouped(total(values)));
-            let what = format!("{size}, and is past the limit of {MAX_PARTS} ConfigMaps");
-            return Err(ErrorKind::TooLarge
-                .because(what)
-                .help("raise --max-size, or shorten the CRDs"));
+        if division.parts.len() == MAX_PARTS {
+            return Err(too_many_parts(form, values));
         }
-        parts.push((total(&alone), vec![crd]));
+        division.parts.push(vec![crd]);
+        division.sizes.push(size);
     }
-    Ok(parts.into_iter().unzip())
+    Ok(division)
+}
+
+fn too_many_parts(form: Form, values: &[Encoded<'_>]) -> Error {
+    let size = grouped(total_size(values));
+    ErrorKind::TooLarge
+        .because(format!(
+            "the bundle takes {size} bytes as {form}, and is past the limit of {MAX_PARTS} ConfigMaps"
+        ))
+        .help("raise --max-size, or shorten the CRDs")
 }

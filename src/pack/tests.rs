@@ -1,11 +1,14 @@
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::findings::of_fit;
+use super::findings::warning_for;
 use super::*;
 use crate::bundle::tests::{config_map, demo};
 use crate::bundle::{Bundle, Code, Entry, Files, Folder};
 use crate::error::{ErrorKind, Result};
+use crate::k8s::ObjectExt;
 use crate::yaml::tests::seeded;
 
 /// A CRD that takes about `size` bytes under any encoding.
@@ -45,8 +48,8 @@ fn meaning(files: &Files) -> Vec<(String, Folder, Value)> {
 }
 
 fn size_on_the_server(configmap: &ConfigMap) -> usize {
-    let binary = configmap.binary_data.values().map(|value| value.0.len());
-    configmap.data.values().map(String::len).chain(binary).sum()
+    let binary = configmap.binary_values().values().map(|value| value.0.len());
+    configmap.text_values().values().map(String::len).chain(binary).sum()
 }
 
 const SPLIT: PackOptions = PackOptions { encoding: None, max_size: 5000, split: true };
@@ -80,9 +83,9 @@ fn the_limit_holds_to_the_byte() {
         fit(&bundle, PackOptions { encoding: Some(Encoding::Plain), max_size, split: false })
     };
     let size = demo().manifests.iter().map(|file| file.content.len()).sum();
-    let warning = of_fit(&bundle, &plain(size).unwrap());
+    let warning = warning_for(&bundle, &plain(size).unwrap());
     assert_eq!(warning.map(|finding| finding.code), Some(Code::NearlyFull));
-    assert_eq!(of_fit(&bundle, &plain(size * 10 / 9 + 1).unwrap()), None);
+    assert_eq!(warning_for(&bundle, &plain(size * 10 / 9 + 1).unwrap()), None);
     let error = plain(size - 1).unwrap_err();
     assert_eq!(error.kind, ErrorKind::TooLarge);
     assert!(error.message.contains("which is 1 over the limit"), "{error}");
@@ -125,7 +128,7 @@ fn compact_keeps_the_bytes_of_a_file_in_doubt() {
 fn only_crds_leave_the_first_part() {
     let packed = with_crds(&[3000; 4]).valid().pack(SPLIT).unwrap();
     let names = packed.parts.iter().map(|part| part.csv_name.replace("demo.v0.1.0", "CSV"));
-    assert_eq!(Vec::from_iter(names), ["CSV", "CSV-part-2", "CSV-part-3", "CSV-part-4"]);
+    assert_eq!(names.collect::<Vec<_>>(), ["CSV", "CSV-part-2", "CSV-part-3", "CSV-part-4"]);
     let mut moved = packed.parts[1..].iter().flat_map(|part| &part.objects);
     assert!(moved.all(|object| object.kind == crate::bundle::CRD_KIND));
 
@@ -159,8 +162,9 @@ fn a_reader_never_takes_a_mix_for_a_bundle() {
 fn requirements_under_any_name_come_back_as_metadata_from_opms_configmap() {
     let lists = "dependencies: [{type: olm.package, value: {packageName: a, version: 1.0.0}}]";
     let files = demo().with("metadata/needs.yaml", lists);
-    let first = stored(&files, PackOptions::default()).remove(0);
-    let as_opm = first.annotated(labels::FORMAT, None).annotated(labels::METADATA_KEYS, None);
+    let mut as_opm = stored(&files, PackOptions::default()).remove(0);
+    as_opm.annotations_mut().remove(labels::FORMAT);
+    as_opm.annotations_mut().remove(labels::METADATA_KEYS);
     assert_eq!(opened(&[as_opm]).unwrap().metadata, files.metadata);
 }
 
@@ -205,8 +209,8 @@ fn format_2_opens_whole() {
     let path = format!("{}/tests/fixtures/format-2/split.json", env!("CARGO_MANIFEST_DIR"));
     let stored: Vec<ConfigMap> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let named =
-        |slot| stored.iter().find(|it| it.name() == part_name("demo", slot)).unwrap().clone();
-    assert_eq!(stored[0].slots(), [2]);
+        |slot| stored.iter().find(|part| part.name() == part_name("demo", slot)).unwrap().clone();
+    assert_eq!(stored[0].later_slots(), [configmap::LaterSlot { index: 1, slot: 2 }]);
     let files = restore(&stored[0], &[named(2)]).unwrap();
     assert_eq!(files.valid().name(), "demo.v0.1.0");
     assert!(restore(&stored[0], &[named(1)]).is_err());
@@ -219,6 +223,7 @@ fn the_highest_level_goes_to_the_largest_files_within_its_budget() {
     let bundle = sizes.into_iter().fold(demo(), add).valid();
     // A gzip header has a byte that is 2 for the slowest levels.
     let values = Form::BEST_GZIP.encode_all(&bundle.entries);
-    let hurried = values.iter().filter(|it| it.bytes[8] != 2).map(|it| it.entry.file_name());
-    assert_eq!(Vec::from_iter(hurried), ["a"]);
+    let hurried =
+        values.iter().filter(|value| value.bytes[8] != 2).map(|value| value.entry.file_name());
+    assert_eq!(hurried.collect::<Vec<_>>(), ["a"]);
 }

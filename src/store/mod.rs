@@ -1,13 +1,14 @@
 //! Writes packed bundles into ConfigMaps or a directory, and reads the ConfigMaps back.
 
 mod admission;
-mod check;
 mod client;
 mod decide;
 pub mod directory;
 mod owner;
 mod part;
+mod placement;
 mod read;
+mod refusals;
 mod snapshot;
 mod target;
 mod write;

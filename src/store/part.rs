@@ -1,59 +1,99 @@
-//! What one ConfigMap holds once it has taken a part. No I/O.
+//! What a ConfigMap looks like once a part has been written into it. No I/O.
 
 use std::collections::BTreeSet;
 
-use crate::pack::{ConfigMap, labels};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::core::ObjectMeta;
 
-/// Whether it holds a part of a bundle, and not the first.
-pub fn is_later(configmap: &ConfigMap) -> bool {
-    configmap.holds_a_bundle() && configmap.part().0 > 0
-}
+use crate::k8s::ObjectExt;
+use crate::pack::{ConfigMapExt, labels};
 
-/// Whether a part may stand there for a moment, and the ConfigMap be deleted afterwards.
+/// Whether a part may be stored in a slot for a moment, and the ConfigMap be deleted afterwards.
 pub fn is_spare(current: Option<&ConfigMap>) -> bool {
-    current.is_none_or(|it| {
-        let is_ours = it.label(labels::MANAGED).is_some();
-        (is_later(it) || (it.is_empty() && is_ours))
-            && it.immutable != Some(true)
-            && it.metadata.deletion_timestamp.is_none()
-    })
+    let Some(current) = current else { return true };
+    let was_emptied_by_us = current.is_empty() && current.label_opt(labels::MANAGED).is_some();
+    (current.is_later_part() || was_emptied_by_us)
+        && current.immutable != Some(true)
+        && !current.is_terminating()
 }
 
-/// Our content in the existing object, whose other owners, labels and annotations stay. `None` if
-/// that is what it holds already. An owner goes only if its UID is among the `deleted_plans`.
-pub fn merge(
-    current: Option<&ConfigMap>,
+/// Whether writing `wanted` over `current` would change nothing.
+pub fn is_up_to_date(
+    current: &ConfigMap,
     wanted: &ConfigMap,
     deleted_plans: &BTreeSet<String>,
-) -> Option<ConfigMap> {
-    let Some(current) = current else { return Some(wanted.clone()) };
-    let mut metadata = current.metadata.clone();
-    let annotations = metadata.annotations.get_or_insert_default();
-    annotations.retain(|key, _| !labels::OF_CONTENT.contains(&key.as_str()));
-    annotations.extend(wanted.metadata.annotations.clone().unwrap_or_default());
-    let labels = wanted.metadata.labels.clone().unwrap_or_default();
-    metadata.labels.get_or_insert_default().extend(labels);
-    let mut owners = current.owners().to_vec();
-    for owner in wanted.owners() {
+) -> bool {
+    current.has_same_values(wanted)
+        && merged_metadata(current, wanted, deleted_plans) == current.metadata
+}
+
+/// Puts our content into the existing object, and keeps its other owners, labels and annotations.
+/// An owner is removed only if its UID is among the `deleted_plans`.
+pub fn merge(
+    current: Option<&ConfigMap>,
+    mut wanted: ConfigMap,
+    deleted_plans: &BTreeSet<String>,
+) -> ConfigMap {
+    if let Some(current) = current {
+        wanted.metadata = merged_metadata(current, &wanted, deleted_plans);
+        wanted.immutable = current.immutable;
+    }
+    wanted
+}
+
+fn merged_metadata(
+    current: &ConfigMap,
+    wanted: &ConfigMap,
+    deleted_plans: &BTreeSet<String>,
+) -> ObjectMeta {
+    let mut metadata = without_content_annotations(&current.metadata);
+    metadata.annotations.get_or_insert_default().extend(wanted.annotations().clone());
+    metadata.labels.get_or_insert_default().extend(wanted.labels().clone());
+
+    let mut owners = current.owner_references().to_vec();
+    for owner in wanted.owner_references() {
         if !owners.iter().any(|other| other.uid == owner.uid) {
             owners.push(owner.clone());
         }
     }
     owners.retain(|owner| !deleted_plans.contains(&owner.uid));
-    if owners != current.owners() {
+    if owners != current.owner_references() {
         metadata.owner_references = Some(owners);
     }
-    if current.has_the_values_of(wanted) && metadata == current.metadata {
-        return None;
-    }
-    Some(ConfigMap { metadata, immutable: current.immutable, ..wanted.clone() })
+    metadata
 }
 
-/// For a part that we may not delete, and for a first part that is only claimed so far.
+/// The same ConfigMap with no content. This is for a part that we may not delete, and for a first
+/// part that is only claimed so far.
 pub fn emptied(part: &ConfigMap) -> ConfigMap {
-    let mut emptied = part.clone();
-    let annotations = emptied.metadata.annotations.get_or_insert_default();
+    ConfigMap {
+        metadata: without_content_annotations(&part.metadata),
+        immutable: part.immutable,
+        ..ConfigMap::default()
+    }
+}
+
+fn without_content_annotations(metadata: &ObjectMeta) -> ObjectMeta {
+    let mut metadata = metadata.clone();
+    let annotations = metadata.annotations.get_or_insert_default();
     annotations.retain(|key, _| !labels::OF_CONTENT.contains(&key.as_str()));
-    (emptied.data, emptied.binary_data) = Default::default();
-    emptied
+    metadata
+}
+
+/// Sets the token of the run that is writing, or removes it.
+pub fn with_writer(mut configmap: ConfigMap, token: Option<&str>) -> ConfigMap {
+    match token {
+        Some(token) => configmap.annotations_mut().insert(labels::WRITER.into(), token.into()),
+        None => configmap.annotations_mut().remove(labels::WRITER),
+    };
+    configmap
+}
+
+/// Makes a first part say that its later parts are in these slots.
+pub fn with_slots(mut first: ConfigMap, slots: &[usize]) -> ConfigMap {
+    let numbers: Vec<String> = slots.iter().map(|slot| (slot + 1).to_string()).collect();
+    first.annotations_mut().insert(labels::FORMAT.into(), labels::FORMAT_2.into());
+    first.annotations_mut().insert(labels::SLOTS.into(), numbers.join(","));
+    first
 }

@@ -1,32 +1,36 @@
-//! Reads a stored bundle, ours or opm's.
-
-use std::iter::once;
+//! Reads a stored bundle, whether we or opm wrote it.
 
 use futures_util::future::try_join_all;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt};
 
 use crate::bundle::Files;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::pack::{self, ConfigMap, Packed, part_name};
+use crate::k8s::ObjectExt;
+use crate::pack::{self, ConfigMapExt, Packed, part_name};
 
 pub struct StoredBundle {
     pub first: ConfigMap,
-    /// Whatever stands under the names of the other parts that the first counts, else empty ones.
+    /// The later parts that the first one names. An empty ConfigMap stands for one that is missing.
     pub later: Vec<ConfigMap>,
 }
 
 impl StoredBundle {
+    /// Gives `None` if there is no ConfigMap `name`.
     pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>> {
-        let configmaps = cluster.old_api::<ConfigMap>().within(Some(namespace));
-        let mut seen = configmaps.get(name).await?;
-        while let Some(first) = seen {
-            let names = Vec::from_iter(first.slots().into_iter().map(|slot| part_name(name, slot)));
-            let later = try_join_all(names.iter().map(|name| configmaps.get(name))).await?;
-            let version = |it: &ConfigMap| it.metadata.resource_version.clone();
-            // A writer changes the first part before it touches any that this one counts.
-            seen = if later.is_empty() { None } else { configmaps.get(name).await? };
-            if later.is_empty() || seen.as_ref().map(version) == Some(version(&first)) {
-                let later = later.into_iter().map(Option::unwrap_or_default).collect();
+        let api = cluster.api_in::<ConfigMap>(namespace);
+        let mut latest = api.get_opt(name).await?;
+        while let Some(first) = latest {
+            let later = read_later_parts(&api, &first).await?;
+            if later.is_empty() {
+                return Ok(Some(Self { first, later }));
+            }
+            // A writer changes the first part before it touches a later one. So if the first part
+            // is still the same, the parts that we have read belong together.
+            latest = api.get_opt(name).await?;
+            let version = first.resource_version();
+            if latest.as_ref().is_some_and(|latest| latest.resource_version() == version) {
                 return Ok(Some(Self { first, later }));
             }
         }
@@ -35,14 +39,24 @@ impl StoredBundle {
 
     /// Whether writing `packed` in its place would leave each object in the part where it is.
     pub fn is_divided_like(&self, packed: &Packed) -> bool {
-        let (stored, wanted) =
-            (once(&self.first).chain(&self.later), packed.configmaps("", None, None));
-        wanted.len() == self.later.len() + 1
-            && (self.later.is_empty() || stored.zip(&wanted).all(|(a, b)| a.has_the_values_of(b)))
+        let wanted = packed.configmaps("", None, None);
+        if wanted.len() != self.later.len() + 1 {
+            return false;
+        }
+        let stored = [&self.first].into_iter().chain(&self.later);
+        self.later.is_empty() || stored.zip(&wanted).all(|(old, new)| old.has_same_values(new))
     }
 
     /// Fails unless the parts make one whole bundle.
     pub fn files(&self) -> Result<Files> {
         pack::restore(&self.first, &self.later)
     }
+}
+
+async fn read_later_parts(api: &Api<ConfigMap>, first: &ConfigMap) -> Result<Vec<ConfigMap>> {
+    let reads = first.later_slots().into_iter().map(|place| async move {
+        let part = api.get_opt(&part_name(first.name(), place.slot)).await?;
+        Ok(part.unwrap_or_default())
+    });
+    try_join_all(reads).await
 }

@@ -9,9 +9,9 @@ use super::owner::Owner;
 pub struct Target {
     pub name: String,
     pub owner: Option<OwnerReference>,
-    /// Replace content that is someone else's.
+    /// Whether to replace content that is someone else's.
     pub force: bool,
-    /// Fail rather than create it.
+    /// Whether to fail if the ConfigMap does not exist.
     pub must_exist: bool,
     pub dry_run: bool,
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use tokio::sync::Mutex;
 
 use super::decide::{Action, Replacement};
@@ -10,25 +12,29 @@ use super::target::Target;
 use super::{admission, part};
 use crate::cluster::{Cluster, Quotas};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Change, Stored};
-use crate::pack::{ConfigMap, Packed, labels, part_name};
+use crate::k8s::{Change, ObjectExt, Stored};
+use crate::pack::{ConfigMapExt, Packed, labels, part_name};
 
-/// Whatever happens, the old bundle or the new one reads back whole. Success means the new one did.
+/// Stores the bundle. If this fails, either the old bundle or the new one can be read whole.
 pub async fn write(
     cluster: &Cluster,
     packed: &Packed,
     target: &Target,
-    mut first: Option<FirstPart>,
+    mut read_ahead: Option<FirstPart>,
 ) -> Result<Vec<Stored>> {
     let Cluster { namespace, endpoint, deadline, .. } = cluster;
     let wanted = &packed.configmaps(&target.name, Some(namespace), target.owner.as_ref());
-    // After a conflict or a lost reply, nothing that was seen holds, so all of it is done again.
-    let cluster = cluster.without_retries();
-    let writer =
-        &Mutex::new(Writer { cluster, target, slots: Slots::new(), done: BTreeMap::new() });
+    // After a conflict or a lost reply, what we have read may be stale. So we repeat the whole
+    // attempt, and never a single request.
+    let writer = &Mutex::new(Writer {
+        cluster: cluster.without_retries(),
+        target,
+        slots: Slots::new(),
+        changes: BTreeMap::new(),
+    });
     let attempt = |first| async move { writer.lock().await.attempt(wanted, first).await };
     let what = format!("cannot write configmap/{} in {namespace} at {endpoint}", target.name);
-    deadline.retry(&what, || attempt(first.take())).await
+    deadline.retry(&what, || attempt(read_ahead.take())).await
 }
 
 /// Makes the refusals of [`write`] that need only reads.
@@ -46,244 +52,240 @@ pub async fn check(
 }
 
 /// What became of a part that is no longer needed.
-enum Disposal {
+enum Removal {
     Deleted,
     HeldByFinalizers,
+    /// We may not delete it, and have taken out its content.
     Emptied,
-    /// It has changed since we saw it, as another writer has a use for it.
-    Kept,
+    AlreadyGone,
 }
 
 struct Writer<'a> {
     cluster: Cluster,
     target: &'a Target,
-    /// As this attempt saw or left them.
+    /// The ConfigMaps as this attempt has last read or written them.
     slots: Slots,
-    /// What all attempts have done to each slot.
-    done: BTreeMap<usize, Change>,
+    /// The first change that any attempt has made to each slot.
+    changes: BTreeMap<usize, Change>,
 }
 
 impl Writer<'_> {
     async fn attempt(
         &mut self,
         wanted: &[ConfigMap],
-        first: Option<FirstPart>,
+        read_ahead: Option<FirstPart>,
     ) -> Result<Vec<Stored>> {
-        let snapshot = Snapshot::read(&self.cluster, self.target, wanted.len(), first).await?;
+        let snapshot = Snapshot::read(&self.cluster, self.target, wanted.len(), read_ahead).await?;
         let token = format!("{:016x}", fastrand::u64(..));
         let replacement = Replacement::new(wanted, &snapshot, self.target, &token);
         self.slots = snapshot.slots;
-        // Another writer may have come between our reads, so that the parts only seem not to fit.
+        // If another writer came between our reads, the refusal may rest on a mix of two bundles.
         if replacement.is_err() && self.has_first_part_changed().await? {
             let what = format!("configmap/{} changed while it was being read", self.target.name);
             return Err(ErrorKind::Temporary.because(what));
         }
         let Replacement { actions, mut changes } = replacement?;
-        for (stored, slot) in changes.iter_mut().zip(0..) {
+
+        // A part that an earlier attempt wrote looks unchanged now, but this run has changed it.
+        for (slot, stored) in changes.iter_mut().enumerate() {
             if stored.change != Change::Created
-                && let Some(earlier) = self.done.get(&slot)
+                && let Some(earlier) = self.changes.get(&slot)
             {
                 stored.change = *earlier;
             }
         }
+
         if self.target.dry_run {
             self.dry_run(actions).await?;
         } else {
-            self.try_overwrites(&actions).await?;
+            self.dry_run_overwrites(&actions).await?;
             self.carry_out(actions).await?;
         }
         Ok(changes)
     }
 
-    /// Sends each write over content as a dry run, since what admission spoils may not be restorable.
-    async fn try_overwrites(&self, actions: &[Action]) -> Result<()> {
+    /// Tries each write over existing content as a dry run first. If a mutating webhook spoilt the
+    /// real write, it might also keep us from putting the old content back.
+    async fn dry_run_overwrites(&self, actions: &[Action]) -> Result<()> {
         for action in actions {
-            let (slot, part) = match action {
-                Action::Claim(first) | Action::Commit(first) => (0, first),
-                Action::Stage(slot, part) | Action::Update(slot, part) => (*slot, part),
-                Action::Remove(_) | Action::Release(_) => continue,
-            };
-            if self.seen(slot).is_some_and(|current| !current.is_empty()) {
-                admission::check(part, &self.send(slot, part, true).await?)?;
+            if let Some(part) = action.configmap()
+                && let Some(current) = self.current(action.slot())
+                && !current.is_empty()
+                && !matches!(action, Action::Release(_))
+            {
+                let reply = self.cluster.write_configmap(part, Some(current), true).await?;
+                admission::check(part, &reply)?;
             }
         }
         Ok(())
     }
 
-    /// A refusal before the first commit takes back all that was written.
+    /// If a write before the first commit is refused, the writes before it are undone.
     async fn carry_out(&mut self, actions: Vec<Action>) -> Result<()> {
-        let mut undo = Some(Vec::new());
+        let mut undo_log = Vec::new();
+        let mut is_committed = false;
         for action in actions {
-            let opposite = match &action {
-                Action::Claim(claimed) => {
-                    let token = self.seen(0).and_then(|first| first.annotation(labels::WRITER));
-                    Some(Action::Release(claimed.clone().annotated(labels::WRITER, token)))
-                }
-                Action::Stage(slot, _) => Some(Action::Remove(*slot)),
-                Action::Update(slot, _) => {
-                    self.seen(*slot).map(|it| Action::Update(*slot, it.clone()))
-                }
-                _ => None,
-            };
+            let undo = self.opposite_of(&action);
             let is_commit = matches!(action, Action::Commit(_));
             if let Err(error) = self.act(action).await {
-                if let Some(undo) =
-                    undo.filter(|it| !it.is_empty() && error.kind != ErrorKind::Temporary)
+                if !is_committed
+                    && error.kind != ErrorKind::Temporary
+                    && let Err(second_error) = self.undo(undo_log).await
                 {
-                    let _ = self.take_back(undo).await.inspect_err(|error| error.warn());
+                    second_error.warn();
                 }
                 return Err(error);
             }
-            undo = undo.filter(|_| !is_commit);
-            undo.iter_mut().zip(opposite).for_each(|(undo, action)| undo.push(action));
+            is_committed |= is_commit;
+            undo_log.extend(undo);
         }
         Ok(())
     }
 
-    /// Unless the first part has changed, as after a commit whose answer could not be read.
-    async fn take_back(&mut self, undo: Vec<Action>) -> Result<()> {
-        if !self.has_first_part_changed().await? {
-            for action in undo.into_iter().rev() {
-                self.act(action).await?;
+    fn opposite_of(&self, action: &Action) -> Option<Action> {
+        match action {
+            Action::Claim(claimed) => {
+                let old_token = self.current(0).and_then(|old| old.annotation_opt(labels::WRITER));
+                Some(Action::Release(part::with_writer(claimed.clone(), old_token)))
             }
+            Action::Stage(slot, _) => Some(Action::Remove(*slot)),
+            Action::Update(slot, _) => Some(Action::Update(*slot, self.current(*slot)?.clone())),
+            Action::Commit(_) | Action::Remove(_) | Action::Release(_) => None,
+        }
+    }
+
+    async fn undo(&mut self, undo_log: Vec<Action>) -> Result<()> {
+        // A commit whose reply we could not read may have succeeded. Its parts must then stay.
+        if undo_log.is_empty() || self.has_first_part_changed().await? {
+            return Ok(());
+        }
+        for action in undo_log.into_iter().rev() {
+            self.act(action).await?;
         }
         Ok(())
     }
 
     async fn has_first_part_changed(&self) -> Result<bool> {
-        let version = |first: &ConfigMap| first.metadata.resource_version.clone();
-        let first = self.cluster.old_api().get(&self.target.name).await?;
-        Ok(first.as_ref().map(version) != self.seen(0).map(version))
+        let first = self.cluster.api::<ConfigMap>().get_opt(&self.target.name).await?;
+        let version_now = first.as_ref().map(ResourceExt::resource_version);
+        Ok(version_now != self.current(0).map(ResourceExt::resource_version))
     }
 
-    /// A dry run keeps nothing, so each slot gets only the last of its writes.
+    /// A dry run keeps nothing, so each slot gets only the last of its writes. For the same reason
+    /// the API server cannot tell whether several new ConfigMaps fit a quota, so we check that.
     async fn dry_run(&mut self, actions: Vec<Action>) -> Result<()> {
-        let (mut writes, mut created, mut removed, mut most) = (BTreeMap::new(), 0_usize, 0, 0);
-        for action in actions {
-            let (slot, part) = match action {
-                Action::Claim(it) | Action::Commit(it) | Action::Release(it) => (0, it),
-                Action::Stage(slot, it) | Action::Update(slot, it) => (slot, it),
-                Action::Remove(slot) => {
-                    removed += 1;
-                    self.remove(slot).await?;
-                    continue;
-                }
+        let mut last_writes = BTreeMap::new();
+        let mut created: usize = 0;
+        let mut removed = 0;
+        let mut most_added = 0;
+        for action in &actions {
+            let slot = action.slot();
+            let Some(part) = action.configmap() else {
+                removed += 1;
+                self.remove(slot).await?;
+                continue;
             };
-            created +=
-                usize::from(writes.insert(slot, part).is_none() && self.seen(slot).is_none());
-            most = most.max(created.saturating_sub(removed));
+            let is_first_write = last_writes.insert(slot, part).is_none();
+            if is_first_write && self.current(slot).is_none() {
+                created += 1;
+            }
+            most_added = most_added.max(created.saturating_sub(removed));
         }
-        if most > 1 {
-            Quotas::read(&self.cluster).await?.check("", "configmaps", most)?;
+        if most_added > 1 {
+            Quotas::read(&self.cluster).await?.check("", "configmaps", most_added)?;
         }
-        for (slot, part) in writes {
-            self.put(slot, part).await?;
+        for (slot, part) in last_writes {
+            self.put(slot, part.clone()).await?;
         }
         Ok(())
     }
 
     async fn act(&mut self, action: Action) -> Result<()> {
-        let (slot, change) = match action {
-            Action::Claim(part) => match self.put(0, part).await? {
-                Change::Created => (0, Change::Created),
-                _ => return Ok(()),
-            },
-            Action::Stage(slot, part) | Action::Update(slot, part) => {
-                (slot, self.put(slot, part).await?)
+        let slot = action.slot();
+        match action {
+            Action::Stage(_, part) | Action::Update(_, part) | Action::Commit(part) => {
+                let change = self.put(slot, part).await?;
+                self.changes.entry(slot).or_insert(change);
             }
-            Action::Commit(part) => (0, self.put(0, part).await?),
-            Action::Remove(slot) => return self.remove(slot).await,
-            // The bundle is stored, and whoever came in between will tidy up.
-            Action::Release(part) => {
-                return ErrorKind::Temporary.tolerated(self.put(0, part).await).map(drop);
+            // A token is no change that a user cares about, but a new ConfigMap is.
+            Action::Claim(first) => {
+                if self.put(slot, first).await? == Change::Created {
+                    self.changes.entry(slot).or_insert(Change::Created);
+                }
             }
-        };
-        self.done.entry(slot).or_insert(change);
+            Action::Remove(_) => self.remove(slot).await?,
+            // The bundle is stored by now. If another writer has come in between, it will tidy up.
+            Action::Release(first) => {
+                ErrorKind::Temporary.tolerated(self.put(slot, first).await)?;
+            }
+        }
         Ok(())
     }
 
-    /// Fails if the slot has changed since we saw it. What admission has altered is taken back.
+    /// Fails if the slot has changed since we read it. A write that admission has altered is undone.
     async fn put(&mut self, slot: usize, part: ConfigMap) -> Result<Change> {
-        let reply = self.send(slot, &part, self.target.dry_run).await?;
-        let verdict = admission::check(&part, &reply);
+        let reply = self.send(slot, &part).await?;
+        let admitted = admission::check(&part, &reply);
         let stored = ConfigMap { metadata: reply.metadata, ..part };
         let before = self.slots.insert(slot, Some(stored)).flatten();
-        if verdict.is_err()
+        if admitted.is_err()
             && !self.target.dry_run
-            && let Err(error) = self.restore(slot, before.as_ref()).await
+            && let Err(error) = self.put_back(slot, before.as_ref()).await
         {
             error.context("the ConfigMap cannot be put back as it was").warn();
         }
-        verdict?;
+        admitted?;
         Ok(if before.is_some() { Change::Configured } else { Change::Created })
     }
 
-    async fn restore(&mut self, slot: usize, before: Option<&ConfigMap>) -> Result<()> {
-        let restored = match before {
-            Some(before) => {
-                let reply = self.send(slot, before, false).await?;
-                admission::check(before, &reply)?;
-                Some(reply)
-            }
-            None => {
-                self.delete_or_empty(slot).await?;
-                None
-            }
+    async fn put_back(&mut self, slot: usize, before: Option<&ConfigMap>) -> Result<()> {
+        let Some(before) = before else {
+            self.delete_or_empty(slot).await?;
+            self.slots.insert(slot, None);
+            return Ok(());
         };
-        self.slots.insert(slot, restored);
+        let reply = self.send(slot, before).await?;
+        admission::check(before, &reply)?;
+        self.slots.insert(slot, Some(reply));
         Ok(())
     }
 
-    /// Creates the slot's ConfigMap, or updates the version that we saw. Gives the server's reply.
-    async fn send(&self, slot: usize, part: &ConfigMap, dry_run: bool) -> Result<ConfigMap> {
-        let (mut part, seen) = (part.clone(), self.seen(slot).map(|current| &current.metadata));
-        part.metadata.uid = seen.and_then(|seen| seen.uid.clone());
-        part.metadata.resource_version = seen.and_then(|seen| seen.resource_version.clone());
-        // The API server keeps the managed fields of an update that has none.
-        part.metadata.managed_fields = None;
-        let change = if seen.is_some() { Change::Configured } else { Change::Created };
-        let api = self.cluster.old_api().dry_run(dry_run);
-        api.write_large(change, &self.name(slot), &part, part.to_protobuf()).await
+    async fn send(&self, slot: usize, part: &ConfigMap) -> Result<ConfigMap> {
+        self.cluster.write_configmap(part, self.current(slot), self.target.dry_run).await
     }
 
     async fn remove(&mut self, slot: usize) -> Result<()> {
         let outcome = match self.delete_or_empty(slot).await? {
-            Disposal::Kept => return Ok(()),
-            Disposal::Emptied => "; it is emptied, since we may not delete it",
+            Removal::AlreadyGone => return Ok(()),
+            Removal::Emptied => "; it is emptied, since we may not delete it",
             _ if self.target.dry_run => " (dry run)",
-            Disposal::HeldByFinalizers => ", and goes once its finalizers are removed",
-            Disposal::Deleted => ", and is deleted",
+            Removal::HeldByFinalizers => ", and goes once its finalizers are removed",
+            Removal::Deleted => ", and is deleted",
         };
-        // What this run has only borrowed is not worth a line.
-        if !self.done.contains_key(&slot) {
-            tracing::info!("configmap/{} is no longer needed{outcome}", self.name(slot));
+        // The user need not hear of a slot that this run has only borrowed.
+        if !self.changes.contains_key(&slot) {
+            let name = part_name(&self.target.name, slot);
+            tracing::info!("configmap/{name} is no longer needed{outcome}");
         }
         Ok(())
     }
 
-    async fn delete_or_empty(&mut self, slot: usize) -> Result<Disposal> {
-        let Some(part) = self.seen(slot) else { return Ok(Disposal::Kept) };
-        let (name, version) = (self.name(slot), part.metadata.resource_version.clone());
-        let has_finalizers = part.metadata.finalizers.as_ref().is_some_and(|all| !all.is_empty());
-        let api = self.cluster.old_api::<ConfigMap>().dry_run(self.target.dry_run);
-        match api.delete_unchanged(&name, version).await {
-            Ok(false) => Ok(Disposal::Kept),
-            Ok(true) if has_finalizers => Ok(Disposal::HeldByFinalizers),
-            Ok(true) => Ok(Disposal::Deleted),
-            Err(denial) if denial.kind == ErrorKind::Refused => {
-                let emptied = self.send(slot, &part::emptied(part), self.target.dry_run).await?;
+    async fn delete_or_empty(&mut self, slot: usize) -> Result<Removal> {
+        let Some(part) = self.current(slot) else { return Ok(Removal::AlreadyGone) };
+        match self.cluster.delete_configmap(part, self.target.dry_run).await {
+            Ok(()) if part.finalizers().is_empty() => Ok(Removal::Deleted),
+            Ok(()) => Ok(Removal::HeldByFinalizers),
+            Err(error) if error.is_not_found() => Ok(Removal::AlreadyGone),
+            Err(error) if error.kind == ErrorKind::Refused => {
+                let emptied = self.send(slot, &part::emptied(part)).await?;
                 self.slots.insert(slot, Some(emptied));
-                Ok(Disposal::Emptied)
+                Ok(Removal::Emptied)
             }
             Err(error) => Err(error),
         }
     }
 
-    fn seen(&self, slot: usize) -> Option<&ConfigMap> {
+    fn current(&self, slot: usize) -> Option<&ConfigMap> {
         self.slots.get(&slot)?.as_ref()
-    }
-
-    fn name(&self, slot: usize) -> String {
-        part_name(&self.target.name, slot)
     }
 }

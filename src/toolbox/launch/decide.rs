@@ -1,8 +1,11 @@
 //! What to do for a bundle, given what the cluster already holds. No I/O.
 
+use k8s_openapi::api::core::v1::ConfigMap;
+
 use super::status::{Snapshot, Verdict};
 use super::template::SPEC_HASH;
-use crate::pack::{ConfigMap, Encoding, PackOptions, labels};
+use crate::k8s::ObjectExt;
+use crate::pack::{ConfigMapExt, Encoding, PackOptions, labels};
 use crate::store::StoredBundle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,18 +47,18 @@ pub enum Content {
 pub fn is_usable(stored: &StoredBundle, plan: &str, options: PackOptions) -> bool {
     let suits = |part: &ConfigMap| {
         let sizes = part
-            .data
+            .text_values()
             .values()
             .map(String::len)
-            .chain(part.binary_data.values().map(|it| it.0.len()));
-        let is_plain = part.annotation(labels::CONTENT_ENCODING).is_none();
+            .chain(part.binary_values().values().map(|it| it.0.len()));
+        let is_plain = part.annotation_opt(labels::CONTENT_ENCODING).is_none();
         part.metadata.owner_references.iter().flatten().any(|owner| owner.uid == plan)
             && is_plain == (options.encoding == Some(Encoding::Plain))
-            && (options.split || part.part().1 == 1)
+            && (options.split || part.position().count == 1)
             && sizes.sum::<usize>() <= options.max_size
     };
     // A writer that was interrupted may have left parts over, or under other names than their own.
-    stored.first.annotation(labels::WRITER).is_none()
+    stored.first.annotation_opt(labels::WRITER).is_none()
         && suits(&stored.first)
         && stored.later.iter().all(suits)
         && stored.files().is_ok()

@@ -16,7 +16,8 @@ use super::wait::Wait;
 use crate::cli::termination::Line;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Change, Job, Object, Stored};
+use crate::k8s::{Change, Job, Object, ObjectExt, Stored};
+use crate::pack::ConfigMapExt;
 use crate::pack::labels::{SOURCE_DIGEST, SOURCE_PACKAGE, WRITER};
 use crate::source::Source;
 use crate::store::StoredBundle;
@@ -65,7 +66,7 @@ impl Launcher<'_> {
             None => None,
         };
         let stored = StoredBundle::read(self.cluster, &self.cluster.namespace, name).await?;
-        let is_claimed = |it: &StoredBundle| it.first.annotation(WRITER).is_some();
+        let is_claimed = |it: &StoredBundle| it.first.annotation_opt(WRITER).is_some();
         let was_split = stored.as_ref().is_some_and(|it| !it.later.is_empty() || is_claimed(it));
         let state = JobState::of(earlier.as_ref(), &self.template.spec_hash(image));
         let verdict = earlier.as_ref().map(Snapshot::verdict);
@@ -106,13 +107,13 @@ impl Launcher<'_> {
         job: Option<&Job>,
     ) -> Result<Content> {
         let noted = job.and_then(|it| it.metadata.annotations.get(TAG_DIGEST)).cloned();
-        let digest = noted.or(stored.first.annotation(SOURCE_DIGEST).map(Into::into));
+        let digest = noted.or(stored.first.annotation_opt(SOURCE_DIGEST).map(Into::into));
         let (plan, pack) = (self.template.plan.owner.uid.clone(), self.template.options.pack);
         // Only a Job that was told what the catalog says has held the bundle to it.
         let is_confirmed = image
             .listing
             .as_ref()
-            .is_none_or(|it| stored.first.annotation(SOURCE_PACKAGE) == Some(&it.request()));
+            .is_none_or(|it| stored.first.annotation_opt(SOURCE_PACKAGE) == Some(&it.request()));
         let signatures = &self.template.signatures;
         let is_verified = signatures.accept(image, stored.first.verification(), job.is_some());
         let is_usable = is_confirmed

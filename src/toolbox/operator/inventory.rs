@@ -7,12 +7,13 @@
 use serde_json::json;
 
 use super::labels;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, list_all};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, Manifest};
+use crate::k8s::{Kind, Manifest, ObjectExt};
 use crate::names;
 use crate::olm::Step;
-use crate::pack::ConfigMap;
+use crate::pack::ConfigMapExt;
+use k8s_openapi::api::core::v1::ConfigMap;
 
 const KEY: &str = "objects.json";
 
@@ -31,24 +32,28 @@ impl Inventory {
     /// Empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
         let empty = Self::empty(&cluster.namespace, package);
-        let Some(stored) = cluster.old_api().get(&empty.name()).await? else { return Ok(empty) };
+        let Some(stored) = cluster.api().get_opt(&empty.name()).await? else { return Ok(empty) };
         Ok(Self { objects: Self::parse(&stored)?.objects, ..empty })
     }
 
     /// Those of every namespace. A damaged one of somebody else's must not stop us.
     pub async fn read_all(cluster: &Cluster) -> Result<Vec<Self>> {
-        let all = cluster.old_api().within(None).labelled(labels::INVENTORY).list().await?;
+        let all = list_all(
+            &cluster.api_all(),
+            kube::api::ListParams::default().labels(labels::INVENTORY),
+        )
+        .await?;
         Ok(all.iter().filter_map(|stored| Self::parse(stored).ok()).collect())
     }
 
     fn parse(stored: &ConfigMap) -> Result<Self> {
         let namespace = stored.metadata.namespace.clone().unwrap_or_default();
-        let json = stored.data.get(KEY).map_or("", String::as_str);
+        let json = stored.text_values().get(KEY).map_or("", String::as_str);
         let objects = serde_json::from_str(json).map_err(|error| {
             let what = format!("configmap/{} in {namespace} is damaged: {error}", stored.name());
             ErrorKind::Refused.because(what).help("delete it, and install again")
         })?;
-        let package = stored.annotation(labels::PACKAGE).unwrap_or_default().to_owned();
+        let package = stored.annotation(labels::PACKAGE).to_owned();
         Ok(Self { namespace, package, objects })
     }
 

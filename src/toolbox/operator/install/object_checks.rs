@@ -96,6 +96,10 @@ fn altered_by_admission(object: &Wanted) -> Result<Option<Problem>> {
     if object.origin != Origin::Own || object.manifest.kind != Kind::CONFIG_MAP {
         return Ok(None);
     }
-    let altered = store::check_admission(&view(&object.manifest.json)?, &view(reply)?).err();
+    let altered = store::check_admission(
+        &serde_json::from_value(object.manifest.json.clone())?,
+        &serde_json::from_value(reply.clone())?,
+    )
+    .err();
     Ok(altered.map(|error| Problem::new(error.message, error.help.unwrap_or_default())))
 }

@@ -11,7 +11,7 @@ use super::transition::Transition;
 use super::wanted::{Origin, Wanted};
 use crate::cluster::{Cluster, Quotas};
 use crate::error::Result;
-use crate::k8s::{Crd, Kind, Manifest, view};
+use crate::k8s::{Crd, Kind, Manifest, ObjectExt, view};
 use crate::toolbox::operator::live::Live;
 
 /// A large CRD keeps the API server busy for a second.

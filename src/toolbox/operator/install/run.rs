@@ -22,6 +22,7 @@ use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, Kind, Manifest, Object, ObjectExt};
 use crate::olm::InstallPlan;
+use crate::pack::ConfigMapExt;
 use crate::store::{self, Owner, StoredBundle, Target};
 use crate::text::printable;
 use crate::toolbox::olm::OperatorGroup;
@@ -237,7 +238,14 @@ impl<'a> Installation<'a> {
                 ))
                 .help("give the --encoding and --max-size that the operator was installed with"));
         }
-        let owner = stored.first.owners().iter().find(|plan| plan.name == name).cloned();
+        let owner = stored
+            .first
+            .metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .find(|plan| plan.name == name)
+            .cloned();
         let target = Target { name, owner, must_exist: true, ..Target::default() };
         let changes = store::write(cluster, &release.packed, &target, None).await?;
         changes.iter().try_for_each(|stored| tell(&stored.to_string()))

@@ -1,19 +1,21 @@
-//! Refuses a write that would lose what is someone else's. No I/O.
+//! Refuses a write that would destroy someone else's data. No I/O.
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
 
 use super::owner::Owner;
-use super::part;
 use super::snapshot::Snapshot;
 use super::target::Target;
 use crate::bundle::PACKAGE_KEY;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pack::{self, ConfigMap, labels};
+use crate::k8s::ObjectExt;
+use crate::pack::{self, ConfigMapExt, labels};
 use crate::text::{printable, some_of};
 
-/// `launch` and `install` write bundles too, and have neither flag.
+/// This names the command, because `launch` and `install` write bundles too and lack these flags.
 const REPLACE_HELP: &str = "delete it if nothing needs it; `unpack` also takes another name with \
     --configmap, or replaces the content with --force";
 
@@ -41,34 +43,36 @@ fn check_part(
     snapshot: &Snapshot,
     target: &Target,
 ) -> Result<()> {
-    if current.metadata.deletion_timestamp.is_some() {
+    if current.is_terminating() {
         let help = "wait until it is gone, or remove its finalizers";
         return Err(refusal(current, "is being deleted").help(help));
     }
     if !current.is_empty() {
-        check_for_a_late_run(current, wanted, snapshot, target)?;
+        check_unconfirmed_plan(current, wanted, snapshot, target)?;
         if !target.force {
             check_content(current, wanted)?;
             check_owners(current, wanted, snapshot, target)?;
         }
     }
-    if current.immutable == Some(true) && !current.has_the_values_of(wanted) {
+    if current.immutable == Some(true) && !current.has_same_values(wanted) {
         return Err(refusal(current, "is immutable").help("delete it, or choose another name"));
     }
     Ok(())
 }
 
-/// Where we may not read our plan, it may have been deleted, and even `--force` cannot know.
-fn check_for_a_late_run(
+/// If we may not read our InstallPlan, it may have been deleted while this run was waiting. These
+/// are the writes that would then do harm. `--force` does not allow them.
+fn check_unconfirmed_plan(
     current: &ConfigMap,
     wanted: &ConfigMap,
     snapshot: &Snapshot,
     target: &Target,
 ) -> Result<()> {
     let (Some(plan), Some(denial)) = (target.plan(), &snapshot.plan_denial) else { return Ok(()) };
-    let mut owners = current.owners().iter().filter_map(Owner::named_by);
-    let has_a_namesake = owners.any(|owner| owner.name == plan.name && owner.uid != plan.uid);
-    let risk = if has_a_namesake && !is_the_same_bundle(current, wanted) {
+    let mut owners = current.owner_references().iter().filter_map(Owner::named_by);
+    let has_other_plan_of_that_name =
+        owners.any(|owner| owner.name == plan.name && owner.uid != plan.uid);
+    let risk = if has_other_plan_of_that_name && !is_the_same_bundle(current, wanted) {
         format!("holds other content, for another installplan/{}", plan.name)
     } else if live_owners(current, snapshot).next().is_none() {
         format!("has no owner, and would be deleted if installplan/{} is gone", plan.name)
@@ -82,23 +86,22 @@ fn check_content(current: &ConfigMap, wanted: &ConfigMap) -> Result<()> {
     if !current.holds_a_bundle() {
         return Err(refusal(current, "has content that is not a bundle").help(REPLACE_HELP));
     }
-    if part::is_later(current) != part::is_later(wanted) {
+    if current.is_later_part() != wanted.is_later_part() {
         return Err(refusal(current, "belongs to another bundle").help(REPLACE_HELP));
     }
     check_package(current, wanted)
 }
 
 fn check_package(current: &ConfigMap, wanted: &ConfigMap) -> Result<()> {
-    match current.annotation(PACKAGE_KEY) {
-        Some(package) if !package.is_empty() && wanted.annotation(PACKAGE_KEY) != Some(package) => {
-            let fault = format!("holds a bundle of the package {package}");
-            Err(refusal(current, &fault).help(REPLACE_HELP))
-        }
-        _ => Ok(()),
+    let package = current.annotation(PACKAGE_KEY);
+    if package.is_empty() || package == wanted.annotation(PACKAGE_KEY) {
+        return Ok(());
     }
+    Err(refusal(current, &format!("holds a bundle of the package {package}")).help(REPLACE_HELP))
 }
 
-/// A plan's steps point at the content. The owners that a user of the library gives count as plans.
+/// Another plan's steps point at the content, so it must stay. A user of the library may give any
+/// kind of owner, and other owners of that kind are then treated like plans.
 fn check_owners(
     current: &ConfigMap,
     wanted: &ConfigMap,
@@ -120,7 +123,7 @@ fn check_owners(
     Ok(())
 }
 
-/// With no first part to speak for them, the later parts that would be removed speak for themselves.
+/// If the first part is gone, each later part that would be removed is checked in its place.
 fn check_leftovers(wanted: &[ConfigMap], snapshot: &Snapshot, target: &Target) -> Result<()> {
     let Some(first) = wanted.first() else { return Ok(()) };
     if snapshot.at(0).is_some_and(|stored| !stored.is_empty()) {
@@ -128,7 +131,7 @@ fn check_leftovers(wanted: &[ConfigMap], snapshot: &Snapshot, target: &Target) -
     }
     for leftover in snapshot.later_parts() {
         check_package(leftover, first)?;
-        if leftover.annotation(labels::CONTENT_HASH) != first.annotation(labels::CONTENT_HASH) {
+        if leftover.content_hash() != first.content_hash() {
             check_owners(leftover, first, snapshot, target)?;
         }
     }
@@ -136,15 +139,20 @@ fn check_leftovers(wanted: &[ConfigMap], snapshot: &Snapshot, target: &Target) -
 }
 
 fn check_added_keys(wanted: &[ConfigMap], snapshot: &Snapshot) -> Result<()> {
-    let mut counted = Vec::new();
+    let mut live_parts = Vec::new();
     if let Some(first) = snapshot.at(0) {
-        for (slot, index) in first.slots().into_iter().zip(1..) {
-            counted.extend(snapshot.at(slot).filter(|part| part.follows(first, index)));
+        for place in first.later_slots() {
+            if let Some(part) = snapshot.at(place.slot)
+                && part.is_part_of(first, place.index)
+            {
+                live_parts.push(part);
+            }
         }
-        refuse_losing(pack::added_keys(first, &counted, wanted), first)?;
+        refuse_losing(pack::added_keys(first, &live_parts, wanted), first)?;
     }
     for part in snapshot.later_parts() {
-        if counted.iter().all(|other| other.name() != part.name()) {
+        let is_leftover = live_parts.iter().all(|live| live.name() != part.name());
+        if is_leftover {
             refuse_losing(pack::keys_added_to_leftover(part), part)?;
         }
     }
@@ -162,20 +170,23 @@ fn refuse_losing(keys: BTreeSet<&str>, configmap: &ConfigMap) -> Result<()> {
 
 /// Whether the part would hold the same objects afterwards, and the same record of a signature.
 fn is_the_same_bundle(current: &ConfigMap, wanted: &ConfigMap) -> bool {
-    let is_kept =
-        |key| current.annotation(key).is_none_or(|value| wanted.annotation(key) == Some(value));
-    current.annotation(labels::CONTENT_HASH) == wanted.annotation(labels::CONTENT_HASH)
-        && current.part() == wanted.part()
+    let keeps_annotations_file = current
+        .annotation_opt(labels::ANNOTATIONS_FILE)
+        .is_none_or(|file| wanted.annotation_opt(labels::ANNOTATIONS_FILE) == Some(file));
+    let keeps_verification =
+        current.verification().is_none_or(|record| wanted.verification() == Some(record));
+    current.content_hash() == wanted.content_hash()
+        && current.position() == wanted.position()
         && current.keys() == wanted.keys()
-        && is_kept(labels::ANNOTATIONS_FILE)
-        && current.verification().is_none_or(|record| wanted.verification() == Some(record))
+        && keeps_annotations_file
+        && keeps_verification
 }
 
 fn live_owners<'a>(
     configmap: &'a ConfigMap,
     snapshot: &Snapshot,
 ) -> impl Iterator<Item = &'a OwnerReference> {
-    configmap.owners().iter().filter(|owner| !snapshot.deleted_plans.contains(&owner.uid))
+    configmap.owner_references().iter().filter(|owner| !snapshot.deleted_plans.contains(&owner.uid))
 }
 
 fn refusal(configmap: &ConfigMap, fault: &str) -> Error {
