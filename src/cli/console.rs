@@ -1,4 +1,4 @@
-//! Results go to standard output, and in a pod to the termination log as well.
+//! Writes results to standard output. In a pod they go to the termination log as well.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::progress;
-use crate::cli::termination::{Line, TerminationMessage};
+use super::termination::{Line, TerminationMessage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text;
 
@@ -26,7 +26,7 @@ pub enum ObjectFormat {
 }
 
 impl ObjectFormat {
-    /// The text of one item of a `List`.
+    /// Formats one item of a `List`.
     pub fn item(self, json: &Value) -> String {
         match self {
             Self::Yaml => crate::yaml::to_yaml(&Value::Array(vec![json.clone()])),
@@ -35,10 +35,26 @@ impl ObjectFormat {
     }
 }
 
+/// The text around and between the items of a `List`.
+struct ListFrame {
+    start: &'static str,
+    separator: &'static str,
+    end: &'static str,
+}
+
+const YAML_LIST: ListFrame =
+    ListFrame { start: "apiVersion: v1\nitems:\n", separator: "", end: "kind: List\n" };
+const JSON_LIST: ListFrame = ListFrame {
+    start: "{\n  \"apiVersion\": \"v1\",\n  \"items\": [\n    ",
+    separator: ",\n    ",
+    end: "\n  ],\n  \"kind\": \"List\"\n}\n",
+};
+
 #[derive(Debug, Default)]
 pub struct Console {
     /// Set when standard output is for objects, so that results go to the log.
     pub prints_objects: Cell<bool>,
+    /// The lines for the termination log.
     remembered: RefCell<TerminationMessage>,
 }
 
@@ -46,15 +62,11 @@ impl Console {
     /// Prints a line such as `configmap/NAME created`, and keeps it for the termination log.
     pub fn result(&self, line: Line) -> Result<()> {
         self.remember(line.clone());
-        if !self.prints_objects.get() {
-            return self.print(&format!("{line}\n"));
+        if self.prints_objects.get() {
+            tracing::info!("{line}");
+            return Ok(());
         }
-        tracing::info!("{line}");
-        Ok(())
-    }
-
-    pub fn outcome(&self, line: &str) -> Result<()> {
-        self.result(Line::Text(line.into()))
+        self.print(&format!("{line}\n"))
     }
 
     /// Keeps a line for the termination log only.
@@ -64,13 +76,13 @@ impl Console {
 
     /// Prints text as it is. Its colours reach a terminal only.
     pub fn print(&self, styled: &str) -> Result<()> {
-        finish(progress::suspended(io::stdout(), || {
+        ignore_closed_pipe(progress::suspended(io::stdout(), || {
             anstream::stdout().lock().write_all(styled.as_bytes())
         }))
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {
-        self.data(text::printable_json(serde_json::to_string_pretty(value)?) + "\n")
+        self.write_data(&(text::printable_json(serde_json::to_string_pretty(value)?) + "\n"))
     }
 
     /// Prints Kubernetes objects: one as it is, and several as a `List`.
@@ -80,68 +92,64 @@ impl Console {
         objects: impl Iterator<Item: Serialize>,
     ) -> Result<()> {
         let mut objects = objects.peekable();
-        match (objects.next(), objects.peek()) {
-            (Some(only), None) => self.object(format, &serde_json::to_value(only)?),
-            (first, _) => self.list(format, first.into_iter().chain(objects)),
+        let first = objects.next();
+        if objects.peek().is_none()
+            && let Some(only) = first
+        {
+            return self.object(format, &serde_json::to_value(only)?);
         }
+        self.list(format, first.into_iter().chain(objects))
     }
 
-    /// Item by item, so that a long list is never in memory as text.
+    /// Prints a `List` item by item, so that a long one is never in memory as text.
     pub fn list(
         &self,
         format: ObjectFormat,
         items: impl IntoIterator<Item: Serialize>,
     ) -> Result<()> {
-        self.items(format, items.into_iter().map(|it| Ok(format.item(&serde_json::to_value(it)?))))
+        let format_item = |item| Ok(format.item(&serde_json::to_value(item)?));
+        self.items(format, items.into_iter().map(format_item))
     }
 
-    /// Prints a `List` of what [`ObjectFormat::item`] gave.
+    /// Prints a `List` of texts from [`ObjectFormat::item`].
     pub fn items(
         &self,
         format: ObjectFormat,
-        items: impl Iterator<Item = Result<String>>,
+        mut items: impl Iterator<Item = Result<String>>,
     ) -> Result<()> {
-        let mut items = items.peekable();
-        if items.peek().is_none() {
+        let Some(first) = items.next().transpose()? else {
             return self.object(format, &json!({"apiVersion": "v1", "kind": "List", "items": []}));
-        }
-        let [mut before, between, end] = match format {
-            ObjectFormat::Yaml => ["apiVersion: v1\nitems:\n", "", "kind: List\n"],
-            ObjectFormat::Json => [
-                "{\n  \"apiVersion\": \"v1\",\n  \"items\": [\n    ",
-                ",\n    ",
-                "\n  ],\n  \"kind\": \"List\"\n}\n",
-            ],
         };
+        let frame = match format {
+            ObjectFormat::Yaml => YAML_LIST,
+            ObjectFormat::Json => JSON_LIST,
+        };
+        self.write_data(&format!("{}{first}", frame.start))?;
         for item in items {
-            self.data(format!("{}{}", std::mem::replace(&mut before, between), item?))?;
+            self.write_data(&format!("{}{}", frame.separator, item?))?;
         }
-        self.data(end.into())
-    }
-
-    /// Prints a stream of YAML documents.
-    pub fn documents(&self, documents: impl Iterator<Item = String>) -> Result<()> {
-        for document in documents {
-            self.data(format!("---\n{document}"))?;
-        }
-        Ok(())
+        self.write_data(frame.end)
     }
 
     fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {
         match format {
             ObjectFormat::Json => self.json(object),
-            ObjectFormat::Yaml => self.data(crate::yaml::to_yaml(object)),
+            ObjectFormat::Yaml => self.write_data(&crate::yaml::to_yaml(object)),
         }
     }
 
-    fn data(&self, data: String) -> Result<()> {
-        finish(progress::suspended(io::stdout(), || io::stdout().lock().write_all(data.as_bytes())))
+    /// Prints YAML or JSON. Unlike [`Self::print`], this does not look for colours to take out.
+    pub fn write_data(&self, data: &str) -> Result<()> {
+        let write = || io::stdout().lock().write_all(data.as_bytes());
+        ignore_closed_pipe(progress::suspended(io::stdout(), write))
     }
 
     /// Writes only to a file that exists, as the kubelet's does in a pod.
     pub fn write_termination_log(&self, path: &Path, failure: Option<&Error>) {
-        let message =
-            failure.into_iter().fold(self.remembered.take(), TerminationMessage::failed_with);
+        let mut message = self.remembered.take();
+        if let Some(error) = failure {
+            message = message.failed_with(error);
+        }
         let file = std::fs::File::options().write(true).truncate(true).open(path);
         if let Err(error) = file.and_then(|mut file| file.write_all(message.to_string().as_bytes()))
             && error.kind() != io::ErrorKind::NotFound
@@ -152,7 +160,7 @@ impl Console {
 }
 
 /// A reader such as `head` may leave early, which is no error.
-fn finish(written: io::Result<()>) -> Result<()> {
+fn ignore_closed_pipe(written: io::Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(ErrorKind::Unforeseen.because(format!("cannot write to standard output: {error}")))

@@ -13,15 +13,17 @@ pub struct DependencyArgs {
 }
 
 impl DependencyArgs {
-    /// The sources with an image for each package, where nothing is installed.
+    /// Replaces each package among the sources with its image, as if nothing were installed yet.
     pub async fn pin(
         self,
         loader: &Loader,
         sources: Vec<Source>,
         lint: &LintArgs,
     ) -> Result<Vec<Source>> {
-        let present =
-            self.with_dependencies.then(|| lint.with_allowed_cel_rules(ResolveContext::default()));
-        packages::pin(loader, sources, present).await
+        let mut context = None;
+        if self.with_dependencies {
+            context = Some(lint.with_allowed_cel_rules(ResolveContext::default()));
+        }
+        packages::pin(loader, sources, context).await
     }
 }

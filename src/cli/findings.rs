@@ -1,9 +1,12 @@
 //! Shows findings: as a compiler does for people, and as annotations for a GitHub workflow.
 
-use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use std::borrow::Cow;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet, Title};
 
 use super::log::{self, LogFormat};
-use crate::bundle::{Finding, Severity};
+use crate::bundle::{Finding, Location, Severity};
 use crate::source::Source;
 use crate::text::{count, printable, without_commands};
 
@@ -14,7 +17,7 @@ pub fn log(format: LogFormat, source: &Source, finding: &Finding) {
     }
     let Finding { code, location, message, .. } = finding;
     let (code, file, help) = (code.name(), location.file.as_str(), finding.remedy());
-    let [line, column] = [location.line, location.column].map(|it| it.map(|it| it as u64));
+    let (line, column) = (location.line, location.column);
     match finding.severity {
         Severity::Error => tracing::error!(%source, code, file, line, column, help, "{message}"),
         Severity::Warning => tracing::warn!(%source, code, file, line, column, help, "{message}"),
@@ -22,49 +25,59 @@ pub fn log(format: LogFormat, source: &Source, finding: &Finding) {
 }
 
 pub fn render(source: &Source, finding: &Finding) -> String {
-    let Finding { location, .. } = finding;
     let path = path_of(source, finding);
-    let path = printable(&path);
     let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(&finding.message).id(finding.code.name());
-    let group = match (location.line, &location.excerpt) {
-        (Some(line), Some(excerpt)) if !excerpt.trim().is_empty() => {
-            let rest = excerpt.get(location.mark..).unwrap_or_default();
-            let word = rest.split([' ', ',']).next().unwrap_or_default().trim_end_matches(':');
-            let spot = AnnotationKind::Primary.span(location.mark..location.mark + word.len());
-            let snippet = Snippet::source(excerpt).line_start(line).annotation(spot);
-            match location.column {
-                // A snippet counts its column from the start of the excerpt, which here was cut.
-                Some(column) if column > location.mark + 1 => title
-                    .element(Origin::path(path).line(line).char_column(column))
-                    .element(snippet),
-                _ => title.element(snippet.path(path)),
-            }
-        }
-        (Some(line), _) => {
-            let column = location.column.unwrap_or(1);
-            title.element(Origin::path(path).line(line).char_column(column))
-        }
-        (None, _) => title.element(Origin::path(path)),
-    };
-    let text = Renderer::styled().render(&[group.element(Level::HELP.message(finding.remedy()))]);
-    // The excerpt is as it was typed. A bracket of the same width keeps the marker in its place.
+    let report = with_location(title, printable(&path), &finding.location)
+        .element(Level::HELP.message(finding.remedy()));
+    let text = Renderer::styled().render(&[report]);
+    // The excerpt may look like a command to a CI system. A bracket of the same width defuses that,
+    // and keeps the marker below it in its place.
     without_commands(text, "⁅") + "\n\n"
+}
+
+fn with_location<'a>(title: Title<'a>, path: Cow<'a, str>, location: &'a Location) -> Group<'a> {
+    let Some(line) = location.line else {
+        return title.element(Origin::path(path));
+    };
+    let column = location.column.unwrap_or(1);
+    let origin = Origin::path(path.clone()).line(line).char_column(column);
+    let excerpt = location.excerpt.as_deref().unwrap_or_default();
+    if excerpt.trim().is_empty() {
+        return title.element(origin);
+    }
+
+    let marker = AnnotationKind::Primary.span(word_at(excerpt, location.mark));
+    let snippet = Snippet::source(excerpt).line_start(line).annotation(marker);
+    // A snippet counts its column from the excerpt's start, which is wrong if the line was cut.
+    let is_cut = column > location.mark + 1;
+    if is_cut { title.element(origin).element(snippet) } else { title.element(snippet.path(path)) }
+}
+
+/// The bytes of the key or value that begins at `start`.
+fn word_at(excerpt: &str, start: usize) -> Range<usize> {
+    let rest = excerpt.get(start..).unwrap_or_default();
+    let word = rest.split([' ', ',']).next().unwrap_or_default().trim_end_matches(':');
+    start..start + word.len()
 }
 
 pub fn workflow_annotation(source: &Source, finding: &Finding) -> String {
     let mut properties = format!("file={}", escape_property(&path_of(source, finding)));
-    properties.extend(finding.location.line.map(|line| format!(",line={line}")));
-    properties.extend(finding.location.column.map(|column| format!(",col={column}")));
+    if let Some(line) = finding.location.line {
+        properties += &format!(",line={line}");
+    }
+    if let Some(column) = finding.location.column {
+        properties += &format!(",col={column}");
+    }
     let level = if finding.is_error() { "error" } else { "warning" };
     let message = format!("{}\nhelp: {}", finding.message, finding.remedy());
     workflow_command(level, &format!("{properties},title={}", finding.code.name()), &message)
 }
 
-/// One line, whatever `message` holds, so that a bundle cannot issue commands of its own.
+/// The result is one line whatever `message` holds, so that a bundle cannot issue commands of its own.
 pub fn workflow_command(level: &str, properties: &str, message: &str) -> String {
-    let lines = Vec::from_iter(message.split('\n').map(|it| printable(it).replace('%', "%25")));
-    format!("::{level} {properties}::{}\n", lines.join("%0A"))
+    let lines = message.split('\n').map(|line| printable(line).replace('%', "%25"));
+    format!("::{level} {properties}::{}\n", lines.collect::<Vec<_>>().join("%0A"))
 }
 
 pub fn escape_property(value: &str) -> String {

@@ -1,4 +1,7 @@
-//! All that is not a result goes to standard error through `tracing`, as text or as JSON lines.
+//! Writes everything that is not a result to standard error, as text or as JSON lines.
+//!
+//! The subscriber is our own, because it must escape text that comes from a bundle or a registry,
+//! and print each error's `help:` line.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -43,7 +46,7 @@ pub fn write(styled: &str) {
     });
 }
 
-/// Writes a line without a look at the variables that choose colours.
+/// Writes a line without reading the variables that choose colours.
 pub fn write_plain(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
@@ -86,18 +89,21 @@ struct Fields(Map<String, Value>);
 impl Fields {
     /// People get the message and its help. The other fields repeat it for machines.
     fn text(&self, level: Level) -> String {
-        let line = |field: &str, label: &str, style: Style| {
-            let words = self.0.get(field)?.as_str()?.split('\n').map(text::printable);
-            Some(format!("{style}{label}{style:#}{}\n", Vec::from_iter(words).join("\n")))
-        };
         let (label, style) = match level {
             Level::ERROR => ("error: ", AnsiColor::Red.on_default().bold()),
             Level::WARN => ("warning: ", AnsiColor::Yellow.on_default().bold()),
             Level::INFO => ("", Style::new()),
             _ => ("debug: ", Style::new().dimmed()),
         };
-        let help = line("help", "help: ", AnsiColor::Cyan.on_default().bold());
-        line("message", label, style).into_iter().chain(help).collect()
+        let help_style = AnsiColor::Cyan.on_default().bold();
+        self.paragraph("message", label, style) + &self.paragraph("help", "help: ", help_style)
+    }
+
+    /// Gives an empty text if the event has no such field.
+    fn paragraph(&self, field: &str, label: &str, style: Style) -> String {
+        let Some(Value::String(value)) = self.0.get(field) else { return String::new() };
+        let lines: Vec<_> = value.split('\n').map(text::printable).collect();
+        format!("{style}{label}{style:#}{}\n", lines.join("\n"))
     }
 
     fn json(mut self, level: Level) -> String {

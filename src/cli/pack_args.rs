@@ -53,8 +53,13 @@ fn size(text: &str) -> Result<usize, String> {
         "Mi" | "MiB" => Some(1 << 20),
         _ => None,
     };
-    let bytes = scale.and_then(|scale| number?.checked_mul(scale));
-    let rule = "give a whole number, with k or Ki if you like, up to the API server's";
-    let is_legal = |bytes: &usize| (1..=MAX_CONFIGMAP_BYTES).contains(bytes);
-    bytes.filter(is_legal).ok_or_else(|| format!("{rule} {MAX_CONFIGMAP_BYTES} bytes"))
+    if let Some((number, scale)) = number.zip(scale)
+        && let Some(bytes @ 1..=MAX_CONFIGMAP_BYTES) = number.checked_mul(scale)
+    {
+        return Ok(bytes);
+    }
+    Err(format!(
+        "give a whole number, with k or Ki if you like, up to the API server's \
+         {MAX_CONFIGMAP_BYTES} bytes"
+    ))
 }

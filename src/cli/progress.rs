@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-/// A bar for quicker work would only flicker.
-const MOMENT: Duration = Duration::from_millis(300);
+/// A bar appears after this long. For quicker work it would only flicker.
+const DELAY: Duration = Duration::from_millis(300);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
@@ -37,7 +37,7 @@ impl Progress {
     }
 
     pub fn advance(&self, amount: u64) {
-        if self.started.elapsed() >= MOMENT {
+        if self.started.elapsed() >= DELAY {
             self.shown.call_once(|| drop(BARS.add(self.bar.clone())));
         }
         self.bar.inc(amount);
@@ -50,13 +50,13 @@ impl Drop for Progress {
     }
 }
 
-/// Lets `print` write to `stream` without tearing a bar. A write to a pipe takes no lock, since it
-/// may last for ever.
+/// Lets `print` write to `stream` without tearing a bar. A write to a pipe takes no lock, because it
+/// may block for ever.
 pub fn suspended<T>(stream: impl IsTerminal, print: impl FnOnce() -> T) -> T {
     if stream.is_terminal() { BARS.suspend(print) } else { print() }
 }
 
-/// For a log format that a bar would corrupt.
+/// Turns the bars off, as for a log format that they would corrupt.
 pub fn hide() {
     BARS.set_draw_target(ProgressDrawTarget::hidden());
 }

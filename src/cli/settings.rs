@@ -1,5 +1,7 @@
-//! What clap would get wrong about flags and variables: it quotes a secret that was pasted in place
-//! of its path, and it cannot tell a variable that may be empty from one that must not be.
+//! Parses the command line with clap, and mends two things that clap would get wrong.
+//!
+//! clap quotes a secret that was pasted in place of its path. It also cannot tell a variable that
+//! may be empty from one that must not be.
 
 use std::env::var_os;
 use std::ffi::OsString;
@@ -13,7 +15,7 @@ use crate::machine::{content_in, is_content, refuse_content};
 
 /// An argument with one of these names for its value wants a path.
 const PATH_VALUE_NAMES: [&str; 5] = ["FILE", "DIR", "PATH", "CATALOG", "SOURCE"];
-/// A CI system gives an empty value for a secret that is missing, which must not turn these off.
+/// A CI system gives an empty value for a missing secret. That must not turn signature checks off.
 const NEVER_EMPTY: [&str; 2] = [VERIFY_KEY, SIGNATURE_POLICY];
 
 pub fn parse(definition: Command, words: &[OsString]) -> Result<ArgMatches, clap::Error> {
@@ -23,9 +25,9 @@ pub fn parse(definition: Command, words: &[OsString]) -> Result<ArgMatches, clap
             Ok(()) => return Ok(matches),
             Err(refusal) => refusal,
         },
-        // `--help` and `--version`.
+        // clap reports `--help` and `--version` as errors too.
         Err(error) if !error.use_stderr() => return Err(error),
-        Err(error) => match content_behind(&error, &definition, words) {
+        Err(error) => match error_for_pasted_content(&error, &definition, words) {
             Some(refusal) => refusal,
             None => return Err(error),
         },
@@ -33,7 +35,8 @@ pub fn parse(definition: Command, words: &[OsString]) -> Result<ArgMatches, clap
     Err(clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{refusal}\n")))
 }
 
-/// `value: ""` is how a Job's template leaves a variable unset. `--help` shows no variable's value.
+/// Ignores empty variables, because `value: ""` is how a Job's template leaves one unset. It also
+/// keeps the values of variables out of `--help`.
 fn with_variables_prepared(command: Command) -> Command {
     let prepare = |arg: Arg| match arg.get_env().and_then(var_os) {
         Some(value) if value.is_empty() => arg.env(None),
@@ -78,7 +81,7 @@ fn refuse_empty_variables() -> Result<()> {
 
 /// The error to give in place of clap's, if that could quote pasted content. A shell splits content
 /// that has no quotes around it, and clap may then object to any of its words.
-fn content_behind(error: &clap::Error, command: &Command, words: &[OsString]) -> Option<Error> {
+fn error_for_pasted_content(error: &clap::Error, command: &Command, words: &[OsString]) -> Option<Error> {
     let mut previous = String::new();
     for word in words {
         let word = word.to_string_lossy().into_owned();

@@ -10,6 +10,7 @@ mod launch;
 mod olm;
 mod operator;
 mod render;
+mod termination;
 
 #[cfg(fuzzing)]
 pub use self::catalog::upgrade_path;

@@ -1,6 +1,7 @@
 //! Writes a bundle's two folders into a directory.
 //!
-//! The folders are that one version of the bundle, so a CRD that it has dropped goes like any file.
+//! The folders hold exactly one version of the bundle. So unlike `render`, this removes the file of
+//! a CRD that the new version has dropped.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::error::Result;
 use crate::text::{printable, some_of};
 
 pub const EFFECT_OF_FORCE: &str = "replaces manifests/ and metadata/ with all that is in them";
-/// The metadata leaves first, since a reader begins there.
+/// The metadata is removed first, because a reader begins there.
 const FOLDERS: [Folder; 2] = [Folder::Metadata, Folder::Manifests];
 
 pub fn write(bundle: &Bundle, directory: &Path, options: Options) -> Result<()> {
@@ -31,7 +32,7 @@ pub fn write(bundle: &Bundle, directory: &Path, options: Options) -> Result<()> 
             return Err(refusal(directory, &why).help(help));
         }
     } else {
-        // Any file may be an earlier version's, and must not stay beside this one's.
+        // There is no record, so any file may be from an earlier version and must not stay.
         for path in paths_in_folders(&writer)? {
             let entry = Entry { sha256: None, needed_by: output.packages.clone() };
             writer.record.files.insert(path, entry);
@@ -54,13 +55,19 @@ pub fn write(bundle: &Bundle, directory: &Path, options: Options) -> Result<()> 
 
 fn output(bundle: &Bundle, index: &str) -> Output {
     let packages = BTreeSet::from([bundle.package().to_owned()]);
-    let file = |path, content| File { path, content, needed_by: packages.clone() };
     let mut files = Vec::new();
     for entry in &bundle.entries {
-        let path = format!("{}/{}", entry.folder.name(), entry.file_name());
-        files.push(file(path, entry.content.clone()));
+        files.push(File {
+            path: format!("{}/{}", entry.folder.name(), entry.file_name()),
+            content: entry.content.clone(),
+            needed_by: packages.clone(),
+        });
     }
-    files.push(file(index.to_owned(), bundle.annotations.in_usual_layout().to_file()));
+    files.push(File {
+        path: index.to_owned(),
+        content: bundle.annotations.in_usual_layout().to_file(),
+        needed_by: packages.clone(),
+    });
     Output { packages, files, is_never_removed: |_| false, effect_of_force: EFFECT_OF_FORCE }
 }
 

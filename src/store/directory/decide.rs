@@ -1,4 +1,5 @@
-//! Which files to write and to remove, given the record and what the directory holds. No I/O.
+//! Decides which files to write and to remove, given the record and what the directory holds.
+//! No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,12 +8,13 @@ use bytes::Bytes;
 use super::record::{self, Entry, Record};
 use crate::text::some_of;
 
-/// What one run has for the directory.
+/// The files that one run wants in the directory.
 pub struct Output {
-    /// Those of this run. What only they needed before, and is not among the `files`, is removed.
+    /// The packages of this run. A file that only they needed, and that is not among `files`, is
+    /// removed.
     pub packages: BTreeSet<String>,
     pub files: Vec<File>,
-    /// Says by its path whether a file stays even when no package needs it.
+    /// Tells from its path whether a file must stay even when no package needs it.
     pub is_never_removed: fn(&str) -> bool,
     /// What `--force` would do, for a refusal's advice.
     pub effect_of_force: &'static str,
@@ -24,7 +26,7 @@ pub struct File {
     pub needed_by: BTreeSet<String>,
 }
 
-/// What stands at a path.
+/// What the directory has at a path.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Found {
     File {
@@ -43,10 +45,13 @@ impl Found {
 /// Why a file may be overwritten or removed only by force.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Conflict {
+    /// The record does not list it.
     NotOurs,
+    /// Its content differs from what the record says that we wrote.
     Edited,
+    /// It seems to be ours, but the record has no hash for it.
     Unrecorded,
-    /// These packages need its present content.
+    /// These other packages need its present content.
     Shared(String),
     /// These packages were written with no record of what they need.
     PerhapsShared(String),
@@ -58,14 +63,14 @@ pub struct Plan {
     pub to_remove: Vec<String>,
     /// The files that this run stops needing, and that are never removed.
     pub retained: Vec<String>,
-    /// With the paths of each kind.
+    /// The paths that each kind of conflict applies to.
     pub conflicts: BTreeMap<Conflict, Vec<String>>,
-    /// As it is to be afterwards.
+    /// The record as it is to be afterwards.
     pub record: Record,
 }
 
 impl Plan {
-    /// `found` has each path of the output and of the record at which something stands.
+    /// `found` says what is at each path of the output and of the record, unless nothing is there.
     pub fn new(output: &Output, record: &Record, found: &BTreeMap<String, Found>) -> Self {
         let mut plan = Self { record: record.clone(), ..Self::default() };
         let mut dropped = BTreeSet::new();
@@ -83,7 +88,7 @@ impl Plan {
         for path in dropped {
             let is_never_removed = (output.is_never_removed)(&path);
             let found = found.get(&path);
-            plan.drop(path, found, is_never_removed, &unrecorded);
+            plan.remove(path, found, is_never_removed, &unrecorded);
         }
         plan
     }
@@ -91,24 +96,27 @@ impl Plan {
     fn write(&mut self, file: &File, found: Option<&Found>) {
         let sha256 = Some(record::hash(&file.content));
         let earlier = self.record.files.remove(&file.path);
-        let mut others = earlier.clone().unwrap_or_default().needed_by;
-        if !found.is_some_and(|found| found.has_hash(sha256.as_ref())) {
+        let mut needed_by = earlier.clone().unwrap_or_default().needed_by;
+
+        let is_up_to_date = found.is_some_and(|found| found.has_hash(sha256.as_ref()));
+        if !is_up_to_date {
             self.to_write.push((file.path.clone(), file.content.clone()));
-            if earlier.as_ref().is_some_and(|earlier| earlier.sha256 != sha256)
-                && !others.is_empty()
-            {
-                self.conflict(Conflict::Shared(some_of(&others)), &file.path);
-                // Where that is forced, what they needed is gone.
-                others.clear();
+            let is_new_content = earlier.as_ref().is_some_and(|earlier| earlier.sha256 != sha256);
+            if is_new_content && !needed_by.is_empty() {
+                self.conflict(Conflict::Shared(some_of(&needed_by)), &file.path);
+                // If the run is forced, the content that the other packages needed is gone.
+                needed_by.clear();
             } else if let Some(found) = found {
                 self.require_untouched(&file.path, earlier.as_ref(), found);
             }
         }
-        let needed_by = others.into_iter().chain(file.needed_by.iter().cloned()).collect();
+
+        needed_by.extend(file.needed_by.iter().cloned());
         self.record.files.insert(file.path.clone(), Entry { sha256, needed_by });
     }
 
-    fn drop(
+    /// Plans the removal of a file that this run's packages no longer need.
+    fn remove(
         &mut self,
         path: String,
         found: Option<&Found>,
@@ -133,11 +141,13 @@ impl Plan {
     }
 
     fn require_untouched(&mut self, path: &str, earlier: Option<&Entry>, found: &Found) {
-        match earlier.map(|entry| entry.sha256.as_ref()) {
-            None => self.conflict(Conflict::NotOurs, path),
-            Some(None) => self.conflict(Conflict::Unrecorded, path),
-            Some(written) if !found.has_hash(written) => self.conflict(Conflict::Edited, path),
-            Some(_) => {}
+        let Some(earlier) = earlier else {
+            return self.conflict(Conflict::NotOurs, path);
+        };
+        if earlier.sha256.is_none() {
+            self.conflict(Conflict::Unrecorded, path);
+        } else if !found.has_hash(earlier.sha256.as_ref()) {
+            self.conflict(Conflict::Edited, path);
         }
     }
 

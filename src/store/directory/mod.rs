@@ -1,6 +1,7 @@
 //! Writes files into a directory that people keep their own files in, and edit.
 //!
-//! `bundle` and `kustomization` say which files a command has. `writer` puts them there, for both.
+//! A command says which files it wants, as `bundle` does for `unpack`. `decide` compares those with
+//! the `record` of earlier runs, and `writer` makes the changes in one `transaction`.
 
 pub mod bundle;
 pub mod decide;

@@ -15,7 +15,7 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
-    /// By their paths in the directory.
+    /// The keys are paths within the directory.
     pub files: BTreeMap<String, Entry>,
 }
 
@@ -24,7 +24,7 @@ pub struct Record {
 pub struct Entry {
     /// `None` for a file that seems to be ours, but was written with no record.
     pub sha256: Option<String>,
-    /// The packages that have this file. Empty once it stays only because it is never removed.
+    /// The packages that need this file. It is empty for a file that is kept although none does.
     pub needed_by: BTreeSet<String>,
 }
 
@@ -41,7 +41,7 @@ impl Record {
         if record.version != VERSION {
             return Err(format!("its version is {}, and this release knows 1", record.version));
         }
-        // It may have come with a checkout, and must not have `.git` or the like removed.
+        // The record may have come with a checkout, so it must not make us remove `.git` or the like.
         let is_stray =
             |path: &&String| path.starts_with(['.', '/']) || path.matches('/').count() > 1;
         if let Some(path) = record.files.keys().find(is_stray) {
@@ -55,7 +55,7 @@ impl Record {
     }
 }
 
-/// Git and editors change a text's line ends and its encoding, and that is no edit.
+/// Ignores line ends and the encoding, because Git and editors change those without being asked.
 pub fn hash(content: &[u8]) -> String {
     let mut hash = Context::new(&SHA256);
     match decoded(content) {

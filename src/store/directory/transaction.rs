@@ -13,7 +13,7 @@
 
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
-use std::{fs, iter};
+use std::fs;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -23,20 +23,23 @@ const JOURNAL: &str = "journal";
 const DRAFT: &str = "draft";
 const READY: &str = "ready";
 const OLD: &str = "old";
-/// The last four are what a killed run of 0.2.0 can have left.
+/// All that the stage may hold. The last four can be left by a killed run of release 0.2.0.
 const STAGED_NAMES: [&str; 8] =
     [JOURNAL, DRAFT, READY, OLD, "manifests", "metadata", "old-manifests", "old-metadata"];
 
-/// Both lists are worked through in order.
+/// Each list is worked through in its order.
 pub struct Transaction {
+    /// The paths that are removed or replaced.
     pub leaving: Vec<String>,
+    /// The paths that are written.
     pub arriving: Vec<(String, Arrival)>,
 }
 
 pub enum Arrival {
     Folder,
     File(Bytes),
-    /// It holds people's own words, which no later run could write again after a power failure.
+    /// A file that is synced to the disk. It holds people's own edits, which no later run could
+    /// write again after a power failure.
     DurableFile(Bytes),
 }
 
@@ -93,15 +96,17 @@ impl Transaction {
         fs::rename(draft, stage.join(JOURNAL))
     }
 
+    /// Each rename, from and to, in order.
     fn moves(&self, directory: &Path, stage: &Path) -> Vec<(PathBuf, PathBuf)> {
-        let leaving = self.leaving.iter().enumerate();
-        let leaving =
-            leaving.map(|(index, path)| (directory.join(path), staged(stage, OLD, index)));
-        let commit = (stage.join(DRAFT), stage.join(READY));
-        let arriving = self.arriving.iter().enumerate();
-        let arriving =
-            arriving.map(|(index, (path, _))| (staged(stage, READY, index), directory.join(path)));
-        leaving.chain(iter::once(commit)).chain(arriving).collect()
+        let mut moves = Vec::new();
+        for (index, path) in self.leaving.iter().enumerate() {
+            moves.push((directory.join(path), staged(stage, OLD, index)));
+        }
+        moves.push((stage.join(DRAFT), stage.join(READY)));
+        for (index, (path, _)) in self.arriving.iter().enumerate() {
+            moves.push((staged(stage, READY, index), directory.join(path)));
+        }
+        moves
     }
 }
 
@@ -121,14 +126,16 @@ pub fn recover(directory: &Path) -> io::Result<()> {
     }
     if exists(&stage.join(JOURNAL)) {
         let journal: Journal = serde_json::from_slice(&fs::read(stage.join(JOURNAL))?)?;
-        let (folder, paths): (_, Vec<_>) = if exists(&stage.join(READY)) {
-            (READY, journal.arriving.iter().enumerate().collect())
+        if exists(&stage.join(READY)) {
+            require_folder(&stage.join(READY))?;
+            for (index, path) in journal.arriving.iter().enumerate() {
+                put_back(&staged(&stage, READY, index), directory, path)?;
+            }
         } else {
-            (OLD, journal.leaving.iter().enumerate().rev().collect())
-        };
-        require_folder(&stage.join(folder))?;
-        for (index, path) in paths {
-            put_back(&staged(&stage, folder, index), directory, path)?;
+            require_folder(&stage.join(OLD))?;
+            for (index, path) in journal.leaving.iter().enumerate().rev() {
+                put_back(&staged(&stage, OLD, index), directory, path)?;
+            }
         }
     }
     remove_stage(&stage)
@@ -152,7 +159,7 @@ fn put_back(staged: &Path, directory: &Path, path: &str) -> io::Result<()> {
     )))
 }
 
-/// `None` if the path leads out of the directory, or through anything but folders.
+/// Joins the two. Gives `None` if the path leads out of the directory, or through anything but folders.
 pub fn inside(directory: &Path, path: &str) -> Option<PathBuf> {
     let mut whole = directory.to_owned();
     for (depth, component) in Path::new(path).components().enumerate() {

@@ -1,4 +1,4 @@
-//! The one writer of directories.
+//! Writes files into a directory without harming anyone else's.
 //!
 //! It records each file that it writes, with a hash. Unless it is forced, it overwrites or removes a
 //! file only if that is still as it was written. Runs take turns, and each writes all or nothing.
@@ -32,22 +32,22 @@ pub struct Writer {
     options: Options,
     is_created: bool,
     _lock: Option<fs::File>,
-    /// A command may add the files that it knows for ours, though they have no record.
+    /// A command may add files here that it recognises as ours although they have no record.
     pub record: Record,
-    /// The folders that go with all that is in them.
+    /// The folders that are to be removed with all that is in them.
     cleared: Vec<String>,
 }
 
 /// The files that are written as they are given, and are not recorded.
 pub struct Unrecorded {
     pub files: Vec<(String, Bytes)>,
-    /// The file by which a reader finds the others, whether it is recorded or not. It leaves first
-    /// and arrives last, so that even after a kill nobody reads half a result.
+    /// The file by which a reader finds the others, whether it is recorded or not. It is removed
+    /// first and written last, so that nobody reads half a result, even after a kill.
     pub index: String,
 }
 
 impl Writer {
-    /// Waits for its turn.
+    /// Waits until no other run is writing to the directory.
     pub fn open(directory: &Path, options: Options) -> Result<Self> {
         if directory.exists() && !directory.is_dir() {
             let error = refusal(directory, "is not a directory");
@@ -93,7 +93,7 @@ impl Writer {
         }
     }
 
-    /// `rm -r DIR/*` leaves the record behind.
+    /// Forgets each package whose files are all gone, since `rm -r DIR/*` leaves the record behind.
     fn forget_deleted_packages(&mut self) {
         let mut present = BTreeSet::new();
         for (path, entry) in &self.record.files {
@@ -106,7 +106,7 @@ impl Writer {
         self.record.files.retain(|_, entry| !is_deleted(entry));
     }
 
-    /// `None` unless it is a plain file. No link is followed.
+    /// Gives `None` for anything but a plain file. No link is followed.
     pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let is_a_file = |path: &PathBuf| path.symlink_metadata().is_ok_and(|entry| entry.is_file());
         let Some(path) = inside(&self.directory, path).filter(is_a_file) else { return Ok(None) };
@@ -117,7 +117,7 @@ impl Writer {
         Ok(Some(content))
     }
 
-    /// The names in one of its folders, or with an empty `folder` in the directory itself.
+    /// Lists the names in `folder`. An empty `folder` stands for the directory itself.
     pub fn list(&self, folder: &str) -> Result<BTreeSet<String>> {
         let path = self.directory.join(folder);
         if !path.is_dir() {
@@ -128,46 +128,56 @@ impl Writer {
         names.map_err(|error| self.failure(&error))
     }
 
-    /// Has the folder replaced whole. That is for a run that is forced.
+    /// Makes a forced run replace the whole folder.
     pub fn clear(&mut self, folder: &str) {
         self.record.files.retain(|path, _| !Path::new(path).starts_with(folder));
         self.cleared.push(folder.to_owned());
     }
 
-    /// Unless the run is forced, it fails if anything of anyone else's would be lost.
+    /// Fails if someone else's file or edit would be lost, unless the run is forced.
     pub fn plan(&self, output: &Output) -> Result<Plan> {
         let mut found = BTreeMap::new();
         let paths = output.files.iter().map(|file| &file.path).chain(self.record.files.keys());
         for path in paths.collect::<BTreeSet<_>>() {
             if self.is_occupied(path) {
-                let file = |content: Vec<u8>| Found::File { sha256: record::hash(&content) };
-                found.insert(path.clone(), self.read(path)?.map_or(Found::Other, file));
+                found.insert(path.clone(), self.look_at(path)?);
             }
         }
         let plan = Plan::new(output, &self.record, &found);
-        let Some((conflict, _)) = plan.conflicts.first_key_value() else { return Ok(plan) };
-        if self.options.force {
-            return Ok(plan);
+        if !self.options.force {
+            self.refuse_conflicts(&plan, output)?;
         }
+        Ok(plan)
+    }
+
+    fn look_at(&self, path: &str) -> Result<Found> {
+        Ok(match self.read(path)? {
+            Some(content) => Found::File { sha256: record::hash(&content) },
+            None => Found::Other,
+        })
+    }
+
+    fn refuse_conflicts(&self, plan: &Plan, output: &Output) -> Result<()> {
+        let Some((first, _)) = plan.conflicts.first_key_value() else { return Ok(()) };
         let mut message =
             printable(&format!("{} is left as it is:", self.directory.display())).into_owned();
         for (conflict, paths) in &plan.conflicts {
             let line = format!("{}: {}", conflict.describe(), some_of(paths));
             message += &format!("\n  {}", printable(&line));
         }
-        let help = format!("{}; --force {}", conflict.remedy(), output.effect_of_force);
+        let help = format!("{}; --force {}", first.remedy(), output.effect_of_force);
         Err(ErrorKind::Usage.because(message).help(help))
     }
 
     /// Carries the plan out, all of it or none.
     pub fn commit(self, plan: &Plan, Unrecorded { files, index }: Unrecorded) -> Result<()> {
-        let mut arriving: Vec<_> = files
-            .into_iter()
-            .map(|(path, content)| (path, Arrival::DurableFile(content)))
-            .chain(
-                plan.to_write.iter().map(|(path, new)| (path.clone(), Arrival::File(new.clone()))),
-            )
-            .collect();
+        let mut arriving = Vec::new();
+        for (path, content) in files {
+            arriving.push((path, Arrival::DurableFile(content)));
+        }
+        for (path, content) in &plan.to_write {
+            arriving.push((path.clone(), Arrival::File(content.clone())));
+        }
         let recorded = self.read(record::FILE_NAME)?.and_then(|old| Record::parse(&old).ok());
         if recorded.as_ref() != Some(&plan.record) {
             let text = plan.record.to_text()?;
@@ -176,6 +186,8 @@ impl Writer {
         if arriving.is_empty() && plan.to_remove.is_empty() {
             return Ok(());
         }
+
+        // The index is taken away during the change even if it stays the same, and comes back last.
         if arriving.iter().all(|(path, _)| *path != index)
             && let Some(unchanged) = self.read(&index)?
         {
@@ -190,16 +202,19 @@ impl Writer {
         transaction.commit(&self.directory).map_err(|error| self.failure(&error))
     }
 
-    /// What arrives last leaves first.
+    /// Old files are moved away in the reverse of the order in which the new ones arrive.
     fn transaction(
         &self,
         files: Vec<(String, Arrival)>,
         removed: &[String],
     ) -> Result<Transaction> {
-        let replaced = files.iter().rev().map(|(path, _)| path).chain(removed);
-        let cleared = self.cleared.iter().filter(|folder| exists(&self.directory.join(folder)));
-        let leaving =
-            cleared.chain(replaced.filter(|path| self.is_occupied(path))).cloned().collect();
+        let mut leaving = self.cleared.clone();
+        leaving.retain(|folder| exists(&self.directory.join(folder)));
+        for path in files.iter().rev().map(|(path, _)| path).chain(removed) {
+            if self.is_occupied(path) {
+                leaving.push(path.clone());
+            }
+        }
 
         let folders = files.iter().filter_map(|(path, _)| Some(path.split_once('/')?.0));
         let mut arriving = Vec::new();

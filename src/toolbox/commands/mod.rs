@@ -1,6 +1,7 @@
 //! The flags and the output of each command of the toolbox.
 
 mod catalog;
+mod console;
 mod diff;
 mod generate;
 mod images;
