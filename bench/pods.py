@@ -18,7 +18,7 @@ BUNDLE = "tempo-operator-0.22.0"
 
 def our_image(stage: Stage) -> str:
     image = f"{stage.registry}/{stage.namespace}/bundle-unpacker:v1"
-    return output_of("crane", "push", "--insecure", stage.build / "image", image)
+    return output_of("crane", "push", "--insecure", stage.build / "job", image)
 
 
 def image_of(stage: Stage, name: str, programs: dict[str, str]) -> str:

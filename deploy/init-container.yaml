@@ -1,5 +1,6 @@
 # Unpacks a bundle image into a volume for the next container. It needs no access to the API server.
 # Put in your two images, and your own container in place of `consumer` (docs/job.md).
+# The first image is the Containerfile's target `job`.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -19,7 +20,7 @@ spec:
           emptyDir: {}
       initContainers:
         - name: unpack
-          image: registry.example.com/bundle-unpacker:0.2.0
+          image: registry.example.com/bundle-unpacker:0.2.0-job
           args:
             - unpack
             - registry.example.com/demo-bundle:v1
@@ -37,7 +38,7 @@ spec:
       containers:
         # Finds /bundle/manifests and /bundle/metadata. This one prints what is in them.
         - name: consumer
-          image: registry.example.com/bundle-unpacker:0.2.0
+          image: registry.example.com/bundle-unpacker:0.2.0-job
           args: [unpack, /bundle, --encoding=plain, --output=json]
           volumeMounts:
             - {name: bundle, mountPath: /bundle, readOnly: true}

@@ -1,5 +1,6 @@
 # Unpacks one bundle image into the ConfigMap `bundle`, owned by the InstallPlan `install-demo`.
 # Put in your two images and your plan's name, and apply it in the plan's namespace.
+# The first image is the Containerfile's target `job`.
 # docs/guide.md goes through that step by step, and docs/job.md is the reference.
 apiVersion: v1
 kind: ServiceAccount
@@ -65,7 +66,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: unpack
-          image: registry.example.com/bundle-unpacker:0.2.0
+          image: registry.example.com/bundle-unpacker:0.2.0-job
           args:
             - unpack
             - registry.example.com/demo-bundle:v1

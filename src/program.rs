@@ -134,7 +134,11 @@ fn definition() -> clap::Command {
 
 fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     let arguments = opm::normalize(arguments)?;
-    Cli::from_arg_matches(&settings::parse(definition(), &arguments)?)
+    let mut definition = definition();
+    if arguments.iter().any(|argument| argument == "-h") {
+        definition = help::shorten(definition);
+    }
+    Cli::from_arg_matches(&settings::parse(definition, &arguments)?)
 }
 
 fn report_usage(error: &clap::Error) -> ExitCode {

@@ -65,6 +65,7 @@ jobs:
             --build-arg "BUNDLE_UNPACKER_COMMIT=$GITHUB_SHA"
             --build-arg "SOURCE_URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY")
           "${push[@]}" --tag "$image" .
+          "${push[@]}" --tag "$image-job" --target job .
           "${push[@]}" --tag "$image-with-opm" --target with-opm .
 
       - name: Publish

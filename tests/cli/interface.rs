@@ -23,9 +23,9 @@ fn subcommands(help: &str) -> Vec<&str> {
     names.filter(|name| !["", "help"].contains(name)).collect()
 }
 
-/// `command` and every command under it, each with its short help.
+/// `command` and every command under it, each with its long help.
 fn tree(command: &str) -> Vec<(String, String)> {
-    let help = run(&format!("{command} -h")).exits(0).stdout;
+    let help = run(&format!("{command} --help")).exits(0).stdout;
     let below =
         subcommands(&help).into_iter().flat_map(|name| tree(format!("{command} {name}").trim()));
     std::iter::once((command.to_owned(), help.clone())).chain(below).collect()
@@ -74,6 +74,14 @@ fn each_command_has_an_example_of_itself() {
     for (command, help) in tree("").iter().filter(|(_, help)| subcommands(help).is_empty()) {
         let examples = help.split_once("\nExample").map_or("", |(_, examples)| examples);
         assert!(examples.contains(&format!(" {command}")), "`{command}` has no example:\n{help}");
+    }
+}
+
+#[test]
+fn the_short_help_of_each_command_fits_one_screen() {
+    for (command, _) in tree("") {
+        let help = run(&format!("{command} -h")).exits(0).stdout;
+        assert!(help.lines().count() <= 40, "{help}");
     }
 }
 

@@ -11,7 +11,7 @@ const PLAN: &str = "install-demo";
 /// A file of `deploy/`, for our image and the bundle `image` in the cluster's registry.
 fn manifest(file: &str, image: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy").join(file);
-    let ours = concat!("registry.example.com/bundle-unpacker:", env!("CARGO_PKG_VERSION"));
+    let ours = concat!("registry.example.com/bundle-unpacker:", env!("CARGO_PKG_VERSION"), "-job");
     let source = format!("{image}\n            - --plain-http={}", registry());
     let text = std::fs::read_to_string(path).unwrap();
     let text = replaced(&text, ours, &unpacker_image());

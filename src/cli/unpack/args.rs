@@ -67,12 +67,7 @@ pub struct Args {
     pub(super) force: bool,
 
     /// Record this as the bundle's image, for files that were mounted from one
-    #[arg(
-        long,
-        value_name = "IMAGE",
-        env = "BUNDLE_UNPACKER_SOURCE_IMAGE",
-        hide_short_help = true
-    )]
+    #[arg(long, value_name = "IMAGE", env = "BUNDLE_UNPACKER_SOURCE_IMAGE", hide = true)]
     source_image: Option<String>,
 
     /// Record that `launch` verified the digest in --source-image with this key

@@ -5,9 +5,10 @@
 //! | `KUBECONFIG` | An administrator's login |
 //! | `REGISTRY` | A registry on plain HTTP that tests, the kubelet and pods all reach |
 //! | `HOST_ADDRESS` | The address at which pods reach a server that a test starts |
-//! | `UNPACKER_IMAGE` | Our image, by digest |
+//! | `UNPACKER_IMAGE` | Our `job` image, by digest |
+//! | `FULL_IMAGE` | Our default image, by digest |
 //! | `WITH_OPM_IMAGE` | Our `with-opm` image, in which a script that prints its arguments is opm |
-//! | `UNPACKER_BIN` | The binary in that image (optional: else cargo's) |
+//! | `UNPACKER_BIN` | The binary in the default image (optional: else cargo's) |
 //! | `TESTBED` | The testbed's script |
 
 mod bundles;
