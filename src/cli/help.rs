@@ -30,8 +30,7 @@ Exit codes:
                                                        75 temporary: try again";
 
 /// `-h` shows a command's own options, and only these of the options that stand under a heading.
-const COMMON_OPTIONS: [&str; 6] =
-    ["namespace", "catalog", "split", "pull_secret", "timeout", "verbose"];
+const COMMON_OPTIONS: [&str; 5] = ["namespace", "catalog", "split", "timeout", "verbose"];
 const MORE_HELP: &str = "--help has all the options, their variables and more examples.";
 
 pub fn describe(program: Command) -> Command {

@@ -81,7 +81,11 @@ fn refuse_empty_variables() -> Result<()> {
 
 /// The error to give in place of clap's, if that could quote pasted content. A shell splits content
 /// that has no quotes around it, and clap may then object to any of its words.
-fn error_for_pasted_content(error: &clap::Error, command: &Command, words: &[OsString]) -> Option<Error> {
+fn error_for_pasted_content(
+    error: &clap::Error,
+    command: &Command,
+    words: &[OsString],
+) -> Option<Error> {
     let mut previous = String::new();
     for word in words {
         let word = word.to_string_lossy().into_owned();

@@ -48,7 +48,16 @@ fn arguments(help: &str) -> Vec<String> {
             prose.split('[').skip(1).filter_map(|note| note.split_once(']')?.0.split_once(": "));
         // A default of several words describes a value and is not one.
         let facts = notes.filter(|(kind, value)| *kind != "default" || !value.contains(' '));
-        facts.fold(names.to_owned(), |line, (kind, value)| format!("{line} [{kind}: {value}]"))
+        let mut line = names.to_owned();
+        for (kind, value) in facts {
+            line += &format!(" [{kind}: {value}]");
+        }
+        // Choices that have a description are listed as `- name: description`.
+        if let Some((_, list)) = prose.split_once("Possible values:") {
+            let choices = list.split(" - ").skip(1).filter_map(|entry| entry.split(':').next());
+            line += &format!(" [possible values: {}]", choices.collect::<Vec<_>>().join(", "));
+        }
+        line
     };
     entries.into_iter().map(describe).collect()
 }

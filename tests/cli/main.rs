@@ -19,6 +19,7 @@ mod output_dir;
 mod protobuf;
 mod pull;
 mod render;
+mod same_findings;
 mod secrets;
 mod server;
 mod steps;

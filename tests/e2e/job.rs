@@ -97,6 +97,23 @@ fn the_job_unpacks_published_bundles() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn only_the_full_image_has_the_toolbox() {
+    let namespace = Namespace::new("job-toolbox");
+    let bundle = push_bundle(&fixture("demo"), &namespace.name);
+    let job = replaced(&manifest("job.yaml", &bundle), "- unpack\n", "- inspect\n");
+    let job = replaced(&job, "--install-plan=install-demo", "--quiet");
+    let job = replaced(&job, "--configmap=bundle", "--output=json");
+
+    let end = run(&namespace, &job, "unpack");
+    assert!(!end.succeeded && end.message.contains("is only in the full image"), "{end:?}");
+
+    let job = replaced(&job, &unpacker_image(), &variable("FULL_IMAGE"));
+    let end = run(&namespace, &job, "unpack");
+    assert!(end.succeeded, "{end:?}");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn the_role_is_enough_to_follow_a_moved_tag() {
     let namespace = Namespace::new("job-moved");
     namespace.install_plan(PLAN);

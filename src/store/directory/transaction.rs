@@ -11,9 +11,9 @@
 //! commit was made, the remaining new ones into place. Staged files have numbers for names, so that
 //! nothing takes them for manifests, and a journal says where each belongs.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
-use std::fs;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

@@ -32,6 +32,7 @@ pub struct Args {
 
     /// Have a new OperatorGroup select the namespaces with these labels
     #[arg(long, value_name = "SELECTOR", conflicts_with = "install_mode", value_parser = parse_selector)]
+    #[arg(hide_short_help = true)]
     namespace_selector: Option<LabelSelector>,
 
     /// Create the namespace if it is missing
