@@ -1,15 +1,41 @@
-//! Has cert-manager or OpenShift issue a serving certificate, and tell the API server its CA.
+//! Asks cert-manager or OpenShift to issue a serving certificate, and to give its CA to the API
+//! server.
 
+use k8s_openapi::api::core::v1::Service;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use super::cert_manager::{
+    Certificate, CertificateSpec, Issuer, IssuerRef, IssuerSpec, SelfSigned,
+};
+use super::operator::named_in;
 use super::options::CertProvider;
-use crate::k8s::{Kind, Manifest, merge};
+use crate::k8s::merge;
 use crate::names::readable_label;
 use crate::toolbox::olm::generated;
 
-/// OLM's own term, two years, and its margin.
+/// OLM's own certificates last two years, and are renewed a day before they expire.
 const DURATION: &str = "17520h0m0s";
 const RENEW_BEFORE: &str = "24h0m0s";
+
+const CERT_MANAGER_INJECT_CA: &str = "cert-manager.io/inject-ca-from";
+const OPENSHIFT_INJECT_CA: &str = "service.beta.openshift.io/inject-cabundle";
+const OPENSHIFT_SECRET_NAME: &str = "service.beta.openshift.io/serving-cert-secret-name";
+
+/// The name of the Service in front of a Deployment. It is OLM's name, wherever that is legal.
+pub fn service_name(deployment: &str) -> String {
+    let name = readable_label(&generated::service_name(&deployment.replace('.', "-")));
+    if name.starts_with(|first: char| first.is_ascii_digit()) {
+        readable_label(&format!("x-{name}"))
+    } else {
+        name
+    }
+}
+
+/// The name of the Secret that holds a Deployment's certificate.
+pub fn secret_name(deployment: &str) -> String {
+    service_name(deployment) + "-cert"
+}
 
 #[derive(Clone, Copy)]
 pub struct Certificates<'a> {
@@ -17,60 +43,61 @@ pub struct Certificates<'a> {
     pub namespace: &'a str,
 }
 
-/// OLM's name for the Service in front of a Deployment, wherever that is a legal one.
-pub fn service_name(deployment: &str) -> String {
-    let name = readable_label(&generated::service_name(&deployment.replace('.', "-")));
-    match name.starts_with(|first: char| first.is_ascii_digit()) {
-        true => readable_label(&format!("x-{name}")),
-        false => name,
-    }
-}
-
-pub fn secret_name(deployment: &str) -> String {
-    service_name(deployment) + "-cert"
-}
-
 impl Certificates<'_> {
-    /// Gives the objects that ask for the certificate, unless the Service itself does.
-    pub fn request(self, deployment: &str, service: &mut Value) -> Vec<Manifest> {
-        let (secret, namespace) = (secret_name(deployment), self.namespace);
-        if self.provider == CertProvider::Openshift {
-            annotate(service, "service.beta.openshift.io/serving-cert-secret-name", &secret);
-            return Vec::new();
-        }
-        let (service, issuer) = (service_name(deployment), format!("{secret}-selfsigned-issuer"));
-        let hosts =
-            ["", ".svc", ".svc.cluster.local"].map(|it| format!("{service}.{namespace}{it}"));
-        let spec = json!({
-            // With the namespace, it could be longer than the 64 bytes that X.509 allows.
-            "commonName": service,
-            "dnsNames": hosts,
-            "duration": DURATION,
-            "renewBefore": RENEW_BEFORE,
-            "issuerRef": {"name": issuer},
-            "secretName": secret,
-            "usages": ["server auth"],
-        });
-        vec![
-            Manifest::bare(Kind::ISSUER, namespace, &issuer, json!({"spec": {"selfSigned": {}}})),
-            Manifest::bare(Kind::CERTIFICATE, namespace, &secret, json!({"spec": spec})),
-        ]
-    }
-
-    /// `client` is a webhook configuration, an APIService or a CRD that calls the Deployment.
-    pub fn inject_ca(self, deployment: &str, client: &mut Value) {
+    /// Requests a certificate for the Deployment's `service`. cert-manager needs the objects that
+    /// this returns, while OpenShift needs only an annotation on the Service.
+    pub fn request(self, deployment: &str, service: &mut Service) -> Vec<Value> {
+        let secret = secret_name(deployment);
         match self.provider {
             CertProvider::CertManager => {
-                let certificate = format!("{}/{}", self.namespace, secret_name(deployment));
-                annotate(client, "cert-manager.io/inject-ca-from", &certificate);
+                let issuer = self.issuer(&secret);
+                let certificate = self.certificate(service, &issuer, secret);
+                vec![json!(issuer), json!(certificate)]
             }
             CertProvider::Openshift => {
-                annotate(client, "service.beta.openshift.io/inject-cabundle", "true");
+                service.annotations_mut().insert(OPENSHIFT_SECRET_NAME.into(), secret);
+                Vec::new()
             }
         }
     }
-}
 
-fn annotate(object: &mut Value, key: &str, value: &str) {
-    merge(object, json!({"metadata": {"annotations": {key: value}}}));
+    fn issuer(self, secret: &str) -> Issuer {
+        Issuer {
+            metadata: named_in(self.namespace, format!("{secret}-selfsigned-issuer")),
+            spec: IssuerSpec { self_signed: SelfSigned {} },
+        }
+    }
+
+    fn certificate(self, service: &Service, issuer: &Issuer, secret: String) -> Certificate {
+        let host = format!("{}.{}", service.name_any(), self.namespace);
+        Certificate {
+            metadata: named_in(self.namespace, &secret),
+            spec: CertificateSpec {
+                // With the namespace, it could be longer than the 64 bytes that X.509 allows.
+                common_name: service.name_any(),
+                dns_names: vec![
+                    host.clone(),
+                    format!("{host}.svc"),
+                    format!("{host}.svc.cluster.local"),
+                ],
+                duration: DURATION.into(),
+                renew_before: RENEW_BEFORE.into(),
+                issuer_ref: IssuerRef { name: issuer.name_any() },
+                secret_name: secret,
+                usages: vec!["server auth".into()],
+            },
+        }
+    }
+
+    /// Has the provider put the CA of the Deployment's certificate into `object`, which is a
+    /// webhook configuration, an APIService or a CRD.
+    pub fn inject_ca(self, deployment: &str, object: &mut Value) {
+        let (key, value) = match self.provider {
+            CertProvider::CertManager => {
+                (CERT_MANAGER_INJECT_CA, format!("{}/{}", self.namespace, secret_name(deployment)))
+            }
+            CertProvider::Openshift => (OPENSHIFT_INJECT_CA, "true".to_owned()),
+        };
+        merge(object, json!({"metadata": {"annotations": {key: value}}}));
+    }
 }

@@ -1,82 +1,106 @@
-//! The operator's Deployments.
+//! The operator's Deployments. Their specs stay JSON, so that the newest fields of a pod survive.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::certificates::secret_name;
-use super::install::Install;
+use super::operator::Operator;
 use super::variables;
 use crate::error::Result;
-use crate::k8s::{Json, Manifest, ObjectExt, merge};
+use crate::k8s::{Json, ObjectExt, merge};
+use crate::toolbox::bundle::drop_nulls;
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
 use crate::text::printable;
-use crate::toolbox::bundle::drop_nulls;
 use crate::toolbox::olm::generated;
 
-const CONTAINERS: [&str; 2] = ["initContainers", "containers"];
+/// The fields of a pod's spec that list containers.
+const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
-pub fn deployments(install: &Install<'_>) -> Result<Vec<Manifest>> {
-    let Install { csv, json, namespace, targets, .. } = install;
-    // An operator reads what to watch from these, through the downward API.
-    let mut annotations = csv.annotations().clone();
-    annotations.insert(TARGET_NAMESPACES.into(), Vec::from_iter(targets.0.clone()).join(","));
-    annotations.insert(OPERATOR_NAMESPACE.into(), (*namespace).into());
-    let template = json!({"metadata": {"annotations": annotations}});
+pub fn deployments(operator: &Operator<'_>) -> Result<Vec<Value>> {
+    let Operator { csv, csv_json, namespace, .. } = operator;
+    let template = json!({"metadata": {"annotations": pod_annotations(operator)}});
+    let manifests = generated::deployments(csv, csv_json, namespace, secret_name);
+    let descriptions = csv_json.items("spec/install/spec/deployments");
 
-    let mut all = generated::deployments(csv, json, namespace, secret_name);
-    let described = json.items("spec/install/spec/deployments");
-    for (Manifest { json, .. }, described) in all.iter_mut().zip(described) {
-        merge(json, json!({"spec": {"revisionHistoryLimit": 1, "template": template}}));
-        drop_nulls(json);
-        if let Some(pod) = json.pointer_mut("/spec/template/spec") {
-            drop_displaced_volumes(pod, described.at("spec/template/spec"));
-            drop_repeated_keys(pod).map_err(|error| error.context(printable(csv.name())))?;
+    let mut deployments = Vec::new();
+    for (manifest, description) in manifests.into_iter().zip(descriptions) {
+        let mut deployment = manifest.json;
+        merge(&mut deployment, json!({"spec": {"revisionHistoryLimit": 1, "template": template}}));
+        drop_nulls(&mut deployment);
+        if let Some(pod_spec) = deployment.pointer_mut("/spec/template/spec") {
+            drop_unmounted_volumes(pod_spec, description.at("spec/template/spec"));
+            drop_repeated_keys(pod_spec).map_err(|error| error.context(printable(csv.name())))?;
+        }
+        deployments.push(deployment);
+    }
+    Ok(deployments)
+}
+
+/// An operator learns what to watch from these annotations, through the downward API.
+fn pod_annotations(operator: &Operator<'_>) -> BTreeMap<String, String> {
+    let targets: Vec<&str> = operator.targets.0.iter().map(String::as_str).collect();
+    let mut annotations = operator.csv.annotations().clone();
+    annotations.insert(TARGET_NAMESPACES.into(), targets.join(","));
+    annotations.insert(OPERATOR_NAMESPACE.into(), operator.namespace.into());
+    annotations
+}
+
+/// Drops each volume whose only mount was replaced by the certificate's. Such a volume names a
+/// Secret that nobody creates.
+fn drop_unmounted_volumes(pod_spec: &mut Value, original: &Value) {
+    let unmounted = &mounted_volumes(original) - &mounted_volumes(pod_spec);
+    if let Some(volumes) = list_mut(pod_spec, "volumes") {
+        volumes.retain(|volume| !unmounted.contains(volume.text("name")));
+    }
+}
+
+fn mounted_volumes(pod_spec: &Value) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for container in CONTAINER_LISTS.iter().flat_map(|field| pod_spec.items(field)) {
+        for mount in container.items("volumeMounts") {
+            names.insert(mount.text("name").to_owned());
         }
     }
-    Ok(all)
+    names
 }
 
-/// A volume whose only mount gave way to the certificate names a Secret that nobody makes.
-fn drop_displaced_volumes(pod: &mut Value, before: &Value) {
-    let mounted = |pod: &Value| {
-        let containers = CONTAINERS.iter().flat_map(|list| pod.items(list));
-        let mounts = containers.flat_map(|it| it.items("volumeMounts"));
-        BTreeSet::from_iter(mounts.map(|it| it.text("name").to_owned()))
-    };
-    let displaced = &mounted(before) - &mounted(pod);
-    if let Some(volumes) = list(pod, "volumes") {
-        volumes.retain(|it| !displaced.contains(it.text("name")));
+/// Server-side apply refuses a list that has two entries with one key. We keep the last, which is
+/// the one that a container would get.
+fn drop_repeated_keys(pod_spec: &mut Value) -> Result<()> {
+    if let Some(secrets) = list_mut(pod_spec, "imagePullSecrets") {
+        keep_last_of_each_key(secrets, |secret| secret.text("name").to_owned());
     }
-}
-
-/// Server-side apply refuses a list with two entries for one key. A container gets the last.
-fn drop_repeated_keys(pod: &mut Value) -> Result<()> {
-    let name = |it: &Value| it.text("name").to_owned();
-    let port = |it: &Value| {
-        format!("{}{}", it.at("containerPort"), it.text("protocol").replace("TCP", ""))
-    };
-    keep_last(pod, "imagePullSecrets", name);
-    for field in CONTAINERS {
-        for container in list(pod, field).into_iter().flatten() {
-            if let Some(env) = list(container, "env") {
+    for field in CONTAINER_LISTS {
+        let Some(containers) = list_mut(pod_spec, field) else { continue };
+        for container in containers {
+            if let Some(env) = list_mut(container, "env") {
                 variables::make_unique(env)?;
             }
-            keep_last(container, "ports", port);
+            if let Some(ports) = list_mut(container, "ports") {
+                keep_last_of_each_key(ports, port_key);
+            }
         }
     }
     Ok(())
 }
 
-fn keep_last(parent: &mut Value, field: &str, key: fn(&Value) -> String) {
-    let Some(items) = list(parent, field) else { return };
+fn port_key(port: &Value) -> String {
+    let protocol = match port.text("protocol") {
+        "" => "TCP",
+        protocol => protocol,
+    };
+    format!("{}/{protocol}", port.at("containerPort"))
+}
+
+fn keep_last_of_each_key(items: &mut Vec<Value>, key: fn(&Value) -> String) {
     let mut seen = BTreeSet::new();
     items.reverse();
-    items.retain(|it| seen.insert(key(it)));
+    items.retain(|item| seen.insert(key(item)));
     items.reverse();
 }
 
-fn list<'a>(parent: &'a mut Value, field: &str) -> Option<&'a mut Vec<Value>> {
+fn list_mut<'a>(parent: &'a mut Value, field: &str) -> Option<&'a mut Vec<Value>> {
     parent.get_mut(field)?.as_array_mut()
 }

@@ -1,16 +1,21 @@
-//! From bundles to the plain objects that run their operators on a cluster with no OLM. No I/O.
+//! Turns bundles into the plain objects that run their operators on a cluster with no OLM. No I/O.
+//!
+//! The objects that we generate are built as k8s-openapi's types. What comes from the bundle stays
+//! JSON, because those types would drop the fields that they do not know.
 
+mod cert_manager;
 mod certificates;
 mod deployments;
-mod install;
+mod operator;
 mod options;
+mod order;
 mod rbac;
-mod reliance;
 mod run;
 mod serving;
 mod shipped;
 mod variables;
+mod warnings;
 
-pub use self::options::{CertProvider, Options as RenderOptions};
-pub use self::reliance::warnings;
+pub use self::options::{CertProvider, RenderOptions};
 pub use self::run::{Rendered, render};
+pub use self::warnings::warnings;

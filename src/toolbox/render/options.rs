@@ -1,13 +1,13 @@
-//! What the user chose for a rendering.
+//! The options of `render`, and the choice of the namespaces that the operators watch.
 
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
-use crate::names::{checked, namespace};
+use crate::names;
 use crate::text::printable;
 use crate::toolbox::olm::{InstallMode, Targets};
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct RenderOptions {
     pub namespace: String,
     pub mode: Option<InstallMode>,
     pub cert_provider: Option<CertProvider>,
@@ -21,30 +21,45 @@ pub enum CertProvider {
     Openshift,
 }
 
-impl Options {
-    /// The namespaces that all the operators are to watch.
+impl RenderOptions {
+    /// The namespaces that all the operators are to watch. Fails if one of them cannot.
     pub(super) fn targets(&self, bundles: &[Bundle]) -> Result<Targets> {
-        let refuse = |what: String, help| ErrorKind::Usage.because(printable(&what)).help(help);
-        let csvs = bundles.iter().map(|it| &it.csv);
-        let widest =
-            InstallMode::widest(&Vec::from_iter(csvs.clone().map(|it| it.supported_modes())));
-        let Some(mode) = self.mode.clone().or(widest) else {
-            let supported = Vec::from_iter(csvs.map(|it| it.describe_supported_modes())).join("; ");
-            let what = format!("no install mode can be chosen for you: {supported}");
-            return Err(refuse(what, "name the namespaces with --install-mode"));
+        let targets = match &self.mode {
+            Some(mode) => mode.targets(&self.namespace),
+            None => default_mode(bundles)?.targets(&self.namespace),
         };
-        let targets = mode.targets(&self.namespace);
-        for name in targets.0.iter().filter(|name| !name.is_empty()) {
-            checked(name, namespace)?;
+        for name in &targets.0 {
+            // The empty name stands for all namespaces.
+            if !name.is_empty() {
+                names::checked(name, names::namespace)?;
+            }
         }
-        for csv in csvs {
+
+        for Bundle { csv, .. } in bundles {
             let lacking = csv.lacking_modes(&targets, &self.namespace).join(" and ");
             if !lacking.is_empty() {
                 let supported = csv.describe_supported_modes();
-                let what = format!("watching {targets} takes {lacking}, but {supported}");
-                return Err(refuse(what, "choose an --install-mode that it supports"));
+                let message = format!("watching {targets} takes {lacking}, but {supported}");
+                return Err(ErrorKind::Usage
+                    .because(printable(&message))
+                    .help("choose an --install-mode that it supports"));
             }
         }
         Ok(targets)
     }
+}
+
+/// The widest install mode that all the bundles support.
+fn default_mode(bundles: &[Bundle]) -> Result<InstallMode> {
+    let supported: Vec<_> = bundles.iter().map(|bundle| bundle.csv.supported_modes()).collect();
+    if let Some(mode) = InstallMode::widest(&supported) {
+        return Ok(mode);
+    }
+
+    let described: Vec<_> =
+        bundles.iter().map(|bundle| bundle.csv.describe_supported_modes()).collect();
+    let message = format!("no install mode can be chosen for you: {}", described.join("; "));
+    Err(ErrorKind::Usage
+        .because(printable(&message))
+        .help("name the namespaces with --install-mode"))
 }

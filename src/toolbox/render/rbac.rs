@@ -2,90 +2,148 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::install::Install;
-use crate::k8s::{Json, Kind, Manifest, view};
-use crate::toolbox::olm::{Targets, generated};
+use super::operator::{Operator, named};
+use crate::toolbox::olm::generated::{self, Account};
 
-const READ: &[&str] = &["get", "list", "watch"];
-/// What Kubernetes' own roles of these names may do with an operator's APIs, as OLM has it.
+const READ_VERBS: &[&str] = &["get", "list", "watch"];
+/// What OLM lets Kubernetes' own roles of these names do with an operator's APIs.
 const USER_ROLES: [(&str, &[&str]); 3] =
-    [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", READ)];
+    [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", READ_VERBS)];
 
-pub fn accounts(install: &Install<'_>) -> Vec<Manifest> {
-    generated::service_accounts(install.csv, install.namespace)
+pub fn service_accounts(operator: &Operator<'_>) -> Vec<Value> {
+    let accounts = generated::service_accounts(operator.csv, operator.namespace);
+    accounts.into_iter().map(|account| account.json).collect()
 }
 
-/// One role for each account in each place, so that its name needs no hash.
-pub fn permissions(install: &Install<'_>) -> Vec<Manifest> {
-    let Install { json, namespace, targets, .. } = install;
-    let mut roles: BTreeMap<_, Vec<Value>> = BTreeMap::new();
-    let mut add = |scope, permission, more: &[Value]| {
-        let rules = roles.entry((Json::text(permission, "serviceAccountName"), scope));
-        rules.or_default().extend_from_slice(&[Value::items(permission, "rules"), more].concat());
-    };
-    json.items("spec/install/spec/clusterPermissions").iter().for_each(|it| add(None, it, &[]));
-    for permission in json.items("spec/install/spec/permissions") {
-        if **targets == Targets::all() {
-            // OLM adds this, since an operator that watches everywhere must find the namespaces.
-            add(None, permission, &[rule("", "namespaces", READ)]);
+/// Who holds a role, and where.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RoleScope<'a> {
+    account: &'a str,
+    /// `None` for a ClusterRole.
+    namespace: Option<&'a str>,
+}
+
+/// The roles and bindings. An account gets one role in each namespace, so the name needs no hash.
+pub fn permissions(operator: &Operator<'_>) -> Vec<Value> {
+    let mut objects = Vec::new();
+    for (scope, rules) in rules_by_scope(operator) {
+        if rules.is_empty() {
             continue;
         }
-        // Its leader election is in its own namespace, whichever it watches.
-        let others = targets.0.iter().map(String::as_str).filter(|it| it != namespace);
-        others.chain([*namespace]).for_each(|place| add(Some(place), permission, &[]));
+        let name = operator.qualified_name(scope.account);
+        let account = Account { namespace: operator.namespace, name: scope.account };
+        let [role, binding] = generated::grant(&name, scope.namespace, rules, account);
+        objects.extend([role.json, binding.json]);
     }
-    let grant = |((account, scope), rules): ((&str, _), Vec<Value>)| {
-        let rules = view(&rules.into()).unwrap_or_default();
-        let holder = generated::Account { namespace, name: account };
-        generated::grant(&install.qualified(account), scope, rules, holder)
-    };
-    roles.into_iter().filter(|(_, rules)| !rules.is_empty()).flat_map(grant).collect()
+    objects
 }
 
-/// They go with the API, so two installs of one operator share them as they share its CRDs.
-pub fn user_roles(install: &Install<'_>) -> Vec<Manifest> {
-    let crds = install.csv.spec.crds.owned.iter().map(|it| (it.name.clone(), true));
-    let served = install.json.items("spec/apiservicedefinitions/owned").iter();
-    let served = served.map(|it| (format!("{}.{}", it.text("name"), it.text("group")), false));
-    let mut all = Vec::new();
-    for (api, is_crd) in BTreeMap::from_iter(served.chain(crds)) {
-        let (plural, group) = api.split_once('.').unwrap_or_default();
-        for (role, verbs) in USER_ROLES.into_iter().filter(|_| !plural.is_empty()) {
-            let mut rules = vec![rule(group, plural, verbs)];
-            rules.extend((is_crd && role == "view").then(|| {
-                let Kind { group, plural, .. } = Kind::CRD;
-                json!({"apiGroups": [group], "resources": [plural], "resourceNames": [api], "verbs": ["get"]})
-            }));
-            let label = format!("rbac.authorization.k8s.io/aggregate-to-{role}");
-            let body = json!({"metadata": {"labels": {label: "true"}}, "rules": rules});
-            all.push(Manifest::bare(Kind::CLUSTER_ROLE, "", &format!("{api}-{role}"), body));
+fn rules_by_scope<'a>(operator: &Operator<'a>) -> BTreeMap<RoleScope<'a>, Vec<PolicyRule>> {
+    let strategy = operator.csv.strategy();
+    let mut roles: BTreeMap<_, Vec<PolicyRule>> = BTreeMap::new();
+
+    for permission in &strategy.cluster_permissions {
+        let scope = RoleScope { account: &permission.service_account_name, namespace: None };
+        roles.entry(scope).or_default().extend(permission.policy_rules());
+    }
+
+    // The leader election is in the operator's own namespace, whichever others it watches.
+    let mut namespaces: Vec<&str> = operator.targets.0.iter().map(String::as_str).collect();
+    if !namespaces.contains(&operator.namespace) {
+        namespaces.push(operator.namespace);
+    }
+    for permission in &strategy.permissions {
+        let account = &permission.service_account_name;
+        if operator.watches_all_namespaces() {
+            let rules = roles.entry(RoleScope { account, namespace: None }).or_default();
+            rules.extend(permission.policy_rules());
+            // OLM adds this, since an operator that watches everywhere must find the namespaces.
+            rules.push(rule("", "namespaces", READ_VERBS));
+        } else {
+            for namespace in &namespaces {
+                let scope = RoleScope { account, namespace: Some(namespace) };
+                roles.entry(scope).or_default().extend(permission.policy_rules());
+            }
         }
     }
-    all
+    roles
 }
 
-/// An extension API server has the main one authenticate and authorise its callers.
-pub fn delegation(install: &Install<'_>) -> Vec<Manifest> {
-    let apis = &install.csv.spec.api_services.owned;
-    let deployments = install.csv.strategy().deployments.iter();
-    let servers = deployments.filter(|it| apis.iter().any(|api| api.deployment_name == it.name));
-    let bindings = servers.flat_map(|it| {
-        let account = it.service_account();
-        [
-            ("auth-delegator", None, "system:auth-delegator"),
-            ("auth-reader", Some("kube-system"), "extension-apiserver-authentication-reader"),
-        ]
-        .map(|(purpose, scope, role)| {
-            let name = install.qualified(&format!("{account}-{purpose}"));
-            let holder = generated::Account { namespace: install.namespace, name: account };
-            generated::binding(&name, scope, role, holder)
-        })
-    });
-    bindings.collect()
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ServedBy {
+    Crd,
+    ApiService,
 }
 
-fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
-    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+/// The ClusterRoles that aggregate into `admin`, `edit` and `view`. They are named after the API,
+/// so two installs of one operator share them as they share its CRDs.
+pub fn user_roles(operator: &Operator<'_>) -> Vec<Value> {
+    let mut apis = BTreeMap::new();
+    for api in &operator.csv.spec.api_services.owned {
+        apis.insert(format!("{}.{}", api.name, api.group), ServedBy::ApiService);
+    }
+    for crd in &operator.csv.spec.crds.owned {
+        apis.insert(crd.name.clone(), ServedBy::Crd);
+    }
+
+    let mut roles = Vec::new();
+    for (api, served_by) in apis {
+        let (plural, group) = api.split_once('.').unwrap_or_default();
+        if plural.is_empty() {
+            continue;
+        }
+        for (role, verbs) in USER_ROLES {
+            let mut rules = vec![rule(group, plural, verbs)];
+            if served_by == ServedBy::Crd && role == "view" {
+                rules.push(PolicyRule {
+                    resource_names: Some(vec![api.clone()]),
+                    ..rule("apiextensions.k8s.io", "customresourcedefinitions", &["get"])
+                });
+            }
+            let label = format!("rbac.authorization.k8s.io/aggregate-to-{role}");
+            roles.push(json!(ClusterRole {
+                metadata: ObjectMeta {
+                    labels: Some([(label, "true".into())].into()),
+                    ..named(format!("{api}-{role}"))
+                },
+                rules: Some(rules),
+                aggregation_rule: None,
+            }));
+        }
+    }
+    roles
+}
+
+/// The bindings that let an extension API server ask the main one to authenticate and authorise
+/// its callers.
+pub fn auth_delegation(operator: &Operator<'_>) -> Vec<Value> {
+    let apis = &operator.csv.spec.api_services.owned;
+    let mut bindings = Vec::new();
+    for deployment in &operator.csv.strategy().deployments {
+        if !apis.iter().any(|api| api.deployment_name == deployment.name) {
+            continue;
+        }
+        let account = Account { namespace: operator.namespace, name: deployment.service_account() };
+
+        let name = operator.qualified_name(&format!("{}-auth-delegator", account.name));
+        bindings.push(generated::binding(&name, None, "system:auth-delegator", account).json);
+
+        let name = operator.qualified_name(&format!("{}-auth-reader", account.name));
+        let role = "extension-apiserver-authentication-reader";
+        bindings.push(generated::binding(&name, Some("kube-system"), role, account).json);
+    }
+    bindings
+}
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![group.into()]),
+        resources: Some(vec![resource.into()]),
+        verbs: verbs.iter().map(|&verb| verb.to_owned()).collect(),
+        ..PolicyRule::default()
+    }
 }

@@ -1,130 +1,184 @@
-//! What has the API server call the operator: Services, webhooks, APIServices and conversions.
+//! The objects through which the API server calls the operator: Services, admission webhooks,
+//! APIServices and the conversion webhooks of CRDs.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{
+    APIService, APIServiceSpec, ServiceReference,
+};
 use serde_json::{Value, json};
 
 use super::certificates::service_name;
-use super::install::Install;
-use crate::k8s::{Json, Kind, Manifest, merge, view};
-use crate::olm::Webhook;
-use crate::toolbox::bundle::drop_nulls;
-use crate::toolbox::olm::{Targets, generated};
+use super::operator::{Operator, named, named_in};
+use crate::k8s::{Json, merge};
+use crate::olm::DeploymentDescription;
+use crate::toolbox::olm::generated;
 
-/// One for each Deployment that serves, with the request for its certificate.
-pub fn services(install: &Install<'_>) -> Vec<Manifest> {
-    let (servers, mut all) = (install.csv.servers(), Vec::new());
-    let deployments = install.json.items("spec/install/spec/deployments").iter();
-    for deployment in deployments.filter(|it| servers.contains(it.text("name"))) {
-        let (name, spec) = (deployment.text("name"), deployment.at("spec"));
-        // A Service has no expressions, and with no selector it would have no endpoints.
-        let selector = match spec.members("selector/matchLabels").next() {
-            Some(_) => spec.at("selector/matchLabels"),
-            None => spec.at("template/metadata/labels"),
+/// OLM gives every APIService these priorities.
+const GROUP_PRIORITY_MINIMUM: i32 = 2000;
+const VERSION_PRIORITY: i32 = 15;
+
+/// A Service for each Deployment that serves, and the objects that request its certificate.
+pub fn services(operator: &Operator<'_>) -> Vec<Value> {
+    let servers = operator.csv.servers();
+    let mut objects = Vec::new();
+    for deployment in &operator.csv.strategy().deployments {
+        if !servers.contains(deployment.name.as_str()) {
+            continue;
+        }
+        let mut service = Service {
+            metadata: named_in(operator.namespace, service_name(&deployment.name)),
+            spec: Some(ServiceSpec {
+                ports: Some(generated::service_ports(operator.csv, &deployment.name)),
+                selector: pod_selector(deployment),
+                ..ServiceSpec::default()
+            }),
+            status: None,
         };
-        let body = json!({"spec": {"ports": generated::service_ports(install.csv, name), "selector": selector}});
-        let mut service =
-            Manifest::bare(Kind::SERVICE, install.namespace, &service_name(name), body);
-        all.extend(install.certificates.iter().flat_map(|it| it.request(name, &mut service.json)));
-        all.push(service);
+        if let Some(certificates) = operator.certificates {
+            objects.extend(certificates.request(&deployment.name, &mut service));
+        }
+        objects.push(json!(service));
     }
-    all
+    objects
 }
 
-/// A bundle may bring a Service of the same name. As with OLM, its other ports stay.
-pub fn merge_service(shipped: &mut Value, generated: &Value) {
-    let ours = generated.items("spec/ports");
-    let is_taken = |it: &Value| {
-        ours.iter().any(|port| ["port", "name"].iter().any(|key| port.at(key) == it.at(key)))
-    };
-    let mut ports =
-        Vec::from_iter(shipped.items("spec/ports").iter().filter(|it| !is_taken(it)).cloned());
-    for port in ports.iter_mut().filter(|it| it.text("name").is_empty()) {
-        merge(port, json!({"name": port.at("port").to_string()}));
+/// A Service cannot select by expressions, and without a selector it has no endpoints. So the pods'
+/// own labels stand in for a selector that has only expressions.
+fn pod_selector(deployment: &DeploymentDescription) -> Option<BTreeMap<String, String>> {
+    match &deployment.spec.selector.match_labels {
+        Some(labels) if !labels.is_empty() => Some(labels.clone()),
+        _ => deployment.spec.template.metadata.as_ref()?.labels.clone(),
     }
-    ports.extend_from_slice(ours);
+}
+
+/// Merges our Service into one of the same name that the bundle ships. As with OLM, the shipped
+/// Service keeps its other ports.
+pub fn merge_service(shipped: &mut Value, generated: &Value) {
+    let our_ports = generated.items("spec/ports");
+    let mut ports = Vec::new();
+    for port in shipped.items("spec/ports") {
+        if our_ports.iter().any(|ours| ports_collide(ours, port)) {
+            continue;
+        }
+        // A Service with several ports must name each one.
+        let mut port = port.clone();
+        if port.text("name").is_empty() {
+            let name = port.at("port").to_string();
+            merge(&mut port, json!({"name": name}));
+        }
+        ports.push(port);
+    }
+    ports.extend_from_slice(our_ports);
+
+    // Our selector replaces the shipped one, and is not merged with it.
     merge(shipped, json!({"spec": {"selector": null}}));
     merge(shipped, generated.clone());
     merge(shipped, json!({"spec": {"ports": ports}}));
 }
 
-pub fn admission_webhooks(install: &Install<'_>) -> Vec<Manifest> {
-    let Install { namespace, targets, .. } = *install;
-    let namespace_selector = (*targets != Targets::all()).then(|| LabelSelector {
+fn ports_collide(one: &Value, other: &Value) -> bool {
+    one.at("port") == other.at("port") || one.at("name") == other.at("name")
+}
+
+pub fn admission_webhooks(operator: &Operator<'_>) -> Vec<Value> {
+    let mut configurations = Vec::new();
+    for webhook in &operator.csv.spec.webhooks {
+        let configuration = generated::webhook_configuration(
+            &operator.qualified_name(&webhook.generate_name),
+            webhook,
+            &service_name(&webhook.deployment_name),
+            operator.namespace,
+            namespace_selector(operator),
+        );
+        if let Some(mut configuration) = configuration {
+            inject_ca(operator, &webhook.deployment_name, &mut configuration.json);
+            configurations.push(configuration.json);
+        }
+    }
+    configurations
+}
+
+/// Limits a webhook to the namespaces that the operator watches.
+fn namespace_selector(operator: &Operator<'_>) -> Option<LabelSelector> {
+    if operator.watches_all_namespaces() {
+        return None;
+    }
+    Some(LabelSelector {
         match_expressions: Some(vec![LabelSelectorRequirement {
             key: "kubernetes.io/metadata.name".into(),
             operator: "In".into(),
-            values: Some(targets.0.iter().cloned().collect()),
+            values: Some(operator.targets.0.iter().cloned().collect()),
         }]),
         match_labels: None,
-    });
-    let configuration = |webhook: &Webhook| {
-        let mut configuration = generated::webhook_configuration(
-            &install.qualified(&webhook.generate_name),
-            webhook,
-            &service_name(&webhook.deployment_name),
-            namespace,
-            namespace_selector.clone(),
-        )?;
-        if let Some(certificates) = &install.certificates {
-            certificates.inject_ca(&webhook.deployment_name, &mut configuration.json);
-        }
-        Some(configuration)
-    };
-    install.csv.spec.webhooks.iter().filter_map(configuration).collect()
+    })
 }
 
-/// A CSV has an entry for each kind, and those of one group and version give the same object.
-pub fn api_services(install: &Install<'_>) -> Vec<Manifest> {
-    let api_service = |described: &Value| {
-        let (group, version) = (described.text("group"), described.text("version"));
-        let spec = json!({
-            "group": group,
-            "version": version,
-            "groupPriorityMinimum": 2000,
-            "versionPriority": 15,
-            "service": endpoint(install, described),
-        });
-        let name = format!("{version}.{group}");
-        let mut api_service = Manifest::bare(Kind::API_SERVICE, "", &name, json!({"spec": spec}));
-        inject_ca(install, described, &mut api_service.json);
-        api_service
-    };
-    install.json.items("spec/apiservicedefinitions/owned").iter().map(api_service).collect()
+/// A CSV lists each kind, so the kinds of one group and version give the same object several times.
+pub fn api_services(operator: &Operator<'_>) -> Vec<Value> {
+    let mut objects = Vec::new();
+    for api in &operator.csv.spec.api_services.owned {
+        let api_service = APIService {
+            metadata: named(format!("{}.{}", api.version, api.group)),
+            spec: Some(APIServiceSpec {
+                group: Some(api.group.clone()),
+                version: Some(api.version.clone()),
+                group_priority_minimum: GROUP_PRIORITY_MINIMUM,
+                version_priority: VERSION_PRIORITY,
+                service: Some(ServiceReference {
+                    name: Some(service_name(&api.deployment_name)),
+                    namespace: Some(operator.namespace.into()),
+                    port: Some(generated::service_port(api.container_port)),
+                }),
+                ..APIServiceSpec::default()
+            }),
+            status: None,
+        };
+        let mut object = json!(api_service);
+        inject_ca(operator, &api.deployment_name, &mut object);
+        objects.push(object);
+    }
+    objects
 }
 
-/// Points a CRD at the webhook that converts it, if the CSV has one.
-pub fn set_conversion(install: &Install<'_>, crd: &mut Value) {
-    let converts = |it: &&Value| {
-        it.text("type") == "ConversionWebhook"
-            && it.texts("conversionCRDs").contains(&crd.text("metadata/name"))
-    };
-    let Some(described) = install.json.items("spec/webhookdefinitions").iter().rfind(converts)
+/// Points a CRD at the webhook that converts it, if the CSV has one. Of several, the last wins.
+pub fn set_conversion(operator: &Operator<'_>, crd: &mut Value) {
+    let name = crd.text("metadata/name").to_owned();
+    let mut webhooks = operator.csv.spec.webhooks.iter();
+    let Some(webhook) = webhooks
+        .rfind(|webhook| webhook.is_conversion() && webhook.conversion_crds.contains(&name))
     else {
         return;
     };
-    let mut service = json!({"path": "/"});
-    merge(&mut service, endpoint(install, described));
-    let versions = described.at("admissionReviewVersions");
-    let webhook =
-        json!({"clientConfig": {"service": service}, "conversionReviewVersions": versions});
+
+    let service = apiextensions::ServiceReference {
+        name: service_name(&webhook.deployment_name),
+        namespace: operator.namespace.into(),
+        path: Some(webhook.webhook_path.clone().unwrap_or_else(|| "/".into())),
+        port: Some(generated::service_port(webhook.container_port)),
+    };
+    let conversion = apiextensions::CustomResourceConversion {
+        strategy: "Webhook".into(),
+        webhook: Some(apiextensions::WebhookConversion {
+            client_config: Some(apiextensions::WebhookClientConfig {
+                service: Some(service),
+                ..Default::default()
+            }),
+            conversion_review_versions: webhook.admission_review_versions.clone(),
+        }),
+    };
+
+    // Nothing of the CRD's own conversion may remain, such as its CA.
     merge(crd, json!({"spec": {"conversion": null}}));
-    merge(crd, json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}));
-    inject_ca(install, described, crd);
+    merge(crd, json!({"spec": {"conversion": conversion}}));
+    inject_ca(operator, &webhook.deployment_name, crd);
 }
 
-fn endpoint(install: &Install<'_>, described: &Value) -> Value {
-    let service = service_name(described.text("deploymentName"));
-    let port = generated::service_port(view(described.at("containerPort")).ok());
-    let path = described.get("webhookPath");
-    let mut endpoint =
-        json!({"name": service, "namespace": install.namespace, "path": path, "port": port});
-    drop_nulls(&mut endpoint);
-    endpoint
-}
-
-fn inject_ca(install: &Install<'_>, described: &Value, client: &mut Value) {
-    install
-        .certificates
-        .iter()
-        .for_each(|it| it.inject_ca(described.text("deploymentName"), client));
+fn inject_ca(operator: &Operator<'_>, deployment: &str, object: &mut Value) {
+    if let Some(certificates) = operator.certificates {
+        certificates.inject_ca(deployment, object);
+    }
 }

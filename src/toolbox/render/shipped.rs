@@ -1,18 +1,19 @@
-//! The objects that the bundle brings.
+//! The objects that a bundle ships beside its CSV.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::install::Install;
+use super::operator::Operator;
 use super::serving;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
-use crate::k8s::{Json, Kind, Manifest, is_custom_group, merge};
+use crate::k8s::{Json, is_custom_group, merge};
 use crate::toolbox::bundle::conform;
 
-/// Of the kinds that bundles hold. For any other, kubectl drops a namespace that is out of place.
-const CLUSTER_SCOPED: [&str; 9] = [
+/// The cluster-scoped kinds that bundles hold. Any other kind is given a namespace, which kubectl
+/// drops if the kind has none.
+const CLUSTER_SCOPED_KINDS: [&str; 9] = [
     CRD_KIND,
     "ClusterRole",
     "ClusterRoleBinding",
@@ -24,55 +25,69 @@ const CLUSTER_SCOPED: [&str; 9] = [
     "PriorityClass",
 ];
 
-/// All objects but the CSV. OLM goes by the kind alone, and takes a custom resource such as Vault's
-/// Secret for a built-in object. Without OLM, it is what its `apiVersion` says.
+/// All objects but the CSV. Of two that are the same object, we keep the first, as OLM does.
+///
+/// This differs from [`Bundle::shipped`], which follows OLM in going by the kind alone. OLM takes a
+/// custom resource such as Vault's `Secret` for the built-in kind. Here its `apiVersion` decides.
 pub fn entries(bundle: &Bundle) -> Vec<&Entry> {
-    let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
-    for (entry, object) in bundle.objects().filter(|(_, object)| object.kind != CSV_KIND) {
-        let (group, _) = object.api_version.split_once('/').unwrap_or_default();
-        let group = if is_custom(entry) { group } else { "" };
-        // Of two that are the same object, OLM installs the first.
-        if seen.insert((group, &object.kind, &object.name)) {
+    let mut entries = Vec::new();
+    let mut seen = BTreeSet::new();
+    for (entry, object) in bundle.objects() {
+        let group = match object.api_version.split_once('/') {
+            Some((group, _version)) if is_custom_resource(entry) => group,
+            _ => "",
+        };
+        if object.kind != CSV_KIND && seen.insert((group, &object.kind, &object.name)) {
             entries.push(entry);
         }
     }
     entries
 }
 
-fn is_custom(entry: &Entry) -> bool {
+/// The object of `entry`, ready to apply. `generated` are the operator's other objects.
+pub fn object(operator: &Operator<'_>, entry: &Entry, generated: &[Value]) -> Result<Value> {
+    if is_custom_resource(entry) {
+        let mut object = entry.value()?;
+        // This drops only the status, and the metadata that a server sets.
+        conform(&mut object);
+        ensure_name(&mut object);
+        set_namespace(&mut object, operator.namespace);
+        return Ok(object);
+    }
+
+    let mut object = entry.decoded()?;
+    ensure_name(&mut object);
+    if !CLUSTER_SCOPED_KINDS.contains(&object.text("kind")) {
+        set_namespace(&mut object, operator.namespace);
+    }
+    if entry.is_of_kind(CRD_KIND) {
+        serving::set_conversion(operator, &mut object);
+    } else if entry.is_of_kind("Service")
+        && let Some(ours) = find_service(generated, object.text("metadata/name"))
+    {
+        serving::merge_service(&mut object, ours);
+    }
+    Ok(object)
+}
+
+fn is_custom_resource(entry: &Entry) -> bool {
     entry.object.as_ref().is_some_and(|object| is_custom_group(&object.api_version))
 }
 
-/// With no status, and nothing in its metadata that a server sets.
-fn as_written(entry: &Entry) -> Result<Value> {
-    let mut json = entry.value()?;
-    conform(&mut json);
-    Ok(json)
+/// An object with only a `generateName` could be created, but never applied again.
+fn ensure_name(object: &mut Value) {
+    if object.text("metadata/name").is_empty() {
+        let name = object.text("metadata/generateName").trim_end_matches(['-', '.']).to_owned();
+        merge(object, json!({"metadata": {"name": name}}));
+    }
 }
 
-/// `generated` are the install's other objects.
-pub fn object(install: &Install<'_>, entry: &Entry, generated: &[Manifest]) -> Result<Value> {
-    let is_custom = is_custom(entry);
-    let mut json = if is_custom { as_written(entry)? } else { entry.decoded()? };
-    // What has no name of its own could be created, but never applied again.
-    if json.text("metadata/name").is_empty() {
-        let name = json.text("metadata/generateName").trim_end_matches(['-', '.']).to_owned();
-        merge(&mut json, json!({"metadata": {"name": name}}));
-    }
-    if is_custom || !CLUSTER_SCOPED.contains(&json.text("kind")) {
-        merge(&mut json, json!({"metadata": {"namespace": install.namespace}}));
-    }
-    if is_custom {
-        return Ok(json);
-    }
-    if entry.is_of_kind(CRD_KIND) {
-        serving::set_conversion(install, &mut json);
-    } else if entry.is_of_kind(&Kind::SERVICE.name) {
-        let is_namesake =
-            |it: &&Manifest| it.kind == Kind::SERVICE && it.name == json.text("metadata/name");
-        if let Some(service) = generated.iter().find(is_namesake) {
-            serving::merge_service(&mut json, &service.json);
-        }
-    }
-    Ok(json)
+fn set_namespace(object: &mut Value, namespace: &str) {
+    merge(object, json!({"metadata": {"namespace": namespace}}));
+}
+
+fn find_service<'a>(objects: &'a [Value], name: &str) -> Option<&'a Value> {
+    objects
+        .iter()
+        .find(|object| object.text("kind") == "Service" && object.text("metadata/name") == name)
 }

@@ -1,5 +1,5 @@
-//! Leaves a container one variable of each name, as server-side apply requires, with every value
-//! as the kubelet would have expanded it.
+//! Gives a container one variable of each name, as server-side apply requires, without changing any
+//! value that the kubelet would have computed.
 //!
 //! The kubelet goes down the list, so a `$(NAME)` means the last definition above it.
 
@@ -14,31 +14,26 @@ use crate::text::printable;
 /// A longer value is not copied into each reference, so that the output stays near the input's size.
 const MAX_COPIED_BYTES: usize = 256;
 
-/// A definition that a later one overrides.
+/// A definition that a later one of the same name overrides.
 struct Overridden {
     index: usize,
-    /// What a reference to it becomes.
+    /// The text that replaces a reference to this definition.
     replacement: String,
-    /// Whether that is a reference to its new name, and not its value.
+    /// Whether the replacement is a reference to the definition's new name, instead of its value.
     is_renamed: bool,
     is_optional: bool,
 }
 
+/// `variables` is the `env` of a container.
 pub fn make_unique(variables: &mut Vec<Value>) -> Result<()> {
-    let mut last = BTreeMap::new();
+    let mut last_index = BTreeMap::new();
     for (index, variable) in variables.iter().enumerate() {
-        last.insert(variable.text("name").to_owned(), index);
+        last_index.insert(variable.text("name").to_owned(), index);
     }
-    // A new name must not give a meaning to a reference that has none, or one from `envFrom`.
-    let mut taken: BTreeSet<String> = last.keys().cloned().collect();
-    for variable in variables.iter() {
-        replace_references(variable.text("value"), |name| {
-            taken.insert(name.to_owned());
-            Ok(None)
-        })?;
-    }
-    let mut kept: BTreeSet<usize> = last.values().copied().collect();
+    let used_names = used_names(variables)?;
+    let mut indexes_to_keep: BTreeSet<usize> = last_index.values().copied().collect();
     let mut overridden: BTreeMap<String, Overridden> = BTreeMap::new();
+
     for (index, variable) in variables.iter_mut().enumerate() {
         if let Some(Value::String(value)) = variable.get_mut("value") {
             *value = replace_references(value, |name| {
@@ -47,31 +42,51 @@ pub fn make_unique(variables: &mut Vec<Value>) -> Result<()> {
                     return Err(no_equivalent(name));
                 }
                 if earlier.is_renamed {
-                    kept.insert(earlier.index);
+                    indexes_to_keep.insert(earlier.index);
                 }
                 Ok(Some(earlier.replacement.clone()))
             })?;
         }
+
         let name = variable.text("name").to_owned();
-        // Where its source is missing, the earlier definition stays in force.
+        // If an optional source is missing, the kubelet keeps the earlier definition.
         if overridden.remove(&name).is_some() && is_optional(variable) {
             return Err(no_equivalent(&name));
         }
-        if last.get(&name) != Some(&index) {
+        if last_index.get(&name) != Some(&index) {
             let mut new_name = format!("{name}_{}", index + 1);
-            while taken.contains(&new_name) {
+            while used_names.contains(&new_name) {
                 new_name.push('_');
             }
-            overridden.insert(name, set_aside(variable, index, new_name));
+            overridden.insert(name, rename(variable, index, new_name));
         }
     }
-    let all = std::mem::take(variables).into_iter().enumerate();
-    variables.extend(all.filter(|(index, _)| kept.contains(index)).map(|(_, variable)| variable));
+
+    for (index, variable) in std::mem::take(variables).into_iter().enumerate() {
+        if indexes_to_keep.contains(&index) {
+            variables.push(variable);
+        }
+    }
     Ok(())
 }
 
-/// A value that only the kubelet can work out keeps its place under another name.
-fn set_aside(variable: &mut Value, index: usize, new_name: String) -> Overridden {
+/// The names that are defined or referred to. A new name must avoid the latter too, because such a
+/// reference may be meant literally, or mean a variable from `envFrom`.
+fn used_names(variables: &[Value]) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for variable in variables {
+        names.insert(variable.text("name").to_owned());
+        replace_references(variable.text("value"), |name| {
+            names.insert(name.to_owned());
+            Ok(None)
+        })?;
+    }
+    Ok(names)
+}
+
+/// Renames an overridden definition. A reference to it gets its value if that is short and literal,
+/// and otherwise its new name, since only the kubelet can compute the value.
+fn rename(variable: &mut Value, index: usize, new_name: String) -> Overridden {
     let value = variable.text("value");
     let is_renamed = !variable.at("valueFrom").is_null()
         || value.contains('$')
@@ -87,12 +102,13 @@ fn is_optional(variable: &Value) -> bool {
     variable.members("valueFrom").any(|(_, source)| source.is_true("optional"))
 }
 
-/// `replacement` may give other text for each `$(NAME)`. `$$` is an escape, and stays.
+/// Replaces each `$(NAME)` for which `replacement` returns a text. The escape `$$` stays as it is.
 fn replace_references(
     text: &str,
     mut replacement: impl FnMut(&str) -> Result<Option<String>>,
 ) -> Result<String> {
-    let (mut replaced, mut rest) = (String::new(), text);
+    let mut replaced = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         replaced.push_str(before);
         if let Some(after) = after.strip_prefix('$') {
