@@ -35,7 +35,7 @@ const MAX_FAULTS_SHOWN: usize = 5;
 pub struct Loader {
     pub progress: Progress,
     pub rules: SignatureRules,
-    settings: PullSettings,
+    pub settings: PullSettings,
     cluster: Connection,
     deadline: Deadline,
     client: OnceCell<RegistryClient>,

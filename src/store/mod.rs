@@ -15,7 +15,7 @@ mod write;
 
 pub use self::admission::check as check_admission;
 pub use self::client::Store;
-pub use self::owner::Owner;
+pub use self::owner::{Confirmation, Owner};
 pub use self::read::StoredBundle;
 pub use self::target::Target;
 pub use self::write::write;

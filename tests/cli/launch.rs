@@ -54,6 +54,37 @@ fn the_objects_for_one_bundle() {
     insta::assert_snapshot!(launch(&[IMAGE]).run().exits(0).stdout);
 }
 
+/// Users' clusters hold these values. With others, the next launch would replace their objects.
+#[test]
+fn the_spec_hash_and_the_names_are_those_of_earlier_releases() {
+    let flags = [
+        "--toleration=a=b:NoSchedule,c",
+        "--node-selector=x=y",
+        "--priority-class=high",
+        "--split",
+        "--pull-secret=own",
+        "--pull-secret=other/copied",
+        "--ca-file=tests/fixtures/tls/ca.pem",
+        "--https-proxy=http://user:word@proxy.example",
+    ];
+    for (method, hash) in [
+        ("job", "6fef2dd56b50eb8f"),
+        ("image-volume", "2cb1affc1eb852c9"),
+        ("init-container", "3ef42d1161c07bb8"),
+    ] {
+        let printed = Printed::by(launch(&[IMAGE, "--pull-by", method]).args(flags));
+        let metadata = &printed.the("Job")["metadata"];
+        assert_eq!(metadata["annotations"]["bundle-unpacker/spec-hash"], hash, "{method}");
+        assert_eq!(metadata["name"], "plan-demo-19c868add2");
+        assert_eq!(printed.pod()["imagePullSecrets"][1]["name"], "plan-copied-4b3a90b1ed");
+    }
+
+    let printed = Printed::with(&flags);
+    assert_eq!(printed.the("ConfigMap")["metadata"]["name"], "plan-settings-20b9b6e26f");
+    let proxy = &printed.container()["env"][0]["valueFrom"]["secretKeyRef"];
+    assert_eq!(proxy["name"], "plan-proxy-ddbda23857");
+}
+
 #[test]
 fn each_bundle_gets_its_own_objects_once_however_it_is_spelled() {
     let printed = Printed::with(&[&format!("docker://{IMAGE}"), "registry.example/team/demo:v2"]);

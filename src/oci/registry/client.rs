@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::oci::credentials::{Keyring, LazySecrets};
 use crate::oci::digest::Digest;
 use crate::oci::image::ImageReader;
-use crate::oci::mirrors::{Mirrors, PullEndpoint, conf, sets};
+use crate::oci::mirrors::{Mirrors, PullEndpoint};
 use crate::oci::reference::Reference;
 use crate::oci::signature::{SignatureRequirement, Verification, read_verified};
 use crate::retry::{Backoff, Deadline};
@@ -34,11 +34,7 @@ impl RegistryClient {
         deadline: Deadline,
     ) -> Result<Self> {
         let PullSettings { options, insecure_hosts, .. } = settings;
-        let mirrors = Mirrors {
-            flags: settings.mirrors.clone(),
-            sets: sets::tables(mirror_sets)?,
-            conf: options.registries_conf.as_deref().map_or(Ok(Vec::new()), conf::read)?,
-        };
+        let mirrors = settings.mirrors(mirror_sets)?;
         let shared = ClientState {
             transport: RegistryTransport::new(Trust::load(&options.ca_files)?, deadline),
             insecure_hosts: insecure_hosts.clone(),

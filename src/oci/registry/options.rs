@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::host::InsecureHosts;
 use crate::error::{ErrorKind, Result};
 use crate::machine::refuse_content;
 use crate::names::NamespacedName;
-use crate::oci::mirrors::MirrorFlag;
+use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
 use crate::oci::reference::parse_host;
 
 /// How to reach registries. Each field is spelled as the command's flag of the same purpose is.
@@ -76,6 +78,16 @@ impl PullSettings {
             secrets: parse_all(&options.pull_secrets, str::parse)?,
             options,
         })
+    }
+
+    /// The mirrors of the flags, of `mirror_sets`, and of the `registries.conf`, which this reads.
+    pub fn mirrors(&self, mirror_sets: &[Value]) -> Result<Mirrors> {
+        let sets = sets::tables(mirror_sets)?;
+        let conf = match &self.options.registries_conf {
+            Some(path) => conf::read(path)?,
+            None => Vec::new(),
+        };
+        Ok(Mirrors { flags: self.mirrors.clone(), sets, conf })
     }
 }
 

@@ -1,9 +1,9 @@
-//! The `launch` command.
+//! `launch`: unpacks bundle images in Kubernetes Jobs.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::Toleration;
 
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
@@ -49,11 +49,11 @@ pub struct Args {
     install_plan_uid: Option<String>,
 
     /// The image of bundle-unpacker that the Jobs run
-    #[arg(long, value_name = "IMAGE", value_parser = reference, env = "BUNDLE_UNPACKER_UNPACKER_IMAGE")]
+    #[arg(long, value_name = "IMAGE", value_parser = parse_reference, env = "BUNDLE_UNPACKER_UNPACKER_IMAGE")]
     unpacker_image: String,
 
     /// How many Jobs to run at once
-    #[arg(long, value_name = "N", default_value = "4", value_parser = parallel)]
+    #[arg(long, value_name = "N", default_value = "4", value_parser = parse_parallel)]
     parallel: NonZeroUsize,
 
     /// Start all the Jobs and return
@@ -103,23 +103,23 @@ struct JobArgs {
     pull_by: PullBy,
 
     /// Run only on nodes with this label (repeatable)
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label, value_delimiter = ',')]
     node_selector: Vec<(String, String)>,
 
     /// Tolerate this taint, spelled as for kubectl taint (repeatable)
-    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", value_parser = toleration, value_delimiter = ',')]
-    toleration: Vec<Value>,
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]", value_parser = parse_toleration, value_delimiter = ',')]
+    toleration: Vec<Toleration>,
 
     /// The pods' PriorityClass
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
     priority_class: Option<String>,
 
     /// The time allowed for each Job, with all its attempts
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = lifetime)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_lifetime)]
     job_timeout: Duration,
 
     /// How long a finished Job and its pod's log are kept
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = lifetime)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_lifetime)]
     job_ttl: Duration,
 
     /// The Jobs' proxy for HTTPS, with any password that they need; empty for none [default: $HTTPS_PROXY]
@@ -149,45 +149,57 @@ enum PullBy {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let images: Vec<_> = self.images.iter().map(|text| image(text)).collect::<Result<_>>()?;
+        let mut images = Vec::new();
+        for text in &self.images {
+            images.push(parse_image(text)?);
+        }
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
-        // OLM has resolved those of the plan.
-        let images = if images.is_empty() {
-            images
-        } else {
-            self.dependencies.pin(&loader, images, &self.lint).await?
-        };
-        let options = LaunchOptions {
-            images,
-            job: self.job_options(),
-            may_mount: self.job.pull_by == PullBy::Node,
-            pull: self.pull.options(),
-            proxy_flags: ProxyFlags {
-                https_proxy: self.job.https_proxy,
-                http_proxy: self.job.http_proxy,
-                no_proxy: self.job.no_proxy,
-            },
-            install_plan: self.install_plan,
-            install_plan_uid: self.install_plan_uid,
-            namespace: self.cluster.namespace,
-            parallel: self.parallel,
-            patience: (!self.no_wait).then_some(self.pending_timeout),
-            refresh: self.refresh,
-            dry_run: self.dry_run,
-        };
-        let launch = Launch::prepare(options, &loader, &connection).await?;
+        // Without images we take those of the plan, whose dependencies OLM has resolved.
+        if !images.is_empty() {
+            images = self.dependencies.pin(&loader, images, &self.lint).await?;
+        }
+
+        let launch = Launch::prepare(self.launch_options(images), &loader, &connection).await?;
+        // The loader may hold large catalogs, which the wait does not need.
         drop(loader);
         if self.dry_run {
             return context.console.list(self.output.unwrap_or_default(), launch.manifests());
         }
+
         let progress = Progress::of_items("bundles", launch.images.len() as u64);
-        let ended = move |results: &[Line]| {
+        let report = |lines: &[Line]| {
             progress.advance(1);
-            results.iter().try_for_each(|result| context.console.result(result.clone()))
+            for line in lines {
+                context.console.result(line.clone())?;
+            }
+            Ok(())
         };
-        let endings = launch.run(&connection, &ended).await?;
-        drop(ended);
-        all_or_worst(endings, "bundle", |error| context.report_failure(error)).map(drop)
+        let results = launch.run(&connection, &report).await?;
+        drop(progress);
+        all_or_worst(results, "bundle", |error| context.report_failure(error))?;
+        Ok(())
+    }
+
+    fn launch_options(&self, images: Vec<Source>) -> LaunchOptions {
+        LaunchOptions {
+            images,
+            install_plan: self.install_plan.clone(),
+            install_plan_uid: self.install_plan_uid.clone(),
+            namespace: self.cluster.namespace.clone(),
+            job: self.job_options(),
+            try_image_volume: self.job.pull_by == PullBy::Node,
+            pull: self.pull.options(),
+            proxy_flags: ProxyFlags {
+                https_proxy: self.job.https_proxy.clone(),
+                http_proxy: self.job.http_proxy.clone(),
+                no_proxy: self.job.no_proxy.clone(),
+            },
+            parallel: self.parallel,
+            wait: !self.no_wait,
+            pending_timeout: self.pending_timeout,
+            refresh: self.refresh,
+            dry_run: self.dry_run,
+        }
     }
 
     fn job_options(&self) -> JobOptions {
@@ -209,7 +221,7 @@ impl Args {
     }
 }
 
-fn image(text: &str) -> Result<Source> {
+fn parse_image(text: &str) -> Result<Source> {
     let source = text.parse::<Source>()?;
     if source.reference().is_some() || source.request().is_some() {
         return Ok(source);
@@ -219,31 +231,34 @@ fn image(text: &str) -> Result<Source> {
         .help("push it, or write it from here with: bundle-unpacker unpack --install-plan"))
 }
 
-fn reference(text: &str) -> Result<String, String> {
+fn parse_reference(text: &str) -> Result<String, String> {
     let source = Source::image(text.trim_start_matches("docker://"));
     source.map(|source| source.to_string()).map_err(|error| error.message)
 }
 
-fn parallel(text: &str) -> Result<NonZeroUsize, &'static str> {
+fn parse_parallel(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "give a number of 1 or more")
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     check_label(key, value)?;
     Ok((key.into(), value.into()))
 }
 
-/// The API server would refuse a slip only once the Job that is to be replaced has been deleted.
+/// The API server would refuse a wrong label only after we had deleted the Job that we replace.
 fn check_label(key: &str, value: &str) -> Result<(), &'static str> {
-    let rule = "a key or a value is at most 63 letters, digits, '-', '_' and '.'; \
-        a key may begin with DOMAIN/";
-    (names::is_label_key(key) && names::is_label_value(value)).then_some(()).ok_or(rule)
+    if names::is_label_key(key) && names::is_label_value(value) {
+        return Ok(());
+    }
+    Err("a key or a value is at most 63 letters, digits, '-', '_' and '.'; \
+        a key may begin with DOMAIN/")
 }
 
-fn toleration(text: &str) -> Result<Value, &'static str> {
-    let (taint, effect) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
-    let (key, value) = taint.split_once('=').map_or((taint, None), |(a, b)| (a, Some(b)));
+/// Parses `KEY[=VALUE][:EFFECT]`.
+fn parse_toleration(text: &str) -> Result<Toleration, &'static str> {
+    let (taint, effect) = split_optional(text, ':');
+    let (key, value) = split_optional(taint, '=');
     if !matches!(effect, None | Some("NoSchedule" | "PreferNoSchedule" | "NoExecute")) {
         return Err("the effect is NoSchedule, PreferNoSchedule or NoExecute");
     }
@@ -251,12 +266,28 @@ fn toleration(text: &str) -> Result<Value, &'static str> {
         return Err("name the taint's key");
     }
     check_label(key, value.unwrap_or_default())?;
+
     let operator = if value.is_some() { "Equal" } else { "Exists" };
-    Ok(json!({"key": key, "operator": operator, "value": value, "effect": effect}))
+    Ok(Toleration {
+        key: Some(key.into()),
+        operator: Some(operator.into()),
+        value: value.map(str::to_owned),
+        effect: effect.map(str::to_owned),
+        toleration_seconds: None,
+    })
 }
 
-/// Kubernetes counts these in whole seconds, and in 32 bits.
-fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    let is_legal = |time: &Duration| i32::try_from(time.as_secs()).is_ok_and(|seconds| seconds > 0);
-    humantime::parse_duration(text).ok().filter(is_legal).ok_or("give a time such as 90s or 1h")
+fn split_optional(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((before, after)) => (before, Some(after)),
+        None => (text, None),
+    }
+}
+
+/// Kubernetes counts a Job's deadline and TTL in whole seconds, and the TTL in 32 bits.
+fn parse_lifetime(text: &str) -> Result<Duration, &'static str> {
+    match humantime::parse_duration(text) {
+        Ok(time) if i32::try_from(time.as_secs()).is_ok_and(|seconds| seconds > 0) => Ok(time),
+        _ => Err("give a time such as 90s or 1h"),
+    }
 }

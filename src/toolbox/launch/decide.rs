@@ -1,19 +1,21 @@
-//! What to do for a bundle, given what the cluster already holds. No I/O.
+//! Decides what to do for a bundle, given what the cluster already holds. No I/O.
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 
-use super::status::{Snapshot, Verdict};
+use super::status::{JobStatus, Snapshot};
 use super::template::SPEC_HASH;
 use crate::k8s::ObjectExt;
 use crate::pack::{ConfigMapExt, Encoding, PackOptions, labels};
 use crate::store::StoredBundle;
 
+/// The state of the bundle's existing Job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobState {
     /// There never was one, or its TTL removed it.
     Absent,
     /// It was made from other flags, or for an earlier plan of the same name.
-    Different,
+    Outdated,
     Running,
     /// It failed, or its pod can never start.
     Failed,
@@ -21,95 +23,100 @@ pub enum JobState {
 }
 
 impl JobState {
-    pub fn of(earlier: Option<&Snapshot>, spec_hash: &str) -> Self {
-        let Some(earlier) = earlier else { return Self::Absent };
-        match earlier.verdict() {
-            _ if earlier.job.annotation(SPEC_HASH) != spec_hash => Self::Different,
-            Verdict::Working(_) | Verdict::Held(_) => Self::Running,
-            Verdict::Unpacked(_) => Self::Complete,
-            Verdict::Failed(_) | Verdict::NoImageVolumes(_) => Self::Failed,
+    pub fn of(existing: Option<&Snapshot>, spec_hash: &str) -> Self {
+        let Some(existing) = existing else { return Self::Absent };
+        if existing.job.annotation(SPEC_HASH) != spec_hash {
+            return Self::Outdated;
+        }
+        match existing.status() {
+            JobStatus::Progressing(_) | JobStatus::Blocked(_) => Self::Running,
+            JobStatus::Unpacked(_) => Self::Complete,
+            JobStatus::Failed(_) | JobStatus::NoImageVolumes(_) => Self::Failed,
         }
     }
 }
 
-/// What is stored, beside what the image holds now.
+/// How the stored bundle compares with the image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// Nothing, a part, not verified, or not in the form that is asked for.
-    Lacking,
+    /// The bundle is absent, incomplete, not verified, or not in the form that the flags ask for.
+    Missing,
     Current,
     TagMoved,
-    /// Whole, but the registry cannot be asked from here where the tag points.
+    /// The bundle is complete, but we cannot ask the registry where the tag points.
     TagUnknown,
-}
-
-/// Whether a bundle is whole, owned by the plan with this UID, and in a form that the flags allow.
-pub fn is_usable(stored: &StoredBundle, plan: &str, options: PackOptions) -> bool {
-    let suits = |part: &ConfigMap| {
-        let sizes = part
-            .text_values()
-            .values()
-            .map(String::len)
-            .chain(part.binary_values().values().map(|it| it.0.len()));
-        let is_plain = part.annotation_opt(labels::CONTENT_ENCODING).is_none();
-        part.metadata.owner_references.iter().flatten().any(|owner| owner.uid == plan)
-            && is_plain == (options.encoding == Some(Encoding::Plain))
-            && (options.split || part.position().count == 1)
-            && sizes.sum::<usize>() <= options.max_size
-    };
-    // A writer that was interrupted may have left parts over, or under other names than their own.
-    stored.first.annotation_opt(labels::WRITER).is_none()
-        && suits(&stored.first)
-        && stored.later.iter().all(suits)
-        && stored.files().is_ok()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    Keep,
-    Join,
-    /// With the reason, where there was an earlier attempt.
-    Start(Option<&'static str>),
+    KeepConfigMap,
+    WaitForJob,
+    StartJob,
+    /// The same as starting one, but the user is told this reason.
+    RestartJob(&'static str),
 }
 
 pub fn decide(job: JobState, content: Content, refresh: bool) -> Action {
-    use {Content::*, JobState::*};
-    let again = |reason| Action::Start(Some(reason));
-    match (job, content) {
-        (Running, _) => Action::Join,
-        (Failed, _) => again("the last attempt failed"),
-        (Different, _) => again("the Job's settings have changed"),
-        (Absent | Complete, Current) if refresh => Action::Start(None),
-        (Absent | Complete, Current) => Action::Keep,
-        (Absent | Complete, TagMoved) => again("the tag has moved"),
-        (Absent, Lacking) => Action::Start(None),
-        (Complete, Lacking) => {
-            again("the ConfigMap is gone, incomplete or not as this run requires")
-        }
-        // That Job writes nothing if the tag has stayed.
-        (Absent | Complete, TagUnknown) => again("only a Job can tell whether the tag has moved"),
+    match job {
+        JobState::Running => Action::WaitForJob,
+        JobState::Failed => Action::RestartJob("the last attempt failed"),
+        JobState::Outdated => Action::RestartJob("the Job's settings have changed"),
+        JobState::Absent | JobState::Complete => match content {
+            Content::Current if refresh => Action::StartJob,
+            Content::Current => Action::KeepConfigMap,
+            Content::Missing if job == JobState::Absent => Action::StartJob,
+            Content::Missing => {
+                Action::RestartJob("the ConfigMap is gone, incomplete or not as this run requires")
+            }
+            Content::TagMoved => Action::RestartJob("the tag has moved"),
+            // That Job writes nothing if the tag has not moved.
+            Content::TagUnknown => {
+                Action::RestartJob("only a Job can tell whether the tag has moved")
+            }
+        },
     }
+}
+
+/// Whether a stored bundle is complete, owned by the plan, and in a form that the flags allow.
+pub fn is_usable(stored: &StoredBundle, plan_uid: &str, options: PackOptions) -> bool {
+    // A writer that was interrupted may have left extra parts, or parts under temporary names.
+    stored.first.annotation_opt(labels::WRITER).is_none()
+        && is_usable_part(&stored.first, plan_uid, options)
+        && stored.later.iter().all(|part| is_usable_part(part, plan_uid, options))
+        && stored.files().is_ok()
+}
+
+fn is_usable_part(part: &ConfigMap, plan_uid: &str, options: PackOptions) -> bool {
+    let is_owned = part.owner_references().iter().any(|owner| owner.uid == plan_uid);
+    let is_plain = part.annotation_opt(labels::CONTENT_ENCODING).is_none();
+    let text_bytes: usize = part.text_values().values().map(String::len).sum();
+    let binary_bytes: usize = part.binary_values().values().map(|value| value.0.len()).sum();
+
+    is_owned
+        && is_plain == (options.encoding == Some(Encoding::Plain))
+        && (options.split || part.position().count == 1)
+        && text_bytes + binary_bytes <= options.max_size
 }
 
 #[cfg(test)]
 mod tests {
     use super::{Content::*, JobState::*, *};
 
-    const CONTENTS: [Content; 4] = [Lacking, Current, TagMoved, TagUnknown];
+    const CONTENTS: [Content; 4] = [Missing, Current, TagMoved, TagUnknown];
 
     #[test]
     fn a_running_job_is_never_started_twice() {
-        assert_eq!(CONTENTS.map(|content| decide(Running, content, true)), [Action::Join; 4]);
+        assert_eq!(CONTENTS.map(|content| decide(Running, content, true)), [Action::WaitForJob; 4]);
     }
 
     #[test]
     fn only_content_that_is_known_to_be_current_is_kept() {
-        let kept: Vec<_> = [Absent, Different, Running, Failed, Complete]
+        let kept: Vec<_> = [Absent, Outdated, Running, Failed, Complete]
             .into_iter()
             .flat_map(|job| CONTENTS.map(|content| (job, content)))
-            .filter(|&(job, content)| decide(job, content, false) == Action::Keep)
+            .filter(|&(job, content)| decide(job, content, false) == Action::KeepConfigMap)
             .collect();
-        assert!(kept.iter().all(|&(job, it)| decide(job, it, true) == Action::Start(None)));
+        assert!(kept.iter().all(|&(job, content)| decide(job, content, true) == Action::StartJob));
         assert_eq!(kept, [(Absent, Current), (Complete, Current)]);
     }
 }

@@ -1,54 +1,71 @@
-//! Keeps a [`Snapshot`] of one Job up to date.
+//! Reads a Job's pods and events into a [`Snapshot`], and keeps it up to date.
 
 use futures_util::stream::{self, LocalBoxStream, StreamExt};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::api::ListParams;
+use kube::runtime::watcher;
 
+use super::job_ext::{JobExt, text};
 use super::status::Snapshot;
-use crate::cluster::{Api, Cluster};
+use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
-use crate::k8s::{Event, Job, Pod};
+use crate::k8s::ObjectExt;
+use crate::toolbox::cluster::watch;
 
-/// One look at a Job's pods and events.
-pub async fn look_at(cluster: &Cluster, job: Job) -> Result<Snapshot> {
-    let pods = pods_of(cluster, &job).list().await?;
+/// Yields all the selected objects after each change.
+type Watch<K> = LocalBoxStream<'static, Result<Vec<K>>>;
+
+pub async fn read_snapshot(cluster: &Cluster, job: Job) -> Result<Snapshot> {
+    let pods = list_pods(cluster, &job).await?;
     let mut snapshot = Snapshot { job, pods, events: Vec::new() };
-    if !snapshot.job.has_ended() {
-        snapshot.events = optional(events_of(cluster, snapshot.subject()).list().await).collect();
+    if !snapshot.job.is_finished() {
+        let params = ListParams::default().fields(&event_selector(&snapshot));
+        snapshot.events = events_or_none(list_all(&cluster.api(), params).await);
     }
     Ok(snapshot)
 }
 
-pub struct Follower<'a> {
+pub struct JobWatcher<'a> {
     pub snapshot: Snapshot,
     cluster: &'a Cluster,
-    jobs: LocalBoxStream<'a, Result<Vec<Job>>>,
-    pods: LocalBoxStream<'a, Result<Vec<Pod>>>,
-    events: LocalBoxStream<'a, Result<Vec<Event>>>,
+    jobs: Watch<Job>,
+    pods: Watch<Pod>,
+    events: Watch<Event>,
 }
 
-impl<'a> Follower<'a> {
+#[derive(PartialEq, Eq)]
+pub enum JobUpdate {
+    Changed,
+    /// The Job was deleted, or another Job has taken its name.
+    Gone,
+}
+
+impl<'a> JobWatcher<'a> {
     pub fn new(cluster: &'a Cluster, snapshot: Snapshot) -> Self {
-        let by_name = format!("metadata.name={}", snapshot.job.name());
+        let job_selector = format!("metadata.name={}", snapshot.job.name());
+        let pod_selector = pod_selector(&snapshot.job);
         Self {
             cluster,
-            jobs: cluster.old_api().with_fields(&by_name).watch(),
-            pods: pods_of(cluster, &snapshot.job).watch(),
-            events: events_of(cluster, snapshot.subject()).watch(),
+            jobs: watch(cluster.api(), watcher::Config::default().fields(&job_selector)),
+            pods: watch(cluster.api(), watcher::Config::default().labels(&pod_selector)),
+            events: watch_events(cluster, &snapshot),
             snapshot,
         }
     }
 
-    /// Waits for the next change. False if the Job is gone, or another has taken its name.
-    pub async fn advance(&mut self) -> Result<bool> {
-        let subject = self.snapshot.subject().to_owned();
+    /// Waits until the Job, its pods or their events change, and updates the snapshot.
+    pub async fn next(&mut self) -> Result<JobUpdate> {
+        let event_subject = self.snapshot.event_subject().to_owned();
         tokio::select! {
             Some(jobs) = self.jobs.next() => {
                 let uid = &self.snapshot.job.metadata.uid;
                 let Some(job) = jobs?.into_iter().find(|job| job.metadata.uid == *uid) else {
-                    return Ok(false);
+                    return Ok(JobUpdate::Gone);
                 };
-                if job.has_ended() {
-                    // The watch of the pods may not have brought the last one's message yet.
-                    self.snapshot.pods = pods_of(self.cluster, &job).list().await?;
+                if job.is_finished() {
+                    // The watch of the pods may not have delivered the last one's message yet.
+                    self.snapshot.pods = list_pods(self.cluster, &job).await?;
                 }
                 self.snapshot.job = job;
             }
@@ -57,26 +74,37 @@ impl<'a> Follower<'a> {
                 if events.is_err() {
                     self.events = stream::pending().boxed_local();
                 }
-                self.snapshot.events = optional(events).collect();
+                self.snapshot.events = events_or_none(events);
             }
         }
-        if self.snapshot.subject() != subject {
-            self.events = events_of(self.cluster, self.snapshot.subject()).watch();
+
+        if self.snapshot.event_subject() != event_subject {
+            self.events = watch_events(self.cluster, &self.snapshot);
         }
-        Ok(true)
+        Ok(JobUpdate::Changed)
     }
 }
 
-fn pods_of(cluster: &Cluster, job: &Job) -> Api<Pod> {
-    let selector = format!("batch.kubernetes.io/controller-uid={}", job.metadata.uid);
-    cluster.old_api().labelled(&selector)
+async fn list_pods(cluster: &Cluster, job: &Job) -> Result<Vec<Pod>> {
+    list_all(&cluster.api(), ListParams::default().labels(&pod_selector(job))).await
 }
 
-fn events_of(cluster: &Cluster, uid: &str) -> Api<Event> {
-    cluster.old_api().with_fields(&format!("involvedObject.uid={uid}"))
+fn pod_selector(job: &Job) -> String {
+    format!("batch.kubernetes.io/controller-uid={}", text(&job.metadata.uid))
 }
 
-/// Events only sharpen a cause, so a user who may not read them can still launch.
-fn optional(events: Result<Vec<Event>>) -> impl Iterator<Item = Event> {
-    events.inspect_err(|error| tracing::debug!("{}", error.message)).into_iter().flatten()
+fn watch_events(cluster: &Cluster, snapshot: &Snapshot) -> Watch<Event> {
+    watch(cluster.api(), watcher::Config::default().fields(&event_selector(snapshot)))
+}
+
+fn event_selector(snapshot: &Snapshot) -> String {
+    format!("involvedObject.uid={}", snapshot.event_subject())
+}
+
+/// Events only add detail to a cause, so a user who may not read them can still launch.
+fn events_or_none(events: Result<Vec<Event>>) -> Vec<Event> {
+    events.unwrap_or_else(|error| {
+        tracing::debug!("{}", error.message);
+        Vec::new()
+    })
 }

@@ -1,57 +1,65 @@
-//! Takes one bundle from whatever the cluster holds to a filled ConfigMap, or to a cause.
+//! Launches one bundle: reads what the cluster holds, starts a Job if one is needed, and waits.
 
 use std::cell::Cell;
-use std::time::Duration;
 
+use k8s_openapi::api::batch::v1::Job;
+use kube::ResourceExt;
+use kube::api::{Api, DeleteParams, Preconditions};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::decide::{Action, Content, JobState, decide, is_usable};
-use super::follow::{Follower, look_at};
-use super::options::PullMethod;
-use super::status::{Snapshot, Verdict};
-use super::tags::Tags;
+use super::follow::{JobUpdate, JobWatcher, read_snapshot};
+use super::job_ext::JobExt;
+use super::options::{LaunchOptions, PullMethod};
+use super::status::{JobStatus, Snapshot};
+use super::tags::TagResolver;
 use super::template::{TAG_DIGEST, Template};
 use super::wait::Wait;
-use crate::cli::termination::Line;
+use crate::cli::termination::{Line, TerminationMessage};
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Change, Job, Object, ObjectExt, Stored};
+use crate::k8s::{Change, ObjectExt, Stored};
 use crate::pack::ConfigMapExt;
 use crate::pack::labels::{SOURCE_DIGEST, SOURCE_PACKAGE, WRITER};
+use crate::retry::Backoff;
 use crate::source::Source;
 use crate::store::StoredBundle;
 
-/// How often to begin again when somebody deletes the Job under us.
-const MAX_ROUNDS: usize = 4;
+/// How often we start when somebody keeps deleting the Job.
+const MAX_ATTEMPTS: usize = 4;
 
-/// `None` asks for another look, since the Job has gone.
-type Round = Result<Option<Vec<Line>>>;
+enum Outcome {
+    /// With the lines to print, such as `configmap/NAME created`.
+    Done(Vec<Line>),
+    /// The Job is gone, or must be replaced by one with another pull method.
+    StartAgain,
+}
 
 pub struct Launcher<'a> {
     pub cluster: &'a Cluster,
+    pub options: &'a LaunchOptions,
     pub template: &'a Template,
-    pub tags: Tags<'a>,
-    /// How long a pod may be held up. `None` returns once the Job exists.
-    pub patience: Option<Duration>,
-    /// Runs a Job even for content that looks current.
-    pub refresh: bool,
-    /// Image volumes while they seem to work, and from then on the template's own method.
+    pub tags: TagResolver<'a>,
+    /// The method for new Jobs. Once image volumes have failed, it is the template's own.
     pub method: Cell<PullMethod>,
-    pub last_ending: Cell<Instant>,
+    /// When any Job of this launch last finished.
+    pub last_finished: Cell<Instant>,
 }
 
 impl Launcher<'_> {
-    /// Gives lines such as `configmap/NAME created`.
+    /// Returns the lines to print, such as `configmap/NAME created`.
     pub async fn launch(&self, image: &Source) -> Result<Vec<Line>> {
         if self.cluster.deadline.remaining().is_zero() {
             return Err(self.cluster.deadline.exceeded("its turn did not come"));
         }
+
         let name = self.template.name(image);
-        for _ in 0..MAX_ROUNDS {
-            if let Some(outcome) = self.round(image, &name).await? {
-                return Ok(outcome);
+        for _ in 0..MAX_ATTEMPTS {
+            if let Outcome::Done(lines) = self.attempt(image, &name).await? {
+                return Ok(lines);
             }
+            // Deleting the plan deletes its Jobs too.
             self.template.plan.owner.confirm(self.cluster).await?;
         }
         Err(ErrorKind::Temporary
@@ -59,151 +67,207 @@ impl Launcher<'_> {
             .help("check that no other launch runs for this plan with other flags"))
     }
 
-    /// Looks, acts and waits.
-    async fn round(&self, image: &Source, name: &str) -> Round {
-        let earlier = match self.cluster.old_api().get(name).await? {
-            Some(job) => Some(look_at(self.cluster, job).await?),
+    async fn attempt(&self, image: &Source, name: &str) -> Result<Outcome> {
+        let existing = match self.jobs().get_opt(name).await? {
+            Some(job) => Some(read_snapshot(self.cluster, job).await?),
             None => None,
         };
         let stored = StoredBundle::read(self.cluster, &self.cluster.namespace, name).await?;
-        let is_claimed = |it: &StoredBundle| it.first.annotation_opt(WRITER).is_some();
-        let was_split = stored.as_ref().is_some_and(|it| !it.later.is_empty() || is_claimed(it));
-        let state = JobState::of(earlier.as_ref(), &self.template.spec_hash(image));
-        let verdict = earlier.as_ref().map(Snapshot::verdict);
-        if state == JobState::Failed && matches!(verdict, Some(Verdict::NoImageVolumes(_))) {
+        let may_have_parts = stored.as_ref().is_some_and(may_have_parts);
+
+        let state = JobState::of(existing.as_ref(), &self.template.spec_hash(image));
+        if state == JobState::Failed
+            && let Some(JobStatus::NoImageVolumes(_)) = existing.as_ref().map(Snapshot::status)
+        {
             self.method.set(self.template.options.method);
         }
-        let content = match stored
-            .filter(|_| matches!(state, JobState::Absent | JobState::Complete))
-        {
-            Some(stored) => self.content(image, stored, earlier.as_ref().map(|it| &it.job)).await?,
-            None => Content::Lacking,
+        let content = match (state, stored) {
+            (JobState::Absent | JobState::Complete, Some(stored)) => {
+                let job = existing.as_ref().map(|snapshot| &snapshot.job);
+                self.compare_content(image, stored, job).await?
+            }
+            _ => Content::Missing,
         };
-        let action = decide(state, content, self.refresh);
-        if action == Action::Keep {
+
+        let action = decide(state, content, self.options.refresh);
+        if action == Action::KeepConfigMap {
             let stored = Stored { name: name.into(), change: Change::Unchanged };
-            return Ok(Some(vec![Line::Stored(stored)]));
+            return Ok(Outcome::Done(vec![Line::Stored(stored)]));
         }
-        for manifest in self.template.access(image, was_split) {
-            self.cluster.apply(&manifest).await?;
-        }
-        if let Action::Start(Some(reason)) = action {
+
+        let rbac = self.template.rbac(image, may_have_parts);
+        self.cluster.create_or_update(&rbac.service_account).await?;
+        self.cluster.create_or_update(&rbac.role).await?;
+        self.cluster.create_or_update(&rbac.role_binding).await?;
+
+        if let Action::RestartJob(reason) = action {
             tracing::info!("{image}: starting again, since {reason}");
         }
-        let (change, snapshot) = match (action, earlier) {
-            (Action::Join, Some(earlier)) => (Change::Unchanged, earlier),
-            (_, earlier) => self.start(image, earlier.map(|it| it.job.metadata.uid)).await?,
+        let (change, snapshot) = match existing {
+            Some(running) if action == Action::WaitForJob => (Change::Unchanged, running),
+            Some(old) => self.start_job(image, old.job.metadata.uid).await?,
+            None => self.start_job(image, None).await?,
         };
-        match self.patience {
-            None => Ok(Some(vec![Line::Text(format!("job.batch/{name} {change}"))])),
-            Some(patience) => self.wait(image, snapshot, Wait::new(patience)).await,
+        if !self.options.wait {
+            return Ok(Outcome::Done(vec![Line::Text(format!("job.batch/{name} {change}"))]));
         }
+        self.wait_for_job(image, snapshot).await
     }
 
-    async fn content(
+    fn jobs(&self) -> Api<Job> {
+        self.cluster.api()
+    }
+
+    /// Compares the stored bundle with what `image` names today.
+    async fn compare_content(
         &self,
         image: &Source,
         stored: StoredBundle,
         job: Option<&Job>,
     ) -> Result<Content> {
-        let noted = job.and_then(|it| it.metadata.annotations.get(TAG_DIGEST)).cloned();
-        let digest = noted.or(stored.first.annotation_opt(SOURCE_DIGEST).map(Into::into));
-        let (plan, pack) = (self.template.plan.owner.uid.clone(), self.template.options.pack);
-        // Only a Job that was told what the catalog says has held the bundle to it.
-        let is_confirmed = image
-            .listing
-            .as_ref()
-            .is_none_or(|it| stored.first.annotation_opt(SOURCE_PACKAGE) == Some(&it.request()));
         let signatures = &self.template.signatures;
-        let is_verified = signatures.accept(image, stored.first.verification(), job.is_some());
-        let is_usable = is_confirmed
-            && is_verified
-            && spawn_blocking(move || is_usable(&stored, &plan, pack)).await?;
-        Ok(match digest {
-            _ if !is_usable => Content::Lacking,
-            _ if signatures.is_fixed(image) => Content::Current,
+        // Only a Job that was told what the catalog says has checked the bundle against it.
+        if let Some(listing) = &image.listing
+            && stored.first.annotation_opt(SOURCE_PACKAGE) != Some(&listing.request())
+        {
+            return Ok(Content::Missing);
+        }
+        if !signatures.accepts_stored(image, stored.first.verification(), job.is_some()) {
+            return Ok(Content::Missing);
+        }
+
+        let stored_digest = match job.and_then(|job| job.annotations().get(TAG_DIGEST)) {
+            Some(digest) => Some(digest.clone()),
+            None => stored.first.annotation_opt(SOURCE_DIGEST).map(str::to_owned),
+        };
+        let plan_uid = self.template.plan.owner.uid.clone();
+        let pack_options = self.template.options.pack;
+        if !spawn_blocking(move || is_usable(&stored, &plan_uid, pack_options)).await? {
+            return Ok(Content::Missing);
+        }
+
+        if signatures.has_fixed_digest(image) {
+            return Ok(Content::Current);
+        }
+        let Some(stored_digest) = stored_digest else { return Ok(Content::TagUnknown) };
+        Ok(match self.tags.digest_of(image).await {
+            Some(digest) if digest == stored_digest => Content::Current,
+            Some(_) => Content::TagMoved,
             None => Content::TagUnknown,
-            Some(digest) => match self.tags.digest_of(image).await {
-                Some(now) if now == digest => Content::Current,
-                Some(_) => Content::TagMoved,
-                None => Content::TagUnknown,
-            },
         })
     }
 
-    /// Replaces the Job with the UID `old`, since a Job can neither be changed nor run again.
-    async fn start(&self, image: &Source, old: Option<String>) -> Result<(Change, Snapshot)> {
+    /// First deletes the Job with `old_uid`, since a Job can be neither changed nor run again.
+    async fn start_job(
+        &self,
+        image: &Source,
+        old_uid: Option<String>,
+    ) -> Result<(Change, Snapshot)> {
         let method = self.method.get();
-        let knows_it =
-            method == PullMethod::Registry || self.template.signatures.pin(image).is_some();
-        let digest = if knows_it { None } else { self.tags.digest_of(image).await };
-        let wanted = self.template.job(image, method, digest);
-        if old.is_some() {
-            self.cluster.old_api::<Job>().delete(&wanted.name, old.as_deref()).await?;
+        let pod_knows_digest =
+            method == PullMethod::Registry || self.template.signatures.verified(image).is_some();
+        let tag_digest = if pod_knows_digest { None } else { self.tags.digest_of(image).await };
+        let wanted = self.template.job(image, method, tag_digest);
+        if let Some(uid) = &old_uid {
+            self.delete_job(wanted.name(), uid).await?;
         }
-        // A Job with another UID is the work of a launch beside this one, and as good as ours.
-        let lingers = format!("job.batch/{} is still being deleted", wanted.name);
-        let accept = |job: &Object| match old.as_ref() == Some(&job.metadata.uid) {
-            true => Err(ErrorKind::Temporary.because(&lingers)),
-            false => Ok(()),
-        };
-        let (change, job) = self.cluster.create(&wanted, &accept).await?;
-        Ok((change, Snapshot { job, ..Snapshot::default() }))
+
+        let mut backoff = Backoff::until(self.cluster.deadline);
+        loop {
+            // A Job with a new UID may be that of a concurrent launch, which is as good as ours.
+            let (change, job) = self.cluster.create_if_absent(&self.jobs(), &wanted).await?;
+            if old_uid.is_none() || job.metadata.uid != old_uid {
+                return Ok((change, Snapshot { job, ..Snapshot::default() }));
+            }
+            let message = format!("job.batch/{} is still being deleted", job.name());
+            backoff.pause_after(ErrorKind::Temporary.because(message)).await?;
+        }
     }
 
-    async fn wait(&self, image: &Source, first: Snapshot, mut wait: Wait) -> Round {
-        let mut follower = Follower::new(self.cluster, first);
+    async fn delete_job(&self, name: &str, uid: &str) -> Result<()> {
+        let same_uid = Preconditions { uid: Some(uid.into()), resource_version: None };
+        let params = DeleteParams::background().preconditions(same_uid);
+        match self.jobs().delete(name, &params).await.map_err(Error::from) {
+            // Somebody else has deleted or replaced it first.
+            Err(error) if error.is_stale_read() => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    async fn wait_for_job(&self, image: &Source, snapshot: Snapshot) -> Result<Outcome> {
+        let mut watcher = JobWatcher::new(self.cluster, snapshot);
+        let mut wait = Wait::new(self.options.pending_timeout);
         loop {
-            let (snapshot, shown, now) = (&follower.snapshot, wait.state.clone(), Instant::now());
-            if snapshot.job.has_ended() {
-                self.last_ending.set(now);
+            let snapshot = &watcher.snapshot;
+            let now = Instant::now();
+            if snapshot.job.is_finished() {
+                self.last_finished.set(now);
             }
+
+            let last_progress = wait.progress.clone();
             match wait.observe(snapshot, now) {
-                Some(Verdict::Unpacked(it)) => {
-                    return Ok(Some(results(image, &snapshot.job, it.0)));
+                Some(JobStatus::Unpacked(message)) => {
+                    return Ok(Outcome::Done(result_lines(image, &snapshot.job, message)));
                 }
-                Some(Verdict::NoImageVolumes(error)) => return self.fall_back(image, error),
-                Some(Verdict::Failed(error)) => return Err(error),
-                _ if wait.state != shown => tracing::info!("{image}: {}", wait.state),
+                Some(JobStatus::NoImageVolumes(error)) => return self.fall_back(image, error),
+                Some(JobStatus::Failed(error)) => return Err(error),
                 _ => {}
             }
-            let (limit, hold) = wait.limit(self.last_ending.get(), self.cluster.deadline.at);
-            if limit <= now {
-                let out_of_time = || self.out_of_time(&wait.state, snapshot);
-                return Err(hold.cloned().unwrap_or_else(out_of_time));
+            if wait.progress != last_progress {
+                tracing::info!("{image}: {}", wait.progress);
             }
-            if !timeout_at(limit, follower.advance()).await.unwrap_or(Ok(true))? {
-                return Ok(None);
+
+            let give_up_at = wait.give_up_at(self.last_finished.get(), self.cluster.deadline.at);
+            if give_up_at <= now {
+                return Err(match wait.blocked_by() {
+                    Some(cause) => cause.clone(),
+                    None => self.timed_out(&wait.progress, snapshot),
+                });
+            }
+            if let Ok(update) = timeout_at(give_up_at, watcher.next()).await
+                && update? == JobUpdate::Gone
+            {
+                return Ok(Outcome::StartAgain);
             }
         }
     }
 
-    fn fall_back(&self, image: &Source, error: Error) -> Round {
+    /// Falls back to the init container, unless the user has asked for image volumes.
+    fn fall_back(&self, image: &Source, error: Error) -> Result<Outcome> {
         if self.template.options.method == PullMethod::ImageVolume {
             return Err(error.help("this cluster needs --pull-by init-container"));
         }
         tracing::info!("{image}: no image volume can be had: {}", error.message);
-        Ok(None)
+        Ok(Outcome::StartAgain)
     }
 
-    fn out_of_time(&self, state: &str, snapshot: &Snapshot) -> Error {
+    fn timed_out(&self, progress: &str, snapshot: &Snapshot) -> Error {
         let name = snapshot.job.name();
         let what = match snapshot.last_failure() {
             Some(failure) => format!("job.batch/{name}, whose last pod said: {}", failure.message),
-            None => format!("job.batch/{name}, last seen as: {state}"),
+            None => format!("job.batch/{name}, last seen as: {progress}"),
         };
         let error = self.cluster.deadline.exceeded(&what);
         error.help("the Job goes on: launch again to wait for it, or raise --timeout")
     }
 }
 
-/// What a pod says that it stored. The rest of what it says is shown.
-fn results(image: &Source, job: &Job, mut lines: Vec<Line>) -> Vec<Line> {
-    for remark in lines.extract_if(.., |line| !matches!(line, Line::Stored(..))) {
-        tracing::info!("{image}: {remark}");
+/// A writer that was interrupted may have left parts that the first ConfigMap does not list.
+fn may_have_parts(stored: &StoredBundle) -> bool {
+    !stored.later.is_empty() || stored.first.annotation_opt(WRITER).is_some()
+}
+
+/// Returns the lines in which the pod says what it stored, and logs its other lines.
+fn result_lines(image: &Source, job: &Job, message: TerminationMessage) -> Vec<Line> {
+    let mut results = Vec::new();
+    for line in message.0 {
+        match line {
+            Line::Stored(_) => results.push(line),
+            _ => tracing::info!("{image}: {line}"),
+        }
     }
-    if lines.is_empty() {
-        lines.push(Line::Text(format!("configmap/{} unpacked", job.name())));
+    if results.is_empty() {
+        results.push(Line::Text(format!("configmap/{} unpacked", job.name())));
     }
-    lines
+    results
 }

@@ -1,35 +1,43 @@
 //! The pull Secrets of each Job. A copy holds only the logins for that Job's images and mirrors.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use k8s_openapi::api::core::v1::Secret;
+
+use super::locations::allowed_locations;
 use super::options::{JobOptions, PullMethod};
-use super::places::Places;
 use super::plan::Plan;
 use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::Manifest;
 use crate::machine::{self, read_text};
 use crate::names::NamespacedName;
 use crate::oci::credentials::DockerConfig;
+use crate::oci::mirrors::Mirrors;
 use crate::oci::reference::Reference;
-use crate::oci::registry::PullOptions;
+use crate::oci::registry::PullSettings;
 use crate::source::Source;
 
 #[derive(Default)]
 pub struct Logins {
-    /// By the identity of each image, the names of its Secrets in the plan's namespace.
-    names: BTreeMap<String, Vec<String>>,
-    /// The Secrets that we make, by name.
+    /// The names of each image's Secrets in the plan's namespace, by [`Source::identity`].
+    secrets_by_image: BTreeMap<String, Vec<String>>,
+    /// The Secrets that we create, by name.
     copies: BTreeMap<String, SecretCopy>,
-    /// The Secrets of the plan's namespace that the user named.
+    /// The Secrets that the user named and that are in the plan's namespace already.
     pub existing: Vec<String>,
 }
 
 enum SecretCopy {
+    /// The matching logins of an `--auth-file`.
     OfFile(DockerConfig),
-    /// With the places that the Job may pull from.
-    OfSecret(NamespacedName, Vec<Reference>),
+    /// The logins of a Secret in another namespace that match these locations.
+    OfSecret { original: NamespacedName, locations: Vec<Reference> },
+}
+
+struct AuthFile {
+    path: PathBuf,
+    config: DockerConfig,
 }
 
 impl Logins {
@@ -38,80 +46,104 @@ impl Logins {
         plan: &Plan,
         images: &[Source],
         job: &JobOptions,
-        pull: &PullOptions,
-        places: &Places,
+        pull: &PullSettings,
+        mirrors: &Mirrors,
     ) -> Result<Self> {
-        let mut logins = Self::default();
         let mut files = Vec::new();
-        for path in &pull.auth_files {
-            let config = read_auth_file(path)?;
-            files.push((path.canonicalize().unwrap_or_else(|_| path.clone()), config));
+        for path in &pull.options.auth_files {
+            files.push(AuthFile { path: machine::absolute(path), config: read_auth_file(path)? });
         }
-        let mut secrets: Vec<NamespacedName> = Vec::new();
-        for typed in pull.pull_secrets.iter().filter(|typed| !typed.is_empty()) {
-            secrets.push(typed.parse()?);
-        }
+
+        let mut logins = Self::default();
         for image in images {
-            // The kubelet matches logins against the image's own name, whatever mirrors it has.
-            let mut places = match job.method {
-                PullMethod::Registry => places.of(image)?,
-                _ => image.reference().into_iter().cloned().collect(),
-            };
-            // The kubelet pulls our own image with the same Secrets.
-            places.extend(Reference::parse(&job.unpacker_image).ok());
-            // Launches of other images for the same plan must not overwrite this Job's logins.
-            let repositories = places.iter().map(Reference::name).collect::<Vec<_>>().join("\n");
-            let mut names = Vec::new();
-            for (path, config) in &files {
-                let matching = config.matching(&places);
-                if matching.is_empty() {
-                    tracing::info!("{image}: {} has no login for it", path.display());
-                    continue;
-                }
-                let name = plan.name_for("logins", &format!("{}\n{repositories}", path.display()));
-                logins.copies.insert(name.clone(), SecretCopy::OfFile(matching));
-                push_once(&mut names, name);
-            }
-            for secret in &secrets {
-                if secret.namespace.is_none() || secret.namespace == plan.namespace {
-                    push_once(&mut logins.existing, secret.name.clone());
-                    push_once(&mut names, secret.name.clone());
-                    continue;
-                }
-                let name = plan.name_for(&secret.name, &format!("{secret}\n{repositories}"));
-                let copy = SecretCopy::OfSecret(secret.clone(), places.clone());
-                logins.copies.insert(name.clone(), copy);
-                push_once(&mut names, name);
-            }
-            logins.names.insert(image.identity(), names);
+            let locations = locations_to_log_in_to(image, job, mirrors)?;
+            logins.add_image(plan, image, &locations, &files, &pull.secrets);
         }
         Ok(logins)
     }
 
+    fn add_image(
+        &mut self,
+        plan: &Plan,
+        image: &Source,
+        locations: &[Reference],
+        files: &[AuthFile],
+        secrets: &[NamespacedName],
+    ) {
+        // The repositories go into a copy's name, so that a launch of other images for the same plan
+        // does not overwrite this Job's logins.
+        let repositories = locations.iter().map(Reference::name).collect::<Vec<_>>().join("\n");
+        let mut names = Vec::new();
+
+        for AuthFile { path, config } in files {
+            let matching = config.matching(locations);
+            if matching.is_empty() {
+                tracing::info!("{image}: {} has no login for it", path.display());
+                continue;
+            }
+            let name = plan.child_name("logins", &format!("{}\n{repositories}", path.display()));
+            self.copies.insert(name.clone(), SecretCopy::OfFile(matching));
+            push_once(&mut names, name);
+        }
+
+        for secret in secrets {
+            if secret.namespace.is_none() || secret.namespace == plan.namespace {
+                push_once(&mut self.existing, secret.name.clone());
+                push_once(&mut names, secret.name.clone());
+                continue;
+            }
+            let name = plan.child_name(&secret.name, &format!("{secret}\n{repositories}"));
+            let copy =
+                SecretCopy::OfSecret { original: secret.clone(), locations: locations.to_vec() };
+            self.copies.insert(name.clone(), copy);
+            push_once(&mut names, name);
+        }
+        self.secrets_by_image.insert(image.identity(), names);
+    }
+
     pub fn secrets_for(&self, image: &Source) -> &[String] {
-        self.names.get(&image.identity()).map_or(&[], Vec::as_slice)
+        self.secrets_by_image.get(&image.identity()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn names_of_copies(&self) -> impl Iterator<Item = &String> {
-        self.copies.keys()
+    pub fn names_of_copies(&self) -> impl Iterator<Item = &str> {
+        self.copies.keys().map(String::as_str)
     }
 
-    /// Reads the Secrets of other namespaces, and writes nothing.
-    pub async fn copies(&self, plan: &Plan, cluster: &Cluster) -> Result<Vec<Manifest>> {
-        let mut manifests = Vec::new();
+    /// The Secrets to create. This reads the originals in other namespaces, and writes nothing.
+    pub async fn copies(&self, plan: &Plan, cluster: &Cluster) -> Result<Vec<Secret>> {
+        let mut secrets = Vec::new();
         for (name, copy) in &self.copies {
             let config = match copy {
                 SecretCopy::OfFile(config) => config.clone(),
-                SecretCopy::OfSecret(original, places) => {
+                SecretCopy::OfSecret { original, locations } => {
                     let original = PullSecret::read(cluster, original).await?;
-                    original.auth_file(DockerConfig::parse)?.matching(places)
+                    original.auth_file(DockerConfig::parse)?.matching(locations)
                 }
             };
-            let (secret_type, key) = (DOCKER_CONFIG.secret_type, DOCKER_CONFIG.key);
-            manifests.push(plan.secret(name, secret_type, key, serde_json::to_vec(&config)?)?);
+            let json = serde_json::to_vec(&config)?;
+            secrets.push(plan.secret(name, DOCKER_CONFIG.secret_type, DOCKER_CONFIG.key, json));
         }
-        Ok(manifests)
+        Ok(secrets)
     }
+}
+
+fn locations_to_log_in_to(
+    image: &Source,
+    job: &JobOptions,
+    mirrors: &Mirrors,
+) -> Result<Vec<Reference>> {
+    let mut locations = Vec::new();
+    if job.method == PullMethod::Registry {
+        locations = allowed_locations(mirrors, image)?;
+    } else if let Some(reference) = image.reference() {
+        // The kubelet matches logins against the image's own name, whatever mirrors it has.
+        locations.push(reference.clone());
+    }
+    // The kubelet pulls our own image with the same Secrets.
+    if let Ok(unpacker) = Reference::parse(&job.unpacker_image) {
+        locations.push(unpacker);
+    }
+    Ok(locations)
 }
 
 fn push_once(names: &mut Vec<String>, name: String) {

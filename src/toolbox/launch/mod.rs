@@ -1,18 +1,22 @@
-//! Runs `unpack` as Kubernetes Jobs that an InstallPlan owns, and tells how each ended.
+//! Runs `unpack` as Kubernetes Jobs that an InstallPlan owns, and reports how each one ended.
 //!
-//! `template` builds the objects, `decide` chooses what to do for a bundle, `status` explains a Job
-//! and `wait` says when to give up, all without I/O. `launcher` puts them to work for each bundle.
+//! Four parts do no I/O: `template` builds the objects, `decide` chooses what to do for a bundle,
+//! `status` explains the state of a Job, and `wait` says when to give up. `launcher` uses them for
+//! one bundle, and `run` launches all the bundles.
 
 mod decide;
 mod follow;
+mod job_ext;
 mod launcher;
+mod locations;
 mod logins;
 mod network_policy;
 mod options;
-mod places;
 mod plan;
+mod pod;
 mod proxies;
 mod pull_config;
+mod rbac;
 mod run;
 mod signatures;
 mod status;
@@ -21,6 +25,6 @@ mod template;
 mod token;
 mod wait;
 
-pub use self::options::{JobOptions, PullMethod};
+pub use self::options::{JobOptions, LaunchOptions, PullMethod};
 pub use self::proxies::ProxyFlags;
-pub use self::run::{Launch, LaunchOptions};
+pub use self::run::Launch;

@@ -1,32 +1,35 @@
-//! Carries a pull's settings from this machine into the pod: CA certificates, mirrors, public keys
-//! and the policy in a ConfigMap, and the rest as flags and variables.
+//! Carries the settings of a pull from this machine into the pod. CA certificates, mirrors, public
+//! keys and the signature policy go into a ConfigMap, and the rest become flags and variables.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::{ConfigMap, EnvVar, EnvVarSource, Secret, SecretKeySelector};
+use serde_json::{Value, json};
 
 use super::plan::Plan;
+use super::pod::escape_expansion;
 use super::proxies::{JobProxies, JobProxy};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, Manifest, literal};
-use crate::machine::read_text;
+use crate::machine::{self, read_text};
 use crate::net::pem;
 use crate::oci::mirrors::conf;
 use crate::oci::registry::{PullOptions, ca_certificates};
 use crate::oci::signature::{PublicKey, SignatureRules};
 
-const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
+/// Where the pod mounts [`PullConfig::configmap`].
+pub const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
+const PROXY_SECRET_KEY: &str = "url";
 
-/// What all the Jobs of one launch share.
+/// The settings that all the Jobs of one launch share.
 #[derive(Default)]
 pub struct PullConfig {
     pub flags: Vec<String>,
-    pub environment: Vec<Value>,
-    /// The volume and the mount of `configmap`.
-    pub settings: Option<(Value, Value)>,
-    pub configmap: Option<Manifest>,
-    /// For the proxies whose flags have a password.
-    pub secrets: Vec<Manifest>,
+    pub env: Vec<EnvVar>,
+    /// The files that the flags name, if there are any.
+    pub configmap: Option<ConfigMap>,
+    /// One for each proxy whose URL has a password.
+    pub secrets: Vec<Secret>,
 }
 
 impl PullConfig {
@@ -39,100 +42,121 @@ impl PullConfig {
         proxies: JobProxies,
     ) -> Result<Self> {
         let mut config = Self::default();
-        config.add_flags(pull);
-        config.add_settings(plan, pull, rules, mirror_sets)?;
-        config.add_proxies(plan, proxies)?;
+        config.add_flag("plain-http", &pull.plain_http);
+        config.add_flag("insecure-skip-tls-verify", &pull.insecure_skip_tls_verify);
+        config.add_flag("mirror", &pull.mirrors);
+
+        let SettingsFiles { flags, files } = SettingsFiles::gather(pull, rules, mirror_sets)?;
+        config.flags.extend(flags);
+        if !files.is_empty() {
+            // The name depends on the content, so that other settings make another Job.
+            let name = plan.child_name("settings", &serde_json::to_string(&files)?);
+            config.configmap = Some(ConfigMap {
+                metadata: plan.child_metadata(&name),
+                data: Some(files),
+                ..ConfigMap::default()
+            });
+        }
+
+        config.add_proxies(plan, proxies);
         Ok(config)
     }
 
-    fn add_flags(&mut self, pull: &PullOptions) {
-        for (flag, values) in [
-            ("plain-http", &pull.plain_http),
-            ("insecure-skip-tls-verify", &pull.insecure_skip_tls_verify),
-            ("mirror", &pull.mirrors),
-        ] {
-            self.flags.extend(values.iter().map(|value| format!("--{flag}={value}")));
+    fn add_flag(&mut self, flag: &str, values: &[String]) {
+        for value in values {
+            self.flags.push(format!("--{flag}={value}"));
         }
     }
 
-    fn add_settings(
-        &mut self,
-        plan: &Plan,
-        pull: &PullOptions,
-        rules: &SignatureRules,
-        sets: &[Value],
-    ) -> Result<()> {
-        let mut files = Map::new();
-        let mut add = |flag: &str, file: &str, text: String| {
-            self.flags.push(format!("--{flag}={SETTINGS_MOUNT}/{file}"));
-            files.insert(file.into(), text.into());
-        };
+    fn add_proxies(&mut self, plan: &Plan, JobProxies { proxies, no_proxy }: JobProxies) {
+        if proxies.is_empty() {
+            return;
+        }
+        for JobProxy { variable, url, has_login } in proxies {
+            if has_login {
+                let name = plan.child_name("proxy", variable);
+                self.secrets.push(plan.secret(&name, "Opaque", PROXY_SECRET_KEY, url.into_bytes()));
+                self.env.push(env_from_secret(variable, name, PROXY_SECRET_KEY));
+            } else {
+                self.env.push(env(variable, escape_expansion(&url)));
+            }
+        }
+
+        // A pod reaches the API server at an address that the user's own list cannot know.
+        let mut hosts = escape_expansion(&no_proxy);
+        if !hosts.is_empty() {
+            hosts.push(',');
+        }
+        self.env.push(env("NO_PROXY", hosts + "$(KUBERNETES_SERVICE_HOST)"));
+    }
+}
+
+fn env(name: &str, value: String) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(value), value_from: None }
+}
+
+fn env_from_secret(name: &str, secret: String, key: &str) -> EnvVar {
+    let selector = SecretKeySelector { name: secret, key: key.into(), optional: None };
+    let source = EnvVarSource { secret_key_ref: Some(selector), ..EnvVarSource::default() };
+    EnvVar { name: name.into(), value: None, value_from: Some(source) }
+}
+
+/// The files of the ConfigMap, and the flags that point `unpack` at them.
+#[derive(Default)]
+struct SettingsFiles {
+    flags: Vec<String>,
+    files: BTreeMap<String, String>,
+}
+
+impl SettingsFiles {
+    fn gather(pull: &PullOptions, rules: &SignatureRules, mirror_sets: &[Value]) -> Result<Self> {
+        let mut settings = Self::default();
         if !pull.ca_files.is_empty() {
-            // Written anew, since a PEM file may hold a private key as well.
-            let roots = ca_certificates(&pull.ca_files)?;
-            add("ca-file", "ca.crt", roots.iter().map(|root| pem("CERTIFICATE", root)).collect());
+            // The files are not copied as they are, since one may hold a private key as well.
+            let certificates = ca_certificates(&pull.ca_files)?;
+            let text = certificates.iter().map(|der| pem("CERTIFICATE", der)).collect();
+            settings.add("ca-file", "ca.crt", text);
         }
         if !rules.keys.is_empty() {
-            add("verify-key", "keys.pub", rules.keys.iter().map(PublicKey::pem).collect());
+            settings.add("verify-key", "keys.pub", rules.keys.iter().map(PublicKey::pem).collect());
         }
         if let Some(policy) = &rules.policy {
-            add("signature-policy", "policy.json", policy.to_portable_json().to_string());
+            settings.add("signature-policy", "policy.json", policy.to_portable_json().to_string());
         }
-        if !sets.is_empty() {
-            add("mirror-sets", "mirror-sets.json", json!({"items": sets}).to_string());
+        if !mirror_sets.is_empty() {
+            let list = json!({"items": mirror_sets});
+            settings.add("mirror-sets", "mirror-sets.json", list.to_string());
         }
-        match &pull.registries_conf.as_deref().map(conf::files).unwrap_or_default()[..] {
-            [] => {}
-            [only] => add("registries-conf", "registries.conf", read("--registries-conf", only)?),
-            several => {
-                self.flags.push(format!("--registries-conf={SETTINGS_MOUNT}"));
-                for (place, file) in several.iter().enumerate() {
-                    files.insert(
-                        format!("{place:04}.conf"),
-                        read("--registries-conf", file)?.into(),
-                    );
-                }
-            }
+        if let Some(path) = &pull.registries_conf {
+            settings.add_registries_conf(path)?;
         }
-        if files.is_empty() {
-            return Ok(());
-        }
-        // Named by its content, so that other settings make another Job.
-        let files = Value::Object(files);
-        let name = plan.name_for("settings", &files.to_string());
-        self.configmap = Some(plan.object(Kind::CONFIG_MAP, &name, json!({"data": files})));
-        self.settings = Some((
-            json!({"name": "settings", "configMap": {"name": name}}),
-            json!({"name": "settings", "mountPath": SETTINGS_MOUNT, "readOnly": true}),
-        ));
-        Ok(())
+        Ok(settings)
     }
 
-    fn add_proxies(&mut self, plan: &Plan, proxies: JobProxies) -> Result<()> {
-        for JobProxy { variable, url, has_login } in proxies.proxies {
-            if has_login {
-                let name = plan.name_for("proxy", variable);
-                self.secrets.push(plan.secret(&name, "Opaque", "url", url.into_bytes())?);
-                let from = json!({"secretKeyRef": {"name": name, "key": "url"}});
-                self.environment.push(json!({"name": variable, "valueFrom": from}));
-            } else {
-                self.environment.push(json!({"name": variable, "value": literal(&url)}));
+    fn add(&mut self, flag: &str, file_name: &str, text: String) {
+        self.flags.push(format!("--{flag}={SETTINGS_MOUNT}/{file_name}"));
+        self.files.insert(file_name.into(), text);
+    }
+
+    fn add_registries_conf(&mut self, path: &Path) -> Result<()> {
+        match conf::files(path).as_slice() {
+            [] => {}
+            [only] => self.add("registries-conf", "registries.conf", read_registries_conf(only)?),
+            several => {
+                // The pod reads the folder's `.conf` files in the order of their names.
+                self.flags.push(format!("--registries-conf={SETTINGS_MOUNT}"));
+                for (index, file) in several.iter().enumerate() {
+                    self.files.insert(format!("{index:04}.conf"), read_registries_conf(file)?);
+                }
             }
-        }
-        if !self.environment.is_empty() {
-            // A pod knows the API server by an address that no list made outside will name.
-            let listed = Some(literal(&proxies.no_proxy)).filter(|hosts| !hosts.is_empty());
-            let hosts =
-                Vec::from_iter(listed.into_iter().chain(["$(KUBERNETES_SERVICE_HOST)".into()]));
-            self.environment.push(json!({"name": "NO_PROXY", "value": hosts.join(",")}));
         }
         Ok(())
     }
 }
 
-fn read(flag: &str, path: &Path) -> Result<String> {
+fn read_registries_conf(path: &Path) -> Result<String> {
     read_text(path).map_err(|error| {
-        ErrorKind::Usage
-            .because(format!("cannot read {flag} {}: {error}", crate::machine::shown(path)))
+        let path = machine::shown(path);
+        ErrorKind::Usage.because(format!("cannot read --registries-conf {path}: {error}"))
     })
 }

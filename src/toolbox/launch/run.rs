@@ -1,219 +1,280 @@
 //! One launch: any number of bundles for one InstallPlan.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ListParams, PostParams};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::job_ext::JobExt;
 use super::launcher::Launcher;
+use super::locations::allowed_locations;
 use super::logins::Logins;
 use super::network_policy;
-use super::options::{JobOptions, PullMethod};
-use super::places::Places;
-use super::plan::{self, Plan};
-use super::proxies::{JobProxies, ProxyFlags};
+use super::options::{LaunchOptions, PullMethod};
+use super::plan::Plan;
+use super::proxies::JobProxies;
 use super::pull_config::PullConfig;
 use super::signatures::Signatures;
-use super::tags::Tags;
+use super::tags::TagResolver;
 use super::template::Template;
 use crate::cli::termination::Line;
-use crate::cluster::{Cluster, Connection};
+use crate::cluster::{Cluster, Connection, list_all};
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Job, Kind, ObjectExt, merge};
+use crate::k8s::ObjectExt;
 use crate::net::Proxies;
-use crate::oci::registry::PullOptions;
 use crate::olm::InstallPlan;
 use crate::source::{Loader, Source, mirror_sets};
-use crate::store::Owner;
-
-/// The fields are the command's flags.
-pub struct LaunchOptions {
-    /// With none, those that OLM has listed for the plan.
-    pub images: Vec<Source>,
-    pub install_plan: String,
-    pub install_plan_uid: Option<String>,
-    pub namespace: Option<String>,
-    pub job: JobOptions,
-    /// Whether to try an image volume before the method that `job` names.
-    pub may_mount: bool,
-    pub pull: PullOptions,
-    pub proxy_flags: ProxyFlags,
-    pub parallel: NonZeroUsize,
-    /// How long a pod may be held up. `None` returns once the Jobs exist.
-    pub patience: Option<Duration>,
-    pub refresh: bool,
-    pub dry_run: bool,
-}
-
-/// Takes each image's results as they come.
-type Ended<'a> = &'a dyn Fn(&[Line]) -> Result<()>;
+use crate::store::{Confirmation, Owner};
 
 pub struct Launch {
     pub images: Vec<Source>,
     options: LaunchOptions,
     template: Template,
-    /// The one to try first.
+    /// The pull method to try first.
     method: PullMethod,
 }
 
 impl Launch {
-    /// Writes nothing. A dry run that is given the images and the plan's UID needs no cluster.
+    /// Works out the objects to create, and writes nothing. A dry run that is given the images and
+    /// the plan's UID needs no cluster.
     pub async fn prepare(
         options: LaunchOptions,
         loader: &Loader,
         connection: &Connection,
     ) -> Result<Self> {
-        let (name, images) = (options.install_plan.clone(), options.images.clone());
-        let uid = options.install_plan_uid.clone().filter(|_| !images.is_empty());
-        let cluster =
-            if options.dry_run && uid.is_some() { None } else { Some(connection.open().await?) };
-        let (owner, images) = match uid {
-            Some(uid) => (Owner { name, uid }, images),
-            None => {
-                let plan = Owner::find_plan(connection.open().await?, &name).await?;
-                (Owner::of(&plan), if images.is_empty() { images_of(&plan)? } else { images })
-            }
-        };
-        let namespace = cluster.map(|it| it.namespace.clone()).or(options.namespace.clone());
-        let (plan, method) = (Plan { owner, namespace }, options.job.method);
-        let (mut sets, mut pull_config) = (Vec::new(), PullConfig::default());
-        // A node has CA certificates, mirrors and proxies of its own.
-        if method == PullMethod::Registry {
-            // They are read with the user's rights, so that the Jobs need none for the whole cluster.
-            sets = mirror_sets(&options.pull, connection).await?;
-            let proxies = JobProxies::choose(&options.proxy_flags, &Proxies::from_env())?;
-            pull_config = PullConfig::gather(&plan, &options.pull, &loader.rules, &sets, proxies)?;
-        }
-        let may_read_plan = match (cluster, &options.install_plan_uid) {
-            (Some(cluster), Some(_)) => plan::is_readable(cluster, &plan.owner.name).await?,
-            _ => true,
+        let given_owner = given_owner(&options);
+        let must_read_plan = given_owner.is_none() || options.images.is_empty();
+        let needs_cluster = must_read_plan || !options.dry_run;
+        let cluster = if needs_cluster { Some(connection.open().await?) } else { None };
+
+        let (owner, images) = match &given_owner {
+            Some(owner) if !must_read_plan => (owner.clone(), options.images.clone()),
+            _ => read_plan(connection.open().await?, &options).await?,
         };
         let images = Source::distinct(images);
-        let places = Places::read(&options.pull, &sets)?;
-        // An image that is blocked gets no Job, whoever would pull it.
-        for image in &images {
-            places.of(image)?;
-        }
-        let template = Template {
-            signatures: Signatures::check(loader, &images, method).await?,
-            logins: Logins::gather(&plan, &images, &options.job, &options.pull, &places)?,
-            pull_config,
-            may_read_plan,
-            plan,
-            options: options.job.clone(),
-            cluster_assigns_users: false,
-            labels_pod_as_managed: true,
+        let namespace = match cluster {
+            Some(cluster) => Some(cluster.namespace.clone()),
+            None => options.namespace.clone(),
         };
-        let mut launch = Self { images, options, template, method };
-        match (cluster, method) {
-            (Some(cluster), PullMethod::InitContainer) => launch.adapt_to(cluster).await?,
-            (Some(cluster), PullMethod::Registry) => {
-                // Whoever may not read the policies gets the usual labels.
-                let policies = ErrorKind::Refused.tolerated(cluster.old_api().list().await)?;
-                launch.template.labels_pod_as_managed =
-                    network_policy::may_be_managed(&policies.unwrap_or_default())?;
-            }
-            _ => {}
+        let plan = Plan { owner, namespace };
+        let mut template = build_template(plan, &images, &options, loader, connection).await?;
+
+        // A UID from the user needs checking, unless we have just read the same one from the plan.
+        if let Some(given) = given_owner
+            && !options.dry_run
+            && (!must_read_plan || given.uid != template.plan.owner.uid)
+        {
+            let confirmation = given.confirm(connection.open().await?).await?;
+            template.may_read_plan = matches!(confirmation, Confirmation::Exists);
+        }
+
+        let mut launch = Self { images, method: options.job.method, options, template };
+        if let Some(cluster) = cluster {
+            launch.adapt_to(cluster).await?;
         }
         Ok(launch)
     }
 
     async fn adapt_to(&mut self, cluster: &Cluster) -> Result<()> {
-        // Every user may discover this API, which only OpenShift has.
-        let openshift = cluster.read_path("/apis/security.openshift.io").await?;
-        self.template.cluster_assigns_users = !openshift.is_null();
-        let Some(image) = self.images.first().filter(|_| self.options.may_mount) else {
-            return Ok(());
-        };
-        // An API server without image volumes drops the field, or refuses what is then left.
-        let mut probe = self.template.job(image, PullMethod::ImageVolume, None).json;
-        merge(&mut probe, json!({"metadata": {"name": null, "generateName": "probe-"}}));
-        let answer = cluster.old_api::<Job>().dry_run(true).create_unnamed(&probe).await;
-        if answer.is_ok_and(|job| job.mounted_image().is_some()) {
-            self.method = PullMethod::ImageVolume;
+        match self.options.job.method {
+            PullMethod::Registry => {
+                // A user who may not list the policies gets the usual labels.
+                let policies = list_all(&cluster.api(), ListParams::default()).await;
+                let policies = ErrorKind::Refused.tolerated(policies)?.unwrap_or_default();
+                self.template.labels_pod_as_managed =
+                    network_policy::allows_managed_label(&policies)?;
+            }
+            PullMethod::InitContainer => {
+                self.template.cluster_assigns_users = is_openshift(cluster).await?;
+                if self.options.try_image_volume && self.accepts_image_volumes(cluster).await {
+                    self.method = PullMethod::ImageVolume;
+                }
+            }
+            PullMethod::ImageVolume => {}
         }
         Ok(())
     }
 
-    /// All that a first run would create, but for the Secrets.
+    /// Asks with a dry run. An API server without image volumes drops the field, or refuses the
+    /// volume that is then left without a source.
+    async fn accepts_image_volumes(&self, cluster: &Cluster) -> bool {
+        let Some(image) = self.images.first() else { return false };
+        let mut probe = self.template.job(image, PullMethod::ImageVolume, None);
+        probe.metadata.name = None;
+        probe.metadata.generate_name = Some("probe-".into());
+
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let created = cluster.api::<Job>().create(&dry_run, &probe).await;
+        created.is_ok_and(|job| job.mounted_image().is_some())
+    }
+
+    /// Everything that a first run would create, except the Secrets.
     pub fn manifests(&self) -> Vec<Value> {
-        let config = &self.template.pull_config;
-        let of_proxies = config.secrets.iter().map(|secret| &secret.name);
-        for name in self.template.logins.names_of_copies().chain(of_proxies) {
+        let Template { pull_config, logins, .. } = &self.template;
+        let proxy_secrets = pull_config.secrets.iter().map(ObjectExt::name);
+        for name in logins.names_of_copies().chain(proxy_secrets) {
             tracing::warn!("secret/{name} is not printed, since it holds credentials");
         }
-        let mut manifests = Vec::from_iter(config.configmap.clone());
+
+        let mut manifests = Vec::new();
+        if let Some(configmap) = &pull_config.configmap {
+            manifests.push(json!(configmap));
+        }
         for image in &self.images {
-            manifests.extend(self.template.access(image, false));
-            manifests.push(self.template.job(image, self.method, None));
+            let rbac = self.template.rbac(image, false);
+            manifests.push(json!(rbac.service_account));
+            manifests.push(json!(rbac.role));
+            manifests.push(json!(rbac.role_binding));
+            manifests.push(json!(self.template.job(image, self.method, None)));
         }
-        manifests.into_iter().map(|manifest| manifest.json).collect()
+        manifests
     }
 
-    /// Gives the endings in the order of the images.
-    pub async fn run(&self, connection: &Connection, ended: Ended<'_>) -> Result<Vec<Result<()>>> {
-        let (cluster, Self { options, template, .. }) = (connection.open().await?, self);
-        if let Some(uid) = options.install_plan_uid.clone() {
-            Owner { name: options.install_plan.clone(), uid }.confirm(cluster).await?;
-        }
-        self.write_pull_config(cluster).await?;
-        let launcher = &Launcher {
+    /// Returns a result for each image, in their order. As soon as an image is done, `report` is
+    /// called with its lines of output, of which a failure has none.
+    pub async fn run(
+        &self,
+        connection: &Connection,
+        report: &dyn Fn(&[Line]) -> Result<()>,
+    ) -> Result<Vec<Result<()>>> {
+        let Self { images, options, template, method } = self;
+        let cluster = connection.open().await?;
+        self.write_shared_objects(cluster).await?;
+
+        let launcher = Launcher {
             cluster,
+            options,
             template,
-            tags: Tags::new(&self.images, options.pull.clone(), connection.clone()),
-            patience: options.patience,
-            refresh: options.refresh,
-            method: self.method.into(),
-            last_ending: Instant::now().into(),
+            tags: TagResolver::new(images, options.pull.clone(), connection.clone()),
+            method: Cell::new(*method),
+            last_finished: Cell::new(Instant::now()),
         };
-        let launch = |(index, image): (usize, _)| async move {
-            let lines =
-                launcher.launch(image).await.inspect_err(|_| tracing::info!("{image}: failed"));
-            let told = ended(lines.as_deref().unwrap_or_default());
-            (index, lines.and(told).map_err(|error| naming(image, error)))
-        };
-        let launches = stream::iter(self.images.iter().enumerate()).map(launch);
-        let endings: BTreeMap<_, _> =
-            launches.buffer_unordered(options.parallel.get()).collect().await;
-        let endings: Vec<_> = endings.into_values().collect();
-        template.plan.record(cluster, options.patience.is_some(), &endings).await;
-        Ok(endings)
+        let results_by_index: BTreeMap<usize, Result<()>> = stream::iter(images.iter().enumerate())
+            .map(async |(index, image)| (index, launch_and_report(&launcher, image, report).await))
+            .buffer_unordered(options.parallel.get())
+            .collect()
+            .await;
+
+        let results: Vec<_> = results_by_index.into_values().collect();
+        template.plan.record_event(cluster, options.wait, &results).await;
+        Ok(results)
     }
 
-    async fn write_pull_config(&self, cluster: &Cluster) -> Result<()> {
+    /// Writes the Secrets and the ConfigMap that the Jobs refer to.
+    async fn write_shared_objects(&self, cluster: &Cluster) -> Result<()> {
         let Template { plan, pull_config, logins, .. } = &self.template;
         for secret in logins.copies(plan, cluster).await?.iter().chain(&pull_config.secrets) {
-            cluster.apply(secret).await?;
+            cluster.create_or_update(secret).await?;
         }
         // Like the kubelet, a Job goes on without a missing Secret, and says so only in its log.
         for name in &logins.existing {
-            if let Ok(None) = cluster.metadata(Kind::SECRET).get(name).await {
+            if let Ok(None) = cluster.api::<Secret>().get_metadata_opt(name).await {
                 let help =
                     "check --pull-secret; one in another namespace is written NAMESPACE/NAME";
                 tracing::warn!(help, "secret/{name} does not exist in {}", cluster.namespace);
             }
         }
         if let Some(configmap) = &pull_config.configmap {
-            cluster.apply(configmap).await?;
+            cluster.create_or_update(configmap).await?;
         }
         Ok(())
     }
 }
 
-fn images_of(plan: &InstallPlan) -> Result<Vec<Source>> {
-    let mut paths = plan.status.bundle_lookups.iter().filter(|it| !it.path.is_empty()).peekable();
-    if paths.peek().is_none() {
-        let what = format!("installplan/{} has no status.bundleLookups", plan.name());
-        let help = "name the bundle images on the command line";
-        return Err(ErrorKind::Usage.because(what).help(help));
-    }
-    paths.map(|lookup| Source::image(&lookup.path)).collect()
+/// The plan as the flags describe it, if they give its UID.
+fn given_owner(options: &LaunchOptions) -> Option<Owner> {
+    Some(Owner { name: options.install_plan.clone(), uid: options.install_plan_uid.clone()? })
 }
 
-/// Most of what a pod says names its image already.
-fn naming(image: &Source, error: Error) -> Error {
+/// Returns the plan and the images to unpack, which are the plan's unless the user named some.
+async fn read_plan(cluster: &Cluster, options: &LaunchOptions) -> Result<(Owner, Vec<Source>)> {
+    let plan = Owner::find_plan(cluster, &options.install_plan).await?;
+    let images = if options.images.is_empty() { images_of(&plan)? } else { options.images.clone() };
+    Ok((Owner::of(&plan), images))
+}
+
+fn images_of(plan: &InstallPlan) -> Result<Vec<Source>> {
+    let mut images = Vec::new();
+    for lookup in &plan.status.bundle_lookups {
+        if !lookup.path.is_empty() {
+            images.push(Source::image(&lookup.path)?);
+        }
+    }
+    if images.is_empty() {
+        return Err(ErrorKind::Usage
+            .because(format!("installplan/{} has no status.bundleLookups", plan.name()))
+            .help("name the bundle images on the command line"));
+    }
+    Ok(images)
+}
+
+/// The template for a usual cluster, which [`Launch::adapt_to`] then adjusts.
+async fn build_template(
+    plan: Plan,
+    images: &[Source],
+    options: &LaunchOptions,
+    loader: &Loader,
+    connection: &Connection,
+) -> Result<Template> {
+    let LaunchOptions { job, pull, .. } = options;
+    let mut sets = Vec::new();
+    let mut pull_config = PullConfig::default();
+    // A node that pulls has CA certificates, mirrors and proxies of its own.
+    if job.method == PullMethod::Registry {
+        // We read the sets with the user's rights, so that the Jobs need no cluster-wide ones.
+        sets = mirror_sets(pull, connection).await?;
+        let proxies = JobProxies::choose(&options.proxy_flags, &Proxies::from_env())?;
+        pull_config = PullConfig::gather(&plan, pull, &loader.rules, &sets, proxies)?;
+    }
+
+    // An image that is blocked gets no Job, whoever would pull it.
+    let mirrors = loader.settings.mirrors(&sets)?;
+    for image in images {
+        allowed_locations(&mirrors, image)?;
+    }
+
+    Ok(Template {
+        signatures: Signatures::check(loader, images, job.method).await?,
+        logins: Logins::gather(&plan, images, job, &loader.settings, &mirrors)?,
+        pull_config,
+        plan,
+        options: job.clone(),
+        may_read_plan: true,
+        cluster_assigns_users: false,
+        labels_pod_as_managed: true,
+    })
+}
+
+/// Only OpenShift has this API group, and every user may discover it.
+async fn is_openshift(cluster: &Cluster) -> Result<bool> {
+    let mut request = http::Request::new(Vec::new());
+    *request.uri_mut() = http::Uri::from_static("/apis/security.openshift.io");
+    match cluster.client().request_text(request).await.map_err(Error::from) {
+        Ok(_) => Ok(true),
+        Err(error) if error.status_code() == Some(404) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+async fn launch_and_report(
+    launcher: &Launcher<'_>,
+    image: &Source,
+    report: &dyn Fn(&[Line]) -> Result<()>,
+) -> Result<()> {
+    let launched = launcher.launch(image).await;
+    if launched.is_err() {
+        tracing::info!("{image}: failed");
+    }
+    let reported = report(launched.as_deref().unwrap_or_default());
+    launched.and(reported).map_err(|error| with_image_name(image, error))
+}
+
+/// Most messages from a pod name the image already.
+fn with_image_name(image: &Source, error: Error) -> Error {
     if error.message.contains(&image.to_string()) { error } else { error.context(image) }
 }

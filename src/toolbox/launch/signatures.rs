@@ -1,4 +1,4 @@
-//! What each bundle's signature must be, and for a node's pull the digest that has one.
+//! Which signatures each bundle needs. When the node pulls, they are verified here.
 
 use std::collections::HashMap;
 
@@ -11,50 +11,89 @@ use crate::source::{Loader, Source};
 
 const CONCURRENT_VERIFICATIONS: usize = 4;
 
-/// By the identity of each image that needs a signature.
-pub struct Signatures(HashMap<String, (Vec<SignatureRequirement>, Option<Verification>)>);
+pub struct Signatures {
+    /// Keyed by [`Source::identity`]. An image that needs no signature has no entry.
+    images: HashMap<String, SignedImage>,
+}
+
+struct SignedImage {
+    requirements: Vec<SignatureRequirement>,
+    /// `None` if the Job does the verifying.
+    verified: Option<Verification>,
+}
 
 impl Signatures {
-    /// A Job that pulls verifies for itself. One that is handed files by its node cannot, so that
-    /// is done here. What the policy rejects outright needs no Job either way.
-    pub async fn check(loader: &Loader, images: &[Source], by: PullMethod) -> Result<Self> {
-        let check = async |source: &Source| {
-            let Some(image) = source.reference() else { return Ok(None) };
-            let demands = loader.rules.requirements(PolicySubject::Image(image));
-            let demands =
-                demands.map_err(|error| error.context(format!("cannot pull {source}")))?;
-            let verification = match by {
-                _ if demands.is_empty() => return Ok(None),
-                PullMethod::Registry => None,
-                _ => loader.verify(source, image, &demands).await?,
-            };
-            Ok(Some((source.identity(), (demands, verification))))
-        };
-        let each = stream::iter(images).map(check).buffered(CONCURRENT_VERIFICATIONS);
-        each.try_filter_map(async |it| Ok(it)).try_collect().await.map(Self)
+    /// A Job that pulls verifies the image itself. A Job that gets the files from its node cannot,
+    /// so we verify here. An image that the policy rejects outright fails here in both cases.
+    pub async fn check(loader: &Loader, images: &[Source], method: PullMethod) -> Result<Self> {
+        let checked: Vec<Option<SignedImage>> = stream::iter(images)
+            .map(|image| check_image(loader, image, method))
+            .buffered(CONCURRENT_VERIFICATIONS)
+            .try_collect()
+            .await?;
+
+        let mut signatures = Self { images: HashMap::new() };
+        for (image, signed) in images.iter().zip(checked) {
+            if let Some(signed) = signed {
+                signatures.images.insert(image.identity(), signed);
+            }
+        }
+        Ok(signatures)
     }
 
-    /// `None` unless it was verified here, and the node must pull that very digest.
-    pub fn pin(&self, image: &Source) -> Option<&Verification> {
-        self.0.get(&image.identity())?.1.as_ref()
+    /// The digest that was verified here, which is then the one that the node must pull.
+    pub fn verified(&self, image: &Source) -> Option<&Verification> {
+        self.images.get(&image.identity())?.verified.as_ref()
     }
 
-    /// Whether it stands for one digest, by its name or by a pin.
-    pub fn is_fixed(&self, image: &Source) -> bool {
-        image.digest().is_some() || self.pin(image).is_some()
+    /// Whether the image stands for one digest: that in its reference, or that which we verified.
+    pub fn has_fixed_digest(&self, image: &Source) -> bool {
+        image.digest().is_some() || self.verified(image).is_some()
     }
 
-    /// Whether a stored bundle with this record needs no further check. The record does not say
-    /// which name was signed, so for a policy that takes a Job with today's settings, or a pin.
-    pub fn accept(&self, image: &Source, record: Option<Verification>, has_a_job: bool) -> bool {
-        let Some((demands, pin)) = self.0.get(&image.identity()) else { return true };
-        let is_of_this_image =
-            |it: &Verification| image.digest().is_none_or(|digest| digest == it.digest);
-        record.filter(is_of_this_image).is_some_and(|record| match pin {
-            Some(pin) => *pin == record,
-            None => demands
-                .iter()
-                .all(|it| it.accepts_a_key_of(&record) && (has_a_job || it.identity.is_none())),
+    /// Whether a stored bundle needs no further check, given the verification that it records.
+    ///
+    /// The record does not say which name was signed. So a policy about names is met only if we have
+    /// verified the image here, or if a Job with today's settings exists.
+    pub fn accepts_stored(
+        &self,
+        image: &Source,
+        record: Option<Verification>,
+        has_job: bool,
+    ) -> bool {
+        let Some(signed) = self.images.get(&image.identity()) else { return true };
+        let Some(record) = record else { return false };
+        if image.digest().is_some_and(|digest| digest != record.digest) {
+            return false;
+        }
+        if let Some(verified) = &signed.verified {
+            return *verified == record;
+        }
+        signed.requirements.iter().all(|requirement| {
+            requirement.accepts_a_key_of(&record) && (has_job || requirement.identity.is_none())
         })
     }
+}
+
+/// Returns `None` if the image needs no signature.
+async fn check_image(
+    loader: &Loader,
+    image: &Source,
+    method: PullMethod,
+) -> Result<Option<SignedImage>> {
+    let Some(reference) = image.reference() else { return Ok(None) };
+    let requirements = loader
+        .rules
+        .requirements(PolicySubject::Image(reference))
+        .map_err(|error| error.context(format!("cannot pull {image}")))?;
+    if requirements.is_empty() {
+        return Ok(None);
+    }
+    let verified = match method {
+        PullMethod::Registry => None,
+        PullMethod::ImageVolume | PullMethod::InitContainer => {
+            loader.verify(image, reference, &requirements).await?
+        }
+    };
+    Ok(Some(SignedImage { requirements, verified }))
 }

@@ -2,24 +2,21 @@
 
 use k8s_openapi::api::core::v1::{
     ConfigMapProjection, DownwardAPIProjection, DownwardAPIVolumeFile, KeyToPath,
-    ObjectFieldSelector, ProjectedVolumeSource, ServiceAccountTokenProjection, VolumeMount,
+    ObjectFieldSelector, ProjectedVolumeSource, ServiceAccountTokenProjection, Volume, VolumeMount,
     VolumeProjection,
 };
 
-pub const VOLUME: &str = "token";
+use super::pod::read_only_mount;
 
-/// Where a client in a pod looks.
+const VOLUME: &str = "token";
+
+/// Mounts the volume where a Kubernetes client in a pod looks for it.
 pub fn mount() -> VolumeMount {
-    VolumeMount {
-        name: VOLUME.into(),
-        mount_path: "/var/run/secrets/kubernetes.io/serviceaccount".into(),
-        read_only: Some(true),
-        ..VolumeMount::default()
-    }
+    read_only_mount(VOLUME, "/var/run/secrets/kubernetes.io/serviceaccount")
 }
 
-/// The three files that Kubernetes would mount in every container.
-pub fn projection() -> ProjectedVolumeSource {
+/// The three files that Kubernetes would otherwise mount in every container.
+pub fn volume() -> Volume {
     let token = ServiceAccountTokenProjection { path: "token".into(), ..Default::default() };
     let ca = ConfigMapProjection {
         name: "kube-root-ca.crt".into(),
@@ -33,10 +30,15 @@ pub fn projection() -> ProjectedVolumeSource {
         ..Default::default()
     };
     let namespace = DownwardAPIProjection { items: Some(vec![namespace]) };
+
     let sources = vec![
         VolumeProjection { service_account_token: Some(token), ..Default::default() },
         VolumeProjection { config_map: Some(ca), ..Default::default() },
         VolumeProjection { downward_api: Some(namespace), ..Default::default() },
     ];
-    ProjectedVolumeSource { sources: Some(sources), ..Default::default() }
+    Volume {
+        name: VOLUME.into(),
+        projected: Some(ProjectedVolumeSource { sources: Some(sources), ..Default::default() }),
+        ..Volume::default()
+    }
 }

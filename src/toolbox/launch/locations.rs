@@ -1,0 +1,29 @@
+//! The locations that a bundle's image may be pulled from.
+
+use crate::error::{ErrorKind, Result};
+use crate::oci::mirrors::Mirrors;
+use crate::oci::reference::Reference;
+use crate::source::Source;
+
+/// The image's mirrors and its own registry, without those that are blocked. Fails if all of them
+/// are, because a node that does the pulling would not know of the block.
+pub fn allowed_locations(mirrors: &Mirrors, image: &Source) -> Result<Vec<Reference>> {
+    let Some(reference) = image.reference() else { return Ok(Vec::new()) };
+    let mut allowed = Vec::new();
+    let mut blocked_by = None;
+    for endpoint in mirrors.endpoints(reference)? {
+        match endpoint.blocked_by {
+            Some(rule) => blocked_by = Some(rule),
+            None => allowed.push(endpoint.reference),
+        }
+    }
+
+    if allowed.is_empty()
+        && let Some(rule) = blocked_by
+    {
+        return Err(ErrorKind::Unavailable
+            .because(format!("cannot pull {image}: it is blocked by {rule}"))
+            .help("name a mirror that has the image, or lift the block"));
+    }
+    Ok(allowed)
+}
