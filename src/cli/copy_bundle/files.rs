@@ -1,7 +1,7 @@
-//! What runs in the container of the bundle's image: it copies the bundle's files to a volume.
+//! Copies a bundle's files to a volume, from inside a container of the bundle's image.
 //!
 //! The image chooses that container's variables and files. So the container has no token, and the
-//! one that reads the copy trusts it no more than any other directory.
+//! container that reads the copy trusts it no more than any other directory.
 
 use std::ffi::OsString;
 use std::fs;
@@ -26,18 +26,19 @@ pub fn copy_bundle(root: &Path, volume: &Path) -> Result<()> {
         write_file(volume, file).map_err(|error| cannot_copy(&file.path, &error))?;
     }
     for entry in &files.non_files {
-        write_stand_in(volume, entry).map_err(|error| cannot_copy(&entry.path, &error))?;
+        write_placeholder(volume, entry).map_err(|error| cannot_copy(&entry.path, &error))?;
     }
     Ok(())
 }
 
 fn write_file(volume: &Path, file: &File) -> io::Result<()> {
-    fs::File::create_new(place_in(volume, &file.path)?)?.write_all(&file.content)
+    fs::File::create_new(create_parents(volume, &file.path)?)?.write_all(&file.content)
 }
 
-/// What is no file must still be found fault with. A link to itself leads nowhere in any container.
-fn write_stand_in(volume: &Path, entry: &NonFile) -> io::Result<()> {
-    let path = place_in(volume, &entry.path)?;
+/// `unpack` must still report an entry that is not a file, so we leave one of the same effect. A link
+/// to itself is broken in any container.
+fn write_placeholder(volume: &Path, entry: &NonFile) -> io::Result<()> {
+    let path = create_parents(volume, &entry.path)?;
     match entry.kind {
         NonFileKind::Folder => fs::create_dir_all(path),
         NonFileKind::BrokenLink | NonFileKind::Special => {
@@ -46,11 +47,11 @@ fn write_stand_in(volume: &Path, entry: &NonFile) -> io::Result<()> {
     }
 }
 
-/// Creates the folders on the way.
-fn place_in(volume: &Path, path: &str) -> io::Result<PathBuf> {
-    let place = volume.join(clean(path));
-    fs::create_dir_all(place.parent().unwrap_or(volume))?;
-    Ok(place)
+/// Returns where `path` goes in the volume, after creating the folders above it.
+fn create_parents(volume: &Path, path: &str) -> io::Result<PathBuf> {
+    let destination = volume.join(clean(path));
+    fs::create_dir_all(destination.parent().unwrap_or(volume))?;
+    Ok(destination)
 }
 
 fn cannot_copy(path: &str, error: &io::Error) -> Error {
@@ -72,6 +73,7 @@ impl ImageFiles {
         let table =
             fs::read(MOUNT_TABLE).map_err(|error| unreadable(MOUNT_TABLE.as_ref(), &error))?;
         let mut mount_points = mount_points(&table);
+        // The mounts at and above the root hold the image itself.
         mount_points.retain(|point| !root.starts_with(point));
         Ok(Self { directory, root, mount_points })
     }
@@ -80,7 +82,7 @@ impl ImageFiles {
         self.mount_points.iter().any(|point| real_path.starts_with(point))
     }
 
-    fn own(&self, node: TreeNode<PathBuf>) -> TreeNode<PathBuf> {
+    fn hide_if_mounted(&self, node: TreeNode<PathBuf>) -> TreeNode<PathBuf> {
         match node {
             TreeNode::File(file) if self.is_mounted(&file.handle) => {
                 TreeNode::Other(NonFileKind::BrokenLink)
@@ -95,7 +97,7 @@ impl Tree for ImageFiles {
 
     fn find(&mut self, path: &str) -> Result<TreeNode<PathBuf>> {
         let node = self.directory.find(path)?;
-        Ok(self.own(node))
+        Ok(self.hide_if_mounted(node))
     }
 
     fn list(&mut self, folder: &str) -> Result<Vec<Child<PathBuf>>> {
@@ -103,25 +105,35 @@ impl Tree for ImageFiles {
             return Ok(Vec::new());
         }
         let children = self.directory.list(folder)?.into_iter();
-        Ok(children.map(|child| Child { node: self.own(child.node), ..child }).collect())
+        Ok(children
+            .map(|child| Child { node: self.hide_if_mounted(child.node), ..child })
+            .collect())
     }
 }
 
-/// The fifth field of each line, in which the kernel escapes white space and backslashes.
+/// The mount point is the fifth field of each line.
 fn mount_points(table: &[u8]) -> Vec<PathBuf> {
     let mut points = Vec::new();
     for line in table.split(|byte| *byte == b'\n') {
-        let Some(field) = line.split(|byte| *byte == b' ').nth(4) else { continue };
-        let mut pieces = field.split(|byte| *byte == b'\\');
-        let mut path = pieces.next().unwrap_or_default().to_vec();
-        for piece in pieces {
-            let (octal, rest) = piece.split_at_checked(3).unwrap_or_default();
-            path.extend(u8::from_str_radix(&String::from_utf8_lossy(octal), 8));
-            path.extend(rest);
+        if let Some(field) = line.split(|byte| *byte == b' ').nth(4) {
+            points.push(OsString::from_vec(unescape(field)).into());
         }
-        points.push(OsString::from_vec(path).into());
     }
     points
+}
+
+/// The kernel writes white space and backslashes as a backslash and three octal digits.
+fn unescape(field: &[u8]) -> Vec<u8> {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let (octal, rest) = piece.split_at_checked(3).unwrap_or_default();
+        if let Ok(byte) = u8::from_str_radix(&String::from_utf8_lossy(octal), 8) {
+            path.push(byte);
+        }
+        path.extend(rest);
+    }
+    path
 }
 
 #[cfg(test)]

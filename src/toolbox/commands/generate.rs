@@ -32,8 +32,9 @@ impl CompletionsArgs {
     pub fn run(self, mut program: Command, context: &Context) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut program, env!("CARGO_PKG_NAME"), &mut script);
-        // For bash, clap_complete spells a hyphen in the program's name in two ways, and the cases
-        // of its subcommands then never match.
+
+        // In the script for bash, clap_complete spells the hyphen in the program's name in two
+        // different ways, so the cases for the subcommands would never match.
         let script = String::from_utf8_lossy(&script);
         context.console.print(&script.replace("bundle__subcmd__unpacker", "bundle__unpacker"))
     }
@@ -63,19 +64,25 @@ impl ManArgs {
 
 fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
     fs::write(folder.join(Man::new(command.clone()).get_filename()), page(command)?)?;
-    let mut subcommands = command.get_subcommands().filter(|command| !command.is_hide_set());
-    subcommands.try_for_each(|command| write_pages(command, folder))
+    for subcommand in command.get_subcommands() {
+        if !subcommand.is_hide_set() {
+            write_pages(subcommand, folder)?;
+        }
+    }
+    Ok(())
 }
 
 fn page(command: &Command) -> io::Result<String> {
     let mut page = Vec::new();
     Man::new(command.clone()).render(&mut page)?;
     let page = String::from_utf8_lossy(&page);
-    // clap begins a command's description with the line that stands under NAME already.
-    let about = page.lines().find_map(|line| line.split_once(r" \- ")).unwrap_or_default().1;
+
+    // clap repeats the summary from the section NAME at the start of the description.
+    let (_name, about) = page.lines().find_map(|line| line.split_once(r" \- ")).unwrap_or_default();
     let page = page.replace(&format!("DESCRIPTION\n{about}\n.PP\n"), "DESCRIPTION\n");
     let page = page.replace(&format!(".SH DESCRIPTION\n{about}\n"), "");
-    // The examples would be run together like prose, under a heading that says nothing.
+
+    // clap puts the examples under the heading EXTRA, where man would reflow them like prose.
     let page = page.replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n");
     Ok(page.replace("\nExit codes:\n", ".SH EXIT STATUS\n.nf\n"))
 }

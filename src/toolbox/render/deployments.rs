@@ -10,9 +10,9 @@ use super::operator::Operator;
 use super::variables;
 use crate::error::Result;
 use crate::k8s::{Json, ObjectExt, merge};
-use crate::toolbox::bundle::drop_nulls;
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
 use crate::text::printable;
+use crate::toolbox::bundle::drop_nulls;
 use crate::toolbox::olm::generated;
 
 /// The fields of a pod's spec that list containers.

@@ -1,4 +1,6 @@
-//! What an administrator asks before installing: what the operator needs, may do and intercepts.
+//! The part of `inspect` that comes from the CSV: what the operator needs, may do and intercepts.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
@@ -8,15 +10,15 @@ use crate::olm::{ApiKind, Csv, Permission, PermissionRule, Property, Webhook};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Needs<'a> {
+pub struct CsvSummary<'a> {
     pub install_modes: Vec<&'a str>,
     pub min_kube_version: Option<&'a str>,
     pub replaces: Option<&'a str>,
     pub skips: &'a [String],
     pub skip_range: Option<&'a str>,
-    provided_apis: Vec<Gvk>,
-    required_apis: Vec<Gvk>,
-    required_packages: Vec<Package>,
+    provided_apis: BTreeSet<Gvk>,
+    required_apis: BTreeSet<Gvk>,
+    required_packages: Vec<RequiredPackage>,
     /// The requirements that are neither a package nor an API, as OLM's properties.
     constraints: Vec<Property>,
     permissions: &'a [Permission],
@@ -65,6 +67,7 @@ impl WebhookSummary {
     }
 }
 
+/// The lists of APIs are sorted by these fields, in this order.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Gvk {
     group: String,
@@ -74,102 +77,132 @@ struct Gvk {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Package {
+struct RequiredPackage {
     name: String,
     version_range: String,
 }
 
-impl<'a> Needs<'a> {
+impl From<ApiKind> for Gvk {
+    fn from(ApiKind { group, version, kind, .. }: ApiKind) -> Self {
+        Self { group, kind, version }
+    }
+}
+
+impl<'a> CsvSummary<'a> {
     pub fn of(csv: &'a Csv, properties: Vec<Property>) -> Self {
-        let (spec, filled) = (&csv.spec, |text: &'a str| Some(text).filter(|it| !it.is_empty()));
-        let required = Vec::from_iter(properties.into_iter().filter(Property::is_requirement));
-        let package = |it: &Property| {
-            let version_range = it.value.text("versionRange").into();
-            Some(Package { name: it.package()?, version_range })
-        };
-        let apis = csv.required_apis().chain(required.iter().filter_map(Property::api));
-        Self {
+        let spec = &csv.spec;
+        let mut summary = Self {
             install_modes: csv.supported_modes(),
-            min_kube_version: filled(&spec.min_kube_version),
-            replaces: filled(&spec.replaces),
+            min_kube_version: non_empty(&spec.min_kube_version),
+            replaces: non_empty(&spec.replaces),
             skips: &spec.skips,
-            skip_range: filled(csv.annotation("olm.skipRange")),
-            provided_apis: sorted(csv.owned_apis()),
-            required_apis: sorted(apis.chain(spec.native_apis.clone())),
-            required_packages: required.iter().filter_map(package).collect(),
-            constraints: required
-                .into_iter()
-                .filter(|it| it.package().is_none() && it.api().is_none())
+            skip_range: non_empty(csv.annotation("olm.skipRange")),
+            provided_apis: csv.owned_apis().map(Gvk::from).collect(),
+            required_apis: csv
+                .required_apis()
+                .chain(spec.native_apis.clone())
+                .map(Gvk::from)
                 .collect(),
+            required_packages: Vec::new(),
+            constraints: Vec::new(),
             permissions: &csv.strategy().permissions,
             cluster_permissions: &csv.strategy().cluster_permissions,
             webhooks: spec.webhooks.iter().map(WebhookSummary::of).collect(),
+        };
+
+        for property in properties.into_iter().filter(Property::is_requirement) {
+            if let Some(name) = property.package() {
+                let version_range = property.value.text("versionRange").into();
+                summary.required_packages.push(RequiredPackage { name, version_range });
+            } else if let Some(api) = property.api() {
+                summary.required_apis.insert(api.into());
+            } else {
+                summary.constraints.push(property);
+            }
         }
+        summary
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let api = |it: &Gvk| ApiKind::new(&it.group, &it.version, &it.kind).to_string();
-        let packages = self
-            .required_packages
-            .iter()
-            .map(|it| format!("package {} {}", it.name, it.version_range));
-        let constraints = self.constraints.iter().map(|it| format!("{} {}", it.r#type, it.value));
-        [
-            section("Provides", self.provided_apis.iter().map(api)),
-            section(
-                "Requires",
-                packages.chain(self.required_apis.iter().map(api)).chain(constraints),
-            ),
-            section(
-                "Permissions in the whole cluster",
-                self.cluster_permissions.iter().flat_map(permission),
-            ),
-            section(
-                "Permissions in its own and the watched namespaces",
-                self.permissions.iter().flat_map(permission),
-            ),
-            section("Webhooks", self.webhooks.iter().flat_map(webhook)),
-        ]
-        .concat()
+        let provided: Vec<_> = self.provided_apis.iter().map(api_line).collect();
+        let cluster_wide = permission_lines(self.cluster_permissions);
+        let namespaced = permission_lines(self.permissions);
+
+        let mut lines = section("Provides", &provided);
+        lines.extend(section("Requires", &self.requirement_lines()));
+        lines.extend(section("Permissions in the whole cluster", &cluster_wide));
+        lines.extend(section("Permissions in its own and the watched namespaces", &namespaced));
+        lines.extend(section("Webhooks", &webhook_lines(&self.webhooks)));
+        lines
+    }
+
+    fn requirement_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for package in &self.required_packages {
+            lines.push(format!("package {} {}", package.name, package.version_range));
+        }
+        lines.extend(self.required_apis.iter().map(api_line));
+        for constraint in &self.constraints {
+            lines.push(format!("{} {}", constraint.r#type, constraint.value));
+        }
+        lines
     }
 }
 
-fn sorted(apis: impl Iterator<Item = ApiKind>) -> Vec<Gvk> {
-    let apis = apis.map(|ApiKind { group, version, kind, .. }| Gvk { group, kind, version });
-    std::collections::BTreeSet::from_iter(apis).into_iter().collect()
+fn non_empty(text: &str) -> Option<&str> {
+    if text.is_empty() { None } else { Some(text) }
 }
 
-fn permission(permission: &Permission) -> impl Iterator<Item = String> {
-    let line = |rule: &PermissionRule| {
-        let only = Some(rule.resource_names.join(", ")).filter(|it| !it.is_empty());
-        let what = targets(&rule.resources, &rule.api_groups) + &rule.non_resource_urls.join(", ");
-        let verbs = rule.verbs.as_deref().unwrap_or_default().join(", ");
-        format!("  {what}{}: {verbs}", only.map(|it| format!(" named {it}")).unwrap_or_default())
-    };
-    let account = format!("serviceaccount/{}", permission.service_account_name);
-    std::iter::once(account).chain(permission.rules.iter().flatten().map(line))
+fn api_line(api: &Gvk) -> String {
+    ApiKind::new(&api.group, &api.version, &api.kind).to_string()
 }
 
-fn webhook(webhook: &WebhookSummary) -> impl Iterator<Item = String> {
-    let policy = match webhook.failure_policy.as_str() {
-        _ if webhook.r#type == "ConversionWebhook" => String::new(),
-        "" => ", failurePolicy Fail".into(),
-        policy => format!(", failurePolicy {policy}"),
-    };
-    let rules = webhook.rules.iter().map(|it| {
-        format!("  {}: {}", targets(&it.resources, &it.api_groups), it.operations.join(", "))
-    });
-    let converted = webhook.conversion_crds.iter().map(|crd| format!("  converts {crd}"));
-    std::iter::once(format!("{} ({}{policy})", webhook.generate_name, webhook.r#type))
-        .chain(rules)
-        .chain(converted)
-}
-
-/// `deployments, statefulsets (apps)`. The core group alone is not named.
-fn targets(resources: &[String], groups: &[String]) -> String {
-    let names = Vec::from_iter(groups.iter().map(|it| if it.is_empty() { "core" } else { it }));
-    match groups.iter().all(String::is_empty) {
-        true => resources.join(", "),
-        false => format!("{} ({})", resources.join(", "), names.join(", ")),
+fn permission_lines(permissions: &[Permission]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for permission in permissions {
+        lines.push(format!("serviceaccount/{}", permission.service_account_name));
+        lines.extend(permission.rules.iter().flatten().map(rule_line));
     }
+    lines
+}
+
+fn rule_line(rule: &PermissionRule) -> String {
+    let mut subject = resources_in_groups(&rule.resources, &rule.api_groups);
+    subject += &rule.non_resource_urls.join(", ");
+    let names = rule.resource_names.join(", ");
+    if !names.is_empty() {
+        subject += &format!(" named {names}");
+    }
+    format!("  {subject}: {}", rule.verbs.as_deref().unwrap_or_default().join(", "))
+}
+
+fn webhook_lines(webhooks: &[WebhookSummary]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for webhook in webhooks {
+        let mut details = webhook.r#type.clone();
+        if webhook.r#type != "ConversionWebhook" {
+            let policy = non_empty(&webhook.failure_policy).unwrap_or("Fail");
+            details += &format!(", failurePolicy {policy}");
+        }
+        lines.push(format!("{} ({details})", webhook.generate_name));
+
+        for rule in &webhook.rules {
+            let resources = resources_in_groups(&rule.resources, &rule.api_groups);
+            lines.push(format!("  {resources}: {}", rule.operations.join(", ")));
+        }
+        for crd in &webhook.conversion_crds {
+            lines.push(format!("  converts {crd}"));
+        }
+    }
+    lines
+}
+
+/// Such as `deployments, statefulsets (apps)`. The core group is named only beside other groups.
+fn resources_in_groups(resources: &[String], groups: &[String]) -> String {
+    let resources = resources.join(", ");
+    if groups.iter().all(String::is_empty) {
+        return resources;
+    }
+    let groups: Vec<_> = groups.iter().map(|group| non_empty(group).unwrap_or("core")).collect();
+    format!("{resources} ({})", groups.join(", "))
 }

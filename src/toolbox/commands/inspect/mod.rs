@@ -1,17 +1,18 @@
 //! `inspect`: what a bundle holds, what it needs, and what would be installed.
 
-mod needs;
+mod csv_summary;
 mod section;
 mod sizes;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use tokio::task::spawn_blocking;
 
-use self::needs::Needs;
+use self::csv_summary::CsvSummary;
 use self::section::{HEADING, section};
-use self::sizes::{Room, Sizes};
-use crate::bundle::{Bundle, Entry, Object};
+use self::sizes::Sizes;
+use crate::bundle::{Bundle, Object};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
@@ -20,7 +21,7 @@ use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
 use crate::error::Result;
 use crate::olm::Step;
-use crate::pack::{self, Encoding, Form};
+use crate::pack;
 use crate::source::Fetcher;
 use crate::text::printable;
 use crate::toolbox::operator;
@@ -73,11 +74,11 @@ struct Inspection<'a> {
     digest: Option<&'a str>,
     verified_keys: &'a [String],
     #[serde(flatten)]
-    needs: Needs<'a>,
+    csv: CsvSummary<'a>,
     objects: Vec<StoredObject<'a>>,
     images: Vec<&'a str>,
     limit: usize,
-    sizes: BTreeMap<Encoding, Room<'a>>,
+    sizes: Sizes,
     #[serde(skip_serializing_if = "Option::is_none")]
     steps: Option<Vec<Step>>,
 }
@@ -97,13 +98,13 @@ impl Args {
         let source = self.source.parse()?;
         let files = Fetcher::sharing(&loader).fetch(&source).await?;
         let bundle = context.check(&source, files, &lint).await?;
-        let measure = move || {
-            let forms = [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT];
-            (forms.map(|form| (form.encoding, pack::sizes(&bundle, form))), bundle)
+
+        let (sizes, bundle) = spawn_blocking(move || (sizes::measure(&bundle), bundle)).await?;
+        let steps = match &self.cluster.namespace {
+            Some(namespace) => Some(operator::steps(&bundle, namespace)?),
+            None => None,
         };
-        let (sizes, bundle) = tokio::task::spawn_blocking(measure).await?;
-        let steps = self.cluster.namespace.map(|namespace| operator::steps(&bundle, &namespace));
-        let inspection = Inspection::of(&bundle, sizes, steps.transpose()?)?;
+        let inspection = Inspection::of(&bundle, sizes, steps);
         match self.output {
             ReportFormat::Text => context.console.print(&inspection.to_text(self.sizes)),
             ReportFormat::Json => context.console.json(&inspection),
@@ -112,15 +113,17 @@ impl Args {
 }
 
 impl<'a> Inspection<'a> {
-    fn of(bundle: &'a Bundle, sizes: Sizes, steps: Option<Vec<Step>>) -> Result<Self> {
-        let limit = pack::room(bundle);
-        let stored = |(it, object): (&'a Entry, _)| StoredObject {
-            object,
-            file: &it.location.file,
-            key: &it.key,
+    fn of(bundle: &'a Bundle, sizes: Sizes, steps: Option<Vec<Step>>) -> Self {
+        let mut objects = Vec::new();
+        for (entry, object) in bundle.objects() {
+            objects.push(StoredObject { object, file: &entry.location.file, key: &entry.key });
+        }
+        // A stored bundle cannot be verified again, so we show the keys that its ConfigMap records.
+        let verified_keys = match &bundle.origin.recorded {
+            Some(recorded) => &recorded.keys,
+            None => bundle.verified_keys(),
         };
-        Ok(Self {
-            needs: Needs::of(&bundle.csv, bundle.readable_properties().0),
+        Self {
             package: bundle.package(),
             name: bundle.name(),
             version: bundle.version(),
@@ -129,63 +132,68 @@ impl<'a> Inspection<'a> {
             default_channel: bundle.annotations.default_channel(),
             image: bundle.origin.image.as_deref(),
             digest: bundle.digest(),
-            verified_keys: bundle
-                .origin
-                .recorded
-                .as_ref()
-                .map_or(bundle.verified_keys(), |it| &it.keys),
-            objects: bundle.objects().map(stored).collect(),
+            verified_keys,
+            csv: CsvSummary::of(&bundle.csv, bundle.readable_properties().0),
+            objects,
             images: bundle.images().into_iter().collect(),
-            limit,
-            sizes: sizes.map(|(encoding, sizes)| (encoding, Room::of(bundle, sizes))).into(),
+            limit: pack::room(bundle),
+            sizes,
             steps,
-        })
+        }
     }
 
-    fn to_text(&self, charts_sizes: bool) -> String {
-        let Needs { install_modes, min_kube_version, replaces, skips, skip_range, .. } =
-            &self.needs;
-        let one = |text: Option<&str>| text.unwrap_or_default().to_owned();
-        let skips = Vec::from_iter(skips.iter().map(String::as_str).chain(*skip_range));
-        let facts = [
-            ("Package", self.package.to_owned()),
-            ("Name", self.name.to_owned()),
-            ("Version", one(self.version)),
-            ("Release", self.release.to_owned()),
-            ("Channels", self.channels.join(", ")),
-            ("Default", one(self.default_channel)),
-            ("Image", one(self.image)),
-            ("Digest", one(self.digest)),
-            ("Signed by", self.verified_keys.join(", ")),
-            ("Replaces", one(*replaces)),
-            ("Skips", skips.join(", ")),
-            ("Modes", install_modes.join(", ")),
-            (
-                "Needs",
-                min_kube_version.map(|it| format!("Kubernetes {it} or later")).unwrap_or_default(),
-            ),
-        ];
-        let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
-        let facts = facts
-            .map(|(label, value)| format!("{HEADING}{label:<10}{HEADING:#}{}", printable(&value)));
+    fn to_text(&self, always_chart_sizes: bool) -> String {
+        let mut lines = self.header_lines();
+        lines.extend(self.csv.lines());
+        lines.extend(section(&format!("Objects ({})", self.objects.len()), &self.object_lines()));
+        lines.extend(section(&format!("Images ({})", self.images.len()), &self.images));
+        lines.extend(sizes::lines(&self.sizes, self.limit, always_chart_sizes));
+        lines.join("\n") + "\n"
+    }
 
-        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-        for StoredObject { object, .. } in &self.objects {
-            by_kind.entry(&object.kind).or_default().push(format!("  {}", object.name));
+    /// One line for each field that has a value.
+    fn header_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut add = |label: &str, value: &str| {
+            if !value.is_empty() {
+                lines.push(format!("{HEADING}{label:<10}{HEADING:#}{}", printable(value)));
+            }
+        };
+        let csv = &self.csv;
+        let skips: Vec<_> = csv.skips.iter().map(String::as_str).chain(csv.skip_range).collect();
+
+        add("Package", self.package);
+        add("Name", self.name);
+        add("Version", self.version.unwrap_or_default());
+        add("Release", self.release);
+        add("Channels", &self.channels.join(", "));
+        add("Default", self.default_channel.unwrap_or_default());
+        add("Image", self.image.unwrap_or_default());
+        add("Digest", self.digest.unwrap_or_default());
+        add("Signed by", &self.verified_keys.join(", "));
+        add("Replaces", csv.replaces.unwrap_or_default());
+        add("Skips", &skips.join(", "));
+        add("Modes", &csv.install_modes.join(", "));
+        if let Some(version) = csv.min_kube_version {
+            add("Needs", &format!("Kubernetes {version} or later"));
         }
-        let objects = by_kind
-            .into_iter()
-            .flat_map(|(kind, names)| [vec![format!("{kind} ({})", names.len())], names].concat());
-        let lines = [
-            facts.collect(),
-            self.needs.lines(),
-            section(&format!("Objects ({})", self.objects.len()), objects),
-            section(
-                &format!("Images ({})", self.images.len()),
-                self.images.iter().map(|it| it.to_string()),
-            ),
-            sizes::lines(&self.sizes, self.limit, charts_sizes),
-        ];
-        lines.concat().join("\n") + "\n"
+        lines
+    }
+
+    /// The names of the objects, grouped by kind.
+    fn object_lines(&self) -> Vec<String> {
+        let mut names_by_kind: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for StoredObject { object, .. } in &self.objects {
+            names_by_kind.entry(&object.kind).or_default().push(&object.name);
+        }
+
+        let mut lines = Vec::new();
+        for (kind, names) in names_by_kind {
+            lines.push(format!("{kind} ({})", names.len()));
+            for name in names {
+                lines.push(format!("  {name}"));
+            }
+        }
+        lines
     }
 }

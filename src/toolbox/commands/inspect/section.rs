@@ -1,4 +1,4 @@
-//! A list under a heading.
+//! A list under a heading, in the text output of `inspect`.
 
 use clap::builder::styling::Style;
 
@@ -6,11 +6,14 @@ use crate::text::printable;
 
 pub const HEADING: Style = Style::new().bold();
 
-/// Nothing, if it has no lines.
-pub fn section(title: &str, lines: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut lines = Vec::from_iter(lines.into_iter().map(|line| format!("  {}", printable(&line))));
-    if !lines.is_empty() {
-        lines.insert(0, format!("\n{HEADING}{title}{HEADING:#}"));
+/// The heading and the indented items. A section with no items has no lines.
+pub fn section(title: &str, items: &[impl AsRef<str>]) -> Vec<String> {
+    if items.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![format!("\n{HEADING}{title}{HEADING:#}")];
+    for item in items {
+        lines.push(format!("  {}", printable(item.as_ref())));
     }
     lines
 }

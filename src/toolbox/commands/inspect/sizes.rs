@@ -1,4 +1,4 @@
-//! What takes the room in a ConfigMap, as a chart.
+//! How much of a ConfigMap a bundle fills under each encoding, and a chart of its largest files.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,67 +11,86 @@ use crate::bundle::Bundle;
 use crate::pack::{self, Encoding, Form, MAX_CONFIGMAP_BYTES};
 use crate::text::{count, grouped};
 
+/// The width in characters of a bar that has reached the limit.
 const BAR_WIDTH: usize = 30;
+/// The blocks from one to seven eighths of a character wide.
+const PARTIAL_BLOCKS: [char; 7] = ['▏', '▎', '▍', '▌', '▋', '▊', '▉'];
 /// How many files the chart shows under each encoding. The JSON has them all.
 const CHARTED_FILES: usize = 5;
-/// Below this share of the limit, a bundle has room to grow for years.
-const NOTABLE_PERCENT: usize = 50;
+/// Below this share of the limit, a bundle has room to grow for years, and needs no chart.
+const CHART_FROM_PERCENT: usize = 50;
 
-/// Of each entry, under each encoding.
-pub type Sizes = [(Encoding, Vec<usize>); 3];
+pub type Sizes = BTreeMap<Encoding, EncodedSize>;
 
-/// What a bundle takes under one encoding.
+/// The size of a bundle under one encoding.
 #[derive(Serialize)]
-pub struct Room<'a> {
+pub struct EncodedSize {
     bytes: usize,
     fits: bool,
-    keys: BTreeMap<&'a str, usize>,
+    /// The bytes under each key of the ConfigMap.
+    keys: BTreeMap<String, usize>,
 }
 
-/// With the chart if it `is_asked` for, or the bundle is large as OLM stores it.
-pub fn lines(sizes: &BTreeMap<Encoding, Room<'_>>, limit: usize, is_asked: bool) -> Vec<String> {
-    let bytes = sizes.get(&Encoding::Gzip).map_or(0, |room| room.bytes);
-    let (percent, limit) = (bytes * 100 / limit.max(1), grouped(limit));
-    if !is_asked && percent < NOTABLE_PERCENT {
-        return vec![format!(
-            "\n{HEADING}Size{HEADING:#} {} bytes as {}, {percent}% of a ConfigMap",
-            grouped(bytes),
-            Form::USUAL_GZIP
-        )];
+/// Encodes the bundle in each way, so it blocks.
+pub fn measure(bundle: &Bundle) -> Sizes {
+    let mut all = Sizes::new();
+    for form in [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT] {
+        let sizes = pack::sizes(bundle, form);
+        let bytes = sizes.iter().sum();
+        let keys = bundle.entries.iter().map(|entry| entry.key.clone()).zip(sizes).collect();
+        all.insert(form.encoding, EncodedSize { bytes, fits: bytes <= pack::room(bundle), keys });
     }
-    let heading = format!("\n{HEADING}Size{HEADING:#} against the limit of {limit} bytes");
-    std::iter::once(heading)
-        .chain(sizes.iter().flat_map(|(encoding, room)| room.chart(*encoding)))
-        .collect()
+    all
 }
 
-impl<'a> Room<'a> {
-    pub fn of(bundle: &'a Bundle, sizes: Vec<usize>) -> Self {
-        let (bytes, keys) = (sizes.iter().sum(), bundle.entries.iter().map(|it| &*it.key));
-        Self { bytes, fits: bytes <= pack::room(bundle), keys: keys.zip(sizes).collect() }
+/// The lines of the section "Size". It has the chart if the bundle is large as OLM stores it.
+pub fn lines(sizes: &Sizes, limit: usize, always_chart: bool) -> Vec<String> {
+    let heading = format!("\n{HEADING}Size{HEADING:#}");
+    let bytes = sizes.get(&Encoding::Gzip).map_or(0, |size| size.bytes);
+    let percent = bytes * 100 / limit.max(1);
+    if !always_chart && percent < CHART_FROM_PERCENT {
+        let form = Form::USUAL_GZIP;
+        let bytes = grouped(bytes);
+        return vec![format!("{heading} {bytes} bytes as {form}, {percent}% of a ConfigMap")];
     }
 
-    fn chart(&self, encoding: Encoding) -> Vec<String> {
-        let verdict = if self.fits { "fits" } else { "does not fit" };
-        let mut keys = Vec::from_iter(self.keys.iter().map(|(key, size)| (key.to_string(), *size)));
-        keys.sort_by_key(|(_, size)| Reverse(*size));
-        if keys.len() > CHARTED_FILES + 1 {
-            let rest = keys.split_off(CHARTED_FILES);
-            keys.push((count(rest.len(), "other file"), rest.iter().map(|(_, size)| size).sum()));
+    let mut lines = vec![format!("{heading} against the limit of {} bytes", grouped(limit))];
+    for (encoding, size) in sizes {
+        let verdict = if size.fits { "fits" } else { "does not fit" };
+        lines.push(format!("  {HEADING}{encoding:<8}{HEADING:#}{}  {verdict}", bar(size.bytes)));
+        for (label, bytes) in largest_files(size) {
+            lines.push(format!("{:10}{}  {label}", "", bar(bytes)));
         }
-        let total = format!("  {HEADING}{encoding:<8}{HEADING:#}{}  {verdict}", bar(self.bytes));
-        let files = keys.iter().map(|(key, size)| format!("{:10}{}  {key}", "", bar(*size)));
-        std::iter::once(total).chain(files).collect()
     }
+    lines
 }
 
-/// The whole width is the limit, in steps of an eighth of a cell.
+/// The keys with the most bytes, followed by one sum for all the others.
+fn largest_files(size: &EncodedSize) -> Vec<(String, usize)> {
+    let mut files: Vec<_> = size.keys.clone().into_iter().collect();
+    files.sort_by_key(|(_, bytes)| Reverse(*bytes));
+    // A single other file takes no more lines than its sum would.
+    if files.len() > CHARTED_FILES + 1 {
+        let others = files.split_off(CHARTED_FILES);
+        let sum = others.iter().map(|(_, bytes)| bytes).sum();
+        files.push((count(others.len(), "other file"), sum));
+    }
+    files
+}
+
+/// A bar, followed by the number of bytes and their share of the limit.
 fn bar(bytes: usize) -> String {
     let eighths = (bytes * BAR_WIDTH * 8).div_ceil(MAX_CONFIGMAP_BYTES).min(BAR_WIDTH * 8);
-    let mut cells = "█".repeat(eighths / 8);
-    cells.extend((eighths % 8).checked_sub(1).and_then(|part| "▏▎▍▌▋▊▉".chars().nth(part)));
+    let mut blocks = "█".repeat(eighths / 8);
+    if let Some(index) = (eighths % 8).checked_sub(1)
+        && let Some(block) = PARTIAL_BLOCKS.get(index)
+    {
+        blocks.push(*block);
+    }
+
     let is_over = bytes > MAX_CONFIGMAP_BYTES;
     let (colour, edge) = if is_over { (AnsiColor::Red, '▶') } else { (AnsiColor::Green, '│') };
-    let (style, percent) = (colour.on_default(), bytes * 100 / MAX_CONFIGMAP_BYTES);
-    format!("{style}{cells:BAR_WIDTH$}{style:#}{edge} {:>10} {percent:>4}%", grouped(bytes))
+    let style = colour.on_default();
+    let percent = bytes * 100 / MAX_CONFIGMAP_BYTES;
+    format!("{style}{blocks:BAR_WIDTH$}{style:#}{edge} {:>10} {percent:>4}%", grouped(bytes))
 }
