@@ -1,22 +1,38 @@
 //! cert-manager's Issuer and Certificate, with only the fields that we set.
 
-use kube::CustomResource;
-use serde::{Deserialize, Serialize};
+use kube::core::{ObjectMeta, TypeMeta};
+use serde::Serialize;
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize)]
-#[kube(group = "cert-manager.io", version = "v1", kind = "Issuer", namespaced)]
-#[kube(schema = "disabled")]
+pub fn type_meta(kind: &str) -> TypeMeta {
+    TypeMeta { api_version: "cert-manager.io/v1".into(), kind: kind.into() }
+}
+
+#[derive(Serialize)]
+pub struct Issuer {
+    #[serde(flatten)]
+    pub types: TypeMeta,
+    pub metadata: ObjectMeta,
+    pub spec: IssuerSpec,
+}
+
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IssuerSpec {
     pub self_signed: SelfSigned,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Serialize)]
 pub struct SelfSigned {}
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize)]
-#[kube(group = "cert-manager.io", version = "v1", kind = "Certificate", namespaced)]
-#[kube(schema = "disabled")]
+#[derive(Serialize)]
+pub struct Certificate {
+    #[serde(flatten)]
+    pub types: TypeMeta,
+    pub metadata: ObjectMeta,
+    pub spec: CertificateSpec,
+}
+
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CertificateSpec {
     pub common_name: String,
@@ -28,7 +44,7 @@ pub struct CertificateSpec {
     pub usages: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Serialize)]
 pub struct IssuerRef {
     pub name: String,
 }

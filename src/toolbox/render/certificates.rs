@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::cert_manager::{
-    Certificate, CertificateSpec, Issuer, IssuerRef, IssuerSpec, SelfSigned,
+    Certificate, CertificateSpec, Issuer, IssuerRef, IssuerSpec, SelfSigned, type_meta,
 };
 use super::operator::named_in;
 use super::options::CertProvider;
@@ -63,6 +63,7 @@ impl Certificates<'_> {
 
     fn issuer(self, secret: &str) -> Issuer {
         Issuer {
+            types: type_meta("Issuer"),
             metadata: named_in(self.namespace, format!("{secret}-selfsigned-issuer")),
             spec: IssuerSpec { self_signed: SelfSigned {} },
         }
@@ -71,6 +72,7 @@ impl Certificates<'_> {
     fn certificate(self, service: &Service, issuer: &Issuer, secret: String) -> Certificate {
         let host = format!("{}.{}", service.name_any(), self.namespace);
         Certificate {
+            types: type_meta("Certificate"),
             metadata: named_in(self.namespace, &secret),
             spec: CertificateSpec {
                 // With the namespace, it could be longer than the 64 bytes that X.509 allows.
@@ -82,7 +84,7 @@ impl Certificates<'_> {
                 ],
                 duration: DURATION.into(),
                 renew_before: RENEW_BEFORE.into(),
-                issuer_ref: IssuerRef { name: issuer.name_any() },
+                issuer_ref: IssuerRef { name: issuer.metadata.name.clone().unwrap_or_default() },
                 secret_name: secret,
                 usages: vec!["server auth".into()],
             },
