@@ -73,32 +73,34 @@ fn content<'a>(bundle: &'a Bundle, key: &str) -> &'a [u8] {
     &bundle.entries.iter().find(|entry| entry.key == key).expect(key).content
 }
 
-/// Each section of the page is a code, its severity, and an example. An example that starts with a
-/// path is a file for the demo bundle, and must give that finding.
 #[test]
-fn the_page_of_findings_matches_the_code() {
-    let page = include_str!("../../docs/findings.md");
+fn the_manual_has_each_code_once_and_under_its_severity() {
+    let page = include_str!("../../docs/validate.md");
     let mut documented = BTreeSet::new();
-    for group in page.split("\n## ").skip(1) {
+    for group in page.split("\n### ").skip(1) {
         let severity =
             if group.starts_with("Errors") { Severity::Error } else { Severity::Warning };
-        for section in group.split("\n### ").skip(1) {
-            let name = section.lines().next().unwrap();
+        for row in group.split("\n| `").skip(1) {
+            let (name, _) = row.split_once('`').unwrap();
             let code = *Code::ALL.iter().find(|code| code.name() == name).expect(name);
             assert_eq!(code.severity(), severity, "{name}");
             assert!(documented.insert(code), "{name} is there twice");
-            let file = section.split("```").nth(1).expect(name).strip_prefix("yaml\n# ");
-            if let Some((path, content)) = file.and_then(|file| file.split_once('\n')) {
-                let checked = demo()
-                    .with(path, content)
-                    .check_with(&CheckOptions { lenient: true, ..CheckOptions::default() })
-                    .unwrap();
-                let codes = Vec::from_iter(checked.findings.iter().map(|finding| finding.code));
-                assert!(codes.contains(&code), "the example of {name} gives {codes:?}");
-            }
         }
     }
     assert_eq!(documented, Code::ALL.iter().copied().collect());
+}
+
+#[test]
+fn each_example_gives_its_finding() {
+    let examples = include_str!("../../tests/fixtures/findings.txt");
+    for example in examples.split("=== ").skip(1) {
+        let (heading, content) = example.split_once('\n').unwrap();
+        let (name, path) = heading.split_once(' ').unwrap();
+        let options = CheckOptions { lenient: true, ..CheckOptions::default() };
+        let checked = demo().with(path, content).check_with(&options).unwrap();
+        let codes: Vec<_> = checked.findings.iter().map(|finding| finding.code.name()).collect();
+        assert!(codes.contains(&name), "the example of {name} gives {codes:?}");
+    }
 }
 
 #[test]

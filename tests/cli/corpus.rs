@@ -210,14 +210,14 @@ mod any_checkout {
     #[test]
     #[ignore = "needs BUNDLE_CORPUS"]
     fn each_bundle_is_accepted_or_refused_with_a_documented_cause() {
-        let manual = include_str!("../../docs/findings.md");
+        let manual = include_str!("../../docs/validate.md");
         let codes = for_each_bundle(|bundle| {
             let (code, report) = validate(bundle);
             assert_eq!(report["exitCode"], code);
             let has_error = findings(&report).any(|finding| finding["severity"] == "error");
             assert_eq!(code != 0, has_error || report["error"]["message"].is_string(), "{report}");
             for name in findings(&report).map(|finding| finding["code"].as_str().unwrap()) {
-                assert!(manual.contains(&format!("\n### {name}\n")), "{name} is not documented");
+                assert!(manual.contains(&format!("\n| `{name}` |")), "{name} is not documented");
             }
             // Only a bundle that can be stored has a fit, whether or not it would install.
             let is_stored = report["fit"].is_object();

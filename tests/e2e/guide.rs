@@ -11,6 +11,7 @@ use crate::support::Run;
 
 pub const GUIDE: &str = include_str!("../../docs/guide.md");
 const EXAMPLE_REGISTRY: &str = "registry.example.com:5000";
+const BY_HAND: &str = "## Do the same step by step";
 const NEEDS_OLM: &str = "From here on, OLM must be running";
 
 /// Each command of `page`, with its output.
@@ -59,7 +60,8 @@ pub fn follow(page: &str) {
 #[test]
 #[ignore = "needs a cluster and jq"]
 fn the_guide_leads_to_a_configmap_that_the_plan_owns() {
-    follow(GUIDE.split_once(NEEDS_OLM).expect("the guide says where OLM is needed").0);
+    let (_, by_hand) = GUIDE.split_once(BY_HAND).expect("the guide has steps to take by hand");
+    follow(by_hand.split_once(NEEDS_OLM).expect("the guide says where OLM is needed").0);
 
     let get = |object| kubectl(["get", "-n", "demo", "-o", "json", object]).run().exits(0).json();
     let (plan, configmap) = (get("installplan/install-demo"), get("configmap/bundle"));

@@ -91,7 +91,7 @@ fn registry_on_loopback() -> String {
 #[ignore = "needs a cluster"]
 fn the_rules_in_the_manual_are_enough() {
     let (plan, bundle) = (Plan::new(), Scratch::demo());
-    let manual = include_str!("../../../docs/launch.md");
+    let manual = include_str!("../../../docs/job.md");
     let rules = manual.rsplit_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
     let head = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: launch}";
     plan.0.apply(&format!("{head}\n{rules}"));

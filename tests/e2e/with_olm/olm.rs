@@ -1,6 +1,6 @@
 //! Runs an unmodified OLM beside the tests, with our image as its `--opmImage`.
 //!
-//! `OLM_BIN` names a folder with OLM's programs and CRDs; docs/testing.md lists them.
+//! `OLM_BIN` names a folder with OLM's programs and CRDs; docs/architecture.md lists them.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -26,7 +26,7 @@ pub fn program(name: &str) -> PathBuf {
     let path = Path::new(&variable("OLM_BIN")).join(name);
     assert!(
         path.exists(),
-        "{} is missing: docs/testing.md says what OLM_BIN holds",
+        "{} is missing: docs/architecture.md says what OLM_BIN holds",
         path.display()
     );
     path
