@@ -1,19 +1,21 @@
 //! Runs every check on a bundle's files, in two stages.
 //!
 //! The first stage finds what keeps a bundle from being stored. It needs only the outline of each
-//! document but the CSV. The second, in `lint`, reads each document whole, and finds what would
+//! document except the CSV. The second, in `lint`, reads each document whole, and finds what would
 //! stop an install.
 
+use std::collections::BTreeSet;
+
 use super::annotations::{self, Annotations};
-use super::declarations::Declarations;
+use super::code::Code;
 use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
 use super::finding::{Finding, Rules, Tally};
 use super::lint::CheckOptions;
 use super::manifest::{self, Contents};
-use super::valid::Bundle;
-use super::{consistency, keys, metadata, secrecy, threads};
+use super::model::Bundle;
+use super::{Declarations, consistency, keys, metadata, secrecy, threads};
 use crate::error::{ErrorKind, Result};
 
 /// The result of checking a bundle's files.
@@ -79,7 +81,7 @@ impl Files {
         if let Some(bundle) = &checked.bundle {
             checked.findings.extend(bundle.lint(options));
         }
-        checked.findings.sort_by(Finding::by_place);
+        checked.findings.sort_by(Finding::by_location);
         if checked.findings.iter().any(Finding::is_error) {
             checked.uninstallable = checked.bundle.take();
         }
@@ -98,7 +100,7 @@ fn check_for_storing(files: &Files, rules: Rules) -> Result<Checked> {
     let layout = annotations.layout();
     match &csv {
         // A CRD that seems to be missing may be in the file that cannot be read.
-        Some(_) if findings.iter().any(consistency::is_unread) => {}
+        Some(_) if findings.iter().any(is_unread_manifest_error) => {}
         Some(csv) => findings.extend(consistency::missing_crds(csv, &entries)),
         None => findings.extend(consistency::missing_csv(files, &layout, &findings)),
     }
@@ -106,12 +108,13 @@ fn check_for_storing(files: &Files, rules: Rules) -> Result<Checked> {
         findings.extend(consistency::metadata_elsewhere(files, &layout));
     }
     findings.extend(consistency::duplicate_objects(&entries));
-    findings.extend(Declarations::of(&entries).shadowed);
+    let declarations = Declarations::of(&entries);
+    report_declarations(&declarations, &mut findings);
     if rules == Rules::Opm {
         consistency::drop_unseen_duplicates(&mut entries);
     }
-    findings.extend(consistency::non_files(files));
-    findings.extend(consistency::unreadable_files(files));
+    findings.extend(files.non_files.iter().map(consistency::non_file));
+    findings.extend(consistency::not_world_readable(files));
 
     let has_errors = findings.iter().any(Finding::is_error);
     let findings = ready_to_show(findings, files);
@@ -125,9 +128,11 @@ fn check_for_storing(files: &Files, rules: Rules) -> Result<Checked> {
         for entry in &mut entries {
             entry.location.drop_excerpt();
         }
-        let bundle = Bundle { annotations, csv: csv.csv, entries, origin: files.origin.clone() };
-        confirm_listing(&bundle)?;
-        checked.bundle = Some(bundle);
+        if let Some(listing) = &files.origin.listing {
+            listing.confirm(annotations.package(), &csv.csv)?;
+        }
+        let origin = files.origin.clone();
+        checked.bundle = Some(Bundle { annotations, csv: csv.csv, entries, declarations, origin });
     }
     Ok(checked)
 }
@@ -158,7 +163,7 @@ fn read_documents(files: &Files, rules: Rules, limits: &Limits) -> Result<Conten
     };
     let mut all = Contents::default();
     for contents in threads::try_map(&queue, |(file, _)| file.content.len(), read)? {
-        all.absorb(contents);
+        all.append(contents);
     }
     Ok(all)
 }
@@ -170,7 +175,7 @@ fn read_annotations(
     findings: &mut Vec<Finding>,
 ) -> Result<Annotations> {
     let Some(file) = &files.annotations else {
-        findings.push(rules.forgive(consistency::missing_annotations(files)));
+        findings.push(rules.warn_if_opm(consistency::missing_annotations(files)));
         return Ok(Annotations::default());
     };
     let (annotations, faults) = annotations::read(file, &files.labels, rules, limits)?;
@@ -178,21 +183,32 @@ fn read_annotations(
     Ok(annotations)
 }
 
+fn is_unread_manifest_error(finding: &Finding) -> bool {
+    consistency::is_about_unread_manifest(finding) && finding.is_error()
+}
+
+/// Faults in the structure of a list are left to the lint, which describes them in more detail.
+fn report_declarations(declarations: &Declarations, findings: &mut Vec<Finding>) {
+    // A file that is not text was reported when it was decoded.
+    let reported: BTreeSet<String> = findings
+        .iter()
+        .filter(|finding| finding.code == Code::UnparsableMetadata)
+        .map(|finding| finding.file().to_owned())
+        .collect();
+    for fault in &declarations.faults {
+        if fault.code == Code::UnparsableMetadata && !reported.contains(fault.file()) {
+            findings.push(fault.clone());
+        }
+    }
+    findings.extend_from_slice(&declarations.shadowed);
+}
+
 /// Sorts the findings, keeps only the first few of each code, and takes Secrets' values out of them.
 fn ready_to_show(mut findings: Vec<Finding>, files: &Files) -> Vec<Finding> {
-    findings.sort_by(Finding::by_place);
+    findings.sort_by(Finding::by_location);
     let mut tally = Tally::default();
-    findings.retain(|finding| tally.admits(finding.code));
+    findings.retain(|finding| tally.count(finding.code));
     findings.extend(tally.omissions());
     secrecy::conceal(files, &mut findings);
     findings
-}
-
-/// A bundle that was chosen from a catalog must be the one that the catalog lists.
-fn confirm_listing(bundle: &Bundle) -> Result<()> {
-    if let Some(listing) = &bundle.origin.listing {
-        listing.confirm(bundle.package(), &bundle.csv.spec.version)?;
-        bundle.confirm_release()?;
-    }
-    Ok(())
 }

@@ -1,18 +1,19 @@
-//! Every kind of finding: its stable code, how grave it is, and what to do about it.
+//! Every kind of finding: its stable code, its severity, and what to do about it.
 
 use serde::Serialize;
 
-/// How grave a finding is.
+/// How serious a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
     /// OLM would fail or install the wrong thing, and no repair is possible without guessing.
     Error,
-    /// The bundle can be stored all the same.
+    /// The bundle can still be stored.
     Warning,
 }
 
+/// Defines `Code` from rows of the form `SEVERITY VARIANT "name": "default remedy"`.
 macro_rules! codes {
     ($($severity:ident $variant:ident $name:literal: $remedy:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,6 +40,7 @@ macro_rules! codes {
 }
 
 codes! {
+    // These errors keep a bundle from being stored. `prevents_storing` relies on their order.
     Error MissingAnnotations "missing-annotations":
         "name the folder or image that holds manifests/ and metadata/annotations.yaml",
     Error InvalidAnnotations "invalid-annotations":
@@ -58,7 +60,7 @@ codes! {
     Error InvalidCsv "invalid-csv": "OLM cannot load the ClusterServiceVersion until this is fixed",
     Error TooLarge "too-large": "shorten the largest files; --split helps only if `install` is to install the bundle",
 
-    // From here on, an error does not keep a bundle from being stored.
+    // These errors stop an install, but the bundle can be stored.
     Error InvalidName "invalid-name": "choose a name that Kubernetes takes",
     Error InvalidLabel "invalid-label": "correct or remove it; a long or free-form value belongs in an annotation",
     Error MissingField "missing-field": "add the field; OLM cannot run the CSV without it",
@@ -76,6 +78,7 @@ codes! {
     Error DataLoss "data-loss": "keep those fields in the CRD, or remove them from the resources first",
     Error CelConstraint "cel-constraint": "check for yourself that an operator meets the rule",
 
+    // Warnings about the content of an object.
     Warning UnknownField "unknown-field": "correct its spelling or its indentation, or remove it",
     Warning UnquotedValue "unquoted-value": "put it in quotes; OLM may refuse it, change it or drop it",
     Warning BlankField "blank-field": "fill it in; OLM leaves it blank, and kubectl would refuse the CSV",
@@ -97,6 +100,7 @@ codes! {
     Warning InvalidDependency "invalid-dependency": "correct the entry; opm or OLM's resolver drops it or fails on it",
     Warning NotChecked "not-checked": "use a cluster that has OLM and this kind, as a user who may install the operator",
 
+    // Warnings about a file that was repaired or left out.
     Warning SeveralObjects "several-objects": "give each object a file of its own",
     Warning EmptyDocument "empty-document": "remove what stands before the object, or the `---` after it",
     Warning YamlDirective "yaml-directive": "remove the line",
@@ -110,6 +114,7 @@ codes! {
     Warning ObjectInMetadata "object-in-metadata": "move the file to the manifests folder to install it, or remove it",
     Warning StrayInMetadata "stray-in-metadata": "keep only plain files in the metadata folder",
 
+    // Other warnings.
     Warning DuplicateKey "duplicate-key": "remove one of the two",
     Warning DuplicateObject "duplicate-object": "remove one of the two",
     Warning MissingApiVersion "missing-api-version": "add the object's apiVersion",

@@ -1,4 +1,4 @@
-//! The checks that need more than one file.
+//! The checks that look at more than one file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,77 +6,97 @@ use super::annotations::Layout;
 use super::code::Code;
 use super::csv::{CheckedCsv, OwnedCrd};
 use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
-use super::files::{File, Files, Lookalike, base_name};
-use super::finding::{Finding, Location, MAX_OF_A_CODE, Rules};
+use super::files::{File, Files, Lookalike, NonFile, base_name};
+use super::finding::{Finding, Location, MAX_FINDINGS_PER_CODE, Rules};
 use super::manifest::Contents;
 use crate::oci::tree::NonFileKind;
 use crate::text::count;
 
-/// Takes the CSV that OLM would, from entries that are sorted by key.
+/// Takes the CSV that OLM would take: the last by key, of those that it can see. The entries must
+/// be sorted by key.
 pub fn choose_csv(contents: &mut Contents, rules: Rules) -> Option<CheckedCsv> {
-    let is_csv = |entry: &&Entry| entry.is_of_kind(CSV_KIND);
-    let chosen = contents.entries.iter().filter(is_csv).max_by_key(|it| it.is_seen_by_olm)?.clone();
-    for other in contents.entries.iter().filter(is_csv).filter(|entry| entry.key != chosen.key) {
-        let message = format!("the bundle has another {CSV_KIND}, in {}", chosen.location);
-        let finding = Finding::new(Code::SeveralCsvs, other.location.clone(), message);
-        contents.findings.push(rules.forgive(finding));
+    let csvs = contents.entries.iter().filter(|entry| entry.is_of_kind(CSV_KIND));
+    let chosen = csvs.clone().max_by_key(|entry| entry.is_seen_by_olm)?.clone();
+    for other in csvs {
+        if other.key != chosen.key {
+            let message = format!("the bundle has another {CSV_KIND}, in {}", chosen.location);
+            let finding = Finding::new(Code::SeveralCsvs, other.location.clone(), message);
+            contents.findings.push(rules.warn_if_opm(finding));
+        }
     }
-    // One that stock OLM never saw must not win now.
-    contents.entries.retain(|it| !is_csv(&it) || it.is_seen_by_olm || it.key == chosen.key);
+
+    // Once stored, a CSV that stock OLM never saw could win over the chosen one.
+    contents.entries.retain(|entry| {
+        !entry.is_of_kind(CSV_KIND) || entry.is_seen_by_olm || entry.key == chosen.key
+    });
     let mut csv = contents.csvs.drain(..).find(|csv| csv.location == chosen.location)?;
     contents.findings.append(&mut csv.findings);
     Some(csv)
 }
 
 pub fn missing_annotations(files: &Files) -> Finding {
-    let finding = |text| {
-        Finding::new(Code::MissingAnnotations, Location::file("metadata/annotations.yaml"), text)
+    let finding = |message| {
+        let location = Location::file("metadata/annotations.yaml");
+        Finding::new(Code::MissingAnnotations, location, message)
     };
-    match files.resembles.filter(|_| files.manifests.is_empty()) {
-        None => finding("the bundle has no annotations.yaml"),
-        Some(Lookalike::Catalog) => finding("this is a catalog, and not a bundle")
-            .with_remedy("give it as --catalog, and name one of its packages as package:NAME"),
-        Some(Lookalike::Program) => {
+    match files.resembles {
+        Some(Lookalike::Catalog) if files.manifests.is_empty() => {
+            finding("this is a catalog, and not a bundle")
+                .with_remedy("give it as --catalog, and name one of its packages as package:NAME")
+        }
+        Some(Lookalike::Program) if files.manifests.is_empty() => {
             finding("this image runs a program, such as the operator itself, and is not a bundle")
                 .with_remedy("name the operator's bundle image, whose name often ends in -bundle")
         }
+        _ => finding("the bundle has no annotations.yaml"),
     }
 }
 
-pub fn is_unread(finding: &Finding) -> bool {
-    matches!(finding.code, Code::NotText | Code::UnparsableManifest) && finding.is_error()
+/// Whether the finding says that a manifest could not be read.
+pub fn is_about_unread_manifest(finding: &Finding) -> bool {
+    matches!(finding.code, Code::NotText | Code::UnparsableManifest)
 }
 
-/// `None` where another error is the cause.
+/// The finding for a bundle without a CSV. Returns `None` if one of `findings` explains that.
 pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Option<Finding> {
-    let finding = |text| Finding::new(Code::MissingCsv, Location::folder(&layout.manifests), text);
-    let lack = format!("the bundle has no {CSV_KIND}");
-    let unread =
-        findings.iter().filter(|it| matches!(it.code, Code::NotText | Code::UnparsableManifest));
-    let unread = BTreeMap::from_iter(unread.map(|it| (it.file(), it.is_error())));
-    let holds_the_csv = |file: &File| {
-        unread.get(&*file.path) == Some(&true)
-            && memchr::memmem::find(&file.content, CSV_KIND.as_bytes()).is_some()
-    };
+    let finding =
+        |message| Finding::new(Code::MissingCsv, Location::folder(&layout.manifests), message);
+    let no_csv = format!("the bundle has no {CSV_KIND}");
+
     if files.manifests.is_empty() {
-        let is_explained =
-            findings.iter().any(|it| it.code == Code::MissingAnnotations && it.is_error());
-        let finding =
-            finding(format!("the manifests folder is missing or has no files, so {lack}"));
+        let is_not_a_bundle = findings
+            .iter()
+            .any(|finding| finding.code == Code::MissingAnnotations && finding.is_error());
+        if is_not_a_bundle {
+            return None;
+        }
+        let message = format!("the manifests folder is missing or has no files, so {no_csv}");
         let remedy = "put the manifests in this folder, or name theirs in annotations.yaml";
-        (!is_explained).then(|| finding.with_remedy(remedy))
-    } else if files.manifests.iter().any(holds_the_csv) {
-        None
-    } else if !unread.is_empty() {
-        Some(finding(format!("{lack} among the files that could be read")))
+        return Some(finding(message).with_remedy(remedy));
+    }
+
+    let unread: BTreeMap<&str, &Finding> = findings
+        .iter()
+        .filter(|finding| is_about_unread_manifest(finding))
+        .map(|finding| (finding.file(), finding))
+        .collect();
+    for file in &files.manifests {
+        let has_error = unread.get(file.path.as_str()).is_some_and(|finding| finding.is_error());
+        if has_error && file.contains(CSV_KIND) {
+            return None;
+        }
+    }
+    if unread.is_empty() {
+        Some(finding(no_csv))
     } else {
-        Some(finding(lack))
+        Some(finding(format!("{no_csv} among the files that could be read")))
     }
 }
 
-/// A slip in the path can lose the other metadata files without a word.
+/// A typo in the path of the metadata folder would silently lose the other metadata files.
 pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
-    let (annotations, folder) = (files.annotations.as_ref()?, &layout.metadata);
+    let annotations = files.annotations.as_ref()?;
+    let folder = &layout.metadata;
     let is_in_folder = |file: &File| {
         file.path.ends_with(format!("{folder}/{}", file.name()).trim_start_matches('/'))
     };
@@ -88,25 +108,37 @@ pub fn metadata_elsewhere(files: &Files, layout: &Layout) -> Option<Finding> {
 }
 
 pub fn missing_crds(csv: &CheckedCsv, entries: &[Entry]) -> Vec<Finding> {
-    let crds = entries.iter().filter(|entry| entry.is_of_kind(CRD_KIND));
-    // A CRD is listed once for each of its versions, and reported once.
-    let mut settled = BTreeSet::from_iter(crds.flat_map(|it| &it.object).map(|it| &it.name));
-    let missing =
-        csv.owned_crds.iter().filter(|crd| !crd.name.is_empty() && settled.insert(&crd.name));
-    let entry = entries.iter().find(|entry| entry.location == csv.location);
-    let finding = |OwnedCrd { name, at }: &OwnedCrd| {
-        let message = format!("the CSV owns the CRD {name:.253}, which is not in the bundle");
-        Some(Finding::new(Code::MissingOwnedCrd, entry?.place(csv.start + at), message))
+    let Some(csv_entry) = entries.iter().find(|entry| entry.location == csv.location) else {
+        return Vec::new();
     };
-    missing.take(MAX_OF_A_CODE).filter_map(finding).collect()
+    let objects = entries.iter().filter_map(|entry| entry.object.as_ref());
+    let shipped: BTreeSet<&String> =
+        objects.filter(|object| object.kind == CRD_KIND).map(|object| &object.name).collect();
+
+    // The CSV lists a CRD once for each of its versions, but it is reported only once.
+    let mut reported = BTreeSet::new();
+    let mut findings = Vec::new();
+    for OwnedCrd { name, at } in &csv.owned_crds {
+        if name.is_empty() || shipped.contains(name) || !reported.insert(name) {
+            continue;
+        }
+        let message = format!("the CSV owns the CRD {name:.253}, which is not in the bundle");
+        let location = csv_entry.locate(csv.start + at);
+        findings.push(Finding::new(Code::MissingOwnedCrd, location, message));
+        if findings.len() == MAX_FINDINGS_PER_CODE {
+            break;
+        }
+    }
+    findings
 }
 
 pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
-    let mut firsts = BTreeMap::new();
+    let mut first_locations = BTreeMap::new();
     let mut findings = Vec::new();
     for Entry { object, location, .. } in entries {
-        let Some(object @ Object { kind, name, .. }) = object else { continue };
-        let first = *firsts.entry(object.identity()).or_insert(location);
+        let Some(object) = object else { continue };
+        let Object { kind, name, .. } = object;
+        let first = *first_locations.entry(object.identity()).or_insert(location);
         if first != location && kind != CSV_KIND && !name.is_empty() {
             let message = format!("the {kind:.60} {name:.253} is also in {first}");
             findings.push(Finding::new(Code::DuplicateObject, location.clone(), message));
@@ -115,42 +147,48 @@ pub fn duplicate_objects(entries: &[Entry]) -> Vec<Finding> {
     findings
 }
 
-/// For standing in for opm: an object that stock OLM never saw must not replace one that it did.
+/// When we stand in for opm, an object that stock OLM never saw must not replace one that it did.
 pub fn drop_unseen_duplicates(entries: &mut Vec<Entry>) {
-    let identity = |entry: &Entry| Some(entry.object.as_ref()?.identity().map(str::to_owned));
-    let seen = entries.iter().filter(|entry| entry.is_seen_by_olm);
-    let seen: BTreeSet<_> = seen.filter_map(identity).collect();
-    entries.retain(|it| it.is_seen_by_olm || identity(it).is_none_or(|it| !seen.contains(&it)));
+    let seen: Vec<Object> = entries
+        .iter()
+        .filter(|entry| entry.is_seen_by_olm)
+        .filter_map(|entry| entry.object.clone())
+        .collect();
+    let seen: BTreeSet<_> = seen.iter().map(Object::identity).collect();
+    entries.retain(|entry| match &entry.object {
+        Some(object) => entry.is_seen_by_olm || !seen.contains(&object.identity()),
+        None => true,
+    });
 }
 
-pub fn non_files(files: &Files) -> impl Iterator<Item = Finding> {
-    files.non_files.iter().map(|entry| {
-        let what = match entry.kind {
-            NonFileKind::Folder => "a folder",
-            NonFileKind::BrokenLink => "a link that leads to no file inside the bundle",
-            NonFileKind::Special => "a device, a pipe or a socket",
-        };
-        // Emacs locks a file with a dangling link.
-        let is_lock = base_name(&entry.path).starts_with(".#");
-        use Code::*;
-        let (code, consequence) = match entry.kind {
-            _ if is_lock => (LeftoverFile, "an editor left it behind, and it is left out"),
-            _ if !entry.among_manifests => {
-                (StrayInMetadata, "it is left out, but opm would fail on it")
-            }
-            NonFileKind::Folder => (FolderInManifests, "OLM reads no folders among the manifests"),
-            _ => (UnreadableManifest, "there is no manifest to read"),
-        };
-        Finding::new(code, Location::file(&entry.path), format!("this is {what}; {consequence}"))
-    })
+pub fn non_file(entry: &NonFile) -> Finding {
+    let what = match entry.kind {
+        NonFileKind::Folder => "a folder",
+        NonFileKind::BrokenLink => "a link that leads to no file inside the bundle",
+        NonFileKind::Special => "a device, a pipe or a socket",
+    };
+    // Emacs locks a file with a dangling link.
+    let is_emacs_lock = base_name(&entry.path).starts_with(".#");
+    let (code, consequence) = if is_emacs_lock {
+        (Code::LeftoverFile, "an editor left it behind, and it is left out")
+    } else if !entry.among_manifests {
+        (Code::StrayInMetadata, "it is left out, but opm would fail on it")
+    } else if entry.kind == NonFileKind::Folder {
+        (Code::FolderInManifests, "OLM reads no folders among the manifests")
+    } else {
+        (Code::UnreadableManifest, "there is no manifest to read")
+    };
+    Finding::new(code, Location::file(&entry.path), format!("this is {what}; {consequence}"))
 }
 
 /// OLM's helper reads the manifests and `annotations.yaml` as a user that the image does not know.
-pub fn unreadable_files(files: &Files) -> Option<Finding> {
-    let read = files.annotations.iter().chain(&files.manifests);
-    let unreadable: Vec<_> = read.filter(|file| !file.readable_by_all).collect();
-    let which = format!("{}, this one first", count(unreadable.len(), "file"));
-    let message =
-        format!("the image's modes keep stock OLM's non-root helper from reading {which}");
-    Some(Finding::new(Code::NotWorldReadable, Location::file(&unreadable.first()?.path), message))
+pub fn not_world_readable(files: &Files) -> Option<Finding> {
+    let read_by_helper = files.annotations.iter().chain(&files.manifests);
+    let unreadable: Vec<_> = read_by_helper.filter(|file| !file.readable_by_all).collect();
+    let first = unreadable.first()?;
+    let message = format!(
+        "the image's modes keep stock OLM's non-root helper from reading {}, this one first",
+        count(unreadable.len(), "file")
+    );
+    Some(Finding::new(Code::NotWorldReadable, Location::file(&first.path), message))
 }

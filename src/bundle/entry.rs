@@ -1,14 +1,15 @@
-//! What a bundle comes to: values to store, each under its own key and with at most one object.
+//! The pieces in which a bundle is stored. Each has its own key and holds at most one object.
 
 use bytes::Bytes;
 use serde::Serialize;
 
+use super::files::{File, base_name};
 use super::finding::Location;
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
 use crate::yaml::{self, Detail, Document, ParseBudget, Parsed};
 
-/// What file systems allow.
+/// The longest name that file systems allow.
 const MAX_FILE_NAME_BYTES: usize = 255;
 pub const CSV_KIND: &str = "ClusterServiceVersion";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
@@ -43,17 +44,17 @@ pub struct Entry {
     /// Legal in a ConfigMap, and unique in the bundle.
     pub key: String,
     pub folder: Folder,
-    /// Where it starts in the source.
+    /// Where the entry is in the source. For an object, this is the location of its kind.
     pub location: Location,
     /// How many lines of its file come before `content`.
     pub lines_before: usize,
-    /// Which of its file's documents it is, from 0.
+    /// Its position among the documents of its file, from 0.
     pub index: usize,
-    /// Whether stock OLM's reader gets to it too.
+    /// Whether stock OLM would read it too. That reads only the first document of a UTF-8 file.
     pub is_seen_by_olm: bool,
-    /// Whether its file has other documents, and a Secret among them.
+    /// Whether its file has several documents, of which one is a Secret.
     pub is_beside_secret: bool,
-    /// The file's own bytes, or after a repair the document's own.
+    /// The whole file, or only this document if the file had to be repaired.
     pub content: Bytes,
     pub object: Option<Object>,
 }
@@ -79,27 +80,34 @@ pub struct Object {
     /// Empty if the manifest has none.
     pub api_version: String,
     pub kind: String,
-    /// As for OLM, `generateName` stands in for a missing name.
+    /// If the object has no name, this is its `generateName`, as in OLM.
     pub name: String,
 }
 
+/// What stays the same about an object in every version of its API.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectIdentity<'a> {
+    group: &'a str,
+    kind: &'a str,
+    name: &'a str,
+}
+
 impl Object {
+    /// The API group, which is empty for the core kinds.
     pub fn group(&self) -> &str {
-        self.identity()[0]
+        self.api_version.split_once('/').map_or("", |(group, _version)| group)
     }
 
-    /// The group, kind and name, which are the same in every version of its API.
-    pub fn identity(&self) -> [&str; 3] {
-        [self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind, &self.name]
+    pub(super) fn identity(&self) -> ObjectIdentity<'_> {
+        ObjectIdentity { group: self.group(), kind: &self.kind, name: &self.name }
     }
 }
 
 impl Entry {
-    /// A whole file with no object in it, and no key yet.
+    /// Makes an entry that has no object and no key yet.
     pub fn new(folder: Folder, location: Location, content: Bytes) -> Self {
-        let key = String::new();
         Self {
-            key,
+            key: String::new(),
             folder,
             location,
             lines_before: 0,
@@ -111,47 +119,60 @@ impl Entry {
         }
     }
 
-    /// Its name in a directory: the file's own, unless it is a later document of that file, or a
-    /// listing of the directory could not show that name safely.
+    /// Makes an entry for a file that is stored without being read.
+    pub(super) fn of_file(folder: Folder, file: &File) -> Self {
+        Self::new(folder, Location::file(&file.path), file.content.clone())
+    }
+
+    /// The entry's name in a directory. That is its file's name, unless the entry is a later
+    /// document of the file or the name is not safe to show. Then it is the key.
     pub fn file_name(&self) -> &str {
-        let own = super::files::base_name(&self.location.file);
-        let is_fit = own.len() <= MAX_FILE_NAME_BYTES && printable(own) == own;
-        if self.index == 0 && is_fit { own } else { &self.key }
+        let name = base_name(&self.location.file);
+        let is_safe = name.len() <= MAX_FILE_NAME_BYTES && printable(name) == name;
+        if self.index == 0 && is_safe { name } else { &self.key }
     }
 
     pub fn is_of_kind(&self, kind: &str) -> bool {
         self.object.as_ref().is_some_and(|object| object.kind == kind)
     }
 
-    /// Its first document as OLM sees it.
+    /// The first document, as OLM reads it.
     pub fn value(&self) -> Result<serde_json::Value> {
-        let unreadable = || format!("{}: there is no document to read", self.location);
-        let (_, parsed) = self.parse().ok_or_else(|| ErrorKind::Invalid.because(unreadable()))?;
+        let Some((_, parsed)) = self.parse() else {
+            let message = format!("{}: there is no document to read", self.location);
+            return Err(ErrorKind::Invalid.because(message));
+        };
         Ok(yaml::to_value(&parsed.root))
     }
 
-    /// The spot at `offset` in its content.
-    pub(super) fn place(&self, offset: usize) -> Location {
+    /// The location in the source of an offset in `content`.
+    pub(super) fn locate(&self, offset: usize) -> Location {
         let text = str::from_utf8(&self.content).unwrap_or_default();
         Location::at(&self.location.file, text, self.lines_before, offset)
     }
 
-    /// The object as minified JSON, unless there is any doubt that OLM would read the same from it.
+    /// The object as minified JSON. `None` if OLM might read that differently from the original.
     pub fn minified(&self) -> Option<Vec<u8>> {
         self.object.as_ref()?;
         let (document, parsed) = self.parse()?;
         if document.is_json {
-            return Some(yaml::minify_json(document.text));
+            Some(yaml::minify_json(document.text))
+        } else if parsed.in_doubt {
+            None
+        } else {
+            Some(yaml::to_json(&parsed.root))
         }
-        (!parsed.in_doubt).then(|| yaml::to_json(&parsed.root))
     }
 
+    /// Parses the first document. Returns `None` if there is none, or if it does not parse.
     pub fn parse(&self) -> Option<(Document<'_>, Parsed<'_>)> {
-        self.parse_in(Detail::Whole)
+        self.parse_with(Detail::Whole)
     }
 
-    pub(super) fn parse_in(&self, detail: Detail) -> Option<(Document<'_>, Parsed<'_>)> {
-        let document = *yaml::split(str::from_utf8(&self.content).ok()?, 0).documents.first()?;
-        Some((document, yaml::parse(&document, detail, &ParseBudget::default()).ok()?))
+    pub(super) fn parse_with(&self, detail: Detail) -> Option<(Document<'_>, Parsed<'_>)> {
+        let text = str::from_utf8(&self.content).ok()?;
+        let document = *yaml::split(text, 0).documents.first()?;
+        let parsed = yaml::parse(&document, detail, &ParseBudget::default()).ok()?;
+        Some((document, parsed))
     }
 }

@@ -1,4 +1,4 @@
-//! What every source hands over: a bundle's files, in memory.
+//! A bundle's files in memory, as every kind of source delivers them.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::listing::Listing;
 use crate::error::{ErrorKind, Result};
 use crate::oci::signature::Verification;
 use crate::oci::tree::NonFileKind;
-use crate::text::in_mib;
+use crate::text::{count, in_mib, printable};
 
 /// About six times the largest published bundle, and small enough to work on in 256 MiB.
 pub const MAX_BUNDLE_BYTES: u64 = 64 << 20;
@@ -22,16 +22,16 @@ const MAX_BUNDLE_PATH_BYTES: usize = 512;
 pub struct Files {
     /// The `annotations.yaml` that the source found, if any.
     pub(crate) annotations: Option<File>,
-    /// What lies directly in the manifests folder, sorted by path.
+    /// The files directly in the manifests folder, sorted by path.
     pub(crate) manifests: Vec<File>,
-    /// What lies directly in the metadata folder, but for `annotations`, sorted by path.
+    /// The files directly in the metadata folder, except `annotations`, sorted by path.
     pub(crate) metadata: Vec<File>,
     /// The entries of both folders that are not files.
     pub(crate) non_files: Vec<NonFile>,
     /// An image's labels. Other sources have none.
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) origin: Origin,
-    /// What the source seems to be, should it turn out not to be a bundle.
+    /// What the source seems to be, in case it turns out not to be a bundle.
     pub(crate) resembles: Option<Lookalike>,
 }
 
@@ -45,21 +45,21 @@ pub enum Lookalike {
 /// Where a bundle came from, if that was an image.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
-    /// The reference as it was typed, whichever mirror served it.
+    /// The reference as the user gave it, even if a mirror served the image.
     pub image: Option<String>,
     /// The digest that the reference resolved to.
     pub digest: Option<String>,
-    /// If it was asked for as a package.
+    /// Set if the bundle was chosen from a catalog.
     pub listing: Option<Listing>,
-    /// If this run has checked its signature.
+    /// Set if this run has verified the image's signature.
     pub verified: Option<Verification>,
-    /// What a ConfigMap says of an earlier run. It is shown, and never stored again.
+    /// The verification that a ConfigMap records. It is shown, and never stored again.
     pub recorded: Option<Verification>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct File {
-    /// From the root of the source, with `/` between components and none in front.
+    /// The path from the root of the source, with `/` between its components and none in front.
     pub path: String,
     pub content: Bytes,
     /// False if the modes in an image keep an arbitrary non-root user from reading it.
@@ -74,17 +74,41 @@ impl File {
     pub fn name(&self) -> &str {
         base_name(&self.path)
     }
+
+    pub(super) fn contains(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.content, text.as_bytes()).is_some()
+    }
+}
+
+/// What a file's extension says about its content.
+pub(super) enum FileType {
+    /// YAML or JSON.
+    Data,
+    /// Documentation, which often quotes manifests and metadata without being either.
+    Prose,
+    Unknown,
+}
+
+impl FileType {
+    pub(super) fn of(name: &str) -> Self {
+        match name.rsplit_once('.') {
+            Some((_, "yaml" | "yml" | "json")) => Self::Data,
+            Some((_, "md" | "adoc" | "rst" | "html")) => Self::Prose,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 pub fn base_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
+/// A folder, a broken link or a special file, where the bundle should have only files.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NonFile {
     pub path: String,
     pub kind: NonFileKind,
-    /// Whether it lies among the manifests, and not in the metadata folder.
+    /// Whether it is in the manifests folder, and not in the metadata folder.
     pub among_manifests: bool,
 }
 
@@ -102,13 +126,13 @@ impl FileBudget {
         let limit = if self.bytes > MAX_BUNDLE_BYTES {
             format!("{} of files", in_mib(MAX_BUNDLE_BYTES))
         } else if self.files > MAX_BUNDLE_FILES {
-            crate::text::count(MAX_BUNDLE_FILES, "file")
+            count(MAX_BUNDLE_FILES, "file")
         } else if path.len() > MAX_BUNDLE_PATH_BYTES {
-            format!("{} in a path", crate::text::count(MAX_BUNDLE_PATH_BYTES, "byte"))
+            format!("{} in a path", count(MAX_BUNDLE_PATH_BYTES, "byte"))
         } else {
             return Ok(());
         };
-        let path = crate::text::printable(path);
+        let path = printable(path);
         Err(ErrorKind::TooLarge
             .because(format!("{path:.300} takes the bundle past the limit of {limit}"))
             .help("keep only the operator's manifests and metadata in these two folders"))

@@ -1,4 +1,4 @@
-//! What validation found, and where.
+//! A problem that a check has found in a bundle, and its location.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -12,12 +12,12 @@ use crate::k8s::is_plain_name;
 use crate::text::{count, is_unprintable, line_breaks, printable};
 use crate::yaml::Document;
 
-/// How much of a line an excerpt shows on each side of the spot. Minified JSON is one long line.
+/// How many characters an excerpt shows on each side of the column. Minified JSON is one long line.
 const EXCERPT_REACH: usize = 160;
-/// Of one code in a bundle. Each takes time to place and room to keep, and nobody reads more.
-pub const MAX_OF_A_CODE: usize = 100;
-/// Their messages quote at most a file's name and an object's kind and name. Any other message is
-/// withheld where it may be about a Secret, unless it comes with a wording that quotes nothing.
+/// Each finding takes time to locate and memory to keep, and nobody reads more of one code.
+pub const MAX_FINDINGS_PER_CODE: usize = 100;
+/// The messages of these codes quote at most a file's name and an object's kind and name. Any other
+/// message about a possible Secret is withheld, unless it has a wording without values.
 const QUOTE_NO_VALUES: [Code; 14] = [
     Code::CrowdedSeparator,
     Code::DuplicateObject,
@@ -49,23 +49,33 @@ pub struct Finding {
     /// What is wrong, with any control character escaped.
     pub message: String,
     remedy: Cow<'static, str>,
-    /// The message for a place that may hold a Secret.
+    /// The message to show instead if the document may be a Secret.
     #[serde(skip)]
     without_values: Option<String>,
+    /// For a `more-findings` warning, the code of the findings that were left out.
+    #[serde(skip)]
+    pub(super) omitted_code: Option<Code>,
 }
 
 impl Finding {
     pub(crate) fn new(code: Code, location: Location, message: impl AsRef<str>) -> Self {
-        let message = printable(message.as_ref()).into_owned();
-        let (severity, remedy) = (code.severity(), code.remedy().into());
-        Self { code, severity, location, message, remedy, without_values: None }
+        Self {
+            code,
+            severity: code.severity(),
+            location,
+            message: printable(message.as_ref()).into_owned(),
+            remedy: code.remedy().into(),
+            without_values: None,
+            omitted_code: None,
+        }
     }
 
-    /// Gives the message to show if its place may hold a Secret.
+    /// Sets the message to show instead if the document may be a Secret.
     pub(crate) fn or_without_values(self, message: impl AsRef<str>) -> Self {
         Self { without_values: Some(printable(message.as_ref()).into_owned()), ..self }
     }
 
+    /// Replaces the message by one that cannot hold a value from the document.
     pub(super) fn drop_quoted_text(&mut self) {
         if let Some(message) = &self.without_values {
             self.message.clone_from(message);
@@ -98,7 +108,7 @@ impl Finding {
         self.location.line
     }
 
-    /// For a command that stores the bundle all the same.
+    /// For a command that stores the bundle despite this finding.
     pub(crate) fn into_warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
     }
@@ -107,7 +117,7 @@ impl Finding {
         self.severity == Severity::Error
     }
 
-    pub(crate) fn by_place(&self, other: &Self) -> Ordering {
+    pub(crate) fn by_location(&self, other: &Self) -> Ordering {
         (&self.location, self.code).cmp(&(&other.location, other.code))
     }
 }
@@ -120,15 +130,15 @@ impl Display for Finding {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Location {
-    /// From the root of the source.
+    /// The path from the root of the source.
     pub file: String,
-    /// From 1. Absent when the finding is about the whole file or folder.
+    /// Counted from 1. `None` if the finding is about the whole file or folder.
     pub line: Option<usize>,
-    /// From 1, in characters.
+    /// Counted from 1, in characters.
     pub column: Option<usize>,
     /// The line, or the part of it around the column.
     pub excerpt: Option<String>,
-    /// The offset of the spot in `excerpt`.
+    /// The byte offset of the column in `excerpt`.
     #[serde(skip)]
     pub mark: usize,
 }
@@ -142,46 +152,69 @@ impl Location {
         Self::file(&format!("{}/", if path.is_empty() { "." } else { path }))
     }
 
-    /// Keeps only a line that has no room for a value: `---`, or one such as `kind: Secret`.
+    /// Drops the excerpt unless it cannot hold a value, like `---` or `kind: Secret`.
     pub(super) fn drop_excerpt(&mut self) {
         let line = self.excerpt.as_deref().unwrap_or_default();
         if line != "---" && !line.strip_prefix("kind: ").is_some_and(is_plain_name) {
-            (self.excerpt, self.mark) = (None, 0);
+            self.excerpt = None;
+            self.mark = 0;
         }
     }
 
-    /// The spot at `offset` in `text`, which follows `lines_before` lines of the file.
+    /// The location of `offset` in `text`, which follows `lines_before` lines of the file.
     pub(super) fn at(path: &str, text: &str, lines_before: usize, offset: usize) -> Self {
-        // The end of the text has no line to show.
+        // The very end of the text has no line to show, so the last line stands for it.
         let offset = text.floor_char_boundary(offset.min(text.trim_end().len()));
         let (before, after) = text.split_at_checked(offset).unwrap_or_default();
         let line_start = memchr::memrchr2(b'\n', b'\r', before.as_bytes()).map_or(0, |at| at + 1);
         let left = before.get(line_start..).unwrap_or_default().trim_start_matches('\u{feff}');
-        let column = left.chars().count();
-        let visible = |c| match c {
-            '\t' => ' ',
-            _ if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
-            _ => c,
-        };
-        let reach = left.char_indices().nth_back(EXCERPT_REACH - 1).map_or(0, |(at, _)| at);
-        let mut excerpt: String =
-            left.get(reach..).unwrap_or_default().chars().map(visible).collect();
+
+        let shown_from = left.char_indices().nth_back(EXCERPT_REACH - 1).map_or(0, |(at, _)| at);
+        let shown_left = left.get(shown_from..).unwrap_or_default();
+        let mut excerpt: String = shown_left.chars().map(visible).collect();
         let mark = excerpt.len();
-        let right = after.chars().take(EXCERPT_REACH).take_while(|c| !matches!(c, '\n' | '\r'));
-        excerpt.extend(right.map(visible));
-        let line = Some(lines_before + line_breaks(before) + 1);
-        Self { file: path.into(), line, column: Some(column + 1), excerpt: Some(excerpt), mark }
+        for character in after.chars().take(EXCERPT_REACH) {
+            if matches!(character, '\n' | '\r') {
+                break;
+            }
+            excerpt.push(visible(character));
+        }
+
+        Self {
+            file: path.into(),
+            line: Some(lines_before + line_breaks(before) + 1),
+            column: Some(left.chars().count() + 1),
+            excerpt: Some(excerpt),
+            mark,
+        }
+    }
+}
+
+/// Replaces a character that a terminal would act on by one that takes a single column.
+fn visible(character: char) -> char {
+    if character == '\t' {
+        ' '
+    } else if is_unprintable(character) {
+        char::REPLACEMENT_CHARACTER
+    } else {
+        character
     }
 }
 
 impl Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.file))?;
-        self.line.iter().chain(&self.column).try_for_each(|number| write!(f, ":{number}"))
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(column) = self.column {
+            write!(f, ":{column}")?;
+        }
+        Ok(())
     }
 }
 
-/// A document and its file, to turn offsets into places.
+/// Turns offsets in one document into locations in its file.
 #[derive(Clone, Copy)]
 pub struct Locator<'a> {
     pub path: &'a str,
@@ -198,40 +231,44 @@ impl Locator<'_> {
     }
 }
 
-/// Counts the findings of each code, to keep only the first.
+/// Counts the findings of each code, so that only the first ones are kept.
 #[derive(Default)]
 pub struct Tally(BTreeMap<Code, usize>);
 
 impl Tally {
-    pub fn admits(&mut self, code: Code) -> bool {
-        let seen = self.0.entry(code).or_default();
-        *seen += 1;
-        *seen <= MAX_OF_A_CODE
+    /// Counts one finding, and returns whether it should be kept.
+    pub fn count(&mut self, code: Code) -> bool {
+        let total = self.0.entry(code).or_default();
+        *total += 1;
+        *total <= MAX_FINDINGS_PER_CODE
     }
 
-    pub fn omissions(self) -> impl Iterator<Item = Finding> {
-        self.0.into_iter().filter(|(_, seen)| *seen > MAX_OF_A_CODE).map(|(code, seen)| {
-            let more = count(seen - MAX_OF_A_CODE, "more finding");
-            Finding::new(
-                Code::MoreFindings,
-                Location::folder(""),
-                format!("{}: {more} left out", code.name()),
-            )
-        })
+    /// A warning for each code of which findings were left out.
+    pub fn omissions(self) -> Vec<Finding> {
+        let mut warnings = Vec::new();
+        for (code, total) in self.0 {
+            if total > MAX_FINDINGS_PER_CODE {
+                let more = count(total - MAX_FINDINGS_PER_CODE, "more finding");
+                let message = format!("{}: {more} left out", code.name());
+                let warning = Finding::new(Code::MoreFindings, Location::folder(""), message);
+                warnings.push(Finding { omitted_code: Some(code), ..warning });
+            }
+        }
+        warnings
     }
 }
 
-/// Whose rules a bundle is held to.
+/// Which rules a bundle is checked by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rules {
     Ours,
-    /// For standing in for opm, where a bundle that installs today must go on installing.
+    /// For standing in for opm. Any bundle that installs with opm must install with us too.
     Opm,
 }
 
 impl Rules {
-    /// For an error that opm and OLM pass over.
-    pub fn forgive(self, finding: Finding) -> Finding {
+    /// For an error that opm and OLM ignore: under opm's rules it is only a warning.
+    pub fn warn_if_opm(self, finding: Finding) -> Finding {
         match self {
             Self::Ours => finding,
             Self::Opm => finding.into_warning(),

@@ -1,61 +1,79 @@
-//! What a catalog says of a bundle, which the bundle must bear out.
+//! What a catalog says about a bundle, and the check that the bundle agrees.
 
 use semver::Version;
 
 use crate::error::{ErrorKind, Result};
-use crate::olm::{Predicate, parse_version};
+use crate::olm::{Csv, Predicate, parse_version};
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
-    /// With its digest, if it has one.
+    /// The catalog's reference, with its digest if it has one.
     pub catalog: String,
     pub package: String,
     pub channel: String,
+    /// Its build metadata is the bundle's release.
     pub version: Version,
-    /// They are not stored.
+    /// A ConfigMap does not store these, so they are empty unless the catalog was read.
     pub related_images: Vec<String>,
-    /// Nor are these, so `None` unless the catalog was read.
+    /// `None` unless the catalog was read, for the same reason.
     pub requires: Option<Vec<Predicate>>,
 }
 
 impl Listing {
-    /// The way back from [`Self::request`], which does not tell the catalog.
+    /// Parses the result of [`Self::request`], which does not name the catalog.
     pub fn parse(request: &str) -> Option<Self> {
         let (rest, version) = request.rsplit_once('@')?;
         let (package, channel) = rest.split_once('/')?;
-        let [catalog, package, channel] = ["", package, channel].map(String::from);
         Some(Self {
-            catalog,
-            package,
-            channel,
+            catalog: String::new(),
+            package: package.into(),
+            channel: channel.into(),
             version: version.parse().ok()?,
             related_images: Vec::new(),
             requires: None,
         })
     }
 
-    /// `NAME/CHANNEL@VERSION`, which asks that catalog for this very bundle.
+    /// `NAME/CHANNEL@VERSION`, which asks the catalog for exactly this bundle.
     pub fn request(&self) -> String {
         format!("{}/{}@{}", self.package, self.channel, self.version)
     }
 
-    /// Takes what the bundle says of itself. Only one of the two may have a build or a release.
-    pub(super) fn confirm(&self, package: &str, version: &str) -> Result<()> {
-        let version = if version.is_empty() { "0.0.0" } else { version };
-        let is_listed = |it: Version| {
-            let is_bare = it.build.is_empty() || self.version.build.is_empty();
-            it == self.version || (is_bare && it.cmp_precedence(&self.version).is_eq())
-        };
-        if package == self.package && parse_version(version).is_some_and(is_listed) {
-            return Ok(());
+    /// Fails unless a bundle with this package and CSV is the one that is listed.
+    pub(super) fn confirm(&self, package: &str, csv: &Csv) -> Result<()> {
+        let version = if csv.spec.version.is_empty() { "0.0.0" } else { &csv.spec.version };
+        if package != self.package || !self.matches_version(version) {
+            return self.mismatch(&format!("{package} {version}"));
         }
-        let what = format!(
-            "the catalog lists it as {} {}, but it is {package} {version}",
-            self.package, self.version
-        );
-        Err(ErrorKind::Invalid
-            .because(printable(&what))
-            .help("its tag may have moved since the catalog was built: tell whoever publishes the catalog"))
+
+        let listed_release = self.version.build.as_str();
+        let (version, release) = (&csv.spec.version, &csv.spec.release);
+        // A version that has build metadata of its own was compared above.
+        if listed_release.is_empty() || listed_release == release || version.contains('+') {
+            Ok(())
+        } else if release.is_empty() {
+            self.mismatch(&format!("{version} with no release"))
+        } else {
+            self.mismatch(&format!("{version} with the release {release}"))
+        }
+    }
+
+    /// Build metadata counts only if both versions have it.
+    fn matches_version(&self, version: &str) -> bool {
+        let Some(version) = parse_version(version) else { return false };
+        if version.build.is_empty() || self.version.build.is_empty() {
+            version.cmp_precedence(&self.version).is_eq()
+        } else {
+            version == self.version
+        }
+    }
+
+    fn mismatch(&self, actual: &str) -> Result<()> {
+        let Self { package, version, .. } = self;
+        let message = format!("the catalog lists it as {package} {version}, but it is {actual}");
+        Err(ErrorKind::Invalid.because(printable(&message)).help(
+            "its tag may have moved since the catalog was built: tell whoever publishes the catalog",
+        ))
     }
 }

@@ -15,16 +15,17 @@ mod lint;
 mod listing;
 pub mod manifest;
 mod metadata;
+mod model;
 mod object;
 mod secrecy;
 #[cfg(test)]
 pub mod tests;
 pub mod threads;
-mod valid;
 
 pub use self::annotations::{Annotations, FILE_NAME as ANNOTATIONS_FILE, Layout, PACKAGE_KEY};
 pub use self::check::Checked;
 pub use self::code::{Code, Severity};
+pub use self::declarations::Declarations;
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object, SUPPORTED_KINDS};
 pub use self::files::{File, FileBudget, Files, Lookalike, MAX_BUNDLE_BYTES, NonFile, Origin};
 pub use self::finding::{Finding, Location, Rules};
@@ -32,5 +33,5 @@ pub use self::keys::PART_CSV_KEY;
 pub use self::lint::CheckOptions;
 pub use self::listing::Listing;
 pub use self::metadata::{lists_among_annotations, looks_like_metadata};
-pub use self::secrecy::{Secrecy, with_printable_paths};
-pub use self::valid::Bundle;
+pub use self::model::Bundle;
+pub use self::secrecy::{NOT_SHOWN, Secrecy};

@@ -1,14 +1,12 @@
 //! Keeps the values of Secrets out of findings.
 //!
-//! One slip can turn a value into a key, a name or a document of its own, so nothing here looks for
-//! the values. Text is quoted only from a document that shows itself to be something else, or from
-//! a file with no trace of a Secret.
+//! One typo can turn a value into a key, a name or a document of its own, so nothing here looks for
+//! the values. Text is quoted only from a document that is clearly something else, or from a file
+//! with no trace of a Secret.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-
-use serde_json::{Map, Value};
 
 use super::entry::{CRD_KIND, CSV_KIND, Entry, SUPPORTED_KINDS};
 use super::files::{File, Files};
@@ -17,11 +15,11 @@ use crate::k8s::{is_plain_name, mentions_secret_kind};
 use crate::text::{decoded, line_breaks};
 use crate::yaml::{self, Detail, Document, ParseBudget, Parsed};
 
-/// Stands for a name or a key that may be part of a value.
+/// Printed in place of a name or a key that may be part of a value.
 pub const NOT_SHOWN: &str = "(not shown)";
-/// Of one file. The lines of any further ones count as confidential.
+/// The lines of a file's further documents count as confidential.
 const MAX_CLASSIFIED_DOCUMENTS: usize = 1024;
-/// The top keys of the files in the metadata folder, which have no kind.
+/// The top-level keys of the files in the metadata folder, which have no kind.
 const METADATA_KEYS: [&str; 3] = ["annotations", "dependencies", "properties"];
 
 /// How much of a document may be printed.
@@ -35,37 +33,29 @@ pub enum Secrecy {
 }
 
 impl Secrecy {
-    /// Of a document in a file that may hold a Secret.
+    /// Classifies a document of a file that may hold a Secret.
     pub fn of(document: &Document<'_>) -> Self {
         let outline = match yaml::parse(document, Detail::Outline, &ParseBudget::default()) {
             Ok(parsed) => Outline::of_parsed(&parsed),
             Err(_) => Outline::of_lines(document.text),
         };
-        let has_key = |wanted| outline.keys.iter().any(|key| key.eq_ignore_ascii_case(wanted));
-        let is_supported = |kind: &str| SUPPORTED_KINDS.contains(&kind);
-        let kind = match outline.kinds.as_slice() {
-            [] if METADATA_KEYS.into_iter().any(has_key) => "",
-            // Any other word may be a damaged `Secret` or `List`, but those have no API group.
-            [kind] if kind != "Secret" && (outline.has_group || is_supported(kind)) => kind,
-            _ => return Self::Confidential,
-        };
-        // Text that does not parse may be two objects with no `---` between them.
-        let is_several = outline.keys.iter().filter(|key| *key == "apiVersion").count() > 1;
-        if is_several || has_key("stringData") || (has_key("data") && kind != "ConfigMap") {
+        let Some(kind) = outline.kind_if_not_secret() else {
             return Self::Confidential;
-        }
+        };
         if !mentions_secret_kind(document.text.as_bytes()) {
             return Self::Public;
         }
         if kind != CSV_KIND && kind != CRD_KIND {
             return Self::Confidential;
         }
-        // Many CSVs only list the kind among the resources that their operator makes.
-        let words = document.text.split(|character: char| !character.is_ascii_alphabetic());
-        let mut words = words.filter(|word| *word == "data" || *word == "stringData");
-        if words.next().is_some() { Self::NoExcerpts } else { Self::Public }
+
+        // Many CSVs only list the kind among the resources that their operator creates.
+        let mut words = document.text.split(|character: char| !character.is_ascii_alphabetic());
+        let mentions_data = words.any(|word| word == "data" || word == "stringData");
+        if mentions_data { Self::NoExcerpts } else { Self::Public }
     }
 
+    /// Removes from the finding what may not be printed.
     pub fn apply(self, finding: &mut Finding) {
         if self >= Self::NoExcerpts {
             finding.location.drop_excerpt();
@@ -94,15 +84,17 @@ impl Outline {
         outline
     }
 
-    /// For text that does not parse: the lines that are indented least, as YAML and JSON have them.
+    /// For text that does not parse. It reads the lines that have the indent of top-level keys.
     fn of_lines(text: &str) -> Self {
         let indent = if text.trim_start().starts_with('{') { "  " } else { "" };
         let mut outline = Self::default();
         for line in text.split(['\n', '\r']) {
-            let line = line.strip_prefix(indent).filter(|rest| !rest.starts_with([' ', '\t']));
-            if let Some((key, value)) = line.and_then(|line| line.split_once(':')) {
-                let unquoted = |text| str::trim_matches(text, [' ', '"', '\'', ',']);
-                outline.add(unquoted(key), unquoted(value));
+            if let Some(line) = line.strip_prefix(indent)
+                && !line.starts_with([' ', '\t'])
+                && let Some((key, value)) = line.split_once(':')
+            {
+                let punctuation = [' ', '"', '\'', ','];
+                outline.add(key.trim_matches(punctuation), value.trim_matches(punctuation));
             }
         }
         outline
@@ -117,12 +109,33 @@ impl Outline {
         }
         self.keys.push(key.to_owned());
     }
+
+    fn has_key(&self, wanted: &str) -> bool {
+        self.keys.iter().any(|key| key.eq_ignore_ascii_case(wanted))
+    }
+
+    /// Returns `None` if the document may be a Secret. The kind of a metadata file is empty.
+    fn kind_if_not_secret(&self) -> Option<&str> {
+        let kind = match self.kinds.as_slice() {
+            [] if METADATA_KEYS.iter().any(|key| self.has_key(key)) => "",
+            [kind] if kind == "Secret" => return None,
+            // Any other word may be a damaged `Secret` or `List`, but those have no API group.
+            [kind] if self.has_group || SUPPORTED_KINDS.contains(&kind.as_str()) => kind,
+            _ => return None,
+        };
+
+        // Text that does not parse may be two objects with no `---` between them.
+        let is_several_objects = self.keys.iter().filter(|key| *key == "apiVersion").count() > 1;
+        let has_secret_data =
+            self.has_key("stringData") || (self.has_key("data") && kind != "ConfigMap");
+        if is_several_objects || has_secret_data { None } else { Some(kind) }
+    }
 }
 
 /// The secrecy of each document of a file, with its lines.
 struct FileSecrecy {
     documents: Vec<(RangeInclusive<usize>, Secrecy)>,
-    /// Of comments between documents, and of a file that is not text.
+    /// Applies to comments between documents, and to a file that is not text.
     elsewhere: Secrecy,
 }
 
@@ -148,14 +161,14 @@ impl FileSecrecy {
         Self { documents, elsewhere: Secrecy::Confidential }
     }
 
-    /// Objects of JSON can share a line.
+    /// Several JSON objects can share a line. The strictest of them decides.
     fn at(&self, line: usize) -> Secrecy {
-        let there = self.documents.iter().filter(|(lines, _)| lines.contains(&line));
-        there.map(|(_, secrecy)| *secrecy).max().unwrap_or(self.elsewhere)
+        let on_line = self.documents.iter().filter(|(lines, _)| lines.contains(&line));
+        on_line.map(|(_, secrecy)| *secrecy).max().unwrap_or(self.elsewhere)
     }
 }
 
-/// Any one of these is enough, so that damage to the others does not matter.
+/// One trace is enough, so a Secret is recognised even if the other traces are damaged.
 fn has_trace_of_secret(file_name: &str, content: &[u8]) -> bool {
     // Without their zero bytes, UTF-16 and UTF-32 read as ASCII however they are damaged.
     let mut bytes = Cow::Borrowed(content);
@@ -167,13 +180,13 @@ fn has_trace_of_secret(file_name: &str, content: &[u8]) -> bool {
         || traces.iter().any(|trace| memchr::memmem::find(&bytes, trace.as_bytes()).is_some())
 }
 
-/// Takes out of each finding what its place does not allow it to show.
+/// Removes from each finding whatever may be a Secret's value.
 pub fn conceal(files: &Files, findings: &mut [Finding]) {
     let all = files.manifests.iter().chain(&files.metadata).chain(&files.annotations);
     let by_path: BTreeMap<&str, &File> = all.map(|file| (file.path.as_str(), file)).collect();
     let mut classified = BTreeMap::new();
     for finding in findings {
-        // One that is about a whole file quotes nothing from it.
+        // A finding about a whole file quotes nothing from it.
         let Some(line) = finding.line() else { continue };
         let secrecy = match by_path.get_key_value(finding.file()) {
             Some((path, file)) => {
@@ -187,42 +200,14 @@ pub fn conceal(files: &Files, findings: &mut [Finding]) {
 
 impl Entry {
     pub fn secrecy(&self) -> Secrecy {
-        let least = if self.is_beside_secret { Secrecy::NoExcerpts } else { Secrecy::Public };
+        let minimum = if self.is_beside_secret { Secrecy::NoExcerpts } else { Secrecy::Public };
         if self.object.is_none() && !has_trace_of_secret(self.file_name(), &self.content) {
-            return least;
+            return minimum;
         }
         let text = String::from_utf8_lossy(&self.content);
-        let documents = yaml::split(&text, 0).documents;
-        documents.first().map_or(Secrecy::Confidential, Secrecy::of).max(least)
-    }
-}
-
-/// The JSON of a confidential object, reshaped so that the path of any field may be printed.
-///
-/// Two objects that differ still do afterwards.
-pub fn with_printable_paths(json: Value) -> Value {
-    let Value::Object(members) = json else { return opaque(json) };
-    let (mut printable, mut others) = (Map::new(), Map::new());
-    for (key, value) in members {
-        if value.is_null() {
-            continue;
-        }
-        // A value on a line of its own becomes a key with no value.
-        if !is_plain_name(&key) || value == "" {
-            others.insert(key, value);
-        } else if matches!(key.as_str(), "metadata" | "labels" | "annotations" | "data") {
-            printable.insert(key, with_printable_paths(value));
-        } else {
-            printable.insert(key, opaque(value));
+        match yaml::split(&text, 0).documents.first() {
+            Some(document) => Secrecy::of(document).max(minimum),
+            None => Secrecy::Confidential,
         }
     }
-    if !others.is_empty() {
-        printable.insert(NOT_SHOWN.into(), opaque(others.into()));
-    }
-    printable.into()
-}
-
-/// A map or a list as one string, in which no path goes on.
-fn opaque(json: Value) -> Value {
-    if json.is_object() || json.is_array() { json.to_string().into() } else { json }
 }

@@ -1,3 +1,5 @@
+//! Tests of the first stage of the check, on variants of the demo bundle.
+
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
@@ -108,7 +110,9 @@ fn the_demo_is_stored_byte_for_byte_with_no_finding() {
     let files = demo();
     assert_eq!(files.codes(), []);
     let bundle = files.valid();
-    files.manifests.iter().for_each(|file| assert_eq!(content(&bundle, file.name()), file.content));
+    for file in &files.manifests {
+        assert_eq!(content(&bundle, file.name()), file.content);
+    }
 }
 
 #[test]

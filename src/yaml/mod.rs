@@ -35,7 +35,6 @@ pub use node::{Member, Node, Value};
 pub use parse::parse;
 pub use parsed::{Detail, Parsed};
 pub use reader::MAX_VALUES;
-pub use scalar::ScalarType;
 pub use split::{BadStart, BadStartKind, Document, Split, first_document, split};
 pub use stream::{StreamedDocument, stream};
 pub use write::to_yaml;

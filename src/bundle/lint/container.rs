@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::field::{Field, repeated, unique};
-use crate::bundle::code::Code;
+use super::field::{Field, check_unique};
+use super::network::{PROTOCOLS, check_duplicate_ports, check_target_port};
+use crate::bundle::Code;
 use crate::k8s::parse_quantity;
 use crate::names::{self, DNS_LABEL, PORT_NAME, Rule};
 use crate::oci::reference::Reference;
 use crate::olm::generated::CERTIFICATES;
 
-pub const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
+const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 const VALUE_SOURCES: [&str; 5] =
     ["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"];
-const POD_FIELDS: [&str; 9] = [
+/// What a variable's `fieldRef` may select, besides one label or annotation.
+const POD_FIELD_PATHS: [&str; 9] = [
     "metadata.name",
     "metadata.namespace",
     "metadata.uid",
@@ -23,7 +25,8 @@ const POD_FIELDS: [&str; 9] = [
     "status.podIP",
     "status.podIPs",
 ];
-const VARIABLE: Rule = Rule {
+
+const VARIABLE_NAME: Rule = Rule {
     holds: |text| text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && byte != b'='),
     words: "printable ASCII with no '='",
 };
@@ -31,65 +34,116 @@ const IMAGE: Rule = Rule {
     holds: |text| text.trim() == text && !text.contains("://") && Reference::parse(text).is_ok(),
     words: "a reference such as example.com/team/operator:v1, with the repository in lower case",
 };
-const RESOURCE: Rule = Rule {
-    holds: |text| match text.contains('/') {
-        true => names::is_label_key(text),
-        false => {
-            matches!(text, "cpu" | "memory" | "ephemeral-storage") || text.starts_with("hugepages-")
-        }
-    },
+const RESOURCE_NAME: Rule = Rule {
+    holds: is_resource_name,
     words: "cpu, memory, ephemeral-storage, hugepages-SIZE or DOMAIN/NAME",
 };
 
-/// What a container's pod has to do with it.
-pub struct Setting<'a> {
-    run_as_non_root: Field<'a>,
-    run_as_user: Field<'a>,
-    is_on_host: bool,
-    volumes: BTreeSet<&'a str>,
-    runs: bool,
+/// What the rules for a container need to know about its pod.
+pub struct PodSettings<'a> {
+    pub run_as_non_root: Field<'a>,
+    pub run_as_user: Field<'a>,
+    pub uses_host_network: bool,
+    pub volumes: BTreeSet<&'a str>,
+    /// False if the Deployment has no replicas, so that no kubelet sees the container.
+    pub will_run: bool,
+    /// Whether OLM mounts serving certificates into the main containers.
+    pub gets_certificates: bool,
 }
 
-impl<'a> Setting<'a> {
-    pub fn of(pod: Field<'a>, volumes: BTreeSet<&'a str>, runs: bool) -> Self {
-        let [run_as_non_root, run_as_user] =
-            ["runAsNonRoot", "runAsUser"].map(|key| pod.get("securityContext").get(key));
-        Self {
-            run_as_non_root,
-            run_as_user,
-            is_on_host: pod.get("hostNetwork").is_true(),
-            volumes,
-            runs,
+pub fn check_main(container: Field<'_>, pod: &PodSettings<'_>) {
+    check(container, pod, pod.gets_certificates);
+}
+
+pub fn check_init(container: Field<'_>, pod: &PodSettings<'_>) {
+    check(container, pod, false);
+    if !container.get("restartPolicy").is_set() {
+        for field in container.get_each(&PROBES).chain(container.get_each(&["lifecycle"])) {
+            field.report(format_args!(
+                "an init container has no {field}, unless its restartPolicy is Always"
+            ));
         }
     }
 }
 
-/// Where it `serves` a webhook or an API, OLM replaces its mounts of certificates.
-pub fn check(container: Field<'_>, setting: &Setting<'_>, serves: bool) {
+fn check(container: Field<'_>, pod: &PodSettings<'_>, gets_certificates: bool) {
     container.get("name").required().follows(DNS_LABEL);
     let image = container.get("image").required();
     container.get("imagePullPolicy").one_of(&["Always", "IfNotPresent", "Never"]);
     container.get("terminationMessagePolicy").one_of(&["File", "FallbackToLogsOnError"]);
-    ports(container.get("ports"), setting.is_on_host);
-    environment(container);
-    resources(container.get("resources"));
-    probes(container);
-    for hook in container.get("lifecycle").members().filter(|it| it.key != "stopSignal") {
-        hook.has_one_of(&["exec", "httpGet", "tcpSocket", "sleep"], true);
+    check_ports(container.get("ports"), pod);
+    check_environment(container);
+    check_resources(container.get("resources"));
+    for key in PROBES {
+        check_probe(container.get(key), container);
+    }
+    for hook in container.get("lifecycle").members() {
+        if hook.key != "stopSignal" {
+            hook.has_exactly_one_of(&["exec", "httpGet", "tcpSocket", "sleep"]);
+        }
+    }
+    check_mounts(container, pod, gets_certificates);
+
+    let security_context = container.get("securityContext");
+    check_security_context(security_context);
+    let escalation = security_context.get("allowPrivilegeEscalation");
+    if escalation.boolean() == Some(false) && security_context.get("privileged").is_true() {
+        escalation.must_be("true in a privileged container");
     }
 
-    let mounts = container.get("volumeMounts").items();
-    unique(mounts.clone().map(|it| it.get("mountPath")), "mounts");
-    for (index, mount) in mounts.clone().enumerate() {
-        let (name, path) = (mount.get("name").required(), mount.get("mountPath").required().text());
-        // OLM looks no further than a mount of its own volume.
-        let is_first = |own| mounts.clone().take(index).all(|it| it.get("name").text() != own);
-        let is_replaced =
-            serves && CERTIFICATES.iter().any(|&(own, at)| at == path && is_first(own));
-        if name.is_filled() && !is_replaced && !setting.volumes.contains(name.text()) {
-            let message = format_args!("the pod has no volume named {:.63}", name.text());
-            name.remedied("add the volume to the pod, or remove the mount").report(message);
+    // The API server accepts these two mistakes, and only the kubelet refuses them.
+    if pod.will_run {
+        image.follows(IMAGE);
+        check_run_as_non_root(security_context, pod);
+    }
+}
+
+/// The rules that the security contexts of a pod and of a container share.
+pub fn check_security_context(context: Field<'_>) {
+    for key in ["runAsUser", "runAsGroup", "fsGroup"] {
+        context.get(key).within(0..=i32::MAX.into());
+    }
+    let profile = context.get("seccompProfile");
+    if profile.is_set() {
+        let types = ["RuntimeDefault", "Localhost", "Unconfined"];
+        if profile.get("type").required().one_of(&types).text() == "Localhost" {
+            profile.get("localhostProfile").required();
         }
+    }
+}
+
+fn check_run_as_non_root<'a>(context: Field<'a>, pod: &PodSettings<'a>) {
+    let own_or = |of_pod: Field<'a>| {
+        let own = context.get(of_pod.key);
+        if own.is_set() { own } else { of_pod }
+    };
+    let user = own_or(pod.run_as_user);
+    if own_or(pod.run_as_non_root).is_true() && user.integer() == Some(0) {
+        user.must_be("another user than root, since runAsNonRoot is true");
+    }
+}
+
+fn check_mounts(container: Field<'_>, pod: &PodSettings<'_>, gets_certificates: bool) {
+    let mounts = container.get("volumeMounts").items();
+    check_unique(mounts.clone().map(|mount| mount.get("mountPath")), "mounts");
+
+    let mut earlier_volumes = BTreeSet::new();
+    for mount in mounts {
+        let volume = mount.get("name").required();
+        let path = mount.get("mountPath").required().text();
+        // OLM replaces a mount at the path of a certificate, unless it meets a mount of that
+        // certificate's volume first.
+        let is_replaced = gets_certificates
+            && CERTIFICATES.iter().any(|&(certificate_volume, certificate_path)| {
+                certificate_path == path && !earlier_volumes.contains(certificate_volume)
+            });
+        if volume.has_content() && !is_replaced && !pod.volumes.contains(volume.text()) {
+            volume
+                .with_remedy("add the volume to the pod, or remove the mount")
+                .report(format_args!("the pod has no volume named {:.63}", volume.text()));
+        }
+        earlier_volumes.extend(volume.if_string());
+
         let propagation =
             mount.get("mountPropagation").one_of(&["None", "HostToContainer", "Bidirectional"]);
         if propagation.text() == "Bidirectional"
@@ -99,156 +153,125 @@ pub fn check(container: Field<'_>, setting: &Setting<'_>, serves: bool) {
         }
         mount.get("subPath").follows(names::RELATIVE_PATH);
     }
-
-    let context = container.get("securityContext");
-    security(context);
-    let escalates = context.get("allowPrivilegeEscalation");
-    if escalates.boolean() == Some(false) && context.get("privileged").is_true() {
-        escalates.must_be("true in a privileged container");
-    }
-    // It is the kubelet that refuses these two.
-    if setting.runs {
-        image.follows(IMAGE);
-        let [non_root, user] = [setting.run_as_non_root, setting.run_as_user].map(|of_pod| {
-            Some(context.get(of_pod.key)).filter(|own| own.is_set()).unwrap_or(of_pod)
-        });
-        if non_root.is_true() && user.integer() == Some(0) {
-            user.must_be("another user than root, since runAsNonRoot is true");
-        }
-    }
 }
 
-/// Of a pod or a container.
-pub fn security(context: Field<'_>) {
-    for key in ["runAsUser", "runAsGroup", "fsGroup"] {
-        context.get(key).within(0..=i32::MAX.into());
-    }
-    let profile = context.get("seccompProfile");
-    let types = ["RuntimeDefault", "Localhost", "Unconfined"];
-    if profile.is_set() && profile.get("type").required().one_of(&types).text() == "Localhost" {
-        profile.get("localhostProfile").required();
-    }
-}
-
-/// A number, or the name of a container's port.
-pub fn target_port(port: Field<'_>) {
-    match port.node().and_then(|it| it.text()) {
-        Some(text) if text.parse::<u16>().is_ok() => port.must_be("a number or a port's name"),
-        Some(_) => _ = port.follows(PORT_NAME),
-        None => _ = port.within(1..=65535),
-    }
-}
-
-fn ports(ports: Field<'_>, is_on_host: bool) {
-    unique(ports.items().map(|it| it.get("name").follows(PORT_NAME)), "ports");
+fn check_ports(ports: Field<'_>, pod: &PodSettings<'_>) {
+    check_unique(ports.items().map(|port| port.get("name").follows(PORT_NAME)), "ports");
     for port in ports.items() {
-        port.get("containerPort").required().within(1..=65535);
-        let outer = port.get("hostPort").within(0..=65535).integer().filter(|it| *it != 0);
-        if is_on_host && outer.is_some() && outer != port.get("containerPort").integer() {
-            port.get("hostPort").must_be("the same as containerPort, since hostNetwork is true");
+        let container_port = port.get("containerPort").required().within(1..=65535);
+        let host_port = port.get("hostPort").within(0..=65535);
+        if pod.uses_host_network
+            && let Some(number) = host_port.integer()
+            && number != 0
+            && Some(number) != container_port.integer()
+        {
+            host_port.must_be("the same as containerPort, since hostNetwork is true");
         }
         port.get("protocol").one_of(&PROTOCOLS);
     }
-    repeated_ports(ports, "containerPort");
+    check_duplicate_ports(ports, "containerPort");
 }
 
-pub fn repeated_ports<'a>(ports: Field<'a>, key: &'a str) {
-    let protocol = |port: Field<'a>| Some(port.get("protocol").text()).filter(|it| !it.is_empty());
-    let identity = |port: Field<'a>| (port.get(key).integer(), protocol(port).unwrap_or("TCP"));
-    for port in repeated(ports.items().filter(|it| it.get(key).is_set()), identity) {
-        port.get(key).report("an earlier port has the same number and protocol");
-    }
-}
-
-fn environment(container: Field<'_>) {
+fn check_environment(container: Field<'_>) {
     let variables = container.get("env").items();
-    unique(variables.clone().map(|it| it.get("name").coded(Code::RepeatedEntry)), "variables");
+    let names =
+        variables.clone().map(|variable| variable.get("name").with_code(Code::RepeatedEntry));
+    check_unique(names, "variables");
+
     for variable in variables {
-        variable.get("name").required().follows(VARIABLE);
-        let from = variable.get("valueFrom");
-        if from.is_set() && variable.get("value").is_filled() {
-            from.report("a variable may have `value` or `valueFrom`, not both");
-        }
-        from.has_one_of(&VALUE_SOURCES, true);
-        for source in ["configMapKeyRef", "secretKeyRef"]
-            .map(|key| from.get(key))
-            .into_iter()
-            .filter(|it| it.is_set())
-        {
-            source.get("name").required().follows(names::DNS_SUBDOMAIN);
-            source.get("key").required().follows(names::DATA_KEY);
-        }
-        let path = from.path("fieldRef/fieldPath");
-        let picks = |map| {
-            path.text()
-                .strip_prefix(map)
-                .is_some_and(|it| it.starts_with("['") && it.ends_with("']"))
-        };
-        if from.get("fieldRef").is_set()
-            && !picks("metadata.labels")
-            && !picks("metadata.annotations")
-        {
-            path.required().one_of(&POD_FIELDS);
-        }
-    }
-    for all in container.get("envFrom").items() {
-        all.has_one_of(&["configMapRef", "secretRef"], true);
-    }
-}
-
-fn resources(resources: Field<'_>) {
-    let amount = |it: Field<'_>| parse_quantity(it.node()?.as_written()?);
-    let (limits, requests) =
-        (resources.get("limits").members(), resources.get("requests").members());
-    for it in limits.clone().chain(requests.clone()) {
-        it.key_follows(RESOURCE);
-        if amount(it).is_some_and(|amount| amount < 0.0) {
-            it.must_be("0 or more");
-        }
-    }
-    let limits = BTreeMap::from_iter(limits.map(|it| (it.key, it)));
-    let is_extended = |name: &str| name.contains('/') && !name.contains("kubernetes.io/");
-    for request in requests.clone().filter(|it| is_extended(it.key) && !limits.contains_key(it.key))
-    {
-        request.report_key(format_args!("{request} needs a limit too"));
-    }
-    for (request, limit) in requests.filter_map(|it| Some((it, *limits.get(it.key)?))) {
-        // The margin keeps 0.1 and 100m equal.
-        if amount(request)
-            .zip(amount(limit))
-            .is_some_and(|(asked, most)| asked > most * (1.0 + 1e-12))
-        {
-            let most = limit.node().and_then(|it| it.as_written()).unwrap_or_default();
-            request
-                .report(format_args!("the request for {request} is over its limit of {most:.60}"));
-        }
-    }
-}
-
-fn probes(container: Field<'_>) {
-    for probe in ["livenessProbe", "readinessProbe", "startupProbe"].map(|key| container.get(key)) {
-        probe.has_one_of(&["httpGet", "tcpSocket", "exec", "grpc"], true);
-        probe.path("httpGet/scheme").one_of(&["HTTP", "HTTPS"]);
-        for handler in ["httpGet", "tcpSocket", "grpc"]
-            .map(|key| probe.get(key))
-            .into_iter()
-            .filter(|it| it.is_set())
-        {
-            let port = handler.get("port").required();
-            target_port(port);
-            let named = port.node().and_then(|it| it.text());
-            let has = |name| container.get("ports").items().any(|it| it.get("name").text() == name);
-            if let Some(name) = named.filter(|name| !has(*name)) {
-                let message = format_args!("the container has no port named {name:.15}");
-                port.coded(Code::UnknownPort).report(message);
+        variable.get("name").required().follows(VARIABLE_NAME);
+        let value_from = variable.get("valueFrom");
+        if value_from.is_set() {
+            if variable.get("value").has_content() {
+                value_from.report("a variable may have `value` or `valueFrom`, not both");
             }
+            check_value_source(value_from);
         }
-        for key in ["initialDelaySeconds", "timeoutSeconds", "periodSeconds", "failureThreshold"] {
-            probe.get(key).within(0..=i64::MAX);
+    }
+    for source in container.get("envFrom").items() {
+        source.has_exactly_one_of(&["configMapRef", "secretRef"]);
+    }
+}
+
+fn check_value_source(value_from: Field<'_>) {
+    value_from.has_exactly_one_of(&VALUE_SOURCES);
+    for reference in value_from.get_each(&["configMapKeyRef", "secretKeyRef"]) {
+        reference.get("name").required().follows(names::DNS_SUBDOMAIN);
+        reference.get("key").required().follows(names::DATA_KEY);
+    }
+    let field_ref = value_from.get("fieldRef");
+    let path = field_ref.get("fieldPath");
+    if field_ref.is_set() && !selects_label_or_annotation(path.text()) {
+        path.required().one_of(&POD_FIELD_PATHS);
+    }
+}
+
+fn selects_label_or_annotation(path: &str) -> bool {
+    (path.starts_with("metadata.labels['") || path.starts_with("metadata.annotations['"))
+        && path.ends_with("']")
+}
+
+fn check_resources(resources: Field<'_>) {
+    let limits = resources.get("limits").members();
+    let requests = resources.get("requests").members();
+    for resource in limits.clone().chain(requests.clone()) {
+        resource.key_follows(RESOURCE_NAME);
+        if quantity(resource).is_some_and(|amount| amount < 0.0) {
+            resource.must_be("0 or more");
         }
-        let successes = probe.get("successThreshold");
-        if probe.key != "readinessProbe" && successes.integer().is_some_and(|it| it > 1) {
-            successes.must_be("1");
+    }
+
+    let limits: BTreeMap<&str, Field<'_>> = limits.map(|limit| (limit.key, limit)).collect();
+    for request in requests.clone() {
+        let is_extended = request.key.contains('/') && !request.key.contains("kubernetes.io/");
+        if is_extended && !limits.contains_key(request.key) {
+            request.report_key(format_args!("{request} needs a limit too"));
         }
+    }
+    for request in requests {
+        if let Some(&limit) = limits.get(request.key)
+            && let Some(requested) = quantity(request)
+            && let Some(allowed) = quantity(limit)
+            // The margin keeps 0.1 and 100m equal.
+            && requested > allowed * (1.0 + 1e-12)
+        {
+            let limit = limit.as_written().unwrap_or_default();
+            request
+                .report(format_args!("the request for {request} is over its limit of {limit:.60}"));
+        }
+    }
+}
+
+fn quantity(resource: Field<'_>) -> Option<f64> {
+    parse_quantity(resource.as_written()?)
+}
+
+fn is_resource_name(name: &str) -> bool {
+    if name.contains('/') {
+        return names::is_label_key(name);
+    }
+    matches!(name, "cpu" | "memory" | "ephemeral-storage") || name.starts_with("hugepages-")
+}
+
+fn check_probe(probe: Field<'_>, container: Field<'_>) {
+    probe.has_exactly_one_of(&["httpGet", "tcpSocket", "exec", "grpc"]);
+    probe.path("httpGet/scheme").one_of(&["HTTP", "HTTPS"]);
+    for handler in probe.get_each(&["httpGet", "tcpSocket", "grpc"]) {
+        let port = handler.get("port").required();
+        check_target_port(port);
+        if let Some(name) = port.if_string()
+            && !container.get("ports").items().any(|declared| declared.get("name").text() == name)
+        {
+            port.with_code(Code::UnknownPort)
+                .report(format_args!("the container has no port named {name:.15}"));
+        }
+    }
+
+    for key in ["initialDelaySeconds", "timeoutSeconds", "periodSeconds", "failureThreshold"] {
+        probe.get(key).at_least(0);
+    }
+    let threshold = probe.get("successThreshold");
+    if probe.key != "readinessProbe" && threshold.integer().is_some_and(|count| count > 1) {
+        threshold.must_be("1");
     }
 }

@@ -1,30 +1,37 @@
-//! What a rule for one object must know of the rest of the install.
+//! What the rules for one object need to know about the rest of the install.
 
 use std::collections::BTreeSet;
 
-use crate::bundle::valid::Bundle;
+use super::options::CheckOptions;
+use crate::bundle::Bundle;
 
-#[derive(Clone)]
 pub struct Context<'a> {
     /// Where the operator is to be installed, if that is known.
     pub namespace: Option<&'a str>,
     /// Whether the objects go straight to the API server.
     pub without_olm: bool,
     /// The ServiceAccounts that the install creates.
-    pub accounts: BTreeSet<&'a str>,
+    pub service_accounts: BTreeSet<&'a str>,
+    /// The PriorityClasses that the install creates.
     pub priority_classes: BTreeSet<&'a str>,
 }
 
 impl<'a> Context<'a> {
-    pub fn of(bundle: &'a Bundle, namespace: Option<&'a str>) -> Self {
-        let names =
-            |kind| bundle.objects().filter(move |(_, it)| it.kind == kind).map(|(_, it)| &*it.name);
-        let accounts = names("ServiceAccount").chain(bundle.csv.service_accounts()).collect();
+    pub fn new(bundle: &'a Bundle, options: &'a CheckOptions) -> Self {
+        let mut service_accounts = bundle.csv.service_accounts();
+        let mut priority_classes = BTreeSet::new();
+        for (_, object) in bundle.objects() {
+            if object.kind == "ServiceAccount" {
+                service_accounts.insert(&object.name);
+            } else if object.kind == "PriorityClass" {
+                priority_classes.insert(object.name.as_str());
+            }
+        }
         Self {
-            namespace,
-            without_olm: false,
-            accounts,
-            priority_classes: names("PriorityClass").collect(),
+            namespace: options.namespace.as_deref(),
+            without_olm: options.without_olm,
+            service_accounts,
+            priority_classes,
         }
     }
 }

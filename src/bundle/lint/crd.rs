@@ -1,18 +1,20 @@
-//! The rules for a CustomResourceDefinition, but for those of its schemas.
+//! The rules for a CustomResourceDefinition. Those for its schemas are in `schema`.
 
 use std::collections::BTreeSet;
 
-use super::field::{Field, unique};
-use super::{meta, schema};
-use crate::bundle::code::Code;
-use crate::bundle::entry::Object;
+use super::field::{Field, check_unique};
+use super::metadata::{self, Decoding};
+use super::{schema, webhook};
+use crate::bundle::{Code, Object};
 use crate::k8s::crd_field_names;
 use crate::names::{self, DNS_1035_LABEL, Rule};
 
+const V1: &str = "apiextensions.k8s.io/v1";
+const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
 const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date"];
 const COLUMN_FORMATS: [&str; 8] =
     ["int32", "int64", "float", "double", "byte", "date", "date-time", "password"];
-const APPROVAL: &str = "api-approved.kubernetes.io";
+const APPROVAL_ANNOTATION: &str = "api-approved.kubernetes.io";
 
 const GROUP: Rule = Rule {
     holds: |text| text.contains('.') && names::is_dns_subdomain(text),
@@ -25,132 +27,170 @@ const KIND: Rule = Rule {
 const JSON_PATH: Rule =
     Rule { holds: |text| text.starts_with('.'), words: "a path that starts with '.'" };
 
-/// What the CSV's list of owned CRDs must agree with.
-pub struct Served {
+/// The parts of a CRD that the CSV's list of owned CRDs must agree with.
+pub struct ShippedCrd {
     pub kind: String,
-    /// `None` if it names none or a wrong one, which has a finding of its own.
-    pub versions: Option<BTreeSet<String>>,
+    /// `None` if the CRD has no version or a misnamed one, which has a finding of its own.
+    pub served_versions: Option<BTreeSet<String>>,
 }
 
-/// A schema's descriptions are most of a CRD, and no rule reads what they say.
-pub fn is_prose(key: &str, depth: usize) -> bool {
+/// Descriptions make up most of a CRD, and no rule reads their text.
+pub fn is_schema_description(key: &str, depth: usize) -> bool {
     const SCHEMA_DEPTH: usize = ["spec", "versions", "0", "schema", "openAPIV3Schema"].len();
     depth >= SCHEMA_DEPTH && key == "description"
 }
 
-pub fn check(root: Field<'_>, object: &Object) -> Served {
-    // Where JSON has the wrong type, OLM reads a CRD again as YAML, which makes strings of scalars.
-    let root = root.coded(Code::InvalidCrd).lenient(true);
-    let (metadata, spec) = (root.get("metadata"), root.get("spec"));
-    let (names, versions) = (spec.get("names"), spec.get("versions"));
-    let are_named = versions.items().all(|it| (DNS_1035_LABEL.holds)(it.get("name").text()));
-    let has_versions = versions.is_filled() && are_named || spec.get("version").is_filled();
-    let served = versions.items().filter(|it| it.get("served").is_true()).map(|it| it.get("name"));
-    let served = served.chain([spec.get("version")]).map(Field::text).filter(|it| !it.is_empty());
-    let served = Served {
-        kind: names.get("kind").text().into(),
-        versions: has_versions.then(|| served.map(Into::into).collect()),
+pub fn check(root: Field<'_>, object: &Object) -> ShippedCrd {
+    // If decoding a CRD as JSON fails, OLM decodes it as YAML, which turns scalars into strings.
+    let root = root.with_code(Code::InvalidCrd).lenient();
+    let spec = root.get("spec");
+    let shipped = ShippedCrd {
+        served_versions: served_versions(spec),
+        kind: spec.path("names/kind").text().into(),
     };
-    if !["", "apiextensions.k8s.io/v1", "apiextensions.k8s.io/v1beta1"]
-        .contains(&&*object.api_version)
-    {
-        root.get("apiVersion").must_be("apiextensions.k8s.io/v1");
+    match object.api_version.as_str() {
+        V1 if spec.required().has_content() => check_v1(root, spec),
+        // Each of these has a finding already, and v1beta1 has other rules.
+        V1 | V1BETA1 | "" => {}
+        _ => root.get("apiVersion").must_be(V1),
     }
-    // A v1beta1 CRD has its finding, and other rules.
-    if object.api_version != "apiextensions.k8s.io/v1" || !spec.required().is_filled() {
-        return served;
+    shipped
+}
+
+fn served_versions(spec: Field<'_>) -> Option<BTreeSet<String>> {
+    let versions = spec.get("versions");
+    // A v1beta1 CRD may name its one version outside the list.
+    let single_version = spec.get("version");
+    let are_names_valid =
+        versions.items().all(|version| (DNS_1035_LABEL.holds)(version.get("name").text()));
+    let is_list_usable = versions.has_content() && are_names_valid;
+    if !is_list_usable && !single_version.has_content() {
+        return None;
     }
 
-    let group = spec.get("group").required().follows(GROUP).text();
+    let mut served = BTreeSet::new();
+    for version in versions.items() {
+        if version.get("served").is_true() {
+            served.insert(version.get("name").text().to_owned());
+        }
+    }
+    served.insert(single_version.text().to_owned());
+    served.remove("");
+    Some(served)
+}
+
+fn check_v1(root: Field<'_>, spec: Field<'_>) {
+    let group = spec.get("group").required().follows(GROUP);
     spec.get("scope").required().one_of(&["Namespaced", "Cluster"]);
-    if names.required().is_filled() {
+    let names = spec.get("names").required();
+    if names.has_content() {
         check_names(names);
     }
-    let (name, plural) = (metadata.get("name"), names.get("plural").text());
-    let due = format!("{plural}.{group}");
-    if (GROUP.holds)(group) && (DNS_1035_LABEL.holds)(plural) && name.text() != due {
-        name.must_be(&format!("PLURAL.GROUP, which is {due}"));
-    }
-    meta::check(metadata, names::DNS_SUBDOMAIN, true);
-    let is_reserved = |it: &&str| format!(".{group}").ends_with(it);
-    let approval = metadata.get("annotations").get(APPROVAL).text();
-    if [".k8s.io", ".kubernetes.io"].iter().any(is_reserved)
-        && !(approval.contains("://") || approval.starts_with("unapproved"))
-    {
-        let message = format_args!("a group of Kubernetes' own needs the annotation {APPROVAL}");
-        spec.get("group").report(message);
-    }
-    let preserves = spec.get("preserveUnknownFields");
-    if preserves.is_true() {
-        preserves.must_be("false; set x-kubernetes-preserve-unknown-fields in the schema instead");
-    }
+    check_metadata(root.get("metadata"), group, names.get("plural").text());
 
-    unique(versions.required().items().map(|it| it.get("name")), "versions");
-    let stored = versions.items().filter(|it| it.get("storage").is_true()).count();
-    if versions.is_filled() && stored != 1 {
-        versions.report(format_args!(
-            "exactly one version must have `storage: true`, and {stored} have"
+    let preserve_unknown_fields = spec.get("preserveUnknownFields");
+    if preserve_unknown_fields.is_true() {
+        preserve_unknown_fields
+            .must_be("false; set x-kubernetes-preserve-unknown-fields in the schema instead");
+    }
+    check_versions(spec.get("versions"));
+    check_conversion(spec.get("conversion"));
+
+    root.check_for_typos(crd_field_names());
+    spec.check_for_typos(crd_field_names());
+    names.check_for_typos(crd_field_names());
+}
+
+fn check_metadata(metadata: Field<'_>, group: Field<'_>, plural: &str) {
+    let name = metadata.get("name");
+    let expected = format!("{plural}.{}", group.text());
+    if (GROUP.holds)(group.text()) && (DNS_1035_LABEL.holds)(plural) && name.text() != expected {
+        name.must_be(&format!("PLURAL.GROUP, which is {expected}"));
+    }
+    metadata::check(metadata, names::DNS_SUBDOMAIN, Decoding::Typed);
+
+    let domain = format!(".{}", group.text());
+    let is_protected = domain.ends_with(".k8s.io") || domain.ends_with(".kubernetes.io");
+    let approval = metadata.get("annotations").get(APPROVAL_ANNOTATION).text();
+    if is_protected && !approval.contains("://") && !approval.starts_with("unapproved") {
+        group.report(format_args!(
+            "a group of Kubernetes' own needs the annotation {APPROVAL_ANNOTATION}"
         ));
     }
-    versions.items().for_each(version);
-    conversion(spec.get("conversion"));
-    [root, spec, names].into_iter().for_each(|it| it.slips(crd_field_names().iter().copied()));
-    served
 }
 
 fn check_names(names: Field<'_>) {
     names.get("plural").required().follows(DNS_1035_LABEL);
     names.get("singular").follows(DNS_1035_LABEL);
-    let (kind, list) =
-        (names.get("kind").required().follows(KIND), names.get("listKind").follows(KIND));
-    if list.is_filled() && list.text() == kind.text() {
-        list.must_be("another name than the kind");
+    let kind = names.get("kind").required().follows(KIND);
+    let list_kind = names.get("listKind").follows(KIND);
+    if list_kind.has_content() && list_kind.text() == kind.text() {
+        list_kind.must_be("another name than the kind");
     }
-    let short = names.get("shortNames").items().chain(names.get("categories").items());
-    short.for_each(|name| _ = name.follows(DNS_1035_LABEL));
+    for alias in names.get("shortNames").items().chain(names.get("categories").items()) {
+        alias.follows(DNS_1035_LABEL);
+    }
 }
 
-fn version(version: Field<'_>) {
-    version.get("name").required().follows(DNS_1035_LABEL);
-    let has_status = version.path("subresources/status").is_set();
-    if version.get("schema").required().is_filled() {
-        schema::check(version.path("schema/openAPIV3Schema").required(), has_status);
+fn check_versions(versions: Field<'_>) {
+    check_unique(versions.required().items().map(|version| version.get("name")), "versions");
+    let stored = versions.items().filter(|version| version.get("storage").is_true()).count();
+    if versions.has_content() && stored != 1 {
+        versions.report(format_args!(
+            "exactly one version must have `storage: true`, and {stored} have"
+        ));
     }
+    for version in versions.items() {
+        check_version(version);
+    }
+}
+
+fn check_version(version: Field<'_>) {
+    version.get("name").required().follows(DNS_1035_LABEL);
+    let subresources = version.get("subresources");
+    let has_status_subresource = subresources.get("status").is_set();
+    let validation = version.get("schema").required();
+    if validation.has_content() {
+        schema::check(validation.get("openAPIV3Schema").required(), has_status_subresource);
+    }
+
     for column in version.get("additionalPrinterColumns").items() {
         column.get("name").required();
         column.get("type").required().one_of(&COLUMN_TYPES);
         column.get("format").one_of(&COLUMN_FORMATS);
         column.get("jsonPath").required().follows(JSON_PATH);
-        column.get("priority").integer();
+        column.get("priority").expect_integer();
     }
-    [version, version.get("subresources")]
-        .into_iter()
-        .for_each(|it| it.slips(crd_field_names().iter().copied()));
-    let scale = version.path("subresources/scale");
-    for (key, under) in [("specReplicasPath", ".spec."), ("statusReplicasPath", ".status.")] {
-        let path = scale.get(key);
-        if scale.is_set() && !path.required().text().starts_with(under) {
-            path.must_be(&format!("a path that starts with {under}"));
+    version.check_for_typos(crd_field_names());
+    subresources.check_for_typos(crd_field_names());
+
+    let scale = subresources.get("scale");
+    if scale.is_set() {
+        for (key, prefix) in [("specReplicasPath", ".spec."), ("statusReplicasPath", ".status.")] {
+            let path = scale.get(key).required();
+            if !path.text().starts_with(prefix) {
+                path.must_be(&format!("a path that starts with {prefix}"));
+            }
         }
     }
 }
 
-fn conversion(conversion: Field<'_>) {
-    let (strategy, webhook) = (conversion.get("strategy"), conversion.get("webhook"));
+fn check_conversion(conversion: Field<'_>) {
     if !conversion.is_set() {
         return;
     }
-    match strategy.required().one_of(&["None", "Webhook"]).text() {
-        "None" if webhook.is_filled() => webhook.report("`webhook` needs the strategy Webhook"),
-        "Webhook" if webhook.required().is_filled() => {
-            let client = webhook.get("clientConfig").required();
-            client.has_one_of(&["service", "url"], true);
-            if client.get("service").is_set() {
-                client.path("service/name").required();
-                client.path("service/namespace").required();
-            }
-            super::webhook::review_versions(webhook.get("conversionReviewVersions"));
+    let webhook = conversion.get("webhook");
+    let strategy = conversion.get("strategy").required().one_of(&["None", "Webhook"]).text();
+    if strategy == "None" && webhook.has_content() {
+        webhook.report("`webhook` needs the strategy Webhook");
+    } else if strategy == "Webhook" && webhook.required().has_content() {
+        let client_config = webhook.get("clientConfig").required();
+        client_config.has_exactly_one_of(&["service", "url"]);
+        let service = client_config.get("service");
+        if service.is_set() {
+            service.get("name").required();
+            service.get("namespace").required();
         }
-        _ => {}
+        webhook::check_review_versions(webhook.get("conversionReviewVersions"));
     }
 }

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
-
+use semver::Version;
 use serde_json::Value;
 
 use super::context::Context;
-use super::crd::Served;
-use super::field::{Field, MAX_FAULTS, unique};
-use super::{dependencies, deployment, meta, rbac, webhook};
-use crate::bundle::code::Code;
+use super::crd::ShippedCrd;
+use super::deployment::{self, CsvFacts};
+use super::field::{Field, MAX_FAULTS, check_unique};
+use super::metadata::{self, Decoding};
+use super::rbac::{self, Scope};
+use super::{dependencies, webhook};
+use crate::bundle::Code;
 use crate::bundle::csv::check_types;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::{DNS_SUBDOMAIN, Rule};
@@ -23,196 +26,279 @@ const NAME: Rule = Rule {
     words: "at most 63 lower-case letters and digits, with '-' and '.' between them",
     ..DNS_SUBDOMAIN
 };
-const READ_BY_OLM: [&str; 3] = ["olm.skipRange", "olm.properties", "alm-examples"];
-const SET_BY_OLM: [&str; 4] = [
+const ANNOTATIONS_READ_BY_OLM: [&str; 3] = ["olm.skipRange", "olm.properties", "alm-examples"];
+const ANNOTATIONS_SET_BY_OLM: [&str; 4] = [
     labels::OPERATOR_NAMESPACE,
     labels::TARGET_NAMESPACES,
     "olm.operatorGroup",
     labels::PROPERTIES,
 ];
 
-pub fn check(root: Field<'_>, csv: &Csv, crds: &BTreeMap<&str, Served>, context: &Context<'_>) {
-    let root = root.coded(Code::MissingField);
-    let (metadata, spec) = (root.get("metadata"), root.get("spec"));
-    // Some authors name the one namespace that they mean, which then works.
-    let mut suggested = csv.annotations().iter().filter(|it| it.0.ends_with("suggested-namespace"));
-    let faults = csv.faults(context.namespace.or(suggested.next().map(|it| it.1.as_str())));
-    for CsvFault { kind, path, message, help } in faults.iter().take(MAX_FAULTS) {
+/// `crds` are the bundle's CRDs, by name.
+pub fn check(root: Field<'_>, csv: &Csv, crds: &BTreeMap<&str, ShippedCrd>, context: &Context<'_>) {
+    let root = root.with_code(Code::MissingField);
+    let metadata = root.get("metadata");
+    let spec = root.get("spec");
+
+    report_olm_faults(root, csv, context);
+    metadata::check(metadata, NAME, Decoding::Typed);
+    check_annotations(metadata.get("annotations"));
+    let name = metadata.get("name").text();
+    check_min_kube_version(spec.get("minKubeVersion"));
+    check_version(spec.get("version"), name);
+    check_upgrade_edges(spec, name);
+    check_install_modes(spec.get("installModes").with_code(Code::InvalidInstallModes));
+    check_api_descriptions(spec);
+    check_owned_crds(spec.path("customresourcedefinitions/owned"), crds);
+    webhook::check(spec.get("webhookdefinitions"));
+
+    let types = root.node().map(check_types).unwrap_or_default();
+    for error in &types.tolerated_errors {
+        root.with_code(Code::InvalidDeployment).report_at(error.at, &error.message);
+    }
+    let has_misspelled_permissions = types
+        .unknown_fields
+        .iter()
+        .any(|field| matches!(field.suggestion, Some("permissions" | "clusterPermissions")));
+    check_install_strategy(spec.path("install/spec"), csv, has_misspelled_permissions, context);
+    check_blank_fields(spec.with_code(Code::BlankField));
+
+    // These come last, so that each can be joined to the fault of a missing field beside it.
+    for field in &types.unknown_fields {
+        root.report_unknown_field(field.at, field);
+    }
+}
+
+fn report_olm_faults(root: Field<'_>, csv: &Csv, context: &Context<'_>) {
+    // Some authors write the CSV for the one namespace that they suggest, where it does work.
+    let suggested = csv.annotations().iter().find(|(key, _)| key.ends_with("suggested-namespace"));
+    let namespace = context.namespace.or(suggested.map(|(_, namespace)| namespace.as_str()));
+
+    for CsvFault { kind, path, message, help } in csv.faults(namespace).iter().take(MAX_FAULTS) {
         let code = match kind {
             CsvFaultKind::Name => Code::InvalidName,
             CsvFaultKind::Copy => Code::MarkedAsCopy,
             CsvFaultKind::InstallMode => Code::InvalidInstallModes,
             CsvFaultKind::Webhook => Code::InvalidWebhook,
         };
-        root.path(path).coded(code).remedied(help).report(format_args!("the CSV {message}"));
+        root.path(path).with_code(code).with_remedy(help).report(format_args!("the CSV {message}"));
     }
-    meta::check(metadata, NAME, true);
-    annotations(metadata.get("annotations"));
-    versions(spec, metadata.get("name").text());
-    install_modes(spec.get("installModes").coded(Code::InvalidInstallModes));
-    apis(spec);
-    owned_crds(spec.path("customresourcedefinitions/owned"), crds);
-    webhook::check(spec);
-
-    let Some(report) = root.node().map(check_types) else { return };
-    let unknown = report.unknown_fields;
-    for fault in &report.tolerated_errors {
-        root.coded(Code::InvalidDeployment).report_at(fault.at, &fault.message);
-    }
-    let strategy = spec.path("install/spec");
-    let deployments = strategy.get("deployments");
-    if !deployments.is_set() {
-        deployments.required();
-    }
-    unique(
-        deployments.coded(Code::InvalidDeployment).items().map(|it| it.get("name")),
-        "Deployments",
-    );
-    let is_slipped =
-        unknown.iter().any(|it| it.suggestion.is_some_and(|it| it.ends_with("ermissions")));
-    let servers = csv.servers();
-    for it in deployments.coded(Code::InvalidDeployment).items() {
-        deployment::check(it, servers.contains(it.get("name").text()), context, is_slipped);
-    }
-    rbac::permissions(strategy.get("permissions"), true);
-    rbac::permissions(strategy.get("clusterPermissions"), false);
-
-    // The CRD asks for these, but OLM writes an empty string in the place of each.
-    let (blank, icons) = (spec.coded(Code::BlankField), ["base64data", "mediatype"]);
-    blank.get("displayName").required();
-    blank.get("relatedImages").items().for_each(|it| _ = it.get("image").required());
-    for icon in blank.get("icon").items().filter(|it| it.get("base64data").is_filled()) {
-        icons.into_iter().for_each(|key| _ = icon.get(key).required());
-    }
-    unknown.iter().for_each(|it| root.report_unknown(it.at, it));
 }
 
-fn annotations(annotations: Field<'_>) {
-    for set in SET_BY_OLM.map(|key| annotations.get(key)).into_iter().filter(|it| it.is_set()) {
-        set.coded(Code::ReservedAnnotation).report(format_args!("OLM sets {set} itself"));
+fn check_install_strategy(
+    strategy: Field<'_>,
+    csv: &Csv,
+    has_misspelled_permissions: bool,
+    context: &Context<'_>,
+) {
+    let deployments =
+        strategy.get("deployments").required_even_if_empty().with_code(Code::InvalidDeployment);
+    check_unique(deployments.items().map(|deployment| deployment.get("name")), "Deployments");
+    let servers = csv.servers();
+    for deployment in deployments.items() {
+        let is_server = servers.contains(deployment.get("name").text());
+        deployment::check(deployment, &CsvFacts { is_server, has_misspelled_permissions }, context);
     }
-    // Unlike a field, an annotation is found only in its own letter case.
-    for it in annotations.members() {
-        if let Some(meant) = closest(it.key, READ_BY_OLM).filter(|meant| *meant != it.key) {
-            it.coded(Code::UnknownField)
-                .report_key(format_args!("nothing reads {it}; did you mean `{meant}`?"));
+    rbac::check_permissions(strategy.get("permissions"), Scope::Namespace);
+    rbac::check_permissions(strategy.get("clusterPermissions"), Scope::Cluster);
+}
+
+/// The CSV's schema requires these fields, but OLM writes an empty string for a missing one.
+fn check_blank_fields(spec: Field<'_>) {
+    spec.get("displayName").required();
+    for related_image in spec.get("relatedImages").items() {
+        related_image.get("image").required();
+    }
+    for icon in spec.get("icon").items() {
+        if icon.get("base64data").has_content() {
+            icon.get("mediatype").required();
         }
     }
-    let range = annotations.get("olm.skipRange").coded(Code::InvalidSkipRange);
-    if range.is_filled() && !is_range(range.text()) {
-        let typed = range.text();
-        range.report(format_args!(
-            "OLM cannot read the range \"{typed:.60}\", and skips no version"
+}
+
+fn check_annotations(annotations: Field<'_>) {
+    for annotation in annotations.get_each(&ANNOTATIONS_SET_BY_OLM) {
+        annotation
+            .with_code(Code::ReservedAnnotation)
+            .report(format_args!("OLM sets {annotation} itself"));
+    }
+    // Unlike the name of a field, the key of an annotation must have the right letter case.
+    for annotation in annotations.members() {
+        if let Some(suggestion) = closest(annotation.key, ANNOTATIONS_READ_BY_OLM)
+            && suggestion != annotation.key
+        {
+            annotation.with_code(Code::UnknownField).report_key(format_args!(
+                "nothing reads {annotation}; did you mean `{suggestion}`?"
+            ));
+        }
+    }
+
+    let skip_range = annotations.get("olm.skipRange").with_code(Code::InvalidSkipRange);
+    if skip_range.has_content() && !is_range(skip_range.text()) {
+        skip_range.report(format_args!(
+            "OLM cannot read the range \"{:.60}\", and skips no version",
+            skip_range.text()
         ));
     }
-    let examples = annotations.get("alm-examples").coded(Code::InvalidExamples);
-    if !examples.text().trim().is_empty() && examples.text().len() <= MAX_ANNOTATION_BYTES {
-        let is_named = |it: &Value| ["apiVersion", "kind"].iter().all(|key| it[key].is_string());
-        match serde_json::from_str::<Value>(examples.text()) {
-            Ok(Value::Array(all)) if all.iter().all(is_named) => {}
-            Ok(Value::Array(_)) => examples.report_key("an example has no apiVersion or no kind"),
-            Ok(_) => examples.report_key("`alm-examples` is not a list"),
-            Err(error) => {
-                examples.report_key(format_args!("`alm-examples` is not JSON: {error} of it"))
-            }
-        }
-    }
+    check_examples(annotations.get("alm-examples").with_code(Code::InvalidExamples));
     dependencies::check_annotation(annotations.get("olm.properties"));
 }
 
-fn versions(spec: Field<'_>, name: &str) {
-    let least = spec.get("minKubeVersion").coded(Code::InvalidMinKubeVersion);
-    // OLM wants three numbers, and takes any suffix after them.
-    let text = least.text().strip_prefix('v').unwrap_or(least.text());
-    let numbers = Vec::from_iter(text.split(['-', '+']).next().unwrap_or_default().split('.'));
-    if least.is_filled()
-        && (numbers.len() != 3 || numbers.iter().any(|it| it.parse::<u32>().is_err()))
-    {
-        least.must_be("three numbers, such as \"1.25.0\"");
+fn check_examples(annotation: Field<'_>) {
+    let text = annotation.text();
+    if text.trim().is_empty() || text.len() > MAX_ANNOTATION_BYTES {
+        return;
     }
-    let version = spec.get("version").coded(Code::VersionMismatch);
-    version.coded(Code::BlankField).remedied("add it; OLM takes the version for 0.0.0").required();
-    let numbers = |it: semver::Version| (it.major, it.minor, it.patch);
-    let starts = name.match_indices(['.', '-']).filter_map(|(at, _)| name.get(at + 1..));
-    let named = starts.filter(|it| it.matches('.').count() >= 2).find_map(parse_version);
-    match (named.map(numbers), parse_version(version.text()).map(numbers)) {
-        (Some(named), Some(own)) if named != own => {
-            let own = version.text();
-            version
-                .report(format_args!("the version is {own:.60}, but the CSV's name is {name:.63}"));
-        }
-        _ => {}
-    }
-    for older in spec.get("skips").items().chain([spec.get("replaces")]) {
-        if older.is_filled() && older.text() == name {
-            older.coded(Code::ReplacesItself).report(format_args!("{older} names this very CSV"));
+    let has_type =
+        |example: &Value| example["apiVersion"].is_string() && example["kind"].is_string();
+    match serde_json::from_str::<Value>(text) {
+        Ok(Value::Array(examples)) if examples.iter().all(has_type) => {}
+        Ok(Value::Array(_)) => annotation.report_key("an example has no apiVersion or no kind"),
+        Ok(_) => annotation.report_key("`alm-examples` is not a list"),
+        Err(error) => {
+            annotation.report_key(format_args!("`alm-examples` is not JSON: {error} of it"));
         }
     }
 }
 
-fn install_modes(modes: Field<'_>) {
-    let is_known = |mode: &Field<'_>| INSTALL_MODES.contains(&mode.get("type").text());
-    let supported = modes.items().filter(|mode| mode.get("supported").is_true());
-    let works = supported.clone().any(|mode| is_known(&mode));
-    // OLM passes over a type that it does not know, which matters only if no other is left.
-    let unknown = if works { Code::UnknownField } else { Code::InvalidInstallModes };
-    for mode in supported.clone() {
-        mode.get("type").coded(unknown).required().one_of(&INSTALL_MODES);
+/// OLM needs three numbers, and accepts any suffix after them.
+fn check_min_kube_version(field: Field<'_>) {
+    let field = field.with_code(Code::InvalidMinKubeVersion);
+    let version = field.text().strip_prefix('v').unwrap_or(field.text());
+    let without_suffix = version.split(['-', '+']).next().unwrap_or_default();
+    let numbers: Vec<&str> = without_suffix.split('.').collect();
+    let is_valid = numbers.len() == 3 && numbers.iter().all(|number| number.parse::<u32>().is_ok());
+    if field.has_content() && !is_valid {
+        field.must_be("three numbers, such as \"1.25.0\"");
     }
-    if modes.required().is_filled() && supported.count() == 0 {
+}
+
+fn check_version(field: Field<'_>, csv_name: &str) {
+    field
+        .with_code(Code::BlankField)
+        .with_remedy("add it; OLM takes the version for 0.0.0")
+        .required();
+
+    let field = field.with_code(Code::VersionMismatch);
+    let numbers = |version: Version| (version.major, version.minor, version.patch);
+    if let Some(version) = parse_version(field.text())
+        && let Some(version_in_name) = version_in_name(csv_name)
+        && numbers(version) != numbers(version_in_name)
+    {
+        field.report(format_args!(
+            "the version is {:.60}, but the CSV's name is {csv_name:.63}",
+            field.text()
+        ));
+    }
+}
+
+/// Finds a version with three numbers at the end of a name such as `etcd.v0.9.4`.
+fn version_in_name(name: &str) -> Option<Version> {
+    for (separator, _) in name.match_indices(['.', '-']) {
+        let rest = name.get(separator + 1..)?;
+        if rest.matches('.').count() >= 2
+            && let Some(version) = parse_version(rest)
+        {
+            return Some(version);
+        }
+    }
+    None
+}
+
+fn check_upgrade_edges(spec: Field<'_>, csv_name: &str) {
+    for older in spec.get("skips").items().chain(spec.get_each(&["replaces"])) {
+        if older.has_content() && older.text() == csv_name {
+            older
+                .with_code(Code::ReplacesItself)
+                .report(format_args!("{older} names this very CSV"));
+        }
+    }
+}
+
+fn check_install_modes(modes: Field<'_>) {
+    let supported_types: Vec<Field<'_>> = modes
+        .items()
+        .filter(|mode| mode.get("supported").is_true())
+        .map(|mode| mode.get("type"))
+        .collect();
+
+    // OLM ignores a type that it does not know. That matters only if no known type is left.
+    let has_known_type = supported_types.iter().any(|field| INSTALL_MODES.contains(&field.text()));
+    let code = if has_known_type { Code::UnknownField } else { Code::InvalidInstallModes };
+    for field in &supported_types {
+        field.with_code(code).required().one_of(&INSTALL_MODES);
+    }
+    if modes.required().has_content() && supported_types.is_empty() {
         modes.report("the CSV supports no install mode, so no OperatorGroup suits it");
     }
 }
 
 /// OLM waits for ever for an API that has no name or no version.
-fn apis(spec: Field<'_>) {
-    let require = |list: &'static str, keys: &[&'static str]| {
-        let fields =
-            spec.path(list).items().flat_map(|api| keys.iter().map(move |key| api.get(key)));
-        fields.for_each(|field| _ = field.required());
-    };
-    // Of the entries for one CRD, OLM takes the last that is owned.
-    let lists = ["customresourcedefinitions/required", "customresourcedefinitions/owned"];
-    let crds = lists.into_iter().flat_map(|list| spec.path(list).items());
-    for crd in
-        BTreeMap::from_iter(crds.map(|it| (it.get("name").required().text(), it))).into_values()
-    {
-        crd.get("version").required();
-        crd.get("kind").coded(Code::BlankField).required();
+fn check_api_descriptions(spec: Field<'_>) {
+    // Of several entries for one CRD, OLM takes the last, and an owned one before a required one.
+    let mut crds = BTreeMap::new();
+    for list in ["customresourcedefinitions/required", "customresourcedefinitions/owned"] {
+        for crd in spec.path(list).items() {
+            crds.insert(crd.get("name").required().text(), crd);
+        }
     }
-    require("apiservicedefinitions/owned", &["group", "version", "kind"]);
-    require("apiservicedefinitions/required", &["group", "version", "kind"]);
-    require("nativeAPIs", &["version", "kind"]);
+    for crd in crds.into_values() {
+        crd.get("version").required();
+        crd.get("kind").with_code(Code::BlankField).required();
+    }
+
+    for list in ["apiservicedefinitions/owned", "apiservicedefinitions/required"] {
+        for api in spec.path(list).items() {
+            api.get("group").required();
+            api.get("version").required();
+            api.get("kind").required();
+        }
+    }
+    for api in spec.get("nativeAPIs").items() {
+        api.get("version").required();
+        api.get("kind").required();
+    }
 }
 
-fn owned_crds(owned: Field<'_>, crds: &BTreeMap<&str, Served>) {
+fn check_owned_crds(owned: Field<'_>, crds: &BTreeMap<&str, ShippedCrd>) {
+    let owned = owned.with_code(Code::OwnedListDiffers);
     // Of several entries for one CRD, OLM waits only for the last.
-    let last =
-        BTreeMap::from_iter(owned.items().enumerate().map(|(at, it)| (it.get("name").text(), at)));
-    for (index, entry) in owned.coded(Code::OwnedListDiffers).items().enumerate() {
-        let (name, version, kind) =
-            (entry.get("name").text(), entry.get("version"), entry.get("kind"));
+    let mut last_index = BTreeMap::new();
+    for (index, entry) in owned.items().enumerate() {
+        last_index.insert(entry.get("name").text(), index);
+    }
+
+    for (index, entry) in owned.items().enumerate() {
+        let name = entry.get("name").text();
         let Some(crd) = crds.get(name) else { continue };
-        if version.is_filled()
-            && crd.versions.as_ref().is_some_and(|all| !all.contains(version.text()))
+
+        let version = entry.get("version");
+        if let Some(served) = &crd.served_versions
+            && version.has_content()
+            && !served.contains(version.text())
         {
-            let is_awaited = last.get(name) == Some(&index);
-            let version = if is_awaited { version.coded(Code::VersionNotServed) } else { version };
-            version.report(format_args!(
+            let is_awaited = last_index.get(name) == Some(&index);
+            let code = if is_awaited { Code::VersionNotServed } else { Code::OwnedListDiffers };
+            version.with_code(code).report(format_args!(
                 "the CRD {name:.253} has no version {:.60} with `served: true`",
                 version.text()
             ));
         }
-        if kind.is_filled() && !crd.kind.is_empty() && kind.text() != crd.kind {
+        let kind = entry.get("kind");
+        if kind.has_content() && !crd.kind.is_empty() && kind.text() != crd.kind {
             kind.report(format_args!("the kind of the CRD {name:.253} is {:.60}", crd.kind));
         }
     }
-    // An entry for a CRD that is not there has a finding, and is likely to mean the one that is.
-    if last.keys().all(|name| crds.contains_key(name)) {
-        for name in crds.keys().filter(|name| !last.contains_key(*name)) {
-            let message =
-                format_args!("the bundle has the CRD {name:.253}, and the CSV does not own it");
-            owned.get_absent(name).coded(Code::OwnedListDiffers).report(message);
+
+    // An entry for a missing CRD has a finding, and probably means the CRD that seems to be unowned.
+    if last_index.keys().any(|name| !crds.contains_key(name)) {
+        return;
+    }
+    for name in crds.keys() {
+        if !last_index.contains_key(name) {
+            owned.missing_child(name).report(format_args!(
+                "the bundle has the CRD {name:.253}, and the CSV does not own it"
+            ));
         }
     }
 }

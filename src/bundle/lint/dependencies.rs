@@ -1,15 +1,16 @@
 //! The rules for the lists `dependencies` and `properties`, which opm and OLM's resolver read.
 
+use serde::de::IgnoredAny;
+
 use super::field::{Faults, Field};
-use crate::bundle::code::Code;
-use crate::bundle::declarations::{self, DEPENDENCIES, DEPENDENCY_TYPES, PROPERTIES};
-use crate::bundle::entry::Entry;
+use crate::bundle::Code;
+use crate::bundle::declarations::{DEPENDENCIES, DEPENDENCY_TYPES, PROPERTIES, find_mistake};
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::Rule;
 use crate::olm::is_range;
 use crate::yaml::{self, Detail, ParseBudget};
 
-const CONSTRAINTS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
+const CONSTRAINT_KINDS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
 const RANGE: Rule = Rule {
     holds: is_range,
     words: "a range such as \">=1.2.0 <2.0.0\", with three numbers and no v",
@@ -19,98 +20,102 @@ const VERSION: Rule = Rule {
     words: "a version such as \"1.2.0\"",
 };
 
-/// For a file that is meant to hold either list, the key that it is named for.
-pub fn list_in(entry: &Entry) -> Option<&'static str> {
-    let key = if entry.file_name().starts_with(PROPERTIES) { PROPERTIES } else { DEPENDENCIES };
-    declarations::is_for_lists(entry).then_some(key)
-}
-
-pub fn check_file<'a>(root: Field<'a>, key: &'a str) {
-    // One mistake makes one finding, so a slip is told only where no rule objects.
-    let faults = Faults::default();
+/// Checks a metadata file that is meant for the lists.
+pub fn check_file(root: Field<'_>, file_name: &str) {
     let Some(node) = root.node() else { return };
-    check_lists(Field::root(node, Code::InvalidDependency, &faults), key);
-    let root = root.coded(Code::InvalidDependency);
-    if !faults.into_vec().is_empty() {
-        check_lists(root, key);
-    } else if let Some((at, message)) = declarations::find_slip(node) {
-        root.report_at(at, message);
+    let root = root.with_code(Code::InvalidDependency);
+    let expected_list = if file_name.starts_with(PROPERTIES) { PROPERTIES } else { DEPENDENCIES };
+
+    // One mistake should give one finding. So a trial run decides which of the two checks reports.
+    let trial = Faults::default();
+    check_lists(Field::root(node, Code::InvalidDependency, &trial), expected_list);
+    if !trial.into_vec().is_empty() {
+        check_lists(root, expected_list);
+    } else if let Some(mistake) = find_mistake(node) {
+        root.report_at(mistake.at, mistake.message);
     }
 }
 
-fn check_lists<'a>(root: Field<'a>, key: &'a str) {
-    let is_list = |key: &str| [DEPENDENCIES, PROPERTIES].contains(&&*key.to_lowercase());
-    if !root.members().any(|member| is_list(member.key)) {
-        root.get(key).required();
+fn check_lists(root: Field<'_>, expected_list: &'static str) {
+    // opm takes either list from a file of any name.
+    let is_list =
+        |member: Field<'_>| matches!(member.key.to_lowercase().as_str(), DEPENDENCIES | PROPERTIES);
+    if !root.members().any(is_list) {
+        root.get(expected_list).required();
     }
-    // opm finds either list in any file.
-    for list in [DEPENDENCIES, PROPERTIES] {
-        for item in root.get(list).items() {
-            entry(item, list == DEPENDENCIES);
-        }
+    for dependency in root.get(DEPENDENCIES).items() {
+        dependency.get("type").required().one_of(&DEPENDENCY_TYPES);
+        check_entry(dependency, RANGE);
+    }
+    for property in root.get(PROPERTIES).items() {
+        check_entry(property, VERSION);
     }
 }
 
-/// `olm.properties` holds the same entries, as JSON.
+/// Checks the CSV's annotation `olm.properties`, which holds a list of properties as JSON.
 pub fn check_annotation(annotation: Field<'_>) {
-    let annotation = annotation.coded(Code::InvalidDependency);
+    let annotation = annotation.with_code(Code::InvalidDependency);
     let text = annotation.text().trim();
     if text.is_empty() || text.len() > MAX_ANNOTATION_BYTES {
         return;
     }
-    if let Err(error) = serde_json::from_str::<Vec<serde::de::IgnoredAny>>(text) {
-        return annotation
-            .report_key(format_args!("{annotation} is not a list in JSON: {error} of it"));
+    if let Err(error) = serde_json::from_str::<Vec<IgnoredAny>>(text) {
+        annotation.report_key(format_args!("{annotation} is not a list in JSON: {error} of it"));
+        return;
     }
-    let (documents, faults) = (yaml::split(text, 0).documents, Faults::default());
-    let parsed =
-        documents.first().map(|it| yaml::parse(it, Detail::Whole, &ParseBudget::default()));
-    for parsed in parsed.iter().flatten() {
-        let list = Field::root(&parsed.root, Code::InvalidDependency, &faults);
-        list.items().for_each(|it| entry(it, false));
+
+    let Some(&document) = yaml::split(text, 0).documents.first() else { return };
+    let Ok(parsed) = yaml::parse(&document, Detail::Whole, &ParseBudget::default()) else { return };
+    // Offsets in the JSON are not offsets in the CSV, so the first fault is reported at the key.
+    let faults = Faults::default();
+    for property in Field::root(&parsed.root, Code::InvalidDependency, &faults).items() {
+        check_entry(property, VERSION);
     }
     if let Some(fault) = faults.into_vec().first() {
         annotation.report_key(format_args!("in {annotation}, {}", fault.message));
     }
 }
 
-fn entry(entry: Field<'_>, is_dependency: bool) {
-    let (r#type, value) = (entry.get("type").required(), entry.get("value"));
-    if is_dependency {
-        r#type.one_of(&DEPENDENCY_TYPES);
-    }
+/// The `version` of an `olm.package` is a range in a dependency, and one version in a property.
+fn check_entry(entry: Field<'_>, package_version: Rule) {
+    let entry_type = entry.get("type").required();
+    let value = entry.get("value").required_even_if_empty();
     if !value.is_set() {
-        value.required();
         return;
     }
-    match r#type.text() {
-        "olm.package" => package(value, "version", if is_dependency { RANGE } else { VERSION }),
-        "olm.package.required" => package(value, "versionRange", RANGE),
-        "olm.gvk" | "olm.gvk.required" => api(value),
-        "olm.label" | "olm.label.required" => _ = value.get("label").required().text(),
-        "olm.constraint" => constraint(value),
+    match entry_type.text() {
+        "olm.package" => check_package(value, "version", package_version),
+        "olm.package.required" => check_package(value, "versionRange", RANGE),
+        "olm.gvk" | "olm.gvk.required" => check_gvk(value),
+        "olm.label" | "olm.label.required" => value.get("label").required().expect_string(),
+        "olm.constraint" => check_constraint(value),
         _ => {}
     }
 }
 
-fn package<'a>(value: Field<'a>, key: &'a str, rule: Rule) {
-    value.get("packageName").required().text();
-    value.get(key).required().follows(rule);
+fn check_package(package: Field<'_>, version_key: &'static str, version_rule: Rule) {
+    package.get("packageName").required().expect_string();
+    package.get(version_key).required().follows(version_rule);
 }
 
-fn api(value: Field<'_>) {
-    value.get("group").text();
-    ["version", "kind"].into_iter().for_each(|key| _ = value.get(key).required().text());
+fn check_gvk(gvk: Field<'_>) {
+    gvk.get("group").expect_string();
+    gvk.get("version").required().expect_string();
+    gvk.get("kind").required().expect_string();
 }
 
-fn constraint(value: Field<'_>) {
-    value.has_one_of(&CONSTRAINTS, true);
-    for it in CONSTRAINTS.map(|key| value.get(key)).into_iter().filter(|it| it.is_set()) {
-        match it.key {
-            "package" => package(it, "versionRange", RANGE),
-            "gvk" => api(it),
-            "cel" => _ = it.get("rule").required().text(),
-            _ => it.get("constraints").required().items().for_each(constraint),
+fn check_constraint(constraint: Field<'_>) {
+    constraint.has_exactly_one_of(&CONSTRAINT_KINDS);
+    for body in constraint.get_each(&CONSTRAINT_KINDS) {
+        match body.key {
+            "package" => check_package(body, "versionRange", RANGE),
+            "gvk" => check_gvk(body),
+            "cel" => body.get("rule").required().expect_string(),
+            _ => {
+                for nested in body.get("constraints").required().items() {
+                    check_constraint(nested);
+                }
+            }
         }
     }
 }

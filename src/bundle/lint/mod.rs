@@ -1,6 +1,7 @@
 //! Finds what would keep a bundle from being installed, although OLM can load it.
 //!
-//! The rules are those of the API server and of OLM. Each file has one family of them.
+//! The rules are those of the API server and of OLM. Each file has the rules for one kind of object,
+//! or for one part of it. Rules are written in terms of [`field::Field`], so read that first.
 
 mod container;
 mod context;
@@ -9,11 +10,12 @@ mod csv;
 mod dependencies;
 mod deployment;
 mod field;
-mod meta;
+mod metadata;
 mod network;
 mod objects;
 mod options;
 mod pattern;
+mod pod;
 mod rbac;
 mod run;
 mod schema;

@@ -1,10 +1,6 @@
 //! Which findings a check reports, and which of them are errors.
 
-use super::context::Context;
-use super::run::lint;
-use crate::bundle::code::Code;
-use crate::bundle::finding::Finding;
-use crate::bundle::valid::Bundle;
+use crate::bundle::{Code, Finding};
 
 /// How to check a bundle. By default it is checked as by `bundle-unpacker validate`.
 #[derive(Clone, Debug, Default)]
@@ -25,27 +21,9 @@ pub struct CheckOptions {
 
 impl CheckOptions {
     pub(crate) fn reports(&self, finding: &Finding) -> bool {
-        let counts = |code: &Code| {
-            finding.code == Code::MoreFindings
-                && finding.message.split(':').next() == Some(code.name())
-        };
-        !self.allowed.iter().any(|code| *code == finding.code || counts(code))
-    }
-}
-
-impl Bundle {
-    /// Finds what would stop an install of the bundle, sorted by file and line.
-    pub(crate) fn lint(&self, options: &CheckOptions) -> Vec<Finding> {
-        let context = Context {
-            without_olm: options.without_olm,
-            ..Context::of(self, options.namespace.as_deref())
-        };
-        let mut findings = lint(self, &context, &options.allowed);
-        findings.retain(|finding| options.reports(finding));
-        if options.lenient {
-            findings = findings.into_iter().map(Finding::into_warning).collect();
-        }
-        findings.sort_by(Finding::by_place);
-        findings
+        // A warning that findings were left out goes with those findings.
+        let is_about_allowed =
+            finding.omitted_code.is_some_and(|code| self.allowed.contains(&code));
+        !self.allowed.contains(&finding.code) && !is_about_allowed
     }
 }

@@ -1,10 +1,11 @@
-//! The usual ways in which a pattern is not one of Go's regular expressions.
+//! Finds the common reasons why Go cannot compile the `pattern` of a schema.
 
 const LOOK_AROUNDS: [&str; 4] = ["?=", "?!", "?<=", "?<!"];
 const MAX_REPEATS: u32 = 1000;
 
-/// It finds no flaw where it is in doubt.
-pub fn flaw_in(pattern: &str) -> Option<&'static str> {
+/// This is not a full parser. When it cannot be sure, it returns `None`.
+pub fn find_error(pattern: &str) -> Option<&'static str> {
+    // After `\Q`, every character is literal.
     if pattern.contains(r"\Q") {
         return None;
     }
@@ -13,42 +14,57 @@ pub fn flaw_in(pattern: &str) -> Option<&'static str> {
             "the pattern starts with a repetition; it is a regular expression, not a glob",
         );
     }
-    let (mut rest, mut open, mut is_in_class) = (pattern.chars(), 0_usize, false);
-    while let Some(character) = rest.next() {
-        let after = rest.as_str();
+
+    let mut characters = pattern.chars();
+    let mut open_groups = 0_usize;
+    let mut is_in_class = false;
+    while let Some(character) = characters.next() {
+        let rest = characters.as_str();
         match character {
-            '\\' if rest.next() == Some('u') => return Some(r"Go writes \uNNNN as \x{NNNN}"),
-            '[' if is_in_class
-                && after.starts_with(':')
-                && after.get(..10).unwrap_or(after).contains(":]") =>
-            {
-                rest.find(|it| *it == ']');
+            '\\' => {
+                let escaped = characters.next();
+                if escaped == Some('u') {
+                    return Some(r"Go writes \uNNNN as \x{NNNN}");
+                }
             }
             '[' if !is_in_class => {
-                // A bracket that comes first stands for itself.
-                let inside = after.strip_prefix('^').unwrap_or(after);
-                (rest, is_in_class) = (inside.strip_prefix(']').unwrap_or(inside).chars(), true);
+                // A `]` at the start of a class is literal.
+                let content = rest.strip_prefix('^').unwrap_or(rest);
+                characters = content.strip_prefix(']').unwrap_or(content).chars();
+                is_in_class = true;
+            }
+            '[' if starts_named_class(rest) => {
+                characters.find(|character| *character == ']');
             }
             ']' => is_in_class = false,
             _ if is_in_class => {}
-            '(' if LOOK_AROUNDS.iter().any(|it| after.starts_with(it)) => {
+            '(' if LOOK_AROUNDS.iter().any(|prefix| rest.starts_with(prefix)) => {
                 return Some("Go's regular expressions have no look-ahead and no look-behind");
             }
-            '(' => open += 1,
-            ')' if open == 0 => return Some("the pattern has a ')' too many"),
-            ')' => open -= 1,
-            '{' if repeats_too_often(after) => return Some("Go allows at most 1000 repeats"),
+            '(' => open_groups += 1,
+            ')' if open_groups == 0 => return Some("the pattern has a ')' too many"),
+            ')' => open_groups -= 1,
+            '{' if repeats_too_often(rest) => return Some("Go allows at most 1000 repeats"),
             _ => {}
         }
     }
-    (open > 0 || is_in_class).then_some("the pattern leaves a bracket open")
+    if open_groups > 0 || is_in_class { Some("the pattern leaves a bracket open") } else { None }
 }
 
-/// `after` follows a `{`.
-fn repeats_too_often(after: &str) -> bool {
-    let rest = after.trim_start_matches(|it: char| it.is_ascii_digit() || it == ',');
-    let bounds =
-        after.strip_suffix(rest).filter(|it| rest.starts_with('}') && !it.starts_with(','));
-    bounds
-        .is_some_and(|it| it.split(',').any(|it| it.parse().is_ok_and(|it: u32| it > MAX_REPEATS)))
+/// Whether the text after a `[` is the rest of a class such as `[:alpha:]`.
+fn starts_named_class(rest: &str) -> bool {
+    rest.starts_with(':') && rest.get(..10).unwrap_or(rest).contains(":]")
+}
+
+/// `rest` is the text after a `{`.
+fn repeats_too_often(rest: &str) -> bool {
+    let Some(end) = rest.find(|character: char| !character.is_ascii_digit() && character != ',')
+    else {
+        return false;
+    };
+    let (bounds, after) = rest.split_at(end);
+    // In any other form, the brace is literal.
+    let is_repetition = after.starts_with('}') && !bounds.starts_with(',');
+    let mut counts = bounds.split(',').filter_map(|bound| bound.parse::<u32>().ok());
+    is_repetition && counts.any(|count| count > MAX_REPEATS)
 }

@@ -1,91 +1,107 @@
-//! The rules for permissions: those of the CSV, and roles and bindings that the bundle brings.
+//! The rules for a CSV's permissions, and for the roles and bindings in a bundle.
 
 use super::context::Context;
 use super::field::Field;
-use crate::bundle::code::Code;
+use crate::bundle::Code;
 use crate::names::{DNS_SUBDOMAIN, PATH_SEGMENT};
 
-const GROUP: &str = "rbac.authorization.k8s.io";
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
-pub fn permissions(permissions: Field<'_>, is_namespaced: bool) {
-    for permission in permissions.coded(Code::InvalidRbac).items() {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Namespace,
+    Cluster,
+}
+
+pub fn check_permissions(permissions: Field<'_>, scope: Scope) {
+    for permission in permissions.with_code(Code::InvalidRbac).items() {
         permission.get("serviceAccountName").required().follows(DNS_SUBDOMAIN);
-        let all = permission.get("rules");
-        // The CSV's schema wants the field, if only as an empty list.
-        rules(if all.is_set() { all } else { all.required() }, is_namespaced);
+        check_rules(permission.get("rules").required_even_if_empty(), scope);
     }
 }
 
-pub fn rules(rules: Field<'_>, is_namespaced: bool) {
-    for rule in rules.coded(Code::InvalidRbac).items() {
-        let keys = ["verbs", "apiGroups", "resources", "resourceNames", "nonResourceURLs"];
-        let [verbs, groups, resources, names, urls] = keys.map(|key| rule.get(key));
-        [verbs, groups, resources, names, urls]
-            .into_iter()
-            .flat_map(Field::items)
-            .for_each(|it| _ = it.text());
-        verbs.required();
-        for joined in verbs.items().chain(resources.items()).filter(|it| it.text().contains(',')) {
-            let message =
-                format_args!("{joined} is one word with commas in it, and allows nothing");
-            joined
-                .coded(Code::UnknownField)
-                .remedied("make each word an entry of its own")
-                .report(message);
-        }
-        if !urls.is_filled() {
-            groups.remedied("list the API groups; the core group is \"\"").required();
-            resources.required();
-        } else if is_namespaced {
-            let remedy = "move the rule to clusterPermissions, or to a ClusterRole";
-            urls.remedied(remedy).report("a rule for one namespace may not have `nonResourceURLs`");
-        } else if [groups, resources, names].into_iter().any(Field::is_filled) {
-            urls.report("one rule may not cover both resources and `nonResourceURLs`");
-        }
+pub fn check_rules(rules: Field<'_>, scope: Scope) {
+    for rule in rules.with_code(Code::InvalidRbac).items() {
+        check_rule(rule, scope);
     }
 }
 
-pub fn binding(root: Field<'_>, is_namespaced: bool, context: &Context<'_>) {
-    let root = root.coded(Code::InvalidRbac);
-    let role = root.get("roleRef");
-    if role.required().is_filled() {
-        role.get("apiGroup").one_of(&[GROUP]);
-        role.get("kind").required().one_of(if is_namespaced {
-            &["Role", "ClusterRole"]
-        } else {
-            &["ClusterRole"]
-        });
+fn check_rule(rule: Field<'_>, scope: Scope) {
+    let verbs = rule.get("verbs");
+    let groups = rule.get("apiGroups");
+    let resources = rule.get("resources");
+    let resource_names = rule.get("resourceNames");
+    let urls = rule.get("nonResourceURLs");
+    for list in [verbs, groups, resources, resource_names, urls] {
+        for item in list.items() {
+            item.expect_string();
+        }
+    }
+
+    verbs.required();
+    for word in verbs.items().chain(resources.items()) {
+        if word.text().contains(',') {
+            word.with_code(Code::UnknownField)
+                .with_remedy("make each word an entry of its own")
+                .report(format_args!("{word} is one word with commas in it, and allows nothing"));
+        }
+    }
+
+    if !urls.has_content() {
+        groups.with_remedy("list the API groups; the core group is \"\"").required();
+        resources.required();
+    } else if scope == Scope::Namespace {
+        urls.with_remedy("move the rule to clusterPermissions, or to a ClusterRole")
+            .report("a rule for one namespace may not have `nonResourceURLs`");
+    } else if groups.has_content() || resources.has_content() || resource_names.has_content() {
+        urls.report("one rule may not cover both resources and `nonResourceURLs`");
+    }
+}
+
+pub fn check_binding(binding: Field<'_>, scope: Scope, context: &Context<'_>) {
+    let binding = binding.with_code(Code::InvalidRbac);
+    let role = binding.get("roleRef").required();
+    if role.has_content() {
+        let kinds: &[&str] = match scope {
+            Scope::Namespace => &["Role", "ClusterRole"],
+            Scope::Cluster => &["ClusterRole"],
+        };
+        role.get("apiGroup").one_of(&[RBAC_GROUP]);
+        role.get("kind").required().one_of(kinds);
         role.get("name").required().follows(PATH_SEGMENT);
     }
-    for subject in root.get("subjects").items() {
-        let (name, group, place) =
-            (subject.get("name").required(), subject.get("apiGroup"), subject.get("namespace"));
-        if subject.get("kind").required().one_of(&["ServiceAccount", "User", "Group"]).text()
-            != "ServiceAccount"
-        {
-            group.one_of(&[GROUP]);
-            continue;
-        }
-        name.follows(DNS_SUBDOMAIN);
-        if group.is_filled() {
-            group.must_be("empty for a ServiceAccount");
-        }
-        if !is_namespaced {
-            place
-                .remedied(
-                    "grant the role in the CSV's clusterPermissions, which needs no namespace",
-                )
-                .required();
-        }
-        if place.is_filled()
-            && Some(place.text()) != context.namespace
-            && context.accounts.contains(name.text())
-        {
-            let (name, fixed) = (name.text(), place.text());
-            let message = format_args!(
-                "the ServiceAccount {name:.253} gets this role only if the operator is installed in {fixed:.63}"
-            );
-            place.coded(Code::FixedNamespace).report(message);
-        }
+    for subject in binding.get("subjects").items() {
+        check_subject(subject, scope, context);
+    }
+}
+
+fn check_subject(subject: Field<'_>, scope: Scope, context: &Context<'_>) {
+    let name = subject.get("name").required();
+    let group = subject.get("apiGroup");
+    let kind = subject.get("kind").required().one_of(&["ServiceAccount", "User", "Group"]);
+    if kind.text() != "ServiceAccount" {
+        group.one_of(&[RBAC_GROUP]);
+        return;
+    }
+
+    name.follows(DNS_SUBDOMAIN);
+    if group.has_content() {
+        group.must_be("empty for a ServiceAccount");
+    }
+    let namespace = subject.get("namespace");
+    if scope == Scope::Cluster {
+        namespace
+            .with_remedy("grant the role in the CSV's clusterPermissions, which needs no namespace")
+            .required();
+    }
+    if namespace.has_content()
+        && Some(namespace.text()) != context.namespace
+        && context.service_accounts.contains(name.text())
+    {
+        namespace.with_code(Code::FixedNamespace).report(format_args!(
+            "the ServiceAccount {:.253} gets this role only if the operator is installed in {:.63}",
+            name.text(),
+            namespace.text()
+        ));
     }
 }

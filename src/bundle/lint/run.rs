@@ -1,92 +1,135 @@
-//! Applies the rules to each of a bundle's documents.
+//! Applies the rules to each of a bundle's documents, and turns the faults into findings.
 
 use std::collections::BTreeMap;
 
 use super::context::Context;
-use super::crd::Served;
+use super::crd::ShippedCrd;
 use super::field::{Fault, Faults, Field};
+use super::options::CheckOptions;
 use super::{crd, csv, dependencies, objects};
-use crate::bundle::code::Code;
+use crate::bundle::declarations::is_list_file;
 use crate::bundle::documents::MAX_DOCUMENT_BYTES;
-use crate::bundle::entry::{CRD_KIND, CSV_KIND, Entry, Folder};
-use crate::bundle::finding::{Finding, Tally};
-use crate::bundle::threads;
-use crate::bundle::valid::Bundle;
+use crate::bundle::finding::Tally;
+use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Code, Entry, Finding, Secrecy, threads};
 use crate::k8s::is_custom_group;
 use crate::yaml::{Detail, json_exceeds};
 
-/// What etcd takes in one request, unless it was told otherwise.
+/// 1.5 MiB, which is what etcd accepts in one request by default.
 const MAX_OBJECT_BYTES: usize = 3 << 19;
-/// The documents whose faults are held at once, before all but the first of each code are dropped.
-const BATCH: usize = 256;
+/// How many documents are checked before their surplus faults are dropped. This bounds the memory.
+const BATCH_SIZE: usize = 256;
 
-pub fn lint(bundle: &Bundle, context: &Context<'_>, allowed: &[Code]) -> Vec<Finding> {
-    let is_checked = |it: &&Entry| it.object.is_some() || dependencies::list_in(it).is_some();
-    let (csvs, rest): (Vec<_>, Vec<_>) =
-        bundle.entries.iter().filter(is_checked).partition(|it| it.is_of_kind(CSV_KIND));
-    let (mut findings, mut tally, mut crds) = (Vec::new(), Tally::default(), BTreeMap::new());
-    let mut keep = |entry: &Entry, faults: Vec<Fault>| {
-        let mut secrecy = None;
-        for fault in faults {
-            if !allowed.contains(&fault.code) && tally.admits(fault.code) {
-                let mut finding = placed(entry, fault);
-                secrecy.get_or_insert_with(|| entry.secrecy()).apply(&mut finding);
-                findings.push(finding);
+impl Bundle {
+    /// Finds what would stop an install of the bundle. The result is sorted by file and line.
+    pub(crate) fn lint(&self, options: &CheckOptions) -> Vec<Finding> {
+        let context = Context::new(self, options);
+        let mut collector = Collector { options, tally: Tally::default(), findings: Vec::new() };
+
+        // The CSV comes last, because its rules need to know the CRDs.
+        let mut entries: Vec<&Entry> = self.entries.iter().collect();
+        entries.retain(|entry| match &entry.object {
+            Some(object) => object.kind != CSV_KIND,
+            None => is_list_file(entry),
+        });
+        let mut crds = BTreeMap::new();
+        for batch in entries.chunks(BATCH_SIZE) {
+            let results = threads::map(
+                batch,
+                |entry| entry.content.len(),
+                |entry| check_entry(entry, &context),
+            );
+            for (entry, (faults, crd)) in batch.iter().zip(results) {
+                collector.add(entry, faults);
+                if let Some(crd) = crd
+                    && let Some(object) = &entry.object
+                {
+                    crds.insert(object.name.as_str(), crd);
+                }
             }
         }
-    };
-    for batch in rest.chunks(BATCH) {
-        let checked = threads::map(batch, |it| it.content.len(), |it| check(it, context));
-        for (&entry, (faults, served)) in batch.iter().zip(checked) {
-            keep(entry, faults);
-            crds.extend(entry.object.as_ref().map(|it| &*it.name).zip(served));
+
+        // Under opm's rules a bundle may have more CSVs, but OLM ignores those.
+        if let Some(entry) = self.csv_entry() {
+            let faults = apply_rules(entry, |root| csv::check(root, &self.csv, &crds, &context));
+            collector.add(entry, faults);
         }
+        collector.finish()
     }
-    // Only a stand-in for opm lets a bundle have others, which OLM passes over.
-    if let Some(entry) = csvs.last() {
-        keep(entry, faults_of(entry, |root| csv::check(root, &bundle.csv, &crds, context)));
-    }
-    findings.extend(tally.omissions());
-    findings
 }
 
-fn check(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<Served>) {
-    let mut served = None;
-    let faults = faults_of(entry, |root| match (entry.folder, &entry.object) {
-        (_, Some(object)) if context.without_olm && is_custom_group(&object.api_version) => {
+fn check_entry(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<ShippedCrd>) {
+    let mut shipped_crd = None;
+    let faults = apply_rules(entry, |root| match &entry.object {
+        Some(object) if context.without_olm && is_custom_group(&object.api_version) => {
             objects::check_custom_resource(root, object, context);
         }
-        (_, Some(it)) if it.kind == CRD_KIND => served = Some(crd::check(root, it)),
-        (Folder::Manifests, Some(it)) => objects::check(root, it, context),
-        _ => dependencies::check_file(root, dependencies::list_in(entry).unwrap_or_default()),
+        Some(object) if object.kind == CRD_KIND => shipped_crd = Some(crd::check(root, object)),
+        Some(object) => objects::check(root, object, context),
+        None => dependencies::check_file(root, entry.file_name()),
     });
-    (faults, served)
+    (faults, shipped_crd)
 }
 
-fn faults_of(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
-    let faults = Faults::default();
-    let is_crd = entry.is_of_kind(CRD_KIND);
-    let detail = if is_crd { Detail::Abridged(crd::is_prose) } else { Detail::Whole };
-    let parsed =
-        (entry.content.len() <= MAX_DOCUMENT_BYTES).then(|| entry.parse_in(detail)).flatten();
-    let Some((document, parsed)) = parsed else {
-        let message = "the object is too large to be checked, and probably to be stored in etcd";
-        let fault = Fault::at_the_top(Code::ObjectTooLarge, message);
-        return Vec::from_iter(entry.object.is_some().then_some(fault));
+/// Parses the entry and calls `rules`. The offsets of the faults are in the entry's content.
+fn apply_rules(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
+    let detail = if entry.is_of_kind(CRD_KIND) {
+        Detail::Abridged(crd::is_schema_description)
+    } else {
+        Detail::Whole
     };
+    let parsed =
+        if entry.content.len() <= MAX_DOCUMENT_BYTES { entry.parse_with(detail) } else { None };
+    let Some((document, parsed)) = parsed else {
+        // The first stage has reported a metadata file that does not parse.
+        if entry.object.is_none() {
+            return Vec::new();
+        }
+        let message = "the object is too large to be checked, and probably to be stored in etcd";
+        return vec![Fault::of_document(Code::ObjectTooLarge, message)];
+    };
+
+    let faults = Faults::default();
     let root = Field::root(&parsed.root, Code::InvalidObject, &faults);
     if entry.content.len() > MAX_OBJECT_BYTES && json_exceeds(&parsed, MAX_OBJECT_BYTES) {
         let message = "as JSON, the object is over the 1.5 MiB that etcd takes by default";
-        root.get("kind").coded(Code::ObjectTooLarge).report_without_values(message);
+        root.get("kind").with_code(Code::ObjectTooLarge).report_without_values(message);
     }
     rules(root);
+
     let mut faults = faults.into_vec();
-    faults.iter_mut().for_each(|fault| fault.at += document.offset);
+    for fault in &mut faults {
+        fault.at += document.offset;
+    }
     faults
 }
 
-fn placed(entry: &Entry, fault: Fault) -> Finding {
-    Finding::new(fault.code, entry.place(fault.at), fault.message)
-        .or_without_values(fault.without_values)
-        .with_remedy(fault.remedy.unwrap_or(fault.code.remedy()))
+/// Makes findings of the faults that are to be reported.
+struct Collector<'a> {
+    options: &'a CheckOptions,
+    tally: Tally,
+    findings: Vec<Finding>,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, entry: &Entry, faults: Vec<Fault>) {
+        // Working out the secrecy parses the entry again, so it is done only when it is needed.
+        let mut secrecy: Option<Secrecy> = None;
+        for fault in faults {
+            if self.options.allowed.contains(&fault.code) || !self.tally.count(fault.code) {
+                continue;
+            }
+            let mut finding = Finding::new(fault.code, entry.locate(fault.at), fault.message)
+                .or_without_values(fault.without_values)
+                .with_remedy(fault.remedy.unwrap_or(fault.code.remedy()));
+            secrecy.get_or_insert_with(|| entry.secrecy()).apply(&mut finding);
+            self.findings.push(if self.options.lenient { finding.into_warning() } else { finding });
+        }
+    }
+
+    fn finish(self) -> Vec<Finding> {
+        let Self { options, tally, mut findings } = self;
+        findings.extend(tally.omissions().into_iter().filter(|warning| options.reports(warning)));
+        findings.sort_by(Finding::by_location);
+        findings
+    }
 }

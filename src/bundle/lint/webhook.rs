@@ -1,65 +1,86 @@
-//! What the API server asks of the configurations and Services that OLM makes for a CSV's webhooks.
+//! The API server's rules for the configurations and Services that OLM makes of a CSV's webhooks.
 
 use std::collections::BTreeMap;
 
 use super::field::Field;
-use super::{container, meta};
-use crate::bundle::code::Code;
+use super::{metadata, network};
+use crate::bundle::Code;
 use crate::names::{self, Rule};
 
 const TYPES: [&str; 3] =
     ["ValidatingAdmissionWebhook", "MutatingAdmissionWebhook", "ConversionWebhook"];
 const DEFAULT_PORT: i64 = 443;
 
-/// OLM also puts it in a label.
 const NAME: Rule = Rule {
-    holds: |text| {
-        names::is_dns_subdomain(text)
-            && names::is_label_value(text)
-            && text.matches('.').count() >= 2
-    },
+    holds: is_webhook_name,
     words: "a domain of at least three parts and at most 63 characters, such as check.example.com",
 };
 const PATH: Rule = Rule {
-    holds: |text| {
-        let steps = text.strip_prefix('/').map(|it| it.strip_suffix('/').unwrap_or(it));
-        text == "/" || steps.is_some_and(|it| it.split('/').all(names::is_dns_subdomain))
-    },
+    holds: is_webhook_path,
     words: "a path that starts with '/', of lower-case letters, digits, '-' and '.'",
 };
 
-pub fn check(spec: Field<'_>) {
-    let mut targets = BTreeMap::new();
-    for webhook in spec.get("webhookdefinitions").coded(Code::InvalidWebhook).items() {
-        let r#type = webhook.get("type").required().one_of(&TYPES).text();
-        review_versions(webhook.get("admissionReviewVersions"));
-        webhook.get("webhookPath").follows(PATH);
-        let effects = webhook.get("sideEffects");
-        if r#type != "ConversionWebhook" || !effects.is_set() {
-            effects.remedied("set it to None, or to NoneOnDryRun").required();
-        }
-        if r#type.ends_with("AdmissionWebhook") {
-            admission(webhook);
-        }
+/// OLM also uses the name as the value of a label.
+fn is_webhook_name(name: &str) -> bool {
+    names::is_dns_subdomain(name) && names::is_label_value(name) && name.matches('.').count() >= 2
+}
 
-        // 0 stands for the default. OLM names a Service's port after its number.
-        let port = webhook.get("containerPort").within(0..=65535).integer().filter(|it| *it != 0);
-        let (port, target) = (port.unwrap_or(DEFAULT_PORT), webhook.get("targetPort"));
-        let typed = target.node().and_then(|it| it.as_written()).filter(|it| *it != "0");
-        typed.inspect(|_| container::target_port(target));
-        let own = typed.map_or(port.to_string(), Into::into);
-        if *targets.entry((webhook.get("deploymentName").text(), port)).or_insert(own.clone())
-            != own
-        {
-            let message = format_args!(
-                "an earlier webhook of this Deployment has another targetPort for {port}"
-            );
-            target.remedied("give each targetPort a containerPort of its own").report(message);
+fn is_webhook_path(path: &str) -> bool {
+    let Some(rest) = path.strip_prefix('/') else { return false };
+    let segments = rest.strip_suffix('/').unwrap_or(rest);
+    rest.is_empty() || segments.split('/').all(names::is_dns_subdomain)
+}
+
+/// The target of each Service port so far, by the name of its Deployment and its number.
+type TargetPorts<'a> = BTreeMap<(&'a str, i64), String>;
+
+pub fn check(webhooks: Field<'_>) {
+    let mut target_ports = TargetPorts::new();
+    for webhook in webhooks.with_code(Code::InvalidWebhook).items() {
+        let webhook_type = webhook.get("type").required().one_of(&TYPES).text();
+        check_review_versions(webhook.get("admissionReviewVersions"));
+        webhook.get("webhookPath").follows(PATH);
+
+        let side_effects =
+            webhook.get("sideEffects").with_remedy("set it to None, or to NoneOnDryRun");
+        if webhook_type == "ConversionWebhook" {
+            side_effects.required_even_if_empty();
+        } else {
+            side_effects.required();
         }
+        if webhook_type.ends_with("AdmissionWebhook") {
+            check_admission_webhook(webhook);
+        }
+        check_ports(webhook, &mut target_ports);
     }
 }
 
-fn admission(webhook: Field<'_>) {
+/// OLM names a Service's port after its number, so one number can have only one target.
+fn check_ports<'a>(webhook: Field<'a>, target_ports: &mut TargetPorts<'a>) {
+    // In both fields, 0 means the default.
+    let port = match webhook.get("containerPort").within(0..=65535).integer() {
+        None | Some(0) => DEFAULT_PORT,
+        Some(port) => port,
+    };
+    let target_field = webhook.get("targetPort");
+    let target = match target_field.as_written() {
+        None | Some("0") => port.to_string(),
+        Some(target) => {
+            network::check_target_port(target_field);
+            target.to_owned()
+        }
+    };
+
+    let deployment = webhook.get("deploymentName").text();
+    let first_target = target_ports.entry((deployment, port)).or_insert_with(|| target.clone());
+    if *first_target != target {
+        target_field.with_remedy("give each targetPort a containerPort of its own").report(
+            format_args!("an earlier webhook of this Deployment has another targetPort for {port}"),
+        );
+    }
+}
+
+fn check_admission_webhook(webhook: Field<'_>) {
     webhook.get("generateName").required().follows(NAME);
     webhook.get("sideEffects").one_of(&["None", "NoneOnDryRun"]);
     webhook.get("failurePolicy").one_of(&["Fail", "Ignore"]);
@@ -68,25 +89,31 @@ fn admission(webhook: Field<'_>) {
     if webhook.get("type").text() == "MutatingAdmissionWebhook" {
         webhook.get("reinvocationPolicy").one_of(&["Never", "IfNeeded"]);
     }
-    meta::selector(webhook.get("objectSelector"));
+    metadata::check_selector(webhook.get("objectSelector"));
     for rule in webhook.get("rules").items() {
-        rule.get("scope").one_of(&["*", "Namespaced", "Cluster"]);
-        rule.get("resources").required();
-        for list in ["operations", "apiGroups", "apiVersions"].map(|key| rule.get(key).required()) {
-            if let Some(all) =
-                list.items().find(|it| it.text() == "*").filter(|_| list.items().count() > 1)
-            {
-                all.report(format_args!("\"*\" must stand alone in {list}"));
-            }
-        }
-        let operations = ["CREATE", "UPDATE", "DELETE", "CONNECT", "*"];
-        rule.get("operations").items().for_each(|it| _ = it.one_of(&operations));
+        check_rule(rule);
     }
 }
 
-pub fn review_versions(versions: Field<'_>) {
-    let is_known = |it: Field<'_>| matches!(it.text(), "v1" | "v1beta1");
-    if versions.required().is_filled() && !versions.items().any(is_known) {
+fn check_rule(rule: Field<'_>) {
+    rule.get("scope").one_of(&["*", "Namespaced", "Cluster"]);
+    rule.get("resources").required();
+    for key in ["operations", "apiGroups", "apiVersions"] {
+        let list = rule.get(key).required();
+        if let Some(wildcard) = list.items().find(|item| item.text() == "*")
+            && list.items().count() > 1
+        {
+            wildcard.report(format_args!("\"*\" must stand alone in {list}"));
+        }
+    }
+    for operation in rule.get("operations").items() {
+        operation.one_of(&["CREATE", "UPDATE", "DELETE", "CONNECT", "*"]);
+    }
+}
+
+pub fn check_review_versions(versions: Field<'_>) {
+    let is_supported = |version: Field<'_>| matches!(version.text(), "v1" | "v1beta1");
+    if versions.required().has_content() && !versions.items().any(is_supported) {
         versions.report(format_args!("{versions} must have v1 or v1beta1"));
     }
 }

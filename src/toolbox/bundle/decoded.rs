@@ -8,7 +8,8 @@ use super::conform::{conform, drop_nulls};
 use super::respell::{UnknownFields, respell};
 use crate::bundle::csv::CSV_SCHEMA;
 use crate::bundle::{
-    Annotations, Bundle, CSV_KIND, Entry, Folder, Location, Object, Origin, PACKAGE_KEY,
+    Annotations, Bundle, CSV_KIND, Declarations, Entry, Folder, Location, Object, Origin,
+    PACKAGE_KEY,
 };
 use crate::error::Result;
 use crate::k8s::{Json, ObjectExt, merge, view};
@@ -46,7 +47,7 @@ impl Entry {
 impl Bundle {
     /// Null if there is no CSV, which only [`Self::of_objects`] allows.
     pub(crate) fn decoded_csv(&self) -> Result<Value> {
-        match self.entries.iter().rfind(|entry| entry.is_of_kind(CSV_KIND)) {
+        match self.csv_entry() {
             Some(entry) => entry.decoded(),
             None => Ok(Value::Null),
         }
@@ -83,7 +84,8 @@ impl Bundle {
 
         let annotations = BTreeMap::from([(PACKAGE_KEY.into(), package.into())]);
         let annotations = Annotations::stored_in(&annotations);
-        Ok(Self { annotations, csv, entries, origin: Origin::default() })
+        let declarations = Declarations::of(&entries);
+        Ok(Self { annotations, csv, entries, declarations, origin: Origin::default() })
     }
 }
 

@@ -11,6 +11,7 @@ mod permissions;
 mod pod_security;
 mod run;
 mod schema;
+mod secrets;
 mod selector;
 mod summary;
 mod webhooks;

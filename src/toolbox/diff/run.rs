@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::change::{Change, Changes, Code};
 use super::grants::{Rbac, is_rbac};
 use super::paths::{differences, paired, without};
+use super::secrets::with_printable_paths;
 use super::{crd, csv, deployments, permissions, pod_security, webhooks};
-use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads, with_printable_paths};
+use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
 use crate::error::Result;
 use crate::k8s::{Json, Kind, merge};
 use crate::toolbox::bundle::ObjectKey;
@@ -17,7 +18,7 @@ use crate::toolbox::bundle::ObjectKey;
 pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     let bundles = [old, new];
     let (of_operator, of_objects) =
-        threads::on_few(|| rayon::join(|| operator(bundles), || objects(bundles)));
+        threads::with_bounded_pool(|| rayon::join(|| operator(bundles), || objects(bundles)));
     let mut all = [of_operator?, of_objects?].concat();
     all.sort_by_key(|it| it.code);
     Ok(all)
