@@ -1,4 +1,4 @@
-//! `diff`: what an upgrade changes, worst first.
+//! The `diff` command, which shows what an upgrade changes, worst first.
 
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
@@ -68,87 +68,113 @@ enum Format {
     Markdown,
 }
 
+struct Report {
+    title: String,
+    /// Sorted by code, and so by severity.
+    changes: Vec<Change>,
+}
+
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (title, changes) = self.compare(context).await?;
-        let lines = summarise(&changes, self.all);
+        let report = self.compare(context).await?;
+        let lines = summarise(&report.changes, self.all);
         match self.output {
-            Format::Text => context.console.print(&text(&title, &changes, &lines))?,
-            Format::Markdown => context.console.print(&markdown(&title, &changes, &lines))?,
-            Format::Json => context.console.json(&json!({"changes": changes}))?,
+            Format::Text => context.console.print(&to_text(&report, &lines))?,
+            Format::Markdown => context.console.print(&to_markdown(&report, &lines))?,
+            Format::Json => context.console.json(&json!({"changes": report.changes}))?,
         }
-        let failing =
-            Vec::from_iter(changes.into_iter().filter(|it| self.fail_on.contains(&it.severity)));
-        match failing.is_empty() {
-            true => Ok(()),
-            false => {
-                Err(ErrorKind::Changed.because(format!("--fail-on matches {}", tally(&failing))))
-            }
+
+        let mut failing = report.changes;
+        failing.retain(|change| self.fail_on.contains(&change.severity));
+        if !failing.is_empty() {
+            let message = format!("--fail-on matches {}", count_by_severity(&failing));
+            return Err(ErrorKind::Changed.because(message));
         }
+        Ok(())
     }
 
-    /// With a title for the report.
-    async fn compare(&self, context: &Context) -> Result<(String, Vec<Change>)> {
+    async fn compare(&self, context: &Context) -> Result<Report> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         if let Some(name) = &self.install_plan {
             let changes = operator::diff_plan(connection.open().await?, &loader, name).await?;
-            return Ok((format!("installplan/{name}"), changes));
+            return Ok(Report { title: format!("installplan/{name}"), changes });
         }
-        let [old, new] = [&self.old, &self.new].map(|it| it.as_deref().unwrap_or_default().parse());
-        let (old, new): (Source, Source) = (old?, new?);
+
+        // Without --install-plan, clap requires both sources.
+        let old: Source = self.old.as_deref().unwrap_or_default().parse()?;
+        let new: Source = self.new.as_deref().unwrap_or_default().parse()?;
         let fetcher = Fetcher::sharing(&loader);
-        let load = |source| context.load_quietly(&fetcher, source);
-        let (old, new) = tokio::join!(load(&old), load(&new));
+        let (old, new) = tokio::join!(
+            context.load_quietly(&fetcher, &old),
+            context.load_quietly(&fetcher, &new)
+        );
         let (old, new) = (old?, new?);
+
         let title = format!("{} to {}", old.name(), new.name());
-        Ok((title, spawn_blocking(move || diff(&old, &new)).await??))
+        let changes = spawn_blocking(move || diff(&old, &new)).await??;
+        Ok(Report { title, changes })
     }
 }
 
-/// `3 changes (2 breaking, 1 info)`.
-fn tally(changes: &[Change]) -> String {
-    let runs = changes.chunk_by(|a, b| a.severity == b.severity);
-    let runs = runs
-        .filter_map(|run| Some(format!("{} {}", grouped(run.len()), run.first()?.severity.name())));
-    match changes.len() {
-        0 => "no changes".into(),
-        all => format!("{} ({})", count(all, "change"), Vec::from_iter(runs).join(", ")),
+/// Gives words such as `3 changes (2 breaking, 1 info)`.
+fn count_by_severity(changes: &[Change]) -> String {
+    if changes.is_empty() {
+        return "no changes".into();
     }
+    let mut counts = Vec::new();
+    for run in changes.chunk_by(|a, b| a.severity == b.severity) {
+        if let Some(first) = run.first() {
+            counts.push(format!("{} {}", grouped(run.len()), first.severity.name()));
+        }
+    }
+    format!("{} ({})", count(changes.len(), "change"), counts.join(", "))
 }
 
-fn text(title: &str, changes: &[Change], lines: &[Line<'_>]) -> String {
-    let mut text = printable(&format!("{title}: {}", tally(changes))).into_owned() + "\n";
-    let mut before: Option<&Line<'_>> = None;
-    for line @ Line { severity, code, .. } in lines {
+fn to_text(report: &Report, lines: &[Line<'_>]) -> String {
+    let heading = format!("{}: {}", report.title, count_by_severity(&report.changes));
+    let mut text = format!("{}\n", printable(&heading));
+    for run in lines.chunk_by(|a, b| a.code == b.code) {
+        let Some(Line { severity, code, .. }) = run.first() else { continue };
         let style = match severity {
             Severity::Breaking => AnsiColor::Red.on_default().bold(),
             Severity::Privilege => AnsiColor::Yellow.on_default().bold(),
             Severity::Info => Style::new().bold(),
         };
-        if before.replace(line).is_none_or(|it| it.code != *code) {
-            text += &format!("\n{style}{}[{code}]{style:#}\n", severity.name());
+        text += &format!("\n{style}{}[{code}]{style:#}\n", severity.name());
+        for line in run {
+            text += &format!("  {}\n", printable(&line.to_string()));
         }
-        text.extend(["  ", &printable(&line.to_string()), "\n"]);
     }
     text
 }
 
-/// All that comes from a bundle is in a code span, where it can be no link, mention or markup.
-fn markdown(title: &str, changes: &[Change], lines: &[Line<'_>]) -> String {
-    let mut text = format!("### {}: {}\n", code_span(title), tally(changes));
+/// All text from a bundle goes into code spans, where it cannot be a link, a mention or markup.
+fn to_markdown(report: &Report, lines: &[Line<'_>]) -> String {
+    let counts = count_by_severity(&report.changes);
+    let mut text = format!("### {}: {counts}\n", code_span(&report.title));
     for section in lines.chunk_by(|a, b| a.severity == b.severity) {
-        let list = String::from_iter(section.chunk_by(|a, b| a.code == b.code).flat_map(|run| {
-            let heading = run.first().map(|it| format!("- **{}**\n", it.code));
-            heading.into_iter().chain(run.iter().map(|it| match it.subject {
-                "" => format!("  - {}\n", it.message),
-                subject => format!("  - {}: {}\n", code_span(subject), code_span(&it.message)),
-            }))
-        }));
-        text += &match section.first().map(|it| it.severity) {
-            Some(Severity::Breaking) => format!("\n#### Breaking\n\n{list}"),
-            Some(Severity::Privilege) => format!("\n#### Privilege\n\n{list}"),
-            _ => format!("\n<details><summary>Info</summary>\n\n{list}\n</details>\n"),
+        let Some(first) = section.first() else { continue };
+        let list = markdown_list(section);
+        text += &match first.severity {
+            Severity::Breaking => format!("\n#### Breaking\n\n{list}"),
+            Severity::Privilege => format!("\n#### Privilege\n\n{list}"),
+            Severity::Info => format!("\n<details><summary>Info</summary>\n\n{list}\n</details>\n"),
         };
     }
     text
+}
+
+fn markdown_list(lines: &[Line<'_>]) -> String {
+    let mut list = String::new();
+    for run in lines.chunk_by(|a, b| a.code == b.code) {
+        let Some(first) = run.first() else { continue };
+        list += &format!("- **{}**\n", first.code);
+        for Line { subject, message, .. } in run {
+            list += &match subject {
+                Some(subject) => format!("  - {}: {}\n", code_span(subject), code_span(message)),
+                None => format!("  - {message}\n"),
+            };
+        }
+    }
+    list
 }

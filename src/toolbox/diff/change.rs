@@ -1,5 +1,7 @@
 //! One change, and every kind of change with its stable code and its severity.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -20,9 +22,10 @@ impl Severity {
     }
 }
 
+/// Defines `Code` from groups of the form `SEVERITY: VARIANT "name", ...;`.
 macro_rules! codes {
     ($($severity:ident: $($variant:ident $name:literal),+;)*) => {
-        /// The worst come first.
+        /// The codes sort with the worst first.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
         pub enum Code {
             $($(#[serde(rename = $name)] $variant,)+)*
@@ -93,12 +96,12 @@ codes! {
 pub struct Change {
     pub severity: Severity,
     pub code: Code,
-    /// `kind/name`.
+    /// The object that changes, as `kind/name`.
     pub subject: String,
     pub message: String,
 }
 
-/// Takes the changes of one subject.
+/// Adds the changes of one subject to a list.
 pub struct Changes<'a> {
     subject: String,
     all: &'a mut Vec<Change>,
@@ -109,10 +112,28 @@ impl<'a> Changes<'a> {
         Self { subject: format!("{:.60}/{name:.320}", kind.to_lowercase()), all }
     }
 
-    /// A message quotes the bundle, and is cut where no published one would be.
-    pub fn add(&mut self, code: Code, message: impl ToString) {
-        let (subject, message) = (self.subject.clone(), format!("{:.1000}", message.to_string()));
-        self.all.push(Change { severity: code.severity(), code, subject, message });
+    /// The message quotes the bundle, so it is cut at a length that no published bundle reaches.
+    pub fn add(&mut self, code: Code, message: impl AsRef<str>) {
+        self.all.push(Change {
+            severity: code.severity(),
+            code,
+            subject: self.subject.clone(),
+            message: format!("{:.1000}", message.as_ref()),
+        });
+    }
+}
+
+/// Gives words such as `a, b, c, d, e and 2 more`.
+pub fn short_list(items: impl IntoIterator<Item = impl Display>) -> String {
+    /// This is enough to show what kind of change it is.
+    const SHOWN: usize = 5;
+
+    let mut items = items.into_iter();
+    let shown: Vec<String> =
+        items.by_ref().take(SHOWN).map(|item| format!("{:.200}", item.to_string())).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        omitted => format!("{} and {omitted} more", shown.join(", ")),
     }
 }
 

@@ -1,104 +1,201 @@
-//! Takes rules apart into the single requests that they match, so that their wording does not count.
+//! Expands RBAC and webhook rules into the single requests that they match.
+//!
+//! Two sets of rules that match the same requests are then equal, however they are written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{ErrorKind, Result};
 use crate::text::grouped;
 
-/// Rules multiply out. Published bundles come to a few thousand.
+/// A rule matches the product of its lists. Published bundles come to a few thousand requests.
 const MAX_REQUESTS: usize = 200_000;
-/// A longer word counts as several requests, since each is looked up under all its wildcards.
+/// A longer word counts as several requests, because it is looked up under each of its wildcards.
 const WORD_BYTES: usize = 64;
 
-/// One word from each of a rule's lists.
-pub type Request<'a> = [&'a str; 5];
-/// For each word of a request, the others that would match all that it matches.
-pub type Wider = for<'a> fn(&Request<'a>) -> [Vec<String>; 5];
+/// What a request acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target<'a> {
+    pub scope: &'a str,
+    pub group: &'a str,
+    pub resource: &'a str,
+    /// The resource's name in an RBAC rule, and the API version in a webhook's rule.
+    pub qualifier: &'a str,
+}
 
-/// Shared by all the rules of one version.
-pub struct Budget(usize);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Request<'a> {
+    pub target: Target<'a>,
+    /// An RBAC verb, or a webhook's operation.
+    pub verb: &'a str,
+}
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self(MAX_REQUESTS)
+/// Matches each combination of one word from each list.
+pub struct Rule<'a> {
+    pub scopes: Vec<&'a str>,
+    pub groups: Vec<&'a str>,
+    pub resources: Vec<&'a str>,
+    pub qualifiers: Vec<&'a str>,
+    pub verbs: Vec<&'a str>,
+}
+
+/// For each word of a request, the other words that match at least as much.
+#[derive(Default)]
+pub struct Wildcards {
+    pub scopes: &'static [&'static str],
+    pub groups: &'static [&'static str],
+    pub resources: Vec<String>,
+    pub qualifiers: &'static [&'static str],
+    pub verbs: &'static [&'static str],
+}
+
+/// RBAC and webhooks have different wildcards.
+pub type WildcardsFor = fn(&Target<'_>) -> Wildcards;
+
+impl<'a> Rule<'a> {
+    fn lists(&self) -> [&[&'a str]; 5] {
+        [&self.scopes, &self.groups, &self.resources, &self.qualifiers, &self.verbs]
+    }
+
+    fn cost(&self) -> usize {
+        let mut cost: usize = 1;
+        for list in self.lists() {
+            cost = cost.saturating_mul(list.iter().map(|word| 1 + word.len() / WORD_BYTES).sum());
+        }
+        cost.max(1)
+    }
+
+    fn requests(&self) -> Vec<Request<'a>> {
+        let mut requests = Vec::new();
+        // Such a rule costs nothing, however long its other lists are, so it must take no time.
+        if self.lists().iter().any(|list| list.is_empty()) {
+            return requests;
+        }
+        for &scope in &self.scopes {
+            for &group in &self.groups {
+                for &resource in &self.resources {
+                    for &qualifier in &self.qualifiers {
+                        let target = Target { scope, group, resource, qualifier };
+                        requests.extend(self.verbs.iter().map(|&verb| Request { target, verb }));
+                    }
+                }
+            }
+        }
+        requests
     }
 }
 
-impl Budget {
+/// Limits the work that all the rules of one version may cause together.
+pub struct RequestBudget {
+    remaining: usize,
+}
+
+impl Default for RequestBudget {
+    fn default() -> Self {
+        Self { remaining: MAX_REQUESTS }
+    }
+}
+
+impl RequestBudget {
     pub fn spend(&mut self, cost: usize) -> Result<()> {
-        self.0 = self.0.checked_sub(cost).ok_or_else(|| {
+        if cost > self.remaining {
             let limit = grouped(MAX_REQUESTS);
-            ErrorKind::TooLarge
-                .because(format!(
-                    "the rules of one version are past the limit of {limit} combinations"
-                ))
-                .help("no real operator comes near this limit: check what generated the rules")
-        })?;
+            let message =
+                format!("the rules of one version are past the limit of {limit} combinations");
+            return Err(ErrorKind::TooLarge
+                .because(message)
+                .help("no real operator comes near this limit: check what generated the rules"));
+        }
+        self.remaining -= cost;
         Ok(())
     }
 }
 
+/// The requests that some rules match.
 #[derive(Clone, Debug, Default)]
-pub struct Coverage<'a>(pub BTreeSet<Request<'a>>);
+pub struct Coverage<'a> {
+    pub requests: BTreeSet<Request<'a>>,
+}
+
+/// The verbs for each target.
+pub type VerbsByTarget<'a> = BTreeMap<Target<'a>, Vec<&'a str>>;
 
 impl<'a> Coverage<'a> {
-    /// Adds each combination of one word from each list.
-    pub fn add(&mut self, lists: [&[&'a str]; 5], budget: &mut Budget) -> Result<()> {
-        let weight = |list: &&[&str]| list.iter().map(|word| 1 + word.len() / WORD_BYTES).sum();
-        budget.spend(lists.iter().map(weight).fold(1, usize::saturating_mul).max(1))?;
-        self.0.extend(combinations(lists));
+    pub fn add(&mut self, rule: &Rule<'a>, budget: &mut RequestBudget) -> Result<()> {
+        budget.spend(rule.cost())?;
+        self.requests.extend(rule.requests());
         Ok(())
     }
 
-    pub fn union<'b>(all: impl IntoIterator<Item = &'b Self>) -> Self
-    where
-        'a: 'b,
-    {
-        Self(all.into_iter().flat_map(|it| &it.0).copied().collect())
+    pub fn add_all(&mut self, other: &Self) {
+        self.requests.extend(&other.requests);
     }
 
-    /// Its requests that `other` does not match.
-    pub fn beyond(&self, other: &Coverage<'_>, wider: Wider) -> Vec<Request<'a>> {
-        let is_covered = |request: &Request<'_>| {
-            let wider = wider(request);
-            let lists = Vec::from_iter(request.iter().zip(&wider).map(|(word, others)| {
-                Vec::from_iter(others.iter().map(String::as_str).chain([*word]))
-            }));
-            let lists = std::array::from_fn(|at| lists.get(at).map_or(&[][..], Vec::as_slice));
-            combinations(lists).iter().any(|it| other.0.contains(it))
+    pub fn by_target(&self) -> VerbsByTarget<'a> {
+        group_by_target(self.requests.iter())
+    }
+
+    /// The requests that `other` does not match.
+    pub fn beyond(&self, other: &Coverage<'_>, wildcards_for: WildcardsFor) -> VerbsByTarget<'a> {
+        let requests = self.requests.iter();
+        group_by_target(requests.filter(|request| !other.matches(request, wildcards_for)))
+    }
+
+    fn matches(&self, request: &Request<'_>, wildcards_for: WildcardsFor) -> bool {
+        if self.requests.contains(request) {
+            return true;
+        }
+        let Request { target, verb } = *request;
+        let wildcards = wildcards_for(&target);
+        let mut resources = words(&wildcards.resources);
+        resources.push(target.resource);
+        let wider = Rule {
+            scopes: [wildcards.scopes, &[target.scope]].concat(),
+            groups: [wildcards.groups, &[target.group]].concat(),
+            resources,
+            qualifiers: [wildcards.qualifiers, &[target.qualifier]].concat(),
+            verbs: [wildcards.verbs, &[verb]].concat(),
         };
-        self.0.iter().filter(|it| !other.0.contains(*it) && !is_covered(it)).copied().collect()
+        wider.requests().iter().any(|wider| self.requests.contains(wider))
     }
 }
 
-/// The last words of the requests that agree in all others.
-pub fn by_target<'a>(requests: Vec<Request<'a>>) -> BTreeMap<[&'a str; 4], Vec<&'a str>> {
-    let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    requests.into_iter().for_each(|[target @ .., last]| all.entry(target).or_default().push(last));
-    all
+fn group_by_target<'r, 'a: 'r>(
+    requests: impl Iterator<Item = &'r Request<'a>>,
+) -> VerbsByTarget<'a> {
+    let mut verbs = VerbsByTarget::new();
+    for request in requests {
+        verbs.entry(request.target).or_default().push(request.verb);
+    }
+    verbs
 }
 
-/// As kubectl writes it: `pods/log`, `deployments.apps`.
-pub fn resource_name(group: &str, resource: &str) -> String {
-    let (main, sub) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
-    match (group, resource) {
-        ("*", "*") => "all resources".into(),
-        ("", "*") => "all core resources".into(),
-        (_, "*") => format!("all resources of {group}"),
-        ("", _) => resource.into(),
-        _ => format!("{main}.{group}{sub}"),
-    }
+/// Borrows the words of one of a rule's lists.
+pub fn words(list: &[String]) -> Vec<&str> {
+    list.iter().map(String::as_str).collect()
 }
 
-fn combinations<'a>(lists: [&[&'a str]; 5]) -> Vec<Request<'a>> {
-    let mut all = vec![[""; 5]; usize::from(lists.iter().all(|it| !it.is_empty()))];
-    for (at, list) in lists.iter().enumerate() {
-        let with = |request: &Request<'a>, word| {
-            let mut request = *request;
-            request.get_mut(at).into_iter().for_each(|it| *it = word);
-            request
-        };
-        all = all.iter().flat_map(|it| list.iter().map(|word| with(it, word))).collect();
+/// Like [`words`], for a list that may be missing.
+pub fn optional_words(list: &Option<Vec<String>>) -> Vec<&str> {
+    words(list.as_deref().unwrap_or_default())
+}
+
+impl Target<'_> {
+    /// The resource, and the subresource with its `/` or else nothing.
+    pub fn split_resource(&self) -> (&str, &str) {
+        self.resource.split_at(self.resource.find('/').unwrap_or(self.resource.len()))
     }
-    all
+
+    /// The resource as kubectl writes it, such as `pods/log` or `deployments.apps`.
+    pub fn describe_resource(&self) -> String {
+        match (self.group, self.resource) {
+            ("*", "*") => "all resources".into(),
+            ("", "*") => "all core resources".into(),
+            (group, "*") => format!("all resources of {group}"),
+            ("", resource) => resource.into(),
+            (group, _) => {
+                let (resource, subresource) = self.split_resource();
+                format!("{resource}.{group}{subresource}")
+            }
+        }
+    }
 }

@@ -1,87 +1,118 @@
-//! What an operator says of itself: its place among the versions, its install modes and its needs.
+//! Compares what two CSVs say about themselves: upgrade edges, install modes and requirements.
 
 use std::collections::BTreeSet;
 
 use super::change::{Change, Changes, Code};
 use super::deployments::compare_related_images;
+use super::pair::Pair;
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::error::Result;
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, Range, parse_version};
 
-pub fn compare(bundles: [&Bundle; 2], all: &mut Vec<Change>) -> Result<()> {
-    let [old, new] = bundles;
-    let (csvs, changes) = (bundles.map(|it| &it.csv), &mut Changes::of(CSV_KIND, new.name(), all));
-    // With nothing installed, there is no place among the versions to tell of.
-    if !old.name().is_empty() {
-        if old.package() != new.package() && bundles.iter().all(|it| !it.package().is_empty()) {
-            let message =
-                format!("is of the package {}, and not of {}", new.package(), old.package());
-            changes.add(Code::PackageChanged, message);
-        }
-        upgrade_edge(&old.csv, &new.csv, changes);
-        let modes = csvs.map(|it| it.supported_modes().into_iter().map(Into::into).collect());
-        sets(modes, [Code::InstallModeRemoved, Code::InstallModeAdded], "supports", changes);
+pub fn compare(bundles: Pair<&Bundle>, all: &mut Vec<Change>) -> Result<()> {
+    let csvs = bundles.map(|bundle| &bundle.csv);
+    let changes = &mut Changes::of(CSV_KIND, bundles.new.name(), all);
+
+    // An old bundle without a name means that nothing is installed yet.
+    if !bundles.old.name().is_empty() {
+        compare_packages(bundles.map(Bundle::package), changes);
+        report_upgrade_edge(csvs, changes);
+        let modes = csvs.map(|csv| csv.supported_modes().into_iter().map(String::from).collect());
+        compare_sets(modes, "supports", Code::InstallModeRemoved, Code::InstallModeAdded, changes);
     }
-    match csvs.map(|it| it.spec.min_kube_version.trim_start_matches('v')) {
-        [old, new] if old == new => {}
-        ["", new] => {
-            changes.add(Code::MinKubeVersionChanged, format!("now needs Kubernetes {new}"))
-        }
-        [old, ""] => {
-            changes.add(Code::MinKubeVersionChanged, format!("no longer asks for Kubernetes {old}"))
-        }
-        [old, new] => changes
-            .add(Code::MinKubeVersionChanged, format!("needs Kubernetes {new} in place of {old}")),
-    }
-    let codes = [Code::DependencyRemoved, Code::DependencyAdded];
-    sets([requirements(old)?, requirements(new)?], codes, "requires", changes);
-    let served = csvs.map(|it| {
-        it.spec.api_services.owned.iter().map(|it| format!("the API {}", it.api())).collect()
-    });
-    sets(served, [Code::ApiServiceRemoved, Code::ApiAdded], "serves", changes);
+    compare_min_kube_versions(csvs, changes);
+
+    let requirements = bundles.try_map(requirements)?;
+    compare_sets(requirements, "requires", Code::DependencyRemoved, Code::DependencyAdded, changes);
+    let apis = csvs.map(owned_api_services);
+    compare_sets(apis, "serves", Code::ApiServiceRemoved, Code::ApiAdded, changes);
     compare_related_images(csvs, changes);
     Ok(())
 }
 
-fn upgrade_edge(old: &Csv, new: &Csv, changes: &mut Changes<'_>) {
-    let (name, range) = (old.name(), new.annotation("olm.skipRange"));
-    let skipped = Range::parse(range).zip(parse_version(&old.spec.version));
-    let message = if new.name() == name {
-        if new.release() != old.release() {
-            let [old, new] = [old, new].map(Csv::release);
-            let message = format!("keeps its name, and its release goes from {old:?} to {new:?}");
+fn compare_packages(Pair { old, new }: Pair<&str>, changes: &mut Changes<'_>) {
+    if old != new && !old.is_empty() && !new.is_empty() {
+        changes.add(Code::PackageChanged, format!("is of the package {new}, and not of {old}"));
+    }
+}
+
+fn report_upgrade_edge(Pair { old, new }: Pair<&Csv>, changes: &mut Changes<'_>) {
+    let name = old.name();
+    if new.name() == name {
+        let (from, to) = (old.release(), new.release());
+        if from != to {
+            let message = format!("keeps its name, and its release goes from {from:?} to {to:?}");
             changes.add(Code::NoUpgradeEdge, message);
         }
-        return;
-    } else if new.replaces() == name {
-        format!("replaces {name}")
-    } else if new.spec.skips.iter().any(|it| it == name) {
-        format!("skips {name}")
-    } else if skipped.is_some_and(|(range, version)| range.contains(&version)) {
-        format!("skips {name}, which is in its olm.skipRange {range}")
+    } else if let Some(edge) = upgrade_edge(old, new) {
+        changes.add(Code::UpgradeEdge, edge);
     } else if new.is_older_than(old) {
-        return changes.add(Code::NoUpgradeEdge, format!("is older than {name}"));
+        changes.add(Code::NoUpgradeEdge, format!("is older than {name}"));
     } else {
         let message =
             format!("neither replaces nor skips {name}, though a catalog may say that it does");
-        return changes.add(Code::NoUpgradeEdge, message);
+        changes.add(Code::NoUpgradeEdge, message);
+    }
+}
+
+/// Describes how `new` says that it is an upgrade of `old`.
+fn upgrade_edge(old: &Csv, new: &Csv) -> Option<String> {
+    let name = old.name();
+    if new.replaces() == name {
+        return Some(format!("replaces {name}"));
+    }
+    if new.spec.skips.iter().any(|skipped| skipped == name) {
+        return Some(format!("skips {name}"));
+    }
+    let skip_range = new.annotation("olm.skipRange");
+    if Range::parse(skip_range)?.contains(&parse_version(&old.spec.version)?) {
+        return Some(format!("skips {name}, which is in its olm.skipRange {skip_range}"));
+    }
+    None
+}
+
+fn compare_min_kube_versions(csvs: Pair<&Csv>, changes: &mut Changes<'_>) {
+    let Pair { old, new } = csvs.map(|csv| csv.spec.min_kube_version.trim_start_matches('v'));
+    if old == new {
+        return;
+    }
+    let message = if old.is_empty() {
+        format!("now needs Kubernetes {new}")
+    } else if new.is_empty() {
+        format!("no longer asks for Kubernetes {old}")
+    } else {
+        format!("needs Kubernetes {new} in place of {old}")
     };
-    changes.add(Code::UpgradeEdge, message);
+    changes.add(Code::MinKubeVersionChanged, message);
 }
 
 fn requirements(bundle: &Bundle) -> Result<BTreeSet<String>> {
-    let operator = bundle.as_declared()?;
-    let native = bundle.csv.spec.native_apis.iter().map(|it| format!("API {it}"));
-    Ok(operator.requires.iter().map(|it| it.predicate.to_string()).chain(native).collect())
+    let mut requirements = BTreeSet::new();
+    for requirement in bundle.as_declared()?.requires {
+        requirements.insert(requirement.predicate.to_string());
+    }
+    for api in &bundle.csv.spec.native_apis {
+        requirements.insert(format!("API {api}"));
+    }
+    Ok(requirements)
 }
 
-fn sets(
-    [old, new]: [BTreeSet<String>; 2],
-    [lost, gained]: [Code; 2],
+fn owned_api_services(csv: &Csv) -> BTreeSet<String> {
+    csv.spec.api_services.owned.iter().map(|service| format!("the API {}", service.api())).collect()
+}
+
+fn compare_sets(
+    Pair { old, new }: Pair<BTreeSet<String>>,
     verb: &str,
+    removed: Code,
+    added: Code,
     changes: &mut Changes<'_>,
 ) {
-    old.difference(&new).for_each(|it| changes.add(lost, format!("no longer {verb} {it}")));
-    new.difference(&old).for_each(|it| changes.add(gained, format!("now {verb} {it}")));
+    for item in old.difference(&new) {
+        changes.add(removed, format!("no longer {verb} {item}"));
+    }
+    for item in new.difference(&old) {
+        changes.add(added, format!("now {verb} {item}"));
+    }
 }

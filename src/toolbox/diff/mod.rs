@@ -1,4 +1,4 @@
-//! What changes in meaning from one version of an operator to another. No I/O.
+//! Finds what changes in meaning from one version of an operator to another. No I/O.
 
 mod change;
 mod coverage;
@@ -6,7 +6,9 @@ mod crd;
 mod csv;
 mod deployments;
 mod grants;
-mod paths;
+mod json;
+mod objects;
+mod pair;
 mod permissions;
 mod pod_security;
 mod run;

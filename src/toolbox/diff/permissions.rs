@@ -1,18 +1,20 @@
-//! The permissions that each account gains and loses.
+//! Reports the permissions that each account gains and loses.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::change::{Change, Changes, Code};
-use super::coverage::{Budget, Coverage, by_target, resource_name};
-use super::grants::{ANY_NAME, BOUND, Grants, Holder, Rbac, SCOPES, URL, wider};
-use super::paths::some_of;
+use super::change::{Change, Changes, Code, short_list};
+use super::coverage::{Coverage, RequestBudget, Target};
+use super::grants::{
+    ANY_NAME, CLUSTER_ROLE, Grants, Holder, Rbac, RoleKey, SCOPES, SERVICE_ACCOUNT,
+    UNKNOWN_ROLE_GROUP, URL_GROUP, rbac_wildcards,
+};
+use super::pair::Pair;
+use crate::bundle::Bundle;
 use crate::error::Result;
-use crate::k8s::Json;
 use crate::olm::Csv;
 
-const ACCOUNT: &str = "ServiceAccount";
-/// What leads to more than itself.
-const SENSITIVE: [&str; 9] = [
+/// The groups, resources and verbs with which an account can obtain further permissions.
+const SENSITIVE_WORDS: [&str; 9] = [
     "secrets",
     "serviceaccounts/token",
     "pods/exec",
@@ -21,140 +23,196 @@ const SENSITIVE: [&str; 9] = [
     "admissionregistration.k8s.io",
     "security.openshift.io",
     "impersonate",
-    BOUND,
+    UNKNOWN_ROLE_GROUP,
 ];
 
-pub fn compare(csvs: [&Csv; 2], [old, new]: [Rbac<'_>; 2], all: &mut Vec<Change>) -> Result<()> {
+/// What one holder may do to one target.
+struct Grant<'a> {
+    holder: &'a Holder<'a>,
+    target: Target<'a>,
+    verbs: Vec<&'a str>,
+}
+
+pub fn compare(bundles: Pair<&Bundle>, all: &mut Vec<Change>) -> Result<()> {
+    let rbac = bundles.try_map(Rbac::of)?;
+    let csvs = bundles.map(|bundle| &bundle.csv);
+    compare_aggregation(rbac.as_ref(), all)?;
+
+    // An operator can be upgraded to a version that supports only AllNamespaces only from that mode.
     let modes = csvs.map(Csv::supported_modes);
-    let is_global = modes[1] == ["AllNamespaces"] && modes[0].contains(&"AllNamespaces");
-    let kept =
-        BTreeSet::from_iter(old.objects.keys().copied().filter(|it| new.objects.contains_key(it)));
-    let runs_pods = |rbac: &Rbac<'_>| !rbac.csv.items("spec/install/spec/deployments").is_empty();
-    let (was_running, is_running) = (runs_pods(&old), runs_pods(&new));
-    widened_selectors([&old, &new], all)?;
-    let (old, new) = (old.grants(is_global, &kept)?, new.grants(is_global, &kept)?);
+    let watches_all = modes.new == ["AllNamespaces"] && modes.old.contains(&"AllNamespaces");
+    let grants = Pair {
+        old: rbac.old.grants(watches_all, &rbac.new)?,
+        new: rbac.new.grants(watches_all, &rbac.old)?,
+    };
+    let has_pods = csvs.map(|csv| !csv.strategy().deployments.is_empty());
 
-    let mut gains = beyond(&new, &old, was_running);
-    gains.sort_by_cached_key(|(_, target, verbs)| rank(target, verbs));
-    for ((kind, name), target, verbs) in gains {
-        Changes::of(kind, name, all)
-            .add(Code::PermissionAdded, format!("gains {}", words(target, &verbs)));
+    let mut gains = grants_beyond(&grants.new, &grants.old, has_pods.old);
+    gains.sort_by_cached_key(Rank::of);
+    for Grant { holder, target, verbs } in gains {
+        let message = format!("gains {}", describe(&target, &verbs));
+        Changes::of(holder.kind, &holder.name, all).add(Code::PermissionAdded, message);
     }
-    for ((kind, name), target, verbs) in beyond(&old, &new, is_running) {
-        Changes::of(kind, name, all)
-            .add(Code::PermissionRemoved, format!("loses {}", words(target, &verbs)));
+    for Grant { holder, target, verbs } in grants_beyond(&grants.old, &grants.new, has_pods.new) {
+        let message = format!("loses {}", describe(&target, &verbs));
+        Changes::of(holder.kind, &holder.name, all).add(Code::PermissionRemoved, message);
     }
-    switched_accounts(csvs, [&old, &new], all)
+    compare_deployment_accounts(csvs, grants.as_ref(), all)
 }
 
-type Grant<'g, 'a> = (&'g Holder<'a>, [&'a str; 4], Vec<&'a str>);
+/// What each holder has in `these` and not in `those`.
+///
+/// With `detect_renames`, one of the operator's own accounts that is only in `these` is taken for
+/// a new name of the accounts that are only in `those`.
+fn grants_beyond<'a>(
+    these: &'a Grants<'a>,
+    those: &'a Grants<'a>,
+    detect_renames: bool,
+) -> Vec<Grant<'a>> {
+    let may_be_renamed = |holder: &Holder<'_>| {
+        detect_renames && holder.kind == SERVICE_ACCOUNT && !holder.name.contains('/')
+    };
+    let mut under_other_names = Coverage::default();
+    for (holder, coverage) in those {
+        if may_be_renamed(holder) && !these.contains_key(holder) {
+            under_other_names.add_all(coverage);
+        }
+    }
 
-/// What each holder has in `these` and not in `those`. One of the operator's own accounts that is
-/// only in `these` is taken for a new name of those that are only in `those`.
-fn beyond<'g, 'a>(
-    these: &'g Grants<'a>,
-    those: &Grants<'_>,
-    may_rename: bool,
-) -> Vec<Grant<'g, 'a>> {
-    let is_own = |(kind, name): &Holder<'_>| may_rename && *kind == ACCOUNT && !name.contains('/');
-    let renamed = those.iter().filter(|(holder, _)| is_own(holder) && !these.contains_key(holder));
-    let (renamed, nothing) = (Coverage::union(renamed.map(|(_, it)| it)), Coverage::default());
-    let each = these.iter().flat_map(|(holder, coverage)| {
-        let other = those.get(holder).unwrap_or(if is_own(holder) { &renamed } else { &nothing });
-        let targets = by_target(coverage.beyond(other, wider)).into_iter();
-        targets.map(move |(target, verbs)| (holder, target, verbs))
-    });
-    each.collect()
+    let nothing = Coverage::default();
+    let mut grants = Vec::new();
+    for (holder, coverage) in these {
+        let baseline = match those.get(holder) {
+            Some(coverage) => coverage,
+            None if may_be_renamed(holder) => &under_other_names,
+            None => &nothing,
+        };
+        for (target, verbs) in coverage.beyond(baseline, rbac_wildcards) {
+            grants.push(Grant { holder, target, verbs });
+        }
+    }
+    grants
 }
 
-/// A ClusterRole that was there already may now aggregate roles that only the cluster has.
-fn widened_selectors([old, new]: [&Rbac<'_>; 2], all: &mut Vec<Change>) -> Result<()> {
-    let (before, mut budget) = (old.aggregators(), Budget::default());
-    for (name, selectors) in new.aggregators() {
-        let earlier = before.get(name).map_or(&[][..], Vec::as_slice);
-        for selector in
-            selectors.iter().filter(|_| old.objects.contains_key(&("ClusterRole", name)))
-        {
-            budget.spend(earlier.iter().map(|it| it.size() + selector.size()).sum())?;
-            if !earlier.iter().any(|it| selector.is_within(it)) {
+/// An existing ClusterRole with a wider selector may aggregate roles that only the cluster has.
+fn compare_aggregation(rbac: Pair<&Rbac<'_>>, all: &mut Vec<Change>) -> Result<()> {
+    let aggregators = rbac.map(Rbac::aggregators);
+    let mut budget = RequestBudget::default();
+    for (name, selectors) in aggregators.new {
+        if !rbac.old.has_role(RoleKey { kind: CLUSTER_ROLE, name }) {
+            continue;
+        }
+        let old_selectors = aggregators.old.get(name).map_or(&[][..], Vec::as_slice);
+        for selector in selectors {
+            budget.spend(old_selectors.iter().map(|old| old.size() + selector.size()).sum())?;
+            if !old_selectors.iter().any(|old| selector.is_within(old)) {
                 let message = format!("gains the rules of the ClusterRoles with {selector}");
-                Changes::of("ClusterRole", name, all).add(Code::PermissionAdded, message);
+                Changes::of(CLUSTER_ROLE, name, all).add(Code::PermissionAdded, message);
             }
         }
     }
     Ok(())
 }
 
-/// A Deployment also gains by running as another account that was there already. A new Deployment is
-/// held against the accounts of all the old ones.
-fn switched_accounts(
-    csvs: [&Csv; 2],
-    grants: [&Grants<'_>; 2],
+/// A Deployment also gains permissions by switching to another account that exists already. A new
+/// Deployment is compared with the accounts of all the old ones.
+fn compare_deployment_accounts(
+    csvs: Pair<&Csv>,
+    grants: Pair<&Grants<'_>>,
     all: &mut Vec<Change>,
 ) -> Result<()> {
-    let [before, after] = csvs.map(|csv| {
-        let deployments = csv.strategy().deployments.iter();
-        BTreeMap::from_iter(deployments.map(|it| (&it.name, it.service_account())))
-    });
-    let ([old, new], mut budget) = (grants.map(by_account), Budget::default());
-    let in_use = BTreeSet::from_iter(before.values().copied());
-    let of_all = Coverage::union(in_use.iter().filter_map(|it| old.get(it)));
+    let accounts = csvs.map(accounts_by_deployment);
+    if accounts.old.is_empty() {
+        return Ok(());
+    }
+    let coverage = grants.map(coverage_by_account);
+    let old_accounts: BTreeSet<&str> = accounts.old.values().copied().collect();
+    let mut of_all_old_accounts = Coverage::default();
+    for account in &old_accounts {
+        if let Some(coverage) = coverage.old.get(account) {
+            of_all_old_accounts.add_all(coverage);
+        }
+    }
+
     let nothing = Coverage::default();
-    for (name, is) in after.into_iter().filter(|_| !before.is_empty()) {
-        let had = match before.get(name) {
-            Some(was) if *was != is => old.get(was).unwrap_or(&nothing),
-            None if !in_use.contains(is) => &of_all,
+    let mut budget = RequestBudget::default();
+    for (deployment, account) in accounts.new {
+        let baseline = match accounts.old.get(deployment) {
+            Some(old) if *old != account => coverage.old.get(old).unwrap_or(&nothing),
+            None if !old_accounts.contains(account) => &of_all_old_accounts,
             _ => continue,
         };
-        let gained = match new.get(is) {
-            Some(has) if old.contains_key(is) => {
-                budget.spend(has.0.len())?;
-                let gained = by_target(has.beyond(had, wider)).into_iter();
-                some_of(gained.map(|(target, verbs)| words(target, &verbs)))
+        let gained = match coverage.new.get(account) {
+            Some(current) if coverage.old.contains_key(account) => {
+                budget.spend(current.requests.len())?;
+                let gains = current.beyond(baseline, rbac_wildcards);
+                short_list(gains.iter().map(|(target, verbs)| describe(target, verbs)))
             }
-            None if is != "default" => "whatever the cluster grants that account".into(),
-            // All that a new account has is told of already.
+            None if account != "default" => "whatever the cluster grants that account".into(),
+            // All that a new account may do has been reported already.
             _ => continue,
         };
         if !gained.is_empty() {
-            let message = format!("now runs as {is}, and so gains {gained}");
-            Changes::of("Deployment", name, all).add(Code::PermissionAdded, message);
+            let message = format!("now runs as {account}, and so gains {gained}");
+            Changes::of("Deployment", deployment, all).add(Code::PermissionAdded, message);
         }
     }
     Ok(())
 }
 
-/// A binding may name the operator's own namespace, so an account's namespace does not count here.
-fn by_account<'g, 'a>(grants: &'g Grants<'a>) -> BTreeMap<&'g str, Coverage<'a>> {
-    let mut all: BTreeMap<_, Coverage<'_>> = BTreeMap::new();
-    for ((_, name), coverage) in grants.iter().filter(|((kind, _), _)| *kind == ACCOUNT) {
-        all.entry(name.rsplit('/').next().unwrap_or(name)).or_default().0.extend(&coverage.0);
+fn accounts_by_deployment(csv: &Csv) -> BTreeMap<&str, &str> {
+    let deployments = csv.strategy().deployments.iter();
+    deployments.map(|deployment| (deployment.name.as_str(), deployment.service_account())).collect()
+}
+
+/// A binding may name the operator's own namespace, so an account's namespace is ignored here.
+fn coverage_by_account<'g, 'a>(grants: &'g Grants<'a>) -> BTreeMap<&'g str, Coverage<'a>> {
+    let mut accounts: BTreeMap<&str, Coverage<'_>> = BTreeMap::new();
+    for (Holder { kind, name }, coverage) in grants {
+        if *kind == SERVICE_ACCOUNT {
+            let name = name.rsplit_once('/').map_or(name.as_str(), |(_namespace, name)| name);
+            accounts.entry(name).or_default().add_all(coverage);
+        }
     }
-    all
+    accounts
 }
 
-/// The most telling sort first.
-fn rank(&[scope, group, resource, name]: &[&str; 4], verbs: &[&str]) -> impl Ord + use<> {
-    let mut words = [group, resource].into_iter().chain(verbs.iter().copied());
-    let is_sensitive = resource == "*" || words.any(|it| SENSITIVE.contains(&it));
-    let only_reads = verbs.iter().all(|it| ["get", "list", "watch"].contains(it));
-    let is_named = name != ANY_NAME && group != BOUND;
-    (
-        !is_sensitive,
-        only_reads,
-        is_named,
-        SCOPES.iter().position(|it| *it == scope),
-        !verbs.contains(&"*"),
-    )
+/// Sorts the most important grants first. The fields are in the order in which they count.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_ordinary: bool,
+    is_read_only: bool,
+    is_limited_by_name: bool,
+    scope: Option<usize>,
+    has_limited_verbs: bool,
 }
 
-fn words([scope, group, resource, name]: [&str; 4], verbs: &[&str]) -> String {
+impl Rank {
+    fn of(Grant { target, verbs, .. }: &Grant<'_>) -> Self {
+        let is_sensitive = target.resource == "*"
+            || SENSITIVE_WORDS.contains(&target.group)
+            || SENSITIVE_WORDS.contains(&target.resource)
+            || verbs.iter().any(|verb| SENSITIVE_WORDS.contains(verb));
+        Self {
+            is_ordinary: !is_sensitive,
+            is_read_only: verbs.iter().all(|verb| matches!(*verb, "get" | "list" | "watch")),
+            is_limited_by_name: target.qualifier != ANY_NAME && target.group != UNKNOWN_ROLE_GROUP,
+            scope: SCOPES.iter().position(|scope| *scope == target.scope),
+            has_limited_verbs: !verbs.contains(&"*"),
+        }
+    }
+}
+
+fn describe(target: &Target<'_>, verbs: &[&str]) -> String {
+    let Target { scope, group, resource, qualifier: name } = *target;
     let verbs = if verbs.contains(&"*") { "*".into() } else { verbs.join(", ") };
-    let what = match (group, name) {
-        (BOUND, _) => format!("all that {}/{name} allows,", resource.to_lowercase()),
-        (URL, _) => return format!("{verbs} on the URL {resource}"),
-        (_, ANY_NAME) => format!("{verbs} on {}", resource_name(group, resource)),
-        _ => format!("{verbs} on {} named {name}", resource_name(group, resource)),
-    };
-    format!("{what} {scope}")
+    if group == UNKNOWN_ROLE_GROUP {
+        format!("all that {}/{name} allows, {scope}", resource.to_lowercase())
+    } else if group == URL_GROUP {
+        format!("{verbs} on the URL {resource}")
+    } else if name == ANY_NAME {
+        format!("{verbs} on {} {scope}", target.describe_resource())
+    } else {
+        format!("{verbs} on {} named {name} {scope}", target.describe_resource())
+    }
 }

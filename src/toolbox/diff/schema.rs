@@ -1,286 +1,354 @@
-//! Two OpenAPI schemas: whether the new one takes all that the old one took.
+//! Compares two OpenAPI schemas, to see whether the new one accepts all that the old one did.
 //!
-//! Each keyword is either understood here or reported as unclassified.
+//! A change to a keyword that is not understood here is reported as unclassified.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::change::{Changes, Code};
-use super::paths::{paired, some_of};
+use super::change::{Changes, Code, short_list};
+use super::pair::Pair;
 use crate::k8s::Json;
 use crate::text::count;
 
-const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 const VALIDATIONS: &str = "x-kubernetes-validations";
-/// The API server has these at the root, whatever the schema says.
-const IMPLICIT: [&str; 3] = ["apiVersion", "kind", "metadata"];
+/// Every resource has these fields, whatever its schema says.
+const IMPLICIT_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
-/// `version` begins each message.
-pub fn compare(version: &str, schemas: [&Value; 2], changes: &mut Changes<'_>) {
-    let mut walk = Walk { version, changes, only: None, described: BTreeSet::new() };
-    walk.schema("", schemas);
-    if let described @ 1.. = walk.described.len() {
-        let message =
-            format!("{version}: the documentation of {} changes", count(described, "field"));
+/// Each message starts with `version`.
+pub fn compare(version: &str, schemas: Pair<&Value>, changes: &mut Changes<'_>) {
+    let mut comparison = Comparison { version, changes, only: None, redocumented: BTreeSet::new() };
+    comparison.compare_schemas("", schemas);
+
+    let fields = comparison.redocumented.len();
+    if fields > 0 {
+        let message = format!("{version}: the documentation of {} changes", count(fields, "field"));
         changes.add(Code::DescriptionChanged, message);
     }
 }
 
-/// Only for what a resource would lose: it is not validated against the stored version.
-pub fn compare_stored(version: &str, schemas: [&Value; 2], changes: &mut Changes<'_>) {
-    Walk { version, changes, only: Some(Code::FieldRemoved), described: BTreeSet::new() }
-        .schema("", schemas);
+/// For a new storage version. A resource is pruned by that schema, but not validated against it.
+pub fn report_removed_fields(version: &str, schemas: Pair<&Value>, changes: &mut Changes<'_>) {
+    let only = Some(Code::FieldRemoved);
+    let mut comparison = Comparison { version, changes, only, redocumented: BTreeSet::new() };
+    comparison.compare_schemas("", schemas);
 }
 
-struct Walk<'a, 'c> {
+/// In its methods, `path` is that of a field in a resource, and is empty for the resource itself.
+struct Comparison<'a, 'c> {
     version: &'a str,
     changes: &'a mut Changes<'c>,
+    /// If this is set, changes with other codes are not reported.
     only: Option<Code>,
-    /// The fields whose documentation changes.
-    described: BTreeSet<String>,
+    /// The paths of the fields whose documentation changes.
+    redocumented: BTreeSet<String>,
 }
 
-impl Walk<'_, '_> {
-    fn report(&mut self, code: Code, path: &str, what: impl AsRef<str>) {
+impl Comparison<'_, '_> {
+    fn report(&mut self, code: Code, path: &str, predicate: &str) {
         if self.only.is_none_or(|only| only == code) {
-            self.changes.add(code, format!("{}: {} {}", self.version, named(path), what.as_ref()));
+            let subject = if path.is_empty() { "the resource" } else { path };
+            self.changes.add(code, format!("{}: {subject} {predicate}", self.version));
         }
     }
 
-    fn schema(&mut self, path: &str, pair @ [old, new]: [&Value; 2]) {
-        if old == new {
+    fn compare_schemas(&mut self, path: &str, schemas: Pair<&Value>) {
+        if schemas.old == schemas.new {
             return;
         }
-        match pair.map(type_of) {
-            [was, is] if was == is || path.is_empty() => {}
-            [_, ""] => self.report(Code::SchemaWidened, path, "may now be of any type"),
-            ["integer" | "string", "int-or-string"] => {
-                self.report(Code::SchemaWidened, path, "may now be an integer or a string")
-            }
-            ["", is] => {
-                self.report(Code::TypeChanged, path, format!("must now be of the type {is}"))
-            }
-            [was, is] => {
-                return self.report(
-                    Code::TypeChanged,
-                    path,
-                    format!("changes its type from {was} to {is}"),
-                );
-            }
-        }
-        self.fields(path, pair);
-        for (keyword, _) in paired(old.members(""), new.members("")) {
-            let values = pair.map(|it| value_of(it, keyword));
-            if values[0] != values[1] {
-                self.keyword(path, keyword, values, pair);
-            }
-        }
-    }
 
-    fn fields(&mut self, path: &str, pair @ [old, new]: [&Value; 2]) {
-        let below =
-            |name: &str| format!("{path:.600}.{name:.200}").trim_start_matches('.').to_owned();
-        let [were_required, are_required] =
-            pair.map(|it| BTreeSet::from_iter(it.texts("required")));
-        let is_implicit = |name: &str| path.is_empty() && IMPLICIT.contains(&name);
-        for (name, fields) in paired(old.members("properties"), new.members("properties")) {
-            match fields {
-                (Some(old), Some(new)) if old == new => {}
-                (Some(old), Some(new)) => self.schema(&below(name), [old, new]),
-                (_, Some(new)) if is_implicit(name) && new.get("properties").is_some() => {
-                    self.report(Code::SchemaUnclassified, name, "now has a schema");
-                }
-                _ if is_implicit(name) => {}
-                (_, None)
-                    if new.is_true(PRESERVE) || new.at("additionalProperties").is_object() =>
-                {
-                    self.report(
-                        Code::FieldRemoved,
-                        &below(name),
-                        "is removed from the schema, though its value is kept",
-                    );
-                }
-                (_, None) => self.report(Code::FieldRemoved, &below(name), "is removed"),
-                _ if are_required.contains(&**name) && !were_required.contains(&**name) => {}
-                _ if old.is_true(PRESERVE) => {
-                    self.report(
-                        Code::SchemaUnclassified,
-                        &below(name),
-                        "could hold anything, and now has a schema",
-                    );
-                }
-                _ => self.report(Code::FieldAdded, &below(name), "is new"),
-            }
-        }
-        for name in are_required.difference(&were_required).filter(|it| !is_implicit(it)) {
-            let [was, is] = pair.map(|it| it.at("properties").get(name));
-            let state = if was.is_none() && is.is_some() {
-                "is new and required"
+        let Pair { old, new } = schemas.map(type_of);
+        // The resource itself is always an object.
+        if old != new && !path.is_empty() {
+            if new.is_empty() {
+                self.report(Code::SchemaWidened, path, "may now be of any type");
+            } else if matches!(old, "integer" | "string") && new == "int-or-string" {
+                self.report(Code::SchemaWidened, path, "may now be an integer or a string");
+            } else if old.is_empty() {
+                self.report(Code::TypeChanged, path, &format!("must now be of the type {new}"));
             } else {
-                "is now required"
-            };
-            let remark =
-                is.and_then(|it| it.get("default")).map_or("", |_| ", though it has a default");
-            self.report(Code::FieldRequired, &below(name), [state, remark].concat());
-        }
-        for name in were_required.difference(&are_required).filter(|it| !is_implicit(it)) {
-            if new.at("properties").get(name).is_some() || old.at("properties").get(name).is_none()
-            {
-                self.report(Code::SchemaWidened, &below(name), "is no longer required");
-            }
-        }
-    }
-
-    /// `values` are those of `keyword`, and differ.
-    fn keyword(&mut self, path: &str, keyword: &str, values: [&Value; 2], pair: [&Value; 2]) {
-        let [was, is] = values;
-        let (code, what) = match keyword {
-            "type" | INT_OR_STRING | "properties" | "required" => return,
-            "description" | "title" | "example" | "externalDocs" => return self.describe(path),
-            "items" if !was.is_array() && !is.is_array() => {
-                return self.schema(&format!("{path}[]"), values);
-            }
-            "additionalProperties" if was.is_object() && is.is_object() => {
-                return self.schema(&format!("{path}.*"), values);
-            }
-            "additionalProperties"
-                if is.is_null() && *was != false && !pair[1].is_true(PRESERVE) =>
-            {
-                (Code::PruningEnabled, "no longer keeps entries under any key".into())
-            }
-            "additionalProperties"
-                if was.is_null() && *is != false && !pair[0].is_true(PRESERVE) =>
-            {
-                (Code::SchemaWidened, "now keeps entries under any key".into())
-            }
-            PRESERVE if *was == true => {
-                (Code::PruningEnabled, "now drops the fields that its schema lacks".into())
-            }
-            PRESERVE => (Code::SchemaWidened, "now keeps the fields that its schema lacks".into()),
-            "nullable" if *was == true => (Code::TypeChanged, "may no longer be null".into()),
-            "nullable" => (Code::SchemaWidened, "may now be null".into()),
-            "default" => (Code::DefaultChanged, change_of(keyword, values)),
-            "enum" => return self.enumeration(path, values),
-            VALIDATIONS => return self.validations(path, values),
-            "maximum" | "maxLength" | "maxItems" | "maxProperties" => {
-                bound(keyword, values, Ordering::Less)
-            }
-            "minimum" | "minLength" | "minItems" | "minProperties" => {
-                bound(keyword, values, Ordering::Greater)
-            }
-            "exclusiveMaximum" | "exclusiveMinimum" | "uniqueItems" => (
-                if *is == true { Code::BoundNarrowed } else { Code::SchemaWidened },
-                change_of(keyword, values),
-            ),
-            "allOf" | "anyOf" | "oneOf" | "x-kubernetes-list-map-keys"
-                if as_set(was) == as_set(is) =>
-            {
+                let predicate = format!("changes its type from {old} to {new}");
+                self.report(Code::TypeChanged, path, &predicate);
+                // All the other keywords change because of that.
                 return;
             }
-            "format" if *was == "int32" && *is == "int64" => {
-                (Code::SchemaWidened, change_of(keyword, values))
+        }
+
+        let required = schemas.map(|schema| schema.texts("required").into_iter().collect());
+        self.compare_properties(path, schemas, required.as_ref());
+        self.compare_required(path, schemas, required.as_ref());
+        for keyword in schemas.map(|schema| schema.members("")).by_key().into_keys() {
+            let values = schemas.map(|schema| effective_value(schema, keyword));
+            if values.old != values.new {
+                self.compare_keyword(path, keyword, values, schemas);
             }
-            "pattern" | "format" | "multipleOf" | "allOf" | "anyOf" | "oneOf" | "not"
-                if is.is_null() =>
+        }
+    }
+
+    fn compare_properties(
+        &mut self,
+        path: &str,
+        schemas: Pair<&Value>,
+        required: Pair<&BTreeSet<&str>>,
+    ) {
+        for (name, property) in schemas.map(|schema| schema.members("properties")).by_key() {
+            if property.old == property.new {
+                continue;
+            }
+            let field = child_path(path, name);
+            match property {
+                Pair { old: Some(old), new: Some(new) } => {
+                    self.compare_schemas(&field, Pair { old, new });
+                }
+                Pair { new, .. } if is_implicit(path, name) => {
+                    if new.is_some_and(|schema| schema.get("properties").is_some()) {
+                        self.report(Code::SchemaUnclassified, &field, "now has a schema");
+                    }
+                }
+                Pair { new: None, .. } => self.report_removed_field(&field, schemas.new),
+                // `compare_required` reports a field that is both new and required.
+                _ if required.map(|names| names.contains(name.as_str())).is_gained() => {}
+                _ if schemas.old.is_true(PRESERVE_UNKNOWN) => {
+                    let predicate = "could hold anything, and now has a schema";
+                    self.report(Code::SchemaUnclassified, &field, predicate);
+                }
+                _ => self.report(Code::FieldAdded, &field, "is new"),
+            }
+        }
+    }
+
+    fn report_removed_field(&mut self, path: &str, new_parent: &Value) {
+        let is_value_kept = new_parent.is_true(PRESERVE_UNKNOWN)
+            || new_parent.at("additionalProperties").is_object();
+        let predicate = if is_value_kept {
+            "is removed from the schema, though its value is kept"
+        } else {
+            "is removed"
+        };
+        self.report(Code::FieldRemoved, path, predicate);
+    }
+
+    fn compare_required(
+        &mut self,
+        path: &str,
+        schemas: Pair<&Value>,
+        required: Pair<&BTreeSet<&str>>,
+    ) {
+        let property = |name: &str| schemas.map(|schema| schema.at("properties").get(name));
+        let is_declared = |name: &str| property(name).map(|schema| schema.is_some());
+
+        for name in required.new.difference(required.old) {
+            if is_implicit(path, name) {
+                continue;
+            }
+            let is_new = is_declared(name).is_gained();
+            let mut predicate =
+                String::from(if is_new { "is new and required" } else { "is now required" });
+            if property(name).new.is_some_and(|schema| schema.get("default").is_some()) {
+                predicate += ", though it has a default";
+            }
+            self.report(Code::FieldRequired, &child_path(path, name), &predicate);
+        }
+        for name in required.old.difference(required.new) {
+            // A field that is removed has been reported as such.
+            if !is_implicit(path, name) && !is_declared(name).is_lost() {
+                self.report(Code::SchemaWidened, &child_path(path, name), "is no longer required");
+            }
+        }
+    }
+
+    /// `values` are those of `keyword` in `schemas`, and they differ.
+    fn compare_keyword(
+        &mut self,
+        path: &str,
+        keyword: &str,
+        values: Pair<&Value>,
+        schemas: Pair<&Value>,
+    ) {
+        let Pair { old, new } = values;
+        match keyword {
+            // `compare_schemas` has handled these.
+            "type" | INT_OR_STRING | "properties" | "required" => {}
+            "description" | "title" | "example" | "externalDocs" => {
+                self.redocumented.insert(path.into());
+            }
+            "items" if !old.is_array() && !new.is_array() => {
+                self.compare_schemas(&format!("{path}[]"), values);
+            }
+            "additionalProperties" if old.is_object() && new.is_object() => {
+                self.compare_schemas(&format!("{path}.*"), values);
+            }
+            "additionalProperties"
+                if new.is_null() && *old != false && !schemas.new.is_true(PRESERVE_UNKNOWN) =>
             {
-                (Code::SchemaWidened, change_of(keyword, values))
+                self.report(Code::PruningEnabled, path, "no longer keeps entries under any key");
             }
-            _ => (Code::SchemaUnclassified, change_of(keyword, values)),
-        };
-        self.report(code, path, what);
-    }
-
-    fn enumeration(&mut self, path: &str, values: [&Value; 2]) {
-        let [was, is] = values.map(as_set);
-        let [lost, gained] = [&was - &is, &is - &was].map(some_of);
-        if was.is_empty() {
-            return self.report(Code::EnumNarrowed, path, format!("may now only be {gained}"));
-        } else if is.is_empty() {
-            return self.report(
-                Code::SchemaWidened,
-                path,
-                "is no longer limited to a list of values",
-            );
-        }
-        for (code, words, values) in
-            [(Code::EnumNarrowed, "no longer", lost), (Code::SchemaWidened, "now also", gained)]
-        {
-            if !values.is_empty() {
-                self.report(code, path, format!("may {words} be {values}"));
+            "additionalProperties"
+                if old.is_null() && *new != false && !schemas.old.is_true(PRESERVE_UNKNOWN) =>
+            {
+                self.report(Code::SchemaWidened, path, "now keeps entries under any key");
             }
+            PRESERVE_UNKNOWN if *old == true => {
+                self.report(
+                    Code::PruningEnabled,
+                    path,
+                    "now drops the fields that its schema lacks",
+                );
+            }
+            PRESERVE_UNKNOWN => {
+                self.report(
+                    Code::SchemaWidened,
+                    path,
+                    "now keeps the fields that its schema lacks",
+                );
+            }
+            "nullable" if *old == true => {
+                self.report(Code::TypeChanged, path, "may no longer be null");
+            }
+            "nullable" => self.report(Code::SchemaWidened, path, "may now be null"),
+            "enum" => self.compare_enums(path, values),
+            VALIDATIONS => self.compare_validations(path, values),
+            // The order of these lists does not matter.
+            "allOf" | "anyOf" | "oneOf" | "x-kubernetes-list-map-keys"
+                if as_set(old) == as_set(new) => {}
+            _ => self.report(classify(keyword, values), path, &describe_change(keyword, values)),
         }
     }
 
-    /// CEL is not evaluated, so any new rule may refuse what exists.
-    fn validations(&mut self, path: &str, values: [&Value; 2]) {
-        let rule = |it: &Value| {
-            let rule = Vec::from_iter(it.text("rule").split_whitespace()).join(" ");
-            rule + if it.is_true("optionalOldSelf") { " (with optionalOldSelf)" } else { "" }
-        };
-        let [was, is] = values.map(|it| BTreeSet::from_iter(it.items("").iter().map(rule)));
-        is.difference(&was).for_each(|it| {
-            self.report(Code::SchemaUnclassified, path, format!("has the new rule {it}"))
-        });
-        was.difference(&is).for_each(|it| {
-            self.report(Code::SchemaWidened, path, format!("no longer has the rule {it}"))
-        });
-        if was == is && as_set(values[0]) != as_set(values[1]) {
-            self.describe(path);
+    fn compare_enums(&mut self, path: &str, values: Pair<&Value>) {
+        let Pair { old, new } = values.map(as_set);
+        let removed = short_list(old.difference(&new));
+        let added = short_list(new.difference(&old));
+        if old.is_empty() {
+            self.report(Code::EnumNarrowed, path, &format!("may now only be {added}"));
+            return;
+        }
+        if new.is_empty() {
+            self.report(Code::SchemaWidened, path, "is no longer limited to a list of values");
+            return;
+        }
+        if !removed.is_empty() {
+            self.report(Code::EnumNarrowed, path, &format!("may no longer be {removed}"));
+        }
+        if !added.is_empty() {
+            self.report(Code::SchemaWidened, path, &format!("may now also be {added}"));
         }
     }
 
-    fn describe(&mut self, path: &str) {
-        self.described.insert(path.into());
+    /// We do not evaluate CEL, so any new rule may refuse existing resources.
+    fn compare_validations(&mut self, path: &str, values: Pair<&Value>) {
+        let Pair { old, new } = values.map(cel_rules);
+        for rule in new.difference(&old) {
+            self.report(Code::SchemaUnclassified, path, &format!("has the new rule {rule}"));
+        }
+        for rule in old.difference(&new) {
+            self.report(Code::SchemaWidened, path, &format!("no longer has the rule {rule}"));
+        }
+        // With the same rules, only their messages can differ.
+        if old == new && as_set(values.old) != as_set(values.new) {
+            self.redocumented.insert(path.into());
+        }
     }
 }
 
-fn named(path: &str) -> &str {
-    if path.is_empty() { "the resource" } else { path }
+fn child_path(path: &str, name: &str) -> String {
+    format!("{path:.600}.{name:.200}").trim_start_matches('.').to_owned()
+}
+
+fn is_implicit(parent_path: &str, name: &str) -> bool {
+    parent_path.is_empty() && IMPLICIT_FIELDS.contains(&name)
 }
 
 fn type_of(schema: &Value) -> &str {
     if schema.is_true(INT_OR_STRING) { "int-or-string" } else { schema.text("type") }
 }
 
-/// Null where the keyword only says what holds without it.
-fn value_of<'a>(schema: &'a Value, keyword: &str) -> &'a Value {
+/// The keyword's value, or null if leaving the keyword out would mean the same.
+fn effective_value<'a>(schema: &'a Value, keyword: &str) -> &'a Value {
     let value = schema.get(keyword).unwrap_or(&Value::Null);
     let is_default = match keyword {
         "default" | "example" | "additionalProperties" => false,
         "minLength" | "minItems" | "minProperties" => *value == 0,
         "x-kubernetes-list-type" => value == "atomic",
         "x-kubernetes-map-type" => value == "granular",
-        // controller-gen spells the type out once more.
+        // controller-gen repeats the two types here.
         "anyOf" if schema.is_true(INT_OR_STRING) => {
-            value.items("").iter().all(|it| it.members("").all(|(key, _)| key == "type"))
+            value.items("").iter().all(|branch| branch.members("").all(|(key, _)| key == "type"))
         }
         _ => *value == false || value == "" || value.as_array().is_some_and(Vec::is_empty),
     };
     if is_default { &Value::Null } else { value }
 }
 
-/// A new bound that is `narrower` than the old takes less.
-fn bound(keyword: &str, values: [&Value; 2], narrower: Ordering) -> (Code, String) {
-    let code = match values.map(Value::as_f64) {
-        [_, None] => Code::SchemaWidened,
-        [Some(was), Some(is)] if is.total_cmp(&was) == narrower.reverse() => Code::SchemaWidened,
-        _ => Code::BoundNarrowed,
-    };
-    (code, change_of(keyword, values))
+/// The code for a change to a keyword that has a simple value.
+fn classify(keyword: &str, values: Pair<&Value>) -> Code {
+    let Pair { old, new } = values;
+    match keyword {
+        "default" => Code::DefaultChanged,
+        "maximum" | "maxLength" | "maxItems" | "maxProperties" => {
+            classify_bound(values, Ordering::Greater)
+        }
+        "minimum" | "minLength" | "minItems" | "minProperties" => {
+            classify_bound(values, Ordering::Less)
+        }
+        "exclusiveMaximum" | "exclusiveMinimum" | "uniqueItems" => {
+            if *new == true {
+                Code::BoundNarrowed
+            } else {
+                Code::SchemaWidened
+            }
+        }
+        "format" if *old == "int32" && *new == "int64" => Code::SchemaWidened,
+        "pattern" | "format" | "multipleOf" | "allOf" | "anyOf" | "oneOf" | "not"
+            if new.is_null() =>
+        {
+            Code::SchemaWidened
+        }
+        _ => Code::SchemaUnclassified,
+    }
 }
 
-fn change_of(keyword: &str, values: [&Value; 2]) -> String {
-    let [was, is] = values.map(|it| {
-        format!("{:.200}", it.as_str().map_or_else(|| it.to_string(), |it| format!("\"{it}\"")))
-    });
-    match values {
-        [Value::Null, _] => format!("now has {keyword}: {is}"),
-        [_, Value::Null] => format!("no longer has {keyword}: {was}"),
-        _ => format!("has {keyword}: {is} in place of {was}"),
+/// `wider` is how a new bound compares to the old one if it accepts more.
+fn classify_bound(bounds: Pair<&Value>, wider: Ordering) -> Code {
+    match bounds.map(Value::as_f64) {
+        Pair { new: None, .. } => Code::SchemaWidened,
+        Pair { old: Some(old), new: Some(new) } if new.total_cmp(&old) == wider => {
+            Code::SchemaWidened
+        }
+        _ => Code::BoundNarrowed,
     }
+}
+
+fn describe_change(keyword: &str, values: Pair<&Value>) -> String {
+    let Pair { old, new } = values.map(|value| match value {
+        // A pattern is easier to read without JSON's escapes.
+        Value::String(text) => format!("\"{text}\""),
+        other => other.to_string(),
+    });
+    if values.old.is_null() {
+        format!("now has {keyword}: {new:.200}")
+    } else if values.new.is_null() {
+        format!("no longer has {keyword}: {old:.200}")
+    } else {
+        format!("has {keyword}: {new:.200} in place of {old:.200}")
+    }
+}
+
+/// The text of each rule, with its whitespace normalized.
+fn cel_rules(validations: &Value) -> BTreeSet<String> {
+    let mut rules = BTreeSet::new();
+    for validation in validations.items("") {
+        let words: Vec<&str> = validation.text("rule").split_whitespace().collect();
+        let mut rule = words.join(" ");
+        if validation.is_true("optionalOldSelf") {
+            rule += " (with optionalOldSelf)";
+        }
+        rules.insert(rule);
+    }
+    rules
 }
 
 fn as_set(list: &Value) -> BTreeSet<String> {

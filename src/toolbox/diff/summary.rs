@@ -1,44 +1,51 @@
-//! Shortens long runs of one kind of change, for people to read.
+//! Shortens long runs of changes with the same code, for people to read.
 
 use std::fmt::{self, Display};
 
 use super::change::{Change, Severity};
 use crate::text::grouped;
 
-/// Of one code.
+/// How many changes with one code are shown.
 const SHOWN: usize = 10;
 const SHOWN_OF_INFO: usize = 4;
 
-/// A change, or one that stands for the rest of its run.
+/// One change, or a count of the changes that are left out.
 pub struct Line<'a> {
     pub severity: Severity,
     pub code: &'static str,
-    /// Empty for the rest of a run.
-    pub subject: &'a str,
+    /// `None` for a count.
+    pub subject: Option<&'a str>,
     pub message: String,
 }
 
 impl Display for Line<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let colon = if self.subject.is_empty() { "" } else { ": " };
-        write!(f, "{}{colon}{}", self.subject, self.message)
+        if let Some(subject) = self.subject {
+            write!(f, "{subject}: ")?;
+        }
+        f.write_str(&self.message)
     }
 }
 
-/// `changes` are in order. With `all`, none is left out.
-pub fn summarise(changes: &[Change], all: bool) -> Vec<Line<'_>> {
+/// `changes` must be sorted by code. With `show_all`, none is left out.
+pub fn summarise(changes: &[Change], show_all: bool) -> Vec<Line<'_>> {
     let mut lines = Vec::new();
     for run in changes.chunk_by(|a, b| a.code == b.code) {
         let Some(&Change { severity, code, .. }) = run.first() else { continue };
-        let line = |subject, message| Line { severity, code: code.name(), subject, message };
-        let most = if severity == Severity::Info { SHOWN_OF_INFO } else { SHOWN };
-        // A line that stands for one other saves nothing.
-        let (shown, rest) =
-            run.split_at(if all || run.len() <= most + 1 { run.len() } else { most });
-        lines.extend(shown.iter().map(|it| line(&it.subject, it.message.clone())));
-        lines.extend((!rest.is_empty()).then(|| {
-            line("", format!("and {} more, which `diff --all` lists", grouped(rest.len())))
-        }));
+        let code = code.name();
+        let limit = if severity == Severity::Info { SHOWN_OF_INFO } else { SHOWN };
+        // Replacing a single change by a count would save nothing.
+        let is_short = run.len() <= limit + 1;
+        let (shown, omitted) = run.split_at(if show_all || is_short { run.len() } else { limit });
+
+        for change in shown {
+            let message = change.message.clone();
+            lines.push(Line { severity, code, subject: Some(&change.subject), message });
+        }
+        if !omitted.is_empty() {
+            let message = format!("and {} more, which `diff --all` lists", grouped(omitted.len()));
+            lines.push(Line { severity, code, subject: None, message });
+        }
     }
     lines
 }

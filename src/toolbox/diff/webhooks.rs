@@ -1,135 +1,201 @@
-//! The requests that an operator gets to see, change or refuse.
+//! Compares the requests that an operator's webhooks can see, change or refuse.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::change::{Change, Changes, Code};
-use super::coverage::{Budget, Coverage, Request, by_target, resource_name};
-use super::paths::{differences, paired, some_of, without};
+use super::change::{Change, Changes, Code, short_list};
+use super::coverage::{
+    Coverage, RequestBudget, Rule, Target, VerbsByTarget, Wildcards, optional_words,
+};
+use super::json::{differences, without};
+use super::pair::Pair;
 use super::selector::Selector;
 use crate::error::Result;
-use crate::k8s::{Json, merge};
-use crate::toolbox::bundle::drop_nulls;
+use crate::olm::{Csv, Webhook};
 
-struct Webhook<'a> {
-    /// With the API server's defaults.
-    json: Value,
-    selector: Selector<'a>,
-    /// A request is its scope, API group, resource, API version and operation.
-    requests: Coverage<'a>,
+/// Each new webhook is compared with this many removed ones, to see whether it was only renamed.
+const MAX_RENAME_CANDIDATES: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct WebhookKey<'a> {
+    webhook_type: &'a str,
+    name: &'a str,
 }
 
-pub fn compare([old, new]: [&Value; 2], all: &mut Vec<Change>) -> Result<()> {
-    let pairs = paired(webhooks(old)?, webhooks(new)?);
-    let gone = pairs
-        .iter()
-        .filter_map(|(key, (old, new))| Some((key, old.as_ref().filter(|_| new.is_none())?)));
-    // More could not be told apart by a reader, and each is held against each new one.
-    let gone = Vec::from_iter(gone.take(100));
-    for (&(r#type, name), pair) in &pairs {
-        let mut changes = Changes::of("webhook", name, all);
-        let noun = r#type.trim_end_matches("Webhook").trim_end_matches("Admission").to_lowercase();
+struct Interception<'a> {
+    webhook: &'a Webhook,
+    selector: Selector<'a>,
+    coverage: Coverage<'a>,
+}
+
+/// One way in which a webhook affects more than before.
+struct Widening {
+    field: &'static str,
+    message: String,
+}
+
+pub fn compare(csvs: Pair<&Csv>, all: &mut Vec<Change>) -> Result<()> {
+    let pairs = csvs.try_map(interceptions)?.by_key();
+    let mut removed = Vec::new();
+    for pair in pairs.values() {
+        if let Pair { old: Some(old), new: None } = pair {
+            removed.push(old);
+        }
+    }
+    removed.truncate(MAX_RENAME_CANDIDATES);
+
+    for (key, pair) in &pairs {
+        let changes = &mut Changes::of("webhook", key.name, all);
         match pair {
-            (Some(old), Some(new)) => compare_one(old, new, &mut changes),
-            (_, None) => {
-                changes.add(Code::WebhookChanged, format!("the {noun} webhook is removed"))
-            }
-            (None, Some(new)) if noun == "conversion" => {
-                let crds = some_of(new.json.texts("conversionCRDs"));
-                changes.add(Code::WebhookChanged, format!("a new conversion webhook for {crds}"));
-            }
-            (None, Some(new)) => {
-                let covers = |it: &&(&(&str, &str), &Webhook<'_>)| {
-                    it.0.0 == r#type && widenings(it.1, new).is_empty()
-                };
-                if let Some(((_, earlier), _)) = gone.iter().find(covers) {
-                    changes.add(Code::WebhookChanged, format!("takes the place of {earlier}"));
-                    continue;
-                }
-                let (requests, policy) =
-                    (Vec::from_iter(new.requests.0.clone()), new.json.text("failurePolicy"));
-                let message = format!(
-                    "a new {noun} webhook, with failurePolicy {policy}, for {}",
-                    words(requests)
-                );
-                changes.add(Code::WebhookAdded, message);
+            Pair { old: Some(old), new: Some(new) } => compare_webhook(Pair { old, new }, changes),
+            Pair { old: None, new: Some(new) } => report_added(new, &removed, changes),
+            Pair { new: None, .. } => {
+                let message = format!("the {} webhook is removed", short_type(key.webhook_type));
+                changes.add(Code::WebhookChanged, message);
             }
         }
     }
     Ok(())
 }
 
-fn compare_one(old: &Webhook<'_>, new: &Webhook<'_>, changes: &mut Changes<'_>) {
-    let (widened, mut told) = (widenings(old, new), vec!["rules"]);
-    for (field, message) in widened {
-        changes.add(Code::WebhookWidened, message);
-        told.push(field);
-    }
-    let lost = old.requests.beyond(&new.requests, wider);
-    if !lost.is_empty() {
-        changes.add(Code::WebhookChanged, format!("no longer intercepts {}", words(lost)));
-    }
-    let [old, new] = [old, new].map(|it| without(it.json.clone(), &told));
-    differences(&old, &new).iter().for_each(|it| changes.add(Code::WebhookChanged, it.telling()));
-}
-
-/// Each with its field.
-fn widenings(old: &Webhook<'_>, new: &Webhook<'_>) -> Vec<(&'static str, String)> {
-    let (mut all, gained) = (Vec::new(), new.requests.beyond(&old.requests, wider));
-    all.extend(
-        (!gained.is_empty()).then(|| ("rules", format!("now also intercepts {}", words(gained)))),
-    );
-    for (field, wide, message) in [
-        ("failurePolicy", "Fail", "now blocks the requests while the operator is down"),
-        ("matchPolicy", "Equivalent", "now also intercepts the other versions of its resources"),
-    ] {
-        let is_wider = old.json.text(field) != wide && new.json.text(field) == wide;
-        all.extend(is_wider.then(|| (field, format!("{message}: its {field} is {wide}"))));
-    }
-    if !new.selector.is_within(&old.selector) {
-        all.push((
-            "objectSelector",
-            "its objectSelector now matches objects that it did not".into(),
-        ));
-    }
-    all
-}
-
-/// By type and name.
-fn webhooks(csv: &Value) -> Result<BTreeMap<(&str, &str), Webhook<'_>>> {
-    let (mut all, mut budget) = (BTreeMap::new(), Budget::default());
-    for described in csv.items("spec/webhookdefinitions") {
-        let mut requests = Coverage::default();
-        for rule in described.items("rules") {
-            let [groups, resources, versions, operations] =
-                ["apiGroups", "resources", "apiVersions", "operations"].map(|it| rule.texts(it));
-            let scope = rule.at("scope").as_str().unwrap_or("*");
-            requests.add([&[scope], &groups, &resources, &versions, &operations], &mut budget)?;
+fn interceptions(csv: &Csv) -> Result<BTreeMap<WebhookKey<'_>, Interception<'_>>> {
+    let mut budget = RequestBudget::default();
+    let mut interceptions = BTreeMap::new();
+    for webhook in &csv.spec.webhooks {
+        let mut coverage = Coverage::default();
+        for rule in webhook.rules.iter().flatten() {
+            let rule = Rule {
+                scopes: vec![rule.scope.as_deref().unwrap_or("*")],
+                groups: optional_words(&rule.api_groups),
+                resources: optional_words(&rule.resources),
+                qualifiers: optional_words(&rule.api_versions),
+                verbs: optional_words(&rule.operations),
+            };
+            coverage.add(&rule, &mut budget)?;
         }
-        let mut json = json!({"containerPort": 443, "failurePolicy": "Fail", "matchPolicy": "Equivalent", "timeoutSeconds": 10});
-        merge(&mut json, without(described.clone(), &["rules"]));
-        drop_nulls(&mut json);
-        all.insert(
-            (described.text("type"), described.text("generateName")),
-            Webhook { json, selector: Selector::of(described.at("objectSelector")), requests },
+        let selector = webhook.object_selector.as_ref().map(Selector::of).unwrap_or_default();
+        let key = WebhookKey { webhook_type: &webhook.r#type, name: &webhook.generate_name };
+        interceptions.insert(key, Interception { webhook, selector, coverage });
+    }
+    Ok(interceptions)
+}
+
+impl Interception<'_> {
+    fn failure_policy(&self) -> &str {
+        self.webhook.failure_policy.as_deref().unwrap_or("Fail")
+    }
+
+    fn match_policy(&self) -> &str {
+        self.webhook.match_policy.as_deref().unwrap_or("Equivalent")
+    }
+
+    /// All the fields except the rules, with the defaults of OLM and the API server.
+    fn settings(&self) -> Value {
+        json!(Webhook {
+            rules: None,
+            container_port: self.webhook.container_port.or(Some(443)),
+            timeout_seconds: self.webhook.timeout_seconds.or(Some(10)),
+            failure_policy: Some(self.failure_policy().into()),
+            match_policy: Some(self.match_policy().into()),
+            ..self.webhook.clone()
+        })
+    }
+}
+
+fn report_added(new: &Interception<'_>, removed: &[&Interception<'_>], changes: &mut Changes<'_>) {
+    if new.webhook.is_conversion() {
+        let crds = short_list(&new.webhook.conversion_crds);
+        changes.add(Code::WebhookChanged, format!("a new conversion webhook for {crds}"));
+        return;
+    }
+    for &old in removed {
+        if old.webhook.r#type == new.webhook.r#type && widenings(Pair { old, new }).is_empty() {
+            let message = format!("takes the place of {}", old.webhook.generate_name);
+            changes.add(Code::WebhookChanged, message);
+            return;
+        }
+    }
+    let message = format!(
+        "a new {} webhook, with failurePolicy {}, for {}",
+        short_type(&new.webhook.r#type),
+        new.failure_policy(),
+        describe(&new.coverage.by_target())
+    );
+    changes.add(Code::WebhookAdded, message);
+}
+
+fn compare_webhook(pair: Pair<&Interception<'_>>, changes: &mut Changes<'_>) {
+    let mut reported_fields = Vec::new();
+    for Widening { field, message } in widenings(pair) {
+        changes.add(Code::WebhookWidened, message);
+        reported_fields.push(field);
+    }
+
+    let lost = pair.old.coverage.beyond(&pair.new.coverage, webhook_wildcards);
+    if !lost.is_empty() {
+        changes.add(Code::WebhookChanged, format!("no longer intercepts {}", describe(&lost)));
+    }
+
+    let settings = pair.map(|webhook| without(webhook.settings(), &reported_fields));
+    for difference in differences(settings.as_ref()) {
+        changes.add(Code::WebhookChanged, difference.with_values());
+    }
+}
+
+fn widenings(pair: Pair<&Interception<'_>>) -> Vec<Widening> {
+    let mut widenings = Vec::new();
+    let mut add =
+        |field, message: &str| widenings.push(Widening { field, message: message.into() });
+
+    let gained = pair.new.coverage.beyond(&pair.old.coverage, webhook_wildcards);
+    if !gained.is_empty() {
+        add("rules", &format!("now also intercepts {}", describe(&gained)));
+    }
+    if pair.map(|webhook| webhook.failure_policy() == "Fail").is_gained() {
+        add(
+            "failurePolicy",
+            "now blocks the requests while the operator is down: its failurePolicy is Fail",
         );
     }
-    Ok(all)
+    if pair.map(|webhook| webhook.match_policy() == "Equivalent").is_gained() {
+        add(
+            "matchPolicy",
+            "now also intercepts the other versions of its resources: its matchPolicy is Equivalent",
+        );
+    }
+    if !pair.new.selector.is_within(&pair.old.selector) {
+        add("objectSelector", "its objectSelector now matches objects that it did not");
+    }
+    widenings
 }
 
 /// Unlike in RBAC, `*` matches no subresource, and `pods/*` matches `pods` too.
-fn wider(&[_, _, resource, ..]: &Request<'_>) -> [Vec<String>; 5] {
-    let (main, sub) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
-    let any = || vec!["*".to_owned()];
-    [any(), any(), vec![format!("*{sub}"), format!("{main}/*"), "*/*".into()], any(), any()]
+fn webhook_wildcards(target: &Target<'_>) -> Wildcards {
+    let (resource, subresource) = target.split_resource();
+    Wildcards {
+        scopes: &["*"],
+        groups: &["*"],
+        resources: vec![format!("*{subresource}"), format!("{resource}/*"), "*/*".into()],
+        qualifiers: &["*"],
+        verbs: &["*"],
+    }
 }
 
-fn words(requests: Vec<Request<'_>>) -> String {
-    let each =
-        by_target(requests).into_iter().map(|([_, group, resource, version], operations)| {
-            let version = if version == "*" { String::new() } else { format!(" ({version})") };
-            format!("{} of {}{version}", operations.join("/"), resource_name(group, resource))
-        });
-    Some(some_of(each)).filter(|it| !it.is_empty()).unwrap_or("no request".into())
+/// `validating`, `mutating` or `conversion`.
+fn short_type(webhook_type: &str) -> String {
+    webhook_type.trim_end_matches("Webhook").trim_end_matches("Admission").to_lowercase()
+}
+
+fn describe(requests: &VerbsByTarget<'_>) -> String {
+    if requests.is_empty() {
+        return "no request".into();
+    }
+    short_list(requests.iter().map(|(target, operations)| {
+        let request = format!("{} of {}", operations.join("/"), target.describe_resource());
+        match target.qualifier {
+            "*" => request,
+            version => format!("{request} ({version})"),
+        }
+    }))
 }

@@ -1,0 +1,146 @@
+//! Compares the objects that two bundles ship besides their CSVs.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+
+use super::change::{Change, Changes, Code};
+use super::crd;
+use super::json::{differences, without};
+use super::pair::Pair;
+use super::secrets::with_printable_paths;
+use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
+use crate::error::Result;
+use crate::k8s::{Json, merge};
+use crate::toolbox::bundle::ObjectKey;
+
+/// An object that may have changed.
+struct Candidate<'a> {
+    key: ObjectKey<'a>,
+    entries: Pair<Option<&'a Entry>>,
+    /// For a CRD, whether the CSV has a conversion webhook for it.
+    has_conversion_webhook: Pair<bool>,
+}
+
+/// Each object is decoded only while it is compared, so few CRDs are in memory at once.
+pub fn compare(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
+    let converted_crds = bundles.map(converted_crds);
+    let mut candidates = Vec::new();
+    for (key, entries) in bundles.map(Bundle::shipped).by_key() {
+        let has_conversion_webhook = converted_crds.as_ref().map(|crds| crds.contains(key.name));
+        let content = entries.map(|entry| entry.map(|entry| &entry.content));
+        if content.old != content.new || has_conversion_webhook.is_lost() {
+            candidates.push(Candidate { key, entries, has_conversion_webhook });
+        }
+    }
+    Ok(threads::try_map(&candidates, Candidate::size, Candidate::compare)?.concat())
+}
+
+fn converted_crds(bundle: &Bundle) -> BTreeSet<&str> {
+    let webhooks = bundle.csv.spec.webhooks.iter();
+    webhooks.flat_map(|webhook| &webhook.conversion_crds).map(String::as_str).collect()
+}
+
+impl Candidate<'_> {
+    fn size(&self) -> usize {
+        self.entries.old.or(self.entries.new).map_or(0, |entry| entry.content.len())
+    }
+
+    fn compare(&self) -> Result<Vec<Change>> {
+        let mut all = Vec::new();
+        let changes = &mut Changes::of(self.key.kind, self.key.name, &mut all);
+        if self.key.kind == CRD_KIND {
+            self.compare_crd(changes)?;
+            return Ok(all);
+        }
+        match self.entries {
+            Pair { old: Some(old), new: Some(new) } => {
+                self.compare_fields(Pair { old, new }, changes)?;
+            }
+            Pair { new: None, .. } => changes.add(Code::ObjectRemoved, "is removed"),
+            _ if self.is_webhook_configuration() => changes.add(Code::WebhookAdded, "is new"),
+            _ => changes.add(Code::ObjectAdded, "is new"),
+        }
+        Ok(all)
+    }
+
+    /// OLM does not install one that a bundle ships, but `render` passes it on.
+    fn is_webhook_configuration(&self) -> bool {
+        self.key.kind.ends_with("WebhookConfiguration")
+    }
+
+    fn compare_crd(&self, changes: &mut Changes<'_>) -> Result<()> {
+        match self.entries {
+            Pair { old: Some(old), new: Some(new) } => {
+                let (old, new) = rayon::join(|| old.decoded(), || new.decoded());
+                crd::compare(Pair { old: &old?, new: &new? }, self.has_conversion_webhook, changes);
+            }
+            Pair { old: None, new: Some(new) } => {
+                let api = crd::describe(&new.decoded()?);
+                changes.add(Code::ApiAdded, format!("is new, with {api}"));
+            }
+            Pair { new: None, .. } => changes.add(Code::CrdRemoved, "is removed"),
+        }
+        Ok(())
+    }
+
+    fn compare_fields(&self, entries: Pair<&Entry>, changes: &mut Changes<'_>) -> Result<()> {
+        let kind = self.key.kind;
+        let mut objects = entries.try_map(Entry::decoded)?.map(comparable);
+        if entries.old.secrecy().max(entries.new.secrecy()) == Secrecy::Confidential {
+            objects = objects.map(with_printable_paths);
+        }
+
+        for difference in differences(objects.as_ref()) {
+            let change = difference.without_values();
+            if is_immutable(kind, &difference.path, objects.as_ref()) {
+                let message = format!("{change}, which the existing {kind} does not allow");
+                changes.add(Code::ImmutableFieldChanged, message);
+            } else if self.is_webhook_configuration() {
+                changes.add(Code::WebhookWidened, format!("may be wider, as {change}"));
+            } else {
+                changes.add(Code::ObjectChanged, change);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_immutable(kind: &str, path: &str, objects: Pair<&Value>) -> bool {
+    match (kind, path) {
+        ("RoleBinding" | "ClusterRoleBinding", "roleRef.kind" | "roleRef.name")
+        | ("Secret", "type")
+        | ("PriorityClass", "value") => true,
+        // If the new manifest gives no address, the Service keeps the one that it has.
+        ("Service", "spec.clusterIP") => !objects.new.text("spec/clusterIP").is_empty(),
+        ("ConfigMap" | "Secret", _) => {
+            objects.old.is_true("immutable") && !path.starts_with("metadata")
+        }
+        _ => false,
+    }
+}
+
+fn comparable(object: Value) -> Value {
+    match object.text("kind") {
+        "Secret" => as_stored_secret(object),
+        // Rules are compared as permissions.
+        "Role" | "ClusterRole" => without(object, &["rules"]),
+        _ => object,
+    }
+}
+
+/// The API server moves `stringData` into `data`, and fills in the default type.
+fn as_stored_secret(mut secret: Value) -> Value {
+    let mut encoded = Map::new();
+    for (key, value) in secret.members("stringData") {
+        encoded.insert(key.clone(), BASE64_STANDARD.encode(value.text("")).into());
+    }
+    let secret_type = match secret.text("type") {
+        "" => "Opaque",
+        secret_type => secret_type,
+    };
+    let stored = json!({"data": encoded, "stringData": null, "type": secret_type});
+    merge(&mut secret, stored);
+    secret
+}
