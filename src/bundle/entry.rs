@@ -171,7 +171,7 @@ impl Entry {
 
     pub(super) fn parse_with(&self, detail: Detail) -> Option<(Document<'_>, Parsed<'_>)> {
         let text = str::from_utf8(&self.content).ok()?;
-        let document = *yaml::split(text, 0).documents.first()?;
+        let document = yaml::first_document(text)?;
         let parsed = yaml::parse(&document, detail, &ParseBudget::default()).ok()?;
         Some((document, parsed))
     }

@@ -205,8 +205,8 @@ impl Entry {
             return minimum;
         }
         let text = String::from_utf8_lossy(&self.content);
-        match yaml::split(&text, 0).documents.first() {
-            Some(document) => Secrecy::of(document).max(minimum),
+        match yaml::first_document(&text) {
+            Some(document) => Secrecy::of(&document).max(minimum),
             None => Secrecy::Confidential,
         }
     }

@@ -14,7 +14,7 @@ pub struct Resolution {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Choice {
     pub catalog: String,
     pub package: String,

@@ -11,17 +11,8 @@ pub trait Json {
         self.at(path).as_str().unwrap_or_default()
     }
 
-    fn is_true(&self, path: &str) -> bool {
-        *self.at(path) == true
-    }
-
     fn items(&self, path: &str) -> &[Value] {
         self.at(path).as_array().map_or(&[], Vec::as_slice)
-    }
-
-    /// The strings in a list.
-    fn texts(&self, path: &str) -> Vec<&str> {
-        self.items(path).iter().filter_map(Value::as_str).collect()
     }
 
     /// The keys and values of a map.

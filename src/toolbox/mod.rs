@@ -5,6 +5,7 @@ mod catalog;
 mod cluster;
 mod commands;
 mod diff;
+mod json;
 mod kustomization;
 mod launch;
 mod olm;

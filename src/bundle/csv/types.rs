@@ -7,7 +7,7 @@ use std::ptr;
 use k8s_openapi::jiff::Timestamp;
 use semver::Prerelease;
 
-use super::schema::CSV_SCHEMA;
+use super::CSV_SCHEMA;
 use crate::k8s::{Schema, Struct, StructKind, parse_quantity};
 use crate::olm::parse_version;
 use crate::text::closest;

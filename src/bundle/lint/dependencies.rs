@@ -64,7 +64,7 @@ pub fn check_annotation(annotation: Field<'_>) {
         return;
     }
 
-    let Some(&document) = yaml::split(text, 0).documents.first() else { return };
+    let Some(document) = yaml::first_document(text) else { return };
     let Ok(parsed) = yaml::parse(&document, Detail::Whole, &ParseBudget::default()) else { return };
     // Offsets in the JSON are not offsets in the CSV, so the first fault is reported at the key.
     let faults = Faults::default();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::catalog::{Catalog, Package};
+use crate::catalog::Catalog;
+use crate::catalog::package::Package;
 use crate::error::Error;
 
 /// A mistake that is copied from entry to entry would otherwise fill the screen.

@@ -5,11 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use semver::Version;
 
 use crate::catalog::candidate::{ChannelRef, no_such_version};
+use crate::catalog::channel::{Channel, ChannelEntry};
 use crate::catalog::index::CatalogIndex;
-use crate::catalog::{
-    Catalog, Channel, ChannelEntry, Goal, Request, Resolution, ResolveContext, Versions,
-    find_package, solve,
-};
+use crate::catalog::model::find_package;
+use crate::catalog::request::Versions;
+use crate::catalog::resolve::solve;
+use crate::catalog::solver::Goal;
+use crate::catalog::{Catalog, Request, Resolution, ResolveContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::olm::Range;
 use crate::text::printable;

@@ -11,6 +11,7 @@ use super::json::{differences, without};
 use super::pair::Pair;
 use super::schema;
 use crate::k8s::{Json, merge};
+use crate::toolbox::json::JsonExt;
 
 /// One API version of a CRD.
 #[derive(Clone, Copy)]

@@ -14,6 +14,7 @@ use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
 use crate::error::Result;
 use crate::k8s::{Json, merge};
 use crate::toolbox::bundle::ObjectKey;
+use crate::toolbox::json::JsonExt;
 
 /// An object that may have changed.
 struct Candidate<'a> {

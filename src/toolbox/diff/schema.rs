@@ -11,6 +11,7 @@ use super::change::{Changes, Code, short_list};
 use super::pair::Pair;
 use crate::k8s::Json;
 use crate::text::count;
+use crate::toolbox::json::JsonExt;
 
 const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use semver::Prerelease;
 
 use super::install_mode::Targets;
-use crate::k8s::{Json, ObjectExt, PodSpecExt};
+use crate::k8s::{Json, ObjectExt};
 use crate::olm::{
     CrdDescription, Csv, DeploymentDescription, Properties, Property, Webhook, labels,
     parse_version,
@@ -167,7 +167,16 @@ impl Csv {
 impl DeploymentDescription {
     /// The name of the ServiceAccount that the Deployment's pods run as.
     pub fn service_account(&self) -> &str {
-        self.pod_spec().map_or("default", PodSpecExt::effective_service_account)
+        let Some(pod) = self.pod_spec() else { return "default" };
+        // `serviceAccount` is the deprecated name of the field, which Kubernetes still honours.
+        for field in [&pod.service_account_name, &pod.service_account] {
+            if let Some(name) = field
+                && !name.is_empty()
+            {
+                return name;
+            }
+        }
+        "default"
     }
 
     /// The PriorityClass of the Deployment's pods. Empty if they name none.

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::Json;
 use crate::text::printable;
+use crate::toolbox::json::JsonExt;
 
 /// A longer value is not copied into each reference, so that the output stays near the input's size.
 const MAX_COPIED_BYTES: usize = 256;

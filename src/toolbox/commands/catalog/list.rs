@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::catalog::{
-    Catalog, Channel, ChannelEntry, Package, Request, deprecation_warning, find_package,
-};
+use crate::catalog::channel::{Channel, ChannelEntry};
+use crate::catalog::choice::deprecation_warning;
+use crate::catalog::model::find_package;
+use crate::catalog::package::Package;
+use crate::catalog::{Catalog, Request};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;

@@ -9,6 +9,7 @@ use std::fmt::{self, Display};
 use serde_json::Value;
 
 use crate::k8s::{Crd, Json};
+use crate::toolbox::json::JsonExt;
 
 /// All that an embedded resource may have in its `metadata`.
 const OBJECT_META_FIELDS: [&str; 15] = [

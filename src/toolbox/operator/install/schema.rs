@@ -11,6 +11,7 @@ use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use serde_json::{Map, Value};
 
 use crate::k8s::Json;
+use crate::toolbox::json::JsonExt;
 
 const DATE: &str = r"^\d{4}-\d\d-\d\d$";
 const DATE_TIME: &str = r"(?i)^\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(\.\d+)?(z|[+-]\d\d:\d\d)$";

@@ -1,0 +1,19 @@
+//! Further reads of JSON by path, which only the toolbox needs.
+
+use serde_json::Value;
+
+use crate::k8s::Json;
+
+/// Paths and missing values work as in [`Json`].
+pub trait JsonExt: Json {
+    fn is_true(&self, path: &str) -> bool {
+        *self.at(path) == true
+    }
+
+    /// The strings in a list.
+    fn texts(&self, path: &str) -> Vec<&str> {
+        self.items(path).iter().filter_map(Value::as_str).collect()
+    }
+}
+
+impl JsonExt for Value {}
