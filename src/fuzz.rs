@@ -3,6 +3,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,14 +13,17 @@ use crate::bundle::{Entry, File, Layout, Rules, documents, manifest};
 use crate::catalog::{self, Catalog, Request};
 use crate::oci::credentials;
 use crate::oci::digest::Digest;
-use crate::oci::layer::{self, Keep};
+use crate::oci::layer::{self, KeepFilter};
 use crate::oci::limits::{ImageBudget, SharedLimit};
-use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
+use crate::oci::mirrors::{MirrorFlag, MirrorSet, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::oci::rootfs::Rootfs;
-use crate::oci::signature::{
-    self, Policy, PolicySubject, PublicKey, Signature, SignatureRequirement,
-};
+use crate::oci::signature::cosign::Signature;
+use crate::oci::signature::identity::SignedName;
+use crate::oci::signature::key::PublicKey;
+use crate::oci::signature::payload::{self, PayloadFormat};
+use crate::oci::signature::policy::Policy;
+use crate::oci::signature::{self, PolicySubject, SignatureRequirement};
 use crate::source::image::LIMITS;
 use crate::source::select::FileSelector;
 use crate::yaml;
@@ -38,10 +43,11 @@ pub fn layers(data: &[u8]) {
     }
     let division = data.chunks(BLOCK).position(|block| block.starts_with(&[0xff]));
     let (lower, upper) = data.split_at(division.map_or(data.len(), |block| block * BLOCK));
-    let allowance = ImageBudget::new(LIMITS);
-    let keep: Keep = Arc::new(|_, _| true);
-    let read = |input: &[u8]| layer::read(input, &keep, &|_, _, _| Ok(()), allowance.clone()).ok();
+    let budget = ImageBudget::new(LIMITS);
+    let keep: KeepFilter = Arc::new(|_, _| true);
+    let read = |input: &[u8]| layer::read(input, &keep, &|_, _, _| Ok(()), budget.clone()).ok();
     let layers = [lower, upper.get(BLOCK..).unwrap_or_default()].into_iter().filter_map(read);
+
     let Ok(rootfs) = Rootfs::from_layers(layers.collect(), LIMITS.files) else { return };
     let mut selector = FileSelector::new(rootfs);
     let _ = selector.annotations(Some(""));
@@ -50,7 +56,8 @@ pub fn layers(data: &[u8]) {
         assert!(file.handle.kept.as_ref().is_none_or(|kept| kept.len() as u64 == file.size));
         Ok(Bytes::new())
     });
-    for file in files.iter().flat_map(|files| &files.manifests) {
+    let Ok(files) = files else { return };
+    for file in &files.manifests {
         assert_eq!(file.path, format!("manifests/{}", file.name()));
         assert!(!matches!(file.name(), "" | "." | "..") && !file.name().starts_with(".wh."));
     }
@@ -59,72 +66,77 @@ pub fn layers(data: &[u8]) {
 /// One file of a catalog. Each package is resolved, and upgraded from each of its versions.
 pub fn catalog(mut data: &[u8]) {
     let file = catalog::file::CatalogFile::read(&mut data, SharedLimit::new(1 << 20)).unwrap();
-    let Ok(it) = Catalog::new(String::new(), vec![(String::new(), Ok(file))]) else { return };
-    let all = [it];
-    for package in all.iter().flat_map(|it| it.packages.values()).filter(|it| it.fault.is_none()) {
+    let Ok(catalog) = Catalog::new(String::new(), vec![(String::new(), Ok(file))]) else { return };
+    let catalogs = std::slice::from_ref(&catalog);
+
+    for package in catalog.packages.values().filter(|package| package.fault.is_none()) {
         let request = Request { package: package.name.clone(), channel: None, versions: None };
-        if let Ok(solution) =
-            catalog::resolve(&all, std::slice::from_ref(&request), Default::default())
-        {
-            let packages = std::collections::BTreeSet::from_iter(
-                solution.choices.iter().map(|it| &it.package),
-            );
-            assert!(packages.contains(&package.name) && packages.len() == solution.choices.len());
+        let requests = std::slice::from_ref(&request);
+        if let Ok(solution) = catalog::resolve(catalogs, requests, Default::default()) {
+            let chosen: BTreeSet<_> =
+                solution.choices.iter().map(|choice| &choice.package).collect();
+            assert!(chosen.contains(&package.name) && chosen.len() == solution.choices.len());
         }
         for bundle in package.bundles.values() {
-            let _ = crate::toolbox::upgrade_path(
-                &all,
-                &request,
-                &bundle.operator.provides.version,
-                &Default::default(),
-            );
+            let version = &bundle.operator.provides.version;
+            let _ = crate::toolbox::upgrade_path(catalogs, &request, version, &Default::default());
         }
     }
 }
 
-/// A Sigstore bundle, a payload, a list of attachments or a key. None may pass for this key's word.
+/// A Sigstore bundle, a payload, a list of attachments or a key. No input may verify as a signature.
 pub fn signature(data: &[u8]) {
     // Ed25519's base point.
     let pem = "-----BEGIN PUBLIC KEY-----\n\
         MCowBQYDK2VwAyEAWGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY=\n\
         -----END PUBLIC KEY-----";
-    let demand = SignatureRequirement {
+    let requirement = SignatureRequirement {
         origin: String::new(),
         keys: PublicKey::all_in(pem).unwrap(),
         identity: None,
     };
-    let listed = signature::listed_in(data).unwrap_or_default();
-    let simple = listed.iter().flat_map(|it| &it.annotations).map(|it| Signature::simple(data, it));
-    for signature in simple.chain([Signature::bundle(data)]).flatten() {
-        assert!(signature.meets(&demand, &Digest::of(b"")).is_err());
+    let digest = Digest::of(b"");
+
+    let mut signatures = vec![Signature::bundle(data)];
+    for descriptor in signature::listed_in(data).unwrap_or_default() {
+        if let Some(annotations) = &descriptor.annotations {
+            signatures.push(Signature::simple(data, annotations));
+        }
     }
-    // What a key has signed is read further, and no statement has the name that a policy wants.
-    let name = signature::SignedName::AnyVersionOf("docker.io/library/app".into());
-    let check =
-        |is_statement| signature::check_payload(data, is_statement, Some(&name), &Digest::of(b""));
-    assert!(check(true).is_err());
-    std::hint::black_box((check(false).is_ok(), name.admits(&String::from_utf8_lossy(data))));
-    for text in [String::from_utf8_lossy(data).into_owned(), crate::net::pem("PUBLIC KEY", data)] {
+    for signature in signatures.into_iter().flatten() {
+        assert!(signature.verify(&requirement, &digest).is_err());
+    }
+
+    // A payload is parsed only once it is verified, so we call that parser directly. A statement has
+    // no name, so it never satisfies a policy.
+    let name = SignedName::AnyVersionOf("docker.io/library/app".into());
+    let check = |format| payload::check(data, format, Some(&name), &digest);
+    assert!(check(PayloadFormat::InTotoStatement).is_err());
+    black_box(check(PayloadFormat::SimpleSigning).is_ok());
+    black_box(name.matches(&String::from_utf8_lossy(data)));
+
+    let as_text = String::from_utf8_lossy(data).into_owned();
+    for text in [as_text, crate::toolbox::pem("PUBLIC KEY", data)] {
         for key in PublicKey::all_in(&text).unwrap_or_default() {
-            assert_eq!(
-                PublicKey::all_in(&key.pem()).unwrap().pop().unwrap().fingerprint,
-                key.fingerprint
-            );
-            std::hint::black_box(key.verifies(data, data));
+            let read_again = PublicKey::all_in(&key.pem()).unwrap().pop().unwrap();
+            assert_eq!(read_again.fingerprint(), key.fingerprint());
+            black_box(key.verifies(data, data));
         }
     }
 }
 
-/// A reference, a line break, and a policy. What a Job is given must demand the same of the image.
+/// A reference, a line break, and a policy. The copy for a Job must require the same of the image.
 pub fn signature_policy(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let (image, json) = text.split_once('\n').unwrap_or(("app", &text));
-    // It would have files opened.
+    // A `keyPath` would make us open files.
     let json = json.replace("keyP", "key_").replace("\\u", "");
     let (Ok(image), Ok(policy)) = (Reference::parse(image), Policy::parse(&json)) else { return };
-    let portable = Policy::parse(&policy.to_portable_json().to_string()).unwrap();
-    let demands = |it: Policy| format!("{:?}", it.requirements(PolicySubject::Image(&image)).ok());
-    assert_eq!(demands(policy), demands(portable));
+
+    let portable = Policy::parse(&policy.to_portable_json()).unwrap();
+    let requirements =
+        |policy: Policy| format!("{:?}", policy.requirements(PolicySubject::Image(&image)).ok());
+    assert_eq!(requirements(policy), requirements(portable));
 }
 
 /// A reference, a line break, and an auth file.
@@ -135,7 +147,7 @@ pub fn auth_file(data: &[u8]) {
     let rewritten = credentials::without_helpers(json.as_bytes());
     assert!(rewritten.is_ok_and(|json| credentials::parse(&json, "file").is_ok()));
     if let Ok(image) = Reference::parse(image) {
-        std::hint::black_box(entries.iter().filter(|entry| entry.is_for(&image)).count());
+        black_box(entries.iter().filter(|entry| entry.is_for(&image)).count());
     }
 }
 
@@ -144,9 +156,10 @@ pub fn registries_conf(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let (image, conf) = text.split_once('\n').unwrap_or(("app", &text));
     let objects = yaml::to_values(conf.as_bytes()).unwrap_or_default();
+    let mirror_sets: Vec<_> = objects.iter().map(MirrorSet::of).collect();
     let mirrors = Mirrors {
-        flags: Vec::from_iter(MirrorFlag::parse(conf)),
-        sets: sets::tables(&objects).unwrap_or_default(),
+        flags: MirrorFlag::parse(conf).into_iter().collect(),
+        sets: sets::tables(&mirror_sets).unwrap_or_default(),
         conf: conf::parse(conf, &drop).unwrap_or_default(),
     };
     let Ok(image) = Reference::parse(image) else { return };

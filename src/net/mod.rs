@@ -11,7 +11,7 @@ mod dns;
 mod failure;
 mod issuer;
 mod lookup;
-mod proxy;
+pub mod proxy;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -20,5 +20,5 @@ mod verifier;
 
 pub use self::client::{HttpClient, post_form};
 pub use self::failure::{Failure, is_temporary};
-pub use self::proxy::{Proxies, Proxy, endpoint_of, is_loopback, route};
-pub use self::tls::{Certificate, ClientCertificate, TlsSettings, certificates, pem};
+pub use self::proxy::{Proxies, Proxy, endpoint_of, route};
+pub use self::tls::{Certificate, ClientCertificate, TlsSettings, certificates};

@@ -57,7 +57,7 @@ impl Proxies {
 
     fn is_exempt(&self, url: &Url) -> bool {
         let host = UrlHost::of(url);
-        if host.is_loopback() {
+        if is_loopback(url) {
             return true;
         }
         let port = port_of(url).to_string();

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -79,11 +78,6 @@ pub fn certificates(pem: &[u8]) -> Option<Vec<Certificate>> {
     let found: Vec<_> =
         Certificate::pem_slice_iter(without_bom(pem)).collect::<Result<_, _>>().ok()?;
     if found.is_empty() { None } else { Some(found) }
-}
-
-/// Encodes one PEM block, with Unix line endings.
-pub fn pem(label: &str, der: &[u8]) -> String {
-    pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
 fn without_bom(pem: &[u8]) -> &[u8] {

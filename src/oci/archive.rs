@@ -1,9 +1,10 @@
-//! Images on disk: OCI layouts, their archives, and what `docker save` writes.
+//! Images on disk: OCI layouts, tar archives of them, and what `docker save` writes.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use oci_client::manifest::{ImageIndexEntry, OciDescriptor, OciImageIndex};
 use serde::Deserialize;
@@ -28,7 +29,7 @@ use crate::text::printable;
 pub struct Archive {
     pub format: ArchiveFormat,
     pub path: PathBuf,
-    /// Which of several images: a name, or `@` and a position or a digest.
+    /// Chooses one of several images: by its name, or by `@` and its position or its digest.
     pub image: Option<String>,
 }
 
@@ -54,57 +55,83 @@ impl ArchiveFormat {
 impl Display for Archive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.format.prefix(), self.path.display())?;
-        self.image.iter().try_for_each(|image| write!(f, ":{image}"))
+        if let Some(image) = &self.image {
+            write!(f, ":{image}")?;
+        }
+        Ok(())
     }
 }
 
 impl Archive {
-    /// `max_bytes` bounds the archive, decompressed.
+    /// Verifies the image as `rules` require, and gives it to `reader`. `max_bytes` limits the size
+    /// of the archive after decompression.
     pub async fn read<R: ImageReader>(
         &self,
         max_bytes: u64,
         rules: &SignatureRules,
         reader: &R,
     ) -> Result<(R::Output, Option<Verification>)> {
-        let Self { format, path, image: wanted } = self.clone();
-        let subject = PolicySubject::Path(format.prefix().trim_end_matches(':'), &self.path);
-        if format == ArchiveFormat::DockerArchive {
+        let transport = self.format.prefix().trim_end_matches(':');
+        let subject = PolicySubject::Path { transport, path: &self.path };
+        let wanted = self.image.as_deref();
+
+        if self.format == ArchiveFormat::DockerArchive {
             rules.allow_unsigned(subject, "a docker-archive")?;
+            let mut store = self.open(max_bytes).await?;
+            let manifest = Manifest::Image(store.docker_manifest(wanted).await?);
+            let image = Image::open(&store, None, manifest).await?;
+            return Ok((reader.read(image).await?, None));
         }
-        let demands = rules.requirements(subject)?;
+
+        let requirements = rules.requirements(subject)?;
+        let mut store = self.open(max_bytes).await?;
+        let descriptor = store.oci_manifest(wanted).await?;
+        let json = <dyn BlobStore>::document(&store, BlobKind::Manifest, &descriptor).await?;
+        read_verified(&store, &descriptor.digest, &json, &requirements, reader).await
+    }
+
+    async fn open(&self, max_bytes: u64) -> Result<ArchiveStore> {
+        let Self { format, path, .. } = self.clone();
         let members = spawn_blocking(move || match format {
             ArchiveFormat::OciLayout => Directory::open(&path).map(Members::Folder),
             ArchiveFormat::OciArchive | ArchiveFormat::DockerArchive => {
                 Members::of_tar(&path, max_bytes)
             }
         });
-        let (members, path) = (members.await??, self.path.clone());
-        let mut store = OnDisk { path, members, entries: Vec::new(), names: BTreeMap::new() };
-        if format == ArchiveFormat::DockerArchive {
-            let manifest = Manifest::Image(store.docker_image(wanted.as_deref()).await?);
-            return Ok((reader.read(Image::open(&store, None, manifest).await?).await?, None));
-        }
-        let top = store.oci_manifest(wanted.as_deref()).await?;
-        let json = <dyn BlobStore>::document(&store, BlobKind::Manifest, &top).await?;
-        read_verified(&store, (top.digest, &json), &demands, reader).await
+        Ok(ArchiveStore {
+            path: self.path.clone(),
+            members: members.await??,
+            index_entries: Vec::new(),
+            names_by_digest: BTreeMap::new(),
+        })
     }
 }
 
-struct OnDisk {
+struct ArchiveStore {
     path: PathBuf,
     members: Members,
-    /// Those of an OCI layout's index.
-    entries: Vec<ImageIndexEntry>,
-    /// By digest, the members that are not where an OCI layout has them.
-    names: BTreeMap<String, String>,
+    /// The entries of an OCI layout's `index.json`.
+    index_entries: Vec<ImageIndexEntry>,
+    /// The names of the blobs that are not where an OCI layout has them.
+    names_by_digest: BTreeMap<String, String>,
 }
 
+/// An entry of the `manifest.json` that `docker save` writes. Its paths name members of the archive.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Saved {
+struct SavedImage {
     config: String,
     repo_tags: Option<Vec<String>>,
     layers: Vec<String>,
+}
+
+impl SavedImage {
+    fn names(&self) -> Vec<String> {
+        match &self.repo_tags {
+            Some(tags) if !tags.is_empty() => tags.clone(),
+            _ => vec![self.config.clone()],
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -114,83 +141,92 @@ struct SavedConfig {
 
 #[derive(Deserialize)]
 struct RootFs {
+    /// The digest of each layer after decompression.
     diff_ids: Vec<String>,
 }
 
-impl OnDisk {
-    async fn document(&self, name: &str) -> Result<bytes::Bytes> {
-        let body = self.members.open(name).await?;
-        body.document().await.map_err(|error| error.context(printable(name)))
+impl ArchiveStore {
+    async fn read_member(&self, name: &str) -> Result<Bytes> {
+        let stream = self.members.open(name).await?;
+        stream.document().await.map_err(|error| error.context(printable(name)))
     }
 
+    /// Chooses a manifest from the layout's index.
     async fn oci_manifest(&mut self, wanted: Option<&str>) -> Result<Descriptor> {
-        let index: OciImageIndex =
-            manifest::parse(DocumentKind::Index, &self.document("index.json").await?)?;
-        self.entries.clone_from(&index.manifests);
-        let images = index.manifests.iter().filter(|entry| manifest::rank(entry).is_some());
-        let digests = index.manifests.iter().map(|entry| &*entry.digest).collect();
-        let images = images.filter(|it| wanted.is_some() || !layout::is_attachment(it, &digests));
-        let is_pinned = |entry: &&ImageIndexEntry| wanted == Some(&format!("@{}", entry.digest));
-        let manifests = match images.clone().find(is_pinned) {
+        let json = self.read_member("index.json").await?;
+        let index: OciImageIndex = manifest::parse(DocumentKind::Index, &json)?;
+        self.index_entries.clone_from(&index.manifests);
+
+        let digests = index.manifests.iter().map(|entry| entry.digest.as_str()).collect();
+        let mut images = index.manifests.clone();
+        images.retain(|entry| manifest::rank(entry).is_some());
+        if wanted.is_none() {
+            images.retain(|entry| !layout::is_attachment(entry, &digests));
+        }
+
+        let wanted_digest = wanted.and_then(|wanted| wanted.strip_prefix('@'));
+        let manifests = match images.iter().find(|entry| wanted_digest == Some(&entry.digest)) {
             Some(entry) => vec![entry.clone()],
-            None => pick(images.map(|entry| (names_of(entry), entry.clone())).collect(), wanted)?,
+            None => select_image(images, names_of, wanted)?,
         };
         manifest::choose(&OciImageIndex { manifests, ..index })
     }
 
-    /// This format has no manifest. A member is checked against the digest in its name if that is
-    /// of the stored bytes, and else against the config's digest of the plain layer.
-    async fn docker_image(&mut self, wanted: Option<&str>) -> Result<ImageManifest> {
-        let all: Vec<Saved> =
-            manifest::parse(DocumentKind::SavedImages, &self.document("manifest.json").await?)?;
-        let names = |saved: &Saved| {
-            let tags = saved.repo_tags.clone().filter(|tags| !tags.is_empty());
-            tags.unwrap_or_else(|| vec![saved.config.clone()])
+    /// Makes up a manifest, since a `docker-archive` has none. If a member's name has a digest, that
+    /// is the digest of its stored bytes. Any other layer is checked against its `diff_id`.
+    async fn docker_manifest(&mut self, wanted: Option<&str>) -> Result<ImageManifest> {
+        let json = self.read_member("manifest.json").await?;
+        let images = manifest::parse(DocumentKind::SavedImages, &json)?;
+        let Some(image) = select_image(images, SavedImage::names, wanted)?.pop() else {
+            return Err(invalid("it holds no image".into()));
         };
-        let all = all.into_iter().map(|saved| (names(&saved), saved)).collect();
-        let saved = pick(all, wanted)?.pop().ok_or_else(|| invalid("it holds no image".into()))?;
-        let json = self.document(&saved.config).await?;
-        let diff_ids = manifest::parse::<SavedConfig>(DocumentKind::Config, &json)?.rootfs.diff_ids;
-        if diff_ids.len() != saved.layers.len() {
+
+        let json = self.read_member(&image.config).await?;
+        let SavedConfig { rootfs } = manifest::parse(DocumentKind::Config, &json)?;
+        if rootfs.diff_ids.len() != image.layers.len() {
             return Err(invalid("its config and its manifest list different layers".into()));
         }
-        let config_digest = digest_in(&saved.config).unwrap_or_else(|| Digest::of(&json));
-        let config = self.describe(saved.config, config_digest.as_str())?;
+
+        let config_digest = digest_in(&image.config).unwrap_or_else(|| Digest::of(&json));
+        let config = self.add_blob(image.config, config_digest.as_str())?;
         let mut layers = Vec::new();
-        for (name, diff_id) in saved.layers.into_iter().zip(diff_ids) {
+        for (name, diff_id) in image.layers.into_iter().zip(rootfs.diff_ids) {
             let digest = digest_in(&name).map_or(diff_id, |digest| digest.to_string());
-            layers.push(self.describe(name, &digest)?);
+            layers.push(self.add_blob(name, &digest)?);
         }
         Ok(ImageManifest { config, layers })
     }
 
-    fn describe(&mut self, name: String, digest: &str) -> Result<Descriptor> {
+    /// Remembers that the member `name` holds the blob with this digest.
+    fn add_blob(&mut self, name: String, digest: &str) -> Result<Descriptor> {
         let descriptor = Descriptor::new(digest, self.members.locate(&name)?.size.cast_signed())?;
-        self.names.insert(digest.to_owned(), name);
+        self.names_by_digest.insert(digest.to_owned(), name);
         Ok(descriptor)
     }
 }
 
-impl BlobStore for OnDisk {
+impl BlobStore for ArchiveStore {
     fn open<'a>(
         &'a self,
         _: BlobKind,
         content: &'a Descriptor,
     ) -> BoxFuture<'a, Result<BlobStream>> {
         let digest = content.digest.as_str();
-        let in_layout = || format!("blobs/{}", digest.replace(':', "/"));
-        let name = self.names.get(digest).cloned().unwrap_or_else(in_layout);
+        let name = match self.names_by_digest.get(digest) {
+            Some(name) => name.clone(),
+            None => format!("blobs/{}", digest.replace(':', "/")),
+        };
         Box::pin(async move { self.members.open(&name).await })
     }
 }
 
-impl Attachments for OnDisk {
-    fn look<'a>(
+impl Attachments for ArchiveStore {
+    fn list_attachments<'a>(
         &'a self,
         place: AttachmentPlace,
         image: &'a Digest,
     ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>> {
-        Box::pin(layout::attached(&self.members, &self.entries, place, image))
+        Box::pin(layout::attached(&self.members, &self.index_entries, place, image))
     }
 
     fn location(&self) -> String {
@@ -198,28 +234,44 @@ impl Attachments for OnDisk {
     }
 }
 
-/// The entries of one image: the `wanted` one, else the only one. Platforms share their names.
-fn pick<T>(entries: Vec<(Vec<String>, T)>, wanted: Option<&str>) -> Result<Vec<T>> {
-    let is_same = |name: &str, wanted: &str| {
-        name == wanted || Reference::parse(name).is_ok_and(|it| Reference::parse(wanted) == Ok(it))
-    };
-    let mut known: Vec<_> = entries.iter().map(|(names, _)| names.join(" or ")).collect();
-    known.dedup();
-    let picked: Vec<T> = (entries.into_iter().enumerate())
-        .filter(|(position, (names, _))| match wanted {
-            Some(wanted) if wanted == format!("@{position}") => true,
-            Some(wanted) => names.iter().any(|name| is_same(name, wanted)),
-            None => known.len() == 1,
-        })
-        .map(|(_, (_, entry))| entry)
-        .collect();
-    if !picked.is_empty() || known.is_empty() {
-        return Ok(picked);
+/// Returns the entries of the `wanted` image, or else those of the only image. An image may have
+/// several entries with the same names, one for each platform.
+fn select_image<T>(
+    entries: Vec<T>,
+    names_of: fn(&T) -> Vec<String>,
+    wanted: Option<&str>,
+) -> Result<Vec<T>> {
+    let mut images: Vec<_> = entries.iter().map(|entry| names_of(entry).join(" or ")).collect();
+    images.dedup();
+
+    let mut selected = Vec::new();
+    for (position, entry) in entries.into_iter().enumerate() {
+        let is_selected = match wanted {
+            Some(wanted) => {
+                wanted == format!("@{position}")
+                    || names_of(&entry).iter().any(|name| is_same_image(name, wanted))
+            }
+            None => images.len() == 1,
+        };
+        if is_selected {
+            selected.push(entry);
+        }
     }
+    if !selected.is_empty() || images.is_empty() {
+        return Ok(selected);
+    }
+
     let error = match wanted {
         Some(wanted) => ErrorKind::Unavailable.because(format!("it has no {}", printable(wanted))),
         None => ErrorKind::Usage.because("it holds several images"),
     };
-    let known = known.join(", ");
-    Err(error.help(format!("add :@POSITION, or :NAME with one of {:.400}", printable(&known))))
+    let images = images.join(", ");
+    Err(error.help(format!("add :@POSITION, or :NAME with one of {:.400}", printable(&images))))
+}
+
+fn is_same_image(name: &str, other: &str) -> bool {
+    match (Reference::parse(name), Reference::parse(other)) {
+        (Ok(reference), Ok(other)) => reference == other,
+        _ => name == other,
+    }
 }

@@ -1,4 +1,4 @@
-//! Takes a blob as it arrives, and checks its size and digest to the last byte.
+//! Streams a blob, and checks the size and the digest of all of it.
 
 use std::io::{self, BufRead, Read};
 
@@ -25,52 +25,54 @@ pub struct BlobStream {
 }
 
 impl BlobStream {
-    /// All of a manifest, a config or a token reply.
+    /// Reads a whole manifest, config or token reply into memory.
     pub async fn document(mut self) -> Result<Bytes> {
-        let check = |length: u64| match length {
-            0..=MAX_DOCUMENT_BYTES => Ok(()),
-            _ => Err(past_limit("its size", in_mib(MAX_DOCUMENT_BYTES))),
-        };
-        check(self.length.unwrap_or_default())?;
+        check_document_size(self.length.unwrap_or_default())?;
         let mut document = Vec::new();
         while let Some(chunk) = self.chunks.try_next().await? {
-            check((document.len() + chunk.len()) as u64)?;
+            check_document_size((document.len() + chunk.len()) as u64)?;
             document.extend_from_slice(&chunk);
         }
-        // A reply with no length may end at a closed connection, and only the JSON shows it.
-        let is_unfinished =
-            || serde_json::from_slice::<IgnoredAny>(&document).is_err_and(|it| it.is_eof());
-        if self.length.is_none() && is_unfinished() {
+
+        // If a reply with no length is cut off, only the unfinished JSON shows it.
+        if self.length.is_none()
+            && let Err(error) = serde_json::from_slice::<IgnoredAny>(&document)
+            && error.is_eof()
+        {
             let cause = format!("cut off after {} bytes", document.len());
             return Err(ErrorKind::Temporary.because(cause));
         }
         Ok(document.into())
     }
 
+    /// The same, for a document whose size and digest are known.
     pub async fn verified_document(self, expected: &Descriptor) -> Result<Bytes> {
         let announced = self.length;
         let document = self.document().await?;
-        check_end(expected, announced, document.len() as u64)?;
+        check_received_size(expected, announced, document.len() as u64)?;
         expected.digest.verify(&document)?;
         Ok(document)
     }
 
-    /// Runs `read` on a thread of its own while the content arrives. Its result counts only if
-    /// the whole content, read or not, is what was `expected`.
+    /// Runs `read` on a thread of its own while the content arrives. Its result is returned only
+    /// if the whole content matches `expected`, including any part that `read` did not need.
     pub async fn read_with<T: Send + 'static>(
         self,
         expected: &Descriptor,
         read: impl FnOnce(&mut Download) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if let Some(length) = self.length.filter(|length| *length != expected.size) {
+        if let Some(length) = self.length
+            && length != expected.size
+        {
             return Err(expected.wrong_size(length));
         }
+
         let (sender, chunks) = mpsc::channel(QUEUED_CHUNKS);
         let mut download =
             Download { chunks, current: Bytes::new(), verifier: expected.digest.verifier() };
         let reader = tokio::task::spawn_blocking(move || match read(&mut download) {
             Err(error) if error.kind == ErrorKind::TooLarge => Err(error),
-            // Damage on the way explains a fault in the content better than the fault does.
+            // A wrong digest is reported first, since it explains any error in the content.
             result => download.finish().and(result),
         });
         let delivery = self.deliver(expected, sender).await;
@@ -85,7 +87,9 @@ impl BlobStream {
                 chunk = self.chunks.try_next() => chunk?,
                 () = reader.closed() => return Ok(()),
             };
-            let Some(chunk) = chunk else { return check_end(expected, self.length, received) };
+            let Some(chunk) = chunk else {
+                return check_received_size(expected, self.length, received);
+            };
             received += chunk.len() as u64;
             if received > expected.size {
                 let limit = format!("{} bytes that its manifest declares", expected.size);
@@ -93,13 +97,21 @@ impl BlobStream {
                     past_limit("its size", limit).help("the registry is faulty: try a mirror")
                 );
             }
-            // A reader that has gone has its own error to give.
+            // If the reader has stopped, it returns an error of its own.
             let _ = reader.send(chunk).await;
         }
     }
 }
 
-fn check_end(expected: &Descriptor, announced: Option<u64>, received: u64) -> Result<()> {
+pub fn check_document_size(size: u64) -> Result<()> {
+    if size > MAX_DOCUMENT_BYTES {
+        return Err(past_limit("its size", in_mib(MAX_DOCUMENT_BYTES)));
+    }
+    Ok(())
+}
+
+/// A short reply that announced no length has lost its connection, so another attempt may work.
+fn check_received_size(expected: &Descriptor, announced: Option<u64>, received: u64) -> Result<()> {
     if announced.is_none() && received < expected.size {
         let message = format!("cut off after {received} of {} bytes", expected.size);
         return Err(ErrorKind::Temporary.because(message));

@@ -6,17 +6,18 @@ use ring::digest::{Context, SHA256, SHA512, digest};
 
 use crate::error::{ErrorKind, Result};
 
-/// Well-formed, and so safe in a URL, a path and a message.
+/// A digest is always well-formed, so it is safe in a URL, a path and a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Digest(String);
 
 impl Digest {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let is_hex = |hex: &str| hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        match text.split_once(':').map(|(algorithm, hex)| (algorithm, hex.len(), is_hex(hex))) {
-            Some(("sha256", 64, true) | ("sha512", 128, true)) => Ok(Self(text.to_owned())),
-            _ => Err("a digest is sha256: and 64 lower-case hex digits, or sha512: and 128"),
+        let (algorithm, hex) = text.split_once(':').unwrap_or_default();
+        let has_right_length = matches!((algorithm, hex.len()), ("sha256", 64) | ("sha512", 128));
+        if has_right_length && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
+            return Ok(Self(text.to_owned()));
         }
+        Err("a digest is sha256: and 64 lower-case hex digits, or sha512: and 128")
     }
 
     pub fn of(content: &[u8]) -> Self {
@@ -27,7 +28,7 @@ impl Digest {
         &self.0
     }
 
-    /// The algorithm and twelve digits, which is how people know a layer.
+    /// The algorithm and twelve digits, as docker shows a layer.
     pub fn short(&self) -> &str {
         self.0.get(.."sha256:".len() + 12).unwrap_or(&self.0)
     }

@@ -1,4 +1,4 @@
-//! A directory as a [`Tree`]. No link leads out of it.
+//! A directory as a [`Tree`]. A link that leads out of the directory counts as broken.
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind::NotFound, ErrorKind::PermissionDenied};
@@ -29,12 +29,26 @@ impl Directory {
         }
     }
 
-    fn follow(&self, path: &Path) -> Result<Option<(PathBuf, Metadata)>> {
-        match path.canonicalize().and_then(|real| real.metadata().map(|about| (real, about))) {
-            Ok((real, about)) => Ok(real.starts_with(&self.root).then_some((real, about))),
+    /// Resolves the links in `path`. Returns `None` if it leads nowhere, or out of the directory.
+    fn resolve(&self, path: &Path) -> Result<Option<Resolved>> {
+        match Resolved::of(path) {
+            Ok(resolved) if resolved.path.starts_with(&self.root) => Ok(Some(resolved)),
             Err(error) if error.kind() == PermissionDenied => Err(unreadable(path, &error)),
-            Err(_) => Ok(None),
+            _ => Ok(None),
         }
+    }
+}
+
+/// A path with no links in it.
+struct Resolved {
+    path: PathBuf,
+    metadata: Metadata,
+}
+
+impl Resolved {
+    fn of(path: &Path) -> io::Result<Self> {
+        let path = path.canonicalize()?;
+        Ok(Self { metadata: path.metadata()?, path })
     }
 }
 
@@ -42,37 +56,42 @@ impl Tree for Directory {
     type Handle = PathBuf;
 
     fn find(&mut self, path: &str) -> Result<TreeNode<PathBuf>> {
-        self.follow(&self.root.join(path)).map(node)
+        self.resolve(&self.root.join(path)).map(tree_node)
     }
 
     fn list(&mut self, folder: &str) -> Result<Vec<Child<PathBuf>>> {
-        let found = self.follow(&self.root.join(folder))?;
-        let Some((folder, _)) = found.filter(|(_, about)| about.is_dir()) else {
-            return Ok(Vec::new());
+        let folder = match self.resolve(&self.root.join(folder))? {
+            Some(Resolved { path, metadata }) if metadata.is_dir() => path,
+            _ => return Ok(Vec::new()),
         };
+
         let failed = |error| unreadable(&folder, &error);
         let mut children = Vec::new();
         for entry in fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
-            let (path, about) = (entry.path(), entry.metadata().map_err(failed)?);
-            let is_link = about.is_symlink();
-            let found = if is_link { self.follow(&path)? } else { Some((path, about)) };
+            let path = entry.path();
+            let metadata = entry.metadata().map_err(failed)?;
+            let is_link = metadata.is_symlink();
+            let target =
+                if is_link { self.resolve(&path)? } else { Some(Resolved { path, metadata }) };
             let name = name_from(entry.file_name().as_bytes());
-            children.push(Child { name, is_link, node: node(found) });
+            children.push(Child { name, is_link, node: tree_node(target) });
         }
         children.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(children)
     }
 }
 
-fn node(found: Option<(PathBuf, Metadata)>) -> TreeNode<PathBuf> {
-    match found {
-        Some((handle, about)) if about.is_file() => {
-            TreeNode::File(UnreadFile { handle, size: about.len(), readable_by_all: true })
-        }
-        Some((_, about)) if about.is_dir() => TreeNode::Other(NonFileKind::Folder),
-        Some(_) => TreeNode::Other(NonFileKind::Special),
-        None => TreeNode::Other(NonFileKind::BrokenLink),
+fn tree_node(resolved: Option<Resolved>) -> TreeNode<PathBuf> {
+    let Some(Resolved { path, metadata }) = resolved else {
+        return TreeNode::Other(NonFileKind::BrokenLink);
+    };
+    if metadata.is_file() {
+        TreeNode::File(UnreadFile { handle: path, size: metadata.len(), readable_by_all: true })
+    } else if metadata.is_dir() {
+        TreeNode::Other(NonFileKind::Folder)
+    } else {
+        TreeNode::Other(NonFileKind::Special)
     }
 }
 

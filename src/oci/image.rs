@@ -14,13 +14,13 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::blob::{BlobStream, Download};
+use super::blob::{BlobStream, Download, check_document_size};
 use super::digest::Digest;
-use super::layer::{self, Keep, Layer, LayerEntryKind};
+use super::layer::{self, KeepFilter, Layer};
 use super::limits::{self, ImageBudget, ImageLimits, past_limit};
 use super::manifest::{Config, Descriptor, ImageManifest, Manifest};
-use super::rootfs::{FileContent, Rootfs};
-use crate::error::{ErrorKind, Result};
+use super::rootfs::{FileContent, FileId, Rootfs};
+use crate::error::{Error, ErrorKind, Result};
 use crate::retry::Deadline;
 use crate::text::{count, in_mib};
 
@@ -31,15 +31,16 @@ pub enum BlobKind {
     Layer,
 }
 
-/// Where an image's content lies. Nothing that it gives is trusted.
+/// A registry or an archive that holds an image's blobs. Nothing that it returns is trusted.
 pub trait BlobStore: Sync {
     fn open<'a>(
         &'a self,
-        role: BlobKind,
+        kind: BlobKind,
         content: &'a Descriptor,
     ) -> BoxFuture<'a, Result<BlobStream>>;
 
-    /// If a temporary failure is worth another attempt: until when, and what to call the work.
+    /// Returns `None` if a temporary failure is not to be retried. Otherwise it returns the deadline,
+    /// and a description of the work for the error after that deadline.
     fn retries(&self) -> Option<(Deadline, String)> {
         None
     }
@@ -56,58 +57,49 @@ impl dyn BlobStore + '_ {
         }
     }
 
-    /// A manifest or a config, checked against its descriptor.
-    pub async fn document(&self, role: BlobKind, expected: &Descriptor) -> Result<Bytes> {
-        let what = if role == BlobKind::Config { "config" } else { "manifest" };
+    /// Reads a manifest or a config, and checks it against its descriptor.
+    pub async fn document(&self, kind: BlobKind, expected: &Descriptor) -> Result<Bytes> {
+        let what = if kind == BlobKind::Config { "config" } else { "manifest" };
+        let with_name = |error: Error| error.context(format!("{what} {}", expected.digest.short()));
+        check_document_size(expected.size).map_err(with_name)?;
+
         let attempt =
-            || async { self.open(role, expected).await?.verified_document(expected).await };
-        let result = match expected.size {
-            0..=limits::MAX_DOCUMENT_BYTES => self.with_retries(attempt).await,
-            _ => Err(past_limit("its size", in_mib(limits::MAX_DOCUMENT_BYTES))),
-        };
-        result.map_err(|error| error.context(format!("{what} {}", expected.digest.short())))
+            || async { self.open(kind, expected).await?.verified_document(expected).await };
+        self.with_retries(attempt).await.map_err(with_name)
     }
 }
 
-/// What a caller takes from an image. It is asked again when a mirror fails halfway.
+/// Reads what a caller wants from an image. It is called again if a mirror fails halfway.
 pub trait ImageReader: Sync {
     type Output: Send;
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Self::Output>>;
 }
 
-/// Reads nothing, for a caller that only wants the image verified.
-impl ImageReader for () {
-    type Output = ();
-
-    fn read<'a>(&'a self, _: Image<'a>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async { Ok(()) })
-    }
-}
-
-/// Is given a layer's name and size, and gives what is to be told of each chunk that arrives.
+/// Is called with a layer's name and size. It returns a function to call with each chunk's size.
 pub type Progress = fn(&str, u64) -> Box<dyn Fn(u64) + Send>;
 
+/// Which files of an image to read, and within which limits.
 pub struct FileQuery {
-    /// Takes a path from the root, with no slash in front.
-    pub paths: Arc<dyn Fn(&str) -> bool + Send + Sync>,
-    /// For files that are too large to keep.
+    /// Whether to keep a file's content in memory. The path has no slash in front.
+    pub keeps_path: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Reads the files that are too large to keep.
     pub scanner: Option<Arc<dyn Scanner>>,
     pub limits: ImageLimits,
     pub progress: Progress,
 }
 
-/// Reads files as their layers arrive. Which of them count is known only once all are applied.
+/// Reads files as their layers arrive, before it is known whether a later layer hides them.
 pub trait Scanner: Send + Sync {
-    /// `place` is the layer's number and the position in it. A retry shows a file again.
-    fn scan(&self, place: (usize, usize), path: &str, content: &mut dyn Read) -> io::Result<()>;
+    /// If a download is retried, this is called again for the same file.
+    fn scan(&self, id: FileId, path: &str, content: &mut dyn Read) -> io::Result<()>;
 }
 
-/// Something for each of some layers, counted from the lowest.
-type ByNumber<T> = BTreeMap<usize, T>;
+/// Keyed by a layer's index in the manifest.
+type ByLayer<T> = BTreeMap<usize, T>;
 
 pub struct Image<'a> {
-    /// Of what the reference names, which may be an index. A `docker-archive` has none.
+    /// The digest of what the reference names, which may be an index. A `docker-archive` has none.
     pub digest: Option<Digest>,
     store: &'a dyn BlobStore,
     manifest: ImageManifest,
@@ -135,38 +127,51 @@ impl<'a> Image<'a> {
         Config::parse(&self.store.document(BlobKind::Config, &self.manifest.config).await?)
     }
 
-    /// The names of all its files, and the content of those that `query` asks for.
+    /// Reads the names of all the image's files, and the content of those that `query` keeps.
     pub async fn rootfs(&self, query: &FileQuery) -> Result<Rootfs> {
-        let (layers, ImageLimits { image_bytes, files, .. }) =
-            (&self.manifest.layers, query.limits);
+        self.check_layer_limits(query.limits)?;
+
+        let keeps_path = query.keeps_path.clone();
+        let keep: KeepFilter = Arc::new(move |_position, path| keeps_path(path));
+        let all = (0..self.manifest.layers.len()).map(|index| (index, keep.clone())).collect();
+        let layers = self.read_layers(query, all).await?.into_values().collect();
+
+        let max_files = query.limits.files;
+        spawn_blocking(move || Rootfs::from_layers(layers, max_files)).await?
+    }
+
+    fn check_layer_limits(&self, ImageLimits { image_bytes, .. }: ImageLimits) -> Result<()> {
+        let layers = &self.manifest.layers;
         if layers.len() > limits::MAX_LAYERS {
             return Err(past_limit("the image", count(limits::MAX_LAYERS, "layer")));
         }
         if layers.iter().fold(0, |sum, layer| layer.size.saturating_add(sum)) > image_bytes {
             return Err(past_limit("the size of the layers", in_mib(image_bytes)));
         }
-        let paths = query.paths.clone();
-        let keep: Keep = Arc::new(move |_, path| paths(path));
-        let all = (0..layers.len()).map(|it| (it, keep.clone())).collect();
-        let layers = self.layers(query, all).await?;
-        spawn_blocking(move || Rootfs::from_layers(layers.into_values().collect(), files)).await?
+        Ok(())
     }
 
-    /// Gives each of `files` its content, and reads layers again for those whose was not kept.
-    pub async fn fill(&self, query: &FileQuery, mut files: Vec<&mut FileContent>) -> Result<()> {
+    /// Reads layers again for those of `files` whose content was not kept the first time.
+    pub async fn load_contents(
+        &self,
+        query: &FileQuery,
+        mut files: Vec<&mut FileContent>,
+    ) -> Result<()> {
         files.retain(|file| file.kept.is_none());
-        let mut missing = ByNumber::<BTreeSet<usize>>::new();
+        let mut missing = ByLayer::<BTreeSet<usize>>::new();
         for file in &files {
-            missing.entry(file.layer).or_default().insert(file.position);
+            missing.entry(file.id.layer).or_default().insert(file.id.position);
         }
-        let only = |these: BTreeSet<usize>| -> Keep { Arc::new(move |at, _| these.contains(&at)) };
-        let wanted = missing.into_iter().map(|(layer, these)| (layer, only(these))).collect();
-        let layers = self.layers(query, wanted).await?;
+
+        let mut filters = ByLayer::<KeepFilter>::new();
+        for (layer, positions) in missing {
+            filters.insert(layer, Arc::new(move |position, _path| positions.contains(&position)));
+        }
+        let layers = self.read_layers(query, filters).await?;
+
         for file in files {
-            let entry = layers.get(&file.layer).and_then(|it| it.entries.get(file.position));
-            let Some(LayerEntryKind::File { content: Some(content), .. }) =
-                entry.map(|it| &it.kind)
-            else {
+            let layer = layers.get(&file.id.layer);
+            let Some(content) = layer.and_then(|layer| layer.content_at(file.id.position)) else {
                 return Err(ErrorKind::Unforeseen.because("a layer read differently twice"));
             };
             file.kept = Some(content.clone());
@@ -174,31 +179,50 @@ impl<'a> Image<'a> {
         Ok(())
     }
 
-    async fn layers(&self, query: &FileQuery, wanted: ByNumber<Keep>) -> Result<ByNumber<Layer>> {
-        let allowance = &ImageBudget::new(query.limits);
-        let turns = &Semaphore::new(limits::CONCURRENT_LAYERS);
+    /// Reads the layers that have a filter, a few at a time.
+    async fn read_layers(
+        &self,
+        query: &FileQuery,
+        filters: ByLayer<KeepFilter>,
+    ) -> Result<ByLayer<Layer>> {
+        let budget = &ImageBudget::new(query.limits);
+        let permits = &Semaphore::new(limits::CONCURRENT_LAYERS);
         let mut reads = Vec::new();
-        for (number, layer) in self.manifest.layers.iter().enumerate() {
-            let Some(keep) = wanted.get(&number) else { continue };
-            let attempt = move || async move {
-                let BlobStream { length, chunks } = self.store.open(BlobKind::Layer, layer).await?;
-                let advance = (query.progress)(layer.digest.short(), layer.size);
-                let chunks = chunks.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
-                let (keep, allowance) = (keep.clone(), allowance.clone());
-                let scanner = query.scanner.clone();
-                let scan = move |position, path: &str, content: &mut dyn Read| match &scanner {
-                    Some(scanner) => scanner.scan((number, position), path, content),
-                    None => Ok(()),
-                };
-                let read = move |input: &mut Download| layer::read(input, &keep, &scan, allowance);
-                BlobStream { length, chunks }.read_with(layer, read).await
-            };
+        for (index, descriptor) in self.manifest.layers.iter().enumerate() {
+            let Some(keep) = filters.get(&index) else { continue };
             reads.push(async move {
-                let _turn = turns.acquire().await;
-                let read = self.store.with_retries(attempt).await.map(|read| (number, read));
-                read.map_err(|error| error.context(format!("layer {}", layer.digest.short())))
+                let _permit = permits.acquire().await;
+                let attempt =
+                    || self.read_layer(index, descriptor, query, keep.clone(), budget.clone());
+                match self.store.with_retries(attempt).await {
+                    Ok(layer) => Ok((index, layer)),
+                    Err(error) => {
+                        Err(error.context(format!("layer {}", descriptor.digest.short())))
+                    }
+                }
             });
         }
         Ok(try_join_all(reads).await?.into_iter().collect())
+    }
+
+    async fn read_layer(
+        &self,
+        index: usize,
+        descriptor: &Descriptor,
+        query: &FileQuery,
+        keep: KeepFilter,
+        budget: ImageBudget,
+    ) -> Result<Layer> {
+        let mut stream = self.store.open(BlobKind::Layer, descriptor).await?;
+        let advance = (query.progress)(descriptor.digest.short(), descriptor.size);
+        stream.chunks = stream.chunks.inspect_ok(move |chunk| advance(chunk.len() as u64)).boxed();
+
+        let scanner = query.scanner.clone();
+        let scan = move |position, path: &str, content: &mut dyn Read| match &scanner {
+            Some(scanner) => scanner.scan(FileId { layer: index, position }, path, content),
+            None => Ok(()),
+        };
+        let read = move |input: &mut Download| layer::read(input, &keep, &scan, budget);
+        stream.read_with(descriptor, read).await
     }
 }

@@ -7,19 +7,20 @@ use std::fmt;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-/// Their keys are data, which both compare exactly.
-const FREE_FORM: [&str; 2] = ["annotations", "Labels"];
+/// The keys inside these fields are data, which Go and serde both compare exactly.
+const FREE_FORM_FIELDS: [&str; 2] = ["annotations", "Labels"];
 
 /// Fails if one of `fields` is given twice in an object, or is spelled in another letter case.
 pub fn check(json: &[u8], fields: &[&str]) -> serde_json::Result<()> {
-    Fields(fields).deserialize(&mut serde_json::Deserializer::from_slice(json))
+    KeyChecker(fields).deserialize(&mut serde_json::Deserializer::from_slice(json))
 }
 
-/// It keeps no value, so a hostile document costs no memory.
+/// Visits a document with the names of the fields to check. It keeps no value, so even a hostile
+/// document takes no memory.
 #[derive(Clone, Copy)]
-struct Fields<'a>(&'a [&'a str]);
+struct KeyChecker<'a>(&'a [&'a str]);
 
-impl<'de> DeserializeSeed<'de> for Fields<'_> {
+impl<'de> DeserializeSeed<'de> for KeyChecker<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -27,7 +28,7 @@ impl<'de> DeserializeSeed<'de> for Fields<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Fields<'_> {
+impl<'de> Visitor<'de> for KeyChecker<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -51,7 +52,7 @@ impl<'de> Visitor<'de> for Fields<'_> {
                 return Err(Error::custom(format!("\"{field}\" is given twice")));
             }
             seen.push(*field);
-            if FREE_FORM.contains(field) {
+            if FREE_FORM_FIELDS.contains(field) {
                 map.next_value::<IgnoredAny>()?;
             } else {
                 map.next_value_seed(self)?;

@@ -1,4 +1,4 @@
-//! Reads one layer into a list of its entries, with the content of only a few.
+//! Reads one layer into a list of its entries, and keeps the content of only the wanted files.
 
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tar::EntryType;
 
-use super::limits::{ImageBudget, MAX_PATH_BYTES, past_limit};
+use super::limits::{ImageBudget, MAX_PATH_BYTES, SharedLimit, past_limit};
 use super::tarball;
 use super::tree::{clean, name_from};
 use crate::error::Result;
@@ -14,12 +14,22 @@ use crate::text::{count, in_mib};
 
 pub struct Layer {
     pub entries: Vec<LayerEntry>,
-    /// Keeps this layer's costs on the image's account.
-    _drawn: ImageBudget,
+    /// Holds this layer's share of the image's limits for as long as the layer lives.
+    _budget: ImageBudget,
+}
+
+impl Layer {
+    /// The content of the file at this position, if it was kept.
+    pub fn content_at(&self, position: usize) -> Option<&Bytes> {
+        match &self.entries.get(position)?.kind {
+            LayerEntryKind::File { content, .. } => content.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 pub struct LayerEntry {
-    /// Cleaned, so that every spelling of a path is the same.
+    /// Normalised by [`clean`], so that every spelling of a path is the same.
     pub path: Box<str>,
     pub mode: u32,
     pub kind: LayerEntryKind,
@@ -34,48 +44,44 @@ pub enum LayerEntryKind {
     SymbolicLink(Arc<str>),
     HardLink(Box<str>),
     Special,
-    /// It makes no file, but runtimes act on its name as on that of any entry.
+    /// This creates no file, but runtimes act on its name as they do on any entry's.
     GlobalHeader,
 }
 
-/// Whether to keep a file's content, by its position in the layer and its path.
-pub type Keep = Arc<dyn Fn(usize, &str) -> bool + Send + Sync>;
+/// Says whether to keep a file's content, given its position in the layer and its path.
+pub type KeepFilter = Arc<dyn Fn(usize, &str) -> bool + Send + Sync>;
 
-/// Is shown each file that is not kept, with its position and path, and may read it as it passes.
+/// Is called with the position, the path and the content of each file that is not kept.
 pub type Scan<'a> = &'a dyn Fn(usize, &str, &mut dyn Read) -> io::Result<()>;
 
 pub fn read(
     input: impl BufRead + Send,
-    keep: &Keep,
+    keep: &KeepFilter,
     scan: Scan<'_>,
-    mut allowance: ImageBudget,
+    mut budget: ImageBudget,
 ) -> Result<Layer> {
     let mut entries = Vec::new();
-    let ImageBudget { bytes, entries: entry_count, path_bytes, kept_bytes } = &mut allowance;
+    let ImageBudget { bytes, entries: entry_count, path_bytes, kept_bytes } = &mut budget;
     tarball::walk(input, bytes, |entry| {
         if !entry_count.reserve(1) {
             return Err(past_limit("the image", count(entry_count.total as usize, "file")));
         }
-        let (path, target) = (name_from(&entry.path), name_from(&entry.link));
-        if path.len().max(target.len()) > MAX_PATH_BYTES {
-            return Err(past_limit("a path", count(MAX_PATH_BYTES, "byte")));
-        }
-        if !path_bytes.reserve((path.len() + target.len()) as u64) {
-            return Err(past_limit("the length of all paths", in_mib(path_bytes.total)));
-        }
+        let path = name_from(&entry.path);
+        let target = name_from(&entry.link);
+        reserve_paths(path_bytes, &path, &target)?;
+
         let path = clean(&path);
+        let position = entries.len();
         let kind = match entry.entry_type {
             EntryType::Directory => LayerEntryKind::Folder,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                let size = entry.size;
-                let is_kept = keep(entries.len(), &path) && kept_bytes.reserve(size);
-                if !is_kept && let Some(content) = entry.as_stream() {
-                    scan(entries.len(), &path, content).map_err(tarball::damaged)?;
+                let mut content = None;
+                if keep(position, &path) && kept_bytes.reserve(entry.size) {
+                    content = Some(entry.content()?.into());
+                } else if let Some(stream) = entry.as_stream() {
+                    scan(position, &path, stream).map_err(tarball::damaged)?;
                 }
-                LayerEntryKind::File {
-                    size,
-                    content: is_kept.then(|| entry.content()).transpose()?.map(Into::into),
-                }
+                LayerEntryKind::File { size: entry.size, content }
             }
             EntryType::Symlink => LayerEntryKind::SymbolicLink(target.into()),
             EntryType::Link => LayerEntryKind::HardLink(clean(&target).into()),
@@ -86,5 +92,15 @@ pub fn read(
         entries.push(LayerEntry { path: path.into(), mode: entry.mode, kind });
         Ok(())
     })?;
-    Ok(Layer { entries, _drawn: allowance })
+    Ok(Layer { entries, _budget: budget })
+}
+
+fn reserve_paths(path_bytes: &mut SharedLimit, path: &str, link_target: &str) -> Result<()> {
+    if path.len().max(link_target.len()) > MAX_PATH_BYTES {
+        return Err(past_limit("a path", count(MAX_PATH_BYTES, "byte")));
+    }
+    if !path_bytes.reserve((path.len() + link_target.len()) as u64) {
+        return Err(past_limit("the length of all paths", in_mib(path_bytes.total)));
+    }
+    Ok(())
 }

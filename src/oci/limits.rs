@@ -1,4 +1,4 @@
-//! What one image may cost, however it was made.
+//! The limits on the memory and the time that one image may take, however it was made.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,17 +8,17 @@ use crate::error::{Error, ErrorKind};
 /// The limits that depend on what an image is for.
 #[derive(Clone, Copy)]
 pub struct ImageLimits {
-    /// All layers together, compressed or not.
+    /// The size of all layers together, both before and after decompression.
     pub image_bytes: u64,
     pub files: usize,
     /// The content that is held in memory.
     pub kept_bytes: u64,
 }
 
-/// For a manifest, a config or a token reply: what the distribution specification asks registries
-/// to accept for a manifest.
+/// The limit for a manifest, a config or a token reply. The distribution specification asks
+/// registries to accept manifests of this size.
 pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
-/// overlayfs, and so a container runtime, stacks no more.
+/// overlayfs stacks no more layers than this, so no container runtime does.
 pub const MAX_LAYERS: usize = 128;
 /// Linux's `PATH_MAX`: no container could open a longer path.
 pub const MAX_PATH_BYTES: usize = 4096;
@@ -26,25 +26,26 @@ pub const MAX_PATH_BYTES: usize = 4096;
 pub const MAX_TOTAL_PATH_BYTES: usize = 16 << 20;
 /// An entry's long names and PAX records, which are read whole. Go's reader has the same limit.
 pub const MAX_HEADER_BYTES: u64 = 1 << 20;
-/// Linux follows no more in one path.
+/// Linux follows no more links than this in one path.
 pub const MAX_LINKS: usize = 40;
-/// All paths that are followed, with the targets of their links, which could else take hours.
+/// The length of all the paths that we resolve, with the targets of their links. Without this limit,
+/// resolving them could take hours.
 pub const MAX_FOLLOWED_BYTES: usize = 4 * MAX_TOTAL_PATH_BYTES;
-/// Linux's `NAME_MAX`. Links could else make any number of folders with one very long name.
+/// Linux's `NAME_MAX`. Without it, links could create any number of folders with one very long name.
 pub const MAX_FOLDER_NAME_BYTES: usize = 255;
 /// Real images have one index, or two in an archive.
 pub const MAX_NESTED_INDEXES: usize = 4;
-/// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer under way holds a window.
+/// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer that is being read
+/// holds a window of this size.
 pub const MAX_ZSTD_WINDOW_LOG: u32 = 25;
-/// As many as Docker takes at once. Their windows fit in 96 MiB.
+/// Docker downloads as many at once. Their zstd windows fit in 96 MiB.
 pub const CONCURRENT_LAYERS: usize = 3;
 
 pub fn past_limit(what: &str, limit: impl std::fmt::Display) -> Error {
     ErrorKind::TooLarge.because(format!("{what} is past the limit of {limit}"))
 }
 
-/// What the layers of one image share. A clone draws on the same totals, and gives back what it
-/// drew when it is dropped, so that a download that is tried again counts once.
+/// The limits that the layers of one image share.
 #[derive(Clone)]
 pub struct ImageBudget {
     pub bytes: SharedLimit,
@@ -64,34 +65,38 @@ impl ImageBudget {
     }
 }
 
+/// A limit that its clones share. Each clone releases what it has reserved when it is dropped, so
+/// that a download that is retried counts only once.
 pub struct SharedLimit {
     pub total: u64,
     left: Arc<AtomicU64>,
-    drawn: u64,
+    reserved: u64,
 }
 
 impl SharedLimit {
     pub fn new(total: u64) -> Self {
-        Self { total, left: Arc::new(total.into()), drawn: 0 }
+        Self { total, left: Arc::new(total.into()), reserved: 0 }
     }
 
-    /// Takes `amount` if that much is left.
+    /// Reserves `amount` if that much is left, and returns whether it was.
     pub fn reserve(&mut self, amount: u64) -> bool {
         let take = |left: u64| left.checked_sub(amount);
         let granted = self.left.try_update(Relaxed, Relaxed, take).is_ok();
-        self.drawn += if granted { amount } else { 0 };
+        if granted {
+            self.reserved += amount;
+        }
         granted
     }
 }
 
 impl Clone for SharedLimit {
     fn clone(&self) -> Self {
-        Self { total: self.total, left: self.left.clone(), drawn: 0 }
+        Self { total: self.total, left: self.left.clone(), reserved: 0 }
     }
 }
 
 impl Drop for SharedLimit {
     fn drop(&mut self) {
-        self.left.fetch_add(self.drawn, Relaxed);
+        self.left.fetch_add(self.reserved, Relaxed);
     }
 }

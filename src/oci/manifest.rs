@@ -1,4 +1,4 @@
-//! Manifests, indexes and configs, in OCI's and Docker's forms.
+//! Parses manifests, indexes and configs, in OCI's and Docker's forms.
 
 use std::collections::BTreeMap;
 
@@ -17,11 +17,11 @@ pub const MANIFEST_TYPES: [&str; 4] = [
     oci::IMAGE_MANIFEST_MEDIA_TYPE,
     oci::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
 ];
-/// The last is what Docker 1.10 pushed.
+/// Docker 1.10 pushed configs with the last of these types.
 const CONFIG_TYPES: [&str; 3] =
     [oci::IMAGE_CONFIG_MEDIA_TYPE, oci::IMAGE_DOCKER_CONFIG_MEDIA_TYPE, "application/octet-stream"];
 
-/// What some content must be.
+/// The digest and the size that a blob must have.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Descriptor {
     pub digest: Digest,
@@ -53,19 +53,21 @@ pub enum Manifest {
 }
 
 impl Manifest {
-    /// Goes by the content, which the digest covers, and not by a `Content-Type`, which it does not.
+    /// Tells an index from an image by the content. The digest does not cover the `Content-Type`.
     pub fn parse(json: &[u8]) -> Result<Self> {
         Self::check_version(json)?;
         let shape: Shape = parse(DocumentKind::Manifest, json)?;
-        // A node goes by the `Content-Type`, so it could take such a one for the other kind.
+        // A node goes by the `Content-Type`, so it could read an ambiguous manifest as the other kind.
         if shape.fs_layers.is_some() {
             return Err(invalid("the manifest has the fields of two schema versions".into()));
         }
-        match (shape.manifests, shape.layers.or(shape.config)) {
-            (Some(_), None) => choose(&parse(DocumentKind::Index, json)?).map(Self::Index),
-            (None, _) => image(&parse(DocumentKind::Manifest, json)?).map(Self::Image),
-            _ => Err(invalid("the manifest is both an index and an image".into())),
+        if shape.manifests.is_none() {
+            return image_manifest(&parse(DocumentKind::Manifest, json)?).map(Self::Image);
         }
+        if shape.layers.is_some() || shape.config.is_some() {
+            return Err(invalid("the manifest is both an index and an image".into()));
+        }
+        choose(&parse(DocumentKind::Index, json)?).map(Self::Index)
     }
 
     pub fn check_version(json: &[u8]) -> Result<()> {
@@ -79,6 +81,7 @@ impl Manifest {
     }
 }
 
+/// The fields that show which kind of manifest a document is.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Shape {
@@ -89,29 +92,42 @@ struct Shape {
     fs_layers: Option<IgnoredAny>,
 }
 
-fn image(manifest: &OciImageManifest) -> Result<ImageManifest> {
-    let is_tar = |kind: &str| kind.contains(".tar") && !kind.ends_with("+encrypted");
-    let config_type = Some(&manifest.config.media_type);
-    let foreign_type = (config_type.filter(|kind| !CONFIG_TYPES.contains(&kind.as_str())))
-        .or(manifest.layers.iter().map(|layer| &layer.media_type).find(|kind| !is_tar(kind)));
-    if let Some(kind) = foreign_type {
-        return Err(invalid(format!("not a container image: it holds {:.160}", printable(kind)))
-            .help("name an image that was built from a Dockerfile"));
+fn image_manifest(manifest: &OciImageManifest) -> Result<ImageManifest> {
+    if let Some(media_type) = foreign_media_type(manifest) {
+        let message = format!("not a container image: it holds {:.160}", printable(media_type));
+        return Err(invalid(message).help("name an image that was built from a Dockerfile"));
     }
-    let layers = manifest.layers.iter().map(|layer| Descriptor::new(&layer.digest, layer.size));
+
     let config = Descriptor::new(&manifest.config.digest, manifest.config.size)?;
-    Ok(ImageManifest { config, layers: layers.collect::<Result<_>>()? })
+    let mut layers = Vec::new();
+    for layer in &manifest.layers {
+        layers.push(Descriptor::new(&layer.digest, layer.size)?);
+    }
+    Ok(ImageManifest { config, layers })
 }
 
-/// The same entry on every host: nothing in it is run, so the host's platform is of no account.
+/// The first media type that a container image would not have, such as that of a Helm chart.
+fn foreign_media_type(manifest: &OciImageManifest) -> Option<&str> {
+    let config_type = manifest.config.media_type.as_str();
+    if !CONFIG_TYPES.contains(&config_type) {
+        return Some(config_type);
+    }
+    let mut layer_types = manifest.layers.iter().map(|layer| layer.media_type.as_str());
+    layer_types
+        .find(|layer_type| !layer_type.contains(".tar") || layer_type.ends_with("+encrypted"))
+}
+
+/// Chooses an image from an index. We run nothing from it, so the choice is the same on every host.
 pub fn choose(index: &OciImageIndex) -> Result<Descriptor> {
-    let ranked = index.manifests.iter().filter_map(|entry| Some((rank(entry)?, entry)));
-    let (_, best) = ranked
-        .min_by_key(|(rank, _)| *rank)
-        .ok_or_else(|| invalid("the index lists no image, or only attestations".into()))?;
-    // A node takes the first entry for its platform, whatever else that entry says of itself.
-    let first = index.manifests.iter().find(|entry| platform_of(entry) == platform_of(best));
-    if best.platform.is_some() && first.is_some_and(|first| first.digest != best.digest) {
+    let images = index.manifests.iter().filter(|entry| rank(entry).is_some());
+    let Some(best) = images.min_by_key(|entry| rank(entry)) else {
+        return Err(invalid("the index lists no image, or only attestations".into()));
+    };
+
+    // A node takes the first entry for its platform, even if that entry is not an image.
+    let platform = Platform::of(best);
+    let first = index.manifests.iter().find(|entry| Platform::of(entry) == platform);
+    if platform.is_some() && first.is_some_and(|first| first.digest != best.digest) {
         return Err(invalid(
             "the index lists an attestation or an artifact first for the image's platform".into(),
         ));
@@ -119,41 +135,55 @@ pub fn choose(index: &OciImageIndex) -> Result<Descriptor> {
     Descriptor::new(&best.digest, best.size)
 }
 
-/// The system, architecture and variant, with the other spellings that containerd takes for amd64.
-fn platform_of(entry: &ImageIndexEntry) -> Option<[String; 3]> {
-    let platform = entry.platform.as_ref()?;
-    let variant = platform.variant.clone().unwrap_or_default();
-    let [mut os, mut architecture, mut variant] =
-        [platform.os.to_string(), platform.architecture.to_string(), variant]
-            .map(|name| name.to_lowercase());
-    if os.is_empty() {
-        os = "linux".into();
-    }
-    if matches!(architecture.as_str(), "amd64" | "x86_64" | "x86-64") {
-        architecture = "amd64".into();
-        if variant == "v1" {
-            variant.clear();
-        }
-    }
-    Some([os, architecture, variant])
+#[derive(PartialEq, Eq)]
+struct Platform {
+    os: String,
+    architecture: String,
+    variant: String,
 }
 
-/// What a layout calls it.
+impl Platform {
+    /// Normalises the other spellings that containerd accepts for linux/amd64.
+    fn of(entry: &ImageIndexEntry) -> Option<Self> {
+        let platform = entry.platform.as_ref()?;
+        let mut os = platform.os.to_string().to_lowercase();
+        let mut architecture = platform.architecture.to_string().to_lowercase();
+        let mut variant = platform.variant.as_deref().unwrap_or_default().to_lowercase();
+        if os.is_empty() {
+            os = "linux".into();
+        }
+        if matches!(architecture.as_str(), "amd64" | "x86_64" | "x86-64") {
+            architecture = "amd64".into();
+            if variant == "v1" {
+                variant.clear();
+            }
+        }
+        Some(Self { os, architecture, variant })
+    }
+}
+
+/// The names that an OCI layout gives to an entry of its index.
 pub fn names_of(entry: &ImageIndexEntry) -> Vec<String> {
     let keys = ["org.opencontainers.image.ref.name", "io.containerd.image.name"];
     keys.into_iter().filter_map(|key| entry.annotations.as_ref()?.get(key).cloned()).collect()
 }
 
-/// Lower is better, and `None` is no image at all.
+/// How much we prefer an entry of an index. Lower is better, and `None` means that it is no image.
 pub fn rank(entry: &ImageIndexEntry) -> Option<u8> {
-    let is_attestation =
-        entry.annotations.iter().any(|it| it.contains_key("vnd.docker.reference.type"));
-    let is_artifact = entry.artifact_type.as_deref().is_some_and(|it| !CONFIG_TYPES.contains(&it));
+    let is_attestation = entry
+        .annotations
+        .as_ref()
+        .is_some_and(|annotations| annotations.contains_key("vnd.docker.reference.type"));
+    let is_artifact = entry
+        .artifact_type
+        .as_deref()
+        .is_some_and(|artifact_type| !CONFIG_TYPES.contains(&artifact_type));
     if is_attestation || is_artifact || !MANIFEST_TYPES.contains(&entry.media_type.as_str()) {
         return None;
     }
-    let Some(platform) = platform_of(entry) else { return Some(4) };
-    match platform.each_ref().map(String::as_str) {
+
+    let Some(Platform { os, architecture, variant }) = Platform::of(entry) else { return Some(4) };
+    match [os.as_str(), &architecture, &variant] {
         ["unknown", _, _] | [_, "unknown", _] => None,
         ["linux", "amd64", ""] => Some(0),
         ["linux", "amd64", _] => Some(1),
@@ -162,7 +192,7 @@ pub fn rank(entry: &ImageIndexEntry) -> Option<u8> {
     }
 }
 
-/// The little that we need of an image's config.
+/// The fields that we need of an image's config.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Config {
@@ -205,7 +235,7 @@ impl DocumentKind {
         }
     }
 
-    /// Those that decide which files the image has, and where its bundle is.
+    /// The fields that decide which files the image has, and where its bundle is.
     fn fields(self) -> &'static [&'static str] {
         match self {
             Self::Manifest | Self::Index => &[
@@ -230,12 +260,13 @@ impl DocumentKind {
     }
 }
 
+/// Refuses a document that Go, and so a node, would read differently.
 pub fn parse<T: DeserializeOwned>(document: DocumentKind, json: &[u8]) -> Result<T> {
     let parsed =
         json_keys::check(json, document.fields()).and_then(|()| serde_json::from_slice(json));
     parsed.map_err(|error| {
-        let (name, why) = (document.name(), error.to_string());
-        invalid(format!("the {name} does not parse: {:.200}", printable(&why)))
+        let why = error.to_string();
+        invalid(format!("the {} does not parse: {:.200}", document.name(), printable(&why)))
     })
 }
 

@@ -1,10 +1,11 @@
-//! Container images, in registries and on disk. Knows nothing of bundles.
+//! Reads container images, from registries and from disk. It knows nothing of bundles.
 //!
-//! A caller is handed an [`image::Image`] wherever that is stored, and gets from it the files under
-//! the paths that it asks for, within the limits that it gives.
+//! Wherever an image is stored, the caller gets an [`image::Image`]. From that it reads the files
+//! under the paths that it asks for, within the limits that it gives.
 
 pub mod archive;
 pub mod blob;
+mod compression;
 pub mod credentials;
 pub mod digest;
 pub mod directory;

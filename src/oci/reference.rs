@@ -13,7 +13,7 @@ pub const DOCKER_HUB_ENDPOINT: &str = "registry-1.docker.io";
 const MAX_REPOSITORY_LENGTH: usize = 255;
 const MAX_TAG_LENGTH: usize = 128;
 
-/// A reference with all that Docker implies written out. It has a tag, a digest or both.
+/// A reference with Docker's defaults filled in. It has a tag, a digest or both.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
     /// In lower case, with its port if it has one.
@@ -31,15 +31,18 @@ impl Reference {
         };
         let (name, tag) = match text.rsplit_once(':') {
             Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
-            _ => (text, digest.is_none().then_some("latest")),
+            _ if digest.is_some() => (text, None),
+            _ => (text, Some("latest")),
         };
         let (host, repository) = match name.split_once('/') {
             Some((first, rest)) if names_a_host(first) => (parse_host(first)?, rest),
             _ => (DOCKER_HUB.to_owned(), name),
         };
         let is_official = host == DOCKER_HUB && !repository.contains('/');
-        let repository = format!("{}{repository}", if is_official { "library/" } else { "" });
-        if !repository.split('/').all(is_component) {
+        let repository =
+            if is_official { format!("library/{repository}") } else { repository.into() };
+
+        if !repository.split('/').all(is_path_component) {
             return Err("a repository is lower-case letters and digits, joined by / . _ __ or -");
         }
         if repository.len() > MAX_REPOSITORY_LENGTH {
@@ -51,20 +54,20 @@ impl Reference {
         Ok(Self { host, repository, tag: tag.map(str::to_owned), digest })
     }
 
-    /// Without a tag or a digest.
+    /// The host and the repository, without a tag or a digest.
     pub fn name(&self) -> String {
-        // Only its capitals tell a host with no dot or port from a Docker Hub user.
+        // Without capitals, a host with no dot and no port would be read as a user of Docker Hub.
         let host = if names_a_host(&self.host) { &self.host } else { &self.host.to_uppercase() };
         format!("{host}/{}", self.repository)
     }
 
-    /// What to ask the registry for. A digest outranks a tag.
+    /// What to ask the registry for. A digest takes precedence over a tag.
     pub fn version(&self) -> &str {
         self.digest.as_ref().map(Digest::as_str).or(self.tag.as_deref()).unwrap_or_default()
     }
 }
 
-/// Leaves out a tag that a digest outranks, so that one image has one text.
+/// Leaves out the tag if there is a digest, so that one image always displays the same.
 impl Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.digest.is_some() { '@' } else { ':' };
@@ -72,12 +75,13 @@ impl Display for Reference {
     }
 }
 
+/// Whether Docker reads the first component of a reference as a host.
 pub fn names_a_host(first_component: &str) -> bool {
     first_component == "localhost"
         || first_component.contains(|c: char| matches!(c, '.' | ':' | 'A'..='Z'))
 }
 
-/// `HOST[:PORT]`, with Docker Hub under one name.
+/// Checks a `HOST[:PORT]`, and returns its canonical form.
 pub fn parse_host(text: &str) -> Result<String, &'static str> {
     let (name, port) = split_port(text);
     let is_label = |label: &str| {
@@ -90,12 +94,14 @@ pub fn parse_host(text: &str) -> Result<String, &'static str> {
         None => name.split('.').all(is_label),
     };
     let is_port = |port: &str| !port.starts_with('+') && port.parse::<u16>().is_ok();
-    let rule = "a host is a DNS name or an IP address, with an optional :PORT";
-    (is_name && port.is_none_or(is_port)).then(|| canonical_host(text)).ok_or(rule)
+    if !is_name || !port.is_none_or(is_port) {
+        return Err("a host is a DNS name or an IP address, with an optional :PORT");
+    }
+    Ok(canonical_host(text))
 }
 
-/// `*.DOMAIN`, a host, or the start of a full reference up to the end of one of its parts, as
-/// policies and registries.conf name a set of images. `None` if no image can be in that set.
+/// Parses the name of a set of images, as a policy or a registries.conf writes it: `*.DOMAIN`, a
+/// host, or the first components of a full reference. Returns `None` if no image can be in the set.
 pub fn parse_scope(text: &str) -> Option<String> {
     if let Some(domain) = text.strip_prefix("*.") {
         let is_domain = !domain.contains(':') && parse_host(domain).is_ok();
@@ -107,11 +113,12 @@ pub fn parse_scope(text: &str) -> Option<String> {
     let can_match = if path.contains([':', '@']) {
         Reference::parse(&scope).is_ok_and(|image| image.to_string() == scope)
     } else {
-        path.split('/').skip(1).all(is_component)
+        path.split('/').skip(1).all(is_path_component)
     };
     can_match.then_some(scope)
 }
 
+/// The host in lower case, with one name for Docker Hub.
 pub fn canonical_host(host: &str) -> String {
     match host.to_ascii_lowercase().as_str() {
         "index.docker.io" | DOCKER_HUB_ENDPOINT => DOCKER_HUB.to_owned(),
@@ -126,10 +133,11 @@ pub fn split_port(host: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn is_component(text: &str) -> bool {
+fn is_path_component(text: &str) -> bool {
     let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_joint = |gap: &str| matches!(gap, "." | "_" | "__") || gap.bytes().all(|b| b == b'-');
-    text.starts_with(is_word) && text.ends_with(is_word) && text.split(is_word).all(is_joint)
+    let is_separator =
+        |gap: &str| matches!(gap, "." | "_" | "__") || gap.bytes().all(|b| b == b'-');
+    text.starts_with(is_word) && text.ends_with(is_word) && text.split(is_word).all(is_separator)
 }
 
 fn is_tag(text: &str) -> bool {
@@ -162,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_is_named() {
+    fn an_error_names_the_wrong_part() {
         for (typed, part) in [
             ("", "a repository"),
             ("a.example/Etcd", "a repository"),

@@ -1,14 +1,14 @@
-//! The maps of sparse files in a tar, in GNU's old form and in its three PAX forms.
+//! Parses the maps of sparse files in a tar, in GNU's old form and in its three PAX forms.
 
 use std::io;
 
 use super::pax::{Records, decimal};
 use super::tar_header::length;
 
-/// In the old form, an offset and a length.
+/// In the old form, each piece is an offset and a length of twelve bytes each.
 const OLD_PIECE_BYTES: usize = 24;
 
-/// A stretch of a file that is stored. Zeros lie between the pieces.
+/// A part of a file that is stored. The holes between the pieces are zeros.
 #[derive(Clone, Copy)]
 pub struct Piece {
     pub offset: u64,
@@ -24,7 +24,7 @@ pub enum PaxForm {
 }
 
 impl PaxForm {
-    /// To Go, a file of any other version is an ordinary one.
+    /// Go reads a file of any other version as an ordinary file.
     pub fn of(records: &Records<'_>) -> Option<Self> {
         match (records.get("GNU.sparse.major"), records.get("GNU.sparse.minor")) {
             (Some(b"0"), Some(b"0" | b"1")) => Some(Self::MapInRecords),
@@ -35,7 +35,7 @@ impl PaxForm {
     }
 }
 
-/// Adds the pieces of one block of the old form, and tells whether another block follows.
+/// Adds the pieces of one block of the old form, and returns whether another block follows.
 pub fn add_old_pieces(map: &[u8], pieces: &mut Vec<Piece>) -> io::Result<bool> {
     let (slots, rest) = map.as_chunks::<OLD_PIECE_BYTES>();
     for slot in slots.iter().take_while(|slot| slot[0] != 0) {
@@ -54,24 +54,31 @@ pub fn pieces_in_records(records: &Records<'_>) -> io::Result<Vec<Piece>> {
     pieces_of(&numbers)
 }
 
-/// The content starts with lines: a count, and then each offset and length. They fill whole blocks.
+/// The content starts with lines of text: the number of pieces, and then each offset and length.
+/// These lines are padded to whole blocks.
 pub fn pieces_in_content(
     mut next_block: impl FnMut() -> io::Result<Vec<u8>>,
 ) -> io::Result<Vec<Piece>> {
-    let (mut text, mut line_count) = (Vec::new(), 0);
-    let mut read_lines = |wanted: u64| -> io::Result<Vec<u8>> {
-        while line_count < wanted {
-            let block = next_block()?;
-            line_count += memchr::memchr_iter(b'\n', &block).count() as u64;
-            text.extend(block);
-        }
-        Ok(text.clone())
-    };
     let is_line_end = |byte: &u8| *byte == b'\n';
-    let count = decimal(read_lines(1)?.split(is_line_end).next().unwrap_or_default())?;
-    let numbers = count.saturating_mul(2);
-    let text = read_lines(numbers.saturating_add(1))?;
-    pieces_of(&text.split(is_line_end).skip(1).take(numbers as usize).collect::<Vec<_>>())
+    let count_lines = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u64;
+
+    let mut text = Vec::new();
+    let mut line_count = 0;
+    while line_count == 0 {
+        let block = next_block()?;
+        line_count += count_lines(&block);
+        text.extend(block);
+    }
+    let piece_count = decimal(text.split(is_line_end).next().unwrap_or_default())?;
+
+    let number_count = piece_count.saturating_mul(2);
+    while line_count <= number_count {
+        let block = next_block()?;
+        line_count += count_lines(&block);
+        text.extend(block);
+    }
+    let numbers: Vec<_> = text.split(is_line_end).skip(1).take(number_count as usize).collect();
+    pieces_of(&numbers)
 }
 
 fn pieces_of(numbers: &[&[u8]]) -> io::Result<Vec<Piece>> {
@@ -82,9 +89,10 @@ fn pieces_of(numbers: &[&[u8]]) -> io::Result<Vec<Piece>> {
     Ok(pieces)
 }
 
-/// The pieces must be in order, lie within the file's `size`, and use just the bytes that are `stored`.
+/// The pieces must be in order, lie within the file's `size`, and add up to the `stored` bytes.
 pub fn check(pieces: &[Piece], size: u64, stored: u64) -> io::Result<()> {
-    let (mut end, mut sum) = (0, 0);
+    let mut end = 0;
+    let mut sum = 0;
     for piece in pieces {
         if piece.offset < end {
             return Err(inconsistent());

@@ -1,4 +1,4 @@
-//! One block of a tar's headers, decoded by the rules of Go's archive/tar, which every node uses.
+//! Decodes one header block of a tar, by the rules of Go's archive/tar, which every node uses.
 //!
 //! The tar crate has other rules for the prefix of a name, for numbers and for sparse files. With
 //! those, one layer could hold different files for us and for a node.
@@ -44,9 +44,11 @@ impl Header {
         let block =
             block.try_into().map_err(|_| io::Error::other("it ends in the middle of a header"))?;
         let header = Self(block);
-        if !header.has_its_checksum() {
+        if !header.has_valid_checksum() {
             return Err(io::Error::other("a header's checksum is wrong"));
         }
+
+        // Go refuses a header in which any number is malformed, even one that it does not use.
         let more_numbers: &[_] = match header.format() {
             Format::V7 => &[],
             Format::Ustar | Format::Gnu => &[DEVICE],
@@ -62,7 +64,7 @@ impl Header {
         EntryType::new(self.0[TYPE])
     }
 
-    /// The first tar had no types. There, the slash at the end of a name makes a folder.
+    /// The oldest format has no types. In it, a name that ends with a slash is a folder.
     pub fn is_untyped(&self) -> bool {
         self.0[TYPE] == 0
     }
@@ -87,7 +89,7 @@ impl Header {
         length(self.field(SIZE))
     }
 
-    /// Of a sparse file in GNU's old form: its size with the holes, and the start of its map.
+    /// For a sparse file in GNU's old form, returns its size with the holes, and the start of its map.
     pub fn gnu_sparse(&self) -> io::Result<(u64, &[u8])> {
         if self.format() != Format::Gnu {
             return Err(io::Error::other("a sparse file's header is not GNU's"));
@@ -124,8 +126,9 @@ impl Header {
     }
 
     /// Some old programs summed the bytes as signed numbers.
-    fn has_its_checksum(&self) -> bool {
-        let (mut unsigned, mut signed) = (0, 0);
+    fn has_valid_checksum(&self) -> bool {
+        let mut unsigned = 0;
+        let mut signed = 0;
         for (position, byte) in self.0.iter().enumerate() {
             let byte = if CHECKSUM.contains(&position) { b' ' } else { *byte };
             unsigned += i64::from(byte);
@@ -139,14 +142,16 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
+/// A number that must not be negative.
 pub fn length(field: &[u8]) -> io::Result<u64> {
     number(field)?.try_into().map_err(|_| io::Error::other("a header has a negative size"))
 }
 
-/// The first bit marks a binary number in two's complement.
+/// A number is octal text, unless its first bit is set. Then the other bits are two's complement.
 fn number(field: &[u8]) -> io::Result<i64> {
     let number = match field {
         [first @ 0x80..=0xff, rest @ ..] => {
+            // The two shifts drop the marker bit and extend the sign.
             let start = i128::from((first << 1).cast_signed() >> 1);
             rest.iter().fold(start, |sum, byte| sum << 8 | i128::from(*byte)).try_into().ok()
         }
@@ -155,11 +160,15 @@ fn number(field: &[u8]) -> io::Result<i64> {
     number.ok_or_else(|| io::Error::other("a number in a header is malformed"))
 }
 
+/// Spaces and NULs around the digits are padding, and a field with nothing else is zero.
 fn octal(field: &[u8]) -> Option<i64> {
-    let is_filled = |byte: &u8| !matches!(byte, b' ' | 0);
-    let Some(start) = field.iter().position(is_filled) else { return Some(0) };
-    let digits = until_nul(field.get(start..=field.iter().rposition(is_filled)?)?);
-    digits
-        .iter()
-        .try_fold(0, |sum, digit| Some(sum * 8 + i64::from(char::from(*digit).to_digit(8)?)))
+    let is_content = |byte: &u8| !matches!(byte, b' ' | 0);
+    let Some(start) = field.iter().position(is_content) else { return Some(0) };
+    let end = field.iter().rposition(is_content)?;
+
+    let mut number = 0;
+    for digit in until_nul(field.get(start..=end)?) {
+        number = number * 8 + i64::from(char::from(*digit).to_digit(8)?);
+    }
+    Some(number)
 }

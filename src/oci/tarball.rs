@@ -2,11 +2,11 @@
 //!
 //! The tar crate's own walk has no limits, and misreads PAX records.
 
-use std::io::{self, BufRead, BufReader, Read, Take};
+use std::io::{self, BufRead, Read, Take};
 
-use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
+use super::compression::decompress;
 use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, SharedLimit, past_limit};
 use super::pax::{Records, decimal};
 use super::sparse::{self, PaxForm, Piece};
@@ -15,16 +15,12 @@ use crate::error::{Error, ErrorKind, Result, causes};
 use crate::text::{in_mib, printable};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
-/// Inflating is several times slower when it is asked for a header at a time.
-const BUFFER_BYTES: usize = 64 << 10;
-/// Go reads no content after these, whatever size they give.
+/// Go reads no content for these types, whatever size their header gives.
 const HEADER_ONLY: [EntryType; 6] = {
     use EntryType::*;
     [Link, Symlink, Char, Block, Directory, Fifo]
 };
 
-/// How bzip2 and xz begin. We read neither, but CRI-O does.
-const OTHER_COMPRESSIONS: [&[u8]; 2] = [b"BZh", b"\xfd7zXZ"];
 /// With these attributes, overlayfs gives a folder or a file the content of another.
 const OVERLAY_ATTRIBUTES: [&str; 4] = [
     "SCHILY.xattr.trusted.overlay.redirect",
@@ -33,57 +29,13 @@ const OVERLAY_ATTRIBUTES: [&str; 4] = [
     "SCHILY.xattr.user.overlay.metacopy",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Compression {
-    None,
-    Gzip,
-    Zstd,
-}
-
-impl Compression {
-    /// By the first bytes, as runtimes do it: media types are often wrong.
-    pub fn of(start: &[u8]) -> Self {
-        match start {
-            [0x1f, 0x8b, 0x08, ..] => Self::Gzip,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
-            _ => Self::None,
-        }
-    }
-}
-
-/// Reads all members or frames. The input is boxed, so that the binary holds each decoder once.
-pub fn decompress<'a>(
-    mut input: Box<dyn BufRead + Send + 'a>,
-) -> io::Result<Box<dyn Read + Send + 'a>> {
-    let mut start = Vec::new();
-    input.by_ref().take(BLOCK).read_to_end(&mut start)?;
-    let compression = Compression::of(&start);
-    // containerd goes by the media type, and CRI-O by the first bytes.
-    let looks_compressed = compression != Compression::None
-        || OTHER_COMPRESSIONS.iter().any(|magic| start.starts_with(magic));
-    if looks_compressed && Header::parse(&start).is_ok() {
-        return Err(io::Error::other("it begins both as a plain tar and as a compressed one"));
-    }
-    let input = io::Cursor::new(start).chain(input);
-    let decoder: Box<dyn Read + Send> = match compression {
-        Compression::None => return Ok(Box::new(input)),
-        Compression::Gzip => Box::new(MultiGzDecoder::new(input)),
-        Compression::Zstd => {
-            let mut decoder = zstd::Decoder::with_buffer(input)?;
-            decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
-    };
-    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder)))
-}
-
-/// A file, a folder or a link, with what the headers before it say of it.
+/// A file, a folder or a link, with its PAX records and long names applied.
 pub struct Entry<'a> {
     pub entry_type: EntryType,
     pub mode: u32,
     pub path: Vec<u8>,
     pub link: Vec<u8>,
-    /// With the holes of a sparse file.
+    /// This includes the holes of a sparse file.
     pub size: u64,
     /// Where its bytes begin in the stream.
     pub position: u64,
@@ -96,7 +48,7 @@ impl Entry<'_> {
         self.pieces.iter().map(|piece| piece.length).sum::<u64>() != self.size
     }
 
-    /// `None` for a file with holes.
+    /// The content as a stream. Returns `None` for a file with holes.
     pub fn as_stream(&mut self) -> Option<&mut dyn Read> {
         if self.has_holes() { None } else { Some(&mut self.stored) }
     }
@@ -112,14 +64,15 @@ impl Entry<'_> {
     }
 }
 
-/// Shows `visit` each entry, and reads `input` to its end. What it expands to is drawn on `bytes`.
+/// Calls `visit` for each entry, and reads `input` to its end. The decompressed size counts against
+/// the limit `bytes`.
 pub fn walk(
     input: impl BufRead + Send,
     bytes: &mut SharedLimit,
     mut visit: impl FnMut(&mut Entry<'_>) -> Result<()>,
 ) -> Result<()> {
     let input = decompress(Box::new(input)).map_err(damaged)?;
-    let mut stream = Stream { input, bytes, position: 0 };
+    let mut stream = TarReader { input, bytes, position: 0 };
     while let Some(mut entry) = stream.next_entry().map_err(damaged)? {
         visit(&mut entry)?;
         io::copy(&mut entry.stored, &mut io::sink()).map_err(damaged)?;
@@ -127,22 +80,24 @@ pub fn walk(
             return Err(damaged(io::Error::other("it ends in the middle of a file")));
         }
     }
+
     // A compressed stream's checksum lies past the end of the archive.
     let mut buffer = [0; 8 * BLOCK as usize];
     while let length @ 1.. = stream.input.read(&mut buffer).map_err(damaged)? {
-        stream.pay(length as u64).map_err(damaged)?;
+        stream.count_bytes(length as u64).map_err(damaged)?;
     }
     Ok(())
 }
 
-struct Stream<'a> {
+struct TarReader<'a> {
     input: Box<dyn Read + Send + 'a>,
     bytes: &'a mut SharedLimit,
-    /// All before it is paid for. Paying for a file at its header stops a huge one before it is read.
+    /// The bytes up to here are counted against the limit. A file's content is counted at its header,
+    /// so that a huge file is refused before it is read.
     position: u64,
 }
 
-/// What the headers before an entry say. A GNU name is empty if there is none.
+/// The content of the extension headers before an entry. A field is empty if its header is absent.
 #[derive(Default)]
 struct Extensions {
     pax: Vec<u8>,
@@ -157,7 +112,7 @@ struct Layout {
     pieces: Vec<Piece>,
 }
 
-impl Stream<'_> {
+impl TarReader<'_> {
     fn next_entry(&mut self) -> io::Result<Option<Entry<'_>>> {
         let start = self.position;
         let Some((header, extensions)) = self.headers(start)? else { return Ok(None) };
@@ -165,17 +120,14 @@ impl Stream<'_> {
         if OVERLAY_ATTRIBUTES.iter().any(|key| records.get(key).is_some()) {
             return Err(io::Error::other("an entry has attributes that redirect overlayfs"));
         }
-        // As for Go, a GNU name outranks a PAX record.
-        let name = |gnu: &[u8], key, own: &[u8]| match gnu {
-            [] => records.get(key).unwrap_or(own).to_vec(),
-            _ => gnu.to_vec(),
-        };
-        let mut path = name(&extensions.path, "path", &header.path());
-        let link = name(&extensions.link, "linkpath", header.link());
+
+        let mut path = effective_name(&extensions.path, records.get("path"), &header.path());
+        let link = effective_name(&extensions.link, records.get("linkpath"), header.link());
         let mut entry_type = header.entry_type();
         if header.is_untyped() && path.ends_with(b"/") {
             entry_type = EntryType::Directory;
         }
+
         let layout = self.layout(start, &header, entry_type, &records)?;
         if !matches!(entry_type, EntryType::GNUSparse | EntryType::XGlobalHeader)
             && PaxForm::of(&records).is_some()
@@ -183,14 +135,16 @@ impl Stream<'_> {
         {
             path = real_name.to_vec();
         }
+
         let Layout { size, stored, pieces } = layout;
-        let (position, mode) = (self.position, header.mode());
-        self.pay(stored)?;
+        let position = self.position;
+        let mode = header.mode();
+        self.count_bytes(stored)?;
         let stored = (&mut self.input as &mut dyn Read).take(stored);
         Ok(Some(Entry { entry_type, mode, path, link, size, position, pieces, stored }))
     }
 
-    /// The next entry's own header, and those before it.
+    /// Reads the next entry's own header, and the extension headers before it.
     fn headers(&mut self, start: u64) -> io::Result<Option<(Header, Extensions)>> {
         let mut extensions = Extensions::default();
         while let Some(header) = self.header()? {
@@ -198,12 +152,12 @@ impl Stream<'_> {
             match header.entry_type() {
                 EntryType::XHeader => {
                     extensions.pax = content()?;
-                    // A later one takes its place, but Go has stopped at a malformed one by then.
+                    // A later PAX header replaces this one, but Go would already have failed on it.
                     Records::parse(&extensions.pax)?;
                 }
                 EntryType::GNULongName => extensions.path = until_nul(&content()?).to_vec(),
                 EntryType::GNULongLink => extensions.link = until_nul(&content()?).to_vec(),
-                // To Go it is an entry of its own, which says nothing of those after it.
+                // Go returns this as an entry of its own, and does not apply it to later entries.
                 EntryType::XGlobalHeader => {
                     let own = Extensions { pax: content()?, ..Extensions::default() };
                     return Ok(Some((header, own)));
@@ -214,7 +168,7 @@ impl Stream<'_> {
         Ok(None)
     }
 
-    /// Reads a sparse file's map, if that follows its header.
+    /// Works out how the entry is stored. This reads a sparse file's map, if that follows the header.
     fn layout(
         &mut self,
         start: u64,
@@ -230,8 +184,13 @@ impl Stream<'_> {
             }
             return Ok(Layout { size: 0, stored: 0, pieces: Vec::new() });
         }
-        let mut stored = records.get("size").map_or(header.size(), decimal)?;
-        let (mut size, mut pieces) = (stored, Vec::new());
+
+        let mut stored = match records.get("size") {
+            Some(digits) => decimal(digits)?,
+            None => header.size()?,
+        };
+        let mut size = stored;
+        let mut pieces = Vec::new();
         if entry_type == EntryType::GNUSparse {
             let (real_size, map) = header.gnu_sparse()?;
             size = real_size;
@@ -259,44 +218,42 @@ impl Stream<'_> {
         Ok(Layout { size, stored, pieces })
     }
 
-    /// `None` at the end of the archive.
+    /// Returns `None` at the end of the archive.
     fn header(&mut self) -> io::Result<Option<Header>> {
         let padding = self.position.next_multiple_of(BLOCK) - self.position;
         let block = self.read(padding + BLOCK)?;
         // Some builders stop at the last file's last byte, and runtimes accept that.
         let block = block.get(padding as usize..).unwrap_or_default();
         if block.iter().all(|byte| *byte == 0) {
-            let has_ended = self.read(BLOCK)?.iter().all(|byte| *byte == 0);
-            return if has_ended {
-                Ok(None)
-            } else {
-                Err(io::Error::other("more follows an empty header"))
-            };
+            if self.read(BLOCK)?.iter().any(|byte| *byte != 0) {
+                return Err(io::Error::other("more follows an empty header"));
+            }
+            return Ok(None);
         }
         Header::parse(block).map(Some)
     }
 
-    /// More of the headers of the entry that began at `start`.
+    /// Reads more header data for the entry that began at `start`.
     fn extension(&mut self, start: u64, length: u64) -> io::Result<Vec<u8>> {
         if (self.position - start).saturating_add(length) > MAX_HEADER_BYTES {
             return Err(io::Error::other(past_limit("a tar header", in_mib(MAX_HEADER_BYTES))));
         }
         let bytes = self.read(length)?;
-        if bytes.len() as u64 == length {
-            Ok(bytes)
-        } else {
-            Err(io::Error::other("it ends in the middle of a header"))
+        if bytes.len() as u64 != length {
+            return Err(io::Error::other("it ends in the middle of a header"));
         }
+        Ok(bytes)
     }
 
-    /// Fewer bytes at the end of the stream.
+    /// Returns fewer bytes than `length` at the end of the stream.
     fn read(&mut self, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(length as usize);
         self.input.by_ref().take(length).read_to_end(&mut bytes)?;
-        self.pay(bytes.len() as u64).map(|()| bytes)
+        self.count_bytes(bytes.len() as u64)?;
+        Ok(bytes)
     }
 
-    fn pay(&mut self, length: u64) -> io::Result<()> {
+    fn count_bytes(&mut self, length: u64) -> io::Result<()> {
         if !self.bytes.reserve(length) {
             return Err(io::Error::other(past_limit(
                 "the decompressed data",
@@ -308,11 +265,17 @@ impl Stream<'_> {
     }
 }
 
-/// An error of ours that travelled through a reader stays as it was.
+/// As in Go, a GNU long name takes precedence over a PAX record, and that over the header's field.
+fn effective_name(gnu: &[u8], pax: Option<&[u8]>, in_header: &[u8]) -> Vec<u8> {
+    if gnu.is_empty() { pax.unwrap_or(in_header).to_vec() } else { gnu.to_vec() }
+}
+
+/// Converts a failure to read a tar. If it wraps an error of ours, that is returned unchanged.
 pub fn damaged(error: io::Error) -> Error {
     if let Some(ours) = causes(&error).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
+    // zstd reports this case only in words.
     let cause = error.to_string();
     if cause.contains("requires too much memory") {
         return past_limit("the zstd window", in_mib(1 << MAX_ZSTD_WINDOW_LOG))

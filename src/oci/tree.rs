@@ -10,7 +10,7 @@ pub trait Tree {
     /// What `path` leads to, with links followed.
     fn find(&mut self, path: &str) -> Result<TreeNode<Self::Handle>>;
 
-    /// What lies in `folder`, sorted by name. Nothing, if there is no such folder.
+    /// The entries of `folder`, sorted by name. The list is empty if there is no such folder.
     fn list(&mut self, folder: &str) -> Result<Vec<Child<Self::Handle>>>;
 }
 
@@ -45,21 +45,23 @@ pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
 
-/// The one spelling of a path from the root, which `..` cannot leave.
+/// Normalises a path from the root, and drops its leading slash. `..` stops at the root.
 pub fn clean(path: &str) -> String {
     let mut components = Vec::new();
     for component in path.split('/') {
         match component {
             "" | "." => {}
-            ".." => drop(components.pop()),
+            ".." => {
+                components.pop();
+            }
             name => components.push(name),
         }
     }
     components.join("/")
 }
 
-/// A name as text. Different names stay apart: a byte that is not UTF-8 becomes `\xNN`, and so does
-/// a backslash that could be taken for the start of that.
+/// Converts a file name to text, such that different names stay different. A byte that is not UTF-8
+/// becomes `\xNN`, and so does a backslash that could be mistaken for such an escape.
 pub fn name_from(bytes: &[u8]) -> String {
     let mut name = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

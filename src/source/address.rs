@@ -1,4 +1,4 @@
-//! What a user types to name a source.
+//! Parses and displays the text that names a source, and derives other names from it.
 
 use std::collections::HashSet;
 use std::fmt::{self, Display};
@@ -29,7 +29,7 @@ use crate::text::printable;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub(super) address: Address,
-    /// What a catalog says of it, if it was chosen from one.
+    /// What the catalog says about the bundle, if it was chosen from one.
     pub(crate) listing: Option<Box<Listing>>,
 }
 
@@ -47,31 +47,25 @@ impl FromStr for Source {
 
     fn from_str(text: &str) -> Result<Self> {
         refuse_content("the source", text)?;
-        let path = |path: &str| match path {
-            "" => Err(not_a("source", text, "the path is empty")),
-            path => Ok(PathBuf::from(path)),
-        };
         for format in ArchiveFormat::ALL {
             if let Some(rest) = text.strip_prefix(format.prefix()) {
-                let (file, image) = rest.split_once(':').unwrap_or((rest, ""));
-                let image = (!image.is_empty()).then(|| image.to_owned());
-                return Ok(Self::at(Address::Archive(Archive {
-                    format,
-                    path: path(file)?,
-                    image,
-                })));
+                let (path, image) = rest.split_once(':').unwrap_or((rest, ""));
+                let path = non_empty_path(path, text)?;
+                let image = if image.is_empty() { None } else { Some(image.to_owned()) };
+                return Ok(Self::at(Address::Archive(Archive { format, path, image })));
             }
         }
+
         if let Some(rest) = text.strip_prefix("configmap:") {
             Ok(Self::at(Address::ConfigMap(rest.parse()?)))
         } else if text.strip_prefix(Request::PREFIX).is_some_and(|rest| !starts_with_a_port(rest)) {
-            Ok(Self::at(Address::Package(text.parse()?)))
+            Self::package(text)
         } else if let Some(rest) = text.strip_prefix("dir:") {
-            path(rest).map(Self::directory)
+            Ok(Self::directory(non_empty_path(rest, text)?))
         } else if let Some(rest) = text.strip_prefix("docker://") {
             Self::image(rest)
         } else if looks_like_a_path(text) {
-            path(text).map(Self::directory)
+            Ok(Self::directory(non_empty_path(text, text)?))
         } else {
             Self::image(text)
         }
@@ -95,7 +89,7 @@ impl Source {
                 .because("an image reference has no scheme such as https://")
                 .help("write HOST/REPOSITORY:TAG, and pass --plain-http HOST if it has no TLS"));
         }
-        // No digest has these, so a host follows the `@`. The password before it is not repeated.
+        // No digest has a slash or a dot, so this is a host after a password, which we must not quote.
         if text.rsplit_once('@').is_some_and(|(_, rest)| rest.contains(['/', '.'])) {
             return Err(ErrorKind::Usage
                 .because("an image reference holds no credentials, and only a digest follows its @")
@@ -108,20 +102,16 @@ impl Source {
         Ok(Self::at(Address::Image { typed: text.to_owned(), reference }))
     }
 
-    /// For `catalog resolve`, where `etcd/stable` means neither a directory nor Docker Hub.
-    pub(crate) fn preferring_a_package(text: &str) -> Result<Self> {
-        let name = text.split(['/', '@']).next().unwrap_or_default();
-        match names::is_dns_label(name) && name != "localhost" && !text.contains(':') {
-            true => Ok(Self::at(Address::Package(text.parse()?))),
-            false => text.parse(),
-        }
+    /// A package of a catalog. The text may leave out the prefix `package:`.
+    pub(crate) fn package(text: &str) -> Result<Self> {
+        Ok(Self::at(Address::Package(text.parse()?)))
     }
 
     pub(crate) fn as_directory(&self) -> Option<&Path> {
         if let Address::Directory(path) = &self.address { Some(path) } else { None }
     }
 
-    /// `None` unless it lies in a registry, where a pod can reach it too.
+    /// `None` unless the source is an image in a registry.
     pub(crate) fn reference(&self) -> Option<&Reference> {
         if let Address::Image { reference, .. } = &self.address { Some(reference) } else { None }
     }
@@ -134,7 +124,7 @@ impl Source {
         Some(self.reference()?.digest.as_ref()?.as_str())
     }
 
-    /// The same for every spelling of this source, to derive names from.
+    /// A text that is the same for every spelling of this source. Names are derived from it.
     pub(crate) fn identity(&self) -> String {
         match &self.address {
             Address::Directory(path) => format!("dir:{}", absolute(path).display()),
@@ -153,9 +143,11 @@ impl Source {
         sources
     }
 
-    /// The same for the same plan and source, and legal at any length.
+    /// The default name of the bundle's ConfigMap. It is legal however long the plan's name and the
+    /// source are.
     pub(crate) fn configmap_name(&self, plan: Option<&str>) -> String {
-        let (word, identity) = (self.short_name(), self.identity());
+        let word = self.short_name();
+        let identity = self.identity();
         let Some(plan) = plan else { return names::generated(&word, &identity) };
         names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{identity}"))
     }
@@ -167,8 +159,8 @@ impl Source {
             Address::Directory(path) => last(&absolute(path)),
             Address::Archive(archive) => last(&absolute(&archive.path)),
             Address::Image { reference, .. } => last(reference.repository.as_ref()),
-            Address::ConfigMap(it) => it.name.clone(),
-            Address::Package(it) => it.package.clone(),
+            Address::ConfigMap(configmap) => configmap.name.clone(),
+            Address::Package(request) => request.package.clone(),
         }
     }
 }
@@ -185,12 +177,12 @@ impl Display for Source {
     }
 }
 
-/// A registry's host may be named `package`.
+/// Tells `package:5000/image`, on a host named `package`, from a package.
 fn starts_with_a_port(text: &str) -> bool {
     text.split_once('/').is_some_and(|(first, _)| first.parse::<u16>().is_ok())
 }
 
-/// A mistyped path must not become a question to Docker Hub. Nor must the name of a file.
+/// Neither a mistyped path nor the name of a file may be looked up on Docker Hub.
 fn looks_like_a_path(text: &str) -> bool {
     let first = text.split('/').next().unwrap_or_default();
     text.is_empty()
@@ -198,6 +190,14 @@ fn looks_like_a_path(text: &str) -> bool {
         || text.ends_with('/')
         || Path::new(first).is_dir()
         || Path::new(text).is_file()
+}
+
+/// `source` is the whole text, for the error.
+fn non_empty_path(path: &str, source: &str) -> Result<PathBuf> {
+    if path.is_empty() {
+        return Err(not_a("source", source, "the path is empty"));
+    }
+    Ok(path.into())
 }
 
 fn not_a(what: &str, text: &str, why: &str) -> Error {
@@ -244,7 +244,7 @@ mod tests {
     }
 
     #[test]
-    fn slips_are_wrong_usage() {
+    fn mistakes_are_wrong_usage() {
         for text in ["", "dir:", "oci:", "https://a.example/b", "configmap:a/b/c", "configmap:.."] {
             assert_eq!(text.parse::<Source>().unwrap_err().kind, ErrorKind::Usage, "{text}");
         }

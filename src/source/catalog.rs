@@ -1,16 +1,16 @@
-//! A catalog in a directory or an image. Its files are parsed as they pass, and never held.
+//! Reads a catalog from a directory or an image. Its files are parsed as streams, and never held whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fs, mem};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
-use crate::bundle::PACKAGE_KEY;
-use crate::bundle::threads;
+use crate::bundle::{PACKAGE_KEY, threads};
 use crate::catalog::Catalog;
 use crate::catalog::file::{CatalogFile, MAX_KEPT_BYTES};
 use crate::catalog::walk::{self, Found, IGNORE_FILE};
@@ -18,11 +18,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
 use crate::oci::image::{FileQuery, Image, ImageReader, Progress, Scanner};
 use crate::oci::limits::{ImageLimits, SharedLimit};
-use crate::oci::rootfs::FileContent;
+use crate::oci::rootfs::{FileContent, FileId, Rootfs};
 use crate::oci::tree::{NonFileKind, Tree, TreeNode, UnreadFile, clean, join};
 use crate::text::printable;
 
-/// The folder of a file-based catalog, and the file of an SQLite one.
+/// The labels of an image that name the folder of a file-based catalog, or the file of an SQLite one.
 pub const LABELS: [&str; 2] = [CONFIGS_LABEL, DATABASE_LABEL];
 const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
 const DATABASE_LABEL: &str = "operators.operatorframework.io.index.database.v1";
@@ -35,54 +35,78 @@ pub const LIMITS: ImageLimits = ImageLimits {
     kept_bytes: 8 << 20,
 };
 
-/// `path` may also be one file, or a pipe. It blocks.
+const ARCHIVE_EXTENSIONS: [&str; 3] = [".tar", ".tar.gz", ".tgz"];
+
+/// A path of the catalog as messages show it, and either its file or what is there instead.
+type Listed<T> = (String, Result<T, NonFileKind>);
+
+/// `path` may also be a single file, or a pipe. This blocks.
 pub fn read_directory(path: &Path) -> Result<Catalog> {
     let name = path.display().to_string();
     let is_archive =
-        path.is_file() && [".tar", ".tar.gz", ".tgz"].iter().any(|it| name.ends_with(it));
+        path.is_file() && ARCHIVE_EXTENSIONS.iter().any(|extension| name.ends_with(extension));
     if is_archive || path.join("oci-layout").is_file() {
         return Err(ErrorKind::Usage
             .because("it is an image on disk, which needs its format in front")
             .help("write oci:DIR, oci-archive:FILE or docker-archive:FILE"));
     }
-    let shown = |below: &str| path.join(below).display().to_string();
-    let found = if path.exists() && !path.is_dir() {
+
+    let listed = if path.exists() && !path.is_dir() {
         vec![(name.clone(), Ok(path.to_owned()))]
     } else {
-        let content = |file: &UnreadFile<PathBuf>| {
-            fs::read(&file.handle).map(Into::into).map_err(|it| unreadable(&file.handle, &it))
-        };
-        distinct(walk::files(&mut Directory::open(path)?, "", &content)?, shown, PathBuf::clone)
+        let found = walk::files(&mut Directory::open(path)?, "", &read_ignore_file)?;
+        distinct(found, |below| path.join(below).display().to_string(), PathBuf::clone)
     };
-    let kept = SharedLimit::new(MAX_KEPT_BYTES);
-    let read = |(shown, file): &(String, Result<PathBuf, NonFileKind>)| match file {
-        Ok(path) => {
-            let file =
-                fs::File::open(path).and_then(|mut it| CatalogFile::read(&mut it, kept.clone()));
-            Ok((shown.clone(), Ok(file.map_err(|error| unreadable(path, &error))?)))
-        }
-        Err(kind) => Ok((shown.clone(), Err(*kind))),
-    };
-    Catalog::new(name, threads::try_map::<_, _, Error>(&found, |_| 0, read)?)
+    let limit = SharedLimit::new(MAX_KEPT_BYTES);
+    let files = threads::try_map(&listed, |_| 0, |file| parse_listed(file, &limit))?;
+    Catalog::new(name, files)
 }
 
-/// A file that several links lead to counts once.
-fn distinct<H, K: Ord + Clone>(
-    found: Vec<Found<H>>,
-    shown: impl Fn(&str) -> String,
-    key: fn(&H) -> K,
-) -> Vec<(String, Result<K, NonFileKind>)> {
+fn read_ignore_file(file: &UnreadFile<PathBuf>) -> Result<Bytes> {
+    fs::read(&file.handle).map(Into::into).map_err(|error| unreadable(&file.handle, &error))
+}
+
+fn parse_listed(
+    (name, file): &Listed<PathBuf>,
+    limit: &SharedLimit,
+) -> Result<Listed<CatalogFile>> {
+    let path = match file {
+        Ok(path) => path,
+        Err(kind) => return Ok((name.clone(), Err(*kind))),
+    };
+    let parsed = fs::File::open(path)
+        .and_then(|mut file| CatalogFile::read(&mut file, limit.clone()))
+        .map_err(|error| unreadable(path, &error))?;
+    Ok((name.clone(), Ok(parsed)))
+}
+
+/// Lists a file only once, however many links lead to it. `id_of` identifies the file.
+fn distinct<Handle, Id: Ord + Clone>(
+    found: Vec<Found<Handle>>,
+    display_path: impl Fn(&str) -> String,
+    id_of: fn(&Handle) -> Id,
+) -> Vec<Listed<Id>> {
     let mut seen = BTreeSet::new();
-    let keyed = found.into_iter().map(|(path, node)| match node {
-        TreeNode::File(file) => (shown(&path), Ok(key(&file.handle))),
-        TreeNode::Other(kind) => (shown(&path), Err(kind)),
-    });
-    keyed.filter(|(_, file)| file.as_ref().map_or(true, |it| seen.insert(it.clone()))).collect()
+    let mut listed = Vec::new();
+    for (path, node) in found {
+        match node {
+            TreeNode::File(file) => {
+                let id = id_of(&file.handle);
+                if seen.insert(id.clone()) {
+                    listed.push((display_path(&path), Ok(id)));
+                }
+            }
+            TreeNode::Other(kind) => listed.push((display_path(&path), Err(kind))),
+        }
+    }
+    listed
 }
 
 pub struct CatalogReader {
-    /// As it was typed, and without a tag or a digest.
-    pub names: (String, String),
+    /// The image as the user typed it.
+    pub typed_name: String,
+    /// The image without a tag or a digest.
+    pub repository: String,
     pub progress: Progress,
 }
 
@@ -91,68 +115,71 @@ impl ImageReader for CatalogReader {
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Catalog>> {
         Box::pin(async move {
-            let (typed, bare) = &self.names;
-            let folder = folder_in(image.config().await?.labels.unwrap_or_default(), typed)?;
-            let files = self.files(&image, folder).await?;
-            let name = image.digest.map_or(typed.clone(), |digest| format!("{bare}@{digest}"));
+            let labels = image.config().await?.labels.unwrap_or_default();
+            let folder = catalog_folder(&labels, &self.typed_name)?;
+            let files = self.parse_files(&image, &folder).await?;
+            let name = match image.digest {
+                Some(digest) => format!("{}@{digest}", self.repository),
+                None => self.typed_name.clone(),
+            };
             spawn_blocking(move || Catalog::new(name, files)).await?
         })
     }
 }
 
 impl CatalogReader {
-    async fn files(
+    async fn parse_files(
         &self,
         image: &Image<'_>,
-        folder: String,
-    ) -> Result<Vec<(String, Result<CatalogFile, NonFileKind>)>> {
-        let parser = Arc::new(Parser {
-            prefix: join(&folder, ""),
-            kept: SharedLimit::new(MAX_KEPT_BYTES),
+        folder: &str,
+    ) -> Result<Vec<Listed<CatalogFile>>> {
+        let parser = Arc::new(LayerParser {
+            prefix: join(folder, ""),
+            limit: SharedLimit::new(MAX_KEPT_BYTES),
             state: Mutex::default(),
         });
-        let paths = Arc::new(|path: &str| path.rsplit('/').next() == Some(IGNORE_FILE));
         let query = FileQuery {
-            paths,
+            keeps_path: Arc::new(|path| path.rsplit('/').next() == Some(IGNORE_FILE)),
             scanner: Some(parser.clone()),
             limits: LIMITS,
             progress: self.progress,
         };
-        let mut rootfs = image.rootfs(&query).await?;
-        if !matches!(rootfs.find(&folder)?, TreeNode::Other(NonFileKind::Folder)) {
-            let what = format!(
-                "its label names the folder /{}, which it does not have",
-                printable(&folder)
-            );
-            return Err(ErrorKind::Invalid.because(what));
-        }
-        let content = |file: &UnreadFile<FileContent>| {
-            file.handle.kept.clone().ok_or_else(|| unread(IGNORE_FILE))
-        };
-        let found = walk::files(&mut rootfs, &folder, &content)?;
-        drop(rootfs);
-        let found = distinct(
-            found,
-            |path| format!("/{}", join(&folder, path)),
-            |it| (it.layer, it.position),
-        );
+        let listed = list_files(image.rootfs(&query).await?, folder)?;
 
-        // A link may lead to a file outside the folder, which has passed unread.
-        if parser.ask_for(found.iter().filter_map(|(_, place)| place.ok())) {
+        // A link may lead to a file outside the folder, which the first pass has not parsed.
+        if parser.request_missing(listed.iter().filter_map(|(_, id)| id.ok())) {
             image.rootfs(&query).await?;
         }
-        let mut parsed = parser.with(|state| mem::take(&mut state.parsed));
-        let take = |(path, place): (String, Result<Place, _>)| match place {
-            Ok(place) => {
-                parsed.remove(&place).ok_or_else(|| unread(&path)).map(|it| (path, Ok(it)))
-            }
-            Err(kind) => Ok((path, Err(kind))),
-        };
-        found.into_iter().map(take).collect()
+
+        let mut parsed = mem::take(&mut parser.state().parsed);
+        let mut files = Vec::new();
+        for (path, id) in listed {
+            let file = match id {
+                Ok(id) => Ok(parsed.remove(&id).ok_or_else(|| not_read(&path))?),
+                Err(kind) => Err(kind),
+            };
+            files.push((path, file));
+        }
+        Ok(files)
     }
 }
 
-fn folder_in(labels: BTreeMap<String, String>, image: &str) -> Result<String> {
+fn list_files(mut rootfs: Rootfs, folder: &str) -> Result<Vec<Listed<FileId>>> {
+    if !matches!(rootfs.find(folder)?, TreeNode::Other(NonFileKind::Folder)) {
+        let folder = printable(folder);
+        let message = format!("its label names the folder /{folder}, which it does not have");
+        return Err(ErrorKind::Invalid.because(message));
+    }
+    let ignore_file = |file: &UnreadFile<FileContent>| {
+        file.handle.kept.clone().ok_or_else(|| not_read(IGNORE_FILE))
+    };
+    let found = walk::files(&mut rootfs, folder, &ignore_file)?;
+    // The tree is large, and the list is about to be copied.
+    drop(rootfs);
+    Ok(distinct(found, |path| format!("/{}", join(folder, path)), |content| content.id))
+}
+
+fn catalog_folder(labels: &BTreeMap<String, String>, image: &str) -> Result<String> {
     match labels.get(CONFIGS_LABEL) {
         Some(folder) => Ok(clean(folder)),
         None if labels.contains_key(DATABASE_LABEL) => Err(Catalog::sqlite(image)),
@@ -165,55 +192,53 @@ fn folder_in(labels: BTreeMap<String, String>, image: &str) -> Result<String> {
     }
 }
 
-fn unread(path: &str) -> Error {
+fn not_read(path: &str) -> Error {
     let what = format!("{} is a sparse file, or a link that cannot be followed", printable(path));
     ErrorKind::Invalid.because(what).help("build the image with a plain file there")
 }
 
-/// A layer's number, and a position in it.
-type Place = (usize, usize);
-
-struct Parser {
+/// Parses the catalog's files while their layers are being read.
+struct LayerParser {
+    /// The catalog's folder, with a slash at the end.
     prefix: String,
-    kept: SharedLimit,
-    state: Mutex<Parsing>,
+    limit: SharedLimit,
+    state: Mutex<ParserState>,
 }
 
 #[derive(Default)]
-struct Parsing {
-    parsed: BTreeMap<Place, CatalogFile>,
-    /// If there are any, only these are read.
-    asked_for: BTreeSet<Place>,
+struct ParserState {
+    parsed: BTreeMap<FileId, CatalogFile>,
+    /// The files to parse in the second pass. It is empty in the first, which goes by the prefix.
+    requested: BTreeSet<FileId>,
 }
 
-impl Parser {
-    fn with<T>(&self, work: impl FnOnce(&mut Parsing) -> T) -> T {
-        work(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
+impl LayerParser {
+    fn state(&self) -> MutexGuard<'_, ParserState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether any of `places` has yet to be read.
-    fn ask_for(&self, places: impl Iterator<Item = Place>) -> bool {
-        self.with(|state| {
-            state.asked_for = places.filter(|it| !state.parsed.contains_key(it)).collect();
-            !state.asked_for.is_empty()
-        })
+    /// Requests those of `ids` that are not parsed yet, and returns whether there are any.
+    fn request_missing(&self, ids: impl Iterator<Item = FileId>) -> bool {
+        let mut state = self.state();
+        state.requested = ids.filter(|id| !state.parsed.contains_key(id)).collect();
+        !state.requested.is_empty()
+    }
+
+    fn wants(&self, id: FileId, path: &str) -> bool {
+        let requested = &self.state().requested;
+        if requested.is_empty() { path.starts_with(&self.prefix) } else { requested.contains(&id) }
     }
 }
 
-impl Scanner for Parser {
-    fn scan(&self, place: Place, path: &str, content: &mut dyn Read) -> io::Result<()> {
-        let is_wanted = self.with(|state| {
-            let is_wanted = match state.asked_for.is_empty() {
-                true => path.starts_with(&self.prefix),
-                false => state.asked_for.contains(&place),
-            };
-            // What an interrupted download left must not count twice.
-            is_wanted.then(|| state.parsed.remove(&place)).is_some()
-        });
-        if is_wanted {
-            let file = CatalogFile::read(content, self.kept.clone())?;
-            self.with(|state| state.parsed.insert(place, file));
+impl Scanner for LayerParser {
+    fn scan(&self, id: FileId, path: &str, content: &mut dyn Read) -> io::Result<()> {
+        if !self.wants(id, path) {
+            return Ok(());
         }
+        // What an interrupted download has left must not count against the limit a second time.
+        self.state().parsed.remove(&id);
+        let file = CatalogFile::read(content, self.limit.clone())?;
+        self.state().parsed.insert(id, file);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! A bundle in a directory.
+//! Reads a bundle's files from a directory.
 
 use std::fs;
 use std::io::Read;
@@ -13,24 +13,33 @@ use crate::oci::directory::{Directory, unreadable};
 use crate::oci::tree::{Tree, UnreadFile};
 use crate::text::printable;
 
-/// Reads the folders that the annotations name, or those of a `fixed` layout. It blocks.
-pub fn read(path: &Path, fixed: Option<&Layout>) -> Result<Files> {
-    read_tree(Directory::open(path)?, fixed)
+/// Reads the folders that the annotations name, or else those of `fixed_layout`. This blocks.
+pub fn read(path: &Path, fixed_layout: Option<&Layout>) -> Result<Files> {
+    read_tree(Directory::open(path)?, fixed_layout)
 }
 
-/// The same for any view of this machine's files.
-pub fn read_tree(tree: impl Tree<Handle = PathBuf>, fixed: Option<&Layout>) -> Result<Files> {
+/// Like [`read`], for any view of this machine's files.
+pub fn read_tree(
+    tree: impl Tree<Handle = PathBuf>,
+    fixed_layout: Option<&Layout>,
+) -> Result<Files> {
     let mut selector = FileSelector::new(tree);
-    let annotations = match selector.annotations(fixed.is_none().then_some(""))? {
-        Some(pick) => Some(content(&pick.file).map(|content| pick.with(content))?),
-        None => None,
+    let search_from = if fixed_layout.is_some() { None } else { Some("") };
+    let mut annotations = None;
+    if let Some(selected) = selector.annotations(search_from)? {
+        let content = read_file(&selected.file)?;
+        annotations = Some(selected.with_content(content));
+    }
+
+    let layout = match fixed_layout {
+        Some(layout) => layout.clone(),
+        None => Layout::named_by(annotations.as_ref()),
     };
-    let layout = fixed.cloned().unwrap_or_else(|| Layout::named_by(annotations.as_ref()));
-    selector.folders(&layout)?.read(annotations, content)
+    selector.folders(&layout)?.read(annotations, read_file)
 }
 
-/// Reads no more than the size that the limits admitted.
-fn content(file: &UnreadFile<PathBuf>) -> Result<Bytes> {
+/// Reads no more than the size that was checked against the limits, even if the file has grown.
+fn read_file(file: &UnreadFile<PathBuf>) -> Result<Bytes> {
     let mut content = Vec::with_capacity(file.size as usize);
     fs::File::open(&file.handle)
         .and_then(|opened| opened.take(file.size + 1).read_to_end(&mut content))
@@ -75,7 +84,7 @@ mod tests {
         let files = read(&root, None).unwrap();
         assert_eq!(files.manifests, [crate::bundle::File::new("manifests/a", "inside")]);
         assert_eq!(files.metadata, []);
-        let kinds: Vec<_> = files.non_files.iter().map(|it| it.kind).collect();
+        let kinds: Vec<_> = files.non_files.iter().map(|entry| entry.kind).collect();
         assert_eq!(kinds, [&[NonFileKind::BrokenLink; 3][..], &[NonFileKind::Special]].concat());
     }
 

@@ -1,7 +1,8 @@
-//! A bundle in an image.
+//! Reads a bundle's files from an image.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::future::{BoxFuture, try_join};
 use tokio::task::spawn_blocking;
 
@@ -11,11 +12,12 @@ use crate::bundle::{ANNOTATIONS_FILE, Files, Layout, Lookalike, MAX_BUNDLE_BYTES
 use crate::error::Result;
 use crate::oci::image::{FileQuery, Image, ImageReader, Progress};
 use crate::oci::limits::ImageLimits;
+use crate::oci::manifest::Config;
 use crate::oci::rootfs::FileContent;
 use crate::oci::tree::UnreadFile;
 
 pub const LIMITS: ImageLimits = ImageLimits {
-    // Room for any base image, and seconds of work.
+    // This is enough for any base image, and takes only seconds to read.
     image_bytes: 2 << 30,
     files: MAX_IMAGE_FILES,
     kept_bytes: MAX_BUNDLE_BYTES,
@@ -28,7 +30,7 @@ impl ImageReader for BundleReader {
 
     fn read<'a>(&'a self, image: Image<'a>) -> BoxFuture<'a, Result<Files>> {
         let query = FileQuery {
-            paths: Arc::new(is_likely),
+            keeps_path: Arc::new(is_usual_bundle_path),
             scanner: None,
             limits: LIMITS,
             progress: self.0,
@@ -37,34 +39,57 @@ impl ImageReader for BundleReader {
     }
 }
 
-/// Where bundles usually lie. The truth is known only once all layers are applied.
-fn is_likely(path: &str) -> bool {
-    let mut upwards = path.rsplit('/');
-    upwards.next() == Some(ANNOTATIONS_FILE)
-        || matches!(upwards.next(), Some("manifests" | "metadata")) && upwards.count() <= 1
+/// Whether to keep a file in the first pass. Where the bundle really is becomes known only after all
+/// the layers are applied.
+fn is_usual_bundle_path(path: &str) -> bool {
+    let mut from_end = path.rsplit('/');
+    if from_end.next() == Some(ANNOTATIONS_FILE) {
+        return true;
+    }
+    // The two folders are at the root, or one level below it.
+    matches!(from_end.next(), Some("manifests" | "metadata")) && from_end.count() <= 1
 }
 
 async fn read(image: &Image<'_>, query: &FileQuery) -> Result<Files> {
     let (rootfs, config) = try_join(image.rootfs(query), image.config()).await?;
-    let mut selector = FileSelector::new(rootfs);
-    let runs = config.runs_a_program();
-    let working_dir = config.working_dir.unwrap_or_default();
-    let search = move || selector.annotations(Some(&working_dir)).map(|pick| (selector, pick));
-    let (selector, mut pick) = spawn_blocking(search).await??;
 
-    let filled = |file: &UnreadFile<FileContent>| file.handle.kept.clone().unwrap_or_default();
-    image.fill(query, Vec::from_iter(pick.as_mut().map(|pick| &mut pick.file.handle))).await?;
-    let annotations = pick.map(|pick| (filled(&pick.file), pick)).map(|(it, pick)| pick.with(it));
+    let mut selector = FileSelector::new(rootfs);
+    let working_dir = config.working_dir.clone().unwrap_or_default();
+    let search = spawn_blocking(move || (selector.annotations(Some(&working_dir)), selector));
+    let (selected, selector) = search.await?;
+    let mut annotations = None;
+    if let Some(mut selected) = selected? {
+        image.load_contents(query, vec![&mut selected.file.handle]).await?;
+        let content = loaded_content(&selected.file);
+        annotations = Some(selected.with_content(content));
+    }
+
     let mut selection = selector.folders(&Layout::named_by(annotations.as_ref()))?;
-    image.fill(query, selection.handles()).await?;
-    let files = selection.read(annotations, |file| Ok(filled(file)))?;
-    let origin =
-        Origin { digest: image.digest.as_ref().map(ToString::to_string), ..Origin::default() };
-    let labels = config.labels.unwrap_or_default();
-    let resembles = match labels.keys().any(|key| catalog::LABELS.contains(&&**key)) {
-        true => Some(Lookalike::Catalog),
-        false if runs => Some(Lookalike::Program),
-        false => files.resembles,
-    };
-    Ok(Files { labels, origin, resembles, ..files })
+    image.load_contents(query, selection.handles()).await?;
+    let files = selection.read(annotations, |file| Ok(loaded_content(file)))?;
+
+    let digest = image.digest.as_ref().map(ToString::to_string);
+    Ok(Files {
+        resembles: lookalike(&config).or(files.resembles),
+        labels: config.labels.unwrap_or_default(),
+        origin: Origin { digest, ..Origin::default() },
+        ..files
+    })
+}
+
+fn loaded_content(file: &UnreadFile<FileContent>) -> Bytes {
+    file.handle.kept.clone().unwrap_or_default()
+}
+
+/// What else the image seems to be, for the error in case it is not a bundle.
+fn lookalike(config: &Config) -> Option<Lookalike> {
+    if let Some(labels) = &config.labels
+        && catalog::LABELS.iter().any(|label| labels.contains_key(*label))
+    {
+        Some(Lookalike::Catalog)
+    } else if config.runs_a_program() {
+        Some(Lookalike::Program)
+    } else {
+        None
+    }
 }

@@ -1,4 +1,4 @@
-//! From what the user typed to a bundle's files or a catalog, the same for every kind of source.
+//! Reads a bundle's files or a catalog from any kind of source that a user can name.
 
 mod address;
 mod catalog;
@@ -6,8 +6,8 @@ mod chosen;
 mod directory;
 mod fetcher;
 pub mod image;
-mod loader;
-mod mirror_sets;
+pub mod loader;
+pub mod mirror_sets;
 pub mod packages;
 mod secrets;
 pub mod select;
@@ -18,4 +18,3 @@ pub use self::address::Source;
 pub use self::directory::{read as read_directory, read_tree};
 pub use self::fetcher::Fetcher;
 pub use self::loader::Loader;
-pub use self::mirror_sets::mirror_sets;

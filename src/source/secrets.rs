@@ -1,4 +1,4 @@
-//! The credentials in image pull Secrets.
+//! Reads the credentials in image pull Secrets.
 
 use futures_util::future::try_join_all;
 
@@ -7,22 +7,26 @@ use crate::error::{ErrorKind, Result};
 use crate::names::NamespacedName;
 use crate::oci::credentials::{self, AuthEntry};
 
-/// As for the kubelet, a Secret that is missing or unreadable does not keep the rest from being tried.
 pub async fn read_secrets(
     cluster: Connection,
     names: Vec<NamespacedName>,
 ) -> Result<Vec<AuthEntry>> {
-    let cluster = &cluster;
-    let read = |name: NamespacedName| async move {
-        match read_secret(cluster, &name).await {
-            Err(error) if error.kind == ErrorKind::Refused => {
-                error.warn();
-                Ok(vec![AuthEntry::unreadable(format!("the Secret {}", name.name), error)])
-            }
-            entries => entries,
+    let reads = names.iter().map(|name| read_secret_or_warn(&cluster, name));
+    Ok(try_join_all(reads).await?.concat())
+}
+
+/// As for the kubelet, a Secret that is missing or unreadable does not keep the rest from being tried.
+async fn read_secret_or_warn(
+    cluster: &Connection,
+    name: &NamespacedName,
+) -> Result<Vec<AuthEntry>> {
+    match read_secret(cluster, name).await {
+        Err(error) if error.kind == ErrorKind::Refused => {
+            error.warn();
+            Ok(vec![AuthEntry::unreadable(format!("the Secret {}", name.name), error)])
         }
-    };
-    Ok(try_join_all(names.into_iter().map(read)).await?.concat())
+        result => result,
+    }
 }
 
 async fn read_secret(cluster: &Connection, name: &NamespacedName) -> Result<Vec<AuthEntry>> {

@@ -1,46 +1,47 @@
-//! Picks a bundle's files out of a tree, by the same rules for a directory and for an image.
+//! Selects a bundle's files from a tree, by the same rules for a directory and for an image.
 
 use bytes::Bytes;
 
-use crate::bundle::lists_among_annotations;
-use crate::bundle::{ANNOTATIONS_FILE, File, FileBudget, Files, Layout, Lookalike, NonFile};
+use crate::bundle::{
+    ANNOTATIONS_FILE, File, FileBudget, Files, Layout, Lookalike, NonFile, lists_among_annotations,
+};
 use crate::error::{ErrorKind, Result};
 use crate::oci::limits::{MAX_PATH_BYTES, MAX_TOTAL_PATH_BYTES};
 use crate::oci::tree::{Child, NonFileKind::Folder, Tree, TreeNode, UnreadFile, clean, join};
 use crate::text::count;
 
-const USUAL_PLACE: &str = "metadata/annotations.yaml";
-/// What OLM's search leaves out.
-const UNSEARCHED: [&str; 3] = ["dev", "proc", "sys"];
-/// What opm and its users name the files of a catalog.
+const USUAL_ANNOTATIONS_PATH: &str = "metadata/annotations.yaml";
+/// The folders that OLM does not search.
+const SKIPPED_FOLDERS: [&str; 3] = ["dev", "proc", "sys"];
+/// The names that opm and its users give to a catalog's files.
 const CATALOG_FILES: [&str; 4] = ["catalog.json", "catalog.yaml", "index.yaml", "index.db"];
 /// Several times the files of a full base image, and few enough to index in 80 MiB.
 pub const MAX_IMAGE_FILES: usize = 150_000;
 
-/// A file of the bundle, which the limits have admitted.
-pub struct Pick<H> {
+/// A file of the bundle that is within the limits, and is not read yet.
+pub struct SelectedFile<H> {
     path: String,
     pub file: UnreadFile<H>,
 }
 
-impl<H> Pick<H> {
-    pub fn with(self, content: Bytes) -> File {
+impl<H> SelectedFile<H> {
+    pub fn with_content(self, content: Bytes) -> File {
         File { path: self.path, content, readable_by_all: self.file.readable_by_all }
     }
 }
 
-/// The contents of the bundle's two folders.
+/// The entries of the bundle's two folders.
 pub struct Selection<H> {
-    manifests: Vec<Pick<H>>,
-    metadata: Vec<Pick<H>>,
+    manifests: Vec<SelectedFile<H>>,
+    metadata: Vec<SelectedFile<H>>,
     non_files: Vec<NonFile>,
     resembles: Option<Lookalike>,
 }
 
 impl<H> Selection<H> {
     pub fn handles(&mut self) -> Vec<&mut H> {
-        let picks = self.manifests.iter_mut().chain(&mut self.metadata);
-        picks.map(|pick| &mut pick.file.handle).collect()
+        let files = self.manifests.iter_mut().chain(&mut self.metadata);
+        files.map(|selected| &mut selected.file.handle).collect()
     }
 
     pub fn read(
@@ -48,21 +49,41 @@ impl<H> Selection<H> {
         annotations: Option<File>,
         mut content: impl FnMut(&UnreadFile<H>) -> Result<Bytes>,
     ) -> Result<Files> {
-        let mut read = |picks: Vec<Pick<H>>| -> Result<Vec<File>> {
-            picks.into_iter().map(|pick| content(&pick.file).map(|it| pick.with(it))).collect()
+        let mut read = |unread: Vec<SelectedFile<H>>| -> Result<Vec<File>> {
+            let mut files = Vec::new();
+            for selected in unread {
+                let content = content(&selected.file)?;
+                files.push(selected.with_content(content));
+            }
+            Ok(files)
         };
-        let (manifests, mut metadata) = (read(self.manifests)?, read(self.metadata)?);
+        let manifests = read(self.manifests)?;
+        let mut metadata = read(self.metadata)?;
+
+        // Requirements and properties in the annotations' own file count as a file of the metadata.
         if let Some(lists) = annotations.as_ref().and_then(lists_among_annotations)
             && let Err(position) = metadata.binary_search_by_key(&&lists.path, |file| &file.path)
         {
             metadata.insert(position, lists);
         }
-        let (non_files, resembles) = (self.non_files, self.resembles);
-        Ok(Files { annotations, manifests, metadata, non_files, resembles, ..Files::default() })
+        Ok(Files {
+            annotations,
+            manifests,
+            metadata,
+            non_files: self.non_files,
+            resembles: self.resembles,
+            ..Files::default()
+        })
     }
 }
 
-/// Works in two steps, because the caller must read the annotations to learn the folders.
+/// What the search for the annotations has still to visit.
+enum Pending<H> {
+    Folder(String),
+    Annotations(SelectedFile<H>),
+}
+
+/// This works in two steps, because the caller must read the annotations to learn the folders.
 pub struct FileSelector<T> {
     tree: T,
     budget: FileBudget,
@@ -75,43 +96,58 @@ pub struct FileSelector<T> {
 
 impl<T: Tree> FileSelector<T> {
     pub fn new(tree: T) -> Self {
-        let (budget, annotations_path, base, non_files) = Default::default();
-        Self { tree, budget, annotations_path, base, non_files, resembles: None }
+        Self {
+            tree,
+            budget: FileBudget::default(),
+            annotations_path: String::new(),
+            base: String::new(),
+            non_files: Vec::new(),
+            resembles: None,
+        }
     }
 
-    /// The file in its usual place, else the one that OLM finds below the folder `search_from`.
-    pub fn annotations(&mut self, search_from: Option<&str>) -> Result<Option<Pick<T::Handle>>> {
-        let pick = match (self.tree.find(USUAL_PLACE)?, search_from) {
-            (TreeNode::File(file), _) => Some(Pick { path: USUAL_PLACE.into(), file }),
+    /// Finds the annotations in their usual place, or else where OLM would below `search_from`.
+    pub fn annotations(
+        &mut self,
+        search_from: Option<&str>,
+    ) -> Result<Option<SelectedFile<T::Handle>>> {
+        let selected = match (self.tree.find(USUAL_ANNOTATIONS_PATH)?, search_from) {
+            (TreeNode::File(file), _) => {
+                Some(SelectedFile { path: USUAL_ANNOTATIONS_PATH.into(), file })
+            }
             (TreeNode::Other(_), None) => None,
             (TreeNode::Other(_), Some(folder)) => {
                 self.base = clean(folder);
                 self.search()?
             }
         };
-        if let Some(Pick { path, file }) = &pick {
+        if let Some(SelectedFile { path, file }) = &selected {
             self.budget.admit(path, file.size)?;
             self.annotations_path.clone_from(path);
         }
-        Ok(pick)
+        Ok(selected)
     }
 
-    /// OLM walks in the order of names, enters no link, skips what it cannot read, leaves a folder
-    /// at its annotations, and keeps the last that it met: the first that a walk backwards meets.
-    fn search(&mut self) -> Result<Option<Pick<T::Handle>>> {
-        let mut pending = vec![(self.base.clone(), None)];
-        let (mut seen, mut path_bytes) = (0, 0);
-        while let Some((path, file)) = pending.pop() {
-            if let Some(file) = file {
-                return Ok(Some(Pick { path, file }));
-            }
-            if UNSEARCHED.contains(&path.as_str()) || path.len() > MAX_PATH_BYTES {
+    /// Finds the same file as OLM. It walks in the order of names, follows no link to a folder, and
+    /// skips what it cannot read. It leaves a folder when it finds annotations there, and uses the last
+    /// that it finds. We walk in the reverse order, and so can stop at the first.
+    fn search(&mut self) -> Result<Option<SelectedFile<T::Handle>>> {
+        let mut pending = vec![Pending::Folder(self.base.clone())];
+        let mut seen = 0;
+        let mut path_bytes = 0;
+        while let Some(next) = pending.pop() {
+            let path = match next {
+                Pending::Annotations(found) => return Ok(Some(found)),
+                Pending::Folder(path) => path,
+            };
+            if SKIPPED_FOLDERS.contains(&path.as_str()) || path.len() > MAX_PATH_BYTES {
                 continue;
             }
             let children = match self.tree.list(&path) {
                 Err(error) if error.kind == ErrorKind::Unavailable && path != self.base => continue,
                 children => children?,
             };
+
             for Child { name, is_link, node } in children {
                 seen += 1;
                 path_bytes += path.len();
@@ -119,17 +155,22 @@ impl<T: Tree> FileSelector<T> {
                     let files = count(seen, "file");
                     return Err(ErrorKind::TooLarge
                         .because(format!("gave up the search for {ANNOTATIONS_FILE} after {files}"))
-                        .help(format!("put it at {USUAL_PLACE}")));
+                        .help(format!("put it at {USUAL_ANNOTATIONS_PATH}")));
                 }
                 match node {
                     TreeNode::File(file) if name == ANNOTATIONS_FILE => {
-                        pending.push((join(&path, &name), Some(file)));
+                        pending.push(Pending::Annotations(SelectedFile {
+                            path: join(&path, &name),
+                            file,
+                        }));
                         break;
                     }
                     TreeNode::File(_) if CATALOG_FILES.contains(&&*name) => {
-                        self.resembles = Some(Lookalike::Catalog)
+                        self.resembles = Some(Lookalike::Catalog);
                     }
-                    TreeNode::Other(Folder) if !is_link => pending.push((join(&path, &name), None)),
+                    TreeNode::Other(Folder) if !is_link => {
+                        pending.push(Pending::Folder(join(&path, &name)))
+                    }
                     _ => {}
                 }
             }
@@ -143,10 +184,12 @@ impl<T: Tree> FileSelector<T> {
         if layout.metadata != layout.manifests {
             metadata = self.folder(&layout.metadata, false)?;
         }
+
         // opm looks for requirements in the usual folder, whichever the annotations name.
         let usual = Layout::default().metadata;
-        if self.annotations_path == USUAL_PLACE
-            && ![&layout.metadata, &layout.manifests].contains(&&usual)
+        if self.annotations_path == USUAL_ANNOTATIONS_PATH
+            && layout.metadata != usual
+            && layout.manifests != usual
         {
             metadata.extend(self.folder(&usual, false)?);
             metadata.sort_by(|first, second| first.path.cmp(&second.path));
@@ -154,19 +197,24 @@ impl<T: Tree> FileSelector<T> {
         Ok(Selection { manifests, metadata, non_files: self.non_files, resembles: self.resembles })
     }
 
-    fn folder(&mut self, named: &str, among_manifests: bool) -> Result<Vec<Pick<T::Handle>>> {
+    fn folder(
+        &mut self,
+        named: &str,
+        among_manifests: bool,
+    ) -> Result<Vec<SelectedFile<T::Handle>>> {
         let below_base = clean(&join(&self.base, named));
         let is_below_base = !self.base.is_empty()
             && matches!(self.tree.find(&below_base)?, TreeNode::Other(Folder));
         let folder = if is_below_base { &below_base } else { named };
-        let mut picks = Vec::new();
+
+        let mut files = Vec::new();
         for Child { name, node, .. } in self.tree.list(folder)? {
             let path = join(folder, &name);
             match node {
                 TreeNode::File(_) if path == self.annotations_path => {}
                 TreeNode::File(file) => {
                     self.budget.admit(&path, file.size)?;
-                    picks.push(Pick { path, file });
+                    files.push(SelectedFile { path, file });
                 }
                 TreeNode::Other(kind) => {
                     self.budget.admit(&path, 0)?;
@@ -174,6 +222,6 @@ impl<T: Tree> FileSelector<T> {
                 }
             }
         }
-        Ok(picks)
+        Ok(files)
     }
 }

@@ -1,4 +1,4 @@
-//! Layers in, a bundle's files out.
+//! Builds layers in memory, and checks which files of a bundle are read from them.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -27,10 +27,10 @@ struct Memory {
 impl BlobStore for Memory {
     fn open<'a>(
         &'a self,
-        role: BlobKind,
+        kind: BlobKind,
         content: &'a Descriptor,
     ) -> BoxFuture<'a, Result<BlobStream>> {
-        self.layers_opened.fetch_add(usize::from(role == BlobKind::Layer), Relaxed);
+        self.layers_opened.fetch_add(usize::from(kind == BlobKind::Layer), Relaxed);
         let blob = self.blobs.iter().find(|blob| Digest::of(blob) == content.digest).unwrap();
         // A first chunk shorter than any magic number.
         let (start, rest) = blob.split_at(blob.len().min(1));
@@ -41,7 +41,8 @@ impl BlobStore for Memory {
 
 /// Also counts the layers that were read.
 fn read_with(working_dir: &str, mut blobs: Vec<Vec<u8>>) -> Result<(Files, usize)> {
-    let describe = |it: &Vec<u8>| Descriptor { digest: Digest::of(it), size: it.len() as u64 };
+    let describe =
+        |blob: &Vec<u8>| Descriptor { digest: Digest::of(blob), size: blob.len() as u64 };
     let config = json!({"config": {"WorkingDir": working_dir}}).to_string().into_bytes();
     let image =
         ImageManifest { config: describe(&config), layers: blobs.iter().map(describe).collect() };
@@ -95,8 +96,9 @@ fn layers(text: &str) -> Vec<Vec<u8>> {
 
 fn listing(files: &Files) -> String {
     let text = |content| String::from_utf8_lossy(content).into_owned();
-    let manifests = files.manifests.iter().map(|it| format!("{}={}", it.name(), text(&it.content)));
-    let non_files = files.non_files.iter().map(|it| format!("{}:{:?}", it.path, it.kind));
+    let manifests =
+        files.manifests.iter().map(|file| format!("{}={}", file.name(), text(&file.content)));
+    let non_files = files.non_files.iter().map(|entry| format!("{}:{:?}", entry.path, entry.kind));
     manifests.chain(non_files).collect::<Vec<_>>().join(" ").replace("manifests/", "")
 }
 
@@ -248,7 +250,7 @@ fn pax_records_end_where_their_lengths_say() {
     let file = |records: &[(&str, &str)]| {
         let mut builder = tar::Builder::new(Vec::new());
         builder
-            .append_pax_extensions(records.iter().map(|(key, it)| (*key, it.as_bytes())))
+            .append_pax_extensions(records.iter().map(|(key, value)| (*key, value.as_bytes())))
             .unwrap();
         [builder.get_ref().clone(), entry(EntryType::Regular, b"manifests/cut", "", 0o644, b"1")]
             .concat()
@@ -332,7 +334,10 @@ fn each_limit_is_named() {
     past(vec![named("a".repeat(4097))], "a path");
     past(vec![zstd(&named("a".repeat(4096)).repeat(100)).repeat(42)], "all paths");
     past(vec![zstd(&tar("a").repeat(1000)).repeat(151)], "150,000 files");
-    past((0..76).map(|it| named(format!("{it}{}", "/a".repeat(2000)))).collect(), "150,000 files");
+    past(
+        (0..76).map(|index| named(format!("{index}{}", "/a".repeat(2000)))).collect(),
+        "150,000 files",
+    );
     past(layers("a->a a/b"), "40 links");
     past(vec![named("a".repeat(256) + "/b")], "a folder's name");
     let target = ("a".repeat(200) + "/../").repeat(20);

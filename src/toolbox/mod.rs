@@ -8,14 +8,18 @@ mod diff;
 mod json;
 mod kustomization;
 mod launch;
+mod oci;
 mod olm;
 mod operator;
 mod render;
+mod source;
 mod termination;
 
 #[cfg(fuzzing)]
 pub use self::catalog::upgrade_path;
 pub use self::commands::Command;
+#[cfg(fuzzing)]
+pub use self::oci::pem;
 use crate::cli::validate::ServerCheck;
 use crate::error::Result;
 

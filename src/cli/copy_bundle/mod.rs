@@ -1,6 +1,6 @@
 //! The hidden command that `launch` runs in a container of the bundle's image.
 
-mod command;
+pub mod command;
 mod files;
 
-pub use self::command::{NAME, run_if_asked};
+pub use self::command::run_if_asked;

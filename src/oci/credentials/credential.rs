@@ -1,12 +1,15 @@
-//! What a registry or its token service accepts.
+//! A credential that a registry or its token service accepts.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::form_urlencoded::byte_serialize;
 
-/// Has no `Debug`, so that it cannot reach a log.
+/// This has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Credential {
-    Password(String, String),
+    Password {
+        user: String,
+        password: String,
+    },
     /// An OAuth 2 refresh token, which the token service exchanges.
     IdentityToken(String),
     /// A bearer token for the registry itself.
@@ -15,15 +18,18 @@ pub enum Credential {
 
 impl Credential {
     pub fn secret(&self) -> &str {
-        use Credential::*;
-        let (Password(_, secret) | IdentityToken(secret) | RegistryToken(secret)) = self;
-        secret
+        match self {
+            Self::Password { password, .. } => password,
+            Self::IdentityToken(token) | Self::RegistryToken(token) => token,
+        }
     }
 
-    /// Each form in which the secret travels, and so may be echoed.
-    pub fn spellings(&self) -> Vec<String> {
+    /// The secret in each encoding in which it is sent, and which a server may therefore echo.
+    pub fn encodings(&self) -> Vec<String> {
         let encoded = match self {
-            Self::Password(user, word) => BASE64_STANDARD.encode(format!("{user}:{word}")),
+            Self::Password { user, password } => {
+                BASE64_STANDARD.encode(format!("{user}:{password}"))
+            }
             _ => byte_serialize(self.secret().as_bytes()).collect(),
         };
         vec![self.secret().into(), encoded]

@@ -13,9 +13,11 @@ use crate::oci::reference::Reference;
 #[derive(Clone)]
 #[cfg_attr(test, derive(PartialEq))]
 pub enum Provider {
-    Written(Credential),
+    /// The credential is in the file itself.
+    Inline(Credential),
+    /// The name of a credential helper.
     Helper(String),
-    /// Kept so that a denial can say why it was not tried.
+    /// Why the entry cannot be used. It is kept so that a denial can say why it was not tried.
     Unusable(&'static str),
     /// A Secret that could not be read, which matters only if all else fails.
     Unreadable(Error),
@@ -24,7 +26,7 @@ pub enum Provider {
 #[derive(Clone)]
 pub struct AuthEntry {
     pub(super) scope: Scope,
-    /// Where it was found, which is all that messages say of it.
+    /// Where the entry was found. Messages say nothing else about it.
     pub origin: String,
     pub(super) provider: Provider,
 }
@@ -34,19 +36,19 @@ impl AuthEntry {
         self.scope.covers(image)
     }
 
-    /// Runs a helper only now, when a registry has asked and the entries before it have failed.
-    pub async fn credential(&self, host: &str, patience: Duration) -> Result<Credential, String> {
+    /// This runs a helper, so call it only when a registry asks and the earlier entries have failed.
+    pub async fn credential(&self, host: &str, time_limit: Duration) -> Result<Credential, String> {
         match &self.provider {
-            Provider::Written(credential) => Ok(credential.clone()),
-            Provider::Helper(name) => timeout(patience, helper::ask(name, host))
+            Provider::Inline(credential) => Ok(credential.clone()),
+            Provider::Helper(name) => timeout(time_limit, helper::ask(name, host))
                 .await
-                .unwrap_or_else(|_| Err(format!("it gave no answer in {patience:.0?}"))),
+                .unwrap_or_else(|_| Err(format!("it gave no answer in {time_limit:.0?}"))),
             Provider::Unusable(why) => Err((*why).to_owned()),
             Provider::Unreadable(error) => Err(error.message.clone()),
         }
     }
 
-    pub fn fault(&self) -> Option<&Error> {
+    pub fn read_error(&self) -> Option<&Error> {
         if let Provider::Unreadable(error) = &self.provider { Some(error) } else { None }
     }
 

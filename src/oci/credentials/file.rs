@@ -19,56 +19,75 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// The entries of a file, each labelled with `origin`.
+/// The entries of an auth file. `origin` names the file in messages.
 pub fn parse(json: &[u8], origin: &str) -> Result<Vec<AuthEntry>> {
-    let file = object(json)?;
-    let helper = |scope, name: &Value| {
-        let name = name.as_str().filter(|name| !name.is_empty())?;
-        let origin = format!("docker-credential-{} of {origin}", printable(name));
-        Some(AuthEntry { scope, origin, provider: Provider::Helper(name.to_owned()) })
-    };
-    let helpers = file.get("credHelpers").and_then(Value::as_object).into_iter().flatten();
-    let mut entries: Vec<_> =
-        helpers.filter_map(|(key, name)| helper(Scope::parse(key), name)).collect();
-    for (key, entry) in auths(&file) {
-        // Not the key as it was typed, which could be a URL with a password in it.
-        let scope = Scope::parse(key);
-        let mut origin = format!("{} in {origin}", printable(&scope.to_string()));
-        let provider = provider(entry);
-        // What `echo USER:PASSWORD | base64` makes, and nobody can see.
-        if matches!(&provider, Some(Provider::Written(it)) if it.secret().ends_with('\n')) {
-            origin += " (its secret ends with a line break)";
+    let file = parse_object(json)?;
+    let mut entries = Vec::new();
+    if let Some(Value::Object(helpers)) = file.get("credHelpers") {
+        for (key, name) in helpers {
+            entries.extend(helper_entry(Scope::parse(key), name, origin));
         }
-        entries.extend(provider.map(|provider| AuthEntry { scope, origin, provider }));
     }
-    entries.extend(file.get("credsStore").and_then(|name| helper(Scope::Everywhere, name)));
+    for (key, auth) in auths(&file) {
+        entries.extend(inline_entry(Scope::parse(key), auth, origin));
+    }
+    if let Some(name) = file.get("credsStore") {
+        entries.extend(helper_entry(Scope::Everywhere, name, origin));
+    }
     Ok(entries)
 }
 
-fn provider(entry: &Value) -> Option<Provider> {
-    let field = |name: &str| {
-        let mut fields = entry.as_object()?.iter();
-        let (_, value) = fields.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-        value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
-    };
-    let credential = if let Some(token) = field("identitytoken") {
-        Credential::IdentityToken(token)
-    } else if let Some(token) = field("registrytoken") {
-        Credential::RegistryToken(token)
-    } else if let Some(mut auth) = field("auth") {
-        auth.retain(|c| !c.is_ascii_whitespace());
-        let pair = BASE64.decode(auth).ok().and_then(|pair| String::from_utf8(pair).ok());
-        match pair.as_ref().and_then(|pair| pair.split_once(':')) {
-            Some((user, password)) => Credential::Password(user.into(), password.into()),
-            None => return Some(Provider::Unusable("its auth is not the base64 of USER:PASSWORD")),
-        }
-    } else {
-        Credential::Password(field("username").unwrap_or_default(), field("password")?)
-    };
-    Some(Provider::Written(credential))
+fn helper_entry(scope: Scope, name: &Value, file: &str) -> Option<AuthEntry> {
+    let name = name.as_str().filter(|name| !name.is_empty())?;
+    let origin = format!("docker-credential-{} of {file}", printable(name));
+    Some(AuthEntry { scope, origin, provider: Provider::Helper(name.to_owned()) })
 }
 
-fn object(json: &[u8]) -> Result<Map<String, Value>> {
+fn inline_entry(scope: Scope, auth: &Value, file: &str) -> Option<AuthEntry> {
+    let provider = provider(auth)?;
+    // The key is not shown as it was typed, since it could be a URL with a password in it.
+    let mut origin = format!("{} in {file}", printable(&scope.to_string()));
+    // `echo USER:PASSWORD | base64` makes such a secret, and the mistake is invisible.
+    if let Provider::Inline(credential) = &provider
+        && credential.secret().ends_with('\n')
+    {
+        origin += " (its secret ends with a line break)";
+    }
+    Some(AuthEntry { scope, origin, provider })
+}
+
+/// Returns `None` for an entry with no credential, which docker writes when a helper has it.
+fn provider(auth: &Value) -> Option<Provider> {
+    let credential = if let Some(token) = field(auth, "identitytoken") {
+        Credential::IdentityToken(token)
+    } else if let Some(token) = field(auth, "registrytoken") {
+        Credential::RegistryToken(token)
+    } else if let Some(encoded) = field(auth, "auth") {
+        let Some(credential) = decode_password(encoded) else {
+            return Some(Provider::Unusable("its auth is not the base64 of USER:PASSWORD"));
+        };
+        credential
+    } else {
+        let user = field(auth, "username").unwrap_or_default();
+        Credential::Password { user, password: field(auth, "password")? }
+    };
+    Some(Provider::Inline(credential))
+}
+
+/// A string that is not empty. As in Go, the field's name matches in any letter case.
+fn field(auth: &Value, name: &str) -> Option<String> {
+    let (_, value) = auth.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+fn decode_password(mut encoded: String) -> Option<Credential> {
+    encoded.retain(|character| !character.is_ascii_whitespace());
+    let pair = String::from_utf8(BASE64.decode(encoded).ok()?).ok()?;
+    let (user, password) = pair.split_once(':')?;
+    Some(Credential::Password { user: user.into(), password: password.into() })
+}
+
+fn parse_object(json: &[u8]) -> Result<Map<String, Value>> {
     let why = match serde_json::from_slice(json) {
         Ok(Value::Object(file)) => return Ok(file),
         Ok(_) => "it is not a JSON object".into(),
@@ -77,17 +96,17 @@ fn object(json: &[u8]) -> Result<Map<String, Value>> {
     Err(ErrorKind::Usage.because(why).help("docker login and podman login write such a file"))
 }
 
-/// The older `.dockercfg` has its entries at the top.
-fn auths(file: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
-    let entries = file.get("auths").and_then(Value::as_object).unwrap_or(file);
-    entries.iter().filter(|(_, entry)| provider(entry).is_some())
+/// The older `.dockercfg` has its entries at the top level.
+fn auths(file: &Map<String, Value>) -> &Map<String, Value> {
+    file.get("auths").and_then(Value::as_object).unwrap_or(file)
 }
 
-/// An auth file of either age in the form of `.dockerconfigjson`, with only what is written in it.
-/// Whoever can write a Secret must not choose a program for us to run.
+/// Rewrites an auth file of either format as a `.dockerconfigjson` with only its inline credentials.
+/// Whoever can write a Secret must not be able to choose a program for us to run.
 pub fn without_helpers(json: &[u8]) -> Result<Vec<u8>> {
-    let entries: Map<_, _> = auths(&object(json)?).map(|(k, v)| (k.clone(), v.clone())).collect();
-    Ok(serde_json::to_vec(&json!({ "auths": entries }))?)
+    let mut auths = auths(&parse_object(json)?).clone();
+    auths.retain(|_, auth| provider(auth).is_some());
+    Ok(serde_json::to_vec(&json!({ "auths": auths }))?)
 }
 
 #[cfg(test)]
@@ -99,7 +118,7 @@ mod tests {
     }
 
     fn password() -> Provider {
-        Provider::Written(Credential::Password("user".into(), "a:bc".into()))
+        Provider::Inline(Credential::Password { user: "user".into(), password: "a:bc".into() })
     }
 
     #[test]

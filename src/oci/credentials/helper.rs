@@ -1,7 +1,7 @@
 //! Docker's credential helpers: programs that are given a host and print its credentials.
 
 use std::io;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
@@ -12,7 +12,7 @@ use crate::oci::reference::DOCKER_HUB;
 
 /// The name under which `docker login` stores Docker Hub.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
-/// What the protocol has a helper print when it works, and does not know the host.
+/// A helper that works prints this if it does not know the host.
 const NOT_FOUND: &[u8] = b"credentials not found";
 
 #[derive(Deserialize)]
@@ -23,7 +23,7 @@ struct Answer {
     secret: String,
 }
 
-/// The error says why there is no credential. It never quotes the helper, whose words may be secret.
+/// The error says why there is no credential. It never quotes the helper's output, which may be secret.
 pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
     if name.contains('/') {
         return Err("a helper's name may not be a path".into());
@@ -39,17 +39,30 @@ pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
             io::ErrorKind::NotFound => "it is not in PATH".into(),
             _ => format!("cannot run it: {error}"),
         })?;
+
     if let Some(mut input) = child.stdin.take() {
         // A helper that does not read its input may still answer.
         let key = if host == DOCKER_HUB { DOCKER_HUB_KEY } else { host };
         let _ = input.write_all(key.as_bytes()).await;
     }
     let output = child.wait_with_output().await.map_err(|error| error.to_string())?;
-    match serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success()) {
-        Some(Answer { secret, .. }) if secret.is_empty() => Err("it has no credentials".into()),
-        Some(it) if it.username == "<token>" => Ok(Credential::IdentityToken(it.secret)),
-        Some(Answer { username, secret }) => Ok(Credential::Password(username, secret)),
-        None if output.stdout.starts_with(NOT_FOUND) => Err("it has no credentials".into()),
-        None => Err(format!("it gave no credentials, and ended with {}", output.status)),
+    credential_in(&output)
+}
+
+fn credential_in(output: &Output) -> Result<Credential, String> {
+    if output.status.success()
+        && let Ok(Answer { username, secret }) = serde_json::from_slice(&output.stdout)
+    {
+        return if secret.is_empty() {
+            Err("it has no credentials".into())
+        } else if username == "<token>" {
+            Ok(Credential::IdentityToken(secret))
+        } else {
+            Ok(Credential::Password { user: username, password: secret })
+        };
     }
+    if output.stdout.starts_with(NOT_FOUND) {
+        return Err("it has no credentials".into());
+    }
+    Err(format!("it gave no credentials, and ended with {}", output.status))
 }

@@ -12,7 +12,7 @@ use crate::machine::{home_dir, path_variable, shown, user_id};
 use crate::oci::reference::Reference;
 use crate::text::decoded;
 
-/// Pull Secrets, which are read when a registry first asks: a public image needs none.
+/// Pull Secrets. They are read only when a registry first asks, since a public image needs none.
 pub struct LazySecrets {
     pub names: Vec<String>,
     pub entries: Shared<BoxFuture<'static, Result<Vec<AuthEntry>>>>,
@@ -25,34 +25,33 @@ pub struct Keyring {
 }
 
 impl Keyring {
+    /// Reads `files`. With none, it reads the files that podman would.
     pub fn load(files: &[PathBuf], secrets: LazySecrets) -> Result<Self> {
-        let mut files = files.to_vec();
-        let mut from_files = Vec::new();
-        if files.is_empty()
-            && let Some(only) = path_variable("REGISTRY_AUTH_FILE")?
-        {
-            // `podman login` makes the file, so until then it is missing and holds no login.
-            if only.exists() {
-                from_files = read(&only)?;
+        let mut keyring = Self { files: files.to_vec(), from_files: Vec::new(), secrets };
+        if !files.is_empty() {
+            for path in files {
+                keyring.from_files.extend(read(path)?);
             }
-            files.push(only);
-        } else if files.is_empty() {
-            files = usual_files()?;
-            for path in &files {
+        } else if let Some(path) = path_variable("REGISTRY_AUTH_FILE")? {
+            // The file is missing until `podman login` creates it, which is not an error.
+            if path.exists() {
+                keyring.from_files = read(&path)?;
+            }
+            keyring.files.push(path);
+        } else {
+            keyring.files = default_files()?;
+            for path in &keyring.files {
                 match read(path) {
-                    Ok(entries) => from_files.extend(entries),
+                    Ok(entries) => keyring.from_files.extend(entries),
                     Err(error) => tracing::warn!("{}", error.message),
                 }
             }
-        } else {
-            for path in &files {
-                from_files.extend(read(path)?);
-            }
         }
-        Ok(Self { files, from_files, secrets })
+        Ok(keyring)
     }
 
-    /// The most specific first. Among equals, Secrets come before files, each in the order given.
+    /// The entries to try, the most specific first. Among equally specific ones, Secrets come before
+    /// files, each in the order given.
     pub async fn entries_for(&self, image: &Reference) -> Result<Vec<AuthEntry>> {
         let from_secrets = self.secrets.entries.clone().await?;
         let all = from_secrets.iter().chain(&self.from_files);
@@ -61,44 +60,54 @@ impl Keyring {
         Ok(entries)
     }
 
-    /// Why a Secret that a registry's challenge called for could not be read.
+    /// The error of a Secret that we tried to read and could not.
     pub fn unreadable_secret(&self) -> Option<&Error> {
-        self.secrets.entries.peek()?.iter().flatten().find_map(AuthEntry::fault)
+        self.secrets.entries.peek()?.iter().flatten().find_map(AuthEntry::read_error)
     }
 
-    /// The Secrets and files that were read, if there are any and none has an entry for `image`.
-    pub fn searched_in_vain(&self, image: &Reference) -> Option<String> {
-        let mut entries = self.secrets.entries.peek()?.iter().flatten().chain(&self.from_files);
+    /// Lists the Secrets and files that were read, if there are any and none has an entry for `image`.
+    pub fn sources_without_match(&self, image: &Reference) -> Option<String> {
+        let from_secrets = self.secrets.entries.peek()?.as_deref().unwrap_or_default();
+        if from_secrets.iter().chain(&self.from_files).any(|entry| entry.is_for(image)) {
+            return None;
+        }
         let secrets = self.secrets.names.iter().map(|name| format!("the Secret {name}"));
         let files = self.files.iter().map(|path| shown(path));
-        let places: Vec<_> = secrets.chain(files).collect();
-        let has_match = entries.any(|entry| entry.is_for(image));
-        (!has_match && !places.is_empty()).then(|| places.join(" or "))
+        let sources: Vec<_> = secrets.chain(files).collect();
+        if sources.is_empty() { None } else { Some(sources.join(" or ")) }
     }
 }
 
 fn read(path: &Path) -> Result<Vec<AuthEntry>> {
     let origin = shown(path);
-    std::fs::read(path)
-        .map_err(|error| ErrorKind::Usage.because(error.to_string()))
-        .and_then(|bytes| {
-            let json = decoded(&bytes).map_err(|why| ErrorKind::Usage.because(why))?;
-            file::parse(json.as_bytes(), &origin)
-        })
+    read_entries(path, &origin)
         .map_err(|error| error.context(format!("cannot use the auth file {origin}")))
 }
 
-/// Those that exist, in the order in which podman reads them.
-fn usual_files() -> Result<Vec<PathBuf>> {
+fn read_entries(path: &Path, origin: &str) -> Result<Vec<AuthEntry>> {
+    let bytes = std::fs::read(path).map_err(|error| ErrorKind::Usage.because(error.to_string()))?;
+    let json = decoded(&bytes).map_err(|why| ErrorKind::Usage.because(why))?;
+    file::parse(json.as_bytes(), origin)
+}
+
+/// The usual auth files that exist, in the order in which podman reads them.
+fn default_files() -> Result<Vec<PathBuf>> {
     let in_home = |path| home_dir().map(|home| home.join(path));
-    let without_session = || Some(format!("/run/containers/{}/auth.json", user_id()?).into());
-    let podman = |folder: PathBuf| folder.join("containers/auth.json");
-    let docker = |folder: PathBuf| folder.join("config.json");
-    let files = [
-        path_variable("XDG_RUNTIME_DIR")?.map(podman).or_else(without_session),
-        path_variable("XDG_CONFIG_HOME")?.or(in_home(".config")).map(podman),
-        path_variable("DOCKER_CONFIG")?.or(in_home(".docker")).map(docker),
-        in_home(".dockercfg"),
-    ];
-    Ok(files.into_iter().flatten().filter(|path| path.exists()).collect())
+    let mut files = Vec::new();
+    if let Some(folder) = path_variable("XDG_RUNTIME_DIR")? {
+        files.push(folder.join("containers/auth.json"));
+    } else if let Some(user) = user_id() {
+        files.push(format!("/run/containers/{user}/auth.json").into());
+    }
+    if let Some(folder) = path_variable("XDG_CONFIG_HOME")?.or(in_home(".config")) {
+        files.push(folder.join("containers/auth.json"));
+    }
+    if let Some(folder) = path_variable("DOCKER_CONFIG")?.or(in_home(".docker")) {
+        files.push(folder.join("config.json"));
+    }
+    if let Some(file) = in_home(".dockercfg") {
+        files.push(file);
+    }
+    files.retain(|path| path.exists());
+    Ok(files)
 }

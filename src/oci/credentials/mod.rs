@@ -1,14 +1,12 @@
 //! Credentials for registries: from auth files, credential helpers and pull Secrets.
 
-mod choose;
 mod credential;
 mod entry;
 mod file;
 mod helper;
 mod keyring;
-mod scope;
+pub mod scope;
 
-pub use self::choose::DockerConfig;
 pub use self::credential::Credential;
 pub use self::entry::AuthEntry;
 pub use self::file::{parse, without_helpers};

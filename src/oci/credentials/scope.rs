@@ -1,4 +1,4 @@
-//! Which images an entry is for, by the kubelet's rules.
+//! Which images an auth file's entry is for, by the kubelet's rules.
 
 use std::fmt::{self, Display};
 
@@ -15,6 +15,7 @@ impl Scope {
     pub fn parse(key: &str) -> Self {
         let key = key.strip_prefix("https://").or(key.strip_prefix("http://")).unwrap_or(key);
         let (host, path) = key.split_once('/').unwrap_or((key, ""));
+        // A key that is a URL may have a user before the host, and the API version in its path.
         let host = host.rsplit('@').next().unwrap_or(host);
         let path = match path.split_once('/').unwrap_or((path, "")) {
             ("v1" | "v2", rest) => rest,
@@ -25,12 +26,14 @@ impl Scope {
 
     pub fn covers(&self, image: &Reference) -> bool {
         let Self::Under { host, path } = self else { return true };
-        let ((patterns, port), (name, image_port)) = (split_port(host), split_port(&image.host));
-        let (patterns, labels) = (patterns.split('.'), name.split('.'));
+        let (host_pattern, port) = split_port(host);
+        let (image_host, image_port) = split_port(&image.host);
+        let patterns = host_pattern.split('.');
+        let labels = image_host.split('.');
         port == image_port
             && image.repository.starts_with(path)
             && patterns.clone().count() == labels.clone().count()
-            && patterns.zip(labels).all(|(pattern, label)| matches(pattern, label))
+            && patterns.zip(labels).all(|(pattern, label)| matches_label(pattern, label))
     }
 }
 
@@ -45,12 +48,16 @@ impl Display for Scope {
 }
 
 /// Each `*` stands for any run of characters within the one label.
-fn matches(pattern: &str, label: &str) -> bool {
+fn matches_label(pattern: &str, label: &str) -> bool {
     let mut pieces = pattern.split('*');
-    let Some(rest) = label.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let first = pieces.next().unwrap_or_default();
+    let Some(mut rest) = label.strip_prefix(first) else { return false };
     let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
-    rest.is_some_and(|rest| rest.ends_with(last))
+    for piece in pieces {
+        let Some((_, after)) = rest.split_once(piece) else { return false };
+        rest = after;
+    }
+    rest.ends_with(last)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Reads containers-registries.conf(5), and its drop-in files.
 //!
-//! A file that skopeo refuses is refused. So is a slip that skopeo passes over, such as an unknown
-//! key, since it may have been meant as a block.
+//! We refuse each file that skopeo refuses. We also refuse a mistake that skopeo ignores, such as an
+//! unknown key, since it may have been meant to block a registry.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,15 +18,15 @@ use crate::machine::{entries_in, shown};
 use crate::oci::reference::parse_host;
 use crate::text::printable;
 
-/// What else lies in `/etc/containers`.
+/// The other `.conf` files in `/etc/containers`, which have other formats.
 const OTHER_FORMATS: [&str; 3] = ["containers.conf", "mounts.conf", "storage.conf"];
 
-/// The fields after the first two have no bearing on a pull by a full name.
+/// Only the first two fields affect a pull by a full name. The others are here to be accepted.
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Conf {
     registry: Vec<Registry>,
-    registries: Option<Version1>,
+    registries: Option<OldLists>,
     additional_layer_store_auth_helper: String,
     aliases: BTreeMap<String, String>,
     credential_helpers: Option<Vec<String>>,
@@ -55,7 +55,7 @@ struct MirrorEntry {
 
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
-struct Version1 {
+struct OldLists {
     search: List,
     insecure: List,
     block: List,
@@ -67,10 +67,11 @@ struct List {
     registries: Vec<String>,
 }
 
-/// A file and then the `*.conf` of the folder `FILE.d`. Either may be missing, but if both are, the
-/// file is listed all the same, so that reading it fails.
+/// The files to read for `path`: the file itself, and then `FILE.d/*.conf`. Either may be missing.
+/// If both are, the file is listed anyway, so that reading it fails.
 ///
-/// A folder stands for its `registries.conf` if it has such drop-ins, and else for its own `*.conf`.
+/// A folder that has `registries.conf.d` stands for its `registries.conf`. Any other folder stands
+/// for its own `*.conf`.
 pub fn files(path: &Path) -> Vec<PathBuf> {
     let file = if path.is_dir() { path.join("registries.conf") } else { path.to_owned() };
     let drop_ins = file.with_added_extension("d");
@@ -90,14 +91,16 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// A broken link is among them, and so is the folder itself if it cannot be listed. Either may hide
-/// a block, and fails when it is read.
+/// The list includes broken links, and the folder itself if it cannot be listed. Either could hide a
+/// blocked registry, so reading it must fail.
 fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
     if folder.is_dir() && folder.read_dir().is_err() {
         return vec![folder.to_owned()];
     }
     let mut files = entries_in(folder);
-    files.retain(|path| path.extension().is_some_and(|own| own == "conf") && !path.is_dir());
+    files.retain(|path| {
+        path.extension().is_some_and(|extension| extension == "conf") && !path.is_dir()
+    });
     files
 }
 
@@ -111,6 +114,7 @@ pub fn read(path: &Path) -> Result<Vec<RegistryTable>> {
             error.help.get_or_insert("containers-registries.conf(5) describes the format".into());
             error.context(format!("cannot use {}", shown(&file)))
         })?;
+        // Of two tables with the same prefix, the first in the list is used.
         tables.splice(..0, later);
     }
     Ok(tables)
@@ -121,12 +125,14 @@ fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<RegistryTable>> {
     if is_drop_in && decode(&text)?.registries.is_some() {
         return Err(old_format("a drop-in file may not have the old [registries.*] lists"));
     }
-    parse(&text, &|slip| tracing::warn!("{}: {slip}", file.display()))
+    parse(&text, &|warning| tracing::warn!("{}: {warning}", file.display()))
 }
 
 pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
     let mut conf = decode(text)?;
-    if let Some(lists) = conf.registries.take().filter(|lists| *lists != Version1::default()) {
+    if let Some(lists) = conf.registries.take()
+        && lists != OldLists::default()
+    {
         if conf != Conf::default() {
             return Err(old_format(
                 "it has both the current format and the old [registries.*] lists",
@@ -134,6 +140,7 @@ pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
         }
         conf = lists.into_conf();
     }
+
     if !matches!(&*conf.short_name_mode, "" | "disabled" | "enforcing" | "permissive") {
         return Err(usage("short-name-mode must be disabled, enforcing or permissive"));
     }
@@ -141,8 +148,9 @@ pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
         parse_host(host.trim_end_matches('/'))
             .map_err(|why| usage(format!("in the registries to search, {why}")))?;
     }
-    check_agreement(&conf.registry, Registry::prefix)?;
-    check_agreement(&conf.registry, Registry::location)?;
+    check_tables_agree(&conf.registry, Registry::prefix)?;
+    check_tables_agree(&conf.registry, Registry::location)?;
+
     let mut tables = Vec::new();
     for registry in conf.registry {
         tables.extend(registry.into_table(warn)?);
@@ -150,13 +158,13 @@ pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
     Ok(tables)
 }
 
-/// Only one table counts for an image, so the block in another of the same name would be lost.
-fn check_agreement(registries: &[Registry], name_of: fn(&Registry) -> &str) -> Result<()> {
+/// Only one table applies to an image, so a `blocked` in another of the same name would be lost.
+fn check_tables_agree(registries: &[Registry], name_of: fn(&Registry) -> &str) -> Result<()> {
     let mut first_of_name = BTreeMap::new();
     for registry in registries {
         let Ok(name) = parse_prefix(name_of(registry)) else { continue };
         let first = first_of_name.entry(name.clone()).or_insert(registry);
-        if (first.blocked, first.insecure) != (registry.blocked, registry.insecure) {
+        if first.blocked != registry.blocked || first.insecure != registry.insecure {
             return Err(usage(format!("two tables for {name} differ in blocked or insecure"))
                 .help("keep one of them, or give both the same settings"));
         }
@@ -175,10 +183,11 @@ fn decode(text: &str) -> Result<Conf> {
     Conf::deserialize(Deserializer::from(root)).map_err(invalid)
 }
 
-/// Go matches a key in any letter case. The error is the place of a second spelling of one key.
+/// Go matches a key in any letter case. If one key has two spellings, the error is the span of the second.
 fn lowercase_keys(table: &mut DeTable<'_>) -> Result<(), Range<usize>> {
     for (key, mut value) in std::mem::take(table) {
-        let (span, name) = (key.span(), key.get_ref().to_ascii_lowercase());
+        let span = key.span();
+        let name = key.get_ref().to_ascii_lowercase();
         match value.get_mut() {
             // Its keys are the names of images.
             DeValue::Table(_) if name == "aliases" => {}
@@ -204,20 +213,25 @@ fn old_format(message: &str) -> Error {
         .help("write each entry as a [[registry]] table with a location, and blocked or insecure")
 }
 
-impl Version1 {
+impl OldLists {
     fn into_conf(self) -> Conf {
-        let (block, insecure) = (self.block.registries, self.insecure.registries);
-        let lists = |list: &[String], name: &str| {
+        let blocked = &self.block.registries;
+        let insecure = &self.insecure.registries;
+        let is_in = |list: &[String], name: &str| {
             list.iter().any(|entry| entry.trim_end_matches('/') == name.trim_end_matches('/'))
         };
-        let registry = block.iter().chain(&insecure).map(|location| Registry {
-            location: location.clone(),
-            blocked: lists(&block, location),
-            insecure: lists(&insecure, location),
-            ..Registry::default()
-        });
-        let unqualified_search_registries = Some(self.search.registries);
-        Conf { registry: registry.collect(), unqualified_search_registries, ..Conf::default() }
+
+        let mut conf = Conf::default();
+        for location in blocked.iter().chain(insecure) {
+            conf.registry.push(Registry {
+                location: location.clone(),
+                blocked: is_in(blocked, location),
+                insecure: is_in(insecure, location),
+                ..Registry::default()
+            });
+        }
+        conf.unqualified_search_registries = Some(self.search.registries);
+        conf
     }
 }
 
@@ -230,7 +244,7 @@ impl Registry {
         if self.location.is_empty() { &self.prefix } else { &self.location }.trim_end_matches('/')
     }
 
-    /// `None` for a table that can match no image and blocks none.
+    /// Returns `None`, with a warning, for a table that can match no image and blocks none.
     fn into_table(self, warn: &dyn Fn(String)) -> Result<Option<RegistryTable>> {
         let typed = self.prefix();
         let mirror_locations = self.mirror.iter().map(|mirror| mirror.location.as_str());
@@ -239,12 +253,14 @@ impl Registry {
                 parse_location(location)?;
             }
         }
+
         let is_wildcard = typed.starts_with("*.");
         if self.location.is_empty() && !is_wildcard {
             return Err(usage("a table has a prefix and no location").help(
                 "set location to the same value; only a prefix such as *.example needs none",
             ));
         }
+
         let mut mirrors = Vec::new();
         for mirror in &self.mirror {
             mirrors.push(mirror.to_mirror(self.mirror_by_digest_only)?);
@@ -258,7 +274,7 @@ impl Registry {
             }
         };
         Ok(Some(RegistryTable {
-            is_respelled: prefix != typed,
+            was_normalised: prefix != typed,
             prefix,
             location: self.location,
             insecure: self.insecure,
@@ -294,7 +310,7 @@ mod tests {
     fn drop_ins_are_found_from_the_folder_and_without_their_file() {
         let folder = tempfile::tempdir().unwrap();
         let [main, drop_in] =
-            ["registries.conf", "registries.conf.d/a.conf"].map(|it| folder.path().join(it));
+            ["registries.conf", "registries.conf.d/a.conf"].map(|name| folder.path().join(name));
         std::fs::create_dir(drop_in.parent().unwrap()).unwrap();
         std::fs::write(&drop_in, "").unwrap();
         assert_eq!(files(&main), std::slice::from_ref(&drop_in));
@@ -314,7 +330,9 @@ mod tests {
             let table = format!("[[registry]]\nlocation = '{prefix}'");
             assert!(parse(&format!("{table}\nblocked = true"), &drop).is_err(), "{prefix}");
             let warnings = RefCell::new(Vec::new());
-            assert!(parse(&table, &|slip| warnings.borrow_mut().push(slip)).unwrap().is_empty());
+            assert!(
+                parse(&table, &|warning| warnings.borrow_mut().push(warning)).unwrap().is_empty()
+            );
             assert!(warnings.borrow().concat().contains(prefix), "{warnings:?}");
         }
     }

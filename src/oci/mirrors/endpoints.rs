@@ -1,12 +1,12 @@
-//! The places that may have an image, in the order in which to ask them.
+//! Lists the endpoints that may have an image, in the order in which to ask them.
 
-use super::location::{below, parse_location, parse_prefix, relocated, usage};
-use super::table::{Mirror, RegistryTable, block_of, is_insecure, table_for};
-use crate::error::{Error, Result};
+use super::location::{parse_location, parse_prefix, relocated, strip_scope, usage};
+use super::table::{Mirror, RegistryTable, blocked_by, is_insecure, table_for};
+use crate::error::Result;
 use crate::oci::reference::Reference;
 use crate::text::printable;
 
-/// One place that may have an image.
+/// A mirror or a registry that may have an image.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PullEndpoint {
     pub reference: Reference,
@@ -14,7 +14,7 @@ pub struct PullEndpoint {
     pub blocked_by: Option<String>,
 }
 
-/// `PREFIX=MIRROR`.
+/// A value of `--mirror`, which is `PREFIX=MIRROR`.
 #[derive(Clone, Debug)]
 pub struct MirrorFlag {
     prefix: String,
@@ -23,12 +23,16 @@ pub struct MirrorFlag {
 
 impl MirrorFlag {
     pub fn parse(text: &str) -> Result<Self> {
-        let parse = || {
-            let (prefix, mirror) = text.split_once('=').ok_or_else(|| usage("it has no ="))?;
-            Ok(Self { prefix: parse_prefix(prefix)?, location: parse_location(mirror)? })
-        };
-        let example = "write PREFIX=MIRROR, such as quay.io/team=mirror.example/quay/team";
-        parse().map_err(|error: Error| error.context("cannot use --mirror").help(example))
+        Self::parse_pair(text).map_err(|error| {
+            error
+                .context("cannot use --mirror")
+                .help("write PREFIX=MIRROR, such as quay.io/team=mirror.example/quay/team")
+        })
+    }
+
+    fn parse_pair(text: &str) -> Result<Self> {
+        let (prefix, mirror) = text.split_once('=').ok_or_else(|| usage("it has no ="))?;
+        Ok(Self { prefix: parse_prefix(prefix)?, location: parse_location(mirror)? })
     }
 }
 
@@ -40,12 +44,13 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
-    /// The flags' mirrors, the sets', the conf's, and then the image's registry or its replacement.
+    /// The mirrors of the flags come first, then those of the mirror sets and of `registries.conf`,
+    /// and last the image's own registry or its replacement.
     pub fn endpoints(&self, image: &Reference) -> Result<Vec<PullEndpoint>> {
         let text = image.to_string();
         let mut endpoints = Vec::new();
         for flag in &self.flags {
-            if let Some(rest) = below(&flag.prefix, &text) {
+            if let Some(rest) = strip_scope(&flag.prefix, &text) {
                 endpoints.push(self.endpoint(image, &flag.location, rest, None)?);
             }
         }
@@ -58,6 +63,7 @@ impl Mirrors {
             }
         }
         endpoints.push(self.origin(image)?);
+
         let mut distinct: Vec<PullEndpoint> = Vec::new();
         for endpoint in endpoints {
             if distinct.iter().all(|earlier| earlier.reference != endpoint.reference) {
@@ -78,11 +84,11 @@ impl Mirrors {
             _ => self.endpoint(image, &text, "", None)?,
         };
         // Blocking a registry leaves its mirrors open, as OpenShift's NeverContactSource needs.
-        origin.blocked_by = self.block_of(image).or(origin.blocked_by);
+        origin.blocked_by = self.blocked_by(image).or(origin.blocked_by);
         Ok(origin)
     }
 
-    /// If `insecure` is not given, the table of the place itself decides.
+    /// If `insecure` is `None`, the table for the endpoint's own reference decides.
     fn endpoint(
         &self,
         image: &Reference,
@@ -92,15 +98,15 @@ impl Mirrors {
     ) -> Result<PullEndpoint> {
         let reference = relocated(image, &format!("{location}{rest}"))?;
         let insecure = insecure.unwrap_or_else(|| is_insecure(&self.conf, &reference));
-        Ok(PullEndpoint { blocked_by: self.block_of(&reference), reference, insecure })
+        Ok(PullEndpoint { blocked_by: self.blocked_by(&reference), reference, insecure })
     }
 
-    fn block_of(&self, image: &Reference) -> Option<String> {
-        block_of(&self.sets, image).or(block_of(&self.conf, image)).cloned()
+    fn blocked_by(&self, image: &Reference) -> Option<String> {
+        blocked_by(&self.sets, image).or(blocked_by(&self.conf, image)).cloned()
     }
 
-    /// Says of each mirror that is not among the endpoints why it is not.
-    pub fn passed_over(&self, image: &Reference) -> Vec<String> {
+    /// A line for each mirror that is left out because it serves only tags or only digests.
+    pub fn skipped_mirrors(&self, image: &Reference) -> Vec<String> {
         let text = image.to_string();
         let mirrors: Vec<&Mirror> =
             self.tables_for(&text).flat_map(|(table, _)| &table.mirrors).collect();
@@ -165,8 +171,8 @@ mod tests {
         let digest = Digest::of(b"").to_string();
         let image = Reference::parse(&image.replace("DIGEST", &digest)).unwrap();
         let show = |PullEndpoint { reference, insecure, blocked_by }| {
-            let [insecure, blocked] =
-                [("?", insecure), ("!", blocked_by.is_some())].map(|(it, is)| it.repeat(is.into()));
+            let insecure = if insecure { "?" } else { "" };
+            let blocked = if blocked_by.is_some() { "!" } else { "" };
             format!("{insecure}{blocked}{reference}").replace(&digest, "DIGEST")
         };
         mirrors.endpoints(&image).unwrap().into_iter().map(show).collect::<Vec<_>>().join(" ")
@@ -213,7 +219,7 @@ mod tests {
     }
 
     #[test]
-    fn no_slip_sends_a_pull_to_docker_hub() {
+    fn no_mistake_sends_a_pull_to_docker_hub() {
         for flag in ["a.example", "a.example=mirror", "a.example=Mirror/a", "a.example=https://b"] {
             assert!(MirrorFlag::parse(flag).is_err(), "{flag}");
         }
@@ -246,7 +252,8 @@ mod tests {
             json!({"imageDigestMirrors": [rule("s.example/deep", &["e.example/deep"])]}),
             json!({"imageTagMirrors": [rule("a.example", &["t.example"]), rule("s.example/x", &[])]}),
         ];
-        let sets = sets::tables(&sets.map(|spec| json!({"spec": spec}))).unwrap();
+        let sets =
+            sets::tables(&sets.map(|spec| sets::MirrorSet::of(&json!({"spec": spec})))).unwrap();
         let mirrors = Mirrors { sets, ..of_conf(CONF) };
         for (image, expected) in [
             (

@@ -1,4 +1,4 @@
-//! The start of a reference, which a mirror matches and replaces.
+//! Parses and matches prefixes and locations: the starts of references, which a mirror exchanges.
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::reference::{
@@ -6,6 +6,8 @@ use crate::oci::reference::{
 };
 use crate::text::printable;
 
+/// Parses `place` as the new reference of `image`.
+///
 /// A mirror may change where an image is, but never the digest that the user asked for.
 pub fn relocated(image: &Reference, place: &str) -> Result<Reference> {
     let refuse = |why| usage(format!("a mirror makes {} of {image}: {why}", printable(place)));
@@ -19,26 +21,15 @@ pub fn relocated(image: &Reference, place: &str) -> Result<Reference> {
     Ok(reference)
 }
 
-/// Where to keep a copy of `image`. Its host stays in the path, so that no two images collide.
-pub fn copy_below(prefix: &str, image: &Reference) -> Result<Reference> {
-    let host = image.host.replace(':', "-");
-    let host = Vec::from_iter(
-        host.split(['[', ']']).map(|it| it.trim_matches('-')).filter(|it| !it.is_empty()),
-    );
-    let place = image.to_string();
-    let (_, path) = place.split_once('/').unwrap_or_default();
-    relocated(image, &format!("{prefix}/{}/{path}", host.join("-")))
-}
-
-/// What follows `prefix` in `image`, if the prefix ends where a part of the reference does.
-pub fn below<'a>(prefix: &str, image: &'a str) -> Option<&'a str> {
+/// Returns what follows `prefix` in `image`, if the prefix ends where a component of it ends.
+pub fn strip_scope<'a>(prefix: &str, image: &'a str) -> Option<&'a str> {
     if let Some(domain) = prefix.strip_prefix('*') {
         let (name, _) = split_port(image.split('/').next()?);
-        return name.ends_with(domain).then(|| image.strip_prefix(name))?;
+        return if name.ends_with(domain) { image.strip_prefix(name) } else { None };
     }
     let rest = image.strip_prefix(prefix)?;
     let ends_a_repository = prefix.contains('/') && rest.starts_with([':', '@']);
-    (rest.is_empty() || rest.starts_with('/') || ends_a_repository).then_some(rest)
+    if rest.is_empty() || rest.starts_with('/') || ends_a_repository { Some(rest) } else { None }
 }
 
 pub fn parse_prefix(text: &str) -> Result<String> {
@@ -49,7 +40,7 @@ pub fn parse_prefix(text: &str) -> Result<String> {
     Err(usage(format!("\"{}\" is not the start of any image's name", printable(&location))))
 }
 
-/// It must start with what can only be a host, or the image would be sought on Docker Hub.
+/// A location must clearly start with a host. Otherwise we would look for the image on Docker Hub.
 pub fn parse_location(text: &str) -> Result<String> {
     let text = text.trim_end_matches('/');
     let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));

@@ -2,9 +2,9 @@
 
 pub mod conf;
 mod endpoints;
-mod location;
+pub mod location;
 pub mod sets;
 mod table;
 
 pub use self::endpoints::{MirrorFlag, Mirrors, PullEndpoint};
-pub use self::location::{copy_below, parse_location};
+pub use self::sets::MirrorSet;

@@ -1,18 +1,18 @@
-//! What holds for the images under one prefix.
+//! The settings for the images under one prefix, and the choice of the table for an image.
 
-use super::location::below;
+use super::location::strip_scope;
 use crate::oci::reference::Reference;
 
-/// A location stays as it was typed, so that an odd one fails only the pull that would use it.
+/// Locations are kept as they were typed, so that a wrong one fails only a pull that would use it.
 #[derive(Default)]
 pub struct RegistryTable {
     pub prefix: String,
     /// The prefix was typed with capitals, or with another of Docker Hub's names.
-    pub is_respelled: bool,
+    pub was_normalised: bool,
     /// Replaces the prefix, unless it is empty.
     pub location: String,
     pub insecure: bool,
-    /// What blocks it, for a message.
+    /// The setting that blocks the prefix, as a message names it.
     pub blocked_by: Option<String>,
     pub mirrors: Vec<Mirror>,
 }
@@ -39,17 +39,19 @@ impl Mirror {
     }
 }
 
-/// The table that holds for `image`, and the rest of `image` after its prefix.
+/// The table that applies to `image`, and the rest of `image` after its prefix.
 pub fn table_for<'a, 't>(
     tables: &'t [RegistryTable],
     image: &'a str,
 ) -> Option<(&'t RegistryTable, &'a str)> {
-    let table = longest(tables.iter().filter(|table| below(&table.prefix, image).is_some()))?;
-    Some((table, below(&table.prefix, image)?))
+    let table = with_longest_prefix(
+        tables.iter().filter(|table| strip_scope(&table.prefix, image).is_some()),
+    )?;
+    Some((table, strip_scope(&table.prefix, image)?))
 }
 
 /// What blocks `image`, in the table that we take for it or in the one that skopeo takes.
-pub fn block_of<'t>(tables: &'t [RegistryTable], image: &Reference) -> Option<&'t String> {
+pub fn blocked_by<'t>(tables: &'t [RegistryTable], image: &Reference) -> Option<&'t String> {
     let ours = table_for(tables, &image.to_string()).map(|(table, _)| table);
     ours.into_iter().chain(skopeos_table(tables, image)).find_map(|table| table.blocked_by.as_ref())
 }
@@ -60,20 +62,20 @@ pub fn is_insecure(tables: &[RegistryTable], image: &Reference) -> bool {
         && skopeos_table(tables, image).is_none_or(|table| table.insecure)
 }
 
-/// skopeo compares prefixes as they were typed, with a name that has no tag. To it, a host with no
-/// port also stands for that host at every port.
+/// The table that skopeo would choose. It compares the prefixes as they were typed with the name
+/// without its tag, and a host with no port matches that host at every port.
 fn skopeos_table<'t>(tables: &'t [RegistryTable], image: &Reference) -> Option<&'t RegistryTable> {
     let name = image.name();
-    longest(tables.iter().filter(|table| {
+    with_longest_prefix(tables.iter().filter(|table| {
         let lacks_the_port =
             name.strip_prefix(&table.prefix).is_some_and(|rest| rest.starts_with(':'));
-        let matches = lacks_the_port || below(&table.prefix, &name).is_some();
-        matches && (!table.is_respelled || table.blocked_by.is_some())
+        let matches = lacks_the_port || strip_scope(&table.prefix, &name).is_some();
+        matches && (!table.was_normalised || table.blocked_by.is_some())
     }))
 }
 
-/// As for skopeo, a wildcard outranks a host of the same length. Among equals it is the first.
-fn longest<'t>(
+/// As for skopeo, a wildcard wins over a host of the same length. Among equal tables the first wins.
+fn with_longest_prefix<'t>(
     tables: impl DoubleEndedIterator<Item = &'t RegistryTable>,
 ) -> Option<&'t RegistryTable> {
     tables.rev().max_by_key(|table| (table.prefix.len(), table.prefix.starts_with('*')))

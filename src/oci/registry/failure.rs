@@ -1,4 +1,4 @@
-//! Says why a request got no reply, and whether another may work. No URL gets into a message.
+//! The errors for a request that got no reply. They never quote a URL, which may hold a signature.
 
 use std::time::Duration;
 
@@ -9,29 +9,30 @@ use crate::error::ErrorKind::{Temporary, Unavailable};
 use crate::error::{Error, root_cause};
 use crate::net::Failure;
 
-pub fn of_silence(route: &str, patience: Duration) -> Error {
-    Temporary.because(format!("{route} sent nothing for {patience:.0?}"))
+pub fn stalled(route: &str, waited: Duration) -> Error {
+    Temporary.because(format!("{route} sent nothing for {waited:.0?}"))
 }
 
-pub fn of_body(error: &(dyn std::error::Error + 'static), route: &str) -> Error {
+pub fn cut_off(error: &(dyn std::error::Error + 'static), route: &str) -> Error {
     let cause = root_cause(error);
     Temporary.because(format!("the reply from {route} was cut off: {cause}"))
 }
 
-/// For an address without TLS, which the server at `named_by` gave.
-pub fn of_plain_http(what: &str, url: &Url, named_by: &Url) -> Error {
+/// The error for a `url` without TLS, which we got from the server at `named_by`.
+pub fn lacks_tls(what: &str, url: &Url, named_by: &Url) -> Error {
     let host = host_of(url);
     let repair = "have the registry give https:// addresses: check its external URL, its token \
                   realm, and X-Forwarded-Proto in any proxy before it";
-    // For the registry's own host, the flag would take TLS from every request.
-    let help = match host == host_of(named_by) {
-        true => repair.into(),
-        false => format!("pass --plain-http {host} if the network is trusted, or {repair}"),
+    // For the registry's own host, the flag would turn off TLS for every request.
+    let help = if host == host_of(named_by) {
+        repair.into()
+    } else {
+        format!("pass --plain-http {host} if the network is trusted, or {repair}")
     };
     Unavailable.because(format!("{what} {}://{host}, which has no TLS", url.scheme())).help(help)
 }
 
-pub fn of_network(failure: &Failure, host: &str, route: &str) -> Error {
+pub fn unreachable(failure: &Failure, host: &str, route: &str) -> Error {
     let message = match failure {
         Failure::NotTls => format!("{host} does not speak TLS"),
         Failure::ClientCertificate | Failure::Handshake(_) | Failure::UnusableKey => {
@@ -43,6 +44,7 @@ pub fn of_network(failure: &Failure, host: &str, route: &str) -> Error {
         }
         _ => format!("cannot connect to {route}: {failure}"),
     };
+
     let or_skip = |help| format!("{help}, or pass --insecure-skip-tls-verify {host}");
     let help = match failure {
         Failure::NoAnswer(_) => return Temporary.because(message),
@@ -67,5 +69,6 @@ pub fn of_network(failure: &Failure, host: &str, route: &str) -> Error {
         }
         other => other.help().unwrap_or_default().into(),
     };
-    if failure.is_temporary() { Temporary } else { Unavailable }.because(message).help(help)
+    let kind = if failure.is_temporary() { Temporary } else { Unavailable };
+    kind.because(message).help(help)
 }

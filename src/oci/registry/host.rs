@@ -5,7 +5,7 @@ use url::Url;
 use crate::net::endpoint_of;
 use crate::oci::reference::canonical_host;
 
-/// The hosts for which the user has lowered the bar, each as `HOST[:PORT]`.
+/// The hosts that may be reached without TLS, or without verifying it. Each is `HOST[:PORT]`.
 #[derive(Clone, Debug, Default)]
 pub struct InsecureHosts {
     pub plain_http: Vec<String>,
@@ -13,21 +13,21 @@ pub struct InsecureHosts {
 }
 
 impl InsecureHosts {
-    /// Whether a request may go there at all.
+    /// Whether a request may be sent to `url`.
     pub fn allows(&self, url: &Url) -> bool {
-        url.scheme() == "https" || url.scheme() == "http" && self.allows_http(url)
+        url.scheme() == "https" || (url.scheme() == "http" && self.allows_http(url))
     }
 
     pub fn allows_http(&self, url: &Url) -> bool {
-        lists(&self.plain_http, url)
+        is_listed(&self.plain_http, url)
     }
 
     pub fn verifies(&self, url: &Url) -> bool {
-        !lists(&self.unverified, url)
+        !is_listed(&self.unverified, url)
     }
 }
 
-fn lists(hosts: &[String], url: &Url) -> bool {
+fn is_listed(hosts: &[String], url: &Url) -> bool {
     hosts.contains(&canonical_host(&host_of(url))) || hosts.contains(&endpoint_of(url))
 }
 

@@ -1,17 +1,20 @@
-//! Pulls from registries.
+//! Pulls images from registries.
+//!
+//! `client` tries each mirror in turn. For each one, a `session` makes the requests of one pull and
+//! answers the registry's challenges, and `transport` sends single requests.
 
 mod attachments;
 mod auth;
+mod candidates;
 mod client;
 mod failure;
 mod host;
 mod options;
 mod reply;
-mod session;
+pub mod session;
 mod token;
 mod transport;
-mod trust;
+pub mod trust;
 
 pub use self::client::RegistryClient;
 pub use self::options::{PullOptions, PullSettings};
-pub use self::trust::ca_certificates;

@@ -1,14 +1,12 @@
-//! How to reach registries.
+//! The options that say how to reach registries.
 
 use std::path::PathBuf;
-
-use serde_json::Value;
 
 use super::host::InsecureHosts;
 use crate::error::{ErrorKind, Result};
 use crate::machine::refuse_content;
 use crate::names::NamespacedName;
-use crate::oci::mirrors::{MirrorFlag, Mirrors, conf, sets};
+use crate::oci::mirrors::{MirrorFlag, MirrorSet, Mirrors, conf, sets};
 use crate::oci::reference::parse_host;
 
 /// How to reach registries. Each field is spelled as the command's flag of the same purpose is.
@@ -65,6 +63,7 @@ impl PullSettings {
                 refuse_content(flag, path)?;
             }
         }
+
         let hosts = |flag: &str, texts: &[String]| {
             let refuse = |why| ErrorKind::Usage.because(format!("cannot use {flag}: {why}"));
             parse_all(texts, |text| parse_host(text).map_err(refuse))
@@ -81,7 +80,7 @@ impl PullSettings {
     }
 
     /// The mirrors of the flags, of `mirror_sets`, and of the `registries.conf`, which this reads.
-    pub fn mirrors(&self, mirror_sets: &[Value]) -> Result<Mirrors> {
+    pub fn mirrors(&self, mirror_sets: &[MirrorSet]) -> Result<Mirrors> {
         let sets = sets::tables(mirror_sets)?;
         let conf = match &self.options.registries_conf {
             Some(path) => conf::read(path)?,
@@ -91,7 +90,7 @@ impl PullSettings {
     }
 }
 
-/// An empty variable in a Job's template is no value.
+/// Skips empty texts, since a Job's template may set a variable to nothing.
 fn parse_all<T>(texts: &[String], parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     texts.iter().filter(|text| !text.is_empty()).map(|text| parse(text)).collect()
 }

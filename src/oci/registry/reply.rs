@@ -1,4 +1,4 @@
-//! A reply that is not the content: what it says, and whether another request may work.
+//! Reads a registry's error reply: what it says, and whether another request may work.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,9 +14,14 @@ use crate::error::{Error, ErrorKind};
 use crate::net::is_temporary;
 use crate::text::printable;
 
-/// An explanation is a courtesy: it gets this much room and time, and the status speaks without it.
+/// The status is enough for an error, so the explanation in the body gets only this much room and time.
 const MAX_EXPLANATION_BYTES: usize = 16 << 10;
 const EXPLANATION_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Where a JSON body may have its explanation, in order of preference.
+const MESSAGE_POINTERS: [&str; 5] =
+    ["/errors/0/message", "/errors/0/code", "/error_description", "/message", "/error"];
+const DETAIL_POINTERS: [&str; 2] = ["/errors/0/detail", "/details"];
 
 #[derive(Clone)]
 pub struct ErrorReply {
@@ -28,9 +33,8 @@ pub struct ErrorReply {
 
 impl ErrorReply {
     /// Reading the body also frees the connection for the next request.
-    pub async fn read(
-        RegistryResponse { url, status, headers, mut body }: RegistryResponse,
-    ) -> Self {
+    pub async fn read(response: RegistryResponse) -> Self {
+        let RegistryResponse { url, status, headers, mut body } = response;
         let mut bytes = Vec::new();
         let read = async {
             while bytes.len() < MAX_EXPLANATION_BYTES
@@ -40,42 +44,45 @@ impl ErrorReply {
             }
         };
         let _ = timeout(EXPLANATION_TIMEOUT, read).await;
-        let content_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+
+        let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let explanation = explanation_in(&bytes, content_type.unwrap_or("text/plain"));
         Self { host: host_of(&url), status, headers, explanation }
     }
 
-    /// Drops an explanation that repeats any of `secrets`, and each word that may be a signed URL.
-    pub fn without(self, secrets: &[String]) -> Self {
-        let is_echo =
-            |words: &String| secrets.iter().any(|it| !it.is_empty() && words.contains(it));
-        let unsigned = |words: String| {
-            let has_query = |word: &str| word.contains('?') && word.contains('=');
-            let words = words.split(' ').map(|word| if has_query(word) { "..." } else { word });
-            Vec::from_iter(words).join(" ")
-        };
-        Self { explanation: self.explanation.filter(|it| !is_echo(it)).map(unsigned), ..self }
+    /// Drops an explanation that repeats any of `secrets`, and hides each word that may be a signed URL.
+    pub fn without_secrets(self, secrets: &[String]) -> Self {
+        let Some(explanation) = &self.explanation else { return self };
+        if secrets.iter().any(|secret| !secret.is_empty() && explanation.contains(secret)) {
+            return self.without_explanation();
+        }
+        let has_query = |word: &str| word.contains('?') && word.contains('=');
+        let words: Vec<_> =
+            explanation.split(' ').map(|word| if has_query(word) { "..." } else { word }).collect();
+        Self { explanation: Some(words.join(" ")), ..self }
     }
 
-    pub fn unexplained(self) -> Self {
+    pub fn without_explanation(self) -> Self {
         Self { explanation: None, ..self }
     }
 
-    /// The status, and the server's words.
+    /// The status, and the server's explanation.
     pub fn summary(&self) -> String {
-        let words = self.explanation.as_ref().map(|it| format!(" ({:.300})", printable(it)));
-        format!("{}{}", self.status, words.unwrap_or_default())
+        match &self.explanation {
+            Some(explanation) => format!("{} ({:.300})", self.status, printable(explanation)),
+            None => self.status.to_string(),
+        }
     }
 
     pub fn error(&self) -> Error {
-        let message = format!("{} answered {}", self.host, self.summary());
+        let mut message = format!("{} answered {}", self.host, self.summary());
         if is_temporary(self.status) {
             let pause = retry_after(&self.headers);
-            let whole =
-                pause.map(|it| humantime::format_duration(Duration::from_secs(it.as_secs())));
-            let asks =
-                whole.map(|it| format!(", and asks for a pause of {it}")).unwrap_or_default();
-            return ErrorKind::Temporary.because(message + &asks).retry_after(pause);
+            if let Some(pause) = pause {
+                let seconds = humantime::format_duration(Duration::from_secs(pause.as_secs()));
+                message += &format!(", and asks for a pause of {seconds}");
+            }
+            return ErrorKind::Temporary.because(message).retry_after(pause);
         }
         ErrorKind::Unavailable.because(message).help(match self.status.as_u16() {
             401 | 403 => {
@@ -88,26 +95,37 @@ impl ErrorReply {
     }
 }
 
-/// Registries add codes of their own to the specification's envelope. Token services and gateways
-/// use other fields, or plain text.
+/// An error's body has no fixed type. Registries vary the specification's envelope, and token
+/// services and gateways use other fields, or plain text.
 fn explanation_in(body: &[u8], content_type: &str) -> Option<String> {
     let Ok(json) = serde_json::from_slice::<Value>(body) else {
         let text = str::from_utf8(body).ok()?.trim();
-        let is_plain = content_type.starts_with("text/plain") && !text.starts_with(['<', '{']);
-        return text.lines().next().filter(|_| is_plain).map(Into::into);
+        if !content_type.starts_with("text/plain") || text.starts_with(['<', '{']) {
+            return None;
+        }
+        return text.lines().next().map(Into::into);
     };
-    let text_at = |path: &&str| json.pointer(path)?.as_str().filter(|it| !it.is_empty());
-    let main = ["/errors/0/message", "/errors/0/code", "/error_description", "/message", "/error"];
-    let main = main.iter().find_map(text_at);
-    let detail = ["/errors/0/detail", "/details"].iter().find_map(text_at);
-    let both = Vec::from_iter(main.into_iter().chain(detail.filter(|it| Some(*it) != main)));
-    (!both.is_empty()).then(|| both.join(": "))
+
+    let message = first_text(&json, &MESSAGE_POINTERS);
+    let detail = first_text(&json, &DETAIL_POINTERS);
+    match (message, detail) {
+        (Some(message), Some(detail)) if message != detail => Some(format!("{message}: {detail}")),
+        _ => message.or(detail).map(Into::into),
+    }
 }
 
+fn first_text<'a>(json: &'a Value, pointers: &[&str]) -> Option<&'a str> {
+    let mut texts = pointers.iter().filter_map(|pointer| json.pointer(pointer)?.as_str());
+    texts.find(|text| !text.is_empty())
+}
+
+/// The header is a number of seconds, or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    text.parse().ok().map(Duration::from_secs).or_else(until)
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
 }
 
 #[cfg(test)]

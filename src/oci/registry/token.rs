@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderMap, HeaderValue};
-use http_auth::ChallengeParser;
-use serde_json::Value;
+use http_auth::{ChallengeParser, ChallengeRef};
+use serde::Deserialize;
 use url::Url;
 
 use super::failure;
 use super::host::{InsecureHosts, host_of};
 use super::reply::ErrorReply;
-use super::transport::{RegistryRequest, RegistryTransport};
+use super::transport::{RegistryRequest, RegistryResponse, RegistryTransport};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::Json;
 use crate::net::{authorization, is_temporary};
 use crate::oci::credentials::Credential;
 
@@ -24,41 +23,51 @@ pub enum Challenge {
 }
 
 impl Challenge {
-    /// Prefers a token, which shows the password to one service once.
+    /// The best challenge in `headers`. We prefer a token, for which the password is sent only once.
     pub fn among(headers: &HeaderMap) -> Option<Self> {
-        let values = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
         let mut found = None;
-        for value in values {
+        for value in headers.get_all(WWW_AUTHENTICATE) {
+            let Ok(value) = value.to_str() else { continue };
             for offer in ChallengeParser::new(value).map_while(Result::ok) {
-                let parameter = |name: &str| {
-                    let pair = offer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-                    pair.map(|(_, value)| value.to_unescaped())
-                };
+                if let Some(bearer) = Self::bearer(&offer) {
+                    return Some(bearer);
+                }
                 if offer.scheme.eq_ignore_ascii_case("basic") {
                     found = Some(Self::Basic);
-                } else if offer.scheme.eq_ignore_ascii_case("bearer")
-                    && let Some(realm) = parameter("realm").and_then(|realm| realm.parse().ok())
-                {
-                    let scopes = parameter("scope").unwrap_or_default();
-                    let scopes = scopes.split_whitespace().map(Into::into).collect();
-                    return Some(Self::Bearer { realm, service: parameter("service"), scopes });
                 }
             }
         }
         found
     }
 
-    /// Takes the place of `earlier`, whose scopes are still needed, and tells whether it adds any.
+    fn bearer(offer: &ChallengeRef<'_>) -> Option<Self> {
+        if !offer.scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
+        let parameter = |name: &str| {
+            let (_, value) = offer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+            Some(value.to_unescaped())
+        };
+        let scopes = parameter("scope").unwrap_or_default();
+        Some(Self::Bearer {
+            realm: parameter("realm")?.parse().ok()?,
+            service: parameter("service"),
+            scopes: scopes.split_whitespace().map(Into::into).collect(),
+        })
+    }
+
+    /// Replaces `earlier`, but keeps its scopes, which are still needed. Returns whether this
+    /// challenge adds a scope.
     pub fn merge_into(mut self, earlier: &mut Option<Self>) -> bool {
-        let mut widens = false;
+        let mut adds_scope = false;
         if let (Self::Bearer { scopes, .. }, Some(Self::Bearer { scopes: known, .. })) =
             (&mut self, earlier.take())
         {
-            widens = !scopes.is_subset(&known);
+            adds_scope = !scopes.is_subset(&known);
             scopes.extend(known);
         }
         *earlier = Some(self);
-        widens
+        adds_scope
     }
 }
 
@@ -68,50 +77,119 @@ pub enum Answer {
     Rejected(String),
 }
 
+impl Answer {
+    fn of(header: Result<HeaderValue, &str>) -> Self {
+        match header {
+            Ok(header) => Self::Header(header),
+            Err(why) => Self::Rejected(why.into()),
+        }
+    }
+}
+
 pub struct TokenClient<'a> {
     pub transport: &'a RegistryTransport,
     pub insecure_hosts: &'a InsecureHosts,
     /// The server whose challenge this answers.
     pub registry: &'a Url,
-    /// Asked for beside the challenge's scopes, which some registries leave out or get wrong.
+    /// We always ask for this repository, since some registries' challenges leave it out or get it wrong.
     pub repository: &'a str,
 }
 
+/// Docker's specification has `token`, and OAuth 2 has `access_token`.
+#[derive(Default, Deserialize)]
+struct TokenReply {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+impl TokenReply {
+    fn into_token(self) -> Option<String> {
+        let is_filled = |token: &String| !token.is_empty();
+        self.token.filter(is_filled).or(self.access_token.filter(is_filled))
+    }
+}
+
 impl TokenClient<'_> {
-    pub async fn answer(&self, challenge: &Challenge, with: Option<&Credential>) -> Result<Answer> {
-        match (challenge, with) {
-            (_, Some(Credential::RegistryToken(token))) => Ok(bearer(token)),
-            (Challenge::Basic, Some(Credential::Password(user, word))) => Ok(basic(user, word)),
-            (Challenge::Basic, _) => Ok(Answer::Rejected("the registry wants a password".into())),
-            (Challenge::Bearer { realm, .. }, _) if !self.insecure_hosts.allows(realm) => {
-                Err(failure::of_plain_http("its token service is at", realm, self.registry))
-            }
-            (Challenge::Bearer { realm, service, scopes }, _) => {
-                let own = format!("repository:{}:pull", self.repository);
-                let others = scopes.iter().filter(|scope| **scope != own);
-                let scopes = Vec::from_iter([&own].into_iter().chain(others).map(String::as_str));
-                let token = self.token(realm, service.as_deref(), &scopes, with).await;
-                token.map_err(|error| error.context("cannot get a token"))
-            }
+    pub async fn answer(
+        &self,
+        challenge: &Challenge,
+        credential: Option<&Credential>,
+    ) -> Result<Answer> {
+        if let Some(Credential::RegistryToken(token)) = credential {
+            return Ok(Answer::of(authorization::bearer(token)));
         }
+        let Challenge::Bearer { realm, service, scopes } = challenge else {
+            return Ok(match credential {
+                Some(Credential::Password { user, password }) => {
+                    Answer::of(authorization::basic(user, password))
+                }
+                _ => Answer::Rejected("the registry wants a password".into()),
+            });
+        };
+        if !self.insecure_hosts.allows(realm) {
+            return Err(failure::lacks_tls("its token service is at", realm, self.registry));
+        }
+
+        let own_scope = format!("repository:{}:pull", self.repository);
+        let mut all_scopes = vec![own_scope.as_str()];
+        all_scopes.extend(scopes.iter().map(String::as_str).filter(|scope| *scope != own_scope));
+        let answer = self.get_token(realm, service.as_deref(), &all_scopes, credential).await;
+        answer.map_err(|error| error.context("cannot get a token"))
     }
 
-    async fn token(
+    async fn get_token(
         &self,
         realm: &Url,
         service: Option<&str>,
         scopes: &[&str],
         credential: Option<&Credential>,
     ) -> Result<Answer> {
-        let mut fields: Vec<_> = service.map(|service| ("service", service)).into_iter().collect();
-        let (url, insecure_hosts, accept) =
-            (realm.clone(), self.insecure_hosts, "application/json");
-        let mut request =
-            RegistryRequest { url, insecure_hosts, accept, authorization: None, form: None };
+        let response = self.ask_token_service(realm, service, scopes, credential).await?;
+        if !response.status.is_success() {
+            let secrets = credential.map(Credential::encodings).unwrap_or_default();
+            let refusal = ErrorReply::read(response).await.without_secrets(&secrets);
+            if is_temporary(refusal.status) {
+                return Err(refusal.error());
+            }
+            let why = format!("the token service answered {}", refusal.summary());
+            return Ok(Answer::Rejected(why));
+        }
+
+        // The parser's error is dropped, since it could quote the token.
+        let body = response.body.document().await?;
+        let reply: TokenReply = serde_json::from_slice(&body).unwrap_or_default();
+        match reply.into_token() {
+            Some(token) => Ok(Answer::of(authorization::bearer(&token))),
+            None => Err(ErrorKind::Unavailable
+                .because(format!("the reply of {} holds none", host_of(realm)))
+                .help("check the token service that the registry names, and any proxy before it")),
+        }
+    }
+
+    /// An identity token is sent in a form, as OAuth 2 says. Any other request is a GET.
+    async fn ask_token_service(
+        &self,
+        realm: &Url,
+        service: Option<&str>,
+        scopes: &[&str],
+        credential: Option<&Credential>,
+    ) -> Result<RegistryResponse> {
+        let mut request = RegistryRequest {
+            url: realm.clone(),
+            insecure_hosts: self.insecure_hosts,
+            accept: "application/json",
+            authorization: None,
+            form: None,
+        };
+        let mut fields = Vec::new();
+        if let Some(service) = service {
+            fields.push(("service", service));
+        }
+
         let scope_list = scopes.join(" ");
         if let Some(Credential::IdentityToken(token)) = credential {
             fields.extend([
-                ("scope", &*scope_list),
+                ("scope", scope_list.as_str()),
                 ("grant_type", "refresh_token"),
                 ("refresh_token", token),
                 ("client_id", env!("CARGO_PKG_NAME")),
@@ -121,42 +199,11 @@ impl TokenClient<'_> {
             fields.extend(scopes.iter().map(|scope| ("scope", *scope)));
             request.url.query_pairs_mut().extend_pairs(&fields);
         }
-        if let Some(Credential::Password(user, password)) = credential {
+        if let Some(Credential::Password { user, password }) = credential {
             request.authorization = authorization::basic(user, password).ok();
         }
-        let response = self.transport.send(request).await?;
-        if !response.status.is_success() {
-            let spellings = credential.map(Credential::spellings).unwrap_or_default();
-            let refusal = ErrorReply::read(response).await.without(&spellings);
-            if is_temporary(refusal.status) {
-                return Err(refusal.error());
-            }
-            return Ok(Answer::Rejected(format!(
-                "the token service answered {}",
-                refusal.summary()
-            )));
-        }
-        let reply = response.body.document().await?;
-        let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-        let field = |name| Some(reply.text(name)).filter(|it| !it.is_empty());
-        field("token").or(field("access_token")).map(bearer).ok_or_else(|| {
-            ErrorKind::Unavailable
-                .because(format!("the reply of {} holds none", host_of(realm)))
-                .help("check the token service that the registry names, and any proxy before it")
-        })
+        self.transport.send(request).await
     }
-}
-
-fn basic(user: &str, password: &str) -> Answer {
-    answer(authorization::basic(user, password))
-}
-
-fn bearer(token: &str) -> Answer {
-    answer(authorization::bearer(token))
-}
-
-fn answer(header: Result<HeaderValue, &str>) -> Answer {
-    header.map_or_else(|why| Answer::Rejected(why.into()), Answer::Header)
 }
 
 #[cfg(test)]

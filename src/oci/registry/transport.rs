@@ -1,7 +1,6 @@
-//! Single requests.
+//! Sends single requests to registries, and follows their redirects.
 //!
-//! Each hop of a redirect gets its own host's trust, and only the first hop's origin gets the
-//! credential.
+//! Each hop uses the certificates for its own host. Only the first hop's origin gets the credential.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -25,19 +24,19 @@ use crate::oci::blob::BlobStream;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
-/// As many as Go's client follows.
+/// Go's client follows as many.
 const MAX_REDIRECTS: usize = 10;
-/// One silent host may use up this share of `--timeout`, which leaves time to try again or elsewhere.
-const SILENCE_SHARE: u32 = 4;
+/// A silent host gets `--timeout` divided by this, which leaves time to try again or elsewhere.
+const STALL_TIMEOUT_DIVISOR: u32 = 4;
 /// Below this, a host that is only far away would count as silent.
-const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+const MIN_STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RegistryRequest<'a> {
     pub url: Url,
     pub insecure_hosts: &'a InsecureHosts,
     pub accept: &'a str,
     pub authorization: Option<HeaderValue>,
-    /// Makes it a POST.
+    /// A request with a form is a POST.
     pub form: Option<&'a [(&'a str, &'a str)]>,
 }
 
@@ -52,7 +51,7 @@ pub struct RegistryResponse {
 pub struct RegistryTransport {
     trust: Trust,
     /// How long a host may send nothing.
-    pub patience: Duration,
+    pub stall_timeout: Duration,
     proxies: Proxies,
     /// By origin, and by whether its certificate is verified.
     clients: Mutex<BTreeMap<(String, bool), HttpClient>>,
@@ -60,16 +59,17 @@ pub struct RegistryTransport {
 
 impl RegistryTransport {
     pub fn new(trust: Trust, deadline: Deadline) -> Self {
-        let patience = (deadline.budget / SILENCE_SHARE).clamp(LEAST_PATIENCE, STALL_TIMEOUT);
-        Self { trust, patience, proxies: Proxies::from_env(), clients: Mutex::default() }
+        let stall_timeout =
+            (deadline.budget / STALL_TIMEOUT_DIVISOR).clamp(MIN_STALL_TIMEOUT, STALL_TIMEOUT);
+        Self { trust, stall_timeout, proxies: Proxies::from_env(), clients: Mutex::default() }
     }
 
-    /// Gives the reply at the end of any redirects, whatever its status.
+    /// Returns the reply at the end of any redirects, whatever its status.
     pub async fn send(&self, request: RegistryRequest<'_>) -> Result<RegistryResponse> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.hop(&request, &url).await?;
-            let location = response.headers.get(LOCATION).and_then(|it| it.to_str().ok());
+            let response = self.send_one_hop(&request, &url).await?;
+            let location = response.headers.get(LOCATION).and_then(|value| value.to_str().ok());
             match location.and_then(|location| url.join(location).ok()) {
                 Some(next) if REDIRECTS.contains(&response.status.as_u16()) => url = next,
                 _ => return Ok(response),
@@ -81,27 +81,37 @@ impl RegistryTransport {
             .help("check the registry's external URL, and any proxy in front of it"))
     }
 
-    async fn hop(&self, first: &RegistryRequest<'_>, url: &Url) -> Result<RegistryResponse> {
+    async fn send_one_hop(
+        &self,
+        first: &RegistryRequest<'_>,
+        url: &Url,
+    ) -> Result<RegistryResponse> {
         let host = host_of(url);
         if !first.insecure_hosts.allows(url) {
-            return Err(failure::of_plain_http("the registry sent us to", url, &first.url));
+            return Err(failure::lacks_tls("the registry sent us to", url, &first.url));
         }
         let client = self.client(url, first.insecure_hosts.verifies(url)).await?;
-        let request = first.to(url).map_err(|error| {
+        let request = first.to_http(url).map_err(|error| {
             ErrorKind::Unavailable.because(format!("cannot ask {host} for that address: {error}"))
         })?;
-        let (method, started, route) = (request.method().clone(), Instant::now(), self.route(url));
-        let result = match timeout(self.patience, client.send(request)).await {
-            Ok(sent) => sent.map_err(|failure| failure::of_network(&failure, &host, &route)),
-            Err(_) => Err(failure::of_silence(&route, self.patience)),
+
+        let method = request.method().clone();
+        let route = self.route(url);
+        let started = Instant::now();
+        let result = match timeout(self.stall_timeout, client.send(request)).await {
+            Ok(sent) => sent.map_err(|failure| failure::unreachable(&failure, &host, &route)),
+            Err(_) => Err(failure::stalled(&route, self.stall_timeout)),
         };
-        // Past a redirect even the path may be a signature.
+
+        // After a redirect, even the path may hold a signature.
         let path = if *url == first.url { url.path() } else { "/..." };
-        let outcome = result.as_ref().map_or("failed".into(), |it| it.status().to_string());
-        let (scheme, took) = (url.scheme(), started.elapsed().as_millis());
-        tracing::debug!("{method} {scheme}://{host}{path}: {outcome} in {took}ms");
+        let outcome =
+            result.as_ref().map_or("failed".into(), |response| response.status().to_string());
+        let millis = started.elapsed().as_millis();
+        tracing::debug!("{method} {}://{host}{path}: {outcome} in {millis}ms", url.scheme());
+
         let (head, body) = result?.into_parts();
-        let body = self.unless_stalled(body, route);
+        let body = self.with_stall_timeout(body, route);
         Ok(RegistryResponse { url: url.clone(), status: head.status, headers: head.headers, body })
     }
 
@@ -111,11 +121,15 @@ impl RegistryTransport {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let tls =
-            if url.scheme() == "https" { self.trust.of(url)? } else { TlsSettings::default() };
+
+        let tls = if url.scheme() == "https" {
+            self.trust.settings_for(url)?
+        } else {
+            TlsSettings::default()
+        };
         let tls = TlsSettings { skips_verification: !verifies, ..tls };
-        // Shorter than the patience, so that a failure to connect is named as that.
-        let connect_timeout = CONNECT_TIMEOUT.min(self.patience.mul_f32(0.9));
+        // This expires before the stall timeout, so that the error says that we could not connect.
+        let connect_timeout = CONNECT_TIMEOUT.min(self.stall_timeout.mul_f32(0.9));
         let client = HttpClient::new(url, self.proxies.for_url(url)?, tls, connect_timeout)?;
         clients.insert(key, client.clone());
         Ok(client)
@@ -126,15 +140,16 @@ impl RegistryTransport {
         net::route(endpoint_of(url), self.proxies.for_url(url).unwrap_or_default().as_ref())
     }
 
-    fn unless_stalled(&self, body: Incoming, route: String) -> BlobStream {
-        let (length, patience) = (body.size_hint().exact(), self.patience);
+    fn with_stall_timeout(&self, body: Incoming, route: String) -> BlobStream {
+        let length = body.size_hint().exact();
+        let stall_timeout = self.stall_timeout;
         let start = (route, body.into_data_stream());
         let chunks = stream::try_unfold(start, move |(route, mut chunks)| async move {
-            match timeout(patience, chunks.next()).await {
+            match timeout(stall_timeout, chunks.next()).await {
                 Ok(None) => Ok(None),
                 Ok(Some(Ok(chunk))) => Ok(Some((chunk, (route, chunks)))),
-                Ok(Some(Err(error))) => Err(failure::of_body(&error, &route)),
-                Err(_) => Err(failure::of_silence(&route, patience)),
+                Ok(Some(Err(error))) => Err(failure::cut_off(&error, &route)),
+                Err(_) => Err(failure::stalled(&route, stall_timeout)),
             }
         });
         BlobStream { length, chunks: chunks.boxed() }
@@ -142,13 +157,16 @@ impl RegistryTransport {
 }
 
 impl RegistryRequest<'_> {
-    fn to(&self, url: &Url) -> http::Result<http::Request<Bytes>> {
+    /// The request for one hop.
+    fn to_http(&self, url: &Url) -> http::Result<http::Request<Bytes>> {
         let mut request = http::Request::get(url.as_str()).header(ACCEPT, self.accept);
-        let is_first_origin = url.origin() == self.url.origin();
-        if let Some(authorization) = self.authorization.as_ref().filter(|_| is_first_origin) {
+        if url.origin() != self.url.origin() {
+            return request.body(Bytes::new());
+        }
+        if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
-        match self.form.filter(|_| is_first_origin) {
+        match self.form {
             Some(fields) => net::post_form(request, fields),
             None => request.body(Bytes::new()),
         }

@@ -14,60 +14,74 @@ const SYSTEM_CERTS_D: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs
 const HOME_CERTS_D: [&str; 3] =
     [".config/containers/certs.d", ".config/docker/certs.d", ".docker/certs.d"];
 
-const PAIRS: &str =
+const CERTS_D_HELP: &str =
     "in certs.d, NAME.cert and NAME.key are a client certificate, and NAME.crt is a CA";
 
-/// What `--ca-file` gave, and where each host's own folder may lie.
 pub struct Trust {
-    roots: Vec<Certificate>,
+    /// The certificates of `--ca-file`, which are trusted for every host.
+    pub roots: Vec<Certificate>,
+    /// The folders that may have a subfolder for each host.
     certs_d: Vec<PathBuf>,
 }
 
 impl Trust {
     pub fn load(ca_files: &[PathBuf]) -> Result<Self> {
-        // These replace the system's roots, so content in one would show only as an unknown CA.
+        // These variables replace the system's roots. If one held a certificate instead of a path,
+        // the only symptom would be an unknown CA, so we check them here.
         for name in ["SSL_CERT_FILE", "SSL_CERT_DIR"] {
             path_variable(name)?;
         }
-        let (mut roots, mut certs_d) = (Vec::new(), Vec::new());
+
+        let mut trust = Self { roots: Vec::new(), certs_d: Vec::new() };
         for path in ca_files {
-            if !path.is_dir() {
-                roots.extend(certificates(path)?);
-                continue;
+            if path.is_dir() {
+                trust.roots.extend(certificates_in_folder(path)?);
+                trust.certs_d.push(path.clone());
+            } else {
+                trust.roots.extend(certificates(path)?);
             }
-            // A mounted Secret or ConfigMap names its files freely, and may hold keys too.
-            let entries = entries_in(path);
-            let found: Vec<_> = entries.iter().flat_map(|it| certificates(it)).flatten().collect();
-            if found.is_empty() && !entries.iter().any(|entry| entry.is_dir()) {
-                return Err(unusable(path, "it holds no PEM certificate"));
-            }
-            roots.extend(found);
-            certs_d.push(path.clone());
         }
-        certs_d.extend(home_dir().iter().flat_map(|it| HOME_CERTS_D.map(|d| it.join(d))));
-        certs_d.extend(SYSTEM_CERTS_D.map(PathBuf::from));
-        Ok(Self { roots, certs_d })
+        if let Some(home) = home_dir() {
+            trust.certs_d.extend(HOME_CERTS_D.map(|folder| home.join(folder)));
+        }
+        trust.certs_d.extend(SYSTEM_CERTS_D.map(PathBuf::from));
+        Ok(trust)
     }
 
-    /// In a host's folder, `*.crt` are CAs, and `NAME.cert` with `NAME.key` is our identity.
-    pub fn of(&self, server: &Url) -> Result<TlsSettings> {
-        let mut tls = TlsSettings { roots: self.roots.clone(), ..TlsSettings::default() };
-        // Port 443 may be in the folder's name or not.
+    /// The files in the server's own folders.
+    fn files_for(&self, server: &Url) -> Vec<PathBuf> {
+        // A folder's name may have the port 443 or leave it out.
         let mut names = vec![canonical_host(&host_of(server)), endpoint_of(server)];
         names.dedup();
-        let folders = self.certs_d.iter().flat_map(|it| names.iter().map(|name| it.join(name)));
-        for path in folders.flat_map(|folder| entries_in(&folder)) {
+
+        let mut files = Vec::new();
+        for folder in &self.certs_d {
+            for name in &names {
+                files.extend(entries_in(&folder.join(name)));
+            }
+        }
+        files
+    }
+
+    /// In a host's folder, `*.crt` are CAs, and `NAME.cert` with `NAME.key` is a client certificate.
+    pub fn settings_for(&self, server: &Url) -> Result<TlsSettings> {
+        let mut tls = TlsSettings { roots: self.roots.clone(), ..TlsSettings::default() };
+        for path in self.files_for(server) {
             match path.extension().and_then(|extension| extension.to_str()) {
-                // A leftover must not stop a pull that the other certificates allow.
+                // A broken file must not stop a pull that the other certificates allow.
                 Some("crt") => match certificates(&path) {
                     Ok(roots) => tls.roots.extend(roots),
                     Err(error) => tracing::warn!("{}; it is skipped", error.message),
                 },
                 Some("cert") if tls.client_certificate.is_none() => {
-                    tls.client_certificate = Some(identity(&path)?)
+                    let certificate =
+                        client_certificate(&path).map_err(|error| error.help(CERTS_D_HELP))?;
+                    tls.client_certificate = Some(certificate);
                 }
                 Some("key") if !path.with_extension("cert").exists() => {
-                    return Err(unusable(&path, "its client certificate is missing").help(PAIRS));
+                    return Err(
+                        unusable(&path, "its client certificate is missing").help(CERTS_D_HELP)
+                    );
                 }
                 _ => {}
             }
@@ -76,17 +90,24 @@ impl Trust {
     }
 }
 
-/// The certificates in the files and folders of `--ca-file`.
-pub fn ca_certificates(ca_files: &[PathBuf]) -> Result<Vec<Certificate>> {
-    Trust::load(ca_files).map(|trust| trust.roots)
+/// A mounted Secret or ConfigMap names its files freely, and may hold keys too. So we take the
+/// certificates from whichever files have any.
+fn certificates_in_folder(folder: &Path) -> Result<Vec<Certificate>> {
+    let entries = entries_in(folder);
+    let mut found = Vec::new();
+    for path in &entries {
+        found.extend(certificates(path).unwrap_or_default());
+    }
+    if found.is_empty() && !entries.iter().any(|entry| entry.is_dir()) {
+        return Err(unusable(folder, "it holds no PEM certificate"));
+    }
+    Ok(found)
 }
 
-fn identity(path: &Path) -> Result<ClientCertificate> {
-    let load = || {
-        let (certificate, key) = (read(path)?, read(&path.with_extension("key"))?);
-        ClientCertificate::from_pem(&certificate, &key).map_err(|why| unusable(path, why))
-    };
-    load().map_err(|error| error.help(PAIRS))
+fn client_certificate(path: &Path) -> Result<ClientCertificate> {
+    let certificate = read(path)?;
+    let key = read(&path.with_extension("key"))?;
+    ClientCertificate::from_pem(&certificate, &key).map_err(|why| unusable(path, why))
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>> {
@@ -121,7 +142,7 @@ mod tests {
             std::fs::create_dir(&own).unwrap();
             std::fs::copy("tests/cli/pull/root.pem", own.join("ca.crt")).unwrap();
             let trust = Trust { roots: Vec::new(), certs_d: vec![certs_d.path().into()] };
-            let roots = trust.of(&server.parse().unwrap()).unwrap().roots;
+            let roots = trust.settings_for(&server.parse().unwrap()).unwrap().roots;
             assert_eq!(roots.len(), usize::from(applies), "{folder} {server}");
         }
     }

@@ -1,10 +1,10 @@
-//! Keeps an image's config and layers from their reader until the image is verified.
+//! Holds back an image's config and layers until the image is verified.
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, try_join};
 use tokio::sync::Notify;
 
-use super::demand::{SignatureRequirement, Verification};
+use super::requirement::{SignatureRequirement, Verification};
 use super::search::{Attachments, verify};
 use crate::error::{ErrorKind, Result};
 use crate::oci::blob::BlobStream;
@@ -13,43 +13,52 @@ use crate::oci::image::{BlobKind, BlobStore, Image, ImageReader};
 use crate::oci::manifest::{Descriptor, Manifest};
 use crate::retry::Deadline;
 
-/// `top` is the manifest that has this digest. With no demands, nothing is looked for.
+/// Gives the image to `reader`, and verifies it if there are any requirements. `manifest` is the
+/// document with this `digest`, and may be an index.
 pub async fn read_verified<R: ImageReader>(
     store: &dyn Attachments,
-    (digest, top): (Digest, &[u8]),
-    demands: &[SignatureRequirement],
+    digest: &Digest,
+    manifest: &[u8],
+    requirements: &[SignatureRequirement],
     reader: &R,
 ) -> Result<(R::Output, Option<Verification>)> {
-    let digest = &digest;
     let read = async |store: &dyn BlobStore| {
-        reader.read(Image::open(store, Some(digest.clone()), Manifest::parse(top)?).await?).await
+        let image = Image::open(store, Some(digest.clone()), Manifest::parse(manifest)?).await?;
+        reader.read(image).await
     };
-    if demands.is_empty() {
+    if requirements.is_empty() {
         return Ok((read(store).await?, None));
     }
-    // The layers are asked for together with the signature's last piece, which saves a round trip.
-    let is_promising = Notify::new();
-    let at_last_step = || is_promising.notify_one();
-    let attempt = || verify(store, digest, demands, &at_last_step);
+
+    // The layers are requested together with the first signature, which saves a round trip.
+    let signature_found = Notify::new();
+    let on_signature_found = || signature_found.notify_one();
+    let attempt = || verify(store, digest, requirements, &on_signature_found);
     let verdict = <dyn BlobStore>::with_retries(store, attempt).boxed().shared();
     let gate = Gate { store, verdict: verdict.clone() };
     let output = async {
-        is_promising.notified().await;
-        // A fault in an image that is not trusted is of no interest, so the verdict comes first.
+        signature_found.notified().await;
+        // The `Ok` keeps a fault in the image from ending the join. If the image is not trusted,
+        // that is the error to report.
         Ok(read(&gate).await)
     };
-    let (verification, output) = try_join(verdict, output).await.map_err(|mut error| {
-        if error.kind == ErrorKind::Unavailable
-            && let Ok(Manifest::Index(_)) = Manifest::parse(top)
-        {
-            error.message +=
-                "\n  it is an index, and a signature of one of its images does not count";
+
+    match try_join(verdict, output).await {
+        Ok((verification, output)) => Ok((output?, Some(verification))),
+        Err(mut error) => {
+            if error.kind == ErrorKind::Unavailable
+                && let Ok(Manifest::Index(_)) = Manifest::parse(manifest)
+            {
+                error.message +=
+                    "\n  it is an index, and a signature of one of its images does not count";
+            }
+            Err(error)
         }
-        error
-    })?;
-    Ok((output?, Some(verification)))
+    }
 }
 
+/// A store that starts each download at once, but hands over a config or a layer only after the
+/// image is verified.
 struct Gate<'a> {
     store: &'a dyn BlobStore,
     verdict: Shared<BoxFuture<'a, Result<Verification>>>,
@@ -58,12 +67,12 @@ struct Gate<'a> {
 impl BlobStore for Gate<'_> {
     fn open<'a>(
         &'a self,
-        role: BlobKind,
+        kind: BlobKind,
         content: &'a Descriptor,
     ) -> BoxFuture<'a, Result<BlobStream>> {
         Box::pin(async move {
-            let body = self.store.open(role, content).await;
-            if role != BlobKind::Manifest {
+            let body = self.store.open(kind, content).await;
+            if kind != BlobKind::Manifest {
                 self.verdict.clone().await?;
             }
             body
@@ -82,9 +91,9 @@ mod tests {
 
     use super::*;
 
-    struct Instant;
+    struct EmptyStore;
 
-    impl BlobStore for Instant {
+    impl BlobStore for EmptyStore {
         fn open<'a>(&'a self, _: BlobKind, _: &'a Descriptor) -> BoxFuture<'a, Result<BlobStream>> {
             ready(Ok(BlobStream { length: None, chunks: stream::empty().boxed() })).boxed()
         }
@@ -93,9 +102,9 @@ mod tests {
     /// For a manifest, a config and a layer: whether it opens, or `None` if it waits.
     fn opens(verdict: BoxFuture<'static, Result<Verification>>) -> [Option<bool>; 3] {
         let content = Descriptor::new(Digest::of(b"").as_str(), 0).unwrap();
-        let gate = Gate { store: &Instant, verdict: verdict.shared() };
+        let gate = Gate { store: &EmptyStore, verdict: verdict.shared() };
         [BlobKind::Manifest, BlobKind::Config, BlobKind::Layer]
-            .map(|role| gate.open(role, &content).now_or_never().map(|it| it.is_ok()))
+            .map(|kind| gate.open(kind, &content).now_or_never().map(|opened| opened.is_ok()))
     }
 
     #[test]

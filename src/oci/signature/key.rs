@@ -1,4 +1,4 @@
-//! Public keys, and the checks that ring makes with them.
+//! Reads public keys, and verifies signatures with them by means of ring.
 
 use std::path::{Path, PathBuf};
 
@@ -11,131 +11,150 @@ use rustls::pki_types::pem::PemObject;
 
 use crate::error::{ErrorKind, Result};
 use crate::machine::{read_text, refuse_content, shown};
-use crate::net::pem;
 use crate::oci::digest::Digest;
 
+// The object identifiers of algorithms and curves.
 const ECDSA: &str = "1.2.840.10045.2.1";
 const P256: &str = "1.2.840.10045.3.1.7";
 const P384: &str = "1.3.132.0.34";
 const RSA: &str = "1.2.840.113549.1.1.1";
 const ED25519: &str = "1.3.101.112";
+
 /// Any other kind of key is longer.
 const ED25519_BYTES: usize = 32;
 /// 2048 to 4096 bits.
 const RSA_MODULUS_BYTES: std::ops::RangeInclusive<usize> = 256..=512;
+/// The first byte of a curve's point that is not compressed. ring takes no other form.
+const UNCOMPRESSED_POINT: u8 = 4;
+const DAMAGED: &str = "the key in it is damaged";
 
 type Algorithms = Vec<&'static dyn VerificationAlgorithm>;
 
 #[derive(Clone, Debug)]
 pub struct PublicKey {
-    /// Of its DER form, as `openssl pkey -pubin -outform DER | sha256sum` gives it.
-    pub fingerprint: Digest,
-    der: Vec<u8>,
-    /// The part that ring takes.
+    /// The whole SubjectPublicKeyInfo.
+    pub der: Vec<u8>,
+    /// The key itself, which is the part that ring takes.
     bits: Vec<u8>,
     algorithms: Algorithms,
 }
 
 impl PublicKey {
-    /// Each file has at least one.
+    /// Fails if a file has no key.
     pub fn all_in_files(paths: &[PathBuf]) -> Result<Vec<Self>> {
-        Ok(paths.iter().map(|it| Self::all_in_file(it)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    fn all_in_file(path: &Path) -> Result<Vec<Self>> {
-        Self::read(path, Self::all_in)
+        let mut keys = Vec::new();
+        for path in paths {
+            keys.extend(read_key_file(path, Self::all_in)?);
+        }
+        Ok(keys)
     }
 
     pub fn first_in_file(path: &Path) -> Result<Self> {
-        Self::read(path, Self::first_in)
+        read_key_file(path, Self::first_in)
     }
 
-    fn read<T>(path: &Path, parse: fn(&str) -> Result<T, &'static str>) -> Result<T> {
-        refuse_content("the key that was given", path)?;
-        let keys = if path.to_string_lossy().contains("://") {
-            Err("a key in a KMS, a Secret or at a URL must be saved to a file first".into())
-        } else {
-            read_text(path).and_then(|text| Ok(parse(&text)?))
-        };
-        keys.map_err(|why| {
-            ErrorKind::Usage
-                .because(format!("cannot use the key {:.200}: {why}", shown(path)))
-                .help("give a PEM file such as cosign.pub, which `cosign public-key --key KEY` prints")
-        })
-    }
-
-    /// For a policy. skopeo reads only the first PEM block of each of its files and values.
+    /// For a policy's keys, of whose files and values skopeo reads only the first PEM block.
     pub fn first_in(text: &str) -> Result<Self, &'static str> {
-        let starts_a_block = |line: &&str| line.trim_start().starts_with("-----BEGIN ");
-        let mut lines = text.lines().skip_while(|line| !starts_a_block(line));
-        let mut block = vec![lines.next().unwrap_or_default()];
-        block.extend(lines.take_while(|line| !starts_a_block(line)));
-        if text.lines().filter(starts_a_block).count() > 1 {
+        let mut blocks_begun = 0;
+        let mut first_block = Vec::new();
+        for line in text.lines() {
+            if line.trim_start().starts_with("-----BEGIN ") {
+                blocks_begun += 1;
+            }
+            if blocks_begun == 1 {
+                first_block.push(line);
+            }
+        }
+        if blocks_begun > 1 {
             tracing::warn!(
                 help = "give each key an entry of its own in keyPaths or keyDatas",
                 "a key of the policy has several PEM blocks, and only the first counts"
             );
         }
-        Self::all_in(&block.join("\n"))?.pop().ok_or("it holds no key")
+        Self::all_in(&first_block.join("\n"))?.pop().ok_or("it holds no key")
     }
 
-    /// There is at least one. The error quotes nothing, since the text may be a secret.
+    /// Fails if there is no key. The error quotes nothing, since the text may be a secret.
     pub fn all_in(text: &str) -> Result<Vec<Self>, &'static str> {
-        // A key that is pasted from YAML brings its indentation.
-        let text = String::from_iter(text.lines().flat_map(|line| [line.trim(), "\n"]));
-        let blocks = SubjectPublicKeyInfoDer::pem_slice_iter(text.as_bytes());
-        let keys = blocks.map(|der| Self::parse(&der.map_err(|_| "its PEM block is damaged")?));
-        match keys.collect::<Result<Vec<_>, _>>()? {
-            keys if !keys.is_empty() => Ok(keys),
-            _ if text.contains("PRIVATE KEY") => Err("it is a private key"),
-            _ => Err("it has no line -----BEGIN PUBLIC KEY-----"),
+        // A key that is pasted from YAML is indented.
+        let text: String = text.lines().map(|line| format!("{}\n", line.trim())).collect();
+        let mut keys = Vec::new();
+        for block in SubjectPublicKeyInfoDer::pem_slice_iter(text.as_bytes()) {
+            keys.push(Self::parse(&block.map_err(|_| "its PEM block is damaged")?)?);
+        }
+
+        if !keys.is_empty() {
+            Ok(keys)
+        } else if text.contains("PRIVATE KEY") {
+            Err("it is a private key")
+        } else {
+            Err("it has no line -----BEGIN PUBLIC KEY-----")
         }
     }
 
     fn parse(der: &[u8]) -> Result<Self, &'static str> {
-        let damaged = "the key in it is damaged";
-        let info = SubjectPublicKeyInfoRef::from_der(der).map_err(|_| damaged)?;
-        let bits = info.subject_public_key.as_bytes().ok_or(damaged)?;
-        let curve = info.algorithm.parameters_oid().map(|it| it.to_string()).unwrap_or_default();
-        let (is_sound, algorithms): (_, Algorithms) =
-            match (&*info.algorithm.oid.to_string(), &*curve) {
-                (ECDSA, P256) => (
-                    bits.first() == Some(&4) && p256::PublicKey::from_sec1_bytes(bits).is_ok(),
-                    vec![&signature::ECDSA_P256_SHA256_ASN1],
-                ),
-                // Before version 3, cosign hashed with SHA-256 whatever the curve.
-                (ECDSA, P384) => (
-                    bits.first() == Some(&4) && p384::PublicKey::from_sec1_bytes(bits).is_ok(),
-                    vec![&signature::ECDSA_P384_SHA384_ASN1, &signature::ECDSA_P384_SHA256_ASN1],
-                ),
-                (RSA, _) => {
-                    let numbers = Vec::<UintRef<'_>>::from_der(bits).unwrap_or_default();
-                    let [modulus, _exponent] = numbers[..] else { return Err(damaged) };
-                    if !RSA_MODULUS_BYTES.contains(&modulus.as_bytes().len()) {
-                        return Err("an RSA key must have 2048 to 4096 bits");
-                    }
-                    (true, vec![&signature::RSA_PKCS1_2048_8192_SHA256])
-                }
-                (ED25519, _) => (bits.len() == ED25519_BYTES, vec![&signature::ED25519]),
-                _ => return Err("it is not ECDSA on P-256 or P-384, RSA or Ed25519"),
-            };
-        let key =
-            Self { fingerprint: Digest::of(der), der: der.into(), bits: bits.into(), algorithms };
-        is_sound.then_some(key).ok_or(damaged)
+        let info = SubjectPublicKeyInfoRef::from_der(der).map_err(|_| DAMAGED)?;
+        let bits = info.subject_public_key.as_bytes().ok_or(DAMAGED)?;
+        let algorithm = info.algorithm.oid.to_string();
+        let curve = info.algorithm.parameters_oid().map(|oid| oid.to_string()).unwrap_or_default();
+        let is_uncompressed = bits.first() == Some(&UNCOMPRESSED_POINT);
+
+        let algorithms: Algorithms = match (algorithm.as_str(), curve.as_str()) {
+            (ECDSA, P256) if is_uncompressed && p256::PublicKey::from_sec1_bytes(bits).is_ok() => {
+                vec![&signature::ECDSA_P256_SHA256_ASN1]
+            }
+            // Before version 3, cosign hashed with SHA-256 whatever the curve.
+            (ECDSA, P384) if is_uncompressed && p384::PublicKey::from_sec1_bytes(bits).is_ok() => {
+                vec![&signature::ECDSA_P384_SHA384_ASN1, &signature::ECDSA_P384_SHA256_ASN1]
+            }
+            (ED25519, _) if bits.len() == ED25519_BYTES => vec![&signature::ED25519],
+            (ECDSA, P256 | P384) | (ED25519, _) => return Err(DAMAGED),
+            (RSA, _) => {
+                check_rsa_size(bits)?;
+                vec![&signature::RSA_PKCS1_2048_8192_SHA256]
+            }
+            _ => return Err("it is not ECDSA on P-256 or P-384, RSA or Ed25519"),
+        };
+        Ok(Self { der: der.into(), bits: bits.into(), algorithms })
+    }
+
+    /// The digest that `openssl pkey -pubin -outform DER | sha256sum` prints.
+    pub fn fingerprint(&self) -> String {
+        Digest::of(&self.der).to_string()
     }
 
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        let mut keys = self.algorithms.iter().map(|it| UnparsedPublicKey::new(*it, &self.bits));
-        keys.any(|key| key.verify(message, signature).is_ok())
+        self.algorithms.iter().any(|algorithm| {
+            UnparsedPublicKey::new(*algorithm, &self.bits).verify(message, signature).is_ok()
+        })
     }
 
     pub fn is_ed25519(&self) -> bool {
         self.bits.len() == ED25519_BYTES
     }
+}
 
-    pub fn pem(&self) -> String {
-        pem("PUBLIC KEY", &self.der)
+fn check_rsa_size(bits: &[u8]) -> Result<(), &'static str> {
+    let numbers = Vec::<UintRef<'_>>::from_der(bits).unwrap_or_default();
+    let [modulus, _exponent] = numbers[..] else { return Err(DAMAGED) };
+    if !RSA_MODULUS_BYTES.contains(&modulus.as_bytes().len()) {
+        return Err("an RSA key must have 2048 to 4096 bits");
     }
+    Ok(())
+}
+
+fn read_key_file<T>(path: &Path, parse: fn(&str) -> Result<T, &'static str>) -> Result<T> {
+    refuse_content("the key that was given", path)?;
+    let unusable = |why: &str| {
+        ErrorKind::Usage
+            .because(format!("cannot use the key {:.200}: {why}", shown(path)))
+            .help("give a PEM file such as cosign.pub, which `cosign public-key --key KEY` prints")
+    };
+    if path.to_string_lossy().contains("://") {
+        return Err(unusable("a key in a KMS, a Secret or at a URL must be saved to a file first"));
+    }
+    let text = read_text(path).map_err(|why| unusable(&why))?;
+    parse(&text).map_err(unusable)
 }
 
 #[cfg(test)]
@@ -155,7 +174,6 @@ mod tests {
             let key = PublicKey::all_in(&fixture(&format!("{name}.pub"))).unwrap().remove(0);
             let signature = BASE64_STANDARD.decode(fixture(&format!("{name}.sig"))).unwrap();
             assert!(key.verifies(b"message", &signature) && !key.verifies(b"massage", &signature));
-            assert_eq!(key.pem(), fixture(&format!("{name}.pub")));
         }
     }
 

@@ -1,29 +1,24 @@
-//! Verifies cosign's signatures, as `--verify-key` and containers-policy.json(5) demand them.
+//! Verifies cosign's signatures, as `--verify-key` and containers-policy.json(5) require them.
 //!
-//! [`SignatureRules`] say what an image needs, as [`SignatureRequirement`]s. `search` follows what is attached to the image
-//! until each is met, and [`read_verified`] keeps the layers from their reader until then.
+//! [`SignatureRules`] give the [`SignatureRequirement`]s for an image. `search` goes through what is
+//! attached to the image until each is met, and [`read_verified`] holds back the layers until then.
 
-mod claim;
-mod demand;
+pub mod cosign;
+mod fault;
 mod gate;
-mod identity;
-mod key;
+pub mod identity;
+pub mod key;
 pub(super) mod layout;
-mod policy;
+pub mod payload;
+pub mod policy;
 mod policy_file;
+pub mod policy_requirement;
 mod requirement;
 mod rules;
 mod search;
 
-#[cfg(fuzzing)]
-pub use self::claim::{Signature, check_payload};
-pub use self::demand::{SignatureRequirement, Verification};
 pub use self::gate::read_verified;
-#[cfg(fuzzing)]
-pub use self::identity::SignedName;
-pub use self::key::PublicKey;
-#[cfg(fuzzing)]
-pub use self::policy::Policy;
 pub use self::policy::PolicySubject;
+pub use self::requirement::{SignatureRequirement, Verification};
 pub use self::rules::SignatureRules;
 pub use self::search::{AttachmentPlace, Attachments, listed_in};

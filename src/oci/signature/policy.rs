@@ -1,33 +1,34 @@
-//! containers-policy.json(5): the scope that holds for an image, and what that demands.
+//! A containers-policy.json(5): finds the scope that applies to an image, and what that requires.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
-
-use super::demand::SignatureRequirement;
-use super::policy_file::{self, Scopes};
-use super::requirement::PolicyRequirement;
+use super::policy_file;
+use super::policy_requirement::PolicyRequirement;
+use super::requirement::SignatureRequirement;
 use crate::error::{ErrorKind, Result};
 use crate::machine::{absolute, read_text, refuse_content, shown};
 use crate::oci::reference::{Reference, split_port};
 use crate::text::printable;
 
-const DOCKER: &str = "docker";
+/// The transport of images in registries.
+pub const DOCKER: &str = "docker";
 
 #[derive(Debug)]
 pub struct Policy {
-    default: Vec<PolicyRequirement>,
-    scopes: Scopes,
+    pub default: Vec<PolicyRequirement>,
+    /// By transport, and then by scope.
+    pub transports: BTreeMap<String, BTreeMap<String, Vec<PolicyRequirement>>>,
 }
 
 /// What a policy is asked about.
 #[derive(Clone, Copy)]
 pub enum PolicySubject<'a> {
-    /// As it was named, whichever mirror serves it.
+    /// An image by the name that the user gave, whichever mirror serves it.
     Image(&'a Reference),
-    /// With its transport, such as `oci` or `dir`.
-    Path(&'a str, &'a Path),
-    /// Only the default holds for it.
+    /// Something on disk. The transport is such as `oci` or `dir`.
+    Path { transport: &'a str, path: &'a Path },
+    /// Only the policy's default applies to this.
     Other,
 }
 
@@ -42,81 +43,102 @@ impl Policy {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        policy_file::parse(text).map(|(default, scopes)| Self { default, scopes })
+        policy_file::parse(text)
     }
 
-    /// Each must be met. It fails if no signature could do.
+    /// The signatures that `subject` needs, all of them. Fails if no signature could satisfy the policy.
     pub fn requirements(&self, subject: PolicySubject<'_>) -> Result<Vec<SignatureRequirement>> {
-        let found = subject.scopes().into_iter().find_map(|key| self.scopes.get_key_value(&key));
-        let (origin, requirements) = match found {
-            Some(((_, scope), it)) => (format!("the policy's scope \"{}\"", printable(scope)), it),
+        let (origin, listed) = match self.find_scope(subject) {
+            Some((scope, listed)) => {
+                (format!("the policy's scope \"{}\"", printable(scope)), listed)
+            }
             None => ("the policy's default".into(), &self.default),
         };
-        let image = if let PolicySubject::Image(image) = subject { Some(image) } else { None };
-        let refuse = |what: &str, help: &str| {
-            ErrorKind::Unavailable.because(format!("{origin} {what}")).help(help)
-        };
-        let mut demands = Vec::new();
-        for requirement in requirements {
-            match requirement {
-                PolicyRequirement::Accept => {}
-                PolicyRequirement::Reject => {
-                    return Err(refuse("rejects it", "give it a scope of its own in the policy"));
-                }
-                PolicyRequirement::Unsupported(what) => {
-                    let what = format!("requires {what}, which cannot be checked here");
-                    return Err(refuse(&what, "only sigstoreSigned with a public key can be"));
-                }
-                PolicyRequirement::Signed(keys, matching, _) => {
-                    let identity = Some(matching.identity_for(image).ok_or_else(|| {
-                        let help = "an OCI layout needs the signedIdentity exactReference or exactRepository";
-                        refuse("requires a signature for its name in a registry, and it has none", help)
-                    })?);
-                    let keys = keys.load().map_err(|error| error.context(&origin))?;
-                    demands.push(SignatureRequirement { origin: origin.clone(), keys, identity });
-                }
+        let mut requirements = Vec::new();
+        for requirement in listed {
+            if let Some(requirement) = signature_for(requirement, subject, &origin)? {
+                requirements.push(requirement);
             }
         }
-        Ok(demands)
+        Ok(requirements)
     }
 
-    /// What it says of images in registries, with each key inside it.
-    pub fn to_portable_json(&self) -> Value {
-        let list = |all: &[PolicyRequirement]| {
-            Value::from_iter(all.iter().map(PolicyRequirement::to_portable_json))
+    /// The most specific scope that applies to `subject`, with its requirements.
+    fn find_scope(&self, subject: PolicySubject<'_>) -> Option<(&String, &Vec<PolicyRequirement>)> {
+        let (transport, mut candidates) = match subject {
+            PolicySubject::Image(image) => (DOCKER, scopes_of_image(image)),
+            PolicySubject::Path { transport, path } => (transport, scopes_of_path(path)),
+            PolicySubject::Other => return None,
         };
-        let scopes = self.scopes.iter().filter(|((transport, _), _)| transport == DOCKER);
-        let scopes = Map::from_iter(scopes.map(|((_, scope), all)| (scope.clone(), list(all))));
-        json!({"default": list(&self.default), "transports": {DOCKER: scopes}})
+        // The empty scope is the transport's own default.
+        candidates.push(String::new());
+
+        let scopes = self.transports.get(transport)?;
+        candidates.iter().find_map(|scope| scopes.get_key_value(scope))
     }
 }
 
-impl PolicySubject<'_> {
-    /// Each with its transport, and the most specific first.
-    fn scopes(self) -> Vec<(String, String)> {
-        let (transport, scopes) = match self {
-            Self::Image(image) => {
-                let name = format!("{}/{}", image.host, image.repository);
-                let separator = if image.digest.is_some() { '@' } else { ':' };
-                let mut scopes = vec![format!("{name}{separator}{}", image.version())];
-                let paths = std::iter::successors(Some(&*name), |it| Some(it.rsplit_once('/')?.0));
-                scopes.extend(paths.map(String::from));
-                let (host, _) = split_port(&image.host);
-                let domains = std::iter::successors(Some(host), |it| Some(it.split_once('.')?.1));
-                scopes.extend(domains.skip(1).map(|domain| format!("*.{domain}")));
-                (DOCKER, scopes)
-            }
-            Self::Path(transport, path) => {
-                (transport, absolute(path).ancestors().map(|it| it.display().to_string()).collect())
-            }
-            Self::Other => return Vec::new(),
-        };
-        scopes.into_iter().chain([String::new()]).map(|scope| (transport.into(), scope)).collect()
+/// Returns `None` if the requirement accepts anything.
+fn signature_for(
+    requirement: &PolicyRequirement,
+    subject: PolicySubject<'_>,
+    origin: &str,
+) -> Result<Option<SignatureRequirement>> {
+    let refuse = |what: &str, help: &str| {
+        Err(ErrorKind::Unavailable.because(format!("{origin} {what}")).help(help))
+    };
+    match requirement {
+        PolicyRequirement::Accept => Ok(None),
+        PolicyRequirement::Reject => {
+            refuse("rejects it", "give it a scope of its own in the policy")
+        }
+        PolicyRequirement::Unsupported(what) => refuse(
+            &format!("requires {what}, which cannot be checked here"),
+            "only sigstoreSigned with a public key can be",
+        ),
+        PolicyRequirement::Signed { keys, identity } => {
+            let image = if let PolicySubject::Image(image) = subject { Some(image) } else { None };
+            let Some(name) = identity.required_name(image) else {
+                return refuse(
+                    "requires a signature for its name in a registry, and it has none",
+                    "an OCI layout needs the signedIdentity exactReference or exactRepository",
+                );
+            };
+            let keys = keys.load().map_err(|error| error.context(origin))?;
+            Ok(Some(SignatureRequirement { origin: origin.into(), keys, identity: Some(name) }))
+        }
     }
+}
+
+/// The most specific comes first: the full reference, each prefix of its name, and each `*.DOMAIN`.
+fn scopes_of_image(image: &Reference) -> Vec<String> {
+    let name = format!("{}/{}", image.host, image.repository);
+    let separator = if image.digest.is_some() { '@' } else { ':' };
+    let mut scopes = vec![format!("{name}{separator}{}", image.version()), name.clone()];
+
+    let mut prefix = name.as_str();
+    while let Some((parent, _)) = prefix.rsplit_once('/') {
+        scopes.push(parent.into());
+        prefix = parent;
+    }
+
+    let (mut domain, _port) = split_port(&image.host);
+    while let Some((_, parent)) = domain.split_once('.') {
+        scopes.push(format!("*.{parent}"));
+        domain = parent;
+    }
+    scopes
+}
+
+/// The path itself comes first, and then each folder above it.
+fn scopes_of_path(path: &Path) -> Vec<String> {
+    absolute(path).ancestors().map(|folder| folder.display().to_string()).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
     fn with_scopes(transport: &str, scopes: Value) -> Result<Policy, String> {
@@ -127,10 +149,11 @@ mod tests {
     #[test]
     fn a_scope_holds_for_docker_hub_under_each_of_its_names() {
         let hosts = ["docker.io", "index.docker.io", "registry-1.docker.io"];
-        for (rejected, named) in hosts.into_iter().flat_map(|it| hosts.map(|named| (it, named))) {
+        for (rejected, named) in hosts.into_iter().flat_map(|host| hosts.map(|named| (host, named)))
+        {
             let kind = |host| if host == rejected { "reject" } else { "insecureAcceptAnything" };
-            let scopes = hosts.map(|it| (format!("{it}/team"), json!([{"type": kind(it)}])));
-            let policy = with_scopes(DOCKER, Value::from_iter(scopes)).unwrap();
+            let scopes = hosts.map(|host| (format!("{host}/team"), json!([{"type": kind(host)}])));
+            let policy = with_scopes(DOCKER, scopes.into_iter().collect()).unwrap();
             let image = Reference::parse(&format!("{named}/team/app")).unwrap();
             assert!(
                 policy.requirements(PolicySubject::Image(&image)).is_err(),

@@ -1,17 +1,21 @@
-//! Parses a policy as strictly as its own tools do, since a key that is misspelt would lower the bar.
+//! Parses a policy as strictly as skopeo does, since a misspelt key could let an unsigned image pass.
+//!
+//! It walks the YAML reader's nodes instead of using serde, so that each error has its line.
 
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 
-use super::identity::{IdentityRule, SignedName, has_a_version};
-use super::requirement::{Keys, PolicyRequirement};
+use super::identity::{IdentityRule, has_tag_or_digest};
+use super::policy::{DOCKER, Policy};
+use super::policy_requirement::{Keys, PolicyRequirement};
 use crate::oci::reference::{Reference, parse_scope};
 use crate::text::line_breaks;
 use crate::yaml::{self, Detail, Document, Node, ParseBudget, ParseError, Value};
 
 const KEY_FIELDS: [&str; 4] = ["keyPath", "keyPaths", "keyData", "keyDatas"];
+/// The fields of `sigstoreSigned` that we cannot check, and what each one asks for.
 const UNSUPPORTED_FIELDS: [(&str, &str); 6] = [
     ("fulcio", "a keyless signature"),
     ("pki", "a signature with a certificate"),
@@ -21,7 +25,8 @@ const UNSUPPORTED_FIELDS: [(&str, &str); 6] = [
     ("rekorPublicKeyDatas", "a transparency log's entry"),
 ];
 
-/// All that containers-transports(5) has or had. skopeo ignores any other, with all its scopes.
+/// Every transport that containers-transports(5) has or had. skopeo would ignore any other, with
+/// all its scopes.
 const TRANSPORTS: [&str; 11] = [
     "atomic",
     "containers-storage",
@@ -36,53 +41,72 @@ const TRANSPORTS: [&str; 11] = [
     "tarball",
 ];
 
-/// By transport and scope. The default is not among them.
-pub type Scopes = BTreeMap<(String, String), Vec<PolicyRequirement>>;
+struct PolicyError {
+    /// The offset in the text.
+    at: usize,
+    message: String,
+}
 
-/// An offset, and what is wrong there.
-type Slip = (usize, String);
+fn error_at<T>(at: usize, message: impl Into<String>) -> Result<T, PolicyError> {
+    Err(PolicyError { at, message: message.into() })
+}
 
-/// The default, and the scopes. An error gives the line.
-pub fn parse(text: &str) -> Result<(Vec<PolicyRequirement>, Scopes), String> {
+pub fn parse(text: &str) -> Result<Policy, String> {
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("it is not JSON: {error}"))?;
-    let document = Document { text, offset: 0, lines_before: 0, is_json: true };
-    let read = || match yaml::parse(&document, Detail::Whole, &ParseBudget::default()) {
-        Err(ParseError::Syntax { at, message } | ParseError::Limit { at, message }) => {
-            Err((at, message))
-        }
-        Ok(parsed) => match parsed.duplicates.first() {
-            Some((key, at)) => Err((*at, format!("\"{key}\" is given twice"))),
-            None => policy(&parsed.root),
-        },
-    };
-    read().map_err(|(at, why)| {
-        format!("line {}: {why:.400}", line_breaks(text.get(..at).unwrap_or_default()) + 1)
+    parse_json(text).map_err(|PolicyError { at, message }| {
+        let line = line_breaks(text.get(..at).unwrap_or_default()) + 1;
+        format!("line {line}: {message:.400}")
     })
 }
 
-fn policy(root: &Node<'_>) -> Result<(Vec<PolicyRequirement>, Scopes), Slip> {
-    only(root, &["default", "transports"])?;
-    if let Some(transports) = root.get("transports") {
-        only(transports, &TRANSPORTS)?;
+fn parse_json(text: &str) -> Result<Policy, PolicyError> {
+    let document = Document { text, offset: 0, lines_before: 0, is_json: true };
+    let parsed = match yaml::parse(&document, Detail::Whole, &ParseBudget::default()) {
+        Ok(parsed) => parsed,
+        Err(ParseError::Syntax { at, message } | ParseError::Limit { at, message }) => {
+            return error_at(at, message);
+        }
+    };
+    if let Some((key, at)) = parsed.duplicates.first() {
+        return error_at(*at, format!("\"{key}\" is given twice"));
     }
-    let mut scopes = Scopes::new();
-    for transport in root.get("transports").map_or(Ok(&[][..]), members)? {
-        for yaml::Member { key, at, node } in members(&transport.node)? {
-            let requirements = requirements(node)?;
-            let scope = scope(&transport.key, key)
-                .map_err(|why| (*at, format!("the scope \"{key}\" {why}")))?;
-            // Two spellings of one host must both be satisfied.
-            scopes.entry((transport.key.to_string(), scope)).or_default().extend(requirements);
+
+    let root = &parsed.root;
+    allow_only(root, &["default", "transports"])?;
+    let mut transports = BTreeMap::new();
+    if let Some(node) = root.get("transports") {
+        allow_only(node, &TRANSPORTS)?;
+        for transport in node.members() {
+            transports.insert(transport.key.to_string(), scopes(&transport.key, &transport.node)?);
         }
     }
-    Ok((requirements(field(root, "default")?)?, scopes))
+    Ok(Policy { default: requirements(field(root, "default")?)?, transports })
 }
 
-/// A scope that can match nothing is refused, since its images would fall to a wider one.
-fn scope(transport: &str, text: &str) -> Result<String, &'static str> {
+fn scopes(
+    transport: &str,
+    map: &Node<'_>,
+) -> Result<BTreeMap<String, Vec<PolicyRequirement>>, PolicyError> {
+    let mut scopes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for yaml::Member { key, at, node } in members(map)? {
+        let requirements = requirements(node)?;
+        let scope = match normalise_scope(transport, key) {
+            Ok(scope) => scope,
+            Err(why) => return error_at(*at, format!("the scope \"{key}\" {why}")),
+        };
+        // If two scopes are spellings of one host, both must be satisfied.
+        scopes.entry(scope).or_default().extend(requirements);
+    }
+    Ok(scopes)
+}
+
+/// Refuses a scope that can match nothing, since a wider scope would then apply to its images.
+fn normalise_scope(transport: &str, text: &str) -> Result<String, &'static str> {
+    if text.is_empty() {
+        return Ok(String::new());
+    }
     match transport {
-        _ if text.is_empty() => Ok(String::new()),
-        "docker" => parse_scope(text).ok_or(
+        DOCKER => parse_scope(text).ok_or(
             "matches no image: write HOST, *.DOMAIN, HOST/PATH or an image's full name, \
              with no scheme, space, last slash or other *",
         ),
@@ -98,125 +122,161 @@ fn scope(transport: &str, text: &str) -> Result<String, &'static str> {
 }
 
 fn is_clean_path(text: &str) -> bool {
-    text.strip_prefix('/').is_some_and(|it| it.split('/').all(|it| !matches!(it, "" | "." | "..")))
+    let Some(path) = text.strip_prefix('/') else { return false };
+    path.split('/').all(|component| !matches!(component, "" | "." | ".."))
 }
 
-fn requirements(list: &Node<'_>) -> Result<Vec<PolicyRequirement>, Slip> {
-    items(list)?.iter().map(requirement).collect()
+fn requirements(list: &Node<'_>) -> Result<Vec<PolicyRequirement>, PolicyError> {
+    non_empty_list(list)?.iter().map(requirement).collect()
 }
 
-fn requirement(node: &Node<'_>) -> Result<PolicyRequirement, Slip> {
-    match string(field(node, "type")?)? {
-        "insecureAcceptAnything" => only(node, &["type"]).map(|()| PolicyRequirement::Accept),
-        "reject" => only(node, &["type"]).map(|()| PolicyRequirement::Reject),
-        "sigstoreSigned" => signed(node),
+fn requirement(node: &Node<'_>) -> Result<PolicyRequirement, PolicyError> {
+    match string_field(node, "type")? {
+        "insecureAcceptAnything" => allow_only(node, &["type"]).map(|()| PolicyRequirement::Accept),
+        "reject" => allow_only(node, &["type"]).map(|()| PolicyRequirement::Reject),
+        "sigstoreSigned" => sigstore_signed(node),
         "signedBy" => Ok(PolicyRequirement::Unsupported("a GPG signature (signedBy)".into())),
         "signedBaseLayer" => Ok(PolicyRequirement::Unsupported("signedBaseLayer".into())),
-        other => Err((node.at, format!("there is no requirement of the type \"{other}\""))),
+        other => error_at(node.at, format!("there is no requirement of the type \"{other}\"")),
     }
 }
 
-fn signed(node: &Node<'_>) -> Result<PolicyRequirement, Slip> {
-    let unsupported = UNSUPPORTED_FIELDS.map(|(name, _)| name);
-    only(node, &[&["type", "signedIdentity"][..], &KEY_FIELDS, &unsupported].concat())?;
-    if let Some((name, what)) = UNSUPPORTED_FIELDS.iter().find(|(it, _)| node.get(it).is_some()) {
-        return Ok(PolicyRequirement::Unsupported(format!("{what} ({name})")));
+fn sigstore_signed(node: &Node<'_>) -> Result<PolicyRequirement, PolicyError> {
+    let mut known = vec!["type", "signedIdentity"];
+    known.extend(KEY_FIELDS);
+    known.extend(UNSUPPORTED_FIELDS.map(|(name, _)| name));
+    allow_only(node, &known)?;
+    for (name, what) in UNSUPPORTED_FIELDS {
+        if node.get(name).is_some() {
+            return Ok(PolicyRequirement::Unsupported(format!("{what} ({name})")));
+        }
     }
-    let given = node.members().iter().filter(|it| KEY_FIELDS.contains(&&*it.key));
-    let [yaml::Member { key, node: value, .. }] = Vec::from_iter(given)[..] else {
-        return Err((
-            node.at,
-            format!("sigstoreSigned needs exactly one of {}", KEY_FIELDS.join(", ")),
-        ));
+
+    let keys = keys(node)?;
+    let identity = match node.get("signedIdentity") {
+        Some(identity) if !identity.is_null() => identity_rule(identity)?,
+        _ => IdentityRule::default(),
     };
-    let values = if key.ends_with('s') { items(value)? } else { std::slice::from_ref(value) };
-    let keys = match key.starts_with("keyPath") {
-        true => Keys::Files(
-            values.iter().map(|it| string(it).map(Into::into)).collect::<Result<_, _>>()?,
-        ),
-        false => Keys::Given(values.iter().map(key_data).collect::<Result<_, _>>()?),
-    };
-    let identity = node.get("signedIdentity").filter(|it| !it.is_null());
-    let matching = identity.map_or(Ok(IdentityRule::default()), matching)?;
-    Ok(PolicyRequirement::Signed(keys, matching, identity.map(yaml::to_value)))
+    Ok(PolicyRequirement::Signed { keys, identity })
 }
 
-fn key_data(node: &Node<'_>) -> Result<String, Slip> {
+fn keys(node: &Node<'_>) -> Result<Keys, PolicyError> {
+    let given: Vec<_> =
+        node.members().iter().filter(|member| KEY_FIELDS.contains(&&*member.key)).collect();
+    let [yaml::Member { key: field, node: value, .. }] = given.as_slice() else {
+        let fields = KEY_FIELDS.join(", ");
+        return error_at(node.at, format!("sigstoreSigned needs exactly one of {fields}"));
+    };
+
+    let is_list = matches!(&**field, "keyPaths" | "keyDatas");
+    let values = if is_list { non_empty_list(value)? } else { std::slice::from_ref(value) };
+    if field.starts_with("keyPath") {
+        let paths = values.iter().map(|value| string(value).map(Into::into));
+        Ok(Keys::Files(paths.collect::<Result<_, _>>()?))
+    } else {
+        Ok(Keys::Inline(values.iter().map(key_data).collect::<Result<_, _>>()?))
+    }
+}
+
+fn key_data(node: &Node<'_>) -> Result<String, PolicyError> {
     match BASE64_STANDARD.decode(string(node)?.replace(['\r', '\n'], "")) {
         Ok(pem) => Ok(String::from_utf8_lossy(&pem).into_owned()),
-        Err(_) => Err((node.at, "cannot use the key: it is not base64".into())),
+        Err(_) => error_at(node.at, "cannot use the key: it is not base64"),
     }
 }
 
-fn matching(node: &Node<'_>) -> Result<IdentityRule, Slip> {
-    let get = |name| string(field(node, name)?);
-    let reference =
-        |name| Reference::parse(get(name)?).map_err(|why| (node.at, format!("{name}: {why}")));
-    let prefix = |name| match get(name)? {
-        it if Reference::parse(&format!("{it}/any")).is_ok() => Ok(it.to_owned()),
-        _ => Err((node.at, format!("{name} must be a host or a repository, with no tag"))),
-    };
-    let (fields, matching): (&[_], _) = match get("type")? {
-        "matchRepoDigestOrExact" => (&[], IdentityRule::RepoDigestOrExact),
-        "matchExact" => (&[], IdentityRule::Exact),
-        "matchRepository" => (&[], IdentityRule::Repository),
-        "exactReference" if !has_a_version(get("dockerReference")?) => {
-            return Err((node.at, "dockerReference needs a tag or a digest".into()));
+fn identity_rule(node: &Node<'_>) -> Result<IdentityRule, PolicyError> {
+    let mut known = vec!["type"];
+    let rule = match string_field(node, "type")? {
+        "matchRepoDigestOrExact" => IdentityRule::MatchRepoDigestOrExact,
+        "matchExact" => IdentityRule::MatchExact,
+        "matchRepository" => IdentityRule::MatchRepository,
+        "exactReference" => {
+            known.push("dockerReference");
+            if !has_tag_or_digest(string_field(node, "dockerReference")?) {
+                return error_at(node.at, "dockerReference needs a tag or a digest");
+            }
+            let docker_reference = reference_field(node, "dockerReference")?;
+            IdentityRule::ExactReference { docker_reference }
         }
-        "exactReference" => (
-            &["dockerReference"],
-            IdentityRule::Fixed(SignedName::Reference(reference("dockerReference")?)),
-        ),
-        "exactRepository" => (
-            &["dockerRepository"],
-            IdentityRule::Fixed(SignedName::Repository(reference("dockerRepository")?.name())),
-        ),
-        "remapIdentity" => (
-            &["prefix", "signedPrefix"],
-            IdentityRule::Remap {
-                prefix: prefix("prefix")?,
-                signed_prefix: prefix("signedPrefix")?,
-            },
-        ),
+        "exactRepository" => {
+            known.push("dockerRepository");
+            let docker_repository = reference_field(node, "dockerRepository")?;
+            IdentityRule::ExactRepository { docker_repository }
+        }
+        "remapIdentity" => {
+            known.extend(["prefix", "signedPrefix"]);
+            IdentityRule::RemapIdentity {
+                prefix: prefix_field(node, "prefix")?,
+                signed_prefix: prefix_field(node, "signedPrefix")?,
+            }
+        }
         other => {
-            return Err((node.at, format!("there is no signedIdentity of the type \"{other}\"")));
+            let message = format!("there is no signedIdentity of the type \"{other}\"");
+            return error_at(node.at, message);
         }
     };
-    only(node, &[&["type"], fields].concat()).map(|()| matching)
+    allow_only(node, &known)?;
+    Ok(rule)
 }
 
-fn only(map: &Node<'_>, known: &[&str]) -> Result<(), Slip> {
-    match members(map)?.iter().find(|it| !known.contains(&&*it.key)) {
-        Some(it) => Err((
-            it.at,
-            format!("\"{}\" is unknown; the fields here are: {}", it.key, known.join(", ")),
-        )),
-        None => Ok(()),
+fn reference_field(map: &Node<'_>, name: &str) -> Result<String, PolicyError> {
+    let text = string_field(map, name)?;
+    match Reference::parse(text) {
+        Ok(_) => Ok(text.into()),
+        Err(why) => error_at(map.at, format!("{name}: {why}")),
     }
 }
 
-fn field<'a, 'b>(map: &'a Node<'b>, name: &str) -> Result<&'a Node<'b>, Slip> {
+fn prefix_field(map: &Node<'_>, name: &str) -> Result<String, PolicyError> {
+    let text = string_field(map, name)?;
+    match Reference::parse(&format!("{text}/any")) {
+        Ok(_) => Ok(text.into()),
+        Err(_) => error_at(map.at, format!("{name} must be a host or a repository, with no tag")),
+    }
+}
+
+/// Fails unless `map` is a map with no keys but the `known` ones.
+fn allow_only(map: &Node<'_>, known: &[&str]) -> Result<(), PolicyError> {
+    for yaml::Member { key, at, .. } in members(map)? {
+        if !known.contains(&&**key) {
+            let known = known.join(", ");
+            return error_at(*at, format!("\"{key}\" is unknown; the fields here are: {known}"));
+        }
+    }
+    Ok(())
+}
+
+fn field<'a, 'b>(map: &'a Node<'b>, name: &str) -> Result<&'a Node<'b>, PolicyError> {
     members(map)?;
-    map.get(name).ok_or_else(|| (map.at, format!("\"{name}\" is missing")))
+    match map.get(name) {
+        Some(node) => Ok(node),
+        None => error_at(map.at, format!("\"{name}\" is missing")),
+    }
 }
 
-fn members<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [yaml::Member<'b>], Slip> {
-    matches!(node.value, Value::Map(_))
-        .then(|| node.members())
-        .ok_or_else(|| wrong(node, yaml::Expected::Map))
+fn string_field<'a>(map: &'a Node<'_>, name: &str) -> Result<&'a str, PolicyError> {
+    string(field(map, name)?)
 }
 
-fn items<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [Node<'b>], Slip> {
+fn members<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [yaml::Member<'b>], PolicyError> {
+    match node.value {
+        Value::Map(_) => Ok(node.members()),
+        _ => Err(wrong_type(node, yaml::Expected::Map)),
+    }
+}
+
+fn non_empty_list<'a, 'b>(node: &'a Node<'b>) -> Result<&'a [Node<'b>], PolicyError> {
     match node.items() {
-        [] => Err((node.at, "this must be a list with something in it".into())),
+        [] => error_at(node.at, "this must be a list with something in it"),
         items => Ok(items),
     }
 }
 
-fn string<'a>(node: &'a Node<'_>) -> Result<&'a str, Slip> {
-    node.text().ok_or_else(|| wrong(node, yaml::Expected::String))
+fn string<'a>(node: &'a Node<'_>) -> Result<&'a str, PolicyError> {
+    node.text().ok_or_else(|| wrong_type(node, yaml::Expected::String))
 }
 
-fn wrong(node: &Node<'_>, wanted: yaml::Expected<'_>) -> Slip {
-    (node.at, format!("this is {}", node.instead_of(wanted)))
+fn wrong_type(node: &Node<'_>, expected: yaml::Expected<'_>) -> PolicyError {
+    PolicyError { at: node.at, message: format!("this is {}", node.instead_of(expected)) }
 }

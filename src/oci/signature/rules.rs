@@ -1,10 +1,10 @@
-//! What `--verify-key` and `--signature-policy` demand together.
+//! What `--verify-key` and `--signature-policy` require together.
 
 use std::path::{Path, PathBuf};
 
-use super::demand::SignatureRequirement;
 use super::key::PublicKey;
 use super::policy::{Policy, PolicySubject};
+use super::requirement::SignatureRequirement;
 use crate::error::{ErrorKind, Result};
 
 #[derive(Debug, Default)]
@@ -21,24 +21,27 @@ impl SignatureRules {
         })
     }
 
-    /// Each must be met. It fails if no signature could do.
+    /// The signatures that `subject` needs, all of them. Fails if no signature could satisfy the policy.
     pub fn requirements(&self, subject: PolicySubject<'_>) -> Result<Vec<SignatureRequirement>> {
-        let mut demands =
-            self.policy.as_ref().map_or(Ok(Vec::new()), |it| it.requirements(subject))?;
+        let mut requirements = Vec::new();
         if !self.keys.is_empty() {
-            let (origin, keys) = ("--verify-key".into(), self.keys.clone());
-            demands.insert(0, SignatureRequirement { origin, keys, identity: None });
+            requirements.push(SignatureRequirement {
+                origin: "--verify-key".into(),
+                keys: self.keys.clone(),
+                identity: None,
+            });
         }
-        Ok(demands)
+        if let Some(policy) = &self.policy {
+            requirements.extend(policy.requirements(subject)?);
+        }
+        Ok(requirements)
     }
 
-    /// For what cannot have a signature. `what` is such as "a directory".
+    /// Fails if a signature is required of something that cannot have one. `what` names that in the
+    /// error, as "a directory" does.
     pub fn allow_unsigned(&self, subject: PolicySubject<'_>, what: &str) -> Result<()> {
-        let Some(SignatureRequirement { origin, .. }) =
-            self.requirements(subject)?.into_iter().next()
-        else {
-            return Ok(());
-        };
+        let requirements = self.requirements(subject)?;
+        let Some(SignatureRequirement { origin, .. }) = requirements.first() else { return Ok(()) };
         Err(ErrorKind::Unavailable
             .because(format!("{what} has no signature, and {origin} requires one"))
             .help("name the signed image, in a registry or as oci:LAYOUT, or drop the flag and its variable"))

@@ -1,16 +1,19 @@
-//! Follows what is attached to an image, until a signature has met each demand.
+//! Searches what is attached to an image, until a signature has met each requirement.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use oci_client::manifest::OciDescriptor;
 use serde::Deserialize;
 
-use super::claim::{Flaw, SIGNING, Signature};
-use super::demand::{SignatureRequirement, Verification};
+use super::cosign::Signature;
+use super::fault::SignatureFault;
 use super::key::PublicKey;
+use super::payload::SIGNING_PREDICATE;
+use super::requirement::{SignatureRequirement, Verification};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::digest::Digest;
 use crate::oci::image::{BlobKind, BlobStore};
@@ -18,35 +21,36 @@ use crate::oci::limits::{MAX_DOCUMENT_BYTES, past_limit};
 use crate::oci::manifest::{self, Descriptor, MANIFEST_TYPES};
 use crate::text::{count, printable};
 
-/// Of signatures, and apart from those of the manifests that hold them. cosign reads as many.
+/// We read up to this many signatures, and as many manifests that hold them. So does cosign.
 const MAX_SIGNATURES: usize = 100;
-/// A real one has a few hundred bytes, or ten thousand with a certificate and a log entry.
+/// A real signature has a few hundred bytes, or ten thousand with a certificate and a log entry.
 const MAX_SIGNATURE_BYTES: u64 = 256 << 10;
 const CONCURRENT_REQUESTS: usize = 6;
-const MAX_FLAWS_SHOWN: usize = 5;
+const MAX_FAULTS_SHOWN: usize = 5;
 
 const SIMPLE_SIGNING: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
-/// What each version's media type starts with.
+/// The media type of each version of the format starts with this.
 const SIGSTORE_BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const PREDICATE_ANNOTATION: &str = "dev.sigstore.bundle.predicateType";
 
-/// A store that can tell what is attached to an image.
+/// A store that can list what is attached to an image.
 pub trait Attachments: BlobStore {
-    /// Manifests or their layers. It is empty if the place does not exist.
-    fn look<'a>(
+    /// Lists the manifests or the layers in `place`. The list is empty if the place does not exist.
+    fn list_attachments<'a>(
         &'a self,
         place: AttachmentPlace,
         image: &'a Digest,
     ) -> BoxFuture<'a, Result<Vec<OciDescriptor>>>;
 
-    /// A repository or a path.
+    /// The repository or the path, for a message.
     fn location(&self) -> String;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AttachmentPlace {
-    /// cosign's older format.
+    /// The tag `sha256-HEX.sig`, where cosign's older format is kept.
     SignatureTag,
+    /// The registry's referrers API.
     Referrers,
     /// The index that a client keeps where the registry has no referrers API.
     FallbackTag,
@@ -75,238 +79,314 @@ pub fn listed_in(json: &[u8]) -> Result<Vec<OciDescriptor>> {
 
     let Document { manifests, mut layers, annotations } =
         manifest::parse(manifest::DocumentKind::Manifest, json)?;
-    // cosign names the predicate on the manifest, and it is that of its one layer.
-    let predicate = annotations.and_then(|mut it| it.remove_entry(PREDICATE_ANNOTATION));
-    if let Some([layer]) = layers.as_deref_mut() {
-        layer.annotations.get_or_insert_default().extend(predicate);
+    // cosign puts the predicate type on the manifest, but it describes the manifest's one layer.
+    if let Some([layer]) = layers.as_deref_mut()
+        && let Some(predicate) = annotations.unwrap_or_default().remove(PREDICATE_ANNOTATION)
+    {
+        layer.annotations.get_or_insert_default().insert(PREDICATE_ANNOTATION.into(), predicate);
     }
     Ok(manifests.or(layers).unwrap_or_default())
 }
 
-enum Lead {
+/// One request of the search.
+enum Lookup {
     Place(AttachmentPlace),
     Manifest(OciDescriptor),
-    /// With the annotations of each layer that has this content: all keys sign the same payload.
-    Signatures(OciDescriptor, Vec<BTreeMap<String, String>>),
+    /// In the older format all keys sign the same payload. So one blob may stand for several layers,
+    /// each with a signature in its annotations.
+    Signatures {
+        blob: OciDescriptor,
+        annotations: Vec<BTreeMap<String, String>>,
+    },
 }
 
 enum Found {
-    More(Vec<OciDescriptor>),
-    Signatures(Vec<Result<Signature, Flaw>>),
+    Descriptors(Vec<OciDescriptor>),
+    Signatures(Vec<Result<Signature, SignatureFault>>),
 }
 
 struct Search<'a> {
     digest: &'a Digest,
-    leads: VecDeque<Lead>,
-    /// The manifests that have been among the leads.
-    manifests: HashSet<String>,
-    signatures: usize,
+    queue: VecDeque<Lookup>,
+    /// The digests of the manifests that have been queued.
+    seen_manifests: HashSet<String>,
+    signature_count: usize,
     outcomes: Vec<Outcome<'a>>,
-    /// What kept us from seeing all that there is.
-    obstacle: Option<Error>,
+    /// The error that kept us from seeing all the attachments.
+    lookup_error: Option<Error>,
 }
 
+/// What has been found for one requirement.
 struct Outcome<'a> {
-    demand: &'a SignatureRequirement,
-    /// The position of the first of its keys that has signed.
-    key: Option<usize>,
-    flaws: BTreeSet<Flaw>,
+    requirement: &'a SignatureRequirement,
+    /// The index of the first of its keys that has signed the image.
+    key_index: Option<usize>,
+    faults: BTreeSet<SignatureFault>,
 }
 
-/// Calls `at_last_step` as it asks for each signature's content.
+/// Calls `on_signature_found` just before it requests the content of each signature.
 pub async fn verify(
     store: &dyn Attachments,
     digest: &Digest,
-    demands: &[SignatureRequirement],
-    at_last_step: &(dyn Fn() + Sync),
+    requirements: &[SignatureRequirement],
+    on_signature_found: &(dyn Fn() + Sync),
 ) -> Result<Verification> {
-    // The longest way comes first, and gets the connection that is open.
-    let leads =
-        [AttachmentPlace::FallbackTag, AttachmentPlace::Referrers, AttachmentPlace::SignatureTag]
-            .map(Lead::Place)
-            .into();
-    let outcome = |demand| Outcome { demand, key: None, flaws: BTreeSet::new() };
-    let (outcomes, manifests) = (demands.iter().map(outcome).collect(), HashSet::new());
-    let mut search = Search { digest, leads, manifests, signatures: 0, outcomes, obstacle: None };
+    let mut search = Search::new(digest, requirements);
     let mut running = FuturesUnordered::new();
-    // Only a first key ends it early, so that the key on record does not depend on timing.
-    while search.outcomes.iter().any(|it| it.key != Some(0)) {
+    while !search.is_settled() {
         while running.len() < CONCURRENT_REQUESTS
-            && let Some(lead) = search.leads.pop_front()
+            && let Some(lookup) = search.queue.pop_front()
         {
-            if let Lead::Signatures(..) = lead {
-                at_last_step();
+            if let Lookup::Signatures { .. } = lookup {
+                on_signature_found();
             }
-            running.push(follow(store, digest, lead));
+            running.push(look_up(store, digest, lookup));
         }
+
         match running.next().await {
-            Some(Ok(Found::More(listed))) => search.add_leads(listed),
-            Some(Ok(Found::Signatures(all))) => all.iter().for_each(|it| search.judge(it)),
+            Some(Ok(Found::Descriptors(listed))) => search.enqueue(listed),
+            Some(Ok(Found::Signatures(signatures))) => {
+                for signature in signatures {
+                    match signature {
+                        Ok(signature) => search.check(&signature),
+                        Err(fault) => search.add_fault(fault),
+                    }
+                }
+            }
             Some(Err(error)) => search.add_error(error),
             None => break,
         }
     }
-    search.conclude(&store.location())
+    search.finish(&store.location())
 }
 
-async fn follow(store: &dyn Attachments, image: &Digest, lead: Lead) -> Result<Found> {
-    let fetch = async |role, listed: &OciDescriptor, limit: u64| {
-        let expected = Descriptor::new(&listed.digest, listed.size)?;
-        if expected.size > limit {
-            return Err(past_limit("the size of a signature", count(limit as usize, "byte")));
+async fn look_up(store: &dyn Attachments, image: &Digest, lookup: Lookup) -> Result<Found> {
+    match lookup {
+        Lookup::Place(place) => match store.list_attachments(place, image).await {
+            Ok(listed) => Ok(Found::Descriptors(listed)),
+            // A reply such as a proxy's web page must not be reported as a damaged signature.
+            Err(error) if error.kind == ErrorKind::Invalid => {
+                Err(ErrorKind::Unavailable.because(error.message))
+            }
+            Err(error) => Err(error),
+        },
+        Lookup::Manifest(manifest) => {
+            let json = fetch(store, BlobKind::Manifest, &manifest, MAX_DOCUMENT_BYTES).await?;
+            Ok(Found::Descriptors(listed_in(&json)?))
         }
-        store.open(role, &expected).await?.verified_document(&expected).await
-    };
-    Ok(match lead {
-        Lead::Place(place) => {
-            Found::More(store.look(place, image).await.map_err(|error| match error.kind {
-                // Such as a proxy's web page, which is no signature, not even a damaged one.
-                ErrorKind::Invalid => ErrorKind::Unavailable.because(error.message),
-                _ => error,
-            })?)
+        Lookup::Signatures { blob, annotations } => {
+            let content = fetch(store, BlobKind::Layer, &blob, MAX_SIGNATURE_BYTES).await?;
+            Ok(Found::Signatures(if blob.media_type == SIMPLE_SIGNING {
+                annotations.iter().map(|of_layer| Signature::simple(&content, of_layer)).collect()
+            } else {
+                vec![Signature::bundle(&content)]
+            }))
         }
-        Lead::Manifest(it) => {
-            Found::More(listed_in(&fetch(BlobKind::Manifest, &it, MAX_DOCUMENT_BYTES).await?)?)
-        }
-        Lead::Signatures(it, layers) => {
-            let content = fetch(BlobKind::Layer, &it, MAX_SIGNATURE_BYTES).await?;
-            Found::Signatures(match it.media_type == SIMPLE_SIGNING {
-                true => layers.iter().map(|it| Signature::simple(&content, it)).collect(),
-                false => vec![Signature::bundle(&content)],
-            })
-        }
-    })
+    }
 }
 
-impl Search<'_> {
-    fn add_leads(&mut self, mut listed: Vec<OciDescriptor>) {
-        // The newest come last in a list. An `artifactType` may be wrong, so it rules nothing out.
+async fn fetch(
+    store: &dyn Attachments,
+    kind: BlobKind,
+    listed: &OciDescriptor,
+    max_bytes: u64,
+) -> Result<Bytes> {
+    let expected = Descriptor::new(&listed.digest, listed.size)?;
+    if expected.size > max_bytes {
+        return Err(past_limit("the size of a signature", count(max_bytes as usize, "byte")));
+    }
+    store.open(kind, &expected).await?.verified_document(&expected).await
+}
+
+impl<'a> Search<'a> {
+    fn new(digest: &'a Digest, requirements: &'a [SignatureRequirement]) -> Self {
+        // The place that takes the most requests comes first, and gets the connection that is open.
+        let places = [
+            AttachmentPlace::FallbackTag,
+            AttachmentPlace::Referrers,
+            AttachmentPlace::SignatureTag,
+        ];
+        let outcomes = requirements
+            .iter()
+            .map(|requirement| Outcome { requirement, key_index: None, faults: BTreeSet::new() })
+            .collect();
+        Self {
+            digest,
+            queue: places.map(Lookup::Place).into(),
+            seen_manifests: HashSet::new(),
+            signature_count: 0,
+            outcomes,
+            lookup_error: None,
+        }
+    }
+
+    /// The search stops early only for the first key of each requirement, so that the key that we
+    /// record does not depend on the order of the replies.
+    fn is_settled(&self) -> bool {
+        self.outcomes.iter().all(|outcome| outcome.key_index == Some(0))
+    }
+
+    fn enqueue(&mut self, mut listed: Vec<OciDescriptor>) {
+        // We start with the newest, which are listed last, and with those that claim to be Sigstore
+        // bundles. An `artifactType` may be wrong, so it rules nothing out.
         listed.reverse();
-        listed.sort_by_key(|it| {
-            !it.artifact_type.as_ref().is_some_and(|it| it.starts_with(SIGSTORE_BUNDLE))
-        });
-        for it in listed {
-            if let Some(predicate) = predicate_of(&it).filter(|it| *it != SIGNING) {
-                self.judge(&Err(Flaw::Attestation(format!("{predicate:.200}"))));
-            } else if MANIFEST_TYPES.contains(&&*it.media_type) {
-                if self.manifests.contains(&it.digest) {
+        listed.sort_by_key(|descriptor| !claims_to_be_bundle(descriptor));
+
+        for descriptor in listed {
+            let media_type = descriptor.media_type.as_str();
+            if let Some(predicate) = attestation_predicate(&descriptor) {
+                self.add_fault(SignatureFault::Attestation(format!("{predicate:.200}")));
+            } else if MANIFEST_TYPES.contains(&media_type) {
+                if self.seen_manifests.contains(&descriptor.digest) {
                     continue;
-                } else if self.manifests.len() == MAX_SIGNATURES {
-                    return self
-                        .add_error(past_limit("the image", count(MAX_SIGNATURES, "referrer")));
                 }
-                self.manifests.insert(it.digest.clone());
-                self.leads.push_back(Lead::Manifest(it));
-            } else if it.media_type == SIMPLE_SIGNING || it.media_type.starts_with(SIGSTORE_BUNDLE)
-            {
-                if self.signatures == MAX_SIGNATURES {
-                    return self
-                        .add_error(past_limit("the image", count(MAX_SIGNATURES, "signature")));
+                if self.seen_manifests.len() == MAX_SIGNATURES {
+                    self.add_error(past_limit("the image", count(MAX_SIGNATURES, "referrer")));
+                    return;
                 }
-                self.signatures += 1;
-                self.add_signature(it);
+                self.seen_manifests.insert(descriptor.digest.clone());
+                self.queue.push_back(Lookup::Manifest(descriptor));
+            } else if media_type == SIMPLE_SIGNING || media_type.starts_with(SIGSTORE_BUNDLE) {
+                if self.signature_count == MAX_SIGNATURES {
+                    self.add_error(past_limit("the image", count(MAX_SIGNATURES, "signature")));
+                    return;
+                }
+                self.signature_count += 1;
+                self.enqueue_signature(descriptor);
             }
         }
     }
 
-    /// It goes behind the other signatures, and before all that is further from a verdict.
-    fn add_signature(&mut self, mut layer: OciDescriptor) {
-        let annotations = layer.annotations.take().unwrap_or_default();
+    /// Signatures are queued ahead of the other lookups, which need more requests to reach a result.
+    fn enqueue_signature(&mut self, mut layer: OciDescriptor) {
+        let own_annotations = layer.annotations.take().unwrap_or_default();
         let mut position = 0;
-        while let Some(Lead::Signatures(it, layers)) = self.leads.get_mut(position) {
-            if (&it.digest, it.size, &it.media_type)
-                == (&layer.digest, layer.size, &layer.media_type)
+        while let Some(Lookup::Signatures { blob, annotations }) = self.queue.get_mut(position) {
+            if blob.digest == layer.digest
+                && blob.size == layer.size
+                && blob.media_type == layer.media_type
             {
-                return layers.push(annotations);
+                annotations.push(own_annotations);
+                return;
             }
             position += 1;
         }
-        self.leads.insert(position, Lead::Signatures(layer, vec![annotations]));
+        let lookup = Lookup::Signatures { blob: layer, annotations: vec![own_annotations] };
+        self.queue.insert(position, lookup);
     }
 
-    fn judge(&mut self, signature: &Result<Signature, Flaw>) {
-        for Outcome { demand, key, flaws } in &mut self.outcomes {
-            match signature
-                .as_ref()
-                .map_err(Flaw::clone)
-                .and_then(|it| it.meets(demand, self.digest))
-            {
-                Ok(position) => *key = Some(position.min(key.unwrap_or(position))),
-                Err(flaw) => drop(flaws.insert(flaw)),
+    fn check(&mut self, signature: &Signature) {
+        for outcome in &mut self.outcomes {
+            match signature.verify(outcome.requirement, self.digest) {
+                Ok(index) if outcome.key_index.is_none_or(|best| index < best) => {
+                    outcome.key_index = Some(index);
+                }
+                Ok(_) => {}
+                Err(fault) => outcome.add_fault(fault),
             }
-            // The most telling sort first.
-            if flaws.len() > MAX_FLAWS_SHOWN {
-                flaws.pop_last();
-            }
+        }
+    }
+
+    /// Records a fault that holds for every requirement.
+    fn add_fault(&mut self, fault: SignatureFault) {
+        for outcome in &mut self.outcomes {
+            outcome.add_fault(fault.clone());
         }
     }
 
     fn add_error(&mut self, error: Error) {
         match error.kind {
-            ErrorKind::Invalid => self.judge(&Err(Flaw::Damaged(error.message))),
-            ErrorKind::Unavailable => drop(self.obstacle.get_or_insert(error)),
-            ErrorKind::TooLarge => {
-                self.obstacle
-                    .get_or_insert(error.help("have what is not needed removed from the registry"));
+            ErrorKind::Invalid => self.add_fault(SignatureFault::Damaged(error.message)),
+            ErrorKind::Unavailable => {
+                self.lookup_error.get_or_insert(error);
             }
-            _ => self.obstacle = Some(error),
+            ErrorKind::TooLarge => {
+                let help = "have what is not needed removed from the registry";
+                self.lookup_error.get_or_insert(error.help(help));
+            }
+            // A temporary error replaces any other, so that the search is tried again.
+            _ => self.lookup_error = Some(error),
         }
     }
 
-    fn conclude(self, location: &str) -> Result<Verification> {
-        let mut keys = Vec::new();
+    fn finish(self, location: &str) -> Result<Verification> {
+        let mut fingerprints = BTreeSet::new();
         for outcome in &self.outcomes {
-            let Some(key) = outcome.key.and_then(|at| outcome.demand.keys.get(at)) else {
-                return Err(match self.obstacle {
-                    Some(error) => outcome.doubt(error),
-                    None => outcome.refusal(self.digest, location),
+            let Some(key) = outcome.key() else {
+                return Err(match self.lookup_error {
+                    Some(error) => outcome.inconclusive_error(error),
+                    None => outcome.unsigned_error(self.digest, location),
                 });
             };
-            keys.push(key.fingerprint.to_string());
+            fingerprints.insert(key.fingerprint());
         }
-        keys.sort();
-        keys.dedup();
+        let keys = fingerprints.into_iter().collect();
         Ok(Verification { digest: self.digest.to_string(), keys })
     }
 }
 
 impl Outcome<'_> {
-    fn doubt(&self, mut obstacle: Error) -> Error {
-        for flaw in &self.flaws {
-            obstacle.message += &format!("\n  {}", printable(&flaw.to_string()));
-        }
-        obstacle.context("cannot tell whether it is signed")
+    fn key(&self) -> Option<&PublicKey> {
+        self.requirement.keys.get(self.key_index?)
     }
 
-    fn refusal(&self, digest: &Digest, location: &str) -> Error {
-        let verdict =
-            if self.flaws.is_empty() { "it has no signature" } else { "it has no valid signature" };
-        let tags =
-            [AttachmentPlace::SignatureTag, AttachmentPlace::FallbackTag].map(|it| it.tag(digest));
-        let [older, fallback] = tags.map(Option::unwrap_or_default);
-        let mut lines = vec![format!("{verdict}, and {} requires one", self.demand.origin)];
-        lines.extend(self.flaws.iter().map(Flaw::to_string));
-        lines.push(format!(
-            "looked in {location}: at its referrers, and at the tags {older} and {fallback}"
-        ));
-        let help = match self.flaws.first() {
+    /// Keeps only the most informative faults, which sort first.
+    fn add_fault(&mut self, fault: SignatureFault) {
+        self.faults.insert(fault);
+        if self.faults.len() > MAX_FAULTS_SHOWN {
+            self.faults.pop_last();
+        }
+    }
+
+    fn fault_lines(&self) -> String {
+        self.faults.iter().map(|fault| format!("\n  {}", printable(&fault.to_string()))).collect()
+    }
+
+    fn inconclusive_error(&self, mut lookup_error: Error) -> Error {
+        lookup_error.message += &self.fault_lines();
+        lookup_error.context("cannot tell whether it is signed")
+    }
+
+    fn unsigned_error(&self, digest: &Digest, location: &str) -> Error {
+        let verdict = if self.faults.is_empty() {
+            "it has no signature"
+        } else {
+            "it has no valid signature"
+        };
+        let signature_tag = AttachmentPlace::SignatureTag.tag(digest).unwrap_or_default();
+        let fallback_tag = AttachmentPlace::FallbackTag.tag(digest).unwrap_or_default();
+        let message = format!(
+            "{verdict}, and {} requires one{}\n  \
+             looked in {}: at its referrers, and at the tags {signature_tag} and {fallback_tag}",
+            printable(&self.requirement.origin),
+            self.fault_lines(),
+            printable(location),
+        );
+        ErrorKind::Unavailable.because(message).help(self.help())
+    }
+
+    fn help(&self) -> &'static str {
+        match self.faults.first() {
             None => {
                 "have it signed with cosign; a copy needs the signatures too, and the same digest"
             }
-            Some(Flaw::Damaged(_) | Flaw::OtherKey(None))
-                if self.demand.keys.iter().all(PublicKey::is_ed25519) =>
+            Some(SignatureFault::Damaged(_) | SignatureFault::OtherKey(None))
+                if self.requirement.keys.iter().all(PublicKey::is_ed25519) =>
             {
                 "with an Ed25519 key, `cosign sign` uses Ed25519ph, which cannot be checked here"
             }
-            Some(flaw) => flaw.help(),
-        };
-        ErrorKind::Unavailable
-            .because(Vec::from_iter(lines.iter().map(|it| printable(it))).join("\n  "))
-            .help(help)
+            Some(fault) => fault.help(),
+        }
     }
 }
 
-/// It is not signed, so it can only spare us a download.
-fn predicate_of(listed: &OciDescriptor) -> Option<&str> {
-    Some(listed.annotations.as_ref()?.get(PREDICATE_ANNOTATION)?)
+fn claims_to_be_bundle(descriptor: &OciDescriptor) -> bool {
+    descriptor.artifact_type.as_deref().unwrap_or_default().starts_with(SIGSTORE_BUNDLE)
+}
+
+/// The predicate type, if the descriptor says that it is an attestation. That annotation is not
+/// signed, so we use it only to skip a download.
+fn attestation_predicate(descriptor: &OciDescriptor) -> Option<&str> {
+    let predicate = descriptor.annotations.as_ref()?.get(PREDICATE_ANNOTATION)?;
+    if predicate == SIGNING_PREDICATE { None } else { Some(predicate) }
 }

@@ -14,10 +14,11 @@ use crate::cli::lint_args::{LintArgs, for_resolving};
 use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
 use crate::error::{Result, all_or_worst};
-use crate::oci::mirrors::{copy_below, parse_location};
+use crate::oci::mirrors::location::parse_location;
 use crate::oci::reference::Reference;
 use crate::source::{Fetcher, Source};
 use crate::text::printable;
+use crate::toolbox::oci::copy_below;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::Secret;
 
+use super::docker_config::DockerConfig;
 use super::locations::allowed_locations;
 use super::options::{JobOptions, PullMethod};
 use super::plan::Plan;
@@ -12,7 +13,6 @@ use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::machine::{self, read_text};
 use crate::names::NamespacedName;
-use crate::oci::credentials::DockerConfig;
 use crate::oci::mirrors::Mirrors;
 use crate::oci::reference::Reference;
 use crate::oci::registry::PullSettings;

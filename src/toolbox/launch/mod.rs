@@ -5,6 +5,7 @@
 //! one bundle, and `run` launches all the bundles.
 
 mod decide;
+mod docker_config;
 mod follow;
 mod job_ext;
 mod launcher;

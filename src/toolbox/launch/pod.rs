@@ -95,7 +95,7 @@ impl Template {
             volume_mounts: Some(vec![mount(TOOL_VOLUME, TOOL_MOUNT)]),
             ..self.container("copy-self", vec!["copy-self".into(), tool.clone()])
         };
-        let copy_args = vec![copy_bundle::NAME.into(), "/".into(), COPY_MOUNT.into()];
+        let copy_args = vec![copy_bundle::command::NAME.into(), "/".into(), COPY_MOUNT.into()];
         let copy_bundle = Container {
             image: Some(self.reference_for_node(image)),
             image_pull_policy: Some(self.pull_policy(image).into()),

@@ -3,7 +3,8 @@
 use url::Url;
 
 use crate::error::Result;
-use crate::net::{Proxies, Proxy, is_loopback};
+use crate::net::proxy::is_loopback;
+use crate::net::{Proxies, Proxy};
 
 /// Each flag overrides the user's own environment variable. An empty value means no proxy.
 #[derive(Clone, Default)]

@@ -5,17 +5,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::{ConfigMap, EnvVar, EnvVarSource, Secret, SecretKeySelector};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::plan::Plan;
 use super::pod::escape_expansion;
 use super::proxies::{JobProxies, JobProxy};
 use crate::error::{ErrorKind, Result};
 use crate::machine::{self, read_text};
-use crate::net::pem;
-use crate::oci::mirrors::conf;
-use crate::oci::registry::{PullOptions, ca_certificates};
-use crate::oci::signature::{PublicKey, SignatureRules};
+use crate::oci::mirrors::{MirrorSet, conf};
+use crate::oci::registry::PullOptions;
+use crate::oci::registry::trust::Trust;
+use crate::oci::signature::SignatureRules;
+use crate::oci::signature::key::PublicKey;
+use crate::toolbox::oci::pem;
 
 /// Where the pod mounts [`PullConfig::configmap`].
 pub const SETTINGS_MOUNT: &str = "/etc/bundle-unpacker";
@@ -38,7 +40,7 @@ impl PullConfig {
         plan: &Plan,
         pull: &PullOptions,
         rules: &SignatureRules,
-        mirror_sets: &[Value],
+        mirror_sets: &[MirrorSet],
         proxies: JobProxies,
     ) -> Result<Self> {
         let mut config = Self::default();
@@ -109,11 +111,15 @@ struct SettingsFiles {
 }
 
 impl SettingsFiles {
-    fn gather(pull: &PullOptions, rules: &SignatureRules, mirror_sets: &[Value]) -> Result<Self> {
+    fn gather(
+        pull: &PullOptions,
+        rules: &SignatureRules,
+        mirror_sets: &[MirrorSet],
+    ) -> Result<Self> {
         let mut settings = Self::default();
         if !pull.ca_files.is_empty() {
             // The files are not copied as they are, since one may hold a private key as well.
-            let certificates = ca_certificates(&pull.ca_files)?;
+            let certificates = Trust::load(&pull.ca_files)?.roots;
             let text = certificates.iter().map(|der| pem("CERTIFICATE", der)).collect();
             settings.add("ca-file", "ca.crt", text);
         }
@@ -121,7 +127,7 @@ impl SettingsFiles {
             settings.add("verify-key", "keys.pub", rules.keys.iter().map(PublicKey::pem).collect());
         }
         if let Some(policy) = &rules.policy {
-            settings.add("signature-policy", "policy.json", policy.to_portable_json().to_string());
+            settings.add("signature-policy", "policy.json", policy.to_portable_json());
         }
         if !mirror_sets.is_empty() {
             let list = json!({"items": mirror_sets});

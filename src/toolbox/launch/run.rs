@@ -227,7 +227,7 @@ async fn build_template(
     // A node that pulls has CA certificates, mirrors and proxies of its own.
     if job.method == PullMethod::Registry {
         // We read the sets with the user's rights, so that the Jobs need no cluster-wide ones.
-        sets = mirror_sets(pull, connection).await?;
+        sets = mirror_sets::gather(pull, connection).await?;
         let proxies = JobProxies::choose(&options.proxy_flags, &Proxies::from_env())?;
         pull_config = PullConfig::gather(&plan, pull, &loader.rules, &sets, proxies)?;
     }

@@ -70,7 +70,9 @@ impl Signatures {
             return *verified == record;
         }
         signed.requirements.iter().all(|requirement| {
-            requirement.accepts_a_key_of(&record) && (has_job || requirement.identity.is_none())
+            let has_key =
+                requirement.keys.iter().any(|key| record.keys.contains(&key.fingerprint()));
+            has_key && (has_job || requirement.identity.is_none())
         })
     }
 }

@@ -1,0 +1,161 @@
+//! The endpoints that one pull may use, and how each of them has failed so far.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::session::{ClientState, Insecurity, Session};
+use crate::error::{Error, ErrorKind, Result};
+use crate::oci::mirrors::PullEndpoint;
+use crate::oci::reference::Reference;
+
+/// In the order in which to try them. An insecure endpoint is listed twice: first with TLS, and
+/// then with plain HTTP.
+pub struct Candidates<'a>(Vec<Candidate<'a>>);
+
+struct Candidate<'a> {
+    /// What messages call it.
+    name: String,
+    session: Session<'a>,
+    failure: Option<Error>,
+    failed_at: Instant,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn new(shared: &'a ClientState, endpoints: Vec<PullEndpoint>) -> Result<Self> {
+        let mut candidates = Vec::new();
+        for PullEndpoint { reference, insecure, blocked_by } in endpoints {
+            let insecurity = if insecure { Insecurity::Unverified } else { Insecurity::None };
+            let session = Session::new(shared, reference.clone(), insecurity)?;
+            let may_fall_back = insecure && blocked_by.is_none() && !session.is_plain_http();
+
+            let mut candidate = Candidate::new(reference.to_string(), session);
+            if let Some(rule) = blocked_by {
+                let error = ErrorKind::Unavailable.because(format!("it is blocked by {rule}"));
+                let help = "name a mirror that has the image, or lift the block";
+                candidate.failure = Some(error.help(help));
+            }
+            candidates.push(candidate);
+
+            if may_fall_back {
+                let name = format!("{reference} over HTTP (credentials need --plain-http)");
+                let session = Session::new(shared, reference, Insecurity::AnonymousHttp)?;
+                candidates.push(Candidate::new(name, session));
+            }
+        }
+        Ok(Self(candidates))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether just one candidate may still work, and is worth waiting for.
+    pub fn is_one_left(&self) -> bool {
+        self.0.iter().filter(|candidate| candidate.may_work()).count() == 1
+            && !self.0.iter().any(Candidate::has_bad_image)
+    }
+
+    /// Returns `None` if the candidate has failed for good, or has asked for a longer pause.
+    pub fn session_if_due(&mut self, index: usize) -> Option<&mut Session<'a>> {
+        let candidate = self.0.get_mut(index)?;
+        if candidate.may_work() && candidate.remaining_pause().is_zero() {
+            Some(&mut candidate.session)
+        } else {
+            None
+        }
+    }
+
+    pub fn record_failure(&mut self, index: usize, error: Error) {
+        let Some([candidate, later @ ..]) = self.0.get_mut(index..) else { return };
+        tracing::debug!("{}: {}", candidate.name, error.message);
+
+        // If the endpoint has refused over TLS, there is no need to ask it over plain HTTP.
+        if candidate.session.has_answered()
+            && let Some(plain_http) = later.first_mut()
+            && plain_http.session.reference == candidate.session.reference
+        {
+            plain_http.failure =
+                if error.kind == ErrorKind::Temporary { None } else { Some(error.clone()) };
+        }
+        candidate.failure = Some(error);
+        candidate.failed_at = Instant::now();
+    }
+
+    /// Once an insecure endpoint has answered with one scheme, its failure with the other explains
+    /// nothing, and is no reason to wait.
+    pub fn drop_unanswered_schemes(&mut self) {
+        let mut answered = Vec::new();
+        for Candidate { session, .. } in &self.0 {
+            if session.has_answered() {
+                answered.push(session.reference.clone());
+            }
+        }
+        self.0.retain(|Candidate { session, .. }| {
+            session.has_answered() || !answered.contains(&session.reference)
+        });
+    }
+
+    /// One error for all the failures.
+    pub fn summary(&self, image: &Reference) -> Error {
+        let decisive = self.decisive();
+        let mut error = match decisive.and_then(|candidate| candidate.failure.clone()) {
+            Some(failure) => failure,
+            None => ErrorKind::Unforeseen.because("no registry was asked"),
+        };
+        error.retry_after = decisive.map(Candidate::remaining_pause);
+
+        let origin = image.to_string();
+        if matches!(self.0.as_slice(), [only] if only.name == origin) {
+            return error;
+        }
+        // In a disconnected cluster the origin never answers, and it is the mirror that needs fixing.
+        if decisive.is_some_and(|candidate| candidate.may_work() && candidate.name == origin)
+            && let Some(Candidate { failure: Some(first_failure), .. }) = self.0.first()
+            && first_failure.help.is_some()
+        {
+            error.help.clone_from(&first_failure.help);
+        }
+
+        error.message = "every place failed:".into();
+        for Candidate { name, failure, .. } in &self.0 {
+            let cause = failure.as_ref().map_or("not asked", |failure| &failure.message);
+            error.message += &format!("\n  {name}: {}", cause.replace('\n', "\n  "));
+        }
+        error
+    }
+
+    /// The candidate whose failure decides the kind of the error. A bad image is bad everywhere.
+    /// Otherwise the pull may still succeed as long as any failure is temporary.
+    fn decisive(&self) -> Option<&Candidate<'a>> {
+        if let Some(candidate) = self.0.iter().find(|candidate| candidate.has_bad_image()) {
+            return Some(candidate);
+        }
+        let may_work = self.0.iter().filter(|candidate| candidate.may_work());
+        may_work.min_by_key(|candidate| candidate.remaining_pause()).or(self.0.first())
+    }
+}
+
+impl<'a> Candidate<'a> {
+    fn new(name: String, session: Session<'a>) -> Self {
+        Self { name, session, failure: None, failed_at: Instant::now() }
+    }
+
+    fn failure_kind(&self) -> Option<ErrorKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
+
+    fn may_work(&self) -> bool {
+        matches!(self.failure_kind(), None | Some(ErrorKind::Temporary))
+    }
+
+    fn has_bad_image(&self) -> bool {
+        matches!(self.failure_kind(), Some(ErrorKind::Invalid | ErrorKind::TooLarge))
+    }
+
+    /// What is left of the pause that the endpoint asked for with `Retry-After`.
+    fn remaining_pause(&self) -> Duration {
+        let asked = self.failure.as_ref().and_then(|failure| failure.retry_after);
+        asked.unwrap_or_default().saturating_sub(self.failed_at.elapsed())
+    }
+}
