@@ -4,7 +4,7 @@ use crate::pack::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Storage")]
-pub struct PackArgs {
+pub struct EncodingArgs {
     /// How to store the manifests
     #[arg(long, value_enum, default_value_t = EncodingArg::Auto, env = "BUNDLE_UNPACKER_ENCODING")]
     encoding: EncodingArg,
@@ -12,6 +12,14 @@ pub struct PackArgs {
     /// Lower the limit on a ConfigMap's size, such as 900000 or 512Ki
     #[arg(long, value_name = "BYTES", default_value_t = MAX_CONFIGMAP_BYTES, value_parser = size, env = "BUNDLE_UNPACKER_MAX_SIZE")]
     max_size: usize,
+}
+
+// The same flags, for a command that splits a bundle only when it is told to.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Storage")]
+pub struct PackArgs {
+    #[command(flatten)]
+    encoding: EncodingArgs,
 
     /// Let a bundle that does not fit one ConfigMap span several
     #[arg(long, env = "BUNDLE_UNPACKER_SPLIT", value_parser = clap::builder::BoolishValueParser::new())]
@@ -32,13 +40,19 @@ enum EncodingArg {
 
 impl PackArgs {
     pub fn options(&self) -> PackOptions {
+        PackOptions { split: self.split, ..self.encoding.options() }
+    }
+}
+
+impl EncodingArgs {
+    pub fn options(&self) -> PackOptions {
         let encoding = match self.encoding {
             EncodingArg::Auto => None,
             EncodingArg::Plain => Some(Encoding::Plain),
             EncodingArg::Gzip => Some(Encoding::Gzip),
             EncodingArg::Compact => Some(Encoding::Compact),
         };
-        PackOptions { encoding, max_size: self.max_size, split: self.split }
+        PackOptions { encoding, max_size: self.max_size, split: false }
     }
 }
 

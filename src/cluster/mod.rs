@@ -8,8 +8,6 @@ mod client;
 mod collection;
 mod configmap;
 mod connect;
-mod discovery;
-mod dry_run;
 mod kubeconfig;
 mod list;
 mod old_api;
@@ -33,8 +31,6 @@ mod watch;
 
 pub use self::client::{Cluster, Endpoint};
 pub use self::connect::{ClusterOptions, Connection};
-pub use self::discovery::Discovery;
-pub use self::dry_run::{Cause, Rejection};
 pub use self::list::list_all;
 pub use self::old_api::Api;
 pub use self::pull_secret::{DOCKER_CONFIG, PullSecret};

@@ -40,7 +40,14 @@ impl Policy {
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect_bytes().await?);
         let operation = Operation::of(&request, self.collection.as_ref());
-        self.send_with_retries(&request, &operation).await.map_err(for_kube)
+        match self.send_with_retries(&request, &operation).await {
+            Ok(reply) => Ok(reply),
+            // A write's 404 may be about an object that it refers to, which only its status names.
+            Err(error) if matches!(operation.verb, Verb::Create | Verb::Update) => {
+                Err(error.into())
+            }
+            Err(error) => Err(for_kube(error)),
+        }
     }
 
     async fn send_with_retries(

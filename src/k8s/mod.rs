@@ -1,7 +1,6 @@
 //! Helpers for Kubernetes' own objects, and for manifests of any kind. No I/O.
 
 mod core;
-mod crd;
 mod crd_fields;
 mod groups;
 mod json;
@@ -18,12 +17,11 @@ mod view;
 mod workloads;
 
 pub use self::core::{Event, RoleBinding, Secret, ServiceAccount};
-pub use self::crd::{Crd, Names};
 pub use self::crd_fields::{UNSUPPORTED_SCHEMA_KEYWORDS, crd_field_names};
 pub use self::groups::is_custom_group;
 pub use self::json::Json;
 pub(crate) use self::kind::resource;
-pub use self::kind::{Kind, Resource};
+pub use self::kind::{Kind, Resource, Scope};
 pub use self::manifest::{Change, MANAGED_BY, Manifest, Stored, US, merge};
 pub use self::object::{Metadata, Object, ObjectRef};
 pub use self::object_ext::{MAX_ANNOTATION_BYTES, ObjectExt, joined_names};

@@ -22,9 +22,7 @@ mod webhook;
 
 pub use self::api_kind::{ApiKind, Gvk};
 pub use self::condition::{Condition, Conditions};
-pub use self::csv::{
-    ApiServiceDescription, CrdDescription, Csv, DeploymentDescription, RequirementStatus,
-};
+pub use self::csv::{CrdDescription, Csv, DeploymentDescription};
 pub use self::csv_faults::{CsvFault, CsvFaultKind};
 pub use self::install_plan::{
     InstallPlan, InstallPlanSpec, InstallPlanStatus, PlanStep, StepResource,

@@ -26,5 +26,5 @@ use crate::error::Result;
 /// What `validate --server` adds to the Job's `validate`. In a program without the toolbox, the
 /// function of this name fails.
 pub fn server_check() -> Result<ServerCheck> {
-    Ok(|cluster, bundle| Box::pin(operator::rehearse(cluster, bundle)))
+    Ok(|cluster, bundle| Box::pin(operator::server_findings(cluster, bundle)))
 }

@@ -30,6 +30,11 @@ impl<K> Lossless<K> {
 }
 
 impl<K: Serialize + DeserializeOwned> Lossless<K> {
+    /// Wraps an object that did not come from the API server.
+    pub fn new(object: K) -> serde_json::Result<Self> {
+        Ok(Self { received: serde_json::to_value(&object)?, object })
+    }
+
     pub fn is_changed(&self) -> serde_json::Result<bool> {
         Ok(self.to_json()? != self.received)
     }

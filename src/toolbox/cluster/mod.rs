@@ -1,12 +1,18 @@
 //! What the toolbox asks of a cluster beyond the Job's reads and writes.
 
 mod diagnosis;
+mod discovery;
+mod dry_run;
 mod lossless;
+mod read;
 #[cfg(test)]
 mod tests;
 mod watch;
 mod write;
 
 pub use self::diagnosis::{Diagnosis, DiagnosisKind, container_statuses, latest_event, pull_cause};
+pub use self::discovery::Discovery;
+pub use self::dry_run::{DryRunResult, Rejection};
 pub use self::lossless::Lossless;
+pub use self::read::get_if_exists;
 pub use self::watch::watch;

@@ -1,6 +1,7 @@
 //! The `install` command.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde_json::Value;
 
 use crate::bundle::Code;
 use crate::cli::cluster_args::ClusterArgs;
@@ -8,19 +9,20 @@ use crate::cli::console::ObjectFormat;
 use crate::cli::context::Context;
 use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
-use crate::cli::pack_args::PackArgs;
+use crate::cli::pack_args::EncodingArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::error::Result;
 use crate::k8s::Json;
+use crate::pack::PackOptions;
 use crate::source::{Fetcher, packages};
 use crate::toolbox::olm::{InstallMode, parse_selector};
-use crate::toolbox::operator::{self, InstallOptions, Installation};
+use crate::toolbox::operator::{self, InstallOptions, Installer};
 
 /// Have OLM install or upgrade operators from their bundles, with no CatalogSource
 ///
 /// It puts every object through a server-side dry run first, then writes an InstallPlan and waits until the operator runs.
 #[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES, mut_arg("split", |split| split.hide(true)))]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[arg(required = true, value_name = "SOURCE", help = crate::cli::values::SOURCE_HELP)]
     sources: Vec<String>,
@@ -72,7 +74,7 @@ pub struct Args {
     pull: PullArgs,
 
     #[command(flatten)]
-    pack: PackArgs,
+    encoding: EncodingArgs,
 }
 
 const EXAMPLES: &str = "\
@@ -84,18 +86,20 @@ Examples:
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
-        // Where both are at fault, the bundle is told of first.
-        let lint = self.lint.strict(connection.open().await.ok().map(|it| &*it.namespace));
+        // A fault in the bundle is reported before a failure to connect.
+        let namespace = connection.open().await.ok().map(|cluster| cluster.namespace.as_str());
+        let lint = self.lint.strict(namespace);
+
         let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
-        let present = match self.dependencies.with_dependencies {
-            true => Some(
-                self.lint
-                    .with_allowed_cel_rules(operator::present(connection.open().await?).await?),
-            ),
-            false => None,
+        let resolve_context = if self.dependencies.with_dependencies {
+            let on_cluster = operator::resolve_context(connection.open().await?).await?;
+            Some(self.lint.with_allowed_cel_rules(on_cluster))
+        } else {
+            None
         };
-        let sources = packages::pin(&loader, sources, present).await?;
+        let sources = packages::pin(&loader, sources, resolve_context).await?;
         let bundles = context.load_all(&Fetcher::sharing(&loader), &sources, &lint).await?;
+
         let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());
         let options = InstallOptions {
             mode: self.install_mode,
@@ -105,26 +109,36 @@ impl Args {
             allow_downgrade: self.allow_downgrade,
             allow_data_loss: lint.allowed.contains(&Code::DataLoss),
             take_ownership: self.take_ownership,
-            pack: self.pack.options(),
+            // We write the plan ourselves, so its steps can always point at several ConfigMaps.
+            pack: PackOptions { split: true, ..self.encoding.options() },
             wait: !self.no_wait,
         };
-        let installation =
-            Installation::prepare(connection.open().await?, bundles, options).await?;
-        let tell = |line: &str| context.console.outcome(line);
-        match (self.dry_run, self.output) {
-            (false, _) => super::verify::conclude(&installation.run(&tell).await?, context),
-            (true, Some(format)) => {
-                let objects = installation.dry_run().await?;
-                tracing::warn!(
-                    help = "run `install` without --dry-run, or for objects to apply use `render`",
-                    "applying these objects installs nothing: OLM acts on the plan's status, which kubectl does not write"
-                );
-                context.console.list(format, objects)
-            }
-            (true, None) => installation.dry_run().await?.iter().try_for_each(|json| {
-                let (kind, name) = (json.text("kind").to_lowercase(), json.text("metadata/name"));
-                tell(&format!("{kind}/{name} created (dry run)"))
-            }),
+        let installer = Installer::prepare(connection.open().await?, bundles, options).await?;
+
+        if self.dry_run {
+            return print_dry_run(installer.dry_run().await?, self.output, context);
         }
+        let reports = installer.run(&|line| context.console.outcome(line)).await?;
+        super::verify::print_reports(&reports, context)
     }
+}
+
+fn print_dry_run(
+    objects: Vec<Value>,
+    format: Option<ObjectFormat>,
+    context: &Context,
+) -> Result<()> {
+    if let Some(format) = format {
+        tracing::warn!(
+            help = "run `install` without --dry-run, or for objects to apply use `render`",
+            "applying these objects installs nothing: OLM acts on the plan's status, which kubectl does not write"
+        );
+        return context.console.list(format, objects);
+    }
+    for object in &objects {
+        let kind = object.text("kind").to_lowercase();
+        let name = object.text("metadata/name");
+        context.console.outcome(&format!("{kind}/{name} created (dry run)"))?;
+    }
+    Ok(())
 }

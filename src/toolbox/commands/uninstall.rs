@@ -3,7 +3,7 @@
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::context::Context;
 use crate::error::Result;
-use crate::toolbox::operator::{self, Removal};
+use crate::toolbox::operator::{self, Remover};
 
 /// Remove an operator that `install` put there
 #[derive(clap::Args, Debug)]
@@ -33,8 +33,8 @@ Examples:
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
-        let tell = &|line: &str| context.console.outcome(line);
-        let removal = Removal::new(connection.open().await?, self.dry_run, tell);
-        operator::uninstall(removal, &self.package, self.delete_crds).await
+        let print = &|line: &str| context.console.outcome(line);
+        let remover = Remover::new(connection.open().await?, self.dry_run, print);
+        operator::uninstall(remover, &self.package, self.delete_crds).await
     }
 }

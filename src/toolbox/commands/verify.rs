@@ -1,6 +1,6 @@
 //! The `verify` command.
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::table::table;
 use crate::cli::cluster_args::ClusterArgs;
@@ -8,7 +8,7 @@ use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
 use crate::error::{ErrorKind, Result};
 use crate::text::count;
-use crate::toolbox::operator::{self, Report, Sought};
+use crate::toolbox::operator::{self, OperatorQuery, Report};
 
 /// Wait until an operator runs, or say why it does not
 ///
@@ -38,53 +38,82 @@ Examples:
   bundle-unpacker verify demo.v0.1.0 -n operators --timeout 1m -o json
   bundle-unpacker verify -A";
 
+#[derive(Serialize)]
+struct OperatorList<'a> {
+    operators: &'a [Report],
+}
+
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
         let cluster = connection.open().await?;
         let Some(name) = &self.name else {
-            return self.list(&operator::survey(cluster, self.all_namespaces).await?, context);
+            let reports = operator::list_operators(cluster, self.all_namespaces).await?;
+            return self.print_list(&reports, context);
         };
-        let reports = operator::verify(cluster, vec![Sought::named(name)]).await?;
+
+        let reports = operator::verify(cluster, vec![OperatorQuery::named(name)]).await?;
         if self.output == ReportFormat::Text {
-            return conclude(&reports, context);
+            return print_reports(&reports, context);
         }
-        reports.iter().try_for_each(|report| context.console.json(report))?;
-        reports.iter().find_map(Report::failure).map_or(Ok(()), Err)
+        for report in &reports {
+            context.console.json(report)?;
+        }
+        fail_unless_running(&reports)
     }
 
-    fn list(&self, reports: &[Report], context: &Context) -> Result<()> {
+    fn print_list(&self, reports: &[Report], context: &Context) -> Result<()> {
         match self.output {
-            ReportFormat::Json => context.console.json(&json!({"operators": reports}))?,
+            ReportFormat::Json => context.console.json(&OperatorList { operators: reports })?,
             ReportFormat::Text if reports.is_empty() => tracing::info!("there are no operators"),
             ReportFormat::Text => context.console.print(&overview(reports, self.all_namespaces))?,
         }
-        match reports.iter().filter(|report| !report.running).count() {
-            0 => Ok(()),
-            failing => Err(ErrorKind::NotRunning
-                .because(format!("not running: {failing} of {}", count(reports.len(), "operator")))
-                .help("name one to wait for it, and to see the whole chain of causes")),
+
+        let failing = reports.iter().filter(|report| !report.running).count();
+        if failing == 0 {
+            return Ok(());
         }
+        Err(ErrorKind::NotRunning
+            .because(format!("not running: {failing} of {}", count(reports.len(), "operator")))
+            .help("name one to wait for it, and to see the whole chain of causes"))
     }
 }
 
 fn overview(reports: &[Report], with_namespaces: bool) -> String {
-    let mut rows = vec![["NAMESPACE", "NAME", "CSV", "STATUS", "CAUSE"].map(String::from)];
-    for report @ Report { namespace, name, csv, running, .. } in reports {
-        let status = if *running { "Running" } else { "NotRunning" };
-        let csv = csv.as_deref().unwrap_or("<none>");
-        rows.push([namespace, name, csv, status, &report.trouble()].map(String::from));
+    let mut rows = vec![["NAMESPACE", "NAME", "CSV", "STATUS", "CAUSE"].map(String::from).to_vec()];
+    for report in reports {
+        rows.push(vec![
+            report.namespace.clone(),
+            report.name.clone(),
+            report.csv.as_deref().unwrap_or("<none>").into(),
+            if report.running { "Running" } else { "NotRunning" }.into(),
+            report.short_cause(),
+        ]);
     }
-    table(rows.into_iter().map(|row| row.into_iter().skip(usize::from(!with_namespaces)).collect()))
+    if !with_namespaces {
+        for row in &mut rows {
+            row.remove(0);
+        }
+    }
+    table(rows)
 }
 
-/// Says what runs, and fails with every cause of what does not.
-pub(super) fn conclude(reports: &[Report], context: &Context) -> Result<()> {
-    for line in reports.iter().filter(|report| report.running).flat_map(Report::summary) {
-        context.console.outcome(&line)?;
+/// Prints the operators that run, and fails with the causes of those that do not.
+pub(super) fn print_reports(reports: &[Report], context: &Context) -> Result<()> {
+    for report in reports.iter().filter(|report| report.running) {
+        for line in report.summary() {
+            context.console.outcome(&line)?;
+        }
     }
+    fail_unless_running(reports)
+}
+
+/// Returns the last failure, and logs those before it.
+fn fail_unless_running(reports: &[Report]) -> Result<()> {
     let mut failures: Vec<_> = reports.iter().filter_map(Report::failure).collect();
-    let last = failures.pop();
-    failures.iter().for_each(crate::cli::log::error);
-    last.map_or(Ok(()), Err)
+    let Some(last) = failures.pop() else { return Ok(()) };
+    for failure in &failures {
+        crate::cli::log::error(failure);
+    }
+    Err(last)
 }

@@ -104,6 +104,12 @@ impl Csv {
         Some(Targets::of(namespaces.split(',')))
     }
 
+    /// Whether the operator runs in the namespace, or watches it.
+    pub fn serves(&self, namespace: &str) -> bool {
+        self.namespace_name() == namespace
+            || self.targets().is_some_and(|targets| targets.includes(namespace))
+    }
+
     /// The sentence `NAME supports MODES`.
     pub fn describe_supported_modes(&self) -> String {
         let modes = self.supported_modes().join(", ");

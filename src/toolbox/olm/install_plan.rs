@@ -27,6 +27,17 @@ impl InstallPlan {
         self.status.phase == "RequiresApproval" && !self.spec.approved
     }
 
+    pub fn is_installing(&self) -> bool {
+        self.status.phase == "Installing"
+    }
+
+    /// OLM executes the steps in order, so this is the one that it has failed at, if any.
+    pub fn first_unfinished_step(&self) -> Option<Step> {
+        let is_finished = |status: &str| matches!(status, "Created" | "Present" | "WaitingForApi");
+        let step = self.status.steps.iter().find(|step| !is_finished(&step.status))?;
+        Some(step.resource.object())
+    }
+
     /// Every object that the plan creates.
     pub fn objects(&self) -> impl Iterator<Item = Step> {
         self.status.steps.iter().map(|step| step.resource.object())
@@ -94,5 +105,9 @@ impl Step {
     /// Ignores the `apiVersion`, which two versions of a bundle may spell differently.
     pub fn is_same_object(&self, other: &Self) -> bool {
         self.kind == other.kind && self.name == other.name
+    }
+
+    pub fn is_among(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| self.is_same_object(other))
     }
 }

@@ -1,9 +1,11 @@
 //! The OperatorGroup, which says what namespaces the operators in its own namespace watch.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::ObjectMeta;
+use kube::core::{ObjectMeta, Selector};
 use serde::{Deserialize, Serialize};
 
+use super::selector::compile_selector;
+use crate::error::Result;
 use crate::olm::{Conditions, TypeMetaOf, olm_resource};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -37,4 +39,24 @@ pub struct OperatorGroupSpec {
 pub struct OperatorGroupStatus {
     pub namespaces: Vec<String>,
     pub conditions: Conditions,
+}
+
+impl OperatorGroup {
+    /// Whether OLM has resolved the group's namespaces.
+    pub fn is_reconciled(&self) -> bool {
+        !self.status.namespaces.is_empty()
+    }
+}
+
+impl OperatorGroupSpec {
+    /// The selector, unless it selects every namespace or `target_namespaces` overrides it.
+    pub fn narrowing_selector(&self) -> Result<Option<Selector>> {
+        match &self.selector {
+            Some(selector) if self.target_namespaces.is_empty() => {
+                let selector = compile_selector(selector)?;
+                Ok(if selector.selects_all() { None } else { Some(selector) })
+            }
+            _ => Ok(None),
+        }
+    }
 }

@@ -98,6 +98,11 @@ impl ApiKind {
         Self { plural, ..Self::new(&kind.group, &kind.version, &kind.name) }
     }
 
+    /// The name that a CRD for this API has.
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
+    }
+
     pub fn is_among(&self, provided: &[Self]) -> bool {
         provided.iter().any(|other| {
             let same_resource = if self.plural.is_empty() {

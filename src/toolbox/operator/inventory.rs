@@ -1,21 +1,21 @@
-//! The list of what was installed for a package, kept in a ConfigMap.
+//! The list of the objects that were installed for a package, which is kept in a ConfigMap.
 //!
-//! OLM forgets a plan's steps with the plan. An object is listed before it is made and until it is
-//! gone, so an interrupted run never loses track of one. Many may edit a ConfigMap, so the list
-//! says only where to look, and never that an object may be deleted.
+//! A plan's steps are lost when OLM deletes the plan. An object is listed from before it is created
+//! until it is gone, so an interrupted run never loses track of one. Many users may edit a ConfigMap,
+//! so the list says only where to look, and never that an object may be deleted.
 
-use serde_json::json;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::api::ListParams;
 
 use super::labels;
 use crate::cluster::{Cluster, list_all};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, Manifest, ObjectExt};
+use crate::k8s::{Kind, ObjectExt};
 use crate::names;
 use crate::olm::Step;
-use crate::pack::ConfigMapExt;
-use k8s_openapi::api::core::v1::ConfigMap;
 
-const KEY: &str = "objects.json";
+const DATA_KEY: &str = "objects.json";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inventory {
@@ -29,51 +29,62 @@ impl Inventory {
         Self { namespace: namespace.into(), package: package.into(), objects: Vec::new() }
     }
 
-    /// Empty for a package that we have not installed.
+    /// The inventory is empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
-        let empty = Self::empty(&cluster.namespace, package);
-        let Some(stored) = cluster.api().get_opt(&empty.name()).await? else { return Ok(empty) };
-        Ok(Self { objects: Self::parse(&stored)?.objects, ..empty })
+        let mut inventory = Self::empty(&cluster.namespace, package);
+        if let Some(configmap) = cluster.api().get_opt(&inventory.name()).await? {
+            inventory.objects = Self::from_configmap(&configmap)?.objects;
+        }
+        Ok(inventory)
     }
 
-    /// Those of every namespace. A damaged one of somebody else's must not stop us.
+    /// Reads the inventories of all namespaces. A damaged one is skipped, so that another package
+    /// cannot block ours.
     pub async fn read_all(cluster: &Cluster) -> Result<Vec<Self>> {
-        let all = list_all(
-            &cluster.api_all(),
-            kube::api::ListParams::default().labels(labels::INVENTORY),
-        )
-        .await?;
-        Ok(all.iter().filter_map(|stored| Self::parse(stored).ok()).collect())
+        let params = ListParams::default().labels(labels::INVENTORY);
+        let configmaps = list_all(&cluster.api_all(), params).await?;
+        Ok(configmaps.iter().filter_map(|configmap| Self::from_configmap(configmap).ok()).collect())
     }
 
-    fn parse(stored: &ConfigMap) -> Result<Self> {
-        let namespace = stored.metadata.namespace.clone().unwrap_or_default();
-        let json = stored.text_values().get(KEY).map_or("", String::as_str);
-        let objects = serde_json::from_str(json).map_err(|error| {
-            let what = format!("configmap/{} in {namespace} is damaged: {error}", stored.name());
-            ErrorKind::Refused.because(what).help("delete it, and install again")
+    fn from_configmap(configmap: &ConfigMap) -> Result<Self> {
+        let namespace = configmap.namespace_name();
+        let json = configmap.data.as_ref().and_then(|data| data.get(DATA_KEY));
+        let objects = serde_json::from_str(json.map_or("", String::as_str)).map_err(|error| {
+            let name = configmap.name();
+            ErrorKind::Refused
+                .because(format!("configmap/{name} in {namespace} is damaged: {error}"))
+                .help("delete it, and install again")
         })?;
-        let package = stored.annotation(labels::PACKAGE).to_owned();
-        Ok(Self { namespace, package, objects })
+        Ok(Self { objects, ..Self::empty(namespace, configmap.annotation(labels::PACKAGE)) })
     }
 
+    pub fn to_configmap(&self) -> Result<ConfigMap> {
+        let mut configmap = ConfigMap {
+            metadata: labels::our_metadata(Some(&self.namespace), &self.name()),
+            data: Some([(DATA_KEY.into(), serde_json::to_string(&self.objects)?)].into()),
+            ..ConfigMap::default()
+        };
+        configmap.labels_mut().insert(labels::INVENTORY.into(), "true".into());
+        configmap.annotations_mut().insert(labels::PACKAGE.into(), self.package.clone());
+        Ok(configmap)
+    }
+
+    /// The name of the ConfigMap.
     pub fn name(&self) -> String {
         names::generated(&format!("installed-{}", self.package), &self.package)
     }
 
-    /// The value of [`labels::INSTALL`].
+    /// The value of the annotation [`labels::INSTALL`] on this package's objects.
     pub fn mark(&self) -> String {
         format!("{}/{}", self.namespace, self.name())
     }
 
     pub fn lists(&self, object: &Step) -> bool {
-        self.objects.iter().any(|listed| listed.is_same_object(object))
+        object.is_among(&self.objects)
     }
 
-    /// The same install, with only the objects that are `wanted`.
-    pub fn filtered(&self, wanted: impl Fn(&Step) -> bool) -> Self {
-        let objects = self.objects.iter().filter(|it| wanted(it)).cloned().collect();
-        Self { objects, ..self.clone() }
+    pub fn names_of(&self, kind: &Kind) -> Vec<&str> {
+        self.objects.iter().filter(|step| step.is(kind)).map(|step| step.name.as_str()).collect()
     }
 
     pub fn add(&mut self, object: Step) {
@@ -82,17 +93,12 @@ impl Inventory {
         self.objects.sort();
     }
 
-    pub fn names_of(&self, kind: &Kind) -> Vec<&str> {
-        self.objects.iter().filter(|it| it.is(kind)).map(|it| it.name.as_str()).collect()
+    /// An inventory of the same package that lists `objects`.
+    pub fn with_objects(&self, objects: Vec<Step>) -> Self {
+        Self { objects, ..Self::empty(&self.namespace, &self.package) }
     }
 
-    pub fn manifest(&self) -> Result<Manifest> {
-        let metadata = json!({
-            "labels": {labels::INVENTORY: "true"},
-            "annotations": {labels::PACKAGE: self.package},
-        });
-        let body =
-            json!({"metadata": metadata, "data": {KEY: serde_json::to_string(&self.objects)?}});
-        Ok(Manifest::new(Kind::CONFIG_MAP, Some(&self.namespace), &self.name(), body))
+    pub fn filtered(&self, keep: impl Fn(&Step) -> bool) -> Self {
+        self.with_objects(self.objects.iter().filter(|step| keep(step)).cloned().collect())
     }
 }

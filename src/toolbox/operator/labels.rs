@@ -1,4 +1,6 @@
-//! The labels, annotations and names by which we know our own objects.
+//! The labels, annotations and names by which we recognise our own objects.
+
+use kube::core::ObjectMeta;
 
 use crate::k8s::{MANAGED_BY, ObjectExt, US};
 use crate::olm::Csv;
@@ -6,32 +8,46 @@ use crate::toolbox::olm::OperatorGroup;
 
 /// A label on the ConfigMaps that are inventories.
 pub const INVENTORY: &str = "bundle-unpacker/record";
-/// An annotation on plans and inventories, since a package's name need not be a legal label.
+/// An annotation on plans and inventories. A package's name need not be a legal label value.
 pub const PACKAGE: &str = "bundle-unpacker/package";
-/// An annotation on plans: the fingerprint that their CSV is to have.
+/// An annotation on plans, with the fingerprint that their CSV will have.
 pub const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
-/// An annotation on the objects to which OLM gives no owner: `NAMESPACE/INVENTORY`.
+/// An annotation on the objects to which OLM gives no owner. Its value is `NAMESPACE/INVENTORY`.
 pub const INSTALL: &str = "bundle-unpacker/install";
-/// An annotation on plans whose objects have [`INSTALL`]. Those of the first release have not.
+/// An annotation on plans, which says that their objects have the annotation [`INSTALL`].
 pub const MARKS_OBJECTS: &str = "bundle-unpacker/marks-objects";
-/// An annotation on an inventory: the first release's fingerprint of a bundle, `=`, and the present one.
-pub const SAME_BUNDLE: &str = "bundle-unpacker/same-bundle";
-/// A label on a CSV whose conversion webhooks were edited just before its deletion. It cannot run again.
+/// A label on a CSV whose conversion webhooks we edited before deleting it. It must not run again.
 pub const DETACHED: &str = "bundle-unpacker/detached";
-/// Tells our CSVs from others, and two builds of one version from each other.
+/// A CSV's property that distinguishes our CSVs from others, and two builds of one version.
 pub const FINGERPRINT_PROPERTY: &str = "bundle-unpacker.fingerprint";
-/// One name for all, so that two installs at once cannot make two OperatorGroups.
+/// Every OperatorGroup of ours has this name, so that two concurrent installs cannot create two.
 pub const GROUP_NAME: &str = US;
+/// A label selector for the objects that OLM has created.
+pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
-/// `None` for a CSV that `install` did not make.
-pub fn fingerprint(csv: &Csv) -> Option<String> {
-    Some(csv.properties().find(FINGERPRINT_PROPERTY)?.value.as_str().unwrap_or_default().into())
+/// The metadata of an object that we create ourselves.
+pub fn our_metadata(namespace: Option<&str>, name: &str) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name.into()),
+        namespace: namespace.map(str::to_owned),
+        labels: Some([(MANAGED_BY.into(), US.into())].into()),
+        ..ObjectMeta::default()
+    }
 }
 
-/// Whether `install` made the CSV, or set out to replace it.
-pub fn is_our_csv(csv: &Csv, among: &[&Csv]) -> bool {
-    let mut heirs = among.iter().filter(|other| other.replaces() == csv.name());
-    fingerprint(csv).is_some() || heirs.any(|heir| fingerprint(heir).is_some())
+/// Returns `None` for a CSV that `install` did not create.
+pub fn fingerprint(csv: &Csv) -> Option<String> {
+    let properties = csv.properties();
+    let property = properties.find(FINGERPRINT_PROPERTY)?;
+    Some(property.value.as_str().unwrap_or_default().to_owned())
+}
+
+/// Whether `install` created the CSV, or created one of the `versions` that replaces it.
+pub fn is_our_csv(csv: &Csv, versions: &[&Csv]) -> bool {
+    fingerprint(csv).is_some()
+        || versions
+            .iter()
+            .any(|other| other.replaces() == csv.name() && fingerprint(other).is_some())
 }
 
 pub fn is_our_group(group: &OperatorGroup) -> bool {

@@ -1,29 +1,35 @@
-//! Has OLM install a bundle with no catalog, says how it went, and removes it again.
+//! Has OLM install a bundle without a catalog, reports whether the operator runs, and removes it.
 //!
-//! OLM does the installing: we hand it an InstallPlan whose steps point at ConfigMaps. It keeps only
-//! five plans in a namespace, so what must last is kept elsewhere: a fingerprint on the CSV says
-//! which bundle runs, an inventory says what to look for, and each object shows whose it is.
+//! OLM does the installing: we give it an InstallPlan whose steps point at ConfigMaps. OLM keeps only
+//! five plans in a namespace, so anything that must last is recorded elsewhere:
+//!
+//! - A fingerprint on the CSV says which bundle is installed.
+//! - An inventory ConfigMap lists the objects to look for.
+//! - Each object shows which install it belongs to, by an owner, OLM's labels or our annotation.
 
+mod cleanup;
 mod conversion;
-mod footprint;
-mod identity;
+mod fingerprint;
 mod install;
+mod installed;
 mod inventory;
 mod labels;
 mod live;
+mod live_diff;
+mod migration;
 mod operators;
-mod present;
+mod pods;
 mod problem;
-mod removal;
-mod running;
+mod remover;
+mod resolve_context;
 mod steps;
 mod uninstall;
 mod verify;
 
-pub use self::install::{InstallOptions, Installation, rehearse};
-pub use self::present::present;
-pub use self::removal::Removal;
-pub use self::running::diff_plan;
+pub use self::install::{InstallOptions, Installer, server_findings};
+pub use self::live_diff::diff_plan;
+pub use self::remover::Remover;
+pub use self::resolve_context::resolve_context;
 pub use self::steps::steps;
 pub use self::uninstall::uninstall;
-pub use self::verify::{Report, Sought, survey, verify};
+pub use self::verify::{OperatorQuery, Report, list_operators, verify};

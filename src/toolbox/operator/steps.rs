@@ -1,4 +1,4 @@
-//! The steps of an InstallPlan for a bundle. No I/O.
+//! Lists the steps of a bundle's InstallPlan. No I/O.
 
 use crate::bundle::{Bundle, Object};
 use crate::error::Result;
@@ -10,11 +10,22 @@ pub fn step_for(object: &Object) -> Step {
     Step::from_parts(&object.api_version, &object.kind, &object.name)
 }
 
-/// The steps that OLM would make, in an order in which each finds what it needs: the CRDs, the CSV,
-/// the objects that the CSV is to own, and last the permissions, whose arrival starts the operator.
+/// The same steps that OLM would make, ordered so that each finds what it needs. The CRDs come first,
+/// then the CSV, then the objects that the CSV will own. The permissions come last, because OLM starts
+/// the operator as soon as they exist.
 pub fn steps(bundle: &Bundle, namespace: &str) -> Result<Vec<Step>> {
     let mut steps: Vec<Step> = bundle.objects().map(|(_, object)| step_for(object)).collect();
-    steps.sort_by_key(|step| (!step.is(&Kind::CRD), !step.is(&Kind::CSV)));
+    steps.sort_by_key(rank);
     steps.extend(generated::permissions(&bundle.csv, namespace)?.iter().map(Step::of));
     Ok(steps)
+}
+
+fn rank(step: &Step) -> u8 {
+    if step.is(&Kind::CRD) {
+        0
+    } else if step.is(&Kind::CSV) {
+        1
+    } else {
+        2
+    }
 }

@@ -1,226 +1,294 @@
-//! The writes of an install, in an order that can be cut off anywhere and run again. No I/O.
+//! Orders the writes of an install, so that it can be interrupted anywhere and run again. No I/O.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use serde_json::Value;
 
 use super::preflight::Preflight;
 use super::release::Release;
 use super::task::Task;
 use super::transition::Transition;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, ObjectExt, joined_names, merge};
-use crate::olm::{Csv, Step};
-use crate::toolbox::operator::identity::Identity;
+use crate::k8s::{Kind, Manifest, ObjectExt, joined_names};
+use crate::olm::{Csv, InstallPlan, Step};
+use crate::toolbox::olm::OperatorGroup;
+use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::inventory::Inventory;
-use crate::toolbox::operator::live::Live;
+use crate::toolbox::operator::live::LiveObject;
 
-/// With more in a namespace, OLM deletes the oldest, finished or not.
-const PLANS_KEPT: usize = 5;
+/// With more plans in a namespace, OLM deletes the oldest, even if it has not finished.
+const MAX_PLANS: usize = 5;
 
 pub enum Action<'a> {
-    Explain(String),
-    /// Unless it is there.
-    Create(&'a Manifest),
-    /// A plan that comes before its group is reconciled gets an error, and waits for OLM's next round.
+    Log(String),
+    CreateNamespace(&'a Namespace),
+    CreateGroup(&'a OperatorGroup),
+    /// A plan that starts before its group is reconciled gets an error, and waits for OLM's next round.
     WaitForGroup,
     WaitForPlan(String),
-    /// These two keep what only a plan of the first release tells.
-    AddMarks(&'a Identity),
-    NoteMeaning(&'a Task<'a>),
-    DeletePlans(Vec<Live>),
+    /// Update the records that an earlier release of this program left.
+    Migrate(&'a Task<'a>),
+    DeletePlans(Vec<LiveObject>),
     /// Give the listed objects that others share to those others, or they would go with the old CSV.
-    LetGo(Identity),
-    /// Keep OLM from turning off the conversion of these CRDs when this CSV is deleted.
-    DetachConversion(&'a str, Vec<String>),
-    /// Update a CRD that this CSV converts.
-    UpdateCrd(&'a Manifest, &'a Csv),
-    /// Delete these CSVs, and then all that is listed and is this install's alone.
-    Remove(Identity, Vec<Live>),
-    /// Delete these CSVs, and leave what they own to the other.
-    Withdraw(Identity, Vec<Live>, &'a Csv),
-    /// Clear this CSV's `spec.replaces`. Two that replace each other would wait for ever.
+    TransferSharedObjects(InstalledPackage),
+    /// Keep OLM from turning off the conversion of these CRDs when the CSV is deleted.
+    DetachConversion {
+        csv: &'a str,
+        crds: Vec<String>,
+    },
+    /// Update a CRD that the CSV converts.
+    UpdateCrd {
+        crd: &'a Manifest,
+        csv: &'a Csv,
+    },
+    /// Delete the CSVs, and then every listed object that only this package uses.
+    DeleteOperator {
+        installed: InstalledPackage,
+        csvs: Vec<LiveObject>,
+    },
+    /// Delete the CSVs of an unfinished upgrade, and leave their objects to the CSV that runs.
+    DeleteCsvsKeepingObjects {
+        installed: InstalledPackage,
+        csvs: Vec<LiveObject>,
+        running: &'a Csv,
+    },
+    /// Clear this CSV's `spec.replaces`. Two CSVs that replace each other would wait for ever.
     ClearReplaces(&'a str),
-    /// Take these CSVs out of this CRD's `installed-alongside` annotations. OLM holds a new CSV back
-    /// while they name an older one and not it, and for a CRD of a later part they name the part.
-    ClearAlongside(&'a str, Vec<String>),
-    Apply(Manifest),
-    /// The same beside an operator that stays as it is. A dry run does not list it.
-    Refresh(Manifest),
-    /// With the name of the CSV.
-    Keep(&'a str),
-    /// Have the ConfigMaps of an operator that stays as it is say who signed its bundle.
+    /// Remove the CSVs from the CRD's `installed-alongside` annotations. OLM holds a new CSV back while
+    /// those name only an older CSV, and for a CRD in a later part they name the part.
+    ClearInstalledAlongside {
+        crd: &'a str,
+        csvs: Vec<String>,
+    },
+    /// Write the inventory, and the copies of the pull Secrets.
+    WriteInventory {
+        task: &'a Task<'a>,
+        inventory: Inventory,
+        secrets: &'a [Secret],
+    },
+    /// Print that this CSV is unchanged.
+    PrintUnchanged(&'a str),
+    /// Record who signed the bundle in the ConfigMaps of an unchanged operator.
     RecordSignature(&'a Release),
     /// Create the plan and its ConfigMaps.
     StartPlan(&'a Task<'a>),
-    /// Have OLM look after this CSV again, which it gave up when a successor came.
-    Revive(&'a str),
+    /// Have OLM manage this CSV again. It stopped doing so when a successor was created.
+    ResetCsvToPending(&'a str),
 }
 
-/// What to remove once a release runs. Earlier versions need it until then.
-pub struct Pruning {
-    pub stale: Identity,
-    pub kept: Inventory,
+/// What to do once a task's operator runs. The earlier version needs its objects until then.
+pub struct AfterUpgrade {
+    /// Its inventory lists the objects to delete.
+    pub stale: InstalledPackage,
+    pub final_inventory: Inventory,
 }
 
-/// The actions in their order, and a pruning for each task.
 #[derive(Default)]
 pub struct Schedule<'a> {
     pub actions: Vec<Action<'a>>,
-    pub prunings: Vec<Pruning>,
+    /// One entry for each task.
+    pub after_upgrades: Vec<AfterUpgrade>,
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(preflight: &'a Preflight<'a>, wait: bool) -> Result<Self> {
-        let mut it = Self::default();
-        it.actions.extend(preflight.to_create.iter().map(Action::Create));
-        it.actions.extend(wait.then_some(Action::WaitForGroup));
+    pub fn new(preflight: &'a Preflight<'a>, wait: bool) -> Self {
+        let mut schedule = Self::default();
+        if let Some(namespace) = &preflight.new_namespace {
+            schedule.actions.push(Action::CreateNamespace(namespace));
+        }
+        if let Some(group) = &preflight.new_group {
+            schedule.actions.push(Action::CreateGroup(group));
+        }
+        if wait {
+            schedule.actions.push(Action::WaitForGroup);
+        }
         for (index, task) in preflight.tasks.iter().enumerate() {
-            let oldest = index.checked_sub(PLANS_KEPT).and_then(|index| preflight.tasks.get(index));
-            it.actions.extend(oldest.map(|oldest| Action::WaitForPlan(oldest.release.name())));
-            it.actions.extend(explanation(task).map(Action::Explain));
-            it.add(task, &preflight.secrets)?;
+            if let Some(oldest_index) = index.checked_sub(MAX_PLANS)
+                && let Some(oldest) = preflight.tasks.get(oldest_index)
+            {
+                schedule.actions.push(Action::WaitForPlan(oldest.release.name()));
+            }
+            schedule.add_task(task, &preflight.secrets);
         }
-        Ok(it)
+        schedule
     }
 
-    fn add(&mut self, task: &'a Task<'a>, secrets: &[Manifest]) -> Result<()> {
-        let Task { release, transition, own, .. } = task;
-        if own.is_from_the_first_release() {
-            self.actions.push(Action::AddMarks(own));
-            self.actions.extend(
-                (!matches!(transition, Transition::Keep)).then_some(Action::NoteMeaning(task)),
-            );
+    fn add_task(&mut self, task: &'a Task<'a>, secrets: &'a [Secret]) {
+        let release = task.release;
+        if let Some(explanation) = explain_transition(task) {
+            self.actions.push(Action::Log(explanation));
         }
-        let mut inventory = self.make_room(task);
-        let mut current = release.objects_and_parts();
-        current.extend(secrets.iter().map(Step::of));
-        // A CRD is listed even so, to keep its owner's uninstall from deleting it.
-        for step in current.iter().filter(|step| !task.borrows(step) || step.is(&Kind::CRD)) {
-            inventory.add(step.clone());
-        }
-        let manifests = [inventory.manifest()?].into_iter().chain(secrets.iter().cloned());
-        if let Transition::Keep = transition {
-            self.actions.extend(manifests.map(Action::Refresh));
-            self.actions
-                .extend(release.verified.is_some().then_some(Action::RecordSignature(release)));
-            self.actions.push(Action::Keep(release.csv.name()));
-        } else {
-            self.actions.extend(manifests.map(Action::Apply));
-            for crd in &task.converted_crds {
-                self.actions.push(Action::UpdateCrd(crd, &release.csv));
-            }
-            self.actions.push(Action::StartPlan(task));
-        }
-        if let Transition::Restore { csv, .. } = transition {
-            self.actions.push(Action::Revive(csv.name()));
-        }
-        let is_current = |it: &Step| current.iter().any(|now| now.is_same_object(it));
-        let kept = inventory.filtered(|it| it.is(&Kind::CRD) || is_current(it));
-        let stale = own.listing(inventory.filtered(|it| !kept.lists(it)));
-        self.prunings.push(Pruning { stale, kept });
-        Ok(())
-    }
+        self.actions.push(Action::Migrate(task));
 
-    /// Gives the package's inventory as that leaves it.
-    fn make_room(&mut self, task: &'a Task<'a>) -> Inventory {
-        let Task { release, transition, own, installed, plans, .. } = task;
-        let mut all = own.inventory.clone();
-        installed.iter().for_each(|csv| all.add(Step::new(&Kind::CSV, csv.name())));
-        let (running, unfinished) = match transition {
-            Transition::Keep => return own.inventory.clone(),
-            Transition::Restore { csv, unfinished } | Transition::Replace { csv, unfinished } => {
-                (csv, unfinished)
-            }
+        let mut inventory = task.installed.inventory.clone();
+        match &task.transition {
+            Transition::Keep => {}
             Transition::Reinstall => {
-                self.actions.push(Action::DeletePlans(Live::all(plans)));
-                self.detach_conversion(installed, release.converting_crds.clone());
-                self.actions.push(Action::Remove(own.listing(all.clone()), Live::all(installed)));
-                return all.filtered(|it| it.is(&Kind::CRD));
+                self.delete_old_operator(task);
+                inventory = inventory.filtered(|step| step.is(&Kind::CRD));
             }
-        };
-        self.actions.push(Action::DeletePlans(Live::all(plans)));
-        if !unfinished.is_empty() {
-            let converting = release.converting_crds.iter().chain(running.converted_crds());
-            self.detach_conversion(unfinished, converting.cloned().collect());
-            self.actions.push(Action::Withdraw(own.listing(all), Live::all(unfinished), running));
+            Transition::Restore { csv, unfinished } | Transition::Replace { csv, unfinished } => {
+                self.prepare_upgrade(task, csv, unfinished);
+            }
         }
-        // An earlier plan of this name may own them, and the garbage collector be about to strike.
-        let configmaps = Inventory { objects: release.configmaps(), ..own.inventory.clone() };
-        self.actions.push(Action::Remove(own.listing(configmaps), Vec::new()));
-        let staying = Inventory { objects: release.objects(), ..Inventory::default() };
-        self.actions
-            .push(Action::LetGo(own.listing(own.inventory.filtered(|it| !staying.lists(it)))));
+
+        let mut current = release.objects_and_configmaps();
+        for secret in secrets {
+            current.push(Step::new(&Kind::SECRET, secret.name()));
+        }
+        for step in &current {
+            // A borrowed CRD is listed too, so that its owner's uninstall does not delete it.
+            if !task.borrows(step) || step.is(&Kind::CRD) {
+                inventory.add(step.clone());
+            }
+        }
+        let final_inventory =
+            inventory.filtered(|step| step.is(&Kind::CRD) || step.is_among(&current));
+        let stale = inventory.filtered(|step| !final_inventory.lists(step));
+        let stale = task.installed.with_inventory(stale);
+        self.after_upgrades.push(AfterUpgrade { stale, final_inventory });
+        self.actions.push(Action::WriteInventory { task, inventory, secrets });
+
+        if task.is_unchanged() {
+            if release.verified.is_some() {
+                self.actions.push(Action::RecordSignature(release));
+            }
+            self.actions.push(Action::PrintUnchanged(release.csv.name()));
+            return;
+        }
+        for crd in &task.converted_crds {
+            self.actions.push(Action::UpdateCrd { crd, csv: &release.csv });
+        }
+        self.actions.push(Action::StartPlan(task));
+        if let Transition::Restore { csv, .. } = &task.transition {
+            self.actions.push(Action::ResetCsvToPending(csv.name()));
+        }
+    }
+
+    fn delete_old_operator(&mut self, task: &'a Task<'a>) {
+        self.actions.push(Action::DeletePlans(LiveObject::of_each(&task.plans)));
+        self.detach_conversion(&task.csvs, &task.release.converting_crds);
+        self.actions.push(Action::DeleteOperator {
+            installed: with_csvs_listed(task),
+            csvs: LiveObject::of_each(&task.csvs),
+        });
+    }
+
+    /// Clears away all that would block a new plan, while the pods of `running` keep running.
+    fn prepare_upgrade(&mut self, task: &'a Task<'a>, running: &'a Csv, unfinished: &[&'a Csv]) {
+        let Task { release, installed, .. } = task;
+        self.actions.push(Action::DeletePlans(LiveObject::of_each(&task.plans)));
+        if !unfinished.is_empty() {
+            let mut converting = release.converting_crds.clone();
+            converting.extend(running.converted_crds().cloned());
+            self.detach_conversion(unfinished, &converting);
+            self.actions.push(Action::DeleteCsvsKeepingObjects {
+                installed: with_csvs_listed(task),
+                csvs: LiveObject::of_each(unfinished),
+                running,
+            });
+        }
+
+        // An earlier plan of the same name may own the ConfigMaps that we are about to write, and the
+        // garbage collector would then delete ours.
+        let configmaps = installed.inventory.with_objects(release.configmaps());
+        self.actions.push(Action::DeleteOperator {
+            installed: installed.with_inventory(configmaps),
+            csvs: Vec::new(),
+        });
+
+        let new_objects = release.objects();
+        let dropped = installed.inventory.filtered(|step| !step.is_among(&new_objects));
+        self.actions.push(Action::TransferSharedObjects(installed.with_inventory(dropped)));
+
         if running.replaces() == release.csv.name() {
             self.actions.push(Action::ClearReplaces(running.name()));
         }
-        let older = installed.iter().filter(|it| it.name() != release.csv.name());
-        let older =
-            Vec::from_iter(older.map(|it| format!("{}/{}", it.namespace_name(), it.name())));
-        let moved = release.steps.iter().filter(|it| release.part_of(it) > 0 && !task.borrows(it));
-        self.actions.extend(moved.map(|crd| Action::ClearAlongside(&crd.name, older.clone())));
-        own.inventory.clone()
+
+        let mut older = Vec::new();
+        for csv in task.older_csvs() {
+            older.push(format!("{}/{}", csv.namespace_name(), csv.name()));
+        }
+        for step in &release.steps {
+            if release.part_of(step) > 0 && !task.borrows(step) {
+                let csvs = older.clone();
+                self.actions.push(Action::ClearInstalledAlongside { crd: &step.name, csvs });
+            }
+        }
     }
 
-    /// `crds` must go on converting when the `going` CSVs are deleted.
-    fn detach_conversion(&mut self, going: &[&'a Csv], crds: Vec<String>) {
-        for csv in going {
+    /// Keeps the conversion of `crds` on when the `csvs` are deleted.
+    fn detach_conversion(&mut self, csvs: &[&'a Csv], crds: &[String]) {
+        for csv in csvs {
             if crds.iter().any(|crd| csv.converts(crd)) {
-                self.actions.push(Action::DetachConversion(csv.name(), crds.clone()));
+                self.actions
+                    .push(Action::DetachConversion { csv: csv.name(), crds: crds.to_vec() });
             }
         }
     }
-}
 
-fn explanation(Task { release, transition, installed, .. }: &Task<'_>) -> Option<String> {
-    let name = release.csv.name();
-    let instead = |unfinished: &[&Csv]| match joined_names(unfinished.iter().copied()) {
-        names if names.is_empty() => names,
-        names => format!(", and the unfinished upgrade to {names} is withdrawn"),
-    };
-    let why = match installed.iter().any(|it| it.name() == name) {
-        true => "OLM cannot change a CSV in place",
-        false => "OLM upgrades only an operator that has succeeded",
-    };
-    Some(match transition {
-        Transition::Keep => format!("OLM already has this very bundle of {name}"),
-        Transition::Replace { csv, unfinished } => {
-            format!("{name} replaces {}{}", csv.name(), instead(unfinished))
-        }
-        Transition::Restore { unfinished, .. } => {
-            format!("{name} is applied again{}", instead(unfinished))
-        }
-        Transition::Reinstall if installed.is_empty() => return None,
-        Transition::Reinstall => {
-            format!(
-                "{why}, so {} must go first; the CRDs stay",
-                joined_names(installed.iter().copied())
-            )
-        }
-    })
-}
-
-/// The objects that `actions` create. The Secrets come once, early, and without their data.
-pub fn created_objects(actions: &[Action<'_>]) -> Result<Vec<Value>> {
-    let (mut first, mut rest) = (Vec::new(), Vec::new());
-    for action in actions {
-        match action {
-            Action::Create(manifest) => first.push(manifest.json.clone()),
-            Action::Apply(Manifest { kind, json, .. }) if *kind == Kind::SECRET => {
-                let mut secret = json.clone();
-                secret.as_object_mut().map(|fields| fields.remove("data"));
-                first.extend((!first.contains(&secret)).then_some(secret));
-            }
-            Action::Apply(manifest) => rest.push(manifest.json.clone()),
-            Action::StartPlan(task @ Task { release, .. }) => {
-                let mut plan = release.plan().json;
-                merge(&mut plan, json!({"status": task.plan_status()}));
-                rest.push(plan);
-                let namespace = Some(release.namespace.as_str());
-                for configmap in release.packed.configmaps(&release.name(), namespace, None) {
-                    rest.push(serde_json::to_value(configmap)?);
+    /// The objects that a dry run prints. Each Secret comes once, early, and without its data.
+    pub fn created_objects(&self) -> Result<Vec<Value>> {
+        let mut shared = Vec::new();
+        let mut per_operator = Vec::new();
+        for action in &self.actions {
+            match action {
+                Action::CreateNamespace(namespace) => shared.push(serde_json::to_value(namespace)?),
+                Action::CreateGroup(group) => shared.push(serde_json::to_value(group)?),
+                Action::WriteInventory { task, inventory, secrets } if !task.is_unchanged() => {
+                    per_operator.push(serde_json::to_value(inventory.to_configmap()?)?);
+                    for secret in *secrets {
+                        let secret = serde_json::to_value(Secret { data: None, ..secret.clone() })?;
+                        if !shared.contains(&secret) {
+                            shared.push(secret);
+                        }
+                    }
                 }
+                Action::StartPlan(task) => {
+                    let plan = InstallPlan { status: task.plan_status()?, ..task.release.plan() };
+                    per_operator.push(serde_json::to_value(plan)?);
+                    for configmap in task.release.configmap_manifests() {
+                        per_operator.push(configmap.json);
+                    }
+                }
+                _ => {}
             }
-            _ => {}
         }
+        shared.extend(per_operator);
+        Ok(shared)
     }
-    Ok([first, rest].concat())
+}
+
+/// The task's package, with its existing CSVs in the inventory even if we did not install them.
+fn with_csvs_listed(task: &Task<'_>) -> InstalledPackage {
+    let mut installed = task.installed.clone();
+    for csv in &task.csvs {
+        installed.inventory.add(Step::new(&Kind::CSV, csv.name()));
+    }
+    installed
+}
+
+/// A first install needs no explanation.
+fn explain_transition(task: &Task<'_>) -> Option<String> {
+    let name = task.release.csv.name();
+    let mut explanation = match &task.transition {
+        Transition::Keep => format!("OLM already has this very bundle of {name}"),
+        Transition::Replace { csv, .. } => format!("{name} replaces {}", csv.name()),
+        Transition::Restore { .. } => format!("{name} is applied again"),
+        Transition::Reinstall if task.csvs.is_empty() => return None,
+        Transition::Reinstall => {
+            let reason = if task.csvs.iter().any(|csv| csv.name() == name) {
+                "OLM cannot change a CSV in place"
+            } else {
+                "OLM upgrades only an operator that has succeeded"
+            };
+            let names = joined_names(task.csvs.iter().copied());
+            format!("{reason}, so {names} must go first; the CRDs stay")
+        }
+    };
+    let unfinished = task.transition.unfinished();
+    if !unfinished.is_empty() {
+        let names = joined_names(unfinished.iter().copied());
+        explanation += &format!(", and the unfinished upgrade to {names} is withdrawn");
+    }
+    Some(explanation)
 }

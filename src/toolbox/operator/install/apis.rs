@@ -1,114 +1,165 @@
-//! The APIs that a bundle provides and needs, and whether the cluster can meet those needs.
+//! The APIs that a bundle provides and needs, and whether the cluster meets those needs. No I/O.
+
+use std::fmt::{self, Display};
 
 use semver::Version;
 
+use super::crd::Crd;
 use crate::bundle::{Bundle, SUPPORTED_KINDS};
-use crate::k8s::{Crd, ObjectExt};
+use crate::k8s::ObjectExt;
 use crate::olm::{ApiKind, Csv, Predicate, Property, Requirement};
 use crate::toolbox::operator::problem::Problem;
 use crate::toolbox::operator::steps::step_for;
 
 #[derive(Debug, Default)]
-pub struct Apis {
+pub struct BundleApis {
     pub provided: Vec<ApiKind>,
-    /// Those of the bundle's own objects.
-    pub held: Vec<ApiKind>,
-    required: Vec<ApiKind>,
-    owned: Vec<ApiKind>,
-    /// The objects of kinds that OLM does not install.
-    refused: Vec<String>,
+    /// The APIs that must be served, each with the reason.
+    pub needed: Vec<(Need, ApiKind)>,
+    /// The objects of kinds that OLM does not install, as `KIND NAME`.
+    unsupported_objects: Vec<String>,
 }
 
-impl Apis {
+/// Why a bundle needs an API. It displays as the verb of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    HasObject,
+    Requires,
+    OwnsCrd,
+}
+
+impl Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::HasObject => "holds a",
+            Self::Requires => "requires",
+            Self::OwnsCrd => "owns",
+        })
+    }
+}
+
+impl BundleApis {
     pub fn of(bundle: &Bundle, crds: &[Crd], declared: &[Property]) -> Self {
         let spec = &bundle.csv.spec;
-        let mut apis = Self {
-            provided: spec.api_services.owned.iter().map(|it| it.api()).collect(),
-            ..Self::default()
-        };
-        apis.owned.extend(spec.crds.owned.iter().map(|crd| crd.api()));
-        apis.required.extend(bundle.csv.required_apis().chain(spec.native_apis.iter().cloned()));
+        let mut apis = Self::default();
+        for api_service in &spec.api_services.owned {
+            apis.provided.push(api_service.api());
+        }
         for crd in crds {
-            let api = |version: &String| ApiKind::of_crd(crd.name(), version, &crd.spec.names.kind);
-            apis.provided.extend(crd.served_versions().map(api));
+            for version in crd.served_versions() {
+                apis.provided.push(ApiKind::of_crd(crd.name(), version, &crd.spec.names.kind));
+            }
+        }
+
+        for (_, object) in bundle.objects() {
+            let step = step_for(object);
+            if step.built_in_kind().is_some() {
+                continue;
+            }
+            if SUPPORTED_KINDS.contains(&step.kind.as_str()) {
+                let api = ApiKind::new(&step.group, &step.version, &step.kind);
+                apis.needed.push((Need::HasObject, api));
+            } else {
+                apis.unsupported_objects.push(format!("{} {}", step.kind, step.name));
+            }
+        }
+        for api in bundle.csv.required_apis().chain(spec.native_apis.iter().cloned()) {
+            apis.needed.push((Need::Requires, api));
         }
         for requirement in declared.iter().filter_map(Requirement::of) {
-            if let Predicate::Api(api) = requirement.predicate {
-                apis.required.push(api.api());
+            if let Predicate::Api(gvk) = requirement.predicate {
+                apis.needed.push((Need::Requires, gvk.api()));
             }
         }
-        let steps = bundle.objects().map(|(_, object)| step_for(object));
-        for step in steps.filter(|step| step.built_in_kind().is_none()) {
-            match SUPPORTED_KINDS.contains(&&*step.kind) {
-                true => apis.held.push(ApiKind::new(&step.group, &step.version, &step.kind)),
-                false => apis.refused.push(format!("{} {}", step.kind, step.name)),
-            }
+        for crd in &spec.crds.owned {
+            apis.needed.push((Need::OwnsCrd, crd.api()));
         }
         apis
     }
 
-    /// Each API that must be served, and what the bundle does with it.
-    pub fn needed(&self) -> impl Iterator<Item = (&'static str, &ApiKind)> {
-        let lists = [("holds a", &self.held), ("requires", &self.required), ("owns", &self.owned)];
-        lists.into_iter().flat_map(|(verb, apis)| apis.iter().map(move |api| (verb, api)))
+    /// Whether the bundle has an object of a kind that only another of the sources provides.
+    pub fn has_object_of_other_source(&self, provided_by_sources: &[ApiKind]) -> bool {
+        self.needed.iter().any(|(need, api)| {
+            *need == Need::HasObject
+                && api.is_among(provided_by_sources)
+                && !api.is_among(&self.provided)
+        })
     }
 
-    /// `available` is what the cluster serves, and what the sources bring.
-    pub fn problems(&self, name: &str, available: &[ApiKind]) -> Vec<Problem> {
-        let (mut problems, mut missing) = (Vec::new(), Vec::new());
-        if !self.refused.is_empty() {
-            let refused = self.refused.join(", ");
-            let what = format!("{name} holds objects of kinds that OLM refuses: {refused}");
-            let help = "take them out of the bundle, and have the operator create them";
-            problems.push(Problem::new(what, help));
+    /// `available` holds the APIs that the cluster serves, and those that the sources provide.
+    pub fn problems(&self, csv_name: &str, available: &[ApiKind]) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if !self.unsupported_objects.is_empty() {
+            let objects = self.unsupported_objects.join(", ");
+            problems.push(Problem::new(
+                format!("{csv_name} holds objects of kinds that OLM refuses: {objects}"),
+                "take them out of the bundle, and have the operator create them",
+            ));
         }
-        for (verb, api) in self.needed() {
-            if api.is_among(available) || api.is_among(&missing) {
-                continue;
+
+        let mut reported = Vec::new();
+        for (need, api) in &self.needed {
+            if !api.is_among(available) && !api.is_among(&reported) {
+                problems.push(Problem::new(
+                    format!("{csv_name} {need} {api}, which the cluster does not serve"),
+                    help_for_missing_api(*need, api),
+                ));
+                reported.push(api.clone());
             }
-            let help = match api.group.as_str() {
-                _ if verb == "owns" => "add a CRD that serves this version to the bundle".into(),
-                "" | "apiextensions.k8s.io" | "policy" | "scheduling.k8s.io" => {
-                    "use a version of the API that this Kubernetes has".into()
-                }
-                group => {
-                    format!(
-                        "first install what provides {group}, add its bundle as a source, or pass --with-dependencies and --catalog"
-                    )
-                }
-            };
-            let what = format!("{name} {verb} {api}, which the cluster does not serve");
-            problems.push(Problem::new(what, help));
-            missing.push(api.clone());
         }
         problems
     }
 }
 
-/// Like OLM, this drops a vendor's suffix from the server's version.
-pub fn too_old(csv: &Csv, server: &str) -> Option<Problem> {
-    let (name, least) = (csv.name(), Some(&csv.spec.min_kube_version).filter(|it| !it.is_empty())?);
-    let Ok(wanted) = Version::parse(least.trim_start_matches('v')) else {
-        let what = format!("{name} has the minKubeVersion {least}, which OLM cannot read");
-        return Some(Problem::new(what, "give three numbers, such as 1.28.0"));
+fn help_for_missing_api(need: Need, api: &ApiKind) -> String {
+    if need == Need::OwnsCrd {
+        return "add a CRD that serves this version to the bundle".into();
+    }
+    match api.group.as_str() {
+        "" | "apiextensions.k8s.io" | "policy" | "scheduling.k8s.io" => {
+            "use a version of the API that this Kubernetes has".into()
+        }
+        group => format!(
+            "first install what provides {group}, add its bundle as a source, or pass \
+             --with-dependencies and --catalog"
+        ),
+    }
+}
+
+/// Like OLM, this ignores a vendor's suffix on the server's version.
+pub fn check_min_kube_version(csv: &Csv, server_version: &str) -> Option<Problem> {
+    let name = csv.name();
+    let minimum = &csv.spec.min_kube_version;
+    if minimum.is_empty() {
+        return None;
+    }
+    let Ok(required) = Version::parse(minimum.trim_start_matches('v')) else {
+        return Some(Problem::new(
+            format!("{name} has the minKubeVersion {minimum}, which OLM cannot read"),
+            "give three numbers, such as 1.28.0",
+        ));
     };
-    let actual = Version::parse(server.trim_start_matches('v').split(['-', '+']).next()?).ok()?;
-    wanted.cmp_precedence(&actual).is_gt().then(|| {
-        let what = format!("{name} has the minKubeVersion {least}, and the cluster runs {server}");
-        Problem::new(what, "upgrade the cluster, or choose an older bundle")
-    })
+
+    let numbers = server_version.trim_start_matches('v').split(['-', '+']).next()?;
+    if required.cmp_precedence(&Version::parse(numbers).ok()?).is_le() {
+        return None;
+    }
+    Some(Problem::new(
+        format!("{name} has the minKubeVersion {minimum}, and the cluster runs {server_version}"),
+        "upgrade the cluster, or choose an older bundle",
+    ))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::k8s::view;
 
     #[test]
     fn a_vendors_suffix_does_not_make_a_cluster_older() {
-        let refuses = |least, server| {
-            let csv = view(&serde_json::json!({"spec": {"minKubeVersion": least}})).unwrap();
-            too_old(&csv, server).is_some()
+        let refuses = |minimum: &str, server| {
+            let mut csv = Csv::default();
+            csv.spec.min_kube_version = minimum.into();
+            check_min_kube_version(&csv, server).is_some()
         };
         assert!(!refuses("1.30.0", "v1.30.0-eks-1"));
         assert!(!refuses("v1.9.0", "v1.30.2+k3s1"));

@@ -1,59 +1,82 @@
-//! Operators that OLM would not let run beside a bundle's. It finds that out only after it has
-//! overwritten their CRDs. No I/O.
+//! Finds the operators that OLM would not let run together with a new one. OLM itself finds them
+//! only after it has overwritten their CRDs. No I/O.
 
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
 use crate::toolbox::olm::Targets;
 use crate::toolbox::operator::problem::Problem;
 
-/// `neighbour` is another package's CSV, in the same namespace or among the sources.
-pub fn beside(wanted: &Csv, neighbour: &Csv) -> Vec<Problem> {
-    let (ours, theirs) = (wanted.name(), neighbour.name());
-    let theirs =
-        neighbour.package().map_or(theirs.into(), |it| format!("{theirs} of the package {it}"));
-    let mut clashes =
-        Vec::from_iter(common_crd(wanted, neighbour).map(|crd| format!("owns the CRD {crd}")));
-    if ours == neighbour.name() {
-        clashes.push("has that name for its CSV".into());
+/// `other` is another package's CSV, in the same namespace or among the sources.
+pub fn in_same_namespace(new: &Csv, other: &Csv) -> Vec<Problem> {
+    let mut conflicts = Vec::new();
+    if let Some(crd) = common_crd(new, other) {
+        conflicts.push(format!("owns the CRD {crd}"));
     }
-    let common =
-        wanted.strategy().deployments.iter().filter(|it| neighbour.has_deployment(&it.name));
-    clashes.extend(common.map(|it| format!("has a Deployment named {}", it.name)));
-    let help = "remove that operator first, or use another namespace";
-    clashes
-        .iter()
-        .map(|clash| Problem::new(format!("{ours} {clash}, and so does {theirs}"), help))
-        .collect()
+    if new.name() == other.name() {
+        conflicts.push("has that name for its CSV".into());
+    }
+    for deployment in &new.strategy().deployments {
+        if other.has_deployment(&deployment.name) {
+            conflicts.push(format!("has a Deployment named {}", deployment.name));
+        }
+    }
+
+    let other_name = match other.package() {
+        Some(package) => format!("{} of the package {package}", other.name()),
+        None => other.name().to_owned(),
+    };
+    let mut problems = Vec::new();
+    for conflict in conflicts {
+        problems.push(Problem::new(
+            format!("{} {conflict}, and so does {other_name}", new.name()),
+            "remove that operator first, or use another namespace",
+        ));
+    }
+    problems
 }
 
-/// `wanted` is to run in the namespace `own` and watch `targets`. `other` is any CSV but a copy.
-pub fn across(wanted: &Csv, own: &str, targets: &Targets, other: &Csv) -> Option<Problem> {
-    let (name, home) = (other.name(), other.namespace_name());
-    // One that has lost such a contest must not stand in the way of the winner's upgrade.
-    if home == own || other.is_terminating() || other.status.phase == "Failed" {
+/// `new` is to run in `namespace` and to watch `targets`. `other` is any CSV that is not a copy.
+pub fn across_namespaces(
+    new: &Csv,
+    namespace: &str,
+    targets: &Targets,
+    other: &Csv,
+) -> Option<Problem> {
+    let other_namespace = other.namespace_name();
+    // A CSV that has failed, as the loser of such a conflict does, must not block the winner's upgrade.
+    if other_namespace == namespace || other.is_terminating() || other.status.phase == "Failed" {
         return None;
     }
-    let theirs = other.targets()?;
+    let other_targets = other.targets()?;
     // OLM counts an operator's own namespace among those that it claims.
-    let overlap = targets.includes(home)
-        || theirs.includes(own)
-        || theirs.0.iter().any(|namespace| targets.0.contains(namespace));
-    let clash = match common_crd(wanted, other) {
-        Some(crd) if overlap => format!("owns the CRD {crd} too"),
+    let namespaces_overlap = targets.includes(other_namespace)
+        || other_targets.includes(namespace)
+        || !other_targets.0.is_disjoint(&targets.0);
+
+    let conflict = if namespaces_overlap && let Some(crd) = common_crd(new, other) {
+        format!("owns the CRD {crd} too")
+    } else if other.name() == new.name() && other_targets.includes(namespace) {
         // OLM's copy of that CSV has the name that ours needs.
-        _ if name == wanted.name() && theirs.includes(own) => "has the same name".into(),
-        _ => return None,
+        "has the same name".into()
+    } else {
+        return None;
     };
-    let ours = format!("{} cannot watch {targets} from {own}", wanted.name());
     Some(Problem::new(
-        format!("{ours}: {name} in {home} {clash}, and watches {theirs}"),
-        format!("install into {home}, remove that operator, or give the two separate namespaces"),
+        format!(
+            "{} cannot watch {targets} from {namespace}: {} in {other_namespace} {conflict}, \
+             and watches {other_targets}",
+            new.name(),
+            other.name()
+        ),
+        format!(
+            "install into {other_namespace}, remove that operator, or give the two separate namespaces"
+        ),
     ))
 }
 
-fn common_crd<'a>(wanted: &'a Csv, other: &Csv) -> Option<&'a str> {
-    let mut ours = wanted.spec.crds.owned.iter().map(|crd| crd.name.as_str());
-    ours.find(|name| other.owns_crd(name))
+fn common_crd<'a>(new: &'a Csv, other: &Csv) -> Option<&'a str> {
+    let crd = new.spec.crds.owned.iter().find(|crd| other.owns_crd(&crd.name))?;
+    Some(&crd.name)
 }
 
 #[cfg(test)]
@@ -73,7 +96,7 @@ mod tests {
 
     fn clashes(targets: &str, other: &Csv) -> bool {
         let targets = Targets::of(targets.split(','));
-        across(&csv("ours", "crd", ""), "own", &targets, other).is_some()
+        across_namespaces(&csv("ours", "crd", ""), "own", &targets, other).is_some()
     }
 
     #[test]

@@ -1,118 +1,151 @@
-//! Whether the namespace's OperatorGroup suits the bundles, or which one to create. No I/O.
+//! Checks that the namespace's OperatorGroup suits the bundles, or chooses one to create. No I/O.
 
+use kube::ResourceExt;
 use kube::core::SelectorExt;
-use serde_json::json;
 
 use super::conflicts;
-use super::options::Options;
+use super::options::InstallOptions;
 use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, ObjectExt};
+use crate::k8s::ObjectExt;
 use crate::olm::Csv;
-use crate::toolbox::olm::{InstallMode, OperatorGroup, OperatorGroupSpec, Targets};
+use crate::toolbox::olm::{
+    InstallMode, OperatorGroup, OperatorGroupSpec, Targets, compile_selector,
+};
 use crate::toolbox::operator::labels::{self, GROUP_NAME};
-use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::operator::problem::{Problem, Problems};
 
 pub struct GroupCheck<'a> {
     pub snapshot: &'a Snapshot,
-    pub options: &'a Options,
+    pub options: &'a InstallOptions,
     pub csvs: Vec<&'a Csv>,
-    pub problems: &'a mut Vec<Problem>,
-    pub warnings: &'a mut Vec<Problem>,
-    /// What the group selects, once that is known.
-    pub watched: &'a mut Option<Targets>,
+}
+
+#[derive(Default)]
+pub struct GroupChoice {
+    /// Set if the namespace has no group yet.
+    pub new_group: Option<OperatorGroup>,
+    /// The namespaces that the operators will watch. `None` if there is no single group.
+    pub targets: Option<Targets>,
 }
 
 impl GroupCheck<'_> {
-    /// Gives the group to create, where the namespace has none.
-    pub fn run(mut self) -> Result<Option<Manifest>> {
+    pub fn run(&self, problems: &mut Problems) -> Result<GroupChoice> {
         match self.snapshot.groups.as_slice() {
-            [] => return self.check_new(),
-            [group] => self.check_existing(group)?,
-            several => self.problems.push(Problem::too_many_groups(several)),
+            [] => self.choose_new(problems),
+            [group] => self.check_existing(group, problems),
+            several => {
+                problems.errors.push(Problem::too_many_groups(several));
+                Ok(GroupChoice::default())
+            }
         }
-        Ok(None)
     }
 
-    fn check_new(&mut self) -> Result<Option<Manifest>> {
-        let Snapshot { namespace: own, namespaces, .. } = self.snapshot;
-        let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
-        let widest = InstallMode::widest(&modes).map(|mode| mode.spec(own));
-        let Some(spec) = self.options.group(own).or(widest) else {
+    fn choose_new(&self, problems: &mut Problems) -> Result<GroupChoice> {
+        let namespace = &self.snapshot.namespace;
+        let Some(spec) = self.options.group_spec(namespace).or_else(|| self.default_spec()) else {
             let supported: Vec<_> =
                 self.csvs.iter().map(|csv| csv.describe_supported_modes()).collect();
-            let what = format!("no install mode can be chosen for you: {}", supported.join("; "));
-            self.refuse(what, "name the namespaces with --install-mode");
-            return Ok(None);
+            problems.error(
+                format!("no install mode can be chosen for you: {}", supported.join("; ")),
+                "name the namespaces with --install-mode",
+            );
+            return Ok(GroupChoice::default());
         };
-        let exists = |name: &str| name == own || namespaces.iter().any(|it| it.name() == name);
-        for name in spec.target_namespaces.iter().filter(|name| !exists(name)) {
-            let help = format!("create it with: kubectl create namespace {name}");
-            self.refuse(format!("the target namespace {name} does not exist"), &help);
+
+        for target in &spec.target_namespaces {
+            if target != namespace && self.snapshot.find_namespace(target).is_none() {
+                problems.error(
+                    format!("the target namespace {target} does not exist"),
+                    format!("create it with: kubectl create namespace {target}"),
+                );
+            }
         }
         let flag = match &self.options.selector {
-            Some(selector) => {
-                format!("--namespace-selector {}", crate::toolbox::olm::compile_selector(selector)?)
-            }
+            Some(selector) => format!("--namespace-selector {}", compile_selector(selector)?),
             None => "--install-mode".into(),
         };
-        self.check_targets(&flag, &self.targets(&spec)?, "choose a mode that it supports");
-        Ok(Some(Manifest::new(Kind::OPERATOR_GROUP, Some(own), GROUP_NAME, json!({"spec": spec}))))
+        let targets = self.resolve_targets(&spec)?;
+        self.check_targets(&flag, &targets, "choose a mode that it supports", problems);
+
+        let metadata = labels::our_metadata(Some(namespace), GROUP_NAME);
+        let group = OperatorGroup { metadata, spec, ..OperatorGroup::default() };
+        Ok(GroupChoice { new_group: Some(group), targets: Some(targets) })
     }
 
-    fn check_existing(&mut self, group: &OperatorGroup) -> Result<()> {
+    fn default_spec(&self) -> Option<OperatorGroupSpec> {
+        let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
+        Some(InstallMode::widest(&modes)?.spec(&self.snapshot.namespace))
+    }
+
+    fn check_existing(
+        &self,
+        group: &OperatorGroup,
+        problems: &mut Problems,
+    ) -> Result<GroupChoice> {
         let name = format!("operatorgroup/{}", group.name());
-        let targets = self.targets(&group.spec)?;
-        let help = match labels::is_our_group(group) {
-            true => "uninstall the namespace's operators first, or use another namespace",
-            false => "change that group, or use another namespace",
+        let targets = self.resolve_targets(&group.spec)?;
+        let help = if labels::is_our_group(group) {
+            "uninstall the namespace's operators first, or use another namespace"
+        } else {
+            "change that group, or use another namespace"
         };
-        self.check_targets(&name, &targets, help);
-        let asked = self.options.group(&self.snapshot.namespace).map(|spec| self.targets(&spec));
-        if let Some(asked) = asked.transpose()?.filter(|asked| *asked != targets) {
-            let what = format!("{name} exists and selects {targets}, but you ask for {asked}");
-            self.refuse(what, &format!("leave out the flag, {help}"));
-        }
-        if self.snapshot.lacks_group_account {
-            self.problems.push(Problem::group_lacks_account(group));
-        } else if !targets.0.is_empty() {
-            self.warnings.extend(Problem::unreconciled(group));
-        }
-        Ok(())
-    }
+        self.check_targets(&name, &targets, help, problems);
 
-    /// `chooser` is the flag or the group that selects `targets`.
-    fn check_targets(&mut self, chooser: &str, targets: &Targets, help: &str) {
-        let (own, others) = (&self.snapshot.namespace, &self.snapshot.operators.csvs);
-        *self.watched = Some(targets.clone());
-        let selects = format!("{chooser} selects {targets}");
-        if targets.0.is_empty() {
-            self.refuse(selects.clone(), "label the namespaces to watch first");
-        }
-        for csv in self.csvs.clone().into_iter().filter(|_| !targets.0.is_empty()) {
-            let lacking = csv.lacking_modes(targets, own);
-            if !lacking.is_empty() {
-                let (modes, supported) = (lacking.join(" and "), csv.describe_supported_modes());
-                self.refuse(format!("{selects}, which takes {modes}, but {supported}"), help);
+        if let Some(spec) = self.options.group_spec(&self.snapshot.namespace) {
+            let requested = self.resolve_targets(&spec)?;
+            if requested != targets {
+                problems.error(
+                    format!("{name} exists and selects {targets}, but you ask for {requested}"),
+                    format!("leave out the flag, {help}"),
+                );
             }
         }
-        let conflict = |csv| others.iter().find_map(|it| conflicts::across(csv, own, targets, it));
-        self.problems.extend(self.csvs.iter().copied().filter_map(conflict));
+        if self.snapshot.lacks_group_account {
+            problems.errors.push(Problem::group_lacks_account(group));
+        } else if !targets.is_empty() && !group.is_reconciled() {
+            problems.warnings.push(Problem::group_not_reconciled(group));
+        }
+        Ok(GroupChoice { new_group: None, targets: Some(targets) })
     }
 
-    /// What OLM makes of a group's `spec`. Its status would not do, as that may be absent or behind.
-    fn targets(&self, spec: &OperatorGroupSpec) -> Result<Targets> {
+    /// `source` names the flag or the group that selects `targets`.
+    fn check_targets(&self, source: &str, targets: &Targets, help: &str, problems: &mut Problems) {
+        let namespace = &self.snapshot.namespace;
+        let selects = format!("{source} selects {targets}");
+        if targets.is_empty() {
+            problems.error(selects, "label the namespaces to watch first");
+        } else {
+            for csv in &self.csvs {
+                let lacking = csv.lacking_modes(targets, namespace);
+                if !lacking.is_empty() {
+                    let modes = lacking.join(" and ");
+                    let supported = csv.describe_supported_modes();
+                    problems
+                        .error(format!("{selects}, which takes {modes}, but {supported}"), help);
+                }
+            }
+        }
+
+        for csv in &self.csvs {
+            for other in &self.snapshot.operators.csvs {
+                if let Some(conflict) = conflicts::across_namespaces(csv, namespace, targets, other)
+                {
+                    problems.errors.push(conflict);
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Resolves a spec as OLM does. The group's status cannot be used, as it may be missing or stale.
+    fn resolve_targets(&self, spec: &OperatorGroupSpec) -> Result<Targets> {
         if !spec.target_namespaces.is_empty() {
             return Ok(Targets::of(spec.target_namespaces.iter().map(String::as_str)));
         }
-        let selector =
-            crate::toolbox::olm::compile_selector(&spec.selector.clone().unwrap_or_default())?;
-        let all = self.snapshot.namespaces.iter();
-        let matching = all.filter(|it| selector.matches(&it.metadata.labels)).map(|it| it.name());
-        Ok(if selector.selects_all() { Targets::all() } else { Targets::of(matching) })
-    }
-
-    fn refuse(&mut self, what: String, help: &str) {
-        self.problems.push(Problem::new(what, help));
+        let Some(selector) = spec.narrowing_selector()? else { return Ok(Targets::all()) };
+        let namespaces = self.snapshot.namespaces.iter();
+        let matching = namespaces.filter(|namespace| selector.matches(namespace.labels()));
+        Ok(Targets::of(matching.map(ObjectExt::name)))
     }
 }

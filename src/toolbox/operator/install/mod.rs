@@ -1,19 +1,20 @@
-//! Installs bundles: first every check, with no write, and then the writes.
+//! Installs bundles in two phases: first every check, without any write, and then the writes.
 //!
-//! `snapshot`, `first_release`, `losses` and `preview` read the cluster, `rehearsal` and
-//! `server_findings` put each object to the API server in a dry run, and `run` and `workarounds`
-//! write. All else is without I/O.
+//! 1. `release` packs each bundle, and `snapshot` reads the cluster.
+//! 2. `preflight` checks the bundles against the snapshot, and makes a `task` for each.
+//! 3. `dry_run` sends each object to the API server, and `object_checks` judges the answers.
+//! 4. `actions` orders the writes, and `run` carries them out.
+//!
+//! Only `snapshot`, `dry_run`, `removed_objects`, `preview`, `server_findings`, `run` and
+//! `workarounds` talk to the cluster.
 
 mod actions;
 mod apis;
 mod conflicts;
-mod crds;
-mod data_loss;
-mod defaults;
-mod fingerprint;
-mod first_release;
+mod crd;
+mod desired;
+mod dry_run;
 mod group;
-mod losses;
 mod object_checks;
 mod olm_version;
 mod options;
@@ -21,21 +22,18 @@ mod packages;
 mod preflight;
 mod preview;
 mod properties;
-mod pruning;
 mod pull_secrets;
-mod rehearsal;
 mod rejections;
 mod release;
+mod removed_objects;
 mod run;
-mod schema;
 mod server_findings;
 mod sharing;
 mod snapshot;
 mod task;
 mod transition;
-mod wanted;
 mod workarounds;
 
-pub use self::options::Options as InstallOptions;
-pub use self::run::Installation;
-pub use self::server_findings::rehearse;
+pub use self::options::InstallOptions;
+pub use self::run::Installer;
+pub use self::server_findings::server_findings;

@@ -1,105 +1,163 @@
-//! The checks on each object that has had its dry run. No I/O.
+//! Judges each object after its dry run, and records in its task who will write it. No I/O.
 
-use super::options::Options;
-use super::preflight::Preflight;
-use super::rejections::{self, Outcome};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Deserialize;
+
+use super::desired::{DesiredObject, Origin};
+use super::dry_run::DryRun;
+use super::options::InstallOptions;
+use super::rejections::{self, Verdict};
 use super::sharing::{self, Ownership};
 use super::snapshot::Snapshot;
-use super::wanted::{Origin, Wanted};
-use super::{crds, data_loss};
-use crate::cluster::Quotas;
+use super::task::Task;
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt, view};
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
 use crate::store;
-use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::operator::problem::{Problem, Problems};
 
-/// `objects` has a list for each task.
 pub fn run(
-    preflight: &mut Preflight<'_>,
+    tasks: &mut [Task<'_>],
+    dry_run: DryRun,
     snapshot: &Snapshot,
-    objects: &[Vec<Wanted>],
-    quotas: &Quotas,
-    options: &Options,
+    options: &InstallOptions,
+    problems: &mut Problems,
 ) -> Result<()> {
-    let Preflight { problems, warnings, tasks, .. } = preflight;
-    let packages: Vec<_> = tasks.iter().map(|it| it.release.package.clone()).collect();
-    let stays = |it: &&Csv| {
-        it.namespace_name() != snapshot.namespace
-            || it.package().is_none_or(|it| !packages.contains(&it))
+    problems.errors.extend(dry_run.removed_objects.errors);
+    problems.warnings.extend(dry_run.removed_objects.warnings);
+
+    let packages: Vec<&str> = tasks.iter().map(|task| task.release.package.as_str()).collect();
+    let is_replaced = |csv: &Csv| {
+        csv.namespace_name() == snapshot.namespace
+            && packages.iter().any(|package| csv.is_of_package(package))
     };
-    for (task, objects) in tasks.iter_mut().zip(objects) {
-        let others: Vec<_> = snapshot.operators.others(&task.own).filter(stays).collect();
-        let mut refused_deployments = Vec::new();
+    for (task, objects) in tasks.iter_mut().zip(&dry_run.objects) {
+        let other_csvs = snapshot.operators.other_csvs(&task.installed);
+        let mut checker = ObjectChecker {
+            snapshot,
+            options,
+            remaining_csvs: other_csvs.filter(|csv| !is_replaced(csv)).collect(),
+            refused_deployments: Vec::new(),
+            problems,
+        };
         for object in objects {
-            let (kind, name) = (&object.manifest.kind, &object.manifest.name);
-            problems.extend(crds::being_deleted(object));
-            // The rules of a namespace that only stood in do not count.
-            if snapshot.has_namespace() {
-                problems.extend(altered_by_admission(object)?);
-            }
-            match sharing::ownership(object, task, &snapshot.operators, options.take_ownership) {
-                Ownership::Planned => {}
-                Ownership::Taken(warning) => warnings.push(warning),
-                Ownership::Borrowed => {
-                    task.borrowed.push(object.step());
-                    continue;
-                }
-                // Whoever takes a CRD over should know what that does to its resources.
-                Ownership::Conflict(problem) if *kind == Kind::CRD => problems.push(problem),
-                Ownership::Conflict(problem) => {
-                    problems.push(problem);
-                    continue;
-                }
-            }
-            // With no dry run, the operator stays as it is and nothing is written.
-            if object.verdict.is_some() {
-                for loss in data_loss::problems(object, &task.release.csv)? {
-                    if options.allow_data_loss {
-                        warnings.push(Problem::new(loss.what, "--allow has accepted this loss"));
-                    } else {
-                        problems.push(loss);
-                    }
-                }
-            }
-            let of_crd = crds::problems(object, task.release.csv.name(), &others)?;
-            // One mistake makes one problem.
-            let is_told =
-                !of_crd.is_empty() || (*kind == Kind::POD && refused_deployments.contains(&name));
-            problems.extend(of_crd);
-            let verdict =
-                rejections::judge(object, task, snapshot.has_namespace()).filter(|_| !is_told);
-            let mut unlisted = None;
-            if *kind == Kind::CRD && object.found.is_some() && task.release.csv.converts(name) {
-                task.converted_crds.push(object.manifest.clone());
-            } else {
-                unlisted = rejections::of_unlisted_resources(object, task);
-            }
-            for outcome in verdict.into_iter().chain(unlisted) {
-                match outcome {
-                    Outcome::Refused(problem) => {
-                        refused_deployments.extend((*kind == Kind::DEPLOYMENT).then_some(name));
-                        problems.push(problem);
-                    }
-                    Outcome::Unknown(warning) => warnings.push(warning),
-                }
-            }
+            checker.check(object, task)?;
         }
     }
-    problems.extend(rejections::quota_problems(quotas, tasks, objects));
+    problems.errors.extend(rejections::quota_problems(&dry_run.quotas, tasks, &dry_run.objects));
     Ok(())
 }
 
-/// The write would find that too, but only after the old operator may have been removed.
-fn altered_by_admission(object: &Wanted) -> Result<Option<Problem>> {
-    let Some(Ok(reply)) = &object.verdict else { return Ok(None) };
-    if object.origin != Origin::Own || object.manifest.kind != Kind::CONFIG_MAP {
-        return Ok(None);
+/// Checks the objects of one task.
+struct ObjectChecker<'a> {
+    snapshot: &'a Snapshot,
+    options: &'a InstallOptions,
+    /// The other operators that remain after the install.
+    remaining_csvs: Vec<&'a Csv>,
+    refused_deployments: Vec<String>,
+    problems: &'a mut Problems,
+}
+
+impl ObjectChecker<'_> {
+    fn check(&mut self, object: &DesiredObject, task: &mut Task<'_>) -> Result<()> {
+        self.check_crd_is_not_terminating(object);
+        // The admission rules of the fallback namespace do not count.
+        if self.snapshot.has_namespace() {
+            self.check_unaltered_by_admission(object)?;
+        }
+
+        let operators = &self.snapshot.operators;
+        match sharing::ownership(object, task, operators, self.options.take_ownership) {
+            Ownership::Planned => {}
+            Ownership::TakenOver(warning) => self.problems.warnings.push(warning),
+            Ownership::Borrowed => {
+                task.borrowed.push(object.step());
+                return Ok(());
+            }
+            Ownership::Conflict(problem) => {
+                self.problems.errors.push(problem);
+                // A user who goes on to take a CRD over should know what that does to its resources.
+                if !object.is(&Kind::CRD) {
+                    return Ok(());
+                }
+            }
+        }
+
+        // One mistake is reported once, even if several checks find it.
+        let name = &object.manifest.name;
+        let is_incompatible_crd = !self.check_crd_change(object);
+        let is_pod_of_refused = object.is(&Kind::POD) && self.refused_deployments.contains(name);
+        let csv = &task.release.csv;
+        if !is_incompatible_crd
+            && !is_pod_of_refused
+            && !rejections::is_lifted_by_install(object, task)
+        {
+            match rejections::judge(object, csv, self.snapshot.has_namespace()) {
+                Some(Verdict::Refused(Problem { message, help })) => {
+                    self.problems.error(format!("{}: {message}", csv.name()), help);
+                    if object.is(&Kind::DEPLOYMENT) {
+                        self.refused_deployments.push(name.clone());
+                    }
+                }
+                Some(Verdict::Unknown(warning)) => self.problems.warnings.push(warning),
+                None => {}
+            }
+        }
+
+        if let Some(change) = &object.crd_change {
+            if csv.converts(name) {
+                task.converted_crds.push(object.manifest.clone());
+            } else if let Some(error) = &change.list_error {
+                match rejections::judge_list_error(name, error, task) {
+                    Verdict::Refused(problem) => self.problems.errors.push(problem),
+                    Verdict::Unknown(warning) => self.problems.warnings.push(warning),
+                }
+            }
+        }
+        Ok(())
     }
-    let altered = store::check_admission(
-        &serde_json::from_value(object.manifest.json.clone())?,
-        &serde_json::from_value(reply.clone())?,
-    )
-    .err();
-    Ok(altered.map(|error| Problem::new(error.message, error.help.unwrap_or_default())))
+
+    /// This applies even to a CRD that is only borrowed.
+    fn check_crd_is_not_terminating(&mut self, object: &DesiredObject) {
+        if object.is(&Kind::CRD)
+            && let Some(existing) = &object.existing
+            && existing.live.metadata.deletion_timestamp.is_some()
+        {
+            let message = format!("the CRD {} is being deleted", existing.live.name());
+            self.problems.error(message, "wait until it is gone");
+        }
+    }
+
+    /// The write makes the same check, but by then the old operator may have been removed.
+    fn check_unaltered_by_admission(&mut self, object: &DesiredObject) -> Result<()> {
+        if object.origin == Origin::Ours
+            && object.is(&Kind::CONFIG_MAP)
+            && let Some(Ok(stored)) = &object.dry_run
+        {
+            let sent = ConfigMap::deserialize(&object.manifest.json)?;
+            if let Err(error) = store::check_admission(&sent, &ConfigMap::deserialize(stored)?) {
+                self.problems.errors.push(Problem::from_error(error));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns false if the object is a CRD that OLM would refuse to update. Data loss does not count.
+    fn check_crd_change(&mut self, object: &DesiredObject) -> bool {
+        let Some(change) = &object.crd_change else { return true };
+        // Without a dry run, the operator is unchanged and the CRD is not written.
+        if object.dry_run.is_some() {
+            for loss in change.data_loss_problems() {
+                if self.options.allow_data_loss {
+                    self.problems.warning(loss.message, "--allow has accepted this loss");
+                } else {
+                    self.problems.errors.push(loss);
+                }
+            }
+        }
+        let incompatibilities = change.compatibility_problems(&self.remaining_csvs);
+        let is_compatible = incompatibilities.is_empty();
+        self.problems.errors.extend(incompatibilities);
+        is_compatible
+    }
 }

@@ -7,7 +7,7 @@ use crate::pack::PackOptions;
 use crate::toolbox::olm::{InstallMode, OperatorGroupSpec};
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct InstallOptions {
     pub mode: Option<InstallMode>,
     pub selector: Option<LabelSelector>,
     pub create_namespace: bool,
@@ -19,10 +19,13 @@ pub struct Options {
     pub wait: bool,
 }
 
-impl Options {
-    /// The OperatorGroup that the flags ask for in the namespace `own`, if they ask for one.
-    pub fn group(&self, own: &str) -> Option<OperatorGroupSpec> {
-        let selecting = |it| OperatorGroupSpec { selector: Some(it), ..Default::default() };
-        self.mode.as_ref().map(|mode| mode.spec(own)).or(self.selector.clone().map(selecting))
+impl InstallOptions {
+    /// The OperatorGroup that the flags ask for in `namespace`, if they ask for one.
+    pub fn group_spec(&self, namespace: &str) -> Option<OperatorGroupSpec> {
+        if let Some(mode) = &self.mode {
+            return Some(mode.spec(namespace));
+        }
+        let selector = self.selector.clone()?;
+        Some(OperatorGroupSpec { selector: Some(selector), ..OperatorGroupSpec::default() })
     }
 }

@@ -1,64 +1,88 @@
-//! Whether the packages that operators require will be there, in versions that suit. No I/O.
+//! Checks that the packages which operators require will be installed, in suitable versions. No I/O.
 //!
-//! These are warnings, since what a package stands for may have been installed without OLM.
+//! The results are only warnings, because the same software may have been installed without OLM.
 
 use super::release::Release;
 use super::snapshot::Snapshot;
 use crate::olm::{Operator, Predicate, Property, Requirement};
-use crate::toolbox::operator::present::at_hand;
 use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::operator::resolve_context::operators_serving;
 
-pub fn unmet(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
-    let is_coming = |package: &str| releases.iter().any(|it| it.package == package);
-    let mut all = at_hand(&snapshot.operators.csvs, &snapshot.namespace);
-    all.retain(|it| !is_coming(&it.provides.package));
-    all.extend(
-        releases.iter().map(|it| Operator::of_csv(&it.csv, &it.package, it.declared.clone())),
-    );
+pub fn unmet_requirements(snapshot: &Snapshot, releases: &[Release]) -> Vec<Problem> {
+    let is_new = |package: &str| releases.iter().any(|release| release.package == package);
+    // These are the operators that the namespace will have after the install.
+    let mut operators = operators_serving(&snapshot.operators.csvs, &snapshot.namespace);
+    operators.retain(|operator| !is_new(&operator.provides.package));
+    for release in releases {
+        operators.push(Operator::of_csv(&release.csv, &release.package, release.declared.clone()));
+    }
 
-    let provider = |package: &str| all.iter().find(|it| it.provides.package == package);
-
-    let required = releases.iter().flat_map(|it| &it.declared).filter(|it| it.is_requirement());
-    let missing = required.filter_map(required_package).filter(|it| provider(it).is_none());
-    let mut problems = Vec::from_iter(missing.map(|package| {
-        Problem::new(
-            format!("the package {package} is needed, and OLM has not installed it"),
-            "install it first, or pass --with-dependencies and --catalog; a later Subscription in the namespace may not resolve without it",
-        )
-    }));
-    for Operator { name, provides, requires, .. } in &all {
-        for predicate in requires.iter().map(|it| &it.predicate) {
-            let is_checked_elsewhere =
-                matches!(predicate, Predicate::Package(..) | Predicate::Api(_));
-            if !is_checked_elsewhere
-                && is_coming(&provides.package)
-                && !all.iter().any(|other| predicate.surely_admits(&other.provides))
-            {
-                problems.push(Problem::new(
-                    format!(
-                        "{name} requires {predicate}, and no operator here is known to meet that"
-                    ),
-                    "install one that does, or pass --with-dependencies and --catalog",
-                ));
-            }
-            if let Predicate::Package(package, range) = predicate
-                && (is_coming(&provides.package) || is_coming(package))
-                && let Some(other) = provider(package).filter(|it| !predicate.admits(&it.provides))
-            {
-                problems.push(Problem::new(
-                    format!("{name} requires the package {package} in the range {range}, and would have {}", other.name),
-                    "choose versions that suit each other; a Subscription in the namespace may not resolve until then",
-                ));
+    let mut warnings = missing_packages(releases, &operators);
+    for operator in &operators {
+        let operator_is_new = is_new(&operator.provides.package);
+        for Requirement { predicate, .. } in &operator.requires {
+            match predicate {
+                Predicate::Package(package, range) => {
+                    if (operator_is_new || is_new(package))
+                        && let Some(provider) = find_provider(&operators, package)
+                        && !predicate.admits(&provider.provides)
+                    {
+                        warnings.push(Problem::new(
+                            format!(
+                                "{} requires the package {package} in the range {range}, and would have {}",
+                                operator.name, provider.name
+                            ),
+                            "choose versions that suit each other; a Subscription in the namespace \
+                             may not resolve until then",
+                        ));
+                    }
+                }
+                // A required API is checked against the cluster's discovery.
+                Predicate::Api(_) => {}
+                _ => {
+                    if operator_is_new
+                        && !operators.iter().any(|other| predicate.surely_admits(&other.provides))
+                    {
+                        warnings.push(Problem::new(
+                            format!(
+                                "{} requires {predicate}, and no operator here is known to meet that",
+                                operator.name
+                            ),
+                            "install one that does, or pass --with-dependencies and --catalog",
+                        ));
+                    }
+                }
             }
         }
     }
-    problems
+    warnings
 }
 
-/// By name, or by a constraint that names nothing else.
+fn missing_packages(releases: &[Release], operators: &[Operator]) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    for property in releases.iter().flat_map(|release| &release.declared) {
+        if let Some(package) = required_package(property)
+            && find_provider(operators, &package).is_none()
+        {
+            warnings.push(Problem::new(
+                format!("the package {package} is needed, and OLM has not installed it"),
+                "install it first, or pass --with-dependencies and --catalog; a later Subscription \
+                 in the namespace may not resolve without it",
+            ));
+        }
+    }
+    warnings
+}
+
+fn find_provider<'a>(operators: &'a [Operator], package: &str) -> Option<&'a Operator> {
+    operators.iter().find(|operator| operator.provides.package == package)
+}
+
+/// The package that a property requires, directly or by a constraint that names nothing else.
 fn required_package(property: &Property) -> Option<String> {
     match Requirement::of(property)?.predicate {
         Predicate::Package(package, _) => Some(package),
+        // The requirement's range may be unreadable.
         _ => property.package(),
     }
 }

@@ -1,126 +1,173 @@
-//! The checks that come before the first write and need no dry run. No I/O.
+//! Makes the checks that need no dry run, and decides what each bundle's install will do. No I/O.
 
-use serde_json::json;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 
 use super::group::GroupCheck;
-use super::options::Options;
-use super::release::Release;
+use super::options::InstallOptions;
+use super::release::{Release, all_provided_apis};
 use super::snapshot::Snapshot;
-use super::task::{self, Task};
-use super::{apis, conflicts, crds, olm_version, packages, pull_secrets, sharing};
+use super::task::Task;
+use super::{apis, conflicts, crd, olm_version, packages, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, Manifest, ObjectExt};
 use crate::olm::{ApiKind, Csv};
-use crate::toolbox::olm::Targets;
-use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::olm::{OperatorGroup, Targets};
+use crate::toolbox::operator::labels;
+use crate::toolbox::operator::problem::{Problem, Problems};
 
 #[derive(Default)]
 pub struct Preflight<'a> {
-    pub problems: Vec<Problem>,
-    pub warnings: Vec<Problem>,
-    /// The namespace and the OperatorGroup, if they are missing.
-    pub to_create: Vec<Manifest>,
-    /// Copies of the pull Secrets of other namespaces.
-    pub secrets: Vec<Manifest>,
-    pub watched: Option<Targets>,
+    pub new_namespace: Option<Namespace>,
+    pub new_group: Option<OperatorGroup>,
+    /// Copies of the pull Secrets that are in other namespaces.
+    pub secrets: Vec<Secret>,
+    /// The namespaces that the operators will watch.
+    pub targets: Option<Targets>,
     /// In the order in which to install them.
     pub tasks: Vec<Task<'a>>,
 }
 
 impl<'a> Preflight<'a> {
-    pub fn run(snapshot: &'a Snapshot, releases: &'a [Release], options: &Options) -> Result<Self> {
-        let mut it = Self::default();
-        if !snapshot.missing_kinds.is_empty() {
-            let missing = Vec::from_iter(snapshot.missing_kinds.iter().map(|kind| &*kind.plural));
-            let lack = format!("the cluster serves no {}", missing.join(", "));
-            let help = "install OLM first, for example with: operator-sdk olm install";
-            it.problems.push(Problem::new(format!("OLM is not installed: {lack}"), help));
+    pub fn run(
+        snapshot: &'a Snapshot,
+        releases: &'a [Release],
+        options: &InstallOptions,
+        problems: &mut Problems,
+    ) -> Result<Self> {
+        let mut preflight = Self::default();
+        let has_olm = snapshot.missing_olm_kinds.is_empty();
+        if !has_olm {
+            problems.errors.push(olm_is_missing(&snapshot.missing_olm_kinds));
         }
-        it.check_namespace(snapshot, options.create_namespace);
+        preflight.check_namespace(snapshot, options.create_namespace, problems);
         for secret in &snapshot.pull_secrets {
-            match pull_secrets::copy(secret, &snapshot.namespace) {
-                Ok(copy) => it.secrets.extend(copy),
-                Err(problem) => it.problems.push(problem),
+            match pull_secrets::copy_into(secret, &snapshot.namespace) {
+                Ok(Some(copy)) => preflight.secrets.push(copy),
+                Ok(None) => {}
+                Err(problem) => problems.errors.push(problem),
             }
         }
-        let provided: Vec<_> = releases.iter().flat_map(|it| it.apis.provided.clone()).collect();
-        // A CRD that a bundle brings will serve only what the bundle says.
-        let stays = |kind: &&Kind| {
-            !releases
-                .iter()
-                .any(|it| it.has(&Kind::CRD, &format!("{}.{}", kind.plural, kind.group)))
-        };
-        let available: Vec<_> =
-            snapshot.served.iter().filter(stays).map(ApiKind::served_as).collect();
-        let available = [available, provided.clone()].concat();
+        let available = available_apis(snapshot, releases);
         for Release { csv, apis, .. } in releases {
-            it.problems.extend(apis.problems(csv.name(), &available));
-            it.problems.extend(apis::too_old(csv, &snapshot.version));
-            it.problems.extend(Problem::all_of(csv, &snapshot.namespace));
+            problems.errors.extend(apis.problems(csv.name(), &available));
+            problems.errors.extend(apis::check_min_kube_version(csv, &snapshot.kubernetes_version));
+            problems.errors.extend(Problem::csv_faults(csv, &snapshot.namespace));
         }
-        if !snapshot.missing_kinds.is_empty() {
-            return Ok(it);
+        if !has_olm {
+            return Ok(preflight);
         }
-        it.problems.extend(crds::taken_names(snapshot, releases));
-        it.problems.extend(olm_version::too_old(snapshot, releases));
-        it.warnings.extend(packages::unmet(snapshot, releases));
-        let csvs = releases.iter().map(|it| &it.csv).collect();
-        let Self { problems, warnings, watched, .. } = &mut it;
-        let group = GroupCheck { snapshot, options, csvs, problems, warnings, watched }.run()?;
-        it.to_create.extend(group);
 
-        // A CSV waits for its APIs as long as it takes, but a step for an object does not.
-        let mut in_order = Vec::from_iter(releases);
-        in_order.sort_by_key(|Release { apis, .. }| {
-            apis.held.iter().any(|api| api.is_among(&provided) && !api.is_among(&apis.provided))
-        });
-        for (index, release) in in_order.iter().enumerate() {
-            for earlier in in_order.iter().take(index) {
-                it.problems.extend(conflicts::beside(&release.csv, &earlier.csv));
-                it.problems.extend(sharing::between(release, earlier));
+        let new_crds: Vec<_> = releases.iter().flat_map(|release| &release.crd_names).collect();
+        problems.errors.extend(crd::name_conflicts(&snapshot.served_names, &new_crds));
+        problems.errors.extend(olm_version::check(snapshot, releases));
+        problems.warnings.extend(packages::unmet_requirements(snapshot, releases));
+
+        let csvs = releases.iter().map(|release| &release.csv).collect();
+        let choice = GroupCheck { snapshot, options, csvs }.run(problems)?;
+        preflight.new_group = choice.new_group;
+        preflight.targets = choice.targets;
+
+        let ordered = in_install_order(releases);
+        for (index, release) in ordered.iter().enumerate() {
+            for earlier in ordered.iter().take(index) {
+                problems.errors.extend(conflicts::in_same_namespace(&release.csv, &earlier.csv));
+                problems.errors.extend(sharing::conflicts_between(release, earlier));
             }
-            it.check_accounts(snapshot, &release.csv);
-            let neighbours = task::neighbours(snapshot, release, releases);
-            it.problems
-                .extend(neighbours.iter().flat_map(|it| conflicts::beside(&release.csv, it)));
+            check_service_accounts(snapshot, &release.csv, problems);
+            for other in snapshot.other_csvs_in_namespace(release, releases) {
+                problems.errors.extend(conflicts::in_same_namespace(&release.csv, other));
+            }
             match Task::new(snapshot, release, releases, options) {
-                Ok(task) => it.tasks.push(task),
-                Err(problem) => it.problems.push(problem),
+                Ok(task) => preflight.tasks.push(task),
+                Err(problem) => problems.errors.push(problem),
             }
         }
-        Ok(it)
+        Ok(preflight)
     }
 
-    fn check_namespace(&mut self, snapshot: &Snapshot, may_create: bool) {
+    fn check_namespace(&mut self, snapshot: &Snapshot, may_create: bool, problems: &mut Problems) {
         let name = &snapshot.namespace;
-        let (state, help) = match snapshot.namespaces.iter().find(|it| it.name() == name) {
+        match snapshot.find_namespace(name) {
             None if may_create => {
-                return self.to_create.push(Manifest::new(Kind::NAMESPACE, None, name, json!({})));
+                let metadata = labels::our_metadata(None, name);
+                self.new_namespace = Some(Namespace { metadata, ..Namespace::default() });
             }
-            None => ("does not exist", "pass --create-namespace"),
-            Some(found) if found.is_terminating() => ("is being deleted", "wait until it is gone"),
-            Some(_) => return,
-        };
-        self.problems.push(Problem::new(format!("the namespace {name} {state}"), help));
+            None => {
+                let message = format!("the namespace {name} does not exist");
+                problems.error(message, "pass --create-namespace");
+            }
+            Some(namespace) if namespace.is_terminating() => {
+                let message = format!("the namespace {name} is being deleted");
+                problems.error(message, "wait until it is gone");
+            }
+            Some(_) => {}
+        }
     }
 
-    /// With several Deployments, one may make the account of another.
-    fn check_accounts(&mut self, snapshot: &Snapshot, csv: &Csv) {
-        let all = &csv.strategy().deployments;
-        let accounts = all.iter().map(|it| (&it.name, it.service_account()));
-        let lacking: Vec<_> = accounts
-            .filter(|(_, it)| snapshot.missing_accounts.iter().any(|name| name == it))
-            .collect();
-        let list = if lacking.len() == all.len() { &mut self.problems } else { &mut self.warnings };
-        list.extend(lacking.iter().map(|(name, account)| {
-            let what = format!(
-                "{} runs deployment/{name} as serviceaccount/{account}, which nothing creates",
-                csv.name()
-            );
-            Problem::new(
-                what,
+    /// The objects that we write for all tasks together.
+    pub fn shared_manifests(&self) -> Vec<Manifest> {
+        let mut manifests = Vec::new();
+        if let Some(namespace) = &self.new_namespace {
+            manifests.push(Manifest::of(namespace));
+        }
+        if let Some(group) = &self.new_group {
+            manifests.push(Manifest::of(group));
+        }
+        manifests.extend(self.secrets.iter().map(Manifest::of));
+        manifests
+    }
+}
+
+fn olm_is_missing(missing_kinds: &[Kind]) -> Problem {
+    let plurals: Vec<&str> = missing_kinds.iter().map(|kind| kind.plural.as_ref()).collect();
+    Problem::new(
+        format!("OLM is not installed: the cluster serves no {}", plurals.join(", ")),
+        "install OLM first, for example with: operator-sdk olm install",
+    )
+}
+
+/// The APIs that the cluster will serve after the install.
+fn available_apis(snapshot: &Snapshot, releases: &[Release]) -> Vec<ApiKind> {
+    let mut apis = all_provided_apis(releases);
+    for kind in &snapshot.served {
+        let api = ApiKind::served_as(kind);
+        // A CRD that a bundle replaces will serve only the versions that the bundle lists.
+        if !releases.iter().any(|release| release.creates(&Kind::CRD, &api.crd_name())) {
+            apis.push(api);
+        }
+    }
+    apis
+}
+
+/// A CSV waits for its APIs as long as it takes, but the step for an object does not. So a bundle
+/// comes last if it has an object of a kind that another bundle provides.
+fn in_install_order(releases: &[Release]) -> Vec<&Release> {
+    let provided = all_provided_apis(releases);
+    let mut ordered: Vec<&Release> = releases.iter().collect();
+    ordered.sort_by_key(|release| release.apis.has_object_of_other_source(&provided));
+    ordered
+}
+
+fn check_service_accounts(snapshot: &Snapshot, csv: &Csv, problems: &mut Problems) {
+    let deployments = &csv.strategy().deployments;
+    let mut missing = Vec::new();
+    for deployment in deployments {
+        let account = deployment.service_account();
+        if snapshot.missing_accounts.contains(account) {
+            missing.push(Problem::new(
+                format!(
+                    "{} runs deployment/{} as serviceaccount/{account}, which nothing creates",
+                    csv.name(),
+                    deployment.name
+                ),
                 "give that account permissions in the CSV, or correct serviceAccountName",
-            )
-        }));
+            ));
+        }
+    }
+    // If any Deployment can start, its operator may create the accounts of the others.
+    if missing.len() == deployments.len() {
+        problems.errors.extend(missing);
+    } else {
+        problems.warnings.extend(missing);
     }
 }

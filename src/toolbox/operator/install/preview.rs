@@ -1,4 +1,4 @@
-//! Says what an upgrade breaks and what it may newly do, before anything is written.
+//! Warns of what an upgrade breaks and of the permissions that it adds, before anything is written.
 
 use super::snapshot::Snapshot;
 use super::task::Task;
@@ -6,25 +6,28 @@ use super::transition::Transition;
 use crate::cluster::Cluster;
 use crate::k8s::ObjectExt;
 use crate::text::printable;
-use crate::toolbox::diff::{Line, Severity, summarise};
-use crate::toolbox::operator::running::diff_running;
+use crate::toolbox::diff::{Severity, summarise};
+use crate::toolbox::operator::live_diff::diff_installed;
 
-/// It only informs, so its own failure is a warning.
+/// The preview only informs, so a failure to make it is a warning.
 pub async fn show(cluster: &Cluster, snapshot: &Snapshot, task: &Task<'_>) {
-    let installed = match &task.transition {
+    let old_names = match &task.transition {
         Transition::Replace { csv, .. } => vec![csv.name().to_owned()],
-        Transition::Reinstall if !task.installed.is_empty() => {
-            task.installed.iter().map(|it| it.name().to_owned()).collect()
+        Transition::Reinstall if !task.csvs.is_empty() => {
+            task.csvs.iter().map(|csv| csv.name().to_owned()).collect()
         }
         _ => return,
     };
-    let (plans, new) = (&snapshot.operators.plans, task.release.bundle.clone());
-    let mut changes = match diff_running(cluster, &installed, plans, new).await {
-        Ok(changes) => changes,
-        Err(error) => return error.context("cannot tell what the upgrade changes").warn(),
-    };
-    changes.retain(|it| it.severity != Severity::Info);
-    for line @ Line { severity, code, .. } in summarise(&changes, false) {
-        tracing::warn!("{}[{code}]: {}", severity.name(), printable(&line.to_string()));
+
+    let new = task.release.bundle.clone();
+    match diff_installed(cluster, &old_names, &snapshot.operators.plans, new).await {
+        Ok(mut changes) => {
+            changes.retain(|change| change.severity != Severity::Info);
+            for line in summarise(&changes, false) {
+                let text = line.to_string();
+                tracing::warn!("{}[{}]: {}", line.severity.name(), line.code, printable(&text));
+            }
+        }
+        Err(error) => error.context("cannot tell what the upgrade changes").warn(),
     }
 }

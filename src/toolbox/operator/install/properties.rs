@@ -1,48 +1,62 @@
-//! What a catalog would say of a bundle, which OLM keeps on its CSV. No I/O.
+//! Builds the properties that a catalog would give a bundle, and that OLM keeps on its CSV. No I/O.
 //!
-//! OLM's resolver takes every CSV in a namespace as given. If two provide one package or API, or one
-//! requires what cannot be had, no Subscription there resolves any more.
+//! OLM's resolver takes every CSV in a namespace as given. If two CSVs provide one package or API, or
+//! one requires something that is not available, no Subscription in that namespace resolves.
 
 use serde_json::json;
 
 use crate::k8s::merge;
 use crate::olm::{ApiKind, Csv, Property, parse_version};
 
-/// Its package, and the APIs among `served` that it owns. A CRD that it only ships may be a neighbour's.
-pub fn provisions(package: &str, csv: &Csv, served: &[ApiKind]) -> Vec<Property> {
-    // A CSV's version may be spelled loosely, and a property's may not.
-    let version = parse_version(&csv.spec.version).map_or("0.0.0".into(), |it| it.to_string());
+/// The package, and those of the `provided` APIs that the CSV owns. A CRD that the bundle only ships
+/// may be another operator's.
+pub fn provisions(package: &str, csv: &Csv, provided: &[ApiKind]) -> Vec<Property> {
+    // A CSV's version may be spelled loosely, but a property's must be strict.
+    let version = match parse_version(&csv.spec.version) {
+        Some(version) => version.to_string(),
+        None => "0.0.0".into(),
+    };
     let mut value = json!({"packageName": package, "version": version});
     if !csv.spec.release.is_empty() {
         merge(&mut value, json!({"release": csv.spec.release}));
     }
-    let is_owned = |it: &&ApiKind| {
-        it.plural.is_empty() || csv.owns_crd(&format!("{}.{}", it.plural, it.group))
-    };
-    let apis = served.iter().filter(is_owned).map(|api| Property::of_api(Property::GVK, api));
-    [Property { r#type: Property::PACKAGE.into(), value }].into_iter().chain(apis).collect()
+
+    let mut properties = vec![Property { r#type: Property::PACKAGE.into(), value }];
+    for api in provided {
+        let is_api_service = api.plural.is_empty();
+        if is_api_service || csv.owns_crd(&api.crd_name()) {
+            properties.push(Property::of_api(Property::GVK, api));
+        }
+    }
+    properties
 }
 
-/// The rest of a CSV's properties. `at_hand` is what the operators of the namespace provide.
+/// The CSV's other properties. `available` is what the operators in the namespace provide.
 ///
-/// A requirement that they do not meet is hidden. The exception is a package where there is no
-/// Subscription to stop: the user has been warned, and may be about to install it.
+/// A requirement that they do not meet is hidden from the resolver. A missing package is not hidden
+/// while there is no Subscription to block: the user has been warned, and may be about to install it.
 pub fn others(
     csv: &Csv,
     declared: &[Property],
-    at_hand: &[Property],
+    available: &[Property],
     has_subscriptions: bool,
 ) -> Vec<Property> {
-    let is_provision = |it: &&Property| [Property::PACKAGE, Property::GVK].contains(&&*it.r#type);
-    let mut all = Vec::from_iter(declared.iter().filter(|it| !is_provision(it)).map(|it| {
-        let may_come = it.package().is_some() && !has_subscriptions;
-        let would_stop = !may_come && it.is_requirement() && !it.is_met_by(at_hand);
-        if would_stop || !it.is_readable() { it.clone().hidden() } else { it.clone() }
-    }));
-    // The CSV's spec tells these anyway, and many are met by what OLM did not install.
+    let mut properties = Vec::new();
+    for property in declared.iter().filter(|property| !property.is_provision()) {
+        let is_unmet = property.is_requirement() && !property.is_met_by(available);
+        let may_stay_unmet = property.package().is_some() && !has_subscriptions;
+        if (is_unmet && !may_stay_unmet) || !property.is_readable() {
+            properties.push(property.clone().hidden());
+        } else {
+            properties.push(property.clone());
+        }
+    }
+    // An unmet API is left out. The CSV's spec lists it anyway, and it may be served without OLM.
     for api in csv.required_apis() {
         let property = Property::of_api(Property::REQUIRED_GVK, &api);
-        all.extend((property.is_met_by(at_hand) && !all.contains(&property)).then_some(property));
+        if property.is_met_by(available) && !properties.contains(&property) {
+            properties.push(property);
+        }
     }
-    all
+    properties
 }

@@ -1,65 +1,95 @@
-//! Gets `--pull-secret` to the operator's pods.
+//! Passes `--pull-secret` on to the operator's pods. No I/O.
 //!
-//! The names go into the CSV's pod templates. A ServiceAccount would not do: OLM starts the pods
-//! as soon as it has made one, and wipes its `imagePullSecrets` when it finds one.
+//! The names go into the CSV's pod templates. The ServiceAccount cannot be used: OLM starts the pods
+//! as soon as it has created one, and clears the `imagePullSecrets` of one that exists.
 
-use serde_json::json;
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSpec, Secret};
 
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::cluster::PullSecret;
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, ServiceAccount, view};
+use crate::k8s::{Kind, field, view};
 use crate::names;
+use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
 
-/// The name that a pod in the namespace `own` knows it by: its own, or its copy's.
-fn local_name(PullSecret { namespace, name, .. }: &PullSecret, own: &str) -> String {
-    let copy = || names::generated(name, &format!("{namespace}/{name}"));
-    if namespace == own { name.clone() } else { copy() }
+/// The name by which a pod in `namespace` refers to the Secret or to its copy.
+fn local_name(secret: &PullSecret, namespace: &str) -> String {
+    if secret.namespace == namespace {
+        secret.name.clone()
+    } else {
+        names::generated(&secret.name, &format!("{}/{}", secret.namespace, secret.name))
+    }
 }
 
-/// A copy for the namespace `own`, if it lies in another.
-pub fn copy(secret: &PullSecret, own: &str) -> Result<Option<Manifest>, Problem> {
+/// A copy of the Secret for `target_namespace`, or `None` if the Secret is there already.
+pub fn copy_into(secret: &PullSecret, target_namespace: &str) -> Result<Option<Secret>, Problem> {
     let PullSecret { namespace, name, .. } = secret;
-    let found = secret.usable_by_kubelet().ok_or_else(|| {
-        let help =
-            format!("see: kubectl create secret docker-registry {name} -n {namespace} --help");
-        Problem::new(format!("there is no image pull secret {name} in {namespace}"), help)
-    })?;
-    let body = json!({"type": found.type_, "data": found.data});
-    Ok((namespace != own)
-        .then(|| Manifest::new(Kind::SECRET, Some(own), &local_name(secret, own), body)))
+    let Some(original) = secret.usable_by_kubelet() else {
+        return Err(Problem::new(
+            format!("there is no image pull secret {name} in {namespace}"),
+            format!("see: kubectl create secret docker-registry {name} -n {namespace} --help"),
+        ));
+    };
+    if namespace == target_namespace {
+        return Ok(None);
+    }
+    Ok(Some(Secret {
+        metadata: labels::our_metadata(
+            Some(target_namespace),
+            &local_name(secret, target_namespace),
+        ),
+        type_: original.type_.clone(),
+        data: original.data.clone(),
+        ..Secret::default()
+    }))
 }
 
-pub fn add_to(bundle: &mut Bundle, secrets: &[PullSecret], own: &str) -> Result<()> {
+/// Adds the Secrets to every pod template in the bundle's CSV.
+pub fn add_to_csv(bundle: &mut Bundle, secrets: &[PullSecret], namespace: &str) -> Result<()> {
     if secrets.is_empty() {
         return Ok(());
     }
     let mut lists = Vec::new();
     for deployment in &bundle.csv.strategy().deployments {
-        let pod = deployment.pod_spec().cloned().unwrap_or_default();
-        let mut list = Vec::from_iter(pod.image_pull_secrets.iter().flatten().map(|it| json!(it)));
-        // A pod inherits its account's only while it names none of its own.
-        if list.is_empty() {
-            list =
-                account(bundle, &pod.service_account_name.unwrap_or_default())?.image_pull_secrets;
+        let mut references = match deployment.pod_spec() {
+            Some(pod_spec) => existing_references(bundle, pod_spec)?,
+            None => Vec::new(),
+        };
+        for secret in secrets {
+            let reference = LocalObjectReference { name: local_name(secret, namespace) };
+            if !references.contains(&reference) {
+                references.push(reference);
+            }
         }
-        for entry in secrets.iter().map(|secret| json!({"name": local_name(secret, own)})) {
-            list.extend((!list.contains(&entry)).then_some(entry));
-        }
-        lists.push(list);
+        lists.push(references);
     }
-    for entry in bundle.entries.iter_mut().filter(|entry| entry.is_of_kind(CSV_KIND)) {
-        for (index, list) in lists.drain(..).enumerate() {
-            let pod = format!("spec/install/spec/deployments/{index}/spec/template/spec");
-            entry.set(&Vec::from_iter(pod.split('/')), "imagePullSecrets", list.into())?;
-        }
-        bundle.csv = view(&entry.value()?)?;
+
+    let Some(entry) = bundle.entries.iter_mut().find(|entry| entry.is_of_kind(CSV_KIND)) else {
+        return Ok(());
+    };
+    for (index, references) in lists.into_iter().enumerate() {
+        let index = index.to_string();
+        let path = ["spec", "install", "spec", "deployments", &index, "spec", "template", "spec"];
+        entry.set(&path, "imagePullSecrets", serde_json::to_value(references)?)?;
     }
+    bundle.csv = view(&entry.value()?)?;
     Ok(())
 }
 
-fn account(bundle: &Bundle, name: &str) -> Result<ServiceAccount> {
-    let found = bundle.objects().find(|(_, it)| it.kind == "ServiceAccount" && it.name == name);
-    view(&found.map(|(entry, _)| entry.value()).transpose()?.unwrap_or_default())
+/// A pod inherits the pull Secrets of its ServiceAccount only while it names none of its own.
+fn existing_references(bundle: &Bundle, pod_spec: &PodSpec) -> Result<Vec<LocalObjectReference>> {
+    if let Some(references) = &pod_spec.image_pull_secrets
+        && !references.is_empty()
+    {
+        return Ok(references.clone());
+    }
+    for (entry, object) in bundle.objects() {
+        if object.kind == Kind::SERVICE_ACCOUNT.name
+            && pod_spec.service_account_name.as_ref() == Some(&object.name)
+        {
+            return view(field(&entry.value()?, "imagePullSecrets"));
+        }
+    }
+    Ok(Vec::new())
 }

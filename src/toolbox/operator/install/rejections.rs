@@ -1,17 +1,20 @@
-//! Which of the dry run's rejections the real install would meet too. No I/O.
+//! Decides which of the dry run's rejections the real install would meet too. No I/O.
 
+use kube::core::response::StatusCause;
+
+use super::desired::{DesiredObject, Origin};
 use super::task::Task;
 use super::transition::Transition;
-use super::wanted::{Origin, Wanted};
-use crate::cluster::{Cause, Quotas, Rejection};
+use crate::cluster::Quotas;
 use crate::error::Error;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
+use crate::toolbox::cluster::Rejection;
 use crate::toolbox::operator::problem::Problem;
 
 /// The API server may quote a whole schema.
-const MESSAGE_LENGTH: usize = 600;
-/// OLM reads a CSV into Go's types and writes it back, which fills in each missing field but these.
+const MAX_MESSAGE_LENGTH: usize = 600;
+/// OLM reads a CSV into Go's types and writes it back, which fills in every missing field but these.
 const NEVER_FILLED_IN: [&str; 7] = [
     "admissionReviewVersions",
     "containers",
@@ -21,151 +24,190 @@ const NEVER_FILLED_IN: [&str; 7] = [
     "sideEffects",
     "verbs",
 ];
-/// How Kubernetes' own admission turns away a pod, whoever makes it and as whichever account it runs.
-const REFUSED_PODS: [&str; 4] =
-    ["violates PodSecurity", "failed quota", "exceeded quota", " usage per "];
-/// The same, in whichever namespace.
-const REFUSED_EVERYWHERE: [&str; 2] = ["no PriorityClass", "RuntimeClass"];
 
-pub enum Outcome {
+// The rest are phrases in the API server's messages.
+pub const QUOTA_EXCEEDED: &str = "exceeded quota";
+pub const PORT_ALLOCATED: &str = "already allocated";
+const NO_PRIORITY_CLASS: &str = "no PriorityClass";
+/// Kubernetes' own admission refuses such a pod in this namespace, whoever creates it.
+const POD_REFUSED_IN_NAMESPACE: [&str; 4] =
+    ["violates PodSecurity", "failed quota", QUOTA_EXCEEDED, " usage per "];
+/// It refuses such a pod in every namespace.
+const POD_REFUSED_EVERYWHERE: [&str; 2] = [NO_PRIORITY_CLASS, "RuntimeClass"];
+const IMMUTABLE_FIELD: [&str; 3] = ["is immutable", "cannot change", "may not be changed"];
+
+pub enum Verdict {
     Refused(Problem),
-    /// The dry run could not tell.
+    /// The dry run cannot tell whether the real write would pass.
     Unknown(Problem),
 }
 
-/// `has_namespace` is false if another namespace stood in, whose own rules then do not count.
-pub fn judge(object: &Wanted, task: &Task<'_>, has_namespace: bool) -> Option<Outcome> {
-    let rejection = object.verdict.as_ref()?.as_ref().err()?;
-    // What is there now still has its quota and its node port.
-    let is_passing = (rejection.says("exceeded quota")
-        && (object.found.is_some() || replaces_something(task)))
-        || (object.found.is_some()
-            && rejection.says("already allocated")
-            && matches!(task.transition, Transition::Reinstall));
-    judge_alone(object, &task.release.csv, has_namespace).filter(|_| !is_passing)
+/// Whether the object was rejected only because the installed version still holds its quota or its
+/// node port.
+pub fn is_lifted_by_install(object: &DesiredObject, task: &Task<'_>) -> bool {
+    let Some(rejection) = object.rejection() else { return false };
+    let exists = object.existing.is_some();
+    let frees_quota = exists || !task.csvs.is_empty() || !task.plans.is_empty();
+    let frees_port = exists && matches!(task.transition, Transition::Reinstall);
+    (frees_quota && rejection.mentions(QUOTA_EXCEEDED))
+        || (frees_port && rejection.mentions(PORT_ALLOCATED))
 }
 
-/// The same, with no regard to what is installed already.
-pub fn judge_alone(object: &Wanted, csv: &Csv, has_namespace: bool) -> Option<Outcome> {
-    let Wanted { manifest, origin, verdict, .. } = object;
-    let (rejection, is_pod) = (verdict.as_ref()?.as_ref().err()?, manifest.kind == Kind::POD);
-    let subject = if is_pod {
-        format!("the pod of deployment/{}", manifest.name)
-    } else {
-        manifest.to_string()
-    };
-    let message = match manifest.kind == Kind::CSV && rejection.is_invalid() {
-        true => faults_of_csv(rejection)?,
-        false => rejection.message.clone(),
-    };
-    let message = format!("{message:.MESSAGE_LENGTH$}");
-    // The first pod waits for its account.
-    let is_passing = is_pod && rejection.says("error looking up service account");
-    let holds_anywhere =
-        rejection.is_invalid() || REFUSED_EVERYWHERE.iter().any(|it| is_pod && rejection.says(it));
-    if is_passing || (manifest.kind.namespaced && !has_namespace && !holds_anywhere) {
+/// Returns `None` if the object passed, or if its rejection does not apply to the real install.
+/// Without `has_namespace`, the dry run used the fallback namespace, whose own rules do not count.
+pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<Verdict> {
+    let rejection = object.rejection()?;
+    let is_pod = object.is(&Kind::POD);
+    // The first real pod waits for its ServiceAccount.
+    if is_pod && rejection.mentions("error looking up service account") {
         return None;
     }
-    let is_about_us = (rejection.is_denial() || rejection.code == 404) && *origin != Origin::Own;
-    let is_a_policy =
-        is_pod && !holds_anywhere && !REFUSED_PODS.iter().any(|it| rejection.says(it));
-    // One Deployment's operator may make the class of another's.
-    let mut pods = csv.strategy().deployments.iter().map(|it| it.priority_class());
-    let may_come = rejection.says("no PriorityClass")
-        && pods.any(|class| class.is_empty() || class.starts_with("system-"));
-    if is_about_us || is_a_policy || may_come || rejection.is_undecided() {
-        let what = format!("{subject} could not be checked: {message}");
-        return Some(Outcome::Unknown(Problem::new(what, "OLM may still be refused it")));
+    let applies_everywhere =
+        rejection.is_invalid() || (is_pod && rejection.mentions_any(&POD_REFUSED_EVERYWHERE));
+    if object.manifest.kind.namespaced && !has_namespace && !applies_everywhere {
+        return None;
     }
-    let is_immutable =
-        ["is immutable", "cannot change", "may not be changed"].iter().any(|it| rejection.says(it));
-    let help = match origin {
-        _ if is_immutable => {
-            "keep that field as it is, rename the object, or uninstall the operator first".into()
-        }
-        _ if !rejection.is_invalid() => {
-            "change the object, or the rule of the cluster that refuses it".into()
-        }
-        Origin::Shipped(file) => format!("correct it in {file}"),
-        Origin::Generated | Origin::Sample => "correct it in the CSV".into(),
-        Origin::Own => "check the flags".into(),
+
+    let reason = if object.is(&Kind::CSV) && rejection.is_invalid() {
+        lasting_csv_faults(rejection)?
+    } else {
+        rejection.message().to_owned()
     };
-    Some(Outcome::Refused(Problem::new(
-        format!("{}: the API server refuses {subject}: {message}", csv.name()),
-        help,
+    let subject = if is_pod {
+        format!("the pod of deployment/{}", object.manifest.name)
+    } else {
+        object.manifest.to_string()
+    };
+
+    // OLM writes with its own permissions, and after the objects that this one refers to.
+    let may_pass_for_olm =
+        object.origin != Origin::Ours && (rejection.is_rbac_denial() || rejection.is_not_found());
+    // A policy may judge the real pod differently, by its creator or by its ServiceAccount.
+    let is_pod_policy =
+        is_pod && !applies_everywhere && !rejection.mentions_any(&POD_REFUSED_IN_NAMESPACE);
+    let class_may_appear = rejection.mentions(NO_PRIORITY_CLASS) && may_create_priority_class(csv);
+    if may_pass_for_olm || is_pod_policy || class_may_appear || rejection.is_webhook_failure() {
+        return Some(Verdict::Unknown(Problem::new(
+            format!("{subject} could not be checked: {reason:.MAX_MESSAGE_LENGTH$}"),
+            "OLM may still be refused it",
+        )));
+    }
+    Some(Verdict::Refused(Problem::new(
+        format!("the API server refuses {subject}: {reason:.MAX_MESSAGE_LENGTH$}"),
+        help_for_rejection(rejection, &object.origin),
     )))
 }
 
-/// OLM fails a CRD's step if it cannot list the resources. But it takes the conversion webhook off
-/// the CRD when a CSV is deleted, so a broken one does not keep its own repair from being installed.
-pub fn of_unlisted_resources(object: &Wanted, task: &Task<'_>) -> Option<Outcome> {
-    let error = object.list_error.as_ref()?;
-    let what = format!(
-        "the resources of {} cannot be checked: {error:.MESSAGE_LENGTH$}",
-        object.manifest.name
-    );
-    let deletes_a_csv = match &task.transition {
-        Transition::Restore { unfinished, .. } | Transition::Replace { unfinished, .. } => {
-            !unfinished.is_empty()
-        }
-        Transition::Keep | Transition::Reinstall => !task.installed.is_empty(),
-    };
-    Some(match error.contains("conversion webhook") && !deletes_a_csv {
-        true => Outcome::Refused(Problem::new(what, "get the conversion webhook running first")),
-        false => {
-            Outcome::Unknown(Problem::new(what, "OLM will check them, and may refuse the CRD"))
-        }
+/// An operator that starts without a custom PriorityClass may create one for another Deployment.
+fn may_create_priority_class(csv: &Csv) -> bool {
+    csv.strategy().deployments.iter().any(|deployment| {
+        let class = deployment.priority_class();
+        class.is_empty() || class.starts_with("system-")
     })
 }
 
-/// Validation has checked the types as Go does, which is not as the CSV's schema does.
-fn faults_of_csv(rejection: &Rejection) -> Option<String> {
-    let stays = |Cause { reason, field, .. }: &&Cause| match reason.as_str() {
-        _ if field.starts_with("metadata") => true,
+fn help_for_rejection(rejection: &Rejection, origin: &Origin) -> String {
+    if rejection.mentions_any(&IMMUTABLE_FIELD) {
+        return "keep that field as it is, rename the object, or uninstall the operator first"
+            .into();
+    }
+    if !rejection.is_invalid() {
+        return "change the object, or the rule of the cluster that refuses it".into();
+    }
+    match origin {
+        Origin::Shipped(file) => format!("correct it in {file}"),
+        Origin::Generated | Origin::Sample => "correct it in the CSV".into(),
+        Origin::Ours => "check the flags".into(),
+    }
+}
+
+/// The faults that remain after OLM has passed the CSV through Go's types. Wrong types do not count:
+/// validation has checked those as Go does, which differs from the CSV's schema.
+fn lasting_csv_faults(rejection: &Rejection) -> Option<String> {
+    let mut faults = Vec::new();
+    for cause in rejection.causes() {
+        if is_lasting_csv_fault(cause) {
+            faults.push(format!("{}: {}", cause.field, cause.message));
+        }
+    }
+    if faults.is_empty() { None } else { Some(faults.join("; ")) }
+}
+
+fn is_lasting_csv_fault(cause: &StatusCause) -> bool {
+    if cause.field.starts_with("metadata") {
+        return true;
+    }
+    match cause.reason.as_str() {
         "FieldValueRequired" => {
-            NEVER_FILLED_IN.iter().any(|name| field.rsplit('.').next() == Some(name))
+            cause.field.rsplit('.').next().is_some_and(|name| NEVER_FILLED_IN.contains(&name))
         }
         "FieldValueDuplicate" | "FieldValueNotSupported" => true,
         _ => false,
+    }
+}
+
+/// OLM fails a CRD's step if it cannot list the resources. But it removes the CRD's conversion webhook
+/// when a CSV is deleted, so a broken webhook does not block an install that deletes one.
+pub fn judge_list_error(crd_name: &str, error: &Error, task: &Task<'_>) -> Verdict {
+    let message = format!(
+        "the resources of {crd_name} cannot be checked: {:.MAX_MESSAGE_LENGTH$}",
+        error.message
+    );
+    let webhook_failed =
+        error.status.as_ref().is_some_and(|status| status.message.contains("conversion webhook"));
+    let deletes_a_csv = match &task.transition {
+        Transition::Keep | Transition::Reinstall => !task.csvs.is_empty(),
+        upgrade => !upgrade.unfinished().is_empty(),
     };
-    let causes = rejection.causes().iter().filter(stays);
-    let causes: Vec<_> = causes.map(|it| format!("{}: {}", it.field, it.message)).collect();
-    (!causes.is_empty()).then(|| causes.join("; "))
+    if webhook_failed && !deletes_a_csv {
+        Verdict::Refused(Problem::new(message, "get the conversion webhook running first"))
+    } else {
+        Verdict::Unknown(Problem::new(message, "OLM will check them, and may refuse the CRD"))
+    }
 }
 
-fn replaces_something(task: &Task<'_>) -> bool {
-    !task.installed.is_empty() || !task.plans.is_empty()
-}
-
-/// Whether the namespace has room for all that is new, once what goes first is gone.
+/// Checks that the namespace has room for the new objects. `objects` has one list for each task.
 pub fn quota_problems(
     quotas: &Quotas,
     tasks: &[Task<'_>],
-    objects: &[Vec<Wanted>],
+    objects: &[Vec<DesiredObject>],
 ) -> Vec<Problem> {
-    let is_new = |it: &&Wanted| {
-        it.manifest.kind.namespaced && it.origin != Origin::Sample && it.found.is_none()
-    };
-    let new = Vec::from_iter(objects.iter().flatten().filter(is_new).map(|it| &it.manifest.kind));
-    let going = |kind: &Kind, task: &Task<'_>| {
-        let (listed, wanted) = (&task.own.inventory.objects, task.release.objects_and_parts());
-        let stale = listed.iter().filter(|it| it.is(kind) && !wanted.contains(it));
-        match task.transition {
-            Transition::Keep => 0,
-            _ if *kind == Kind::INSTALL_PLAN => task.plans.len(),
-            Transition::Reinstall => stale.count(),
-            _ => stale
-                .filter(|it| task.plans.iter().any(|plan| it.name.starts_with(plan.name())))
-                .count(),
+    let mut new_counts: Vec<(&Kind, usize)> = Vec::new();
+    for object in objects.iter().flatten() {
+        let kind = &object.manifest.kind;
+        if kind.namespaced && object.origin != Origin::Sample && object.existing.is_none() {
+            match new_counts.iter_mut().find(|(counted, _)| *counted == kind) {
+                Some((_, count)) => *count += 1,
+                None => new_counts.push((kind, 1)),
+            }
         }
-    };
+    }
+
     let mut problems = Vec::new();
-    for kind in &new {
-        let more = new.iter().filter(|it| *it == kind).count();
-        let more = more.saturating_sub(tasks.iter().map(|task| going(kind, task)).sum());
-        if let Err(Error { message, help, .. }) = quotas.check(&kind.group, &kind.plural, more) {
-            problems.push(Problem::new(message, help.unwrap_or_default()));
+    for (kind, created) in new_counts {
+        let deleted: usize = tasks.iter().map(|task| count_deleted_first(task, kind)).sum();
+        if let Err(error) = quotas.check(&kind.group, &kind.plural, created.saturating_sub(deleted))
+        {
+            problems.push(Problem::from_error(error));
         }
     }
     problems
+}
+
+/// The number of objects of this kind that the task deletes before it creates any.
+fn count_deleted_first(task: &Task<'_>, kind: &Kind) -> usize {
+    if task.is_unchanged() {
+        return 0;
+    }
+    if *kind == Kind::INSTALL_PLAN {
+        return task.plans.len();
+    }
+    let current = task.release.objects_and_configmaps();
+    let listed = task.installed.inventory.objects.iter();
+    let stale = listed.filter(|step| step.is(kind) && !current.contains(step));
+    if matches!(task.transition, Transition::Reinstall) {
+        return stale.count();
+    }
+    // In an upgrade, only the ConfigMaps of the old plans go first.
+    stale.filter(|step| task.plans.iter().any(|plan| step.name.starts_with(plan.name()))).count()
 }

@@ -1,23 +1,26 @@
-//! One bundle, packed and with the InstallPlan that has OLM install it. No I/O.
+//! One bundle that is packed for a namespace, with the InstallPlan that installs it. No I/O.
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::apis::Apis;
-use super::{fingerprint, properties};
+use super::apis::BundleApis;
+use super::crd::{Crd, CrdNames};
+use super::properties;
 use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
-use crate::k8s::{Crd, Kind, Manifest, Names, ObjectExt, view};
+use crate::k8s::{Json, Kind, Manifest, ObjectExt, view};
 use crate::names;
 use crate::oci::signature::Verification;
-use crate::olm::{Csv, Property, Step};
-use crate::pack::{self, PackOptions, Packed, Part};
+use crate::olm::{ApiKind, Csv, InstallPlan, InstallPlanSpec, Property, Step};
+use crate::pack::{self, PackOptions, Packed};
 use crate::toolbox::operator::inventory::Inventory;
-use crate::toolbox::operator::labels;
 use crate::toolbox::operator::steps::{step_for, steps};
+use crate::toolbox::operator::{fingerprint, labels};
 
-/// The kinds whose objects need no mark of ours. OLM gives RBAC objects and ServiceAccounts no owner,
-/// and other cluster-scoped objects only labels, which a second user's plan overwrites.
-const TRACED_BY_OLM: [&str; 10] = [
+/// OLM itself records whose these objects are, so they need no annotation of ours. It gives RBAC
+/// objects and ServiceAccounts no owner. It gives other cluster-scoped objects only labels, which the
+/// plan of a second user overwrites.
+const KINDS_TRACKED_BY_OLM: [&str; 10] = [
     "ClusterServiceVersion",
     "CustomResourceDefinition",
     "BundleSecret",
@@ -33,79 +36,94 @@ const TRACED_BY_OLM: [&str; 10] = [
 #[derive(Debug)]
 pub struct Release {
     pub package: String,
-    /// As it was before its objects were marked.
+    pub namespace: String,
+    /// The bundle without our annotations.
     pub bundle: Bundle,
     pub csv: Csv,
-    /// The same wherever the bundle came from, and however it is written and stored.
     pub fingerprint: String,
-    /// What the first release would have taken for that.
-    pub fingerprint_of_bytes: String,
+    /// The bundle with our annotations, as it is stored.
     pub packed: Packed,
     pub verified: Option<Verification>,
-    pub namespace: String,
     pub steps: Vec<Step>,
-    pub shipped: Vec<Shipped>,
-    /// The API group and the names of each of its CRDs.
-    pub crd_names: Vec<(String, Names)>,
-    /// The CRDs that it converts, by a webhook of its CSV or by one that the CRD itself names.
+    pub shipped: Vec<ShippedObject>,
+    /// The API group and the names of each CRD.
+    pub crd_names: Vec<(String, CrdNames)>,
+    /// The CRDs that have a conversion webhook, either in the CSV or in the CRD itself.
     pub converting_crds: Vec<String>,
+    /// The properties and dependencies that the bundle declares.
     pub declared: Vec<Property>,
-    pub apis: Apis,
+    pub apis: BundleApis,
 }
 
-/// One of the bundle's objects.
+/// One of the objects in a bundle.
 #[derive(Debug)]
-pub struct Shipped {
+pub struct ShippedObject {
     pub step: Step,
     pub file: String,
     pub json: Value,
 }
 
-impl Shipped {
-    pub fn all_in(bundle: &Bundle) -> Result<Vec<Self>> {
-        let shipped = |(entry, object): (&Entry, _)| {
-            Ok(Self {
-                step: step_for(object),
-                file: entry.location.file.clone(),
-                json: entry.respelled()?,
-            })
-        };
-        bundle.objects().map(shipped).collect()
+pub fn shipped_objects(bundle: &Bundle) -> Result<Vec<ShippedObject>> {
+    let mut objects = Vec::new();
+    for (entry, object) in bundle.objects() {
+        objects.push(ShippedObject {
+            step: step_for(object),
+            file: entry.location.file.clone(),
+            json: entry.respelled()?,
+        });
     }
+    Ok(objects)
+}
+
+pub fn all_steps(releases: &[Release]) -> Vec<Step> {
+    releases.iter().flat_map(|release| release.steps.iter().cloned()).collect()
+}
+
+pub fn all_provided_apis(releases: &[Release]) -> Vec<ApiKind> {
+    releases.iter().flat_map(|release| release.apis.provided.iter().cloned()).collect()
 }
 
 impl Release {
-    pub fn new(
-        mut bundle: Bundle,
-        namespace: String,
-        options: PackOptions,
-        has_pull_secrets: bool,
-    ) -> Result<Self> {
-        let (package, shipped) = (bundle.package().to_owned(), Shipped::all_in(&bundle)?);
-        let crds = shipped.iter().filter(|it| it.step.is(&Kind::CRD)).map(|it| view(&it.json));
-        let crds: Vec<Crd> = crds.collect::<Result<_>>()?;
-        let fingerprint_of_bytes = fingerprint::of_bytes(&bundle, has_pull_secrets)?;
-        let (declared, unmarked) = (bundle.properties()?, bundle.clone());
-        let install = Inventory::empty(&namespace, &package).mark();
-        for entry in &mut bundle.entries {
-            // One that cannot be marked is left and named when the operator goes.
-            let _ = mark(entry, &install).inspect_err(|error| tracing::debug!("{}", error.message));
+    pub fn new(bundle: Bundle, namespace: String, options: PackOptions) -> Result<Self> {
+        let package = bundle.package().to_owned();
+        let shipped = shipped_objects(&bundle)?;
+        let declared = bundle.properties()?;
+
+        let mut crds: Vec<Crd> = Vec::new();
+        for object in &shipped {
+            if object.step.is(&Kind::CRD) {
+                crds.push(view(&object.json)?);
+            }
         }
-        let mut converting_crds: Vec<_> = bundle.csv.converted_crds().cloned().collect();
-        for crd in crds.iter().filter(|crd| crd.converts_by_webhook()) {
-            converting_crds.push(crd.name().to_owned());
+        let mut converting_crds: Vec<String> = bundle.csv.converted_crds().cloned().collect();
+        for crd in &crds {
+            if crd.converts_by_webhook() {
+                converting_crds.push(crd.name().to_owned());
+            }
         }
+
+        let mut marked = bundle.clone();
+        let mark = Inventory::empty(&namespace, &package).mark();
+        for entry in &mut marked.entries {
+            // An object that cannot be marked is kept, and named, when the operator is removed.
+            if let Err(error) = add_mark(entry, &mark) {
+                tracing::debug!("{}", error.message);
+            }
+        }
+
         Ok(Self {
-            fingerprint: fingerprint::of_meaning(&package, shipped.iter().map(|it| &it.json)),
-            packed: bundle.pack(PackOptions { split: true, ..options })?,
+            fingerprint: fingerprint::of_objects(
+                &package,
+                shipped.iter().map(|object| &object.json),
+            ),
+            packed: marked.pack(options)?,
             steps: steps(&bundle, &namespace)?,
-            apis: Apis::of(&bundle, &crds, &declared),
-            crd_names: crds.into_iter().map(|it| (it.spec.group, it.spec.names)).collect(),
-            verified: bundle.origin.verified,
-            csv: bundle.csv,
-            bundle: unmarked,
+            apis: BundleApis::of(&bundle, &crds, &declared),
+            crd_names: crds.into_iter().map(|crd| (crd.spec.group, crd.spec.names)).collect(),
+            verified: marked.origin.verified,
+            csv: marked.csv,
+            bundle,
             package,
-            fingerprint_of_bytes,
             namespace,
             shipped,
             converting_crds,
@@ -113,70 +131,96 @@ impl Release {
         })
     }
 
-    /// Of the plan and of its first ConfigMap.
+    /// The name of the plan, and of its first ConfigMap.
     pub fn name(&self) -> String {
         names::generated(self.csv.name(), &self.fingerprint)
     }
 
+    /// The ConfigMaps that hold the bundle.
     pub fn configmaps(&self) -> Vec<Step> {
-        let names = (0..self.packed.parts.len()).map(|index| pack::part_name(&self.name(), index));
-        names.map(|name| Step::new(&Kind::CONFIG_MAP, &name)).collect()
+        let name = self.name();
+        let indexes = 0..self.packed.parts.len();
+        indexes.map(|index| Step::new(&Kind::CONFIG_MAP, &pack::part_name(&name, index))).collect()
     }
 
-    /// All that the plan brings about and that we can name.
+    /// The same ConfigMaps in full, without their owner.
+    pub fn configmap_manifests(&self) -> Vec<Manifest> {
+        let mut manifests = Vec::new();
+        for configmap in self.packed.configmaps(&self.name(), Some(&self.namespace), None) {
+            manifests.push(Manifest::of(&configmap));
+        }
+        manifests
+    }
+
+    /// Every object that results from the plan and whose name we know.
     pub fn objects(&self) -> Vec<Step> {
-        let deployments = self.csv.strategy().deployments.iter();
-        let deployments = deployments.map(|it| Step::new(&Kind::DEPLOYMENT, &it.name));
-        self.steps.iter().cloned().chain(deployments).collect()
+        let mut objects = self.steps.clone();
+        for deployment in &self.csv.strategy().deployments {
+            objects.push(Step::new(&Kind::DEPLOYMENT, &deployment.name));
+        }
+        objects
     }
 
-    /// Those, and the ConfigMaps.
-    pub fn objects_and_parts(&self) -> Vec<Step> {
+    pub fn objects_and_configmaps(&self) -> Vec<Step> {
         [self.objects(), self.configmaps()].concat()
     }
 
-    pub fn has(&self, kind: &Kind, name: &str) -> bool {
+    /// Whether the plan has a step for this object.
+    pub fn creates(&self, kind: &Kind, name: &str) -> bool {
         self.steps.iter().any(|step| step.is(kind) && step.name == name)
     }
 
-    /// Whether `csv` is a version of this operator. One that was applied by hand has no package.
-    pub fn continues(&self, csv: &Csv) -> bool {
-        let is_named = [self.csv.name(), self.csv.replaces()].contains(&csv.name());
-        csv.package().map_or(is_named, |package| package == self.package)
+    /// Whether `csv` is a version of this operator. A CSV that was applied by hand has no package.
+    pub fn is_same_operator(&self, csv: &Csv) -> bool {
+        match csv.package() {
+            Some(package) => package == self.package,
+            None => csv.name() == self.csv.name() || csv.name() == self.csv.replaces(),
+        }
     }
 
     pub fn provisions(&self) -> Vec<Property> {
         properties::provisions(&self.package, &self.csv, &self.apis.provided)
     }
 
-    /// The index of the ConfigMap that holds it. What OLM generates comes from the CSV, in the first.
+    /// The index of the ConfigMap that holds the step's object. OLM generates the other objects from
+    /// the CSV, which is in the first.
     pub fn part_of(&self, step: &Step) -> usize {
-        let holds = |part: &Part| part.objects.iter().any(|it| step_for(it) == *step);
-        self.packed.parts.iter().position(holds).unwrap_or_default()
+        let mut parts = self.packed.parts.iter();
+        parts
+            .position(|part| part.objects.iter().any(|object| step_for(object) == *step))
+            .unwrap_or(0)
     }
 
-    /// It has no `spec.generation`: OLM would take a plan with one for a Subscription's.
-    pub fn plan(&self) -> Manifest {
-        let annotations = json!({
-            labels::PACKAGE: self.package,
-            labels::FINGERPRINT: self.fingerprint,
-            labels::MARKS_OBJECTS: "true",
-        });
-        let csvs = [self.csv.name()];
-        let spec =
-            json!({"approval": "Automatic", "approved": true, "clusterServiceVersionNames": csvs});
-        let body = json!({"metadata": {"annotations": annotations}, "spec": spec});
-        Manifest::new(Kind::INSTALL_PLAN, Some(&self.namespace), &self.name(), body)
+    /// The plan without its steps. It has no `spec.generation`, because OLM would take a plan with
+    /// one for a Subscription's.
+    pub fn plan(&self) -> InstallPlan {
+        let mut plan = InstallPlan {
+            metadata: labels::our_metadata(Some(&self.namespace), &self.name()),
+            spec: InstallPlanSpec {
+                approval: "Automatic".into(),
+                approved: true,
+                csv_names: vec![self.csv.name().into()],
+            },
+            ..InstallPlan::default()
+        };
+        let annotations = plan.annotations_mut();
+        annotations.insert(labels::PACKAGE.into(), self.package.clone());
+        annotations.insert(labels::FINGERPRINT.into(), self.fingerprint.clone());
+        annotations.insert(labels::MARKS_OBJECTS.into(), "true".into());
+        plan
     }
 }
 
-fn mark(entry: &mut Entry, install: &str) -> Result<()> {
-    if entry.object.as_ref().is_none_or(|it| TRACED_BY_OLM.contains(&&*step_for(it).kind)) {
+/// Adds the annotation [`labels::INSTALL`] to a manifest that needs it.
+fn add_mark(entry: &mut Entry, mark: &str) -> Result<()> {
+    let Some(object) = &entry.object else { return Ok(()) };
+    if KINDS_TRACKED_BY_OLM.contains(&step_for(object).kind.as_str()) {
         return Ok(());
     }
-    let annotations = entry.value()?.pointer_mut("/metadata/annotations").map(Value::take);
-    match annotations.is_some_and(|it| it.as_object().is_some_and(|all| !all.is_empty())) {
-        true => entry.set(&["metadata", "annotations"], labels::INSTALL, install.into()),
-        false => entry.set(&["metadata"], "annotations", json!({labels::INSTALL: install})),
+    let has_annotations = entry.value()?.members("metadata/annotations").next().is_some();
+    if has_annotations {
+        entry.set(&["metadata", "annotations"], labels::INSTALL, mark.into())
+    } else {
+        entry.set(&["metadata"], "annotations", json!({labels::INSTALL: mark}))
     }
 }

@@ -1,80 +1,110 @@
-//! The dry run of an install, as findings about one bundle. It has no regard to what is installed.
+//! Makes the dry run of an install for `validate --server`, and turns the rejections into findings.
+//! What is installed already does not count.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::rehearsal::{CONCURRENT_DRY_RUNS, STAND_IN};
-use super::rejections::{Outcome, judge_alone};
-use super::release::Shipped;
-use super::wanted::{Origin, Wanted};
-use crate::bundle::{Bundle, CSV_KIND, Code, Finding};
-use crate::cluster::{Cluster, Discovery};
+use super::desired::{DesiredObject, Origin, objects_of_bundle};
+use super::dry_run::{CONCURRENT_DRY_RUNS, FALLBACK_NAMESPACE};
+use super::rejections::{self, PORT_ALLOCATED, QUOTA_EXCEEDED, Verdict};
+use super::release::shipped_objects;
+use crate::bundle::{Bundle, CSV_KIND, Code, Finding, Location};
+use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, Manifest};
+use crate::k8s::Kind;
+use crate::olm::Step;
+use crate::toolbox::cluster::Discovery;
+use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::steps::step_for;
 
-/// These say that the operator is there already, or that others take its room.
-const OF_THE_MOMENT: [&str; 2] = ["exceeded quota", "already allocated"];
-
-pub async fn rehearse(cluster: &Cluster, bundle: &Bundle) -> Result<Vec<Finding>> {
-    let (shipped, mut discovery) = (Shipped::all_in(bundle)?, Discovery::default());
-    for Shipped { step, .. } in shipped.iter().filter(|it| it.step.built_in_kind().is_none()) {
-        discovery.kinds(cluster, &step.group, &step.version).await?;
+pub async fn server_findings(cluster: &Cluster, bundle: &Bundle) -> Result<Vec<Finding>> {
+    let shipped = shipped_objects(bundle)?;
+    let steps: Vec<Step> = shipped.iter().map(|object| object.step.clone()).collect();
+    let mut discovery = Discovery::new(cluster);
+    for step in &steps {
+        if step.built_in_kind().is_none() {
+            discovery.kinds(&step.group, &step.version).await?;
+        }
     }
-    // A user who may not read the namespace was surely given one that exists.
-    let namespace = cluster.metadata(Kind::NAMESPACE).get(&cluster.namespace).await;
-    let has_namespace = ErrorKind::Refused.tolerated(namespace)?.is_none_or(|it| it.is_some());
-    let namespace = if has_namespace { &cluster.namespace } else { STAND_IN };
-    let brings = |class: &str| {
-        shipped.iter().any(|it| it.step.is(&Kind::PRIORITY_CLASS) && it.step.name == class)
+    let has_namespace = match LiveObject::get(cluster, Kind::NAMESPACE, &cluster.namespace).await {
+        Ok(namespace) => namespace.is_some(),
+        // A user who may not read the namespace was surely given one that exists.
+        Err(error) if error.kind == ErrorKind::Refused => true,
+        Err(error) => return Err(error),
     };
-    let objects =
-        Wanted::of_bundle(&bundle.csv, &shipped, namespace, &discovery.into_kinds(), &brings)?;
 
-    let try_out = |object: Wanted| async {
-        let verdict = cluster.dry_run(&object.manifest, false).await;
-        verdict.map(|verdict| Wanted { verdict: Some(verdict), ..object })
-    };
-    let objects: Vec<_> =
-        stream::iter(objects).map(try_out).buffered(CONCURRENT_DRY_RUNS).try_collect().await?;
-    Ok(findings(bundle, &objects, has_namespace))
+    let namespace = if has_namespace { &cluster.namespace } else { FALLBACK_NAMESPACE };
+    let served = discovery.into_kinds();
+    let objects = objects_of_bundle(&bundle.csv, &shipped, namespace, &served, &steps)?;
+    let objects: Vec<DesiredObject> = stream::iter(objects)
+        .map(|object| with_dry_run(cluster, object))
+        .buffered(CONCURRENT_DRY_RUNS)
+        .try_collect()
+        .await?;
+
+    let mut findings = rejected_objects(bundle, &objects, has_namespace);
+    findings.extend(unserved_objects(bundle, &objects));
+    Ok(findings)
 }
 
-fn findings(bundle: &Bundle, objects: &[Wanted], has_namespace: bool) -> Vec<Finding> {
-    let place = |Manifest { kind, name, .. }: &Manifest| {
-        bundle
-            .objects()
-            .find(|(_, it)| it.kind == kind.name && it.name == *name)
-            .map(|it| &it.0.location)
-    };
-    let csv = bundle.entries.iter().rfind(|it| it.is_of_kind(CSV_KIND)).map(|it| &it.location);
-    let (mut findings, mut refused_deployments) = (Vec::new(), Vec::new());
+async fn with_dry_run(cluster: &Cluster, mut object: DesiredObject) -> Result<DesiredObject> {
+    object.dry_run = Some(cluster.dry_run_create(&object.manifest).await?);
+    Ok(object)
+}
+
+fn rejected_objects(
+    bundle: &Bundle,
+    objects: &[DesiredObject],
+    has_namespace: bool,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut rejected_deployments = Vec::new();
     for object in objects {
-        let (kind, name) = (&object.manifest.kind, &object.manifest.name);
-        let (code, what) = match judge_alone(object, &bundle.csv, has_namespace) {
-            None => continue,
-            Some(_) if *kind == Kind::POD && refused_deployments.contains(&name) => continue,
-            Some(Outcome::Refused(it))
-                if OF_THE_MOMENT.iter().all(|words| !it.what.contains(words)) =>
-            {
-                (Code::RefusedByServer, it.what)
-            }
-            Some(Outcome::Refused(it) | Outcome::Unknown(it)) => (Code::NotChecked, it.what),
+        let name = &object.manifest.name;
+        if object.is(&Kind::POD) && rejected_deployments.contains(&name) {
+            continue;
+        }
+        let Some(verdict) = rejections::judge(object, &bundle.csv, has_namespace) else { continue };
+        if object.is(&Kind::DEPLOYMENT) {
+            rejected_deployments.push(name);
+        }
+
+        // These mean that the operator is installed already, or that others have taken its room.
+        let lacks_room = object
+            .rejection()
+            .is_some_and(|rejection| rejection.mentions_any(&[QUOTA_EXCEEDED, PORT_ALLOCATED]));
+        let (code, problem) = match verdict {
+            Verdict::Refused(problem) if !lacks_room => (Code::RefusedByServer, problem),
+            Verdict::Refused(problem) | Verdict::Unknown(problem) => (Code::NotChecked, problem),
         };
-        refused_deployments.extend((*kind == Kind::DEPLOYMENT).then_some(name));
-        let own =
-            matches!(object.origin, Origin::Shipped(_)).then(|| place(&object.manifest)).flatten();
-        let what = what.strip_prefix(&format!("{}: ", bundle.name())).unwrap_or(&what);
-        findings.push(Finding::new(code, own.or(csv).cloned().unwrap_or_default(), what));
+        findings.push(Finding::new(code, location_of(object, bundle), problem.message));
     }
-    let tried = Vec::from_iter(objects.iter().map(Wanted::step));
+    findings
+}
+
+/// An object that OLM generates is reported at the CSV.
+fn location_of(desired: &DesiredObject, bundle: &Bundle) -> Location {
+    if matches!(desired.origin, Origin::Shipped(_)) {
+        for (entry, object) in bundle.objects() {
+            if object.kind == desired.manifest.kind.name && object.name == desired.manifest.name {
+                return entry.location.clone();
+            }
+        }
+    }
+    let csv = bundle.entries.iter().rfind(|entry| entry.is_of_kind(CSV_KIND));
+    csv.map(|entry| entry.location.clone()).unwrap_or_default()
+}
+
+fn unserved_objects(bundle: &Bundle, checked: &[DesiredObject]) -> Vec<Finding> {
+    let checked: Vec<Step> = checked.iter().map(DesiredObject::step).collect();
+    let mut findings = Vec::new();
     for (entry, object) in bundle.objects() {
         let step = step_for(object);
-        if step.built_in_kind().is_none() && !tried.contains(&step) {
-            let what = format!(
+        if step.built_in_kind().is_none() && !checked.contains(&step) {
+            let message = format!(
                 "the cluster does not serve the kind {} in {}",
                 object.kind, object.api_version
             );
-            findings.push(Finding::new(Code::NotChecked, entry.location.clone(), what));
+            findings.push(Finding::new(Code::NotChecked, entry.location.clone(), message));
         }
     }
     findings

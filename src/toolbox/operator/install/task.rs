@@ -1,140 +1,169 @@
-//! One release, and all that is decided about it for this cluster. No I/O.
+//! One release, with all that has been decided about installing it on this cluster. No I/O.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::options::Options;
+use super::options::InstallOptions;
 use super::properties;
 use super::release::Release;
 use super::snapshot::Snapshot;
-use super::transition::{Situation, Transition};
+use super::transition::{PackageState, Transition};
+use crate::error::Result;
 use crate::k8s::{Kind, Manifest, ObjectExt, US};
-use crate::olm::{Csv, InstallPlan, Property, Step};
+use crate::olm::{Csv, InstallPlan, InstallPlanStatus, PlanStep, Property, Step, StepResource};
 use crate::pack;
-use crate::toolbox::operator::identity::Identity;
+use crate::toolbox::olm::BundleReference;
+use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::labels;
-use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::operator::problem::{Problem, check_not_subscribed};
 
 pub struct Task<'a> {
     pub release: &'a Release,
     pub transition: Transition<'a>,
-    pub own: Identity,
-    /// The package's CSVs, and then its plans.
-    pub installed: Vec<&'a Csv>,
+    pub installed: InstalledPackage,
+    /// The package's existing CSVs.
+    pub csvs: Vec<&'a Csv>,
+    /// The package's existing plans.
     pub plans: Vec<&'a InstallPlan>,
-    /// For the CSV.
-    pub properties: Vec<Property>,
-    /// Objects that are there already, as the bundle has them. They get no step, and stay another's.
+    /// The properties for the new CSV.
+    properties: Vec<Property>,
+    /// The objects that somebody else owns in identical form. They get no step.
     pub borrowed: Vec<Step>,
-    /// CRDs that exist and that the CSV converts. We update them, since a step would turn that off.
+    /// The existing CRDs that the CSV converts. We update them ourselves, because a step would turn
+    /// their conversion off.
     pub converted_crds: Vec<Manifest>,
 }
 
+/// The value of a CSV's annotation of properties.
+#[derive(Serialize)]
+struct PropertyList<'a> {
+    properties: &'a [Property],
+}
+
 impl<'a> Task<'a> {
-    /// `all` are the releases of this run.
+    /// `releases` are all those that are installed together.
     pub fn new(
         snapshot: &'a Snapshot,
         release: &'a Release,
-        all: &[Release],
-        options: &Options,
+        releases: &[Release],
+        options: &InstallOptions,
     ) -> Result<Self, Problem> {
-        let Release { package, csv: wanted, fingerprint, .. } = release;
-        let installed: Vec<_> = snapshot.csvs_here().filter(|it| release.continues(it)).collect();
-        if let Some(problem) = Problem::subscribed(&snapshot.subscriptions, package, &installed) {
-            return Err(problem);
+        let package = &release.package;
+        let csvs = snapshot.csvs_of(release);
+        check_not_subscribed(&snapshot.subscriptions, package, &csvs)?;
+
+        let inventory = snapshot.inventories.iter().find(|inventory| inventory.package == *package);
+        let mut installed = InstalledPackage::new(inventory.cloned().unwrap_or_default());
+        installed.add_csv(release.csv.name());
+        for csv in &csvs {
+            installed.add_csv(csv.name());
         }
-        let inventory = snapshot.inventories.iter().find(|it| it.package == *package);
-        let mut own = Identity::new(inventory.cloned().unwrap_or_default());
-        installed.iter().chain([&wanted]).for_each(|csv| own.adopt(csv.name()));
-        own.learn(&snapshot.operators.csvs, &snapshot.operators.plans);
-        let plans = own.plans(&snapshot.operators.plans);
-        let situation = Situation {
-            installed: &installed,
+        installed.observe(&snapshot.operators.csvs, &snapshot.operators.plans);
+        let plans = installed.plans(&snapshot.operators.plans);
+
+        let state = PackageState {
+            csvs: &csvs,
             plans: &plans,
             conditions: &snapshot.conditions,
-            is_unsettled: own.inventory.names_of(&Kind::CSV).len() > 1,
-            is_incomplete: snapshot.incomplete.contains(package),
+            has_unconfirmed_upgrade: installed.inventory.names_of(&Kind::CSV).len() > 1,
+            lacks_an_object: snapshot.incomplete_packages.contains(package),
             allow_downgrade: options.allow_downgrade,
         };
-        let transition = situation.choose(wanted, fingerprint)?;
-        let properties = properties_of(snapshot, release, all);
-        let (borrowed, converted_crds) = (Vec::new(), Vec::new());
         Ok(Self {
             release,
-            transition,
-            own,
+            transition: state.choose_transition(&release.csv, &release.fingerprint)?,
             installed,
+            csvs,
             plans,
-            properties,
-            borrowed,
-            converted_crds,
+            properties: csv_properties(snapshot, release, releases),
+            borrowed: Vec::new(),
+            converted_crds: Vec::new(),
         })
     }
 
-    /// Whether it upgrades an operator that `install` did not make, whose objects show nothing.
-    pub fn inherits(&self) -> bool {
-        matches!(self.transition, Transition::Replace { csv, .. } if labels::fingerprint(csv).is_none())
+    pub fn is_unchanged(&self) -> bool {
+        matches!(self.transition, Transition::Keep)
+    }
+
+    /// Whether this upgrades a CSV that `install` did not create, whose objects have no mark of ours.
+    pub fn upgrades_foreign_csv(&self) -> bool {
+        match self.transition {
+            Transition::Replace { csv, .. } => labels::fingerprint(csv).is_none(),
+            _ => false,
+        }
+    }
+
+    /// The package's existing CSVs that have another name than the new one.
+    pub fn older_csvs(&self) -> impl Iterator<Item = &Csv> {
+        self.csvs.iter().copied().filter(|csv| csv.name() != self.release.csv.name())
     }
 
     pub fn borrows(&self, step: &Step) -> bool {
-        self.borrowed.iter().any(|it| it.is_same_object(step))
+        step.is_among(&self.borrowed)
     }
 
-    fn leaves_to_olm(&self, step: &Step) -> bool {
-        let mut converted = self.converted_crds.iter();
-        !self.borrows(step) && converted.all(|crd| !Step::of(crd).is_same_object(step))
+    /// The status with which OLM executes the plan.
+    pub fn plan_status(&self) -> Result<InstallPlanStatus> {
+        // OLM loads a ConfigMap by the first step that names it, even if that step is done. So only
+        // that step has the properties. On every step, they would make a plan with many CRDs too large.
+        let mut properties = serde_json::to_string(&PropertyList { properties: &self.properties })?;
+        let converted: Vec<Step> = self.converted_crds.iter().map(Step::of).collect();
+
+        let mut steps = Vec::new();
+        for step in &self.release.steps {
+            if self.borrows(step) || step.is_among(&converted) {
+                continue;
+            }
+            let part = self.release.part_of(step);
+            let properties =
+                if part == 0 { std::mem::take(&mut properties) } else { String::new() };
+            steps.push(self.plan_step(step, part, properties)?);
+        }
+        Ok(InstallPlanStatus { phase: "Installing".into(), steps, ..InstallPlanStatus::default() })
     }
 
-    /// The status that sets OLM to work.
-    pub fn plan_status(&self) -> Value {
-        let Release { namespace, steps, packed, .. } = self.release;
-        // OLM loads a part once a round, by the first step that names it, even if that is done.
-        // On every step, the properties of a bundle with many CRDs would outgrow the plan.
-        let mut properties = Some(json!({"properties": self.properties}).to_string());
-        let step = |step: &Step| {
-            let index = self.release.part_of(step);
-            let reference = json!({
-                "kind": "ConfigMap",
-                "name": pack::part_name(&self.release.name(), index),
-                "namespace": namespace,
-                "catalogSourceName": US,
-                "catalogSourceNamespace": namespace,
-                "replaces": self.transition.replaces(),
-                "properties": properties.take_if(|_| index == 0).unwrap_or_default(),
-            });
-            json!({
-                "resolving": packed.parts.get(index).map(|part| &part.csv_name),
-                "status": "Unknown",
-                "resource": {
-                    "group": step.group,
-                    "version": step.version,
-                    "kind": step.kind,
-                    "name": step.name,
-                    "sourceName": US,
-                    "sourceNamespace": namespace,
-                    "manifest": reference.to_string(),
-                },
-            })
+    fn plan_step(&self, step: &Step, part: usize, properties: String) -> Result<PlanStep> {
+        let namespace = &self.release.namespace;
+        let reference = BundleReference {
+            kind: Kind::CONFIG_MAP.name.into(),
+            name: pack::part_name(&self.release.name(), part),
+            namespace: namespace.clone(),
+            catalog_source_name: US.into(),
+            catalog_source_namespace: namespace.clone(),
+            replaces: self.transition.replaces().into(),
+            properties,
         };
-        let plan: Vec<_> = steps.iter().filter(|step| self.leaves_to_olm(step)).map(step).collect();
-        json!({"phase": "Installing", "catalogSources": [], "plan": plan})
+        let csv_of_part = self.release.packed.parts.get(part).map(|part| part.csv_name.clone());
+        Ok(PlanStep {
+            status: "Unknown".into(),
+            resolving: csv_of_part.unwrap_or_default(),
+            resource: StepResource {
+                group: step.group.clone(),
+                version: step.version.clone(),
+                kind: step.kind.clone(),
+                name: step.name.clone(),
+                source_name: US.into(),
+                source_namespace: namespace.clone(),
+                manifest: serde_json::to_string(&reference)?,
+            },
+        })
     }
 }
 
-/// The namespace's other CSVs. One that is a source too may be about to give up what it has.
-pub fn neighbours<'a>(snapshot: &'a Snapshot, release: &Release, all: &[Release]) -> Vec<&'a Csv> {
-    let stays = |csv: &Csv| {
-        csv.name() == release.csv.name() || all.iter().all(|it| !csv.is_of_package(&it.package))
-    };
-    snapshot.csvs_here().filter(|csv| !release.continues(csv) && stays(csv)).collect()
-}
+fn csv_properties(snapshot: &Snapshot, release: &Release, releases: &[Release]) -> Vec<Property> {
+    let mut available = Vec::new();
+    for csv in snapshot.other_csvs_in_namespace(release, releases) {
+        available.extend(csv.properties().properties);
+    }
+    for source in releases {
+        available.extend(source.provisions());
+    }
 
-fn properties_of(snapshot: &Snapshot, release: &Release, all: &[Release]) -> Vec<Property> {
-    let of_neighbours =
-        neighbours(snapshot, release, all).into_iter().flat_map(|it| it.properties().properties);
-    let at_hand: Vec<_> = of_neighbours.chain(all.iter().flat_map(Release::provisions)).collect();
-    let value = release.fingerprint.as_str().into();
-    let fingerprint = Property { r#type: labels::FINGERPRINT_PROPERTY.into(), value };
+    let mut all = release.provisions();
+    all.push(Property {
+        r#type: labels::FINGERPRINT_PROPERTY.into(),
+        value: release.fingerprint.as_str().into(),
+    });
     let has_subscriptions = !snapshot.subscriptions.is_empty();
-    let others = properties::others(&release.csv, &release.declared, &at_hand, has_subscriptions);
-    [release.provisions(), vec![fingerprint], others].concat()
+    all.extend(properties::others(&release.csv, &release.declared, &available, has_subscriptions));
+    all
 }

@@ -1,4 +1,4 @@
-//! Decides how to get from what is installed to the bundle in hand. No I/O.
+//! Decides how to get from what is installed to the new bundle. No I/O.
 
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
@@ -6,21 +6,22 @@ use crate::toolbox::olm::OperatorCondition;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
 
+/// `unfinished` holds the CSVs of an upgrade that has not finished. They are deleted first.
 #[derive(Clone, Debug)]
 pub enum Transition<'a> {
-    /// OLM has this very bundle, and has installed it or is at it.
+    /// OLM has this very bundle, and has installed it or is installing it.
     Keep,
-    /// A new plan for the CSV that is there. What had begun to replace it is withdrawn.
+    /// Run a new plan for the CSV that exists.
     Restore { csv: &'a Csv, unfinished: Vec<&'a Csv> },
-    /// A new CSV beside the one that runs, which OLM retires once the new one has succeeded. What
-    /// had begun to replace it is withdrawn.
+    /// Create a new CSV beside the running one, which OLM deletes once the new one has succeeded.
     Replace { csv: &'a Csv, unfinished: Vec<&'a Csv> },
-    /// OLM never updates a CSV, and replaces only one that has succeeded. So what is there goes
-    /// first, which also takes away whatever the bundle no longer holds.
+    /// Delete what is installed, if anything, and then install. OLM never updates a CSV, and replaces
+    /// only one that has succeeded. This also removes the objects that the bundle no longer has.
     Reinstall,
 }
 
-impl Transition<'_> {
+impl<'a> Transition<'a> {
+    /// The value for the new CSV's `spec.replaces`.
     pub fn replaces(&self) -> &str {
         match self {
             Self::Restore { csv, .. } => csv.replaces(),
@@ -28,124 +29,205 @@ impl Transition<'_> {
             Self::Keep | Self::Reinstall => "",
         }
     }
+
+    pub fn unfinished(&self) -> &[&'a Csv] {
+        match self {
+            Self::Restore { unfinished, .. } | Self::Replace { unfinished, .. } => unfinished,
+            Self::Keep | Self::Reinstall => &[],
+        }
+    }
 }
 
-/// What the namespace has of a package.
-pub struct Situation<'a, 'b> {
-    pub installed: &'b [&'a Csv],
+/// What the namespace has of one package.
+pub struct PackageState<'a, 'b> {
+    pub csvs: &'b [&'a Csv],
     pub plans: &'b [&'a InstallPlan],
     pub conditions: &'b [OperatorCondition],
-    /// Whether a plan for another version has been at work since the last one was seen to run.
-    pub is_unsettled: bool,
-    /// Whether one of its objects is missing.
-    pub is_incomplete: bool,
+    /// Whether a plan for another version has started since an install last saw the operator run.
+    pub has_unconfirmed_upgrade: bool,
+    pub lacks_an_object: bool,
     pub allow_downgrade: bool,
 }
 
-impl<'a> Situation<'a, '_> {
-    /// `wanted` is the bundle's CSV.
-    pub fn choose(&self, wanted: &Csv, fingerprint: &str) -> Result<Transition<'a>, Problem> {
-        let Self { installed, plans, .. } = *self;
-        let phase = match plans {
-            [] if !self.is_unsettled => None,
-            [it] if it.annotation(labels::FINGERPRINT) == fingerprint => Some(&*it.status.phase),
-            // Another bundle's plan may have done any part of its work.
-            _ => Some("Failed"),
-        };
-        let is_at_work = phase == Some("Installing");
-        let namesake = installed.iter().copied().find(|it| it.name() == wanted.name());
-        let in_service = Vec::from_iter(installed.iter().copied().filter(|it| it.is_in_service()));
-        let same = namesake.filter(|it| is_usable(it, fingerprint));
-        let running = in_service.iter().copied().find(|it| !it.is_replaced(&in_service));
-        // One that has outlasted its predecessor may only be between two pods.
-        let running = running.or(same.filter(|it| it.competing_version(installed).is_some()));
+/// The state of the plan for the new bundle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PlanState {
+    /// There is no plan, and no sign that another bundle's plan has run.
+    Absent,
+    Installing,
+    Complete,
+    /// The plan has failed or has no steps, or another bundle's plan may have done part of its work.
+    Unusable,
+}
 
-        let is_last = |it: &&Csv| {
-            !it.is_being_replaced()
-                && !it.is_replaced(installed)
-                && it.competing_version(installed).is_none()
-        };
-        if let Some(csv) = same.filter(is_last) {
-            let is_whole = match phase {
-                _ if self.is_incomplete => false,
-                Some("Complete") => csv.status.reason != "RequirementsNotMet",
-                None => csv.has_succeeded(),
-                Some(_) => is_at_work,
-            };
-            return Ok(if is_whole {
-                Transition::Keep
-            } else {
-                Transition::Restore { csv, unfinished: Vec::new() }
-            });
-        }
-        self.check_downgrade(wanted, running, namesake.is_some())?;
-        let is_in_the_way = |it: &&Csv| {
-            let is_running = running.is_some_and(|running| running.name() == it.name());
-            let is_retiring = it.is_in_service() || it.status.phase == "Deleting";
-            !is_running && (!is_retiring || it.name() == wanted.name())
-        };
-        let unfinished: Vec<_> = installed.iter().copied().filter(is_in_the_way).collect();
-        let (transition, going) = match running {
-            _ if is_at_work && namesake.is_none() && unfinished.is_empty() => {
+impl<'a> PackageState<'a, '_> {
+    /// `new` and `fingerprint` are those of the new bundle.
+    pub fn choose_transition(
+        &self,
+        new: &Csv,
+        fingerprint: &str,
+    ) -> Result<Transition<'a>, Problem> {
+        let plan_state = self.plan_state(fingerprint);
+        let same_name = self.csvs.iter().copied().find(|csv| csv.name() == new.name());
+        let same_bundle = same_name.filter(|csv| is_usable(csv, fingerprint));
+        if let Some(csv) = same_bundle
+            && self.is_latest(csv)
+        {
+            if self.is_fully_installed(csv, plan_state) {
                 return Ok(Transition::Keep);
             }
-            Some(csv) if csv.name() != wanted.name() => {
-                (Transition::Replace { csv, unfinished: unfinished.clone() }, &*unfinished)
+            return Ok(Transition::Restore { csv, unfinished: Vec::new() });
+        }
+
+        let running = self.running_csv(same_bundle);
+        if !self.allow_downgrade {
+            self.check_no_downgrade(new, running, same_name)?;
+        }
+        let unfinished = self.unfinished_csvs(new, running);
+        // The plan has started, and OLM has yet to create its CSV.
+        if plan_state == PlanState::Installing && same_name.is_none() && unfinished.is_empty() {
+            return Ok(Transition::Keep);
+        }
+
+        match running {
+            Some(csv) if csv.name() != new.name() => {
+                self.check_may_delete(&unfinished)?;
+                Ok(Transition::Replace { csv, unfinished })
             }
-            Some(csv) if same.is_some() => {
-                (Transition::Restore { csv, unfinished: unfinished.clone() }, &*unfinished)
+            Some(csv) if same_bundle.is_some() => {
+                self.check_may_delete(&unfinished)?;
+                Ok(Transition::Restore { csv, unfinished })
             }
             _ => {
-                installed.iter().try_for_each(|csv| self.check_not_held(csv.name()))?;
-                (Transition::Reinstall, installed)
+                self.check_upgradeable()?;
+                self.check_may_delete(self.csvs)?;
+                Ok(Transition::Reinstall)
             }
-        };
-        let foreign = going.iter().find(|it| !labels::is_our_csv(it, installed));
-        foreign.map_or(Ok(transition), |foreign| Err(Problem::not_ours(foreign)))
+        }
     }
 
-    /// OLM heeds `Upgradeable=False` in an upgrade, and knows nothing of our reinstalling.
-    fn check_not_held(&self, name: &str) -> Result<(), Problem> {
-        let condition = self.conditions.iter().find(|it| it.name() == name);
-        let Some(reason) = condition.and_then(OperatorCondition::upgrade_blocker) else {
-            return Ok(());
-        };
-        let what =
-            format!("{name} would have to be removed first, and says Upgradeable=False: {reason}");
-        Err(Problem::new(what, format!("wait, or set spec.overrides in operatorcondition/{name}")))
+    fn plan_state(&self, fingerprint: &str) -> PlanState {
+        match self.plans {
+            [] if !self.has_unconfirmed_upgrade => PlanState::Absent,
+            [plan] if plan.annotation(labels::FINGERPRINT) == fingerprint => {
+                match plan.status.phase.as_str() {
+                    "Installing" => PlanState::Installing,
+                    "Complete" => PlanState::Complete,
+                    _ => PlanState::Unusable,
+                }
+            }
+            _ => PlanState::Unusable,
+        }
     }
 
-    /// To go back on an upgrade that never finished is no downgrade.
-    fn check_downgrade(
+    fn is_latest(&self, csv: &Csv) -> bool {
+        !csv.is_being_replaced()
+            && !csv.is_replaced(self.csvs)
+            && csv.competing_version(self.csvs).is_none()
+    }
+
+    fn is_fully_installed(&self, csv: &Csv, plan_state: PlanState) -> bool {
+        if self.lacks_an_object {
+            return false;
+        }
+        match plan_state {
+            PlanState::Absent => csv.has_succeeded(),
+            PlanState::Installing => true,
+            PlanState::Complete => csv.status.reason != "RequirementsNotMet",
+            PlanState::Unusable => false,
+        }
+    }
+
+    /// The CSV whose pods run.
+    fn running_csv(&self, same_bundle: Option<&'a Csv>) -> Option<&'a Csv> {
+        let in_service: Vec<&Csv> =
+            self.csvs.iter().copied().filter(|csv| csv.is_in_service()).collect();
+        if let Some(csv) = in_service.iter().find(|csv| !csv.is_replaced(&in_service)) {
+            return Some(csv);
+        }
+        // A CSV that has won a race and outlasted its predecessor may only be between two pods.
+        same_bundle.filter(|csv| csv.competing_version(self.csvs).is_some())
+    }
+
+    /// The CSVs that block the new one. An older CSV that OLM is about to delete does not.
+    fn unfinished_csvs(&self, new: &Csv, running: Option<&Csv>) -> Vec<&'a Csv> {
+        let mut unfinished = Vec::new();
+        for csv in self.csvs {
+            let is_running = running.is_some_and(|running| running.name() == csv.name());
+            let is_left_to_olm = csv.is_in_service() || csv.status.phase == "Deleting";
+            if !is_running && (!is_left_to_olm || csv.name() == new.name()) {
+                unfinished.push(*csv);
+            }
+        }
+        unfinished
+    }
+
+    fn check_may_delete(&self, csvs: &[&Csv]) -> Result<(), Problem> {
+        match csvs.iter().find(|csv| !labels::is_our_csv(csv, self.csvs)) {
+            Some(foreign) => Err(Problem::installed_by_other_means(foreign)),
+            None => Ok(()),
+        }
+    }
+
+    /// OLM honours `Upgradeable=False` in an upgrade, but knows nothing of our reinstalling.
+    fn check_upgradeable(&self) -> Result<(), Problem> {
+        for csv in self.csvs {
+            let name = csv.name();
+            if let Some(condition) =
+                self.conditions.iter().find(|condition| condition.name() == name)
+                && let Some(reason) = condition.upgrade_blocker()
+            {
+                return Err(Problem::new(
+                    format!(
+                        "{name} would have to be removed first, and says Upgradeable=False: {reason}"
+                    ),
+                    format!("wait, or set spec.overrides in operatorcondition/{name}"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Going back from an upgrade that never finished is no downgrade.
+    fn check_no_downgrade(
         &self,
-        wanted: &Csv,
+        new: &Csv,
         running: Option<&Csv>,
-        has_namesake: bool,
+        same_name: Option<&Csv>,
     ) -> Result<(), Problem> {
-        let counts = |csv: &Csv| match running {
-            Some(running) => running.name() == csv.name(),
-            // Two releases of one version may have the same name.
-            None => !has_namesake || csv.name() == wanted.name(),
+        // Two releases of one version may have the same name.
+        let current = match running.or(same_name) {
+            Some(csv) => vec![csv],
+            None => self.csvs.to_vec(),
         };
-        let is_newer = |csv: &Csv| wanted.is_older_than(csv);
-        let name = |csv: &Csv| match (csv.name(), &csv.spec.version, csv.release()) {
-            (name, version, release) if !release.is_empty() => {
-                format!("{name} (version {version}, release {release})")
-            }
-            (name, version, _) if name.ends_with(version) => name.to_owned(),
-            (name, version, _) => format!("{name} (version {version})"),
-        };
-        match self.installed.iter().find(|it| counts(it) && is_newer(it) && !self.allow_downgrade) {
+        match current.into_iter().find(|csv| new.is_older_than(csv)) {
             None => Ok(()),
             Some(newer) => Err(Problem::new(
-                format!("{} is older than {}, which is installed", name(wanted), name(newer)),
+                format!(
+                    "{} is older than {}, which is installed",
+                    name_with_version(new),
+                    name_with_version(newer)
+                ),
                 "pass --allow-downgrade, if the older version can cope with what the newer has done",
             )),
         }
     }
 }
 
-/// Whether `csv` came from the bundle in hand, and OLM has not finished with it for good.
+fn name_with_version(csv: &Csv) -> String {
+    let name = csv.name();
+    let version = &csv.spec.version;
+    let release = csv.release();
+    if !release.is_empty() {
+        format!("{name} (version {version}, release {release})")
+    } else if name.ends_with(version) {
+        name.to_owned()
+    } else {
+        format!("{name} (version {version})")
+    }
+}
+
+/// Whether `csv` came from the bundle with this fingerprint, and OLM can still run it.
 fn is_usable(csv: &Csv, fingerprint: &str) -> bool {
     labels::fingerprint(csv).as_deref() == Some(fingerprint)
         && !csv.is_terminating()
@@ -184,23 +266,24 @@ mod tests {
 
     /// The transition to version 9 with the fingerprint `new`, in words.
     fn choose(installed: &[Csv], plan: Option<InstallPlan>, allow_downgrade: bool) -> String {
-        let (installed, plans) = (&Vec::from_iter(installed), &Vec::from_iter(&plan));
-        let situation = Situation {
-            installed,
+        let (installed, plans) =
+            (&installed.iter().collect::<Vec<_>>(), &plan.iter().collect::<Vec<_>>());
+        let state = PackageState {
+            csvs: installed,
             plans,
             conditions: &[],
-            is_unsettled: false,
-            is_incomplete: false,
+            has_unconfirmed_upgrade: false,
+            lacks_an_object: false,
             allow_downgrade,
         };
         let words = |verb, csv: &Csv, going: Vec<&Csv>| {
             format!("{verb} {} [{}]", csv.name(), joined_names(going))
         };
-        match situation.choose(&csv(9, "", ""), "new") {
+        match state.choose_transition(&csv(9, "", ""), "new") {
             Ok(Transition::Restore { csv, unfinished }) => words("restore", csv, unfinished),
             Ok(Transition::Replace { csv, unfinished }) => words("replace", csv, unfinished),
             Ok(other) => format!("{other:?}").to_lowercase(),
-            Err(problem) => problem.what,
+            Err(problem) => problem.message,
         }
     }
 

@@ -1,98 +1,115 @@
-//! The small changes to OLM's objects without which it would wait for minutes, or for ever.
+//! Small edits to OLM's objects, without which OLM would wait for minutes or for ever.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use kube::ResourceExt;
 
 use super::task::Task;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt, view};
+use crate::k8s::ObjectExt;
 use crate::olm::labels::{INSTALLED_ALONGSIDE, PROPERTIES};
 use crate::olm::{Csv, Properties};
+use crate::toolbox::operator::conversion::EditableCrd;
 
-/// About as long as OLM's own retries last.
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(5);
-/// For a last write when the wait has used up the time, within the grace that a run is given.
-const LEAST_TIME: Duration = Duration::from_millis(500);
+/// OLM's own retries last about this long.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// The time for a last write after the deadline. It is within the grace period that a run has.
+const MIN_WRITE_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// For as long as we wait for the operators.
+/// Repeats the workarounds that apply while we wait for the operators.
 pub async fn repeat(cluster: &Cluster, tasks: &[Task<'_>]) -> Infallible {
     loop {
-        tokio::time::sleep(BETWEEN_ROUNDS).await;
+        tokio::time::sleep(REPEAT_INTERVAL).await;
         for task in tasks {
-            best_effort(remind(cluster, task.release.csv.name()).await);
-            hide_predecessor(cluster, task).await;
+            ignore_failure(request_requirements_check(cluster, task.release.csv.name()).await);
+            hide_older_csvs(cluster, task).await;
         }
     }
 }
 
-/// OLM checks a CSV's requirements eight times in a few seconds, and then not for minutes. A CRD
-/// that is established later does not wake it, but a CSV that is marked as unchecked does.
-async fn remind(cluster: &Cluster, name: &str) -> Result<()> {
-    let mark_unchecked = |csv: Option<&Csv>| {
-        let status = csv.map(|csv| (&*csv.status.phase, &*csv.status.reason));
-        let is_waiting = status == Some(("Pending", "RequirementsNotMet"));
-        Ok(is_waiting.then(|| json!({"reason": "RequirementsUnknown"})))
+/// OLM checks a CSV's requirements eight times in a few seconds, and then not for minutes. A CRD that
+/// is established later does not trigger a check, but the reason `RequirementsUnknown` does.
+async fn request_requirements_check(cluster: &Cluster, csv_name: &str) -> Result<()> {
+    let mark_unchecked = |csv: &mut Csv| {
+        if csv.status.phase == "Pending" && csv.status.reason == "RequirementsNotMet" {
+            csv.status.reason = "RequirementsUnknown".into();
+        }
+        Ok(())
     };
-    cluster.old_api().update_status(name, &mark_unchecked).await
+    cluster.edit_status(&cluster.api(), csv_name, mark_unchecked).await
 }
 
-/// While two CSVs provide one package, no Subscription in the namespace resolves. OLM has stopped
-/// looking after the older one's Deployments, so a change to its annotations restarts nothing.
-pub async fn hide_predecessor(cluster: &Cluster, task: &Task<'_>) {
+/// Hides the package and the APIs of the CSVs that are being replaced from OLM's resolver. While two
+/// CSVs provide one package, no Subscription in the namespace resolves. OLM no longer manages the
+/// older CSV's Deployments, so the edit restarts nothing.
+pub async fn hide_older_csvs(cluster: &Cluster, task: &Task<'_>) {
     let mut cluster = cluster.clone();
-    cluster.deadline = cluster.deadline.clamped(LEAST_TIME, BETWEEN_ROUNDS);
-    for older in task.installed.iter().filter(|it| it.name() != task.release.csv.name()) {
-        best_effort(hide_provisions(&cluster, older.name(), true).await);
+    cluster.deadline = cluster.deadline.clamped(MIN_WRITE_TIMEOUT, REPEAT_INTERVAL);
+    let hide = |csv: &mut Csv| {
+        if csv.is_being_replaced() {
+            edit_properties(csv, Properties::hide_provided);
+        }
+        Ok(())
+    };
+    for older in task.older_csvs() {
+        ignore_failure(cluster.edit(&cluster.api(), older.name(), hide).await);
     }
 }
 
-/// OLM has no way back from `Replacing`. From `Pending`, it makes the Deployments as they were.
-pub async fn revive(cluster: &Cluster, name: &str) -> Result<()> {
-    hide_provisions(cluster, name, false).await?;
-    let pending = json!({"phase": "Pending", "reason": "NeedsReinstall", "message": "its successor is withdrawn"});
-    let if_given_up =
-        |csv: Option<&Csv>| Ok(csv.filter(|it| it.is_being_replaced()).map(|_| pending.clone()));
-    cluster.old_api().update_status(name, &if_given_up).await
-}
-
-pub async fn clear_replaces(cluster: &Cluster, csv: &str) -> Result<()> {
-    cluster
-        .old_edit(Kind::CSV, csv, &|json| retain(json, "/spec", |key, _| key != "replaces"))
-        .await
-}
-
-/// `csvs` are given as `NAMESPACE/NAME`.
-pub async fn clear_alongside(cluster: &Cluster, crd: &str, csvs: &[String]) -> Result<()> {
-    let stays = |key: &str, it: &Value| {
-        !key.starts_with(INSTALLED_ALONGSIDE) || csvs.iter().all(|csv| it != csv)
+/// OLM never takes a CSV back from `Replacing`. From `Pending`, it restores the CSV's Deployments.
+pub async fn reset_to_pending(cluster: &Cluster, csv_name: &str) -> Result<()> {
+    let unhide = |csv: &mut Csv| {
+        edit_properties(csv, Properties::unhide_provided);
+        Ok(())
     };
-    cluster.old_edit(Kind::CRD, crd, &|json| retain(json, "/metadata/annotations", stays)).await
-}
+    cluster.edit(&cluster.api(), csv_name, unhide).await?;
 
-async fn hide_provisions(cluster: &Cluster, csv: &str, hide: bool) -> Result<()> {
-    let edit = |json: &mut Value| {
-        let may = !hide || view::<Csv>(json).is_ok_and(|csv| csv.is_being_replaced());
-        let annotation =
-            json.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(PROPERTIES));
-        if let Some(Value::String(text)) = annotation.filter(|_| may) {
-            *text = if hide {
-                Properties::hide_provided(text)
-            } else {
-                Properties::unhide_provided(text)
-            };
+    let reset = |csv: &mut Csv| {
+        if csv.is_being_replaced() {
+            csv.status.phase = "Pending".into();
+            csv.status.reason = "NeedsReinstall".into();
+            csv.status.message = "its successor is withdrawn".into();
         }
+        Ok(())
     };
-    cluster.old_edit(Kind::CSV, csv, &edit).await
+    cluster.edit_status(&cluster.api(), csv_name, reset).await
 }
 
-fn retain(json: &mut Value, pointer: &str, stays: impl Fn(&str, &Value) -> bool) {
-    let map = json.pointer_mut(pointer).and_then(Value::as_object_mut);
-    map.into_iter().for_each(|map| map.retain(|key, value| stays(key, value)));
+pub async fn clear_replaces(cluster: &Cluster, csv_name: &str) -> Result<()> {
+    let clear = |csv: &mut Csv| {
+        csv.spec.replaces.clear();
+        Ok(())
+    };
+    cluster.edit(&cluster.api(), csv_name, clear).await
 }
 
-fn best_effort(outcome: Result<()>) {
-    let _ = outcome.inspect_err(|error| tracing::debug!("{}", error.message));
+/// Each of the `csvs` is `NAMESPACE/NAME`.
+pub async fn clear_installed_alongside(
+    cluster: &Cluster,
+    crd_name: &str,
+    csvs: &[String],
+) -> Result<()> {
+    let clear = |crd: &mut EditableCrd| {
+        if let Some(annotations) = &mut crd.metadata.annotations {
+            annotations
+                .retain(|key, csv| !(key.starts_with(INSTALLED_ALONGSIDE) && csvs.contains(csv)));
+        }
+        Ok(())
+    };
+    cluster.edit(&cluster.api_all(), crd_name, clear).await
+}
+
+fn edit_properties(csv: &mut Csv, edit: fn(&str) -> String) {
+    if let Some(properties) = csv.annotations().get(PROPERTIES) {
+        let edited = edit(properties);
+        csv.annotations_mut().insert(PROPERTIES.into(), edited);
+    }
+}
+
+fn ignore_failure(result: Result<()>) {
+    if let Err(error) = result {
+        tracing::debug!("{}", error.message);
+    }
 }

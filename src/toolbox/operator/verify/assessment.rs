@@ -1,27 +1,40 @@
-//! One look at an operator: its states, the root cause, and whether waiting can help. No I/O.
+//! The result of one look at an operator: its states, the root cause, and how long to keep waiting.
 
 use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::report::{Report, State};
 use crate::toolbox::olm::BundleReference;
 use crate::toolbox::operator::problem::Problem;
 
-/// How long a failure must last before it ends the wait.
-pub mod patience {
-    use std::time::Duration;
-
+/// How long a cause must last before the wait ends with a failure.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Timeout {
     /// For what OLM has given up on. The watches of different kinds are a moment apart.
-    pub const BRIEF: Option<Duration> = Some(Duration::from_secs(2));
+    Brief,
     /// For what only a person can fix, but a script's next command might.
-    pub const SHORT: Option<Duration> = Some(Duration::from_secs(10));
-    /// For what OLM looks at again only now and then.
-    pub const LONG: Option<Duration> = Some(Duration::from_secs(30));
-    /// For what may pass by itself, as when a node is added.
-    pub const ENDLESS: Option<Duration> = None;
+    Short,
+    /// For what OLM checks again only now and then.
+    Long,
+    /// For what may go away by itself, as when a node is added.
+    #[default]
+    Never,
 }
 
-/// Whether the API server's `message` is a refusal that only a person can lift. A quota frees up.
-pub fn is_forbidden_for_good(message: &str) -> bool {
+impl Timeout {
+    fn duration(self) -> Option<Duration> {
+        match self {
+            Self::Brief => Some(Duration::from_secs(2)),
+            Self::Short => Some(Duration::from_secs(10)),
+            Self::Long => Some(Duration::from_secs(30)),
+            Self::Never => None,
+        }
+    }
+}
+
+/// Whether the API server's `message` is a refusal that only a person can lift. A quota may free up.
+pub fn is_permanently_forbidden(message: &str) -> bool {
     message.contains(" is forbidden: ")
         && !message.contains("exceeded quota")
         && !message.contains("status unknown")
@@ -30,51 +43,64 @@ pub fn is_forbidden_for_good(message: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Assessment {
     pub report: Report,
-    /// How long the cause must last to count.
-    patience: Option<Duration>,
-    /// How much longer the operator must run to count.
-    pub probation: Duration,
-    /// Why the probation is a long one.
-    pub doubt: Option<Problem>,
-    /// When the youngest container started, so that a restart begins the count anew.
-    pub last_start: String,
-    pub crash: Option<Crash>,
+    cause_timeout: Timeout,
+    /// How much longer the operator must keep running before that counts as a success.
+    pub required_uptime: Duration,
+    /// Why the required uptime is a long one.
+    pub instability: Option<Problem>,
+    /// When the youngest container started. A restart starts the count of the uptime again.
+    pub last_start: Option<Time>,
+    pub crashed: Option<CrashedContainer>,
     /// The ConfigMap into which OLM unpacked the bundle of a Subscription.
-    pub unpacked: Option<BundleReference>,
+    pub bundle_configmap: Option<BundleReference>,
 }
 
 #[derive(Debug)]
-pub struct Crash {
+pub struct CrashedContainer {
     pub pod: String,
     pub container: String,
 }
 
 impl Assessment {
-    pub fn healthy(&mut self, kind: &'static str, name: &str, state: &str) {
-        let (name, state, message) = (name.into(), state.into(), String::new());
-        self.report.states.push(State { kind, name, state, message, healthy: true });
+    pub fn add_healthy(&mut self, kind: &'static str, name: &str, state: &str) {
+        self.report.states.push(State {
+            kind,
+            name: name.into(),
+            state: state.into(),
+            message: String::new(),
+            healthy: true,
+        });
     }
 
-    pub fn unhealthy(&mut self, kind: &'static str, name: &str, state: &str, message: &str) {
-        let state = if state.is_empty() { "new" } else { state };
-        let (name, state, message) = (name.into(), state.into(), message.trim().into());
-        self.report.states.push(State { kind, name, state, message, healthy: false });
+    pub fn add_unhealthy(&mut self, kind: &'static str, name: &str, state: &str, message: &str) {
+        self.report.states.push(State {
+            kind,
+            name: name.into(),
+            state: if state.is_empty() { "new".into() } else { state.into() },
+            message: message.trim().into(),
+            healthy: false,
+        });
+    }
+
+    /// Records the root cause, unless one has been found already.
+    pub fn set_cause(&mut self, problem: Problem, timeout: Timeout) {
+        if !self.has_cause() {
+            self.report.cause = Some(problem.message);
+            self.report.help = Some(problem.help);
+            self.cause_timeout = timeout;
+        }
+    }
+
+    pub fn has_cause(&self) -> bool {
+        self.report.cause.is_some()
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.report.cause.is_none() && self.report.states.iter().all(|state| state.healthy)
+        !self.has_cause() && self.report.states.iter().all(|state| state.healthy)
     }
 
-    /// How much longer things must stay like this to be the outcome.
-    pub fn holds_after(&self) -> Option<Duration> {
-        if self.report.running { Some(self.probation) } else { self.patience }
-    }
-
-    /// The first cause found stands.
-    pub fn blame(&mut self, Problem { what, help }: Problem, patience: Option<Duration>) {
-        if self.report.cause.is_none() {
-            (self.report.cause, self.report.help) = (Some(what), Some(help));
-            self.patience = patience;
-        }
+    /// How much longer this state must last to be the outcome. `None` if it never becomes that.
+    pub fn time_until_final(&self) -> Option<Duration> {
+        if self.report.running { Some(self.required_uptime) } else { self.cause_timeout.duration() }
     }
 }

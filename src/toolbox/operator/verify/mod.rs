@@ -1,162 +1,106 @@
 //! Follows operators until they run, or until it is clear why they do not.
 
 mod assessment;
-mod follower;
-mod lineage;
+mod details;
+mod lookup;
 mod olm;
 mod report;
 mod snapshot;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod tracker;
 mod workload;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use kube::core::subresource::LogParams;
+use kube::api::ListParams;
 use tokio::time::{Instant, timeout_at};
 
-use self::assessment::{Assessment, Crash};
-use self::follower::Follower;
-pub use self::lineage::Sought;
+use self::assessment::Timeout;
+use self::details::complete_report;
+pub use self::lookup::OperatorQuery;
 pub use self::report::Report;
 use self::snapshot::{Snapshot, Watcher};
-
-use super::labels::PACKAGE;
-use super::operators::original_csvs;
+use self::tracker::Tracker;
+use super::labels;
+use super::live::LiveObject;
+use super::operators::list_original_csvs;
 use super::problem::Problem;
-use crate::cluster::{Cluster, missing_namespace};
+use crate::cluster::{Cluster, list_all, missing_namespace};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt, Pod, joined_names};
-use crate::names::is_dns_label;
-use crate::olm::Csv;
+use crate::k8s::{Kind, ObjectExt, joined_names};
 use crate::olm::labels::COPIED_FROM;
-use crate::pack::labels::SKIPPED;
-use crate::text::printable;
+use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::olm::Subscription;
 
-/// Enough for a stack trace's end, and still one screen.
-const LOG_LINES: i64 = 20;
-const LOG_BYTES: i64 = 16 << 10;
-/// Logs are read after the deadline too, within the grace that a run is given.
-const LEAST_TIME_FOR_LOGS: Duration = Duration::from_millis(1500);
-/// A kubelet that cannot be reached must not hold up a cause that is known.
-const MOST_TIME_FOR_LOGS: Duration = Duration::from_secs(10);
-
-/// Gives a report on each. An operator that does not come up is no error here.
-pub async fn verify(cluster: &Cluster, all: Vec<Sought>) -> Result<Vec<Report>> {
+/// Returns a report on each operator. An operator that does not come up is not an error here.
+pub async fn verify(cluster: &Cluster, queries: Vec<OperatorQuery>) -> Result<Vec<Report>> {
     let mut watcher = Watcher::start(cluster).await?;
-    let (mut followers, mut shown) = (Vec::new(), BTreeSet::new());
-    for sought in all {
-        let (name, mut follower) = (&sought.name.clone(), Follower::new(sought));
-        if follower.lineage.objects(&watcher.snapshot).is_empty() {
-            follower.latest.blame(absence(cluster, name, &watcher.snapshot).await?, None);
-            follower.is_done = true;
+    let mut trackers = Vec::new();
+    for query in queries {
+        let mut tracker = Tracker::new(query);
+        if tracker.lookup.find(&watcher.snapshot).is_empty() {
+            let problem =
+                explain_not_found(cluster, &tracker.lookup.name, &watcher.snapshot).await?;
+            tracker.latest.set_cause(problem, Timeout::Never);
+            tracker.is_done = true;
         }
-        followers.push(follower);
+        trackers.push(tracker);
     }
-    let deadline = cluster.deadline.at;
+
+    track_until_done(&mut trackers, &mut watcher, cluster.deadline.at).await?;
+
+    let mut reports = Vec::new();
+    for tracker in trackers {
+        reports.push(complete_report(cluster, tracker.finish()).await);
+    }
+    Ok(reports)
+}
+
+async fn track_until_done(
+    trackers: &mut [Tracker],
+    watcher: &mut Watcher,
+    deadline: Instant,
+) -> Result<()> {
+    let mut shown = BTreeSet::new();
     loop {
         let now = Instant::now();
-        for follower in followers.iter_mut().filter(|it| !it.is_done) {
-            for line in follower.look(&watcher.snapshot, now, &mut shown) {
+        let mut wake_at = deadline;
+        for tracker in trackers.iter_mut().filter(|tracker| !tracker.is_done) {
+            for line in tracker.update(&watcher.snapshot, now, &mut shown) {
                 tracing::info!("{line}");
             }
+            if !tracker.is_done
+                && let Some(next_update) = tracker.next_update()
+            {
+                wake_at = wake_at.min(next_update);
+            }
         }
-        let open = followers.iter().filter(|follower| !follower.is_done);
-        let alarm = open.map(|follower| follower.alarm().unwrap_or(deadline).min(deadline)).min();
-        let Some(alarm) = alarm.filter(|_| now < deadline) else { break };
-        match timeout_at(alarm, watcher.advance()).await {
-            Ok(Err(error)) if Instant::now() < deadline => return Err(error),
-            _ => {}
+        if now >= deadline || trackers.iter().all(|tracker| tracker.is_done) {
+            return Ok(());
         }
-    }
-    let mut reports = Vec::new();
-    for follower in followers {
-        reports.push(complete(cluster, follower.finish()).await);
-    }
-    Ok(reports)
-}
 
-/// How each operator stands at this moment, in the chosen namespace or in all.
-pub async fn survey(cluster: &Cluster, everywhere: bool) -> Result<Vec<Report>> {
-    let mut namespaces = BTreeSet::from_iter((!everywhere).then(|| cluster.namespace.clone()));
-    if everywhere {
-        let csvs = original_csvs(cluster).within(None).list().await?;
-        let subscriptions = cluster.old_api::<Subscription>().within(None).list().await?;
-        namespaces.extend(csvs.into_iter().filter_map(|it| it.metadata.namespace));
-        namespaces.extend(subscriptions.into_iter().filter_map(|it| it.metadata.namespace));
-        let plans = cluster.metadata(Kind::INSTALL_PLAN).within(None).list().await?;
-        let ours = plans.into_iter().filter(|it| !it.annotation(PACKAGE).is_empty());
-        namespaces.extend(ours.map(|it| it.metadata.namespace));
-    } else if let Ok(None) = cluster.metadata(Kind::NAMESPACE).get(&cluster.namespace).await {
-        return Err(missing_namespace(&cluster.namespace));
-    }
-    let (mut reports, mut cluster) = (Vec::new(), cluster.clone());
-    for namespace in namespaces {
-        cluster.namespace = namespace;
-        let snapshot = Watcher::start(&cluster).await?.snapshot;
-        for name in operators(&snapshot) {
-            let mut follower = Follower::new(Sought::named(&name));
-            follower.look(&snapshot, Instant::now(), &mut BTreeSet::new());
-            reports.push(complete(&cluster, follower.finish()).await);
+        // After the deadline, the last states say more than the failure of a watch.
+        if let Ok(Err(error)) = timeout_at(wake_at, watcher.next_change()).await
+            && Instant::now() < deadline
+        {
+            return Err(error);
         }
     }
-    Ok(reports)
 }
 
-/// Each by its package, or by its last CSV if it has none.
-fn operators(Snapshot { subscriptions, plans, csvs, .. }: &Snapshot) -> BTreeSet<String> {
-    let csvs = Vec::from_iter(csvs);
-    let last = csvs.iter().filter(|csv| !csv.is_replaced(&csvs));
-    let subscribed = |csv: &Csv| {
-        subscriptions.iter().find(|it| it.manages(csv.name())).map(|it| it.spec.package.clone())
-    };
-    let installed = last
-        .map(|csv| csv.package().or_else(|| subscribed(csv)).unwrap_or_else(|| csv.name().into()));
-    let planned = plans.iter().map(|plan| plan.annotation(PACKAGE).to_owned());
-    let all =
-        subscriptions.iter().map(|it| it.spec.package.clone()).chain(installed).chain(planned);
-    all.filter(|name| !name.is_empty()).collect()
-}
-
-/// Adds what no watch tells.
-async fn complete(
-    cluster: &Cluster,
-    Assessment { mut report, crash, unpacked, .. }: Assessment,
-) -> Report {
-    let mut cluster = cluster.clone();
-    cluster.deadline = cluster.deadline.clamped(LEAST_TIME_FOR_LOGS, MOST_TIME_FOR_LOGS);
-    report.namespace.clone_from(&cluster.namespace);
-    if let Some(crash) = crash {
-        report.log = last_lines(&cluster, &crash).await;
-    }
-    if let Some(crate::toolbox::olm::BundleReference { namespace, name, .. }) =
-        unpacked.filter(|it| is_dns_label(&it.namespace))
-        && let Ok(Some(stored)) =
-            cluster.metadata(Kind::CONFIG_MAP).within(Some(&namespace)).get(&name).await
-    {
-        let skipped = stored.annotation(SKIPPED).lines();
-        report.warnings.extend(
-            skipped.map(|it| format!("it lacks a manifest of its bundle, which OLM skipped: {it}")),
-        );
-    }
-    for warning in &report.warnings {
-        tracing::warn!("{}", printable(&format!("{}: {warning}", report.name)));
-    }
-    report
-}
-
-async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<Problem> {
-    // Whoever may not ask gets the answer below.
-    if let Ok(None) = cluster.metadata(Kind::NAMESPACE).get(&cluster.namespace).await {
+async fn explain_not_found(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<Problem> {
+    if is_namespace_missing(cluster).await {
         return Ok(Problem::new("the namespace does not exist", "choose another with -n"));
     }
-    let copies = cluster.old_api::<Csv>().labelled(COPIED_FROM).list().await?;
-    let is_it = |it: &&Csv| it.name() == name || it.is_of_package(name);
-    let help = match copies.iter().find(is_it).map(|copy| copy.label(COPIED_FROM)) {
-        Some(home) => format!("it watches this namespace, but runs in another: use -n {home}"),
+    let copies: Vec<Csv> =
+        list_all(&cluster.api(), ListParams::default().labels(COPIED_FROM)).await?;
+    let help = match copies.iter().find(|copy| copy.name() == name || copy.is_of_package(name)) {
+        Some(copy) => {
+            let namespace = copy.label(COPIED_FROM);
+            format!("it watches this namespace, but runs in another: use -n {namespace}")
+        }
         None if snapshot.csvs.is_empty() => "choose another namespace with -n".into(),
         None => format!("the namespace has: {}", joined_names(&snapshot.csvs)),
     };
@@ -166,20 +110,72 @@ async fn absence(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<P
     ))
 }
 
-/// A log that cannot be read must not hide the cause that is known.
-async fn last_lines(cluster: &Cluster, Crash { pod, container }: &Crash) -> Vec<String> {
-    let limited = LogParams { limit_bytes: Some(LOG_BYTES), ..LogParams::default() };
-    // Which of the two is the run that crashed depends on the moment, and on the kubelet's version.
-    for previous in [true, false] {
-        let (container, tail_lines) = (Some(container.clone()), Some(LOG_LINES));
-        let params = LogParams { container, previous, tail_lines, ..limited.clone() };
-        match cluster.old_api::<Pod>().logs(pod, &params).await {
-            Ok(Some(log)) if !log.starts_with(b"unable to retrieve container logs") => {
-                return String::from_utf8_lossy(&log).lines().map(str::to_owned).collect();
-            }
-            Ok(_) => {}
-            Err(error) => tracing::debug!("{}", error.message),
+/// For a user who may not read the namespace, it is assumed to exist.
+async fn is_namespace_missing(cluster: &Cluster) -> bool {
+    matches!(LiveObject::get(cluster, Kind::NAMESPACE, &cluster.namespace).await, Ok(None))
+}
+
+/// Reports the present state of each operator, in the chosen namespace or in all, without waiting.
+pub async fn list_operators(cluster: &Cluster, all_namespaces: bool) -> Result<Vec<Report>> {
+    let namespaces = if all_namespaces {
+        namespaces_with_operators(cluster).await?
+    } else if is_namespace_missing(cluster).await {
+        return Err(missing_namespace(&cluster.namespace));
+    } else {
+        BTreeSet::from([cluster.namespace.clone()])
+    };
+
+    let mut cluster = cluster.clone();
+    let mut reports = Vec::new();
+    for namespace in namespaces {
+        cluster.namespace = namespace;
+        let snapshot = Watcher::start(&cluster).await?.snapshot;
+        for name in operator_names(&snapshot) {
+            let mut tracker = Tracker::new(OperatorQuery::named(&name));
+            tracker.update(&snapshot, Instant::now(), &mut BTreeSet::new());
+            reports.push(complete_report(&cluster, tracker.finish()).await);
         }
     }
-    Vec::new()
+    Ok(reports)
+}
+
+async fn namespaces_with_operators(cluster: &Cluster) -> Result<BTreeSet<String>> {
+    let mut namespaces = BTreeSet::new();
+    for csv in list_original_csvs(cluster).await? {
+        namespaces.insert(csv.namespace_name().to_owned());
+    }
+    for subscription in list_all(&cluster.api_all::<Subscription>(), ListParams::default()).await? {
+        namespaces.insert(subscription.namespace_name().to_owned());
+    }
+    for plan in list_all(&cluster.api_all::<InstallPlan>(), ListParams::default()).await? {
+        if !plan.annotation(labels::PACKAGE).is_empty() {
+            namespaces.insert(plan.namespace_name().to_owned());
+        }
+    }
+    Ok(namespaces)
+}
+
+/// Names each operator by its package or, if it has none, by its latest CSV.
+fn operator_names(snapshot: &Snapshot) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for subscription in &snapshot.subscriptions {
+        names.insert(subscription.spec.package.clone());
+    }
+    for plan in &snapshot.plans {
+        names.insert(plan.annotation(labels::PACKAGE).to_owned());
+    }
+    let csvs: Vec<&Csv> = snapshot.csvs.iter().collect();
+    for csv in csvs.iter().filter(|csv| !csv.is_replaced(&csvs)) {
+        if let Some(package) = csv.package() {
+            names.insert(package);
+        } else if !snapshot
+            .subscriptions
+            .iter()
+            .any(|subscription| subscription.manages(csv.name()))
+        {
+            names.insert(csv.name().to_owned());
+        }
+    }
+    names.remove("");
+    names
 }

@@ -1,280 +1,373 @@
-//! Reads OLM's side of an operator: the InstallPlan and the CSV. No I/O.
+//! Assesses OLM's side of an operator: the InstallPlan and the CSV. No I/O.
 
 use std::time::Duration;
 
-use super::assessment::{Assessment, is_forbidden_for_good, patience};
-use super::lineage::OperatorObjects;
-use super::report::Previous;
+use super::assessment::{Assessment, Timeout, is_permanently_forbidden};
+use super::lookup::OperatorObjects;
+use super::report::{PreviousVersion, Report};
 use super::snapshot::Snapshot;
 use super::{subscription, workload};
 use crate::bundle::CSV_KIND;
-use crate::k8s::ObjectExt;
-use crate::olm::{Csv, InstallPlan, RequirementStatus};
+use crate::k8s::{Kind, ObjectExt};
+use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::olm::{OperatorGroup, Targets};
 use crate::toolbox::operator::labels;
-use crate::toolbox::operator::problem::{Problem, describe};
+use crate::toolbox::operator::problem::{Problem, describe_hint};
 
 /// Between two upgrades, a Subscription claims for a moment to be at the latest version.
-const NEXT_UPGRADE: Duration = Duration::from_secs(5);
-/// OLM tries a rejected Deployment again without end, and is `Failed` only for an instant each time.
-const HOPELESS_ATTEMPTS: usize = 3;
+const GAP_BETWEEN_UPGRADES: Duration = Duration::from_secs(5);
+/// OLM retries a rejected Deployment without end, and the CSV is `Failed` only for an instant each
+/// time. So we give up after this many rejections.
+const MAX_REJECTIONS: usize = 3;
 
 pub fn assess(snapshot: &Snapshot, objects: OperatorObjects<'_>) -> Assessment {
-    let older: Vec<_> = objects.csvs.iter().copied().filter(|it| it.is_in_service()).collect();
-    let mut it = assess_last(snapshot, objects);
-    // Before OLM has unpacked an upgrade, the last CSV is the one that is to be replaced.
-    let is_last = |csv: &Csv| {
-        it.report.csv.as_deref() == Some(csv.name())
-            && it.report.states.first().is_none_or(|it| it.healthy || it.kind == CSV_KIND)
-    };
-    let previous =
-        older.iter().find(|csv| !it.report.running && !is_last(csv) && !csv.is_replaced(&older));
-    it.report.previous = previous
-        .map(|csv| Previous { csv: csv.name().into(), running: workload::runs(snapshot, csv) });
-    it
+    let in_service: Vec<&Csv> =
+        objects.csvs.iter().copied().filter(|csv| csv.is_in_service()).collect();
+    let mut assessment = assess_latest(snapshot, objects);
+    if !assessment.report.running
+        && let Some(csv) = previous_version(&assessment.report, &in_service)
+    {
+        let running = workload::has_ready_pods(snapshot, csv);
+        assessment.report.previous = Some(PreviousVersion { csv: csv.name().into(), running });
+    }
+    assessment
 }
 
-fn assess_last(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessment {
-    let mut it = Assessment::default();
-    let runs_already = !objects.csvs.is_empty();
-    if let Some(plan) = objects.plan.filter(|plan| plan.awaits_approval() && runs_already) {
+fn previous_version<'a>(report: &Report, in_service: &[&'a Csv]) -> Option<&'a Csv> {
+    // Until OLM has unpacked an upgrade, the report's own CSV is the one that is to be replaced.
+    let upgrade_is_pending =
+        report.states.first().is_some_and(|state| !state.healthy && state.kind != CSV_KIND);
+    in_service.iter().copied().find(|csv| {
+        let is_reported = report.csv.as_deref() == Some(csv.name());
+        (upgrade_is_pending || !is_reported) && !csv.is_replaced(in_service)
+    })
+}
+
+fn assess_latest(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessment {
+    let mut assessment = Assessment::default();
+    if let Some(plan) = objects.plan
+        && plan.awaits_approval()
+        && !objects.csvs.is_empty()
+    {
         let warning = format!("an upgrade waits for approval in installplan/{}", plan.name());
-        it.report.warnings.push(warning);
-        (objects.subscription, objects.plan) = (None, None);
+        assessment.report.warnings.push(warning);
+        // The version that is installed is assessed instead.
+        objects.subscription = None;
+        objects.plan = None;
     }
-    let has_csv = objects.last_csv().is_some();
+
+    let latest = objects.latest_csv();
     if let Some(subscription) = objects.subscription {
-        subscription::assess(&mut it, snapshot, subscription, has_csv, objects.plan.is_some());
+        subscription::assess(&mut assessment, snapshot, subscription, &objects);
     }
     if let Some(plan) = objects.plan {
-        assess_plan(&mut it, plan, &snapshot.groups, has_csv);
+        assess_plan(&mut assessment, plan, &snapshot.groups, latest.is_some());
     }
-    let is_planning = !it.is_healthy();
-    let Some(last) = objects.last_csv() else {
-        if !is_planning && objects.subscription.is_none() {
-            it.blame(missing_csv(&objects), patience::SHORT);
+    let plan_is_unfinished = !assessment.is_healthy();
+    let Some(csv) = latest else {
+        if !plan_is_unfinished && objects.subscription.is_none() {
+            assessment.set_cause(missing_csv(&objects), Timeout::Short);
         }
-        return it;
+        return assessment;
     };
-    it.report.csv = Some(last.name().into());
-    if labels::fingerprint(last).is_none() {
-        it.unpacked = snapshot.plans.iter().find_map(|plan| plan.bundle_reference(last.name()));
+
+    record_csv(&mut assessment, snapshot, csv);
+    // What a CSV lacks while its plan is still running is not a cause.
+    if plan_is_unfinished {
+        return assessment;
     }
-    it.report.version = Some(last.spec.version.clone());
-    it.report.target_namespaces = last.targets().into_iter().flat_map(|it| it.0).collect();
-    if last.has_succeeded() {
-        it.healthy(CSV_KIND, last.name(), &last.status.phase);
-    } else {
-        let phase = if last.is_terminating() { "being deleted" } else { &last.status.phase };
-        let message = last.status.message.trim_start_matches("installing: ");
-        it.unhealthy(CSV_KIND, last.name(), phase, message);
+    if !csv.has_succeeded() {
+        diagnose_csv(&mut assessment, csv, &snapshot.groups, &objects);
     }
-    // What a CSV lacks while its plan is at work is no cause.
-    if is_planning {
-        return it;
+    if !assessment.has_cause() {
+        workload::assess(&mut assessment, snapshot, csv);
     }
-    blame_csv(&mut it, last, &snapshot.groups, &objects);
-    if it.report.cause.is_none() {
-        workload::assess(&mut it, snapshot, last);
+    if csv.status.phase == "Failed" {
+        let problem =
+            Problem::new(format!("OLM gave up: {}", csv.status.reason), describe_hint(csv));
+        assessment.set_cause(problem, Timeout::Short);
     }
-    if last.status.phase == "Failed" {
-        let problem = Problem::new(format!("OLM gave up: {}", last.status.reason), describe(last));
-        it.blame(problem, patience::SHORT);
+    if let Some(older) = objects.csvs.iter().find(|older| older.name() == csv.replaces()) {
+        assess_predecessor(&mut assessment, older, csv);
     }
-    if let Some(older) = objects.csvs.iter().find(|older| older.name() == last.replaces()) {
-        blame_predecessor(&mut it, older, last);
-    }
-    it.report.running = it.is_healthy();
+
+    assessment.report.running = assessment.is_healthy();
     if objects.subscription.is_some() {
-        it.probation = it.probation.max(NEXT_UPGRADE);
+        assessment.required_uptime = assessment.required_uptime.max(GAP_BETWEEN_UPGRADES);
     }
-    it
+    assessment
+}
+
+fn record_csv(assessment: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
+    assessment.report.csv = Some(csv.name().into());
+    assessment.report.version = Some(csv.spec.version.clone());
+    if let Some(targets) = csv.targets() {
+        assessment.report.target_namespaces = targets.0.into_iter().collect();
+    }
+    if labels::fingerprint(csv).is_none() {
+        assessment.bundle_configmap =
+            snapshot.plans.iter().find_map(|plan| plan.bundle_reference(csv.name()));
+    }
+
+    if csv.has_succeeded() {
+        assessment.add_healthy(CSV_KIND, csv.name(), &csv.status.phase);
+    } else {
+        let phase = if csv.is_terminating() { "being deleted" } else { &csv.status.phase };
+        let message = csv.status.message.trim_start_matches("installing: ");
+        assessment.add_unhealthy(CSV_KIND, csv.name(), phase, message);
+    }
 }
 
 fn missing_csv(objects: &OperatorObjects<'_>) -> Problem {
-    let what = match (objects.plan, &objects.exact) {
-        (Some(plan), _) => format!("the CSV of installplan/{} is gone", plan.name()),
-        (None, Some(exact)) => return plan_was_deleted(&exact.csv),
-        (None, None) => "it has no CSV and no InstallPlan any more".into(),
-    };
-    Problem::new(what, "install it again")
+    let help = "install it again";
+    if let Some(plan) = objects.plan {
+        Problem::new(format!("the CSV of installplan/{} is gone", plan.name()), help)
+    } else if let Some(csv) = &objects.exact {
+        plan_was_deleted(&csv.name)
+    } else {
+        Problem::new("it has no CSV and no InstallPlan any more", help)
+    }
 }
 
-fn plan_was_deleted(csv: &str) -> Problem {
-    let what = format!("the InstallPlan of {csv} was deleted before it had finished");
+fn plan_was_deleted(csv_name: &str) -> Problem {
     Problem::new(
-        what,
+        format!("the InstallPlan of {csv_name} was deleted before it had finished"),
         "OLM keeps five plans in a namespace: delete finished ones, and install again",
     )
 }
 
-fn assess_plan(it: &mut Assessment, plan: &InstallPlan, groups: &[OperatorGroup], has_csv: bool) {
-    if plan.status.phase == "Complete" {
-        return it.healthy("InstallPlan", plan.name(), "Complete");
+fn assess_plan(
+    assessment: &mut Assessment,
+    plan: &InstallPlan,
+    groups: &[OperatorGroup],
+    has_csv: bool,
+) {
+    let name = plan.name();
+    let status = &plan.status;
+    if status.phase == "Complete" {
+        assessment.add_healthy("InstallPlan", name, "Complete");
+        return;
     }
-    let (name, namespace) = (plan.name(), plan.namespace_name());
-    it.unhealthy("InstallPlan", name, &plan.status.phase, "");
-    let condition = plan.status.conditions.if_false("Installed").map_or("", |it| &it.message);
-    let message = Some(plan.status.message.as_str()).filter(|it| !it.is_empty());
-    if plan.status.phase == "Failed" {
-        it.blame(failed_step(plan, message.unwrap_or(condition)), patience::BRIEF);
+    assessment.add_unhealthy("InstallPlan", name, &status.phase, "");
+
+    let condition = status.conditions.if_false("Installed");
+    let condition_message = condition.map_or("", |condition| &condition.message);
+    if status.phase == "Failed" {
+        let message = if status.message.is_empty() { condition_message } else { &status.message };
+        assessment.set_cause(failed_step(plan, message), Timeout::Brief);
     } else if plan.awaits_approval() {
         let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
+        let namespace = plan.namespace_name();
         let help = format!("run: kubectl patch installplan {name} -n {namespace} {patch}");
-        it.blame(Problem::new("the plan waits for approval", help), patience::SHORT);
-    } else if plan.status.steps.is_empty() {
+        assessment.set_cause(Problem::new("the plan waits for approval", help), Timeout::Short);
+    } else if status.steps.is_empty() {
         let help = "if an install was interrupted, run it again";
-        it.blame(Problem::new("the plan has no steps", help), patience::LONG);
+        assessment.set_cause(Problem::new("the plan has no steps", help), Timeout::Long);
     }
-    blame_groups(it, groups);
-    if let Some(message) = message {
-        // OLM fails the plan by itself when its time for retries is up, but these will not pass.
-        let is_final = message.contains(" is invalid: ") || is_forbidden_for_good(message);
-        let message = message.trim_start_matches("retrying execution due to error: ");
-        it.blame(failed_step(plan, message), patience::SHORT.filter(|_| is_final));
-    } else if plan.status.start_time.is_none() && !has_csv {
-        // It says nothing until it has been through all the steps once.
-        let what =
-            if condition.is_empty() { "no word from OLM on the plan yet" } else { condition };
+    diagnose_groups(assessment, groups);
+
+    if !status.message.is_empty() {
+        // OLM fails the plan only when its time for retries is up, but these errors will not go away.
+        let is_permanent =
+            status.message.contains(" is invalid: ") || is_permanently_forbidden(&status.message);
+        let timeout = if is_permanent { Timeout::Short } else { Timeout::Never };
+        let message = status.message.trim_start_matches("retrying execution due to error: ");
+        assessment.set_cause(failed_step(plan, message), timeout);
+    } else if status.start_time.is_none() && !has_csv {
+        // OLM writes nothing until it has been through all the steps once.
+        let message = if condition_message.is_empty() {
+            "no word from OLM on the plan yet".to_owned()
+        } else {
+            without_secret_values(plan, condition_message)
+        };
         let help = "check that OLM's catalog-operator is running";
-        it.blame(Problem::new(what, help), patience::ENDLESS);
+        assessment.set_cause(Problem::new(message, help), Timeout::Never);
     }
 }
 
-fn failed_step(plan: &InstallPlan, message: &str) -> Problem {
-    let is_done = |status: &str| matches!(status, "Created" | "Present" | "WaitingForApi");
-    let mut open = plan.status.steps.iter().filter(|it| !is_done(&it.status));
-    let what = match open.next().map(|it| &it.resource) {
-        Some(step) => format!("the step for {} {} failed: {message}", step.kind, step.name),
-        None => message.to_owned(),
-    };
-    Problem::new(what, "fix the bundle or the cluster, and install it again")
+fn failed_step(plan: &InstallPlan, olm_message: &str) -> Problem {
+    let mut message = without_secret_values(plan, olm_message);
+    if let Some(step) = plan.first_unfinished_step() {
+        message = format!("the step for {} {} failed: {message}", step.kind, step.name);
+    }
+    Problem::new(message, "fix the bundle or the cluster, and install it again")
 }
 
-fn blame_groups(it: &mut Assessment, groups: &[OperatorGroup]) {
+/// OLM copies the API server's refusal of a bundle's Secret into the plan, and a webhook may have
+/// quoted a value in it. The plan's steps show that case whatever OLM's wording is. But OLM does not
+/// always save their progress, so its present wording is recognised too.
+fn without_secret_values(plan: &InstallPlan, olm_message: &str) -> String {
+    let withheld = |secret: &str| {
+        format!(
+            "the API server refuses secret/{secret}; its reply may quote a value, and is only in \
+             the InstallPlan's status"
+        )
+    };
+    if let Some((context, rest)) = olm_message.split_once("error updating secret: ") {
+        let (secret, _) = rest.split_once(": ").unwrap_or_default();
+        return format!("{context}{}", withheld(secret));
+    }
+    match plan.first_unfinished_step() {
+        Some(step) if step.is(&Kind::SECRET) => withheld(&step.name),
+        _ => olm_message.to_owned(),
+    }
+}
+
+fn diagnose_groups(assessment: &mut Assessment, groups: &[OperatorGroup]) {
     match groups {
         [] => {
-            let help = "create one, as `install` does";
-            it.blame(Problem::new("the namespace has no OperatorGroup", help), patience::SHORT);
-        }
-        // OLM leaves the condition standing when the account is taken out of the spec.
-        [group]
-            if group.status.conditions.if_true("OperatorGroupServiceAccount").is_some()
-                && !group.spec.service_account_name.is_empty() =>
-        {
-            it.blame(Problem::group_lacks_account(group), patience::SHORT);
+            let problem =
+                Problem::new("the namespace has no OperatorGroup", "create one, as `install` does");
+            assessment.set_cause(problem, Timeout::Short);
         }
         [group] => {
-            if let Some(problem) = Problem::unreconciled(group) {
-                it.blame(problem, patience::ENDLESS);
+            // OLM leaves the condition in place when the account is removed from the spec.
+            if group.status.conditions.if_true("OperatorGroupServiceAccount").is_some()
+                && !group.spec.service_account_name.is_empty()
+            {
+                assessment.set_cause(Problem::group_lacks_account(group), Timeout::Short);
+            } else if !group.is_reconciled() {
+                assessment.set_cause(Problem::group_not_reconciled(group), Timeout::Never);
             }
         }
-        _ => it.blame(Problem::too_many_groups(groups), patience::SHORT),
+        several => assessment.set_cause(Problem::too_many_groups(several), Timeout::Short),
     }
 }
 
-fn blame_csv(
-    it: &mut Assessment,
+/// Looks for the reason why a CSV has not succeeded.
+fn diagnose_csv(
+    assessment: &mut Assessment,
     csv: &Csv,
     groups: &[OperatorGroup],
     objects: &OperatorObjects<'_>,
 ) {
-    if csv.has_succeeded() {
-        return;
+    if let Some(problem) = Problem::csv_faults(csv, csv.namespace_name()).into_iter().next() {
+        assessment.set_cause(problem, Timeout::Brief);
     }
-    if let Some(problem) = Problem::all_of(csv, csv.namespace_name()).next() {
-        it.blame(problem, patience::BRIEF);
+    if let Some(other) = csv.competing_version(&objects.csvs) {
+        let problem = Problem::new(
+            format!("{} was installed beside it, and only one of the two can run", other.name()),
+            "install the one that you want again",
+        );
+        assessment.set_cause(problem, Timeout::Short);
     }
-    if let Some(rival) = csv.competing_version(&objects.csvs) {
-        let what =
-            format!("{} was installed beside it, and only one of the two can run", rival.name());
-        it.blame(Problem::new(what, "install the one that you want again"), patience::SHORT);
-    }
-    // It is the last one, so what was to replace it is gone.
+    // This is the latest CSV, so the one that was to replace it is gone.
     if csv.is_being_replaced() {
-        let what = "its successor is gone, and OLM no longer looks after it";
-        it.blame(Problem::new(what, "install this version again, or a newer"), patience::SHORT);
+        let problem = Problem::new(
+            "its successor is gone, and OLM no longer looks after it",
+            "install this version again, or a newer",
+        );
+        assessment.set_cause(problem, Timeout::Short);
     }
-    blame_groups(it, groups);
+    diagnose_groups(assessment, groups);
+    diagnose_reason(assessment, csv, objects);
+    diagnose_rejected_deployment(assessment, csv);
+}
+
+/// Explains the reason that OLM gives in the CSV's status.
+fn diagnose_reason(assessment: &mut Assessment, csv: &Csv, objects: &OperatorObjects<'_>) {
     match csv.status.reason.as_str() {
         "UnsupportedOperatorGroup" => {
             let targets = csv.targets().unwrap_or_else(Targets::all);
-            let what = format!(
-                "the OperatorGroup selects {targets}, but {}",
-                csv.describe_supported_modes()
+            let problem = Problem::new(
+                format!(
+                    "the OperatorGroup selects {targets}, but {}",
+                    csv.describe_supported_modes()
+                ),
+                "change the group's targetNamespaces, or use another namespace",
             );
-            let help = "change the group's targetNamespaces, or use another namespace";
-            it.blame(Problem::new(what, help), patience::BRIEF);
+            assessment.set_cause(problem, Timeout::Brief);
         }
         "InterOperatorGroupOwnerConflict" => {
-            let what =
-                "an operator in another namespace provides the same APIs to these namespaces";
-            let help = "find it with: kubectl get csv -A -l '!olm.copiedFrom'";
-            it.blame(Problem::new(what, help), patience::SHORT);
+            let problem = Problem::new(
+                "an operator in another namespace provides the same APIs to these namespaces",
+                "find it with: kubectl get csv -A -l '!olm.copiedFrom'",
+            );
+            assessment.set_cause(problem, Timeout::Short);
         }
         "RequirementsNotMet" | "RequirementsUnknown" => {
-            let has_plan = objects.plan.is_some();
-            // The permissions are a plan's last steps.
-            let is_unmade =
-                |it: &RequirementStatus| it.kind == "ServiceAccount" && it.status != "Present";
-            if objects.exact.is_some()
-                && !has_plan
-                && csv.status.requirement_status.iter().any(is_unmade)
-            {
-                it.blame(plan_was_deleted(csv.name()), patience::LONG);
-            }
-            if let Some(problem) = unmet_requirements(csv) {
-                it.blame(problem, patience::LONG.filter(|_| !may_be_outdated(csv, has_plan)));
-            }
+            diagnose_requirements(assessment, csv, objects);
         }
         "OperatorConditionNotUpgradeable" => {
             let older = csv.replaces();
-            let help = format!("see why in operatorcondition/{older}");
-            it.blame(Problem::new(format!("{older} holds back upgrades"), help), patience::ENDLESS);
+            let problem = Problem::new(
+                format!("{older} holds back upgrades"),
+                format!("see why in operatorcondition/{older}"),
+            );
+            assessment.set_cause(problem, Timeout::Never);
         }
         _ => {}
     }
-    let history = csv.status.history.iter().rev();
-    let mut rejections = history
-        .take_while(|past| !matches!(past.phase.as_str(), "Installing" | "Succeeded"))
-        .filter(|past| past.reason == "InstallComponentFailed");
-    if let Some(rejection) = rejections.nth(HOPELESS_ATTEMPTS - 1) {
-        let help = "fix the CSV's deployment, and install it again";
-        it.blame(Problem::new(rejection.message.as_str(), help), patience::BRIEF);
+}
+
+fn diagnose_requirements(assessment: &mut Assessment, csv: &Csv, objects: &OperatorObjects<'_>) {
+    // The permissions are a plan's last steps, so a missing account shows an unfinished plan.
+    let lacks_account =
+        csv.status.requirement_status.iter().any(|requirement| {
+            requirement.kind == "ServiceAccount" && requirement.status != "Present"
+        });
+    if objects.exact.is_some() && objects.plan.is_none() && lacks_account {
+        assessment.set_cause(plan_was_deleted(csv.name()), Timeout::Long);
     }
-}
 
-/// A CSV that came by a plan was checked before the plan was through, and OLM can take minutes to
-/// check again. Once it has been past that, what it lacks has really gone.
-fn may_be_outdated(csv: &Csv, has_plan: bool) -> bool {
-    let mut history = csv.status.history.iter();
-    (has_plan || labels::fingerprint(csv).is_some())
-        && history.all(|past| past.phase != "InstallReady")
-}
-
-fn unmet_requirements(csv: &Csv) -> Option<Problem> {
-    let is_met = |it: &RequirementStatus| matches!(&*it.status, "Present" | "DeploymentFound");
-    let unmet = csv.status.requirement_status.iter().filter(|it| !is_met(it)).map(|it| {
-        let rules = it.dependents.iter().filter(|rule| rule.status != "Satisfied");
-        let mut why = vec![if it.message.is_empty() { &*it.status } else { &it.message }];
-        why.extend(rules.map(|rule| rule.message.as_str()));
-        format!("{} {}: {}", it.kind, it.name, why.join(", "))
-    });
-    let unmet = unmet.collect::<Vec<_>>().join("; ");
+    let unmet = unmet_requirements(csv);
+    if unmet.is_empty() {
+        return;
+    }
+    // A CSV from a plan was checked before the plan had finished, and OLM can take minutes to check
+    // again. Once the CSV has passed that check, whatever it lacks has really been removed.
+    let is_from_plan = objects.plan.is_some() || labels::fingerprint(csv).is_some();
+    let has_passed_before = csv.status.history.iter().any(|past| past.phase == "InstallReady");
+    let timeout = if is_from_plan && !has_passed_before { Timeout::Never } else { Timeout::Long };
     let help = "provide what is missing; if it is there by now, OLM notices within minutes";
-    (!unmet.is_empty()).then(|| Problem::new(unmet, help))
+    assessment.set_cause(Problem::new(unmet.join("; "), help), timeout);
 }
 
-/// An upgrade is over when the older CSV is gone, and it starts only from one that has succeeded.
-fn blame_predecessor(it: &mut Assessment, older: &Csv, newer: &Csv) {
-    let is_stuck = !matches!(older.status.phase.as_str(), "Succeeded" | "Replacing" | "Deleting");
-    if it.is_healthy() || (is_stuck && newer.status.phase == "Pending") {
-        // It names the first successor that it had, which may have been withdrawn since.
-        let message = if older.is_being_replaced() { "" } else { &older.status.message };
-        it.unhealthy(CSV_KIND, older.name(), &older.status.phase, message);
+fn unmet_requirements(csv: &Csv) -> Vec<String> {
+    let mut unmet = Vec::new();
+    for requirement in &csv.status.requirement_status {
+        if matches!(requirement.status.as_str(), "Present" | "DeploymentFound") {
+            continue;
+        }
+        let summary =
+            if requirement.message.is_empty() { &requirement.status } else { &requirement.message };
+        let mut text = format!("{} {}: {summary}", requirement.kind, requirement.name);
+        for rule in requirement.dependents.iter().filter(|rule| rule.status != "Satisfied") {
+            text += &format!(", {}", rule.message);
+        }
+        unmet.push(text);
     }
-    if is_stuck && newer.status.phase == "Pending" {
-        let what = format!("OLM replaces {} only once that has succeeded", older.name());
-        it.blame(Problem::new(what, describe(older)), patience::ENDLESS);
+    unmet
+}
+
+fn diagnose_rejected_deployment(assessment: &mut Assessment, csv: &Csv) {
+    let mut rejections = 0;
+    for past in csv.status.history.iter().rev() {
+        if matches!(past.phase.as_str(), "Installing" | "Succeeded") {
+            return;
+        }
+        if past.reason == "InstallComponentFailed" {
+            rejections += 1;
+        }
+        if rejections == MAX_REJECTIONS {
+            let help = "fix the CSV's deployment, and install it again";
+            assessment.set_cause(Problem::new(&past.message, help), Timeout::Brief);
+            return;
+        }
+    }
+}
+
+/// An upgrade starts only from a CSV that has succeeded, and is over when that CSV is gone.
+fn assess_predecessor(assessment: &mut Assessment, older: &Csv, newer: &Csv) {
+    let blocks_upgrade = newer.status.phase == "Pending"
+        && !matches!(older.status.phase.as_str(), "Succeeded" | "Replacing" | "Deleting");
+    if blocks_upgrade || assessment.is_healthy() {
+        // While it is being replaced, its message names its first successor, which may be gone.
+        let message = if older.is_being_replaced() { "" } else { &older.status.message };
+        assessment.add_unhealthy(CSV_KIND, older.name(), &older.status.phase, message);
+    }
+    if blocks_upgrade {
+        let message = format!("OLM replaces {} only once that has succeeded", older.name());
+        assessment.set_cause(Problem::new(message, describe_hint(older)), Timeout::Never);
     }
 }

@@ -1,4 +1,4 @@
-//! What `verify` found, for people and as JSON.
+//! What `verify` found, as text and as JSON. No I/O.
 
 use std::fmt::{self, Display};
 
@@ -20,49 +20,49 @@ pub struct Report {
     pub version: Option<String>,
     /// `[""]` for all namespaces, as in OLM.
     pub target_namespaces: Vec<String>,
-    pub deployments: Vec<Deployment>,
-    /// From the outermost object inwards.
+    pub deployments: Vec<DeploymentSummary>,
+    /// The states of the objects, from the Subscription down to the pod.
     pub states: Vec<State>,
     pub cause: Option<String>,
     pub help: Option<String>,
     /// The last lines of the container that crashed.
     pub log: Vec<String>,
     /// The version before an upgrade that has not finished.
-    pub previous: Option<Previous>,
-    /// Worth telling, whether or not the operator runs.
+    pub previous: Option<PreviousVersion>,
+    /// These are reported whether or not the operator runs.
     pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Previous {
+pub struct PreviousVersion {
     pub csv: String,
     pub running: bool,
 }
 
-impl Display for Previous {
+impl Display for PreviousVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = if self.running { "still runs" } else { "no longer runs" };
         write!(f, "the previous version, {}, {verb}", printable(&self.csv))
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Deployment {
+pub struct DeploymentSummary {
     pub name: String,
-    pub replicas: i64,
-    pub ready_replicas: i64,
+    pub replicas: i32,
+    pub ready_replicas: i32,
     pub images: Vec<String>,
-    pub pods: Vec<Pod>,
+    pub pods: Vec<PodSummary>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Pod {
+pub struct PodSummary {
     pub name: String,
     pub node: String,
 }
 
-/// How one object stands.
+/// The state of one object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct State {
     pub kind: &'static str,
@@ -82,46 +82,74 @@ impl Display for State {
 }
 
 impl Report {
-    /// What runs where.
+    /// The lines that say what runs where.
     pub fn summary(&self) -> Vec<String> {
-        let (csv, namespace) = (self.csv.as_ref().unwrap_or(&self.name), &self.namespace);
+        let csv = self.csv.as_ref().unwrap_or(&self.name);
         let targets = Targets::of(self.target_namespaces.iter().map(String::as_str));
-        let mut lines = vec![format!("{csv} is running in {namespace} and watches {targets}")];
-        for Deployment { name, replicas, ready_replicas, images, pods } in &self.deployments {
+        let mut lines =
+            vec![format!("{csv} is running in {} and watches {targets}", self.namespace)];
+        for DeploymentSummary { name, replicas, ready_replicas, images, pods } in &self.deployments
+        {
             let images = images.join(", ");
             lines.push(format!("  deployment/{name}: {ready_replicas}/{replicas} ready, {images}"));
-            lines.extend(pods.iter().map(|pod| format!("    pod/{} on {}", pod.name, pod.node)));
+            for pod in pods {
+                lines.push(format!("    pod/{} on {}", pod.name, pod.node));
+            }
         }
         lines
     }
 
-    /// For a table: the cause, or else the first state that is not well.
-    pub fn trouble(&self) -> String {
-        let state = || self.states.iter().find(|state| !state.healthy).map(State::to_string);
-        let trouble = self.cause.clone().or_else(state).into_iter();
-        let notes = trouble.chain(self.previous.iter().map(Previous::to_string));
-        Vec::from_iter(notes).join("; ")
+    /// One line for a table: the cause, or else the first unhealthy state.
+    pub fn short_cause(&self) -> String {
+        let mut notes = Vec::new();
+        if let Some(cause) = &self.cause {
+            notes.push(cause.clone());
+        } else if let Some(state) = self.unhealthy_states().next() {
+            notes.push(state.to_string());
+        }
+        if let Some(previous) = &self.previous {
+            notes.push(previous.to_string());
+        }
+        notes.join("; ")
     }
 
-    /// The chain down to the root cause or, where none was found, every state.
+    /// The error for an operator that does not run. It shows the chain of states down to the root
+    /// cause, or every state if no cause was found.
     pub fn failure(&self) -> Option<Error> {
         if self.running {
             return None;
         }
         let mut lines = vec![format!("{} did not come up in {}", self.name, self.namespace)];
         if let Some(cause) = &self.cause {
-            let chain = self.states.iter().filter(|state| !state.healthy).map(State::to_string);
-            let (mut chain, cause) = (Vec::from_iter(chain), printable(cause).into_owned());
-            chain.extend(chain.last().is_none_or(|it| !it.ends_with(&cause)).then_some(cause));
-            let arrows = std::iter::once("").chain(std::iter::repeat("→ "));
-            lines.extend(arrows.zip(chain).map(|(arrow, link)| format!("  {arrow}{link}")));
+            lines.push(format!("  {}", self.chain_to(cause).join("\n  → ")));
         } else {
             lines.push("  no cause was found; these are the last states seen:".into());
-            lines.extend(self.states.iter().map(|state| format!("  {state}")));
+            for state in &self.states {
+                lines.push(format!("  {state}"));
+            }
         }
-        lines.extend(self.log.iter().map(|line| format!("    | {}", printable(line))));
-        lines.extend(self.previous.iter().map(|previous| format!("  {previous}")));
+        for line in &self.log {
+            lines.push(format!("    | {}", printable(line)));
+        }
+        if let Some(previous) = &self.previous {
+            lines.push(format!("  {previous}"));
+        }
+
         let help = self.help.as_deref().unwrap_or("if it only needs longer, raise --timeout");
         Some(ErrorKind::NotRunning.because(lines.join("\n")).help(printable(help)))
+    }
+
+    /// The unhealthy states, followed by the cause unless the last state ends with it.
+    fn chain_to(&self, cause: &str) -> Vec<String> {
+        let cause = printable(cause).into_owned();
+        let mut chain: Vec<String> = self.unhealthy_states().map(State::to_string).collect();
+        if !chain.last().is_some_and(|state| state.ends_with(&cause)) {
+            chain.push(cause);
+        }
+        chain
+    }
+
+    fn unhealthy_states(&self) -> impl Iterator<Item = &State> {
+        self.states.iter().filter(|state| !state.healthy)
     }
 }

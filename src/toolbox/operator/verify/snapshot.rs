@@ -1,16 +1,23 @@
-//! All in a namespace that bears on its operators, kept up to date by watches.
+//! The objects in a namespace that concern its operators, kept up to date by watches.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 
-use futures_util::stream::{LocalBoxStream, SelectAll, StreamExt};
+use futures_util::stream::{LocalBoxStream, SelectAll, StreamExt, TryStreamExt};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::runtime::watcher::Config;
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
 
-use crate::cluster::{Api, Cluster};
+use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Deployment, Event, Pod, Resource};
 use crate::names::is_dns_label;
-use crate::olm::{Csv, InstallPlan, labels};
+use crate::olm::labels::OWNER;
+use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::cluster::watch;
 use crate::toolbox::olm::{OperatorGroup, Subscription};
-use crate::toolbox::operator::operators::original_csvs;
+use crate::toolbox::operator::operators::not_copied;
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
@@ -21,8 +28,8 @@ pub struct Snapshot {
     pub deployments: Vec<Deployment>,
     pub pods: Vec<Pod>,
     pub events: Vec<Event>,
-    /// For the namespace of each Subscription's catalog, if we may read it.
-    pub unpacking: BTreeMap<String, JobPods>,
+    /// Keyed by the namespace of each Subscription's catalog, where OLM runs its unpack Jobs.
+    pub catalog_namespaces: BTreeMap<String, JobPods>,
 }
 
 #[derive(Debug, Default)]
@@ -31,70 +38,111 @@ pub struct JobPods {
     pub events: Vec<Event>,
 }
 
-const ABOUT_PODS: &str = "involvedObject.kind=Pod";
+/// The new content of one list in the snapshot.
+enum Update {
+    Subscriptions(Vec<Subscription>),
+    Plans(Vec<InstallPlan>),
+    Csvs(Vec<Csv>),
+    Groups(Vec<OperatorGroup>),
+    Deployments(Vec<Deployment>),
+    Pods(Vec<Pod>),
+    Events(Vec<Event>),
+    JobPods { namespace: String, pods: Vec<Pod> },
+    JobEvents { namespace: String, events: Vec<Event> },
+}
 
-type Update = Box<dyn FnOnce(&mut Snapshot)>;
-type Updates = LocalBoxStream<'static, Result<Update>>;
+impl Snapshot {
+    fn apply(&mut self, update: Update) {
+        match update {
+            Update::Subscriptions(subscriptions) => self.subscriptions = subscriptions,
+            Update::Plans(plans) => self.plans = plans,
+            Update::Csvs(csvs) => self.csvs = csvs,
+            Update::Groups(groups) => self.groups = groups,
+            Update::Deployments(deployments) => self.deployments = deployments,
+            Update::Pods(pods) => self.pods = pods,
+            Update::Events(events) => self.events = events,
+            Update::JobPods { namespace, pods } => {
+                self.catalog_namespaces.entry(namespace).or_default().pods = pods;
+            }
+            Update::JobEvents { namespace, events } => {
+                self.catalog_namespaces.entry(namespace).or_default().events = events;
+            }
+        }
+    }
+}
 
 pub struct Watcher {
     pub snapshot: Snapshot,
-    updates: SelectAll<Updates>,
+    updates: SelectAll<LocalBoxStream<'static, Result<Update>>>,
 }
 
 impl Watcher {
-    /// Returns once the snapshot is whole.
+    /// Returns once every list of the snapshot has been read.
     pub async fn start(cluster: &Cluster) -> Result<Self> {
-        let watches = [
-            watch(cluster.old_api(), |it| &mut it.subscriptions),
-            watch(cluster.old_api(), |it| &mut it.plans),
-            watch(original_csvs(cluster), |it| &mut it.csvs),
-            watch(cluster.old_api(), |it| &mut it.groups),
-            watch(cluster.old_api().labelled(labels::OWNER), |it| &mut it.deployments),
-            watch(cluster.old_api(), |it| &mut it.pods),
-            watch(cluster.old_api().with_fields(ABOUT_PODS), |it| &mut it.events),
-        ];
+        let all = Config::default;
         let mut watcher = Self { snapshot: Snapshot::default(), updates: SelectAll::new() };
-        for watch in watches {
-            watcher.add(watch).await?;
-        }
-        let catalogs =
-            watcher.snapshot.subscriptions.iter().map(|it| it.spec.source_namespace.clone());
-        for namespace in BTreeSet::from_iter(catalogs.filter(|it| is_dns_label(it))) {
-            let pods = cluster.old_api().within(Some(&namespace)).labelled("job-name");
-            let events = cluster.old_api().within(Some(&namespace)).with_fields(ABOUT_PODS);
-            let key = namespace.clone();
-            let pods =
-                watch(pods, move |it| &mut it.unpacking.entry(key.clone()).or_default().pods);
-            let events = watch(events, move |it| {
-                &mut it.unpacking.entry(namespace.clone()).or_default().events
-            });
-            for watch in [pods, events] {
-                ErrorKind::Refused.tolerated(watcher.add(watch).await)?;
+        watcher.add(cluster.api(), all(), Update::Subscriptions).await?;
+        watcher.add(cluster.api(), all(), Update::Plans).await?;
+        watcher.add(cluster.api(), all().labels(&not_copied()), Update::Csvs).await?;
+        watcher.add(cluster.api(), all(), Update::Groups).await?;
+        watcher.add(cluster.api(), all().labels(OWNER), Update::Deployments).await?;
+        watcher.add(cluster.api(), all(), Update::Pods).await?;
+        watcher.add(cluster.api(), about_pods(), Update::Events).await?;
+
+        let mut catalog_namespaces = BTreeSet::new();
+        for subscription in &watcher.snapshot.subscriptions {
+            if is_dns_label(&subscription.spec.source_namespace) {
+                catalog_namespaces.insert(subscription.spec.source_namespace.clone());
             }
+        }
+        for namespace in catalog_namespaces {
+            watcher.add_catalog_namespace(cluster, &namespace).await?;
         }
         Ok(watcher)
     }
 
-    async fn add(&mut self, mut watch: Updates) -> Result<()> {
-        watch.next().await.transpose()?.into_iter().for_each(|it| it(&mut self.snapshot));
-        self.updates.push(watch);
+    /// Many users may not read a catalog's namespace. They get no diagnosis of its pods.
+    async fn add_catalog_namespace(&mut self, cluster: &Cluster, namespace: &str) -> Result<()> {
+        let key = namespace.to_owned();
+        let to_update = move |pods| Update::JobPods { namespace: key.clone(), pods };
+        let of_jobs = Config::default().labels("job-name");
+        ErrorKind::Refused
+            .tolerated(self.add(cluster.api_in(namespace), of_jobs, to_update).await)?;
+
+        let key = namespace.to_owned();
+        let to_update = move |events| Update::JobEvents { namespace: key.clone(), events };
+        ErrorKind::Refused
+            .tolerated(self.add(cluster.api_in(namespace), about_pods(), to_update).await)?;
         Ok(())
     }
 
-    /// Waits for the next change. Giving up the wait loses nothing.
-    pub async fn advance(&mut self) -> Result<()> {
-        self.updates.next().await.transpose()?.into_iter().for_each(|it| it(&mut self.snapshot));
+    /// Starts a watch, and waits for its first list.
+    async fn add<K>(
+        &mut self,
+        api: Api<K>,
+        config: Config,
+        to_update: impl Fn(Vec<K>) -> Update + 'static,
+    ) -> Result<()>
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let mut updates = watch(api, config).map_ok(to_update).boxed_local();
+        if let Some(update) = updates.try_next().await? {
+            self.snapshot.apply(update);
+        }
+        self.updates.push(updates);
+        Ok(())
+    }
+
+    /// Waits until the snapshot has changed. Cancelling this loses no update.
+    pub async fn next_change(&mut self) -> Result<()> {
+        if let Some(update) = self.updates.try_next().await? {
+            self.snapshot.apply(update);
+        }
         Ok(())
     }
 }
 
-fn watch<T: Resource + 'static>(
-    api: Api<T>,
-    field: impl Fn(&mut Snapshot) -> &mut Vec<T> + Clone + 'static,
-) -> Updates {
-    let update = move |all| -> Update {
-        let field = field.clone();
-        Box::new(move |it| *field(it) = all)
-    };
-    api.watch().map(move |all| all.map(&update)).boxed_local()
+fn about_pods() -> Config {
+    Config::default().fields("involvedObject.kind=Pod")
 }

@@ -1,184 +1,246 @@
-//! Reads a Subscription, and the pods in which OLM unpacks its bundles. No I/O.
+//! Assesses a Subscription, and the pods in which OLM unpacks its bundles. No I/O.
 //!
-//! OLM puts one condition on all the Subscriptions of a namespace, whichever bundle it is about, and
-//! nothing on an unpack pod names a Subscription.
+//! OLM puts the same condition on all Subscriptions of a namespace, whichever bundle it is about. And
+//! nothing on an unpack pod names a Subscription. So we have to infer whose bundle a pod unpacks.
 
-use super::assessment::{Assessment, patience};
+use k8s_openapi::api::core::v1::Pod;
+
+use super::assessment::{Assessment, Timeout};
+use super::lookup::OperatorObjects;
 use super::snapshot::{JobPods, Snapshot};
 use crate::cli::termination::TerminationMessage;
-use crate::cluster::{Trouble, TroubleKind};
 use crate::error::ErrorKind;
-use crate::k8s::{ObjectExt, Pod};
+use crate::k8s::ObjectExt;
 use crate::olm::Condition;
+use crate::toolbox::cluster::{Diagnosis, DiagnosisKind};
 use crate::toolbox::olm::Subscription;
-use crate::toolbox::operator::problem::{Problem, describe, describe_pod};
+use crate::toolbox::operator::pods;
+use crate::toolbox::operator::problem::{Problem, describe_hint};
 
-/// An unpack pod that does not get on.
-struct Failure<'a> {
+const UNPACK_FAILED: &str = "BundleUnpackFailed";
+
+/// An unpack pod that has failed or is stuck.
+struct UnpackFailure<'a> {
     pod: &'a Pod,
     image: &'a str,
-    /// As its termination message or its image's name tells.
+    /// Taken from the pod's termination message, or else from the name of its image.
     package: Option<String>,
     problem: Problem,
-    is_final: bool,
+    is_permanent: bool,
 }
 
-/// `has_csv` says that the CSV which it names exists.
 pub fn assess(
-    it: &mut Assessment,
+    assessment: &mut Assessment,
     snapshot: &Snapshot,
     subscription: &Subscription,
-    has_csv: bool,
-    has_plan: bool,
+    objects: &OperatorObjects<'_>,
 ) {
-    let (name, state) = (subscription.name(), subscription.status.state.as_str());
-    let holding = |r#type| subscription.status.conditions.if_true(r#type);
-    let is_settled = state == "AtLatestKnown" && has_csv;
-    let catalog_trouble = holding("ResolutionFailed").or(holding("CatalogSourcesUnhealthy"));
-    if let Some(condition) = holding("BundleUnpackFailed").or(holding("BundleUnpacking")) {
-        assess_unpacking(it, snapshot, subscription, condition, is_settled);
-    } else if is_settled {
-        it.healthy("Subscription", name, state);
-        it.report.warnings.extend(catalog_trouble.map(|it| problem(subscription, it).what));
-    } else {
-        it.unhealthy("Subscription", name, state, subscription.status.current_csv.as_str());
-        if let Some(condition) = catalog_trouble.filter(|_| !has_plan) {
-            // Any other reason may be a catalog that is still starting.
-            let is_final = condition.reason == "ConstraintsNotSatisfiable";
-            it.blame(problem(subscription, condition), patience::LONG.filter(|_| is_final));
+    let name = subscription.name();
+    let status = &subscription.status;
+    let is_up_to_date = status.state == "AtLatestKnown" && objects.latest_csv().is_some();
+    let conditions = &status.conditions;
+    if let Some(condition) =
+        conditions.if_true(UNPACK_FAILED).or(conditions.if_true("BundleUnpacking"))
+    {
+        assess_unpacking(assessment, snapshot, subscription, condition, is_up_to_date);
+        return;
+    }
+
+    let catalog_failure =
+        conditions.if_true("ResolutionFailed").or(conditions.if_true("CatalogSourcesUnhealthy"));
+    if is_up_to_date {
+        assessment.add_healthy("Subscription", name, &status.state);
+        if let Some(condition) = catalog_failure {
+            assessment.report.warnings.push(condition_problem(subscription, condition).message);
         }
+        return;
+    }
+
+    assessment.add_unhealthy("Subscription", name, &status.state, &status.current_csv);
+    if let Some(condition) = catalog_failure
+        && objects.plan.is_none()
+    {
+        // Any other reason may mean a catalog that is still starting.
+        let is_permanent = condition.reason == "ConstraintsNotSatisfiable";
+        let timeout = if is_permanent { Timeout::Long } else { Timeout::Never };
+        assessment.set_cause(condition_problem(subscription, condition), timeout);
     }
 }
 
-fn problem(subscription: &Subscription, condition: &Condition) -> Problem {
-    Problem::new(format!("{}: {}", condition.r#type, condition.message), describe(subscription))
+fn condition_problem(subscription: &Subscription, condition: &Condition) -> Problem {
+    Problem::new(
+        format!("{}: {}", condition.r#type, condition.message),
+        describe_hint(subscription),
+    )
 }
 
 fn assess_unpacking(
-    it: &mut Assessment,
+    assessment: &mut Assessment,
     snapshot: &Snapshot,
     own: &Subscription,
     condition: &Condition,
-    is_settled: bool,
+    is_up_to_date: bool,
 ) {
-    let (name, has_failed) = (own.name(), condition.r#type == "BundleUnpackFailed");
-    let neighbours = Vec::from_iter(snapshot.subscriptions.iter().filter(|it| it.name() != name));
-    let failure = likeliest_failure(snapshot, own, condition);
-    let package = failure.as_ref().and_then(|it| it.package.as_deref());
-    let neighbour = match package {
-        Some(package) => neighbours.iter().find(|it| it.spec.package == package),
-        // A Subscription that has nothing yet is likelier to be at it than an upgrade.
-        None => neighbours.iter().find(|it| is_settled && it.status.installed_csv.is_empty()),
+    let has_failed = condition.r#type == UNPACK_FAILED;
+    let failure = most_relevant_failure(snapshot, own, condition);
+    let package = failure.as_ref().and_then(|failure| failure.package.as_deref());
+
+    let others: Vec<&Subscription> =
+        snapshot.subscriptions.iter().filter(|other| other.name() != own.name()).collect();
+    let other_owner = match package {
+        Some(package) => others.iter().find(|other| other.spec.package == package),
+        // The bundle is more likely that of a first install than that of an upgrade.
+        None if is_up_to_date => others.iter().find(|other| other.status.installed_csv.is_empty()),
+        None => None,
     };
-    let is_own = package == Some(&own.spec.package) || neighbours.is_empty();
+    let is_own_bundle = package == Some(&own.spec.package) || others.is_empty();
     let is_stuck = has_failed || failure.is_some();
-    if is_settled && !is_own && (is_stuck || neighbour.is_some()) {
-        let whose = neighbour.map_or("a Subscription in the namespace".into(), |it| {
-            format!("subscription/{}", it.name())
-        });
-        let warning = format!("upgrades wait, as OLM cannot unpack a bundle of {whose}");
-        it.report.warnings.extend(is_stuck.then_some(warning));
-        return it.healthy("Subscription", name, &own.status.state);
-    }
-    let blocker =
-        neighbour.map(|it| format!("OLM waits for the bundle of subscription/{}", it.name()));
-    let state = if has_failed { "stuck" } else { "unpacking a bundle" };
-    it.unhealthy("Subscription", name, state, &blocker.unwrap_or_default());
-    match failure {
-        Some(Failure { pod, image, package, problem, is_final }) => {
-            let what = format!("it unpacks {image} in {}", pod.namespace_name());
-            it.unhealthy("Pod", pod.name(), &pod.status.phase, &what);
-            // Otherwise it may be the pod of a Subscription in another namespace.
-            let is_certain =
-                has_failed || package.is_some() || condition.message.contains(pod.name());
-            let patience = if is_certain { patience::SHORT } else { patience::LONG };
-            it.blame(problem, patience.filter(|_| is_final || has_failed));
+
+    if is_up_to_date && !is_own_bundle && (is_stuck || other_owner.is_some()) {
+        if is_stuck {
+            let owner = match other_owner {
+                Some(other) => format!("subscription/{}", other.name()),
+                None => "a Subscription in the namespace".into(),
+            };
+            let warning = format!("upgrades wait, as OLM cannot unpack a bundle of {owner}");
+            assessment.report.warnings.push(warning);
         }
-        None if has_failed => it.blame(problem(own, condition), patience::SHORT),
-        None => {}
+        assessment.add_healthy("Subscription", own.name(), &own.status.state);
+        return;
+    }
+
+    let state = if has_failed { "stuck" } else { "unpacking a bundle" };
+    let message = match other_owner {
+        Some(other) => format!("OLM waits for the bundle of subscription/{}", other.name()),
+        None => String::new(),
+    };
+    assessment.add_unhealthy("Subscription", own.name(), state, &message);
+
+    if let Some(failure) = failure {
+        let pod = failure.pod;
+        let message = format!("it unpacks {} in {}", failure.image, pod.namespace_name());
+        assessment.add_unhealthy("Pod", pod.name(), pods::phase(pod), &message);
+        let timeout = if has_failed {
+            Timeout::Short
+        } else if !failure.is_permanent {
+            Timeout::Never
+        } else if failure.package.is_some() || condition.message.contains(pod.name()) {
+            Timeout::Short
+        } else {
+            // The pod may belong to a Subscription in another namespace.
+            Timeout::Long
+        };
+        assessment.set_cause(failure.problem, timeout);
+    } else if has_failed {
+        assessment.set_cause(condition_problem(own, condition), Timeout::Short);
     }
 }
 
-/// The Subscription's own before a neighbour's, and the newest first.
-fn likeliest_failure<'a>(
+/// Prefers the Subscription's own package, then another in its namespace, and then the newest pod.
+fn most_relevant_failure<'a>(
     snapshot: &'a Snapshot,
     own: &Subscription,
     condition: &Condition,
-) -> Option<Failure<'a>> {
-    let packages = Vec::from_iter(snapshot.subscriptions.iter().map(|it| it.spec.package.as_str()));
-    let names_pods = condition.message.contains("Unpack pod(");
-    let failures = snapshot
-        .unpacking
-        .values()
-        .flat_map(|all| all.pods.iter().filter_map(|pod| Failure::of(pod, all, &packages)));
-    let failures = failures.filter(|Failure { pod, package, .. }| match package {
-        Some(package) if packages.contains(&&**package) => true,
-        // It may be a dependency's, but is likelier to be for another namespace.
-        Some(_) => condition.r#type == "BundleUnpackFailed",
-        None => !names_pods || condition.message.contains(pod.name()),
-    });
-    failures.max_by_key(|Failure { pod, package, .. }| {
-        let is_known = package.as_deref().is_some_and(|it| packages.contains(&it));
-        (package.as_ref() == Some(&own.spec.package), is_known, &pod.metadata.creation_timestamp)
+) -> Option<UnpackFailure<'a>> {
+    let subscribed: Vec<&str> = snapshot
+        .subscriptions
+        .iter()
+        .map(|subscription| subscription.spec.package.as_str())
+        .collect();
+    let condition_names_pods = condition.message.contains("Unpack pod(");
+
+    let mut failures = Vec::new();
+    for job_pods in snapshot.catalog_namespaces.values() {
+        for pod in &job_pods.pods {
+            let Some(failure) = UnpackFailure::of(pod, job_pods, &subscribed) else { continue };
+            let is_relevant = match failure.package.as_deref() {
+                Some(package) if subscribed.contains(&package) => true,
+                // The bundle may be a dependency, but is more likely for another namespace.
+                Some(_) => condition.r#type == UNPACK_FAILED,
+                None => !condition_names_pods || condition.message.contains(pod.name()),
+            };
+            if is_relevant {
+                failures.push(failure);
+            }
+        }
+    }
+    failures.into_iter().max_by_key(|failure| {
+        let package = failure.package.as_deref();
+        let is_own = package == Some(&own.spec.package);
+        let is_subscribed = package.is_some_and(|package| subscribed.contains(&package));
+        (is_own, is_subscribed, &failure.pod.metadata.creation_timestamp)
     })
 }
 
-impl<'a> Failure<'a> {
-    /// `packages` are those that the namespace is subscribed to.
-    fn of(pod: &'a Pod, all: &JobPods, packages: &[&str]) -> Option<Self> {
+impl<'a> UnpackFailure<'a> {
+    /// `subscribed` holds the packages that the namespace is subscribed to.
+    fn of(pod: &'a Pod, job_pods: &JobPods, subscribed: &[&str]) -> Option<Self> {
         let image = bundle_image(pod)?;
-        // A later image of the same repository is the catalog's correction.
-        let supersedes = |it: &Pod| match bundle_image(it) == Some(image) {
-            true => it.status.phase == "Succeeded",
-            false => {
-                bundle_image(it).map(repository) == Some(repository(image))
-                    && it.metadata.creation_timestamp > pod.metadata.creation_timestamp
-            }
-        };
-        if all.pods.iter().any(supersedes) {
+        if job_pods.pods.iter().any(|other| supersedes(other, pod, image)) {
             return None;
         }
-        let trouble = Trouble::of(pod, &all.events)?;
-        let mut said = TerminationMessage::parse(&trouble.message);
-        let name = repository(image).rsplit('/').next().unwrap_or_default();
-        let named = packages.iter().filter(|it| name.contains(**it)).max_by_key(|it| it.len());
-        let package = said.take_package().or(named.map(|it| (*it).to_owned()));
-        let logs = format!(
-            "kubectl logs {} -n {} -c {}",
-            pod.name(),
-            pod.namespace_name(),
-            trouble.container
-        );
-        let (problem, is_final) = match trouble.kind {
-            TroubleKind::Exited(code) => {
-                let error = said.into_error(ErrorKind::NotRunning);
-                let what =
-                    format!("it exited with code {code}: {}", error.message.replace('\n', "; "));
-                let help = error.help.unwrap_or_else(|| format!("read the whole log with: {logs}"));
-                let kind = ErrorKind::from_exit_code(code);
-                (
-                    Problem::new(what, help),
-                    kind.is_some_and(|it| {
-                        ![ErrorKind::Temporary, ErrorKind::Unforeseen].contains(&it)
-                    }),
+        let diagnosis = Diagnosis::of(pod, &job_pods.events)?;
+        let mut termination = TerminationMessage::parse(&diagnosis.message);
+        let package = termination.take_package().or_else(|| guess_package(image, subscribed));
+
+        let mut is_permanent = diagnosis.is_final();
+        let problem = match diagnosis.kind {
+            DiagnosisKind::Exited(code) => {
+                is_permanent = is_permanent_exit_code(code);
+                let error = termination.into_error(ErrorKind::NotRunning);
+                Problem::new(
+                    format!("it exited with code {code}: {}", error.message.replace('\n', "; ")),
+                    error.help.unwrap_or_else(|| pods::logs_hint(pod, &diagnosis.container)),
                 )
             }
-            TroubleKind::ImagePull(_) => {
-                let help = "correct the image in the catalog; for a private one, add spec.secrets to the CatalogSource";
-                (Problem::new(trouble.to_string(), help), trouble.is_final())
-            }
-            _ => (Problem::new(trouble.to_string(), describe_pod(pod)), trouble.is_final()),
+            DiagnosisKind::ImagePull(_) => Problem::new(
+                diagnosis.to_string(),
+                "correct the image in the catalog; for a private one, add spec.secrets to the \
+                 CatalogSource",
+            ),
+            _ => Problem::new(diagnosis.to_string(), describe_hint(pod)),
         };
-        Some(Self { pod, image, package, problem, is_final })
+        Some(Self { pod, image, package, problem, is_permanent })
     }
 }
 
-/// `None` for a pod that is not one of OLM's unpack pods.
-fn bundle_image(pod: &Pod) -> Option<&str> {
-    Some(&pod.spec.init_containers.iter().find(|it| it.name == "pull")?.image)
+/// Whether the failure of `pod`, which unpacks `image`, no longer matters because of `other`.
+fn supersedes(other: &Pod, pod: &Pod, image: &str) -> bool {
+    let Some(other_image) = bundle_image(other) else { return false };
+    if other_image == image {
+        return pods::phase(other) == "Succeeded";
+    }
+    // A later image from the same repository means that the catalog has been corrected.
+    repository(other_image) == repository(image)
+        && other.metadata.creation_timestamp > pod.metadata.creation_timestamp
 }
 
+/// The longest of the `packages` that the name of the image contains.
+fn guess_package(image: &str, packages: &[&str]) -> Option<String> {
+    let name = repository(image).rsplit('/').next()?;
+    let contained = packages.iter().copied().filter(|package| name.contains(package));
+    contained.max_by_key(|package| package.len()).map(str::to_owned)
+}
+
+fn is_permanent_exit_code(code: i32) -> bool {
+    !matches!(
+        ErrorKind::from_exit_code(code.into()),
+        None | Some(ErrorKind::Temporary | ErrorKind::Unforeseen)
+    )
+}
+
+/// Returns `None` for a pod that is not one of OLM's unpack pods.
+fn bundle_image(pod: &Pod) -> Option<&str> {
+    let init_containers = pod.spec.as_ref()?.init_containers.as_ref()?;
+    init_containers.iter().find(|container| container.name == "pull")?.image.as_deref()
+}
+
+/// The image without its tag and its digest.
 fn repository(image: &str) -> &str {
-    let name = image.split('@').next().unwrap_or(image);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name)
+    let name = image.split_once('@').map_or(image, |(name, _)| name);
+    match name.rsplit_once(':') {
+        // A colon before a slash starts the registry's port.
+        Some((repository, tag)) if !tag.contains('/') => repository,
+        _ => name,
+    }
 }

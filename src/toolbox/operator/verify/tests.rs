@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::assessment::Assessment;
-use super::follower::Follower;
-use super::lineage::{Lineage, Sought};
+use super::lookup::{Lookup, OperatorQuery};
 use super::olm;
 use super::snapshot::Snapshot;
-use crate::k8s::view;
+use super::tracker::Tracker;
 use crate::olm::Property;
 use crate::toolbox::operator::labels;
 
@@ -37,16 +36,16 @@ fn subscription(state: &str, current: &str, conditions: Value) -> Value {
 }
 
 fn one<T: serde::de::DeserializeOwned>(object: Value) -> Vec<T> {
-    vec![view(&object).unwrap()]
+    vec![serde_json::from_value(object).unwrap()]
 }
 
 fn snapshot(csvs: &[Value]) -> Snapshot {
     let groups = one(json!({"status": {"namespaces": [""]}}));
-    Snapshot { csvs: view(&json!(csvs)).unwrap(), groups, ..Snapshot::default() }
+    Snapshot { csvs: serde_json::from_value(json!(csvs)).unwrap(), groups, ..Snapshot::default() }
 }
 
 fn assess(name: &str, snapshot: &Snapshot) -> Assessment {
-    olm::assess(snapshot, Lineage::new(Sought::named(name)).objects(snapshot))
+    olm::assess(snapshot, Lookup::new(OperatorQuery::named(name)).find(snapshot))
 }
 
 #[test]
@@ -75,10 +74,10 @@ fn a_chain_of_csvs_without_a_package_is_followed_after_its_start_is_gone() {
         csv["metadata"]["annotations"].take();
         csv
     };
-    let mut lineage = Lineage::new(Sought::named("v1"));
+    let mut lookup = Lookup::new(OperatorQuery::named("v1"));
     let mut look = |csvs: &[Value]| {
         let snapshot = snapshot(csvs);
-        let report = olm::assess(&snapshot, lineage.objects(&snapshot)).report;
+        let report = olm::assess(&snapshot, lookup.find(&snapshot)).report;
         (report.csv.unwrap(), report.running)
     };
     let upgrading = [bare("v2", "v1", "Succeeded"), bare("v1", "", "Replacing")];
@@ -117,7 +116,7 @@ fn a_plan_that_awaits_approval_is_a_failure_only_if_nothing_runs() {
 #[test]
 fn with_no_cause_the_last_states_are_given() {
     let waiting = assess("demo", &snapshot(&[csv("v1", "", "InstallReady")]));
-    assert_eq!(waiting.holds_after(), None);
+    assert_eq!(waiting.time_until_final(), None);
     let message = waiting.report.failure().unwrap().message;
     assert!(message.ends_with("last states seen:\n  clusterserviceversion/v1 is InstallReady"));
 }
@@ -126,7 +125,7 @@ fn with_no_cause_the_last_states_are_given() {
 fn an_older_csv_on_its_way_out_is_waited_for() {
     let retiring =
         assess("demo", &snapshot(&[csv("v1", "", "Replacing"), csv("v2", "v1", "Succeeded")]));
-    assert_eq!((retiring.report.running, retiring.holds_after()), (false, None));
+    assert_eq!((retiring.report.running, retiring.time_until_final()), (false, None));
 }
 
 /// An operator whose one container has been up for `seconds`.
@@ -153,10 +152,10 @@ fn running(seconds: u64, restarts: u32) -> Snapshot {
 #[test]
 fn a_young_container_has_to_stay_up_and_one_that_restarted_for_longer() {
     let after = |seconds, snapshot: Snapshot| {
-        let (mut follower, now) = (Follower::new(Sought::named("demo")), Instant::now());
-        follower.look(&snapshot, now, &mut BTreeSet::new());
-        follower.look(&snapshot, now + Duration::from_secs(seconds), &mut BTreeSet::new());
-        (follower.is_done, follower.finish().report.running)
+        let (mut tracker, now) = (Tracker::new(OperatorQuery::named("demo")), Instant::now());
+        tracker.update(&snapshot, now, &mut BTreeSet::new());
+        tracker.update(&snapshot, now + Duration::from_secs(seconds), &mut BTreeSet::new());
+        (tracker.is_done, tracker.finish().report.running)
     };
     assert_eq!(after(0, running(3600, 9)), (true, true));
     assert_eq!(after(0, running(0, 0)), (false, true));
@@ -175,7 +174,7 @@ fn unmet_requirements_end_the_wait_only_where_olm_cannot_be_behind() {
         csv["status"]["conditions"] = json!([{"phase": past}]);
         let assessment = assess("demo", &snapshot(&[csv]));
         assert_eq!(assessment.report.cause.as_deref(), Some("K n: NotPresent"));
-        assessment.holds_after().is_some()
+        assessment.time_until_final().is_some()
     };
     assert!(!is_final("Pending"));
     assert!(is_final("InstallReady"));
@@ -183,10 +182,10 @@ fn unmet_requirements_end_the_wait_only_where_olm_cannot_be_behind() {
 
 #[test]
 fn no_line_is_shown_twice_and_none_contradicts_itself() {
-    let (mut follower, mut shown) = (Follower::new(Sought::named("demo")), BTreeSet::new());
+    let (mut tracker, mut shown) = (Tracker::new(OperatorQuery::named("demo")), BTreeSet::new());
     let mut behind = running(0, 0);
     behind.deployments[0].status = Default::default();
-    let mut look = |snapshot| follower.look(snapshot, Instant::now(), &mut shown);
+    let mut look = |snapshot| tracker.update(snapshot, Instant::now(), &mut shown);
     let (first, ready) = (look(&behind), running(0, 0));
     assert_eq!(first[1], "waiting: deployment/d is becoming available: 1 of 1 ready");
     assert_eq!(look(&ready), ["deployment/d is available"]);
@@ -204,9 +203,14 @@ fn a_refusal_that_cannot_pass_ends_the_wait_and_a_quota_does_not() {
         let of_a_step = Snapshot { plans: one(plan), ..snapshot(&[]) };
         let mut of_a_pod = running(0, 0);
         let conditions = json!([{"type": "ReplicaFailure", "status": "True", "message": message}]);
-        of_a_pod.deployments[0].status = view(&json!({"conditions": conditions})).unwrap();
+        of_a_pod.deployments[0].status =
+            serde_json::from_value(json!({"conditions": conditions})).unwrap();
         for snapshot in [of_a_step, of_a_pod] {
-            assert_eq!(assess("demo", &snapshot).holds_after().is_some(), is_final, "{message}");
+            assert_eq!(
+                assess("demo", &snapshot).time_until_final().is_some(),
+                is_final,
+                "{message}"
+            );
         }
     }
 }
@@ -218,7 +222,8 @@ fn the_previous_version_runs_while_a_pod_of_its_own_is_ready() {
         snapshot.csvs[0].status.phase = "Replacing".into();
         snapshot.csvs.extend(one(csv("v2", "v1", "Installing")));
         let env = json!([{"name": "OPERATOR_CONDITION_NAME", "value": version}]);
-        snapshot.pods[0].spec = view(&json!({"containers": [{"env": env}]})).unwrap();
+        snapshot.pods[0].spec =
+            serde_json::from_value(json!({"containers": [{"env": env}]})).unwrap();
         let previous = assess("demo", &snapshot).report.previous.unwrap();
         assert_eq!((previous.csv.as_str(), previous.running), ("v1", runs));
     }
@@ -234,7 +239,7 @@ fn a_rival_upgrade_and_a_vanished_one_are_causes() {
     );
 
     let stranded = assess("demo", &snapshot(&raced[..1]));
-    assert_eq!(stranded.holds_after(), Some(Duration::from_secs(10)));
+    assert_eq!(stranded.time_until_final(), Some(Duration::from_secs(10)));
     assert!(stranded.report.cause.unwrap().starts_with("its successor is gone"));
     assert!(stranded.report.previous.is_none());
 }

@@ -1,176 +1,268 @@
-//! Reads Kubernetes' side of an operator: its Deployments and their pods. No I/O.
+//! Assesses Kubernetes' side of an operator: its Deployments and their pods. No I/O.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::assessment::{Assessment, Crash, is_forbidden_for_good, patience};
-use super::report;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition};
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::assessment::{Assessment, CrashedContainer, Timeout, is_permanently_forbidden};
+use super::report::{DeploymentSummary, PodSummary};
 use super::snapshot::Snapshot;
-use crate::cluster::{Trouble, TroubleKind::*};
-use crate::k8s::{Deployment, Event, ObjectExt, Pod};
+use crate::k8s::ObjectExt;
 use crate::olm::{Csv, labels};
 use crate::text::count;
-use crate::toolbox::operator::problem::{Problem, describe_pod};
+use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, container_statuses, latest_event};
+use crate::toolbox::operator::pods;
+use crate::toolbox::operator::problem::{Problem, describe_hint};
 
-/// A container without a readiness probe is ready at once, even one that is about to crash.
-const PROBATION: Duration = Duration::from_secs(5);
-/// For a pod that has already restarted or failed a liveness probe. By default, such a probe takes
-/// half a minute to kill.
-const LONG_PROBATION: Duration = Duration::from_secs(45);
-/// How far a busy kubelet's word on a container may be behind.
+/// A container without a readiness probe is ready at once, even if it is about to crash.
+const MIN_UPTIME: Duration = Duration::from_secs(5);
+/// For a pod that has restarted or has failed a liveness probe. By default, such a probe takes half a
+/// minute to kill the container.
+const MIN_UPTIME_IF_UNSTABLE: Duration = Duration::from_secs(45);
+/// A busy kubelet may report a container's status this late.
 const STATUS_LAG: Duration = Duration::from_secs(10);
-/// Sound operators crash once or twice while what they need comes up.
-const HOPELESS_RESTARTS: i64 = 3;
+/// Healthy operators crash once or twice while their dependencies start. We give up at this count.
+const MAX_RESTARTS: i32 = 3;
 
-pub fn assess(it: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
-    for wanted in &csv.strategy().deployments {
-        let name = wanted.name.as_str();
-        let is_it = |it: &&Deployment| it.name() == name && it.label(labels::OWNER) == csv.name();
-        let Some(deployment) = snapshot.deployments.iter().find(is_it) else {
-            if csv.has_succeeded() {
-                it.unhealthy("Deployment", name, "missing", "");
-            }
-            continue;
-        };
-        let pods = pods_of(deployment, &snapshot.pods);
-        let summary = summary(deployment, &pods);
-        match shortfall(deployment, &summary) {
-            None => it.healthy("Deployment", name, "available"),
-            Some(state) => {
-                let message = format!("{} of {} ready", summary.ready_replicas, summary.replicas);
-                it.unhealthy("Deployment", name, state, &message);
-                blame(it, deployment, &pods, &snapshot.events);
-            }
+pub fn assess(assessment: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
+    for description in &csv.strategy().deployments {
+        let name = &description.name;
+        let found = snapshot.deployments.iter().find(|deployment| {
+            deployment.name() == name && deployment.label(labels::OWNER) == csv.name()
+        });
+        if let Some(deployment) = found {
+            assess_deployment(assessment, snapshot, deployment);
+        } else if csv.has_succeeded() {
+            assessment.add_unhealthy("Deployment", name, "missing", "");
         }
-        it.report.deployments.push(summary);
-        for pod in pods.into_iter().filter(|pod| pod.is_ready()) {
-            put_on_probation(it, pod, &snapshot.events);
+    }
+}
+
+fn assess_deployment(assessment: &mut Assessment, snapshot: &Snapshot, deployment: &Deployment) {
+    let current = current_pods(deployment, &snapshot.pods);
+    let summary = summarize(deployment, &current);
+    if let Some(state) = unhealthy_state(deployment, &summary) {
+        let message = format!("{} of {} ready", summary.ready_replicas, summary.replicas);
+        assessment.add_unhealthy("Deployment", deployment.name(), state, &message);
+        if !assessment.has_cause() {
+            diagnose_deployment(assessment, deployment, &current, &snapshot.events);
+        }
+    } else {
+        assessment.add_healthy("Deployment", deployment.name(), "available");
+    }
+    assessment.report.deployments.push(summary);
+
+    for pod in current {
+        if pods::is_ready(pod) {
+            require_uptime(assessment, pod, &snapshot.events);
         }
     }
 }
 
 /// Whether each of the CSV's Deployments has a ready pod of that version.
-pub fn runs(snapshot: &Snapshot, csv: &Csv) -> bool {
-    let is_its = |pod: &&Pod| pod.variable("OPERATOR_CONDITION_NAME") == Some(csv.name());
-    let pods =
-        snapshot.pods.iter().filter(is_its).filter(|it| it.is_ready() && !it.is_terminating());
-    csv.strategy()
-        .deployments
-        .iter()
-        .all(|it| pods.clone().any(|pod| pod.belongs_to_deployment(&it.name)))
-}
-
-/// The pods of the Deployment's present template, oldest first. OLM puts the CSV's annotations on
-/// the template, so they tell one version's pods from another's.
-fn pods_of<'a>(deployment: &Deployment, pods: &'a [Pod]) -> Vec<&'a Pod> {
-    let annotations = &deployment.spec.template.metadata.annotations;
-    let is_current = |pod: &&Pod| {
-        pod.belongs_to_deployment(deployment.name())
-            && !pod.is_terminating()
-            && annotations.iter().all(|(key, value)| pod.annotation(key) == value)
-    };
-    let mut pods: Vec<_> = pods.iter().filter(is_current).collect();
-    pods.sort_by_key(|pod| pod.metadata.creation_timestamp.as_str());
-    pods
-}
-
-fn summary(deployment: &Deployment, pods: &[&Pod]) -> report::Deployment {
-    let containers = &deployment.spec.template.spec.containers;
-    let place = |it: &&Pod| report::Pod { name: it.name().into(), node: it.spec.node_name.clone() };
-    report::Deployment {
-        name: deployment.name().into(),
-        replicas: deployment.spec.replicas,
-        ready_replicas: pods.iter().filter(|pod| pod.is_ready()).count() as i64,
-        images: containers.iter().map(|container| container.image.clone()).collect(),
-        pods: pods.iter().filter(|pod| pod.status.phase != "Failed").map(place).collect(),
-    }
-}
-
-/// `Available` alone would not do: in a rollout, the old version's pods keep it true.
-fn shortfall(deployment: &Deployment, summary: &report::Deployment) -> Option<&'static str> {
-    let report::Deployment { replicas, ready_replicas, .. } = *summary;
-    let status = &deployment.status;
-    let is_rolled_out = status.observed_generation >= deployment.metadata.generation
-        && status.updated_replicas >= status.replicas;
-    // Some operators keep a standby unready until it is elected, and allow for it in their strategy.
-    let has_pod = replicas == 0 || ready_replicas > 0;
-    match deployment.status.conditions.if_true("Available") {
-        Some(_) if is_rolled_out && has_pod => None,
-        Some(_) if !is_rolled_out => Some("rolling out"),
-        // The Deployment's status is a moment behind its pods.
-        _ if ready_replicas >= replicas => Some("becoming available"),
-        _ => Some("unavailable"),
-    }
-}
-
-fn blame(it: &mut Assessment, deployment: &Deployment, pods: &[&Pod], events: &[Event]) {
-    if it.report.cause.is_some() {
-        return;
-    }
-    if let Some(failure) = deployment.status.conditions.if_true("ReplicaFailure") {
-        let message = failure.message.as_str();
-        let is_final = is_forbidden_for_good(message) || message.contains("is invalid");
-        let help = "change the pod in the CSV, or the namespace's rule that refuses it";
-        let problem = Problem::new(format!("its pod is rejected: {message}"), help);
-        return it.blame(problem, patience::SHORT.filter(|_| is_final));
-    }
-    let waiting = pods.iter().filter(|it| !it.is_ready()).map(|it| (*it, Trouble::of(it, events)));
-    let Some((pod, trouble)) = waiting.max_by_key(|(_, trouble)| trouble.is_some()) else { return };
-
-    let restarts = pod.container_statuses().map(|it| it.restart_count).max().unwrap_or_default();
-    let state = if pod.status.phase == "Running" { "not ready" } else { pod.status.phase.as_str() };
-    // A container's own state swings between the failure and the back-off, and the event stays.
-    let back_offs =
-        [("Back-off restarting", "CrashLoopBackOff"), ("Back-off pulling", "ImagePullBackOff")];
-    let back_off = back_offs.into_iter().find(|(words, _)| {
-        let says_so = |event: &Event| event.message.starts_with(words);
-        Event::latest(events, pod.metadata.uid.as_str(), says_so).is_some()
-    });
-    let mut notes = Vec::from_iter(back_off.map(|(_, name)| name.to_owned()));
-    notes.extend((restarts > 0).then(|| count(restarts as usize, "restart")));
-    it.unhealthy("Pod", pod.name(), state, &notes.join(", "));
-
-    let Some(trouble) = trouble else { return };
-    let is_overdue = deployment.status.conditions.if_false("Progressing").is_some();
-    let is_final = trouble.is_final() || restarts >= HOPELESS_RESTARTS || is_overdue;
-    let problem = Problem::new(trouble.to_string(), help(&trouble, pod));
-    it.blame(problem, patience::SHORT.filter(|_| is_final));
-    if matches!(trouble.kind, Exited(_) | OutOfMemory) {
-        it.crash = Some(Crash { pod: pod.name().into(), container: trouble.container });
-    }
-}
-
-fn help(trouble: &Trouble, pod: &Pod) -> String {
-    let place = format!("{} -n {}", pod.name(), pod.namespace_name());
-    let (logs, container) = ("read the whole log with: kubectl logs", &trouble.container);
-    String::from(match trouble.kind {
-        ImagePull(_) => {
-            "push the image or correct its name; for a private one, install with --pull-secret"
-        }
-        Unschedulable => "add a node that fits, or change the requests and selectors in the CSV",
-        OutOfMemory => "raise the container's memory limit in the CSV",
-        Exited(_) => return format!("{logs} {place} -c {container}"),
-        _ => return describe_pod(pod),
+pub fn has_ready_pods(snapshot: &Snapshot, csv: &Csv) -> bool {
+    csv.strategy().deployments.iter().all(|deployment| {
+        snapshot.pods.iter().any(|pod| {
+            pods::belongs_to_deployment(pod, &deployment.name)
+                && pods::env_value(pod, "OPERATOR_CONDITION_NAME") == Some(csv.name())
+                && pods::is_ready(pod)
+                && !pod.is_terminating()
+        })
     })
 }
 
-fn put_on_probation(it: &mut Assessment, pod: &Pod, events: &[Event]) {
-    let is_liveness = |event: &Event| event.message.starts_with("Liveness probe");
-    let failed_probe = Event::latest(events, &pod.metadata.uid, is_liveness);
-    for container in &pod.status.container_statuses {
-        let doubt = match (failed_probe, container.restart_count as usize) {
-            (Some(event), _) => Some(event.message.to_owned()),
-            (None, 0) => None,
-            (None, restarts) => Some(count(restarts, "restart")),
-        };
-        let probation = if doubt.is_some() { LONG_PROBATION } else { PROBATION };
-        let start = container.state.running.as_ref().map_or("", |it| &it.started_at);
-        let age = humantime::parse_rfc3339(start).ok().and_then(|start| start.elapsed().ok());
-        let left = probation.saturating_sub(age.unwrap_or_default().saturating_sub(STATUS_LAG));
-        it.probation = it.probation.max(left);
-        it.last_start = it.last_start.as_str().max(start).to_owned();
-        if let Some(doubt) = doubt.filter(|_| !left.is_zero()) {
-            let what = format!("pod/{} has not stayed up for long: {doubt}", pod.name());
-            it.doubt = Some(Problem::new(what, "verify it again, with a longer --timeout"));
+/// The pods of the Deployment's current template, oldest first. OLM copies the CSV's annotations to
+/// the template, so they distinguish one version's pods from another's.
+fn current_pods<'a>(deployment: &Deployment, all: &'a [Pod]) -> Vec<&'a Pod> {
+    let template = deployment.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
+    let annotations =
+        template.and_then(|metadata| metadata.annotations.clone()).unwrap_or_default();
+    let mut current = Vec::new();
+    for pod in all {
+        if pods::belongs_to_deployment(pod, deployment.name())
+            && !pod.is_terminating()
+            && annotations.iter().all(|(key, value)| pod.annotation(key) == value)
+        {
+            current.push(pod);
         }
     }
+    current.sort_by_key(|pod| &pod.metadata.creation_timestamp);
+    current
+}
+
+fn summarize(deployment: &Deployment, current: &[&Pod]) -> DeploymentSummary {
+    let mut summary =
+        DeploymentSummary { name: deployment.name().into(), ..DeploymentSummary::default() };
+    if let Some(spec) = &deployment.spec {
+        summary.replicas = spec.replicas.unwrap_or_default();
+        if let Some(pod_spec) = &spec.template.spec {
+            for container in &pod_spec.containers {
+                summary.images.push(container.image.clone().unwrap_or_default());
+            }
+        }
+    }
+    for pod in current {
+        if pods::is_ready(pod) {
+            summary.ready_replicas += 1;
+        }
+        if pods::phase(pod) != "Failed" {
+            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
+            summary
+                .pods
+                .push(PodSummary { name: pod.name().into(), node: node.unwrap_or_default() });
+        }
+    }
+    summary
+}
+
+/// The condition `Available` is not enough: in a rollout, the old version's pods keep it true.
+fn unhealthy_state(deployment: &Deployment, summary: &DeploymentSummary) -> Option<&'static str> {
+    if condition(deployment, "Available", "True").is_some() {
+        if !is_rolled_out(deployment) {
+            return Some("rolling out");
+        }
+        // Some operators keep a standby unready until it is elected, and their strategy allows that.
+        if summary.replicas == 0 || summary.ready_replicas > 0 {
+            return None;
+        }
+    }
+    // The Deployment's status is a moment behind its pods.
+    if summary.ready_replicas >= summary.replicas {
+        Some("becoming available")
+    } else {
+        Some("unavailable")
+    }
+}
+
+fn is_rolled_out(deployment: &Deployment) -> bool {
+    let Some(status) = &deployment.status else { return false };
+    status.observed_generation.unwrap_or(0) >= deployment.metadata.generation.unwrap_or(0)
+        && status.updated_replicas.unwrap_or(0) >= status.replicas.unwrap_or(0)
+}
+
+fn condition<'a>(
+    deployment: &'a Deployment,
+    type_: &str,
+    status: &str,
+) -> Option<&'a DeploymentCondition> {
+    let conditions = deployment.status.as_ref()?.conditions.as_ref()?;
+    conditions.iter().find(|condition| condition.type_ == type_ && condition.status == status)
+}
+
+fn diagnose_deployment(
+    assessment: &mut Assessment,
+    deployment: &Deployment,
+    current: &[&Pod],
+    events: &[Event],
+) {
+    if let Some(failure) = condition(deployment, "ReplicaFailure", "True") {
+        let message = failure.message.as_deref().unwrap_or_default();
+        let is_permanent = is_permanently_forbidden(message) || message.contains("is invalid");
+        let problem = Problem::new(
+            format!("its pod is rejected: {message}"),
+            "change the pod in the CSV, or the namespace's rule that refuses it",
+        );
+        assessment.set_cause(problem, if is_permanent { Timeout::Short } else { Timeout::Never });
+        return;
+    }
+
+    // Report the newest unready pod, and prefer one that has a diagnosis.
+    let unready = current.iter().filter(|pod| !pods::is_ready(pod));
+    let diagnosed = unready.map(|pod| (*pod, Diagnosis::of(pod, events)));
+    let Some((pod, diagnosis)) = diagnosed.max_by_key(|(_, diagnosis)| diagnosis.is_some()) else {
+        return;
+    };
+    let statuses = container_statuses(pod);
+    let restarts = statuses.iter().map(|status| status.restart_count).max().unwrap_or(0);
+    record_unready_pod(assessment, pod, restarts, events);
+
+    let Some(diagnosis) = diagnosis else { return };
+    let is_overdue = condition(deployment, "Progressing", "False").is_some();
+    let is_permanent = diagnosis.is_final() || restarts >= MAX_RESTARTS || is_overdue;
+    let problem = Problem::new(diagnosis.to_string(), help_for(&diagnosis, pod));
+    assessment.set_cause(problem, if is_permanent { Timeout::Short } else { Timeout::Never });
+    if matches!(diagnosis.kind, DiagnosisKind::Exited(_) | DiagnosisKind::OutOfMemory) {
+        let container = diagnosis.container;
+        assessment.crashed = Some(CrashedContainer { pod: pod.name().into(), container });
+    }
+}
+
+fn record_unready_pod(assessment: &mut Assessment, pod: &Pod, restarts: i32, events: &[Event]) {
+    let mut notes = Vec::new();
+    // A container's own state alternates between the failure and the back-off, but the event stays.
+    if latest_message(events, pod, "Back-off restarting").is_some() {
+        notes.push("CrashLoopBackOff".to_owned());
+    } else if latest_message(events, pod, "Back-off pulling").is_some() {
+        notes.push("ImagePullBackOff".to_owned());
+    }
+    if restarts > 0 {
+        notes.push(count(restarts as usize, "restart"));
+    }
+    let state = match pods::phase(pod) {
+        "Running" => "not ready",
+        phase => phase,
+    };
+    assessment.add_unhealthy("Pod", pod.name(), state, &notes.join(", "));
+}
+
+/// The newest message of the pod's events that starts with `prefix`.
+fn latest_message<'a>(events: &'a [Event], pod: &Pod, prefix: &str) -> Option<&'a str> {
+    let uid = pod.metadata.uid.as_deref().unwrap_or_default();
+    let has_prefix =
+        |event: &Event| event.message.as_ref().is_some_and(|message| message.starts_with(prefix));
+    latest_event(events, uid, has_prefix)?.message.as_deref()
+}
+
+fn help_for(diagnosis: &Diagnosis, pod: &Pod) -> String {
+    match diagnosis.kind {
+        DiagnosisKind::ImagePull(_) => {
+            "push the image or correct its name; for a private one, install with --pull-secret"
+                .into()
+        }
+        DiagnosisKind::Unschedulable => {
+            "add a node that fits, or change the requests and selectors in the CSV".into()
+        }
+        DiagnosisKind::OutOfMemory => "raise the container's memory limit in the CSV".into(),
+        DiagnosisKind::Exited(_) => pods::logs_hint(pod, &diagnosis.container),
+        _ => describe_hint(pod),
+    }
+}
+
+/// Records how much longer the containers of a ready pod must keep running.
+fn require_uptime(assessment: &mut Assessment, pod: &Pod, events: &[Event]) {
+    let Some(status) = &pod.status else { return };
+    let failed_probe = latest_message(events, pod, "Liveness probe");
+    for container in status.container_statuses.iter().flatten() {
+        let instability = match failed_probe {
+            Some(message) => Some(message.to_owned()),
+            None if container.restart_count > 0 => {
+                Some(count(container.restart_count as usize, "restart"))
+            }
+            None => None,
+        };
+        let min_uptime = if instability.is_some() { MIN_UPTIME_IF_UNSTABLE } else { MIN_UPTIME };
+        let started_at = started_at(container);
+        let uptime = started_at.and_then(|time| SystemTime::from(time.0).elapsed().ok());
+        let certain_uptime = uptime.unwrap_or_default().saturating_sub(STATUS_LAG);
+        let remaining = min_uptime.saturating_sub(certain_uptime);
+
+        assessment.required_uptime = assessment.required_uptime.max(remaining);
+        if started_at > assessment.last_start.as_ref() {
+            assessment.last_start = started_at.cloned();
+        }
+        if let Some(reason) = instability
+            && !remaining.is_zero()
+        {
+            assessment.instability = Some(Problem::new(
+                format!("pod/{} has not stayed up for long: {reason}", pod.name()),
+                "verify it again, with a longer --timeout",
+            ));
+        }
+    }
+}
+
+fn started_at(container: &ContainerStatus) -> Option<&Time> {
+    container.state.as_ref()?.running.as_ref()?.started_at.as_ref()
 }

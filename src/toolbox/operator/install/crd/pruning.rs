@@ -1,17 +1,18 @@
-//! What the API server drops from a custom resource because the CRD's schema lacks it. No I/O.
+//! Finds the values that the API server prunes from a custom resource because the schema lacks them.
 //!
-//! The API server has no dry run for this, so its rules are repeated here. An end-to-end test holds
-//! them to the server's.
+//! The API server has no dry run for this, so its rules are repeated here. An end-to-end test checks
+//! that they agree with the server's.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use serde_json::Value;
 
-use crate::k8s::{Crd, Json};
+use super::definition::Crd;
+use crate::k8s::Json;
 use crate::toolbox::json::JsonExt;
 
-/// All that an embedded resource may have in its `metadata`.
+/// The fields that an embedded resource may have in its `metadata`.
 const OBJECT_META_FIELDS: [&str; 15] = [
     "annotations",
     "creationTimestamp",
@@ -29,10 +30,10 @@ const OBJECT_META_FIELDS: [&str; 15] = [
     "selfLink",
     "uid",
 ];
-/// Stands for each key that a schema does not name.
+/// Stands for any key that a schema does not name.
 const ANY_KEY: &str = "*";
 
-/// The way from the top of a resource to a value. It displays as `spec.items[0].name`.
+/// The path to a value in a resource. It displays as `spec.items[0].name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldPath(pub Vec<Segment>);
 
@@ -44,20 +45,20 @@ pub enum Segment {
 
 impl FieldPath {
     pub fn key(&self, key: &str) -> Self {
-        self.and(Segment::Key(key.to_owned()))
+        self.join(Segment::Key(key.to_owned()))
     }
 
     pub fn index(&self, index: usize) -> Self {
-        self.and(Segment::Index(index))
+        self.join(Segment::Index(index))
     }
 
-    fn and(&self, segment: Segment) -> Self {
+    fn join(&self, segment: Segment) -> Self {
         let mut path = self.clone();
         path.0.push(segment);
         path
     }
 
-    /// Whether it is one of `others`, or lies below one.
+    /// Whether this path is one of `others`, or is below one of them.
     pub fn is_within(&self, others: &BTreeSet<Self>) -> bool {
         let mut ancestor = self.clone();
         while !others.contains(&ancestor) {
@@ -82,7 +83,7 @@ impl Display for FieldPath {
     }
 }
 
-/// What is kept at one place in a resource.
+/// The rule for what is kept at one place in a resource.
 #[derive(Clone, Copy)]
 pub enum Pruner<'a> {
     KeepsAll,
@@ -106,7 +107,7 @@ impl<'a> Pruner<'a> {
         Self::Field { schema, keeps_unknown: preserves_unknown_fields(schema) }
     }
 
-    /// The outermost values of `resource` that it drops. A null is no value.
+    /// The outermost values of `resource` that are pruned. A null does not count.
     pub fn dropped_values(self, resource: &Value) -> Vec<FieldPath> {
         let mut dropped = Vec::new();
         self.find_dropped_values(resource, &FieldPath::default(), &mut dropped);
@@ -134,7 +135,7 @@ impl<'a> Pruner<'a> {
         }
     }
 
-    /// The fields that `old` keeps and it drops, for when the resources cannot be read.
+    /// The fields that `old` keeps and this prunes. This is for resources that cannot be read.
     pub fn dropped_fields(self, old: Self) -> Vec<FieldPath> {
         let mut dropped = Vec::new();
         self.find_dropped_fields(old, &FieldPath::default(), &mut dropped);
@@ -211,7 +212,7 @@ fn preserves_unknown_fields(schema: &Value) -> bool {
     schema.is_true("x-kubernetes-preserve-unknown-fields")
 }
 
-/// `additionalProperties: true` counts as a schema with no fields: the key stays, and all below it goes.
+/// `additionalProperties: true` counts as a schema with no fields: the key is kept, and its content pruned.
 pub fn member_schema<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     let additional = schema.get("additionalProperties").filter(|schema| !schema.is_null());
     schema.at("properties").get(key).or(additional)
