@@ -3,6 +3,7 @@
 mod api_server;
 mod crds;
 mod dependencies;
+mod dry_run;
 mod install;
 mod launch;
 mod library;
@@ -11,7 +12,6 @@ mod overwrite;
 mod ownership;
 mod preview;
 mod properties;
-mod rehearsal;
 mod replace;
 mod secrets;
 mod signatures;
