@@ -108,14 +108,19 @@ impl ApiServer {
         self.state().rejections.push((write.into(), status));
     }
 
-    /// Lays `fields` over the object, map by map.
+    /// Lays `fields` over the object, map by map. As in a JSON merge patch, a null removes its key.
     pub fn patch(&self, key: &str, fields: Value) {
         fn merge(base: &mut Value, over: Value) {
-            match over {
-                Value::Object(over) => {
-                    over.into_iter().for_each(|(key, it)| merge(&mut base[key], it))
+            let Value::Object(over) = over else {
+                *base = over;
+                return;
+            };
+            for (key, value) in over {
+                if !value.is_null() {
+                    merge(&mut base[key], value);
+                } else if let Some(fields) = base.as_object_mut() {
+                    fields.remove(&key);
                 }
-                over => *base = over,
             }
         }
         let mut object = self.get(key);
