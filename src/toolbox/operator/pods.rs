@@ -47,10 +47,9 @@ pub fn pull_secrets(spec: &PodSpec) -> Vec<Step> {
     references.map(|reference| Step::new(&Kind::SECRET, &reference.name)).collect()
 }
 
-/// The objects that the pod names and cannot start without.
+/// The objects that the pod names and cannot start without, apart from its ServiceAccount.
 pub fn required_objects(spec: &PodSpec) -> Vec<Step> {
     let mut required = RequiredObjects::default();
-    required.add(Kind::SERVICE_ACCOUNT, spec.effective_service_account(), None);
     if let Some(class) = &spec.priority_class_name {
         required.add(Kind::PRIORITY_CLASS, class, None);
     }

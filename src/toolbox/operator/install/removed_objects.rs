@@ -34,6 +34,9 @@ impl Check<'_> {
     ) -> Result<()> {
         let mut required = Vec::new();
         let mut pull_secrets = Vec::new();
+        for deployment in &task.release.csv.strategy().deployments {
+            required.push(Step::new(&Kind::SERVICE_ACCOUNT, deployment.service_account()));
+        }
         for object in objects {
             if object.is(&Kind::DEPLOYMENT) {
                 let pod_spec: PodSpec = view(object.manifest.json.at("spec/template/spec"))?;
