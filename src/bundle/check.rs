@@ -53,7 +53,8 @@ impl Checked {
 
 impl Files {
     /// Parses the files, and finds all that would make OLM fail or install the wrong thing. The
-    /// findings are those of `bundle-unpacker validate`, except that [`Bundle::pack`] checks the size.
+    /// findings are those of `bundle-unpacker validate`, except that [`Bundle::pack`] checks the
+    /// size.
     ///
     /// It fails only for a bundle past one of the limits, or one that is not what its catalog says.
     /// It keeps several cores busy for up to some tenths of a second, so async code calls it
@@ -203,7 +204,8 @@ fn report_declarations(declarations: &Declarations, findings: &mut Vec<Finding>)
     findings.extend_from_slice(&declarations.shadowed);
 }
 
-/// Sorts the findings, keeps only the first few of each code, and takes Secrets' values out of them.
+/// Sorts the findings, keeps only the first few of each code, and takes Secrets' values out of
+/// them.
 fn ready_to_show(mut findings: Vec<Finding>, files: &Files) -> Vec<Finding> {
     findings.sort_by(Finding::by_location);
     let mut tally = Tally::default();

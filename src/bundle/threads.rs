@@ -7,7 +7,8 @@ use std::sync::{LazyLock, OnceLock};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// Each thread may hold a parsed document or a compressor. This bounds the memory on a large machine.
+/// Each thread may hold a parsed document or a compressor. This bounds the memory on a large
+/// machine.
 const MAX_THREADS: usize = 4;
 
 /// The results are in the order of `items`. `size` estimates how long an item will take.

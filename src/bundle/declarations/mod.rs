@@ -37,7 +37,8 @@ struct FirstList {
 }
 
 impl Declarations {
-    /// For each of the two lists, opm takes the first that is not empty, in the order of file names.
+    /// For each of the two lists, opm takes the first that is not empty, in the order of file
+    /// names.
     pub fn of(entries: &[Entry]) -> Self {
         let mut files: Vec<_> = entries.iter().filter(|entry| entry.object.is_none()).collect();
         files.sort_by_key(|entry| entry.file_name());

@@ -1,4 +1,5 @@
-//! Finds the mistakes in the structure of `dependencies` and `properties` that make opm drop entries.
+//! Finds the mistakes in the structure of `dependencies` and `properties` that make opm drop
+//! entries.
 
 use super::{DEPENDENCIES, LISTS, PROPERTIES};
 use crate::olm::Property;

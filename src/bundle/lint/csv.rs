@@ -290,7 +290,8 @@ fn check_owned_crds(owned: Field<'_>, crds: &BTreeMap<&str, ShippedCrd>) {
         }
     }
 
-    // An entry for a missing CRD has a finding, and probably means the CRD that seems to be unowned.
+    // An entry for a missing CRD has a finding, and probably means the CRD that seems to be
+    // unowned.
     if last_index.keys().any(|name| !crds.contains_key(name)) {
         return;
     }

@@ -1,7 +1,8 @@
 //! Finds what would keep a bundle from being installed, although OLM can load it.
 //!
-//! The rules are those of the API server and of OLM. Each file has the rules for one kind of object,
-//! or for one part of it. Rules are written in terms of [`field::Field`], so read that first.
+//! The rules are those of the API server and of OLM. Each file has the rules for one kind of
+//! object, or for one part of it. Rules are written in terms of [`field::Field`], so read that
+//! first.
 
 mod container;
 mod context;

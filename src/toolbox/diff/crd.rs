@@ -195,7 +195,8 @@ fn compare_storage_versions(crds: Pair<&Value>, is_converted: bool, changes: &mu
         return;
     }
     changes.add(Code::CrdChanged, format!("is stored as {to} in place of {from}"));
-    // Without a conversion, a resource written in the old version is pruned by the new one's schema.
+    // Without a conversion, a resource written in the old version is pruned by the new one's
+    // schema.
     if !is_converted && versions(crds.new).contains_key(from) {
         let schemas = Pair { old, new }.map(Version::schema);
         schema::report_removed_fields(&format!("{from}, stored as {to}"), schemas, changes);

@@ -18,7 +18,8 @@ const ORDERED_LISTS: [&str; 8] = [
     "searches",
     "tasks",
 ];
-/// An empty map under one of these keys means nothing, unlike `emptyDir: {}`. Go writes some of them.
+/// An empty map under one of these keys means nothing, unlike `emptyDir: {}`. Go writes some of
+/// them.
 const OPTIONAL_MAPS: [&str; 8] = [
     "annotations",
     "data",
@@ -84,7 +85,8 @@ pub fn differences(values: Pair<&Value>) -> Vec<Difference> {
     found
 }
 
-/// Sets the values at these paths to null, which counts as missing. A path has `/` between its keys.
+/// Sets the values at these paths to null, which counts as missing. A path has `/` between its
+/// keys.
 pub fn without(mut json: Value, paths: &[&str]) -> Value {
     for path in paths {
         if let Some(value) = json.pointer_mut(&format!("/{path}")) {
@@ -131,7 +133,8 @@ fn items_by_name(list: &Value) -> Option<BTreeMap<&str, &Value>> {
     Some(items)
 }
 
-/// Rewrites a value so that two values with the same meaning are equal. `key` is its key in its map.
+/// Rewrites a value so that two values with the same meaning are equal. `key` is its key in its
+/// map.
 fn normalize(key: &str, value: &Value) -> Value {
     match value {
         Value::Object(members) => normalize_map(key, members).into(),

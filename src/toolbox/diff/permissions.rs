@@ -38,7 +38,8 @@ pub fn compare(bundles: Pair<&Bundle>, all: &mut Vec<Change>) -> Result<()> {
     let csvs = bundles.map(|bundle| &bundle.csv);
     compare_aggregation(rbac.as_ref(), all)?;
 
-    // An operator can be upgraded to a version that supports only AllNamespaces only from that mode.
+    // An operator can be upgraded to a version that supports only AllNamespaces only from that
+    // mode.
     let modes = csvs.map(Csv::supported_modes);
     let watches_all = modes.new == ["AllNamespaces"] && modes.old.contains(&"AllNamespaces");
     let grants = Pair {
