@@ -7,10 +7,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::api_kind::ApiKind;
-use super::permission::Permission;
-use super::resource::{TypeMetaOf, null_as_default, olm_resource};
-use super::webhook::Webhook;
+use super::{ApiKind, Permission, TypeMetaOf, Webhook, null_as_default, olm_resource};
 use crate::k8s::{ObjectExt, PodSpecExt};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

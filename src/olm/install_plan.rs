@@ -4,8 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Conditions;
-use super::resource::{TypeMetaOf, null_as_default, olm_resource};
+use super::{Conditions, TypeMetaOf, null_as_default, olm_resource};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]

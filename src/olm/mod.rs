@@ -21,14 +21,12 @@ mod version;
 mod webhook;
 
 pub use self::api_kind::{ApiKind, Gvk};
-pub use self::condition::{Condition, Conditions};
-pub use self::csv::{CrdDescription, Csv, DeploymentDescription};
+pub use self::condition::*;
+pub use self::csv::*;
 pub use self::csv_faults::{CsvFault, CsvFaultKind};
-pub use self::install_plan::{
-    InstallPlan, InstallPlanSpec, InstallPlanStatus, PlanStep, StepResource,
-};
+pub use self::install_plan::*;
 pub use self::operator::Operator;
-pub use self::permission::{Permission, PermissionRule};
+pub use self::permission::*;
 pub use self::properties::{Properties, Property};
 pub use self::range::{Range, is_range};
 pub use self::requirement::{Predicate, Requirement};

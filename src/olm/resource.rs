@@ -32,10 +32,6 @@ macro_rules! olm_resource {
                 &mut self.metadata
             }
         }
-
-        impl $crate::k8s::Resource for $type {
-            const KIND: $crate::k8s::Kind = $crate::k8s::Kind::of::<$type>();
-        }
     };
 }
 pub(crate) use olm_resource;

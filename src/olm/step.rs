@@ -1,8 +1,23 @@
 //! How an InstallPlan's step identifies an object.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use super::csv::Csv;
 use crate::k8s::Kind;
+
+impl Kind {
+    pub const CSV: Self = Self::of::<Csv>();
+    /// This is spelled out, because only the toolbox has a struct for Subscriptions.
+    pub const SUBSCRIPTION: Self = Self {
+        group: Cow::Borrowed("operators.coreos.com"),
+        version: Cow::Borrowed("v1alpha1"),
+        name: Cow::Borrowed("Subscription"),
+        plural: Cow::Borrowed("subscriptions"),
+        namespaced: true,
+    };
+}
 
 /// In a plan, the kind `Secret` means a catalog's pull secret. A bundle's own Secret has this kind.
 const BUNDLE_SECRET: &str = "BundleSecret";

@@ -5,6 +5,7 @@ mod csv;
 pub mod generated;
 mod install_mode;
 mod install_plan;
+mod kinds;
 mod operator_condition;
 mod operator_group;
 mod properties;
