@@ -15,22 +15,10 @@ pub struct Condition {
 
 /// A condition stays in the list when it stops holding, so callers must look at its status too.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Conditions(#[serde(deserialize_with = "super::null_as_default")] Vec<Condition>);
+pub struct Conditions(#[serde(deserialize_with = "super::null_as_default")] pub Vec<Condition>);
 
 impl Conditions {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    pub fn find(&self, r#type: &str) -> Option<&Condition> {
-        self.0.iter().find(|condition| condition.r#type == r#type)
-    }
-
-    pub fn if_true(&self, r#type: &str) -> Option<&Condition> {
-        self.0.iter().find(|condition| condition.r#type == r#type && condition.status == "True")
-    }
-
-    pub fn if_false(&self, r#type: &str) -> Option<&Condition> {
-        self.0.iter().find(|condition| condition.r#type == r#type && condition.status == "False")
     }
 }

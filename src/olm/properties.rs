@@ -69,14 +69,6 @@ impl Property {
         r#type == Self::CONSTRAINT || (r#type.starts_with("olm.") && r#type.ends_with(".required"))
     }
 
-    /// The package that the property names or requires.
-    pub fn package(&self) -> Option<String> {
-        if !self.is_about(Self::PACKAGE) {
-            return None;
-        }
-        view(field(&self.value, "packageName")).ok()
-    }
-
     /// The API that the property provides or requires.
     pub fn api(&self) -> Option<ApiKind> {
         if !self.is_about(Self::GVK) {
@@ -86,7 +78,7 @@ impl Property {
     }
 
     /// Whether the property has this type or its `.required` form, and a map as its value.
-    fn is_about(&self, r#type: &str) -> bool {
+    pub fn is_about(&self, r#type: &str) -> bool {
         self.r#type.starts_with(r#type) && self.value.is_object()
     }
 }

@@ -10,8 +10,8 @@ use kube::core::SelectorExt;
 
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
-use crate::olm::labels::{MANAGED, UNPACK_REF};
 use crate::toolbox::olm::compile_selector;
+use crate::toolbox::olm::labels::{MANAGED, UNPACK_REF};
 
 /// Whether a pod that pulls may have the label `olm.managed`. Fails if the pod cannot reach a
 /// registry either with or without it.

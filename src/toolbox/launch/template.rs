@@ -20,9 +20,9 @@ use super::plan::Plan;
 use super::pull_config::PullConfig;
 use super::signatures::Signatures;
 use crate::error::ErrorKind;
-use crate::olm::labels::{MANAGED, SOURCE_IMAGE, UNPACK_REF};
 use crate::source::Source;
 use crate::text::short_hash;
+use crate::toolbox::olm::labels::{MANAGED, SOURCE_IMAGE, UNPACK_REF};
 
 /// Jobs are compared by this annotation, since admission webhooks change the spec itself.
 pub const SPEC_HASH: &str = "bundle-unpacker/spec-hash";

@@ -1,11 +1,13 @@
 //! The part of OLM's model that only the toolbox needs: more kinds of object, what an installed CSV
 //! or a plan says, and the objects that OLM generates from a CSV. No I/O.
 
+mod conditions;
 mod csv;
 pub mod generated;
 mod install_mode;
 mod install_plan;
 mod kinds;
+pub mod labels;
 mod operator_condition;
 mod operator_group;
 mod properties;

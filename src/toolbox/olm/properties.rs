@@ -1,6 +1,6 @@
 //! The properties that an installed CSV has in its annotation, and how OLM's resolver reads them.
 
-use crate::k8s::{Json, Kind, view};
+use crate::k8s::{Json, Kind, field, view};
 use crate::olm::{ApiKind, Properties, Property, Range, is_range, parse_version};
 
 /// A prefix for a property's type. OLM's resolver then ignores the property, and we still read it.
@@ -53,6 +53,14 @@ fn change_prefix(annotation: &str, old_prefix: &str, new_prefix: &str) -> String
 }
 
 impl Property {
+    /// The package that the property names or requires.
+    pub fn package(&self) -> Option<String> {
+        if !self.is_about(Self::PACKAGE) {
+            return None;
+        }
+        view(field(&self.value, "packageName")).ok()
+    }
+
     /// The same property, hidden from OLM's resolver.
     pub fn hidden(self) -> Self {
         Self { r#type: format!("{HIDDEN}{}", self.r#type), ..self }

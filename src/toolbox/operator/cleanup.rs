@@ -13,10 +13,10 @@ use super::operators::{Operators, OtherUser};
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
-use crate::olm::labels::{COPIED_FROM, OWNER_KIND, OWNER_NAMESPACE};
 use crate::text::printable;
 use crate::toolbox::cluster::Discovery;
 use crate::toolbox::olm::generated;
+use crate::toolbox::olm::labels::{COPIED_FROM, OWNER_KIND, OWNER_NAMESPACE};
 
 /// The kinds that OLM creates in a CSV's own namespace, apart from the OperatorCondition.
 const NAMESPACED_KINDS: [Kind; 6] = [

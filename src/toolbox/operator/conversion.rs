@@ -19,9 +19,9 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::{Manifest, ObjectExt};
 use crate::olm::Csv;
-use crate::olm::labels::{INSTALLED_ALONGSIDE, MANAGED};
 use crate::toolbox::cluster::Lossless;
 use crate::toolbox::olm::generated::service_name;
+use crate::toolbox::olm::labels::{INSTALLED_ALONGSIDE, MANAGED};
 
 /// The parts of a CRD that we edit. k8s-openapi's type would decode the whole schema.
 #[derive(Clone, Debug, Deserialize, Serialize)]

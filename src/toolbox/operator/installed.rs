@@ -10,8 +10,8 @@ use super::live::LiveObject;
 use super::{labels, migration};
 use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, MANAGED_BY, ObjectExt, US};
-use crate::olm::labels::{COPIED_FROM, OWNER};
 use crate::olm::{Csv, InstallPlan, Step};
+use crate::toolbox::olm::labels::{COPIED_FROM, OWNER};
 
 /// One package in one namespace. It remembers the CSVs and plans that it has seen, because those are
 /// deleted before the objects that refer to them.

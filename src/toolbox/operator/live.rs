@@ -9,9 +9,11 @@ use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, Scope};
 use crate::olm::Step;
-use crate::olm::labels::{INSTALLED_ALONGSIDE, MANAGED, OWNER, OWNER_KIND, OWNER_NAMESPACE};
 use crate::text::printable;
 use crate::toolbox::cluster::{Discovery, get_if_exists};
+use crate::toolbox::olm::labels::{
+    INSTALLED_ALONGSIDE, MANAGED, OWNER, OWNER_KIND, OWNER_NAMESPACE,
+};
 
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 

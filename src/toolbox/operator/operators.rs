@@ -13,8 +13,8 @@ use super::live::LiveObject;
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
-use crate::olm::labels::{COPIED_FROM, OWNER, OWNER_NAMESPACE};
 use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::olm::labels::{COPIED_FROM, OWNER, OWNER_NAMESPACE};
 
 /// A label selector that leaves out OLM's copies of CSVs.
 pub fn not_copied() -> String {

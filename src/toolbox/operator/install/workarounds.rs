@@ -9,8 +9,8 @@ use super::task::Task;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::ObjectExt;
-use crate::olm::labels::{INSTALLED_ALONGSIDE, PROPERTIES};
 use crate::olm::{Csv, Properties};
+use crate::toolbox::olm::labels::{INSTALLED_ALONGSIDE, PROPERTIES};
 use crate::toolbox::operator::conversion::EditableCrd;
 
 /// OLM's own retries last about this long.

@@ -13,9 +13,9 @@ use serde::de::DeserializeOwned;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::names::is_dns_label;
-use crate::olm::labels::OWNER;
 use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::cluster::watch;
+use crate::toolbox::olm::labels::OWNER;
 use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::operators::not_copied;
 

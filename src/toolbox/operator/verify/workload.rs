@@ -10,9 +10,10 @@ use super::assessment::{Assessment, CrashedContainer, Timeout, is_permanently_fo
 use super::report::{DeploymentSummary, PodSummary};
 use super::snapshot::Snapshot;
 use crate::k8s::ObjectExt;
-use crate::olm::{Csv, labels};
+use crate::olm::Csv;
 use crate::text::count;
 use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, container_statuses, latest_event};
+use crate::toolbox::olm::labels;
 use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::{Problem, describe_hint};
 
