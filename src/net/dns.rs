@@ -4,7 +4,8 @@
 //! it. So that program never calls glibc's resolver. This file only sets hickory-resolver up to ask
 //! in glibc's order: `/etc/hosts` first, and then each nameserver in turn.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -20,6 +21,9 @@ use tokio::time::timeout;
 use super::failure::Failure;
 
 const RESOLV_CONF: &str = "/etc/resolv.conf";
+/// glibc keeps the option `timeout` within these bounds. With zero, no answer would come in time.
+const MIN_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn look_up(host: &str) -> Result<Vec<IpAddr>, Failure> {
     let name = Name::from_ascii(host).map_err(|_| Failure::NoSuchHost(host.into()))?;
@@ -40,12 +44,20 @@ pub async fn look_up(host: &str) -> Result<Vec<IpAddr>, Failure> {
 }
 
 fn system_settings() -> Result<(ResolverConfig, ResolverOpts), NetError> {
-    let (mut config, mut options) = hickory_resolver::system_conf::read_system_conf()?;
+    let text = std::fs::read(RESOLV_CONF).unwrap_or_default();
+    let text = String::from_utf8_lossy(&text);
+    let (mut config, mut options) = if names_a_nameserver(&text) {
+        hickory_resolver::system_conf::read_system_conf()?
+    } else {
+        // glibc then asks this machine, where hickory-resolver would fail.
+        let local = NameServerConfig::udp_and_tcp(Ipv4Addr::LOCALHOST.into());
+        (ResolverConfig::from_parts(None, Vec::new(), vec![local]), ResolverOpts::default())
+    };
+    options.timeout = options.timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT);
     options.use_hosts_file = ResolveHosts::Never;
     options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
 
     // hickory-resolver passes over these two options.
-    let text = String::from_utf8_lossy(&std::fs::read(RESOLV_CONF)?).into_owned();
     if has_option(&text, "no-aaaa") {
         options.ip_strategy = LookupIpStrategy::Ipv4Only;
     }
@@ -55,6 +67,10 @@ fn system_settings() -> Result<(ResolverConfig, ResolverOpts), NetError> {
         }
     }
     Ok((config, options))
+}
+
+fn names_a_nameserver(resolv_conf: &str) -> bool {
+    resolv_conf.lines().any(|line| line.split_whitespace().next() == Some("nameserver"))
 }
 
 fn has_option(resolv_conf: &str, option: &str) -> bool {
@@ -117,9 +133,8 @@ async fn resolve(
 
 #[cfg(test)]
 mod tests {
-    use std::net::{Ipv4Addr, Ipv6Addr};
+    use std::net::Ipv6Addr;
     use std::sync::{Arc, Mutex};
-    use std::time::Duration;
 
     use hickory_resolver::proto::op::{Message, ResponseCode};
     use hickory_resolver::proto::rr::{RData, Record, RecordType};

@@ -115,7 +115,7 @@ pub fn parse_scope(text: &str) -> Option<String> {
     } else {
         path.split('/').skip(1).all(is_path_component)
     };
-    can_match.then_some(scope)
+    if can_match { Some(scope) } else { None }
 }
 
 /// The host in lower case, with one name for Docker Hub.

@@ -70,6 +70,15 @@ fn names_are_found_without_the_hosts_modules() {
 
 #[test]
 #[ignore = "needs the TESTBED and dnsmasq"]
+fn an_empty_resolv_conf_and_a_timeout_of_zero_work_as_for_glibc() {
+    let _server = nameserver("127.0.0.1");
+    for resolv_conf in ["", "nameserver 127.0.0.1\noptions timeout:0\n"] {
+        gives_the_demo(&mut Machine::new(resolv_conf).unpack_from("registry.b.test"));
+    }
+}
+
+#[test]
+#[ignore = "needs the TESTBED and dnsmasq"]
 fn a_silent_nameserver_gives_way_to_the_next() {
     let (_silent, _working) = (UdpSocket::bind("127.0.53.2:53").unwrap(), nameserver("127.0.53.3"));
     let machine =
