@@ -4,8 +4,6 @@
 #![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::string_slice))]
 // Only `cli` prints, through its console, and only `main` ends the process.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr, clippy::exit))]
-// Some of what the lower folders offer is used only by the commands.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod bundle;
 mod catalog;

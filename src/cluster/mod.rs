@@ -5,15 +5,10 @@
 
 mod auth;
 mod client;
-mod collection;
 mod configmap;
 mod connect;
 mod kubeconfig;
 mod list;
-mod old_api;
-mod old_client;
-mod old_refusal;
-mod old_secret_refusal;
 mod operation;
 mod policy;
 mod protobuf;
@@ -24,16 +19,12 @@ mod secret_refusal;
 #[cfg(test)]
 pub mod tests;
 mod transport;
-mod trouble;
 mod unreachable;
 mod validation;
-mod watch;
 
-pub use self::client::{Cluster, Endpoint};
+pub use self::client::Cluster;
 pub use self::connect::{ClusterOptions, Connection};
 pub use self::list::list_all;
-pub use self::old_api::Api;
 pub use self::pull_secret::{DOCKER_CONFIG, PullSecret};
 pub use self::quota::Quotas;
-pub use self::refusal::{QUOTA_REMEDY, missing_namespace};
-pub use self::trouble::{Trouble, TroubleKind, pull_cause};
+pub use self::refusal::missing_namespace;

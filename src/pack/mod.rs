@@ -22,7 +22,7 @@ pub use self::configmap::ConfigMapExt;
 pub use self::encode::Form;
 pub use self::findings::size_findings;
 pub use self::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
-pub use self::packed::{Packed, Part};
+pub use self::packed::Packed;
 pub use self::restore::restore;
 pub use self::size::{Fit, room, sizes};
 pub use self::split::{MAX_PARTS, MAX_SLOTS, part_name};

@@ -17,3 +17,15 @@ pub trait JsonExt: Json {
 }
 
 impl JsonExt for Value {}
+
+/// Merges `over` into `base`. Maps are merged key by key, and any other value replaces the old one.
+pub fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}

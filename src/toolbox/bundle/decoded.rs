@@ -12,8 +12,9 @@ use crate::bundle::{
     PACKAGE_KEY,
 };
 use crate::error::Result;
-use crate::k8s::{Json, ObjectExt, merge, view};
+use crate::k8s::{Json, ObjectExt, view};
 use crate::olm::{Csv, Operator, Step, labels};
+use crate::toolbox::json::merge;
 
 /// Identifies an object across the versions of a bundle.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

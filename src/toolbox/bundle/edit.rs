@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::yaml_edit::{DISUSED_KEY_PREFIX, with_member};
 use crate::bundle::Entry;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::merge;
+use crate::toolbox::json::merge;
 
 impl Entry {
     /// Sets `key` in the map at `path`. A step of the path is a key, or a position in a list.

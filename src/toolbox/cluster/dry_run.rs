@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::read::get_if_exists;
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
-use crate::k8s::{Json, Manifest, merge};
+use crate::k8s::Json;
+use crate::toolbox::json::merge;
+use crate::toolbox::manifest::Manifest;
 
 /// Phrases in the API server's message when RBAC forbids a write.
 const RBAC_DENIALS: [&str; 3] =

@@ -13,8 +13,9 @@ use serde_json::Value;
 use super::lossless::Lossless;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Change, merge};
+use crate::k8s::Change;
 use crate::retry::Backoff;
+use crate::toolbox::json::merge;
 
 impl Cluster {
     /// Repeats `attempt`, which reads an object and then writes it, until nobody comes in between.

@@ -10,8 +10,9 @@ use super::change::{Changes, Code, short_list};
 use super::json::{differences, without};
 use super::pair::Pair;
 use super::schema;
-use crate::k8s::{Json, merge};
+use crate::k8s::Json;
 use crate::toolbox::json::JsonExt;
+use crate::toolbox::json::merge;
 
 /// One API version of a CRD.
 #[derive(Clone, Copy)]

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value, json};
 
 use super::pair::Pair;
-use crate::k8s::{Json, merge, parse_quantity};
+use crate::k8s::{Json, parse_quantity};
+use crate::toolbox::json::merge;
 
 /// The lists whose order matters. Any other list is compared as a set.
 const ORDERED_LISTS: [&str; 8] = [

@@ -12,9 +12,10 @@ use super::pair::Pair;
 use super::secrets::with_printable_paths;
 use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
 use crate::error::Result;
-use crate::k8s::{Json, merge};
+use crate::k8s::Json;
 use crate::toolbox::bundle::ObjectKey;
 use crate::toolbox::json::JsonExt;
+use crate::toolbox::json::merge;
 
 /// An object that may have changed.
 struct Candidate<'a> {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::k8s::{Json, merge};
+use crate::k8s::Json;
 use crate::text::{decoded, printable};
+use crate::toolbox::json::merge;
 use crate::yaml::{self, Detail, ParseBudget, to_yaml};
 
 const EMPTY_KUSTOMIZATION: &str =

@@ -10,12 +10,12 @@ use kube::api::{ObjectMeta, PostParams};
 
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::k8s::{MANAGED_BY, US};
 use crate::names;
 use crate::olm::labels::MANAGED;
 use crate::retry::STALL_TIMEOUT;
 use crate::store::Owner;
 use crate::text::count;
+use crate::toolbox::manifest::{MANAGED_BY, US};
 
 /// The API server's limit on an Event's message.
 const MAX_EVENT_MESSAGE_BYTES: usize = 1024;

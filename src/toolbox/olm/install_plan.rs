@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::k8s::{Kind, Manifest, merge};
+use crate::k8s::Kind;
 use crate::olm::{InstallPlan, PlanStep, Step, StepResource};
+use crate::toolbox::json::merge;
+use crate::toolbox::manifest::Manifest;
 
 /// What a step holds in place of a manifest when the object is in a bundle's ConfigMap.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

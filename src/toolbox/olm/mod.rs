@@ -6,7 +6,6 @@ mod csv;
 pub mod generated;
 mod install_mode;
 mod install_plan;
-mod kinds;
 pub mod labels;
 mod operator_condition;
 mod operator_group;

@@ -17,9 +17,10 @@ use serde_json::Value;
 use super::labels;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::{Manifest, ObjectExt};
+use crate::k8s::ObjectExt;
 use crate::olm::Csv;
 use crate::toolbox::cluster::Lossless;
+use crate::toolbox::manifest::Manifest;
 use crate::toolbox::olm::generated::service_name;
 use crate::toolbox::olm::labels::{INSTALLED_ALONGSIDE, MANAGED};
 

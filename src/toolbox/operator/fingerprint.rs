@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::k8s::merge;
+use crate::toolbox::json::merge;
 
 /// 64 bits are enough to tell one author's builds apart, and keep the pods' annotations short.
 const HEX_DIGITS: usize = 16;

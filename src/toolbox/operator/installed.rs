@@ -9,8 +9,9 @@ use super::inventory::Inventory;
 use super::live::LiveObject;
 use super::{labels, migration};
 use crate::bundle::PACKAGE_KEY;
-use crate::k8s::{Kind, MANAGED_BY, ObjectExt, US};
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
+use crate::toolbox::manifest::{MANAGED_BY, US};
 use crate::toolbox::olm::labels::{COPIED_FROM, OWNER};
 
 /// One package in one namespace. It remembers the CSVs and plans that it has seen, because those are

@@ -2,8 +2,9 @@
 
 use kube::core::ObjectMeta;
 
-use crate::k8s::{MANAGED_BY, ObjectExt, US};
+use crate::k8s::ObjectExt;
 use crate::olm::Csv;
+use crate::toolbox::manifest::{MANAGED_BY, US};
 use crate::toolbox::olm::OperatorGroup;
 
 /// A label on the ConfigMaps that are inventories.

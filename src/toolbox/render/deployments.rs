@@ -9,10 +9,11 @@ use super::certificates::secret_name;
 use super::operator::Operator;
 use super::variables;
 use crate::error::Result;
-use crate::k8s::{Json, ObjectExt, merge};
+use crate::k8s::{Json, ObjectExt};
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
 use crate::text::printable;
 use crate::toolbox::bundle::drop_nulls;
+use crate::toolbox::json::merge;
 use crate::toolbox::olm::generated;
 
 /// The fields of a pod's spec that list containers.

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 
 use super::certificates::service_name;
 use super::operator::{Operator, named, named_in};
-use crate::k8s::{Json, merge};
+use crate::k8s::Json;
 use crate::olm::DeploymentDescription;
+use crate::toolbox::json::merge;
 use crate::toolbox::olm::generated;
 
 /// OLM gives every APIService these priorities.

@@ -8,8 +8,9 @@ use super::operator::Operator;
 use super::serving;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
-use crate::k8s::{Json, is_custom_group, merge};
+use crate::k8s::{Json, is_custom_group};
 use crate::toolbox::bundle::conform;
+use crate::toolbox::json::merge;
 
 /// The cluster-scoped kinds that bundles hold. Any other kind is given a namespace, which kubectl
 /// drops if the kind has none.

@@ -6,9 +6,11 @@
 use k8s_openapi::api::core::v1::{KeyToPath, SecretVolumeSource, Volume, VolumeMount};
 use serde_json::{Value, json};
 
-use crate::k8s::{Json, Kind, Manifest, merge};
+use crate::k8s::{Json, Kind};
 use crate::olm::Csv;
 use crate::olm::generated::CERTIFICATES;
+use crate::toolbox::json::merge;
+use crate::toolbox::manifest::Manifest;
 
 /// For each of [`CERTIFICATES`], the file name of the certificate and its key, without the extension.
 const FILE_STEMS: [&str; 2] = ["apiserver", "tls"];
@@ -32,7 +34,7 @@ pub fn deployments(
             mount_certificates(pod_spec, &secret_name(name));
         }
         let body = json!({"metadata": {"labels": description.get("label")}, "spec": spec});
-        deployments.push(Manifest::bare(Kind::DEPLOYMENT, namespace, name, body));
+        deployments.push(Manifest::new(Kind::DEPLOYMENT, namespace, name, body));
     }
     deployments
 }

@@ -7,8 +7,9 @@ use k8s_openapi::api::rbac::v1::{
 use kube::core::ObjectMeta;
 
 use crate::error::Result;
-use crate::k8s::{Kind, Manifest, ObjectExt};
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, Permission, PermissionRule};
+use crate::toolbox::manifest::Manifest;
 
 /// The ServiceAccount that a role is bound to.
 #[derive(Clone, Copy)]

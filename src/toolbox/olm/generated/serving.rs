@@ -9,9 +9,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 
-use crate::k8s::Manifest;
 use crate::olm::generated::service_name;
 use crate::olm::{Csv, Webhook};
+use crate::toolbox::manifest::Manifest;
 
 const DEFAULT_PORT: i32 = 443;
 

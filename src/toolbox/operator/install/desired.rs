@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use super::crd::CrdChange;
 use super::release::ShippedObject;
 use crate::error::Result;
-use crate::k8s::{Json, Kind, Manifest, merge};
+use crate::k8s::{Json, Kind};
 use crate::olm::{Csv, Step};
 use crate::toolbox::cluster::{DryRunResult, Rejection};
+use crate::toolbox::json::merge;
+use crate::toolbox::manifest::Manifest;
 use crate::toolbox::olm::generated;
 use crate::toolbox::operator::live::LiveObject;
 
@@ -137,5 +139,5 @@ fn sample_pod(deployment: &Manifest, class_is_planned: bool, namespace: &str) ->
     if class_is_planned {
         merge(&mut pod, json!({"spec": {"priorityClassName": null}}));
     }
-    Manifest::bare(Kind::POD, namespace, &deployment.name, pod)
+    Manifest::new(Kind::POD, namespace, &deployment.name, pod)
 }

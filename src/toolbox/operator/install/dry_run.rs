@@ -15,7 +15,8 @@ use super::task::Task;
 use super::transition::Transition;
 use crate::cluster::{Cluster, Quotas, list_all};
 use crate::error::Result;
-use crate::k8s::{Json, Kind, Manifest, view};
+use crate::k8s::{Json, Kind, view};
+use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::problem::Problems;
 

@@ -5,8 +5,8 @@
 
 use serde_json::json;
 
-use crate::k8s::merge;
 use crate::olm::{ApiKind, Csv, Property, parse_version};
+use crate::toolbox::json::merge;
 
 /// The package, and those of the `provided` APIs that the CSV owns. A CRD that the bundle only ships
 /// may be another operator's.
