@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::core::Status;
 
-use crate::text::{count, printable};
+use crate::text::printable;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 type Cause = dyn std::error::Error + 'static;
@@ -35,32 +35,9 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
-    const ALL: [Self; 9] = [
-        Self::Unforeseen,
-        Self::Usage,
-        Self::Invalid,
-        Self::TooLarge,
-        Self::Unavailable,
-        Self::Refused,
-        Self::NotRunning,
-        Self::Changed,
-        Self::Temporary,
-    ];
-
     /// The code with which the command exits after such a failure.
     pub fn exit_code(self) -> u8 {
         self as u8
-    }
-
-    /// The kind that another run of this program meant by its exit code.
-    pub(crate) fn from_exit_code(code: i64) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| i64::from(kind.exit_code()) == code)
-    }
-
-    /// The kind to report for several failures. It is the highest permanent kind, because another
-    /// attempt cannot succeed while any of the failures is permanent.
-    pub(crate) fn worst(kinds: impl IntoIterator<Item = Self>) -> Option<Self> {
-        kinds.into_iter().max_by_key(|kind| (*kind != Self::Temporary, kind.exit_code()))
     }
 
     /// Gives `None` in place of a failure of this kind.
@@ -174,26 +151,6 @@ impl From<tokio::task::JoinError> for Error {
     }
 }
 
-/// Gives all the values, or one error that sums up the failures, such as `2 of 3 sources failed`.
-/// `report` is first called for each failure. The error of a single result is given as it is.
-pub fn all_or_worst<T>(
-    results: Vec<Result<T>>,
-    noun: &str,
-    report: impl Fn(&Error),
-) -> Result<Vec<T>> {
-    let errors: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
-    if let Some(kind) = ErrorKind::worst(errors.iter().map(|error| error.kind))
-        && results.len() > 1
-    {
-        for error in &errors {
-            report(error);
-        }
-        let total = count(results.len(), noun);
-        return Err(kind.because(format!("{} of {total} failed", errors.len())));
-    }
-    results.into_iter().collect()
-}
-
 /// An error and all that caused it, outermost first.
 pub fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
     std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
@@ -206,21 +163,4 @@ pub fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
 /// The innermost cause. HTTP clients wrap the one sentence that helps in several that do not.
 pub fn root_cause(error: &Cause) -> String {
     causes(error).last().unwrap_or(error).to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::ErrorKind::*;
-    use super::*;
-
-    #[test]
-    fn exit_codes_are_the_documented_ones() {
-        assert_eq!(ErrorKind::ALL.map(ErrorKind::exit_code), [1, 2, 3, 4, 5, 6, 7, 8, 75]);
-    }
-
-    #[test]
-    fn a_permanent_failure_outranks_a_temporary_one() {
-        assert_eq!(ErrorKind::worst([Temporary, Invalid, Unavailable]), Some(Unavailable));
-        assert_eq!(ErrorKind::worst([Temporary]), Some(Temporary));
-    }
 }

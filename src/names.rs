@@ -4,7 +4,9 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::text::{printable, short_hash};
+use crate::text::printable;
+#[cfg(feature = "cli")]
+use crate::text::short_hash;
 
 pub const MAX_LABEL_LENGTH: usize = 63;
 pub const MAX_SUBDOMAIN_LENGTH: usize = 253;
@@ -128,6 +130,7 @@ pub fn checked(text: &str, rule: fn(&str) -> Result<String, &'static str>) -> Re
 
 /// Generates a name that is legal for every kind and as a label value. It has as much of `readable`
 /// as fits, and then a hash of `identity`, so that shortening cannot make two names equal.
+#[cfg(feature = "cli")]
 pub fn generated(readable: &str, identity: &str) -> String {
     const HASH_LENGTH: usize = 10;
     const ROOM: usize = MAX_LABEL_LENGTH - HASH_LENGTH - "-".len() - "-part-100".len();
@@ -140,11 +143,6 @@ pub fn generated(readable: &str, identity: &str) -> String {
     stem.truncate(ROOM);
     let name = format!("{}-{}", stem.trim_end_matches('-'), short_hash(identity, HASH_LENGTH));
     name.trim_start_matches('-').to_owned()
-}
-
-/// Returns `text` if it is a DNS label, and otherwise generates a label from it.
-pub fn readable_label(text: &str) -> String {
-    if is_dns_label(text) { text.into() } else { generated(text, text) }
 }
 
 /// The name of an object as the user types it: `[NAMESPACE/]NAME`.
@@ -203,6 +201,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "cli")]
     fn generated_names_are_legal_at_any_length() {
         assert_eq!(generated("My.Plan/etcd:v1", "a"), "my-plan-etcd-v1-ca978112ca");
         assert_eq!(generated("…", "a"), "ca978112ca");

@@ -44,12 +44,6 @@ impl Deadline {
         self.at.saturating_duration_since(Instant::now())
     }
 
-    /// A deadline for one last request. The request gets the time that remains, but at least `least`
-    /// and at most `most`.
-    pub fn clamped(self, least: Duration, most: Duration) -> Self {
-        Self::after(self.remaining().clamp(least, most))
-    }
-
     /// The error for work that was still under way at the deadline.
     pub fn exceeded(self, what: &str) -> Error {
         let budget = humantime::format_duration(self.budget);

@@ -57,6 +57,7 @@ pub fn without_commands(mut text: String, escaped_bracket: &str) -> String {
 
 /// Escapes the characters that JSON allows raw but that a terminal or a CI runner would act on.
 /// The value of the JSON does not change.
+#[cfg(feature = "cli")]
 pub fn printable_json(json: String) -> String {
     let json = without_commands(json, "\\u005b");
     let needs_escape = |character: char| character > '~' && is_unprintable(character);
@@ -72,16 +73,6 @@ pub fn printable_json(json: String) -> String {
         }
     }
     escaped
-}
-
-/// Makes a Markdown code span. Its fence is longer than any run of backticks in `text`, so nothing
-/// in `text` is read as markup.
-pub fn code_span(text: &str) -> String {
-    let text = printable(text);
-    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run + 1);
-    let padding = if longest_run > 0 { " " } else { "" };
-    format!("{fence}{padding}{text}{padding}{fence}")
 }
 
 /// Whether this is a control character, a line separator, or a mark that changes text direction.
@@ -246,6 +237,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "cli")]
     fn json_keeps_its_value_and_loses_its_control_characters() {
         assert_eq!(printable_json("[\n\"\u{9b}é\u{202e}\"]".into()), "[\n\"\\u009bé\\u202e\"]");
     }

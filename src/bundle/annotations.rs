@@ -125,6 +125,7 @@ impl Annotations {
     }
 
     /// The annotations for a copy of the bundle in the usual two folders.
+    #[cfg(feature = "cli")]
     pub fn in_usual_layout(&self) -> Self {
         let mut moved = self.clone();
         if self.layout() != Layout::default() {

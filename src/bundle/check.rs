@@ -29,6 +29,10 @@ pub struct Checked {
     /// The bundle if it could be stored, but has errors that would stop an install.
     uninstallable: Option<Bundle>,
     /// The package's name. It is known even for most bundles with errors, and is otherwise empty.
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only the stand-in for opm reads it")
+    )]
     pub(crate) package: String,
 }
 
@@ -46,6 +50,7 @@ impl Checked {
     }
 
     /// The bundle if it can be stored, whether or not it can be installed.
+    #[cfg(feature = "cli")]
     pub(crate) fn storable_bundle(&self) -> Option<&Bundle> {
         self.bundle.as_ref().or(self.uninstallable.as_ref())
     }
@@ -69,6 +74,7 @@ impl Files {
     }
 
     /// Runs only the first stage, for a caller that reads the bundle and does not install it.
+    #[cfg(any(test, feature = "cli"))]
     pub(crate) fn check_without_lint(&self, rules: Rules) -> Result<Checked> {
         self.check_by(rules, &CheckOptions { skip_lint: true, ..CheckOptions::default() })
     }

@@ -1,6 +1,10 @@
 //! Every kind of finding: its stable code, its severity, and what to do about it.
 
+use std::str::FromStr;
+
 use serde::Serialize;
+
+use crate::text::closest;
 
 /// How serious a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -135,6 +139,21 @@ codes! {
     Warning NearlyFull "nearly-full": "shorten the largest files before the bundle outgrows its ConfigMap",
 }
 
+impl FromStr for Code {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(code) = Self::ALL.iter().find(|code| code.name() == text.trim()) {
+            return Ok(*code);
+        }
+        Err(match closest(text, Self::ALL.iter().map(|code| code.name())) {
+            Some(meant) => format!("there is no such code; did you mean {meant}?"),
+            None => "there is no such code; each finding shows its own in brackets".into(),
+        })
+    }
+}
+
+#[cfg(feature = "cli")]
 impl Code {
     /// Whether a bundle with this finding cannot even be stored.
     pub fn prevents_storing(self) -> bool {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::files::{File, base_name};
 use super::finding::Location;
+#[cfg(any(test, feature = "cli"))]
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
 use crate::yaml::{self, Detail, Document, ParseBudget, Parsed};
@@ -137,6 +138,7 @@ impl Entry {
     }
 
     /// The first document, as OLM reads it.
+    #[cfg(any(test, feature = "cli"))]
     pub fn value(&self) -> Result<serde_json::Value> {
         let Some((_, parsed)) = self.parse() else {
             let message = format!("{}: there is no document to read", self.location);

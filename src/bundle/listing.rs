@@ -22,6 +22,7 @@ pub struct Listing {
 
 impl Listing {
     /// Parses the result of [`Self::request`], which does not name the catalog.
+    #[cfg(feature = "cli")]
     pub fn parse(request: &str) -> Option<Self> {
         let (rest, version) = request.rsplit_once('@')?;
         let (package, channel) = rest.split_once('/')?;

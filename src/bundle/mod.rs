@@ -17,6 +17,8 @@ pub mod manifest;
 mod metadata;
 mod model;
 mod object;
+#[cfg(feature = "cli")]
+mod requirements;
 mod secrecy;
 #[cfg(test)]
 pub mod tests;
@@ -28,7 +30,9 @@ pub use self::code::{Code, Severity};
 pub use self::declarations::Declarations;
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object, SUPPORTED_KINDS};
 pub use self::files::{File, FileBudget, Files, Lookalike, MAX_BUNDLE_BYTES, NonFile, Origin};
-pub use self::finding::{Finding, Location, Rules};
+#[cfg(feature = "cli")]
+pub use self::finding::Rules;
+pub use self::finding::{Finding, Location};
 pub use self::keys::PART_CSV_KEY;
 pub use self::lint::CheckOptions;
 pub use self::listing::Listing;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 
+use super::finding::Rules;
 use super::*;
 use crate::oci::tree::NonFileKind;
 use crate::olm::parse_version;

@@ -58,10 +58,6 @@ impl<'a> ChannelRef<'a> {
         &self.channel.name
     }
 
-    pub fn is_default(&self) -> bool {
-        self.name() == self.package.default_channel()
-    }
-
     pub fn candidate(self, entry: &ChannelEntry) -> Option<Candidate<'a>> {
         Some(Candidate { found_in: self, bundle: self.package.bundle(entry)? })
     }

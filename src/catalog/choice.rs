@@ -5,6 +5,9 @@ use std::collections::HashSet;
 use semver::Version;
 
 use super::candidate::{Candidate, ChannelRef};
+use super::model::Catalog;
+use super::request::Request;
+use crate::error::Result;
 use crate::olm::Predicate;
 use crate::text::printable;
 
@@ -73,6 +76,24 @@ impl Resolution {
         }
         self.choices
     }
+}
+
+/// Chooses the best bundle for `request`, whatever that bundle requires.
+pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
+    let candidates = Candidate::all_for(catalogs, request)?;
+    let installable = candidates.iter().find(|candidate| !candidate.bundle.operator.is_withdrawn);
+    let mut resolution = Resolution::default();
+    if let Some(&best) = installable.or(candidates.first()) {
+        let operator = &best.bundle.operator;
+        if operator.is_withdrawn {
+            resolution.add_warning(&format!(
+                "{} has the property olm.deprecated, so OLM would not choose it",
+                operator.name
+            ));
+        }
+        resolution.add(best, format!("asked for as {request}"), Vec::new());
+    }
+    Ok(resolution)
 }
 
 /// Puts a catalog's message, which may have several lines, on one line.

@@ -1,7 +1,8 @@
 //! Explains why a bundle was wanted, and why the search came to a dead end.
 
 use super::solver::{Claim, DeadEnd, DeadEndCause, Goal, Need, Pick};
-use crate::olm::{Operator, Requirement};
+use crate::olm::Operator;
+use crate::olm::requirement::Requirement;
 use crate::text::printable;
 
 /// Of a longer chain of requirements, only the two ends are shown.

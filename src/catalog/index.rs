@@ -8,7 +8,8 @@ use super::candidate::{Candidate, ChannelRef};
 use super::model::Catalog;
 use super::package::Package;
 use crate::error::{Error, ErrorKind, Result};
-use crate::olm::{Gvk, Predicate};
+use crate::olm::Predicate;
+use crate::olm::api_kind::Gvk;
 use crate::text::count;
 
 /// A step is about one comparison, so this takes a second or two. Real catalogs need thousands.
@@ -134,4 +135,24 @@ fn providers_in(catalog: &Catalog) -> Providers<'_> {
         }
     }
     providers
+}
+
+impl Package {
+    pub fn default_channel(&self) -> &str {
+        self.channels.first().map_or("", |channel| &channel.name)
+    }
+
+    /// Whether a package with a fault could meet the predicate, as far as its readable parts show.
+    pub fn might_meet(&self, predicate: &Predicate) -> bool {
+        let names_this_package =
+            |leaf: &Predicate| matches!(leaf, Predicate::Package(name, _) if *name == self.name);
+        predicate.leaves().into_iter().any(names_this_package)
+            || self.bundles.values().any(|bundle| predicate.admits(&bundle.operator.provides))
+    }
+}
+
+impl ChannelRef<'_> {
+    pub fn is_default(&self) -> bool {
+        self.name() == self.package.default_channel()
+    }
 }

@@ -4,18 +4,23 @@ mod blob;
 pub mod candidate;
 pub mod channel;
 pub mod choice;
+#[cfg(feature = "cli")]
 mod explain;
 pub mod file;
 mod ignore;
+#[cfg(feature = "cli")]
 pub mod index;
 pub mod model;
 pub mod package;
 pub mod request;
+#[cfg(feature = "cli")]
 pub mod resolve;
+#[cfg(feature = "cli")]
 pub mod solver;
 pub mod walk;
 
-pub use self::choice::{Choice, Resolution};
+pub use self::choice::{Choice, Resolution, choose};
 pub use self::model::Catalog;
 pub use self::request::Request;
-pub use self::resolve::{ResolveContext, choose, resolve};
+#[cfg(feature = "cli")]
+pub use self::resolve::{ResolveContext, resolve};

@@ -9,7 +9,7 @@ use super::blob::{Blob, CatalogBundle, Deprecation};
 use super::channel::{Channel, ChannelEntry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::is_dns_label;
-use crate::olm::{Predicate, is_range};
+use crate::olm::is_range;
 use crate::text::printable;
 
 #[derive(Debug, Default)]
@@ -65,18 +65,6 @@ impl Package {
             fault = builder.finish().err();
         }
         Self { fault, ..builder.package }
-    }
-
-    pub fn default_channel(&self) -> &str {
-        self.channels.first().map_or("", |channel| &channel.name)
-    }
-
-    /// Whether a package with a fault could meet the predicate, as far as its readable parts show.
-    pub fn might_meet(&self, predicate: &Predicate) -> bool {
-        let names_this_package =
-            |leaf: &Predicate| matches!(leaf, Predicate::Package(name, _) if *name == self.name);
-        predicate.leaves().into_iter().any(names_this_package)
-            || self.bundles.values().any(|bundle| predicate.admits(&bundle.operator.provides))
     }
 
     pub fn bundle(&self, entry: &ChannelEntry) -> Option<&CatalogBundle> {

@@ -1,4 +1,4 @@
-//! Turns requests into bundles, with or without all that those bundles require.
+//! Turns requests into bundles, with all that those bundles require.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,9 @@ use super::model::Catalog;
 use super::request::{Request, Versions};
 use super::solver::{DeadEnd, Goal, Need, Pick, Solver};
 use crate::error::{Error, ErrorKind, Result};
-use crate::olm::{Gvk, Operator, Predicate, Requirement};
+use crate::olm::api_kind::Gvk;
+use crate::olm::requirement::Requirement;
+use crate::olm::{Operator, Predicate};
 use crate::text::printable;
 
 /// What the resolver takes into account besides the catalogs.
@@ -23,24 +25,6 @@ pub struct ResolveContext {
     pub served: BTreeSet<Gvk>,
     /// Whether the user vouches for the CEL rules, which we do not evaluate.
     pub meets_cel_rules: bool,
-}
-
-/// Chooses the best bundle for `request`, whatever that bundle requires.
-pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
-    let candidates = Candidate::all_for(catalogs, request)?;
-    let installable = candidates.iter().find(|candidate| !candidate.bundle.operator.is_withdrawn);
-    let mut resolution = Resolution::default();
-    if let Some(&best) = installable.or(candidates.first()) {
-        let operator = &best.bundle.operator;
-        if operator.is_withdrawn {
-            resolution.add_warning(&format!(
-                "{} has the property olm.deprecated, so OLM would not choose it",
-                operator.name
-            ));
-        }
-        resolution.add(best, format!("asked for as {request}"), Vec::new());
-    }
-    Ok(resolution)
 }
 
 /// Chooses a bundle for each request, and for each requirement that is still unmet. Each bundle

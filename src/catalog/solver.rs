@@ -16,7 +16,9 @@ use std::vec::IntoIter;
 use super::candidate::Candidate;
 use super::index::CatalogIndex;
 use crate::error::Result;
-use crate::olm::{Gvk, Operator, Predicate, Requirement};
+use crate::olm::api_kind::Gvk;
+use crate::olm::requirement::Requirement;
+use crate::olm::{Operator, Predicate};
 
 /// The steps that one pick counts for. This also bounds the memory of a search.
 const STEPS_PER_PICK: usize = 50;

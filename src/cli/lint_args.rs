@@ -2,12 +2,11 @@
 
 use crate::bundle::{CheckOptions, Code};
 use crate::catalog::ResolveContext;
-use crate::text::closest;
 
 #[derive(clap::Args, Debug)]
 pub struct LintArgs {
     /// Accept what has this code: a finding such as unknown-field, data-loss or cel-constraint
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code, env = "BUNDLE_UNPACKER_ALLOW")]
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = allowable_code, env = "BUNDLE_UNPACKER_ALLOW")]
     allow: Vec<Code>,
 }
 
@@ -32,20 +31,10 @@ impl LintArgs {
     }
 }
 
-/// The flag's help in a command that reports no findings of its own.
-pub fn for_resolving(allow: clap::Arg) -> clap::Arg {
-    allow.help("With cel-constraint, take the CEL rules among the requirements as met")
-}
-
-fn code(text: &str) -> Result<Code, String> {
-    match Code::ALL.iter().find(|code| code.name() == text.trim()) {
-        Some(code) if code.prevents_storing() => {
-            Err("a bundle with this error cannot be stored at all".into())
-        }
-        Some(code) => Ok(*code),
-        None => Err(match closest(text, Code::ALL.iter().map(|code| code.name())) {
-            Some(meant) => format!("there is no such code; did you mean {meant}?"),
-            None => "there is no such code; each finding shows its own in brackets".into(),
-        }),
+fn allowable_code(text: &str) -> Result<Code, String> {
+    let code: Code = text.parse()?;
+    if code.prevents_storing() {
+        return Err("a bundle with this error cannot be stored at all".into());
     }
+    Ok(code)
 }

@@ -6,6 +6,7 @@ pub mod context;
 pub mod copy_bundle;
 pub mod copy_self;
 pub mod dependency_args;
+pub mod failures;
 pub mod findings;
 pub mod help;
 pub mod lint_args;

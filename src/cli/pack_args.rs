@@ -1,6 +1,7 @@
 //! The flags that say how a bundle is stored.
 
-use crate::pack::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
+use crate::pack::options::MAX_CONFIGMAP_BYTES;
+use crate::pack::{Encoding, PackOptions};
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Storage")]

@@ -85,18 +85,14 @@ impl Cluster {
         }
     }
 
-    /// A client for the paths that are no objects, such as discovery and `/version`.
-    pub fn client(&self) -> Client {
-        self.client_with_policy(None)
-    }
-
     /// A client whose errors name the kind and the namespace.
     pub fn client_for(&self, resource: ApiResource, namespace: Option<&str>) -> Client {
         let namespace = namespace.map(str::to_owned);
         self.client_with_policy(Some(Collection { resource, namespace }))
     }
 
-    fn client_with_policy(&self, collection: Option<Collection>) -> Client {
+    /// Without a `collection`, this is for the paths that are no objects, such as `/version`.
+    pub fn client_with_policy(&self, collection: Option<Collection>) -> Client {
         let policy = Arc::new(Policy {
             client: self.client.clone(),
             endpoint: self.endpoint.clone(),

@@ -6,16 +6,10 @@ use super::client::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::names::NamespacedName;
 
-/// A type of Secret that the kubelet pulls with, and the key of the auth file in it.
-pub struct PullSecretFormat {
-    pub secret_type: &'static str,
-    pub key: &'static str,
-}
-
-pub const DOCKER_CONFIG: PullSecretFormat =
-    PullSecretFormat { secret_type: "kubernetes.io/dockerconfigjson", key: ".dockerconfigjson" };
-const OLD_DOCKER_CONFIG: PullSecretFormat =
-    PullSecretFormat { secret_type: "kubernetes.io/dockercfg", key: ".dockercfg" };
+/// The key of the auth file in a Secret of the type `kubernetes.io/dockerconfigjson`.
+pub const DOCKER_CONFIG_KEY: &str = ".dockerconfigjson";
+/// The same for the older type `kubernetes.io/dockercfg`.
+const DOCKERCFG_KEY: &str = ".dockercfg";
 
 /// This has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
@@ -32,13 +26,6 @@ impl PullSecret {
         Ok(Self { namespace, name: wanted.name.clone(), found })
     }
 
-    /// The Secret, if the kubelet would pull with it.
-    pub fn usable_by_kubelet(&self) -> Option<&Secret> {
-        let secret = self.found.as_ref()?;
-        let types = [DOCKER_CONFIG.secret_type, OLD_DOCKER_CONFIG.secret_type];
-        types.contains(&secret.type_.as_deref()?).then_some(secret)
-    }
-
     /// Gives what `parse` makes of the auth file in the Secret.
     pub fn auth_file<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let Self { namespace, name, found } = self;
@@ -53,7 +40,7 @@ impl PullSecret {
                 .help("make it with kubectl create secret docker-registry")
         };
         let value = |key| secret.data.as_ref()?.get(key);
-        match value(DOCKER_CONFIG.key).or_else(|| value(OLD_DOCKER_CONFIG.key)) {
+        match value(DOCKER_CONFIG_KEY).or_else(|| value(DOCKERCFG_KEY)) {
             Some(file) => parse(&file.0).map_err(|error| unusable(&error.message)),
             None => Err(unusable("it has neither .dockerconfigjson nor .dockercfg")),
         }

@@ -13,7 +13,8 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use super::{Cluster, Endpoint, list_all};
+use super::client::Endpoint;
+use super::{Cluster, list_all};
 use crate::error::{Error, ErrorKind};
 use crate::retry::{Deadline, STALL_TIMEOUT};
 
@@ -50,7 +51,7 @@ pub fn page(name: &str, next: &str) -> Parts {
 
 async fn get_once(cluster: &Cluster) -> Result<Value, Error> {
     let request = http::Request::get("/a").body(Vec::new()).unwrap();
-    Ok(cluster.without_retries().client().request(request).await?)
+    Ok(cluster.without_retries().client_with_policy(None).request(request).await?)
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,15 +11,6 @@ pub trait ObjectExt: Resource {
         self.meta().name.as_deref().unwrap_or_default()
     }
 
-    /// Empty for a cluster-scoped object.
-    fn namespace_name(&self) -> &str {
-        self.meta().namespace.as_deref().unwrap_or_default()
-    }
-
-    fn label(&self, key: &str) -> &str {
-        self.label_opt(key).unwrap_or_default()
-    }
-
     /// Tells a missing label from an empty one.
     fn label_opt(&self, key: &str) -> Option<&str> {
         Some(self.meta().labels.as_ref()?.get(key)?)
@@ -41,9 +32,3 @@ pub trait ObjectExt: Resource {
 }
 
 impl<K: Resource> ObjectExt for K {}
-
-/// The names of `objects`, separated by commas, for use in a message.
-pub fn joined_names<'a, K: Resource + 'a>(objects: impl IntoIterator<Item = &'a K>) -> String {
-    let names: Vec<&str> = objects.into_iter().map(ObjectExt::name).collect();
-    names.join(", ")
-}

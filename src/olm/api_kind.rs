@@ -3,10 +3,6 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::error::Result;
-use crate::k8s::{field, view};
 
 /// One kind in one version of an API group. It displays as `Kind (group/version)`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -25,50 +21,6 @@ impl ApiKind {
     pub fn new(group: &str, version: &str, kind: &str) -> Self {
         Self { group: group.into(), version: version.into(), kind: kind.into(), ..Self::default() }
     }
-
-    /// `crd_name` is `PLURAL.GROUP`.
-    pub fn of_crd(crd_name: &str, version: &str, kind: &str) -> Self {
-        let (plural, group) = crd_name.split_once('.').unwrap_or((crd_name, ""));
-        Self { plural: plural.into(), ..Self::new(group, version, kind) }
-    }
-
-    /// The APIs that a bundle's CRD serves.
-    ///
-    /// k8s-openapi's type is not used here. It has no v1beta1, which bundles still hold, and it
-    /// would decode the whole schema.
-    pub fn served_by_crd(crd: &Value) -> Result<Vec<Self>> {
-        let name: String = view(field(field(crd, "metadata"), "name"))?;
-        let spec: ServingSpec = view(field(crd, "spec"))?;
-        let mut versions = Vec::new();
-        for version in spec.versions {
-            if version.served {
-                versions.push(version.name);
-            }
-        }
-        versions.push(spec.version);
-        versions.retain(|version| !version.is_empty());
-        Ok(versions.iter().map(|version| Self::of_crd(&name, version, &spec.names.kind)).collect())
-    }
-}
-
-/// The part of a CRD's spec that says what the CRD serves.
-#[derive(Deserialize)]
-struct ServingSpec {
-    names: ServedNames,
-    versions: Vec<ServedVersion>,
-    /// A v1beta1 CRD may name its only version here, outside the list.
-    version: String,
-}
-
-#[derive(Deserialize)]
-struct ServedNames {
-    kind: String,
-}
-
-#[derive(Deserialize)]
-struct ServedVersion {
-    name: String,
-    served: bool,
 }
 
 impl Display for ApiKind {

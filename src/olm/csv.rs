@@ -110,13 +110,7 @@ pub struct Definitions<T: Default> {
 pub struct CrdDescription {
     pub name: String,
     pub version: String,
-    kind: String,
-}
-
-impl CrdDescription {
-    pub fn api(&self) -> ApiKind {
-        ApiKind::of_crd(&self.name, &self.version, &self.kind)
-    }
+    pub kind: String,
 }
 
 /// One kind that an extension API server serves.
@@ -191,17 +185,6 @@ impl Csv {
     pub fn supported_modes(&self) -> Vec<&str> {
         let supported = self.spec.install_modes.iter().filter(|mode| mode.supported);
         supported.map(|mode| mode.r#type.as_str()).collect()
-    }
-
-    pub fn owned_apis(&self) -> impl Iterator<Item = ApiKind> {
-        let crds = self.spec.crds.owned.iter().map(CrdDescription::api);
-        crds.chain(self.spec.api_services.owned.iter().map(ApiServiceDescription::api))
-    }
-
-    /// The APIs that another operator must provide.
-    pub fn required_apis(&self) -> impl Iterator<Item = ApiKind> {
-        let crds = self.spec.crds.required.iter().map(CrdDescription::api);
-        crds.chain(self.spec.api_services.required.iter().map(ApiServiceDescription::api))
     }
 
     /// The namespaced permissions, followed by the cluster-wide ones.

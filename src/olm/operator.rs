@@ -3,11 +3,9 @@
 use semver::Version;
 
 use super::api_kind::Gvk;
-use super::csv::Csv;
 use super::properties::Property;
 use super::requirement::{LabelValue, Provisions, Requirement};
-use super::version::parse_version;
-use crate::k8s::{ObjectExt, view};
+use crate::k8s::view;
 
 #[derive(Clone, Debug)]
 pub struct Operator {
@@ -43,17 +41,5 @@ impl Operator {
         provides.apis.dedup();
         let requires = properties.iter().filter_map(Requirement::of).collect();
         Self { name, provides, requires, is_withdrawn }
-    }
-
-    /// `properties` are those that the bundle declares outside the CSV's spec.
-    pub fn of_csv(csv: &Csv, package: &str, mut properties: Vec<Property>) -> Self {
-        for api in csv.owned_apis() {
-            properties.push(Property::of_api(Property::GVK, &api));
-        }
-        for api in csv.required_apis() {
-            properties.push(Property::of_api(Property::REQUIRED_GVK, &api));
-        }
-        let version = parse_version(&csv.spec.version).unwrap_or(Version::new(0, 0, 0));
-        Self::new(csv.name().into(), package.into(), version, &properties)
     }
 }

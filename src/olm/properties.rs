@@ -57,10 +57,6 @@ impl Property {
     /// The types that repeat a bundle's manifests. OLM's resolver never sees them.
     pub const BULKY: [&str; 2] = [Self::BUNDLE_OBJECT, "olm.csv.metadata"];
 
-    pub fn of_api(r#type: &str, api: &ApiKind) -> Self {
-        Self { r#type: r#type.into(), value: json!(api) }
-    }
-
     pub fn is_requirement(&self) -> bool {
         Self::is_requirement_type(&self.r#type)
     }

@@ -35,7 +35,7 @@ impl Form {
     pub(super) const TRIAL_COMPACT: Self = Self { encoding: Encoding::Compact, level: 2 };
 
     /// Encodes the entries in parallel, and gives them in their order.
-    pub(super) fn encode_all(self, entries: &[Entry]) -> Values<'_> {
+    pub fn encode_all(self, entries: &[Entry]) -> Values<'_> {
         let mut jobs: Vec<_> = entries.iter().map(|entry| Job { entry, form: self }).collect();
 
         // The largest files gain most from the highest level, so they use its budget first.
@@ -115,11 +115,11 @@ impl Display for Form {
     }
 }
 
-pub(super) type Values<'a> = Vec<Encoded<'a>>;
+pub type Values<'a> = Vec<Encoded<'a>>;
 
 /// One file as a ConfigMap holds it.
 #[derive(Clone, Debug)]
-pub(super) struct Encoded<'a> {
+pub struct Encoded<'a> {
     pub entry: &'a Entry,
     pub bytes: Bytes,
     pub is_gzipped: bool,

@@ -1,12 +1,23 @@
-//! The findings about a bundle's size.
+//! What `validate` reports about a bundle's size.
 
 use super::encode::{Form, total_size};
 use super::options::{Encoding, MAX_CONFIGMAP_BYTES, PackOptions};
 use super::search;
-use super::size::{Fit, is_nearly_full, room};
-use crate::bundle::{Bundle, Code, Finding, Location};
+use super::size::{Fit, finding, is_nearly_full, room, warning_for};
+use crate::bundle::{Bundle, Code, Finding};
 use crate::error::Error;
-use crate::text::grouped;
+use crate::text::{count, grouped};
+
+impl Fit {
+    /// Gives a text such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
+    pub fn describe(&self) -> String {
+        let room = match self.sizes.len() {
+            1 => format!("of {} bytes", grouped(self.options.max_size)),
+            parts => format!("bytes in {}", count(parts, "ConfigMap")),
+        };
+        format!("{}, {} {room}", self.form, grouped(self.size()))
+    }
+}
 
 /// Reports whether the bundle fits when we pack it, and when an unmodified OLM does.
 pub fn size_findings(bundle: &Bundle, options: PackOptions) -> (Vec<Finding>, Option<Fit>) {
@@ -36,23 +47,6 @@ fn too_large(bundle: &Bundle, options: PackOptions, error: Error) -> Finding {
     }
 }
 
-/// Gives `needs-split` or `nearly-full`, if one is due.
-pub fn warning_for(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
-    if fit.is_split() {
-        let parts = fit.sizes.len();
-        let message =
-            format!("the bundle takes {parts} ConfigMaps, and a Subscription reads only one");
-        return Some(finding(bundle, Code::NeedsSplit, message));
-    }
-    let limit = fit.options.max_size;
-    if !is_nearly_full(fit.size(), limit) {
-        return None;
-    }
-    let percent = fit.size() * 100 / limit.max(1);
-    let message = format!("the bundle takes {percent}% of the limit of {} bytes", grouped(limit));
-    Some(finding(bundle, Code::NearlyFull, message))
-}
-
 fn too_large_for_opm(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
     let room = room(bundle);
     // Most bundles are so far below the limit that they need not be compressed again.
@@ -72,8 +66,4 @@ fn too_large_for_opm(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
         grouped(room),
     );
     Some(finding(bundle, Code::TooLargeForOlm, message))
-}
-
-fn finding(bundle: &Bundle, code: Code, message: String) -> Finding {
-    Finding::new(code, Location::folder(&bundle.annotations.layout().manifests), message)
 }

@@ -10,10 +10,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use super::encode::Encoded;
 use super::options::{Encoding, PackOptions};
 use super::search::{self, Arrangement};
-use super::size::Fit;
+use super::size::{Fit, warning_for};
 use super::split::{self, part_name};
-use super::{annotations, findings, hash, labels};
-use crate::bundle::{Bundle, Finding, Object};
+use super::{annotations, hash, labels};
+use crate::bundle::{Bundle, Finding};
 use crate::error::Result;
 use crate::names;
 
@@ -24,17 +24,7 @@ pub struct Packed {
     pub findings: Vec<Finding>,
     pub(crate) fit: Fit,
     /// The first part holds the CSV, and gets the bundle's name.
-    pub(crate) parts: Vec<Part>,
-}
-
-/// One ConfigMap of a packed bundle.
-#[derive(Clone, Debug)]
-pub struct Part {
-    /// The name of the CSV in it. In a later part that is a stand-in, which gets no step.
-    pub csv_name: String,
-    /// The objects in it, without the stand-in.
-    pub objects: Vec<Object>,
-    configmap: ConfigMap,
+    pub(crate) parts: Vec<ConfigMap>,
 }
 
 impl Packed {
@@ -62,7 +52,7 @@ impl Packed {
     ) -> Vec<ConfigMap> {
         let mut configmaps = Vec::new();
         for (index, part) in self.parts.iter().enumerate() {
-            let mut configmap = part.configmap.clone();
+            let mut configmap = part.clone();
             configmap.metadata.name = Some(part_name(name, index));
             configmap.metadata.namespace = namespace.map(str::to_owned);
             configmap.metadata.owner_references = owner.map(|owner| vec![owner.clone()]);
@@ -83,9 +73,9 @@ impl Bundle {
         let annotations = shared_annotations(self, &arrangement);
         let mut parts = Vec::new();
         for (index, values) in arrangement.parts.iter().enumerate() {
-            parts.push(Part::new(self, &arrangement.fit, index, values, annotations.clone()));
+            parts.push(part(self, &arrangement.fit, index, values, annotations.clone()));
         }
-        let findings = findings::warning_for(self, &arrangement.fit).into_iter().collect();
+        let findings = warning_for(self, &arrangement.fit).into_iter().collect();
         Ok(Packed { findings, fit: arrangement.fit, parts })
     }
 }
@@ -104,37 +94,32 @@ fn shared_annotations(bundle: &Bundle, arrangement: &Arrangement<'_>) -> BTreeMa
     annotations
 }
 
-impl Part {
-    fn new(
-        bundle: &Bundle,
-        fit: &Fit,
-        index: usize,
-        values: &[Encoded<'_>],
-        mut annotations: BTreeMap<String, String>,
-    ) -> Self {
-        if fit.is_split() {
-            annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, fit.sizes.len()));
-        }
-        let mut configmap = ConfigMap {
-            metadata: ObjectMeta {
-                labels: Some([(labels::MANAGED.into(), "true".into())].into()),
-                annotations: Some(annotations),
-                ..ObjectMeta::default()
-            },
-            ..ConfigMap::default()
-        };
-        for value in values {
-            insert(&mut configmap, value);
-        }
-        if index > 0 {
-            insert(&mut configmap, &fit.form.encode(&split::stand_in_csv(bundle, index)));
-        }
-        Self {
-            csv_name: part_name(bundle.name(), index),
-            objects: values.iter().filter_map(|value| value.entry.object.clone()).collect(),
-            configmap,
-        }
+/// The ConfigMap at `index` among the parts, without its name.
+fn part(
+    bundle: &Bundle,
+    fit: &Fit,
+    index: usize,
+    values: &[Encoded<'_>],
+    mut annotations: BTreeMap<String, String>,
+) -> ConfigMap {
+    if fit.is_split() {
+        annotations.insert(labels::PART.into(), format!("{}/{}", index + 1, fit.sizes.len()));
     }
+    let mut configmap = ConfigMap {
+        metadata: ObjectMeta {
+            labels: Some([(labels::MANAGED.into(), "true".into())].into()),
+            annotations: Some(annotations),
+            ..ObjectMeta::default()
+        },
+        ..ConfigMap::default()
+    };
+    for value in values {
+        insert(&mut configmap, value);
+    }
+    if index > 0 {
+        insert(&mut configmap, &fit.form.encode(&split::stand_in_csv(bundle, index)));
+    }
+    configmap
 }
 
 fn insert(configmap: &mut ConfigMap, value: &Encoded<'_>) {

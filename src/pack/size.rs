@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use super::annotations;
-use super::encode::{Encoded, Form, Values, total_size};
+use super::encode::{Form, Values, total_size};
 use super::options::{MAX_CONFIGMAP_BYTES, PackOptions};
-use crate::bundle::Bundle;
+use crate::bundle::{Bundle, Code, Finding, Location};
 use crate::error::{Error, ErrorKind};
-use crate::text::{count, grouped, printable};
+use crate::text::{grouped, printable};
 
 /// A bundle that is fuller than this gets a warning, because its next version may not fit.
 const NEARLY_FULL_PERCENT: usize = 90;
@@ -28,6 +28,7 @@ pub struct Fit {
     pub sizes: Vec<usize>,
     pub options: PackOptions,
     /// The size at opm's level of compression, if the search has tried that level.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `validate` reads it"))]
     pub size_for_opm: Option<usize>,
 }
 
@@ -38,15 +39,6 @@ impl Fit {
 
     pub fn is_split(&self) -> bool {
         self.sizes.len() > 1
-    }
-
-    /// Gives a text such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
-    pub fn describe(&self) -> String {
-        let room = match self.sizes.len() {
-            1 => format!("of {} bytes", grouped(self.options.max_size)),
-            parts => format!("bytes in {}", count(parts, "ConfigMap")),
-        };
-        format!("{}, {} {room}", self.form, grouped(self.size()))
     }
 }
 
@@ -59,11 +51,6 @@ pub fn room(bundle: &Bundle) -> usize {
 
 pub(super) fn is_nearly_full(size: usize, limit: usize) -> bool {
     size * 100 > limit * NEARLY_FULL_PERCENT
-}
-
-/// The room that each entry takes in `form`.
-pub fn sizes(bundle: &Bundle, form: Form) -> Vec<usize> {
-    form.encode_all(&bundle.entries).iter().map(Encoded::size).collect()
 }
 
 /// The error for values that exceed `limit`. `subject` begins its message.
@@ -81,4 +68,26 @@ pub(super) fn too_large(subject: &str, form: Form, mut values: Values<'_>, limit
         grouped(limit),
         largest.join(", "),
     ))
+}
+
+/// Gives `needs-split` or `nearly-full`, if one is due.
+pub(super) fn warning_for(bundle: &Bundle, fit: &Fit) -> Option<Finding> {
+    if fit.is_split() {
+        let parts = fit.sizes.len();
+        let message =
+            format!("the bundle takes {parts} ConfigMaps, and a Subscription reads only one");
+        return Some(finding(bundle, Code::NeedsSplit, message));
+    }
+    let limit = fit.options.max_size;
+    if !is_nearly_full(fit.size(), limit) {
+        return None;
+    }
+    let percent = fit.size() * 100 / limit.max(1);
+    let message = format!("the bundle takes {percent}% of the limit of {} bytes", grouped(limit));
+    Some(finding(bundle, Code::NearlyFull, message))
+}
+
+/// A finding about the manifests as a whole.
+pub(super) fn finding(bundle: &Bundle, code: Code, message: String) -> Finding {
+    Finding::new(code, Location::folder(&bundle.annotations.layout().manifests), message)
 }

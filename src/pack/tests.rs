@@ -3,10 +3,12 @@ use kube::ResourceExt;
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::findings::warning_for;
+use super::encode::{Form, total_size};
+use super::options::MAX_CONFIGMAP_BYTES;
+use super::size::{Fit, warning_for};
 use super::*;
 use crate::bundle::tests::{config_map, demo};
-use crate::bundle::{Bundle, Code, Entry, Files, Folder};
+use crate::bundle::{Bundle, CRD_KIND, Code, Entry, Files, Folder, PART_CSV_KEY};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
 use crate::yaml::tests::seeded;
@@ -100,7 +102,7 @@ fn auto_takes_the_cheapest_form_that_fits() {
     let bundle = demo().with("manifests/commented.yaml", comments + &config_map("a")).valid();
     let within = |max_size| fit(&bundle, PackOptions { max_size, ..PackOptions::default() });
     let form = |max_size| within(max_size).unwrap().form;
-    let size = |form| sizes(&bundle, form).iter().sum::<usize>();
+    let size = |form: Form| total_size(&form.encode_all(&bundle.entries));
     assert_eq!(form(MAX_CONFIGMAP_BYTES), Form::QUICK_GZIP);
     assert_eq!(form(size(Form::USUAL_GZIP)), Form::USUAL_GZIP);
     assert_eq!(form(size(Form::BEST_GZIP)), Form::BEST_GZIP);
@@ -126,11 +128,17 @@ fn compact_keeps_the_bytes_of_a_file_in_doubt() {
 
 #[test]
 fn only_crds_leave_the_first_part() {
-    let packed = with_crds(&[3000; 4]).valid().pack(SPLIT).unwrap();
-    let names = packed.parts.iter().map(|part| part.csv_name.replace("demo.v0.1.0", "CSV"));
-    assert_eq!(names.collect::<Vec<_>>(), ["CSV", "CSV-part-2", "CSV-part-3", "CSV-part-4"]);
-    let mut moved = packed.parts[1..].iter().flat_map(|part| &part.objects);
-    assert!(moved.all(|object| object.kind == crate::bundle::CRD_KIND));
+    let bundle = with_crds(&[3000; 4]).valid();
+    let packed = bundle.pack(SPLIT).unwrap();
+    let crds: Vec<_> = bundle.entries.iter().filter(|entry| entry.is_of_kind(CRD_KIND)).collect();
+    assert_eq!(packed.parts.len(), 4);
+    for (index, part) in packed.parts.iter().enumerate().skip(1) {
+        let mut keys = part.keys();
+        assert!(keys.remove(PART_CSV_KEY));
+        assert!(keys.iter().all(|key| crds.iter().any(|crd| crd.key == *key)));
+        let stand_in = split::stand_in_csv(&bundle, index).object.unwrap();
+        assert_eq!(stand_in.name, format!("demo.v0.1.0-part-{}", index + 1));
+    }
 
     let refusal = |files: Files| fit(&files.valid(), SPLIT).unwrap_err().message;
     assert!(refusal(with_crds(&[6000])).starts_with("one CRD"));

@@ -1,6 +1,5 @@
-//! Parses and displays the text that names a source, and derives other names from it.
+//! Parses and displays the text that names a source.
 
-use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -8,8 +7,8 @@ use std::str::FromStr;
 use crate::bundle::Listing;
 use crate::catalog::Request;
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::{absolute, refuse_content};
-use crate::names::{self, NamespacedName};
+use crate::machine::refuse_content;
+use crate::names::NamespacedName;
 use crate::oci::archive::{Archive, ArchiveFormat};
 use crate::oci::reference::Reference;
 use crate::text::printable;
@@ -107,61 +106,8 @@ impl Source {
         Ok(Self::at(Address::Package(text.parse()?)))
     }
 
-    pub(crate) fn as_directory(&self) -> Option<&Path> {
-        if let Address::Directory(path) = &self.address { Some(path) } else { None }
-    }
-
-    /// `None` unless the source is an image in a registry.
-    pub(crate) fn reference(&self) -> Option<&Reference> {
-        if let Address::Image { reference, .. } = &self.address { Some(reference) } else { None }
-    }
-
     pub(crate) fn request(&self) -> Option<&Request> {
         if let Address::Package(request) = &self.address { Some(request) } else { None }
-    }
-
-    pub(crate) fn digest(&self) -> Option<&str> {
-        Some(self.reference()?.digest.as_ref()?.as_str())
-    }
-
-    /// A text that is the same for every spelling of this source. Names are derived from it.
-    pub(crate) fn identity(&self) -> String {
-        match &self.address {
-            Address::Directory(path) => format!("dir:{}", absolute(path).display()),
-            Address::Image { reference, .. } => reference.to_string(),
-            Address::Archive(archive) => {
-                Archive { path: absolute(&archive.path), ..archive.clone() }.to_string()
-            }
-            Address::ConfigMap(_) | Address::Package(_) => self.to_string(),
-        }
-    }
-
-    /// Leaves out each source that is another spelling of an earlier one.
-    pub(crate) fn distinct(mut sources: Vec<Self>) -> Vec<Self> {
-        let mut seen = HashSet::new();
-        sources.retain(|source| seen.insert(source.identity()));
-        sources
-    }
-
-    /// The default name of the bundle's ConfigMap. It is legal however long the plan's name and the
-    /// source are.
-    pub(crate) fn configmap_name(&self, plan: Option<&str>) -> String {
-        let word = self.short_name();
-        let identity = self.identity();
-        let Some(plan) = plan else { return names::generated(&word, &identity) };
-        names::generated(&format!("{plan}-{word}"), &format!("{plan}\n{identity}"))
-    }
-
-    /// A word that people know the source by: the last component of its repository or path.
-    fn short_name(&self) -> String {
-        let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
-        match &self.address {
-            Address::Directory(path) => last(&absolute(path)),
-            Address::Archive(archive) => last(&absolute(&archive.path)),
-            Address::Image { reference, .. } => last(reference.repository.as_ref()),
-            Address::ConfigMap(configmap) => configmap.name.clone(),
-            Address::Package(request) => request.package.clone(),
-        }
     }
 }
 
@@ -212,20 +158,24 @@ mod tests {
         text.parse::<Source>().unwrap()
     }
 
+    fn is_image(text: &str) -> bool {
+        matches!(parse(text).address, Address::Image { .. })
+    }
+
     #[test]
     fn what_looks_like_a_path_is_never_an_image() {
         for text in ["./absent", "../absent", "/absent", "src/absent", "absent/", "Cargo.toml"] {
             assert_eq!(parse(text), Source::directory(text));
         }
-        assert!(parse("absent/bundle").reference().is_some());
+        assert!(is_image("absent/bundle"));
     }
 
     #[test]
     fn a_prefix_settles_any_doubt() {
         assert_eq!(parse("dir:a.example/b:1"), Source::directory("a.example/b:1"));
-        assert!(parse("package:5000/b:1").reference().is_some());
+        assert!(is_image("package:5000/b:1"));
         assert!(parse("package:b/1@1.x").request().is_some());
-        assert_eq!(parse("docker://src/b").identity(), "docker.io/src/b:latest");
+        assert!(is_image("docker://src/b"));
     }
 
     #[test]
@@ -233,14 +183,6 @@ mod tests {
         for text in ["etcd", "oci:a", "oci-archive:a:v1", "docker-archive:a:b:1", "configmap:a/b"] {
             assert_eq!(parse(text).to_string(), text);
         }
-    }
-
-    #[test]
-    fn spellings_share_an_identity() {
-        assert_eq!(parse("etcd").identity(), parse("docker.io/library/etcd:latest").identity());
-        assert_eq!(parse("src").identity(), parse("./tests/../src/").identity());
-        assert_eq!(parse("./src/.").short_name(), "src");
-        assert_eq!(parse("a.example/team/etcd:1").short_name(), "etcd");
     }
 
     #[test]

@@ -5,9 +5,12 @@ mod catalog;
 mod chosen;
 mod directory;
 mod fetcher;
+#[cfg(feature = "cli")]
+mod identity;
 pub mod image;
 pub mod loader;
 pub mod mirror_sets;
+#[cfg(feature = "cli")]
 pub mod packages;
 mod secrets;
 pub mod select;
@@ -15,6 +18,8 @@ pub mod select;
 mod tests;
 
 pub use self::address::Source;
+#[cfg(feature = "cli")]
 pub use self::directory::{read as read_directory, read_tree};
 pub use self::fetcher::Fetcher;
+#[cfg(feature = "cli")]
 pub use self::loader::Loader;

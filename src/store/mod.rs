@@ -1,21 +1,20 @@
 //! Writes packed bundles into ConfigMaps or a directory, and reads the ConfigMaps back.
 
-mod admission;
+pub mod admission;
 mod client;
 mod decide;
+#[cfg(feature = "cli")]
 pub mod directory;
-mod owner;
+pub mod owner;
 mod part;
 mod placement;
 mod read;
 mod refusals;
 mod snapshot;
-mod target;
-mod write;
+pub mod target;
+pub mod write;
 
-pub use self::admission::check as check_admission;
 pub use self::client::Store;
-pub use self::owner::{Confirmation, Owner};
+#[cfg(feature = "cli")]
+pub use self::owner::Owner;
 pub use self::read::StoredBundle;
-pub use self::target::Target;
-pub use self::write::write;

@@ -26,23 +26,12 @@ pub enum Confirmation {
 }
 
 impl Owner {
-    pub fn of(plan: &InstallPlan) -> Self {
-        Self { name: plan.name_any(), uid: plan.uid().unwrap_or_default() }
-    }
-
     /// Gives `None` for a reference to another kind of object.
     pub fn named_by(reference: &OwnerReference) -> Option<Self> {
         if reference.kind != InstallPlan::kind(&()) {
             return None;
         }
         Some(Self { name: reference.name.clone(), uid: reference.uid.clone() })
-    }
-
-    /// Finds a plan that can own objects. The garbage collector would at once delete what a missing
-    /// or terminating plan owns.
-    pub async fn find_plan(cluster: &Cluster, name: &str) -> Result<InstallPlan> {
-        let plan = cluster.api::<InstallPlan>().get_opt(name).await?;
-        require_usable(cluster, name, plan).await
     }
 
     /// Fails if the API server says that the plan is gone, or that another has taken its name.
@@ -61,6 +50,20 @@ impl Owner {
                 .help("the plan was created anew: run again, with its new UID if you give one"));
         }
         Ok(Confirmation::Exists)
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Owner {
+    pub fn of(plan: &InstallPlan) -> Self {
+        Self { name: plan.name_any(), uid: plan.uid().unwrap_or_default() }
+    }
+
+    /// Finds a plan that can own objects. The garbage collector would at once delete what a missing
+    /// or terminating plan owns.
+    pub async fn find_plan(cluster: &Cluster, name: &str) -> Result<InstallPlan> {
+        let plan = cluster.api::<InstallPlan>().get_opt(name).await?;
+        require_usable(cluster, name, plan).await
     }
 
     /// Like the references that OLM sets, this names no controller and does not block deletion.

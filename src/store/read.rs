@@ -8,7 +8,7 @@ use crate::bundle::Files;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::ObjectExt;
-use crate::pack::{self, ConfigMapExt, Packed, part_name};
+use crate::pack::{self, ConfigMapExt, part_name};
 
 pub struct StoredBundle {
     pub first: ConfigMap,
@@ -35,16 +35,6 @@ impl StoredBundle {
             }
         }
         Ok(None)
-    }
-
-    /// Whether writing `packed` in its place would leave each object in the part where it is.
-    pub fn is_divided_like(&self, packed: &Packed) -> bool {
-        let wanted = packed.configmaps("", None, None);
-        if wanted.len() != self.later.len() + 1 {
-            return false;
-        }
-        let stored = [&self.first].into_iter().chain(&self.later);
-        self.later.is_empty() || stored.zip(&wanted).all(|(old, new)| old.has_same_values(new))
     }
 
     /// Fails unless the parts make one whole bundle.

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::json::merge;
-use crate::k8s::{Kind, Scope};
+use crate::k8s::Kind;
+use crate::k8s::kind::Scope;
 
 /// `launch` and `install` put this label on every object of their own, with the value [`US`].
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

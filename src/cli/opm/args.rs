@@ -12,7 +12,7 @@ use crate::cli::pull_args::{SIGNATURE_POLICY, VERIFY_KEY};
 use crate::cli::values;
 use crate::cluster::{ClusterOptions, Connection};
 use crate::error::{ErrorKind, Result};
-use crate::pack::MAX_CONFIGMAP_BYTES;
+use crate::pack::options::MAX_CONFIGMAP_BYTES;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -77,7 +77,7 @@ impl Extract<'_> {
 
     async fn pack(&self, source: &Source, bundle: Bundle) -> Result<Packed> {
         // The annotations are checked first, because the advice below would not help with them.
-        pack::check_annotations(&bundle)?;
+        pack::annotations::check_size(&bundle)?;
         let encoding = if self.gzip { None } else { Some(Encoding::Plain) };
         let options = PackOptions { encoding, max_size: self.max_size, split: false };
         let bundle = Arc::new(bundle);

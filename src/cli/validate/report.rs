@@ -6,7 +6,8 @@ use super::review::Review;
 use crate::bundle::Finding;
 use crate::cli::findings::{self, tally};
 use crate::error::{Error, ErrorKind, Result};
-use crate::pack::{Encoding, Fit};
+use crate::pack::Encoding;
+use crate::pack::size::Fit;
 use crate::text::printable;
 
 /// What became of one source.

@@ -7,7 +7,8 @@ use crate::bundle::{Bundle, CheckOptions, Code, Finding};
 use crate::cli::context::check_in_background;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
-use crate::pack::{self, Fit, PackOptions};
+use crate::pack::size::Fit;
+use crate::pack::{self, PackOptions};
 use crate::source::{Fetcher, Source};
 
 /// Has the API server check a bundle's objects. The toolbox supplies this for `--server`.
@@ -37,7 +38,7 @@ impl Validator<'_> {
         let pack_options = self.pack_options;
         let measure = move || {
             let bundle = checked.storable_bundle();
-            (bundle.map(|bundle| pack::size_findings(bundle, pack_options)), checked)
+            (bundle.map(|bundle| pack::findings::size_findings(bundle, pack_options)), checked)
         };
         let (size, checked) = spawn_blocking(measure).await?;
         let (size_findings, fit) = size.unwrap_or_default();

@@ -49,6 +49,11 @@ impl<'a> Discovery<'a> {
 }
 
 impl Cluster {
+    /// A client for the paths that are no objects, such as discovery and `/version`.
+    pub fn client(&self) -> kube::Client {
+        self.client_with_policy(None)
+    }
+
     /// A version such as `v1.34.1-eks-1`. Empty if the server does not say.
     pub async fn kubernetes_version(&self) -> Result<String> {
         Ok(default_if_not_found(self.client().apiserver_version().await)?.git_version)

@@ -4,6 +4,7 @@ mod diagnosis;
 mod discovery;
 mod dry_run;
 mod lossless;
+mod pull_secret;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -14,5 +15,6 @@ pub use self::diagnosis::{Diagnosis, DiagnosisKind, container_statuses, latest_e
 pub use self::discovery::Discovery;
 pub use self::dry_run::{DryRunResult, Rejection};
 pub use self::lossless::Lossless;
+pub use self::pull_secret::DOCKER_CONFIG_TYPE;
 pub use self::read::get_if_exists;
 pub use self::watch::watch;

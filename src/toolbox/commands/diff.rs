@@ -10,7 +10,7 @@ use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
 use crate::error::{ErrorKind, Result};
 use crate::source::{Fetcher, Source};
-use crate::text::{code_span, count, grouped, printable};
+use crate::text::{count, grouped, printable};
 use crate::toolbox::diff::{Change, Line, Severity, diff, summarise};
 use crate::toolbox::operator;
 
@@ -177,4 +177,14 @@ fn markdown_list(lines: &[Line<'_>]) -> String {
         }
     }
     list
+}
+
+/// Makes a Markdown code span. Its fence is longer than any run of backticks in `text`, so nothing
+/// in `text` is read as markup.
+fn code_span(text: &str) -> String {
+    let text = printable(text);
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let padding = if longest_run > 0 { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
 }

@@ -10,14 +10,16 @@ use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::{CONCURRENT_SOURCES, Context};
 use crate::cli::dependency_args::DependencyArgs;
-use crate::cli::lint_args::{LintArgs, for_resolving};
+use crate::cli::failures::all_or_worst;
+use crate::cli::lint_args::LintArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
-use crate::error::{Result, all_or_worst};
+use crate::error::Result;
 use crate::oci::mirrors::location::parse_location;
 use crate::oci::reference::Reference;
 use crate::source::{Fetcher, Source};
 use crate::text::printable;
+use crate::toolbox::commands::resolver_args::for_resolving;
 use crate::toolbox::oci::copy_below;
 
 const EXAMPLES: &str = "\

@@ -9,15 +9,17 @@ use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
 use crate::cli::context::Context;
 use crate::cli::dependency_args::DependencyArgs;
-use crate::cli::lint_args::{LintArgs, for_resolving};
+use crate::cli::failures::all_or_worst;
+use crate::cli::lint_args::LintArgs;
 use crate::cli::pack_args::PackArgs;
 use crate::cli::progress::Progress;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::termination::Line;
 use crate::cli::values;
-use crate::error::{ErrorKind, Result, all_or_worst};
+use crate::error::{ErrorKind, Result};
 use crate::names;
 use crate::source::Source;
+use crate::toolbox::commands::resolver_args::for_resolving;
 use crate::toolbox::launch::{JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod};
 
 const EXAMPLES: &str = "\

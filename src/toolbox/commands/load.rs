@@ -2,7 +2,8 @@
 
 use crate::bundle::{Bundle, CheckOptions, Code};
 use crate::cli::context::{Context, check_in_background};
-use crate::error::{Result, all_or_worst};
+use crate::cli::failures::all_or_worst;
+use crate::error::Result;
 use crate::source::{Fetcher, Source};
 
 impl Context {

@@ -10,6 +10,7 @@ mod install;
 mod launch;
 mod load;
 mod render;
+mod resolver_args;
 mod table;
 mod uninstall;
 mod verify;

@@ -9,12 +9,12 @@ use std::path::Path;
 use super::file_names::{file_name, is_crd_file, is_namespace_file};
 use super::resources::ResourcesUpdate;
 use crate::error::Result;
-use crate::names::readable_label;
 use crate::store::directory::decide::{File, Output, Plan};
 use crate::store::directory::record::Entry;
 use crate::store::directory::writer::{Options, Unrecorded, Writer, refusal};
 use crate::text::{decoded, printable};
 use crate::toolbox::manifest::US;
+use crate::toolbox::names::readable_label;
 use crate::toolbox::render::Rendered;
 
 /// kustomize takes any one of these names.

@@ -9,7 +9,8 @@ use super::docker_config::DockerConfig;
 use super::locations::allowed_locations;
 use super::options::{JobOptions, PullMethod};
 use super::plan::Plan;
-use crate::cluster::{Cluster, DOCKER_CONFIG, PullSecret};
+use crate::cluster::pull_secret::DOCKER_CONFIG_KEY;
+use crate::cluster::{Cluster, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::machine::{self, read_text};
 use crate::names::NamespacedName;
@@ -17,6 +18,7 @@ use crate::oci::mirrors::Mirrors;
 use crate::oci::reference::Reference;
 use crate::oci::registry::PullSettings;
 use crate::source::Source;
+use crate::toolbox::cluster::DOCKER_CONFIG_TYPE;
 
 #[derive(Default)]
 pub struct Logins {
@@ -121,7 +123,7 @@ impl Logins {
                 }
             };
             let json = serde_json::to_vec(&config)?;
-            secrets.push(plan.secret(name, DOCKER_CONFIG.secret_type, DOCKER_CONFIG.key, json));
+            secrets.push(plan.secret(name, DOCKER_CONFIG_TYPE, DOCKER_CONFIG_KEY, json));
         }
         Ok(secrets)
     }

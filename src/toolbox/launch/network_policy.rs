@@ -10,6 +10,7 @@ use kube::core::SelectorExt;
 
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::compile_selector;
 use crate::toolbox::olm::labels::{MANAGED, UNPACK_REF};
 

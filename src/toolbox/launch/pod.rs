@@ -208,7 +208,7 @@ impl Template {
         if let Some(encoding) = encoding {
             args.push(format!("--encoding={encoding}"));
         }
-        if max_size < pack::MAX_CONFIGMAP_BYTES {
+        if max_size < pack::options::MAX_CONFIGMAP_BYTES {
             args.push(format!("--max-size={max_size}"));
         }
         if split {

@@ -29,7 +29,7 @@ use crate::k8s::ObjectExt;
 use crate::net::Proxies;
 use crate::olm::InstallPlan;
 use crate::source::{Loader, Source, mirror_sets};
-use crate::store::{Confirmation, Owner};
+use crate::store::owner::{Confirmation, Owner};
 
 pub struct Launch {
     pub images: Vec<Source>,

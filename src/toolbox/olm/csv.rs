@@ -9,6 +9,7 @@ use crate::olm::{
     CrdDescription, Csv, DeploymentDescription, Properties, Property, Webhook, labels,
     parse_version,
 };
+use crate::toolbox::object_ext::MetadataExt;
 
 /// The package and the version.
 impl Csv {

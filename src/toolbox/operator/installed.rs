@@ -12,6 +12,7 @@ use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
 use crate::toolbox::manifest::{MANAGED_BY, US};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::labels::{COPIED_FROM, OWNER};
 
 /// One package in one namespace. It remembers the CSVs and plans that it has seen, because those are

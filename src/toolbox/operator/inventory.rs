@@ -14,6 +14,7 @@ use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, ObjectExt};
 use crate::names;
 use crate::olm::Step;
+use crate::toolbox::object_ext::MetadataExt;
 
 const DATA_KEY: &str = "objects.json";
 

@@ -5,6 +5,7 @@ use kube::core::ObjectMeta;
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
 use crate::toolbox::manifest::{MANAGED_BY, US};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::OperatorGroup;
 
 /// A label on the ConfigMaps that are inventories.

@@ -7,7 +7,8 @@ use kube::api::{Api, DynamicObject, ListParams, ObjectMeta, PartialObjectMeta};
 
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
-use crate::k8s::{Kind, Scope};
+use crate::k8s::Kind;
+use crate::k8s::kind::Scope;
 use crate::olm::Step;
 use crate::text::printable;
 use crate::toolbox::cluster::{Discovery, get_if_exists};

@@ -17,6 +17,7 @@ use crate::source::Loader;
 use crate::text::printable;
 use crate::toolbox::cluster::Discovery;
 use crate::toolbox::diff::{Change, diff};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::generated;
 
 /// For these kinds, a rule, field or key that the new bundle lacks is really removed by an upgrade.

@@ -25,6 +25,7 @@ use crate::k8s::{Kind, ObjectExt};
 use crate::names;
 use crate::olm::{InstallPlan, Step};
 use crate::store::StoredBundle;
+use crate::toolbox::object_ext::MetadataExt;
 
 /// An annotation on an inventory. Its value is `OLD=CURRENT`, the two fingerprints of one bundle.
 const SAME_BUNDLE: &str = "bundle-unpacker/same-bundle";

@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::labels::{COPIED_FROM, OWNER, OWNER_NAMESPACE};
 
 /// A label selector that leaves out OLM's copies of CSVs.

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 
 use crate::k8s::{Kind, ObjectExt, PodSpecExt};
 use crate::olm::Step;
+use crate::toolbox::object_ext::MetadataExt;
 
 /// A Deployment puts this label on its pods, and appends the value to its ReplicaSet's name.
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";

@@ -1,9 +1,10 @@
 //! Problems that `install`, `uninstall` and `verify` report, each with its advice. No I/O.
 
 use crate::error::{Error, ErrorKind};
-use crate::k8s::{ObjectExt, joined_names};
+use crate::k8s::ObjectExt;
 use crate::olm::Csv;
 use crate::text::{count, printable};
+use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::{OperatorGroup, Subscription};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,8 +8,9 @@ use crate::catalog::ResolveContext;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, ObjectExt};
+use crate::olm::api_kind::Gvk;
 use crate::olm::labels::MANAGED;
-use crate::olm::{ApiKind, Csv, Gvk, Operator};
+use crate::olm::{ApiKind, Csv, Operator};
 
 pub async fn resolve_context(cluster: &Cluster) -> Result<ResolveContext> {
     // If OLM is missing or we may not list CSVs, the install itself reports that later.

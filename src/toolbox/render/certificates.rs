@@ -10,8 +10,8 @@ use super::cert_manager::{
 };
 use super::operator::named_in;
 use super::options::CertProvider;
-use crate::names::readable_label;
 use crate::toolbox::json::merge;
+use crate::toolbox::names::readable_label;
 use crate::toolbox::olm::generated;
 
 /// OLM's own certificates last two years, and are renewed a day before they expire.

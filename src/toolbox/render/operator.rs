@@ -7,9 +7,10 @@ use super::certificates::Certificates;
 use super::options::RenderOptions;
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
-use crate::names::{self, MAX_SUBDOMAIN_LENGTH, is_dns_subdomain, readable_label};
+use crate::names::{self, MAX_SUBDOMAIN_LENGTH, is_dns_subdomain};
 use crate::olm::Csv;
 use crate::text::printable;
+use crate::toolbox::names::readable_label;
 use crate::toolbox::olm::Targets;
 
 pub struct Operator<'a> {

@@ -10,12 +10,13 @@ use crate::catalog::{Choice, Request, ResolveContext};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
-use crate::cli::lint_args::{LintArgs, for_resolving};
+use crate::cli::lint_args::LintArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::error::{ErrorKind, Result};
 use crate::source::{Source, packages};
 use crate::text::printable;
 use crate::toolbox::catalog::upgrade_path;
+use crate::toolbox::commands::resolver_args::for_resolving;
 use crate::toolbox::commands::table::table;
 
 const EXAMPLES: &str = "\

@@ -136,7 +136,7 @@ impl<'a> Inspection<'a> {
             csv: CsvSummary::of(&bundle.csv, bundle.readable_properties().0),
             objects,
             images: bundle.images().into_iter().collect(),
-            limit: pack::room(bundle),
+            limit: pack::size::room(bundle),
             sizes,
             steps,
         }

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::section::HEADING;
 use crate::bundle::Bundle;
-use crate::pack::{self, Encoding, Form, MAX_CONFIGMAP_BYTES};
+use crate::pack::encode::{Encoded, Form};
+use crate::pack::options::MAX_CONFIGMAP_BYTES;
+use crate::pack::{self, Encoding};
 use crate::text::{count, grouped};
 
 /// The width in characters of a bar that has reached the limit.
@@ -35,10 +37,14 @@ pub struct EncodedSize {
 pub fn measure(bundle: &Bundle) -> Sizes {
     let mut all = Sizes::new();
     for form in [Form::PLAIN, Form::USUAL_GZIP, Form::COMPACT] {
-        let sizes = pack::sizes(bundle, form);
+        let encoded = form.encode_all(&bundle.entries);
+        let sizes: Vec<usize> = encoded.iter().map(Encoded::size).collect();
         let bytes = sizes.iter().sum();
         let keys = bundle.entries.iter().map(|entry| entry.key.clone()).zip(sizes).collect();
-        all.insert(form.encoding, EncodedSize { bytes, fits: bytes <= pack::room(bundle), keys });
+        all.insert(
+            form.encoding,
+            EncodedSize { bytes, fits: bytes <= pack::size::room(bundle), keys },
+        );
     }
     all
 }

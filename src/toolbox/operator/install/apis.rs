@@ -7,7 +7,8 @@ use semver::Version;
 use super::crd::Crd;
 use crate::bundle::{Bundle, SUPPORTED_KINDS};
 use crate::k8s::ObjectExt;
-use crate::olm::{ApiKind, Csv, Predicate, Property, Requirement};
+use crate::olm::requirement::Requirement;
+use crate::olm::{ApiKind, Csv, Predicate, Property};
 use crate::toolbox::operator::problem::Problem;
 use crate::toolbox::operator::steps::step_for;
 

@@ -3,6 +3,7 @@
 
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::Targets;
 use crate::toolbox::operator::problem::Problem;
 

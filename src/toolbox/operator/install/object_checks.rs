@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
 use crate::store;
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::problem::{Problem, Problems};
 
 pub fn run(
@@ -135,7 +136,7 @@ impl ObjectChecker<'_> {
             && let Some(Ok(stored)) = &object.dry_run
         {
             let sent = ConfigMap::deserialize(&object.manifest.json)?;
-            if let Err(error) = store::check_admission(&sent, &ConfigMap::deserialize(stored)?) {
+            if let Err(error) = store::admission::check(&sent, &ConfigMap::deserialize(stored)?) {
                 self.problems.errors.push(Problem::from_error(error));
             }
         }

@@ -10,6 +10,7 @@ use super::release::Release;
 use super::snapshot::Snapshot;
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, parse_version};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::problem::Problem;
 
 const MIN_VERSION: Version = Version::new(0, 27, 0);

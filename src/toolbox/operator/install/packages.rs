@@ -4,7 +4,8 @@
 
 use super::release::Release;
 use super::snapshot::Snapshot;
-use crate::olm::{Operator, Predicate, Property, Requirement};
+use crate::olm::requirement::Requirement;
+use crate::olm::{Operator, Predicate, Property};
 use crate::toolbox::operator::problem::Problem;
 use crate::toolbox::operator::resolve_context::operators_serving;
 

@@ -12,7 +12,7 @@ use crate::k8s::{Json, Kind, ObjectExt, view};
 use crate::names;
 use crate::oci::signature::Verification;
 use crate::olm::{ApiKind, Csv, InstallPlan, InstallPlanSpec, Property, Step};
-use crate::pack::{self, PackOptions, Packed};
+use crate::pack::{self, ConfigMapExt, PackOptions, Packed};
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::steps::{step_for, steps};
@@ -186,10 +186,12 @@ impl Release {
     /// The index of the ConfigMap that holds the step's object. OLM generates the other objects from
     /// the CSV, which is in the first.
     pub fn part_of(&self, step: &Step) -> usize {
+        let mut objects = self.bundle.objects();
+        let Some((entry, _)) = objects.find(|(_, object)| step_for(object) == *step) else {
+            return 0;
+        };
         let mut parts = self.packed.parts.iter();
-        parts
-            .position(|part| part.objects.iter().any(|object| step_for(object) == *step))
-            .unwrap_or(0)
+        parts.position(|part| part.keys().contains(entry.key.as_str())).unwrap_or(0)
     }
 
     /// The plan without its steps. It has no `spec.generation`, because OLM would take a plan with

@@ -28,8 +28,9 @@ use crate::cluster::{Cluster, PullSecret};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Change, Kind, ObjectExt};
 use crate::olm::InstallPlan;
-use crate::pack::ConfigMapExt;
-use crate::store::{self, Owner, StoredBundle, Target};
+use crate::pack::{ConfigMapExt, Packed};
+use crate::store::target::Target;
+use crate::store::{self, Owner, StoredBundle};
 use crate::text::printable;
 use crate::toolbox::cluster::{Lossless, watch};
 use crate::toolbox::olm::OperatorGroup;
@@ -320,7 +321,7 @@ impl Executor<'_> {
             return Ok(());
         }
         // The plan's steps name the part that holds each object.
-        if !stored.is_divided_like(&release.packed) {
+        if !is_divided_like(&stored, &release.packed) {
             return Err(ErrorKind::Refused
                 .because(format!(
                     "cannot record the signature: configmap/{name} is divided otherwise"
@@ -333,7 +334,7 @@ impl Executor<'_> {
     }
 
     async fn write_bundle(&self, release: &Release, target: &Target) -> Result<()> {
-        for stored in store::write(self.cluster, &release.packed, target, None).await? {
+        for stored in store::write::write(self.cluster, &release.packed, target, None).await? {
             (self.print)(&stored.to_string())?;
         }
         Ok(())
@@ -365,4 +366,14 @@ impl Executor<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether writing `packed` in the place of `stored` would leave each object in the part where it is.
+fn is_divided_like(stored: &StoredBundle, packed: &Packed) -> bool {
+    let wanted = packed.configmaps("", None, None);
+    if wanted.len() != stored.later.len() + 1 {
+        return false;
+    }
+    let parts = [&stored.first].into_iter().chain(&stored.later);
+    stored.later.is_empty() || parts.zip(&wanted).all(|(old, new)| old.has_same_values(new))
 }

@@ -8,6 +8,7 @@ use super::release::Release;
 use super::task::Task;
 use crate::k8s::{Json, Kind, ObjectExt};
 use crate::olm::Csv;
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::live::{CsvName, HELM_RELEASE, LiveObject};
 use crate::toolbox::operator::operators::{Operators, OtherUser};

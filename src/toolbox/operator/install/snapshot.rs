@@ -16,6 +16,7 @@ use crate::error::{ErrorKind, Result};
 use crate::k8s::{Kind, ObjectExt, view};
 use crate::olm::Csv;
 use crate::toolbox::cluster::{Discovery, get_if_exists};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorCondition, OperatorGroup, Subscription};
 use crate::toolbox::operator::cleanup::Candidates;
 use crate::toolbox::operator::inventory::Inventory;

@@ -133,10 +133,10 @@ impl<'a> Task<'a> {
             replaces: self.transition.replaces().into(),
             properties,
         };
-        let csv_of_part = self.release.packed.parts.get(part).map(|part| part.csv_name.clone());
         Ok(PlanStep {
             status: "Unknown".into(),
-            resolving: csv_of_part.unwrap_or_default(),
+            // A later part holds a stand-in CSV of this name, which gets no step.
+            resolving: pack::part_name(self.release.bundle.name(), part),
             resource: StepResource {
                 group: step.group.clone(),
                 version: step.version.clone(),

@@ -2,6 +2,7 @@
 
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::OperatorCondition;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
@@ -241,7 +242,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::k8s::{joined_names, view};
+    use crate::k8s::view;
+    use crate::toolbox::object_ext::joined_names;
 
     fn csv(major: u32, fingerprint: &str, phase: &str) -> Csv {
         let ours = json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint});

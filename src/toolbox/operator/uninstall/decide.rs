@@ -4,6 +4,7 @@ use super::snapshot::Snapshot;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::labels::PROPERTIES;
 use crate::olm::{Csv, Properties};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::cleanup::KeptObject;
 use crate::toolbox::operator::labels::{self, GROUP_NAME};
 use crate::toolbox::operator::live::LiveObject;

@@ -5,8 +5,9 @@ use kube::api::ListParams;
 
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt};
+use crate::k8s::Kind;
 use crate::olm::{Csv, Step};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::cleanup::{Candidates, Cleanup};
 use crate::toolbox::operator::installed::InstalledPackage;

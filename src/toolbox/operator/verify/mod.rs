@@ -29,9 +29,10 @@ use super::operators::list_original_csvs;
 use super::problem::Problem;
 use crate::cluster::{Cluster, list_all, missing_namespace};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt, joined_names};
+use crate::k8s::{Kind, ObjectExt};
 use crate::olm::labels::COPIED_FROM;
 use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::Subscription;
 
 /// Returns a report on each operator. An operator that does not come up is not an error here.

@@ -10,6 +10,7 @@ use super::{subscription, workload};
 use crate::bundle::CSV_KIND;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorGroup, Targets};
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::{Problem, describe_hint};

@@ -13,6 +13,7 @@ use crate::error::ErrorKind;
 use crate::k8s::ObjectExt;
 use crate::olm::Condition;
 use crate::toolbox::cluster::{Diagnosis, DiagnosisKind};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::Subscription;
 use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::{Problem, describe_hint};

@@ -13,6 +13,7 @@ use crate::k8s::ObjectExt;
 use crate::olm::Csv;
 use crate::text::count;
 use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, container_statuses, latest_event};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::labels;
 use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::{Problem, describe_hint};
