@@ -191,7 +191,9 @@ fn past_a_limit_the_exit_code_is_4() {
             .says(limit);
     }
     let crowded = Scratch::demo();
-    (0..4096).for_each(|index| _ = crowded.write(&format!("manifests/{index}"), ""));
+    for index in 0..4096 {
+        crowded.write(&format!("manifests/{index}"), "");
+    }
     unpacker().arg("validate").arg(crowded.path()).run().exits(4).says("4,096 files");
 }
 

@@ -191,7 +191,7 @@ fn bash_completes_the_flags_of_a_command() {
 fn help_lists_every_command_under_a_task() {
     let (help, script) = (run("--help").exits(0).stdout, run("completions fish").stdout);
     let offers = script.lines().filter(|line| line.contains("needs_command\" -f -a"));
-    let mut all = Vec::from_iter(offers.filter_map(|line| line.split('"').nth(3)));
+    let mut all = offers.filter_map(|line| line.split('"').nth(3)).collect::<Vec<_>>();
     all.retain(|name| *name != "help" && !HIDDEN.contains(name));
     let mut listed = subcommands(&help);
     all.sort_unstable();
@@ -205,7 +205,7 @@ fn help_lists_every_command_under_a_task() {
 fn no_example_is_so_long_that_help_breaks_it() {
     for (command, help) in tree("") {
         let examples = help.split_once("\nExample").map_or("", |(_, it)| it);
-        let lines = Vec::from_iter(examples.lines().map(str::trim));
+        let lines = examples.lines().map(str::trim).collect::<Vec<_>>();
         for [before, line] in lines.array_windows() {
             let is_broken_off = before.contains("bundle-unpacker ")
                 && !before.ends_with(['\\', '|'])

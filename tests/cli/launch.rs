@@ -126,7 +126,9 @@ fn flags_reach_the_pod() {
         "--pull-secret=login",
     ];
     let printed = Printed::with(&flags);
-    flags.iter().for_each(|flag| printed.passes(flag));
+    for flag in flags.iter() {
+        printed.passes(flag);
+    }
     assert_eq!(printed.pod()["imagePullSecrets"], json!([{"name": "login"}]));
 }
 

@@ -12,7 +12,7 @@ fn broken() -> Scratch {
 
 #[test]
 fn each_mistake_gives_its_one_finding_at_a_line() {
-    let all = Vec::from_iter(mistakes::all());
+    let all = mistakes::all().collect::<Vec<_>>();
     let report =
         unpacker().args(["validate", "-o=json"]).args(all.iter().map(|it| it.bundle.path())).run();
     let (report, mut wrong) = (report.exits(3).json(), Vec::new());

@@ -116,7 +116,7 @@ impl Operator {
 /// Each argument has spaces between its words.
 pub fn rule(groups: &str, resources: &str, verbs: &str) -> Value {
     let [groups, resources, verbs] =
-        [groups, resources, verbs].map(|it| Vec::from_iter(it.split(' ')));
+        [groups, resources, verbs].map(|it| it.split(' ').collect::<Vec<_>>());
     json!({"apiGroups": groups, "resources": resources, "verbs": verbs})
 }
 

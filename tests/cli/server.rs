@@ -178,9 +178,10 @@ fn read_request(stream: &mut BufReader<TcpStream>) -> Option<Request> {
     let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
     let mut body = Vec::new();
     stream.take(length).read_to_end(&mut body).ok().filter(|read| *read as u64 == length)?;
-    let body = match headers.get("content-type").is_some_and(|it| it == protobuf::MEDIA_TYPE) {
-        true => protobuf::to_json(&body),
-        false => String::from_utf8(body).ok()?,
+    let body = if headers.get("content-type").is_some_and(|it| it == protobuf::MEDIA_TYPE) {
+        protobuf::to_json(&body)
+    } else {
+        String::from_utf8(body).ok()?
     };
     let (method, path) = (words.next()?, words.next()?);
     Some(Request { method, path, headers, body, at: Instant::now(), repeat: 0 })

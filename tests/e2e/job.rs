@@ -40,9 +40,9 @@ fn a_job_finds_its_package_in_a_catalog_that_is_larger_than_its_memory() {
     namespace.install_plan(PLAN);
     let image = push_bundle(&fixture("demo"), &namespace.name);
     let object = serde_json::json!({"data": "QUJD".repeat(1 << 20)});
-    let old = String::from_iter(
-        (0..75).map(|it| format!("old s {it}.0.0; has olm.bundle.object {object}\n")),
-    );
+    let old = (0..75)
+        .map(|it| format!("old s {it}.0.0; has olm.bundle.object {object}\n"))
+        .collect::<String>();
     let folder = folder_of(&blobs(&format!("{old}demo stable 0.1.0; image {image}")));
     let catalog = push_catalog(folder.path(), &format!("{}/catalog", namespace.name));
 
@@ -136,7 +136,7 @@ fn the_init_container_hands_its_files_to_the_next() {
 
     let log = namespace.kubectl(["logs", "job/use-bundle", "-c", "consumer"]).run().exits(0).stdout;
     // The log holds standard error too, whose line may come between any two of the JSON's.
-    let printed = String::from_iter(log.lines().filter(|line| line.starts_with(['{', ' ', '}'])));
+    let printed = log.lines().filter(|line| line.starts_with(['{', ' ', '}'])).collect::<String>();
     assert_stores(&serde_json::from_str(&printed).unwrap(), &fixture("demo"));
 }
 

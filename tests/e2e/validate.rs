@@ -6,7 +6,7 @@ use crate::support::{Run, Scratch, mistakes};
 #[test]
 #[ignore = "needs a cluster, and OLM's CRDs from BUNDLE_CORPUS"]
 fn the_api_server_refuses_just_the_mistakes_that_it_is_said_to() {
-    let (all, namespace) = (Vec::from_iter(mistakes::all()), unique("mistakes"));
+    let (all, namespace) = (mistakes::all().collect::<Vec<_>>(), unique("mistakes"));
     kubectl(["create", "namespace", &namespace]).run().exits(0);
     crate::harness::eventually("the default service account", || {
         kubectl(["get", "serviceaccount/default", "-n", &namespace])
@@ -21,7 +21,7 @@ fn the_api_server_refuses_just_the_mistakes_that_it_is_said_to() {
     let verdicts = all.iter().zip(report["sources"].as_array().unwrap());
     let wrong =
         verdicts.filter(|(it, source)| source["exitCode"] != if it.is_refused { 3 } else { 0 });
-    let wrong = Vec::from_iter(wrong.map(|(it, source)| format!("{}\n  {source}", it.line)));
+    let wrong = wrong.map(|(it, source)| format!("{}\n  {source}", it.line)).collect::<Vec<_>>();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     kubectl(["delete", "namespace", &namespace, "--wait=false"]).run();
 }

@@ -29,7 +29,7 @@ pub fn blobs(notation: &str) -> Vec<Value> {
     for line in notation.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let mut clauses = line.split("; ");
         let [package, its_channels, version] =
-            Vec::from_iter(clauses.next().unwrap().split(' '))[..]
+            clauses.next().unwrap().split(' ').collect::<Vec<_>>()[..]
         else {
             panic!("{line}")
         };
@@ -94,7 +94,7 @@ pub fn folder_of(blobs: &[Value]) -> TempDir {
 pub fn generated(seed: u64) -> String {
     let (mut random, mut text) = (fastrand::Rng::with_seed(seed), String::new());
     for package in 0..5 {
-        let mut versions = Vec::from_iter(1..=random.usize(2..=4));
+        let mut versions = (1..=random.usize(2..=4)).collect::<Vec<_>>();
         if random.usize(..4) == 0 {
             random.shuffle(&mut versions);
         }

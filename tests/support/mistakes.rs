@@ -29,10 +29,12 @@ pub struct Mistake {
 pub fn all() -> impl Iterator<Item = Mistake> {
     let text = std::fs::read_to_string(fixture("mistakes.txt")).unwrap();
     let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    Vec::from_iter(lines.map(str::to_owned)).into_iter().map(|line| {
+    lines.map(str::to_owned).collect::<Vec<_>>().into_iter().map(|line| {
         let (verdict, edits) = line.split_once(' ').unwrap();
         let mut files = sound();
-        edits.split(" ; ").for_each(|edit| apply(&mut files, edit));
+        for edit in edits.split(" ; ") {
+            apply(&mut files, edit);
+        }
         let bundle = Scratch::demo();
         std::fs::remove_dir_all(bundle.path().join("manifests")).unwrap();
         for (name, json) in files.as_object().unwrap() {

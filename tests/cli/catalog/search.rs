@@ -62,7 +62,7 @@ fn solve<'a>(
         solve(
             all,
             [&chosen[..], &[bundle]].concat(),
-            &Vec::from_iter(rest.iter().copied().chain(own)),
+            &rest.iter().copied().chain(own).collect::<Vec<_>>(),
         )
     })
 }
@@ -74,12 +74,13 @@ fn jumping_back_and_learning_change_no_result() {
     for seed in 0..200 {
         let notation = generated(seed);
         let all = blobs(&notation);
-        let mut channels = Vec::from_iter(all.iter().filter(|it| it["schema"] == "olm.channel"));
+        let mut channels =
+            all.iter().filter(|it| it["schema"] == "olm.channel").collect::<Vec<_>>();
         channels.sort_by_key(|it| it["name"] != "stable");
         let entries = channels.iter().flat_map(|it| it["entries"].as_array().unwrap().iter().rev());
-        let bundles = Vec::from_iter(
-            entries.map(|entry| all.iter().find(|it| it["name"] == entry["name"]).unwrap()),
-        );
+        let bundles = entries
+            .map(|entry| all.iter().find(|it| it["name"] == entry["name"]).unwrap())
+            .collect::<Vec<_>>();
         let expected = solve(&bundles, Vec::new(), &[&root]);
 
         let ran = Catalog::of(&notation).resolve("package:p0").exits(if expected.is_some() {
@@ -89,7 +90,7 @@ fn jumping_back_and_learning_change_no_result() {
         });
         if let Some(expected) = expected {
             let (chosen, expected) =
-                (ran.json()["bundles"].take(), Value::from_iter(expected.into_iter().cloned()));
+                (ran.json()["bundles"].take(), expected.into_iter().cloned().collect::<Value>());
             let [mut chosen, mut expected] = [&chosen, &expected].map(names_in);
             chosen.sort();
             expected.sort();
@@ -114,7 +115,7 @@ fn a_dead_end_below_many_choices_is_found_once() {
     let deep = lines(40, 10, |package, _| format!("; needs p{} >=0.0.0", package + 1));
     Catalog::of(&deep).resolve("package:p0").exits(5).says("requires package p40").says("…");
 
-    let all = String::from_iter((0..=40).map(|package| format!("; needs p{package} >=0.0.0")));
+    let all = (0..=40).map(|package| format!("; needs p{package} >=0.0.0")).collect::<String>();
     let wide = lines(40, 10, |_, _| String::new()) + "a s 1.0.0" + &all;
     Catalog::of(&wide).resolve("package:a").exits(5).says("requires package p40");
 }
@@ -133,7 +134,7 @@ fn a_long_chain_is_resolved() {
 #[test]
 fn a_search_without_end_gives_up_and_says_so() {
     // Fourteen packages cannot each have another of thirteen APIs.
-    let all = String::from_iter((0..14).map(|package| format!("; needs p{package} >=0.0.0")));
+    let all = (0..14).map(|package| format!("; needs p{package} >=0.0.0")).collect::<String>();
     let pigeons = lines(14, 13, |_, version| format!("; provides K{version}")) + "a s 1.0.0" + &all;
     Catalog::of(&pigeons).resolve("package:a").exits(4).says("gave up the search");
 }

@@ -97,7 +97,7 @@ fn a_directorys_dependencies_come_from_the_catalog() {
         it["metadata"]["annotations"]["operators.operatorframework.io.bundle.package.v1"].clone()
     };
     assert_eq!(
-        Value::from_iter(list["items"].as_array().unwrap().iter().map(package)),
+        list["items"].as_array().unwrap().iter().map(package).collect::<Value>(),
         json!(["demo", "other"])
     );
 }
@@ -113,9 +113,10 @@ fn launch_gives_each_job_its_image_and_what_the_catalog_says() {
         .exits(0)
         .json();
     let jobs = list["items"].as_array().unwrap().iter().filter(|it| it["kind"] == "Job");
-    let [b, a] = &Vec::from_iter(
-        jobs.map(|it| it["spec"]["template"]["spec"]["containers"][0]["args"].to_string()),
-    )[..] else {
+    let [b, a] = &jobs
+        .map(|it| it["spec"]["template"]["spec"]["containers"][0]["args"].to_string())
+        .collect::<Vec<_>>()[..]
+    else {
         panic!("{list}")
     };
     assert!(b.contains("docker://registry.invalid/b:1.0.0") && !b.contains("--catalog"), "{b}");

@@ -59,7 +59,9 @@ impl ApiServer {
         let server = Server::start(move |request| {
             // Not under the lock, since it may make requests of its own.
             let interlude = shared.lock().unwrap().due_interlude(request);
-            interlude.into_iter().for_each(|interlude| interlude());
+            for interlude in interlude.into_iter() {
+                interlude();
+            }
             shared.lock().unwrap().answer(request)
         });
         let config = server.kubeconfig(json!({}));
@@ -230,7 +232,7 @@ impl State {
         if let Some((_, status)) = self.rejections.iter().find(|(it, _)| line.starts_with(it)) {
             return Reply::new(status["code"].as_u64().unwrap() as u16, status.to_string());
         }
-        let script = self.script.as_mut().filter(|_| !is_dry_run);
+        let script = if is_dry_run { None } else { self.script.as_mut() };
         if let Some(code) = script.and_then(|it| it(&line, &mut self.objects)) {
             return failure(code);
         }
@@ -307,7 +309,7 @@ fn selects<'a>(selector: &str, value: impl Fn(&str) -> Option<&'a str>) -> bool 
 }
 
 fn split(key: &str) -> [&str; 3] {
-    Vec::from_iter(key.split('/')).try_into().unwrap()
+    key.split('/').collect::<Vec<_>>().try_into().unwrap()
 }
 
 fn discovery(api_version: &str) -> Reply {
@@ -315,7 +317,7 @@ fn discovery(api_version: &str) -> Reply {
     let kinds = DISCOVERED.iter().filter(|(its, _)| *its == api_version).map(|(_, kind)| kind);
     let resources = kinds
         .map(|it| json!({"name": it.to_lowercase() + "s", "kind": it, "namespaced": namespaced}));
-    success(&json!({"resources": Vec::from_iter(resources)}))
+    success(&json!({"resources": resources.collect::<Vec<_>>()}))
 }
 
 fn success(body: &Value) -> Reply {

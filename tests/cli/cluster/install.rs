@@ -132,7 +132,9 @@ fn each_refusal_comes_before_the_first_write() {
         for name in ["a", "b"] {
             cluster.put(&format!("early/clusterserviceversions/{name}"), json!({}));
         }
-        objects.into_iter().for_each(|(key, object)| cluster.put(key, object));
+        for (key, object) in objects.into_iter() {
+            cluster.put(key, object);
+        }
         cluster.install(&Scratch::demo(), flags).exits(6).says(words);
         cluster.assert_writes(&[]);
     }

@@ -175,9 +175,9 @@ fn olms_narrow_network_policy_is_stepped_out_of_or_refused_by_name() {
         let (cluster, key) = (with_a_plan(), "ns/networkpolicies/a-unpack-bundles");
         cluster.put(key, policy(json!({"matchLabels": {"olm.managed": "true"}}), egress.clone()));
         cluster.patch(key, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
-        others
-            .into_iter()
-            .for_each(|it| cluster.put("ns/networkpolicies/all", policy(json!({}), it)));
+        for it in others.into_iter() {
+            cluster.put("ns/networkpolicies/all", policy(json!({}), it));
+        }
         let ran = launch(&cluster, &format!("--no-wait {flags}"));
         if ran.code != Some(0) {
             ran.exits(6).says("networkpolicy/a-unpack-bundles").says("OLM 0.32 to 0.40");

@@ -179,7 +179,9 @@ fn an_edited_inventory_deletes_nothing_that_is_not_ours() {
     let managed = json!({"metadata": {"labels": {"olm.managed": "true"}}});
     let victims =
         ["/clusterroles/admin", "ns/secrets/precious", "/customresourcedefinitions/a.b.io"];
-    victims.iter().for_each(|key| cluster.put(key, managed.clone()));
+    for key in victims.iter() {
+        cluster.put(key, managed.clone());
+    }
     let others =
         || cluster.keys("").into_iter().filter(|it| it.contains("other")).collect::<Vec<_>>();
     let before = others();

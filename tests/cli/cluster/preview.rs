@@ -26,9 +26,11 @@ fn worse() -> Scratch {
 /// Has `install` write the plan, and takes its approval back. Gives its name.
 fn awaiting(cluster: &ApiServer, bundle: &Scratch) -> String {
     let (earlier, key) = (cluster.keys("ns/installplans/"), "ns/installplans/demo-v0-2-0");
-    let earlier = Vec::from_iter(earlier.iter().map(|key| (key, cluster.get(key))));
+    let earlier = earlier.iter().map(|key| (key, cluster.get(key))).collect::<Vec<_>>();
     cluster.install(bundle, "").exits(0);
-    earlier.into_iter().for_each(|(key, plan)| cluster.put(key, plan));
+    for (key, plan) in earlier.into_iter() {
+        cluster.put(key, plan);
+    }
     let key = cluster.keys(key).remove(0);
     cluster
         .patch(&key, json!({"spec": {"approved": false}, "status": {"phase": "RequiresApproval"}}));

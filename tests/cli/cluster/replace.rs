@@ -37,7 +37,10 @@ fn holding(bundle: &Scratch) -> ApiServer {
 #[track_caller]
 fn assert_at_rest(cluster: &ApiServer, bundle: &Scratch, parts: usize) {
     let later = (2..=parts).map(|number| format!("{FIRST}-part-{number}"));
-    assert_eq!(cluster.keys("ns/"), Vec::from_iter([FIRST.to_owned()].into_iter().chain(later)));
+    assert_eq!(
+        cluster.keys("ns/"),
+        [FIRST.to_owned()].into_iter().chain(later).collect::<Vec<_>>()
+    );
     let annotations = &cluster.get(FIRST)["metadata"]["annotations"];
     assert_eq!(annotations["bundle-unpacker/format-version"], "1");
     assert_eq!(annotations.get("bundle-unpacker/writer"), None);
@@ -89,9 +92,10 @@ fn a_writer_may_be_overtaken_before_any_request() {
             unpack(&cluster, &new, SPLIT).exits(0);
             let Ok(overtaker) = told.try_recv() else { break };
             overtaker.exits(0);
-            match stored(&cluster) == manifests(&new) {
-                true => assert_at_rest(&cluster, &new, after),
-                false => assert_at_rest(&cluster, &rival, other),
+            if stored(&cluster) == manifests(&new) {
+                assert_at_rest(&cluster, &new, after)
+            } else {
+                assert_at_rest(&cluster, &rival, other)
             }
         }
     }

@@ -21,7 +21,7 @@ fn uninstall(cluster: &ApiServer, flags: &str) -> Ran {
 fn owned_by(csvs: &[&str]) -> Value {
     let owners = csvs.iter().map(|name| json!({"kind": "ClusterServiceVersion", "name": name}));
     let labels = json!({"olm.managed": "true"});
-    json!({"metadata": {"labels": labels, "ownerReferences": Vec::from_iter(owners)}})
+    json!({"metadata": {"labels": labels, "ownerReferences": owners.collect::<Vec<_>>()}})
 }
 
 #[test]

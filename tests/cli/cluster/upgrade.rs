@@ -64,7 +64,9 @@ fn what_the_first_release_installed_is_kept_upgraded_and_uninstalled() {
         let (cluster, text) =
             (ApiServer::start(), std::fs::read(fixture("format-1/installed.json")));
         let objects: serde_json::Map<_, _> = serde_json::from_slice(&text.unwrap()).unwrap();
-        objects.into_iter().for_each(|(key, object)| cluster.put(&key, object));
+        for (key, object) in objects {
+            cluster.put(&key, object);
+        }
         cluster
     };
     let cluster = start();

@@ -94,7 +94,7 @@ fn no_proxy_may_end_in_a_comma() {
 fn what_windows_saves_is_read() {
     let setup = Setup::new(json!({"token": TOKEN}));
     let text = format!("\u{feff}{}\r\n", setup.folder.read("config"));
-    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     for bytes in [text.into_bytes(), utf16] {
         setup.folder.write("config", bytes);
         setup.unpack().run().exits(0);

@@ -62,9 +62,12 @@ fn an_expired_token_is_renewed_and_saved_for_the_next_run() {
 
 #[test]
 fn an_issuer_may_want_the_clients_secret_in_the_form() {
-    let issuer = issuer(|it| match it.body.ends_with("&client_id=id&client_secret=s%26cret") {
-        true => grant(),
-        false => Reply::new(401, ""),
+    let issuer = issuer(|it| {
+        if it.body.ends_with("&client_id=id&client_secret=s%26cret") {
+            grant()
+        } else {
+            Reply::new(401, "")
+        }
     });
     expired_at(&issuer).unpack().run().exits(0);
 }

@@ -95,10 +95,10 @@ fn something_is_gained_exactly_if_a_request_is_newly_allowed() {
     for _ in 0..80 {
         let [old, new] = [4, 1].map(|count| {
             let mut list =
-                |words: &[&str]| Value::from_iter(words.iter().copied().filter(|_| random.bool()));
-            Vec::from_iter(
-                (0..count).map(|_| Value::from_iter(WORDS.map(|(key, words)| (key, list(words))))),
-            )
+                |words: &[&str]| words.iter().copied().filter(|_| random.bool()).collect::<Value>();
+            (0..count)
+                .map(|_| Value::from_iter(WORDS.map(|(key, words)| (key, list(words)))))
+                .collect::<Vec<_>>()
         });
         let is_gained = !allowed_by(&new).is_subset(&allowed_by(&old));
         assert_eq!(
@@ -225,7 +225,7 @@ fn the_roles_and_bindings_that_the_bundle_brings_count_too() {
 
 #[test]
 fn rules_that_multiply_past_the_limit_are_refused() {
-    let words = Vec::from_iter((0..1000).map(|it| it.to_string())).join(" ");
+    let words = (0..1000).map(|it| it.to_string()).collect::<Vec<_>>().join(" ");
     let (old, new) = (demo().bundle(), allowed([rule(&words, &words, &words)]).bundle());
     unpacker()
         .arg("diff")

@@ -54,13 +54,13 @@ const KEYWORDS: &str = "
 #[test]
 fn each_keyword_is_classified_in_both_directions() {
     for line in KEYWORDS.lines().skip(1) {
-        let [before, after, forth, back] = Vec::from_iter(line.split('|').map(str::trim))[..]
+        let [before, after, forth, back] = line.split('|').map(str::trim).collect::<Vec<_>>()[..]
         else {
             panic!("{line}")
         };
         for (old, new, expected) in [(before, after, forth), (after, before, back)] {
             let found = changes(&with_field(old), &with_field(new));
-            let codes = Vec::from_iter(found.iter().map(|it| it.split(':').next().unwrap()));
+            let codes = found.iter().map(|it| it.split(':').next().unwrap()).collect::<Vec<_>>();
             assert_eq!(codes.join(" "), expected, "from {old} to {new}: {found:#?}");
         }
     }

@@ -235,9 +235,12 @@ fn another_hosts_challenge_gets_an_anonymous_token_and_no_credential() {
         let stranger =
             token_registry(move |_| if is_public { grant(TOKEN) } else { Reply::new(401, "") });
         let target = stranger.host.clone();
-        let server = Server::start(move |request| match has_password(request) {
-            true => Reply::redirect(&format!("http://{target}{}", request.path)),
-            false => ask_for_password(),
+        let server = Server::start(move |request| {
+            if has_password(request) {
+                Reply::redirect(&format!("http://{target}{}", request.path))
+            } else {
+                ask_for_password()
+            }
         });
         let file = AuthFile::with(&json!({"auths": {
             &server.host: login(PASSWORD),

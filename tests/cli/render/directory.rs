@@ -42,7 +42,7 @@ fn each_object_has_a_file_that_the_kustomization_lists() {
     let bodies = names.iter().map(|it| {
         format!("---\n{}", scratch.read(&format!("out/{it}")).split_once('\n').unwrap().1)
     });
-    assert_eq!(String::from_iter(bodies), render(&[&operator], "-n ns").stdout);
+    assert_eq!(bodies.collect::<String>(), render(&[&operator], "-n ns").stdout);
     assert_eq!(without_record(&scratch.path().join("out")).len(), names.len() + 1);
     assert!(
         names.contains(&"deployment_demo.yaml".into()) && !names.concat().contains([':', '\\']),
@@ -84,8 +84,8 @@ fn an_upgrade_keeps_what_people_added_and_removes_what_the_package_dropped() {
     names.sort();
     let files = files_in(&scratch.path().join("out"));
     assert_eq!(
-        Vec::from_iter(files.keys().cloned()),
-        Vec::from_iter(names.iter().map(PathBuf::from))
+        files.keys().cloned().collect::<Vec<_>>(),
+        names.iter().map(PathBuf::from).collect::<Vec<_>>()
     );
     assert!(
         ["mine.yaml", "deployment_other.yaml", "configmap_new.yaml"]

@@ -20,7 +20,7 @@ fn demo() -> Operator {
 }
 
 fn render(operators: &[&Operator], flags: &str) -> Ran {
-    let bundles = Vec::from_iter(operators.iter().map(|it| it.bundle()));
+    let bundles = operators.iter().map(|it| it.bundle()).collect::<Vec<_>>();
     unpacker()
         .arg("render")
         .args(bundles.iter().map(Scratch::path))
@@ -40,7 +40,7 @@ fn identity(object: &Value) -> String {
 fn objects(operator: &Operator, flags: &str) -> BTreeMap<String, Value> {
     let list = render(&[operator], &format!("-o json {flags}")).exits(0).json();
     let items = list["items"].as_array().unwrap();
-    let all = BTreeMap::from_iter(items.iter().map(|it| (identity(it), it.clone())));
+    let all = items.iter().map(|it| (identity(it), it.clone())).collect::<BTreeMap<_, _>>();
     assert_eq!(all.len(), items.len(), "an object comes twice");
     all
 }
@@ -66,9 +66,12 @@ fn permissions_are_granted_in_its_own_namespace_and_in_each_that_it_watches() {
         ("MultiNamespace=ns,b,a", "a,b,ns", "a b ns"),
     ] {
         let all = objects(&demo(), &format!("-n ns --install-mode {mode}"));
-        let bindings = Vec::from_iter(all.values().filter(|it| it["kind"] == "RoleBinding"));
+        let bindings = all.values().filter(|it| it["kind"] == "RoleBinding").collect::<Vec<_>>();
         assert_eq!(
-            Vec::from_iter(bindings.iter().map(|it| it["metadata"]["namespace"].as_str().unwrap()))
+            bindings
+                .iter()
+                .map(|it| it["metadata"]["namespace"].as_str().unwrap())
+                .collect::<Vec<_>>()
                 .join(" "),
             places
         );
@@ -117,10 +120,10 @@ fn names_outlast_an_upgrade_and_two_namespaces_share_only_what_is_the_same() {
     let (here, upgraded, there) = (within(&old, "a"), within(&new, "a"), within(&old, "b"));
     assert!(here.keys().eq(upgraded.keys()));
     assert_eq!(
-        Vec::from_iter(here.keys().filter(|it| here[*it] != upgraded[*it])),
+        here.keys().filter(|it| here[*it] != upgraded[*it]).collect::<Vec<_>>(),
         ["ClusterRole demo.demo.a"]
     );
-    let shared = Vec::from_iter(here.keys().filter(|it| there.contains_key(*it)));
+    let shared = here.keys().filter(|it| there.contains_key(*it)).collect::<Vec<_>>();
     assert!(
         shared
             .iter()
@@ -203,7 +206,8 @@ fn a_package_comes_with_its_dependencies() {
         let hosts = format!("--plain-http={},{}", provider.host, needy.host);
         let words = ["render", "package:other", "-n=ns", "-o=json", &catalog.flag(), &hosts];
         let ran = unpacker().args(words).args(flags).run().exits(0);
-        let mut all = Vec::from_iter(ran.json()["items"].as_array().unwrap().iter().map(identity));
+        let mut all =
+            ran.json()["items"].as_array().unwrap().iter().map(identity).collect::<Vec<_>>();
         all.retain(|it| it.starts_with("Deployment"));
         (all.join(", "), ran.stderr.contains("which no source provides"))
     };

@@ -53,7 +53,7 @@ fn plain(json: &Value) -> Value {
 
 /// Each rule that is granted, with where and to whom; and all other objects, by their identity.
 fn meaning(objects: &[Value]) -> (BTreeSet<String>, BTreeMap<String, Value>) {
-    let mut others = BTreeMap::from_iter(objects.iter().map(|it| (identity(it), plain(it))));
+    let mut others = objects.iter().map(|it| (identity(it), plain(it))).collect::<BTreeMap<_, _>>();
     let mut grants = BTreeSet::new();
     for binding in objects.iter().filter(|it| it.get("roleRef").is_some()) {
         let namespace = &binding["metadata"]["namespace"];
@@ -125,7 +125,11 @@ fn ours_mean_the_same_but_for_the_peers_gaps() {
             }
             *object = plain(object);
         }
-        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(expected.keys()), "{folder}");
+        assert_eq!(
+            ours.keys().collect::<Vec<_>>(),
+            expected.keys().collect::<Vec<_>>(),
+            "{folder}"
+        );
         for (name, object) in &ours {
             assert!(
                 *object == expected[name],

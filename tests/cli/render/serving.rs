@@ -50,7 +50,7 @@ fn cert_manager_issues_what_the_pod_mounts_for_the_service_that_the_webhook_call
     let volumes =
         all["Deployment ns/demo"]["spec"]["template"]["spec"]["volumes"].as_array().unwrap();
     assert_eq!(
-        Vec::from_iter(volumes.iter().map(|it| &it["secret"]["secretName"])),
+        volumes.iter().map(|it| &it["secret"]["secretName"]).collect::<Vec<_>>(),
         [&certificate["secretName"]; 2]
     );
 }
@@ -126,7 +126,7 @@ fn the_bundles_own_service_keeps_its_ports_and_its_own_certificate_gives_way() {
     let all = objects(&operator.holding("v1", "Service", "demo-service", spec), CERT_MANAGER);
     let service = &all["Service ns/demo-service"]["spec"];
     let names = |list: &Value| {
-        Value::from_iter(list.as_array().unwrap().iter().map(|it| it["name"].clone()))
+        list.as_array().unwrap().iter().map(|it| it["name"].clone()).collect::<Value>()
     };
     assert_eq!(
         (names(&service["ports"]), &service["selector"]),

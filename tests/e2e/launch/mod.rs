@@ -97,7 +97,9 @@ fn twenty_bundles_are_unpacked_once_and_go_with_their_plan() {
     assert_eq!(ran.stdout.matches(" created").count(), 20, "{ran:?}");
     let stored = plan.bundles();
     assert_eq!(stored.len(), 20);
-    stored.iter().for_each(|it| assert_stores(it, &fixture("demo")));
+    for it in stored.iter() {
+        assert_stores(it, &fixture("demo"));
+    }
     assert_eq!(plan.0.list("pods", "").len(), 20);
     assert!(plan.events().contains("20 bundles"), "{}", plan.events());
 

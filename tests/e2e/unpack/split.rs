@@ -135,7 +135,7 @@ fn a_part_that_a_race_left_beyond_a_gap_goes_with_the_next_split_bundle() {
     assert!(read_back(&namespace, "bundle").unwrap() == manifests_of(winner.path()));
     unpack(&namespace, bundle_in_parts(3, 3).path(), &SMALL_PARTS).exits(0);
     assert_eq!(
-        Vec::from_iter(configmaps(&namespace).iter().map(name_of)),
+        configmaps(&namespace).iter().map(name_of).collect::<Vec<_>>(),
         ["bundle", "bundle-part-2"]
     );
 }

@@ -36,9 +36,10 @@ impl Catalog {
             let csv = format!("{package}.v{version}");
             let property = json!({"packageName": package, "version": version});
             let repository = format!("{}/{name}/{version}", namespace.name);
-            let image = match bundle.exists() {
-                true => push_bundle(bundle, &repository),
-                false => format!("{}/{repository}:v1", registry()),
+            let image = if bundle.exists() {
+                push_bundle(bundle, &repository)
+            } else {
+                format!("{}/{repository}:v1", registry())
             };
             entries.push(json!({
                 "schema": "olm.bundle", "package": package, "name": csv,

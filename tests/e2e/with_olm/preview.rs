@@ -64,7 +64,7 @@ fn rights(home: &Namespace, demo: &Demo, places: [&Namespace; 3]) -> [BTreeSet<S
     let account = format!("--as=system:serviceaccount:{}:{}", home.name, demo.name);
     places.map(|place| {
         let table = place.kubectl(["auth", "can-i", "--list", &account]).run().exits(0).stdout;
-        table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
+        table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
     })
 }
 
@@ -88,9 +88,9 @@ fn a_rendered_operator_has_the_rights_of_an_installed_one_but_for_olms_own() {
         // OLM copies the Roles into the other namespaces only after the install.
         eventually_ok("the same rights", || {
             let mut installed = rights();
-            installed
-                .iter_mut()
-                .for_each(|all| all.retain(|it| !it.starts_with("operatorconditions.")));
+            for all in installed.iter_mut() {
+                all.retain(|it| !it.starts_with("operatorconditions."));
+            }
             (installed == rendered).then_some(()).ok_or((installed, &rendered))
         });
         demo.uninstall(&home, &[]).exits(0);

@@ -30,7 +30,9 @@ impl Both {
     /// `None` if there is no solution.
     fn ours(&self, arguments: &[&str]) -> Option<Vec<String>> {
         let mut command = unpacker(["catalog", "resolve", "-o=json"]);
-        self.catalogs.iter().for_each(|it| _ = command.arg("--catalog").arg(it.configs.path()));
+        for catalog in &self.catalogs {
+            command.arg("--catalog").arg(catalog.configs.path());
+        }
         let ran = command.args(arguments).run();
         let bundles = (ran.code != Some(5)).then(|| ran.exits(0).json()["bundles"].take())?;
         Some(

@@ -73,7 +73,11 @@ fn a_damaged_signature_refuses_and_spoils_no_other() {
         verify(image, &signer).credits(&signer);
     }
     let mut image = signer.signed_demo();
-    image.blobs.values_mut().filter(|it| it.starts_with(b"{\"critical")).for_each(|it| it[3] ^= 1);
+    for blob in image.blobs.values_mut() {
+        if blob.starts_with(b"{\"critical") {
+            blob[3] ^= 1;
+        }
+    }
     verify(image, &signer).refuses("is damaged: the content's digest is");
 }
 
@@ -101,7 +105,8 @@ fn any_one_key_will_do_and_the_first_that_signed_is_recorded() {
 fn a_key_reads_the_same_however_it_was_saved() {
     let signer = Signer::new();
     let (server, pem) = (signer.signed_demo().serve(), signer.pem());
-    let utf16 = Vec::from_iter(format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16 =
+        format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let texts = [
         format!("\u{feff}{}", pem.replace('\n', "\r\n")),
         format!("Our key:\n  {}", pem.replace('\n', " \n  ")),

@@ -54,7 +54,7 @@ fn the_most_specific_scope_alone_counts() {
             let all = scopes[position..].iter().chain(&strangers);
             let all =
                 all.map(|it| (it.to_string(), of_type(if it == scope { own } else { others })));
-            json!({"default": of_type(others), "transports": {"docker": serde_json::Map::from_iter(all)}})
+            json!({"default": of_type(others), "transports": {"docker": all.collect::<serde_json::Map<_, _>>()}})
         };
         under(policy("insecureAcceptAnything", "reject"), IMAGE, &server)
             .gives_the_demo()

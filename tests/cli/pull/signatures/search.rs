@@ -36,9 +36,10 @@ fn a_next_page_on_another_host_is_not_asked_for() {
     let (elsewhere, signer) = (Image::demo().serve(), Signer::new());
     let link = format!("<http://{}/next>; rel=next", elsewhere.host);
     let server = Image::demo().serve_with(move |request, reply| {
-        match request.path.contains("/referrers/") {
-            true => Reply::new(200, index([]).to_string()).header("link", &link),
-            false => reply,
+        if request.path.contains("/referrers/") {
+            Reply::new(200, index([]).to_string()).header("link", &link)
+        } else {
+            reply
         }
     });
     unpack(&server.image(), &[&server, &elsewhere])
@@ -53,9 +54,12 @@ fn a_registry_may_say_in_any_way_that_it_has_no_referrers_api() {
     let signer = Signer::new();
     for status in [200, 400, 405, 501] {
         let serve = |image: Image| {
-            image.serve_with(move |request, reply| match request.path.contains("/referrers/") {
-                true => Reply::new(status, "<html>"),
-                false => reply,
+            image.serve_with(move |request, reply| {
+                if request.path.contains("/referrers/") {
+                    Reply::new(status, "<html>")
+                } else {
+                    reply
+                }
             })
         };
         pull(&serve(signer.signed_demo())).arg(signer.flag()).run().credits(&signer);
@@ -114,12 +118,16 @@ fn the_newest_payload_is_read_first_and_each_only_once() {
     let asked = |server: &Server, name: &str| {
         server.asked(&digest(payload(name, &signed).to_string().as_bytes())).len()
     };
-    (0..20).for_each(|_| Signer::new().sign(&mut image));
+    for _ in 0..20 {
+        Signer::new().sign(&mut image);
+    }
     let server = image.clone().serve();
     pull(&server).arg(signer.flag()).run().refuses("by another key");
     assert_eq!(asked(&server, NAME), 1);
 
-    (0..50).for_each(|it| signer.sign_as(&mut image, &format!("a.example/{it}"), &signed));
+    for index in 0..50 {
+        signer.sign_as(&mut image, &format!("a.example/{index}"), &signed);
+    }
     let server = image.serve();
     pull(&server).arg(signer.flag()).run().credits(&signer);
     assert_eq!(asked(&server, "a.example/0"), 0);
@@ -230,7 +238,9 @@ fn the_number_and_the_size_of_signatures_have_limits() {
         (Signer::sign_with_a_bundle, "referrers"),
     ] {
         let mut image = Image::demo();
-        (0..100).for_each(|_| sign(&stranger, &mut image));
+        for _ in 0..100 {
+            sign(&stranger, &mut image);
+        }
         verify(image.clone(), &signer).refuses("by another key");
         sign(&stranger, &mut image);
         verify(image.clone(), &signer).exits(4).says(&format!("100 {noun}"));

@@ -135,7 +135,7 @@ fn append(image: &mut Image, suffix: &str, list: &str, item: Value) {
     let descriptor = match list {
         "manifests" => image.add(INDEX, index(items).to_string()),
         _ => image
-            .add(MANIFEST, json!({"schemaVersion": 2, list: Value::from_iter(items)}).to_string()),
+            .add(MANIFEST, json!({"schemaVersion": 2, list: items.collect::<Value>()}).to_string()),
     };
     image.tags.insert(tag, descriptor);
 }
