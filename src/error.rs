@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kube::core::Status;
 
+use crate::reason::Reason;
 use crate::text::printable;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,7 +50,28 @@ impl ErrorKind {
     }
 
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), help: None, retry_after: None, status: None }
+        Error {
+            kind: self,
+            reason: self.general_reason(),
+            message: message.into(),
+            help: None,
+            retry_after: None,
+            status: None,
+        }
+    }
+
+    fn general_reason(self) -> Reason {
+        match self {
+            Self::Unforeseen => Reason::InternalError,
+            Self::Usage => Reason::InvalidArgument,
+            Self::Invalid => Reason::InvalidBundle,
+            Self::TooLarge => Reason::LimitExceeded,
+            Self::Unavailable => Reason::SourceUnavailable,
+            Self::Refused => Reason::ClusterRefused,
+            Self::NotRunning => Reason::OperatorNotRunning,
+            Self::Changed => Reason::ChangeFound,
+            Self::Temporary => Reason::TemporaryFailure,
+        }
     }
 }
 
@@ -60,6 +82,8 @@ impl ErrorKind {
 pub struct Error {
     /// What a caller can do about it.
     pub kind: ErrorKind,
+    /// The cause, as a name that stays the same in later releases.
+    pub reason: Reason,
     /// What failed, and why.
     pub message: String,
     /// What to do next. It may name the command's flag for an option.
@@ -73,6 +97,10 @@ pub struct Error {
 impl Error {
     pub(crate) fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub(crate) fn reason(self, reason: Reason) -> Self {
+        Self { reason, ..self }
     }
 
     pub(crate) fn retry_after(self, retry_after: Option<Duration>) -> Self {

@@ -22,6 +22,7 @@ mod olm;
 mod pack;
 #[cfg(feature = "cli")]
 mod program;
+mod reason;
 mod retry;
 mod source;
 mod store;
@@ -39,5 +40,6 @@ pub use crate::oci::registry::PullOptions;
 pub use crate::pack::{Encoding, PackOptions, Packed};
 #[cfg(feature = "cli")]
 pub use crate::program::run;
+pub use crate::reason::Reason;
 pub use crate::source::{Fetcher, Source};
 pub use crate::store::Store;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::reason::Reason;
 
 /// The time that a command, a fetch or a write may take unless the user says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -49,6 +50,7 @@ impl Deadline {
         let budget = humantime::format_duration(self.budget);
         ErrorKind::Temporary
             .because(format!("{what}: not finished within {budget}"))
+            .reason(Reason::DeadlineExceeded)
             .help("try again, or raise --timeout")
     }
 

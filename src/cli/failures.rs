@@ -11,6 +11,15 @@ impl ErrorKind {
     }
 }
 
+impl Error {
+    /// An error that sums up several, with the kind and the reason of the first of the worst.
+    pub(crate) fn summing_up(errors: &[&Self], message: String) -> Option<Self> {
+        let kind = ErrorKind::worst(errors.iter().map(|error| error.kind))?;
+        let worst = errors.iter().find(|error| error.kind == kind)?;
+        Some(kind.because(message).reason(worst.reason))
+    }
+}
+
 /// Gives all the values, or one error that sums up the failures, such as `2 of 3 sources failed`.
 /// `report` is first called for each failure. The error of a single result is given as it is.
 pub fn all_or_worst<T>(
@@ -19,14 +28,14 @@ pub fn all_or_worst<T>(
     report: impl Fn(&Error),
 ) -> Result<Vec<T>> {
     let errors: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
-    if let Some(kind) = ErrorKind::worst(errors.iter().map(|error| error.kind))
-        && results.len() > 1
+    let message = format!("{} of {} failed", errors.len(), count(results.len(), noun));
+    if results.len() > 1
+        && let Some(summary) = Error::summing_up(&errors, message)
     {
-        for error in &errors {
+        for error in errors {
             report(error);
         }
-        let total = count(results.len(), noun);
-        return Err(kind.because(format!("{} of {total} failed", errors.len())));
+        return Err(summary);
     }
     results.into_iter().collect()
 }

@@ -35,7 +35,8 @@ pub fn start(format: LogFormat, most_detailed: Level) {
 
 pub fn error(error: &Error) {
     let exit_code = u64::from(error.kind.exit_code());
-    tracing::error!(exitCode = exit_code, help = error.help.as_deref(), "{}", error.message);
+    let Error { reason, help, message, .. } = error;
+    tracing::error!(exitCode = exit_code, %reason, help = help.as_deref(), "{message}");
 }
 
 /// Writes text that is already styled and safe to print.

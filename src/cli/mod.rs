@@ -11,6 +11,7 @@ pub mod findings;
 pub mod help;
 pub mod lint_args;
 pub mod log;
+pub mod metadata_args;
 pub mod opm;
 pub mod pack_args;
 pub mod progress;

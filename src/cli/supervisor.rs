@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::console::Console;
 use crate::error::{Error, ErrorKind, Result};
+use crate::reason::Reason;
 use crate::retry::Deadline;
 
 /// How long a command has to report after it is told to stop.
@@ -109,7 +110,9 @@ impl Worker {
 fn interruption(deadline: Deadline) -> io::Result<impl Future<Output = Error>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let stopped = |name| ErrorKind::Temporary.because(format!("stopped by {name}"));
+    let stopped = |name| {
+        ErrorKind::Temporary.because(format!("stopped by {name}")).reason(Reason::Interrupted)
+    };
     Ok(async move {
         tokio::select! {
             () = deadline.overdue() => deadline.exceeded("the run"),

@@ -9,6 +9,7 @@ use super::client::Cluster;
 use super::list::list_all;
 use super::refusal::QUOTA_REMEDY;
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 
 #[derive(Debug, Default)]
 pub struct Quotas(Vec<ResourceQuota>);
@@ -37,7 +38,10 @@ impl Quotas {
                         "exceeded quota {name}: it takes {more} more {plural}, \
                          and there is room for {room}"
                     );
-                    return Err(ErrorKind::Refused.because(message).help(QUOTA_REMEDY));
+                    return Err(ErrorKind::Refused
+                        .because(message)
+                        .reason(Reason::QuotaExceeded)
+                        .help(QUOTA_REMEDY));
                 }
             }
         }

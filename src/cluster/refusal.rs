@@ -8,19 +8,15 @@ use kube::core::Status;
 
 use super::operation::{Collection, Operation, Verb};
 use crate::error::{Error, ErrorKind};
+use crate::reason::Reason;
 use crate::text::printable;
 
 pub const QUOTA_REMEDY: &str =
     "raise the namespace's ResourceQuota, or delete what is no longer needed";
 const OLM_GROUP: &str = "operators.coreos.com";
 
-/// Words in a 403 that is not RBAC's, and the advice for each.
-const OTHER_DENIALS: [(&str, &str); 4] = [
-    ("exceeded quota", QUOTA_REMEDY),
-    ("failed quota", QUOTA_REMEDY),
-    ("is being terminated", "the namespace is being deleted: choose another with -n"),
-    ("\"system:anonymous\"", "the request carried no token: log in to the cluster"),
-];
+/// The quota controller has not yet counted the objects for a quota that is new.
+pub const QUOTA_NOT_READY: &str = "status unknown for quota";
 
 /// The error for a reply that is no success. It carries `status` for callers that need the details.
 pub fn explain(operation: &Operation<'_>, head: &Parts, mut status: Status) -> Error {
@@ -32,22 +28,23 @@ pub fn explain(operation: &Operation<'_>, head: &Parts, mut status: Status) -> E
     };
     let error = match status.code {
         401 => ErrorKind::Refused
-            .because("the API server does not accept our credentials (401 Unauthorized)")
+            .because("the API server does not accept our credentials (401 Unauthorized)").reason(Reason::ClusterUnauthorized)
             .help(
                 "log in to the cluster again; in a pod, check that its service account still exists",
             ),
-        403 => Error {
-            help: remedy_for_denial(operation, &message),
-            ..ErrorKind::Refused.because(message)
-        },
+        403 => explain_denial(operation, message),
         404 => explain_absence(operation, &status),
         413 => ErrorKind::TooLarge.because(message),
-        422 if message.contains("immutable") => {
+        422 if message.contains("immutable") && !is_from_admission(&message) => {
             ErrorKind::Refused.because(message).help("delete the object, or choose another name")
         }
         500 if is_too_large_for_etcd(&message) => ErrorKind::TooLarge.because(message),
-        408 | 409 | 410 | 429 | 500.. => {
-            ErrorKind::Temporary.because(message).retry_after(retry_after(head))
+        409 | 410 => ErrorKind::Temporary.because(message),
+        408 | 429 | 500.. => {
+            ErrorKind::Temporary.because(message).reason(Reason::ClusterUnavailable).retry_after(retry_after(head))
+        }
+        _ if is_from_admission(&message) => {
+            ErrorKind::Refused.because(message).reason(Reason::AdmissionDenied)
         }
         _ => ErrorKind::Refused.because(message),
     };
@@ -57,6 +54,7 @@ pub fn explain(operation: &Operation<'_>, head: &Parts, mut status: Status) -> E
 pub fn missing_namespace(namespace: &str) -> Error {
     ErrorKind::Refused
         .because(format!("the namespace {namespace} does not exist"))
+        .reason(Reason::NamespaceNotFound)
         .help(format!("choose another with -n, or run: kubectl create namespace {namespace}"))
 }
 
@@ -94,14 +92,30 @@ fn explain_absence(operation: &Operation<'_>, status: &Status) -> Error {
     ErrorKind::Refused.because(message).help(help)
 }
 
+fn is_from_admission(message: &str) -> bool {
+    message.contains("denied the request") || message.contains("ValidatingAdmissionPolicy")
+}
+
 /// A 403 stands for RBAC, a quota, a namespace that is being deleted, or an admission rule.
-fn remedy_for_denial(operation: &Operation<'_>, message: &str) -> Option<String> {
-    for (words, remedy) in OTHER_DENIALS {
-        if message.contains(words) {
-            return Some(remedy.into());
-        }
+fn explain_denial(operation: &Operation<'_>, message: String) -> Error {
+    let refusal = |reason| ErrorKind::Refused.because(&message).reason(reason);
+    if message.contains(QUOTA_NOT_READY) {
+        ErrorKind::Temporary.because(&message)
+    } else if message.contains("exceeded quota") || message.contains("failed quota") {
+        refusal(Reason::QuotaExceeded).help(QUOTA_REMEDY)
+    } else if message.contains("is being terminated") {
+        refusal(Reason::NamespaceNotFound)
+            .help("the namespace is being deleted: choose another with -n")
+    } else if message.contains("\"system:anonymous\"") {
+        refusal(Reason::ClusterUnauthorized)
+            .help("the request carried no token: log in to the cluster")
+    } else if let Some(rule) = missing_rbac_rule(operation, &message) {
+        refusal(Reason::Forbidden).help(rule)
+    } else if message.contains("forbidden: User \"") || message.contains("attempting to grant") {
+        refusal(Reason::Forbidden)
+    } else {
+        refusal(Reason::AdmissionDenied)
     }
-    missing_rbac_rule(operation, message)
 }
 
 fn missing_rbac_rule(operation: &Operation<'_>, message: &str) -> Option<String> {

@@ -9,15 +9,17 @@ use kube::core::response::{StatusCause, StatusDetails};
 use memchr::memmem;
 
 use super::operation::{Operation, Verb};
+use super::refusal::QUOTA_NOT_READY;
 use crate::k8s::{is_plain_name, mentions_secret_kind};
 
 /// Kubernetes' own words, from which a refusal's kind and its advice are chosen.
-const PHRASES: [&str; 13] = [
+const PHRASES: [&str; 14] = [
     "illegal base64 data",
     "already exists",
     "the object has been modified",
     "exceeded quota",
     "failed quota",
+    QUOTA_NOT_READY,
     "is being terminated",
     "failed calling webhook",
     "does not support dry run",

@@ -4,12 +4,15 @@ use super::client::Endpoint;
 use super::operation::Operation;
 use crate::error::{Error, ErrorKind, causes};
 use crate::net::Failure;
+use crate::reason::Reason;
 
 const PROXY_HELP: &str =
     "check the proxy, in proxy-url, HTTPS_PROXY or ALL_PROXY, or list the host in NO_PROXY";
 
 pub fn stalled(operation: &Operation<'_>, endpoint: &Endpoint) -> Error {
-    ErrorKind::Temporary.because(format!("cannot {operation}: {endpoint} does not answer"))
+    ErrorKind::Temporary
+        .because(format!("cannot {operation}: {endpoint} does not answer"))
+        .reason(Reason::ClusterUnavailable)
 }
 
 pub fn explain(operation: &Operation<'_>, endpoint: &Endpoint, error: &kube::Error) -> Error {
@@ -25,20 +28,25 @@ pub fn explain(operation: &Operation<'_>, endpoint: &Endpoint, error: &kube::Err
     // The client that a user of the library brings logs in by itself.
     if causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
         return fail(ErrorKind::Refused, format!("no credentials for {server}"))
+            .reason(Reason::ClusterUnauthorized)
             .help("log in to the cluster again");
     }
 
     let mut error;
     // A cluster's name may be new, or may resolve only once a VPN is up.
     if failure.is_temporary() || matches!(failure, Failure::NoSuchHost(_)) {
-        error = fail(ErrorKind::Temporary, format!("{server} cannot be reached"));
+        error = fail(ErrorKind::Temporary, format!("{server} cannot be reached"))
+            .reason(Reason::ClusterUnavailable);
         if endpoint.proxy.is_some() {
             error = error.help(PROXY_HELP);
         }
     } else if is_at_the_proxy(&failure) {
-        error = fail(ErrorKind::Refused, format!("{server} cannot be reached")).help(PROXY_HELP);
+        error = fail(ErrorKind::Refused, format!("{server} cannot be reached"))
+            .reason(Reason::ClusterUnavailable)
+            .help(PROXY_HELP);
     } else {
         error = fail(ErrorKind::Refused, format!("no trusted connection to {server}"))
+            .reason(Reason::UntrustedCertificate)
             .help(tls_help(&failure));
     }
     match failure.help() {

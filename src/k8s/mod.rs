@@ -2,6 +2,7 @@
 
 mod change;
 mod crd_fields;
+mod extra_metadata;
 mod groups;
 mod json;
 pub mod kind;
@@ -15,6 +16,7 @@ mod view;
 
 pub use self::change::{Change, Stored};
 pub use self::crd_fields::{UNSUPPORTED_SCHEMA_KEYWORDS, crd_field_names};
+pub use self::extra_metadata::ExtraMetadata;
 pub use self::groups::is_custom_group;
 pub use self::json::Json;
 pub use self::kind::Kind;

@@ -6,6 +6,7 @@ use super::labels;
 use crate::bundle::{Bundle, Folder};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::MAX_ANNOTATION_BYTES;
+use crate::reason::Reason;
 use crate::text::grouped;
 
 /// Room for the annotations that are added later: the hash, the encoding, a part's number, and
@@ -62,5 +63,6 @@ pub fn check_size(bundle: &Bundle) -> Result<()> {
     let (size, limit) = (grouped(size), grouped(MAX_ANNOTATION_BYTES));
     Err(ErrorKind::TooLarge
         .because(format!("the annotations take {size} bytes, and the API server allows {limit}"))
+        .reason(Reason::BundleTooLarge)
         .help("shorten the values in annotations.yaml, or keep fewer files in the metadata folder"))
 }

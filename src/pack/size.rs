@@ -7,6 +7,7 @@ use super::encode::{Form, Values, total_size};
 use super::options::{MAX_CONFIGMAP_BYTES, PackOptions};
 use crate::bundle::{Bundle, Code, Finding, Location};
 use crate::error::{Error, ErrorKind};
+use crate::reason::Reason;
 use crate::text::{grouped, printable};
 
 /// A bundle that is fuller than this gets a warning, because its next version may not fit.
@@ -67,7 +68,7 @@ pub(super) fn too_large(subject: &str, form: Form, mut values: Values<'_>, limit
         grouped(size.saturating_sub(limit)),
         grouped(limit),
         largest.join(", "),
-    ))
+    )).reason(Reason::BundleTooLarge)
 }
 
 /// Gives `needs-split` or `nearly-full`, if one is due.

@@ -13,6 +13,7 @@ use super::size::too_large;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry, Folder, Location, Object, PART_CSV_KEY};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::MAX_SUBDOMAIN_LENGTH;
+use crate::reason::Reason;
 use crate::text::{grouped, short_hash};
 
 /// A narrow Role must name every part beforehand, so their number has a limit. 32 parts hold the
@@ -145,6 +146,6 @@ fn too_many_parts(form: Form, values: &[Encoded<'_>]) -> Error {
     ErrorKind::TooLarge
         .because(format!(
             "the bundle takes {size} bytes as {form}, and is past the limit of {MAX_PARTS} ConfigMaps"
-        ))
+        )).reason(Reason::BundleTooLarge)
         .help("raise --max-size, or shorten the CRDs")
 }

@@ -10,6 +10,7 @@ use crate::bundle::Annotations;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
 use crate::pack::{ConfigMapExt, labels};
+use crate::reason::Reason;
 use crate::text::{printable, some_of};
 
 /// Admission may add owners, and may change the labels and annotations that are not ours.
@@ -42,7 +43,7 @@ pub fn check(sent: &ConfigMap, stored: &ConfigMap) -> Result<()> {
         sent.name(),
         some_of(changes.0),
     );
-    Err(ErrorKind::Refused.because(printable(&message)).help(
+    Err(ErrorKind::Refused.because(printable(&message)).reason(Reason::AdmissionDenied).help(
         "exempt the ConfigMap from the mutating webhook or policy that does this; \
          list the webhooks with: kubectl get mutatingwebhookconfigurations",
     ))

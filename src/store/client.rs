@@ -54,6 +54,19 @@ impl Store {
         self
     }
 
+    /// Adds a label to each ConfigMap. A write fails if the label is invalid, or if its key is one
+    /// that Kubernetes, OLM or this crate sets.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.target.extra_metadata.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds an annotation to each ConfigMap, with the same rules as [`Store::label`].
+    pub fn annotation(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.target.extra_metadata.annotations.insert(key.into(), value.into());
+        self
+    }
+
     /// Whether to replace content that is not a bundle, is another package's or another owner's,
     /// or has keys that someone added. By default that is refused.
     pub fn force(mut self, force: bool) -> Self {
@@ -91,12 +104,18 @@ impl Store {
     }
 
     fn target(&self, name: &str) -> Result<Target> {
+        self.target.extra_metadata.check()?;
         Ok(Target { name: names::checked(name, names::object_name)?, ..self.target.clone() })
     }
 }
 
 #[cfg(feature = "cli")]
 impl Store {
+    pub(crate) fn extra_metadata(mut self, extra: crate::k8s::ExtraMetadata) -> Self {
+        self.target.extra_metadata = extra;
+        self
+    }
+
     /// Makes a write fail where it would create the ConfigMap.
     pub(crate) fn must_exist(mut self) -> Self {
         self.target.must_exist = true;

@@ -134,10 +134,12 @@ impl<'a> Planner<'a> {
     }
 
     fn claim(&mut self) {
-        let first = match self.snapshot.at(0) {
+        let mut first = match self.snapshot.at(0) {
             Some(stored) => stored.clone(),
             None => part::emptied(&self.new_first),
         };
+        // A policy that demands a label refuses even this write without it.
+        self.target.extra_metadata.add_to(&mut first.metadata);
         self.actions.push(Action::Claim(self.with_token(first)));
         // The leftovers count against a quota, so they go before anything is created.
         self.actions.extend(self.placement.leftovers.drain(..).map(Action::Remove));

@@ -8,6 +8,7 @@ use crate::cluster::{Cluster, missing_namespace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::ObjectExt;
 use crate::olm::InstallPlan;
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// An InstallPlan, by its name and UID.
@@ -47,6 +48,7 @@ impl Owner {
         if plan.metadata.uid.as_ref() != Some(uid) {
             return Err(ErrorKind::Refused
                 .because(format!("installplan/{name} does not have the UID {}", printable(uid)))
+                .reason(Reason::InstallPlanNotFound)
                 .help("the plan was created anew: run again, with its new UID if you give one"));
         }
         Ok(Confirmation::Exists)
@@ -85,8 +87,11 @@ async fn require_usable(
     plan: Option<InstallPlan>,
 ) -> Result<InstallPlan> {
     let namespace = &cluster.namespace;
-    let refusal =
-        |state| ErrorKind::Refused.because(format!("installplan/{name} in {namespace} {state}"));
+    let refusal = |state| {
+        ErrorKind::Refused
+            .because(format!("installplan/{name} in {namespace} {state}"))
+            .reason(Reason::InstallPlanNotFound)
+    };
     let Some(plan) = plan else {
         // A missing namespace gives the same 404. If we may not ask for it, we blame the plan.
         if let Ok(None) = cluster.api_all::<Namespace>().get_metadata_opt(namespace).await {

@@ -13,6 +13,7 @@ use crate::bundle::PACKAGE_KEY;
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::ObjectExt;
 use crate::pack::{self, ConfigMapExt, labels};
+use crate::reason::Reason;
 use crate::text::{printable, some_of};
 
 /// This names the command, because `launch` and `install` write bundles too and lack these flags.
@@ -25,7 +26,9 @@ pub fn check(wanted: &[ConfigMap], snapshot: &Snapshot, target: &Target) -> Resu
             Some(current) => check_part(current, wanted, snapshot, target)?,
             None if slot == 0 && target.must_exist => {
                 let help = "create it first, or check its name and namespace";
-                return Err(refusal(wanted, "does not exist").help(help));
+                return Err(refusal(wanted, "does not exist")
+                    .reason(Reason::ClusterRefused)
+                    .help(help));
             }
             None => {}
         }
@@ -190,5 +193,7 @@ fn live_owners<'a>(
 }
 
 fn refusal(configmap: &ConfigMap, fault: &str) -> Error {
-    ErrorKind::Refused.because(printable(&format!("configmap/{} {fault}", configmap.name())))
+    ErrorKind::Refused
+        .because(printable(&format!("configmap/{} {fault}", configmap.name())))
+        .reason(Reason::ConfigMapInUse)
 }

@@ -23,7 +23,7 @@ pub async fn write(
     mut read_ahead: Option<FirstPart>,
 ) -> Result<Vec<Stored>> {
     let Cluster { namespace, endpoint, deadline, .. } = cluster;
-    let wanted = &packed.configmaps(&target.name, Some(namespace), target.owner.as_ref());
+    let wanted = &target.configmaps(packed, Some(namespace));
     // After a conflict or a lost reply, what we have read may be stale. So we repeat the whole
     // attempt, and never a single request.
     let writer = &Mutex::new(Writer {
@@ -45,7 +45,7 @@ pub async fn check(
     target: &Target,
     first: Option<FirstPart>,
 ) -> Result<()> {
-    let wanted = packed.configmaps(&target.name, Some(&cluster.namespace), target.owner.as_ref());
+    let wanted = target.configmaps(packed, Some(&cluster.namespace));
     let snapshot = Snapshot::read(cluster, target, wanted.len(), first).await?;
     Replacement::new(&wanted, &snapshot, target, "")?;
     Ok(())

@@ -3,6 +3,7 @@
 use crate::cli::termination::{Line, TerminationMessage};
 use crate::error::{Error, ErrorKind};
 use crate::k8s::{Change, Stored};
+use crate::reason::Reason;
 use crate::text::printable;
 
 impl TerminationMessage {
@@ -20,12 +21,17 @@ impl TerminationMessage {
 
     /// The failure that the message describes. Its other lines become part of the cause.
     pub fn into_error(mut self, kind: ErrorKind) -> Error {
-        let help = self.0.extract_if(.., |line| matches!(line, Line::Help(_))).next();
-        let error = kind.because(self.to_string());
-        match help {
-            Some(Line::Help(help)) => error.help(printable(&help)),
-            _ => error,
+        let details: Vec<Line> =
+            self.0.extract_if(.., |line| matches!(line, Line::Help(_) | Line::Reason(_))).collect();
+        let mut error = kind.because(self.to_string());
+        for line in details {
+            match line {
+                Line::Help(help) if error.help.is_none() => error = error.help(printable(&help)),
+                Line::Reason(reason) => error.reason = reason,
+                _ => {}
+            }
         }
+        error
     }
 }
 
@@ -34,6 +40,8 @@ fn parse_line(line: &str) -> Line {
         Line::Help(help.into())
     } else if let Some(package) = line.strip_prefix("package: ") {
         Line::Package(package.into())
+    } else if let Some(reason) = line.strip_prefix("reason: ").and_then(Reason::from_name) {
+        Line::Reason(reason)
     } else if let Some(stored) = parse_stored(line) {
         Line::Stored(stored)
     } else {
@@ -59,7 +67,7 @@ mod tests {
         let done = [Line::Text("configmap/a is full".into()), stored];
         let failure = ErrorKind::Invalid.because("one\n  two").help("fix it");
         let written = TerminationMessage(done.into()).failed_with(&failure);
-        let text = "one\n  two\nhelp: fix it\nconfigmap/a is full\nconfigmap/a created";
+        let text = "one\n  two\nhelp: fix it\nconfigmap/a is full\nconfigmap/a created\nreason: InvalidBundle";
         assert_eq!((written.to_string(), TerminationMessage::parse(text)), (text.into(), written));
     }
 }

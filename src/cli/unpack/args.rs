@@ -7,6 +7,7 @@ use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
 use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
+use crate::cli::metadata_args::MetadataArgs;
 use crate::cli::pack_args::PackArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
@@ -90,6 +91,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub(super) storage: PackArgs,
+
+    #[command(flatten)]
+    pub(super) metadata: MetadataArgs,
 
     #[command(flatten)]
     pub(super) cluster: ClusterArgs,

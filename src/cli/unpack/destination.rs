@@ -13,8 +13,10 @@ use crate::cli::context::Context;
 use crate::cli::termination::Line;
 use crate::cluster::Connection;
 use crate::error::Result;
+use crate::k8s::ExtraMetadata;
 use crate::pack::Packed;
 use crate::source::Source;
+use crate::store::target::Target;
 use crate::store::{Owner, Store, directory};
 use crate::text::count;
 
@@ -32,6 +34,7 @@ pub struct Prepared {
 pub struct Destination<'a> {
     pub args: &'a Args,
     pub sources: &'a [Source],
+    pub extra_metadata: ExtraMetadata,
     pub connection: Connection,
     pub context: &'a Context,
 }
@@ -85,7 +88,10 @@ impl Destination<'_> {
             return Ok(None);
         }
         let cluster = self.connection.open().await?.clone();
-        let store = Store::in_cluster(cluster).force(self.args.force).dry_run(self.args.dry_run);
+        let store = Store::in_cluster(cluster)
+            .force(self.args.force)
+            .dry_run(self.args.dry_run)
+            .extra_metadata(self.extra_metadata.clone());
         let names: Vec<String> = self.configmap_names().take(READ_AHEAD).collect();
         try_join_all(names.iter().map(|name| store.read_ahead(name))).await?;
         Ok(Some(store))
@@ -120,10 +126,19 @@ impl Writer<'_> {
         if let Some(format) = args.object_format() {
             let configmaps = named
                 .iter()
-                .flat_map(|(name, packed)| packed.configmaps(name, namespace, self.owner.as_ref()));
+                .flat_map(|(name, packed)| self.target(name).configmaps(packed, namespace));
             context.console.objects(format, configmaps)?;
         }
         Ok(())
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target {
+            name: name.to_owned(),
+            owner: self.owner.clone(),
+            extra_metadata: self.destination.extra_metadata.clone(),
+            ..Target::default()
+        }
     }
 
     async fn write_configmaps(&self, store: &Store, named: &[(String, &Packed)]) -> Result<()> {

@@ -27,10 +27,12 @@ const MAX_PACKED_BYTES: usize = 128 << 20;
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     let source_image = args.source_image()?;
+    let extra_metadata = args.metadata.extra_metadata()?;
     let (loader, connection) = context.loader(&args.pull, &args.cluster)?;
     let sources = args.sources(&loader).await?;
     context.console.prints_objects.set(args.object_format().is_some());
-    let destination = Destination { args: &args, sources: &sources, connection, context };
+    let destination =
+        Destination { args: &args, sources: &sources, extra_metadata, connection, context };
 
     let mut check_options = args.lint.lenient(args.cluster.namespace.as_deref());
     // The lint gives only warnings here, so a lone bundle is linted while the API server stores it.

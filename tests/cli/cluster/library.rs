@@ -86,3 +86,18 @@ async fn a_store_refuses_other_content_unless_it_is_forced() {
     forced.write("demo", &packed).await.unwrap();
     cluster.assert_writes(&["update ns/configmaps/demo"]);
 }
+
+#[tokio::test]
+async fn the_store_adds_labels_and_annotations_and_gives_a_reason() {
+    let cluster = ApiServer::start();
+    let bundle = fetch(&Scratch::demo()).await.check().unwrap().into_bundle().unwrap();
+    let packed = bundle.pack(PackOptions::default()).unwrap();
+    let store = Store::new(client(&cluster), "ns").label("team", "a").annotation("note", "b");
+    store.write("demo", &packed).await.unwrap();
+    let metadata = &cluster.get("ns/configmaps/demo")["metadata"];
+    assert_eq!(metadata["labels"]["team"], "a");
+    assert_eq!(metadata["annotations"]["note"], "b");
+
+    let error = store.label("olm.managed", "no").write("demo", &packed).await.unwrap_err();
+    assert_eq!(error.reason, bundle_unpacker::Reason::InvalidArgument);
+}

@@ -16,6 +16,7 @@ mod replace;
 mod secrets;
 mod signatures;
 mod store;
+mod strict;
 mod uninstall;
 mod upgrade;
 mod verify;
