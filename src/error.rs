@@ -36,9 +36,26 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    const ALL: [Self; 9] = [
+        Self::Unforeseen,
+        Self::Usage,
+        Self::Invalid,
+        Self::TooLarge,
+        Self::Unavailable,
+        Self::Refused,
+        Self::NotRunning,
+        Self::Changed,
+        Self::Temporary,
+    ];
+
     /// The code with which the command exits after such a failure.
     pub fn exit_code(self) -> u8 {
         self as u8
+    }
+
+    /// The kind that the command means by an exit code, such as that of a Job's container.
+    pub fn from_exit_code(code: i32) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| i32::from(kind.exit_code()) == code)
     }
 
     /// Gives `None` in place of a failure of this kind.
@@ -116,6 +133,11 @@ impl Error {
         self.status.as_ref().map(|status| status.code)
     }
 
+    /// Whether RBAC or admission has denied the request, as opposed to any other refusal.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.kind == ErrorKind::Refused && self.status_code() == Some(403)
+    }
+
     /// Whether the object does not exist. A 404 for a missing namespace or a missing API does not
     /// count: that is a permanent refusal.
     pub(crate) fn is_not_found(&self) -> bool {
@@ -191,4 +213,14 @@ pub fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
 /// The innermost cause. HTTP clients wrap the one sentence that helps in several that do not.
 pub fn root_cause(error: &Cause) -> String {
     causes(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exit_codes_are_the_documented_ones() {
+        assert_eq!(ErrorKind::ALL.map(ErrorKind::exit_code), [1, 2, 3, 4, 5, 6, 7, 8, 75]);
+    }
 }

@@ -180,7 +180,7 @@ pub fn reference(data: &[u8]) {
 /// Checks `data` as a manifest, and that what we would store of it reads back the same.
 pub fn yaml(data: &[u8]) {
     let file = File::new("manifests/fuzzed.yaml", data.to_vec());
-    let Ok(contents) = manifest::read(&file, Rules::Ours, &documents::Limits::default()) else {
+    let Ok(contents) = manifest::read(&file, Rules::Standard, &documents::Limits::default()) else {
         return;
     };
     for entry in contents.entries.iter().filter(|entry| entry.object.is_some()) {

@@ -118,10 +118,10 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
 async fn dispatch(command: Command, context: &Context) -> Result<()> {
     match command {
         Command::Unpack(args) => unpack::run(args, context).await,
-        Command::Validate(args) if args.server => {
-            args.run(Some(toolbox::server_check()?), context).await
+        Command::Validate(args) => {
+            let server_check = if args.server { Some(toolbox::server_check()?) } else { None };
+            args.run(server_check, context).await
         }
-        Command::Validate(args) => args.run(None, context).await,
         Command::Alpha(args) => args.run(context).await,
         Command::CopySelf(args) => args.run(),
         Command::Toolbox(command) => command.run(definition, context).await,

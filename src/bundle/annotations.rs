@@ -7,7 +7,9 @@ use bytes::Bytes;
 use super::code::Code;
 use super::documents::{self, Limits, Text};
 use super::files::File;
-use super::finding::{Finding, Location, Locator, Rules};
+use super::finding::Finding;
+use super::location::{Location, Locator};
+use super::rules::Rules;
 use crate::error::Result;
 use crate::text::in_mib;
 use crate::yaml::{self, Detail, Member};
@@ -67,7 +69,7 @@ impl Annotations {
     /// Reads the file and ignores its findings.
     fn parse(file: &File) -> Option<Self> {
         let (annotations, _findings) =
-            read(file, &BTreeMap::new(), Rules::Ours, &Limits::default()).ok()?;
+            read(file, &BTreeMap::new(), Rules::Standard, &Limits::default()).ok()?;
         Some(annotations)
     }
 

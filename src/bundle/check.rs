@@ -11,10 +11,11 @@ use super::code::Code;
 use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
-use super::finding::{Finding, Rules, Tally};
+use super::finding::{Finding, FindingCounts};
 use super::lint::CheckOptions;
 use super::manifest::{self, Contents};
 use super::model::Bundle;
+use super::rules::Rules;
 use super::{Declarations, consistency, keys, metadata, secrecy, threads};
 use crate::error::{ErrorKind, Result};
 
@@ -70,7 +71,7 @@ impl Files {
 
     /// Like [`Files::check`], with options.
     pub fn check_with(&self, options: &CheckOptions) -> Result<Checked> {
-        self.check_by(Rules::Ours, options)
+        self.check_by(Rules::Standard, options)
     }
 
     /// Runs only the first stage, for a caller that reads the bundle and does not install it.
@@ -81,7 +82,7 @@ impl Files {
 
     pub(crate) fn check_by(&self, rules: Rules, options: &CheckOptions) -> Result<Checked> {
         let mut checked = check_for_storing(self, rules)?;
-        checked.findings.retain(|finding| options.reports(finding));
+        checked.findings.retain(|finding| options.keeps(finding));
         if options.skip_lint {
             return Ok(checked);
         }
@@ -111,7 +112,7 @@ fn check_for_storing(files: &Files, rules: Rules) -> Result<Checked> {
         Some(csv) => findings.extend(consistency::missing_crds(csv, &entries)),
         None => findings.extend(consistency::missing_csv(files, &layout, &findings)),
     }
-    if rules == Rules::Ours {
+    if rules == Rules::Standard {
         findings.extend(consistency::metadata_elsewhere(files, &layout));
     }
     findings.extend(consistency::duplicate_objects(&entries));
@@ -214,9 +215,9 @@ fn report_declarations(declarations: &Declarations, findings: &mut Vec<Finding>)
 /// them.
 fn ready_to_show(mut findings: Vec<Finding>, files: &Files) -> Vec<Finding> {
     findings.sort_by(Finding::by_location);
-    let mut tally = Tally::default();
-    findings.retain(|finding| tally.count(finding.code));
-    findings.extend(tally.omissions());
+    let mut counts = FindingCounts::default();
+    findings.retain(|finding| counts.count(finding.code));
+    findings.extend(counts.omissions());
     secrecy::conceal(files, &mut findings);
     findings
 }

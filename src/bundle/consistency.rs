@@ -7,8 +7,10 @@ use super::code::Code;
 use super::csv::{CheckedCsv, OwnedCrd};
 use super::entry::{CRD_KIND, CSV_KIND, Entry, Object};
 use super::files::{File, Files, Lookalike, NonFile, base_name};
-use super::finding::{Finding, Location, MAX_FINDINGS_PER_CODE, Rules};
+use super::finding::{Finding, MAX_FINDINGS_PER_CODE};
+use super::location::Location;
 use super::manifest::Contents;
+use super::rules::Rules;
 use crate::oci::tree::NonFileKind;
 use crate::text::count;
 

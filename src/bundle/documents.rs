@@ -8,7 +8,8 @@ use bytes::Bytes;
 use super::code::Code;
 use super::entry::Object;
 use super::files::{File, MAX_BUNDLE_BYTES};
-use super::finding::{Finding, Location, Locator};
+use super::finding::Finding;
+use super::location::{Location, Locator};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::{count, from_utf16, in_mib, is_utf16};
 use crate::yaml::{
@@ -40,9 +41,9 @@ impl Unreadable {
     pub fn into_finding(self, code: Code) -> Finding {
         let finding = Finding::new(code, self.location, &self.message);
         if code == Code::NotText {
-            return finding.or_without_values("the byte here is not UTF-8 text");
+            return finding.with_redacted_message("the byte here is not UTF-8 text");
         }
-        finding.or_without_values(self.message)
+        finding.with_redacted_message(self.message)
     }
 }
 
@@ -222,7 +223,7 @@ pub fn duplicate_keys(locator: &Locator<'_>, parsed: &Parsed<'_>) -> Vec<Finding
     for (key, at) in &parsed.duplicates {
         let message = format!("the key `{key:.60}` is here twice; the last one wins");
         let finding = locator.finding(Code::DuplicateKey, *at, message);
-        findings.push(finding.or_without_values("this key is here twice; the last one wins"));
+        findings.push(finding.with_redacted_message("this key is here twice; the last one wins"));
     }
     findings
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::files::{File, base_name};
-use super::finding::Location;
+use super::location::Location;
 #[cfg(any(test, feature = "cli"))]
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;

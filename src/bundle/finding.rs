@@ -1,4 +1,4 @@
-//! A problem that a check has found in a bundle, and its location.
+//! A problem that a check has found in a bundle.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -8,17 +8,14 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::code::{Code, Severity};
-use crate::k8s::is_plain_name;
-use crate::text::{count, is_unprintable, line_breaks, printable};
-use crate::yaml::Document;
+use super::location::Location;
+use crate::text::{count, printable};
 
-/// How many characters an excerpt shows on each side of the column. Minified JSON is one long line.
-const EXCERPT_REACH: usize = 160;
 /// Each finding takes time to locate and memory to keep, and nobody reads more of one code.
 pub const MAX_FINDINGS_PER_CODE: usize = 100;
 /// The messages of these codes quote at most a file's name and an object's kind and name. Any other
 /// message about a possible Secret is withheld, unless it has a wording without values.
-const QUOTE_NO_VALUES: [Code; 14] = [
+const CODES_WITHOUT_VALUES: [Code; 14] = [
     Code::CrowdedSeparator,
     Code::DuplicateObject,
     Code::EmptyDocument,
@@ -71,7 +68,7 @@ impl Finding {
     }
 
     /// Sets the message to show instead if the document may be a Secret.
-    pub(crate) fn or_without_values(self, message: impl AsRef<str>) -> Self {
+    pub(crate) fn with_redacted_message(self, message: impl AsRef<str>) -> Self {
         Self { without_values: Some(printable(message.as_ref()).into_owned()), ..self }
     }
 
@@ -79,7 +76,7 @@ impl Finding {
     pub(super) fn drop_quoted_text(&mut self) {
         if let Some(message) = &self.without_values {
             self.message.clone_from(message);
-        } else if !QUOTE_NO_VALUES.contains(&self.code) {
+        } else if !CODES_WITHOUT_VALUES.contains(&self.code) {
             self.message = WITHHELD.into();
         }
     }
@@ -128,114 +125,11 @@ impl Display for Finding {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Location {
-    /// The path from the root of the source.
-    pub file: String,
-    /// Counted from 1. `None` if the finding is about the whole file or folder.
-    pub line: Option<usize>,
-    /// Counted from 1, in characters.
-    pub column: Option<usize>,
-    /// The line, or the part of it around the column.
-    pub excerpt: Option<String>,
-    /// The byte offset of the column in `excerpt`.
-    #[serde(skip)]
-    pub mark: usize,
-}
-
-impl Location {
-    pub fn file(path: &str) -> Self {
-        Self { file: path.to_owned(), ..Self::default() }
-    }
-
-    pub fn folder(path: &str) -> Self {
-        Self::file(&format!("{}/", if path.is_empty() { "." } else { path }))
-    }
-
-    /// Drops the excerpt unless it cannot hold a value, like `---` or `kind: Secret`.
-    pub(super) fn drop_excerpt(&mut self) {
-        let line = self.excerpt.as_deref().unwrap_or_default();
-        if line != "---" && !line.strip_prefix("kind: ").is_some_and(is_plain_name) {
-            self.excerpt = None;
-            self.mark = 0;
-        }
-    }
-
-    /// The location of `offset` in `text`, which follows `lines_before` lines of the file.
-    pub(super) fn at(path: &str, text: &str, lines_before: usize, offset: usize) -> Self {
-        // The very end of the text has no line to show, so the last line stands for it.
-        let offset = text.floor_char_boundary(offset.min(text.trim_end().len()));
-        let (before, after) = text.split_at_checked(offset).unwrap_or_default();
-        let line_start = memchr::memrchr2(b'\n', b'\r', before.as_bytes()).map_or(0, |at| at + 1);
-        let left = before.get(line_start..).unwrap_or_default().trim_start_matches('\u{feff}');
-
-        let shown_from = left.char_indices().nth_back(EXCERPT_REACH - 1).map_or(0, |(at, _)| at);
-        let shown_left = left.get(shown_from..).unwrap_or_default();
-        let mut excerpt: String = shown_left.chars().map(visible).collect();
-        let mark = excerpt.len();
-        for character in after.chars().take(EXCERPT_REACH) {
-            if matches!(character, '\n' | '\r') {
-                break;
-            }
-            excerpt.push(visible(character));
-        }
-
-        Self {
-            file: path.into(),
-            line: Some(lines_before + line_breaks(before) + 1),
-            column: Some(left.chars().count() + 1),
-            excerpt: Some(excerpt),
-            mark,
-        }
-    }
-}
-
-/// Replaces a character that a terminal would act on by one that takes a single column.
-fn visible(character: char) -> char {
-    if character == '\t' {
-        ' '
-    } else if is_unprintable(character) {
-        char::REPLACEMENT_CHARACTER
-    } else {
-        character
-    }
-}
-
-impl Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.file))?;
-        if let Some(line) = self.line {
-            write!(f, ":{line}")?;
-        }
-        if let Some(column) = self.column {
-            write!(f, ":{column}")?;
-        }
-        Ok(())
-    }
-}
-
-/// Turns offsets in one document into locations in its file.
-#[derive(Clone, Copy)]
-pub struct Locator<'a> {
-    pub path: &'a str,
-    pub document: Document<'a>,
-}
-
-impl Locator<'_> {
-    pub fn location(&self, offset: usize) -> Location {
-        Location::at(self.path, self.document.text, self.document.lines_before, offset)
-    }
-
-    pub fn finding(&self, code: Code, offset: usize, message: impl AsRef<str>) -> Finding {
-        Finding::new(code, self.location(offset), message)
-    }
-}
-
 /// Counts the findings of each code, so that only the first ones are kept.
 #[derive(Default)]
-pub struct Tally(BTreeMap<Code, usize>);
+pub struct FindingCounts(BTreeMap<Code, usize>);
 
-impl Tally {
+impl FindingCounts {
     /// Counts one finding, and returns whether it should be kept.
     pub fn count(&mut self, code: Code) -> bool {
         let total = self.0.entry(code).or_default();
@@ -255,23 +149,5 @@ impl Tally {
             }
         }
         warnings
-    }
-}
-
-/// Which rules a bundle is checked by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rules {
-    Ours,
-    /// For standing in for opm. Any bundle that installs with opm must install with us too.
-    Opm,
-}
-
-impl Rules {
-    /// For an error that opm and OLM ignore: under opm's rules it is only a warning.
-    pub fn warn_if_opm(self, finding: Finding) -> Finding {
-        match self {
-            Self::Ours => finding,
-            Self::Opm => finding.into_warning(),
-        }
     }
 }

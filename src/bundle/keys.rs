@@ -6,7 +6,8 @@ use super::annotations;
 use super::code::Code;
 use super::entry::{Entry, Folder};
 use super::files::base_name;
-use super::finding::{Finding, Location};
+use super::finding::Finding;
+use super::location::Location;
 use crate::names::{MAX_SUBDOMAIN_LENGTH as MAX_KEY_BYTES, is_key_character};
 use crate::text::short_hash;
 

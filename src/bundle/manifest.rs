@@ -7,7 +7,9 @@ use super::csv::CheckedCsv;
 use super::documents::{self, Limits, MAX_DOCUMENT_BYTES, Text, Unreadable};
 use super::entry::{CSV_KIND, Entry, Folder, Object};
 use super::files::{File, FileType};
-use super::finding::{Finding, Location, Locator, Rules};
+use super::finding::Finding;
+use super::location::{Location, Locator};
+use super::rules::Rules;
 use super::{annotations, object};
 use crate::error::Result;
 use crate::k8s::mentions_secret_kind;
@@ -50,7 +52,7 @@ struct Manifest {
 
 pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
     // opm stores an editor's backup like any other file, and OLM installs what it holds.
-    if rules == Rules::Ours
+    if rules == Rules::Standard
         && let Some(finding) = documents::check_leftover(file)
     {
         return Ok(Contents::of_finding(finding));

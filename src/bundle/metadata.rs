@@ -8,9 +8,11 @@ use super::declarations::{self, ListHint, extract_lists};
 use super::documents::{self, Limits, Text};
 use super::entry::{Entry, Folder};
 use super::files::File;
-use super::finding::{Finding, Location, Locator, Rules};
+use super::finding::Finding;
+use super::location::{Location, Locator};
 use super::manifest::{self, Contents};
 use super::object;
+use super::rules::Rules;
 use crate::error::Result;
 use crate::yaml::{BadStart, BadStartKind, Detail, Document, Split};
 
@@ -49,7 +51,7 @@ pub fn read(file: &File, rules: Rules, limits: &Limits) -> Result<Contents> {
             Ok(parsed) if object::kind(&parsed.root).is_some() => {
                 return match rules {
                     Rules::Opm => manifest::read(file, rules, limits),
-                    Rules::Ours => Ok(leave_out_object(&locator, parsed.root.at, &text)),
+                    Rules::Standard => Ok(leave_out_object(&locator, parsed.root.at, &text)),
                 };
             }
             Ok(_) | Err(_) => return Ok(keep_file(file, &text, &document, bad_start)),

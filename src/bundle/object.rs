@@ -4,7 +4,8 @@ use super::code::Code;
 use super::declarations::{DEPENDENCIES, PROPERTIES};
 use super::documents::Unreadable;
 use super::entry::{CRD_KIND, CSV_KIND, Object, SUPPORTED_KINDS};
-use super::finding::{Finding, Location, Locator};
+use super::finding::Finding;
+use super::location::{Location, Locator};
 use super::{NOT_SHOWN, Secrecy};
 use crate::k8s::is_plain_name;
 use crate::text::closest;
@@ -104,12 +105,12 @@ fn name_not_a_string(locator: &Locator<'_>, kind: &str, name: &Node<'_>) -> Find
     let message = |found: &str| format!("the {kind:.60}'s name is {found}, not a string");
     locator
         .finding(Code::UnnamedObject, name.at, message(&name.describe()))
-        .or_without_values(message(name.type_name()))
+        .with_redacted_message(message(name.type_name()))
 }
 
 fn missing_name(root: &Node<'_>, kind: &str, location: &Location) -> Finding {
     let finding = |message: String| {
-        Finding::new(Code::UnnamedObject, location.clone(), &message).or_without_values(message)
+        Finding::new(Code::UnnamedObject, location.clone(), &message).with_redacted_message(message)
     };
     if root.get("items").is_some() {
         return finding(format!("OLM takes a {kind:.60} for one object, which has no name"))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 
-use super::finding::Rules;
+use super::rules::Rules;
 use super::*;
 use crate::oci::tree::NonFileKind;
 use crate::olm::parse_version;
@@ -54,12 +54,12 @@ impl Files {
 
     #[track_caller]
     pub(crate) fn valid(&self) -> Bundle {
-        let Checked { findings, bundle, .. } = self.check_without_lint(Rules::Ours).unwrap();
+        let Checked { findings, bundle, .. } = self.check_without_lint(Rules::Standard).unwrap();
         bundle.unwrap_or_else(|| panic!("{findings:#?}"))
     }
 
     fn codes(&self) -> Vec<Code> {
-        self.check_without_lint(Rules::Ours)
+        self.check_without_lint(Rules::Standard)
             .unwrap()
             .findings
             .iter()
@@ -242,7 +242,7 @@ fn every_fault_of_a_csv_is_reported_at_its_place() {
         .replacing(CSV, "verbs: [get]", "verbs: get")
         .replacing(CSV, "replicas: 1", "replicas: one")
         .replacing(CSV, "- name: operator", "- name: operator\n                    env: [{name: A, value: 1}]\n                    resources: {limits: {cpu: 1, memory: 5MB}}");
-    let findings = files.check_without_lint(Rules::Ours).unwrap().findings;
+    let findings = files.check_without_lint(Rules::Standard).unwrap().findings;
     let pod = "spec.install.spec.deployments[0].spec.template.spec";
     let expected = [
         (8, "spec.version is the number 0.1, but must be a semantic version in a string, such as \"1.2.0\"".to_owned()),
@@ -309,7 +309,7 @@ fn standing_in_for_opm_refuses_only_what_olm_would() {
         .with("manifests/broken.yaml", "a: [")
         .with("manifests/z.yaml", later_csv.clone())
         .with("manifests/zz.yaml", format!("{}---\nkind: Pod\n---\n{hidden}", config_map("a")));
-    assert!(files.check_without_lint(Rules::Ours).unwrap().bundle.is_none());
+    assert!(files.check_without_lint(Rules::Standard).unwrap().bundle.is_none());
     let bundle = files.check_without_lint(Rules::Opm).unwrap().bundle.unwrap();
     assert_eq!(bundle.name(), "later");
     assert_eq!(content(&bundle, "broken.yaml"), b"a: [");

@@ -66,7 +66,7 @@ impl Context {
         if let Some(unlisted) = bundle.unlisted_requirements().first() {
             let name = bundle.name();
             let message = format!("{name} requires {unlisted}, and its catalog does not say so");
-            let help = "dependencies are chosen by the catalog's word alone";
+            let help = "dependencies are resolved from the catalog's properties only";
             tracing::warn!(help, "{}", printable(&message));
         }
         Ok(bundle)
@@ -97,7 +97,7 @@ impl Context {
         let input = Arc::clone(bundle);
         let packed = spawn_blocking(move || input.pack(options)).await?;
         let mut packed = packed.map_err(|error| error.context(source))?;
-        packed.findings.retain(|finding| check_options.reports(finding));
+        packed.findings.retain(|finding| check_options.keeps(finding));
         self.report_findings(source, &packed.findings);
 
         let objects = count(bundle.objects().count(), "object");

@@ -47,10 +47,10 @@ fn with_location<'a>(title: Title<'a>, path: Cow<'a, str>, location: &'a Locatio
         return title.element(origin);
     }
 
-    let marker = AnnotationKind::Primary.span(word_at(excerpt, location.mark));
+    let marker = AnnotationKind::Primary.span(word_at(excerpt, location.excerpt_offset));
     let snippet = Snippet::source(excerpt).line_start(line).annotation(marker);
     // A snippet counts its column from the excerpt's start, which is wrong if the line was cut.
-    let is_cut = column > location.mark + 1;
+    let is_cut = column > location.excerpt_offset + 1;
     if is_cut { title.element(origin).element(snippet) } else { title.element(snippet.path(path)) }
 }
 

@@ -6,18 +6,7 @@ use super::search;
 use super::size::{Fit, finding, is_nearly_full, room, warning_for};
 use crate::bundle::{Bundle, Code, Finding};
 use crate::error::Error;
-use crate::text::{count, grouped};
-
-impl Fit {
-    /// Gives a text such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
-    pub fn describe(&self) -> String {
-        let room = match self.sizes.len() {
-            1 => format!("of {} bytes", grouped(self.options.max_size)),
-            parts => format!("bytes in {}", count(parts, "ConfigMap")),
-        };
-        format!("{}, {} {room}", self.form, grouped(self.size()))
-    }
-}
+use crate::text::grouped;
 
 /// Reports whether the bundle fits when we pack it, and when an unmodified OLM does.
 pub fn size_findings(bundle: &Bundle, options: PackOptions) -> (Vec<Finding>, Option<Fit>) {

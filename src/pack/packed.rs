@@ -75,7 +75,10 @@ impl Bundle {
         for (index, values) in arrangement.parts.iter().enumerate() {
             parts.push(part(self, &arrangement.fit, index, values, annotations.clone()));
         }
-        let findings = warning_for(self, &arrangement.fit).into_iter().collect();
+        let mut findings = Vec::new();
+        if let Some(warning) = warning_for(self, &arrangement.fit) {
+            findings.push(warning);
+        }
         Ok(Packed { findings, fit: arrangement.fit, parts })
     }
 }

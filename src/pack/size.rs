@@ -1,4 +1,4 @@
-//! The room that a bundle takes, and what to say when that is nearly or really too much.
+//! Measures a packed bundle, and reports one that is too large or nearly so.
 
 use std::cmp::Reverse;
 
@@ -40,6 +40,16 @@ impl Fit {
 
     pub fn is_split(&self) -> bool {
         self.sizes.len() > 1
+    }
+
+    /// Gives a text such as `gzip (level 6), 11,900 of 1,048,576 bytes`.
+    #[cfg(feature = "cli")]
+    pub fn describe(&self) -> String {
+        let room = match self.sizes.len() {
+            1 => format!("of {} bytes", grouped(self.options.max_size)),
+            parts => format!("bytes in {}", crate::text::count(parts, "ConfigMap")),
+        };
+        format!("{}, {} {room}", self.form, grouped(self.size()))
     }
 }
 

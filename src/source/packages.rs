@@ -52,7 +52,7 @@ pub async fn resolve(
 }
 
 fn operator_of(files: &Files) -> Result<Operator> {
-    let checked = files.check_without_lint(Rules::Ours)?;
+    let checked = files.check_without_lint(Rules::Standard)?;
     for finding in &checked.findings {
         if UNREAD_METADATA.contains(&finding.code) {
             tracing::warn!(help = finding.remedy(), "{finding}");

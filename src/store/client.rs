@@ -1,4 +1,4 @@
-//! The last of the library's four steps.
+//! [`Store`], the library's way to write packed bundles to ConfigMaps.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct Store {
     cluster: Cluster,
     /// The time for each write. With `None`, all writes share the cluster's deadline.
     timeout: Option<Duration>,
-    /// The settings of every write. Its name is empty.
+    /// The settings that all writes share. Each write fills in its own name.
     target: Target,
     /// By name, the ConfigMaps that were read before their bundles were ready.
     read_ahead: Arc<Mutex<BTreeMap<String, FirstPart>>>,
@@ -96,8 +96,8 @@ impl Store {
 
     fn cluster(&self) -> Result<Cluster> {
         let mut cluster = self.cluster.clone();
+        names::checked(&cluster.namespace, names::namespace)?;
         if let Some(timeout) = self.timeout {
-            names::checked(&cluster.namespace, names::namespace)?;
             cluster.deadline = Deadline::after(timeout);
         }
         Ok(cluster)
@@ -116,6 +116,10 @@ impl Store {
         self
     }
 
+    pub(crate) fn namespace(&self) -> &str {
+        &self.cluster.namespace
+    }
+
     /// Makes a write fail where it would create the ConfigMap.
     pub(crate) fn must_exist(mut self) -> Self {
         self.target.must_exist = true;
@@ -130,7 +134,7 @@ impl Store {
         Ok(())
     }
 
-    /// Makes those refusals of [`Store::write`] that need only reads.
+    /// Fails if [`Store::write`] would refuse what it finds. This only reads.
     pub(crate) async fn check(&self, name: &str, packed: &Packed) -> Result<()> {
         let first = self.read_ahead.lock().await.get(name).cloned();
         super::write::check(&self.cluster()?, packed, &self.target(name)?, first).await

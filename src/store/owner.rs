@@ -40,9 +40,7 @@ impl Owner {
         let Self { name, uid } = self;
         let plan = match cluster.api::<InstallPlan>().get_opt(name).await.map_err(Error::from) {
             Ok(plan) => require_usable(cluster, name, plan).await?,
-            Err(error) if error.kind == ErrorKind::Refused => {
-                return Ok(Confirmation::Denied(error));
-            }
+            Err(error) if error.is_forbidden() => return Ok(Confirmation::Denied(error)),
             Err(error) => return Err(error),
         };
         if plan.metadata.uid.as_ref() != Some(uid) {

@@ -149,7 +149,7 @@ impl Snapshot {
                 Ok(part) => {
                     self.slots.insert(slot, part);
                 }
-                Err(error) if error.kind != ErrorKind::Refused => return Err(error),
+                Err(error) if !error.is_forbidden() => return Err(error),
                 Err(denial) if slot < parts => {
                     return Err(denial.help(advice_for_denied_slots(target, slot..2 * parts - 1)));
                 }

@@ -26,7 +26,7 @@ pub async fn write(
     let wanted = &target.configmaps(packed, Some(namespace));
     // After a conflict or a lost reply, what we have read may be stale. So we repeat the whole
     // attempt, and never a single request.
-    let writer = &Mutex::new(Writer {
+    let writer = &Mutex::new(ConfigMapWriter {
         cluster: cluster.without_retries(),
         target,
         slots: Slots::new(),
@@ -37,7 +37,7 @@ pub async fn write(
     deadline.retry(&what, || attempt(read_ahead.take())).await
 }
 
-/// Makes the refusals of [`write`] that need only reads.
+/// Decides as [`write`] would, and keeps only the refusal.
 #[cfg(feature = "cli")]
 pub async fn check(
     cluster: &Cluster,
@@ -47,8 +47,13 @@ pub async fn check(
 ) -> Result<()> {
     let wanted = target.configmaps(packed, Some(&cluster.namespace));
     let snapshot = Snapshot::read(cluster, target, wanted.len(), first).await?;
-    Replacement::new(&wanted, &snapshot, target, "")?;
+    Replacement::new(&wanted, &snapshot, target, &new_token())?;
     Ok(())
+}
+
+/// Tells one attempt's claim on the ConfigMaps from any other writer's.
+fn new_token() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
 /// What became of a part that is no longer needed.
@@ -60,7 +65,7 @@ enum Removal {
     AlreadyGone,
 }
 
-struct Writer<'a> {
+struct ConfigMapWriter<'a> {
     cluster: Cluster,
     target: &'a Target,
     /// The ConfigMaps as this attempt has last read or written them.
@@ -69,15 +74,14 @@ struct Writer<'a> {
     changes: BTreeMap<usize, Change>,
 }
 
-impl Writer<'_> {
+impl ConfigMapWriter<'_> {
     async fn attempt(
         &mut self,
         wanted: &[ConfigMap],
         read_ahead: Option<FirstPart>,
     ) -> Result<Vec<Stored>> {
         let snapshot = Snapshot::read(&self.cluster, self.target, wanted.len(), read_ahead).await?;
-        let token = format!("{:016x}", fastrand::u64(..));
-        let replacement = Replacement::new(wanted, &snapshot, self.target, &token);
+        let replacement = Replacement::new(wanted, &snapshot, self.target, &new_token());
         self.slots = snapshot.slots;
         // If another writer came between our reads, the refusal may rest on a mix of two bundles.
         if replacement.is_err() && self.has_first_part_changed().await? {
@@ -137,7 +141,9 @@ impl Writer<'_> {
                 return Err(error);
             }
             is_committed |= is_commit;
-            undo_log.extend(undo);
+            if let Some(undo) = undo {
+                undo_log.push(undo);
+            }
         }
         Ok(())
     }

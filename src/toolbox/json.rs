@@ -1,6 +1,6 @@
-//! Further reads of JSON by path, which only the toolbox needs.
+//! Further reads of JSON by path, and the edits of it, which only the toolbox needs.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::k8s::Json;
 
@@ -28,4 +28,18 @@ pub fn merge(base: &mut Value, over: Value) {
         }
         (base, over) => *base = over,
     }
+}
+
+/// Replaces the value at `path` whole, where [`merge`] would keep parts of it. Maps that are missing
+/// on the way are created.
+pub fn set(json: &mut Value, path: &str, value: Value) {
+    let mut place = json;
+    for key in path.split('/') {
+        if !place.is_object() {
+            *place = Value::Object(Map::new());
+        }
+        let Value::Object(map) = place else { return };
+        place = map.entry(key).or_insert(Value::Null);
+    }
+    *place = value;
 }

@@ -6,7 +6,6 @@ mod cluster;
 mod commands;
 mod deadline;
 mod diff;
-mod exit_code;
 mod json;
 mod kinds;
 mod kustomization;

@@ -126,7 +126,7 @@ fn flags_reach_the_pod() {
         "--pull-secret=login",
     ];
     let printed = Printed::with(&flags);
-    for flag in flags.iter() {
+    for flag in &flags {
         printed.passes(flag);
     }
     assert_eq!(printed.pod()["imagePullSecrets"], json!([{"name": "login"}]));

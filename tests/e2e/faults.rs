@@ -96,8 +96,8 @@ fn racing_writers_of_one_bundle_lose_no_owner() {
     let namespace = Namespace::new("race-owners");
     let [version] = Version::of(&namespace, [3]);
     let plans: Vec<_> = (0..WRITERS).map(|index| format!("plan-{index}")).collect();
-    for plan in plans.iter() {
-        drop(namespace.install_plan(plan));
+    for plan in &plans {
+        namespace.install_plan(plan);
     }
 
     let ends = all_at_once(plans.iter().map(|plan| {

@@ -51,7 +51,7 @@ fn the_demo_runs_in_two_namespaces_and_the_next_version_upgrades_one() {
     assert_eq!(after["metadata"]["generation"], 2);
     let rights = namespaces.each_ref().map(|it| [may(it, "get"), may(it, "list")]);
     assert_eq!(rights, [[false, true], [true, false]]);
-    for it in [manifests, other].iter() {
+    for it in &[manifests, other] {
         delete(it);
     }
 }
@@ -135,7 +135,7 @@ mod alone {
             assert_eq!([old.1.len(), new.1.len()], [1, 1], "{package}");
             assert_eq!(old.1[0]["metadata"]["uid"], new.1[0]["metadata"]["uid"], "{package}");
             assert_ne!(old.1[0]["spec"]["template"], new.1[0]["spec"]["template"], "{package}");
-            for it in [new.0, old.0].iter() {
+            for it in &[new.0, old.0] {
                 delete(it);
             }
         }

@@ -3,7 +3,8 @@
 use super::types::{MAX_KUBERNETES_ITEMS, check_types};
 use crate::bundle::code::Code;
 use crate::bundle::documents::past_limit;
-use crate::bundle::finding::{Finding, Location, Locator};
+use crate::bundle::finding::Finding;
+use crate::bundle::location::{Location, Locator};
 use crate::error::Result;
 use crate::k8s::view;
 use crate::olm::Csv;

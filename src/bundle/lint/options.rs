@@ -20,7 +20,7 @@ pub struct CheckOptions {
 }
 
 impl CheckOptions {
-    pub(crate) fn reports(&self, finding: &Finding) -> bool {
+    pub(crate) fn keeps(&self, finding: &Finding) -> bool {
         // A warning that findings were left out goes with those findings.
         let is_about_allowed =
             finding.omitted_code.is_some_and(|code| self.allowed.contains(&code));

@@ -9,7 +9,7 @@ use super::options::CheckOptions;
 use super::{crd, csv, dependencies, objects};
 use crate::bundle::declarations::is_list_file;
 use crate::bundle::documents::MAX_DOCUMENT_BYTES;
-use crate::bundle::finding::Tally;
+use crate::bundle::finding::FindingCounts;
 use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Code, Entry, Finding, Secrecy, threads};
 use crate::k8s::is_custom_group;
 use crate::yaml::{Detail, json_exceeds};
@@ -23,7 +23,8 @@ impl Bundle {
     /// Finds what would stop an install of the bundle. The result is sorted by file and line.
     pub(crate) fn lint(&self, options: &CheckOptions) -> Vec<Finding> {
         let context = Context::new(self, options);
-        let mut collector = Collector { options, tally: Tally::default(), findings: Vec::new() };
+        let mut collector =
+            Collector { options, counts: FindingCounts::default(), findings: Vec::new() };
 
         // The CSV comes last, because its rules need to know the CRDs.
         let mut entries: Vec<&Entry> = self.entries.iter().collect();
@@ -106,7 +107,7 @@ fn apply_rules(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
 /// Makes findings of the faults that are to be reported.
 struct Collector<'a> {
     options: &'a CheckOptions,
-    tally: Tally,
+    counts: FindingCounts,
     findings: Vec<Finding>,
 }
 
@@ -115,11 +116,11 @@ impl Collector<'_> {
         // Working out the secrecy parses the entry again, so it is done only when it is needed.
         let mut secrecy: Option<Secrecy> = None;
         for fault in faults {
-            if self.options.allowed.contains(&fault.code) || !self.tally.count(fault.code) {
+            if self.options.allowed.contains(&fault.code) || !self.counts.count(fault.code) {
                 continue;
             }
             let mut finding = Finding::new(fault.code, entry.locate(fault.at), fault.message)
-                .or_without_values(fault.without_values)
+                .with_redacted_message(fault.without_values)
                 .with_remedy(fault.remedy.unwrap_or(fault.code.remedy()));
             secrecy.get_or_insert_with(|| entry.secrecy()).apply(&mut finding);
             self.findings.push(if self.options.lenient { finding.into_warning() } else { finding });
@@ -127,8 +128,8 @@ impl Collector<'_> {
     }
 
     fn finish(self) -> Vec<Finding> {
-        let Self { options, tally, mut findings } = self;
-        findings.extend(tally.omissions().into_iter().filter(|warning| options.reports(warning)));
+        let Self { options, counts, mut findings } = self;
+        findings.extend(counts.omissions().into_iter().filter(|warning| options.keeps(warning)));
         findings.sort_by(Finding::by_location);
         findings
     }

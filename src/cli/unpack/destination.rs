@@ -39,8 +39,8 @@ pub struct Destination<'a> {
     pub context: &'a Context,
 }
 
-/// A destination whose InstallPlan has been found.
-pub struct Writer<'a> {
+/// A destination that is ready for writing.
+pub struct OpenDestination<'a> {
     destination: &'a Destination<'a>,
     owner: Option<OwnerReference>,
     /// `None` if nothing is to be written to the cluster.
@@ -48,15 +48,15 @@ pub struct Writer<'a> {
 }
 
 impl Destination<'_> {
-    pub async fn open(&self) -> Result<Writer<'_>> {
+    pub async fn open(&self) -> Result<OpenDestination<'_>> {
         let (plan, store) = tokio::join!(self.find_plan(), self.open_store());
         // If both have failed, the plan's error says more.
         let owner = plan?.map(|plan| plan.reference());
-        let mut store = store?;
-        if let Some(owner) = &owner {
-            store = store.map(|store| store.owner(owner.clone()));
-        }
-        Ok(Writer { destination: self, owner, store })
+        let store = match (store?, &owner) {
+            (Some(store), Some(owner)) => Some(store.owner(owner.clone())),
+            (store, _) => store,
+        };
+        Ok(OpenDestination { destination: self, owner, store })
     }
 
     /// The directory is written last, so its refusal must be found before any write to the cluster.
@@ -106,16 +106,20 @@ impl Destination<'_> {
     }
 }
 
-impl Writer<'_> {
+impl OpenDestination<'_> {
     /// `bundles` has one entry for each source.
     pub async fn write(&self, bundles: &[Prepared]) -> Result<()> {
-        let Destination { args, connection, context, .. } = self.destination;
-        let all_packed = bundles.iter().filter_map(|bundle| bundle.packed.as_ref());
-        let named: Vec<_> = self.destination.configmap_names().zip(all_packed).collect();
+        let Destination { args, context, .. } = self.destination;
+        let mut named = Vec::new();
+        for (name, prepared) in self.destination.configmap_names().zip(bundles) {
+            if let Some(packed) = &prepared.packed {
+                named.push((name, packed));
+            }
+        }
 
         let mut namespace = args.cluster.namespace.as_deref();
         if let Some(store) = &self.store {
-            namespace = Some(&connection.open().await?.namespace);
+            namespace = Some(store.namespace());
             self.write_configmaps(store, &named).await?;
         }
         if let Some(path) = &args.output_dir
@@ -142,7 +146,8 @@ impl Writer<'_> {
     }
 
     async fn write_configmaps(&self, store: &Store, named: &[(String, &Packed)]) -> Result<()> {
-        // No refusal may come after the first write. That write makes its own checks.
+        // The later bundles are checked before the first is written, so that a refusal leaves
+        // nothing written. `Store::write` checks the first one itself.
         for (name, packed) in named.iter().skip(1) {
             store.check(name, packed).await?;
         }

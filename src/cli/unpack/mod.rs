@@ -11,7 +11,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 pub use self::args::Args;
-use self::destination::{Destination, Prepared};
+use self::destination::{Destination, OpenDestination, Prepared};
 use super::context::{CONCURRENT_SOURCES, Context};
 use crate::bundle::{Bundle, CheckOptions};
 use crate::cli::failures::all_or_worst;
@@ -61,9 +61,9 @@ impl Unpack<'_> {
             self.pack(source, bundle).await
         });
         // The cluster is asked for the InstallPlan and the ConfigMaps while the bundles are fetched.
-        let (bundles, writer) = tokio::try_join!(prepare, self.destination.open())?;
-        let (written, linted) = tokio::join!(writer.write(&bundles), self.lint_late(&bundles));
-        written.and(linted)
+        // If it refuses, there is no point in finishing the pulls.
+        let (bundles, destination) = tokio::try_join!(prepare, self.destination.open())?;
+        self.write(&destination, &bundles).await
     }
 
     /// Prepares a few sources at a time. Each source is tried, even if another has failed.
@@ -90,17 +90,18 @@ impl Unpack<'_> {
     async fn pack(&self, source: &Source, mut bundle: Bundle) -> Result<Prepared> {
         self.record_source_image(&mut bundle);
         let bundle = Arc::new(bundle);
-        let packed = self.pack_if_needed(source, &bundle).await;
+        let packed = self.fit_to_destination(source, &bundle).await;
         // No write follows a failure, and the bundle's author still wants to see the warnings.
-        if packed.is_err() && self.check_options.skip_lint {
-            self.context.lint(source, &bundle, &self.check_options).await?;
+        if packed.is_err() {
+            self.lint_if_put_off(source, &bundle).await?;
         }
         let is_only_source = self.destination.sources.len() == 1;
         Ok(Prepared { packed: packed?, bundle: is_only_source.then_some(bundle) })
     }
 
-    /// A bundle is not packed if only a directory is wanted, since that has no limit on its size.
-    async fn pack_if_needed(
+    /// Fails if the directory would refuse the bundle, or if it does not fit its ConfigMaps. It is
+    /// not packed if only a directory is wanted, since that has no limit on its size.
+    async fn fit_to_destination(
         &self,
         source: &Source,
         bundle: &Arc<Bundle>,
@@ -113,6 +114,25 @@ impl Unpack<'_> {
         Ok(Some(self.context.pack(source, bundle, options, &self.check_options).await?))
     }
 
+    async fn write(&self, destination: &OpenDestination<'_>, bundles: &[Prepared]) -> Result<()> {
+        let write = destination.write(bundles);
+        let ([source], [Prepared { bundle: Some(bundle), .. }]) =
+            (self.destination.sources, bundles)
+        else {
+            return write.await;
+        };
+        let (written, linted) = tokio::join!(write, self.lint_if_put_off(source, bundle));
+        written?;
+        linted
+    }
+
+    async fn lint_if_put_off(&self, source: &Source, bundle: &Arc<Bundle>) -> Result<()> {
+        if self.check_options.skip_lint {
+            self.context.lint(source, bundle, &self.check_options).await?;
+        }
+        Ok(())
+    }
+
     fn record_source_image(&self, bundle: &mut Bundle) {
         let Some(image) = &self.source_image else { return };
         bundle.origin.image = Some(image.to_string());
@@ -122,17 +142,6 @@ impl Unpack<'_> {
         if !keys.is_empty() {
             bundle.origin.verified = Some(Verification { digest: digest.to_owned(), keys });
         }
-    }
-
-    /// Runs the lint that the check has skipped.
-    async fn lint_late(&self, bundles: &[Prepared]) -> Result<()> {
-        if self.check_options.skip_lint
-            && let [source] = self.destination.sources
-            && let [Prepared { bundle: Some(bundle), .. }] = bundles
-        {
-            self.context.lint(source, bundle, &self.check_options).await?;
-        }
-        Ok(())
     }
 }
 

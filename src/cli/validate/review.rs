@@ -58,7 +58,7 @@ impl Validator<'_> {
     }
 
     fn add(&self, review: &mut Review, mut findings: Vec<Finding>) {
-        findings.retain(|finding| self.check_options.reports(finding));
+        findings.retain(|finding| self.check_options.keeps(finding));
         review.findings.append(&mut findings);
     }
 }

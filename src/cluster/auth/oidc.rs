@@ -70,8 +70,9 @@ impl Oidc {
         Credentials::token(&token, expiry(&token).map(|expires| expires.max(earliest)))
     }
 
+    /// As for kubectl, an empty value is no value.
     fn setting(&self, key: &str) -> Option<&str> {
-        self.config.get(key).map(String::as_str)
+        self.config.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     fn required_setting(&self, key: &str) -> Result<&str> {
@@ -129,9 +130,12 @@ impl Oidc {
         let request = Request::get(format!("{issuer}/.well-known/openid-configuration"));
         let metadata = self.successful_body(self.send(request.body(Bytes::new())).await?)?;
         // An issuer that has TLS must not make us send the refresh token without it.
-        non_empty(metadata.token_endpoint)
-            .filter(|endpoint| endpoint.starts_with("https://") || issuer.starts_with("http://"))
-            .ok_or_else(|| no_credentials("the OIDC issuer names no token_endpoint with TLS"))
+        match non_empty(metadata.token_endpoint) {
+            Some(endpoint) if endpoint.starts_with("https://") || issuer.starts_with("http://") => {
+                Ok(endpoint)
+            }
+            _ => Err(no_credentials("the OIDC issuer names no token_endpoint with TLS")),
+        }
     }
 
     async fn send(&self, request: http::Result<Request<Bytes>>) -> Result<IssuerReply> {
@@ -173,8 +177,7 @@ impl Oidc {
                 message += &format!(": {:.200}", printable(&explanation));
             }
         }
-        let is_temporary = net::is_temporary(reply.status);
-        let kind = if is_temporary { ErrorKind::Temporary } else { ErrorKind::Refused };
+        let kind = failure_kind(net::is_temporary(reply.status));
         Err(renewal_failed(kind.because(message)))
     }
 
@@ -185,20 +188,22 @@ impl Oidc {
     }
 }
 
+fn failure_kind(is_temporary: bool) -> ErrorKind {
+    if is_temporary { ErrorKind::Temporary } else { ErrorKind::Refused }
+}
+
 async fn exchange(client: &HttpClient, request: Request<Bytes>) -> Result<IssuerReply> {
-    let response = client.send(request).await.map_err(|failure| {
-        let kind = if failure.is_temporary() { ErrorKind::Temporary } else { ErrorKind::Refused };
-        kind.because(failure.to_string())
-    })?;
+    let response = client
+        .send(request)
+        .await
+        .map_err(|failure| failure_kind(failure.is_temporary()).because(failure.to_string()))?;
     let status = response.status();
     let body = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await;
     let body = body.map_err(|error| {
         // A broken connection may work next time, but a reply that is too long will not.
-        let is_broken = error.is::<hyper::Error>();
-        let kind = if is_broken { ErrorKind::Temporary } else { ErrorKind::Refused };
-        kind.because(root_cause(&*error))
+        failure_kind(error.is::<hyper::Error>()).because(root_cause(&*error))
     })?;
-    // A gateway may answer with a web page. The status then speaks alone.
+    // A gateway may answer with a web page. Then only the status is reported.
     let body = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
     Ok(IssuerReply { status, body })
 }

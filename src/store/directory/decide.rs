@@ -11,7 +11,7 @@ use crate::text::some_of;
 /// The files that one run wants in the directory.
 pub struct Output {
     /// The packages of this run. A file that only they needed, and that is not among `files`, is
-    /// removed.
+    /// removed. `render` adds the namespace to each name, since a package may be rendered for several.
     pub packages: BTreeSet<String>,
     pub files: Vec<File>,
     /// Tells from its path whether a file must stay even when no package needs it.
@@ -50,7 +50,7 @@ pub enum Conflict {
     /// Its content differs from what the record says that we wrote.
     Edited,
     /// It seems to be ours, but the record has no hash for it.
-    Unrecorded,
+    NoHash,
     /// These other packages need its present content.
     Shared(String),
     /// These packages were written with no record of what they need.
@@ -70,7 +70,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `found` says what is at each path of the output and of the record, unless nothing is there.
+    /// `found` has an entry for each path of the output and of the record that exists.
     pub fn new(output: &Output, record: &Record, found: &BTreeMap<String, Found>) -> Self {
         let mut plan = Self { record: record.clone(), ..Self::default() };
         let mut dropped = BTreeSet::new();
@@ -82,18 +82,18 @@ impl Plan {
         }
         for file in &output.files {
             dropped.remove(&file.path);
-            plan.write(file, found.get(&file.path));
+            plan.plan_write(file, found.get(&file.path));
         }
-        let unrecorded = plan.packages_without_hashes(found);
+        let without_hashes = plan.packages_without_hashes(found);
         for path in dropped {
             let is_never_removed = (output.is_never_removed)(&path);
             let found = found.get(&path);
-            plan.remove(path, found, is_never_removed, &unrecorded);
+            plan.plan_removal(path, found, is_never_removed, &without_hashes);
         }
         plan
     }
 
-    fn write(&mut self, file: &File, found: Option<&Found>) {
+    fn plan_write(&mut self, file: &File, found: Option<&Found>) {
         let sha256 = Some(record::hash(&file.content));
         let earlier = self.record.files.remove(&file.path);
         let mut needed_by = earlier.clone().unwrap_or_default().needed_by;
@@ -103,11 +103,11 @@ impl Plan {
             self.to_write.push((file.path.clone(), file.content.clone()));
             let is_new_content = earlier.as_ref().is_some_and(|earlier| earlier.sha256 != sha256);
             if is_new_content && !needed_by.is_empty() {
-                self.conflict(Conflict::Shared(some_of(&needed_by)), &file.path);
+                self.note_conflict(Conflict::Shared(some_of(&needed_by)), &file.path);
                 // If the run is forced, the content that the other packages needed is gone.
                 needed_by.clear();
             } else if let Some(found) = found {
-                self.require_untouched(&file.path, earlier.as_ref(), found);
+                self.note_conflict_if_changed(&file.path, earlier.as_ref(), found);
             }
         }
 
@@ -116,12 +116,12 @@ impl Plan {
     }
 
     /// Plans the removal of a file that this run's packages no longer need.
-    fn remove(
+    fn plan_removal(
         &mut self,
         path: String,
         found: Option<&Found>,
         is_never_removed: bool,
-        unrecorded: &BTreeSet<String>,
+        without_hashes: &BTreeSet<String>,
     ) {
         if self.record.files.get(&path).is_some_and(|entry| !entry.needed_by.is_empty()) {
             return;
@@ -132,22 +132,23 @@ impl Plan {
         }
         let earlier = self.record.files.remove(&path);
         if let Some(found) = found {
-            self.require_untouched(&path, earlier.as_ref(), found);
-            if !unrecorded.is_empty() {
-                self.conflict(Conflict::PerhapsShared(some_of(unrecorded)), &path);
+            self.note_conflict_if_changed(&path, earlier.as_ref(), found);
+            if !without_hashes.is_empty() {
+                self.note_conflict(Conflict::PerhapsShared(some_of(without_hashes)), &path);
             }
         }
         self.to_remove.push(path);
     }
 
-    fn require_untouched(&mut self, path: &str, earlier: Option<&Entry>, found: &Found) {
+    fn note_conflict_if_changed(&mut self, path: &str, earlier: Option<&Entry>, found: &Found) {
         let Some(earlier) = earlier else {
-            return self.conflict(Conflict::NotOurs, path);
+            self.note_conflict(Conflict::NotOurs, path);
+            return;
         };
         if earlier.sha256.is_none() {
-            self.conflict(Conflict::Unrecorded, path);
+            self.note_conflict(Conflict::NoHash, path);
         } else if !found.has_hash(earlier.sha256.as_ref()) {
-            self.conflict(Conflict::Edited, path);
+            self.note_conflict(Conflict::Edited, path);
         }
     }
 
@@ -161,7 +162,7 @@ impl Plan {
         packages
     }
 
-    fn conflict(&mut self, conflict: Conflict, path: &str) {
+    fn note_conflict(&mut self, conflict: Conflict, path: &str) {
         self.conflicts.entry(conflict).or_default().push(path.to_owned());
     }
 }
@@ -171,7 +172,7 @@ impl Conflict {
         match self {
             Self::NotOurs => "these files were not written by bundle-unpacker".into(),
             Self::Edited => "these files were edited".into(),
-            Self::Unrecorded => {
+            Self::NoHash => {
                 "no record tells who wrote these files, or whether they were edited".into()
             }
             Self::Shared(packages) => format!("these files have another object, from {packages}"),
@@ -184,8 +185,8 @@ impl Conflict {
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::NotOurs | Self::Edited => "move those files out of the directory",
-            Self::Unrecorded => {
-                "move those files out of the directory; if 0.2.0 wrote them for another version, \
+            Self::NoHash => {
+                "move those files out of the directory; if an earlier release wrote them for another version, \
                  you can instead write that version once more, which records them"
             }
             Self::Shared(_) => {

@@ -23,9 +23,9 @@ const JOURNAL: &str = "journal";
 const DRAFT: &str = "draft";
 const READY: &str = "ready";
 const OLD: &str = "old";
-/// All that the stage may hold. The last four can be left by a killed run of release 0.2.0.
-const STAGED_NAMES: [&str; 8] =
-    [JOURNAL, DRAFT, READY, OLD, "manifests", "metadata", "old-manifests", "old-metadata"];
+const STAGED_NAMES: [&str; 4] = [JOURNAL, DRAFT, READY, OLD];
+/// What a killed run of release 0.2.0 can have left in the stage.
+const STAGED_NAMES_OF_0_2_0: [&str; 4] = ["manifests", "metadata", "old-manifests", "old-metadata"];
 
 /// Each list is worked through in its order.
 pub struct Transaction {
@@ -119,7 +119,7 @@ pub fn recover(directory: &Path) -> io::Result<()> {
     require_folder(&stage)?;
     for entry in fs::read_dir(&stage)? {
         let name = entry?.file_name();
-        if !STAGED_NAMES.iter().any(|ours| name == *ours) {
+        if !STAGED_NAMES.iter().chain(&STAGED_NAMES_OF_0_2_0).any(|ours| name == *ours) {
             let what = format!("{STAGE}/ is needed for the work, and holds {}", name.display());
             return Err(io::Error::other(what));
         }

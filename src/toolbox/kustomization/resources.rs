@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::k8s::Json;
 use crate::text::{decoded, printable};
-use crate::toolbox::json::merge;
+use crate::toolbox::json::set;
 use crate::yaml::{self, Detail, ParseBudget, to_yaml};
 
 const EMPTY_KUSTOMIZATION: &str =
@@ -44,7 +44,7 @@ impl ResourcesUpdate<'_> {
         if resources == listed {
             return Ok(None);
         }
-        merge(&mut kustomization, json!({"resources": resources}));
+        set(&mut kustomization, "resources", resources.into());
 
         if let Some(edited) = edit_lines(&text, &listed, &replacements)
             && parses_as(&edited, &kustomization)
@@ -59,7 +59,7 @@ impl ResourcesUpdate<'_> {
     }
 
     /// Returns one replacement for each listed entry, or a single one for an empty list. A new file
-    /// goes after the file that is rendered before it, so that the order still applies.
+    /// goes after the listed file that is rendered before it, or at the end if there is none.
     fn replacements(&self, listed: &[Value]) -> Vec<Replacement> {
         let removed: BTreeSet<&str> = self.removed.iter().map(String::as_str).collect();
         let mut replacements = Vec::new();

@@ -223,7 +223,7 @@ impl Snapshot {
 
 /// If `unpack` has failed, this is its own error.
 fn explain_exit(diagnosis: &Diagnosis, exit_code: i32) -> Error {
-    match ErrorKind::from_exit_code(exit_code.into()) {
+    match ErrorKind::from_exit_code(exit_code) {
         Some(kind) if !diagnosis.message.is_empty() => {
             TerminationMessage::parse(&diagnosis.message).into_error(kind)
         }

@@ -148,7 +148,7 @@ async fn fingerprint_of_stored_bundle(cluster: &Cluster, name: &str) -> Result<O
 }
 
 fn current_fingerprint(stored: StoredBundle) -> Option<String> {
-    let bundle = stored.files().ok()?.check_without_lint(Rules::Ours).ok()?.bundle?;
+    let bundle = stored.files().ok()?.check_without_lint(Rules::Standard).ok()?.bundle?;
     let mut objects = Vec::new();
     for (entry, _) in bundle.objects() {
         objects.push(entry.respelled().ok()?);

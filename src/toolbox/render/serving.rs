@@ -15,7 +15,7 @@ use super::certificates::service_name;
 use super::operator::{Operator, named, named_in};
 use crate::k8s::Json;
 use crate::olm::DeploymentDescription;
-use crate::toolbox::json::merge;
+use crate::toolbox::json::{merge, set};
 use crate::toolbox::olm::generated;
 
 /// OLM gives every APIService these priorities.
@@ -69,16 +69,15 @@ pub fn merge_service(shipped: &mut Value, generated: &Value) {
         let mut port = port.clone();
         if port.text("name").is_empty() {
             let name = port.at("port").to_string();
-            merge(&mut port, json!({"name": name}));
+            set(&mut port, "name", name.into());
         }
         ports.push(port);
     }
     ports.extend_from_slice(our_ports);
 
-    // Our selector replaces the shipped one, and is not merged with it.
-    merge(shipped, json!({"spec": {"selector": null}}));
     merge(shipped, generated.clone());
-    merge(shipped, json!({"spec": {"ports": ports}}));
+    set(shipped, "spec/selector", generated.at("spec/selector").clone());
+    set(shipped, "spec/ports", ports.into());
 }
 
 fn ports_collide(one: &Value, other: &Value) -> bool {
@@ -173,8 +172,7 @@ pub fn set_conversion(operator: &Operator<'_>, crd: &mut Value) {
     };
 
     // Nothing of the CRD's own conversion may remain, such as its CA.
-    merge(crd, json!({"spec": {"conversion": null}}));
-    merge(crd, json!({"spec": {"conversion": conversion}}));
+    set(crd, "spec/conversion", json!(conversion));
     inject_ca(operator, &webhook.deployment_name, crd);
 }
 

@@ -10,7 +10,7 @@ use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
 use crate::k8s::{Json, is_custom_group};
 use crate::toolbox::bundle::conform;
-use crate::toolbox::json::merge;
+use crate::toolbox::json::set;
 
 /// The cluster-scoped kinds that bundles hold. Any other kind is given a namespace, which kubectl
 /// drops if the kind has none.
@@ -79,12 +79,12 @@ fn is_custom_resource(entry: &Entry) -> bool {
 fn ensure_name(object: &mut Value) {
     if object.text("metadata/name").is_empty() {
         let name = object.text("metadata/generateName").trim_end_matches(['-', '.']).to_owned();
-        merge(object, json!({"metadata": {"name": name}}));
+        set(object, "metadata/name", json!(name));
     }
 }
 
 fn set_namespace(object: &mut Value, namespace: &str) {
-    merge(object, json!({"metadata": {"namespace": namespace}}));
+    set(object, "metadata/namespace", json!(namespace));
 }
 
 fn find_service<'a>(objects: &'a [Value], name: &str) -> Option<&'a Value> {

@@ -37,6 +37,7 @@ struct State {
     /// With the number of requests to let pass first.
     interlude: Option<(usize, Interlude)>,
     unreadable: Vec<String>,
+    unserved: Vec<&'static str>,
     mutation: Option<fn(&mut Value)>,
     /// Another group for discovery to list, and the status with which that answers.
     failing_group: Option<u16>,
@@ -59,7 +60,7 @@ impl ApiServer {
         let server = Server::start(move |request| {
             // Not under the lock, since it may make requests of its own.
             let interlude = shared.lock().unwrap().due_interlude(request);
-            for interlude in interlude.into_iter() {
+            if let Some(interlude) = interlude {
                 interlude();
             }
             shared.lock().unwrap().answer(request)
@@ -145,6 +146,11 @@ impl ApiServer {
         self.state().unreadable.push(prefix.into());
     }
 
+    /// Answers as a cluster does that lacks the resource's CRD.
+    pub fn stop_serving(&self, resource: &'static str) {
+        self.state().unserved.push(resource);
+    }
+
     pub fn list_a_group_that_answers(&self, code: u16) {
         self.state().failing_group = Some(code);
     }
@@ -204,6 +210,9 @@ impl State {
             },
             _ => return failure(404),
         };
+        if self.unserved.contains(resource) {
+            return Reply::new(404, "404 page not found");
+        }
         let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
         let given = &body["metadata"];
         let generated = given["generateName"].as_str().map(|it| format!("{it}{}", self.uids));

@@ -132,7 +132,7 @@ fn each_refusal_comes_before_the_first_write() {
         for name in ["a", "b"] {
             cluster.put(&format!("early/clusterserviceversions/{name}"), json!({}));
         }
-        for (key, object) in objects.into_iter() {
+        for (key, object) in objects {
             cluster.put(key, object);
         }
         cluster.install(&Scratch::demo(), flags).exits(6).says(words);

@@ -48,6 +48,14 @@ fn a_stale_uid_is_refused_whatever_the_configmap_holds() {
 }
 
 #[test]
+fn a_uid_is_refused_on_a_cluster_that_has_no_installplans() {
+    let cluster = ApiServer::start();
+    cluster.stop_serving("installplans");
+    let flags = "--install-plan=a --install-plan-uid=uid-of-a";
+    assert_refused(&cluster, &Scratch::demo(), flags, "install OLM first");
+}
+
+#[test]
 fn a_run_whose_plan_is_replaced_at_any_moment_leaves_the_new_plans_bundle() {
     for count in 0..3 {
         let (cluster, live) = (with_plans(&["a"]), in_parts(1, "live"));

@@ -179,7 +179,7 @@ fn an_edited_inventory_deletes_nothing_that_is_not_ours() {
     let managed = json!({"metadata": {"labels": {"olm.managed": "true"}}});
     let victims =
         ["/clusterroles/admin", "ns/secrets/precious", "/customresourcedefinitions/a.b.io"];
-    for key in victims.iter() {
+    for key in &victims {
         cluster.put(key, managed.clone());
     }
     let others =

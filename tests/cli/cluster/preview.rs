@@ -28,7 +28,7 @@ fn awaiting(cluster: &ApiServer, bundle: &Scratch) -> String {
     let (earlier, key) = (cluster.keys("ns/installplans/"), "ns/installplans/demo-v0-2-0");
     let earlier = earlier.iter().map(|key| (key, cluster.get(key))).collect::<Vec<_>>();
     cluster.install(bundle, "").exits(0);
-    for (key, plan) in earlier.into_iter() {
+    for (key, plan) in earlier {
         cluster.put(key, plan);
     }
     let key = cluster.keys(key).remove(0);

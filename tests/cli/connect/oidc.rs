@@ -61,6 +61,17 @@ fn an_expired_token_is_renewed_and_saved_for_the_next_run() {
 }
 
 #[test]
+fn an_empty_id_token_counts_as_none() {
+    let issuer = issuer(|_| grant());
+    let setup = expired_at(&issuer);
+    setup.edit(|config| {
+        config["users"][0]["user"]["auth-provider"]["config"]["id-token"] = "".into();
+    });
+    setup.unpack().run().exits(0);
+    assert_eq!(issuer.asked("/token").len(), 1);
+}
+
+#[test]
 fn an_issuer_may_want_the_clients_secret_in_the_form() {
     let issuer = issuer(|it| {
         if it.body.ends_with("&client_id=id&client_secret=s%26cret") {

@@ -50,7 +50,7 @@ fn another_spelling_of_the_same_bundle_is_no_change() {
         "manifests/all.yml",
         files.map(|it| other.read(it)).join("---\n").replace('\n', "\r\n"),
     );
-    for it in files.iter() {
+    for it in &files {
         std::fs::remove_file(other.path().join(it)).unwrap();
     }
     assert_eq!(changes_of(&fixture("demo"), other.path()), [] as [Value; 0]);

@@ -97,7 +97,7 @@ fn twenty_bundles_are_unpacked_once_and_go_with_their_plan() {
     assert_eq!(ran.stdout.matches(" created").count(), 20, "{ran:?}");
     let stored = plan.bundles();
     assert_eq!(stored.len(), 20);
-    for it in stored.iter() {
+    for it in &stored {
         assert_stores(it, &fixture("demo"));
     }
     assert_eq!(plan.0.list("pods", "").len(), 20);

@@ -225,7 +225,7 @@ fn guess_package(image: &str, packages: &[&str]) -> Option<String> {
 
 fn is_permanent_exit_code(code: i32) -> bool {
     !matches!(
-        ErrorKind::from_exit_code(code.into()),
+        ErrorKind::from_exit_code(code),
         None | Some(ErrorKind::Temporary | ErrorKind::Unforeseen)
     )
 }
