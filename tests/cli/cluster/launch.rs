@@ -175,7 +175,7 @@ fn olms_narrow_network_policy_is_stepped_out_of_or_refused_by_name() {
         let (cluster, key) = (with_a_plan(), "ns/networkpolicies/a-unpack-bundles");
         cluster.put(key, policy(json!({"matchLabels": {"olm.managed": "true"}}), egress.clone()));
         cluster.patch(key, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
-        for it in others {
+        if let Some(it) = others {
             cluster.put("ns/networkpolicies/all", policy(json!({}), it));
         }
         let ran = launch(&cluster, &format!("--no-wait {flags}"));
