@@ -4,6 +4,7 @@ use semver::Version;
 
 use crate::error::{ErrorKind, Result};
 use crate::olm::{Csv, Predicate, parse_version};
+use crate::reason::Reason;
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,7 +74,7 @@ impl Listing {
     fn mismatch(&self, actual: &str) -> Result<()> {
         let Self { package, version, .. } = self;
         let message = format!("the catalog lists it as {package} {version}, but it is {actual}");
-        Err(ErrorKind::Invalid.because(printable(&message)).help(
+        Err(ErrorKind::Invalid.because(printable(&message)).reason(Reason::InvalidCatalog).help(
             "its tag may have moved since the catalog was built: tell whoever publishes the catalog",
         ))
     }

@@ -10,6 +10,7 @@ use super::model::{Catalog, find_package};
 use super::package::Package;
 use super::request::{Request, Versions};
 use crate::error::{Error, ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::{nearest, printable};
 
 /// How many versions are suggested on each side of a version that does not exist.
@@ -47,6 +48,7 @@ impl<'a> ChannelRef<'a> {
             let what = format!("package {} has no channel {wanted}", request.package);
             let error = ErrorKind::Unavailable
                 .because(printable(&what))
+                .reason(Reason::PackageNotFound)
                 .help(format!("the nearest are {similar}"));
             return Err(package_fault(catalogs, request).unwrap_or(error));
         }
@@ -130,7 +132,10 @@ pub fn no_such_version(
     if let Some(channel) = &request.channel {
         what = format!("channel {channel} of {what}");
     }
-    Ok(ErrorKind::Unavailable.because(printable(&what)).help(printable(&help)))
+    Ok(ErrorKind::Unavailable
+        .because(printable(&what))
+        .reason(Reason::PackageNotFound)
+        .help(printable(&help)))
 }
 
 fn nearest_versions(channels: &[ChannelRef<'_>], wanted: &Versions) -> String {

@@ -7,6 +7,7 @@ use super::blob::{self, Blob, BlobError};
 use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
 use crate::oci::limits::SharedLimit;
+use crate::reason::Reason;
 use crate::text::{in_mib, printable};
 use crate::yaml::{self, Member, Node, ParseError, StreamedDocument, Value};
 
@@ -64,10 +65,15 @@ impl CatalogFile {
         match &document.root {
             Ok(root) => self.add_blob(document, root),
             Err(ParseError::Syntax { at, message }) => {
-                self.add_fault(document, None, *at, shortened(ErrorKind::Invalid, message));
+                self.add_fault(document, None, *at, invalid(message));
             }
             Err(ParseError::Limit { at, message }) => {
-                self.add_fault(document, None, *at, shortened(ErrorKind::TooLarge, message));
+                self.add_fault(
+                    document,
+                    None,
+                    *at,
+                    ErrorKind::TooLarge.because(shortened(message)),
+                );
             }
         }
         if self.is_past_limit || self.faults.len() == MAX_FAULTS { Break(()) } else { Continue(()) }
@@ -79,7 +85,7 @@ impl CatalogFile {
             Ok(Some(package)) => package,
             Ok(None) => return,
             Err(BlobError { at, message }) => {
-                self.add_fault(document, None, at, shortened(ErrorKind::Invalid, &message));
+                self.add_fault(document, None, at, invalid(&message));
                 return;
             }
         };
@@ -92,7 +98,7 @@ impl CatalogFile {
                 self.blobs.push(FoundBlob { package, line: document.line_of(root.at), blob });
             }
             Err(BlobError { at, message }) => {
-                let error = shortened(ErrorKind::Invalid, &message);
+                let error = invalid(&message);
                 self.add_fault(document, Some(package), at, error);
             }
         }
@@ -115,8 +121,12 @@ impl CatalogFile {
     }
 }
 
-fn shortened(kind: ErrorKind, message: &str) -> Error {
-    kind.because(printable(&format!("{message:.400}")))
+fn invalid(message: &str) -> Error {
+    ErrorKind::Invalid.because(shortened(message)).reason(Reason::InvalidCatalog)
+}
+
+fn shortened(message: &str) -> String {
+    printable(&format!("{message:.400}")).into()
 }
 
 /// Two blobs with no `---` between them parse as one map that has some keys twice.

@@ -8,6 +8,7 @@ use super::file::{self, CatalogFile};
 use super::package::{FileLine, Package};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::tree::NonFileKind;
+use crate::reason::Reason;
 use crate::text::{nearest, printable};
 
 #[derive(Debug)]
@@ -46,6 +47,7 @@ impl Catalog {
         let name = printable(name);
         ErrorKind::Invalid
             .because(format!("{name} is an SQLite catalog, and only file-based ones can be read"))
+            .reason(Reason::InvalidCatalog)
             .help(format!("convert it with: opm migrate {name} ./catalog"))
     }
 }
@@ -106,6 +108,7 @@ fn not_a_file(path: &str, kind: NonFileKind) -> Error {
     };
     ErrorKind::Invalid
         .because(format!("{} is {what}", printable(path)))
+        .reason(Reason::InvalidCatalog)
         .help("put the files themselves there, or name it in .indexignore")
 }
 
@@ -132,7 +135,9 @@ fn no_such_package(catalogs: &[Catalog], name: &str) -> Error {
     let what = format!("there is no package {}", printable(name));
     let error = match catalogs.iter().find_map(|catalog| catalog.stray_faults.first()) {
         Some(fault) => fault.clone().context(format!("{what} in the files that could be read")),
-        None => ErrorKind::Unavailable.because(format!("{what} in the catalog")),
+        None => ErrorKind::Unavailable
+            .because(format!("{what} in the catalog"))
+            .reason(Reason::PackageNotFound),
     };
     let all_names = catalogs.iter().flat_map(|catalog| catalog.packages.keys());
     let similar = nearest(name, all_names.map(String::as_str));

@@ -10,6 +10,7 @@ use super::channel::{Channel, ChannelEntry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::is_dns_label;
 use crate::olm::is_range;
+use crate::reason::Reason;
 use crate::text::printable;
 
 #[derive(Debug, Default)]
@@ -41,7 +42,7 @@ impl FileLine {
     }
 
     pub fn invalid(&self, message: &str) -> Error {
-        self.locate(ErrorKind::Invalid.because(printable(message)))
+        self.locate(ErrorKind::Invalid.because(printable(message)).reason(Reason::InvalidCatalog))
     }
 
     fn already_defined(&self, what: &str, earlier: &Self) -> Error {

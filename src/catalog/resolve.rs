@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::olm::api_kind::Gvk;
 use crate::olm::requirement::Requirement;
 use crate::olm::{Operator, Predicate};
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// What the resolver takes into account besides the catalogs.
@@ -79,7 +80,10 @@ pub fn solve<'a>(
         if !context.meets_cel_rules {
             let help = "CEL rules are not evaluated: check that an operator meets this one, and \
                         pass --allow cel-constraint";
-            return Err(ErrorKind::Invalid.because(printable(&what)).help(help));
+            return Err(ErrorKind::Invalid
+                .because(printable(&what))
+                .reason(Reason::RequirementsNotMet)
+                .help(help));
         }
         resolution.add_warning(&what);
     }
@@ -123,12 +127,12 @@ fn unsolvable(
     let what = format!("the requirements cannot be met:{}", explainer.explain(dead_end));
     let help = "no other versions work either; add a --catalog that has what is missing, or \
                 change what is asked for";
-    let error = ErrorKind::Unavailable.because(&what).help(help);
+    let error = ErrorKind::Unavailable.because(&what).reason(Reason::RequirementsNotMet).help(help);
     let Need::Required { by, requirement } = dead_end.need else { return error };
     let predicate = &requirement.predicate;
 
     if predicate.is_unreadable() {
-        let error = ErrorKind::Invalid.because(what);
+        let error = ErrorKind::Invalid.because(what).reason(Reason::InvalidCatalog);
         if let Some(Pick { operator, candidate: Some(candidate), .. }) = explainer.picks.get(by)
             && let Some(place) = candidate.found_in.package.bad_requirements.get(&operator.name)
         {

@@ -22,6 +22,7 @@ use super::signature::{
     read_verified,
 };
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// An image on disk, as skopeo spells it: `FORMAT:PATH[:IMAGE]`.
@@ -262,7 +263,9 @@ fn select_image<T>(
     }
 
     let error = match wanted {
-        Some(wanted) => ErrorKind::Unavailable.because(format!("it has no {}", printable(wanted))),
+        Some(wanted) => ErrorKind::Unavailable
+            .because(format!("it has no {}", printable(wanted)))
+            .reason(Reason::ImageNotFound),
         None => ErrorKind::Usage.because("it holds several images"),
     };
     let images = images.join(", ");

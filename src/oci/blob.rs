@@ -12,6 +12,7 @@ use super::digest::DigestVerifier;
 use super::limits::{MAX_DOCUMENT_BYTES, past_limit};
 use super::manifest::Descriptor;
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::in_mib;
 
 /// Lets the download run a little ahead of the thread that reads it.
@@ -40,7 +41,7 @@ impl BlobStream {
             && error.is_eof()
         {
             let cause = format!("cut off after {} bytes", document.len());
-            return Err(ErrorKind::Temporary.because(cause));
+            return Err(ErrorKind::Temporary.because(cause).reason(Reason::RegistryUnavailable));
         }
         Ok(document.into())
     }
@@ -93,9 +94,9 @@ impl BlobStream {
             received += chunk.len() as u64;
             if received > expected.size {
                 let limit = format!("{} bytes that its manifest declares", expected.size);
-                return Err(
-                    past_limit("its size", limit).help("the registry is faulty: try a mirror")
-                );
+                return Err(past_limit("its size", limit)
+                    .reason(Reason::DigestMismatch)
+                    .help("the registry is faulty: try a mirror"));
             }
             // If the reader has stopped, it returns an error of its own.
             let _ = reader.send(chunk).await;
@@ -114,7 +115,7 @@ pub fn check_document_size(size: u64) -> Result<()> {
 fn check_received_size(expected: &Descriptor, announced: Option<u64>, received: u64) -> Result<()> {
     if announced.is_none() && received < expected.size {
         let message = format!("cut off after {received} of {} bytes", expected.size);
-        return Err(ErrorKind::Temporary.because(message));
+        return Err(ErrorKind::Temporary.because(message).reason(Reason::RegistryUnavailable));
     }
     if received == expected.size { Ok(()) } else { Err(expected.wrong_size(received)) }
 }

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use ring::digest::{Context, SHA256, SHA512, digest};
 
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 
 /// A digest is always well-formed, so it is safe in a URL, a path and a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +70,7 @@ impl DigestVerifier {
         }
         Err(ErrorKind::Invalid
             .because(format!("the content's digest is {actual}, not {}", self.expected))
+            .reason(Reason::DigestMismatch)
             .help("this copy of the image is damaged or was altered: push or copy it again"))
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::tree::{Child, NonFileKind, Tree, TreeNode, UnreadFile, name_from};
 use crate::error::{Error, ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::printable;
 
 #[derive(Clone)]
@@ -24,6 +25,7 @@ impl Directory {
                 .help("name a folder, or write oci-archive:FILE or docker-archive:FILE")),
             Err(error) if error.kind() == NotFound => Err(ErrorKind::Unavailable
                 .because(format!("no such directory: {}", shown()))
+                .reason(Reason::SourceNotFound)
                 .help("check the path, or write docker://REFERENCE if it names an image")),
             Err(error) => Err(unreadable(path, &error)),
         }
@@ -97,5 +99,9 @@ fn tree_node(resolved: Option<Resolved>) -> TreeNode<PathBuf> {
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {
     let path = path.to_string_lossy();
-    ErrorKind::Unavailable.because(format!("cannot read {}: {error}", printable(&path)))
+    let reason =
+        if error.kind() == NotFound { Reason::SourceNotFound } else { Reason::SourceUnavailable };
+    ErrorKind::Unavailable
+        .because(format!("cannot read {}: {error}", printable(&path)))
+        .reason(reason)
 }

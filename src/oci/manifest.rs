@@ -9,6 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::digest::Digest;
 use super::json_keys;
 use crate::error::{Error, ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::printable;
 
 pub const MANIFEST_TYPES: [&str; 4] = [
@@ -38,6 +39,7 @@ impl Descriptor {
 
     pub fn wrong_size(&self, actual: u64) -> Error {
         invalid(format!("it has {actual} bytes, not the {} that were declared", self.size))
+            .reason(Reason::DigestMismatch)
     }
 }
 
@@ -271,5 +273,8 @@ pub fn parse<T: DeserializeOwned>(document: DocumentKind, json: &[u8]) -> Result
 }
 
 pub fn invalid(message: String) -> Error {
-    ErrorKind::Invalid.because(message).help("build and push the image again")
+    ErrorKind::Invalid
+        .because(message)
+        .reason(Reason::InvalidImage)
+        .help("build and push the image again")
 }

@@ -19,6 +19,7 @@ use super::manifest::invalid;
 use super::tarball::{self, damaged};
 use super::tree::{Tree, TreeNode, clean, name_from};
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::{count, printable};
 
 /// Enough for dozens of images with the most layers, and few enough that their names fit in 64 MiB.
@@ -86,6 +87,7 @@ impl Members {
         }
         Err(ErrorKind::Invalid
             .because(format!("it has no file {:.200}", printable(name)))
+            .reason(Reason::InvalidImage)
             .help("oci: and oci-archive: have an index.json, docker-archive: a manifest.json"))
     }
 

@@ -13,6 +13,7 @@ use super::limits::{MAX_FOLDER_NAME_BYTES, MAX_FOLLOWED_BYTES, MAX_LINKS, past_l
 use super::manifest::invalid;
 use super::tree::{Child, NonFileKind, Tree, TreeNode, UnreadFile};
 use crate::error::{Error, ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::{count, in_mib, printable};
 
 const WHITEOUT: &str = ".wh.";
@@ -426,6 +427,7 @@ fn runtimes_disagree(what: &str, name: &str) -> Error {
             "{what} {:.200}, so its files differ from one container runtime to another",
             printable(name)
         ))
+        .reason(Reason::InvalidImage)
         .help("build the image again with docker, podman or buildah, or squash it into one layer")
 }
 

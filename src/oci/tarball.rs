@@ -12,6 +12,7 @@ use super::pax::{Records, decimal};
 use super::sparse::{self, PaxForm, Piece};
 use super::tar_header::{BLOCK_BYTES, Header, until_nul};
 use crate::error::{Error, ErrorKind, Result, causes};
+use crate::reason::Reason;
 use crate::text::{in_mib, printable};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
@@ -283,5 +284,6 @@ pub fn damaged(error: io::Error) -> Error {
     }
     ErrorKind::Invalid
         .because(format!("not a readable tar archive: {:.200}", printable(&cause)))
+        .reason(Reason::InvalidImage)
         .help("build the image again; its layers must be tar, plain or with gzip or zstd")
 }

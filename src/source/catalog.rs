@@ -20,6 +20,7 @@ use crate::oci::image::{FileQuery, Image, ImageReader, Progress, Scanner};
 use crate::oci::limits::{ImageLimits, SharedLimit};
 use crate::oci::rootfs::{FileContent, FileId, Rootfs};
 use crate::oci::tree::{NonFileKind, Tree, TreeNode, UnreadFile, clean, join};
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// The labels of an image that name the folder of a file-based catalog, or the file of an SQLite one.
@@ -168,7 +169,7 @@ fn list_files(mut rootfs: Rootfs, folder: &str) -> Result<Vec<Listed<FileId>>> {
     if !matches!(rootfs.find(folder)?, TreeNode::Other(NonFileKind::Folder)) {
         let folder = printable(folder);
         let message = format!("its label names the folder /{folder}, which it does not have");
-        return Err(ErrorKind::Invalid.because(message));
+        return Err(ErrorKind::Invalid.because(message).reason(Reason::InvalidCatalog));
     }
     let ignore_file = |file: &UnreadFile<FileContent>| {
         file.handle.kept.clone().ok_or_else(|| not_read(IGNORE_FILE))
@@ -184,17 +185,20 @@ fn catalog_folder(labels: &BTreeMap<String, String>, image: &str) -> Result<Stri
         Some(folder) => Ok(clean(folder)),
         None if labels.contains_key(DATABASE_LABEL) => Err(Catalog::sqlite(image)),
         None if labels.contains_key(PACKAGE_KEY) => Err(ErrorKind::Invalid
-            .because("it is a bundle, not a catalog")
+            .because("it is a bundle, not a catalog").reason(Reason::InvalidCatalog)
             .help("give it as a source, without --catalog")),
         None => Err(ErrorKind::Invalid
-            .because(format!("it is not a catalog: it lacks the label {CONFIGS_LABEL}"))
+            .because(format!("it is not a catalog: it lacks the label {CONFIGS_LABEL}")).reason(Reason::InvalidCatalog)
             .help("check the reference, or build the image with that label naming the catalog's folder")),
     }
 }
 
 fn not_read(path: &str) -> Error {
     let what = format!("{} is a sparse file, or a link that cannot be followed", printable(path));
-    ErrorKind::Invalid.because(what).help("build the image with a plain file there")
+    ErrorKind::Invalid
+        .because(what)
+        .reason(Reason::InvalidCatalog)
+        .help("build the image with a plain file there")
 }
 
 /// Parses the catalog's files while their layers are being read.

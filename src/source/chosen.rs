@@ -4,6 +4,7 @@ use super::address::Source;
 use crate::bundle::Listing;
 use crate::catalog::{Choice, Request, Resolution};
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// Logs what was chosen, and returns the image of each choice.
@@ -31,7 +32,7 @@ fn source_of(choice: Choice) -> Result<Source> {
     // This is parsed only as an image, so that a catalog can never name a file of this machine.
     let mut source = Source::image(image).map_err(|_| {
         let what = format!("the image of {name} is no reference: {}", printable(image));
-        ErrorKind::Invalid.because(what)
+        ErrorKind::Invalid.because(what).reason(Reason::InvalidCatalog)
     })?;
     source.listing = Some(listing.into());
     Ok(source)

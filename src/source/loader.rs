@@ -11,10 +11,9 @@ use tokio::task::spawn_blocking;
 use super::address::{Address, Source};
 use super::catalog::{self, CatalogReader};
 use super::chosen::sources_of;
-use super::directory;
 use super::image::{BundleReader, LIMITS};
-use super::mirror_sets;
 use super::secrets::read_secrets;
+use super::{directory, mirror_sets};
 use crate::bundle::{Files, Listing};
 use crate::catalog::{Catalog, choose};
 use crate::cluster::Connection;
@@ -26,6 +25,7 @@ use crate::oci::image::{ImageReader, Progress};
 use crate::oci::reference::Reference;
 use crate::oci::registry::{PullOptions, PullSettings, RegistryClient};
 use crate::oci::signature::{PolicySubject, SignatureRules, Verification};
+use crate::reason::Reason;
 use crate::retry::Deadline;
 use crate::store::StoredBundle;
 use crate::text::printable;
@@ -126,6 +126,7 @@ impl Loader {
             let list = format!("kubectl get configmaps -n {namespace} -l olm.managed");
             ErrorKind::Unavailable
                 .because(format!("configmap/{name} does not exist in {namespace}"))
+                .reason(Reason::SourceNotFound)
                 .help(format!("list the stored bundles with: {list}"))
         })?;
         spawn_blocking(move || stored.files()).await?

@@ -14,6 +14,7 @@ use crate::error::{ErrorKind, Result};
 use crate::oci::digest::Digest;
 use crate::oci::limits::past_limit;
 use crate::oci::signature::{AttachmentPlace, Attachments, listed_in};
+use crate::reason::Reason;
 use crate::text::count;
 
 /// Registries put fifty referrers or more on a page, so these hold more than we would follow.
@@ -73,6 +74,7 @@ impl Session<'_> {
             if next.origin() != url.origin() {
                 return Err(ErrorKind::Unavailable
                     .because(format!("its next page is at another address, {}", host_of(&next)))
+                    .reason(Reason::RegistryUnavailable)
                     .help("have the registry's external URL corrected"));
             }
             url = next;

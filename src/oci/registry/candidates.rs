@@ -8,6 +8,7 @@ use super::session::{ClientState, Insecurity, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::mirrors::PullEndpoint;
 use crate::oci::reference::Reference;
+use crate::reason::Reason;
 
 /// In the order in which to try them. An insecure endpoint is listed twice: first with TLS, and
 /// then with plain HTTP.
@@ -31,7 +32,9 @@ impl<'a> Candidates<'a> {
 
             let mut candidate = Candidate::new(reference.to_string(), session);
             if let Some(rule) = blocked_by {
-                let error = ErrorKind::Unavailable.because(format!("it is blocked by {rule}"));
+                let error = ErrorKind::Unavailable
+                    .because(format!("it is blocked by {rule}"))
+                    .reason(Reason::RegistryBlocked);
                 let help = "name a mirror that has the image, or lift the block";
                 candidate.failure = Some(error.help(help));
             }
@@ -69,6 +72,11 @@ impl<'a> Candidates<'a> {
     pub fn record_failure(&mut self, index: usize, error: Error) {
         let Some([candidate, later @ ..]) = self.0.get_mut(index..) else { return };
         tracing::debug!("{}: {}", candidate.name, error.message);
+
+        // An attempt that the deadline cut short says less than the failure before it.
+        if error.reason == Reason::DeadlineExceeded && candidate.failure.is_some() {
+            return;
+        }
 
         // If the endpoint has refused over TLS, there is no need to ask it over plain HTTP.
         if candidate.session.has_answered()
@@ -109,12 +117,12 @@ impl<'a> Candidates<'a> {
         if matches!(self.0.as_slice(), [only] if only.name == origin) {
             return error;
         }
-        // In a disconnected cluster the origin never answers, and it is the mirror that needs fixing.
-        if decisive.is_some_and(|candidate| candidate.may_work() && candidate.name == origin)
-            && let Some(Candidate { failure: Some(first_failure), .. }) = self.0.first()
-            && first_failure.help.is_some()
-        {
-            error.help.clone_from(&first_failure.help);
+        if !self.0.iter().any(Candidate::has_bad_image) {
+            let failures = self.0.iter().filter_map(|candidate| candidate.failure.as_ref());
+            if let Some(failure) = failures.min_by_key(|failure| rank(failure.reason)) {
+                error.reason = failure.reason;
+                error.help = failure.help.clone().or(error.help);
+            }
         }
 
         error.message = "every place failed:".into();
@@ -133,6 +141,20 @@ impl<'a> Candidates<'a> {
         }
         let may_work = self.0.iter().filter(|candidate| candidate.may_work());
         may_work.min_by_key(|candidate| candidate.remaining_pause()).or(self.0.first())
+    }
+}
+
+/// How well a failure explains the whole pull. Lower is better. It is usual for a mirror to lack an
+/// image, and in a disconnected cluster the origin is blocked or never answers.
+fn rank(reason: Reason) -> u8 {
+    match reason {
+        Reason::SignatureInvalid => 0,
+        Reason::SignatureMissing => 1,
+        Reason::RegistryUnauthorized | Reason::UntrustedCertificate | Reason::RateLimited => 2,
+        Reason::ImageNotFound => 3,
+        Reason::DeadlineExceeded => 5,
+        Reason::RegistryBlocked => 6,
+        _ => 4,
     }
 }
 

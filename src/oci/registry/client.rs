@@ -14,6 +14,7 @@ use crate::oci::image::ImageReader;
 use crate::oci::mirrors::{MirrorSet, Mirrors};
 use crate::oci::reference::Reference;
 use crate::oci::signature::{SignatureRequirement, Verification, read_verified};
+use crate::reason::Reason;
 use crate::retry::{Backoff, Deadline};
 
 /// One attempt at one endpoint. It is a plain function with an input, because the future of a closure
@@ -122,6 +123,7 @@ impl RegistryClient {
         }
         // The Secret might have given access, so it is the first thing to repair.
         if error.kind == ErrorKind::Unavailable
+            && matches!(error.reason, Reason::RegistryUnauthorized | Reason::ImageNotFound)
             && let Some(secret_error) = self.shared.keyring.unreadable_secret()
         {
             return Error { message: error.message, ..secret_error.clone() };

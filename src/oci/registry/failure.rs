@@ -8,14 +8,19 @@ use super::host::host_of;
 use crate::error::ErrorKind::{Temporary, Unavailable};
 use crate::error::{Error, root_cause};
 use crate::net::Failure;
+use crate::reason::Reason;
 
 pub fn stalled(route: &str, waited: Duration) -> Error {
-    Temporary.because(format!("{route} sent nothing for {waited:.0?}"))
+    Temporary
+        .because(format!("{route} sent nothing for {waited:.0?}"))
+        .reason(Reason::RegistryUnavailable)
 }
 
 pub fn cut_off(error: &(dyn std::error::Error + 'static), route: &str) -> Error {
     let cause = root_cause(error);
-    Temporary.because(format!("the reply from {route} was cut off: {cause}"))
+    Temporary
+        .because(format!("the reply from {route} was cut off: {cause}"))
+        .reason(Reason::RegistryUnavailable)
 }
 
 /// The error for a `url` without TLS, which we got from the server at `named_by`.
@@ -29,7 +34,10 @@ pub fn lacks_tls(what: &str, url: &Url, named_by: &Url) -> Error {
     } else {
         format!("pass --plain-http {host} if the network is trusted, or {repair}")
     };
-    Unavailable.because(format!("{what} {}://{host}, which has no TLS", url.scheme())).help(help)
+    Unavailable
+        .because(format!("{what} {}://{host}, which has no TLS", url.scheme()))
+        .reason(Reason::RegistryUnavailable)
+        .help(help)
 }
 
 pub fn unreachable(failure: &Failure, host: &str, route: &str) -> Error {
@@ -47,7 +55,9 @@ pub fn unreachable(failure: &Failure, host: &str, route: &str) -> Error {
 
     let or_skip = |help| format!("{help}, or pass --insecure-skip-tls-verify {host}");
     let help = match failure {
-        Failure::NoAnswer(_) => return Temporary.because(message),
+        Failure::NoAnswer(_) => {
+            return Temporary.because(message).reason(Reason::RegistryUnavailable);
+        }
         Failure::NoSuchHost(_) => {
             "check the host's name, list it in /etc/hosts, or pass --mirror".into()
         }
@@ -70,5 +80,16 @@ pub fn unreachable(failure: &Failure, host: &str, route: &str) -> Error {
         other => other.help().unwrap_or_default().into(),
     };
     let kind = if failure.is_temporary() { Temporary } else { Unavailable };
-    kind.because(message).help(help)
+    kind.because(message).reason(reason_of(failure)).help(help)
+}
+
+fn reason_of(failure: &Failure) -> Reason {
+    match failure {
+        Failure::NoSuchHost(_) => Reason::HostNotFound,
+        Failure::ClientCertificate => Reason::RegistryUnauthorized,
+        Failure::UnusableKey => Reason::UntrustedCertificate,
+        Failure::ProxyTls(cause) if cause.is_distrust() => Reason::UntrustedCertificate,
+        _ if failure.is_distrust() => Reason::UntrustedCertificate,
+        _ => Reason::RegistryUnavailable,
+    }
 }

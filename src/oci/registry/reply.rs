@@ -12,6 +12,7 @@ use super::host::host_of;
 use super::transport::RegistryResponse;
 use crate::error::{Error, ErrorKind};
 use crate::net::is_temporary;
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// The status is enough for an error, so the explanation in the body gets only this much room and time.
@@ -82,16 +83,31 @@ impl ErrorReply {
                 let seconds = humantime::format_duration(Duration::from_secs(pause.as_secs()));
                 message += &format!(", and asks for a pause of {seconds}");
             }
-            return ErrorKind::Temporary.because(message).retry_after(pause);
+            return ErrorKind::Temporary.because(message).reason(self.reason()).retry_after(pause);
         }
-        ErrorKind::Unavailable.because(message).help(match self.status.as_u16() {
-            401 | 403 => {
-                "check the image's name, and give credentials with --auth-file or --pull-secret"
-            }
-            404 => "check the repository's name and the tag, and that the image was pushed whole",
-            407 => "put the proxy's credentials in HTTP_PROXY, as http://USER:PASSWORD@HOST:PORT",
-            _ => "check that this host is a registry, and whether it expects TLS",
-        })
+        ErrorKind::Unavailable.because(message).reason(self.reason()).help(
+            match self.status.as_u16() {
+                401 | 403 => {
+                    "check the image's name, and give credentials with --auth-file or --pull-secret"
+                }
+                404 => {
+                    "check the repository's name and the tag, and that the image was pushed whole"
+                }
+                407 => {
+                    "put the proxy's credentials in HTTP_PROXY, as http://USER:PASSWORD@HOST:PORT"
+                }
+                _ => "check that this host is a registry, and whether it expects TLS",
+            },
+        )
+    }
+
+    fn reason(&self) -> Reason {
+        match self.status.as_u16() {
+            401 | 403 => Reason::RegistryUnauthorized,
+            404 => Reason::ImageNotFound,
+            429 => Reason::RateLimited,
+            _ => Reason::RegistryUnavailable,
+        }
     }
 }
 

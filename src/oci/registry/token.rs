@@ -15,6 +15,7 @@ use super::transport::{RegistryRequest, RegistryResponse, RegistryTransport};
 use crate::error::{ErrorKind, Result};
 use crate::net::{authorization, is_temporary};
 use crate::oci::credentials::Credential;
+use crate::reason::Reason;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Challenge {
@@ -162,6 +163,7 @@ impl TokenClient<'_> {
             Some(token) => Ok(Answer::of(authorization::bearer(&token))),
             None => Err(ErrorKind::Unavailable
                 .because(format!("the reply of {} holds none", host_of(realm)))
+                .reason(Reason::RegistryUnavailable)
                 .help("check the token service that the registry names, and any proxy before it")),
         }
     }

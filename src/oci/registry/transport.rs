@@ -21,6 +21,7 @@ use super::trust::Trust;
 use crate::error::{ErrorKind, Result};
 use crate::net::{self, HttpClient, Proxies, TlsSettings, endpoint_of};
 use crate::oci::blob::BlobStream;
+use crate::reason::Reason;
 use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
 
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
@@ -78,6 +79,7 @@ impl RegistryTransport {
         let host = host_of(&request.url);
         Err(ErrorKind::Unavailable
             .because(format!("{host} redirected more than {MAX_REDIRECTS} times"))
+            .reason(Reason::RegistryUnavailable)
             .help("check the registry's external URL, and any proxy in front of it"))
     }
 
@@ -92,7 +94,9 @@ impl RegistryTransport {
         }
         let client = self.client(url, first.insecure_hosts.verifies(url)).await?;
         let request = first.to_http(url).map_err(|error| {
-            ErrorKind::Unavailable.because(format!("cannot ask {host} for that address: {error}"))
+            ErrorKind::Unavailable
+                .because(format!("cannot ask {host} for that address: {error}"))
+                .reason(Reason::RegistryUnavailable)
         })?;
 
         let method = request.method().clone();

@@ -6,11 +6,12 @@ use tokio::sync::Notify;
 
 use super::requirement::{SignatureRequirement, Verification};
 use super::search::{Attachments, verify};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::oci::blob::BlobStream;
 use crate::oci::digest::Digest;
 use crate::oci::image::{BlobKind, BlobStore, Image, ImageReader};
 use crate::oci::manifest::{Descriptor, Manifest};
+use crate::reason::Reason;
 use crate::retry::Deadline;
 
 /// Gives the image to `reader`, and verifies it if there are any requirements. `manifest` is the
@@ -46,7 +47,7 @@ pub async fn read_verified<R: ImageReader>(
     match try_join(verdict, output).await {
         Ok((verification, output)) => Ok((output?, Some(verification))),
         Err(mut error) => {
-            if error.kind == ErrorKind::Unavailable
+            if matches!(error.reason, Reason::SignatureMissing | Reason::SignatureInvalid)
                 && let Ok(Manifest::Index(_)) = Manifest::parse(manifest)
             {
                 error.message +=
@@ -90,6 +91,7 @@ mod tests {
     use futures_util::{StreamExt, stream};
 
     use super::*;
+    use crate::error::ErrorKind;
 
     struct EmptyStore;
 

@@ -9,6 +9,7 @@ use super::requirement::SignatureRequirement;
 use crate::error::{ErrorKind, Result};
 use crate::machine::{absolute, read_text, refuse_content, shown};
 use crate::oci::reference::{Reference, split_port};
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// The transport of images in registries.
@@ -85,7 +86,10 @@ fn signature_for(
     origin: &str,
 ) -> Result<Option<SignatureRequirement>> {
     let refuse = |what: &str, help: &str| {
-        Err(ErrorKind::Unavailable.because(format!("{origin} {what}")).help(help))
+        Err(ErrorKind::Unavailable
+            .because(format!("{origin} {what}"))
+            .reason(Reason::RejectedByPolicy)
+            .help(help))
     };
     match requirement {
         PolicyRequirement::Accept => Ok(None),

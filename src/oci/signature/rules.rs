@@ -6,6 +6,7 @@ use super::key::PublicKey;
 use super::policy::{Policy, PolicySubject};
 use super::requirement::SignatureRequirement;
 use crate::error::{ErrorKind, Result};
+use crate::reason::Reason;
 
 #[derive(Debug, Default)]
 pub struct SignatureRules {
@@ -43,7 +44,7 @@ impl SignatureRules {
         let requirements = self.requirements(subject)?;
         let Some(SignatureRequirement { origin, .. }) = requirements.first() else { return Ok(()) };
         Err(ErrorKind::Unavailable
-            .because(format!("{what} has no signature, and {origin} requires one"))
+            .because(format!("{what} has no signature, and {origin} requires one")).reason(Reason::SignatureMissing)
             .help("name the signed image, in a registry or as oci:LAYOUT, or drop the flag and its variable"))
     }
 }

@@ -19,6 +19,7 @@ use crate::oci::digest::Digest;
 use crate::oci::image::{BlobKind, BlobStore};
 use crate::oci::limits::{MAX_DOCUMENT_BYTES, past_limit};
 use crate::oci::manifest::{self, Descriptor, MANIFEST_TYPES};
+use crate::reason::Reason;
 use crate::text::{count, printable};
 
 /// We read up to this many signatures, and as many manifests that hold them. So does cosign.
@@ -165,9 +166,9 @@ async fn look_up(store: &dyn Attachments, image: &Digest, lookup: Lookup) -> Res
         Lookup::Place(place) => match store.list_attachments(place, image).await {
             Ok(listed) => Ok(Found::Descriptors(listed)),
             // A reply such as a proxy's web page must not be reported as a damaged signature.
-            Err(error) if error.kind == ErrorKind::Invalid => {
-                Err(ErrorKind::Unavailable.because(error.message))
-            }
+            Err(error) if error.kind == ErrorKind::Invalid => Err(ErrorKind::Unavailable
+                .because(error.message)
+                .reason(Reason::RegistryUnavailable)),
             Err(error) => Err(error),
         },
         Lookup::Manifest(manifest) => {
@@ -362,7 +363,13 @@ impl Outcome<'_> {
             self.fault_lines(),
             printable(location),
         );
-        ErrorKind::Unavailable.because(message).help(self.help())
+        let is_attestation = |fault| matches!(fault, &SignatureFault::Attestation(_));
+        let reason = if self.faults.iter().all(is_attestation) {
+            Reason::SignatureMissing
+        } else {
+            Reason::SignatureInvalid
+        };
+        ErrorKind::Unavailable.because(message).reason(reason).help(self.help())
     }
 
     fn help(&self) -> &'static str {

@@ -14,6 +14,7 @@ use crate::catalog::solver::Goal;
 use crate::catalog::{Catalog, Request, Resolution, ResolveContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::olm::Range;
+use crate::reason::Reason;
 use crate::text::printable;
 
 impl Channel {
@@ -91,7 +92,9 @@ fn follow_upgrades<'a>(
         if candidates.is_empty() {
             let channel = graph.channel.name();
             let what = format!("{is_stuck}: only skipped entries of channel {channel} replace it");
-            return Err(ErrorKind::Unavailable.because(printable(&what)));
+            return Err(ErrorKind::Unavailable
+                .because(printable(&what))
+                .reason(Reason::RequirementsNotMet));
         }
         let goal = Goal { description: format!("an upgrade from {}", current.label()), candidates };
         let mut step = solve(&mut index, &[goal], context)
@@ -141,7 +144,10 @@ fn never_reached(
     if let Some(other) = others.find(|other| other.has_any_of(wanted)) {
         help += &format!("; try channel {}", other.name());
     }
-    ErrorKind::Unavailable.because(printable(&what)).help(printable(&help))
+    ErrorKind::Unavailable
+        .because(printable(&what))
+        .reason(Reason::RequirementsNotMet)
+        .help(printable(&help))
 }
 
 /// Finds the name of the CSV that has this version. A catalog may have dropped the bundle, and name

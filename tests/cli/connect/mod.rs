@@ -4,7 +4,7 @@ mod kubeconfig;
 mod oidc;
 mod plugins;
 mod refusals;
-mod tls;
+pub mod tls;
 
 use std::process::Command;
 

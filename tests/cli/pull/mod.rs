@@ -9,6 +9,7 @@ pub mod image;
 mod manifests;
 mod mirrors;
 mod pasted;
+mod reasons;
 pub mod signatures;
 
 use std::process::Command;

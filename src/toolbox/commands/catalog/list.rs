@@ -14,7 +14,7 @@ use crate::cli::console::ReportFormat;
 use crate::cli::context::Context;
 use crate::cli::log;
 use crate::cli::pull_args::PullArgs;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::text::{count, printable};
 use crate::toolbox::commands::table::table;
 
@@ -131,11 +131,8 @@ impl Args {
         for fault in &faults {
             log::error(fault);
         }
-        if let Some(kind) = ErrorKind::worst(faults.iter().map(|fault| fault.kind)) {
-            let faults = count(faults.len(), "fault");
-            return Err(kind.because(format!("the list may be incomplete: {faults}")));
-        }
-        Ok(())
+        let message = format!("the list may be incomplete: {}", count(faults.len(), "fault"));
+        Error::summing_up(&faults, message).map_or(Ok(()), Err)
     }
 }
 
