@@ -190,7 +190,7 @@ mod any_checkout {
             }
         });
         let outcomes = outcomes.into_inner().unwrap();
-        let failed: Vec<_> = outcomes.iter().filter_map(|it| it.as_ref().err()).collect();
+        let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
         assert!(failed.is_empty(), "{} of {} failed: {failed:#?}", failed.len(), outcomes.len());
         outcomes.into_iter().flatten().collect()
     }
@@ -283,8 +283,10 @@ mod any_checkout {
             assert!(!codes.is_empty(), "{} is lost or changed with no warning", path.display());
             // A repair moves each document to a key of its own, with its lines as they were.
             let kept: BTreeSet<Vec<_>> =
-                texts.iter().map(|it| content_lines(it).collect()).collect();
-            for document in source.split("\n---").map(|it| content_lines(it).collect::<Vec<_>>()) {
+                texts.iter().map(|text| content_lines(text).collect()).collect();
+            for document in
+                source.split("\n---").map(|text| content_lines(text).collect::<Vec<_>>())
+            {
                 let is_kept = document.is_empty() || kept.contains(&document);
                 assert!(is_kept, "{} has lost {:.200}", path.display(), document.join("\n"));
             }

@@ -334,7 +334,7 @@ fn kubernetes_expands_no_variable_in_what_was_typed() {
         ["--mirror=a.example=b.example/$(HOME)", "--https-proxy=p.example/$(A)", "--no-proxy=$(B)"];
     let container = Printed::with(&flags).container().to_string();
     assert_eq!(
-        ["$$(HOME)", "$$(A)", "$$(B),$(KUBERNETES"].map(|it| container.contains(it)),
+        ["$$(HOME)", "$$(A)", "$$(B),$(KUBERNETES"].map(|text| container.contains(text)),
         [true; 3]
     );
 }

@@ -13,8 +13,10 @@ fn broken() -> Scratch {
 #[test]
 fn each_mistake_gives_its_one_finding_at_a_line() {
     let all = mistakes::all().collect::<Vec<_>>();
-    let report =
-        unpacker().args(["validate", "-o=json"]).args(all.iter().map(|it| it.bundle.path())).run();
+    let report = unpacker()
+        .args(["validate", "-o=json"])
+        .args(all.iter().map(|mistake| mistake.bundle.path()))
+        .run();
     let (report, mut wrong) = (report.exits(3).json(), Vec::new());
     for (mistake, source) in all.iter().zip(report["sources"].as_array().unwrap()) {
         let is_it = |it: &Value| it["code"] == *mistake.code && it["line"].is_number();

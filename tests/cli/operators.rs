@@ -49,7 +49,7 @@ impl Operator {
             "spec": {
                 "displayName": "Demo",
                 "version": "1.0.0",
-                "installModes": modes.map(|it| json!({"type": it, "supported": true})),
+                "installModes": modes.map(|mode| json!({"type": mode, "supported": true})),
                 "customresourcedefinitions": {"owned": [{"name": crd["metadata"]["name"], "version": "v1", "kind": "Greeting"}]},
                 "install": {"strategy": "deployment", "spec": {
                     "permissions": [{"serviceAccountName": package, "rules": [rule("", "configmaps", "get")]}],
@@ -106,7 +106,7 @@ impl Operator {
         std::fs::remove_dir_all(bundle.path().join("manifests")).unwrap();
         bundle.replace("metadata/annotations.yaml", "demo", &self.package);
         let objects = [&self.csv, &self.crd].into_iter().chain(&self.others);
-        for (index, object) in objects.filter(|it| !it.is_null()).enumerate() {
+        for (index, object) in objects.filter(|object| !object.is_null()).enumerate() {
             bundle.write(&format!("manifests/{index}.json"), object.to_string());
         }
         bundle
@@ -116,7 +116,7 @@ impl Operator {
 /// Each argument has spaces between its words.
 pub fn rule(groups: &str, resources: &str, verbs: &str) -> Value {
     let [groups, resources, verbs] =
-        [groups, resources, verbs].map(|it| it.split(' ').collect::<Vec<_>>());
+        [groups, resources, verbs].map(|words| words.split(' ').collect::<Vec<_>>());
     json!({"apiGroups": groups, "resources": resources, "verbs": verbs})
 }
 

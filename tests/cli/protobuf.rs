@@ -77,13 +77,13 @@ pub fn to_json(body: &[u8]) -> String {
     let Envelope { kind, object } = Envelope::decode(body.strip_prefix(b"k8s\0").unwrap()).unwrap();
     assert_eq!([kind.api_version, kind.kind], ["v1", "ConfigMap"]);
     let ConfigMap { metadata, data, binary_data, immutable } = object;
-    let owners = metadata.owners.into_iter().map(|it| meta::OwnerReference {
-        kind: it.kind,
-        name: it.name,
-        uid: it.uid,
-        api_version: it.api_version,
-        controller: it.controller,
-        block_owner_deletion: it.block_owner_deletion,
+    let owners = metadata.owners.into_iter().map(|owner| meta::OwnerReference {
+        kind: owner.kind,
+        name: owner.name,
+        uid: owner.uid,
+        api_version: owner.api_version,
+        controller: owner.controller,
+        block_owner_deletion: owner.block_owner_deletion,
     });
     let metadata = meta::ObjectMeta {
         name: metadata.name,

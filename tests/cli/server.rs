@@ -178,7 +178,7 @@ fn read_request(stream: &mut BufReader<TcpStream>) -> Option<Request> {
     let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
     let mut body = Vec::new();
     stream.take(length).read_to_end(&mut body).ok().filter(|read| *read as u64 == length)?;
-    let body = if headers.get("content-type").is_some_and(|it| it == protobuf::MEDIA_TYPE) {
+    let body = if headers.get("content-type").is_some_and(|value| value == protobuf::MEDIA_TYPE) {
         protobuf::to_json(&body)
     } else {
         String::from_utf8(body).ok()?

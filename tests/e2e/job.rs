@@ -41,7 +41,7 @@ fn a_job_finds_its_package_in_a_catalog_that_is_larger_than_its_memory() {
     let image = push_bundle(&fixture("demo"), &namespace.name);
     let object = serde_json::json!({"data": "QUJD".repeat(1 << 20)});
     let old = (0..75)
-        .map(|it| format!("old s {it}.0.0; has olm.bundle.object {object}\n"))
+        .map(|major| format!("old s {major}.0.0; has olm.bundle.object {object}\n"))
         .collect::<String>();
     let folder = folder_of(&blobs(&format!("{old}demo stable 0.1.0; image {image}")));
     let catalog = push_catalog(folder.path(), &format!("{}/catalog", namespace.name));

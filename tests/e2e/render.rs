@@ -49,7 +49,8 @@ fn the_demo_runs_in_two_namespaces_and_the_next_version_upgrades_one() {
     let (manifests, after) = apply(&namespaces[0]);
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
     assert_eq!(after["metadata"]["generation"], 2);
-    let rights = namespaces.each_ref().map(|it| [may(it, "get"), may(it, "list")]);
+    let rights =
+        namespaces.each_ref().map(|namespace| [may(namespace, "get"), may(namespace, "list")]);
     assert_eq!(rights, [[false, true], [true, false]]);
     for it in &[manifests, other] {
         delete(it);
@@ -85,8 +86,8 @@ mod alone {
     /// With the pause image in each container, which answers no probe and takes no argument.
     fn paused(mut list: Value) -> Value {
         let items = list["items"].as_array_mut().unwrap().iter_mut();
-        let pods = items.filter_map(|it| it.pointer_mut("/spec/template/spec/containers"));
-        for container in pods.flat_map(|it| it.as_array_mut().unwrap()) {
+        let pods = items.filter_map(|item| item.pointer_mut("/spec/template/spec/containers"));
+        for container in pods.flat_map(|containers| containers.as_array_mut().unwrap()) {
             container["image"] = format!("{}/pause:3.10", registry()).into();
             // A pod may refuse root, which is the pause image's own user.
             container["securityContext"]["runAsUser"] = 65532.into();

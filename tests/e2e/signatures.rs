@@ -180,10 +180,11 @@ fn a_policy_gives_skopeos_verdicts() {
     ];
     let reject = json!([{"type": "reject"}]);
     let scoped = |scopes: Value| json!({"default": reject, "transports": {"docker": scopes}});
-    let policies = requirements.iter().map(|it| scoped(json!({registry(): it}))).chain([
-        scoped(json!({"": requirements[0], bare.replace(":v1", ""): reject, &named: reject})),
-        json!({"default": requirements[0], "transport": {}}),
-    ]);
+    let policies =
+        requirements.iter().map(|requirement| scoped(json!({registry(): requirement}))).chain([
+            scoped(json!({"": requirements[0], bare.replace(":v1", ""): reject, &named: reject})),
+            json!({"default": requirements[0], "transport": {}}),
+        ]);
     let mut accepted = 0;
     for policy in policies {
         let path = files.write("policy.json", policy.to_string()).path().join("policy.json");

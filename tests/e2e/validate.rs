@@ -12,12 +12,16 @@ fn the_api_server_refuses_just_the_mistakes_that_it_is_said_to() {
         kubectl(["get", "serviceaccount/default", "-n", &namespace])
             .run()
             .code
-            .filter(|it| *it == 0)
+            .filter(|number| *number == 0)
     });
     let mut command = unpacker(["validate", "--server", "-o=json", "-n", &namespace]);
-    command
-        .args(all.iter().filter(|it| it.code != "none").map(|it| format!("--allow={}", it.code)));
-    let report = command.args(all.iter().map(|it| it.bundle.path())).run().exits(3).json();
+    command.args(
+        all.iter()
+            .filter(|mistake| mistake.code != "none")
+            .map(|mistake| format!("--allow={}", mistake.code)),
+    );
+    let report =
+        command.args(all.iter().map(|mistake| mistake.bundle.path())).run().exits(3).json();
     let verdicts = all.iter().zip(report["sources"].as_array().unwrap());
     let wrong =
         verdicts.filter(|(it, source)| source["exitCode"] != if it.is_refused { 3 } else { 0 });

@@ -70,12 +70,12 @@ fn json_may_be_laid_out_in_any_way_and_mixed_with_yaml() {
     let all = blobs("a s 1.0.0");
     let joined = |each: fn(&Value) -> String| all.iter().map(each).collect::<String>();
     for text in [
-        joined(|it| it.to_string()),
-        joined(|it| format!("\u{feff}{it:#}\r\n")),
-        joined(|it| format!("{it:#}\n").replace("  ", "")),
-        joined(|it| format!("---\n{it:#}\n")),
-        joined(|it| format!("{it}\n---\nschema: other\nname: [1]\n---\n")),
-        joined(|it| format!("{it}\n").replace("\"schema\":", "schema: ")),
+        joined(|blob| blob.to_string()),
+        joined(|blob| format!("\u{feff}{blob:#}\r\n")),
+        joined(|blob| format!("{blob:#}\n").replace("  ", "")),
+        joined(|blob| format!("---\n{blob:#}\n")),
+        joined(|blob| format!("{blob}\n---\nschema: other\nname: [1]\n---\n")),
+        joined(|blob| format!("{blob}\n").replace("\"schema\":", "schema: ")),
     ] {
         Catalog::empty().write("deep/down/any.name", text).list().exits(0).lists("a");
     }
@@ -85,7 +85,8 @@ fn json_may_be_laid_out_in_any_way_and_mixed_with_yaml() {
 fn documents_are_read_across_the_ends_of_reads_whatever_manifests_they_hold() {
     let data = "QUJD".repeat(100_000);
     let object = format!("has olm.bundle.object {}", json!({"data": data}));
-    let all = blobs(&(0..9).map(|it| format!("a s {it}.0.0; {object}\n")).collect::<String>());
+    let all =
+        blobs(&(0..9).map(|major| format!("a s {major}.0.0; {object}\n")).collect::<String>());
     Catalog::empty().write("a.json", json_lines(&all)).chooses("package:a", "a.v8.0.0");
 
     let object = format!("properties:\n- type: olm.bundle.object\n  value:\n    data: {data}\n");
@@ -230,7 +231,7 @@ fn a_release_is_the_build_of_its_version_and_no_two_bundles_share_both() {
 #[test]
 fn what_is_kept_of_a_catalog_has_limits() {
     let range = |count| vec!["1.x"; count].join(" ");
-    let needy = |it| format!("a s {it}.0.0; needs b {}\n", range(1000));
+    let needy = |major| format!("a s {major}.0.0; needs b {}\n", range(1000));
     let catalog = Catalog::of(&(0..1100).map(needy).collect::<String>());
     catalog.list().exits(4).says("past the limit of 128 MiB");
     let catalog = Catalog::of(&format!("a s 1.0.0; needs b {}\nb s 1.0.0", range(1100)));
@@ -267,7 +268,7 @@ fn a_faulty_package_is_never_silently_replaced() {
 }
 
 fn list_image(layers: &[Vec<u8>], labels: Value) -> (Ran, String) {
-    let layers = layers.iter().map(|it| gzip(it)).collect::<Vec<_>>();
+    let layers = layers.iter().map(|layer| gzip(layer)).collect::<Vec<_>>();
     let image = Image::configured(&layers, json!({"config": {"Labels": labels}}));
     let (digest, server) = (image.digest(), image.serve());
     let flags = [format!("--catalog={}", server.image()), format!("--plain-http={}", server.host)];

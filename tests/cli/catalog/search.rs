@@ -10,17 +10,17 @@ fn of_type<'a>(bundle: &'a Value, r#type: &'a str) -> impl Iterator<Item = &'a V
         .as_array()
         .unwrap()
         .iter()
-        .filter(move |it| it["type"] == r#type)
-        .map(|it| &it["value"])
+        .filter(move |property| property["type"] == r#type)
+        .map(|property| &property["value"])
 }
 
 /// `need` is the value of a property that requires something.
 fn meets(bundle: &Value, need: &Value) -> bool {
     let inner = |kind: &str| Some(need.get(kind)?["constraints"].as_array()?.iter());
     if let Some(mut all) = inner("all") {
-        all.all(|it| meets(bundle, it))
+        all.all(|inner| meets(bundle, inner))
     } else if let Some(mut any) = inner("any").or(inner("not")) {
-        any.any(|it| meets(bundle, it)) == need["not"].is_null()
+        any.any(|inner| meets(bundle, inner)) == need["not"].is_null()
     } else if let Some(inner) = need.get("gvk").or(need.get("package")) {
         meets(bundle, inner)
     } else if let Some(range) = need["versionRange"].as_str() {
@@ -35,7 +35,7 @@ fn meets(bundle: &Value, need: &Value) -> bool {
         ];
         bundle["package"] == need["packageName"] && holds.contains(&(operator, true))
     } else {
-        of_type(bundle, "olm.gvk").any(|it| it == need)
+        of_type(bundle, "olm.gvk").any(|api| api == need)
     }
 }
 
@@ -46,19 +46,20 @@ fn solve<'a>(
     needs: &[&'a Value],
 ) -> Option<Vec<&'a Value>> {
     let Some((need, rest)) = needs.split_first() else { return Some(chosen) };
-    if chosen.iter().any(|it| meets(it, need)) {
+    if chosen.iter().any(|bundle| meets(bundle, need)) {
         return solve(all, chosen, rest);
     }
     let clash = |a: &Value, b: &Value| {
-        a["package"] == b["package"] || of_type(a, "olm.gvk").any(|it| meets(b, it))
+        a["package"] == b["package"] || of_type(a, "olm.gvk").any(|api| meets(b, api))
     };
-    let mut candidates =
-        all.iter().filter(|it| meets(it, need) && !chosen.iter().any(|other| clash(it, other)));
+    let mut candidates = all
+        .iter()
+        .filter(|bundle| meets(bundle, need) && !chosen.iter().any(|other| clash(bundle, other)));
     candidates.find_map(|bundle| {
         let own = bundle["properties"].as_array().unwrap().iter();
         let own = own
-            .filter(|it| it["type"] != "olm.package" && it["type"] != "olm.gvk")
-            .map(|it| &it["value"]);
+            .filter(|property| property["type"] != "olm.package" && property["type"] != "olm.gvk")
+            .map(|property| &property["value"]);
         solve(
             all,
             [&chosen[..], &[bundle]].concat(),
@@ -75,11 +76,12 @@ fn jumping_back_and_learning_change_no_result() {
         let notation = generated(seed);
         let all = blobs(&notation);
         let mut channels =
-            all.iter().filter(|it| it["schema"] == "olm.channel").collect::<Vec<_>>();
-        channels.sort_by_key(|it| it["name"] != "stable");
-        let entries = channels.iter().flat_map(|it| it["entries"].as_array().unwrap().iter().rev());
+            all.iter().filter(|blob| blob["schema"] == "olm.channel").collect::<Vec<_>>();
+        channels.sort_by_key(|channel| channel["name"] != "stable");
+        let entries =
+            channels.iter().flat_map(|channel| channel["entries"].as_array().unwrap().iter().rev());
         let bundles = entries
-            .map(|entry| all.iter().find(|it| it["name"] == entry["name"]).unwrap())
+            .map(|entry| all.iter().find(|blob| blob["name"] == entry["name"]).unwrap())
             .collect::<Vec<_>>();
         let expected = solve(&bundles, Vec::new(), &[&root]);
 

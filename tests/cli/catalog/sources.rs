@@ -112,9 +112,9 @@ fn launch_gives_each_job_its_image_and_what_the_catalog_says() {
         .run()
         .exits(0)
         .json();
-    let jobs = list["items"].as_array().unwrap().iter().filter(|it| it["kind"] == "Job");
+    let jobs = list["items"].as_array().unwrap().iter().filter(|item| item["kind"] == "Job");
     let [b, a] = &jobs
-        .map(|it| it["spec"]["template"]["spec"]["containers"][0]["args"].to_string())
+        .map(|job| job["spec"]["template"]["spec"]["containers"][0]["args"].to_string())
         .collect::<Vec<_>>()[..]
     else {
         panic!("{list}")

@@ -182,7 +182,8 @@ impl State {
     /// The many looks for parts past the sixth would only make a test slow.
     fn due_interlude(&mut self, request: &Request) -> Option<Interlude> {
         let part = request.path.rsplit_once("-part-").and_then(|(_, it)| it.parse::<u8>().ok());
-        let (count, interlude) = self.interlude.take_if(|_| part.is_none_or(|it| it <= 6))?;
+        let (count, interlude) =
+            self.interlude.take_if(|_| part.is_none_or(|number| number <= 6))?;
         if count == 0 {
             return Some(interlude);
         }
@@ -215,7 +216,8 @@ impl State {
         }
         let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
         let given = &body["metadata"];
-        let generated = given["generateName"].as_str().map(|it| format!("{it}{}", self.uids));
+        let generated =
+            given["generateName"].as_str().map(|prefix| format!("{prefix}{}", self.uids));
         let named = given["name"].as_str().or(generated.as_deref()).map(str::to_owned);
         let Some(name) = name.first().copied().or(named.as_deref()) else {
             return match option("watch") {
@@ -225,7 +227,9 @@ impl State {
         };
         let key = format!("{namespace}/{resource}/{name}");
         let verb = match request.method.as_str() {
-            "GET" if self.unreadable.iter().any(|it| key.starts_with(it)) => return failure(403),
+            "GET" if self.unreadable.iter().any(|prefix| key.starts_with(prefix)) => {
+                return failure(403);
+            }
             "GET" => return self.objects.get(&key).map_or(failure(404), success),
             "POST" => "create",
             "PUT" if path.ends_with("/status") => "update status of",
@@ -242,13 +246,14 @@ impl State {
             return Reply::new(status["code"].as_u64().unwrap() as u16, status.to_string());
         }
         let script = if is_dry_run { None } else { self.script.as_mut() };
-        if let Some(code) = script.and_then(|it| it(&line, &mut self.objects)) {
+        if let Some(code) = script.and_then(|script| script(&line, &mut self.objects)) {
             return failure(code);
         }
         let uid = self.objects.get(key).map(|object| &object["metadata"]["uid"]);
         let meant = Some(&body["preconditions"]["uid"]).filter(|uid| !uid.is_null());
         let version = self.objects.get(key).map(|object| &object["metadata"]["resourceVersion"]);
-        let seen = [&body["preconditions"], &body["metadata"]].map(|it| &it["resourceVersion"]);
+        let seen =
+            [&body["preconditions"], &body["metadata"]].map(|holder| &holder["resourceVersion"]);
         let is_stale = seen.iter().any(|seen| !seen.is_null() && Some(*seen) != version);
         match (verb, uid) {
             ("create", Some(_)) => return refusal(409, "it already exists"),
@@ -324,8 +329,9 @@ fn split(key: &str) -> [&str; 3] {
 fn discovery(api_version: &str) -> Reply {
     let namespaced = api_version.starts_with("operators.");
     let kinds = DISCOVERED.iter().filter(|(its, _)| *its == api_version).map(|(_, kind)| kind);
-    let resources = kinds
-        .map(|it| json!({"name": it.to_lowercase() + "s", "kind": it, "namespaced": namespaced}));
+    let resources = kinds.map(
+        |kind| json!({"name": kind.to_lowercase() + "s", "kind": kind, "namespaced": namespaced}),
+    );
     success(&json!({"resources": resources.collect::<Vec<_>>()}))
 }
 

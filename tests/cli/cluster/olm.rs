@@ -50,8 +50,8 @@ impl ApiServer {
             return;
         }
         let stored = self.get(&format!("{namespace}/configmaps/{}", text(&reference["name"])));
-        let shipped =
-            manifests(&stored).find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
+        let shipped = manifests(&stored)
+            .find(|manifest| manifest["kind"] == kind && manifest["metadata"]["name"] == name);
         let metadata = match kind.as_str() {
             "ClusterServiceVersion" => {
                 json!({"annotations": {PROPERTIES: properties, "olm.targetNamespaces": ""}})

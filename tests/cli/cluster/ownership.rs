@@ -98,7 +98,7 @@ fn an_identical_object_is_shared_and_goes_with_its_last_user() {
         // As the garbage collector does, which would delete it if no owner were left.
         let settings = "ns/configmaps/demo-settings";
         let mut owners = cluster.get(settings)["metadata"]["ownerReferences"].take();
-        owners.as_array_mut().unwrap().retain(|it| it["name"] == format!("{last}.v0.1.0"));
+        owners.as_array_mut().unwrap().retain(|owner| owner["name"] == format!("{last}.v0.1.0"));
         assert_ne!(owners, json!([]));
         cluster.patch(settings, json!({"metadata": {"ownerReferences": owners}}));
         uninstall(last).prints("clusterrole/reader deleted").prints("demo-settings deleted");
@@ -183,7 +183,7 @@ fn an_edited_inventory_deletes_nothing_that_is_not_ours() {
         cluster.put(key, managed.clone());
     }
     let others =
-        || cluster.keys("").into_iter().filter(|it| it.contains("other")).collect::<Vec<_>>();
+        || cluster.keys("").into_iter().filter(|key| key.contains("other")).collect::<Vec<_>>();
     let before = others();
     let listed = [
         ("Namespace", "ns"),
@@ -276,7 +276,8 @@ fn an_object_that_olm_makes_again_and_again_is_told_of_once() {
     });
     let told = cluster.unpacker("uninstall demo").run().exits(0).stdout;
     assert!(
-        cluster.take_writes().iter().filter(|it| it.starts_with("delete ns/roles/")).count() > 1
+        cluster.take_writes().iter().filter(|write| write.starts_with("delete ns/roles/")).count()
+            > 1
     );
     assert_eq!(told.lines().filter(|line| line.starts_with("role/")).count(), 1, "{told}");
 }

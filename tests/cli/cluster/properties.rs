@@ -7,7 +7,7 @@ use super::{CRD, dependent};
 use crate::support::{Run, Scratch};
 
 fn types(properties: &[Value]) -> Vec<&str> {
-    properties.iter().map(|it| it["type"].as_str().unwrap()).skip(3).collect()
+    properties.iter().map(|property| property["type"].as_str().unwrap()).skip(3).collect()
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn what_others_have_added_stays_and_a_deleted_plan_gives_way_to_its_namesake() {
 
     let metadata = &cluster.get(FIRST)["metadata"];
     assert_eq!([&metadata["labels"]["theirs"], &metadata["annotations"]["theirs"]], ["kept"; 2]);
-    let uids = metadata["ownerReferences"].as_array().unwrap().iter().map(|it| &it["uid"]);
+    let uids = metadata["ownerReferences"].as_array().unwrap().iter().map(|owner| &owner["uid"]);
     assert_eq!(uids.collect::<Vec<_>>(), ["catalog", "new"]);
 }
 

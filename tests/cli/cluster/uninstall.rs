@@ -73,7 +73,9 @@ fn meanwhile(cluster: &ApiServer, moment: &'static str, key: &'static str, mut o
     object["metadata"]["uid"] = "newcomer".into();
     let mut object = Some(object);
     cluster.script(move |write, objects| {
-        objects.extend(object.take_if(|_| write.starts_with(moment)).map(|it| (key.into(), it)));
+        objects.extend(
+            object.take_if(|_| write.starts_with(moment)).map(|object| (key.into(), object)),
+        );
         None
     });
 }

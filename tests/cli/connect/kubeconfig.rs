@@ -112,5 +112,11 @@ fn the_last_token_stands_in_for_a_file_that_has_gone() {
         if is_gone { Reply::new(401, "") } else { reply_to(request) }
     });
     setup.unpack().run().exits(0);
-    assert!(setup.server.requests().iter().all(|it| it.authorization().unwrap().ends_with(TOKEN)));
+    assert!(
+        setup
+            .server
+            .requests()
+            .iter()
+            .all(|request| request.authorization().unwrap().ends_with(TOKEN))
+    );
 }

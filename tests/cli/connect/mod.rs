@@ -94,9 +94,10 @@ fn a_server_that_refuses_protobuf_gets_the_same_in_json() {
         _ => reply_to(request),
     });
     setup.unpack().run().exits(0).prints("configmap/bundle created");
-    let writes = setup.server.requests().into_iter().filter(|it| it.method == "POST");
-    let bodies =
-        writes.map(|it| serde_json::from_str::<Value>(&it.body).unwrap()).collect::<Vec<_>>();
+    let writes = setup.server.requests().into_iter().filter(|request| request.method == "POST");
+    let bodies = writes
+        .map(|request| serde_json::from_str::<Value>(&request.body).unwrap())
+        .collect::<Vec<_>>();
     assert!(bodies.len() == 2 && bodies[0] == bodies[1], "{bodies:?}");
 }
 

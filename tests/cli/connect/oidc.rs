@@ -22,11 +22,11 @@ fn grant() -> Reply {
 }
 
 fn issuer(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Server {
-    Server::start(move |it| match it.path.as_str() {
+    Server::start(move |request| match request.path.as_str() {
         "/realm/.well-known/openid-configuration" => {
-            Reply::new(200, json!({"token_endpoint": it.origin() + "/token"}).to_string())
+            Reply::new(200, json!({"token_endpoint": request.origin() + "/token"}).to_string())
         }
-        _ => script(it),
+        _ => script(request),
     })
 }
 
@@ -42,7 +42,7 @@ fn expired_at(issuer: &Server) -> Setup {
 
 #[test]
 fn an_expired_token_is_renewed_and_saved_for_the_next_run() {
-    let issuer = issuer(|it| if it.repeat == 0 { Reply::new(503, "") } else { grant() });
+    let issuer = issuer(|request| if request.repeat == 0 { Reply::new(503, "") } else { grant() });
     let setup = expired_at(&issuer);
     setup.edit(|config| config["preferences"] = json!({"colors": true}));
     let path = |name| setup.folder.path().join(name);
@@ -73,8 +73,8 @@ fn an_empty_id_token_counts_as_none() {
 
 #[test]
 fn an_issuer_may_want_the_clients_secret_in_the_form() {
-    let issuer = issuer(|it| {
-        if it.body.ends_with("&client_id=id&client_secret=s%26cret") {
+    let issuer = issuer(|request| {
+        if request.body.ends_with("&client_id=id&client_secret=s%26cret") {
             grant()
         } else {
             Reply::new(401, "")

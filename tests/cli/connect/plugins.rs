@@ -56,18 +56,19 @@ fn a_plugin_runs_once_and_is_told_of_the_cluster() {
 #[test]
 fn it_runs_again_when_its_token_has_expired() {
     let setup = Setup::new(user());
-    let [old, new] =
-        [("stale", r#""2001-01-01T02:00:00+02:00""#), (TOKEN, "null")].map(|it| print(it.0, it.1));
+    let [old, new] = [("stale", r#""2001-01-01T02:00:00+02:00""#), (TOKEN, "null")]
+        .map(|pair| print(pair.0, pair.1));
     setup.plugin(&format!("if [ $run = 1 ]; then {old}; else {new}; fi")).unpack().run().exits(0);
     assert_eq!(setup.runs(), 2);
 }
 
 #[test]
 fn it_runs_again_when_a_token_stops_working_but_not_for_one_that_never_did() {
-    let setup = Setup::with(user(), |it| match (it.method.as_str(), it.authorization()) {
-        ("GET", _) | (_, Some("Bearer 2")) => reply_to(it),
-        _ => Reply::new(401, ""),
-    });
+    let setup =
+        Setup::with(user(), |request| match (request.method.as_str(), request.authorization()) {
+            ("GET", _) | (_, Some("Bearer 2")) => reply_to(request),
+            _ => Reply::new(401, ""),
+        });
     setup.plugin(&print("$run", "null")).unpack().run().exits(0);
     assert_eq!(setup.runs(), 2);
 

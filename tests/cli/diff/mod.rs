@@ -48,7 +48,7 @@ fn another_spelling_of_the_same_bundle_is_no_change() {
     let files = ["manifests/greetings.crd.yaml", "manifests/settings.configmap.yaml"];
     other.write(
         "manifests/all.yml",
-        files.map(|it| other.read(it)).join("---\n").replace('\n', "\r\n"),
+        files.map(|file| other.read(file)).join("---\n").replace('\n', "\r\n"),
     );
     for it in &files {
         std::fs::remove_file(other.path().join(it)).unwrap();

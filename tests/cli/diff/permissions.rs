@@ -18,7 +18,7 @@ fn allowed(rules: impl Into<Value>) -> Operator {
 
 fn gains(old: &Operator, new: &Operator) -> Vec<String> {
     let all = changes(old, new).into_iter();
-    all.filter_map(|it| Some(it.strip_prefix("permission-added: ")?.to_owned())).collect()
+    all.filter_map(|line| Some(line.strip_prefix("permission-added: ")?.to_owned())).collect()
 }
 
 fn named(mut rule: Value, name: &str) -> Value {
@@ -225,7 +225,7 @@ fn the_roles_and_bindings_that_the_bundle_brings_count_too() {
 
 #[test]
 fn rules_that_multiply_past_the_limit_are_refused() {
-    let words = (0..1000).map(|it| it.to_string()).collect::<Vec<_>>().join(" ");
+    let words = (0..1000).map(|number| number.to_string()).collect::<Vec<_>>().join(" ");
     let (old, new) = (demo().bundle(), allowed([rule(&words, &words, &words)]).bundle());
     unpacker()
         .arg("diff")

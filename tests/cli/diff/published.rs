@@ -7,21 +7,21 @@ use crate::support::corpus;
 
 /// Gives `subject: message` for each change of a code.
 fn upgrade(package: &str, versions: [&str; 2]) -> impl Fn(&str) -> Vec<String> {
-    let [old, new] = versions.map(|it| corpus(&format!("upgrades/{package}-{it}")));
+    let [old, new] = versions.map(|version| corpus(&format!("upgrades/{package}-{version}")));
     let all = changes_of(&old, &new);
     let line = |it: &Value| {
         format!("{}: {}", it["subject"].as_str().unwrap(), it["message"].as_str().unwrap())
     };
-    move |code| all.iter().filter(|it| it["code"] == code).map(line).collect()
+    move |code| all.iter().filter(|change| change["code"] == code).map(line).collect()
 }
 
 #[test]
 #[ignore = "needs BUNDLE_CORPUS"]
 fn rabbitmq_may_now_delete_roles_and_has_two_webhooks() {
     let changes = upgrade("rabbitmq-cluster-operator", ["2.18.0", "2.22.3"]);
-    let gain = |it| {
+    let gain = |rule| {
         format!(
-            "serviceaccount/rabbitmq-cluster-operator: gains delete on {it}.rbac.authorization.k8s.io cluster-wide"
+            "serviceaccount/rabbitmq-cluster-operator: gains delete on {rule}.rbac.authorization.k8s.io cluster-wide"
         )
     };
     assert_eq!(changes("permission-added")[..2], ["rolebindings", "roles"].map(gain));
@@ -36,9 +36,9 @@ fn keda_gains_leases_and_loses_a_field() {
         changes("permission-added"),
         ["serviceaccount/keda-olm-operator: gains * on leases.coordination.k8s.io cluster-wide"]
     );
-    let loss = |it| {
+    let loss = |rule| {
         format!(
-            "customresourcedefinition/{it}.keda.sh: v1alpha1: spec.triggers[].fallback is removed"
+            "customresourcedefinition/{rule}.keda.sh: v1alpha1: spec.triggers[].fallback is removed"
         )
     };
     assert_eq!(changes("field-removed"), ["scaledjobs", "scaledobjects"].map(loss));

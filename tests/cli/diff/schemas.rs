@@ -60,7 +60,8 @@ fn each_keyword_is_classified_in_both_directions() {
         };
         for (old, new, expected) in [(before, after, forth), (after, before, back)] {
             let found = changes(&with_field(old), &with_field(new));
-            let codes = found.iter().map(|it| it.split(':').next().unwrap()).collect::<Vec<_>>();
+            let codes =
+                found.iter().map(|line| line.split(':').next().unwrap()).collect::<Vec<_>>();
             assert_eq!(codes.join(" "), expected, "from {old} to {new}: {found:#?}");
         }
     }

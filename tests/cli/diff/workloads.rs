@@ -13,7 +13,7 @@ fn with_pod(fields: &[(&str, Value)]) -> Operator {
 
 fn privileges(old: &Operator, new: &Operator) -> Vec<String> {
     let all = changes(old, new).into_iter();
-    all.filter_map(|it| Some(it.strip_prefix("pod-privilege-added: ")?.to_owned())).collect()
+    all.filter_map(|line| Some(line.strip_prefix("pod-privilege-added: ")?.to_owned())).collect()
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn sysctls_and_the_annotations_that_a_pod_takes_from_the_csv_count() {
     let setting = |names: &[&str]| {
         with_pod(&[(
             "securityContext/sysctls",
-            names.iter().map(|it| json!({"name": it})).collect(),
+            names.iter().map(|name| json!({"name": name})).collect(),
         )])
     };
     assert_eq!(privileges(&setting(&["a"]), &setting(&["a", "b"])), ["gains the sysctls b"]);

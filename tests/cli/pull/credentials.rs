@@ -77,7 +77,9 @@ impl AuthFile {
 #[test]
 fn one_token_serves_the_whole_pull() {
     let server =
-        token_registry(|it| if has_password(it) { grant(TOKEN) } else { Reply::new(401, "") });
+        token_registry(
+            |request| if has_password(request) { grant(TOKEN) } else { Reply::new(401, "") },
+        );
     let file = AuthFile::of(&server, &login(PASSWORD));
     pull(&server).arg(file.flag()).run().gives_the_demo().never_shows(TOKEN).never_shows(PASSWORD);
     assert_eq!(server.requests().len(), 5);
@@ -100,7 +102,10 @@ fn the_most_specific_login_comes_first_and_none_comes_last() {
     }}));
     let second = AuthFile::with(&json!({format!("{host}/team"): login("team")}));
     pull(&server).args([first.flag(), second.flag()]).run().gives_the_demo();
-    let tried = server.asked("/token").into_iter().map(|it| it.authorization().map(str::to_owned));
+    let tried = server
+        .asked("/token")
+        .into_iter()
+        .map(|request| request.authorization().map(str::to_owned));
     let expected = ["team", "host", "wildcard"].map(|password| Some(basic(password)));
     assert_eq!(tried.collect::<Vec<_>>(), [&expected[..], &[None]].concat());
 }
@@ -191,7 +196,9 @@ fn identity_and_registry_tokens_work() {
 #[test]
 fn a_faulty_token_service_is_named() {
     let flaky =
-        token_registry(|it| if it.repeat == 0 { Reply::new(503, "") } else { grant(TOKEN) });
+        token_registry(
+            |request| if request.repeat == 0 { Reply::new(503, "") } else { grant(TOKEN) },
+        );
     pull(&flaky).run().gives_the_demo();
     let endless = token_registry(|_| grant(TOKEN).fault(Fault::Endless));
     pull(&endless).run().exits(4).says("cannot get a token").says("4 MiB");
@@ -288,7 +295,10 @@ fn a_token_service_passes_no_secret_on() {
         unpack(&server.image(), &[&server, &stranger]).arg(file.flag()).run().gives_the_demo();
     }
     assert!(
-        stranger.requests().iter().all(|it| it.authorization().is_none() && it.body.is_empty())
+        stranger
+            .requests()
+            .iter()
+            .all(|request| request.authorization().is_none() && request.body.is_empty())
     );
 }
 

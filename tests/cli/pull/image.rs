@@ -34,7 +34,8 @@ impl Image {
     pub fn configured(layers: &[Vec<u8>], config: Value) -> Self {
         let mut image = Self::default();
         let layer_type = "application/vnd.oci.image.layer.v1.tar+gzip";
-        let layers: Vec<_> = layers.iter().map(|it| image.add(layer_type, it.clone())).collect();
+        let layers: Vec<_> =
+            layers.iter().map(|layer| image.add(layer_type, layer.clone())).collect();
         let config = image.add("application/vnd.oci.image.config.v1+json", config.to_string());
         image.top = json!({"schemaVersion": 2, "config": config, "layers": layers});
         image
@@ -61,8 +62,11 @@ impl Image {
     pub fn reply(&self, request: &Request) -> Reply {
         let name = request.path.split('?').next().unwrap().rsplit('/').next().unwrap();
         let is_tagged = |_: &&Value| request.path.contains("/manifests/");
-        let name =
-            self.tags.get(name).filter(is_tagged).map_or(name, |it| it["digest"].as_str().unwrap());
+        let name = self
+            .tags
+            .get(name)
+            .filter(is_tagged)
+            .map_or(name, |descriptor| descriptor["digest"].as_str().unwrap());
         match self.blobs.get(name) {
             _ if request.path.contains("/referrers/") => Reply::new(404, "404 page not found"),
             Some(blob) => Reply::new(200, blob.clone()),
@@ -96,7 +100,7 @@ impl Image {
         std::fs::create_dir_all(folder.join("blobs/sha256")).unwrap();
         let entries = names
             .iter()
-            .map(|it| (*it, &top))
+            .map(|name| (*name, &top))
             .chain(self.tags.iter().map(|(tag, it)| (&**tag, it)));
         std::fs::write(folder.join("index.json"), index(entries.map(named)).to_string()).unwrap();
         std::fs::write(folder.join("oci-layout"), r#"{"imageLayoutVersion":"1.0.0"}"#).unwrap();

@@ -160,7 +160,8 @@ fn plain_http_is_for_the_named_host_alone() {
     unpack(&server.image(), &[]).arg(skipping).run().exits(5).says(&remedy);
 
     let target = server.host.clone();
-    let front = Server::start(move |it| Reply::redirect(&format!("http://{target}{}", it.path)));
+    let front =
+        Server::start(move |request| Reply::redirect(&format!("http://{target}{}", request.path)));
     pull(&front).run().exits(5).says("which has no TLS").says(&remedy);
     assert!(server.requests().is_empty());
 }

@@ -22,8 +22,10 @@ fn render_with(scratch: &Scratch, operators: &[&Operator], flags: &str) -> Ran {
 fn listed(scratch: &Scratch) -> Vec<String> {
     let text = scratch.read(KUSTOMIZATION);
     text.lines()
-        .filter_map(|it| Some(it.trim_start().strip_prefix("- ")?.split(" #").next()?.to_owned()))
-        .filter(|it| it.ends_with(".yaml"))
+        .filter_map(|line| {
+            Some(line.trim_start().strip_prefix("- ")?.split(" #").next()?.to_owned())
+        })
+        .filter(|name| name.ends_with(".yaml"))
         .collect()
 }
 
@@ -39,8 +41,8 @@ fn each_object_has_a_file_that_the_kustomization_lists() {
     );
     render_into(&scratch, &operator).exits(0).prints("9 objects written");
     let names = listed(&scratch);
-    let bodies = names.iter().map(|it| {
-        format!("---\n{}", scratch.read(&format!("out/{it}")).split_once('\n').unwrap().1)
+    let bodies = names.iter().map(|name| {
+        format!("---\n{}", scratch.read(&format!("out/{name}")).split_once('\n').unwrap().1)
     });
     assert_eq!(bodies.collect::<String>(), render(&[&operator], "-n ns").stdout);
     assert_eq!(without_record(&scratch.path().join("out")).len(), names.len() + 1);
@@ -90,7 +92,7 @@ fn an_upgrade_keeps_what_people_added_and_removes_what_the_package_dropped() {
     assert!(
         ["mine.yaml", "deployment_other.yaml", "configmap_new.yaml"]
             .iter()
-            .all(|it| names.contains(&(*it).into()))
+            .all(|name| names.contains(&(*name).into()))
     );
 
     render_into(&scratch, &with_settings("new")).exits(0);

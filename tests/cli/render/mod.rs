@@ -20,7 +20,7 @@ fn demo() -> Operator {
 }
 
 fn render(operators: &[&Operator], flags: &str) -> Ran {
-    let bundles = operators.iter().map(|it| it.bundle()).collect::<Vec<_>>();
+    let bundles = operators.iter().map(|operator| operator.bundle()).collect::<Vec<_>>();
     unpacker()
         .arg("render")
         .args(bundles.iter().map(Scratch::path))
@@ -40,7 +40,7 @@ fn identity(object: &Value) -> String {
 fn objects(operator: &Operator, flags: &str) -> BTreeMap<String, Value> {
     let list = render(&[operator], &format!("-o json {flags}")).exits(0).json();
     let items = list["items"].as_array().unwrap();
-    let all = items.iter().map(|it| (identity(it), it.clone())).collect::<BTreeMap<_, _>>();
+    let all = items.iter().map(|item| (identity(item), item.clone())).collect::<BTreeMap<_, _>>();
     assert_eq!(all.len(), items.len(), "an object comes twice");
     all
 }
@@ -66,16 +66,17 @@ fn permissions_are_granted_in_its_own_namespace_and_in_each_that_it_watches() {
         ("MultiNamespace=ns,b,a", "a,b,ns", "a b ns"),
     ] {
         let all = objects(&demo(), &format!("-n ns --install-mode {mode}"));
-        let bindings = all.values().filter(|it| it["kind"] == "RoleBinding").collect::<Vec<_>>();
+        let bindings =
+            all.values().filter(|object| object["kind"] == "RoleBinding").collect::<Vec<_>>();
         assert_eq!(
             bindings
                 .iter()
-                .map(|it| it["metadata"]["namespace"].as_str().unwrap())
+                .map(|binding| binding["metadata"]["namespace"].as_str().unwrap())
                 .collect::<Vec<_>>()
                 .join(" "),
             places
         );
-        assert!(bindings.iter().all(|it| it["subjects"]
+        assert!(bindings.iter().all(|binding| binding["subjects"]
             == json!([{"kind": "ServiceAccount", "name": "demo", "namespace": "ns"}])));
         assert_eq!(all["Role ns/demo.demo.ns"]["rules"], json!([rule("", "configmaps", "get")]));
         assert_eq!(all["ClusterRole demo.demo.ns"]["rules"], json!([rule("", "nodes", "get")]));
@@ -120,14 +121,14 @@ fn names_outlast_an_upgrade_and_two_namespaces_share_only_what_is_the_same() {
     let (here, upgraded, there) = (within(&old, "a"), within(&new, "a"), within(&old, "b"));
     assert!(here.keys().eq(upgraded.keys()));
     assert_eq!(
-        here.keys().filter(|it| here[*it] != upgraded[*it]).collect::<Vec<_>>(),
+        here.keys().filter(|key| here[*key] != upgraded[*key]).collect::<Vec<_>>(),
         ["ClusterRole demo.demo.a"]
     );
-    let shared = here.keys().filter(|it| there.contains_key(*it)).collect::<Vec<_>>();
+    let shared = here.keys().filter(|key| there.contains_key(*key)).collect::<Vec<_>>();
     assert!(
         shared
             .iter()
-            .all(|it| it.contains(" greetings.demo.example.com") && here[*it] == there[*it]),
+            .all(|key| key.contains(" greetings.demo.example.com") && here[*key] == there[*key]),
         "{shared:?}"
     );
 }
@@ -174,7 +175,7 @@ fn an_aliased_field_stays_where_it_is_known() {
     bundle.replace(Scratch::DEMO_CSV, "allowPrivilegeEscalation: false", "<<: *both");
     let ran = unpacker().args(["render", "-n", "ns"]).arg(bundle.path()).run().exits(0);
     assert_eq!(
-        ["readOnlyRootFilesystem", "runAsNonRoot"].map(|it| ran.stdout.matches(it).count()),
+        ["readOnlyRootFilesystem", "runAsNonRoot"].map(|field| ran.stdout.matches(field).count()),
         [1, 2]
     );
 }
@@ -196,7 +197,7 @@ fn a_csv_that_olm_would_take_for_a_copy_runs_in_the_namespace_that_is_asked_for(
 
 #[test]
 fn a_package_comes_with_its_dependencies() {
-    let [provider, needy] = [Scratch::demo(), dependent("<0.2.0")].map(|it| serve(&it));
+    let [provider, needy] = [Scratch::demo(), dependent("<0.2.0")].map(|bundle| serve(&bundle));
     let catalog = Catalog::of(&format!(
         "demo s 0.1.0; image {}\nother s 0.1.0; needs demo <0.2.0; image {}",
         provider.image(),
@@ -208,7 +209,7 @@ fn a_package_comes_with_its_dependencies() {
         let ran = unpacker().args(words).args(flags).run().exits(0);
         let mut all =
             ran.json()["items"].as_array().unwrap().iter().map(identity).collect::<Vec<_>>();
-        all.retain(|it| it.starts_with("Deployment"));
+        all.retain(|key| key.starts_with("Deployment"));
         (all.join(", "), ran.stderr.contains("which no source provides"))
     };
     assert_eq!(deployments(&[]), ("Deployment ns/other".into(), true));
@@ -218,7 +219,7 @@ fn a_package_comes_with_its_dependencies() {
 
 #[test]
 fn what_only_olm_provides_draws_a_warning() {
-    let allowed = |it| demo().with(&format!("{CLUSTER_PERMISSIONS}/0/rules/-"), it);
+    let allowed = |rule| demo().with(&format!("{CLUSTER_PERMISSIONS}/0/rules/-"), rule);
     let with_env = |it: Value| demo().with(&format!("{POD}/containers/0/env"), json!([it]));
     let reading = |key| {
         with_env(

@@ -53,9 +53,10 @@ fn plain(json: &Value) -> Value {
 
 /// Each rule that is granted, with where and to whom; and all other objects, by their identity.
 fn meaning(objects: &[Value]) -> (BTreeSet<String>, BTreeMap<String, Value>) {
-    let mut others = objects.iter().map(|it| (identity(it), plain(it))).collect::<BTreeMap<_, _>>();
+    let mut others =
+        objects.iter().map(|object| (identity(object), plain(object))).collect::<BTreeMap<_, _>>();
     let mut grants = BTreeSet::new();
-    for binding in objects.iter().filter(|it| it.get("roleRef").is_some()) {
+    for binding in objects.iter().filter(|object| object.get("roleRef").is_some()) {
         let namespace = &binding["metadata"]["namespace"];
         let role = json!({"kind": binding["roleRef"]["kind"], "metadata": {"name": binding["roleRef"]["name"], "namespace": namespace}});
         others.remove(&identity(binding));
@@ -108,7 +109,7 @@ fn ours_mean_the_same_but_for_the_peers_gaps() {
         let (expected_grants, mut expected) = meaning(&objects_in(&root.join(folder)));
         if folder == "single-namespace" {
             // OLM itself grants the permissions in the operator's own namespace too.
-            grants.retain(|it| !it.starts_with(r#"["argocd-system""#));
+            grants.retain(|grant| !grant.starts_with(r#"["argocd-system""#));
         }
         assert_eq!(grants, expected_grants, "{folder}");
 

@@ -50,7 +50,7 @@ fn cert_manager_issues_what_the_pod_mounts_for_the_service_that_the_webhook_call
     let volumes =
         all["Deployment ns/demo"]["spec"]["template"]["spec"]["volumes"].as_array().unwrap();
     assert_eq!(
-        volumes.iter().map(|it| &it["secret"]["secretName"]).collect::<Vec<_>>(),
+        volumes.iter().map(|volume| &volume["secret"]["secretName"]).collect::<Vec<_>>(),
         [&certificate["secretName"]; 2]
     );
 }
@@ -59,7 +59,7 @@ fn cert_manager_issues_what_the_pod_mounts_for_the_service_that_the_webhook_call
 fn openshift_is_asked_by_annotations_and_a_webhook_keeps_to_the_watched_namespaces() {
     let all =
         objects(&hooked(), "-n ns --cert-provider openshift --install-mode SingleNamespace=a");
-    assert!(all.keys().all(|it| !it.starts_with("Certificate") && !it.starts_with("Issuer")));
+    assert!(all.keys().all(|key| !key.starts_with("Certificate") && !key.starts_with("Issuer")));
     let annotations = |name: &str| &all[name]["metadata"]["annotations"];
     assert_eq!(
         annotations("Service ns/demo-service")["service.beta.openshift.io/serving-cert-secret-name"],
@@ -126,7 +126,7 @@ fn the_bundles_own_service_keeps_its_ports_and_its_own_certificate_gives_way() {
     let all = objects(&operator.holding("v1", "Service", "demo-service", spec), CERT_MANAGER);
     let service = &all["Service ns/demo-service"]["spec"];
     let names = |list: &Value| {
-        list.as_array().unwrap().iter().map(|it| it["name"].clone()).collect::<Value>()
+        list.as_array().unwrap().iter().map(|item| item["name"].clone()).collect::<Value>()
     };
     assert_eq!(
         (names(&service["ports"]), &service["selector"]),

@@ -25,31 +25,42 @@ fn webhook(demo: &Demo, name: &str, more: &str) -> String {
 fn each_mistake_is_refused_before_the_namespace_is_made() {
     let mistakes: [(Mistake, &str); 13] = [
         (
-            |it| it.replace_everywhere("matchLabels: {app:", "matchLabels: {apq:"),
+            |demo| demo.replace_everywhere("matchLabels: {app:", "matchLabels: {apq:"),
             "does not match template",
         ),
         (
-            |it| it.in_container("volumeMounts: [{name: v, mountPath: /v}]"),
+            |demo| demo.in_container("volumeMounts: [{name: v, mountPath: /v}]"),
             "volumeMounts[0].name: Not found",
         ),
-        (|it| it.replace_everywhere("verbs: [get]", "verbs: []"), "refuses clusterrole/"),
-        (|it| it.replace_everywhere("type: string", "description: a"), "type: Required value"),
+        (|demo| demo.replace_everywhere("verbs: [get]", "verbs: []"), "refuses clusterrole/"),
+        (|demo| demo.replace_everywhere("type: string", "description: a"), "type: Required value"),
         (
-            |it| it.replace_everywhere("storage: true", "storage: false"),
+            |demo| demo.replace_everywhere("storage: true", "storage: false"),
             "marked as storage version",
         ),
-        (|it| it.replace_everywhere(".v0.1.0", ".V0.1.0"), "refuses clusterserviceversion/"),
-        (|it| it.holding("v1", "Service", json!({"spec": {"ports": [{"port": 70000}]}})), "70000"),
-        (|it| it.in_spec(&webhook(it, "short", "sideEffects: None")), "at least three segments"),
+        (|demo| demo.replace_everywhere(".v0.1.0", ".V0.1.0"), "refuses clusterserviceversion/"),
         (
-            |it| it.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x"),
+            |demo| demo.holding("v1", "Service", json!({"spec": {"ports": [{"port": 70000}]}})),
+            "70000",
+        ),
+        (
+            |demo| demo.in_spec(&webhook(demo, "short", "sideEffects: None")),
+            "at least three segments",
+        ),
+        (
+            |demo| {
+                demo.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x")
+            },
             "nothing creates",
         ),
-        (|it| it.in_pod("priorityClassName: absent"), "no PriorityClass with name absent"),
-        (|it| it.in_spec(&webhook(it, "a.b.io", "sideEffects: None, targetPort: 70000")), "70000"),
+        (|demo| demo.in_pod("priorityClassName: absent"), "no PriorityClass with name absent"),
         (
-            |it| {
-                it.in_spec(&webhook(it, "a.b.io", "sideEffects: None"))
+            |demo| demo.in_spec(&webhook(demo, "a.b.io", "sideEffects: None, targetPort: 70000")),
+            "70000",
+        ),
+        (
+            |demo| {
+                demo.in_spec(&webhook(demo, "a.b.io", "sideEffects: None"))
                     .replace_everywhere("deploymentName: ", "deploymentName: a.")
                     .replace_everywhere(
                         "deployments:\n        - name: ",
@@ -59,10 +70,10 @@ fn each_mistake_is_refused_before_the_namespace_is_made() {
             "refuses service/a.",
         ),
         (
-            |it| {
-                let twin = it.bundle.read(CRD_FILE).replace("greetings", "hellos");
-                it.bundle.write("manifests/twin.yaml", twin);
-                it
+            |demo| {
+                let twin = demo.bundle.read(CRD_FILE).replace("greetings", "hellos");
+                demo.bundle.write("manifests/twin.yaml", twin);
+                demo
             },
             "has the name Greeting, like greetings.",
         ),
@@ -129,7 +140,7 @@ fn a_crd_is_held_to_its_stored_versions_and_its_resources() {
     );
     install().exits(6).says("drops v1 from the CRD");
 
-    let versions = ["v1", "v2"].map(|it| json!({"name": it, "served": true, "storage": it == "v2", "schema": {"openAPIV3Schema": {"type": "object"}}}));
+    let versions = ["v1", "v2"].map(|name| json!({"name": name, "served": true, "storage": name == "v2", "schema": {"openAPIV3Schema": {"type": "object"}}}));
     let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": namespace.name, "name": "absent"}}});
     let patch = json!({"spec": {"versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}}});
     namespace
@@ -164,7 +175,7 @@ fn a_crd_whose_short_name_is_taken_in_another_version_is_refused() {
     let older = demo.bundle.write("older.yaml", older).path().join("older.yaml");
     kubectl(["create", "-f"]).arg(&older).run().exits(0);
     let install = || demo.install(&namespace, &["--dry-run"]).run();
-    let refusal = eventually("a refusal", || Some(install()).filter(|it| it.code != Some(0)));
+    let refusal = eventually("a refusal", || Some(install()).filter(|ran| ran.code != Some(0)));
     refusal.exits(6).says("has the name hi, like hellos.");
     demo.replace_everywhere("[hi]", "[gr]");
     install().exits(0);

@@ -50,7 +50,9 @@ impl Plan {
 
     fn bundles(&self) -> Vec<Value> {
         let mut configmaps = self.0.list("configmaps", "olm.managed=true");
-        configmaps.retain(|it| it["metadata"]["annotations"].get("olm.sourceImage").is_some());
+        configmaps.retain(|configmap| {
+            configmap["metadata"]["annotations"].get("olm.sourceImage").is_some()
+        });
         configmaps
     }
 

@@ -143,8 +143,8 @@ fn an_update_keeps_all_that_others_put_into_the_metadata() {
     let kept = |configmap: &Value| {
         let fields = ["generateName", "uid", "creationTimestamp", "ownerReferences", "finalizers"];
         let [label, annotation] =
-            ["labels", "annotations"].map(|it| &configmap["metadata"][it]["a"]);
-        json!([fields.map(|it| &configmap["metadata"][it]), label, annotation])
+            ["labels", "annotations"].map(|field| &configmap["metadata"][field]["a"]);
+        json!([fields.map(|field| &configmap["metadata"][field]), label, annotation])
     };
     let configmap =
         |metadata| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});

@@ -45,7 +45,7 @@ fn paused(bundle: &Path) -> Scratch {
     let copy = Scratch::copy_of(bundle);
     let files = files_in(copy.path());
     let csv =
-        files.keys().find(|it| it.to_str().unwrap().contains("clusterserviceversion")).unwrap();
+        files.keys().find(|path| path.to_str().unwrap().contains("clusterserviceversion")).unwrap();
     let mut read = kubectl(["label", "--local", "a-", "-o=json", "-f"]);
     let mut json = read.arg(copy.path().join(csv)).run().exits(0).json();
     for deployment in json["spec"]["install"]["spec"]["deployments"].as_array_mut().unwrap() {

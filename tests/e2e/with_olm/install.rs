@@ -30,7 +30,9 @@ fn traces(namespace: &Namespace, demo: &Demo) -> Vec<String> {
         is_here || is_groups || metadata.to_string().contains(&demo.name)
     };
     let traces = all["items"].as_array().unwrap().iter().filter(is_trace);
-    traces.map(|it| format!("{}/{}", it["kind"], it["metadata"]["name"]).replace('"', "")).collect()
+    traces
+        .map(|object| format!("{}/{}", object["kind"], object["metadata"]["name"]).replace('"', ""))
+        .collect()
 }
 
 #[track_caller]

@@ -42,10 +42,12 @@ fn a_namesake_is_refused_and_an_identical_object_is_shared() {
         it.replace_everywhere(&text.replace("NAME", &it.name), &text.replace("NAME", &first.name));
     };
     let crd = first.bundle.read("manifests/greetings.crd.yaml");
-    refused(&|it| renamed(it, "NAME.v0.1.0"));
-    refused(&|it| renamed(it, "- name: NAME\n"));
-    refused(&|it| _ = with_common_objects(it, &namespace, "delete"));
-    refused(&|it| _ = it.bundle.write("manifests/theirs.yaml", crd.replace("message:", "other:")));
+    refused(&|other| renamed(other, "NAME.v0.1.0"));
+    refused(&|other| renamed(other, "- name: NAME\n"));
+    refused(&|other| _ = with_common_objects(other, &namespace, "delete"));
+    refused(&|other| {
+        _ = other.bundle.write("manifests/theirs.yaml", crd.replace("message:", "other:"))
+    });
 
     let (second, subscribed) = (Demo::new(), Demo::new());
     second.bundle.write("manifests/theirs.yaml", &crd);
@@ -108,7 +110,9 @@ fn an_edited_inventory_deletes_nothing_and_a_dependent_is_warned_of() {
         .run()
         .exits(0);
     let mut inventories = namespace.list("configmaps", "bundle-unpacker/record");
-    inventories.retain(|it| it["metadata"]["annotations"]["bundle-unpacker/package"] == *demo.name);
+    inventories.retain(|inventory| {
+        inventory["metadata"]["annotations"]["bundle-unpacker/package"] == *demo.name
+    });
     let mut listed: Vec<Value> =
         serde_json::from_str(inventories[0]["data"]["objects.json"].as_str().unwrap()).unwrap();
     listed.extend(

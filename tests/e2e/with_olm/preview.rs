@@ -14,8 +14,8 @@ use crate::support::Run;
 fn awaiting_approval(namespace: &Namespace) -> String {
     eventually("a plan that awaits approval", || {
         let mut plans = namespace.list("installplans", "").into_iter();
-        let plan =
-            plans.find(|it| it["spec"]["approved"] == false && it["status"]["plan"].is_array())?;
+        let plan = plans
+            .find(|plan| plan["spec"]["approved"] == false && plan["status"]["plan"].is_array())?;
         plan["metadata"]["name"].as_str().map(Into::into)
     })
 }
@@ -54,7 +54,7 @@ fn a_subscriptions_plan_gives_the_changes_between_its_two_bundles() {
     namespace.kubectl(["patch", "installplan", &first, "--type=merge", approval]).run().exits(0);
     let changes = diff(&awaiting_approval(namespace)).exits(0).prints("spec.message is removed");
     let offline =
-        namespace.unpacker(["diff", "-o=json"]).args(bundles.map(|it| it.0)).run().exits(0);
+        namespace.unpacker(["diff", "-o=json"]).args(bundles.map(|pair| pair.0)).run().exits(0);
     assert_eq!(changes.json(), offline.json());
     diff(&first).exits(6).says("does not await approval");
 }
@@ -80,7 +80,7 @@ fn a_rendered_operator_has_the_rights_of_an_installed_one_but_for_olms_own() {
         let manifests = render(&home, demo.bundle.path(), &[&mode]);
         kubectl(["apply", "--server-side", "-f", "-"]).feed(&manifests).run().exits(0);
         let rendered = rights();
-        assert!(rendered[0].iter().any(|it| it.starts_with(&demo.crd())), "{rendered:?}");
+        assert!(rendered[0].iter().any(|key| key.starts_with(&demo.crd())), "{rendered:?}");
         kubectl(["delete", "-f", "-"]).feed(&manifests).run().exits(0);
         assert_eq!(rights(), nothing);
 
@@ -89,7 +89,7 @@ fn a_rendered_operator_has_the_rights_of_an_installed_one_but_for_olms_own() {
         eventually_ok("the same rights", || {
             let mut installed = rights();
             for all in installed.iter_mut() {
-                all.retain(|it| !it.starts_with("operatorconditions."));
+                all.retain(|key| !key.starts_with("operatorconditions."));
             }
             (installed == rendered).then_some(()).ok_or((installed, &rendered))
         });

@@ -40,7 +40,7 @@ impl Both {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|it| it["name"].as_str().unwrap().into())
+                .map(|bundle| bundle["name"].as_str().unwrap().into())
                 .collect(),
         )
     }
@@ -48,7 +48,7 @@ impl Both {
     /// The CSVs of each plan, oldest first.
     fn plans(&self) -> Vec<Vec<String>> {
         let mut plans = self.namespace.list("installplans", "");
-        plans.sort_by_key(|it| it["spec"]["generation"].as_i64());
+        plans.sort_by_key(|plan| plan["spec"]["generation"].as_i64());
         let names = |plan: &Value| {
             serde_json::from_value(plan["spec"]["clusterServiceVersionNames"].clone()).unwrap()
         };
@@ -70,8 +70,8 @@ impl Both {
             let plan = self.plans().pop();
             if plan.is_some() || has_failed { Ok(plan) } else { Err(status) }
         });
-        let [ours, theirs] =
-            [self.ours(&[package]), theirs].map(|it| it.map(std::collections::BTreeSet::from_iter));
+        let [ours, theirs] = [self.ours(&[package]), theirs]
+            .map(|names| names.map(std::collections::BTreeSet::from_iter));
         assert_eq!(ours, theirs, "{context}");
         ours.is_some()
     }
@@ -80,7 +80,7 @@ impl Both {
 /// With a CSV in place of each image, OLM plans without unpacking, and installs without pods.
 fn with_manifests(notation: &str) -> Vec<Value> {
     let mut all = blobs(notation);
-    for bundle in all.iter_mut().filter(|it| it["schema"] == "olm.bundle") {
+    for bundle in all.iter_mut().filter(|blob| blob["schema"] == "olm.bundle") {
         let csv = json!({
             "apiVersion": "operators.coreos.com/v1alpha1",
             "kind": "ClusterServiceVersion",

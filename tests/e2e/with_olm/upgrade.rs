@@ -111,7 +111,7 @@ fn a_plan_that_is_deleted_during_a_retry_is_no_success() {
     }
     let touch = ["annotate", "--overwrite", "crd", &demo.crd()];
     eventually("the policy", || {
-        kubectl(touch).arg(format!("a={}", fastrand::u32(..))).run().code.filter(|it| *it != 0)
+        kubectl(touch).arg(format!("a={}", fastrand::u32(..))).run().code.filter(|code| *code != 0)
     });
 
     let mut install = demo.replace_everywhere("0.1.0", "0.2.0").install(&namespace, &[]);

@@ -126,16 +126,20 @@ fn what_olm_stumbles_on_in_silence_is_named() {
             "type: ValidatingAdmissionWebhook, admissionReviewVersions: [v1], sideEffects: None";
         format!("{{generateName: {name}.example.com, deploymentName: {deployment}, {fields}}}")
     };
-    subscription_fails(|it| {
-        it.in_spec(&format!("webhookdefinitions: [{0}, {0}]", hook("a", &it.name)))
+    subscription_fails(|demo| {
+        demo.in_spec(&format!("webhookdefinitions: [{0}, {0}]", hook("a", &demo.name)))
     })
     .says("two webhooks named a.example.com");
-    subscription_fails(|it| it.in_spec(&format!("webhookdefinitions: [{}]", hook("a", "absent"))))
-        .says("the Deployment absent");
-    subscription_fails(|it| it.insert(".v0.1.0", 2, "annotations: {olm.operatorNamespace: far}"))
-        .says("takes it for a copy");
-    subscription_fails(|it| {
-        it.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x")
+    subscription_fails(|demo| {
+        demo.in_spec(&format!("webhookdefinitions: [{}]", hook("a", "absent")))
+    })
+    .says("the Deployment absent");
+    subscription_fails(|demo| {
+        demo.insert(".v0.1.0", 2, "annotations: {olm.operatorNamespace: far}")
+    })
+    .says("takes it for a copy");
+    subscription_fails(|demo| {
+        demo.replace_everywhere("      serviceAccountName: ", "      serviceAccountName: x")
     })
     .says("error looking up service account");
 }
@@ -220,7 +224,8 @@ fn a_missing_image_gives_the_whole_chain() {
         .says("not found");
 
     let report = namespace.unpacker(["verify", &demo.name, "-o", "json"]).run().exits(7).json();
-    let kinds: Vec<_> = report["states"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+    let kinds: Vec<_> =
+        report["states"].as_array().unwrap().iter().map(|state| &state["kind"]).collect();
     assert_eq!(kinds, ["InstallPlan", "ClusterServiceVersion", "Deployment", "Pod"]);
     assert!(report["cause"].as_str().unwrap().contains(&missing), "{report}");
 }

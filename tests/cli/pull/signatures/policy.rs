@@ -53,7 +53,7 @@ fn the_most_specific_scope_alone_counts() {
         let policy = |own: &str, others: &str| {
             let all = scopes[position..].iter().chain(&strangers);
             let all =
-                all.map(|it| (it.to_string(), of_type(if it == scope { own } else { others })));
+                all.map(|key| (key.to_string(), of_type(if key == scope { own } else { others })));
             json!({"default": of_type(others), "transports": {"docker": all.collect::<serde_json::Map<_, _>>()}})
         };
         under(policy("insecureAcceptAnything", "reject"), IMAGE, &server)

@@ -72,7 +72,8 @@ fn what_a_registry_keeps_from_us_never_means_unsigned() {
     let signer = Signer::new();
     let image = signer.signed_demo();
     let payload = digest(payload(NAME, &image.digest()).to_string().as_bytes());
-    let refusals = [401, 403, 407].into_iter().flat_map(|it| [(".sig", it), (&*payload, it)]);
+    let refusals =
+        [401, 403, 407].into_iter().flat_map(|status| [(".sig", status), (&*payload, status)]);
     for (step, status) in refusals.chain([(".sig", 200), (&*payload, 404)]) {
         let step = step.to_owned();
         let server = image.clone().serve_with(move |request, reply| {
@@ -146,8 +147,8 @@ fn a_fault_at_any_step_is_temporary_and_never_means_unsigned() {
     ];
     let faults: [fn(Reply) -> Reply; 3] = [
         |_| Reply::new(503, ""),
-        |it| it.fault(Fault::HangUp),
-        |it| it.fault(Fault::CutOffUnannounced),
+        |reply| reply.fault(Fault::HangUp),
+        |reply| reply.fault(Fault::CutOffUnannounced),
     ];
     for (step, fault) in steps.iter().flat_map(|step| faults.map(|fault| (step, fault))) {
         let run = |times: usize, timeout: &str| {

@@ -44,7 +44,11 @@ impl Signer {
         let secret = EcdsaKeyPair::generate_pkcs8(algorithm, &random).unwrap();
         let pair = EcdsaKeyPair::from_pkcs8(algorithm, secret.as_ref(), &random).unwrap();
         let bits = pair.public_key().as_ref().to_vec();
-        Self::of(head, &bits, Box::new(move |it| pair.sign(&random, it).unwrap().as_ref().into()))
+        Self::of(
+            head,
+            &bits,
+            Box::new(move |message| pair.sign(&random, message).unwrap().as_ref().into()),
+        )
     }
 
     /// `head` is the DER that precedes such a key's bits.
@@ -128,9 +132,10 @@ pub fn attach(image: &mut Image, bundle: &Value) -> Value {
 
 fn append(image: &mut Image, suffix: &str, list: &str, item: Value) {
     let tag = image.digest().replace(':', "-") + suffix;
-    let earlier = image.tags.get(&tag).map(|it| &image.blobs[it["digest"].as_str().unwrap()]);
+    let earlier =
+        image.tags.get(&tag).map(|descriptor| &image.blobs[descriptor["digest"].as_str().unwrap()]);
     let earlier: Value =
-        earlier.map_or(json!({list: []}), |it| serde_json::from_slice(it).unwrap());
+        earlier.map_or(json!({list: []}), |blob| serde_json::from_slice(blob).unwrap());
     let items = earlier[list].as_array().unwrap().iter().cloned().chain([item]);
     let descriptor = match list {
         "manifests" => image.add(INDEX, index(items).to_string()),
