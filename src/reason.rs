@@ -63,7 +63,7 @@ pub enum Reason {
     InvalidCatalog,
     /// No catalog has the package, the channel or the version.
     PackageNotFound,
-    /// No choice of bundles meets all the requirements.
+    /// No choice of bundles meets all the requirements, or the cluster lacks what an operator needs.
     RequirementsNotMet,
 
     /// The bundle does not fit its ConfigMaps.
@@ -84,6 +84,41 @@ pub enum Reason {
     QuotaExceeded,
     /// An admission webhook or policy has refused or changed an object.
     AdmissionDenied,
+
+    /// The InstallPlan has other steps, or belongs to a Subscription or to another install.
+    InstallPlanInUse,
+    /// The InstallPlan has not been approved.
+    InstallPlanNotApproved,
+    /// OLM cannot carry out a step of the InstallPlan.
+    InstallPlanFailed,
+    /// OLM is not installed, is too old, or does not react.
+    OlmUnavailable,
+    /// The namespace does not have exactly one OperatorGroup that suits the operator.
+    OperatorGroupUnsuitable,
+    /// A Subscription manages the operator.
+    ManagedBySubscription,
+    /// The operator is not one that `install` installed.
+    InstalledByOtherMeans,
+    /// Another operator, or another version, has the same CRDs or names.
+    OperatorConflict,
+    /// An object that belongs to something else would be overwritten.
+    ObjectConflict,
+    /// A newer version is installed.
+    DowngradeRefused,
+    /// The installed operator says `Upgradeable=False`.
+    NotUpgradeable,
+    /// A changed CRD does not suit its stored versions, its resources or its other users.
+    CrdIncompatible,
+    /// A changed CRD would drop values from its resources.
+    DataLoss,
+    /// The namespace has no such operator.
+    OperatorNotFound,
+    /// The node cannot pull the operator's image.
+    OperatorImageUnavailable,
+    /// No node can take the operator's pod.
+    OperatorUnschedulable,
+    /// The operator's container exits, or runs out of memory.
+    OperatorCrashed,
 
     /// The time that was allowed has run out.
     DeadlineExceeded,
