@@ -8,6 +8,12 @@ metadata:
 spec:
   backoffLimit: 1
   template:
+    metadata:
+      # A service mesh's sidecar never ends, so the Job would never complete.
+      labels:
+        sidecar.istio.io/inject: "false"
+      annotations:
+        linkerd.io/inject: disabled
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -56,6 +56,12 @@ spec:
           operator: In
           values: [2, 3, 4, 5, 6]
   template:
+    metadata:
+      # A service mesh's sidecar never ends, so the Job would never complete.
+      labels:
+        sidecar.istio.io/inject: "false"
+      annotations:
+        linkerd.io/inject: disabled
     spec:
       restartPolicy: Never
       serviceAccountName: bundle-unpacker

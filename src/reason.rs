@@ -85,6 +85,23 @@ pub enum Reason {
     /// An admission webhook or policy has refused or changed an object.
     AdmissionDenied,
 
+    /// A LimitRange refuses the resources of a Job's pod.
+    LimitRangeViolated,
+    /// A NetworkPolicy would keep a Job's pod from its registry.
+    BlockedByNetworkPolicy,
+    /// No node can take a Job's pod.
+    PodUnschedulable,
+    /// The node cannot pull the image of bundle-unpacker.
+    UnpackerImageUnavailable,
+    /// The node or an admission rule does not allow image volumes.
+    ImageVolumeUnsupported,
+    /// A volume, the network or a container of a Job's pod cannot be set up.
+    PodNotStarted,
+    /// The node has evicted a Job's pod, or has turned it away.
+    PodStopped,
+    /// A Job's container was killed at its memory limit.
+    OutOfMemory,
+
     /// The InstallPlan has other steps, or belongs to a Subscription or to another install.
     InstallPlanInUse,
     /// The InstallPlan has not been approved.

@@ -38,7 +38,7 @@ impl Context {
     ) -> Result<(Arc<Loader>, Connection)> {
         let connection = cluster.connection(self.deadline);
         let mut loader = Loader::new(pull.options(), connection.clone(), self.deadline)?;
-        loader.progress = Progress::of_layer;
+        loader.progress = Progress::download_callback;
         Ok((Arc::new(loader), connection))
     }
 

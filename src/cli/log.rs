@@ -24,6 +24,8 @@ pub enum LogFormat {
     Json,
 }
 
+pub const JSON_FLAG: &str = "--log-format=json";
+
 pub fn start(format: LogFormat, most_detailed: Level) {
     if format == LogFormat::Json || most_detailed < Level::INFO || !std::io::stderr().is_terminal()
     {

@@ -19,7 +19,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn of_layer(label: &str, total: u64) -> Box<dyn Fn(u64) + Send> {
+    /// Gives a function to call with the size of each piece of a download.
+    pub fn download_callback(label: &str, total: u64) -> Box<dyn Fn(u64) + Send> {
         let bar = Self::new(label, total, "{msg} [{bar:30}] {bytes}/{total_bytes} {bytes_per_sec}");
         Box::new(move |bytes| bar.advance(bytes))
     }

@@ -18,6 +18,7 @@ mod olm;
 mod operator;
 mod render;
 mod source;
+mod subscription_config;
 mod termination;
 
 #[cfg(fuzzing)]

@@ -1,6 +1,7 @@
 //! `launch`: unpacks bundle images in Kubernetes Jobs.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Toleration;
@@ -11,16 +12,20 @@ use crate::cli::context::Context;
 use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::failures::all_or_worst;
 use crate::cli::lint_args::LintArgs;
+use crate::cli::log::LogFormat;
+use crate::cli::metadata_args::MetadataArgs;
 use crate::cli::pack_args::PackArgs;
 use crate::cli::progress::Progress;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::termination::Line;
 use crate::cli::values;
 use crate::error::{ErrorKind, Result};
+use crate::k8s::ExtraMetadata;
 use crate::names;
 use crate::source::Source;
 use crate::toolbox::commands::resolver_args::for_resolving;
 use crate::toolbox::launch::{JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod};
+use crate::toolbox::subscription_config::SubscriptionConfig;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -88,6 +93,9 @@ pub struct Args {
     job: JobArgs,
 
     #[command(flatten)]
+    metadata: MetadataArgs,
+
+    #[command(flatten)]
     pack: PackArgs,
 
     #[command(flatten)]
@@ -103,6 +111,10 @@ struct JobArgs {
     /// Who pulls the bundle image
     #[arg(long, value_name = "WHO", value_enum, default_value_t = PullBy::Job)]
     pull_by: PullBy,
+
+    /// The pods' resources, variables, volumes and more, in the form of a Subscription's spec.config
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 
     /// Run only on nodes with this label (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label, value_delimiter = ',')]
@@ -155,13 +167,14 @@ impl Args {
         for text in &self.images {
             images.push(parse_image(text)?);
         }
+        let mut options = self.launch_options(context.log_format)?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         // Without images we take those of the plan, whose dependencies OLM has resolved.
         if !images.is_empty() {
-            images = self.dependencies.pin(&loader, images, &self.lint).await?;
+            options.images = self.dependencies.pin(&loader, images, &self.lint).await?;
         }
 
-        let launch = Launch::prepare(self.launch_options(images), &loader, &connection).await?;
+        let launch = Launch::prepare(options, &loader, &connection).await?;
         // The loader may hold large catalogs, which the wait does not need.
         drop(loader);
         if self.dry_run {
@@ -182,13 +195,15 @@ impl Args {
         Ok(())
     }
 
-    fn launch_options(&self, images: Vec<Source>) -> LaunchOptions {
-        LaunchOptions {
-            images,
+    /// The options have no images yet.
+    fn launch_options(&self, log_format: LogFormat) -> Result<LaunchOptions> {
+        Ok(LaunchOptions {
+            images: Vec::new(),
             install_plan: self.install_plan.clone(),
             install_plan_uid: self.install_plan_uid.clone(),
             namespace: self.cluster.namespace.clone(),
-            job: self.job_options(),
+            extra_metadata: self.metadata.extra_metadata()?,
+            job: self.job_options(log_format)?,
             try_image_volume: self.job.pull_by == PullBy::Node,
             pull: self.pull.options(),
             proxy_flags: ProxyFlags {
@@ -201,12 +216,12 @@ impl Args {
             pending_timeout: self.pending_timeout,
             refresh: self.refresh,
             dry_run: self.dry_run,
-        }
+        })
     }
 
-    fn job_options(&self) -> JobOptions {
+    fn job_options(&self, log_format: LogFormat) -> Result<JobOptions> {
         let job = &self.job;
-        JobOptions {
+        Ok(JobOptions {
             unpacker_image: self.unpacker_image.clone(),
             method: match job.pull_by {
                 PullBy::Job => PullMethod::Registry,
@@ -217,9 +232,22 @@ impl Args {
             node_selector: job.node_selector.iter().cloned().collect(),
             tolerations: job.toleration.clone(),
             priority_class: job.priority_class.clone(),
+            config: job.read_config()?,
+            log_format,
             timeout: job.job_timeout,
             ttl: job.job_ttl,
-        }
+        })
+    }
+}
+
+impl JobArgs {
+    fn read_config(&self) -> Result<SubscriptionConfig> {
+        let Some(path) = &self.config else { return Ok(SubscriptionConfig::default()) };
+        let config = SubscriptionConfig::read(path)?;
+        let annotations = config.annotations.clone().unwrap_or_default();
+        let checked = ExtraMetadata { annotations, ..ExtraMetadata::default() }.check();
+        checked.map_err(|error| error.context("cannot use --config"))?;
+        Ok(config)
     }
 }
 

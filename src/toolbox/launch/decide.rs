@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use super::status::{JobStatus, Snapshot};
 use super::template::SPEC_HASH;
-use crate::k8s::ObjectExt;
+use crate::k8s::{ExtraMetadata, ObjectExt};
 use crate::pack::{ConfigMapExt, Encoding, PackOptions, labels};
 use crate::store::StoredBundle;
 
@@ -30,7 +30,7 @@ impl JobState {
         }
         match existing.status() {
             JobStatus::Progressing(_) | JobStatus::Blocked(_) => Self::Running,
-            JobStatus::Unpacked(_) => Self::Complete,
+            JobStatus::Unpacked => Self::Complete,
             JobStatus::Failed(_) | JobStatus::NoImageVolumes(_) => Self::Failed,
         }
     }
@@ -96,6 +96,15 @@ fn is_usable_part(part: &ConfigMap, plan_uid: &str, options: PackOptions) -> boo
         && is_plain == (options.encoding == Some(Encoding::Plain))
         && (options.split || part.position().count == 1)
         && text_bytes + binary_bytes <= options.max_size
+}
+
+/// Whether each part has the labels and annotations that the user asks for.
+pub fn has_extra_metadata(stored: &StoredBundle, extra: &ExtraMetadata) -> bool {
+    std::iter::once(&stored.first).chain(&stored.later).all(|part| {
+        let mut wanted = part.metadata.clone();
+        extra.add_to(&mut wanted);
+        wanted == part.metadata
+    })
 }
 
 #[cfg(test)]

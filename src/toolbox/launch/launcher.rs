@@ -8,9 +8,9 @@ use kube::api::{Api, DeleteParams, Preconditions};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::decide::{Action, Content, JobState, decide, is_usable};
+use super::decide::{Action, Content, JobState, decide, has_extra_metadata, is_usable};
 use super::follow::{JobUpdate, JobWatcher, read_snapshot};
-use super::job_ext::JobExt;
+use super::job_ext::{JobExt, text};
 use super::options::{LaunchOptions, PullMethod};
 use super::status::{JobStatus, Snapshot};
 use super::tags::TagResolver;
@@ -26,7 +26,7 @@ use crate::retry::Backoff;
 use crate::source::Source;
 use crate::store::StoredBundle;
 
-/// How often we start when somebody keeps deleting the Job.
+/// How often we start a Job that is deleted, or that cannot retry by itself.
 const MAX_ATTEMPTS: usize = 4;
 
 enum Outcome {
@@ -34,6 +34,8 @@ enum Outcome {
     Done(Vec<Line>),
     /// The Job is gone, or must be replaced by one with another pull method.
     StartAgain,
+    /// Our container has failed for now, and a sidecar has kept the Job from trying again.
+    TryAgain(Error),
 }
 
 pub struct Launcher<'a> {
@@ -55,9 +57,16 @@ impl Launcher<'_> {
         }
 
         let name = self.template.name(image);
-        for _ in 0..MAX_ATTEMPTS {
-            if let Outcome::Done(lines) = self.attempt(image, &name).await? {
-                return Ok(lines);
+        let mut backoff = Backoff::until(self.cluster.deadline);
+        for attempt in 1..=MAX_ATTEMPTS {
+            match self.attempt(image, &name).await? {
+                Outcome::Done(lines) => return Ok(lines),
+                Outcome::TryAgain(error) if attempt == MAX_ATTEMPTS => return Err(error),
+                Outcome::TryAgain(error) => {
+                    tracing::info!("{image}: to be tried again: {}", error.message);
+                    backoff.pause_after(error).await?;
+                }
+                Outcome::StartAgain => {}
             }
             // Deleting the plan deletes its Jobs too.
             self.template.plan.owner.confirm(self.cluster).await?;
@@ -91,6 +100,9 @@ impl Launcher<'_> {
 
         let action = decide(state, content, self.options.refresh);
         if action == Action::KeepConfigMap {
+            if let Some(snapshot) = &existing {
+                self.delete_if_held(image, snapshot).await;
+            }
             let stored = Stored { name: name.into(), change: Change::Unchanged };
             return Ok(Outcome::Done(vec![Line::Stored(stored)]));
         }
@@ -132,7 +144,9 @@ impl Launcher<'_> {
         {
             return Ok(Content::Missing);
         }
-        if !signatures.accepts_stored(image, stored.first.verification(), job.is_some()) {
+        if !signatures.accepts_stored(image, stored.first.verification(), job.is_some())
+            || !has_extra_metadata(&stored, &self.template.plan.extra_metadata)
+        {
             return Ok(Content::Missing);
         }
 
@@ -194,23 +208,45 @@ impl Launcher<'_> {
         }
     }
 
+    /// Such a Job would keep its share of the node and the quota until its deadline, and then fail.
+    async fn delete_if_held(&self, image: &Source, snapshot: &Snapshot) {
+        if !snapshot.is_held_by_sidecar() {
+            return;
+        }
+        let Snapshot { job, .. } = snapshot;
+        tracing::info!("{image}: deleting job.batch/{}, which a sidecar keeps running", job.name());
+        if let Err(error) = self.delete_job(job.name(), text(&job.metadata.uid)).await {
+            error.warn();
+        }
+    }
+
     async fn wait_for_job(&self, image: &Source, snapshot: Snapshot) -> Result<Outcome> {
         let mut watcher = JobWatcher::new(self.cluster, snapshot);
         let mut wait = Wait::new(self.options.pending_timeout);
         loop {
             let snapshot = &watcher.snapshot;
             let now = Instant::now();
-            if snapshot.job.is_finished() {
+            if snapshot.job.is_finished() || snapshot.is_held_by_sidecar() {
                 self.last_finished.set(now);
             }
 
             let last_progress = wait.progress.clone();
             match wait.observe(snapshot, now) {
-                Some(JobStatus::Unpacked(message)) => {
+                Some(JobStatus::Unpacked) => {
+                    self.delete_if_held(image, snapshot).await;
+                    let message = snapshot.termination_message();
                     return Ok(Outcome::Done(result_lines(image, &snapshot.job, message)));
                 }
                 Some(JobStatus::NoImageVolumes(error)) => return self.fall_back(image, error),
-                Some(JobStatus::Failed(error)) => return Err(error),
+                Some(JobStatus::Failed(error)) => {
+                    self.delete_if_held(image, snapshot).await;
+                    let may_pass =
+                        matches!(error.kind, ErrorKind::Temporary | ErrorKind::Unforeseen);
+                    if may_pass && snapshot.is_held_by_sidecar() {
+                        return Ok(Outcome::TryAgain(error));
+                    }
+                    return Err(error);
+                }
                 _ => {}
             }
             if wait.progress != last_progress {

@@ -3,6 +3,7 @@
 use crate::error::{ErrorKind, Result};
 use crate::oci::mirrors::Mirrors;
 use crate::oci::reference::Reference;
+use crate::reason::Reason;
 use crate::source::Source;
 
 /// The image's mirrors and its own registry, without those that are blocked. Fails if all of them
@@ -23,6 +24,7 @@ pub fn allowed_locations(mirrors: &Mirrors, image: &Source) -> Result<Vec<Refere
     {
         return Err(ErrorKind::Unavailable
             .because(format!("cannot pull {image}: it is blocked by {rule}"))
+            .reason(Reason::RegistryBlocked)
             .help("name a mirror that has the image, or lift the block"));
     }
     Ok(allowed)

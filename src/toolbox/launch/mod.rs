@@ -4,6 +4,7 @@
 //! `status` explains the state of a Job, and `wait` says when to give up. `launcher` uses them for
 //! one bundle, and `run` launches all the bundles.
 
+mod causes;
 mod decide;
 mod docker_config;
 mod follow;

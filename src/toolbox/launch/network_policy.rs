@@ -10,16 +10,25 @@ use kube::core::SelectorExt;
 
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::compile_selector;
 use crate::toolbox::olm::labels::{MANAGED, UNPACK_REF};
 
 /// Whether a pod that pulls may have the label `olm.managed`. Fails if the pod cannot reach a
 /// registry either with or without it.
-pub fn allows_managed_label(policies: &[NetworkPolicy]) -> Result<bool> {
+pub fn allows_managed_label(
+    policies: &[NetworkPolicy],
+    other_labels: BTreeMap<String, String>,
+) -> Result<bool> {
+    let mut unmanaged = other_labels;
+    unmanaged.insert(UNPACK_REF.into(), "true".into());
+    let mut managed = unmanaged.clone();
+    managed.insert(MANAGED.into(), "true".into());
+
     let (olms, others): (Vec<_>, Vec<_>) = policies
         .iter()
-        .filter(|policy| limits_egress(policy, &[MANAGED, UNPACK_REF]))
+        .filter(|policy| limits_egress(policy, &managed))
         .partition(|policy| is_olms_port_policy(policy));
     let Some(olms) = olms.first() else { return Ok(true) };
 
@@ -27,7 +36,7 @@ pub fn allows_managed_label(policies: &[NetworkPolicy]) -> Result<bool> {
     if others.iter().any(|policy| !egress_rules(policy).is_empty()) {
         return Ok(true);
     }
-    if !policies.iter().any(|policy| limits_egress(policy, &[UNPACK_REF])) {
+    if !policies.iter().any(|policy| limits_egress(policy, &unmanaged)) {
         return Ok(false);
     }
     Err(ErrorKind::Refused
@@ -36,6 +45,7 @@ pub fn allows_managed_label(policies: &[NetworkPolicy]) -> Result<bool> {
              and no other policy lets ours reach a registry",
             olms.name()
         ))
+        .reason(Reason::BlockedByNetworkPolicy)
         .help("pass --pull-by node, upgrade OLM, or add a NetworkPolicy that allows the pull"))
 }
 
@@ -51,13 +61,11 @@ fn egress_rules(policy: &NetworkPolicy) -> &[NetworkPolicyEgressRule] {
 }
 
 /// Whether the policy applies to the egress of a pod that has these labels.
-fn limits_egress(policy: &NetworkPolicy, label_keys: &[&str]) -> bool {
+fn limits_egress(policy: &NetworkPolicy, labels: &BTreeMap<String, String>) -> bool {
     let Some(spec) = &policy.spec else { return false };
     if !spec.policy_types.iter().flatten().any(|policy_type| policy_type == "Egress") {
         return false;
     }
-    let labels: BTreeMap<String, String> =
-        label_keys.iter().map(|&key| (key.into(), "true".into())).collect();
     let selector = compile_selector(&spec.pod_selector.clone().unwrap_or_default());
-    selector.is_ok_and(|selector| selector.matches(&labels))
+    selector.is_ok_and(|selector| selector.matches(labels))
 }

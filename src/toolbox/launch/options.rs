@@ -7,9 +7,12 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::proxies::ProxyFlags;
+use crate::cli::log::LogFormat;
+use crate::k8s::ExtraMetadata;
 use crate::oci::registry::PullOptions;
 use crate::pack::PackOptions;
 use crate::source::Source;
+use crate::toolbox::subscription_config::SubscriptionConfig;
 
 pub struct LaunchOptions {
     /// If this is empty, the images are those that OLM has listed in the plan.
@@ -17,6 +20,7 @@ pub struct LaunchOptions {
     pub install_plan: String,
     pub install_plan_uid: Option<String>,
     pub namespace: Option<String>,
+    pub extra_metadata: ExtraMetadata,
     pub job: JobOptions,
     /// Whether to try an image volume before the method that `job` names.
     pub try_image_volume: bool,
@@ -41,6 +45,8 @@ pub struct JobOptions {
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
     pub priority_class: Option<String>,
+    pub config: SubscriptionConfig,
+    pub log_format: LogFormat,
     pub timeout: Duration,
     pub ttl: Duration,
 }

@@ -10,6 +10,7 @@ use kube::api::{ObjectMeta, PostParams};
 
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
+use crate::k8s::ExtraMetadata;
 use crate::names;
 use crate::olm::labels::MANAGED;
 use crate::retry::STALL_TIMEOUT;
@@ -27,18 +28,22 @@ pub struct Plan {
     pub owner: Owner,
     /// This is unknown in a dry run that has neither `-n` nor a cluster.
     pub namespace: Option<String>,
+    /// What the user wants on each object that the launch creates.
+    pub extra_metadata: ExtraMetadata,
 }
 
 impl Plan {
     /// The metadata of an object that the plan owns.
     pub fn child_metadata(&self, name: &str) -> ObjectMeta {
-        ObjectMeta {
+        let mut metadata = ObjectMeta {
             name: Some(name.into()),
             namespace: self.namespace.clone(),
             labels: Some([(MANAGED_BY.into(), US.into()), (MANAGED.into(), "true".into())].into()),
             owner_references: Some(vec![self.owner.reference()]),
             ..ObjectMeta::default()
-        }
+        };
+        self.extra_metadata.add_to(&mut metadata);
+        metadata
     }
 
     /// A name that contains `word`. The same plan, word and `identity` always give the same name.
@@ -83,11 +88,13 @@ impl Plan {
 
         let plan = self.owner.reference();
         let now = Time(Timestamp::now());
+        let mut metadata = ObjectMeta {
+            generate_name: Some(names::generated(&plan.name, &plan.uid) + "-"),
+            ..ObjectMeta::default()
+        };
+        self.extra_metadata.add_to(&mut metadata);
         Event {
-            metadata: ObjectMeta {
-                generate_name: Some(names::generated(&plan.name, &plan.uid) + "-"),
-                ..ObjectMeta::default()
-            },
+            metadata,
             involved_object: ObjectReference {
                 api_version: Some(plan.api_version),
                 kind: Some(plan.kind),

@@ -13,20 +13,24 @@ use super::pull_config::SETTINGS_MOUNT;
 use super::template::{BACKOFF_LIMIT, Template};
 use super::token;
 use crate::cli::copy_bundle;
+use crate::error::{ErrorKind, Result};
 use crate::pack::{self, PackOptions};
 use crate::source::Source;
 use crate::store::Owner;
 
-const UNPACK_CONTAINER: &str = "unpack";
+pub const UNPACK_CONTAINER: &str = "unpack";
 /// The only container that runs the bundle's image.
 pub const COPY_CONTAINER: &str = "copy-bundle";
+const COPY_SELF_CONTAINER: &str = "copy-self";
+/// Any other container of a pod was injected by an admission webhook.
+pub const OUR_CONTAINERS: [&str; 3] = [COPY_SELF_CONTAINER, COPY_CONTAINER, UNPACK_CONTAINER];
 /// The user of our own image. A bundle image names none, which would mean root.
 const NONROOT_USER: i64 = 65532;
 /// A quarter above the 256 MiB that the limits on a bundle are chosen to keep us within.
 const MEMORY_LIMIT: &str = "320Mi";
 
 const SETTINGS_VOLUME: &str = "settings";
-const BUNDLE_VOLUME: &str = "bundle";
+pub const BUNDLE_VOLUME: &str = "bundle";
 const TOOL_VOLUME: &str = "tool";
 const BUNDLE_MOUNT: &str = "/bundle";
 /// These two are mounted in the bundle's image, so their names must hide none of its folders.
@@ -37,6 +41,39 @@ const COPY_SIZE_LIMIT: &str = "128Mi";
 
 impl Template {
     pub fn pod_spec(&self, image: &Source, method: PullMethod) -> PodSpec {
+        let mut pod = self.pod_without_config(image, method);
+        let config = &self.options.config;
+        config.apply_to(&mut pod);
+        // A LimitRange or a quota judges the init containers too.
+        if config.resources.is_some() {
+            for container in pod.init_containers.iter_mut().flatten() {
+                container.resources.clone_from(&config.resources);
+            }
+        }
+
+        let node_selector = pod.node_selector.get_or_insert_default();
+        node_selector.extend(self.options.node_selector.clone());
+        node_selector.entry("kubernetes.io/os".into()).or_insert("linux".into());
+        pod
+    }
+
+    /// A volume or a mount of `--config` would replace ours of the same name. The pod might then
+    /// store other files, or trust other keys, than its flags say.
+    pub fn check_volume_names(&self, image: &Source) -> Result<()> {
+        let config = &self.options.config;
+        for ours in self.pod_without_config(image, self.options.method).volumes.iter().flatten() {
+            if config.volumes.iter().flatten().any(|volume| volume.name == ours.name)
+                || config.volume_mounts.iter().flatten().any(|mount| mount.name == ours.name)
+            {
+                return Err(ErrorKind::Usage
+                    .because(format!("--config names the pod's own volume {}", ours.name))
+                    .help("give your volume another name"));
+            }
+        }
+        Ok(())
+    }
+
+    fn pod_without_config(&self, image: &Source, method: PullMethod) -> PodSpec {
         match method {
             PullMethod::Registry => self.pod_that_pulls(image),
             PullMethod::ImageVolume => self.pod_with_image_volume(image),
@@ -93,7 +130,7 @@ impl Template {
         let tool = format!("{TOOL_MOUNT}/bundle-unpacker");
         let copy_self = Container {
             volume_mounts: Some(vec![mount(TOOL_VOLUME, TOOL_MOUNT)]),
-            ..self.container("copy-self", vec!["copy-self".into(), tool.clone()])
+            ..self.container(COPY_SELF_CONTAINER, vec!["copy-self".into(), tool.clone()])
         };
         let copy_args = vec![copy_bundle::command::NAME.into(), "/".into(), COPY_MOUNT.into()];
         let copy_bundle = Container {
@@ -131,8 +168,6 @@ impl Template {
 
     /// What the three shapes have in common. It has no containers yet.
     fn base_pod(&self, image: &Source) -> PodSpec {
-        let mut node_selector = self.options.node_selector.clone();
-        node_selector.entry("kubernetes.io/os".into()).or_insert("linux".into());
         let secrets = self.logins.secrets_for(image).iter();
         let secrets = secrets.map(|name| LocalObjectReference { name: name.clone() }).collect();
         PodSpec {
@@ -141,7 +176,6 @@ impl Template {
             automount_service_account_token: Some(true),
             enable_service_links: Some(false),
             image_pull_secrets: non_empty(secrets),
-            node_selector: Some(node_selector),
             tolerations: non_empty(self.options.tolerations.clone()),
             priority_class_name: self.options.priority_class.clone(),
             security_context: Some(restricted_pod_context()),
@@ -213,6 +247,12 @@ impl Template {
         }
         if split {
             args.push("--split".into());
+        }
+        for (key, value) in &self.plan.extra_metadata.labels {
+            args.push(format!("--label={key}={value}"));
+        }
+        for (key, value) in &self.plan.extra_metadata.annotations {
+            args.push(format!("--annotation={key}={}", escape_expansion(value)));
         }
         args
     }

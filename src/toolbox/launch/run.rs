@@ -61,8 +61,12 @@ impl Launch {
             Some(cluster) => Some(cluster.namespace.clone()),
             None => options.namespace.clone(),
         };
-        let plan = Plan { owner, namespace };
+        let plan = Plan { owner, namespace, extra_metadata: options.extra_metadata.clone() };
         let mut template = build_template(plan, &images, &options, loader, connection).await?;
+
+        for image in &images {
+            template.check_volume_names(image)?;
+        }
 
         // A UID from the user needs checking, unless we have just read the same one from the plan.
         if let Some(given) = given_owner
@@ -84,10 +88,14 @@ impl Launch {
         match self.options.job.method {
             PullMethod::Registry => {
                 // A user who may not list the policies gets the usual labels.
-                let policies = list_all(&cluster.api(), ListParams::default()).await;
-                let policies = ErrorKind::Refused.tolerated(policies)?.unwrap_or_default();
-                self.template.labels_pod_as_managed =
-                    network_policy::allows_managed_label(&policies)?;
+                let policies = match list_all(&cluster.api(), ListParams::default()).await {
+                    Err(error) if error.is_forbidden() => Vec::new(),
+                    listed => listed?,
+                };
+                self.template.labels_pod_as_managed = network_policy::allows_managed_label(
+                    &policies,
+                    self.template.other_pod_labels(),
+                )?;
             }
             PullMethod::InitContainer => {
                 self.template.cluster_assigns_users = is_openshift(cluster).await?;

@@ -1,20 +1,32 @@
 //! Works out how far the unpacking is, from a Job, its pods and their events. No I/O.
 
-use k8s_openapi::api::batch::v1::{Job, JobCondition};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
 
+use super::causes::{self, diagnose, explain, explain_condition};
 use super::job_ext::{JobExt, PodExt, text};
-use super::pod::COPY_CONTAINER;
 use crate::cli::termination::TerminationMessage;
+use crate::cluster::QUOTA_NOT_READY;
 use crate::error::{Error, ErrorKind};
 use crate::k8s::ObjectExt;
+use crate::reason::Reason;
 use crate::text::printable;
-use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, latest_event, pull_cause};
+use crate::toolbox::cluster::{DiagnosisKind, latest_event};
 
 /// The reasons of the events in which the cluster autoscaler or Karpenter announces a new node.
 const SCALE_UP_REASONS: [&str; 2] = ["TriggeredScaleUp", "Nominated"];
 /// The API server uses one of these words when an admission rule refuses a pod.
 const ADMISSION_WORDS: [&str; 3] = ["forbidden", "denied", "invalid"];
+/// The API server uses one of these when a pod's resources do not suit a LimitRange. The last is for
+/// a request above the range's default limit.
+const LIMIT_RANGE_WORDS: [&str; 4] = [
+    " usage per Container",
+    " usage per Pod",
+    " limit to request ratio per ",
+    "resources.requests: Invalid",
+];
+
+pub const ADMISSION_HELP: &str = "meet the admission rule with --label, --annotation, --config or other flags, or change the rule";
 
 #[derive(Clone, Debug)]
 pub enum JobStatus {
@@ -26,8 +38,8 @@ pub enum JobStatus {
     NoImageVolumes(Error),
     /// The Job has failed, or its pod will never start.
     Failed(Error),
-    /// The Job is complete. The message is empty if its pod is gone.
-    Unpacked(TerminationMessage),
+    /// Our container has stored the bundle.
+    Unpacked,
 }
 
 /// What is known of one Job at one moment.
@@ -58,13 +70,15 @@ impl Snapshot {
     }
 
     pub fn status(&self) -> JobStatus {
-        if self.job.true_condition("Complete").is_some() {
-            let pod = self.pods.iter().find(|pod| pod.phase() == "Succeeded");
-            let message = pod.and_then(Pod::termination_message).unwrap_or_default();
-            return JobStatus::Unpacked(TerminationMessage::parse(message));
+        // An injected container may keep the Job from completing, or make it fail.
+        let has_unpacked = self.pods.iter().any(Pod::has_unpacked);
+        if self.job.true_condition("Complete").is_some()
+            || (has_unpacked && (self.job.is_finished() || self.is_held_by_sidecar()))
+        {
+            return JobStatus::Unpacked;
         }
         if let Some(failed) = self.job.true_condition("Failed") {
-            let error = self.last_failure().unwrap_or_else(|| self.explain_condition(failed));
+            let error = self.last_failure().unwrap_or_else(|| explain_condition(&self.job, failed));
             return JobStatus::Failed(error);
         }
         if let Some(pod) = self.active_pod() {
@@ -76,28 +90,52 @@ impl Snapshot {
         }
     }
 
+    /// Whether our container has ended, and a sidecar keeps the Job from ending in the same way.
+    pub fn is_held_by_sidecar(&self) -> bool {
+        let holds_the_job = |pod: &Pod| match pod.phase() {
+            "Succeeded" => false,
+            "Failed" => pod.has_unpacked(),
+            // The Job replaces a pod that is being deleted.
+            _ => pod.end_of_unpack().is_some() && !pod.is_terminating(),
+        };
+        !self.job.is_finished()
+            && self.pods.iter().any(|pod| pod.has_plain_sidecar() && holds_the_job(pod))
+    }
+
+    /// What `unpack` has said in the pod that succeeded, or else in the last one. It is empty if the
+    /// pods are gone.
+    pub fn termination_message(&self) -> TerminationMessage {
+        let ended = self.pods.iter().filter(|pod| pod.end_of_unpack().is_some());
+        let pod = ended.max_by_key(|pod| (pod.has_unpacked(), &pod.metadata.creation_timestamp));
+        let end = pod.and_then(Pod::end_of_unpack);
+        TerminationMessage::parse(end.map_or("", |end| text(&end.message)))
+    }
+
     /// Why the newest of the failed pods failed.
     pub fn last_failure(&self) -> Option<Error> {
         let failed = self.pods.iter().filter(|pod| pod.phase() == "Failed");
         let pod = failed.max_by_key(|pod| &pod.metadata.creation_timestamp)?;
-        Some(self.explain(&Diagnosis::of(pod, &[])?))
+        Some(explain(&self.job, &diagnose(pod, &[])?))
     }
 
     fn status_of_pod(&self, pod: &Pod) -> JobStatus {
-        let Some(diagnosis) = Diagnosis::of(pod, &self.events) else {
+        let Some(diagnosis) = diagnose(pod, &self.events) else {
             return JobStatus::Progressing(self.progress_of_pod(pod));
         };
-        let error = self.explain(&diagnosis);
+        let error = explain(&self.job, &diagnosis);
         match diagnosis.kind {
+            _ if self.is_held_by_sidecar() || causes::is_final(&diagnosis) => {
+                JobStatus::Failed(error)
+            }
+            _ if causes::is_of_injected_container(&diagnosis) => JobStatus::Blocked(error),
             DiagnosisKind::Unschedulable if self.is_scaling_up_for(pod) => {
                 JobStatus::Progressing("waiting for a new node".into())
             }
             DiagnosisKind::CannotStart
                 if diagnosis.reason == "CreateContainerError" && self.mounts_image() =>
             {
-                JobStatus::NoImageVolumes(error)
+                JobStatus::NoImageVolumes(error.reason(Reason::ImageVolumeUnsupported))
             }
-            _ if diagnosis.is_final() => JobStatus::Failed(error),
             DiagnosisKind::Unschedulable
             | DiagnosisKind::ImagePull(_)
             | DiagnosisKind::CannotStart => JobStatus::Blocked(error),
@@ -154,81 +192,31 @@ impl Snapshot {
         let message = printable(text(&refusal.message).trim_start_matches("Error creating: "));
         // The pod's name differs in each refusal, which would make each one look like a new cause.
         let cause = message.split_once("\" is forbidden: ").map_or(&*message, |(_, cause)| cause);
-        let error = ErrorKind::Refused.because(format!("no pod can be made: {cause}"));
+        let error = |kind: ErrorKind| kind.because(format!("no pod can be made: {cause}"));
+        let refused = |reason| error(ErrorKind::Refused).reason(reason);
+        let has_any = |words: &[&str]| words.iter().any(|word| message.contains(word));
 
-        let is_admission_rule = ADMISSION_WORDS.iter().any(|word| message.contains(word));
-        if message.contains("exceeded quota") {
-            let help = "raise the namespace's ResourceQuota, or lower --parallel";
-            JobStatus::Blocked(error.help(help))
-        } else if !is_admission_rule || message.contains("service account") {
+        if message.contains(QUOTA_NOT_READY) {
+            JobStatus::Blocked(error(ErrorKind::Temporary).help("launch again in a moment"))
+        } else if message.contains("exceeded quota") {
+            JobStatus::Blocked(refused(Reason::QuotaExceeded).help(
+                "raise the namespace's ResourceQuota, or lower --parallel or the resources in --config",
+            ))
+        } else if message.contains("failed quota") {
+            let help = "give the pod the resources that the quota counts, with --config FILE";
+            JobStatus::Failed(refused(Reason::QuotaExceeded).help(help))
+        } else if has_any(&LIMIT_RANGE_WORDS) {
+            let help =
+                "give the pod resources that the namespace's LimitRange allows, with --config FILE";
+            JobStatus::Failed(refused(Reason::LimitRangeViolated).help(help))
+        } else if !has_any(&ADMISSION_WORDS) || message.contains("service account") {
             // A webhook may be down, or the API server may not have seen the new account yet.
-            JobStatus::Blocked(error)
+            JobStatus::Blocked(refused(Reason::ClusterRefused))
         } else if message.contains("volume") && self.mounts_image() {
-            JobStatus::NoImageVolumes(error)
+            JobStatus::NoImageVolumes(refused(Reason::ImageVolumeUnsupported))
         } else {
-            JobStatus::Failed(error.help("change the flags or the admission rule that this names"))
+            JobStatus::Failed(refused(Reason::AdmissionDenied).help(ADMISSION_HELP))
         }
-    }
-
-    fn explain_condition(&self, failed: &JobCondition) -> Error {
-        let kind =
-            if self.job.exceeded_deadline() { ErrorKind::Temporary } else { ErrorKind::Unforeseen };
-        kind.because(printable(&format!("{}: {}", text(&failed.reason), text(&failed.message))))
-    }
-
-    fn explain(&self, diagnosis: &Diagnosis) -> Error {
-        let refused = |help| ErrorKind::Refused.because(diagnosis.to_string()).help(help);
-        match &diagnosis.kind {
-            DiagnosisKind::Exited(code) => explain_exit(diagnosis, *code),
-            DiagnosisKind::ImagePull(image) => self.explain_pull(diagnosis, image),
-            DiagnosisKind::Unschedulable => {
-                refused("check --node-selector and --toleration, or raise --pending-timeout")
-            }
-            // These are `FailedMount` and the other events about the pod's setup.
-            DiagnosisKind::CannotStart if diagnosis.reason.starts_with("Failed") => {
-                refused("check the node, or raise --pending-timeout")
-            }
-            DiagnosisKind::CannotStart if diagnosis.container == COPY_CONTAINER => {
-                refused("the bundle's image cannot be run as a container: try another --pull-by")
-            }
-            DiagnosisKind::CannotStart => {
-                refused("check that --unpacker-image names an image of bundle-unpacker")
-            }
-            DiagnosisKind::OutOfMemory => ErrorKind::TooLarge.because(diagnosis.to_string()),
-            DiagnosisKind::Stopped | DiagnosisKind::ProbeFailing => {
-                ErrorKind::Temporary.because(diagnosis.to_string())
-            }
-        }
-    }
-
-    fn explain_pull(&self, diagnosis: &Diagnosis, container_image: &str) -> Error {
-        // An image volume has no status of its own, so its failure shows in the container's.
-        let bundle_image = match self.job.mounted_image() {
-            Some(mounted) if diagnosis.message.contains(mounted) => Some(mounted),
-            _ if diagnosis.container == COPY_CONTAINER => Some(container_image),
-            _ => None,
-        };
-        let (final_kind, role, advice) = match bundle_image {
-            Some(_) => (ErrorKind::Unavailable, "bundle", "check the reference"),
-            None => (ErrorKind::Refused, "unpacker", "check --unpacker-image"),
-        };
-
-        let image = bundle_image.unwrap_or(container_image);
-        let cause = pull_cause(image, &diagnosis.message);
-        let kind = if diagnosis.is_final() { final_kind } else { ErrorKind::Temporary };
-        kind.because(printable(&format!("the node cannot pull the {role} image {image}: {cause}")))
-            .help(format!("{advice}, and pass --pull-secret if its registry needs credentials"))
-    }
-}
-
-/// If `unpack` has failed, this is its own error.
-fn explain_exit(diagnosis: &Diagnosis, exit_code: i32) -> Error {
-    match ErrorKind::from_exit_code(exit_code) {
-        Some(kind) if !diagnosis.message.is_empty() => {
-            TerminationMessage::parse(&diagnosis.message).into_error(kind)
-        }
-        Some(kind) => kind.because(diagnosis.to_string()),
-        None => ErrorKind::Unforeseen.because(diagnosis.to_string()),
     }
 }
 
@@ -242,7 +230,7 @@ pub mod tests {
         let conditions = ending.map(|(name, reason)| {
             json!([{"type": name, "status": "True", "reason": reason, "message": "over"}])
         });
-        let volumes = json!([{"image": {"reference": "example.com/bundle:v1"}}]);
+        let volumes = json!([{"name": "bundle", "image": {"reference": "example.com/bundle:v1"}}]);
         let job = json!({
             "metadata": {"uid": "job"},
             "spec": {"template": {"spec": {"volumes": volumes}}},

@@ -1,7 +1,8 @@
 //! Builds the Job that unpacks one bundle. `pod` builds its pod, and `rbac` its permissions. No I/O.
 //!
 //! Users' clusters hold Jobs with a hash of the spec's JSON. Any change to that JSON, even an empty
-//! list for a missing one, makes the next launch replace those Jobs.
+//! list for a missing one, makes the next launch replace those Jobs. What is no reason to run a
+//! Job again is therefore added after the hash is taken.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use k8s_openapi::api::batch::v1::{
     Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnExitCodesRequirement,
     PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule,
 };
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::json;
@@ -19,6 +20,7 @@ use super::options::{JobOptions, PullMethod};
 use super::plan::Plan;
 use super::pull_config::PullConfig;
 use super::signatures::Signatures;
+use crate::cli::log::{JSON_FLAG, LogFormat};
 use crate::error::ErrorKind;
 use crate::source::Source;
 use crate::text::short_hash;
@@ -31,6 +33,10 @@ pub const TAG_DIGEST: &str = "bundle-unpacker/tag-digest";
 /// The number of pods after the first. Each pod also retries by itself, so these are only for what
 /// a pod cannot fix.
 pub const BACKOFF_LIMIT: u8 = 3;
+
+/// A service mesh's sidecar never ends, so a Job that has one never completes.
+const ISTIO_OPT_OUT_LABEL: (&str, &str) = ("sidecar.istio.io/inject", "false");
+const LINKERD_OPT_OUT_ANNOTATION: (&str, &str) = ("linkerd.io/inject", "disabled");
 
 /// Another pod would fail in the same way.
 const PERMANENT_FAILURES: [ErrorKind; 5] = [
@@ -72,11 +78,15 @@ impl Template {
 
     pub fn job(&self, image: &Source, method: PullMethod, tag_digest: Option<&str>) -> Job {
         let name = self.name(image);
-        let mut job = Job {
-            metadata: self.plan.child_metadata(&name),
-            spec: Some(self.job_spec(image, method)),
-            status: None,
-        };
+        let mut spec = self.job_spec(image, method);
+        opt_out_of_meshes(spec.template.metadata.get_or_insert_default());
+        if self.options.log_format == LogFormat::Json {
+            log_as_json(spec.template.spec.get_or_insert_default());
+        }
+
+        let metadata = self.plan.child_metadata(&name);
+        let mut job = Job { metadata, spec: Some(spec), status: None };
+        self.options.config.annotate(&mut job.metadata);
         job.labels_mut().insert(UNPACK_REF.into(), name);
 
         let annotations = job.annotations_mut();
@@ -88,11 +98,22 @@ impl Template {
         job
     }
 
+    /// The labels that a pod has besides OLM's two.
+    pub fn other_pod_labels(&self) -> BTreeMap<String, String> {
+        let mut metadata = ObjectMeta::default();
+        self.plan.extra_metadata.add_to(&mut metadata);
+        opt_out_of_meshes(&mut metadata);
+        metadata.labels.unwrap_or_default()
+    }
+
     fn job_spec(&self, image: &Source, method: PullMethod) -> JobSpec {
         let mut labels = BTreeMap::from([(UNPACK_REF.to_owned(), self.name(image))]);
         if self.labels_pod_as_managed {
             labels.insert(MANAGED.into(), "true".into());
         }
+        let mut metadata = ObjectMeta { labels: Some(labels), ..ObjectMeta::default() };
+        self.plan.extra_metadata.add_to(&mut metadata);
+        self.options.config.annotate(&mut metadata);
         JobSpec {
             backoff_limit: Some(BACKOFF_LIMIT.into()),
             // The command line accepts only times that fit.
@@ -100,11 +121,25 @@ impl Template {
             ttl_seconds_after_finished: self.options.ttl.as_secs().try_into().ok(),
             pod_failure_policy: Some(pod_failure_policy()),
             template: PodTemplateSpec {
-                metadata: Some(ObjectMeta { labels: Some(labels), ..ObjectMeta::default() }),
+                metadata: Some(metadata),
                 spec: Some(self.pod_spec(image, method)),
             },
             ..JobSpec::default()
         }
+    }
+}
+
+/// A value that the user has given stays.
+fn opt_out_of_meshes(pod: &mut ObjectMeta) {
+    let (key, value) = ISTIO_OPT_OUT_LABEL;
+    pod.labels.get_or_insert_default().entry(key.into()).or_insert(value.into());
+    let (key, value) = LINKERD_OPT_OUT_ANNOTATION;
+    pod.annotations.get_or_insert_default().entry(key.into()).or_insert(value.into());
+}
+
+fn log_as_json(pod: &mut PodSpec) {
+    for container in pod.init_containers.iter_mut().flatten().chain(&mut pod.containers) {
+        container.args.get_or_insert_default().push(JSON_FLAG.into());
     }
 }
 

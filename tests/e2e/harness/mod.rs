@@ -16,6 +16,7 @@ mod configmap;
 mod cosign;
 mod namespace;
 mod registry;
+mod strict;
 mod webhook;
 
 use std::ffi::OsStr;
@@ -32,7 +33,8 @@ pub use self::configmap::{assert_stores, manifests_of, stored_files};
 pub use self::cosign::{KeyPair, cosign};
 pub use self::namespace::{JobEnd, Namespace};
 pub use self::registry::{crane, push_bundle, push_catalog, registry};
-pub use self::webhook::serve_webhook;
+pub use self::strict::{Injector, Sidecar, TEAM_LABEL, config_within_limits};
+pub use self::webhook::{patch_response, serve_webhook};
 use crate::support::{self, Run};
 
 /// Generous, since the cluster shares its cores with the tests. Only a failing test waits it out.

@@ -91,6 +91,19 @@ impl Namespace {
         eventually(&format!("{object} to go"), || self.find(object).is_none().then_some(()));
     }
 
+    /// For a cluster-wide object that has this namespace's name, and is deleted with it.
+    pub(super) fn metadata_of_dependent(&self) -> Value {
+        let name = &self.name;
+        let uid = self.get(&format!("namespace/{name}"))["metadata"]["uid"].take();
+        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": uid});
+        json!({"name": name, "ownerReferences": [owner]})
+    }
+
+    /// A label selector for this namespace alone.
+    pub(super) fn selector(&self) -> Value {
+        json!({"matchLabels": {"kubernetes.io/metadata.name": self.name}})
+    }
+
     /// Creates an InstallPlan with no steps, and returns it as stored.
     #[track_caller]
     pub fn install_plan(&self, name: &str) -> Value {

@@ -15,6 +15,7 @@ mod init_container;
 mod packages;
 mod pull_config;
 mod signatures;
+mod strict;
 
 const ALL_KINDS: &str = "jobs,pods,configmaps,secrets,serviceaccounts,roles,rolebindings";
 

@@ -1,14 +1,10 @@
 //! A real mutating webhook between `unpack` and etcd.
 
-use std::net::TcpListener;
-use std::process::Command;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{BUNDLE, DEMO, configmaps, unpack};
 use crate::harness::*;
-use crate::support::{Run, Scratch, fixture};
+use crate::support::{Run, fixture};
 
 /// Removes what the name of the ConfigMap's plan says, and always adds a label.
 fn mutate(request: Value) -> Value {
@@ -23,45 +19,19 @@ fn mutate(request: Value) -> Value {
     };
     let mut patch = vec![json!({"op": "add", "path": "/metadata/labels/seen", "value": "yes"})];
     patch.extend(path.map(|path| json!({"op": "remove", "path": path})));
-    let patch = BASE64_STANDARD.encode(json!(patch).to_string());
-    json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
+    patch_response(&patch)
 }
 
 /// It sees only this namespace's bundles, and is deleted with the namespace.
 fn register_webhook(namespace: &Namespace) {
-    let (folder, host) = (Scratch::demo(), host_address());
-    let request =
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=webhook -keyout key -out crt -addext";
-    let mut openssl = Command::new("openssl");
-    openssl.args(request.split(' ')).arg(format!("subjectAltName=IP:{host}"));
-    openssl.current_dir(folder.path()).run().exits(0);
-    let listener = TcpListener::bind((host, 0)).unwrap();
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    let pair = ["crt", "key"].map(|file| folder.read(file).into_bytes());
-    serve_webhook(listener, move || Some(pair.clone()), mutate);
-
-    let name = &namespace.name;
-    let uid = namespace.get(&format!("namespace/{name}"))["metadata"]["uid"].take();
-    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": uid});
-    namespace.apply(&json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "MutatingWebhookConfiguration",
-        "metadata": {"name": name, "ownerReferences": [owner]},
-        "webhooks": [{
-            "name": "mutate.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(folder.read("crt"))},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
-            "objectSelector": {"matchLabels": {"olm.managed": "true"}},
-            "rules": [{
-                "apiGroups": [""],
-                "apiVersions": ["v1"],
-                "resources": ["configmaps"],
-                "operations": ["CREATE", "UPDATE"],
-            }],
-        }],
-    }));
+    let rule = json!({
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["configmaps"],
+        "operations": ["CREATE", "UPDATE"],
+    });
+    let selector = json!({"matchLabels": {"olm.managed": "true"}});
+    namespace.register_mutating_webhook(rule, selector, mutate);
     let metadata = json!({"name": "probe", "labels": {"olm.managed": "true"}});
     let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     eventually("the webhook to be called", || {
