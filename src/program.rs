@@ -15,6 +15,7 @@ use crate::cli::console::Console;
 use crate::cli::context::Context;
 use crate::cli::log::{self, LogFormat};
 use crate::cli::supervisor::supervise;
+use crate::cli::termination::TERMINATION_LOG;
 #[cfg(not(feature = "toolbox"))]
 use crate::cli::without_toolbox as toolbox;
 use crate::cli::{copy_bundle, copy_self, help, opm, settings, unpack, validate, values};
@@ -25,7 +26,6 @@ use crate::toolbox;
 
 /// The version, and the commit where `build.rs` could tell it.
 const VERSION: &str = env!("FULL_VERSION");
-const TERMINATION_LOG: &str = "/dev/termination-log";
 const TERMINATION_LOG_VARIABLE: &str = "BUNDLE_UNPACKER_TERMINATION_LOG";
 
 #[derive(Parser, Debug)]
@@ -56,8 +56,8 @@ struct GlobalArgs {
     #[arg(value_parser = BoolishValueParser::new())]
     quiet: bool,
 
-    /// The form of what goes to standard error
-    #[arg(long, global = true, value_name = "FORMAT", env = "BUNDLE_UNPACKER_LOG_FORMAT")]
+    /// The form of the log; with json, results are lines of JSON too
+    #[arg(long, global = true, value_name = "FORMAT", env = log::FORMAT_VARIABLE)]
     #[arg(value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
 
@@ -93,9 +93,10 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
     if let Some(code) = copy_bundle::run_if_asked(&arguments) {
         return code;
     }
+    let usage_format = LogFormat::asked_for(&arguments);
     let Cli { command, global } = match parse(arguments) {
         Ok(cli) => cli,
-        Err(error) => return report_usage(&error),
+        Err(error) => return report_usage(&error, usage_format),
     };
     log::start(global.log_format, global.log_level());
 
@@ -141,13 +142,17 @@ fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&settings::parse(definition, &arguments)?)
 }
 
-fn report_usage(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
+fn report_usage(refusal: &clap::Error, format: LogFormat) -> ExitCode {
     // clap reports `--help` and `--version` as errors too.
-    if !error.use_stderr() {
+    if !refusal.use_stderr() {
+        let _ = refusal.print();
         return ExitCode::SUCCESS;
     }
-    let error = ErrorKind::Usage.because(error.to_string().trim_start_matches("error: "));
+    let error = ErrorKind::Usage.because(refusal.to_string().trim_start_matches("error: ").trim());
+    match format {
+        LogFormat::Text => drop(refusal.print()),
+        LogFormat::Json => log::write_json_error(&error),
+    }
     let path = std::env::var_os(TERMINATION_LOG_VARIABLE).unwrap_or(TERMINATION_LOG.into());
     Console::default().write_termination_log(path.as_ref(), Some(&error));
     ExitCode::from(error.kind.exit_code())

@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::progress;
 use super::termination::{Line, TerminationMessage};
+use super::{log, progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text;
 
@@ -18,11 +18,16 @@ pub enum ReportFormat {
     Json,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectFormat {
-    #[default]
     Yaml,
     Json,
+}
+
+impl Default for ObjectFormat {
+    fn default() -> Self {
+        if log::is_json() { Self::Json } else { Self::Yaml }
+    }
 }
 
 impl ObjectFormat {
@@ -30,6 +35,7 @@ impl ObjectFormat {
     pub fn item(self, json: &Value) -> String {
         match self {
             Self::Yaml => crate::yaml::to_yaml(&Value::Array(vec![json.clone()])),
+            Self::Json if log::is_json() => text::printable_json(json.to_string()),
             Self::Json => text::printable_json(format!("{json:#}")).replace('\n', "\n    "),
         }
     }
@@ -50,6 +56,12 @@ const JSON_LIST: ListFrame = ListFrame {
     end: "\n  ],\n  \"kind\": \"List\"\n}\n",
 };
 
+const ONE_LINE_JSON_LIST: ListFrame = ListFrame {
+    start: r#"{"apiVersion":"v1","items":["#,
+    separator: ",",
+    end: "],\"kind\":\"List\"}\n",
+};
+
 #[derive(Debug, Default)]
 pub struct Console {
     /// Set when standard output is for objects, so that results go to the log.
@@ -65,6 +77,9 @@ impl Console {
         if self.prints_objects.get() {
             tracing::info!("{line}");
             return Ok(());
+        }
+        if log::is_json() {
+            return self.write_data(&log::json_result(&line.to_string()));
         }
         self.print(&format!("{line}\n"))
     }
@@ -82,7 +97,12 @@ impl Console {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {
-        self.write_data(&(text::printable_json(serde_json::to_string_pretty(value)?) + "\n"))
+        let json = if log::is_json() {
+            serde_json::to_string(value)?
+        } else {
+            serde_json::to_string_pretty(value)?
+        };
+        self.write_data(&(text::printable_json(json) + "\n"))
     }
 
     /// Prints Kubernetes objects: one as it is, and several as a `List`.
@@ -122,6 +142,7 @@ impl Console {
         };
         let frame = match format {
             ObjectFormat::Yaml => YAML_LIST,
+            ObjectFormat::Json if log::is_json() => ONE_LINE_JSON_LIST,
             ObjectFormat::Json => JSON_LIST,
         };
         self.write_data(&format!("{}{first}", frame.start))?;
@@ -131,7 +152,7 @@ impl Console {
         self.write_data(frame.end)
     }
 
-    fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {
+    pub fn object(&self, format: ObjectFormat, object: &Value) -> Result<()> {
         match format {
             ObjectFormat::Json => self.json(object),
             ObjectFormat::Yaml => self.write_data(&crate::yaml::to_yaml(object)),
@@ -150,6 +171,7 @@ impl Console {
         if let Some(error) = failure {
             message = message.failed_with(error);
         }
+        let message = message.with_warnings(log::take_warnings());
         let file = std::fs::File::options().write(true).truncate(true).open(path);
         if let Err(error) = file.and_then(|mut file| file.write_all(message.to_string().as_bytes()))
             && error.kind() != io::ErrorKind::NotFound

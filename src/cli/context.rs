@@ -116,9 +116,7 @@ impl Context {
 
     fn report_findings(&self, source: &Source, all: &[Finding]) {
         for finding in all {
-            if finding.is_error() {
-                self.console.remember(Line::Text(finding.to_string()));
-            }
+            self.console.remember(Line::Finding(finding.into()));
             findings::log(self.log_format, source, finding);
         }
     }

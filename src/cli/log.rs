@@ -3,8 +3,10 @@
 //! The subscriber is our own, because it must escape text that comes from a bundle or a registry,
 //! and print each error's `help:` line.
 
+use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::Write;
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use anstream::stream::IsTerminal;
@@ -15,7 +17,7 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
 use super::progress;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::text;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +27,72 @@ pub enum LogFormat {
 }
 
 pub const JSON_FLAG: &str = "--log-format=json";
+pub const FORMAT_VARIABLE: &str = "BUNDLE_UNPACKER_LOG_FORMAT";
+/// More than this would not fit a termination message.
+const MAX_KEPT_WARNINGS: usize = 100;
+
+static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+/// The warnings that are not findings, for the termination message.
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+impl LogFormat {
+    /// The format that a command line asks for, even one that clap has refused.
+    pub fn asked_for(arguments: &[OsString]) -> Self {
+        let mut is_json = std::env::var_os(FORMAT_VARIABLE).is_some_and(|value| value == "json");
+        let mut words = arguments.iter().take_while(|word| *word != "--");
+        while let Some(word) = words.next() {
+            if word == "--log-format" {
+                is_json = words.next().is_some_and(|value| value == "json");
+            } else if word.to_string_lossy().starts_with("--log-format=") {
+                is_json = word == JSON_FLAG;
+            }
+        }
+        if is_json { Self::Json } else { Self::Text }
+    }
+}
 
 pub fn start(format: LogFormat, most_detailed: Level) {
+    FORMAT.get_or_init(|| format);
+    if format == LogFormat::Json {
+        std::panic::set_hook(Box::new(|fault| {
+            write_json_error(&ErrorKind::Unforeseen.because(fault.to_string()));
+            std::process::exit(ErrorKind::Unforeseen.exit_code().into());
+        }));
+    }
     if format == LogFormat::Json || most_detailed < Level::INFO || !std::io::stderr().is_terminal()
     {
         progress::hide();
     }
     // A program that embeds this one may have set its own, which then stays.
     let _ = tracing::subscriber::set_global_default(Logger { format, most_detailed });
+}
+
+/// A pod's log mixes both outputs, so standard output must then be lines of JSON too.
+pub fn is_json() -> bool {
+    FORMAT.get() == Some(&LogFormat::Json)
+}
+
+pub fn take_warnings() -> Vec<String> {
+    WARNINGS.lock().map(|mut warnings| std::mem::take(&mut *warnings)).unwrap_or_default()
+}
+
+/// A result in the form of a line of the JSON log.
+pub fn json_result(message: &str) -> String {
+    let mut fields = Fields::default();
+    fields.0.insert("message".into(), message.into());
+    fields.json(Level::INFO)
+}
+
+/// Writes what [`error`] would write as JSON, but needs no running log and reads no variable.
+pub fn write_json_error(error: &Error) {
+    let mut fields = Map::new();
+    fields.insert("exitCode".into(), error.kind.exit_code().into());
+    fields.insert("reason".into(), error.reason.to_string().into());
+    fields.insert("message".into(), error.message.clone().into());
+    if let Some(help) = &error.help {
+        fields.insert("help".into(), help.clone().into());
+    }
+    write_plain(Fields(fields).json(Level::ERROR).trim_end());
 }
 
 pub fn error(error: &Error) {
@@ -51,7 +111,7 @@ pub fn write(styled: &str) {
 
 /// Writes a line without reading the variables that choose colours.
 pub fn write_plain(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 struct Logger {
@@ -71,6 +131,9 @@ impl Subscriber for Logger {
         let mut fields = Fields::default();
         event.record(&mut fields);
         let level = *event.metadata().level();
+        if level == Level::WARN {
+            fields.keep_warning();
+        }
         write(&match self.format {
             LogFormat::Text => fields.text(level),
             LogFormat::Json => fields.json(level),
@@ -90,6 +153,18 @@ impl Subscriber for Logger {
 struct Fields(Map<String, Value>);
 
 impl Fields {
+    /// A finding has a code, and gets into the termination message by another way.
+    fn keep_warning(&self) {
+        if let Some(Value::String(message)) = self.0.get("message")
+            && !self.0.contains_key("code")
+            && let Ok(mut warnings) = WARNINGS.lock()
+            && warnings.len() < MAX_KEPT_WARNINGS
+            && !warnings.contains(message)
+        {
+            warnings.push(message.clone());
+        }
+    }
+
     /// People get the message and its help. The other fields repeat it for machines.
     fn text(&self, level: Level) -> String {
         let (label, style) = match level {

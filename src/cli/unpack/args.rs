@@ -130,7 +130,7 @@ impl Args {
     /// The form in which to print the ConfigMaps. They are printed if they go nowhere else.
     pub(super) fn object_format(&self) -> Option<ObjectFormat> {
         if self.output.is_none() && !self.names_a_configmap() && self.output_dir.is_none() {
-            return Some(ObjectFormat::Yaml);
+            return Some(ObjectFormat::default());
         }
         self.output
     }

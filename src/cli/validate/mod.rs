@@ -17,6 +17,9 @@ use super::pack_args::PackArgs;
 use super::progress::Progress;
 use super::pull_args::PullArgs;
 use super::{log, values};
+use crate::cli::findings;
+use crate::cli::log::LogFormat;
+use crate::cli::termination::Line;
 use crate::error::{ErrorKind, Result};
 use crate::source::Fetcher;
 use crate::text::{count, grouped};
@@ -125,6 +128,12 @@ impl Args {
             match (self.output, &outcome.review) {
                 (Format::Json, _) => report.sources.push(outcome.into()),
                 (Format::Github, _) => context.console.print(&outcome.to_annotations())?,
+                (Format::Text, Ok(review)) if context.log_format == LogFormat::Json => {
+                    for finding in &review.findings {
+                        findings::log(LogFormat::Json, &review.source, finding);
+                    }
+                    context.console.result(Line::Text(outcome.summary(review)))?;
+                }
                 (Format::Text, Ok(review)) => context.console.print(&outcome.to_text(review))?,
                 (Format::Text, Err(error)) if self.sources.len() == 1 => return Err(error.clone()),
                 (Format::Text, Err(error)) => log::error(error),

@@ -47,19 +47,23 @@ impl<'a> Outcome<'a> {
         for finding in &review.findings {
             text += &findings::render(&review.source, finding);
         }
+        text + &self.summary(review) + "\n"
+    }
+
+    pub fn summary(&self, review: &Review) -> String {
         let result = match self.failure {
             None => "valid",
             Some(_) if review.has_errors() => "invalid",
             Some(_) => "fails --strict",
         };
-        text += &format!("{}: {result}", printable(self.typed));
+        let mut text = format!("{}: {result}", printable(self.typed));
         if !review.findings.is_empty() {
             text += &format!(" with {}", tally(&review.findings));
         }
         if let Some(fit) = &review.fit {
             text += &format!("; fits as {}", fit.describe());
         }
-        text + "\n"
+        text
     }
 }
 

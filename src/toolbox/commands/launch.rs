@@ -17,14 +17,15 @@ use crate::cli::metadata_args::MetadataArgs;
 use crate::cli::pack_args::PackArgs;
 use crate::cli::progress::Progress;
 use crate::cli::pull_args::PullArgs;
-use crate::cli::termination::Line;
 use crate::cli::values;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ExtraMetadata;
 use crate::names;
 use crate::source::Source;
 use crate::toolbox::commands::resolver_args::for_resolving;
-use crate::toolbox::launch::{JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod};
+use crate::toolbox::launch::{
+    JobOptions, Launch, LaunchOptions, ProxyFlags, PullMethod, Report, Summary,
+};
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
 const EXAMPLES: &str = "\
@@ -79,8 +80,8 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// How --dry-run prints them [default: yaml]
-    #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
+    /// Print what became of each image in this form; with --dry-run, the objects [default there: yaml]
+    #[arg(short, long, value_name = "FORMAT", value_enum)]
     output: Option<ObjectFormat>,
 
     #[command(flatten)]
@@ -182,15 +183,20 @@ impl Args {
         }
 
         let progress = Progress::of_items("bundles", launch.images.len() as u64);
-        let report = |lines: &[Line]| {
+        context.console.prints_objects.set(self.output.is_some());
+        let on_done = |report: &Report| {
             progress.advance(1);
-            for line in lines {
-                context.console.result(line.clone())?;
+            for line in report.lines() {
+                context.console.result(line)?;
             }
             Ok(())
         };
-        let results = launch.run(&connection, &report).await?;
+        let reports = launch.run(&connection, &on_done).await?;
         drop(progress);
+        if let Some(format) = self.output {
+            context.console.object(format, &serde_json::to_value(Summary::of(&reports))?)?;
+        }
+        let results = reports.into_iter().map(|report| report.result).collect();
         all_or_worst(results, "bundle", |error| context.report_failure(error))?;
         Ok(())
     }

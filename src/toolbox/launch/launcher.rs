@@ -1,6 +1,7 @@
 //! Launches one bundle: reads what the cluster holds, starts a Job if one is needed, and waits.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
@@ -12,6 +13,8 @@ use super::decide::{Action, Content, JobState, decide, has_extra_metadata, is_us
 use super::follow::{JobUpdate, JobWatcher, read_snapshot};
 use super::job_ext::{JobExt, text};
 use super::options::{LaunchOptions, PullMethod};
+use super::remarks::Remarks;
+use super::report::{Success, Unpacked};
 use super::status::{JobStatus, Snapshot};
 use super::tags::TagResolver;
 use super::template::{TAG_DIGEST, Template};
@@ -30,8 +33,7 @@ use crate::store::StoredBundle;
 const MAX_ATTEMPTS: usize = 4;
 
 enum Outcome {
-    /// With the lines to print, such as `configmap/NAME created`.
-    Done(Vec<Line>),
+    Done(Success),
     /// The Job is gone, or must be replaced by one with another pull method.
     StartAgain,
     /// Our container has failed for now, and a sidecar has kept the Job from trying again.
@@ -50,8 +52,8 @@ pub struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
-    /// Returns the lines to print, such as `configmap/NAME created`.
-    pub async fn launch(&self, image: &Source) -> Result<Vec<Line>> {
+    /// `remarks` is filled in whether or not the launch succeeds.
+    pub async fn launch(&self, image: &Source, remarks: &mut Remarks) -> Result<Success> {
         if self.cluster.deadline.remaining().is_zero() {
             return Err(self.cluster.deadline.exceeded("its turn did not come"));
         }
@@ -59,8 +61,8 @@ impl Launcher<'_> {
         let name = self.template.name(image);
         let mut backoff = Backoff::until(self.cluster.deadline);
         for attempt in 1..=MAX_ATTEMPTS {
-            match self.attempt(image, &name).await? {
-                Outcome::Done(lines) => return Ok(lines),
+            match self.attempt(image, &name, remarks).await? {
+                Outcome::Done(success) => return Ok(success),
                 Outcome::TryAgain(error) if attempt == MAX_ATTEMPTS => return Err(error),
                 Outcome::TryAgain(error) => {
                     tracing::info!("{image}: to be tried again: {}", error.message);
@@ -76,13 +78,13 @@ impl Launcher<'_> {
             .help("check that no other launch runs for this plan with other flags"))
     }
 
-    async fn attempt(&self, image: &Source, name: &str) -> Result<Outcome> {
+    async fn attempt(&self, image: &Source, name: &str, remarks: &mut Remarks) -> Result<Outcome> {
         let existing = match self.jobs().get_opt(name).await? {
             Some(job) => Some(read_snapshot(self.cluster, job).await?),
             None => None,
         };
-        let stored = StoredBundle::read(self.cluster, &self.cluster.namespace, name).await?;
-        let may_have_parts = stored.as_ref().is_some_and(may_have_parts);
+        let stored = self.read_stored(name).await?;
+        let may_have_parts = stored.as_deref().is_some_and(may_have_parts);
 
         let state = JobState::of(existing.as_ref(), &self.template.spec_hash(image));
         if state == JobState::Failed
@@ -90,7 +92,7 @@ impl Launcher<'_> {
         {
             self.method.set(self.template.options.method);
         }
-        let content = match (state, stored) {
+        let content = match (state, stored.clone()) {
             (JobState::Absent | JobState::Complete, Some(stored)) => {
                 let job = existing.as_ref().map(|snapshot| &snapshot.job);
                 self.compare_content(image, stored, job).await?
@@ -99,13 +101,17 @@ impl Launcher<'_> {
         };
 
         let action = decide(state, content, self.options.refresh);
-        if action == Action::KeepConfigMap {
-            if let Some(snapshot) = &existing {
-                self.delete_if_held(image, snapshot).await;
-            }
-            let stored = Stored { name: name.into(), change: Change::Unchanged };
-            return Ok(Outcome::Done(vec![Line::Stored(stored)]));
+        if action == Action::KeepConfigMap
+            && let Some(stored) = stored
+        {
+            let snapshot = existing.unwrap_or_default();
+            self.delete_if_held(image, &snapshot).await;
+            *remarks = remarks_about(&stored, &snapshot.termination_message()).await?;
+            let changes = vec![Stored { name: name.into(), change: Change::Unchanged }];
+            return Ok(Outcome::Done(Success::Unpacked(Unpacked::new(&stored, changes))));
         }
+        // The bundle need not stay in memory during the wait.
+        drop(stored);
 
         let rbac = self.template.rbac(image, may_have_parts);
         self.cluster.create_or_update(&rbac.service_account).await?;
@@ -121,20 +127,24 @@ impl Launcher<'_> {
             None => self.start_job(image, None).await?,
         };
         if !self.options.wait {
-            return Ok(Outcome::Done(vec![Line::Text(format!("job.batch/{name} {change}"))]));
+            return Ok(Outcome::Done(Success::Launched { job: name.into(), change }));
         }
-        self.wait_for_job(image, snapshot).await
+        self.wait_for_job(image, snapshot, remarks).await
     }
 
     fn jobs(&self) -> Api<Job> {
         self.cluster.api()
     }
 
+    async fn read_stored(&self, name: &str) -> Result<Option<Arc<StoredBundle>>> {
+        Ok(StoredBundle::read(self.cluster, &self.cluster.namespace, name).await?.map(Arc::new))
+    }
+
     /// Compares the stored bundle with what `image` names today.
     async fn compare_content(
         &self,
         image: &Source,
-        stored: StoredBundle,
+        stored: Arc<StoredBundle>,
         job: Option<&Job>,
     ) -> Result<Content> {
         let signatures = &self.template.signatures;
@@ -220,7 +230,12 @@ impl Launcher<'_> {
         }
     }
 
-    async fn wait_for_job(&self, image: &Source, snapshot: Snapshot) -> Result<Outcome> {
+    async fn wait_for_job(
+        &self,
+        image: &Source,
+        snapshot: Snapshot,
+        remarks: &mut Remarks,
+    ) -> Result<Outcome> {
         let mut watcher = JobWatcher::new(self.cluster, snapshot);
         let mut wait = Wait::new(self.options.pending_timeout);
         loop {
@@ -230,12 +245,13 @@ impl Launcher<'_> {
                 self.last_finished.set(now);
             }
 
+            *remarks = Remarks::of_pod(&snapshot.termination_message());
+
             let last_progress = wait.progress.clone();
             match wait.observe(snapshot, now) {
                 Some(JobStatus::Unpacked) => {
                     self.delete_if_held(image, snapshot).await;
-                    let message = snapshot.termination_message();
-                    return Ok(Outcome::Done(result_lines(image, &snapshot.job, message)));
+                    return self.result_of_job(image, snapshot, remarks).await.map(Outcome::Done);
                 }
                 Some(JobStatus::NoImageVolumes(error)) => return self.fall_back(image, error),
                 Some(JobStatus::Failed(error)) => {
@@ -268,6 +284,32 @@ impl Launcher<'_> {
         }
     }
 
+    async fn result_of_job(
+        &self,
+        image: &Source,
+        snapshot: &Snapshot,
+        remarks: &mut Remarks,
+    ) -> Result<Success> {
+        let name = snapshot.job.name();
+        let Some(stored) = self.read_stored(name).await? else {
+            return Err(ErrorKind::Refused
+                .because(format!("job.batch/{name} has succeeded, but configmap/{name} is missing"))
+                .help("launch again, and check that --unpacker-image is one of bundle-unpacker"));
+        };
+        let message = snapshot.termination_message();
+        *remarks = remarks_about(&stored, &message).await?;
+
+        let mut changes = Vec::new();
+        for line in message.0 {
+            match line {
+                Line::Stored(change) => changes.push(change),
+                Line::Text(_) => tracing::info!("{image}: {line}"),
+                _ => {}
+            }
+        }
+        Ok(Success::Unpacked(Unpacked::new(&stored, changes)))
+    }
+
     /// Falls back to the init container, unless the user has asked for image volumes.
     fn fall_back(&self, image: &Source, error: Error) -> Result<Outcome> {
         if self.template.options.method == PullMethod::ImageVolume {
@@ -293,17 +335,14 @@ fn may_have_parts(stored: &StoredBundle) -> bool {
     !stored.later.is_empty() || stored.first.annotation_opt(WRITER).is_some()
 }
 
-/// Returns the lines in which the pod says what it stored, and logs its other lines.
-fn result_lines(image: &Source, job: &Job, message: TerminationMessage) -> Vec<Line> {
-    let mut results = Vec::new();
-    for line in message.0 {
-        match line {
-            Line::Stored(_) => results.push(line),
-            _ => tracing::info!("{image}: {line}"),
-        }
+/// What the pod has said, or what a new check finds if the pod is gone.
+async fn remarks_about(
+    stored: &Arc<StoredBundle>,
+    message: &TerminationMessage,
+) -> Result<Remarks> {
+    if !message.0.is_empty() {
+        return Ok(Remarks::of_pod(message));
     }
-    if results.is_empty() {
-        results.push(Line::Text(format!("configmap/{} unpacked", job.name())));
-    }
-    results
+    let stored = Arc::clone(stored);
+    Ok(spawn_blocking(move || Remarks::of_stored(&stored)).await?)
 }

@@ -7,6 +7,7 @@
 mod causes;
 mod decide;
 mod docker_config;
+mod event;
 mod follow;
 mod job_ext;
 mod launcher;
@@ -19,6 +20,8 @@ mod pod;
 mod proxies;
 mod pull_config;
 mod rbac;
+mod remarks;
+mod report;
 mod run;
 mod signatures;
 mod status;
@@ -29,4 +32,5 @@ mod wait;
 
 pub use self::options::{JobOptions, LaunchOptions, PullMethod};
 pub use self::proxies::ProxyFlags;
+pub use self::report::{Report, Summary};
 pub use self::run::Launch;

@@ -10,6 +10,7 @@ use kube::api::{ListParams, PostParams};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::event::LaunchEvent;
 use super::job_ext::JobExt;
 use super::launcher::Launcher;
 use super::locations::allowed_locations;
@@ -19,15 +20,18 @@ use super::options::{LaunchOptions, PullMethod};
 use super::plan::Plan;
 use super::proxies::JobProxies;
 use super::pull_config::PullConfig;
+use super::remarks::Remarks;
+use super::report::Report;
 use super::signatures::Signatures;
+use super::status::ADMISSION_HELP;
 use super::tags::TagResolver;
 use super::template::Template;
-use crate::cli::termination::Line;
 use crate::cluster::{Cluster, Connection, list_all};
 use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::ObjectExt;
 use crate::net::Proxies;
 use crate::olm::InstallPlan;
+use crate::reason::Reason;
 use crate::source::{Loader, Source, mirror_sets};
 use crate::store::owner::{Confirmation, Owner};
 
@@ -62,7 +66,15 @@ impl Launch {
             None => options.namespace.clone(),
         };
         let plan = Plan { owner, namespace, extra_metadata: options.extra_metadata.clone() };
-        let mut template = build_template(plan, &images, &options, loader, connection).await?;
+        let built = build_template(plan.clone(), &images, &options, loader, connection).await;
+        // An image that is blocked or not trusted fails here, and not in its Job.
+        if let Err(error) = &built
+            && error.kind != ErrorKind::Usage
+            && !options.dry_run
+        {
+            LaunchEvent::of_failure(error).record(&plan, connection.open().await?).await;
+        }
+        let mut template = built?;
 
         for image in &images {
             template.check_volume_names(image)?;
@@ -143,16 +155,19 @@ impl Launch {
         manifests
     }
 
-    /// Returns a result for each image, in their order. As soon as an image is done, `report` is
-    /// called with its lines of output, of which a failure has none.
+    /// Returns a report for each image, in their order. `on_done` is called with each of them as
+    /// soon as its image is done.
     pub async fn run(
         &self,
         connection: &Connection,
-        report: &dyn Fn(&[Line]) -> Result<()>,
-    ) -> Result<Vec<Result<()>>> {
+        on_done: &dyn Fn(&Report) -> Result<()>,
+    ) -> Result<Vec<Report>> {
         let Self { images, options, template, method } = self;
         let cluster = connection.open().await?;
-        self.write_shared_objects(cluster).await?;
+        if let Err(error) = self.write_shared_objects(cluster).await {
+            LaunchEvent::of_failure(&error).record(&template.plan, cluster).await;
+            return Err(with_admission_help(error));
+        }
 
         let launcher = Launcher {
             cluster,
@@ -162,15 +177,15 @@ impl Launch {
             method: Cell::new(*method),
             last_finished: Cell::new(Instant::now()),
         };
-        let results_by_index: BTreeMap<usize, Result<()>> = stream::iter(images.iter().enumerate())
-            .map(async |(index, image)| (index, launch_and_report(&launcher, image, report).await))
+        let reports_by_index: BTreeMap<usize, Report> = stream::iter(images.iter().enumerate())
+            .map(async |(index, image)| (index, launch_and_report(&launcher, image, on_done).await))
             .buffer_unordered(options.parallel.get())
             .collect()
             .await;
 
-        let results: Vec<_> = results_by_index.into_values().collect();
-        template.plan.record_event(cluster, options.wait, &results).await;
-        Ok(results)
+        let reports: Vec<_> = reports_by_index.into_values().collect();
+        LaunchEvent::of_reports(&reports, options.wait).record(&template.plan, cluster).await;
+        Ok(reports)
     }
 
     /// Writes the Secrets and the ConfigMap that the Jobs refer to.
@@ -272,17 +287,33 @@ async fn is_openshift(cluster: &Cluster) -> Result<bool> {
 async fn launch_and_report(
     launcher: &Launcher<'_>,
     image: &Source,
-    report: &dyn Fn(&[Line]) -> Result<()>,
-) -> Result<()> {
-    let launched = launcher.launch(image).await;
-    if launched.is_err() {
+    on_done: &dyn Fn(&Report) -> Result<()>,
+) -> Report {
+    let mut remarks = Remarks::default();
+    let result = launcher.launch(image, &mut remarks).await.map_err(|error| {
         tracing::info!("{image}: failed");
+        with_image_name(image, launcher.options.job.method, with_admission_help(error))
+    });
+    remarks.log_warnings(image);
+
+    let mut report = Report { image: image.to_string(), result, remarks };
+    if let Err(error) = on_done(&report) {
+        report.result = Err(error);
     }
-    let reported = report(launched.as_deref().unwrap_or_default());
-    launched.and(reported).map_err(|error| with_image_name(image, error))
+    report
 }
 
-/// Most messages from a pod name the image already.
-fn with_image_name(image: &Source, error: Error) -> Error {
-    if error.message.contains(&image.to_string()) { error } else { error.context(image) }
+/// A pod that pulls an image names it when it cannot get it, or finds it invalid.
+fn with_image_name(image: &Source, method: PullMethod, error: Error) -> Error {
+    match (method, error.kind) {
+        (PullMethod::Registry, ErrorKind::Unavailable | ErrorKind::Invalid) => error,
+        _ => error.context(image),
+    }
+}
+
+fn with_admission_help(error: Error) -> Error {
+    if error.reason == Reason::AdmissionDenied && error.help.is_none() {
+        return error.help(ADMISSION_HELP);
+    }
+    error
 }
