@@ -1,5 +1,6 @@
 //! `launch --dry-run`, which shows all that a launch would create.
 
+use std::io::{Seek, Write};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -378,4 +379,108 @@ fn a_node_is_given_the_digest_that_was_verified() {
     running.passes(&format!("--source-verified-key={}", signer.fingerprint()));
     assert_eq!(running.the("Job")["metadata"]["name"], print(&[]).the("Job")["metadata"]["name"]);
     assert_eq!(server.asked("/blobs/").len(), 2, "only the signature, for each of the two");
+}
+
+fn with_config(config: impl AsRef<[u8]>, flags: &[&str]) -> Command {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(config.as_ref()).unwrap();
+    file.rewind().unwrap();
+    let mut command = launch(&[IMAGE, "--config=/dev/stdin"]);
+    command.args(flags).stdin(file);
+    command
+}
+
+const CONFIG: &str = include_str!("../fixtures/config.yaml");
+
+#[test]
+fn each_field_of_a_config_reaches_the_pod_and_the_flags_come_on_top() {
+    let flags = ["--node-selector=pool=flag", "--annotation=owner=flag", "--toleration=flag"];
+    let printed = Printed::by(with_config(CONFIG, &flags).arg("--pull-by=init-container"));
+    let (pod, container) = (printed.pod(), printed.container());
+    let resources =
+        json!({"requests": {"cpu": "0.05"}, "limits": {"cpu": "500m", "memory": "320Mi"}});
+    assert_eq!(container["resources"], resources);
+    assert_eq!(container["env"], json!([{"name": "SSL_CERT_DIR", "value": "/trust"}]));
+    assert_eq!(container["envFrom"], json!([{"secretRef": {"name": "proxy"}}]));
+    assert_eq!(container["volumeMounts"][2]["mountPath"], "/trust");
+    assert_eq!(pod["volumes"][3]["configMap"], json!({"name": "trust", "defaultMode": 0o444}));
+    assert_eq!(
+        pod["nodeSelector"],
+        json!({"kubernetes.io/os": "linux", "pool": "flag", "zone": "a"})
+    );
+    assert_eq!([&pod["tolerations"][0]["key"], &pod["tolerations"][1]["key"]], ["flag", "infra"]);
+    assert!(pod["affinity"]["nodeAffinity"].is_object());
+    for init in pod["initContainers"].as_array().unwrap() {
+        assert_eq!(init["resources"], resources);
+        // The bundle's image must not be handed the user's secrets.
+        assert!(!init.to_string().contains("trust") && init["envFrom"].is_null(), "{init}");
+    }
+    let job = printed.the("Job");
+    let annotations = json!({"owner": "flag", "linkerd.io/inject": "enabled"});
+    assert_eq!(job["spec"]["template"]["metadata"]["annotations"], annotations);
+    assert_eq!(job["metadata"]["annotations"]["linkerd.io/inject"], "enabled");
+}
+
+#[test]
+fn a_config_means_the_same_however_it_was_saved() {
+    let printed = |config: Vec<u8>| with_config(config, &[]).run().exits(0).stdout;
+    let windows = format!("\u{feff}# Ours\n---\n{CONFIG}\n---\n").replace('\n', "\r\n");
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let expected = printed(CONFIG.into());
+    assert_eq!(printed(windows.into()), expected);
+    assert_eq!(printed(utf16), expected);
+    let json = "{\n\t\"resources\": {\"limits\": {\"cpu\": 2}}, \"env\": null\n}";
+    assert_eq!(printed(json.into()), printed("resources: {limits: {cpu: '2'}}".into()));
+}
+
+#[test]
+fn a_mistake_in_a_config_is_named_with_its_line() {
+    for (config, words) in [
+        ("# a\nresource: {}", "line 2: resource is not a known field; did you mean resources?"),
+        ("resources:\n  Limits: {}", "line 2: resources.Limits is not a known field"),
+        ("volumes:\n- name: a\n  secret:\n    name: b", "line 4: volumes[0].secret.name is not"),
+        ("resources:\n  limits:\n    memory: 1GB", "line 3: resources.limits.memory is a string"),
+        ("env:\n- name: A\n  value: 424242", "line 3: env[0].value is a number, but must be a"),
+        ("nodeSelector:\n  a: yes", "line 2: nodeSelector.a is a boolean"),
+        ("env:\n  A: b", "line 2: env is a map, but must be a list"),
+        ("env:\n- name: A\n- value: b", "line 3: env[1] needs name"),
+        ("env: []\nenv: []", "line 2: env is given twice"),
+        ("env: []\n---\nenv: []", "a second document"),
+        ("env: [\n", "line "),
+        ("spec:\n  config: {}", "give only what is under spec.config"),
+        ("", "it is empty"),
+        ("annotations: {bundle-unpacker/tag-digest: a}", "sets it"),
+        ("volumes: [{name: bundle, emptyDir: {}}]", "the pod's own volume bundle"),
+        ("volumeMounts: [{name: token, mountPath: /a}]", "the pod's own volume token"),
+    ] {
+        with_config(config, &["--pull-by=node"]).run().exits(2).says(words).never_shows("424242");
+    }
+}
+
+#[test]
+fn labels_and_annotations_reach_each_object_and_may_undo_the_opt_out() {
+    let flags = [
+        "--label=team=a,sidecar.istio.io/inject=true",
+        "--annotation=note=b,$(HOME)\nc",
+        "--ca-file=./tests/fixtures/tls/ca.pem",
+    ];
+    let printed = Printed::with(&flags);
+    for object in printed.0.iter().chain([&printed.the("Job")["spec"]["template"]]) {
+        assert_eq!(object["metadata"]["labels"]["team"], "a");
+        assert_eq!(object["metadata"]["labels"]["sidecar.istio.io/inject"], "true");
+        assert_eq!(object["metadata"]["annotations"]["note"], "b,$(HOME)\nc");
+    }
+    printed.passes("--label=team=a");
+    printed.passes("--annotation=note=b,$$(HOME)\nc");
+}
+
+#[test]
+fn each_container_logs_as_launch_does_and_that_is_no_reason_for_another_job() {
+    let json = Printed::with(&["--pull-by=init-container", "--log-format=json"]);
+    let inits = json.pod()["initContainers"].as_array().unwrap();
+    for container in inits.iter().chain([json.container()]) {
+        assert_eq!(container["args"].as_array().unwrap().last().unwrap(), "--log-format=json");
+    }
+    let text = Printed::with(&["--pull-by=init-container"]);
+    assert_eq!(json.the("Job")["metadata"], text.the("Job")["metadata"]);
 }

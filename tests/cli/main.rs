@@ -11,6 +11,7 @@ mod copy_bundle;
 mod corpus;
 mod diff;
 mod interface;
+mod json_log;
 mod launch;
 mod lint;
 mod operators;

@@ -312,6 +312,67 @@ pub mod tests {
     }
 
     #[test]
+    fn each_refusal_of_a_pod_has_its_reason_and_only_some_may_pass() {
+        for (cause, reason, may_pass) in [
+            ("status unknown for quota: q, resources: pods", Reason::TemporaryFailure, true),
+            ("exceeded quota: q, requested: pods=1", Reason::QuotaExceeded, true),
+            ("failed quota: q: must specify limits.cpu", Reason::QuotaExceeded, false),
+            ("minimum memory usage per Pod is 1Gi", Reason::LimitRangeViolated, false),
+            (
+                "cpu max limit to request ratio per Container is 2",
+                Reason::LimitRangeViolated,
+                false,
+            ),
+            ("ValidatingAdmissionPolicy 'p' denied request", Reason::AdmissionDenied, false),
+        ] {
+            let message = format!("Error creating: pods \"a\" is forbidden: {cause}");
+            let seen = match snapshot(None, &[], &[event("job", "1", "FailedCreate", &message)])
+                .status()
+            {
+                JobStatus::Blocked(error) => (error.reason, true),
+                status => (failure(status).reason, false),
+            };
+            assert_eq!(seen, (reason, may_pass), "{cause}");
+        }
+    }
+
+    #[test]
+    fn a_pull_by_the_node_fails_with_its_exact_reason() {
+        let rejected = "SignatureValidationFailed: Source image rejected";
+        for (state, cause, reason) in [
+            ("ErrImagePull", "not found", Reason::ImageNotFound),
+            ("ErrImagePull", "401 Unauthorized", Reason::RegistryUnauthorized),
+            ("ErrImagePull", "x509: unknown authority", Reason::UntrustedCertificate),
+            ("SignatureValidationFailed", "invalid signature", Reason::SignatureInvalid),
+            ("SignatureValidationFailed", "but no signature exists", Reason::SignatureMissing),
+            ("ImagePullBackOff", rejected, Reason::SignatureInvalid),
+        ] {
+            let error = failure(waiting(state, &format!("example.com/bundle:v1: {cause}")));
+            assert_eq!((error.kind, error.reason), (ErrorKind::Unavailable, reason), "{cause}");
+        }
+        let ours = failure(waiting("SignatureValidationFailed", "example.com/unpacker:v1"));
+        assert_eq!(ours.reason, Reason::UnpackerImageUnavailable);
+    }
+
+    #[test]
+    fn the_troubles_of_a_sidecar_are_not_ours() {
+        let beside = |ours: Value| {
+            let mut pod = pod("1", "Pending", ours);
+            let broken = json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}});
+            let containers = pod["status"]["containerStatuses"].as_array_mut().unwrap();
+            containers.insert(0, json!({"name": "proxy", "state": broken}));
+            let probes = [("Unhealthy", "503"), ("Killing", "proxy failed liveness probe")];
+            snapshot(None, &[pod], &probes.map(|(why, text)| event("pod", "1", why, text))).status()
+        };
+        assert!(matches!(beside(json!({"running": {}})), JobStatus::Progressing(_)));
+        assert!(matches!(beside(json!({"terminated": {"exitCode": 0}})), JobStatus::Unpacked));
+        let ended = json!({"exitCode": 5, "message": "unsigned\nreason: SignatureMissing"});
+        assert_eq!(failure(beside(json!({"terminated": ended}))).reason, Reason::SignatureMissing);
+        let killed = json!({"exitCode": 137, "reason": "OOMKilled"});
+        assert_eq!(failure(beside(json!({"terminated": killed}))).reason, Reason::OutOfMemory);
+    }
+
+    #[test]
     fn an_unschedulable_pod_is_not_held_while_a_node_is_coming() {
         let conditions = json!([{"type": "PodScheduled", "status": "False"}]);
         let pods = [json!({"metadata": {"uid": "pod"}, "status": {"conditions": conditions}})];

@@ -192,3 +192,50 @@ fn olms_narrow_network_policy_is_stepped_out_of_or_refused_by_name() {
     assert_eq!(label(&narrow, Some(json!([])), ""), "refused");
     assert_eq!(label(&narrow, Some(json!([])), "--pull-by init-container"), "true");
 }
+
+fn the_event(cluster: &ApiServer) -> Value {
+    cluster.get(&cluster.keys("ns/events/")[0])
+}
+
+#[test]
+fn a_bundle_that_needs_no_job_is_reported_with_its_warnings() {
+    let (cluster, bundle) = (with_a_plan(), Scratch::demo());
+    bundle.replace("manifests/greetings.crd.yaml", "k8s.io/v1", "k8s.io/v1beta1");
+    let image = format!("{IMAGE}@sha256:{}", "a".repeat(64));
+    let words = format!("launch {image} --install-plan plan --unpacker-image {IMAGE}");
+    let objects = cluster.unpacker(&format!("{words} --dry-run -o json")).run().exits(0).json();
+    let name = objects["items"][0]["metadata"]["name"].as_str().unwrap();
+    let unpack = format!("unpack --install-plan plan --configmap {name} --source-image {image}");
+    cluster.unpacker(&unpack).arg(bundle.path()).run().exits(0);
+
+    let report = cluster.unpacker(&format!("{words} -o json")).run().exits(0).says("[v1beta1-crd]");
+    let mut report = report.json();
+    let findings = report["bundles"][0]["findings"].as_array_mut().unwrap();
+    findings.retain(|finding| finding["code"] == "v1beta1-crd");
+    findings[0]["message"] = "(string)".into();
+    insta::assert_snapshot!(format!("{report:#}"));
+    let event = the_event(&cluster);
+    assert_eq!([&event["type"], &event["reason"]], ["Warning", "Unpacked"]);
+    assert!(event["message"].as_str().unwrap().contains("v1beta1-crd"), "{event}");
+}
+
+#[test]
+fn a_refusal_has_its_reason_in_the_report_and_in_the_event() {
+    let cluster = with_a_plan();
+    let denial = json!({"code": 400, "message": "admission webhook \"w\" denied the request"});
+    cluster.reject("create ns/jobs/", denial);
+    let report = launch(&cluster, "-o json").exits(6).says("--label").json();
+    assert_eq!(report["bundles"][0]["outcome"], "failed");
+    assert_eq!(report["bundles"][0]["error"]["reason"], "AdmissionDenied");
+    assert_eq!(the_event(&cluster)["reason"], "AdmissionDenied");
+}
+
+#[test]
+fn an_image_that_gets_no_job_has_its_reason_in_the_event() {
+    let (cluster, files) = (with_a_plan(), Scratch::demo());
+    files.write("policy.json", r#"{"default": [{"type": "reject"}]}"#);
+    launch(&cluster, &format!("--signature-policy {}/policy.json", files.path().display()))
+        .exits(5);
+    cluster.assert_writes(&["create ns/events/"]);
+    assert_eq!(the_event(&cluster)["reason"], "RejectedByPolicy");
+}

@@ -61,7 +61,11 @@ fn a_link_in_the_image_reaches_neither_the_token_nor_the_nodes_files() {
 fn a_failed_copy_ends_the_job_with_its_cause() {
     let (plan, bundle) = (Plan::new(), Scratch::demo());
     bundle.write("manifests/huge.yaml", vec![b'#'; 65 << 20]);
-    let ran = plan.launch(&[&plan.push(&bundle), "--pull-by=init-container"]).run();
-    ran.exits(4).says("past the limit of 64 MiB");
+    let ran =
+        plan.launch(&[&plan.push(&bundle), "--pull-by=init-container", "--log-format=json"]).run();
+    let log = plan.0.kubectl(["logs", "-l=olm.managed", "-c=copy-bundle"]).run().exits(0).json();
+    assert_eq!(log["reason"], "LimitExceeded");
+    // The cause is not the pod's line of JSON, quoted.
+    ran.exits(4).says("past the limit of 64 MiB").never_shows(r#"\"level"#);
     assert_eq!(plan.0.list("pods", "").len(), 1);
 }

@@ -14,6 +14,7 @@ mod causes;
 mod init_container;
 mod packages;
 mod pull_config;
+mod report;
 mod signatures;
 mod strict;
 
