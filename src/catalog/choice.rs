@@ -81,11 +81,11 @@ impl Resolution {
 /// Chooses the best bundle for `request`, whatever that bundle requires.
 pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
     let candidates = Candidate::all_for(catalogs, request)?;
-    let installable = candidates.iter().find(|candidate| !candidate.bundle.operator.is_withdrawn);
+    let installable = candidates.iter().find(|candidate| !candidate.bundle.operator.is_deprecated);
     let mut resolution = Resolution::default();
     if let Some(&best) = installable.or(candidates.first()) {
         let operator = &best.bundle.operator;
-        if operator.is_withdrawn {
+        if operator.is_deprecated {
             resolution.add_warning(&format!(
                 "{} has the property olm.deprecated, so OLM would not choose it",
                 operator.name

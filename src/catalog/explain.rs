@@ -25,7 +25,7 @@ impl Explainer<'_, '_> {
                 }
                 _ => lines.push("no bundle in the catalog meets that".into()),
             },
-            DeadEndCause::Withdrawn(candidate) => lines.push(format!(
+            DeadEndCause::Deprecated(candidate) => lines.push(format!(
                 "{} would do, but OLM installs no bundle with the property olm.deprecated",
                 candidate.name
             )),

@@ -66,7 +66,7 @@ pub struct DeadEnd<'a> {
 pub enum DeadEndCause<'a> {
     NoCandidate,
     /// The candidate has the property `olm.deprecated`.
-    Withdrawn(&'a Operator),
+    Deprecated(&'a Operator),
     /// The candidate claims something that another pick holds.
     Conflict {
         candidate: &'a Operator,
@@ -283,8 +283,8 @@ impl<'a, 'b> Solver<'a, 'b> {
         need: Need<'a>,
         candidate: &'a Operator,
     ) -> Result<Option<Rejection<'a>>> {
-        if candidate.is_withdrawn {
-            let dead_end = DeadEnd { need, cause: DeadEndCause::Withdrawn(candidate) };
+        if candidate.is_deprecated {
+            let dead_end = DeadEnd { need, cause: DeadEndCause::Deprecated(candidate) };
             return Ok(Some(Rejection { culprits: Vec::new(), dead_end }));
         }
         for claim in claims(candidate) {

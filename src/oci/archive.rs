@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use oci_client::manifest::{ImageIndexEntry, OciDescriptor, OciImageIndex};
+use oci_client::manifest::OciDescriptor;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
@@ -14,7 +14,10 @@ use super::blob::BlobStream;
 use super::digest::Digest;
 use super::directory::Directory;
 use super::image::{BlobKind, BlobStore, Image, ImageReader};
-use super::manifest::{self, Descriptor, DocumentKind, ImageManifest, Manifest, invalid, names_of};
+use super::index::{self, Index, names_of};
+use super::manifest::{
+    self, Descriptor, DocumentKind, ImageManifest, ListedBlob, Manifest, invalid,
+};
 use super::members::{Members, digest_in};
 use super::reference::Reference;
 use super::signature::{
@@ -112,7 +115,7 @@ struct ArchiveStore {
     path: PathBuf,
     members: Members,
     /// The entries of an OCI layout's `index.json`.
-    index_entries: Vec<ImageIndexEntry>,
+    index_entries: Vec<ListedBlob>,
     /// The names of the blobs that are not where an OCI layout has them.
     names_by_digest: BTreeMap<String, String>,
 }
@@ -123,6 +126,7 @@ struct ArchiveStore {
 struct SavedImage {
     config: String,
     repo_tags: Option<Vec<String>>,
+    #[serde(default)]
     layers: Vec<String>,
 }
 
@@ -155,12 +159,15 @@ impl ArchiveStore {
     /// Chooses a manifest from the layout's index.
     async fn oci_manifest(&mut self, wanted: Option<&str>) -> Result<Descriptor> {
         let json = self.read_member("index.json").await?;
-        let index: OciImageIndex = manifest::parse(DocumentKind::Index, &json)?;
+        let index: Index = manifest::parse(DocumentKind::Index, &json)?;
         self.index_entries.clone_from(&index.manifests);
 
         let digests = index.manifests.iter().map(|entry| entry.digest.as_str()).collect();
         let mut images = index.manifests.clone();
-        images.retain(|entry| manifest::rank(entry).is_some());
+        images.retain(|entry| index::rank(entry).is_some());
+        if !images.iter().all(index::claims_to_be_no_image) {
+            images.retain(|entry| !index::claims_to_be_no_image(entry));
+        }
         if wanted.is_none() {
             images.retain(|entry| !layout::is_attachment(entry, &digests));
         }
@@ -170,7 +177,7 @@ impl ArchiveStore {
             Some(entry) => vec![entry.clone()],
             None => select_image(images, names_of, wanted)?,
         };
-        manifest::choose(&OciImageIndex { manifests, ..index })
+        index::choose(&manifests)
     }
 
     /// Makes up a manifest, since a `docker-archive` has none. If a member's name has a digest, that

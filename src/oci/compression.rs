@@ -4,13 +4,13 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::limits::MAX_ZSTD_WINDOW_LOG;
 use super::tar_header::{BLOCK_BYTES, Header};
+use super::zstd_reader::ZstdReader;
 
 /// Without a buffer, the decoder is asked for one header at a time, which is several times slower.
 const BUFFER_BYTES: usize = 64 << 10;
-/// The first bytes of bzip2 and xz. We read neither, but CRI-O does.
-const OTHER_MAGIC_NUMBERS: [&[u8]; 2] = [b"BZh", b"\xfd7zXZ"];
+/// The first bytes of the compressions that CRI-O reads, and that containerd and we do not.
+const OTHER_COMPRESSIONS: [(&[u8], &str); 2] = [(b"BZh", "bzip2"), (b"\xfd7zXZ", "xz")];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -41,8 +41,7 @@ pub fn decompress<'a>(
     let compression = Compression::of(&start);
 
     // containerd goes by the media type and CRI-O by the first bytes, so they could disagree here.
-    let looks_compressed = compression != Compression::None
-        || OTHER_MAGIC_NUMBERS.iter().any(|magic| start.starts_with(magic));
+    let looks_compressed = compression != Compression::None || other_compression(&start).is_some();
     if looks_compressed && Header::parse(&start).is_ok() {
         return Err(io::Error::other("it begins both as a plain tar and as a compressed one"));
     }
@@ -51,11 +50,23 @@ pub fn decompress<'a>(
     let decoder: Box<dyn Read + Send> = match compression {
         Compression::None => return Ok(Box::new(input)),
         Compression::Gzip => Box::new(MultiGzDecoder::new(input)),
-        Compression::Zstd => {
-            let mut decoder = zstd::Decoder::with_buffer(input)?;
-            decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
+        Compression::Zstd => Box::new(ZstdReader::new(input)?),
     };
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder)))
+}
+
+fn other_compression(start: &[u8]) -> Option<&'static str> {
+    let (_, name) = OTHER_COMPRESSIONS.iter().find(|(magic, _)| start.starts_with(magic))?;
+    Some(name)
+}
+
+/// The error for content that begins with `start` where a tar should. It quotes none of the bytes.
+pub fn not_a_tar(start: &[u8]) -> io::Error {
+    if let Some(name) = other_compression(start) {
+        io::Error::other(format!("it is compressed with {name}"))
+    } else if Compression::of(start) != Compression::None {
+        io::Error::other("it is compressed twice")
+    } else {
+        io::Error::other("it does not begin with a tar header")
+    }
 }

@@ -5,7 +5,7 @@
 //! any other file that the caller turns out to want.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::blob::{BlobStream, Download, check_document_size};
+use super::blob::{BlobStream, check_document_size};
 use super::digest::Digest;
 use super::layer::{self, KeepFilter, Layer};
 use super::limits::{self, ImageBudget, ImageLimits, past_limit};
@@ -222,7 +222,7 @@ impl<'a> Image<'a> {
             Some(scanner) => scanner.scan(FileId { layer: index, position }, path, content),
             None => Ok(()),
         };
-        let read = move |input: &mut Download| layer::read(input, &keep, &scan, budget);
+        let read = move |input: &mut (dyn BufRead + Send)| layer::read(input, &keep, &scan, budget);
         stream.read_with(descriptor, read).await
     }
 }

@@ -35,9 +35,8 @@ pub const MAX_FOLLOWED_BYTES: usize = 4 * MAX_TOTAL_PATH_BYTES;
 pub const MAX_FOLDER_NAME_BYTES: usize = 255;
 /// Real images have one index, or two in an archive.
 pub const MAX_NESTED_INDEXES: usize = 4;
-/// 32 MiB, which zstd passes only with `--ultra` or `--long`. Each layer that is being read
-/// holds a window of this size.
-pub const MAX_ZSTD_WINDOW_LOG: u32 = 25;
+/// The part of its window that a zstd frame may fill. Only `--ultra` and `--long` make a wider one.
+pub const MAX_ZSTD_WINDOW_BYTES: usize = 32 << 20;
 /// Docker downloads as many at once. Their zstd windows fit in 96 MiB.
 pub const CONCURRENT_LAYERS: usize = 3;
 

@@ -119,7 +119,7 @@ impl Members {
         let chunks = stream::try_unfold(reader, |reader| async move {
             spawn_blocking(move || read_chunk(reader)).await?
         });
-        Ok(BlobStream { length, chunks: chunks.boxed() })
+        Ok(BlobStream::new(length, chunks.boxed()))
     }
 }
 

@@ -60,6 +60,11 @@ impl Header {
         Ok(header)
     }
 
+    /// Whether `block` was meant as a header, though it may be damaged or cut short.
+    pub fn is_recognisable(block: &[u8]) -> bool {
+        block.get(MAGIC_AND_VERSION).is_some_and(|magic| magic.starts_with(b"ustar"))
+    }
+
     pub fn entry_type(&self) -> EntryType {
         EntryType::new(self.0[TYPE])
     }

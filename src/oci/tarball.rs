@@ -6,8 +6,8 @@ use std::io::{self, BufRead, Read, Take};
 
 use tar::EntryType;
 
-use super::compression::decompress;
-use super::limits::{MAX_HEADER_BYTES, MAX_ZSTD_WINDOW_LOG, SharedLimit, past_limit};
+use super::compression::{decompress, not_a_tar};
+use super::limits::{MAX_HEADER_BYTES, SharedLimit, past_limit};
 use super::pax::{Records, decimal};
 use super::sparse::{self, PaxForm, Piece};
 use super::tar_header::{BLOCK_BYTES, Header, until_nul};
@@ -221,6 +221,7 @@ impl TarReader<'_> {
 
     /// Returns `None` at the end of the archive.
     fn header(&mut self) -> io::Result<Option<Header>> {
+        let is_first = self.position == 0;
         let padding = self.position.next_multiple_of(BLOCK) - self.position;
         let block = self.read(padding + BLOCK)?;
         // Some builders stop at the last file's last byte, and runtimes accept that.
@@ -231,7 +232,10 @@ impl TarReader<'_> {
             }
             return Ok(None);
         }
-        Header::parse(block).map(Some)
+        match Header::parse(block) {
+            Err(_) if is_first && !Header::is_recognisable(block) => Err(not_a_tar(block)),
+            result => result.map(Some),
+        }
     }
 
     /// Reads more header data for the entry that began at `start`.
@@ -276,12 +280,7 @@ pub fn damaged(error: io::Error) -> Error {
     if let Some(ours) = causes(&error).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
-    // zstd reports this case only in words.
     let cause = error.to_string();
-    if cause.contains("requires too much memory") {
-        return past_limit("the zstd window", in_mib(1 << MAX_ZSTD_WINDOW_LOG))
-            .help("compress the layer without --long or --ultra");
-    }
     ErrorKind::Invalid
         .because(format!("not a readable tar archive: {:.200}", printable(&cause)))
         .reason(Reason::InvalidImage)

@@ -14,13 +14,13 @@ pub struct Operator {
     pub provides: Provisions,
     pub requires: Vec<Requirement>,
     /// Whether the operator has the property `olm.deprecated`. OLM never chooses such a version.
-    pub is_withdrawn: bool,
+    pub is_deprecated: bool,
 }
 
 impl Operator {
     pub fn new(name: String, package: String, version: Version, properties: &[Property]) -> Self {
         let mut provides = Provisions { package, version, apis: Vec::new(), labels: Vec::new() };
-        let mut is_withdrawn = false;
+        let mut is_deprecated = false;
         for property in properties {
             match property.r#type.as_str() {
                 Property::GVK => {
@@ -33,13 +33,13 @@ impl Operator {
                         provides.labels.push(label);
                     }
                 }
-                "olm.deprecated" => is_withdrawn = true,
+                "olm.deprecated" => is_deprecated = true,
                 _ => {}
             }
         }
         provides.apis.sort();
         provides.apis.dedup();
         let requires = properties.iter().filter_map(Requirement::of).collect();
-        Self { name, provides, requires, is_withdrawn }
+        Self { name, provides, requires, is_deprecated }
     }
 }

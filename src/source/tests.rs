@@ -35,7 +35,7 @@ impl BlobStore for Memory {
         // A first chunk shorter than any magic number.
         let (start, rest) = blob.split_at(blob.len().min(1));
         let chunks = stream::iter([start, rest].map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
-        async move { Ok(BlobStream { length: None, chunks: chunks.boxed() }) }.boxed()
+        async move { Ok(BlobStream::new(None, chunks.boxed())) }.boxed()
     }
 }
 
@@ -344,7 +344,7 @@ fn each_limit_is_named() {
     let detour = entry(EntryType::GNULongLink, b"x", "", 0, target.as_bytes());
     let detours = [detour, tar("link->x"), tar("link/a").repeat(17_000)].concat();
     past(vec![detours], "all links followed");
-    past(vec![vec![0x28, 0xb5, 0x2f, 0xfd, 0, (27 - 10) << 3, 1, 0, 0]], "zstd window");
+    past(vec![vec![0x28, 0xb5, 0x2f, 0xfd, 0, (32 - 10) << 3, 1, 0, 0]], "zstd window");
 }
 
 proptest! {

@@ -43,3 +43,8 @@ pub fn set(json: &mut Value, path: &str, value: Value) {
     }
     *place = value;
 }
+
+/// For a field of a report that is null when its text is empty.
+pub fn non_empty(text: &str) -> Option<&str> {
+    if text.is_empty() { None } else { Some(text) }
+}

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -53,6 +53,12 @@ pub enum Fault {
     Stall,
     /// Follows the body with zeros for ever.
     Endless,
+    /// Announces no length, and closes after the body.
+    Unannounced,
+    /// Waits before it replies.
+    LateHead(Duration),
+    /// Waits in the middle of the body.
+    LateEnd(Duration),
 }
 
 pub struct Reply {
@@ -80,25 +86,36 @@ impl Reply {
     }
 
     /// Tells whether the connection can take another request.
-    fn send(self, stream: &mut TcpStream) -> io::Result<bool> {
+    fn send(self, stream: &mut TcpStream, has_body: bool) -> io::Result<bool> {
         let Self { status, headers, body, fault } = self;
         let framing = match fault {
-            Some(Fault::CutOffUnannounced | Fault::Endless) => "connection: close".into(),
+            Some(Fault::CutOffUnannounced | Fault::Endless | Fault::Unannounced) => {
+                "connection: close".into()
+            }
             _ => format!("content-length: {}", body.len()),
         };
         let head = format!("HTTP/1.1 {status} Scripted\r\n{headers}{framing}\r\n\r\n");
+        let body = if has_body { body } else { Vec::new() };
         let whole = [head.as_bytes(), &body].concat();
+        let (first_half, second_half) = whole.split_at(head.len() + body.len() / 2);
+        if let Some(Fault::LateHead(delay)) = fault {
+            thread::sleep(delay);
+        }
         stream.write_all(match fault {
-            None | Some(Fault::Endless) => &whole,
+            None | Some(Fault::Endless | Fault::Unannounced | Fault::LateHead(_)) => &whole,
             Some(Fault::HangUp | Fault::Silence) => &[],
-            Some(_) => &whole[..head.len() + body.len() / 2],
+            Some(_) => first_half,
         })?;
+        if let Some(Fault::LateEnd(delay)) = fault {
+            thread::sleep(delay);
+            stream.write_all(second_half)?;
+        }
         match fault {
             Some(Fault::Endless) => io::copy(&mut io::repeat(0), stream)?,
             Some(Fault::Silence | Fault::Stall) => io::copy(stream, &mut io::sink())?,
             _ => 0,
         };
-        Ok(fault.is_none())
+        Ok(matches!(fault, None | Some(Fault::LateHead(_) | Fault::LateEnd(_))))
     }
 }
 
@@ -155,14 +172,14 @@ fn converse(
 
     let mut stream = BufReader::new(stream);
     if stream.fill_buf()?.first() == Some(&TLS_HANDSHAKE) {
-        return Reply::new(400, "").send(stream.get_mut()).map(drop);
+        return Reply::new(400, "").send(stream.get_mut(), true).map(drop);
     }
     while let Some(mut request) = read_request(&mut stream) {
         let mut log = log.lock().unwrap();
         request.repeat = log.iter().filter(|earlier| earlier.path == request.path).count();
         log.push(request.clone());
         drop(log);
-        if !script(&request).send(stream.get_mut())? {
+        if !script(&request).send(stream.get_mut(), request.method != "HEAD")? {
             break;
         }
     }

@@ -5,6 +5,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+// The scripted server of the black-box tests, of which these need only a part.
+#[allow(dead_code)]
+#[path = "../cli/protobuf.rs"]
+mod protobuf;
+#[allow(dead_code)]
+#[path = "../cli/server.rs"]
+mod server;
+
 mod beside_kubectl;
 mod faults;
 mod guide;

@@ -23,8 +23,13 @@ struct Answer {
     secret: String,
 }
 
+/// The name under which docker has stored the login for `host`.
+pub fn dockers_key(host: &str) -> &str {
+    if host == DOCKER_HUB { DOCKER_HUB_KEY } else { host }
+}
+
 /// The error says why there is no credential. It never quotes the helper's output, which may be secret.
-pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
+pub async fn ask(name: &str, key: &str) -> Result<Credential, String> {
     if name.contains('/') {
         return Err("a helper's name may not be a path".into());
     }
@@ -42,7 +47,6 @@ pub async fn ask(name: &str, host: &str) -> Result<Credential, String> {
 
     if let Some(mut input) = child.stdin.take() {
         // A helper that does not read its input may still answer.
-        let key = if host == DOCKER_HUB { DOCKER_HUB_KEY } else { host };
         let _ = input.write_all(key.as_bytes()).await;
     }
     let output = child.wait_with_output().await.map_err(|error| error.to_string())?;

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::{BoxFuture, Shared};
 
-use super::entry::AuthEntry;
+use super::entry::{AuthEntry, Provider};
 use super::file;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{home_dir, path_variable, shown, user_id};
 use crate::oci::reference::Reference;
 use crate::text::decoded;
+
+/// In `credential-helpers`, this name stands for the auth files.
+const AUTH_FILES: &str = "containers-auth.json";
+const LEFT_OUT: &str = "credential-helpers in --registries-conf lacks containers-auth.json";
 
 /// Pull Secrets. They are read only when a registry first asks, since a public image needs none.
 pub struct LazySecrets {
@@ -22,12 +26,15 @@ pub struct Keyring {
     files: Vec<PathBuf>,
     from_files: Vec<AuthEntry>,
     secrets: LazySecrets,
+    /// The `credential-helpers` of registries.conf.
+    helpers: Vec<String>,
 }
 
 impl Keyring {
     /// Reads `files`. With none, it reads the files that podman would.
-    pub fn load(files: &[PathBuf], secrets: LazySecrets) -> Result<Self> {
-        let mut keyring = Self { files: files.to_vec(), from_files: Vec::new(), secrets };
+    pub fn load(files: &[PathBuf], secrets: LazySecrets, helpers: &[String]) -> Result<Self> {
+        let helpers = if helpers.is_empty() { vec![AUTH_FILES.into()] } else { helpers.to_vec() };
+        let mut keyring = Self { files: files.to_vec(), from_files: Vec::new(), secrets, helpers };
         if !files.is_empty() {
             for path in files {
                 keyring.from_files.extend(read(path)?);
@@ -47,16 +54,33 @@ impl Keyring {
                 }
             }
         }
+
+        // The entries are kept, so that a denial can say why they were not tried.
+        if !keyring.helpers.iter().any(|helper| helper == AUTH_FILES) {
+            for entry in &mut keyring.from_files {
+                entry.provider = Provider::Unusable(LEFT_OUT);
+            }
+            keyring.helpers.push(AUTH_FILES.into());
+        }
         Ok(keyring)
     }
 
-    /// The entries to try, the most specific first. Among equally specific ones, Secrets come before
-    /// files, each in the order given.
+    /// The entries to try, in the order of `helpers`. Secrets have the first place, which they share
+    /// with the files unless a helper comes before those. In one place, the most specific entry is
+    /// first, and among equally specific ones Secrets come before files, each in the order given.
     pub async fn entries_for(&self, image: &Reference) -> Result<Vec<AuthEntry>> {
-        let from_secrets = self.secrets.entries.clone().await?;
-        let all = from_secrets.iter().chain(&self.from_files);
-        let mut entries: Vec<_> = all.filter(|entry| entry.is_for(image)).cloned().collect();
-        entries.sort_by_key(|entry| Reverse(entry.scope.clone()));
+        let mut same_place = self.secrets.entries.clone().await?;
+        let mut entries = Vec::new();
+        for helper in &self.helpers {
+            if helper == AUTH_FILES {
+                same_place.extend_from_slice(&self.from_files);
+            } else {
+                same_place.push(AuthEntry::of_conf_helper(helper));
+            }
+            same_place.retain(|entry| entry.is_for(image));
+            same_place.sort_by_key(|entry| Reverse(entry.scope.clone()));
+            entries.append(&mut same_place);
+        }
         Ok(entries)
     }
 

@@ -21,15 +21,23 @@ use crate::text::printable;
 /// The other `.conf` files in `/etc/containers`, which have other formats.
 const OTHER_FORMATS: [&str; 3] = ["containers.conf", "mounts.conf", "storage.conf"];
 
-/// Only the first two fields affect a pull by a full name. The others are here to be accepted.
+/// What a pull needs of one file, or of a file with its drop-ins.
+#[derive(Default)]
+pub struct RegistriesConf {
+    pub tables: Vec<RegistryTable>,
+    /// Where to look for logins, in order.
+    pub credential_helpers: Option<Vec<String>>,
+}
+
+/// Only the first three fields affect a pull by a full name. The others are here to be accepted.
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Conf {
     registry: Vec<Registry>,
     registries: Option<OldLists>,
+    credential_helpers: Option<Vec<String>>,
     additional_layer_store_auth_helper: String,
     aliases: BTreeMap<String, String>,
-    credential_helpers: Option<Vec<String>>,
     short_name_mode: String,
     unqualified_search_registries: Option<Vec<String>>,
 }
@@ -42,6 +50,7 @@ struct Registry {
     insecure: bool,
     blocked: bool,
     mirror_by_digest_only: bool,
+    namespace_proxy: String,
     mirror: Vec<MirrorEntry>,
 }
 
@@ -51,6 +60,7 @@ struct MirrorEntry {
     location: String,
     insecure: bool,
     pull_from_mirror: String,
+    namespace_proxy: String,
 }
 
 #[derive(Default, Deserialize, PartialEq)]
@@ -104,9 +114,9 @@ fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// A later file's table replaces an earlier file's of the same prefix.
-pub fn read(path: &Path) -> Result<Vec<RegistryTable>> {
-    let mut tables = Vec::new();
+/// A later file's table replaces an earlier file's of the same prefix, and so does its list of helpers.
+pub fn read(path: &Path) -> Result<RegistriesConf> {
+    let mut conf = RegistriesConf::default();
     for (position, file) in files(path).into_iter().enumerate() {
         let is_drop_in =
             position > 0 || file.parent().and_then(Path::extension) == Some("d".as_ref());
@@ -115,12 +125,13 @@ pub fn read(path: &Path) -> Result<Vec<RegistryTable>> {
             error.context(format!("cannot use {}", shown(&file)))
         })?;
         // Of two tables with the same prefix, the first in the list is used.
-        tables.splice(..0, later);
+        conf.tables.splice(..0, later.tables);
+        conf.credential_helpers = later.credential_helpers.or(conf.credential_helpers);
     }
-    Ok(tables)
+    Ok(conf)
 }
 
-fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<RegistryTable>> {
+fn read_file(file: &Path, is_drop_in: bool) -> Result<RegistriesConf> {
     let text = std::fs::read_to_string(file).map_err(|error| usage(error.to_string()))?;
     if is_drop_in && decode(&text)?.registries.is_some() {
         return Err(old_format("a drop-in file may not have the old [registries.*] lists"));
@@ -128,7 +139,7 @@ fn read_file(file: &Path, is_drop_in: bool) -> Result<Vec<RegistryTable>> {
     parse(&text, &|warning| tracing::warn!("{}: {warning}", file.display()))
 }
 
-pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
+pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<RegistriesConf> {
     let mut conf = decode(text)?;
     if let Some(lists) = conf.registries.take()
         && lists != OldLists::default()
@@ -155,7 +166,7 @@ pub fn parse(text: &str, warn: &dyn Fn(String)) -> Result<Vec<RegistryTable>> {
     for registry in conf.registry {
         tables.extend(registry.into_table(warn)?);
     }
-    Ok(tables)
+    Ok(RegistriesConf { tables, credential_helpers: conf.credential_helpers })
 }
 
 /// Only one table applies to an image, so a `blocked` in another of the same name would be lost.
@@ -279,6 +290,7 @@ impl Registry {
             location: self.location,
             insecure: self.insecure,
             blocked_by: self.blocked.then(|| "--registries-conf".into()),
+            namespace_proxy: self.namespace_proxy,
             mirrors,
         }))
     }
@@ -296,7 +308,12 @@ impl MirrorEntry {
             "tag-only" => Serves::TagOnly,
             _ => return Err(usage("pull-from-mirror must be all, digest-only or tag-only")),
         };
-        Ok(Mirror { location: self.location.clone(), insecure: Some(self.insecure), serves })
+        Ok(Mirror {
+            location: self.location.clone(),
+            insecure: Some(self.insecure),
+            serves,
+            namespace_proxy: self.namespace_proxy.clone(),
+        })
     }
 }
 
@@ -331,7 +348,10 @@ mod tests {
             assert!(parse(&format!("{table}\nblocked = true"), &drop).is_err(), "{prefix}");
             let warnings = RefCell::new(Vec::new());
             assert!(
-                parse(&table, &|warning| warnings.borrow_mut().push(warning)).unwrap().is_empty()
+                parse(&table, &|warning| warnings.borrow_mut().push(warning))
+                    .unwrap()
+                    .tables
+                    .is_empty()
             );
             assert!(warnings.borrow().concat().contains(prefix), "{warnings:?}");
         }

@@ -1,5 +1,6 @@
 //! Lists the endpoints that may have an image, in the order in which to ask them.
 
+use super::conf::RegistriesConf;
 use super::location::{parse_location, parse_prefix, relocated, strip_scope, usage};
 use super::table::{Mirror, RegistryTable, blocked_by, is_insecure, table_for};
 use crate::error::Result;
@@ -12,6 +13,18 @@ pub struct PullEndpoint {
     pub reference: Reference,
     pub insecure: bool,
     pub blocked_by: Option<String>,
+    /// Tells a proxy of several registries which of them we mean.
+    pub namespace_proxy: Option<String>,
+}
+
+impl PullEndpoint {
+    fn with_namespace_proxy(self, namespace: &str) -> Self {
+        Self { namespace_proxy: (!namespace.is_empty()).then(|| namespace.to_owned()), ..self }
+    }
+
+    fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.reference == other.reference && self.namespace_proxy == other.namespace_proxy
+    }
 }
 
 /// A value of `--mirror`, which is `PREFIX=MIRROR`.
@@ -40,7 +53,7 @@ impl MirrorFlag {
 pub struct Mirrors {
     pub flags: Vec<MirrorFlag>,
     pub sets: Vec<RegistryTable>,
-    pub conf: Vec<RegistryTable>,
+    pub conf: RegistriesConf,
 }
 
 impl Mirrors {
@@ -59,14 +72,15 @@ impl Mirrors {
                 let location = parse_location(&mirror.location).map_err(|error| {
                     error.context(format!("cannot use a mirror of {}", table.prefix))
                 })?;
-                endpoints.push(self.endpoint(image, &location, rest, mirror.insecure)?);
+                let endpoint = self.endpoint(image, &location, rest, mirror.insecure)?;
+                endpoints.push(endpoint.with_namespace_proxy(&mirror.namespace_proxy));
             }
         }
         endpoints.push(self.origin(image)?);
 
         let mut distinct: Vec<PullEndpoint> = Vec::new();
         for endpoint in endpoints {
-            if distinct.iter().all(|earlier| earlier.reference != endpoint.reference) {
+            if !distinct.iter().any(|earlier| earlier.asks_the_same_as(&endpoint)) {
                 distinct.push(endpoint);
             }
         }
@@ -75,14 +89,18 @@ impl Mirrors {
 
     fn origin(&self, image: &Reference) -> Result<PullEndpoint> {
         let text = image.to_string();
-        let mut origin = match table_for(&self.conf, &text) {
+        let table = table_for(&self.conf.tables, &text);
+        let mut origin = match table {
             Some((table, rest)) if !table.location.is_empty() => {
                 let location = parse_location(&table.location)
                     .map_err(|error| error.context(format!("cannot replace {}", table.prefix)))?;
-                self.endpoint(image, &location, rest, Some(is_insecure(&self.conf, image)))?
+                self.endpoint(image, &location, rest, Some(is_insecure(&self.conf.tables, image)))?
             }
             _ => self.endpoint(image, &text, "", None)?,
         };
+        if let Some((table, _)) = table {
+            origin = origin.with_namespace_proxy(&table.namespace_proxy);
+        }
         // Blocking a registry leaves its mirrors open, as OpenShift's NeverContactSource needs.
         origin.blocked_by = self.blocked_by(image).or(origin.blocked_by);
         Ok(origin)
@@ -97,12 +115,13 @@ impl Mirrors {
         insecure: Option<bool>,
     ) -> Result<PullEndpoint> {
         let reference = relocated(image, &format!("{location}{rest}"))?;
-        let insecure = insecure.unwrap_or_else(|| is_insecure(&self.conf, &reference));
-        Ok(PullEndpoint { blocked_by: self.blocked_by(&reference), reference, insecure })
+        let insecure = insecure.unwrap_or_else(|| is_insecure(&self.conf.tables, &reference));
+        let blocked_by = self.blocked_by(&reference);
+        Ok(PullEndpoint { reference, insecure, blocked_by, namespace_proxy: None })
     }
 
     fn blocked_by(&self, image: &Reference) -> Option<String> {
-        blocked_by(&self.sets, image).or(blocked_by(&self.conf, image)).cloned()
+        blocked_by(&self.sets, image).or(blocked_by(&self.conf.tables, image)).cloned()
     }
 
     /// A line for each mirror that is left out because it serves only tags or only digests.
@@ -124,7 +143,7 @@ impl Mirrors {
     }
 
     fn tables_for<'a>(&self, image: &'a str) -> impl Iterator<Item = (&RegistryTable, &'a str)> {
-        [&self.sets, &self.conf].into_iter().filter_map(|tables| table_for(tables, image))
+        [&self.sets, &self.conf.tables].into_iter().filter_map(|tables| table_for(tables, image))
     }
 }
 
@@ -170,7 +189,7 @@ mod tests {
     fn places(mirrors: &Mirrors, image: &str) -> String {
         let digest = Digest::of(b"").to_string();
         let image = Reference::parse(&image.replace("DIGEST", &digest)).unwrap();
-        let show = |PullEndpoint { reference, insecure, blocked_by }| {
+        let show = |PullEndpoint { reference, insecure, blocked_by, .. }| {
             let insecure = if insecure { "?" } else { "" };
             let blocked = if blocked_by.is_some() { "!" } else { "" };
             format!("{insecure}{blocked}{reference}").replace(&digest, "DIGEST")

@@ -199,8 +199,12 @@ fn add_rule(tables: &mut Vec<RegistryTable>, rule: Rule, serves: Serves, set: &s
     if blocks_source {
         table.blocked_by = Some(format!("{NEVER_CONTACT_SOURCE} in {set}"));
     }
-    let mirrors =
-        rule.mirrors.into_iter().map(|location| Mirror { location, insecure: None, serves });
+    let mirrors = rule.mirrors.into_iter().map(|location| Mirror {
+        location,
+        insecure: None,
+        serves,
+        namespace_proxy: String::new(),
+    });
     merge_mirrors(&mut table.mirrors, mirrors);
     tables.push(table);
     Ok(())

@@ -14,6 +14,8 @@ pub struct RegistryTable {
     pub insecure: bool,
     /// The setting that blocks the prefix, as a message names it.
     pub blocked_by: Option<String>,
+    /// The value of `ns` in each request to the location, unless it is empty.
+    pub namespace_proxy: String,
     pub mirrors: Vec<Mirror>,
 }
 
@@ -23,6 +25,8 @@ pub struct Mirror {
     /// `None` leaves it to the table of the mirror's own host.
     pub insecure: Option<bool>,
     pub serves: Serves,
+    /// The value of `ns` in each request, unless it is empty.
+    pub namespace_proxy: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,12 +4,11 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use http::header::LINK;
 use oci_client::manifest::OciDescriptor;
-use url::Url;
 
 use super::host::host_of;
-use super::reply::ErrorReply;
+use super::parameters::take_parameters;
 use super::session::Session;
-use super::transport::RegistryResponse;
+use super::target::Target;
 use crate::error::{ErrorKind, Result};
 use crate::oci::digest::Digest;
 use crate::oci::limits::past_limit;
@@ -17,7 +16,7 @@ use crate::oci::signature::{AttachmentPlace, Attachments, listed_in};
 use crate::reason::Reason;
 use crate::text::count;
 
-/// Registries put fifty referrers or more on a page, so these hold more than we would follow.
+/// A page has fifty referrers or more, so ten pages list more than the hundred that we read.
 const MAX_PAGES: usize = 10;
 /// Registries that lack the referrers API say so with any of these statuses.
 const NO_REFERRERS_API: &[u16] = &[400, 404, 405, 406, 501];
@@ -44,8 +43,7 @@ impl Attachments for Session<'_> {
 
 impl Session<'_> {
     async fn listed_at_tag(&self, tag: &str) -> Result<Vec<OciDescriptor>> {
-        let response = self.probe(self.url(&format!("manifests/{tag}"))?).await?;
-        match success_or_absent(response, &[404]).await? {
+        match self.probe(self.url(&format!("manifests/{tag}"))?.into(), &[404]).await? {
             Some(response) => listed_in(&response.body.document().await?),
             None => Ok(Vec::new()),
         }
@@ -53,16 +51,15 @@ impl Session<'_> {
 
     async fn referrers(&self, image: &Digest) -> Result<Vec<OciDescriptor>> {
         let mut referrers = Vec::new();
-        let mut url = self.url(&format!("referrers/{image}"))?;
+        let mut target = Target::from(self.url(&format!("referrers/{image}"))?);
         for index in 0..MAX_PAGES {
             let is_first_page = index == 0;
             let absent_statuses = if is_first_page { NO_REFERRERS_API } else { &[] };
-            let response = self.probe(url.clone()).await?;
-            let Some(response) = success_or_absent(response, absent_statuses).await? else {
+            let Some(response) = self.probe(target.clone(), absent_statuses).await? else {
                 return Ok(referrers);
             };
 
-            let next = next_page(&url, &response.headers);
+            let next = next_page(&target, &response.headers);
             let page = response.body.document().await?;
             // Some registries that lack the API answer with a web page.
             if !is_first_page || page.trim_ascii_start().starts_with(b"{") {
@@ -71,41 +68,51 @@ impl Session<'_> {
 
             let Some(next) = next else { return Ok(referrers) };
             // A request to another origin would carry our credential there.
-            if next.origin() != url.origin() {
+            if next.url.origin() != target.url.origin() {
                 return Err(ErrorKind::Unavailable
-                    .because(format!("its next page is at another address, {}", host_of(&next)))
+                    .because(format!("its next page is at another address, {}", host_of(&next.url)))
                     .reason(Reason::RegistryUnavailable)
                     .help("have the registry's external URL corrected"));
             }
-            url = next;
+            let url = self.with_namespace(next.url.clone());
+            target = if url == next.url { next } else { url.into() };
         }
         Err(past_limit("its answer", count(MAX_PAGES, "page")))
     }
 }
 
-/// Returns `None` for one of `absent_statuses`, and an error for any other failure.
-async fn success_or_absent(
-    response: RegistryResponse,
-    absent_statuses: &[u16],
-) -> Result<Option<RegistryResponse>> {
-    if response.status.is_success() {
-        return Ok(Some(response));
-    }
-    let reply = ErrorReply::read(response).await;
-    if absent_statuses.contains(&reply.status.as_u16()) {
-        return Ok(None);
-    }
-    Err(reply.without_explanation().error())
-}
-
-/// Reads a header such as `Link: <URL>; rel="next"`.
-fn next_page(url: &Url, headers: &HeaderMap) -> Option<Url> {
-    for link in headers.get(LINK)?.to_str().ok()?.split('<') {
-        if let Some((target, parameters)) = link.split_once('>')
-            && parameters.contains("next")
+/// Reads headers such as `Link: <URL>; rel="prev", <URL>; rel="next"`.
+fn next_page(current: &Target, headers: &HeaderMap) -> Option<Target> {
+    for value in headers.get_all(LINK) {
+        let text = String::from_utf8_lossy(value.as_bytes());
+        let mut rest = &*text;
+        while let Some((_, link)) = rest.split_once('<')
+            && let Some((location, after)) = link.split_once('>')
         {
-            return url.join(target).ok();
+            rest = after;
+            let relations = take_parameters(&mut rest, ';').remove("rel").unwrap_or_default();
+            if relations.split_whitespace().any(|relation| relation.eq_ignore_ascii_case("next")) {
+                return current.join(location);
+            }
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_page_is_the_link_with_that_relation() {
+        let current = Target::from(url::Url::parse("https://a.test/1").unwrap());
+        for (values, expected) in [
+            (&[r#"</0>; rel="prev""#, "</2>;REL=Next"][..], Some("https://a.test/2")),
+            (&[r#"</0>; title="<next>", </2?a,b>; rel="last next""#], Some("https://a.test/2?a,b")),
+            (&[r#"</0>; rel="prev"; title="next""#, "</3>; rel=next-archive"], None),
+        ] {
+            let headers = values.iter().map(|value| (LINK, value.parse().unwrap())).collect();
+            assert_eq!(next_page(&current, &headers).map(|next| next.uri()).as_deref(), expected);
+        }
+    }
 }

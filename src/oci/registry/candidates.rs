@@ -25,10 +25,11 @@ struct Candidate<'a> {
 impl<'a> Candidates<'a> {
     pub fn new(shared: &'a ClientState, endpoints: Vec<PullEndpoint>) -> Result<Self> {
         let mut candidates = Vec::new();
-        for PullEndpoint { reference, insecure, blocked_by } in endpoints {
-            let insecurity = if insecure { Insecurity::Unverified } else { Insecurity::None };
-            let session = Session::new(shared, reference.clone(), insecurity)?;
-            let may_fall_back = insecure && blocked_by.is_none() && !session.is_plain_http();
+        for endpoint in &endpoints {
+            let PullEndpoint { reference, insecure, blocked_by, .. } = endpoint;
+            let insecurity = if *insecure { Insecurity::Unverified } else { Insecurity::None };
+            let session = Session::new(shared, endpoint, insecurity)?;
+            let may_fall_back = *insecure && blocked_by.is_none() && !session.is_plain_http();
 
             let mut candidate = Candidate::new(reference.to_string(), session);
             if let Some(rule) = blocked_by {
@@ -42,15 +43,20 @@ impl<'a> Candidates<'a> {
 
             if may_fall_back {
                 let name = format!("{reference} over HTTP (credentials need --plain-http)");
-                let session = Session::new(shared, reference, Insecurity::AnonymousHttp)?;
+                let session = Session::new(shared, endpoint, Insecurity::AnonymousHttp)?;
                 candidates.push(Candidate::new(name, session));
             }
         }
         Ok(Self(candidates))
     }
 
-    pub fn count(&self) -> usize {
-        self.0.len()
+    /// The indexes of the candidates. Those that have stalled come last, since they take the longest.
+    pub fn next_round(&self) -> Vec<usize> {
+        let has_stalled = |index: &usize| {
+            self.0.get(*index).is_some_and(|candidate| candidate.session.timer.has_stalled())
+        };
+        let (stalled, others): (Vec<_>, Vec<_>) = (0..self.0.len()).partition(has_stalled);
+        [others, stalled].concat()
     }
 
     /// Whether just one candidate may still work, and is worth waiting for.
@@ -81,7 +87,7 @@ impl<'a> Candidates<'a> {
         // If the endpoint has refused over TLS, there is no need to ask it over plain HTTP.
         if candidate.session.has_answered()
             && let Some(plain_http) = later.first_mut()
-            && plain_http.session.reference == candidate.session.reference
+            && plain_http.session.endpoint() == candidate.session.endpoint()
         {
             plain_http.failure =
                 if error.kind == ErrorKind::Temporary { None } else { Some(error.clone()) };
@@ -96,11 +102,11 @@ impl<'a> Candidates<'a> {
         let mut answered = Vec::new();
         for Candidate { session, .. } in &self.0 {
             if session.has_answered() {
-                answered.push(session.reference.clone());
+                answered.push(session.endpoint());
             }
         }
         self.0.retain(|Candidate { session, .. }| {
-            session.has_answered() || !answered.contains(&session.reference)
+            session.has_answered() || !answered.contains(&session.endpoint())
         });
     }
 

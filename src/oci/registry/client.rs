@@ -36,10 +36,11 @@ impl RegistryClient {
     ) -> Result<Self> {
         let PullSettings { options, insecure_hosts, .. } = settings;
         let mirrors = settings.mirrors(mirror_sets)?;
+        let helpers = mirrors.conf.credential_helpers.as_deref().unwrap_or_default();
         let shared = ClientState {
             transport: RegistryTransport::new(Trust::load(&options.ca_files)?, deadline),
             insecure_hosts: insecure_hosts.clone(),
-            keyring: Keyring::load(&options.auth_files, secrets)?,
+            keyring: Keyring::load(&options.auth_files, secrets, helpers)?,
             deadline,
             accepted_headers: Default::default(),
         };
@@ -86,10 +87,10 @@ impl RegistryClient {
         let deadline = self.shared.deadline;
         let mut backoff = Backoff::until(deadline);
         loop {
-            for index in 0..candidates.count() {
+            for index in candidates.next_round() {
                 let is_last = candidates.is_one_left();
                 let Some(session) = candidates.session_if_due(index) else { continue };
-                session.retries_requests = is_last;
+                session.timer.is_last_endpoint = is_last;
 
                 let work = attempt(session, input);
                 let result = if is_last {

@@ -1,17 +1,22 @@
 //! Pulls images from registries.
 //!
-//! `client` tries each mirror in turn. For each one, a `session` makes the requests of one pull and
-//! answers the registry's challenges, and `transport` sends single requests.
+//! `client` tries each mirror in turn. For each one, a `session` makes the requests of one pull,
+//! `refusal` decides which token or login to try next, and `transport` sends single requests.
 
 mod attachments;
 mod auth;
 mod candidates;
+mod challenge;
 mod client;
 mod failure;
 mod host;
 mod options;
+mod parameters;
+mod refusal;
 mod reply;
 pub mod session;
+mod stall;
+mod target;
 mod token;
 mod transport;
 pub mod trust;

@@ -6,6 +6,7 @@ use super::host::InsecureHosts;
 use crate::error::{ErrorKind, Result};
 use crate::machine::refuse_content;
 use crate::names::NamespacedName;
+use crate::oci::mirrors::conf::RegistriesConf;
 use crate::oci::mirrors::{MirrorFlag, MirrorSet, Mirrors, conf, sets};
 use crate::oci::reference::parse_host;
 
@@ -84,7 +85,7 @@ impl PullSettings {
         let sets = sets::tables(mirror_sets)?;
         let conf = match &self.options.registries_conf {
             Some(path) => conf::read(path)?,
-            None => Vec::new(),
+            None => RegistriesConf::default(),
         };
         Ok(Mirrors { flags: self.mirrors.clone(), sets, conf })
     }

@@ -12,6 +12,7 @@ use super::host::host_of;
 use super::transport::RegistryResponse;
 use crate::error::{Error, ErrorKind};
 use crate::net::is_temporary;
+use crate::oci::encoded::decode_document;
 use crate::reason::Reason;
 use crate::text::printable;
 
@@ -35,7 +36,7 @@ pub struct ErrorReply {
 impl ErrorReply {
     /// Reading the body also frees the connection for the next request.
     pub async fn read(response: RegistryResponse) -> Self {
-        let RegistryResponse { url, status, headers, mut body } = response;
+        let RegistryResponse { target, status, headers, mut body } = response;
         let mut bytes = Vec::new();
         let read = async {
             while bytes.len() < MAX_EXPLANATION_BYTES
@@ -45,10 +46,14 @@ impl ErrorReply {
             }
         };
         let _ = timeout(EXPLANATION_TIMEOUT, read).await;
+        if body.is_encoded {
+            bytes = decode_document(bytes).unwrap_or_default();
+            bytes.truncate(MAX_EXPLANATION_BYTES);
+        }
 
         let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let explanation = explanation_in(&bytes, content_type.unwrap_or("text/plain"));
-        Self { host: host_of(&url), status, headers, explanation }
+        Self { host: host_of(&target.url), status, headers, explanation }
     }
 
     /// Drops an explanation that repeats any of `secrets`, and hides each word that may be a signed URL.
@@ -65,6 +70,10 @@ impl ErrorReply {
 
     pub fn without_explanation(self) -> Self {
         Self { explanation: None, ..self }
+    }
+
+    pub fn denies_access(&self) -> bool {
+        matches!(self.status.as_u16(), 401 | 403 | 404)
     }
 
     /// The status, and the server's explanation.

@@ -1,4 +1,4 @@
-//! The requests of one pull from one repository, with the answers to the registry's challenges.
+//! The requests of one pull from one repository.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,22 +9,24 @@ use http::{HeaderValue, StatusCode};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::auth::Auth;
+use super::auth::{AcceptedHeader, Auth};
+use super::challenge::Challenge;
 use super::host::{InsecureHosts, host_of};
+use super::refusal::Attempts;
 use super::reply::ErrorReply;
-use super::token::{Answer, Challenge, TokenClient};
+use super::stall::StallTimer;
+use super::target::Target;
+use super::token::{Answer, TokenClient};
 use super::transport::{RegistryRequest, RegistryResponse, RegistryTransport};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::oci::blob::BlobStream;
 use crate::oci::credentials::Keyring;
 use crate::oci::digest::Digest;
 use crate::oci::image::{BlobKind, BlobStore};
 use crate::oci::manifest::{Descriptor, MANIFEST_TYPES, Manifest};
+use crate::oci::mirrors::PullEndpoint;
 use crate::oci::reference::{DOCKER_HUB, DOCKER_HUB_ENDPOINT, Reference};
 use crate::retry::Deadline;
-
-/// A token that is refused this often for one request has not merely expired.
-const MAX_RENEWALS: u32 = 3;
 
 /// What `insecure = true` in a registries.conf allows for an endpoint, in addition to the flags.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,28 +45,30 @@ pub struct ClientState {
     pub keyring: Keyring,
     pub deadline: Deadline,
     /// The `Authorization` that each repository last accepted, for the next pull to start with.
-    pub accepted_headers: Mutex<BTreeMap<Url, HeaderValue>>,
+    pub accepted_headers: Mutex<BTreeMap<Url, AcceptedHeader>>,
 }
 
 pub struct Session<'a> {
-    shared: &'a ClientState,
+    pub(super) shared: &'a ClientState,
     pub reference: Reference,
+    /// Tells a proxy of several registries which of them we mean.
+    namespace_proxy: Option<String>,
     /// `/v2/` at the registry.
-    base: Url,
+    pub(super) base: Url,
     insecure_hosts: InsecureHosts,
-    sends_credentials: bool,
-    auth: Mutex<Auth>,
+    pub(super) sends_credentials: bool,
+    pub(super) auth: Mutex<Auth>,
     has_answered: AtomicBool,
-    /// Set when no other endpoint is left, so that waiting for this one costs nothing.
-    pub retries_requests: bool,
+    pub(super) timer: StallTimer,
 }
 
 impl<'a> Session<'a> {
     pub fn new(
         shared: &'a ClientState,
-        reference: Reference,
+        endpoint: &PullEndpoint,
         insecurity: Insecurity,
     ) -> Result<Self> {
+        let reference = endpoint.reference.clone();
         let mut insecure_hosts = shared.insecure_hosts.clone();
         match insecurity {
             Insecurity::None => {}
@@ -83,13 +87,19 @@ impl<'a> Session<'a> {
         Ok(Self {
             shared,
             reference,
+            namespace_proxy: endpoint.namespace_proxy.clone(),
             base,
             insecure_hosts,
             sends_credentials,
             auth: Mutex::default(),
             has_answered: false.into(),
-            retries_requests: false,
+            timer: StallTimer::new(shared.deadline),
         })
+    }
+
+    /// This is the same for the two sessions of an insecure endpoint, with and without TLS.
+    pub fn endpoint(&self) -> (Reference, Option<String>) {
+        (self.reference.clone(), self.namespace_proxy.clone())
     }
 
     pub fn is_plain_http(&self) -> bool {
@@ -107,12 +117,12 @@ impl<'a> Session<'a> {
         let accepted_headers = &self.shared.accepted_headers;
         let accepted = accepted_headers.lock().await.get(&repository).cloned();
         if let Some(accepted) = accepted {
-            self.auth.lock().await.header.get_or_insert(accepted);
+            self.auth.lock().await.start_with(accepted);
         }
 
         let manifest = <dyn BlobStore>::with_retries(self, || self.manifest_once()).await?;
-        if let Some(header) = &self.auth.lock().await.header {
-            accepted_headers.lock().await.insert(repository, header.clone());
+        if let Some(accepted) = self.auth.lock().await.accepted_header() {
+            accepted_headers.lock().await.insert(repository, accepted);
         }
         Ok(manifest)
     }
@@ -142,55 +152,48 @@ impl<'a> Session<'a> {
         Ok((real, json))
     }
 
-    /// Asks for something optional, once we have the manifest. A refusal is returned like any other
-    /// reply, and does not make us give up the credential, which the layers still need.
-    pub(super) async fn probe(&self, url: Url) -> Result<RegistryResponse> {
-        let (header, revision) = self.header_and_revision().await;
-        let response = self.send(url.clone(), header).await?;
-        if response.status != StatusCode::UNAUTHORIZED {
-            return Ok(response);
-        }
-        if !self.is_from_registry(&response) {
-            return self.get_anonymously(response).await;
-        }
-
-        // The token may have expired.
-        let mut auth = self.auth.lock().await;
-        if auth.revision == revision && !auth.renew(&self.token_client(&self.base)).await? {
-            return Ok(response);
-        }
-        let header = auth.header.clone();
-        drop(auth);
-        self.send(url, header).await
-    }
-
-    async fn header_and_revision(&self) -> (Option<HeaderValue>, u32) {
-        let auth = self.auth.lock().await;
-        (auth.header.clone(), auth.revision)
-    }
-
-    /// False for the reply of another host that the registry redirected us to.
-    fn is_from_registry(&self, response: &RegistryResponse) -> bool {
-        response.url.origin() == self.base.origin()
-    }
-
     /// Gets `url`, and tries the credentials in turn if that is refused.
     ///
     /// The first request has no credentials. Most images need none, and its refusal names the token
     /// service, which saves a request for `/v2/`.
     async fn get(&self, url: Url) -> Result<RegistryResponse> {
-        let mut renewals = 0;
+        self.get_until_answered(url.into(), &[], Attempts::default()).await
+    }
+
+    /// Asks for something optional, once we have the manifest. Returns `None` for any of
+    /// `absent_statuses`.
+    pub(super) async fn probe(
+        &self,
+        target: Target,
+        absent_statuses: &[u16],
+    ) -> Result<Option<RegistryResponse>> {
+        let response =
+            self.get_until_answered(target, absent_statuses, Attempts::of_probe()).await?;
+        if response.status.is_success() {
+            return Ok(Some(response));
+        }
+        ErrorReply::read(response).await;
+        Ok(None)
+    }
+
+    /// Returns a success, or a reply with one of `other_answers` as its status.
+    async fn get_until_answered(
+        &self,
+        target: Target,
+        other_answers: &[u16],
+        mut attempts: Attempts,
+    ) -> Result<RegistryResponse> {
         loop {
-            let (header, revision) = self.header_and_revision().await;
-            let response = self.send(url.clone(), header).await?;
+            let (header, revision) = self.use_login().await;
+            let response = self.send(target.clone(), header).await?;
             if matches!(response.status.as_u16(), 200 | 401 | 403 | 404) {
                 self.has_answered.store(true, Relaxed);
             }
 
-            if response.status.is_success() {
+            if response.status.is_success() || other_answers.contains(&response.status.as_u16()) {
                 let mut auth = self.auth.lock().await;
                 if auth.revision == revision {
-                    auth.has_worked = true;
+                    auth.login.has_worked = true;
                 }
                 return Ok(response);
             }
@@ -201,70 +204,32 @@ impl<'a> Session<'a> {
                 // A storage service may quote the signature in our request's URL.
                 return Err(ErrorReply::read(response).await.without_explanation().error());
             }
-            self.prepare_retry(ErrorReply::read(response).await, revision, &mut renewals).await?;
+            self.prepare_retry(ErrorReply::read(response).await, revision, &mut attempts).await?;
         }
     }
 
-    /// Handles the refusal of a request that was sent with this `revision` of the header. Fails
-    /// unless there is another header to try.
-    async fn prepare_retry(
-        &self,
-        refusal: ErrorReply,
-        revision: u32,
-        renewals: &mut u32,
-    ) -> Result<()> {
+    /// The header for the next request, and its revision.
+    async fn use_login(&self) -> (Option<HeaderValue>, u32) {
         let mut auth = self.auth.lock().await;
-        let is_about_access = match refusal.status.as_u16() {
-            401 | 403 => true,
-            // Some registries answer 404 for what a user may not see.
-            404 => !auth.has_worked,
-            _ => false,
-        };
-
-        if auth.revision != revision {
-            // A concurrent request has changed the header. We no longer know which secrets the
-            // explanation might echo.
-            return if is_about_access {
-                Ok(())
-            } else {
-                Err(refusal.without_explanation().error())
-            };
-        }
-        let refusal = refusal.without_secrets(&auth.secrets());
-        if !is_about_access {
-            return Err(refusal.error());
-        }
-        if self.authenticate(&mut auth, &refusal, renewals).await? {
-            return Ok(());
-        }
-        Err(self.denial(&auth, &refusal))
+        auth.login.uses += 1;
+        (auth.login.header.clone(), auth.revision)
     }
 
-    /// The error after all the credentials have been tried.
-    fn denial(&self, auth: &Auth, refusal: &ErrorReply) -> Error {
-        let mut denial = auth.denial(refusal);
-        if refusal.status == StatusCode::NOT_FOUND {
-            return denial;
-        }
-        if let Some(sources) = self.shared.keyring.sources_without_match(&self.reference) {
-            denial.message += &format!("\n  no entry in {sources} matches this image");
-        }
-        if !self.sends_credentials {
-            let host = &self.reference.host;
-            denial = denial.help(format!("pass --plain-http {host} to send credentials"));
-        }
-        denial
+    /// False for the reply of another host that the registry redirected us to.
+    pub(super) fn is_from_registry(&self, response: &RegistryResponse) -> bool {
+        response.target.url.origin() == self.base.origin()
     }
 
     /// Answers the challenge of a host that the registry redirected us to. Our credentials are for
     /// the registry, so they are not sent there.
     async fn get_anonymously(&self, challenging: RegistryResponse) -> Result<RegistryResponse> {
-        let url = challenging.url.clone();
+        let target = challenging.target.clone();
         let mut refusal = ErrorReply::read(challenging).await;
         if let Some(challenge) = Challenge::among(&refusal.headers)
-            && let Answer::Header(token) = self.token_client(&url).answer(&challenge, None).await?
+            && let Answer::Header(token) =
+                self.token_client(&target.url).answer(&challenge, None).await?
         {
-            let response = self.send(url, Some(token)).await?;
+            let response = self.send(target, Some(token)).await?;
             if response.status.is_success() {
                 return Ok(response);
             }
@@ -284,52 +249,24 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn token_client<'b>(&'b self, registry: &'b Url) -> TokenClient<'b> {
+    pub(super) fn token_client<'b>(&'b self, registry: &'b Url) -> TokenClient<'b> {
         TokenClient {
             transport: &self.shared.transport,
             insecure_hosts: &self.insecure_hosts,
+            timer: &self.timer,
             registry,
             repository: &self.reference.repository,
         }
     }
 
-    /// Renews the token, or moves on to the next credential. Returns false if nothing is left to try.
-    async fn authenticate(
+    pub(super) async fn send(
         &self,
-        auth: &mut Auth,
-        refusal: &ErrorReply,
-        renewals: &mut u32,
-    ) -> Result<bool> {
-        let tokens = self.token_client(&self.base);
-        let lacks_scope = match Challenge::among(&refusal.headers) {
-            Some(challenge) => challenge.merge_into(&mut auth.challenge),
-            None => false,
-        };
-        let may_have_expired = auth.has_worked && refusal.status == StatusCode::UNAUTHORIZED;
-        if (may_have_expired || lacks_scope) && *renewals < MAX_RENEWALS {
-            *renewals += 1;
-            if auth.renew(&tokens).await? {
-                return Ok(true);
-            }
-        }
-
-        let mut entries = Vec::new();
-        if self.sends_credentials {
-            entries = self.shared.keyring.entries_for(&self.reference).await?;
-        }
-        // A 403 or a 404 may come without a challenge. Then we ask `/v2/` how to log in.
-        if auth.challenge.is_none() && !entries.is_empty() {
-            let response = self.send(self.base.clone(), None).await?;
-            if self.is_from_registry(&response) {
-                auth.challenge = Challenge::among(&response.headers);
-            }
-        }
-        auth.try_next_login(refusal, &entries, &self.reference.host, &tokens).await
-    }
-
-    async fn send(&self, url: Url, authorization: Option<HeaderValue>) -> Result<RegistryResponse> {
+        target: Target,
+        authorization: Option<HeaderValue>,
+    ) -> Result<RegistryResponse> {
         let request = RegistryRequest {
-            url,
+            target,
+            timer: &self.timer,
             insecure_hosts: &self.insecure_hosts,
             accept: &format!("{}, */*;q=0.1", MANIFEST_TYPES.join(", ")),
             authorization,
@@ -340,7 +277,19 @@ impl<'a> Session<'a> {
 
     pub(super) fn url(&self, path: &str) -> Result<Url> {
         let url = self.base.join(&format!("{}/{path}", self.reference.repository));
-        url.map_err(|error| ErrorKind::Unforeseen.because(format!("cannot form a URL: {error}")))
+        match url {
+            Ok(url) => Ok(self.with_namespace(url)),
+            Err(error) => Err(ErrorKind::Unforeseen.because(format!("cannot form a URL: {error}"))),
+        }
+    }
+
+    pub(super) fn with_namespace(&self, mut url: Url) -> Url {
+        if let Some(namespace) = &self.namespace_proxy
+            && url.query_pairs().all(|(name, _)| name != "ns")
+        {
+            url.query_pairs_mut().append_pair("ns", namespace);
+        }
+        url
     }
 }
 
@@ -356,7 +305,7 @@ impl BlobStore for Session<'_> {
     }
 
     fn retries(&self) -> Option<(Deadline, String)> {
-        if !self.retries_requests {
+        if !self.timer.is_last_endpoint {
             return None;
         }
         let route = self.shared.transport.route(&self.base);

@@ -1,76 +1,19 @@
 //! Answers a registry's challenge: with a password, or with a token from its token service.
 
-use std::collections::BTreeSet;
-
-use http::header::WWW_AUTHENTICATE;
-use http::{HeaderMap, HeaderValue};
-use http_auth::{ChallengeParser, ChallengeRef};
+use http::HeaderValue;
 use serde::Deserialize;
 use url::Url;
 
+use super::challenge::{Challenge, TokenService};
 use super::failure;
 use super::host::{InsecureHosts, host_of};
 use super::reply::ErrorReply;
+use super::stall::StallTimer;
 use super::transport::{RegistryRequest, RegistryResponse, RegistryTransport};
 use crate::error::{ErrorKind, Result};
 use crate::net::{authorization, is_temporary};
 use crate::oci::credentials::Credential;
 use crate::reason::Reason;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Challenge {
-    Basic,
-    Bearer { realm: Url, service: Option<String>, scopes: BTreeSet<String> },
-}
-
-impl Challenge {
-    /// The best challenge in `headers`. We prefer a token, for which the password is sent only once.
-    pub fn among(headers: &HeaderMap) -> Option<Self> {
-        let mut found = None;
-        for value in headers.get_all(WWW_AUTHENTICATE) {
-            let Ok(value) = value.to_str() else { continue };
-            for offer in ChallengeParser::new(value).map_while(Result::ok) {
-                if let Some(bearer) = Self::bearer(&offer) {
-                    return Some(bearer);
-                }
-                if offer.scheme.eq_ignore_ascii_case("basic") {
-                    found = Some(Self::Basic);
-                }
-            }
-        }
-        found
-    }
-
-    fn bearer(offer: &ChallengeRef<'_>) -> Option<Self> {
-        if !offer.scheme.eq_ignore_ascii_case("bearer") {
-            return None;
-        }
-        let parameter = |name: &str| {
-            let (_, value) = offer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-            Some(value.to_unescaped())
-        };
-        let scopes = parameter("scope").unwrap_or_default();
-        Some(Self::Bearer {
-            realm: parameter("realm")?.parse().ok()?,
-            service: parameter("service"),
-            scopes: scopes.split_whitespace().map(Into::into).collect(),
-        })
-    }
-
-    /// Replaces `earlier`, but keeps its scopes, which are still needed. Returns whether this
-    /// challenge adds a scope.
-    pub fn merge_into(mut self, earlier: &mut Option<Self>) -> bool {
-        let mut adds_scope = false;
-        if let (Self::Bearer { scopes, .. }, Some(Self::Bearer { scopes: known, .. })) =
-            (&mut self, earlier.take())
-        {
-            adds_scope = !scopes.is_subset(&known);
-            scopes.extend(known);
-        }
-        *earlier = Some(self);
-        adds_scope
-    }
-}
 
 pub enum Answer {
     Header(HeaderValue),
@@ -90,6 +33,7 @@ impl Answer {
 pub struct TokenClient<'a> {
     pub transport: &'a RegistryTransport,
     pub insecure_hosts: &'a InsecureHosts,
+    pub timer: &'a StallTimer,
     /// The server whose challenge this answers.
     pub registry: &'a Url,
     /// We always ask for this repository, since some registries' challenges leave it out or get it wrong.
@@ -119,7 +63,7 @@ impl TokenClient<'_> {
         if let Some(Credential::RegistryToken(token)) = credential {
             return Ok(Answer::of(authorization::bearer(token)));
         }
-        let Challenge::Bearer { realm, service, scopes } = challenge else {
+        let Challenge::Bearer(TokenService { realm, service, scopes, .. }) = challenge else {
             return Ok(match credential {
                 Some(Credential::Password { user, password }) => {
                     Answer::of(authorization::basic(user, password))
@@ -177,7 +121,8 @@ impl TokenClient<'_> {
         credential: Option<&Credential>,
     ) -> Result<RegistryResponse> {
         let mut request = RegistryRequest {
-            url: realm.clone(),
+            target: realm.clone().into(),
+            timer: self.timer,
             insecure_hosts: self.insecure_hosts,
             accept: "application/json",
             authorization: None,
@@ -199,35 +144,13 @@ impl TokenClient<'_> {
             request.form = Some(&fields);
         } else {
             fields.extend(scopes.iter().map(|scope| ("scope", *scope)));
-            request.url.query_pairs_mut().extend_pairs(&fields);
+            let mut url = realm.clone();
+            url.query_pairs_mut().extend_pairs(&fields);
+            request.target = url.into();
         }
         if let Some(Credential::Password { user, password }) = credential {
             request.authorization = authorization::basic(user, password).ok();
         }
         self.transport.send(request).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn among(values: &[&'static str]) -> Option<Challenge> {
-        let header = |value: &&'static str| (WWW_AUTHENTICATE, HeaderValue::from_static(value));
-        Challenge::among(&values.iter().map(header).collect())
-    }
-
-    #[test]
-    fn a_token_is_preferred_in_any_order_and_spelling() {
-        let bearer = Challenge::Bearer {
-            realm: "https://a.example/token".parse().unwrap(),
-            service: Some("b".into()),
-            scopes: ["repository:c:pull,push".into()].into(),
-        };
-        let offer =
-            r#"bearer Scope="repository:c:pull,push", realm="https://a.example/token",service=b"#;
-        assert_eq!(among(&[r#"Basic realm="a""#, offer]), Some(bearer));
-        assert_eq!(among(&["Bearer", "BASIC"]), Some(Challenge::Basic));
-        assert_eq!(among(&["Negotiate"]), None);
     }
 }

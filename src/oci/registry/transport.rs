@@ -7,33 +7,31 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::header::{ACCEPT, AUTHORIZATION, LOCATION};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, LOCATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 use url::Url;
 
 use super::failure;
 use super::host::{InsecureHosts, host_of};
+use super::stall::{self, StallTimer};
+use super::target::Target;
 use super::trust::Trust;
 use crate::error::{ErrorKind, Result};
 use crate::net::{self, HttpClient, Proxies, TlsSettings, endpoint_of};
 use crate::oci::blob::BlobStream;
 use crate::reason::Reason;
-use crate::retry::{CONNECT_TIMEOUT, Deadline, STALL_TIMEOUT};
+use crate::retry::{CONNECT_TIMEOUT, Deadline};
 
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
 /// Go's client follows as many.
 const MAX_REDIRECTS: usize = 10;
-/// A silent host gets `--timeout` divided by this, which leaves time to try again or elsewhere.
-const STALL_TIMEOUT_DIVISOR: u32 = 4;
-/// Below this, a host that is only far away would count as silent.
-const MIN_STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RegistryRequest<'a> {
-    pub url: Url,
+    pub target: Target,
+    pub timer: &'a StallTimer,
     pub insecure_hosts: &'a InsecureHosts,
     pub accept: &'a str,
     pub authorization: Option<HeaderValue>,
@@ -43,7 +41,7 @@ pub struct RegistryRequest<'a> {
 
 pub struct RegistryResponse {
     /// Where it came from, after any redirects.
-    pub url: Url,
+    pub target: Target,
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: BlobStream,
@@ -51,8 +49,8 @@ pub struct RegistryResponse {
 
 pub struct RegistryTransport {
     trust: Trust,
-    /// How long a host may send nothing.
-    pub stall_timeout: Duration,
+    /// How long a host that has not stalled yet may send nothing.
+    pub first_wait: Duration,
     proxies: Proxies,
     /// By origin, and by whether its certificate is verified.
     clients: Mutex<BTreeMap<(String, bool), HttpClient>>,
@@ -60,23 +58,21 @@ pub struct RegistryTransport {
 
 impl RegistryTransport {
     pub fn new(trust: Trust, deadline: Deadline) -> Self {
-        let stall_timeout =
-            (deadline.budget / STALL_TIMEOUT_DIVISOR).clamp(MIN_STALL_TIMEOUT, STALL_TIMEOUT);
-        Self { trust, stall_timeout, proxies: Proxies::from_env(), clients: Mutex::default() }
+        let first_wait = stall::first_wait(deadline);
+        Self { trust, first_wait, proxies: Proxies::from_env(), clients: Mutex::default() }
     }
 
     /// Returns the reply at the end of any redirects, whatever its status.
     pub async fn send(&self, request: RegistryRequest<'_>) -> Result<RegistryResponse> {
-        let mut url = request.url.clone();
+        let mut target = request.target.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.send_one_hop(&request, &url).await?;
-            let location = response.headers.get(LOCATION).and_then(|value| value.to_str().ok());
-            match location.and_then(|location| url.join(location).ok()) {
-                Some(next) if REDIRECTS.contains(&response.status.as_u16()) => url = next,
-                _ => return Ok(response),
+            let response = self.send_one_hop(&request, target).await?;
+            match response.redirect() {
+                Some(next) => target = next,
+                None => return Ok(response),
             }
         }
-        let host = host_of(&request.url);
+        let host = host_of(&request.target.url);
         Err(ErrorKind::Unavailable
             .because(format!("{host} redirected more than {MAX_REDIRECTS} times"))
             .reason(Reason::RegistryUnavailable)
@@ -86,14 +82,16 @@ impl RegistryTransport {
     async fn send_one_hop(
         &self,
         first: &RegistryRequest<'_>,
-        url: &Url,
+        target: Target,
     ) -> Result<RegistryResponse> {
+        let url = &target.url;
+        let first_url = &first.target.url;
         let host = host_of(url);
         if !first.insecure_hosts.allows(url) {
-            return Err(failure::lacks_tls("the registry sent us to", url, &first.url));
+            return Err(failure::lacks_tls("the registry sent us to", url, first_url));
         }
         let client = self.client(url, first.insecure_hosts.verifies(url)).await?;
-        let request = first.to_http(url).map_err(|error| {
+        let request = first.to_http(&target).map_err(|error| {
             ErrorKind::Unavailable
                 .because(format!("cannot ask {host} for that address: {error}"))
                 .reason(Reason::RegistryUnavailable)
@@ -102,21 +100,22 @@ impl RegistryTransport {
         let method = request.method().clone();
         let route = self.route(url);
         let started = Instant::now();
-        let result = match timeout(self.stall_timeout, client.send(request)).await {
+        let result = match first.timer.wait(first_url, client.send(request)).await {
             Ok(sent) => sent.map_err(|failure| failure::unreachable(&failure, &host, &route)),
-            Err(_) => Err(failure::stalled(&route, self.stall_timeout)),
+            Err(waited) => Err(failure::stalled(&route, waited)),
         };
 
         // After a redirect, even the path may hold a signature.
-        let path = if *url == first.url { url.path() } else { "/..." };
+        let path = if url == first_url { url.path() } else { "/..." };
         let outcome =
             result.as_ref().map_or("failed".into(), |response| response.status().to_string());
         let millis = started.elapsed().as_millis();
         tracing::debug!("{method} {}://{host}{path}: {outcome} in {millis}ms", url.scheme());
 
         let (head, body) = result?.into_parts();
-        let body = self.with_stall_timeout(body, route);
-        Ok(RegistryResponse { url: url.clone(), status: head.status, headers: head.headers, body })
+        let mut body = first.with_stall_timeout(body, route);
+        body.is_encoded = head.headers.get(CONTENT_ENCODING).is_some_and(is_gzip);
+        Ok(RegistryResponse { target, status: head.status, headers: head.headers, body })
     }
 
     async fn client(&self, url: &Url, verifies: bool) -> Result<HttpClient> {
@@ -133,7 +132,7 @@ impl RegistryTransport {
         };
         let tls = TlsSettings { skips_verification: !verifies, ..tls };
         // This expires before the stall timeout, so that the error says that we could not connect.
-        let connect_timeout = CONNECT_TIMEOUT.min(self.stall_timeout.mul_f32(0.9));
+        let connect_timeout = CONNECT_TIMEOUT.min(self.first_wait.mul_f32(0.9));
         let client = HttpClient::new(url, self.proxies.for_url(url)?, tls, connect_timeout)?;
         clients.insert(key, client.clone());
         Ok(client)
@@ -143,28 +142,41 @@ impl RegistryTransport {
     pub fn route(&self, url: &Url) -> String {
         net::route(endpoint_of(url), self.proxies.for_url(url).unwrap_or_default().as_ref())
     }
+}
 
-    fn with_stall_timeout(&self, body: Incoming, route: String) -> BlobStream {
-        let length = body.size_hint().exact();
-        let stall_timeout = self.stall_timeout;
-        let start = (route, body.into_data_stream());
-        let chunks = stream::try_unfold(start, move |(route, mut chunks)| async move {
-            match timeout(stall_timeout, chunks.next()).await {
-                Ok(None) => Ok(None),
-                Ok(Some(Ok(chunk))) => Ok(Some((chunk, (route, chunks)))),
-                Ok(Some(Err(error))) => Err(failure::cut_off(&error, &route)),
-                Err(_) => Err(failure::stalled(&route, stall_timeout)),
-            }
-        });
-        BlobStream { length, chunks: chunks.boxed() }
+/// We ask for no encoding, but some servers send this one anyway. Go's client decodes no other.
+fn is_gzip(encoding: &HeaderValue) -> bool {
+    encoding.as_bytes().eq_ignore_ascii_case(b"gzip")
+}
+
+impl RegistryResponse {
+    fn redirect(&self) -> Option<Target> {
+        if !REDIRECTS.contains(&self.status.as_u16()) {
+            return None;
+        }
+        self.target.join(str::from_utf8(self.headers.get(LOCATION)?.as_bytes()).ok()?)
     }
 }
 
 impl RegistryRequest<'_> {
+    fn with_stall_timeout(&self, body: Incoming, route: String) -> BlobStream {
+        let length = body.size_hint().exact();
+        let start = (self.timer.clone(), self.target.url.clone(), route, body.into_data_stream());
+        let chunks = stream::try_unfold(start, |(timer, url, route, mut chunks)| async move {
+            match timer.wait(&url, chunks.next()).await {
+                Ok(None) => Ok(None),
+                Ok(Some(Ok(chunk))) => Ok(Some((chunk, (timer, url, route, chunks)))),
+                Ok(Some(Err(error))) => Err(failure::cut_off(&error, &route)),
+                Err(waited) => Err(failure::stalled(&route, waited)),
+            }
+        });
+        BlobStream::new(length, chunks.boxed())
+    }
+
     /// The request for one hop.
-    fn to_http(&self, url: &Url) -> http::Result<http::Request<Bytes>> {
-        let mut request = http::Request::get(url.as_str()).header(ACCEPT, self.accept);
-        if url.origin() != self.url.origin() {
+    fn to_http(&self, hop: &Target) -> http::Result<http::Request<Bytes>> {
+        let mut request = http::Request::get(hop.uri()).header(ACCEPT, self.accept);
+        if hop.url.origin() != self.target.url.origin() {
             return request.body(Bytes::new());
         }
         if let Some(authorization) = &self.authorization {

@@ -97,7 +97,7 @@ mod tests {
 
     impl BlobStore for EmptyStore {
         fn open<'a>(&'a self, _: BlobKind, _: &'a Descriptor) -> BoxFuture<'a, Result<BlobStream>> {
-            ready(Ok(BlobStream { length: None, chunks: stream::empty().boxed() })).boxed()
+            ready(Ok(BlobStream::new(None, stream::empty().boxed()))).boxed()
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use oci_client::manifest::{ImageIndexEntry, OCI_IMAGE_MEDIA_TYPE, OciDescriptor};
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor};
 use serde::Deserialize;
 
 use super::search::AttachmentPlace;
 use crate::error::Result;
 use crate::oci::digest::Digest;
-use crate::oci::manifest::names_of;
+use crate::oci::index::names_of;
+use crate::oci::manifest::ListedBlob;
 use crate::oci::members::Members;
 
 /// `cosign save` marks each entry with this annotation.
@@ -33,13 +34,13 @@ struct Subject {
 
 /// Whether the entry belongs to another image, and so is not an image to choose from. `digests` are
 /// those of all the index's entries.
-pub fn is_attachment(entry: &ImageIndexEntry, digests: &HashSet<&str>) -> bool {
+pub fn is_attachment(entry: &ListedBlob, digests: &HashSet<&str>) -> bool {
     matches!(kind(entry), Some(SIGNATURES | ATTESTATIONS))
         || names_of(entry).iter().any(|name| is_attachment_tag(tag_in(name), entry, digests))
 }
 
 /// An attachment's tag is `sha256-HEX` of the image, perhaps with a suffix such as `.sig`.
-fn is_attachment_tag(tag: &str, entry: &ImageIndexEntry, digests: &HashSet<&str>) -> bool {
+fn is_attachment_tag(tag: &str, entry: &ListedBlob, digests: &HashSet<&str>) -> bool {
     let digest = tag.replacen('-', ":", 1);
     match digest.split_once('.') {
         Some((digest, _suffix)) => Digest::parse(digest).is_ok(),
@@ -51,7 +52,7 @@ fn is_attachment_tag(tag: &str, entry: &ImageIndexEntry, digests: &HashSet<&str>
 /// What the layout has for `image` in the equivalent of a registry's `place`.
 pub async fn attached(
     members: &Members,
-    entries: &[ImageIndexEntry],
+    entries: &[ListedBlob],
     place: AttachmentPlace,
     image: &Digest,
 ) -> Result<Vec<OciDescriptor>> {
@@ -59,7 +60,7 @@ pub async fn attached(
     for entry in entries {
         if is_in_place(entry, place, image) {
             found.push(OciDescriptor {
-                artifact_type: entry.artifact_type.clone(),
+                artifact_type: Some(entry.artifact_type.clone()),
                 ..descriptor(&entry.media_type, entry.digest.clone(), entry.size)
             });
         }
@@ -72,7 +73,7 @@ pub async fn attached(
     Ok(found)
 }
 
-fn is_in_place(entry: &ImageIndexEntry, place: AttachmentPlace, image: &Digest) -> bool {
+fn is_in_place(entry: &ListedBlob, place: AttachmentPlace, image: &Digest) -> bool {
     if kind(entry) == Some(SIGNATURES) {
         return place == AttachmentPlace::SignatureTag;
     }
@@ -105,8 +106,8 @@ fn descriptor(media_type: &str, digest: String, size: i64) -> OciDescriptor {
     OciDescriptor { media_type: media_type.into(), digest, size, ..OciDescriptor::default() }
 }
 
-fn kind(entry: &ImageIndexEntry) -> Option<&str> {
-    Some(entry.annotations.as_ref()?.get(KIND_ANNOTATION)?)
+fn kind(entry: &ListedBlob) -> Option<&str> {
+    Some(entry.annotations.get(KIND_ANNOTATION)?)
 }
 
 /// A name is a tag, or a whole reference.

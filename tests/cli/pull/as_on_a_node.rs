@@ -104,31 +104,36 @@ fn layers_that_runtimes_apply_differently_are_refused() {
 }
 
 #[test]
-fn a_key_that_go_would_read_differently_is_refused() {
+fn a_field_that_is_given_twice_in_any_letter_case_is_refused() {
     let mut demo = Image::demo();
     let other = demo.add("application/vnd.oci.image.layer.v1.tar", tar(&[file(HIDDEN)]));
     let sound = demo.top.to_string();
     for (old, new, cause) in [
-        (r#""schemaVersion""#, format!(r#""Layers":[{other}],"schemaVersion""#), "\"Layers\" for"),
-        (r#""schemaVersion""#, format!(r#""layerſ":[{other}],"schemaVersion""#), "for \"layers\""),
+        (r#""schemaVersion""#, format!(r#""Layers":[{other}],"schemaVersion""#), "given twice"),
+        (r#""schemaVersion""#, format!(r#""layerſ":[{other}],"schemaVersion""#), "given twice"),
         (
             r#""schemaVersion""#,
             format!(r#""Manifests":[{other}],"schemaVersion""#),
-            "\"Manifests\"",
+            "both an index and an image",
         ),
         (r#""schemaVersion""#, r#""fsLayers":[],"schemaVersion""#.into(), "two schema versions"),
-        (r#""size""#, format!(r#""Digest":{},"size""#, other["digest"]), "\"Digest\" for"),
+        (r#""size""#, format!(r#""Digest":{},"size""#, other["digest"]), "given twice"),
     ] {
         let mut image = demo.clone();
         image.top = index([image.add(MANIFEST, sound.replace(old, &new))]);
         pull(&image.serve()).run().exits(3).says(cause);
     }
-    let mut entry = demo.describe_top();
-    entry["Platform"] = json!({"os": "linux", "architecture": "arm64"});
-    demo.top = index([entry]);
-    pull(&demo.serve()).run().exits(3).says("\"Platform\" for");
-    let image = Image::configured(&[demo_layer()], json!({"config": {"workingdir": "/other"}}));
-    pull(&image.serve()).run().exits(3).says("for \"WorkingDir\"");
+}
+
+#[test]
+fn a_field_is_read_in_any_letter_case() {
+    let mut image = Image::demo();
+    let respelled = image.top.to_string().replace("layers", "LAYERS").replace("digest", "Digeſt");
+    let (mut right, mut wrong) = (image.add(MANIFEST, respelled), image.add(MANIFEST, "wrong"));
+    wrong["Platform"] = json!({"OS": "linux", "Architecture": "arm64"});
+    right["PLATFORM"] = json!({"Os": "linux", "ARCHITECTURE": "amd64"});
+    image.top = index([wrong, right]);
+    pull(&image.serve()).run().gives_the_demo();
     let labels = json!({"config": {"Labels": {"Config": "a", "config": "b"}}, "Size": 1});
     pull(&Image::configured(&[demo_layer()], labels).serve()).run().gives_the_demo();
 }
@@ -147,6 +152,10 @@ fn an_index_gives_the_image_that_an_amd64_node_takes() {
     wrong["annotations"] = json!({"vnd.docker.reference.type": "attestation-manifest"});
     image.top = index([right.clone(), wrong.clone()]);
     pull(&image.clone().serve()).run().gives_the_demo();
+    right["artifactType"] = "application/example".into();
+    image.top = index([right.clone(), wrong.clone()]);
+    pull(&image.clone().serve()).run().gives_the_demo();
+    wrong["mediaType"] = "application/example".into();
     image.top = index([wrong, right]);
     pull(&image.serve()).run().exits(3).says("first for the image's platform");
 }
@@ -165,5 +174,5 @@ fn a_docker_archive_that_says_two_things_is_refused() {
     let sound = r#"[{"Config": "c.json", "Layers": ["a.tar"]}]"#;
     read(&[sound]).gives_the_demo();
     read(&["[]", sound]).exits(3).says("manifest.json twice");
-    read(&[&sound.replace("]}", r#"], "layers": ["b.tar"]}"#)]).exits(3).says("\"layers\" for");
+    read(&[&sound.replace("]}", r#"], "layers": ["b.tar"]}"#)]).exits(3).says("given twice");
 }

@@ -24,7 +24,7 @@ pub struct Image {
 
 impl Image {
     pub fn demo() -> Self {
-        Self::of(&[gzip(&demo_layer())])
+        Self::configured(&[gzip(&demo_layer())], config_for(&demo_layer()))
     }
 
     pub fn of(layers: &[Vec<u8>]) -> Self {
@@ -51,8 +51,11 @@ impl Image {
 
     /// Stores the top as a blob, for an index to list.
     pub fn describe_top(&mut self) -> Value {
-        let media_type = if self.top["manifests"].is_array() { INDEX } else { MANIFEST };
-        self.add(media_type, self.top.to_string())
+        self.add(self.top_type(), self.top.to_string())
+    }
+
+    fn top_type(&self) -> &'static str {
+        if self.top["manifests"].is_array() { INDEX } else { MANIFEST }
     }
 
     pub fn digest(&self) -> String {
@@ -69,8 +72,11 @@ impl Image {
             .map_or(name, |descriptor| descriptor["digest"].as_str().unwrap());
         match self.blobs.get(name) {
             _ if request.path.contains("/referrers/") => Reply::new(404, "404 page not found"),
+            _ if request.path == "/v2/" => Reply::new(200, "{}"),
             Some(blob) => Reply::new(200, blob.clone()),
-            None if name == "v1" || name == self.digest() => Reply::new(200, self.top.to_string()),
+            None if name == "v1" || name == self.digest() => {
+                Reply::new(200, self.top.to_string()).header("content-type", self.top_type())
+            }
             None => {
                 Reply::new(404, r#"{"errors":[{"code":"NOT_FOUND","message":"no such thing"}]}"#)
             }
@@ -108,6 +114,12 @@ impl Image {
             std::fs::write(folder.join("blobs").join(digest.replace(':', "/")), blob).unwrap();
         }
     }
+}
+
+/// The least config with which a node unpacks the one layer `tar`.
+pub fn config_for(tar: &[u8]) -> Value {
+    let rootfs = json!({"type": "layers", "diff_ids": [digest(tar)]});
+    json!({"os": "linux", "architecture": "amd64", "rootfs": rootfs})
 }
 
 pub fn index(entries: impl IntoIterator<Item = Value>) -> Value {

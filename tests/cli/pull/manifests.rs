@@ -64,18 +64,19 @@ fn an_index_gives_amd64_else_a_real_platform_and_never_an_attestation() {
     };
     let mut image = Image::demo();
     let (right, wrong) = (image.describe_top(), image.add(MANIFEST, "wrong"));
-    let mut attestation = on(wrong.clone(), "linux", "amd64");
+    let mut attestation = wrong.clone();
     attestation["annotations"] = json!({"vnd.docker.reference.type": "attestation-manifest"});
     let unknown = on(wrong.clone(), "unknown", "unknown");
     for entries in [
         vec![on(wrong.clone(), "linux", "arm64"), on(right.clone(), "linux", "amd64")],
         vec![unknown.clone(), attestation.clone(), on(right.clone(), "linux", "s390x")],
+        vec![on(wrong.clone(), "linux", "arm64"), right.clone()],
         vec![on(wrong.clone(), "windows", "amd64"), on(right.clone(), "linux", "novel")],
     ] {
         image.top = index(entries);
         pull(&image.clone().serve()).run().gives_the_demo().prints(&image.digest());
     }
-    image.top = index([unknown, attestation]);
+    image.top = index([unknown]);
     pull(&image.serve()).run().exits(3).says("only attestations");
 }
 
@@ -128,9 +129,14 @@ fn declared_sizes_are_checked() {
 
 #[test]
 fn what_is_no_image_is_named() {
+    let mut chart = Image::demo().top;
+    chart["config"]["mediaType"] = "application/vnd.cncf.helm.config.v1+json".into();
+    chart["layers"][0]["mediaType"] = "application/vnd.cncf.helm.chart.content.v1.tar+gzip".into();
     for (pointer, value, words) in [
-        ("/schemaVersion", json!(1), "schema version 1"),
-        ("/config/mediaType", json!("application/vnd.cncf.helm.config.v1+json"), "helm"),
+        ("", json!({"schemaVersion": 1, "fsLayers": []}), "schema version 1"),
+        ("", chart, "helm.config"),
+        ("/config", json!(null), "names no config"),
+        ("/layers/0/mediaType", json!("application/wasm"), "wasm"),
         ("/layers/0/digest", json!("sha256:../../../x"), "a digest is"),
         ("", json!("<html>"), "does not parse"),
     ] {

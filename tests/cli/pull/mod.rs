@@ -9,6 +9,8 @@ pub mod image;
 mod manifests;
 mod mirrors;
 mod pasted;
+mod quirks;
+mod quirky;
 mod reasons;
 pub mod signatures;
 

@@ -4,8 +4,16 @@
 mod beside_skopeo;
 mod generated_chains;
 mod generated_confs;
+mod generated_images;
 mod generated_layers;
+#[allow(dead_code)]
+#[path = "../../cli/pull/image.rs"]
+mod image;
 mod names;
+mod peers;
+mod quirks;
+#[path = "../../cli/pull/quirky.rs"]
+mod quirky;
 mod servers;
 mod tls;
 

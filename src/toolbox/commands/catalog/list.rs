@@ -17,6 +17,7 @@ use crate::cli::pull_args::PullArgs;
 use crate::error::{Error, Result};
 use crate::text::{count, printable};
 use crate::toolbox::commands::table::table;
+use crate::toolbox::json::non_empty;
 
 /// Some entries skip hundreds of bundles. The JSON has them all.
 const SKIPS_SHOWN: usize = 3;
@@ -279,8 +280,4 @@ impl<'a> ListedEntry<'a> {
         }
         parts.join(", ")
     }
-}
-
-fn non_empty(text: &str) -> Option<&str> {
-    if text.is_empty() { None } else { Some(text) }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::section::section;
 use crate::k8s::{Json, ObjectExt};
 use crate::olm::{ApiKind, Csv, Permission, PermissionRule, Property, Webhook};
+use crate::toolbox::json::non_empty;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -147,10 +148,6 @@ impl<'a> CsvSummary<'a> {
         }
         lines
     }
-}
-
-fn non_empty(text: &str) -> Option<&str> {
-    if text.is_empty() { None } else { Some(text) }
 }
 
 fn api_line(api: &Gvk) -> String {
