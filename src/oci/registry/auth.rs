@@ -246,3 +246,26 @@ impl Auth {
         error
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::oci::registry::challenge::TokenService;
+
+    #[test]
+    fn the_next_pull_knows_the_token_service_when_its_first_token_has_expired() {
+        let bearer = Challenge::Bearer(TokenService {
+            realm: "https://a.test/token".parse().unwrap(),
+            service: None,
+            scopes: [].into(),
+            blames_token: false,
+        });
+        let (mut first, mut next) = (Auth::default(), Auth::default());
+        first.learn(bearer.clone());
+        first.login.header = Some(HeaderValue::from_static("Bearer a"));
+
+        next.start_with(first.accepted_header().unwrap());
+        next.learn(Challenge::Basic);
+        assert_eq!(next.challenge, Some(bearer));
+    }
+}

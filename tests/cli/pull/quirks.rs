@@ -124,21 +124,6 @@ fn a_token_may_expire_before_it_has_worked() {
 }
 
 #[test]
-fn the_token_of_an_earlier_pull_is_renewed_too() {
-    let server = Image::demo().serve_with(|request, reply| match request.authorization() {
-        _ if Step::Token.includes(request) => quirky::grant(request, &request.repeat.to_string()),
-        None => quirky::challenge(request, quirky::BEARER),
-        Some("Bearer 0") if request.path.ends_with("/v1") => reply,
-        Some("Bearer 1") => reply,
-        Some(_) => quirky::challenge(request, "Basic"),
-    });
-    let (file, image) = (auth_file(&server, quirky::PASSWORD), server.image());
-    let mut diff = crate::support::unpacker();
-    diff.args(["diff", &image, &image, "--plain-http", &server.host]);
-    diff.env("DOCKER_CONFIG", file.path()).run().exits(0);
-}
-
-#[test]
 fn blobs_may_want_the_password_that_gave_the_manifests_token() {
     let server = Image::demo().serve_with(|request, reply| match request.authorization() {
         _ if Step::Token.includes(request) => quirky::grant(request, "good"),

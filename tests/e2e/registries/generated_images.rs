@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::image::{INDEX, Image, MANIFEST, config_for, demo_layer, digest, gzip, tar_of_file};
-use super::peers::Client;
+use super::peers::{Client, Containerd};
 use crate::server::{Reply, Server};
 use crate::support::odd_tar::configmap;
 
@@ -170,7 +170,7 @@ impl Case {
         let server = self.serve();
         let ran = client.pull(&server);
         if ran.code != Some(0) {
-            assert!(client != Client::Ours || matches!(ran.code, Some(3..=5)), "{ran:?}");
+            assert!(!matches!(client, Client::Ours) || matches!(ran.code, Some(3..=5)), "{ran:?}");
             return Err(ran.stderr);
         }
         if server.asked(&self.layer).is_empty() { Err("another image".into()) } else { Ok(()) }
@@ -284,9 +284,11 @@ fn single_changes(format: Format) -> Vec<Change> {
 #[test]
 #[ignore = "needs containerd, crane and skopeo"]
 fn what_three_other_clients_read_is_read() {
+    let containerd = Containerd::start();
+    let peers = Client::peers(&containerd);
     let mut cases = Vec::new();
     for format in [OCI, DOCKER] {
-        for client in [Client::Ours].into_iter().chain(Client::PEERS) {
+        for client in [Client::Ours].into_iter().chain(peers) {
             Case::new(format, &[], 0).is_read_by(client).unwrap();
         }
         let changes = single_changes(format);
@@ -305,17 +307,13 @@ fn what_three_other_clients_read_is_read() {
             let case = Case::new(*format, changes, number + 1);
             let outcome = match case.is_read_by(Client::Ours) {
                 Ok(()) => "read".to_owned(),
-                Err(why) => {
-                    match Client::PEERS.iter().find(|peer| case.is_read_by(**peer).is_err()) {
-                        Some(peer) => format!("not read by us or {peer:?}"),
-                        None => {
-                            gaps.lock()
-                                .unwrap()
-                                .push(format!("{} {changes:?}: {why}", format.index));
-                            "read by all but us".to_owned()
-                        }
+                Err(why) => match peers.iter().find(|peer| case.is_read_by(**peer).is_err()) {
+                    Some(peer) => format!("not read by us or {}", peer.name()),
+                    None => {
+                        gaps.lock().unwrap().push(format!("{} {changes:?}: {why}", format.index));
+                        "read by all but us".to_owned()
                     }
-                }
+                },
             };
             *counts.lock().unwrap().entry(outcome).or_insert(0) += 1;
         }

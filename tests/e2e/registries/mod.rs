@@ -12,6 +12,7 @@ mod image;
 mod names;
 mod peers;
 mod quirks;
+#[allow(dead_code)]
 #[path = "../../cli/pull/quirky.rs"]
 mod quirky;
 mod servers;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::image::{Image, config_for, demo_layer};
-use super::peers::Client::{self, Containerd, Crane, Ours, Skopeo};
+use super::peers::Client::{self, Crane, Ctr, Ours, Skopeo};
+use super::peers::Containerd;
 use super::quirky::{self, PASSWORD, STEPS, Step, auth_file};
 use super::{assert_is_demo, skopeo};
 use crate::harness::unpacker;
@@ -18,7 +19,7 @@ use crate::support::{Run, Scratch};
 fn pulls_beside(peers: &[Client], start_server: impl Fn() -> Server) {
     for peer in peers {
         let ran = peer.pull(&start_server());
-        assert_eq!(ran.code, Some(0), "{peer:?}: {}", ran.stderr);
+        assert_eq!(ran.code, Some(0), "{}: {}", peer.name(), ran.stderr);
     }
     assert_is_demo(&Ours.pull(&start_server()).exits(0).json());
 }
@@ -69,7 +70,7 @@ fn a_token_may_expire_after_the_manifest() {
 }
 
 #[test]
-#[ignore = "needs containerd, crane and skopeo"]
+#[ignore = "needs crane and skopeo"]
 fn replies_may_be_compressed() {
     for image in [image_of(demo_layer(), ""), Image::demo()] {
         for has_length in [true, false] {
@@ -81,8 +82,9 @@ fn replies_may_be_compressed() {
 #[test]
 #[ignore = "needs containerd and skopeo"]
 fn a_challenge_may_be_sloppy() {
+    let containerd = Containerd::start();
     for challenge in quirky::SLOPPY_CHALLENGES {
-        pulls_beside(&[Skopeo, Containerd], || {
+        pulls_beside(&[Skopeo, Ctr(&containerd)], || {
             quirky::refusing_guests(401, Step::Manifest, challenge)
         });
     }
@@ -97,7 +99,7 @@ fn a_config_may_be_called_a_web_page() {
 #[test]
 #[ignore = "needs containerd, crane and skopeo"]
 fn a_redirect_may_be_signed() {
-    pulls_beside(&Client::PEERS, quirky::signing_redirects);
+    pulls_beside(&Client::peers(&Containerd::start()), quirky::signing_redirects);
 }
 
 /// The demo's layer, piped through a compressor.
@@ -114,7 +116,7 @@ fn piped_through(program: &str) -> Vec<u8> {
 fn a_small_layer_may_declare_a_wide_window() {
     for program in ["zstd --ultra -22", "zstd --long=28"] {
         let image = image_of(piped_through(program), "+zstd");
-        pulls_beside(&Client::PEERS, || image.clone().serve());
+        pulls_beside(&Client::peers(&Containerd::start()), || image.clone().serve());
     }
 }
 
@@ -123,7 +125,7 @@ fn a_small_layer_may_declare_a_wide_window() {
 fn a_layer_in_xz_or_bzip2_is_refused_by_name() {
     for program in ["xz", "bzip2"] {
         let server = image_of(piped_through(program), "").serve();
-        Containerd.pull(&server).exits(1);
+        Ctr(&Containerd::start()).pull(&server).exits(1);
         Ours.pull(&server).exits(3).says(&format!("it is compressed with {program}\n"));
     }
 }
