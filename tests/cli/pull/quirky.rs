@@ -114,7 +114,7 @@ pub fn refusing_guests(status: u16, first: Step, text: &'static str) -> Server {
 
         if request.path == "/v2/" {
             if text.is_empty() || is_user { reply } else { challenge(request, text) }
-        } else if Step::Token.includes(request) && !is_guest {
+        } else if Step::Token.includes(request) && (!is_guest || request.method == "POST") {
             grant(request, "user")
         } else if is_guest && is_closed {
             refusal(request, status, if status == 401 { text } else { "" })
