@@ -48,3 +48,19 @@ pub fn set(json: &mut Value, path: &str, value: Value) {
 pub fn non_empty(text: &str) -> Option<&str> {
     if text.is_empty() { None } else { Some(text) }
 }
+
+/// Removes the member at `path`, if there is one.
+pub fn remove(json: &mut Value, path: &str) {
+    match path.split_once('/') {
+        Some((key, rest)) => {
+            if let Some(inner) = json.get_mut(key) {
+                remove(inner, rest);
+            }
+        }
+        None => {
+            if let Some(map) = json.as_object_mut() {
+                map.remove(path);
+            }
+        }
+    }
+}

@@ -16,5 +16,5 @@ pub use self::discovery::Discovery;
 pub use self::dry_run::{DryRunResult, Rejection};
 pub use self::lossless::Lossless;
 pub use self::pull_secret::DOCKER_CONFIG_TYPE;
-pub use self::read::get_if_exists;
+pub use self::read::{get_if_exists, unless_forbidden};
 pub use self::watch::watch;

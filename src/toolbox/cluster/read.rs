@@ -61,3 +61,11 @@ where
         result => Ok(result?),
     }
 }
+
+/// Gives `None` in place of a read that the user is not allowed to make.
+pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_forbidden() => Ok(None),
+        result => result.map(Some),
+    }
+}

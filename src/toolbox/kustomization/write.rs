@@ -13,7 +13,7 @@ use crate::store::directory::decide::{File, Output, Plan};
 use crate::store::directory::record::Entry;
 use crate::store::directory::writer::{Options, Unrecorded, Writer, refusal};
 use crate::text::{decoded, printable};
-use crate::toolbox::manifest::US;
+use crate::toolbox::manifest::PROGRAM_NAME;
 use crate::toolbox::names::readable_label;
 use crate::toolbox::render::Rendered;
 
@@ -137,7 +137,7 @@ fn header_origin(
 
 /// The header names its own file, so that a copy under another name counts as the user's.
 fn header_prefix(name: &str) -> String {
-    format!("# {US} rendered {name} from ")
+    format!("# {PROGRAM_NAME} rendered {name} from ")
 }
 
 /// For each of the files that has our header, the origin that it names.

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use semver::Prerelease;
 
 use super::install_mode::Targets;
-use crate::k8s::{Json, ObjectExt};
+use crate::k8s::ObjectExt;
 use crate::olm::{
     CrdDescription, Csv, DeploymentDescription, Properties, Property, Webhook, labels,
     parse_version,
@@ -32,11 +32,11 @@ impl Csv {
             return self.spec.release.clone();
         }
         // An older OLM drops the field from the CSV, but keeps the property.
-        if let Some(package) = self.properties().find(Property::PACKAGE) {
-            let release = package.value.text("release");
-            if !release.is_empty() {
-                return release.to_owned();
-            }
+        if let Some(property) = self.properties().find(Property::PACKAGE)
+            && let Some(package) = property.package_value()
+            && !package.release.is_empty()
+        {
+            return package.release;
         }
         // Before the field existed, a rebuild had this annotation, and its release as the build.
         if !self.annotation("olm.substitutesFor").is_empty()

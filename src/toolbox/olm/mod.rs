@@ -18,5 +18,6 @@ pub use self::install_mode::{InstallMode, Targets};
 pub use self::install_plan::BundleReference;
 pub use self::operator_condition::OperatorCondition;
 pub use self::operator_group::{OperatorGroup, OperatorGroupSpec};
+pub use self::properties::PackageValue;
 pub use self::selector::{compile_selector, parse_selector};
 pub use self::subscription::Subscription;

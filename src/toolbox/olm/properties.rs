@@ -1,12 +1,27 @@
 //! The properties that an installed CSV has in its annotation, and how OLM's resolver reads them.
 
-use crate::k8s::{Json, Kind, field, view};
+use serde::{Deserialize, Serialize};
+
+use crate::k8s::{Kind, view};
 use crate::olm::{ApiKind, Properties, Property, Range, is_range, parse_version};
 
 /// A prefix for a property's type. OLM's resolver then ignores the property, and we still read it.
 const HIDDEN: &str = "bundle-unpacker.hidden.";
 /// The types by which an operator says what it provides.
 const PROVIDING_TYPES: [&str; 2] = [Property::PACKAGE, Property::GVK];
+
+/// The value of a property that names a package, or that requires one.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PackageValue {
+    pub package_name: String,
+    /// Only a requirement has this, and it has no `version`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub version_range: String,
+    pub version: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub release: String,
+}
 
 impl Properties {
     /// Reads the annotation, hidden properties included. An annotation that does not parse has none.
@@ -55,10 +70,15 @@ fn change_prefix(annotation: &str, old_prefix: &str, new_prefix: &str) -> String
 impl Property {
     /// The package that the property names or requires.
     pub fn package(&self) -> Option<String> {
+        Some(self.package_value()?.package_name)
+    }
+
+    /// Returns `None` for a property that is not about a package.
+    pub fn package_value(&self) -> Option<PackageValue> {
         if !self.is_about(Self::PACKAGE) {
             return None;
         }
-        view(field(&self.value, "packageName")).ok()
+        view(&self.value).ok()
     }
 
     /// The same property, hidden from OLM's resolver.
@@ -78,12 +98,12 @@ impl Property {
     }
 
     fn accepts(&self, provided: &Self) -> bool {
-        if provided.r#type != Self::PACKAGE || provided.package() != self.package() {
+        let (Some(wanted), Some(package)) = (self.package_value(), provided.package_value()) else {
             return provided.value == self.value;
-        }
-        let Some(range) = Range::parse(self.value.text("versionRange")) else { return false };
-        parse_version(provided.value.text("version"))
-            .is_some_and(|version| range.contains(&version))
+        };
+        let Some(range) = Range::parse(&wanted.version_range) else { return false };
+        package.package_name == wanted.package_name
+            && parse_version(&package.version).is_some_and(|version| range.contains(&version))
     }
 
     /// Whether OLM's resolver can read the property. One unreadable requirement stops the resolver
@@ -92,8 +112,8 @@ impl Property {
         if !self.is_requirement() {
             return true;
         }
-        if self.package().is_some() {
-            return is_range(self.value.text("versionRange"));
+        if let Some(wanted) = self.package_value() {
+            return is_range(&wanted.version_range);
         }
         self.value.is_object()
     }

@@ -171,16 +171,28 @@ impl Cleanup {
 
     /// Says why each kept object stays.
     pub fn warn_of_kept_objects(&self) {
-        // The advice is the same for all objects of unknown ownership, so it is given once.
-        let last_unknown = self.to_keep.iter().rposition(|kept| kept.user.is_none());
-        for (index, KeptObject { object, user }) in self.to_keep.iter().enumerate() {
-            let reason = match user {
-                Some(user) => format!("another operator uses it: {user}"),
-                None => "nothing on it shows that this install made it".into(),
-            };
-            let help = (last_unknown == Some(index))
-                .then_some("delete with kubectl what is the operator's after all");
-            tracing::warn!(help, "{object} stays, as {}", printable(&reason));
+        let mut unproven = Vec::new();
+        for KeptObject { object, user } in &self.to_keep {
+            match user {
+                Some(user) => {
+                    let user = user.to_string();
+                    tracing::warn!(
+                        "{object} stays, as another operator uses it: {}",
+                        printable(&user)
+                    );
+                }
+                None => unproven.push(object),
+            }
+        }
+
+        // The advice is the same for all of these, so only the last one has it.
+        let reason = "nothing on it shows that this install made it";
+        if let Some((last, others)) = unproven.split_last() {
+            for object in others {
+                tracing::warn!("{object} stays, as {reason}");
+            }
+            let help = "if such an object does belong to the operator, delete it with kubectl";
+            tracing::warn!(help, "{last} stays, as {reason}");
         }
     }
 }

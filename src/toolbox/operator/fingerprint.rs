@@ -1,9 +1,9 @@
 //! A hash that is equal for two bundles if they would install the same objects. No I/O.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::toolbox::json::merge;
+use crate::toolbox::json::set;
 
 /// 64 bits are enough to tell one author's builds apart, and keep the pods' annotations short.
 const HEX_DIGITS: usize = 16;
@@ -18,11 +18,13 @@ pub fn of_objects<'a>(package: &str, objects: impl IntoIterator<Item = &'a Value
     combine(package, &digests)
 }
 
-/// Blanks the fields that generators write, and that OLM or the API server overwrites.
+/// Blanks the fields that generators write, and that OLM or the API server overwrites. They are set
+/// to null and not removed, because the fingerprints of installed operators were made that way.
 fn normalized(object: &Value) -> Value {
     let mut object = object.clone();
-    let metadata = json!({"namespace": null, "creationTimestamp": null});
-    merge(&mut object, json!({"metadata": metadata, "status": null}));
+    for path in ["metadata/namespace", "metadata/creationTimestamp", "status"] {
+        set(&mut object, path, Value::Null);
+    }
     object.sort_all_objects();
     object
 }

@@ -11,7 +11,7 @@ use super::{labels, migration};
 use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
-use crate::toolbox::manifest::{MANAGED_BY, US};
+use crate::toolbox::manifest::{MANAGED_BY, PROGRAM_NAME};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::labels::{COPIED_FROM, OWNER};
 
@@ -171,7 +171,9 @@ impl InstalledPackage {
 
 /// The copies that `launch` makes have an owner, and those of `install` have none.
 fn is_pull_secret_copy(object: &LiveObject) -> bool {
-    object.kind == Kind::SECRET && object.label(MANAGED_BY) == US && object.owners().is_empty()
+    object.kind == Kind::SECRET
+        && object.label(MANAGED_BY) == PROGRAM_NAME
+        && object.owners().is_empty()
 }
 
 /// Gives `demo` for `demo.v1.2.3`.

@@ -4,7 +4,7 @@ use kube::core::ObjectMeta;
 
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
-use crate::toolbox::manifest::{MANAGED_BY, US};
+use crate::toolbox::manifest::{MANAGED_BY, PROGRAM_NAME};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::OperatorGroup;
 
@@ -23,7 +23,7 @@ pub const DETACHED: &str = "bundle-unpacker/detached";
 /// A CSV's property that distinguishes our CSVs from others, and two builds of one version.
 pub const FINGERPRINT_PROPERTY: &str = "bundle-unpacker.fingerprint";
 /// Every OperatorGroup of ours has this name, so that two concurrent installs cannot create two.
-pub const GROUP_NAME: &str = US;
+pub const GROUP_NAME: &str = PROGRAM_NAME;
 /// A label selector for the objects that OLM has created.
 pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
@@ -32,7 +32,7 @@ pub fn our_metadata(namespace: Option<&str>, name: &str) -> ObjectMeta {
     ObjectMeta {
         name: Some(name.into()),
         namespace: namespace.map(str::to_owned),
-        labels: Some([(MANAGED_BY.into(), US.into())].into()),
+        labels: Some([(MANAGED_BY.into(), PROGRAM_NAME.into())].into()),
         ..ObjectMeta::default()
     }
 }
@@ -53,5 +53,5 @@ pub fn is_our_csv(csv: &Csv, versions: &[&Csv]) -> bool {
 }
 
 pub fn is_our_group(group: &OperatorGroup) -> bool {
-    group.label(MANAGED_BY) == US
+    group.label(MANAGED_BY) == PROGRAM_NAME
 }

@@ -178,7 +178,7 @@ fn objects_to_read<'a>(
 /// to it would go unseen.
 async fn read_if_permitted(cluster: &Cluster, kind: &Kind, name: &str) -> Result<Option<Value>> {
     match cluster.get_json(kind, name).await {
-        Err(error) if error.kind == ErrorKind::Refused && *kind != Kind::CRD => {
+        Err(error) if error.is_forbidden() && *kind != Kind::CRD => {
             error.context(format!("{} counts as new", printable(&kind.with_name(name)))).warn();
             Ok(None)
         }

@@ -3,6 +3,7 @@
 use crate::error::{Error, ErrorKind};
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::text::{count, printable};
 use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::{OperatorGroup, Subscription};
@@ -11,6 +12,8 @@ use crate::toolbox::olm::{OperatorGroup, Subscription};
 pub struct Problem {
     pub message: String,
     pub help: String,
+    /// `None` stands for the general reason of the exit code.
+    pub reason: Option<Reason>,
 }
 
 /// What the checks before an install have found.
@@ -23,11 +26,15 @@ pub struct Problems {
 
 impl Problem {
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: help.into() }
+        Self { message: message.into(), help: help.into(), reason: None }
+    }
+
+    pub fn reason(self, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..self }
     }
 
     pub fn from_error(error: Error) -> Self {
-        Self::new(error.message, error.help.unwrap_or_default())
+        Self::new(error.message, error.help.unwrap_or_default()).reason(error.reason)
     }
 
     /// The faults that would keep OLM from ever running `csv` in `namespace`.
@@ -43,9 +50,9 @@ impl Problem {
         let name = csv.name();
         let namespace = csv.namespace_name();
         Self::new(
-            format!("{name} in {namespace} was installed by other means, so it is left alone"),
+            format!("{name} in {namespace} is not ours: it was installed by other means, so it is left alone"),
             format!("to remove it, run: kubectl delete csv {name} -n {namespace}"),
-        )
+        ).reason(Reason::InstalledByOtherMeans)
     }
 
     pub fn too_many_groups(groups: &[OperatorGroup]) -> Self {
@@ -53,6 +60,7 @@ impl Problem {
             format!("the namespace has several OperatorGroups: {}", joined_names(groups)),
             "OLM needs exactly one: delete the others",
         )
+        .reason(Reason::OperatorGroupUnsuitable)
     }
 
     pub fn group_lacks_account(group: &OperatorGroup) -> Self {
@@ -63,6 +71,7 @@ impl Problem {
             format!("operatorgroup/{name} names serviceaccount/{account}, which is missing"),
             format!("create it with: kubectl create serviceaccount {account} -n {namespace}"),
         )
+        .reason(Reason::OperatorGroupUnsuitable)
     }
 
     pub fn group_not_reconciled(group: &OperatorGroup) -> Self {
@@ -71,6 +80,7 @@ impl Problem {
             message += ", or its selector matches no namespace";
         }
         Self::new(message, "check that OLM's olm-operator is running")
+            .reason(Reason::OlmUnavailable)
     }
 }
 
@@ -93,7 +103,8 @@ pub fn check_not_subscribed(
                 format!(
                     "to take it over, first run: kubectl delete subscription {name} -n {namespace}"
                 ),
-            ));
+            )
+            .reason(Reason::ManagedBySubscription));
         }
     }
     Ok(())
@@ -108,20 +119,24 @@ pub fn describe_hint<K: kube::Resource<DynamicType = ()>>(object: &K) -> String 
 
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
-        ErrorKind::Refused.because(printable(&problem.message)).help(printable(&problem.help))
+        let error = ErrorKind::Refused.because(printable(&problem.message));
+        error
+            .help(printable(&problem.help))
+            .reason(problem.reason.unwrap_or(Reason::ClusterRefused))
     }
 }
 
 impl Problems {
-    pub fn error(&mut self, message: impl Into<String>, help: impl Into<String>) {
-        self.errors.push(Problem::new(message, help));
+    pub fn error(&mut self, reason: Reason, message: impl Into<String>, help: impl Into<String>) {
+        self.errors.push(Problem::new(message, help).reason(reason));
     }
 
     pub fn warning(&mut self, message: impl Into<String>, help: impl Into<String>) {
         self.warnings.push(Problem::new(message, help));
     }
 
-    /// Logs the warnings, and then fails with one error that lists all the errors.
+    /// Logs the warnings, and then fails with one error that lists all the errors. It has the
+    /// reason of the first.
     pub fn report(self) -> Result<(), Error> {
         for warning in self.warnings {
             Error::from(warning).warn();
@@ -136,12 +151,14 @@ impl Problems {
         match distinct.as_slice() {
             [] => Ok(()),
             [only] => Err(only.clone().into()),
-            several => {
+            several @ [first, ..] => {
                 let mut text = format!("{} stand in the way:", count(several.len(), "problem"));
-                for Problem { message, help } in several {
+                for Problem { message, help, .. } in several {
                     text += &format!("\n  - {}\n    help: {}", printable(message), printable(help));
                 }
-                Err(ErrorKind::Refused.because(text))
+                Err(ErrorKind::Refused
+                    .because(text)
+                    .reason(first.reason.unwrap_or(Reason::ClusterRefused)))
             }
         }
     }

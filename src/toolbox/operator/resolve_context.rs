@@ -6,15 +6,18 @@ use super::live::LiveObject;
 use super::operators::list_original_csvs;
 use crate::catalog::ResolveContext;
 use crate::cluster::Cluster;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::api_kind::Gvk;
 use crate::olm::labels::MANAGED;
 use crate::olm::{ApiKind, Csv, Operator};
 
 pub async fn resolve_context(cluster: &Cluster) -> Result<ResolveContext> {
-    // If OLM is missing or we may not list CSVs, the install itself reports that later.
-    let csvs = ErrorKind::Refused.tolerated(list_original_csvs(cluster).await)?.unwrap_or_default();
+    let csvs = match list_original_csvs(cluster).await {
+        // If we may not list CSVs or OLM is missing, the install itself reports that later.
+        Err(error) if error.is_forbidden() || error.status_code() == Some(404) => Vec::new(),
+        result => result?,
+    };
     Ok(ResolveContext {
         installed: operators_serving(&csvs, &cluster.namespace),
         served: apis_not_from_olm(cluster).await?,

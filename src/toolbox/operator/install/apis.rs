@@ -9,6 +9,7 @@ use crate::bundle::{Bundle, SUPPORTED_KINDS};
 use crate::k8s::ObjectExt;
 use crate::olm::requirement::Requirement;
 use crate::olm::{ApiKind, Csv, Predicate, Property};
+use crate::reason::Reason;
 use crate::toolbox::operator::problem::Problem;
 use crate::toolbox::operator::steps::step_for;
 
@@ -101,10 +102,13 @@ impl BundleApis {
         let mut reported = Vec::new();
         for (need, api) in &self.needed {
             if !api.is_among(available) && !api.is_among(&reported) {
-                problems.push(Problem::new(
-                    format!("{csv_name} {need} {api}, which the cluster does not serve"),
-                    help_for_missing_api(*need, api),
-                ));
+                problems.push(
+                    Problem::new(
+                        format!("{csv_name} {need} {api}, which the cluster does not serve"),
+                        help_for_missing_api(*need, api),
+                    )
+                    .reason(Reason::RequirementsNotMet),
+                );
                 reported.push(api.clone());
             }
         }
@@ -145,10 +149,15 @@ pub fn check_min_kube_version(csv: &Csv, server_version: &str) -> Option<Problem
     if required.cmp_precedence(&Version::parse(numbers).ok()?).is_le() {
         return None;
     }
-    Some(Problem::new(
-        format!("{name} has the minKubeVersion {minimum}, and the cluster runs {server_version}"),
-        "upgrade the cluster, or choose an older bundle",
-    ))
+    Some(
+        Problem::new(
+            format!(
+                "{name} has the minKubeVersion {minimum}, and the cluster runs {server_version}"
+            ),
+            "upgrade the cluster, or choose an older bundle",
+        )
+        .reason(Reason::RequirementsNotMet),
+    )
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::Targets;
 use crate::toolbox::operator::problem::Problem;
@@ -28,10 +29,13 @@ pub fn in_same_namespace(new: &Csv, other: &Csv) -> Vec<Problem> {
     };
     let mut problems = Vec::new();
     for conflict in conflicts {
-        problems.push(Problem::new(
-            format!("{} {conflict}, and so does {other_name}", new.name()),
-            "remove that operator first, or use another namespace",
-        ));
+        problems.push(
+            Problem::new(
+                format!("{} {conflict}, and so does {other_name}", new.name()),
+                "remove that operator first, or use another namespace",
+            )
+            .reason(Reason::OperatorConflict),
+        );
     }
     problems
 }
@@ -72,7 +76,7 @@ pub fn across_namespaces(
         format!(
             "install into {other_namespace}, remove that operator, or give the two separate namespaces"
         ),
-    ))
+    ).reason(Reason::OperatorConflict))
 }
 
 fn common_crd<'a>(new: &'a Csv, other: &Csv) -> Option<&'a str> {

@@ -1,6 +1,6 @@
 //! The objects that an install creates, each with what the cluster says about it. No I/O.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::crd::CrdChange;
 use super::release::ShippedObject;
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::k8s::{Json, Kind};
 use crate::olm::{Csv, Step};
 use crate::toolbox::cluster::{DryRunResult, Rejection};
-use crate::toolbox::json::merge;
+use crate::toolbox::json::{remove, set};
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::olm::generated;
 use crate::toolbox::operator::live::LiveObject;
@@ -122,10 +122,11 @@ fn manifest_as_olm_writes_it(
     };
 
     let mut json = object.json.clone();
-    json.as_object_mut()?.remove("status");
     // OLM sets the namespace, and the owners' UIDs.
-    let metadata = json!({"namespace": null, "ownerReferences": null, "uid": null});
-    merge(&mut json, json!({"apiVersion": kind.api_version(), "metadata": metadata}));
+    for path in ["status", "metadata/namespace", "metadata/ownerReferences", "metadata/uid"] {
+        remove(&mut json, path);
+    }
+    set(&mut json, "apiVersion", kind.api_version().into());
     Some(Manifest { kind, name: step.name.clone(), json }.within(namespace))
 }
 
@@ -133,11 +134,12 @@ fn manifest_as_olm_writes_it(
 /// sample leaves those out. It stays JSON, because the template may have fields that `Pod` lacks.
 fn sample_pod(deployment: &Manifest, class_is_planned: bool, namespace: &str) -> Manifest {
     let mut pod = deployment.json.at("spec/template").clone();
-    let metadata = json!({"name": format!("{}-dry-run", deployment.name), "ownerReferences": null});
-    let spec = json!({"serviceAccountName": null, "serviceAccount": null});
-    merge(&mut pod, json!({"metadata": metadata, "spec": spec}));
+    set(&mut pod, "metadata/name", format!("{}-dry-run", deployment.name).into());
+    for path in ["metadata/ownerReferences", "spec/serviceAccountName", "spec/serviceAccount"] {
+        remove(&mut pod, path);
+    }
     if class_is_planned {
-        merge(&mut pod, json!({"spec": {"priorityClassName": null}}));
+        remove(&mut pod, "spec/priorityClassName");
     }
     Manifest::new(Kind::POD, namespace, &deployment.name, pod)
 }

@@ -9,6 +9,7 @@ use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::toolbox::olm::{
     InstallMode, OperatorGroup, OperatorGroupSpec, Targets, compile_selector,
 };
@@ -47,6 +48,7 @@ impl GroupCheck<'_> {
             let supported: Vec<_> =
                 self.csvs.iter().map(|csv| csv.describe_supported_modes()).collect();
             problems.error(
+                Reason::OperatorGroupUnsuitable,
                 format!("no install mode can be chosen for you: {}", supported.join("; ")),
                 "name the namespaces with --install-mode",
             );
@@ -56,6 +58,7 @@ impl GroupCheck<'_> {
         for target in &spec.target_namespaces {
             if target != namespace && self.snapshot.find_namespace(target).is_none() {
                 problems.error(
+                    Reason::NamespaceNotFound,
                     format!("the target namespace {target} does not exist"),
                     format!("create it with: kubectl create namespace {target}"),
                 );
@@ -96,6 +99,7 @@ impl GroupCheck<'_> {
             let requested = self.resolve_targets(&spec)?;
             if requested != targets {
                 problems.error(
+                    Reason::OperatorGroupUnsuitable,
                     format!("{name} exists and selects {targets}, but you ask for {requested}"),
                     format!("leave out the flag, {help}"),
                 );
@@ -114,15 +118,22 @@ impl GroupCheck<'_> {
         let namespace = &self.snapshot.namespace;
         let selects = format!("{source} selects {targets}");
         if targets.is_empty() {
-            problems.error(selects, "label the namespaces to watch first");
+            problems.error(
+                Reason::OperatorGroupUnsuitable,
+                selects,
+                "label the namespaces to watch first",
+            );
         } else {
             for csv in &self.csvs {
                 let lacking = csv.lacking_modes(targets, namespace);
                 if !lacking.is_empty() {
                     let modes = lacking.join(" and ");
                     let supported = csv.describe_supported_modes();
-                    problems
-                        .error(format!("{selects}, which takes {modes}, but {supported}"), help);
+                    problems.error(
+                        Reason::OperatorGroupUnsuitable,
+                        format!("{selects}, which takes {modes}, but {supported}"),
+                        help,
+                    );
                 }
             }
         }

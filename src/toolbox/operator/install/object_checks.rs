@@ -94,8 +94,9 @@ impl ObjectChecker<'_> {
             && !rejections::is_lifted_by_install(object, task)
         {
             match rejections::judge(object, csv, self.snapshot.has_namespace()) {
-                Some(Verdict::Refused(Problem { message, help })) => {
-                    self.problems.error(format!("{}: {message}", csv.name()), help);
+                Some(Verdict::Refused(problem)) => {
+                    let message = format!("{}: {}", csv.name(), problem.message);
+                    self.problems.errors.push(Problem { message, ..problem });
                     if object.is(&Kind::DEPLOYMENT) {
                         self.refused_deployments.push(name.clone());
                     }
@@ -125,7 +126,7 @@ impl ObjectChecker<'_> {
             && existing.live.metadata.deletion_timestamp.is_some()
         {
             let message = format!("the CRD {} is being deleted", existing.live.name());
-            self.problems.error(message, "wait until it is gone");
+            self.problems.errors.push(Problem::new(message, "wait until it is gone"));
         }
     }
 

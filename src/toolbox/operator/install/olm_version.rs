@@ -10,6 +10,7 @@ use super::release::Release;
 use super::snapshot::Snapshot;
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, parse_version};
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::problem::Problem;
 
@@ -28,10 +29,13 @@ pub fn check(snapshot: &Snapshot, releases: &[Release]) -> Option<Problem> {
     } else {
         return None;
     };
-    Some(Problem::new(
-        format!("the cluster's OLM is {version}, and install needs {MIN_VERSION} or later"),
-        "upgrade OLM, or install from a catalog with a Subscription",
-    ))
+    Some(
+        Problem::new(
+            format!("the cluster's OLM is {version}, and install needs {MIN_VERSION} or later"),
+            "upgrade OLM, or install from a catalog with a Subscription",
+        )
+        .reason(Reason::OlmUnavailable),
+    )
 }
 
 /// A release of OLM puts its version on the CSV `packageserver`. OpenShift and development builds

@@ -11,6 +11,7 @@ use super::{apis, conflicts, crd, olm_version, packages, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{ApiKind, Csv};
+use crate::reason::Reason;
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::olm::{OperatorGroup, Targets};
 use crate::toolbox::operator::labels;
@@ -95,11 +96,11 @@ impl<'a> Preflight<'a> {
             }
             None => {
                 let message = format!("the namespace {name} does not exist");
-                problems.error(message, "pass --create-namespace");
+                problems.error(Reason::NamespaceNotFound, message, "pass --create-namespace");
             }
             Some(namespace) if namespace.is_terminating() => {
                 let message = format!("the namespace {name} is being deleted");
-                problems.error(message, "wait until it is gone");
+                problems.error(Reason::NamespaceNotFound, message, "wait until it is gone");
             }
             Some(_) => {}
         }
@@ -125,6 +126,7 @@ fn olm_is_missing(missing_kinds: &[Kind]) -> Problem {
         format!("OLM is not installed: the cluster serves no {}", plurals.join(", ")),
         "install OLM first, for example with: operator-sdk olm install",
     )
+    .reason(Reason::OlmUnavailable)
 }
 
 /// The APIs that the cluster will serve after the install.
@@ -155,14 +157,17 @@ fn check_service_accounts(snapshot: &Snapshot, csv: &Csv, problems: &mut Problem
     for deployment in deployments {
         let account = deployment.service_account();
         if snapshot.missing_accounts.contains(account) {
-            missing.push(Problem::new(
-                format!(
-                    "{} runs deployment/{} as serviceaccount/{account}, which nothing creates",
-                    csv.name(),
-                    deployment.name
-                ),
-                "give that account permissions in the CSV, or correct serviceAccountName",
-            ));
+            missing.push(
+                Problem::new(
+                    format!(
+                        "{} runs deployment/{} as serviceaccount/{account}, which nothing creates",
+                        csv.name(),
+                        deployment.name
+                    ),
+                    "give that account permissions in the CSV, or correct serviceAccountName",
+                )
+                .reason(Reason::RequirementsNotMet),
+            );
         }
     }
     // If any Deployment can start, its operator may create the accounts of the others.

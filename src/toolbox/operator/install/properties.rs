@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use crate::olm::{ApiKind, Csv, Property, parse_version};
-use crate::toolbox::json::merge;
+use crate::toolbox::olm::PackageValue;
 
 /// The package, and those of the `provided` APIs that the CSV owns. A CRD that the bundle only ships
 /// may be another operator's.
@@ -16,10 +16,12 @@ pub fn provisions(package: &str, csv: &Csv, provided: &[ApiKind]) -> Vec<Propert
         Some(version) => version.to_string(),
         None => "0.0.0".into(),
     };
-    let mut value = json!({"packageName": package, "version": version});
-    if !csv.spec.release.is_empty() {
-        merge(&mut value, json!({"release": csv.spec.release}));
-    }
+    let value = json!(PackageValue {
+        package_name: package.into(),
+        version,
+        release: csv.spec.release.clone(),
+        ..PackageValue::default()
+    });
 
     let mut properties = vec![Property { r#type: Property::PACKAGE.into(), value }];
     for api in provided {

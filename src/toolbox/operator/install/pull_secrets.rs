@@ -10,6 +10,7 @@ use crate::cluster::PullSecret;
 use crate::error::Result;
 use crate::k8s::{Kind, field, view};
 use crate::names;
+use crate::reason::Reason;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
 
@@ -29,7 +30,8 @@ pub fn copy_into(secret: &PullSecret, target_namespace: &str) -> Result<Option<S
         return Err(Problem::new(
             format!("there is no image pull secret {name} in {namespace}"),
             format!("see: kubectl create secret docker-registry {name} -n {namespace} --help"),
-        ));
+        )
+        .reason(Reason::RequirementsNotMet));
     };
     if namespace == target_namespace {
         return Ok(None);

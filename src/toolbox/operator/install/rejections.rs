@@ -9,6 +9,7 @@ use crate::cluster::Quotas;
 use crate::error::Error;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::toolbox::cluster::Rejection;
 use crate::toolbox::operator::problem::Problem;
 
@@ -92,10 +93,25 @@ pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<V
             "OLM may still be refused it",
         )));
     }
-    Some(Verdict::Refused(Problem::new(
-        format!("the API server refuses {subject}: {reason:.MAX_MESSAGE_LENGTH$}"),
-        help_for_rejection(rejection, &object.origin),
-    )))
+    Some(Verdict::Refused(
+        Problem::new(
+            format!("the API server refuses {subject}: {reason:.MAX_MESSAGE_LENGTH$}"),
+            help_for_rejection(rejection, &object.origin),
+        )
+        .reason(reason_for(rejection)),
+    ))
+}
+
+fn reason_for(rejection: &Rejection) -> Reason {
+    if rejection.is_rbac_denial() {
+        Reason::Forbidden
+    } else if rejection.mentions_any(&[QUOTA_EXCEEDED, "failed quota"]) {
+        Reason::QuotaExceeded
+    } else if rejection.is_invalid() || rejection.is_not_found() {
+        Reason::ClusterRefused
+    } else {
+        Reason::AdmissionDenied
+    }
 }
 
 /// An operator that starts without a custom PriorityClass may create one for another Deployment.
@@ -109,6 +125,10 @@ fn may_create_priority_class(csv: &Csv) -> bool {
 fn help_for_rejection(rejection: &Rejection, origin: &Origin) -> String {
     if rejection.mentions_any(&IMMUTABLE_FIELD) {
         return "keep that field as it is, rename the object, or uninstall the operator first"
+            .into();
+    }
+    if *origin == Origin::Ours && reason_for(rejection) == Reason::AdmissionDenied {
+        return "give it what the rule asks for with --label or --annotation, or change that rule"
             .into();
     }
     if !rejection.is_invalid() {

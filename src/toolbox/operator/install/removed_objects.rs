@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::{Json, Kind, ObjectExt, view};
 use crate::olm::Step;
+use crate::reason::Reason;
 use crate::toolbox::operator::cleanup::Candidates;
 use crate::toolbox::operator::operators::Operators;
 use crate::toolbox::operator::pods;
@@ -56,7 +57,8 @@ impl Check<'_> {
                     task.release.csv.name()
                 ),
                 "it would be removed: keep it in the bundle, or take it out of the pod",
-            );
+            )
+            .reason(Reason::RequirementsNotMet);
             if object.step().is_among(&required) {
                 problems.errors.push(problem);
             } else {

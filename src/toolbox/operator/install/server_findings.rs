@@ -9,7 +9,7 @@ use super::rejections::{self, PORT_ALLOCATED, QUOTA_EXCEEDED, Verdict};
 use super::release::shipped_objects;
 use crate::bundle::{Bundle, CSV_KIND, Code, Finding, Location};
 use crate::cluster::Cluster;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::k8s::Kind;
 use crate::olm::Step;
 use crate::toolbox::cluster::Discovery;
@@ -28,7 +28,7 @@ pub async fn server_findings(cluster: &Cluster, bundle: &Bundle) -> Result<Vec<F
     let has_namespace = match LiveObject::get(cluster, Kind::NAMESPACE, &cluster.namespace).await {
         Ok(namespace) => namespace.is_some(),
         // A user who may not read the namespace was surely given one that exists.
-        Err(error) if error.kind == ErrorKind::Refused => true,
+        Err(error) if error.is_forbidden() => true,
         Err(error) => return Err(error),
     };
 

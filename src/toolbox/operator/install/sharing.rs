@@ -8,6 +8,7 @@ use super::release::Release;
 use super::task::Task;
 use crate::k8s::{Json, Kind, ObjectExt};
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::live::{CsvName, HELM_RELEASE, LiveObject};
@@ -87,10 +88,13 @@ pub fn ownership(
             "its content is overwritten",
         ))
     } else {
-        Ownership::Conflict(Problem::new(
-            format!("{} would overwrite {live}, which belongs to {owner}", csv.name()),
-            "rename it in the bundle or make the two the same; --take-ownership overwrites it",
-        ))
+        Ownership::Conflict(
+            Problem::new(
+                format!("{} would overwrite {live}, which belongs to {owner}", csv.name()),
+                "rename it in the bundle or make the two the same; --take-ownership overwrites it",
+            )
+            .reason(Reason::ObjectConflict),
+        )
     }
 }
 
@@ -183,16 +187,19 @@ pub fn conflicts_between(first: &Release, second: &Release) -> Vec<Problem> {
                 && !has_same_content(&kind, &object.json, &other.json)
         });
         if differs {
-            problems.push(Problem::new(
-                format!(
-                    "{} and {} both have {} ({}), with other content",
-                    first.csv.name(),
-                    second.csv.name(),
-                    object.step.name,
-                    object.file
-                ),
-                "rename it in one of the bundles, or make the two the same",
-            ));
+            problems.push(
+                Problem::new(
+                    format!(
+                        "{} and {} both have {} ({}), with other content",
+                        first.csv.name(),
+                        second.csv.name(),
+                        object.step.name,
+                        object.file
+                    ),
+                    "rename it in one of the bundles, or make the two the same",
+                )
+                .reason(Reason::ObjectConflict),
+            );
         }
     }
     problems

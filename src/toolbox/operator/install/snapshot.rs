@@ -12,10 +12,10 @@ use super::crd::{Crd, CrdNames, ServedNames};
 use super::options::InstallOptions;
 use super::release::{Release, all_provided_apis};
 use crate::cluster::{Cluster, PullSecret, list_all};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt, view};
 use crate::olm::Csv;
-use crate::toolbox::cluster::{Discovery, get_if_exists};
+use crate::toolbox::cluster::{Discovery, get_if_exists, unless_forbidden};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorCondition, OperatorGroup, Subscription};
 use crate::toolbox::operator::cleanup::Candidates;
@@ -155,7 +155,7 @@ impl Snapshot {
         }
 
         let crd = cluster.get_json(&Kind::CRD, "subscriptions.operators.coreos.com").await;
-        if let Some(Some(crd)) = ErrorKind::Refused.tolerated(crd)? {
+        if let Some(Some(crd)) = unless_forbidden(crd)? {
             self.subscription_crd = Some(view(&crd)?);
         }
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, InstallPlanStatus, PlanStep, Property, Step, StepResource};
 use crate::pack;
-use crate::toolbox::manifest::{Manifest, US};
+use crate::toolbox::manifest::{Manifest, PROGRAM_NAME};
 use crate::toolbox::olm::BundleReference;
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::labels;
@@ -128,7 +128,7 @@ impl<'a> Task<'a> {
             kind: Kind::CONFIG_MAP.name.into(),
             name: pack::part_name(&self.release.name(), part),
             namespace: namespace.clone(),
-            catalog_source_name: US.into(),
+            catalog_source_name: PROGRAM_NAME.into(),
             catalog_source_namespace: namespace.clone(),
             replaces: self.transition.replaces().into(),
             properties,
@@ -142,7 +142,7 @@ impl<'a> Task<'a> {
                 version: step.version.clone(),
                 kind: step.kind.clone(),
                 name: step.name.clone(),
-                source_name: US.into(),
+                source_name: PROGRAM_NAME.into(),
                 source_namespace: namespace.clone(),
                 manifest: serde_json::to_string(&reference)?,
             },

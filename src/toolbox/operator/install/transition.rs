@@ -2,6 +2,7 @@
 
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::OperatorCondition;
 use crate::toolbox::operator::labels;
@@ -183,7 +184,7 @@ impl<'a> PackageState<'a, '_> {
                         "{name} would have to be removed first, and says Upgradeable=False: {reason}"
                     ),
                     format!("wait, or set spec.overrides in operatorcondition/{name}"),
-                ));
+                ).reason(Reason::NotUpgradeable));
             }
         }
         Ok(())
@@ -210,7 +211,7 @@ impl<'a> PackageState<'a, '_> {
                     name_with_version(newer)
                 ),
                 "pass --allow-downgrade, if the older version can cope with what the newer has done",
-            )),
+            ).reason(Reason::DowngradeRefused)),
         }
     }
 }

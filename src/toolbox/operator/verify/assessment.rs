@@ -87,6 +87,7 @@ impl Assessment {
         if !self.has_cause() {
             self.report.cause = Some(problem.message);
             self.report.help = Some(problem.help);
+            self.report.reason = problem.reason;
             self.cause_timeout = timeout;
         }
     }

@@ -32,6 +32,7 @@ use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::labels::COPIED_FROM;
 use crate::olm::{Csv, InstallPlan};
+use crate::reason::Reason;
 use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::Subscription;
 
@@ -93,7 +94,8 @@ async fn track_until_done(
 
 async fn explain_not_found(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<Problem> {
     if is_namespace_missing(cluster).await {
-        return Ok(Problem::new("the namespace does not exist", "choose another with -n"));
+        return Ok(Problem::new("the namespace does not exist", "choose another with -n")
+            .reason(Reason::NamespaceNotFound));
     }
     let copies: Vec<Csv> =
         list_all(&cluster.api(), ListParams::default().labels(COPIED_FROM)).await?;
@@ -108,7 +110,8 @@ async fn explain_not_found(cluster: &Cluster, name: &str, snapshot: &Snapshot) -
     Ok(Problem::new(
         "the namespace has no package or CSV of that name, and no such Subscription",
         help,
-    ))
+    )
+    .reason(Reason::OperatorNotFound))
 }
 
 /// For a user who may not read the namespace, it is assumed to exist.

@@ -10,6 +10,7 @@ use super::{subscription, workload};
 use crate::bundle::CSV_KIND;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan};
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorGroup, Targets};
 use crate::toolbox::operator::labels;
@@ -123,10 +124,12 @@ fn missing_csv(objects: &OperatorObjects<'_>) -> Problem {
     let help = "install it again";
     if let Some(plan) = objects.plan {
         Problem::new(format!("the CSV of installplan/{} is gone", plan.name()), help)
+            .reason(Reason::OperatorNotFound)
     } else if let Some(csv) = &objects.exact {
         plan_was_deleted(&csv.name)
     } else {
         Problem::new("it has no CSV and no InstallPlan any more", help)
+            .reason(Reason::OperatorNotFound)
     }
 }
 
@@ -135,6 +138,7 @@ fn plan_was_deleted(csv_name: &str) -> Problem {
         format!("the InstallPlan of {csv_name} was deleted before it had finished"),
         "OLM keeps five plans in a namespace: delete finished ones, and install again",
     )
+    .reason(Reason::InstallPlanNotFound)
 }
 
 fn assess_plan(
@@ -160,7 +164,11 @@ fn assess_plan(
         let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
         let namespace = plan.namespace_name();
         let help = format!("run: kubectl patch installplan {name} -n {namespace} {patch}");
-        assessment.set_cause(Problem::new("the plan waits for approval", help), Timeout::Short);
+        assessment.set_cause(
+            Problem::new("the plan waits for approval", help)
+                .reason(Reason::InstallPlanNotApproved),
+            Timeout::Short,
+        );
     } else if status.steps.is_empty() {
         let help = "if an install was interrupted, run it again";
         assessment.set_cause(Problem::new("the plan has no steps", help), Timeout::Long);
@@ -182,7 +190,8 @@ fn assess_plan(
             without_secret_values(plan, condition_message)
         };
         let help = "check that OLM's catalog-operator is running";
-        assessment.set_cause(Problem::new(message, help), Timeout::Never);
+        let problem = Problem::new(message, help).reason(Reason::OlmUnavailable);
+        assessment.set_cause(problem, Timeout::Never);
     }
 }
 
@@ -192,6 +201,7 @@ fn failed_step(plan: &InstallPlan, olm_message: &str) -> Problem {
         message = format!("the step for {} {} failed: {message}", step.kind, step.name);
     }
     Problem::new(message, "fix the bundle or the cluster, and install it again")
+        .reason(Reason::InstallPlanFailed)
 }
 
 /// OLM copies the API server's refusal of a bundle's Secret into the plan, and a webhook may have
@@ -218,7 +228,8 @@ fn diagnose_groups(assessment: &mut Assessment, groups: &[OperatorGroup]) {
     match groups {
         [] => {
             let problem =
-                Problem::new("the namespace has no OperatorGroup", "create one, as `install` does");
+                Problem::new("the namespace has no OperatorGroup", "create one, as `install` does")
+                    .reason(Reason::OperatorGroupUnsuitable);
             assessment.set_cause(problem, Timeout::Short);
         }
         [group] => {
@@ -249,7 +260,8 @@ fn diagnose_csv(
         let problem = Problem::new(
             format!("{} was installed beside it, and only one of the two can run", other.name()),
             "install the one that you want again",
-        );
+        )
+        .reason(Reason::OperatorConflict);
         assessment.set_cause(problem, Timeout::Short);
     }
     // This is the latest CSV, so the one that was to replace it is gone.
@@ -276,14 +288,16 @@ fn diagnose_reason(assessment: &mut Assessment, csv: &Csv, objects: &OperatorObj
                     csv.describe_supported_modes()
                 ),
                 "change the group's targetNamespaces, or use another namespace",
-            );
+            )
+            .reason(Reason::OperatorGroupUnsuitable);
             assessment.set_cause(problem, Timeout::Brief);
         }
         "InterOperatorGroupOwnerConflict" => {
             let problem = Problem::new(
                 "an operator in another namespace provides the same APIs to these namespaces",
                 "find it with: kubectl get csv -A -l '!olm.copiedFrom'",
-            );
+            )
+            .reason(Reason::OperatorConflict);
             assessment.set_cause(problem, Timeout::Short);
         }
         "RequirementsNotMet" | "RequirementsUnknown" => {
@@ -294,7 +308,8 @@ fn diagnose_reason(assessment: &mut Assessment, csv: &Csv, objects: &OperatorObj
             let problem = Problem::new(
                 format!("{older} holds back upgrades"),
                 format!("see why in operatorcondition/{older}"),
-            );
+            )
+            .reason(Reason::NotUpgradeable);
             assessment.set_cause(problem, Timeout::Never);
         }
         _ => {}
@@ -321,7 +336,10 @@ fn diagnose_requirements(assessment: &mut Assessment, csv: &Csv, objects: &Opera
     let has_passed_before = csv.status.history.iter().any(|past| past.phase == "InstallReady");
     let timeout = if is_from_plan && !has_passed_before { Timeout::Never } else { Timeout::Long };
     let help = "provide what is missing; if it is there by now, OLM notices within minutes";
-    assessment.set_cause(Problem::new(unmet.join("; "), help), timeout);
+    assessment.set_cause(
+        Problem::new(unmet.join("; "), help).reason(Reason::RequirementsNotMet),
+        timeout,
+    );
 }
 
 fn unmet_requirements(csv: &Csv) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind};
+use crate::reason::Reason;
 use crate::text::printable;
 use crate::toolbox::olm::Targets;
 
@@ -23,6 +24,8 @@ pub struct Report {
     pub deployments: Vec<DeploymentSummary>,
     /// The states of the objects, from the Subscription down to the pod.
     pub states: Vec<State>,
+    /// Set if the operator does not run.
+    pub reason: Option<Reason>,
     pub cause: Option<String>,
     pub help: Option<String>,
     /// The last lines of the container that crashed.
@@ -136,7 +139,8 @@ impl Report {
         }
 
         let help = self.help.as_deref().unwrap_or("if it only needs longer, raise --timeout");
-        Some(ErrorKind::NotRunning.because(lines.join("\n")).help(printable(help)))
+        let error = ErrorKind::NotRunning.because(lines.join("\n")).help(printable(help));
+        Some(error.reason(self.reason.unwrap_or(Reason::OperatorNotRunning)))
     }
 
     /// The unhealthy states, followed by the cause unless the last state ends with it.

@@ -12,6 +12,7 @@ use crate::cli::termination::TerminationMessage;
 use crate::error::ErrorKind;
 use crate::k8s::ObjectExt;
 use crate::olm::Condition;
+use crate::reason::Reason;
 use crate::toolbox::cluster::{Diagnosis, DiagnosisKind};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::Subscription;
@@ -64,7 +65,9 @@ pub fn assess(
         // Any other reason may mean a catalog that is still starting.
         let is_permanent = condition.reason == "ConstraintsNotSatisfiable";
         let timeout = if is_permanent { Timeout::Long } else { Timeout::Never };
-        assessment.set_cause(condition_problem(subscription, condition), timeout);
+        let reason =
+            if is_permanent { Reason::RequirementsNotMet } else { Reason::OperatorNotRunning };
+        assessment.set_cause(condition_problem(subscription, condition).reason(reason), timeout);
     }
 }
 

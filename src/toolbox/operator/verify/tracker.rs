@@ -10,6 +10,7 @@ use super::assessment::{Assessment, Timeout};
 use super::lookup::{Lookup, OperatorQuery};
 use super::olm;
 use super::snapshot::Snapshot;
+use crate::reason::Reason;
 use crate::text::printable;
 
 /// A healthy install passes through several causes, each of which is gone before anybody could act
@@ -99,6 +100,9 @@ impl Tracker {
         {
             assessment.report.running = false;
             assessment.set_cause(problem, Timeout::Never);
+        }
+        if !assessment.report.running {
+            assessment.report.reason.get_or_insert(Reason::OperatorNotRunning);
         }
         assessment.report.name = self.lookup.name;
         assessment.report.package = self.lookup.package;

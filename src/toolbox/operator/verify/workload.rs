@@ -11,6 +11,7 @@ use super::report::{DeploymentSummary, PodSummary};
 use super::snapshot::Snapshot;
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::text::count;
 use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, container_statuses, latest_event};
 use crate::toolbox::object_ext::MetadataExt;
@@ -162,10 +163,18 @@ fn diagnose_deployment(
     if let Some(failure) = condition(deployment, "ReplicaFailure", "True") {
         let message = failure.message.as_deref().unwrap_or_default();
         let is_permanent = is_permanently_forbidden(message) || message.contains("is invalid");
+        let reason = if message.contains("exceeded quota") {
+            Reason::QuotaExceeded
+        } else if is_permanently_forbidden(message) {
+            Reason::AdmissionDenied
+        } else {
+            Reason::OperatorNotRunning
+        };
         let problem = Problem::new(
             format!("its pod is rejected: {message}"),
             "change the pod in the CSV, or the namespace's rule that refuses it",
-        );
+        )
+        .reason(reason);
         assessment.set_cause(problem, if is_permanent { Timeout::Short } else { Timeout::Never });
         return;
     }
@@ -183,7 +192,8 @@ fn diagnose_deployment(
     let Some(diagnosis) = diagnosis else { return };
     let is_overdue = condition(deployment, "Progressing", "False").is_some();
     let is_permanent = diagnosis.is_final() || restarts >= MAX_RESTARTS || is_overdue;
-    let problem = Problem::new(diagnosis.to_string(), help_for(&diagnosis, pod));
+    let problem = Problem::new(diagnosis.to_string(), help_for(&diagnosis, pod))
+        .reason(reason_for(&diagnosis));
     assessment.set_cause(problem, if is_permanent { Timeout::Short } else { Timeout::Never });
     if matches!(diagnosis.kind, DiagnosisKind::Exited(_) | DiagnosisKind::OutOfMemory) {
         let container = diagnosis.container;
@@ -215,6 +225,15 @@ fn latest_message<'a>(events: &'a [Event], pod: &Pod, prefix: &str) -> Option<&'
     let has_prefix =
         |event: &Event| event.message.as_ref().is_some_and(|message| message.starts_with(prefix));
     latest_event(events, uid, has_prefix)?.message.as_deref()
+}
+
+fn reason_for(diagnosis: &Diagnosis) -> Reason {
+    match diagnosis.kind {
+        DiagnosisKind::ImagePull(_) => Reason::OperatorImageUnavailable,
+        DiagnosisKind::Unschedulable => Reason::OperatorUnschedulable,
+        DiagnosisKind::OutOfMemory | DiagnosisKind::Exited(_) => Reason::OperatorCrashed,
+        _ => Reason::OperatorNotRunning,
+    }
 }
 
 fn help_for(diagnosis: &Diagnosis, pod: &Pod) -> String {

@@ -7,6 +7,7 @@ use super::schema::Validator;
 use crate::error::{Error, Result};
 use crate::k8s::{Json, ObjectExt, view};
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::text::count;
 use crate::toolbox::operator::operators::describe_csv;
 use crate::toolbox::operator::problem::Problem;
@@ -60,14 +61,17 @@ impl CrdChange {
         let mut problems = Vec::new();
         for version in &self.old.status.stored_versions {
             if self.new.schema(version).is_none() {
-                problems.push(Problem::new(
-                    format!(
-                        "{csv} drops {version} from the CRD {crd}, which is a stored version: \
+                problems.push(
+                    Problem::new(
+                        format!(
+                            "{csv} drops {version} from the CRD {crd}, which is a stored version: \
                          there is a risk of data loss"
-                    ),
-                    "keep that version in the CRD, or migrate its resources and take it out of \
+                        ),
+                        "keep that version in the CRD, or migrate its resources and take it out of \
                      status.storedVersions",
-                ));
+                    )
+                    .reason(Reason::CrdIncompatible),
+                );
             }
         }
         problems
@@ -87,7 +91,7 @@ impl CrdChange {
                             "{csv} no longer serves {version} of the CRD {crd}, which {user} needs"
                         ),
                         "keep that version served, or upgrade that operator first",
-                    ));
+                    ).reason(Reason::CrdIncompatible));
                 }
             }
         }
@@ -111,15 +115,18 @@ impl CrdChange {
             if !faults.is_empty() {
                 let total = count(faults.len(), "existing resource");
                 faults.truncate(MAX_NAMED_RESOURCES);
-                problems.push(Problem::new(
-                    format!(
-                        "{} has a schema for {version} of {} that refuses {total}: {}",
-                        self.csv_name,
-                        self.old.name(),
-                        faults.join("; ")
-                    ),
-                    "change or delete those first, or loosen the schema",
-                ));
+                problems.push(
+                    Problem::new(
+                        format!(
+                            "{} has a schema for {version} of {} that refuses {total}: {}",
+                            self.csv_name,
+                            self.old.name(),
+                            faults.join("; ")
+                        ),
+                        "change or delete those first, or loosen the schema",
+                    )
+                    .reason(Reason::CrdIncompatible),
+                );
             }
         }
         problems

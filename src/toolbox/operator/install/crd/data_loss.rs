@@ -14,6 +14,7 @@ use super::defaults::is_default;
 use super::definition::Crd;
 use super::pruning::{FieldPath, Pruner};
 use crate::bundle::Code;
+use crate::reason::Reason;
 use crate::text::{count, some_joined_by, some_of};
 use crate::toolbox::operator::problem::Problem;
 
@@ -55,7 +56,9 @@ impl CrdChange {
             } else {
                 "keep those fields in each version of the CRD, or remove them from the resources first"
             };
-            problems.push(Problem::new(message, format!("{remedy}; {or_accept}")));
+            problems.push(
+                Problem::new(message, format!("{remedy}; {or_accept}")).reason(Reason::DataLoss),
+            );
         }
 
         for (version, risk) in self.risks_of_unread_versions() {
@@ -68,7 +71,9 @@ impl CrdChange {
             } else {
                 "check that you may list the resources in all namespaces"
             };
-            problems.push(Problem::new(message, format!("{remedy}; {or_accept}")));
+            problems.push(
+                Problem::new(message, format!("{remedy}; {or_accept}")).reason(Reason::DataLoss),
+            );
         }
         problems
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use serde::Deserialize;
 
+use crate::reason::Reason;
 use crate::toolbox::operator::problem::Problem;
 
 /// The names of the served resources, by API group.
@@ -61,13 +62,16 @@ pub fn name_conflicts(served: &ServedNames, new_crds: &[&(String, CrdNames)]) ->
             if other.plural != names.plural
                 && let Some(name) = names.common_name(other)
             {
-                problems.push(Problem::new(
-                    format!(
-                        "the CRD {}.{group} has the name {name}, like {}.{group}",
-                        names.plural, other.plural
-                    ),
-                    "change its spec.names, or the API server will not serve it",
-                ));
+                problems.push(
+                    Problem::new(
+                        format!(
+                            "the CRD {}.{group} has the name {name}, like {}.{group}",
+                            names.plural, other.plural
+                        ),
+                        "change its spec.names, or the API server will not serve it",
+                    )
+                    .reason(Reason::OperatorConflict),
+                );
                 break;
             }
         }
