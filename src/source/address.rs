@@ -106,6 +106,14 @@ impl Source {
         Ok(Self::at(Address::Package(text.parse()?)))
     }
 
+    /// The name of the ConfigMap, if the source is one in the chosen `namespace`.
+    #[cfg(feature = "toolbox")]
+    pub(crate) fn configmap_in(&self, namespace: &str) -> Option<&str> {
+        let Address::ConfigMap(configmap) = &self.address else { return None };
+        let is_there = configmap.namespace.as_deref().is_none_or(|named| named == namespace);
+        is_there.then_some(&configmap.name)
+    }
+
     pub(crate) fn request(&self) -> Option<&Request> {
         if let Address::Package(request) = &self.address { Some(request) } else { None }
     }

@@ -9,10 +9,12 @@ use crate::cli::console::ObjectFormat;
 use crate::cli::context::Context;
 use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
+use crate::cli::metadata_args::MetadataArgs;
 use crate::cli::pack_args::EncodingArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::error::Result;
-use crate::k8s::Json;
+use crate::k8s::{Change, Json};
+use crate::olm::InstallPlan;
 use crate::pack::PackOptions;
 use crate::source::{Fetcher, packages};
 use crate::toolbox::olm::{InstallMode, parse_selector};
@@ -24,8 +26,12 @@ use crate::toolbox::operator::{self, InstallOptions, Installer};
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    #[arg(required = true, value_name = "SOURCE", help = crate::cli::values::SOURCE_HELP)]
+    #[arg(required_unless_present = "install_plan", value_name = "SOURCE", help = crate::cli::values::SOURCE_HELP)]
     sources: Vec<String>,
+
+    /// Write the steps into this InstallPlan; with no source, install the bundles that it owns
+    #[arg(long, value_name = "NAME", value_parser = crate::cli::values::object_name)]
+    install_plan: Option<String>,
 
     /// What a new OperatorGroup selects: AllNamespaces, OwnNamespace, SingleNamespace=NS or
     /// MultiNamespace=A,B [default: AllNamespaces if it is supported, else OwnNamespace]
@@ -75,24 +81,42 @@ pub struct Args {
 
     #[command(flatten)]
     encoding: EncodingArgs,
+
+    #[command(flatten)]
+    metadata: MetadataArgs,
 }
 
 const EXAMPLES: &str = "\
 Examples:
   bundle-unpacker install ./bundle -n demo --create-namespace
   bundle-unpacker install quay.io/example/bundle:v2 -n demo --install-mode OwnNamespace
-  bundle-unpacker install package:etcd -n demo --catalog ./catalog --with-dependencies";
+  bundle-unpacker install package:etcd -n demo --catalog ./catalog --with-dependencies
+  bundle-unpacker install --install-plan install-x7k2p -n demo";
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let extra_metadata = self.metadata.extra_metadata()?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         // A fault in the bundle is reported before a failure to connect.
         let namespace = connection.open().await.ok().map(|cluster| cluster.namespace.as_str());
         let lint = self.lint.strict(namespace);
 
-        let sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let mut sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let mut named_plan = None;
+        if let Some(name) = &self.install_plan {
+            let cluster = connection.open().await?;
+            let plan = operator::find_named_plan(cluster, name).await?;
+            if self.sources.is_empty() {
+                sources = operator::sources_of_plan(cluster, &plan).await?;
+            }
+            named_plan = Some(plan);
+        }
         let resolve_context = if self.dependencies.with_dependencies {
-            let on_cluster = operator::resolve_context(connection.open().await?).await?;
+            let mut on_cluster = operator::resolve_context(connection.open().await?).await?;
+            // A second run must choose the same dependencies, or their steps would count as others'.
+            for csv in named_plan.iter().flat_map(InstallPlan::planned_csvs) {
+                on_cluster.installed.retain(|operator| operator.name != csv);
+            }
             Some(self.lint.with_allowed_cel_rules(on_cluster))
         } else {
             None
@@ -112,7 +136,10 @@ impl Args {
             // We write the plan ourselves, so its steps can always point at several ConfigMaps.
             pack: PackOptions { split: true, ..self.encoding.options() },
             wait: !self.no_wait,
+            extra_metadata,
+            named_plan,
         };
+        let bundles = sources.into_iter().zip(bundles).collect();
         let installer = Installer::prepare(connection.open().await?, bundles, options).await?;
 
         if self.dry_run {
@@ -124,7 +151,7 @@ impl Args {
 }
 
 fn print_dry_run(
-    objects: Vec<Value>,
+    objects: Vec<(Change, Value)>,
     format: Option<ObjectFormat>,
     context: &Context,
 ) -> Result<()> {
@@ -133,12 +160,12 @@ fn print_dry_run(
             help = "run `install` without --dry-run, or for objects to apply use `render`",
             "applying these objects installs nothing: OLM acts on the plan's status, which kubectl does not write"
         );
-        return context.console.list(format, objects);
+        return context.console.list(format, objects.into_iter().map(|(_, object)| object));
     }
-    for object in &objects {
+    for (change, object) in &objects {
         let kind = object.text("kind").to_lowercase();
         let name = object.text("metadata/name");
-        context.console.outcome(&format!("{kind}/{name} created (dry run)"))?;
+        context.console.outcome(&format!("{kind}/{name} {change} (dry run)"))?;
     }
     Ok(())
 }

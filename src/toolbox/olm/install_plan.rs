@@ -33,10 +33,22 @@ impl InstallPlan {
         self.status.phase == "Installing"
     }
 
+    /// The name of a Subscription that owns the plan.
+    pub fn subscription(&self) -> Option<&str> {
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        Some(&owners.find(|owner| owner.kind == Kind::SUBSCRIPTION.name)?.name)
+    }
+
+    /// The CSVs that have a step. The spec may name others.
+    pub fn planned_csvs(&self) -> impl Iterator<Item = &str> {
+        let resources = self.status.steps.iter().map(|step| &step.resource);
+        resources.filter(|resource| resource.kind == Kind::CSV.name).map(|csv| csv.name.as_str())
+    }
+
     /// OLM executes the steps in order, so this is the one that it has failed at, if any.
     pub fn first_unfinished_step(&self) -> Option<Step> {
-        let is_finished = |status: &str| matches!(status, "Created" | "Present" | "WaitingForApi");
-        let step = self.status.steps.iter().find(|step| !is_finished(&step.status))?;
+        let mut steps = self.status.steps.iter();
+        let step = steps.find(|step| !step.is_done() && step.status != "WaitingForApi")?;
         Some(step.resource.object())
     }
 
@@ -69,13 +81,24 @@ impl InstallPlan {
 
     /// Where OLM reads the CSV `csv` from, unless the plan holds the manifest itself.
     pub fn bundle_reference(&self, csv: &str) -> Option<BundleReference> {
-        let step = self.step_for(&Step::new(&Kind::CSV, csv))?;
-        let reference: BundleReference = serde_json::from_str(&step.resource.manifest).ok()?;
-        (reference.kind == Kind::CONFIG_MAP.name).then_some(reference)
+        self.step_for(&Step::new(&Kind::CSV, csv))?.resource.bundle_reference()
+    }
+}
+
+impl PlanStep {
+    /// Whether OLM has nothing more to do for the step.
+    pub fn is_done(&self) -> bool {
+        matches!(self.status.as_str(), "Created" | "Present")
     }
 }
 
 impl StepResource {
+    /// Returns `None` if the step holds the manifest itself.
+    pub fn bundle_reference(&self) -> Option<BundleReference> {
+        let reference: BundleReference = serde_json::from_str(&self.manifest).ok()?;
+        (reference.kind == Kind::CONFIG_MAP.name).then_some(reference)
+    }
+
     fn object(&self) -> Step {
         Step {
             group: self.group.clone(),

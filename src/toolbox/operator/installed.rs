@@ -177,6 +177,6 @@ fn is_pull_secret_copy(object: &LiveObject) -> bool {
 }
 
 /// Gives `demo` for `demo.v1.2.3`.
-fn without_version(name: &str) -> &str {
+pub fn without_version(name: &str) -> &str {
     name.split_once('.').map_or(name, |(prefix, _)| prefix)
 }

@@ -11,7 +11,7 @@ use kube::api::ListParams;
 use super::labels;
 use crate::cluster::{Cluster, list_all};
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Kind, ObjectExt};
+use crate::k8s::{ExtraMetadata, Kind, ObjectExt};
 use crate::names;
 use crate::olm::Step;
 use crate::toolbox::object_ext::MetadataExt;
@@ -59,9 +59,9 @@ impl Inventory {
         Ok(Self { objects, ..Self::empty(namespace, configmap.annotation(labels::PACKAGE)) })
     }
 
-    pub fn to_configmap(&self) -> Result<ConfigMap> {
+    pub fn to_configmap(&self, extra: &ExtraMetadata) -> Result<ConfigMap> {
         let mut configmap = ConfigMap {
-            metadata: labels::our_metadata(Some(&self.namespace), &self.name()),
+            metadata: labels::our_metadata(Some(&self.namespace), &self.name(), extra),
             data: Some([(DATA_KEY.into(), serde_json::to_string(&self.objects)?)].into()),
             ..ConfigMap::default()
         };

@@ -1,9 +1,10 @@
 //! The labels, annotations and names by which we recognise our own objects.
 
+use kube::ResourceExt;
 use kube::core::ObjectMeta;
 
-use crate::k8s::ObjectExt;
-use crate::olm::Csv;
+use crate::k8s::{ExtraMetadata, ObjectExt};
+use crate::olm::{Csv, InstallPlan, Properties};
 use crate::toolbox::manifest::{MANAGED_BY, PROGRAM_NAME};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::OperatorGroup;
@@ -18,6 +19,8 @@ pub const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
 pub const INSTALL: &str = "bundle-unpacker/install";
 /// An annotation on plans, which says that their objects have the annotation [`INSTALL`].
 pub const MARKS_OBJECTS: &str = "bundle-unpacker/marks-objects";
+/// An annotation on our view of one package's steps in a user's plan. It is never written.
+pub const SHARE: &str = "bundle-unpacker/share";
 /// A label on a CSV whose conversion webhooks we edited before deleting it. It must not run again.
 pub const DETACHED: &str = "bundle-unpacker/detached";
 /// A CSV's property that distinguishes our CSVs from others, and two builds of one version.
@@ -28,18 +31,36 @@ pub const GROUP_NAME: &str = PROGRAM_NAME;
 pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
 /// The metadata of an object that we create ourselves.
-pub fn our_metadata(namespace: Option<&str>, name: &str) -> ObjectMeta {
-    ObjectMeta {
+pub fn our_metadata(namespace: Option<&str>, name: &str, extra: &ExtraMetadata) -> ObjectMeta {
+    let mut metadata = ObjectMeta {
         name: Some(name.into()),
         namespace: namespace.map(str::to_owned),
         labels: Some([(MANAGED_BY.into(), PROGRAM_NAME.into())].into()),
         ..ObjectMeta::default()
-    }
+    };
+    extra.add_to(&mut metadata);
+    metadata
+}
+
+/// Says which bundle a plan of ours installs.
+pub fn annotate_plan(plan: &mut InstallPlan, package: &str, fingerprint: &str) {
+    let annotations = plan.annotations_mut();
+    annotations.insert(PACKAGE.into(), package.into());
+    annotations.insert(FINGERPRINT.into(), fingerprint.into());
+    annotations.insert(MARKS_OBJECTS.into(), "true".into());
+}
+
+/// Whether `install` created the plan, and so may delete it.
+pub fn is_our_plan(plan: &InstallPlan) -> bool {
+    !plan.annotation(PACKAGE).is_empty() && plan.annotation_opt(SHARE).is_none()
 }
 
 /// Returns `None` for a CSV that `install` did not create.
 pub fn fingerprint(csv: &Csv) -> Option<String> {
-    let properties = csv.properties();
+    fingerprint_among(&csv.properties())
+}
+
+pub fn fingerprint_among(properties: &Properties) -> Option<String> {
     let property = properties.find(FINGERPRINT_PROPERTY)?;
     Some(property.value.as_str().unwrap_or_default().to_owned())
 }

@@ -153,7 +153,7 @@ impl Display for LiveObject {
 }
 
 /// For a CRD in a later part of a split bundle, OLM records `CSV-part-N` in place of the CSV.
-fn without_part_suffix(name: &str) -> &str {
+pub fn without_part_suffix(name: &str) -> &str {
     match name.rsplit_once("-part-") {
         Some((csv, number)) if number.parse::<u32>().is_ok() => csv,
         _ => name,

@@ -30,7 +30,7 @@ use crate::toolbox::object_ext::MetadataExt;
 /// An annotation on an inventory. Its value is `OLD=CURRENT`, the two fingerprints of one bundle.
 const SAME_BUNDLE: &str = "bundle-unpacker/same-bundle";
 
-fn is_old_plan(plan: &InstallPlan) -> bool {
+pub fn is_old_plan(plan: &InstallPlan) -> bool {
     plan.annotation(labels::MARKS_OBJECTS).is_empty()
 }
 

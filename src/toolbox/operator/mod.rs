@@ -6,10 +6,13 @@
 //! - A fingerprint on the CSV says which bundle is installed.
 //! - An inventory ConfigMap lists the objects to look for.
 //! - Each object shows which install it belongs to, by an owner, OLM's labels or our annotation.
+//!
+//! The plan is one of our own, or the user's. `shares` lets most of the code read both alike.
 
 mod cleanup;
 mod conversion;
 mod fingerprint;
+mod hand_written;
 mod install;
 mod installed;
 mod inventory;
@@ -22,11 +25,14 @@ mod pods;
 mod problem;
 mod remover;
 mod resolve_context;
+mod shares;
 mod steps;
 mod uninstall;
 mod verify;
 
-pub use self::install::{InstallOptions, Installer, server_findings};
+pub use self::install::{
+    InstallOptions, Installer, find_named_plan, server_findings, sources_of_plan,
+};
 pub use self::live_diff::diff_plan;
 pub use self::remover::Remover;
 pub use self::resolve_context::resolve_context;

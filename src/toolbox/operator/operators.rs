@@ -8,8 +8,8 @@ use kube::api::ListParams;
 
 use super::installed::InstalledPackage;
 use super::inventory::Inventory;
-use super::labels;
 use super::live::LiveObject;
+use super::{labels, shares};
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
@@ -31,6 +31,7 @@ pub async fn list_original_csvs(cluster: &Cluster) -> Result<Vec<Csv>> {
 #[derive(Debug, Default)]
 pub struct Operators {
     pub csvs: Vec<Csv>,
+    /// A user's plan is listed once for each of its shares.
     pub plans: Vec<InstallPlan>,
     pub inventories: Vec<Inventory>,
 }
@@ -77,7 +78,7 @@ impl Operators {
 
     /// For a caller that has listed the CSVs already.
     pub async fn read_with_csvs(cluster: &Cluster, csvs: Vec<Csv>) -> Result<Self> {
-        let plans = list_all(&cluster.api_all(), ListParams::default()).await?;
+        let plans = shares::split(list_all(&cluster.api_all(), ListParams::default()).await?);
         let inventories = Inventory::read_all(cluster).await?;
         Ok(Self { csvs, plans, inventories })
     }
@@ -157,7 +158,8 @@ impl Operators {
         object.owners().iter().find(|owner| {
             if owner.kind == Kind::INSTALL_PLAN.name {
                 self.plans.iter().any(|plan| {
-                    plan.metadata.uid.as_ref() == Some(&owner.uid) && !installed.owns_plan(plan)
+                    let goes_with_package = labels::is_our_plan(plan) && installed.owns_plan(plan);
+                    plan.metadata.uid.as_ref() == Some(&owner.uid) && !goes_with_package
                 })
             } else {
                 !object.owning_csvs().any(|csv| csv == owner.name && installed.owns_csv(csv))

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorKind};
 use crate::k8s::ObjectExt;
-use crate::olm::Csv;
+use crate::olm::{Csv, InstallPlan};
 use crate::reason::Reason;
 use crate::text::{count, printable};
 use crate::toolbox::object_ext::{MetadataExt, joined_names};
@@ -53,6 +53,13 @@ impl Problem {
             format!("{name} in {namespace} is not ours: it was installed by other means, so it is left alone"),
             format!("to remove it, run: kubectl delete csv {name} -n {namespace}"),
         ).reason(Reason::InstalledByOtherMeans)
+    }
+
+    pub fn not_approved(message: impl Into<String>, plan: &InstallPlan) -> Self {
+        let (name, namespace) = (plan.name(), plan.namespace_name());
+        let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
+        let help = format!("run: kubectl patch installplan {name} -n {namespace} {patch}");
+        Self::new(message, help).reason(Reason::InstallPlanNotApproved)
     }
 
     pub fn too_many_groups(groups: &[OperatorGroup]) -> Self {

@@ -10,13 +10,13 @@ use kube::{Resource, ResourceExt};
 
 use super::cleanup::{Candidates, Cleanup, KeptObject};
 use super::installed::InstalledPackage;
-use super::labels;
 use super::live::{LiveObject, MetadataApi};
 use super::operators::Operators;
+use super::{labels, shares};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::k8s::Kind;
-use crate::olm::Csv;
+use crate::k8s::{Change, Kind, ObjectExt};
+use crate::olm::{Csv, InstallPlan};
 use crate::text::printable;
 
 /// The objects are of many kinds and most disappear at once, so polling is cheaper than watching.
@@ -65,6 +65,28 @@ impl<'a> Remover<'a> {
             }
         }
         self.wait_until_gone(objects).await
+    }
+
+    /// Deletes the plans of our own. A user's plan only loses the steps of the share that is given.
+    pub async fn remove_plans(&self, plans: &[&InstallPlan]) -> Result<()> {
+        for &plan in plans {
+            if labels::is_our_plan(plan) {
+                self.delete(&[LiveObject::of(plan)]).await?;
+                continue;
+            }
+            let mut line = format!("{} {}", LiveObject::of(plan), Change::Configured);
+            if self.dry_run {
+                line += " (dry run)";
+            } else {
+                let withdraw = |whole: &mut InstallPlan| {
+                    shares::withdraw(whole, plan.annotation(labels::PACKAGE));
+                    Ok(())
+                };
+                self.cluster.edit_status(&self.cluster.api(), plan.name(), withdraw).await?;
+            }
+            (self.print)(&line)?;
+        }
+        Ok(())
     }
 
     async fn request_deletion(&self, object: &LiveObject) -> Result<()> {

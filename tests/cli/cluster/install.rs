@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use super::{CSV, demo, first_step, foreign_csv};
+use super::{CSV, demo, first_step, foreign_csv, reason_of};
 use crate::support::{Run, Scratch};
 
 fn the_plan(cluster: &ApiServer) -> Value {
@@ -112,21 +112,81 @@ fn each_refusal_comes_before_the_first_write() {
     let group = |spec| ("ns/operatorgroups/theirs", json!({"spec": spec}));
     let going = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
     let cases = [
-        (vec![], "-n absent", "the namespace absent does not exist"),
-        (vec![("/namespaces/ns", going)], "", "the namespace ns is being deleted"),
-        (vec![], "--install-mode SingleNamespace=a", "the target namespace a does not exist"),
-        (vec![], "--namespace-selector a=b", "label the namespaces to watch"),
-        (vec![], "--pull-secret absent", "there is no image pull secret absent"),
-        (vec![group(json!({})), ("ns/operatorgroups/b", json!({}))], "", "several OperatorGroups"),
-        (vec![group(json!({}))], "--install-mode OwnNamespace", "but you ask for"),
-        (vec![group(json!({"serviceAccountName": "a"}))], "", "serviceaccount/a, which is missing"),
-        (vec![("ns/subscriptions/a", json!({"spec": {"name": "demo"}}))], "", "manages demo"),
-        (vec![(CSV, foreign_csv("demo", "0.1.0"))], "", "installed by other means"),
-        (vec![("ns/clusterserviceversions/a", foreign_csv("demo", "9.0.0"))], "", "is older than"),
-        (vec![("ns/clusterserviceversions/a", owner.clone())], "", "and so does a"),
-        (vec![("far/clusterserviceversions/a", owner)], "", "a in far owns the CRD"),
+        (vec![], "-n absent", "the namespace absent does not exist", "NamespaceNotFound"),
+        (
+            vec![("/namespaces/ns", going)],
+            "",
+            "the namespace ns is being deleted",
+            "NamespaceNotFound",
+        ),
+        (
+            vec![],
+            "--install-mode SingleNamespace=a",
+            "the target namespace a does not exist",
+            "NamespaceNotFound",
+        ),
+        (
+            vec![],
+            "--namespace-selector a=b",
+            "label the namespaces to watch",
+            "OperatorGroupUnsuitable",
+        ),
+        (
+            vec![],
+            "--pull-secret absent",
+            "there is no image pull secret absent",
+            "RequirementsNotMet",
+        ),
+        (
+            vec![group(json!({})), ("ns/operatorgroups/b", json!({}))],
+            "",
+            "several OperatorGroups",
+            "OperatorGroupUnsuitable",
+        ),
+        (
+            vec![group(json!({}))],
+            "--install-mode OwnNamespace",
+            "but you ask for",
+            "OperatorGroupUnsuitable",
+        ),
+        (
+            vec![group(json!({"serviceAccountName": "a"}))],
+            "",
+            "serviceaccount/a, which is missing",
+            "OperatorGroupUnsuitable",
+        ),
+        (
+            vec![("ns/subscriptions/a", json!({"spec": {"name": "demo"}}))],
+            "",
+            "manages demo",
+            "ManagedBySubscription",
+        ),
+        (
+            vec![(CSV, foreign_csv("demo", "0.1.0"))],
+            "",
+            "installed by other means",
+            "InstalledByOtherMeans",
+        ),
+        (
+            vec![("ns/clusterserviceversions/a", foreign_csv("demo", "9.0.0"))],
+            "",
+            "is older than",
+            "DowngradeRefused",
+        ),
+        (
+            vec![("ns/clusterserviceversions/a", owner.clone())],
+            "",
+            "and so does a",
+            "OperatorConflict",
+        ),
+        (
+            vec![("far/clusterserviceversions/a", owner)],
+            "",
+            "a in far owns the CRD",
+            "OperatorConflict",
+        ),
     ];
-    for (objects, flags, words) in cases {
+    for (objects, flags, words, reason) in cases {
         let cluster = ApiServer::start();
         // These fill the first page of the list.
         for name in ["a", "b"] {
@@ -135,7 +195,8 @@ fn each_refusal_comes_before_the_first_write() {
         for (key, object) in objects {
             cluster.put(key, object);
         }
-        cluster.install(&Scratch::demo(), flags).exits(6).says(words);
+        let ran = cluster.install(&Scratch::demo(), &format!("--log-format=json {flags}"));
+        assert_eq!(reason_of(&ran.exits(6).says(words)), reason, "{words}");
         cluster.assert_writes(&[]);
     }
 }

@@ -4,9 +4,12 @@ mod api_server;
 mod crds;
 mod dependencies;
 mod dry_run;
+mod hand_written;
 mod install;
+mod install_labels;
 mod launch;
 mod library;
+mod named_plan;
 mod olm;
 mod overwrite;
 mod ownership;
@@ -83,8 +86,18 @@ fn foreign_csv(package: &str, version: &str) -> Value {
 
 /// The reference to a ConfigMap that OLM loads the bundle by.
 fn first_step(plan: &Value) -> Value {
-    let manifest = &plan["status"]["plan"][0]["resource"]["manifest"];
-    serde_json::from_str(manifest.as_str().unwrap()).unwrap()
+    manifest_of(&plan["status"]["plan"][0])
+}
+
+fn manifest_of(step: &Value) -> Value {
+    serde_json::from_str(step["resource"]["manifest"].as_str().unwrap()).unwrap()
+}
+
+/// The reason of the failure that ended a run with `--log-format=json`.
+#[track_caller]
+fn reason_of(ran: &Ran) -> String {
+    let last: Value = serde_json::from_str(ran.stderr.lines().last().unwrap()).unwrap();
+    last["reason"].as_str().unwrap().to_owned()
 }
 
 impl ApiServer {

@@ -1,11 +1,13 @@
 //! Does with a plan what OLM would, as far as our commands can tell. `with_olm::` runs the real one.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use super::{PROPERTIES, first_step};
+use super::{PROPERTIES, manifest_of};
 use crate::support::Scratch;
 
 impl ApiServer {
@@ -20,11 +22,21 @@ impl ApiServer {
     pub fn carry_out_plans(&self, namespace: &str) {
         let plans = self.keys(&format!("{namespace}/installplans/"));
         for key in plans.iter().filter(|key| self.get(key)["status"]["phase"] == "Installing") {
-            let plan = self.get(key);
-            for step in plan["status"]["plan"].as_array().unwrap() {
-                self.carry_out(step, &first_step(&plan)["properties"], namespace);
+            let mut steps = self.get(key)["status"]["plan"].take();
+            // OLM keeps what it has loaded by the first step of each bundle that names a ConfigMap.
+            let mut references = BTreeMap::new();
+            for step in steps.as_array_mut().unwrap() {
+                let mut manifest = manifest_of(step);
+                if manifest["catalogSourceName"].is_string() {
+                    manifest =
+                        references.entry(step["resolving"].to_string()).or_insert(manifest).clone();
+                }
+                if step["status"] == "Unknown" {
+                    self.carry_out(step, &manifest, namespace);
+                    step["status"] = "Created".into();
+                }
             }
-            self.patch(key, json!({"status": {"phase": "Complete"}}));
+            self.patch(key, json!({"status": {"phase": "Complete", "plan": steps}}));
         }
         for key in self.keys(&format!("{namespace}/operatorgroups/")) {
             self.patch(&key, json!({"status": {"namespaces": [""]}}));
@@ -32,10 +44,10 @@ impl ApiServer {
         self.take_writes();
     }
 
-    fn carry_out(&self, step: &Value, properties: &Value, namespace: &str) {
+    /// `manifest` is the object itself, or a reference to a ConfigMap.
+    fn carry_out(&self, step: &Value, manifest: &Value, namespace: &str) {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let (kind, name) = (text(&step["resource"]["kind"]), text(&step["resource"]["name"]));
-        let reference: Value = serde_json::from_str(&text(&step["resource"]["manifest"])).unwrap();
         let csv = text(&step["resolving"]);
         let csv_key = format!("{namespace}/clusterserviceversions/{csv}");
         let owner =
@@ -49,9 +61,15 @@ impl ApiServer {
         if key == csv_key && !self.get(&key).is_null() {
             return;
         }
-        let stored = self.get(&format!("{namespace}/configmaps/{}", text(&reference["name"])));
-        let shipped = manifests(&stored)
-            .find(|manifest| manifest["kind"] == kind && manifest["metadata"]["name"] == name);
+        let (shipped, properties, replaces) = if manifest["catalogSourceName"].is_string() {
+            let stored = self.get(&format!("{namespace}/configmaps/{}", text(&manifest["name"])));
+            let shipped = manifests(&stored)
+                .find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+            (shipped, &manifest["properties"], &manifest["replaces"])
+        } else {
+            let properties = &manifest["metadata"]["annotations"][PROPERTIES];
+            (Some(manifest.clone()), properties, &manifest["spec"]["replaces"])
+        };
         let metadata = match kind.as_str() {
             "ClusterServiceVersion" => {
                 json!({"annotations": {PROPERTIES: properties, "olm.targetNamespaces": ""}})
@@ -68,7 +86,10 @@ impl ApiServer {
         self.patch(&key, json!({"metadata": metadata}));
         self.patch(&key, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
         if key == csv_key {
-            self.patch(&key, json!({"spec": {"replaces": reference["replaces"]}, "status": {"phase": "Succeeded"}}));
+            self.patch(
+                &key,
+                json!({"spec": {"replaces": replaces}, "status": {"phase": "Succeeded"}}),
+            );
             let made = self.get(&key);
             for it in made["spec"]["install"]["spec"]["deployments"].as_array().unwrap() {
                 let metadata =

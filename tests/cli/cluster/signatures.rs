@@ -97,3 +97,30 @@ fn recording_a_signature_moves_no_object_from_under_a_plan() {
     }
     install(22_000, &signer.flag()).exits(0).prints("configured");
 }
+
+#[test]
+fn a_bundle_that_is_installed_where_it_stands_keeps_its_record() {
+    let (cluster, signer) = (ApiServer::with_plan(), Signer::new());
+    let registry = signer.signed_demo().serve();
+    cluster.pulling(&registry, "unpack --install-plan=mine --configmap=a").exits(0);
+    let verified = format!("unpack --install-plan=mine --configmap=b {}", signer.flag());
+    cluster.pulling(&registry, &verified).exits(0);
+
+    cluster.install_into_plan("").exits(0).prints("configmap/b unchanged");
+    assert_eq!(cluster.configmaps_in_steps(), ["b"]);
+    assert_eq!(cluster.shown_keys("b"), json!([signer.fingerprint()]));
+    let copying = cluster.unpacker("install configmap:b --dry-run").run();
+    copying.exits(0).says("the copy has no record of the signature");
+}
+
+#[test]
+fn an_image_that_is_installed_through_a_named_plan_gets_a_record() {
+    let (cluster, signer) = (ApiServer::with_plan(), Signer::new());
+    let registry = signer.signed_demo().serve();
+    let words = format!("install --no-wait --install-plan=mine {}", signer.flag());
+    cluster.pulling(&registry, &words).exits(0);
+    assert_eq!(
+        cluster.shown_keys(&cluster.configmaps_in_steps()[0]),
+        json!([signer.fingerprint()])
+    );
+}

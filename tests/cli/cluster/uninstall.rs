@@ -193,5 +193,5 @@ fn a_name_that_is_no_installed_package_deletes_nothing() {
     cluster.unpacker("uninstall other --delete-crds").run().exits(0).says("is not installed");
     cluster.assert_writes(&[]);
     let last = cluster.server.requests().pop().unwrap().path;
-    assert!(last.contains("/clusterserviceversions"), "it went on to ask for {last}");
+    assert!(last.contains("/namespaces/ns/installplans"), "it went on to ask for {last}");
 }

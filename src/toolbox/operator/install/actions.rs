@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde_json::Value;
 
+use super::options::InstallOptions;
 use super::preflight::Preflight;
 use super::release::Release;
 use super::task::Task;
@@ -18,7 +19,7 @@ use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::live::LiveObject;
 
 /// With more plans in a namespace, OLM deletes the oldest, even if it has not finished.
-const MAX_PLANS: usize = 5;
+pub const MAX_PLANS: usize = 5;
 
 pub enum Action<'a> {
     Log(String),
@@ -29,7 +30,8 @@ pub enum Action<'a> {
     WaitForPlan(String),
     /// Update the records that an earlier release of this program left.
     Migrate(&'a Task<'a>),
-    DeletePlans(Vec<LiveObject>),
+    /// Delete our own plans, and take the package's steps out of the user's.
+    RemovePlans(&'a [&'a InstallPlan]),
     /// Give the listed objects that others share to those others, or they would go with the old CSV.
     TransferSharedObjects(InstalledPackage),
     /// Keep OLM from turning off the conversion of these CRDs when the CSV is deleted.
@@ -71,8 +73,12 @@ pub enum Action<'a> {
     PrintUnchanged(&'a str),
     /// Record who signed the bundle in the ConfigMaps of an unchanged operator.
     RecordSignature(&'a Release),
-    /// Create the plan and its ConfigMaps.
+    /// Create a plan of our own, and its ConfigMaps.
     StartPlan(&'a Task<'a>),
+    /// Give the user's plan its ConfigMaps and the names of its CSVs.
+    PrepareNamedPlan(&'a InstallPlan),
+    /// Write the steps of all tasks into the user's plan.
+    StartNamedPlan(&'a InstallPlan),
     /// Have OLM manage this CSV again. It stopped doing so when a successor was created.
     ResetCsvToPending(&'a str),
 }
@@ -92,7 +98,7 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(preflight: &'a Preflight<'a>, wait: bool) -> Self {
+    pub fn new(preflight: &'a Preflight<'a>, options: &'a InstallOptions) -> Self {
         let mut schedule = Self::default();
         if let Some(namespace) = &preflight.new_namespace {
             schedule.actions.push(Action::CreateNamespace(namespace));
@@ -100,20 +106,49 @@ impl<'a> Schedule<'a> {
         if let Some(group) = &preflight.new_group {
             schedule.actions.push(Action::CreateGroup(group));
         }
-        if wait {
+        if options.wait {
             schedule.actions.push(Action::WaitForGroup);
         }
-        for (index, task) in preflight.tasks.iter().enumerate() {
-            if let Some(oldest_index) = index.checked_sub(MAX_PLANS)
-                && let Some(oldest) = preflight.tasks.get(oldest_index)
-            {
-                schedule.actions.push(Action::WaitForPlan(oldest.release.name()));
-            }
-            schedule.add_task(task, &preflight.secrets);
+        match &options.named_plan {
+            Some(plan) => schedule.add_tasks_to_named_plan(preflight, plan),
+            None => schedule.add_tasks_with_own_plans(preflight),
         }
         schedule
     }
 
+    fn add_tasks_with_own_plans(&mut self, preflight: &'a Preflight<'a>) {
+        for (index, task) in preflight.tasks.iter().enumerate() {
+            if let Some(oldest_index) = index.checked_sub(MAX_PLANS)
+                && let Some(oldest) = preflight.tasks.get(oldest_index)
+            {
+                self.actions.push(Action::WaitForPlan(oldest.release.plan_name()));
+            }
+            self.add_task(task, &preflight.secrets);
+            if !task.is_unchanged() {
+                self.actions.push(Action::StartPlan(task));
+                self.resume_restored_csv(task);
+            }
+        }
+    }
+
+    fn add_tasks_to_named_plan(&mut self, preflight: &'a Preflight<'a>, plan: &'a InstallPlan) {
+        let has_changes = preflight.has_changes();
+        // This comes first, because a ConfigMap may be owned by a plan that a task deletes.
+        if has_changes {
+            self.actions.push(Action::PrepareNamedPlan(plan));
+        }
+        for task in &preflight.tasks {
+            self.add_task(task, &preflight.secrets);
+        }
+        if has_changes {
+            self.actions.push(Action::StartNamedPlan(plan));
+        }
+        for task in &preflight.tasks {
+            self.resume_restored_csv(task);
+        }
+    }
+
+    /// Adds all that comes before the task's steps.
     fn add_task(&mut self, task: &'a Task<'a>, secrets: &'a [Secret]) {
         let release = task.release;
         if let Some(explanation) = explain_transition(task) {
@@ -133,7 +168,11 @@ impl<'a> Schedule<'a> {
             }
         }
 
-        let mut current = release.objects_and_configmaps();
+        let mut current = release.objects();
+        // An unchanged operator may have come from the user's plan, and have no ConfigMaps of ours.
+        let configmaps = release.configmaps().into_iter();
+        let has_own_plan = !task.is_unchanged() || task.own_plans().next().is_some();
+        current.extend(configmaps.filter(|step| has_own_plan || inventory.lists(step)));
         for secret in secrets {
             current.push(Step::new(&Kind::SECRET, secret.name()));
         }
@@ -160,14 +199,17 @@ impl<'a> Schedule<'a> {
         for crd in &task.converted_crds {
             self.actions.push(Action::UpdateCrd { crd, csv: &release.csv });
         }
-        self.actions.push(Action::StartPlan(task));
+    }
+
+    /// This comes after the task's steps are written.
+    fn resume_restored_csv(&mut self, task: &'a Task<'a>) {
         if let Transition::Restore { csv, .. } = &task.transition {
             self.actions.push(Action::ResetCsvToPending(csv.name()));
         }
     }
 
     fn delete_old_operator(&mut self, task: &'a Task<'a>) {
-        self.actions.push(Action::DeletePlans(LiveObject::of_each(&task.plans)));
+        self.actions.push(Action::RemovePlans(&task.plans));
         self.detach_conversion(&task.csvs, &task.release.converting_crds);
         self.actions.push(Action::DeleteOperator {
             installed: with_csvs_listed(task),
@@ -178,7 +220,7 @@ impl<'a> Schedule<'a> {
     /// Clears away all that would block a new plan, while the pods of `running` keep running.
     fn prepare_upgrade(&mut self, task: &'a Task<'a>, running: &'a Csv, unfinished: &[&'a Csv]) {
         let Task { release, installed, .. } = task;
-        self.actions.push(Action::DeletePlans(LiveObject::of_each(&task.plans)));
+        self.actions.push(Action::RemovePlans(&task.plans));
         if !unfinished.is_empty() {
             let mut converting = release.converting_crds.clone();
             converting.extend(running.converted_crds().cloned());
@@ -237,7 +279,12 @@ impl<'a> Schedule<'a> {
                 Action::CreateNamespace(namespace) => shared.push(serde_json::to_value(namespace)?),
                 Action::CreateGroup(group) => shared.push(serde_json::to_value(group)?),
                 Action::WriteInventory { task, inventory, secrets } if !task.is_unchanged() => {
-                    per_operator.push(serde_json::to_value(inventory.to_configmap()?)?);
+                    per_operator.push(serde_json::to_value(
+                        inventory.to_configmap(&task.options.extra_metadata)?,
+                    )?);
+                    if task.options.named_plan.is_some() {
+                        per_operator.extend(configmaps_of(task));
+                    }
                     for secret in *secrets {
                         let secret = serde_json::to_value(Secret { data: None, ..secret.clone() })?;
                         if !shared.contains(&secret) {
@@ -246,11 +293,11 @@ impl<'a> Schedule<'a> {
                     }
                 }
                 Action::StartPlan(task) => {
-                    let plan = InstallPlan { status: task.plan_status()?, ..task.release.plan() };
+                    let mut plan = task.release.plan(&task.options.extra_metadata);
+                    plan.status.phase = "Installing".into();
+                    plan.status.steps = task.plan_steps()?;
                     per_operator.push(serde_json::to_value(plan)?);
-                    for configmap in task.release.configmap_manifests() {
-                        per_operator.push(configmap.json);
-                    }
+                    per_operator.extend(configmaps_of(task));
                 }
                 _ => {}
             }
@@ -258,6 +305,11 @@ impl<'a> Schedule<'a> {
         shared.extend(per_operator);
         Ok(shared)
     }
+}
+
+fn configmaps_of(task: &Task<'_>) -> impl Iterator<Item = Value> {
+    let manifests = task.release.configmap_manifests(&task.options.extra_metadata);
+    manifests.into_iter().map(|configmap| configmap.json)
 }
 
 /// The task's package, with its existing CSVs in the inventory even if we did not install them.

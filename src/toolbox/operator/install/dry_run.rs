@@ -81,9 +81,12 @@ impl DryRun {
 }
 
 fn our_manifests(task: &Task<'_>) -> Result<Vec<Manifest>> {
-    let inventory = task.installed.inventory.to_configmap()?;
-    let mut manifests = vec![Manifest::of(&inventory), Manifest::of(&task.release.plan())];
-    manifests.extend(task.release.configmap_manifests());
+    let extra = &task.options.extra_metadata;
+    let mut manifests = vec![Manifest::of(&task.installed.inventory.to_configmap(extra)?)];
+    if task.options.named_plan.is_none() {
+        manifests.push(Manifest::of(&task.release.plan(extra)));
+    }
+    manifests.extend(task.release.configmap_manifests(extra));
     Ok(manifests)
 }
 

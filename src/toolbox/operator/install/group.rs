@@ -71,7 +71,8 @@ impl GroupCheck<'_> {
         let targets = self.resolve_targets(&spec)?;
         self.check_targets(&flag, &targets, "choose a mode that it supports", problems);
 
-        let metadata = labels::our_metadata(Some(namespace), GROUP_NAME);
+        let metadata =
+            labels::our_metadata(Some(namespace), GROUP_NAME, &self.options.extra_metadata);
         let group = OperatorGroup { metadata, spec, ..OperatorGroup::default() };
         Ok(GroupChoice { new_group: Some(group), targets: Some(targets) })
     }

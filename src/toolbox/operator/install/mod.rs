@@ -3,10 +3,10 @@
 //! 1. `release` packs each bundle, and `snapshot` reads the cluster.
 //! 2. `preflight` checks the bundles against the snapshot, and makes a `task` for each.
 //! 3. `dry_run` sends each object to the API server, and `object_checks` judges the answers.
-//! 4. `actions` orders the writes, and `run` carries them out.
+//! 4. `actions` orders the writes, and `executor` carries them out.
 //!
-//! Only `snapshot`, `dry_run`, `removed_objects`, `preview`, `server_findings`, `run` and
-//! `workarounds` talk to the cluster.
+//! Only `snapshot`, `dry_run`, `removed_objects`, `preview`, `server_findings`, `named_plan`,
+//! `executor`, `run` and `workarounds` talk to the cluster.
 
 mod actions;
 mod apis;
@@ -14,11 +14,14 @@ mod conflicts;
 mod crd;
 mod desired;
 mod dry_run;
+mod executor;
 mod group;
+mod named_plan;
 mod object_checks;
 mod olm_version;
 mod options;
 mod packages;
+mod plan_steps;
 mod preflight;
 mod preview;
 mod properties;
@@ -34,6 +37,7 @@ mod task;
 mod transition;
 mod workarounds;
 
+pub use self::named_plan::{find_named_plan, sources_of_plan};
 pub use self::options::InstallOptions;
 pub use self::run::Installer;
 pub use self::server_findings::server_findings;

@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use crate::k8s::ExtraMetadata;
 use crate::names::NamespacedName;
+use crate::olm::InstallPlan;
 use crate::pack::PackOptions;
 use crate::toolbox::olm::{InstallMode, OperatorGroupSpec};
 
@@ -17,6 +19,9 @@ pub struct InstallOptions {
     pub take_ownership: bool,
     pub pack: PackOptions,
     pub wait: bool,
+    pub extra_metadata: ExtraMetadata,
+    /// The user's plan, which gets the steps of all bundles. Otherwise each gets a plan of our own.
+    pub named_plan: Option<InstallPlan>,
 }
 
 impl InstallOptions {

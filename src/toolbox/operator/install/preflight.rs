@@ -7,7 +7,7 @@ use super::options::InstallOptions;
 use super::release::{Release, all_provided_apis};
 use super::snapshot::Snapshot;
 use super::task::Task;
-use super::{apis, conflicts, crd, olm_version, packages, pull_secrets, sharing};
+use super::{apis, conflicts, crd, named_plan, olm_version, packages, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{ApiKind, Csv};
@@ -33,7 +33,7 @@ impl<'a> Preflight<'a> {
     pub fn run(
         snapshot: &'a Snapshot,
         releases: &'a [Release],
-        options: &InstallOptions,
+        options: &'a InstallOptions,
         problems: &mut Problems,
     ) -> Result<Self> {
         let mut preflight = Self::default();
@@ -41,9 +41,9 @@ impl<'a> Preflight<'a> {
         if !has_olm {
             problems.errors.push(olm_is_missing(&snapshot.missing_olm_kinds));
         }
-        preflight.check_namespace(snapshot, options.create_namespace, problems);
+        preflight.check_namespace(snapshot, options, problems);
         for secret in &snapshot.pull_secrets {
-            match pull_secrets::copy_into(secret, &snapshot.namespace) {
+            match pull_secrets::copy_into(secret, &snapshot.namespace, &options.extra_metadata) {
                 Ok(Some(copy)) => preflight.secrets.push(copy),
                 Ok(None) => {}
                 Err(problem) => problems.errors.push(problem),
@@ -70,6 +70,14 @@ impl<'a> Preflight<'a> {
         preflight.targets = choice.targets;
 
         let ordered = in_install_order(releases);
+        if let Some(plan) = &options.named_plan {
+            if let Err(problem) = named_plan::check(plan, &ordered, &snapshot.subscriptions) {
+                // What else would be wrong depends on the plan that the user names instead.
+                problems.errors.push(problem);
+                return Ok(preflight);
+            }
+            problems.warnings.extend(named_plan::csvs_without_bundle(plan, &ordered));
+        }
         for (index, release) in ordered.iter().enumerate() {
             for earlier in ordered.iter().take(index) {
                 problems.errors.extend(conflicts::in_same_namespace(&release.csv, &earlier.csv));
@@ -87,11 +95,16 @@ impl<'a> Preflight<'a> {
         Ok(preflight)
     }
 
-    fn check_namespace(&mut self, snapshot: &Snapshot, may_create: bool, problems: &mut Problems) {
+    fn check_namespace(
+        &mut self,
+        snapshot: &Snapshot,
+        options: &InstallOptions,
+        problems: &mut Problems,
+    ) {
         let name = &snapshot.namespace;
         match snapshot.find_namespace(name) {
-            None if may_create => {
-                let metadata = labels::our_metadata(None, name);
+            None if options.create_namespace => {
+                let metadata = labels::our_metadata(None, name, &options.extra_metadata);
                 self.new_namespace = Some(Namespace { metadata, ..Namespace::default() });
             }
             None => {
@@ -104,6 +117,10 @@ impl<'a> Preflight<'a> {
             }
             Some(_) => {}
         }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.tasks.iter().all(Task::is_unchanged)
     }
 
     /// The objects that we write for all tasks together.

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{LocalObjectReference, PodSpec, Secret};
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::cluster::PullSecret;
 use crate::error::Result;
-use crate::k8s::{Kind, field, view};
+use crate::k8s::{ExtraMetadata, Kind, field, view};
 use crate::names;
 use crate::reason::Reason;
 use crate::toolbox::operator::labels;
@@ -24,7 +24,11 @@ fn local_name(secret: &PullSecret, namespace: &str) -> String {
 }
 
 /// A copy of the Secret for `target_namespace`, or `None` if the Secret is there already.
-pub fn copy_into(secret: &PullSecret, target_namespace: &str) -> Result<Option<Secret>, Problem> {
+pub fn copy_into(
+    secret: &PullSecret,
+    target_namespace: &str,
+    extra: &ExtraMetadata,
+) -> Result<Option<Secret>, Problem> {
     let PullSecret { namespace, name, .. } = secret;
     let Some(original) = secret.usable_by_kubelet() else {
         return Err(Problem::new(
@@ -40,6 +44,7 @@ pub fn copy_into(secret: &PullSecret, target_namespace: &str) -> Result<Option<S
         metadata: labels::our_metadata(
             Some(target_namespace),
             &local_name(secret, target_namespace),
+            extra,
         ),
         type_: original.type_.clone(),
         data: original.data.clone(),

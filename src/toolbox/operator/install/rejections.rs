@@ -48,7 +48,7 @@ pub enum Verdict {
 pub fn is_lifted_by_install(object: &DesiredObject, task: &Task<'_>) -> bool {
     let Some(rejection) = object.rejection() else { return false };
     let exists = object.existing.is_some();
-    let frees_quota = exists || !task.csvs.is_empty() || !task.plans.is_empty();
+    let frees_quota = exists || !task.csvs.is_empty() || task.own_plans().next().is_some();
     let frees_port = exists && matches!(task.transition, Transition::Reinstall);
     (frees_quota && rejection.mentions(QUOTA_EXCEEDED))
         || (frees_port && rejection.mentions(PORT_ALLOCATED))
@@ -220,7 +220,7 @@ fn count_deleted_first(task: &Task<'_>, kind: &Kind) -> usize {
         return 0;
     }
     if *kind == Kind::INSTALL_PLAN {
-        return task.plans.len();
+        return task.own_plans().count();
     }
     let current = task.release.objects_and_configmaps();
     let listed = task.installed.inventory.objects.iter();
@@ -229,5 +229,5 @@ fn count_deleted_first(task: &Task<'_>, kind: &Kind) -> usize {
         return stale.count();
     }
     // In an upgrade, only the ConfigMaps of the old plans go first.
-    stale.filter(|step| task.plans.iter().any(|plan| step.name.starts_with(plan.name()))).count()
+    stale.filter(|step| task.own_plans().any(|plan| step.name.starts_with(plan.name()))).count()
 }

@@ -1,18 +1,22 @@
 //! One bundle that is packed for a namespace, with the InstallPlan that installs it. No I/O.
 
-use kube::ResourceExt;
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
 use super::apis::BundleApis;
 use super::crd::{Crd, CrdNames};
-use super::properties;
-use crate::bundle::{Bundle, Entry};
-use crate::error::Result;
-use crate::k8s::{Json, Kind, ObjectExt, view};
+use super::options::InstallOptions;
+use super::{properties, pull_secrets};
+use crate::bundle::{Bundle, CSV_KIND, Entry};
+use crate::cluster::PullSecret;
+use crate::error::{ErrorKind, Result};
+use crate::k8s::{ExtraMetadata, Json, Kind, ObjectExt, view};
 use crate::names;
 use crate::oci::signature::Verification;
 use crate::olm::{ApiKind, Csv, InstallPlan, InstallPlanSpec, Property, Step};
-use crate::pack::{self, ConfigMapExt, PackOptions, Packed};
+use crate::pack::{self, ConfigMapExt, Packed};
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::steps::{step_for, steps};
@@ -38,12 +42,15 @@ const KINDS_TRACKED_BY_OLM: [&str; 10] = [
 pub struct Release {
     pub package: String,
     pub namespace: String,
-    /// The bundle without our annotations.
+    /// The bundle with the pull Secrets, and without our annotations.
     pub bundle: Bundle,
     pub csv: Csv,
     pub fingerprint: String,
-    /// The bundle with our annotations, as it is stored.
-    pub packed: Packed,
+    pub storage: Storage,
+    /// The objects that differ from the stored ones, so that their steps must hold them.
+    pub inline: BTreeMap<Step, Value>,
+    /// The name of the user's plan, if the steps go there.
+    named_plan: Option<String>,
     pub verified: Option<Verification>,
     pub steps: Vec<Step>,
     pub shipped: Vec<ShippedObject>,
@@ -54,6 +61,15 @@ pub struct Release {
     /// The properties and dependencies that the bundle declares.
     pub declared: Vec<Property>,
     pub apis: BundleApis,
+}
+
+/// The ConfigMaps from which OLM reads the bundle.
+#[derive(Debug)]
+pub enum Storage {
+    /// We write them.
+    Packed(Packed),
+    /// They exist, and are used where they stand.
+    InPlace(Vec<ConfigMap>),
 }
 
 /// One of the objects in a bundle.
@@ -85,7 +101,16 @@ pub fn all_provided_apis(releases: &[Release]) -> Vec<ApiKind> {
 }
 
 impl Release {
-    pub fn new(bundle: Bundle, namespace: String, options: PackOptions) -> Result<Self> {
+    /// `in_place` holds the ConfigMaps of the `original`, if they are to be used where they stand.
+    pub fn new(
+        original: Bundle,
+        in_place: Option<Vec<ConfigMap>>,
+        secrets: &[PullSecret],
+        namespace: String,
+        options: &InstallOptions,
+    ) -> Result<Self> {
+        let mut bundle = original.clone();
+        pull_secrets::add_to_csv(&mut bundle, secrets, &namespace)?;
         let package = bundle.package().to_owned();
         let shipped = shipped_objects(&bundle)?;
         let declared = bundle.properties()?;
@@ -112,12 +137,21 @@ impl Release {
             }
         }
 
+        let named_plan = options.named_plan.as_ref().map(|plan| plan.name().to_owned());
+        let stored = if named_plan.is_some() { &original } else { &marked };
+        let storage = match in_place {
+            Some(parts) => Storage::InPlace(parts),
+            None => Storage::Packed(stored.pack(options.pack)?),
+        };
+
         Ok(Self {
             fingerprint: fingerprint::of_objects(
                 &package,
                 shipped.iter().map(|object| &object.json),
             ),
-            packed: marked.pack(options)?,
+            inline: changed_objects(stored, &marked)?,
+            storage,
+            named_plan,
             steps: steps(&bundle, &namespace)?,
             apis: BundleApis::of(&bundle, &crds, &declared),
             crd_names: crds.into_iter().map(|crd| (crd.spec.group, crd.spec.names)).collect(),
@@ -132,22 +166,58 @@ impl Release {
         })
     }
 
-    /// The name of the plan, and of its first ConfigMap.
-    pub fn name(&self) -> String {
-        names::generated(self.csv.name(), &self.fingerprint)
+    pub fn plan_name(&self) -> String {
+        match &self.named_plan {
+            Some(name) => name.clone(),
+            None => names::generated(self.csv.name(), &self.fingerprint),
+        }
     }
 
-    /// The ConfigMaps that hold the bundle.
+    /// The name of the ConfigMap that holds the part at `index`.
+    pub fn configmap_name(&self, index: usize) -> String {
+        if let Some(part) = self.parts_in_place().get(index) {
+            return part.name().into();
+        }
+        let first = match &self.named_plan {
+            Some(plan) => names::generated(
+                &format!("{plan}-{}", self.csv.name()),
+                &format!("{plan}\n{}", self.fingerprint),
+            ),
+            None => self.plan_name(),
+        };
+        pack::part_name(&first, index)
+    }
+
+    fn parts(&self) -> &[ConfigMap] {
+        match &self.storage {
+            Storage::Packed(packed) => &packed.parts,
+            Storage::InPlace(parts) => parts,
+        }
+    }
+
+    pub fn parts_in_place(&self) -> &[ConfigMap] {
+        match &self.storage {
+            Storage::Packed(_) => &[],
+            Storage::InPlace(parts) => parts,
+        }
+    }
+
+    /// The bundle's ConfigMaps that go with the operator. Those of the user's plan go with that plan.
     pub fn configmaps(&self) -> Vec<Step> {
-        let name = self.name();
-        let indexes = 0..self.packed.parts.len();
-        indexes.map(|index| Step::new(&Kind::CONFIG_MAP, &pack::part_name(&name, index))).collect()
+        if self.named_plan.is_some() {
+            return Vec::new();
+        }
+        let indexes = 0..self.parts().len();
+        indexes.map(|index| Step::new(&Kind::CONFIG_MAP, &self.configmap_name(index))).collect()
     }
 
-    /// The same ConfigMaps in full, without their owner.
-    pub fn configmap_manifests(&self) -> Vec<Manifest> {
+    /// The ConfigMaps that we write, without their owner.
+    pub fn configmap_manifests(&self, extra: &ExtraMetadata) -> Vec<Manifest> {
+        let Storage::Packed(packed) = &self.storage else { return Vec::new() };
         let mut manifests = Vec::new();
-        for configmap in self.packed.configmaps(&self.name(), Some(&self.namespace), None) {
+        for mut configmap in packed.configmaps(&self.configmap_name(0), Some(&self.namespace), None)
+        {
+            extra.add_to(&mut configmap.metadata);
             manifests.push(Manifest::of(&configmap));
         }
         manifests
@@ -190,15 +260,15 @@ impl Release {
         let Some((entry, _)) = objects.find(|(_, object)| step_for(object) == *step) else {
             return 0;
         };
-        let mut parts = self.packed.parts.iter();
+        let mut parts = self.parts().iter();
         parts.position(|part| part.keys().contains(entry.key.as_str())).unwrap_or(0)
     }
 
-    /// The plan without its steps. It has no `spec.generation`, because OLM would take a plan with
+    /// Our own plan, without its steps. It has no `spec.generation`, because OLM would take a plan with
     /// one for a Subscription's.
-    pub fn plan(&self) -> InstallPlan {
+    pub fn plan(&self, extra: &ExtraMetadata) -> InstallPlan {
         let mut plan = InstallPlan {
-            metadata: labels::our_metadata(Some(&self.namespace), &self.name()),
+            metadata: labels::our_metadata(Some(&self.namespace), &self.plan_name(), extra),
             spec: InstallPlanSpec {
                 approval: "Automatic".into(),
                 approved: true,
@@ -206,12 +276,31 @@ impl Release {
             },
             ..InstallPlan::default()
         };
-        let annotations = plan.annotations_mut();
-        annotations.insert(labels::PACKAGE.into(), self.package.clone());
-        annotations.insert(labels::FINGERPRINT.into(), self.fingerprint.clone());
-        annotations.insert(labels::MARKS_OBJECTS.into(), "true".into());
+        labels::annotate_plan(&mut plan, &self.package, &self.fingerprint);
         plan
     }
+}
+
+/// The objects of `wanted` that are not the same in `stored`, which has the same entries.
+fn changed_objects(stored: &Bundle, wanted: &Bundle) -> Result<BTreeMap<Step, Value>> {
+    let mut changed = BTreeMap::new();
+    for ((stored_entry, _), (entry, object)) in stored.objects().zip(wanted.objects()) {
+        if entry.content == stored_entry.content {
+            continue;
+        }
+        // A step holds only JSON. Any other object does without its mark, as in `add_mark`.
+        if entry.minified().is_some() {
+            changed.insert(step_for(object), entry.respelled()?);
+        } else if entry.is_of_kind(CSV_KIND) {
+            return Err(ErrorKind::Invalid
+                .because(format!(
+                    "{}: cannot add the pull Secrets, since OLM might read this YAML otherwise as JSON",
+                    entry.location
+                ))
+                .help("name the Secrets in the CSV itself, or leave out --install-plan"));
+        }
+    }
+    Ok(changed)
 }
 
 /// Adds the annotation [`labels::INSTALL`] to a manifest that needs it.

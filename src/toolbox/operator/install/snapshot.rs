@@ -14,7 +14,7 @@ use super::release::{Release, all_provided_apis};
 use crate::cluster::{Cluster, PullSecret, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt, view};
-use crate::olm::Csv;
+use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::cluster::{Discovery, get_if_exists, unless_forbidden};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorCondition, OperatorGroup, Subscription};
@@ -22,6 +22,7 @@ use crate::toolbox::operator::cleanup::Candidates;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::operators::Operators;
+use crate::toolbox::operator::shares::Share;
 
 const OLM_KINDS: [Kind; 4] =
     [Kind::CSV, Kind::INSTALL_PLAN, Kind::OPERATOR_GROUP, Kind::SUBSCRIPTION];
@@ -52,6 +53,8 @@ pub struct Snapshot {
     pub inventories: Vec<Inventory>,
     /// The installed packages that have lost an object which they borrowed from another owner.
     pub incomplete_packages: Vec<String>,
+    /// The packages whose steps in the named plan point at a ConfigMap that is gone.
+    pub unstored_packages: Vec<String>,
     /// The ServiceAccounts that pods will run as, that no bundle creates, and that do not exist.
     pub missing_accounts: BTreeSet<String>,
 }
@@ -75,6 +78,9 @@ impl Snapshot {
             snapshot.read_groups(cluster, options).await?;
             snapshot.read_operators(cluster, releases).await?;
             snapshot.read_missing_accounts(cluster, releases).await?;
+        }
+        if let Some(plan) = &options.named_plan {
+            snapshot.read_unstored_packages(cluster, plan).await?;
         }
         Ok(snapshot)
     }
@@ -165,6 +171,21 @@ impl Snapshot {
                 self.incomplete_packages.push(release.package.clone());
             }
             self.inventories.push(inventory);
+        }
+        Ok(())
+    }
+
+    async fn read_unstored_packages(
+        &mut self,
+        cluster: &Cluster,
+        plan: &InstallPlan,
+    ) -> Result<()> {
+        for share in Share::all_in(plan) {
+            for name in share.configmaps(plan) {
+                if LiveObject::get(cluster, Kind::CONFIG_MAP, &name).await?.is_none() {
+                    self.unstored_packages.push(share.package.clone());
+                }
+            }
         }
         Ok(())
     }

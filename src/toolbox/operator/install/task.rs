@@ -1,7 +1,5 @@
 //! One release, with all that has been decided about installing it on this cluster. No I/O.
 
-use serde::Serialize;
-
 use super::options::InstallOptions;
 use super::properties;
 use super::release::Release;
@@ -9,35 +7,28 @@ use super::snapshot::Snapshot;
 use super::transition::{PackageState, Transition};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
-use crate::olm::{Csv, InstallPlan, InstallPlanStatus, PlanStep, Property, Step, StepResource};
-use crate::pack;
-use crate::toolbox::manifest::{Manifest, PROGRAM_NAME};
-use crate::toolbox::olm::BundleReference;
+use crate::olm::{Csv, InstallPlan, Property, Step};
+use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::{Problem, check_not_subscribed};
 
 pub struct Task<'a> {
     pub release: &'a Release,
+    pub options: &'a InstallOptions,
     pub transition: Transition<'a>,
     pub installed: InstalledPackage,
     /// The package's existing CSVs.
     pub csvs: Vec<&'a Csv>,
-    /// The package's existing plans.
+    /// The package's existing plans, and its shares in the user's.
     pub plans: Vec<&'a InstallPlan>,
     /// The properties for the new CSV.
-    properties: Vec<Property>,
+    pub properties: Vec<Property>,
     /// The objects that somebody else owns in identical form. They get no step.
     pub borrowed: Vec<Step>,
     /// The existing CRDs that the CSV converts. We update them ourselves, because a step would turn
     /// their conversion off.
     pub converted_crds: Vec<Manifest>,
-}
-
-/// The value of a CSV's annotation of properties.
-#[derive(Serialize)]
-struct PropertyList<'a> {
-    properties: &'a [Property],
 }
 
 impl<'a> Task<'a> {
@@ -46,7 +37,7 @@ impl<'a> Task<'a> {
         snapshot: &'a Snapshot,
         release: &'a Release,
         releases: &[Release],
-        options: &InstallOptions,
+        options: &'a InstallOptions,
     ) -> Result<Self, Problem> {
         let package = &release.package;
         let csvs = snapshot.csvs_of(release);
@@ -61,16 +52,22 @@ impl<'a> Task<'a> {
         installed.observe(&snapshot.operators.csvs, &snapshot.operators.plans);
         let plans = installed.plans(&snapshot.operators.plans);
 
+        let lacks_named_plan = options
+            .named_plan
+            .as_ref()
+            .is_some_and(|named| plans.iter().all(|plan| plan.name() != named.name()));
         let state = PackageState {
             csvs: &csvs,
             plans: &plans,
             conditions: &snapshot.conditions,
             has_unconfirmed_upgrade: installed.inventory.names_of(&Kind::CSV).len() > 1,
+            needs_new_steps: lacks_named_plan || snapshot.unstored_packages.contains(package),
             lacks_an_object: snapshot.incomplete_packages.contains(package),
             allow_downgrade: options.allow_downgrade,
         };
         Ok(Self {
             release,
+            options,
             transition: state.choose_transition(&release.csv, &release.fingerprint)?,
             installed,
             csvs,
@@ -98,55 +95,13 @@ impl<'a> Task<'a> {
         self.csvs.iter().copied().filter(|csv| csv.name() != self.release.csv.name())
     }
 
+    /// The existing plans that we have made for the package.
+    pub fn own_plans(&self) -> impl Iterator<Item = &InstallPlan> {
+        self.plans.iter().copied().filter(|plan| labels::is_our_plan(plan))
+    }
+
     pub fn borrows(&self, step: &Step) -> bool {
         step.is_among(&self.borrowed)
-    }
-
-    /// The status with which OLM executes the plan.
-    pub fn plan_status(&self) -> Result<InstallPlanStatus> {
-        // OLM loads a ConfigMap by the first step that names it, even if that step is done. So only
-        // that step has the properties. On every step, they would make a plan with many CRDs too large.
-        let mut properties = serde_json::to_string(&PropertyList { properties: &self.properties })?;
-        let converted: Vec<Step> = self.converted_crds.iter().map(Step::of).collect();
-
-        let mut steps = Vec::new();
-        for step in &self.release.steps {
-            if self.borrows(step) || step.is_among(&converted) {
-                continue;
-            }
-            let part = self.release.part_of(step);
-            let properties =
-                if part == 0 { std::mem::take(&mut properties) } else { String::new() };
-            steps.push(self.plan_step(step, part, properties)?);
-        }
-        Ok(InstallPlanStatus { phase: "Installing".into(), steps, ..InstallPlanStatus::default() })
-    }
-
-    fn plan_step(&self, step: &Step, part: usize, properties: String) -> Result<PlanStep> {
-        let namespace = &self.release.namespace;
-        let reference = BundleReference {
-            kind: Kind::CONFIG_MAP.name.into(),
-            name: pack::part_name(&self.release.name(), part),
-            namespace: namespace.clone(),
-            catalog_source_name: PROGRAM_NAME.into(),
-            catalog_source_namespace: namespace.clone(),
-            replaces: self.transition.replaces().into(),
-            properties,
-        };
-        Ok(PlanStep {
-            status: "Unknown".into(),
-            // A later part holds a stand-in CSV of this name, which gets no step.
-            resolving: pack::part_name(self.release.bundle.name(), part),
-            resource: StepResource {
-                group: step.group.clone(),
-                version: step.version.clone(),
-                kind: step.kind.clone(),
-                name: step.name.clone(),
-                source_name: PROGRAM_NAME.into(),
-                source_namespace: namespace.clone(),
-                manifest: serde_json::to_string(&reference)?,
-            },
-        })
     }
 }
 

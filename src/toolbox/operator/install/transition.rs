@@ -47,6 +47,8 @@ pub struct PackageState<'a, 'b> {
     pub conditions: &'b [OperatorCondition],
     /// Whether a plan for another version has started since an install last saw the operator run.
     pub has_unconfirmed_upgrade: bool,
+    /// Whether the plan that the user has named lacks the bundle's steps, or their ConfigMaps.
+    pub needs_new_steps: bool,
     pub lacks_an_object: bool,
     pub allow_downgrade: bool,
 }
@@ -109,6 +111,9 @@ impl<'a> PackageState<'a, '_> {
     }
 
     fn plan_state(&self, fingerprint: &str) -> PlanState {
+        if self.needs_new_steps {
+            return PlanState::Unusable;
+        }
         match self.plans {
             [] if !self.has_unconfirmed_upgrade => PlanState::Absent,
             [plan] if plan.annotation(labels::FINGERPRINT) == fingerprint => {
@@ -276,6 +281,7 @@ mod tests {
             plans,
             conditions: &[],
             has_unconfirmed_upgrade: false,
+            needs_new_steps: false,
             lacks_an_object: false,
             allow_downgrade,
         };

@@ -3,7 +3,8 @@
 use super::snapshot::Snapshot;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::labels::PROPERTIES;
-use crate::olm::{Csv, Properties};
+use crate::olm::{Csv, InstallPlan, Properties};
+use crate::reason::Reason;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::cleanup::KeptObject;
 use crate::toolbox::operator::labels::{self, GROUP_NAME};
@@ -16,6 +17,8 @@ use crate::toolbox::operator::problem::{Problem, check_not_subscribed};
 pub enum Action {
     /// Delete the objects, and wait until they are gone.
     Delete(Vec<LiveObject>),
+    /// Delete our own plans, and take the package's steps out of the user's.
+    RemovePlans(Vec<InstallPlan>),
     WaitUntilGone(Vec<LiveObject>),
     TransferSharedObjects(Vec<KeptObject>),
     /// Keep OLM from turning off the conversion of these CRDs when the CSV is deleted. The CSV's pods
@@ -78,10 +81,23 @@ fn check_may_uninstall(snapshot: &Snapshot) -> Result<(), Problem> {
         return Err(Problem::installed_by_other_means(foreign));
     }
 
-    // The user may have given the name of a CSV in place of its package.
-    if !snapshot.is_installed()
-        && let Some(csv) = snapshot.csvs_in_namespace().find(|csv| csv.name() == package)
+    if snapshot.is_installed() {
+        return Ok(());
+    }
+
+    let hand_written = &snapshot.hand_written;
+    if let Some(csv) =
+        snapshot.csvs_in_namespace().find(|csv| hand_written.is_of_package(csv, package))
     {
+        return Err(Problem::installed_by_other_means(csv));
+    }
+    for plan in snapshot.plans_in_namespace.iter().filter(|plan| plan.is_installing()) {
+        if plan.planned_csvs().any(|csv| hand_written.package_of(csv) == Some(package)) {
+            return Err(being_installed_by_other_means(plan, package));
+        }
+    }
+    // The user may have given the name of a CSV in place of its package.
+    if let Some(csv) = snapshot.csvs_in_namespace().find(|csv| csv.name() == package) {
         return Err(match csv.package() {
             Some(actual) => {
                 Problem::new(format!("{package} is a CSV"), format!("name its package: {actual}"))
@@ -92,10 +108,22 @@ fn check_may_uninstall(snapshot: &Snapshot) -> Result<(), Problem> {
     Ok(())
 }
 
+fn being_installed_by_other_means(plan: &InstallPlan, package: &str) -> Problem {
+    let (name, namespace) = (plan.name(), plan.namespace_name());
+    Problem::new(
+        format!("{package} in {namespace} is not ours: somebody else wrote the steps of installplan/{name}"),
+        format!("to stop its install, run: kubectl delete installplan {name} -n {namespace}"),
+    )
+    .reason(Reason::InstalledByOtherMeans)
+}
+
 fn delete_plans_and_crds(snapshot: &Snapshot, delete_crds: bool) -> Vec<Action> {
     // The plans go first, because a plan that is still running would recreate what we delete.
     let plans = snapshot.installed.plans(&snapshot.operators.plans);
-    let mut actions = vec![Action::Delete(LiveObject::of_each(&plans))];
+    let mut actions = Vec::new();
+    if !plans.is_empty() {
+        actions.push(Action::RemovePlans(plans.into_iter().cloned().collect()));
+    }
     // The CRDs go while the operator still runs, so that it can clear its resources' finalizers.
     if delete_crds {
         actions.push(Action::Delete(snapshot.crd_cleanup().to_delete));

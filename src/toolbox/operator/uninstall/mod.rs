@@ -10,8 +10,9 @@ use super::inventory::Inventory;
 use super::live::LiveObject;
 use super::operators::describe_csv;
 use super::remover::Remover;
-use super::{conversion, migration};
+use super::{conversion, labels, migration};
 use crate::error::Result;
+use crate::k8s::ObjectExt;
 use crate::text::printable;
 
 pub async fn uninstall(remover: Remover<'_>, package: &str, delete_crds: bool) -> Result<()> {
@@ -30,6 +31,16 @@ pub async fn uninstall(remover: Remover<'_>, package: &str, delete_crds: bool) -
     while let Some(action) = actions.next() {
         match action {
             Action::Delete(objects) => remover.delete(&objects).await?,
+            Action::RemovePlans(plans) => {
+                remover.remove_plans(&plans.iter().collect::<Vec<_>>()).await?;
+                for plan in plans.iter().filter(|plan| !labels::is_our_plan(plan)) {
+                    let name = plan.name();
+                    tracing::info!(
+                        "installplan/{name} loses the steps of {}; it stays, and so do the ConfigMaps that it owns",
+                        printable(package)
+                    );
+                }
+            }
             Action::WaitUntilGone(objects) => remover.wait_until_gone(&objects).await?,
             Action::TransferSharedObjects(objects) => {
                 remover.transfer(&objects, &snapshot.installed).await?;

@@ -6,15 +6,18 @@ use kube::api::ListParams;
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::Kind;
-use crate::olm::{Csv, Step};
+use crate::olm::{Csv, InstallPlan, Step};
+use crate::toolbox::cluster::unless_forbidden;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::cleanup::{Candidates, Cleanup};
+use crate::toolbox::operator::hand_written::HandWritten;
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::labels::{self, MANAGED_BY_OLM};
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::operators::{Operators, list_original_csvs};
 use crate::toolbox::operator::pods::POD_TEMPLATE_HASH;
+use crate::toolbox::operator::shares;
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
@@ -31,6 +34,9 @@ pub struct Snapshot {
     pub groups: Vec<OperatorGroup>,
     /// The pods of all Deployments in the namespace.
     pub pods: Vec<Pod>,
+    /// These two are read only for a package that we have not installed.
+    pub plans_in_namespace: Vec<InstallPlan>,
+    pub hand_written: HandWritten,
 }
 
 impl Snapshot {
@@ -43,8 +49,13 @@ impl Snapshot {
         for csv in csvs {
             snapshot.installed.inventory.add(Step::new(&Kind::CSV, csv.name()));
         }
-        if !snapshot.is_installed() && snapshot.namespace_has_other_operators() {
-            return Ok(snapshot);
+        if !snapshot.is_installed() {
+            let plans = shares::split(unless_forbidden(cluster.list().await)?.unwrap_or_default());
+            snapshot.hand_written = HandWritten::read(cluster, &plans).await?;
+            snapshot.plans_in_namespace = plans;
+            if snapshot.namespace_has_other_operators() {
+                return Ok(snapshot);
+            }
         }
 
         snapshot.operators = Operators::read_with_csvs(cluster, snapshot.operators.csvs).await?;

@@ -66,6 +66,12 @@ impl Lookup {
         if self.package.is_none() {
             self.package = self.find_package(snapshot);
         }
+        let package = self.package.as_ref().unwrap_or(&self.name);
+        for csv in &snapshot.csvs {
+            if self.exact.is_none() && snapshot.hand_written.is_of_package(csv, package) {
+                self.csv_names.insert(csv.name().into());
+            }
+        }
         let csvs = self.find_csvs(snapshot);
         let mut subscriptions = snapshot.subscriptions.iter();
         let subscription = subscriptions.find(|candidate| self.is_package(&candidate.spec.package));
@@ -129,6 +135,11 @@ impl Lookup {
                 return Some(package.into());
             }
         }
+        for (csv, package) in &snapshot.hand_written.packages_by_csv {
+            if is_match(package, csv == name) {
+                return Some(package.clone());
+            }
+        }
         // A Subscription's old plans give the package of a CSV that was replaced several upgrades ago.
         for lookup in snapshot.plans.iter().flat_map(|plan| &plan.status.bundle_lookups) {
             if let Some(package) = Properties::parse(&lookup.properties).package()
@@ -148,16 +159,25 @@ impl Lookup {
         snapshot: &'a Snapshot,
         csvs: &[&Csv],
     ) -> Option<&'a InstallPlan> {
-        let is_current_csv = |name: &String| {
+        let is_current_csv = |name: &str| {
             if csvs.is_empty() {
-                *name == self.name
+                let package = snapshot.hand_written.package_of(name);
+                name == self.name || package.is_some_and(|package| self.is_package(package))
             } else {
                 csvs.iter().any(|csv| csv.name() == name && !csv.is_replaced(csvs))
             }
         };
         let plans = snapshot.plans.iter().filter(|plan| {
-            self.is_package(plan.annotation(labels::PACKAGE))
-                || plan.spec.csv_names.iter().any(is_current_csv)
+            let package = plan.annotation(labels::PACKAGE);
+            let names_it = plan.spec.csv_names.iter().any(|name| is_current_csv(name));
+            if !package.is_empty() {
+                self.is_package(package) || names_it
+            } else if plan.status.steps.is_empty() {
+                // A user's plan that has not started says nothing about an operator that exists.
+                names_it && (csvs.is_empty() || !plan.status.phase.is_empty())
+            } else {
+                plan.planned_csvs().any(is_current_csv)
+            }
         });
         plans.max_by_key(|plan| &plan.metadata.creation_timestamp)
     }

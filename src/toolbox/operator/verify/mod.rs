@@ -23,15 +23,15 @@ pub use self::lookup::OperatorQuery;
 pub use self::report::Report;
 use self::snapshot::{Snapshot, Watcher};
 use self::tracker::Tracker;
-use super::labels;
 use super::live::LiveObject;
 use super::operators::list_original_csvs;
 use super::problem::Problem;
+use super::{labels, shares};
 use crate::cluster::{Cluster, list_all, missing_namespace};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
+use crate::olm::Csv;
 use crate::olm::labels::COPIED_FROM;
-use crate::olm::{Csv, InstallPlan};
 use crate::reason::Reason;
 use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::Subscription;
@@ -151,7 +151,7 @@ async fn namespaces_with_operators(cluster: &Cluster) -> Result<BTreeSet<String>
     for subscription in list_all(&cluster.api_all::<Subscription>(), ListParams::default()).await? {
         namespaces.insert(subscription.namespace_name().to_owned());
     }
-    for plan in list_all(&cluster.api_all::<InstallPlan>(), ListParams::default()).await? {
+    for plan in shares::split(list_all(&cluster.api_all(), ListParams::default()).await?) {
         if !plan.annotation(labels::PACKAGE).is_empty() {
             namespaces.insert(plan.namespace_name().to_owned());
         }
@@ -172,6 +172,8 @@ fn operator_names(snapshot: &Snapshot) -> BTreeSet<String> {
     for csv in csvs.iter().filter(|csv| !csv.is_replaced(&csvs)) {
         if let Some(package) = csv.package() {
             names.insert(package);
+        } else if let Some(package) = snapshot.hand_written.package_of(csv.name()) {
+            names.insert(package.to_owned());
         } else if !snapshot
             .subscriptions
             .iter()

@@ -161,14 +161,8 @@ fn assess_plan(
         let message = if status.message.is_empty() { condition_message } else { &status.message };
         assessment.set_cause(failed_step(plan, message), Timeout::Brief);
     } else if plan.awaits_approval() {
-        let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
-        let namespace = plan.namespace_name();
-        let help = format!("run: kubectl patch installplan {name} -n {namespace} {patch}");
-        assessment.set_cause(
-            Problem::new("the plan waits for approval", help)
-                .reason(Reason::InstallPlanNotApproved),
-            Timeout::Short,
-        );
+        let problem = Problem::not_approved("the plan waits for approval", plan);
+        assessment.set_cause(problem, Timeout::Short);
     } else if status.steps.is_empty() {
         let help = "if an install was interrupted, run it again";
         assessment.set_cause(Problem::new("the plan has no steps", help), Timeout::Long);

@@ -12,17 +12,23 @@ use serde::de::DeserializeOwned;
 
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
+use crate::k8s::ObjectExt;
 use crate::names::is_dns_label;
 use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::cluster::watch;
 use crate::toolbox::olm::labels::OWNER;
 use crate::toolbox::olm::{OperatorGroup, Subscription};
+use crate::toolbox::operator::hand_written::HandWritten;
 use crate::toolbox::operator::operators::not_copied;
+use crate::toolbox::operator::{labels, shares};
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub subscriptions: Vec<Subscription>,
+    /// A user's plan is listed once for each of its shares.
     pub plans: Vec<InstallPlan>,
+    /// This is read once, at the start.
+    pub hand_written: HandWritten,
     pub csvs: Vec<Csv>,
     pub groups: Vec<OperatorGroup>,
     pub deployments: Vec<Deployment>,
@@ -55,7 +61,7 @@ impl Snapshot {
     fn apply(&mut self, update: Update) {
         match update {
             Update::Subscriptions(subscriptions) => self.subscriptions = subscriptions,
-            Update::Plans(plans) => self.plans = plans,
+            Update::Plans(plans) => self.plans = by_package(plans),
             Update::Csvs(csvs) => self.csvs = csvs,
             Update::Groups(groups) => self.groups = groups,
             Update::Deployments(deployments) => self.deployments = deployments,
@@ -69,6 +75,20 @@ impl Snapshot {
             }
         }
     }
+}
+
+/// Each share keeps all steps of its plan, because another package's step may be what holds it up.
+fn by_package(plans: Vec<InstallPlan>) -> Vec<InstallPlan> {
+    let mut result = Vec::new();
+    for plan in plans {
+        for mut share in shares::split(vec![plan.clone()]) {
+            if share.annotation_opt(labels::SHARE).is_some() {
+                share.status.steps.clone_from(&plan.status.steps);
+            }
+            result.push(share);
+        }
+    }
+    result
 }
 
 pub struct Watcher {
@@ -88,6 +108,7 @@ impl Watcher {
         watcher.add(cluster.api(), all().labels(OWNER), Update::Deployments).await?;
         watcher.add(cluster.api(), all(), Update::Pods).await?;
         watcher.add(cluster.api(), about_pods(), Update::Events).await?;
+        watcher.snapshot.hand_written = HandWritten::read(cluster, &watcher.snapshot.plans).await?;
 
         let mut catalog_namespaces = BTreeSet::new();
         for subscription in &watcher.snapshot.subscriptions {
