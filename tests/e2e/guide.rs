@@ -58,7 +58,7 @@ pub fn follow(page: &str) {
 }
 
 #[test]
-#[ignore = "needs a cluster and jq"]
+#[ignore = "needs a cluster"]
 fn the_guide_leads_to_a_configmap_that_the_plan_owns() {
     let (_, by_hand) = GUIDE.split_once(BY_HAND).expect("the guide has steps to take by hand");
     follow(by_hand.split_once(NEEDS_OLM).expect("the guide says where OLM is needed").0);

@@ -36,6 +36,7 @@ mod with_olm {
     mod dependencies;
     mod guide;
     mod install;
+    mod named_plan;
     mod neighbours;
     mod olm;
     mod preview;

@@ -4,7 +4,7 @@ use super::olm;
 use crate::guide::{GUIDE, follow};
 
 #[test]
-#[ignore = "needs a cluster, jq and OLM_BIN"]
+#[ignore = "needs a cluster and OLM_BIN"]
 fn the_guide_leads_to_a_running_operator() {
     olm::start();
     follow(GUIDE);
