@@ -256,9 +256,7 @@ impl Launcher<'_> {
                 Some(JobStatus::NoImageVolumes(error)) => return self.fall_back(image, error),
                 Some(JobStatus::Failed(error)) => {
                     self.delete_if_held(image, snapshot).await;
-                    let may_pass =
-                        matches!(error.kind, ErrorKind::Temporary | ErrorKind::Unforeseen);
-                    if may_pass && snapshot.is_held_by_sidecar() {
+                    if error.kind == ErrorKind::Temporary && snapshot.is_held_by_sidecar() {
                         return Ok(Outcome::TryAgain(error));
                     }
                     return Err(error);

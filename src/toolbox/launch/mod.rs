@@ -1,8 +1,8 @@
 //! Runs `unpack` as Kubernetes Jobs that an InstallPlan owns, and reports how each one ended.
 //!
-//! Four parts do no I/O: `template` builds the objects, `decide` chooses what to do for a bundle,
-//! `status` explains the state of a Job, and `wait` says when to give up. `launcher` uses them for
-//! one bundle, and `run` launches all the bundles.
+//! These parts do no I/O: `template` builds the objects, `decide` chooses what to do for a bundle,
+//! `status` tells the state of a Job, `causes` explains its failure, `wait` says when to give up,
+//! and `report` holds the result. `launcher` uses them for one bundle, and `run` for all of them.
 
 mod causes;
 mod decide;

@@ -15,10 +15,13 @@ fn with_an_old_crd() -> Scratch {
 #[test]
 #[ignore = "needs a cluster"]
 fn warnings_are_repeated_with_the_job_and_without_it() {
-    let plan = Plan::new();
-    let image = plan.push(&with_an_old_crd());
-    let launch = || plan.launch(&[&image, "--pull-secret=absent"]).run().exits(0);
-    let of_the_pod = format!("warning: {image}: secret");
+    let (plan, bundle) = (Plan::new(), with_an_old_crd());
+    let image = plan.push(&bundle);
+    // The pod warns of this table, and that is no finding.
+    bundle.write("conf", "[[registry]]\nprefix = 'a.example//b'\nlocation = 'b.example'");
+    let conf = bundle.path().join("conf");
+    let launch = || plan.launch(&[&image, "--registries-conf"]).arg(&conf).run().exits(0);
+    let of_the_pod = format!("warning: {image}: /etc/bundle-unpacker/registries.conf");
     launch().prints("created").says("[v1beta1-crd]").says(&of_the_pod);
     assert!(plan.events().contains("v1beta1-crd"), "{}", plan.events());
     launch().prints("unchanged").says("[v1beta1-crd]").says(&of_the_pod);
