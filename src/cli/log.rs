@@ -6,6 +6,7 @@
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::Write;
+use std::panic::PanicHookInfo;
 use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
@@ -54,10 +55,7 @@ impl LogFormat {
 pub fn start(format: LogFormat, most_detailed: Level) {
     FORMAT.get_or_init(|| format);
     if format == LogFormat::Json {
-        std::panic::set_hook(Box::new(|fault| {
-            write_json_error(&ErrorKind::Unforeseen.because(fault.to_string()));
-            std::process::exit(ErrorKind::Unforeseen.exit_code().into());
-        }));
+        std::panic::set_hook(Box::new(end_with_json_error));
     }
     if format == LogFormat::Json || most_detailed < Level::INFO || !std::io::stderr().is_terminal()
     {
@@ -65,6 +63,12 @@ pub fn start(format: LogFormat, most_detailed: Level) {
     }
     // A program that embeds this one may have set its own, which then stays.
     let _ = tracing::subscriber::set_global_default(Logger { format, most_detailed });
+}
+
+#[expect(clippy::exit, reason = "it takes the place of main's hook, which ends in the same way")]
+fn end_with_json_error(fault: &PanicHookInfo<'_>) {
+    write_json_error(&ErrorKind::Unforeseen.because(fault.to_string()));
+    std::process::exit(ErrorKind::Unforeseen.exit_code().into());
 }
 
 /// A pod's log mixes both outputs, so standard output must then be lines of JSON too.

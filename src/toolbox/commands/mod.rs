@@ -24,7 +24,7 @@ pub enum Command {
     Diff(diff::Args),
     Catalog(catalog::Args),
     Images(images::Args),
-    Launch(launch::Args),
+    Launch(Box<launch::Args>),
     Install(install::Args),
     Verify(verify::Args),
     Uninstall(uninstall::Args),
