@@ -69,7 +69,7 @@ struct GlobalArgs {
 
 #[derive(clap::Subcommand, Debug)]
 enum Command {
-    Unpack(unpack::Args),
+    Unpack(Box<unpack::Args>),
     Validate(validate::Args),
     Alpha(opm::Args),
     CopySelf(copy_self::Args),
@@ -118,7 +118,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
 
 async fn dispatch(command: Command, context: &Context) -> Result<()> {
     match command {
-        Command::Unpack(args) => unpack::run(args, context).await,
+        Command::Unpack(args) => unpack::run(*args, context).await,
         Command::Validate(args) => {
             let server_check = if args.server { Some(toolbox::server_check()?) } else { None };
             args.run(server_check, context).await
