@@ -33,6 +33,8 @@ pub struct DesiredObject {
     pub existing: Option<ExistingObject>,
     /// `None` if there was no dry run, because nothing will be written.
     pub dry_run: Option<DryRunResult>,
+    /// Whether the dry run passed only with the user's labels and annotations, which OLM will not add.
+    pub needs_extra_metadata: bool,
     /// Set for a CRD that exists.
     pub crd_change: Option<CrdChange>,
 }
@@ -45,7 +47,14 @@ pub struct ExistingObject {
 
 impl DesiredObject {
     pub fn new(manifest: Manifest, origin: Origin) -> Self {
-        Self { manifest, origin, existing: None, dry_run: None, crd_change: None }
+        Self {
+            manifest,
+            origin,
+            existing: None,
+            dry_run: None,
+            needs_extra_metadata: false,
+            crd_change: None,
+        }
     }
 
     pub fn step(&self) -> Step {

@@ -3,19 +3,22 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kube::api::{Api, DynamicObject, ListParams};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::crd::CrdChange;
 use super::desired::{DesiredObject, ExistingObject, Origin, objects_of_bundle};
 use super::preflight::Preflight;
 use super::release::{Release, all_steps};
-use super::removed_objects;
 use super::snapshot::Snapshot;
 use super::task::Task;
 use super::transition::Transition;
+use super::{rejections, removed_objects};
 use crate::cluster::{Cluster, Quotas, list_all};
 use crate::error::Result;
-use crate::k8s::{Json, Kind, view};
+use crate::k8s::{ExtraMetadata, Json, Kind, view};
+use crate::reason::Reason;
+use crate::toolbox::cluster::DryRunResult;
+use crate::toolbox::json::merge;
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::problem::Problems;
@@ -103,11 +106,18 @@ async fn check_object(
     }
 
     if !task.is_unchanged() {
-        object.dry_run = Some(if will_be_updated(&object, snapshot, task) {
-            cluster.dry_run_replace(&object.manifest).await?
-        } else {
-            cluster.dry_run_create(&object.manifest).await?
-        });
+        let is_update = will_be_updated(&object, snapshot, task);
+        object.dry_run = Some(send(cluster, &object.manifest, is_update).await?);
+
+        let extra = &task.options.extra_metadata;
+        if may_lack_extra_metadata(&object, extra) {
+            let mut manifest = object.manifest.clone();
+            let metadata = json!({"labels": extra.labels, "annotations": extra.annotations});
+            merge(&mut manifest.json, json!({"metadata": metadata}));
+            let result = send(cluster, &manifest, is_update).await?;
+            object.needs_extra_metadata = result.is_ok();
+            object.dry_run = Some(result);
+        }
     }
 
     if object.is(&Kind::CRD)
@@ -120,6 +130,23 @@ async fn check_object(
         object.crd_change = Some(change);
     }
     Ok(object)
+}
+
+async fn send(cluster: &Cluster, manifest: &Manifest, is_update: bool) -> Result<DryRunResult> {
+    if is_update {
+        cluster.dry_run_replace(manifest).await
+    } else {
+        cluster.dry_run_create(manifest).await
+    }
+}
+
+/// A rule that demands labels often exempts OLM, but it judges our dry run of OLM's objects as the
+/// user's own write. A policy's refusal of a pod is only a warning anyway.
+fn may_lack_extra_metadata(object: &DesiredObject, extra: &ExtraMetadata) -> bool {
+    *extra != ExtraMetadata::default()
+        && object.origin != Origin::Ours
+        && !object.is(&Kind::POD)
+        && object.rejection().map(rejections::reason_for) == Some(Reason::AdmissionDenied)
 }
 
 async fn read_existing(cluster: &Cluster, manifest: &Manifest) -> Result<Option<ExistingObject>> {

@@ -10,10 +10,13 @@ use super::rejections::{self, Verdict};
 use super::sharing::{self, Ownership};
 use super::snapshot::Snapshot;
 use super::task::Task;
+use super::transition::Transition;
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
+use crate::reason::Reason;
 use crate::store;
+use crate::text::some_of;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::problem::{Problem, Problems};
 
@@ -44,9 +47,36 @@ pub fn run(
         for object in objects {
             checker.check(object, task)?;
         }
+        check_extra_metadata(objects, task, problems);
     }
     problems.errors.extend(rejections::quota_problems(&dry_run.quotas, tasks, &dry_run.objects));
     Ok(())
+}
+
+/// We cannot tell whether OLM is exempt from the rule. It is worth a try, unless a running operator
+/// would have been removed for nothing.
+fn check_extra_metadata(objects: &[DesiredObject], task: &Task<'_>, problems: &mut Problems) {
+    let mut refused = Vec::new();
+    for object in objects {
+        if object.needs_extra_metadata && !task.borrows(&object.step()) {
+            refused.push(&object.manifest);
+        }
+    }
+    if refused.is_empty() {
+        return;
+    }
+    let message = format!(
+        "{}: the cluster asks for your labels or annotations on {}, which OLM creates without them",
+        task.release.csv.name(),
+        some_of(refused)
+    );
+    if matches!(task.transition, Transition::Reinstall) && !task.csvs.is_empty() {
+        let help = "the operator would be removed first: if OLM is exempt from that rule, \
+                    uninstall it yourself and install again";
+        problems.error(Reason::AdmissionDenied, message, help);
+    } else {
+        problems.warning(message, "the install fails unless OLM is exempt from that rule");
+    }
 }
 
 /// Checks the objects of one task.

@@ -102,7 +102,7 @@ pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<V
     ))
 }
 
-fn reason_for(rejection: &Rejection) -> Reason {
+pub fn reason_for(rejection: &Rejection) -> Reason {
     if rejection.is_rbac_denial() {
         Reason::Forbidden
     } else if rejection.mentions_any(&[QUOTA_EXCEEDED, "failed quota"]) {
