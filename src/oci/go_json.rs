@@ -1,9 +1,12 @@
 //! Rewrites an image's JSON so that serde reads in it what Go, and so a node, reads.
 //!
 //! Go matches a field's name in any letter case, takes null for an absent value, and repairs text
-//! that is not Unicode. It also lays a repeated field over the earlier one, which we refuse.
+//! that is not Unicode. It also lays a repeated field over the earlier one, so we refuse one whose
+//! values differ.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserializer, Serialize};
@@ -87,7 +90,7 @@ impl<'a> Copier<'a> {
         fields: &'a [&'a str],
         mut map: A,
     ) -> Result<(), A::Error> {
-        let mut seen = Vec::new();
+        let mut places = BTreeMap::<_, Range<usize>>::new();
         while let Some(key) = map.next_key::<String>()? {
             // Go also folds the Kelvin sign and the long s.
             let folded = key.replace('\u{212a}', "k").replace('\u{17f}', "s");
@@ -96,10 +99,6 @@ impl<'a> Copier<'a> {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             };
-            if seen.contains(field) {
-                return Err(Error::custom(format!("\"{field}\" is given twice")));
-            }
-            seen.push(*field);
 
             let start = self.output.len();
             self.write(field)?;
@@ -111,6 +110,16 @@ impl<'a> Copier<'a> {
             } else {
                 self.output.push(b',');
             }
+
+            let place = start..self.output.len();
+            let Some(earlier) = places.get(field).cloned() else {
+                places.insert(field, place);
+                continue;
+            };
+            if self.output.get(earlier) != self.output.get(place) {
+                return Err(Error::custom(format!("\"{field}\" is given twice")));
+            }
+            self.output.truncate(start);
         }
         Ok(())
     }
@@ -192,6 +201,7 @@ mod tests {
                 r#"{"layerſ":[null,{"size":null}],"size":"null"}"#,
                 r#"{"layers":[{},{}],"size":"null"}"#,
             ),
+            (r#"{"size":1,"layers":[],"Size":1}"#, r#"{"size":1,"layers":[]}"#),
             (r#"{"labels":{"Size":null,"size":"a"}}"#, r#"{"Labels":{"Size":"","size":"a"}}"#),
             (
                 r#"["\ud83d\ude00","\ud83d.","\ude00\ud83d","\\ud83d"]"#,
@@ -204,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn a_repeated_field_and_what_is_no_json_are_refused() {
+    fn a_field_with_two_values_and_what_is_no_json_are_refused() {
         for json in [r#"{"size":null,"Size":1}"#, "{} {}", "\"\\", "\"\\ud83é\"", ""] {
             assert!(normalised(json.as_bytes()).is_err(), "{json}");
         }

@@ -213,11 +213,15 @@ impl DocumentKind {
 
 /// Reads a document as Go, and so a node, does.
 pub fn parse<T: DeserializeOwned>(document: DocumentKind, json: &[u8]) -> Result<T> {
-    let parsed =
-        go_json::normalise(json, document.fields()).and_then(|json| serde_json::from_slice(&json));
-    parsed.map_err(|error| {
-        let why = error.to_string();
-        invalid(format!("the {} does not parse: {:.200}", document.name(), printable(&why)))
+    let unparsable = |why: &str| {
+        invalid(format!("the {} does not parse: {:.200}", document.name(), printable(why)))
+    };
+    let normalised = go_json::normalise(json, document.fields())
+        .map_err(|error| unparsable(&error.to_string()))?;
+    serde_json::from_slice(&normalised).map_err(|error| {
+        // This position is not one in the text that the user has.
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        unparsable(error.to_string().trim_end_matches(&position))
     })
 }
 

@@ -49,8 +49,9 @@ impl Session<'_> {
         }
 
         let is_denied = match refusal.status.as_u16() {
+            status if attempts.is_probe => status == 401 && auth.is_on_trial(),
             _ if auth.is_on_trial() => !is_temporary(refusal.status),
-            401 | 403 => !attempts.is_probe,
+            401 | 403 => true,
             // Some registries answer 404 for what a user may not see.
             404 => !auth.login.has_worked,
             _ => false,

@@ -190,7 +190,10 @@ impl<'a> Session<'a> {
                 self.has_answered.store(true, Relaxed);
             }
 
-            if response.status.is_success() || other_answers.contains(&response.status.as_u16()) {
+            if other_answers.contains(&response.status.as_u16()) {
+                return Ok(response);
+            }
+            if response.status.is_success() {
                 let mut auth = self.auth.lock().await;
                 if auth.revision == revision {
                     auth.login.has_worked = true;

@@ -50,6 +50,8 @@ enum Edit {
     Remove,
     Set(Value),
     UpperCase,
+    /// Gives the field a second time, in upper case.
+    Repeat,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +72,11 @@ impl Change {
             (Some(Value::Object(fields)), Edit::Remove) => drop(fields.remove(name)),
             (Some(Value::Object(fields)), Edit::UpperCase) => {
                 if let Some(value) = fields.remove(name) {
+                    fields.insert(name.to_uppercase(), value);
+                }
+            }
+            (Some(Value::Object(fields)), Edit::Repeat) => {
+                if let Some(value) = fields.get(name).cloned() {
                     fields.insert(name.to_uppercase(), value);
                 }
             }
@@ -267,7 +274,7 @@ fn single_changes(format: Format) -> Vec<Change> {
             let mut edits: Vec<_> =
                 odd_values(&pointer, &usual).into_iter().map(Edit::Set).collect();
             if original.pointer(&pointer).is_some() {
-                edits.extend([Edit::Remove, Edit::UpperCase]);
+                edits.extend([Edit::Remove, Edit::UpperCase, Edit::Repeat]);
             } else {
                 edits.push(Edit::Set(usual));
             }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::signer::{NAME, SIGNING, Signer, attach, payload};
 use super::verify;
 use crate::pull::image::{Image, digest, index};
+use crate::pull::quirky;
 use crate::pull::{pull, unpack};
 use crate::server::{Fault, Reply, Server};
 use crate::support::Run;
@@ -95,6 +96,37 @@ fn a_forbidden_referrers_api_hides_only_what_it_lists() {
         };
         pull(&serve(signer.signed_demo())).arg(signer.flag()).run().credits(&signer);
         pull(&serve(Image::demo())).arg(signer.flag()).run().refuses("cannot tell");
+    }
+}
+
+#[test]
+fn a_signature_that_guests_may_not_see_is_asked_for_with_the_login() {
+    let signer = Signer::new();
+    for status in [401, 403, 429] {
+        let server = signer.signed_demo().serve_with(move |request, reply| {
+            let is_served = quirky::has_password(request) || !request.path.ends_with(".sig");
+            if is_served { reply } else { Reply::new(status, "") }
+        });
+        let home = quirky::auth_file(&server, quirky::PASSWORD);
+        pull(&server).arg(signer.flag()).env("DOCKER_CONFIG", home.path()).run().credits(&signer);
+    }
+}
+
+#[test]
+fn a_stale_login_that_was_tried_for_the_referrers_does_not_cost_a_guest_the_image() {
+    let signer = Signer::new();
+    for status in [401, 403, 404] {
+        let server = signer.signed_demo().serve_with(move |request, reply| {
+            if request.authorization().is_some() {
+                Reply::new(status, "")
+            } else if request.path.contains("/referrers/") {
+                Reply::new(403, "")
+            } else {
+                reply
+            }
+        });
+        let home = quirky::auth_file(&server, "stale");
+        pull(&server).arg(signer.flag()).env("DOCKER_CONFIG", home.path()).run().credits(&signer);
     }
 }
 
