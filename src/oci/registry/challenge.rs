@@ -77,7 +77,8 @@ mod tests {
     use super::*;
 
     fn among(values: &[&str]) -> Option<Challenge> {
-        let header = |value: &&str| (WWW_AUTHENTICATE, HeaderValue::from_str(value).unwrap());
+        let header =
+            |value: &&str| (WWW_AUTHENTICATE, HeaderValue::from_bytes(value.as_bytes()).unwrap());
         Challenge::among(&values.iter().map(header).collect())
     }
 
