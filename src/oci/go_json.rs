@@ -1,8 +1,8 @@
 //! Rewrites an image's JSON so that serde reads in it what Go, and so a node, reads.
 //!
 //! Go matches a field's name in any letter case, takes null for an absent value, and repairs text
-//! that is not Unicode. It also lays a repeated field over the earlier one, so we refuse one whose
-//! values differ.
+//! that is not Unicode. Of a repeated field it takes the last value, but it lays a list or an object
+//! over the earlier one, so we refuse two of those that differ.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -74,6 +74,21 @@ impl<'a> Copier<'a> {
         self.output.push(bracket);
     }
 
+    /// Lets the field that was written from `start` on replace its `earlier` copy. Either is empty
+    /// for a null. Returns false if Go would merge the two.
+    fn replace_field(&mut self, earlier: &mut Range<usize>, start: usize) -> bool {
+        let Some((before, later)) = self.output.split_at_mut_checked(start) else { return false };
+        let old = before.get_mut(earlier.clone()).unwrap_or_default();
+        if matches!(old, [.., b'}' | b']', b',']) && old != later {
+            return false;
+        }
+        if !later.is_empty() {
+            old.fill(b' ');
+            *earlier = start..start + later.len();
+        }
+        true
+    }
+
     fn copy_free_form<'de, A: MapAccess<'de>>(&mut self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             self.write(key)?;
@@ -90,7 +105,7 @@ impl<'a> Copier<'a> {
         fields: &'a [&'a str],
         mut map: A,
     ) -> Result<(), A::Error> {
-        let mut places = BTreeMap::<_, Range<usize>>::new();
+        let mut places = BTreeMap::new();
         while let Some(key) = map.next_key::<String>()? {
             // Go also folds the Kelvin sign and the long s.
             let folded = key.replace('\u{212a}', "k").replace('\u{17f}', "s");
@@ -111,15 +126,10 @@ impl<'a> Copier<'a> {
                 self.output.push(b',');
             }
 
-            let place = start..self.output.len();
-            let Some(earlier) = places.get(field).cloned() else {
-                places.insert(field, place);
-                continue;
-            };
-            if self.output.get(earlier) != self.output.get(place) {
+            let place = places.entry(field).or_insert(start..start);
+            if !self.replace_field(place, start) {
                 return Err(Error::custom(format!("\"{field}\" is given twice")));
             }
-            self.output.truncate(start);
         }
         Ok(())
     }
@@ -201,21 +211,29 @@ mod tests {
                 r#"{"layerſ":[null,{"size":null}],"size":"null"}"#,
                 r#"{"layers":[{},{}],"size":"null"}"#,
             ),
-            (r#"{"size":1,"layers":[],"Size":1}"#, r#"{"size":1,"layers":[]}"#),
+            (r#"{"size":1,"layers":[],"Size":2,"size":null}"#, r#"{"layers":[],"size":2}"#),
+            (r#"{"layers":null,"layers":[1],"Layers":[1]}"#, r#"{"layers":[1]}"#),
             (r#"{"labels":{"Size":null,"size":"a"}}"#, r#"{"Labels":{"Size":"","size":"a"}}"#),
             (
                 r#"["\ud83d\ude00","\ud83d.","\ude00\ud83d","\\ud83d"]"#,
                 r#"["😀","�.","��","\\ud83d"]"#,
             ),
         ] {
-            assert_eq!(normalised(json.as_bytes()).unwrap(), expected);
+            assert_eq!(normalised(json.as_bytes()).unwrap().replace(' ', ""), expected);
         }
         assert_eq!(normalised(b"\"a\xff\"").unwrap(), "\"a\u{fffd}\"");
     }
 
     #[test]
-    fn a_field_with_two_values_and_what_is_no_json_are_refused() {
-        for json in [r#"{"size":null,"Size":1}"#, "{} {}", "\"\\", "\"\\ud83é\"", ""] {
+    fn what_go_would_merge_and_what_is_no_json_are_refused() {
+        for json in [
+            r#"{"layers":[1],"Layers":[2]}"#,
+            r#"{"Labels":{},"Labels":null}"#,
+            "{} {}",
+            "\"\\",
+            "\"\\ud83é\"",
+            "",
+        ] {
             assert!(normalised(json.as_bytes()).is_err(), "{json}");
         }
     }

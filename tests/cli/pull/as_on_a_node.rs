@@ -104,7 +104,7 @@ fn layers_that_runtimes_apply_differently_are_refused() {
 }
 
 #[test]
-fn a_field_that_is_given_twice_in_any_letter_case_is_refused() {
+fn a_list_that_is_given_twice_in_any_letter_case_is_refused() {
     let mut demo = Image::demo();
     let other = demo.add("application/vnd.oci.image.layer.v1.tar", tar(&[file(HIDDEN)]));
     let sound = demo.top.to_string();
@@ -117,7 +117,6 @@ fn a_field_that_is_given_twice_in_any_letter_case_is_refused() {
             "both an index and an image",
         ),
         (r#""schemaVersion""#, r#""fsLayers":[],"schemaVersion""#.into(), "two schema versions"),
-        (r#""size""#, format!(r#""Digest":{},"size""#, other["digest"]), "given twice"),
     ] {
         let mut image = demo.clone();
         image.top = index([image.add(MANIFEST, sound.replace(old, &new))]);
