@@ -70,6 +70,8 @@ impl Catalog {
             &format!("--port={port}"),
             &format!("--cache-dir={}", path("cache")),
             "--cache-enforce-integrity=false",
+            // Otherwise all servers would want the same port for their profiles.
+            "--pprof-addr=",
             &format!("--termination-log={}", path("log")),
         ];
         let server = Daemon::start("opm-serve", &arguments);
