@@ -55,6 +55,11 @@ pub fn is_our_plan(plan: &InstallPlan) -> bool {
     !plan.annotation(PACKAGE).is_empty() && plan.annotation_opt(SHARE).is_none()
 }
 
+/// Whether neither `install` nor a Subscription has created the plan.
+pub fn is_users_plan(plan: &InstallPlan) -> bool {
+    !is_our_plan(plan) && plan.subscription().is_none()
+}
+
 /// Returns `None` for a CSV that `install` did not create.
 pub fn fingerprint(csv: &Csv) -> Option<String> {
     fingerprint_among(&csv.properties())

@@ -138,3 +138,18 @@ fn an_operator_whose_plan_was_written_by_hand_is_verified_and_not_uninstalled() 
     install(&namespace, "theirs", &[]).run().exits(6).says("has other steps");
     namespace.get(&demo.csv("0.1.0"));
 }
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn the_users_plan_outlasts_more_plans_of_ours_than_olm_keeps() {
+    let ((namespace, demo), others) = (setting("named-many"), [(); 6].map(|()| Demo::new()));
+    namespace.install_plan("a-plan");
+    unpack(&namespace, &demo, "a-plan", &["--configmap=bundle"]);
+    install(&namespace, "a-plan", &["--no-wait"]).run().exits(0);
+    let paths = others.iter().map(|other| other.bundle.path());
+    namespace.unpacker(["install"]).args(paths).run().exits(0);
+
+    assert_eq!(namespace.list("installplans", "").len(), 5);
+    namespace.get("installplan/a-plan");
+    namespace.get("configmap/bundle");
+}

@@ -117,8 +117,9 @@ impl<'a> Schedule<'a> {
     }
 
     fn add_tasks_with_own_plans(&mut self, preflight: &'a Preflight<'a>) {
+        let room = MAX_PLANS.saturating_sub(preflight.users_plans).max(1);
         for (index, task) in preflight.tasks.iter().enumerate() {
-            if let Some(oldest_index) = index.checked_sub(MAX_PLANS)
+            if let Some(oldest_index) = index.checked_sub(room)
                 && let Some(oldest) = preflight.tasks.get(oldest_index)
             {
                 self.actions.push(Action::WaitForPlan(oldest.release.plan_name()));

@@ -20,6 +20,7 @@ use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::{OperatorCondition, OperatorGroup, Subscription};
 use crate::toolbox::operator::cleanup::Candidates;
 use crate::toolbox::operator::inventory::Inventory;
+use crate::toolbox::operator::labels;
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::operators::Operators;
 use crate::toolbox::operator::shares::Share;
@@ -213,6 +214,16 @@ impl Snapshot {
     /// Whether the install's own namespace exists.
     pub fn has_namespace(&self) -> bool {
         self.find_namespace(&self.namespace).is_some()
+    }
+
+    pub fn count_users_plans(&self) -> usize {
+        let mut names = BTreeSet::new();
+        for plan in &self.operators.plans {
+            if plan.namespace_name() == self.namespace && labels::is_users_plan(plan) {
+                names.insert(plan.name());
+            }
+        }
+        names.len()
     }
 
     fn csvs_in_namespace(&self) -> impl Iterator<Item = &Csv> {

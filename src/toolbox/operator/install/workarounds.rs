@@ -14,7 +14,6 @@ use crate::olm::{Csv, InstallPlan, Properties};
 use crate::toolbox::olm::labels::{INSTALLED_ALONGSIDE, PROPERTIES};
 use crate::toolbox::operator::conversion::EditableCrd;
 use crate::toolbox::operator::remover::Remover;
-use crate::toolbox::operator::shares::Share;
 use crate::toolbox::operator::{labels, migration};
 
 /// OLM's own retries last about this long.
@@ -109,7 +108,7 @@ pub async fn clear_installed_alongside(
 /// would go with it. So we delete finished plans of our own first.
 pub async fn make_room_for_plan(cluster: &Cluster) -> Result<()> {
     let plans: Vec<InstallPlan> = cluster.list().await?;
-    if plans.iter().all(|plan| Share::all_in(plan).is_empty()) {
+    if !plans.iter().any(labels::is_users_plan) {
         return Ok(());
     }
     let mut finished = Vec::new();
