@@ -11,11 +11,15 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use url::{Url, form_urlencoded};
 
+use super::authorization;
 use super::connect::{Connector, Route};
 use super::failure::Failure;
 use super::tls::TlsSettings;
-use super::tunnel::{PRODUCT, proxy_authorization};
+use super::tunnel::PRODUCT;
 use crate::error::Result;
+
+/// hyper's own limit is 100, and Go limits only their size.
+const MAX_HEADERS: usize = 1000;
 
 #[derive(Clone)]
 pub struct HttpClient {
@@ -33,8 +37,13 @@ impl HttpClient {
         connect_timeout: Duration,
     ) -> Result<Self> {
         let route = Route::new(server.clone(), proxy, tls, connect_timeout)?;
-        let proxy_authorization = route.forwarding_proxy().and_then(proxy_authorization);
-        let pool = Client::builder(TokioExecutor::new()).build(route.into_connector());
+        let proxy_authorization = route.forwarding_proxy().and_then(authorization::of_url);
+        // Go's client reads these headers, so servers and proxies get away with sending them.
+        let pool = Client::builder(TokioExecutor::new())
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_ignore_invalid_headers_in_responses(true)
+            .http1_max_headers(MAX_HEADERS)
+            .build(route.into_connector());
         Ok(Self { pool, proxy_authorization })
     }
 

@@ -11,7 +11,6 @@ use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_rustls::MaybeHttpsStream;
 use hyper_util::rt::TokioIo;
-use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 use tokio_socks::Error as SocksError;
 use tokio_socks::tcp::Socks5Stream;
@@ -32,7 +31,7 @@ pub async fn http_tunnel(stream: FirstHop, proxy: &Url, server: &Url) -> Result<
     let failed = |error: hyper::Error| Failure::while_connecting(&error);
     let target = endpoint_of(server);
     let mut request = Request::connect(&target).header(HOST, &target).header(USER_AGENT, PRODUCT);
-    if let Some(credentials) = proxy_authorization(proxy) {
+    if let Some(credentials) = authorization::of_url(proxy) {
         request = request.header(PROXY_AUTHORIZATION, credentials);
     }
     let request = request
@@ -61,7 +60,7 @@ pub async fn socks_tunnel(
 ) -> Result<FirstHop, Failure> {
     let stream = TokioIo::new(stream);
     let target = (bare_host(server), port_of(server));
-    let tunnel = match credentials_in(proxy) {
+    let tunnel = match authorization::credentials_in(proxy) {
         None => Socks5Stream::connect_with_socket(stream, target).await,
         Some((user, password)) => {
             Socks5Stream::connect_with_password_and_socket(stream, target, &user, &password).await
@@ -85,20 +84,4 @@ fn socks_failure(error: &SocksError) -> Failure {
         | SocksError::InvalidAuthValues(_) => Failure::ProxyRefused(error.to_string()),
         _ => Failure::while_connecting(error),
     }
-}
-
-/// The `Proxy-Authorization` header for the credentials in a proxy's URL, if it has any.
-pub fn proxy_authorization(proxy: &Url) -> Option<HeaderValue> {
-    let (user, password) = credentials_in(proxy)?;
-    authorization::basic(&user, &password).ok()
-}
-
-/// The user name and the password in a proxy's URL.
-fn credentials_in(proxy: &Url) -> Option<(String, String)> {
-    let user = percent_decode_str(proxy.username()).decode_utf8_lossy();
-    let password = percent_decode_str(proxy.password().unwrap_or("")).decode_utf8_lossy();
-    if user.is_empty() && password.is_empty() {
-        return None;
-    }
-    Some((user.into_owned(), password.into_owned()))
 }

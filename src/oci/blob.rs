@@ -13,13 +13,13 @@ use super::digest::DigestVerifier;
 use super::encoded::{DecodedBlob, decode_document, max_encoded_size};
 use super::limits::{MAX_DOCUMENT_BYTES, past_limit};
 use super::manifest::Descriptor;
+use super::tar_header::{BLOCK_BYTES, Header};
 use crate::error::{Error, ErrorKind, Result};
 use crate::reason::Reason;
 use crate::text::in_mib;
 
 /// Lets the download run a little ahead of the thread that reads it.
 const QUEUED_CHUNKS: usize = 4;
-const GZIP_MAGIC_BYTES: usize = 3;
 
 /// Content on its way from a registry or a disk.
 pub struct BlobStream {
@@ -208,14 +208,16 @@ impl Download {
         }
     }
 
+    /// What also begins as a tar is left as it came, so that no header keeps it from being refused.
     fn begins_as_gzip(&mut self) -> bool {
-        while self.current.len() < GZIP_MAGIC_BYTES
+        while self.current.len() < BLOCK_BYTES
             && let Some(chunk) = self.chunks.blocking_recv()
         {
             self.tally.add(&chunk);
             self.current = [self.current.clone(), chunk].concat().into();
         }
-        Compression::of(&self.current) == Compression::Gzip
+        let start = self.current.get(..BLOCK_BYTES).unwrap_or(&self.current);
+        Compression::of(start) == Compression::Gzip && Header::parse(start).is_err()
     }
 }
 

@@ -21,7 +21,7 @@ pub fn choose(entries: &[ListedBlob]) -> Result<Descriptor> {
     // A node takes the first entry for its platform, even if that entry is not an image.
     let platform = platform_of(best);
     let first = entries.iter().find(|entry| platform_of(entry) == platform);
-    if platform.is_some() && first.is_some_and(|first| first.digest != best.digest) {
+    if first.is_some_and(|first| first.digest != best.digest) {
         return Err(invalid(
             "the index lists something that is no image first for the image's platform".into(),
         ));
@@ -74,13 +74,13 @@ pub fn rank(entry: &ListedBlob) -> Option<u8> {
         return None;
     }
     let Some(Platform { os, architecture, variant }) = platform_of(entry) else {
-        // A node takes such an entry sooner than one for another platform.
-        return Some(if claims_to_be_no_image(entry) { 5 } else { 2 });
+        // A node takes such an entry sooner than one for another platform or variant.
+        return Some(if claims_to_be_no_image(entry) { 5 } else { 1 });
     };
     match [os.as_str(), &architecture, &variant] {
         ["unknown", _, _] | [_, "unknown", _] => None,
         ["linux", "amd64", ""] => Some(0),
-        ["linux", "amd64", _] => Some(1),
+        ["linux", "amd64", _] => Some(2),
         ["linux", _, _] => Some(3),
         _ => Some(4),
     }

@@ -25,9 +25,14 @@ pub const MANIFEST_TYPES: [&str; 4] = [
 pub const CONFIG_TYPES: [&str; 3] =
     [oci::IMAGE_CONFIG_MEDIA_TYPE, oci::IMAGE_DOCKER_CONFIG_MEDIA_TYPE, "application/octet-stream"];
 
-/// How the media types of an image's layers begin.
-const LAYER_TYPES: [&str; 2] =
-    ["application/vnd.oci.image.layer.", "application/vnd.docker.image.rootfs."];
+const OCI_LAYER_PREFIX: &str = "application/vnd.oci.image.layer.";
+const DOCKER_LAYER_TYPES: [&str; 5] = [
+    "application/vnd.docker.image.rootfs.diff.tar",
+    "application/vnd.docker.image.rootfs.diff.tar.gzip",
+    "application/vnd.docker.image.rootfs.diff.tar.zstd",
+    "application/vnd.docker.image.rootfs.foreign.diff.tar",
+    "application/vnd.docker.image.rootfs.foreign.diff.tar.gzip",
+];
 
 /// A descriptor as a manifest or an index has it, before it is checked.
 #[derive(Clone, Default, Deserialize)]
@@ -134,12 +139,17 @@ fn image_manifest(config: &ListedBlob, layers: &[ListedBlob]) -> Result<ImageMan
 /// shows nothing: some registries have replaced it with that of a web page.
 fn foreign_media_type<'a>(config: &'a ListedBlob, layers: &'a [ListedBlob]) -> Option<&'a str> {
     let mut layer_types = layers.iter().map(|layer| layer.media_type.as_str());
-    let is_usual = |layer_type: &str| LAYER_TYPES.iter().any(|start| layer_type.starts_with(start));
-    if !CONFIG_TYPES.contains(&config.media_type.as_str()) && !layer_types.clone().any(is_usual) {
+    if !CONFIG_TYPES.contains(&config.media_type.as_str()) && !layer_types.clone().any(is_layer) {
         return Some(&config.media_type);
     }
-    layer_types
-        .find(|layer_type| !layer_type.contains(".tar") || layer_type.ends_with("+encrypted"))
+    layer_types.find(|layer_type| {
+        !is_layer(layer_type) || !layer_type.contains(".tar") || layer_type.ends_with("+encrypted")
+    })
+}
+
+/// containerd passes over a blob of any other type, so a node would not have its files.
+fn is_layer(media_type: &str) -> bool {
+    media_type.starts_with(OCI_LAYER_PREFIX) || DOCKER_LAYER_TYPES.contains(&media_type)
 }
 
 /// The fields that we need of an image's config.

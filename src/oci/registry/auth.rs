@@ -236,10 +236,13 @@ impl Auth {
 
     /// The error for the `last` refusal, with a line for each login that was tried.
     pub fn denial(&self, last: &ErrorReply) -> Error {
-        let mut error = match &self.not_found {
+        self.with_failures(match &self.not_found {
             Some(not_found) if last.denies_access() => not_found.error(),
             _ => last.error(),
-        };
+        })
+    }
+
+    pub fn with_failures(&self, mut error: Error) -> Error {
         for failure in &self.failures {
             error.message += &format!("\n  tried {failure}");
         }

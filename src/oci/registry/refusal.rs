@@ -1,14 +1,17 @@
 //! Decides what to try after a registry has refused a request: a new token, or another login.
 
 use http::StatusCode;
+use url::Url;
 
 use super::auth::Auth;
 use super::challenge::Challenge;
+use super::host::host_of;
 use super::reply::ErrorReply;
 use super::session::Session;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::net::is_temporary;
 use crate::oci::credentials::AuthEntry;
+use crate::reason::Reason;
 
 /// A token that is refused this often for one request has not merely expired.
 const MAX_RENEWALS: u32 = 3;
@@ -80,6 +83,22 @@ impl Session<'_> {
         }
         *attempts = Attempts { is_probe: attempts.is_probe, ..Attempts::default() };
         Ok(())
+    }
+
+    /// Handles a web page that came from `url` in place of the manifest. A gateway may refuse a guest
+    /// in that way, with a form for signing in. Fails unless there is another login to try.
+    pub(super) async fn prepare_retry_after_page(&self, url: &Url) -> Result<()> {
+        let mut auth = self.auth.lock().await;
+        let entries = self.logins(&mut auth).await?;
+        let tokens = self.token_client(&self.base);
+        if auth.try_another_login(&entries, &self.reference.host, &tokens).await? {
+            return Ok(());
+        }
+        let error = ErrorKind::Unavailable
+            .because(format!("{} sent a web page in place of the manifest", host_of(url)))
+            .reason(Reason::RegistryUnavailable)
+            .help("check that this host is a registry, and give credentials with --auth-file or --pull-secret");
+        Err(auth.with_failures(error))
     }
 
     /// Gets a new header for the same login, if the refusal may be the old header's fault.

@@ -128,12 +128,7 @@ impl<'a> Session<'a> {
     }
 
     async fn manifest_once(&self) -> Result<(Digest, Bytes)> {
-        let url = self.url(&format!("manifests/{}", self.reference.version()))?;
-        let response = self.get(url).await?;
-        let claimed = response.headers.get("docker-content-digest");
-        let claimed = claimed.and_then(|value| Digest::parse(value.to_str().ok()?).ok());
-        let json = response.body.document().await.map_err(|error| error.context("manifest"))?;
-
+        let (claimed, json) = self.download_manifest().await?;
         let Some(expected) = self.reference.digest.clone().or(claimed) else {
             return Ok((Digest::of(&json), json));
         };
@@ -150,6 +145,21 @@ impl<'a> Session<'a> {
         let real = Digest::of(&json);
         tracing::warn!("{host} calls the manifest {expected}, but it is {real}, which is recorded");
         Ok((real, json))
+    }
+
+    /// The manifest, and the digest that the registry claims for it.
+    async fn download_manifest(&self) -> Result<(Option<Digest>, Bytes)> {
+        let url = self.url(&format!("manifests/{}", self.reference.version()))?;
+        loop {
+            let response = self.get(url.clone()).await?;
+            let claimed = response.headers.get("docker-content-digest");
+            let claimed = claimed.and_then(|value| Digest::parse(value.to_str().ok()?).ok());
+            let body = response.body.document().await.map_err(|error| error.context("manifest"))?;
+            if !body.trim_ascii_start().starts_with(b"<") {
+                return Ok((claimed, body));
+            }
+            self.prepare_retry_after_page(&response.target.url).await?;
+        }
     }
 
     /// Gets `url`, and tries the credentials in turn if that is refused.

@@ -13,6 +13,7 @@ use super::transport::{RegistryRequest, RegistryResponse, RegistryTransport};
 use crate::error::{ErrorKind, Result};
 use crate::net::{authorization, is_temporary};
 use crate::oci::credentials::Credential;
+use crate::oci::go_json;
 use crate::reason::Reason;
 
 pub enum Answer {
@@ -41,16 +42,19 @@ pub struct TokenClient<'a> {
 }
 
 /// Docker's specification has `token`, and OAuth 2 has `access_token`.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct TokenReply {
     token: Option<String>,
     access_token: Option<String>,
 }
 
 impl TokenReply {
-    fn into_token(self) -> Option<String> {
+    /// The parser's error is dropped, since it could quote the token.
+    fn token_in(json: &[u8]) -> Option<String> {
+        let json = go_json::normalise(json, &["token", "access_token"]).ok()?;
+        let reply: Self = serde_json::from_slice(&json).ok()?;
         let is_filled = |token: &String| !token.is_empty();
-        self.token.filter(is_filled).or(self.access_token.filter(is_filled))
+        reply.token.filter(is_filled).or(reply.access_token.filter(is_filled))
     }
 }
 
@@ -100,10 +104,7 @@ impl TokenClient<'_> {
             return Ok(Answer::Rejected(why));
         }
 
-        // The parser's error is dropped, since it could quote the token.
-        let body = response.body.document().await?;
-        let reply: TokenReply = serde_json::from_slice(&body).unwrap_or_default();
-        match reply.into_token() {
+        match TokenReply::token_in(&response.body.document().await?) {
             Some(token) => Ok(Answer::of(authorization::bearer(&token))),
             None => Err(ErrorKind::Unavailable
                 .because(format!("the reply of {} holds none", host_of(realm)))

@@ -11,6 +11,7 @@ use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, LOCATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
+use percent_encoding::{CONTROLS, percent_encode};
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -20,7 +21,7 @@ use super::stall::{self, StallTimer};
 use super::target::Target;
 use super::trust::Trust;
 use crate::error::{ErrorKind, Result};
-use crate::net::{self, HttpClient, Proxies, TlsSettings, endpoint_of};
+use crate::net::{self, HttpClient, Proxies, TlsSettings, authorization, endpoint_of};
 use crate::oci::blob::BlobStream;
 use crate::reason::Reason;
 use crate::retry::{CONNECT_TIMEOUT, Deadline};
@@ -154,7 +155,9 @@ impl RegistryResponse {
         if !REDIRECTS.contains(&self.status.as_u16()) {
             return None;
         }
-        self.target.join(str::from_utf8(self.headers.get(LOCATION)?.as_bytes()).ok()?)
+        // A header need not be UTF-8.
+        let location = percent_encode(self.headers.get(LOCATION)?.as_bytes(), CONTROLS);
+        self.target.join(&location.to_string())
     }
 }
 
@@ -176,15 +179,15 @@ impl RegistryRequest<'_> {
     /// The request for one hop.
     fn to_http(&self, hop: &Target) -> http::Result<http::Request<Bytes>> {
         let mut request = http::Request::get(hop.uri()).header(ACCEPT, self.accept);
-        if hop.url.origin() != self.target.url.origin() {
-            return request.body(Bytes::new());
-        }
-        if let Some(authorization) = &self.authorization {
-            request = request.header(AUTHORIZATION, authorization);
+        let is_first_origin = hop.url.origin() == self.target.url.origin();
+        let ours = self.authorization.clone().filter(|_| is_first_origin);
+        // A redirect may bring a login of its own for the storage service.
+        if let Some(header) = ours.or_else(|| authorization::of_url(&hop.url)) {
+            request = request.header(AUTHORIZATION, header);
         }
         match self.form {
-            Some(fields) => net::post_form(request, fields),
-            None => request.body(Bytes::new()),
+            Some(fields) if is_first_origin => net::post_form(request, fields),
+            _ => request.body(Bytes::new()),
         }
     }
 }

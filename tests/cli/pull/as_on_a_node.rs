@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::image::{Image, MANIFEST, demo_layer, digest, index};
-use super::{pull, unpack};
+use super::image::{Image, MANIFEST, demo_layer, digest, gzip, index};
+use super::{pull, quirky, unpack};
 use crate::support::odd_tar::{Entry, GNU_MAGIC, LINK, MAGIC, PREFIX, SIZE, configmap, tar};
 use crate::support::{Ran, Run, Scratch};
 
@@ -157,6 +157,43 @@ fn an_index_gives_the_image_that_an_amd64_node_takes() {
     wrong["mediaType"] = "application/example".into();
     image.top = index([wrong, right]);
     pull(&image.serve()).run().exits(3).says("first for the image's platform");
+}
+
+#[test]
+fn an_entry_with_no_platform_counts_as_it_does_on_a_node() {
+    let mut image = Image::demo();
+    let (right, wrong) = (image.describe_top(), image.add(MANIFEST, "wrong"));
+    let mut variant = wrong.clone();
+    variant["platform"] = json!({"os": "linux", "architecture": "amd64", "variant": "v3"});
+    image.top = index([variant, right.clone()]);
+    pull(&image.clone().serve()).run().gives_the_demo();
+
+    let mut attestation = wrong;
+    attestation["annotations"] = json!({"vnd.docker.reference.type": "attestation-manifest"});
+    image.top = index([right.clone(), attestation.clone()]);
+    pull(&image.clone().serve()).run().gives_the_demo();
+    image.top = index([attestation, right]);
+    pull(&image.serve()).run().exits(3).says("first for the image's platform");
+}
+
+#[test]
+fn a_layer_that_a_node_passes_over_is_refused() {
+    for media_type in ["application/vnd.example.tar", "application/vnd.docker.image.rootfs.a.tar"] {
+        let mut image = Image::of(&[demo_layer(), tar(&[file(HIDDEN)])]);
+        image.top["layers"][1]["mediaType"] = media_type.into();
+        pull(&image.serve()).run().exits(3).says(media_type);
+    }
+}
+
+#[test]
+fn a_content_encoding_does_not_hide_that_a_layer_is_also_a_plain_tar() {
+    // A gzip header whose extra field holds the rest of a tar's first block, and a second entry.
+    let extra_bytes = 500 + 1024_u16;
+    let header = [b"\x1f\x8b\x08\x04aaaaaa".as_slice(), &extra_bytes.to_le_bytes()].concat();
+    let plain = tar(&[empty(b'0', "a").with(0, header), file(HIDDEN)]);
+    let layer = [&plain[..12 + usize::from(extra_bytes)], &gzip(&demo_layer())[10..]].concat();
+    let server = quirky::labelling(Image::of(&[layer]), true);
+    pull(&server).run().exits(3).says("both as a plain tar and as a compressed one");
 }
 
 #[test]

@@ -217,6 +217,59 @@ fn a_redirect_is_followed_as_it_is_spelled() {
 }
 
 #[test]
+fn a_redirect_may_bring_its_own_login() {
+    let storage = Image::demo().serve_with(|request, reply| {
+        if request.authorization() == Some("Basic YTpi") { reply } else { Reply::new(403, "") }
+    });
+    let host = storage.host.clone();
+    let server = Image::demo().serve_with(move |request, reply| {
+        let location = format!("http://a:b@{host}{}", request.path);
+        if request.is_blob() { Reply::redirect(&location) } else { reply }
+    });
+    let ran = unpack(&server.image(), &[&server, &storage]).run().gives_the_demo();
+    assert!(!ran.stderr.contains("a:b@"), "{ran:?}");
+}
+
+#[test]
+fn headers_may_be_sloppy_or_many() {
+    let many = "a\r\nx-other: ".repeat(150);
+    for (name, value) in [("x-a", "b\r\n  c"), ("x-a ", "b"), ("x a", "b"), ("x-a", &many)] {
+        let value = value.to_owned();
+        let server = Image::demo().serve_with(move |_, reply| reply.header(name, &value));
+        pull(&server).arg("--timeout=20s").run().gives_the_demo();
+    }
+}
+
+#[test]
+fn a_token_is_read_as_go_reads_it() {
+    for json in [r#"{"Token":"a"}"#, r#"{"token":"b","token":"a"}"#] {
+        let server =
+            Image::demo().serve_with(move |request, reply| match request.authorization() {
+                _ if Step::Token.includes(request) => Reply::new(200, json),
+                Some("Bearer a") => reply,
+                _ => quirky::challenge(request, quirky::BEARER),
+            });
+        pull(&server).run().gives_the_demo();
+    }
+}
+
+#[test]
+fn a_guest_who_is_shown_a_web_page_has_the_logins_tried() {
+    let server = Image::demo().serve_with(|request, reply| {
+        if quirky::has_password(request) {
+            reply
+        } else if request.path == "/v2/" || request.authorization().is_some() {
+            quirky::challenge(request, "Basic")
+        } else {
+            Reply::new(200, "\n<html>Sign in</html>")
+        }
+    });
+    pull_with_logins(&server, &["wrong", quirky::PASSWORD]).gives_the_demo();
+    pull_with_logins(&server, &[]).exits(5).says("a web page").says("--auth-file");
+    pull_with_logins(&server, &["wrong"]).exits(5).says("config.json: 401 Unauthorized");
+}
+
+#[test]
 fn a_config_may_have_any_media_type() {
     for media_type in [json!("text/html"), json!(""), json!(null)] {
         pull(&quirky::with_config_type(media_type).serve()).run().gives_the_demo();
