@@ -109,7 +109,10 @@ pub fn explain(job: &Job, diagnosis: &Diagnosis) -> Error {
 pub fn explain_condition(job: &Job, failed: &JobCondition) -> Error {
     let message = format!("{}: {}", text(&failed.reason), text(&failed.message));
     if job.exceeded_deadline() {
-        ErrorKind::Temporary.because(printable(&message)).reason(Reason::DeadlineExceeded)
+        ErrorKind::Temporary
+            .because(printable(&message))
+            .reason(Reason::DeadlineExceeded)
+            .help("launch again, or raise --job-timeout")
     } else {
         ErrorKind::Unforeseen.because(printable(&message))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, Preconditions};
+use kube::api::{Api, DeleteParams, PostParams, Preconditions};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
@@ -25,9 +25,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, ObjectExt, Stored};
 use crate::pack::ConfigMapExt;
 use crate::pack::labels::{SOURCE_DIGEST, SOURCE_PACKAGE, WRITER};
+use crate::reason::Reason;
 use crate::retry::Backoff;
 use crate::source::Source;
 use crate::store::StoredBundle;
+use crate::toolbox::subscription_config::SubscriptionConfig;
 
 /// How often we start a Job that is deleted, or that cannot retry by itself.
 const MAX_ATTEMPTS: usize = 4;
@@ -192,6 +194,7 @@ impl Launcher<'_> {
             method == PullMethod::Registry || self.template.signatures.verified(image).is_some();
         let tag_digest = if pod_knows_digest { None } else { self.tags.digest_of(image).await };
         let wanted = self.template.job(image, method, tag_digest);
+        self.check_config(&wanted).await?;
         if let Some(uid) = &old_uid {
             self.delete_job(wanted.name(), uid).await?;
         }
@@ -205,6 +208,24 @@ impl Launcher<'_> {
             }
             let message = format!("job.batch/{} is still being deleted", job.name());
             backoff.pause_after(ErrorKind::Temporary.because(message)).await?;
+        }
+    }
+
+    /// Only the API server knows all that can be wrong in `--config`. We ask it with a dry run, so
+    /// that a mistake does not cost the Job that is to be replaced.
+    async fn check_config(&self, job: &Job) -> Result<()> {
+        if self.template.options.config == SubscriptionConfig::default() {
+            return Ok(());
+        }
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        match self.jobs().create(&dry_run, job).await.map_err(Error::from) {
+            Err(error)
+                if error.status_code() == Some(422) && error.reason != Reason::AdmissionDenied =>
+            {
+                Err(error.help("correct that field in the file that --config names"))
+            }
+            // The real request meets any other obstacle too, unless that is the old Job.
+            _ => Ok(()),
         }
     }
 

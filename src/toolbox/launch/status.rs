@@ -1,6 +1,6 @@
 //! Works out how far the unpacking is, from a Job, its pods and their events. No I/O.
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{Event, Pod};
 
 use super::causes::{self, diagnose, explain, explain_condition};
@@ -17,6 +17,8 @@ use crate::toolbox::cluster::{DiagnosisKind, latest_event};
 const SCALE_UP_REASONS: [&str; 2] = ["TriggeredScaleUp", "Nominated"];
 /// The API server uses one of these words when an admission rule refuses a pod.
 const ADMISSION_WORDS: [&str; 3] = ["forbidden", "denied", "invalid"];
+/// A webhook may be down, or the API server may not have seen the new account yet.
+const PASSING_WORDS: [&str; 2] = ["failed calling webhook", "error looking up service account"];
 /// The API server uses one of these when a pod's resources do not suit a LimitRange. The last is for
 /// a request above the range's default limit.
 const LIMIT_RANGE_WORDS: [&str; 4] = [
@@ -78,8 +80,7 @@ impl Snapshot {
             return JobStatus::Unpacked;
         }
         if let Some(failed) = self.job.true_condition("Failed") {
-            let error = self.last_failure().unwrap_or_else(|| explain_condition(&self.job, failed));
-            return JobStatus::Failed(error);
+            return JobStatus::Failed(self.cause_of(failed));
         }
         if let Some(pod) = self.active_pod() {
             return self.status_of_pod(pod);
@@ -113,9 +114,22 @@ impl Snapshot {
 
     /// Why the newest of the failed pods failed.
     pub fn last_failure(&self) -> Option<Error> {
-        let failed = self.pods.iter().filter(|pod| pod.phase() == "Failed");
-        let pod = failed.max_by_key(|pod| &pod.metadata.creation_timestamp)?;
-        Some(explain(&self.job, &diagnose(pod, &[])?))
+        self.failures().next()
+    }
+
+    /// The newest comes first.
+    fn failures(&self) -> impl Iterator<Item = Error> {
+        let mut failed: Vec<_> = self.pods.iter().filter(|pod| pod.phase() == "Failed").collect();
+        failed.sort_by_key(|pod| &pod.metadata.creation_timestamp);
+        failed.into_iter().rev().filter_map(|pod| Some(explain(&self.job, &diagnose(pod, &[])?)))
+    }
+
+    fn cause_of(&self, failed: &JobCondition) -> Error {
+        // A pod that the Job's deadline has stopped knows only of the signal.
+        let is_cut_short =
+            |error: &Error| self.job.exceeded_deadline() && error.reason == Reason::Interrupted;
+        let cause = self.failures().find(|error| !is_cut_short(error));
+        cause.unwrap_or_else(|| explain_condition(&self.job, failed))
     }
 
     fn status_of_pod(&self, pod: &Pod) -> JobStatus {
@@ -209,8 +223,7 @@ impl Snapshot {
             let help =
                 "give the pod resources that the namespace's LimitRange allows, with --config FILE";
             JobStatus::Failed(refused(Reason::LimitRangeViolated).help(help))
-        } else if !has_any(&ADMISSION_WORDS) || message.contains("service account") {
-            // A webhook may be down, or the API server may not have seen the new account yet.
+        } else if !has_any(&ADMISSION_WORDS) || has_any(&PASSING_WORDS) {
             JobStatus::Blocked(refused(Reason::ClusterRefused))
         } else if message.contains("volume") && self.mounts_image() {
             JobStatus::NoImageVolumes(refused(Reason::ImageVolumeUnsupported))
@@ -288,6 +301,17 @@ pub mod tests {
     }
 
     #[test]
+    fn the_signal_that_a_jobs_deadline_sends_is_not_the_cause() {
+        let reason = |pods| {
+            failure(snapshot(Some(("Failed", "DeadlineExceeded")), pods, &[]).status()).reason
+        };
+        let stopped = exited("2", 75, "stopped by SIGTERM\nreason: Interrupted");
+        let pods = [stopped, exited("1", 75, "busy\nreason: RateLimited")];
+        assert_eq!(reason(&pods), Reason::RateLimited);
+        assert_eq!(reason(&pods[..1]), Reason::DeadlineExceeded);
+    }
+
+    #[test]
     fn an_image_volume_is_told_from_the_unpacker_image() {
         let kind = |message| failure(waiting("ErrImagePull", message)).kind;
         assert_eq!(kind("example.com/bundle:v1: not found"), ErrorKind::Unavailable);
@@ -324,6 +348,8 @@ pub mod tests {
                 false,
             ),
             ("ValidatingAdmissionPolicy 'p' denied request", Reason::AdmissionDenied, false),
+            ("denied request: name another service account", Reason::AdmissionDenied, false),
+            ("error looking up service account a/b: not found", Reason::ClusterRefused, true),
         ] {
             let message = format!("Error creating: pods \"a\" is forbidden: {cause}");
             let seen = match snapshot(None, &[], &[event("job", "1", "FailedCreate", &message)])

@@ -71,6 +71,19 @@ fn the_resources_reach_the_init_containers() {
     plan.holds(&bundle);
 }
 
+#[test]
+#[ignore = "needs a cluster"]
+fn a_config_that_the_api_server_refuses_leaves_the_old_job() {
+    let (plan, bundle) = (Plan::strict(Injector::HonoursOptOut), Scratch::demo());
+    let image = plan.push(&bundle);
+    plan.launch_admitted(&[&image]).exits(0);
+    bundle.write("pods.yaml", "volumeMounts: [{name: absent, mountPath: /a}]");
+    let config = format!("--config={}/pods.yaml", bundle.path().display());
+    let ran = plan.launch(&[&image, TEAM_LABEL, &config]).run();
+    ran.exits(6).says("volumeMounts[0].name").says("the file that --config names");
+    assert_eq!(plan.job()["status"]["succeeded"], 1);
+}
+
 fn goes_by_our_container_beside(sidecar: Sidecar) {
     let (plan, bundle) = (Plan::strict(Injector::Always(sidecar)), Scratch::demo());
     let image = format!("{}/{}:v1", registry(), plan.0.name);
