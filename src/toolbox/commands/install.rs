@@ -11,12 +11,13 @@ use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
 use crate::cli::metadata_args::MetadataArgs;
 use crate::cli::pack_args::EncodingArgs;
-use crate::cli::pull_args::PullArgs;
+use crate::cli::pull_args::{PullArgs, SIGNATURE_POLICY, VERIFY_KEY};
 use crate::error::Result;
 use crate::k8s::{Change, Json};
+use crate::oci::signature::{PolicySubject, SignatureRules};
 use crate::olm::InstallPlan;
 use crate::pack::PackOptions;
-use crate::source::{Fetcher, packages};
+use crate::source::{Fetcher, Source, packages};
 use crate::toolbox::olm::{InstallMode, parse_selector};
 use crate::toolbox::operator::{self, InstallOptions, Installer};
 
@@ -101,7 +102,8 @@ impl Args {
         let namespace = connection.open().await.ok().map(|cluster| cluster.namespace.as_str());
         let lint = self.lint.strict(namespace);
 
-        let mut sources = self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let mut sources: Vec<Source> =
+            self.sources.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let mut named_plan = None;
         if let Some(name) = &self.install_plan {
             let cluster = connection.open().await?;
@@ -109,6 +111,7 @@ impl Args {
             if self.sources.is_empty() {
                 sources = operator::sources_of_plan(cluster, &plan).await?;
             }
+            check_no_signature_is_required(&loader.rules, &sources, &cluster.namespace)?;
             named_plan = Some(plan);
         }
         let resolve_context = if self.dependencies.with_dependencies {
@@ -148,6 +151,24 @@ impl Args {
         let reports = installer.run(&|line| context.console.outcome(line)).await?;
         super::verify::print_reports(&reports, context)
     }
+}
+
+/// The loader would refuse these sources too, but without the advice that suits a plan's ConfigMaps.
+fn check_no_signature_is_required(
+    rules: &SignatureRules,
+    sources: &[Source],
+    namespace: &str,
+) -> Result<()> {
+    let Some(source) = sources.iter().find(|source| source.configmap_in(namespace).is_some())
+    else {
+        return Ok(());
+    };
+    rules.allow_unsigned(PolicySubject::Other, "a ConfigMap").map_err(|error| {
+        error.context(format!("cannot read {source}")).help(format!(
+            "give the key or the policy to launch, and run install without those flags and with \
+             {VERIFY_KEY} and {SIGNATURE_POLICY} unset; or name the signed images as the sources"
+        ))
+    })
 }
 
 fn print_dry_run(

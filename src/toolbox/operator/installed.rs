@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::inventory::Inventory;
 use super::live::LiveObject;
-use super::{labels, migration};
+use super::{labels, migration, shares};
 use crate::bundle::PACKAGE_KEY;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
@@ -52,11 +52,17 @@ impl InstalledPackage {
         self.csv_names.insert(name.into());
     }
 
+    /// These are the objects that a plan has just created without our annotation.
+    pub fn set_unmarked_objects(&mut self, objects: &[Step]) {
+        self.unmarked_objects = objects.iter().cloned().collect();
+    }
+
     /// Remembers what these objects say about the package. They may be of all namespaces.
     pub fn observe(&mut self, csvs: &[Csv], plans: &[InstallPlan]) {
         for plan in self.plans(plans) {
             self.csv_names.extend(plan.spec.csv_names.iter().cloned());
             self.unmarked_objects.extend(migration::unmarked_objects(plan));
+            self.unmarked_objects.extend(shares::unmarked_objects(plan));
             for step in plan.objects() {
                 if step.is(&Kind::CRD) {
                     self.planned_crds.insert(step.name);

@@ -30,6 +30,27 @@ pub const GROUP_NAME: &str = PROGRAM_NAME;
 /// A label selector for the objects that OLM has created.
 pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
+/// OLM itself records whose these objects are, so they need no annotation of ours. It gives RBAC
+/// objects and ServiceAccounts no owner. It gives other cluster-scoped objects only labels, which the
+/// plan of a second user overwrites.
+const KINDS_TRACKED_BY_OLM: [&str; 10] = [
+    "ClusterServiceVersion",
+    "CustomResourceDefinition",
+    "BundleSecret",
+    "ConfigMap",
+    "NetworkPolicy",
+    "PodDisruptionBudget",
+    "PrometheusRule",
+    "Service",
+    "ServiceMonitor",
+    "VerticalPodAutoscaler",
+];
+
+/// Whether an object of the `kind` needs the annotation [`INSTALL`].
+pub fn needs_mark(kind: &str) -> bool {
+    !KINDS_TRACKED_BY_OLM.contains(&kind)
+}
+
 /// The metadata of an object that we create ourselves.
 pub fn our_metadata(namespace: Option<&str>, name: &str, extra: &ExtraMetadata) -> ObjectMeta {
     let mut metadata = ObjectMeta {

@@ -39,7 +39,7 @@ pub fn unmarked_objects(plan: &InstallPlan) -> Vec<Step> {
     if is_old_plan(plan) { plan.objects().collect() } else { Vec::new() }
 }
 
-/// Annotates the objects whose only proof of ownership is an old plan.
+/// Annotates the objects whose only proof of ownership is a plan's step.
 pub async fn mark_objects(remover: &Remover<'_>, installed: &InstalledPackage) -> Result<()> {
     if !installed.has_unmarked_objects() {
         return Ok(());

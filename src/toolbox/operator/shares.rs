@@ -11,7 +11,7 @@ use super::labels;
 use super::live::without_part_suffix;
 use crate::k8s::{Kind, ObjectExt, view};
 use crate::olm::labels::PROPERTIES;
-use crate::olm::{Conditions, Csv, InstallPlan, InstallPlanStatus, PlanStep, Properties};
+use crate::olm::{Conditions, Csv, InstallPlan, InstallPlanStatus, PlanStep, Properties, Step};
 use crate::toolbox::manifest::PROGRAM_NAME;
 
 #[derive(Debug)]
@@ -92,6 +92,24 @@ pub fn foreign_steps(plan: &InstallPlan) -> Vec<PlanStep> {
     let mut steps = plan.status.steps.clone();
     steps.retain(|step| !shares.iter().any(|share| share.includes(step)));
     steps
+}
+
+/// The objects that OLM has created for a share from the user's ConfigMaps, which hold no marks of ours.
+/// `plan` is one of those that [`split`] returns.
+pub fn unmarked_objects(plan: &InstallPlan) -> Vec<Step> {
+    let mut objects = Vec::new();
+    if plan.annotation_opt(labels::SHARE).is_none() {
+        return objects;
+    }
+    for (step, object) in plan.status.steps.iter().zip(plan.objects()) {
+        if step.is_done()
+            && step.resource.bundle_reference().is_some()
+            && labels::needs_mark(&object.kind)
+        {
+            objects.push(object);
+        }
+    }
+    objects
 }
 
 /// Replaces each plan that has shares by one plan for each share, and one for any other steps.

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
 use super::{CSV, demo, dependent, manifest_of, reason_of, renamed, with_reader};
+use crate::pull::image::Image;
+use crate::pull::signatures::signer::Signer;
 use crate::support::{Ran, Run, Scratch};
 
 pub const PLAN: &str = "ns/installplans/mine";
@@ -311,7 +313,7 @@ fn pull_secrets_reach_the_csv_and_not_the_stored_bundle() {
 #[test]
 fn dependencies_join_the_plan_and_a_second_run_accepts_their_steps() {
     let (cluster, bundle) = (ApiServer::with_plan(), dependent(">=0.1.0"));
-    let registry = crate::pull::image::Image::demo().serve();
+    let registry = Image::demo().serve();
     let catalog = Scratch::demo();
     let package =
         json!({"type": "olm.package", "value": {"packageName": "demo", "version": "0.1.0"}});
@@ -405,10 +407,113 @@ fn a_step_that_fails_counts_only_for_the_packages_that_it_holds_up() {
 
 #[test]
 fn our_finished_plans_make_room_so_that_olm_does_not_delete_the_users() {
-    let cluster = with_two_operators();
-    for name in ["aa", "bb", "cc", "dd", "ee"] {
-        cluster.have_installed(&renamed(name), "ns");
+    // The user's plan has steps, has not had any yet, or loses its last ones in this very run.
+    for installed in ["configmap:a configmap:b", "", "configmap:a"] {
+        let cluster = with_two_bundles();
+        if !installed.is_empty() {
+            cluster.install_into_plan(installed).exits(0);
+            cluster.carry_out_plans("ns");
+        }
+        for name in ["aa", "bb", "cc", "dd"] {
+            cluster.have_installed(&renamed(name), "ns");
+        }
+        let oldest =
+            cluster.keys("ns/installplans/aa").remove(0).replace("ns/installplans", "installplan");
+
+        // An upgrade takes the place of its own earlier plan.
+        let changed = with_reader(renamed("bb"), "get");
+        let shown = cluster.install(&changed, "--dry-run --take-ownership").exits(0);
+        assert!(!shown.stderr.contains("five plans"), "{}", shown.stderr);
+
+        cluster
+            .install(&demo("0.2.0"), "--dry-run")
+            .exits(0)
+            .says(&format!("{oldest} would be removed"));
+        cluster.assert_writes(&[]);
+        cluster.install(&demo("0.2.0"), "").exits(0).prints(&format!("{oldest} deleted"));
+        let plans = cluster.keys("ns/installplans/");
+        assert!(plans.len() == 5 && plans.contains(&PLAN.to_owned()), "{plans:?}");
     }
-    let plans = cluster.keys("ns/installplans/");
-    assert!(plans.len() == 5 && plans.contains(&PLAN.to_owned()), "{plans:?}");
+}
+
+#[test]
+fn a_users_plan_that_cannot_be_spared_is_named() {
+    let cluster = ApiServer::with_plan();
+    let owner = json!({"kind": "Subscription", "name": "theirs", "uid": "1"});
+    for name in ["a", "b", "c", "d"] {
+        cluster.put(
+            &format!("ns/installplans/{name}"),
+            json!({"metadata": {"ownerReferences": [owner]}}),
+        );
+    }
+    for flags in ["--dry-run", ""] {
+        cluster.install(&Scratch::demo(), flags).exits(0).says("may delete installplan/mine");
+    }
+}
+
+#[test]
+fn steps_take_the_place_of_the_lookups_once_each_has_its_bundle() {
+    let (cluster, registry) = (ApiServer::with_plan(), Image::demo().serve());
+    // This equal copy comes from no image, and must not be the one that is chosen.
+    cluster.unpack_as("a", &Scratch::demo(), "--install-plan=mine");
+    let words = format!(
+        "unpack {} --plain-http={} --install-plan=mine --configmap=b --encoding=compact",
+        registry.image(),
+        registry.host
+    );
+    cluster.unpacker(&words).run().exits(0);
+    cluster.take_writes();
+    let annotations = cluster.get("ns/configmaps/b")["metadata"]["annotations"].take();
+    let digest = annotations["bundle-unpacker/source-digest"].as_str().unwrap();
+
+    let mut lookups = vec![
+        json!({"path": registry.image()}),
+        json!({"path": format!("mirror.example/demo@{digest}")}),
+        json!({"identifier": "demo.v0.1.0"}),
+        json!({"path": "a.example/absent:v1", "identifier": "demo.v0.1.0"}),
+    ];
+    cluster.patch(PLAN, json!({"status": {"bundleLookups": lookups}}));
+    cluster.install_into_plan("").exits(6).says("came from: a.example/absent:v1\n");
+    cluster.assert_writes(&[]);
+
+    lookups.pop();
+    cluster.patch(PLAN, json!({"status": {"bundleLookups": lookups}}));
+    cluster.install_into_plan("").exits(0);
+    let writes = cluster.take_writes();
+    assert_eq!(writes.iter().filter(|write| write.starts_with("update status")).count(), 1);
+    assert_eq!(cluster.configmaps_in_steps(), ["b"]);
+    assert_eq!(cluster.get(PLAN)["status"]["bundleLookups"], Value::Null);
+}
+
+#[test]
+fn an_object_whose_step_cannot_hold_its_mark_is_uninstalled_too() {
+    const READER: &str = "/clusterroles/reader";
+    let bundle = Scratch::demo();
+    let in_doubt = "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\n\
+        metadata:\n  name: reader\n  labels:\n    a: !local b\n";
+    bundle.write("manifests/reader.yaml", in_doubt);
+    for keeps_plan in [true, false] {
+        let cluster = ApiServer::with_plan();
+        cluster.unpack_as("a", &bundle, "--install-plan=mine");
+        cluster.install_into_plan("").exits(0);
+        cluster.carry_out_plans("ns");
+        // The mock reads no YAML, and has taken this for an object that OLM generates.
+        cluster.remove(READER);
+        cluster.put(READER, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
+        if !keeps_plan {
+            cluster.unpacker("install --install-plan=mine --timeout=20s").run().exits(0);
+            cluster.remove(PLAN);
+        }
+        cluster.unpacker("uninstall demo").run().exits(0).prints("clusterrole/reader deleted");
+    }
+}
+
+#[test]
+fn a_key_refuses_the_plans_configmaps_and_points_to_launch() {
+    let (cluster, signer) = (with_two_bundles(), Signer::new());
+    let advice = "give the key or the policy to launch";
+    cluster.install_into_plan(&format!("configmap:a {}", signer.flag())).exits(5).says(advice);
+    let mut install = cluster.unpacker("install --install-plan=mine --no-wait");
+    install.env("BUNDLE_UNPACKER_VERIFY_KEY", signer.file.path()).run().exits(5).says(advice);
+    cluster.assert_writes(&[]);
 }

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde_json::Value;
 
 use super::options::InstallOptions;
+use super::plan_limit::MAX_PLANS;
 use super::preflight::Preflight;
 use super::release::Release;
 use super::task::Task;
@@ -17,9 +18,6 @@ use crate::toolbox::olm::OperatorGroup;
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::live::LiveObject;
-
-/// With more plans in a namespace, OLM deletes the oldest, even if it has not finished.
-pub const MAX_PLANS: usize = 5;
 
 pub enum Action<'a> {
     Log(String),
@@ -117,7 +115,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn add_tasks_with_own_plans(&mut self, preflight: &'a Preflight<'a>) {
-        let room = MAX_PLANS.saturating_sub(preflight.users_plans).max(1);
+        let room = MAX_PLANS.saturating_sub(preflight.others_plans).max(1);
         for (index, task) in preflight.tasks.iter().enumerate() {
             if let Some(oldest_index) = index.checked_sub(room)
                 && let Some(oldest) = preflight.tasks.get(oldest_index)

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::actions::Action;
 use super::named_plan::PlanWriter;
+use super::plan_limit::{self, NamespacePlans};
 use super::release::{Release, Storage};
 use super::task::Task;
 use super::workarounds;
@@ -21,7 +22,6 @@ use crate::error::{ErrorKind, Result};
 use crate::k8s::{Change, ExtraMetadata, Kind, ObjectExt};
 use crate::olm::InstallPlan;
 use crate::pack::{ConfigMapExt, Packed};
-use crate::reason::Reason;
 use crate::store::{Owner, Store, StoredBundle};
 use crate::text::printable;
 use crate::toolbox::cluster::{Lossless, watch};
@@ -202,7 +202,14 @@ impl Executor<'_> {
 
     /// The plan is created first, so that it can own the ConfigMaps. OLM ignores it until it has steps.
     async fn start_plan(&self, task: &Task<'_>) -> Result<()> {
-        workarounds::make_room_for_plan(self.cluster).await?;
+        for finished in NamespacePlans::read(self.cluster).await?.make_room() {
+            tracing::info!(
+                "installplan/{} is removed {}",
+                finished.name(),
+                plan_limit::WHY_REMOVED
+            );
+            Remover::new(self.cluster, false, self.print).remove_plans(&[&finished]).await?;
+        }
         let plan =
             self.create(&self.cluster.api(), &task.release.plan(self.extra_metadata)).await?;
         self.write_bundle(&self.store().owner(Owner::of(&plan).reference()), task.release).await?;
@@ -212,10 +219,7 @@ impl Executor<'_> {
     async fn add_steps(&self, plan_name: &str, task: &Task<'_>) -> Result<()> {
         let api: Api<Lossless<InstallPlan>> = self.cluster.api();
         let Some(mut plan) = api.get_opt(plan_name).await? else {
-            return Err(ErrorKind::Refused
-                .because(format!("installplan/{plan_name} was deleted before it could start"))
-                .reason(Reason::InstallPlanNotFound)
-                .help("OLM keeps five plans in a namespace: delete finished ones, and try again"));
+            return Err(plan_limit::deleted_too_early(plan_name, "try again"));
         };
         if plan.status.steps.is_empty() {
             plan.status.phase = "Installing".into();

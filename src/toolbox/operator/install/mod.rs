@@ -6,7 +6,7 @@
 //! 4. `actions` orders the writes, and `executor` carries them out.
 //!
 //! Only `snapshot`, `dry_run`, `removed_objects`, `preview`, `server_findings`, `named_plan`,
-//! `executor`, `run` and `workarounds` talk to the cluster.
+//! `plan_limit`, `executor`, `run` and `workarounds` talk to the cluster.
 
 mod actions;
 mod apis;
@@ -21,6 +21,7 @@ mod object_checks;
 mod olm_version;
 mod options;
 mod packages;
+mod plan_limit;
 mod plan_steps;
 mod preflight;
 mod preview;

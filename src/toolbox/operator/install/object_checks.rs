@@ -53,8 +53,9 @@ pub fn run(
     Ok(())
 }
 
-/// We cannot tell whether OLM is exempt from the rule. It is worth a try, unless a running operator
-/// would have been removed for nothing.
+/// Reports the operator's objects that an admission rule accepts only with the user's `--label` or
+/// `--annotation`. OLM creates them without those, but the rule may exempt OLM. So the install is worth
+/// a try, unless a running operator would be removed for it first.
 fn check_extra_metadata(objects: &[DesiredObject], task: &Task<'_>, problems: &mut Problems) {
     let mut refused = Vec::new();
     for object in objects {

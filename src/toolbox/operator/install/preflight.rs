@@ -25,8 +25,8 @@ pub struct Preflight<'a> {
     pub secrets: Vec<Secret>,
     /// The namespaces that the operators will watch.
     pub targets: Option<Targets>,
-    /// How many plans the user has in the namespace.
-    pub users_plans: usize,
+    /// How many plans in the namespace are the user's or a Subscription's.
+    pub others_plans: usize,
     /// In the order in which to install them.
     pub tasks: Vec<Task<'a>>,
 }
@@ -38,7 +38,7 @@ impl<'a> Preflight<'a> {
         options: &'a InstallOptions,
         problems: &mut Problems,
     ) -> Result<Self> {
-        let mut preflight = Self { users_plans: snapshot.count_users_plans(), ..Self::default() };
+        let mut preflight = Self { others_plans: snapshot.count_others_plans(), ..Self::default() };
         let has_olm = snapshot.missing_olm_kinds.is_empty();
         if !has_olm {
             problems.errors.push(olm_is_missing(&snapshot.missing_olm_kinds));

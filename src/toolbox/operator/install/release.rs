@@ -17,26 +17,11 @@ use crate::names;
 use crate::oci::signature::Verification;
 use crate::olm::{ApiKind, Csv, InstallPlan, InstallPlanSpec, Property, Step};
 use crate::pack::{self, ConfigMapExt, Packed};
+use crate::store::target::Target;
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::steps::{step_for, steps};
 use crate::toolbox::operator::{fingerprint, labels};
-
-/// OLM itself records whose these objects are, so they need no annotation of ours. It gives RBAC
-/// objects and ServiceAccounts no owner. It gives other cluster-scoped objects only labels, which the
-/// plan of a second user overwrites.
-const KINDS_TRACKED_BY_OLM: [&str; 10] = [
-    "ClusterServiceVersion",
-    "CustomResourceDefinition",
-    "BundleSecret",
-    "ConfigMap",
-    "NetworkPolicy",
-    "PodDisruptionBudget",
-    "PrometheusRule",
-    "Service",
-    "ServiceMonitor",
-    "VerticalPodAutoscaler",
-];
 
 #[derive(Debug)]
 pub struct Release {
@@ -49,6 +34,8 @@ pub struct Release {
     pub storage: Storage,
     /// The objects that differ from the stored ones, so that their steps must hold them.
     pub inline: BTreeMap<Step, Value>,
+    /// The objects that need our annotation, and that OLM will create without it.
+    pub unmarked: Vec<Step>,
     /// The name of the user's plan, if the steps go there.
     named_plan: Option<String>,
     pub verified: Option<Verification>,
@@ -130,10 +117,18 @@ impl Release {
 
         let mut marked = bundle.clone();
         let mark = Inventory::empty(&namespace, &package).mark();
+        let mut unmarked = Vec::new();
         for entry in &mut marked.entries {
-            // An object that cannot be marked is kept, and named, when the operator is removed.
+            let Some(step) = entry.object.as_ref().map(step_for) else { continue };
+            if !labels::needs_mark(&step.kind) {
+                continue;
+            }
             if let Err(error) = add_mark(entry, &mark) {
                 tracing::debug!("{}", error.message);
+                unmarked.push(step);
+            } else if options.named_plan.is_some() && entry.minified().is_none() {
+                // The mark would have to be in the step, and a step holds only JSON.
+                unmarked.push(step);
             }
         }
 
@@ -150,6 +145,7 @@ impl Release {
                 shipped.iter().map(|object| &object.json),
             ),
             inline: changed_objects(stored, &marked)?,
+            unmarked,
             storage,
             named_plan,
             steps: steps(&bundle, &namespace)?,
@@ -214,13 +210,12 @@ impl Release {
     /// The ConfigMaps that we write, without their owner.
     pub fn configmap_manifests(&self, extra: &ExtraMetadata) -> Vec<Manifest> {
         let Storage::Packed(packed) = &self.storage else { return Vec::new() };
-        let mut manifests = Vec::new();
-        for mut configmap in packed.configmaps(&self.configmap_name(0), Some(&self.namespace), None)
-        {
-            extra.add_to(&mut configmap.metadata);
-            manifests.push(Manifest::of(&configmap));
-        }
-        manifests
+        let target = Target {
+            name: self.configmap_name(0),
+            extra_metadata: extra.clone(),
+            ..Target::default()
+        };
+        target.configmaps(packed, Some(&self.namespace)).iter().map(Manifest::of).collect()
     }
 
     /// Every object that results from the plan and whose name we know.
@@ -288,7 +283,7 @@ fn changed_objects(stored: &Bundle, wanted: &Bundle) -> Result<BTreeMap<Step, Va
         if entry.content == stored_entry.content {
             continue;
         }
-        // A step holds only JSON. Any other object does without its mark, as in `add_mark`.
+        // A step holds only JSON. Any other object gets its mark once it exists.
         if entry.minified().is_some() {
             changed.insert(step_for(object), entry.respelled()?);
         } else if entry.is_of_kind(CSV_KIND) {
@@ -303,12 +298,8 @@ fn changed_objects(stored: &Bundle, wanted: &Bundle) -> Result<BTreeMap<Step, Va
     Ok(changed)
 }
 
-/// Adds the annotation [`labels::INSTALL`] to a manifest that needs it.
+/// Adds the annotation [`labels::INSTALL`] to a manifest.
 fn add_mark(entry: &mut Entry, mark: &str) -> Result<()> {
-    let Some(object) = &entry.object else { return Ok(()) };
-    if KINDS_TRACKED_BY_OLM.contains(&step_for(object).kind.as_str()) {
-        return Ok(());
-    }
     let has_annotations = entry.value()?.members("metadata/annotations").next().is_some();
     if has_annotations {
         entry.set(&["metadata", "annotations"], labels::INSTALL, mark.into())

@@ -11,6 +11,7 @@ use super::dry_run::DryRun;
 use super::executor::Executor;
 use super::named_plan::{self, PlanWriter};
 use super::options::InstallOptions;
+use super::plan_limit::{self, NamespacePlans};
 use super::preflight::Preflight;
 use super::release::Release;
 use super::snapshot::Snapshot;
@@ -90,6 +91,7 @@ impl<'a> Installer<'a> {
         let (preflight, named_plan) = self.check().await?;
         let schedule = Schedule::new(&preflight, &self.options);
         let remover = Remover::new(self.cluster, true, &|_| Ok(()));
+        let mut plans = NamespacePlans::read(self.cluster).await?;
 
         for action in &schedule.actions {
             match action {
@@ -103,6 +105,13 @@ impl<'a> Installer<'a> {
                     objects.retain(|object| !object.is_outside(&self.cluster.namespace));
                     log_removals(csvs, "first");
                     log_removals(&objects, "first");
+                }
+                Action::RemovePlans(removed) => plans.assume_removed(removed),
+                Action::StartPlan(task) => {
+                    for finished in plans.make_room() {
+                        log_removals(&[LiveObject::of(&finished)], plan_limit::WHY_REMOVED);
+                    }
+                    plans.assume_completed(task.release.plan(&self.options.extra_metadata));
                 }
                 _ => {}
             }
@@ -160,7 +169,15 @@ impl<'a> Installer<'a> {
         for ((task, after_upgrade), report) in tasks.zip(&reports) {
             if !report.running {
                 workarounds::hide_older_csvs(cluster, task).await;
-            } else if !after_upgrade.stale.inventory.objects.is_empty() {
+                continue;
+            }
+            // A plan may be deleted at any time, and is until now the only proof of whose these are.
+            let mut installed =
+                task.installed.with_inventory(after_upgrade.final_inventory.clone());
+            installed.set_unmarked_objects(&task.release.unmarked);
+            migration::mark_objects(&Remover::quiet(cluster), &installed).await?;
+
+            if !after_upgrade.stale.inventory.objects.is_empty() {
                 Remover::new(cluster, false, print).prune(&after_upgrade.stale).await?;
                 cluster
                     .create_or_update(&after_upgrade.final_inventory.to_configmap(extra_metadata)?)

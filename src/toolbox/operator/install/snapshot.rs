@@ -55,7 +55,7 @@ pub struct Snapshot {
     /// The installed packages that have lost an object which they borrowed from another owner.
     pub incomplete_packages: Vec<String>,
     /// The packages whose steps in the named plan point at a ConfigMap that is gone.
-    pub unstored_packages: Vec<String>,
+    pub packages_with_missing_configmaps: Vec<String>,
     /// The ServiceAccounts that pods will run as, that no bundle creates, and that do not exist.
     pub missing_accounts: BTreeSet<String>,
 }
@@ -81,7 +81,7 @@ impl Snapshot {
             snapshot.read_missing_accounts(cluster, releases).await?;
         }
         if let Some(plan) = &options.named_plan {
-            snapshot.read_unstored_packages(cluster, plan).await?;
+            snapshot.read_missing_configmaps(cluster, plan).await?;
         }
         Ok(snapshot)
     }
@@ -176,7 +176,7 @@ impl Snapshot {
         Ok(())
     }
 
-    async fn read_unstored_packages(
+    async fn read_missing_configmaps(
         &mut self,
         cluster: &Cluster,
         plan: &InstallPlan,
@@ -184,7 +184,7 @@ impl Snapshot {
         for share in Share::all_in(plan) {
             for name in share.configmaps(plan) {
                 if LiveObject::get(cluster, Kind::CONFIG_MAP, &name).await?.is_none() {
-                    self.unstored_packages.push(share.package.clone());
+                    self.packages_with_missing_configmaps.push(share.package.clone());
                 }
             }
         }
@@ -216,10 +216,10 @@ impl Snapshot {
         self.find_namespace(&self.namespace).is_some()
     }
 
-    pub fn count_users_plans(&self) -> usize {
+    pub fn count_others_plans(&self) -> usize {
         let mut names = BTreeSet::new();
         for plan in &self.operators.plans {
-            if plan.namespace_name() == self.namespace && labels::is_users_plan(plan) {
+            if plan.namespace_name() == self.namespace && !labels::is_our_plan(plan) {
                 names.insert(plan.name());
             }
         }

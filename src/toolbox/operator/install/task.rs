@@ -61,7 +61,8 @@ impl<'a> Task<'a> {
             plans: &plans,
             conditions: &snapshot.conditions,
             has_unconfirmed_upgrade: installed.inventory.names_of(&Kind::CSV).len() > 1,
-            needs_new_steps: lacks_named_plan || snapshot.unstored_packages.contains(package),
+            needs_new_steps: lacks_named_plan
+                || snapshot.packages_with_missing_configmaps.contains(package),
             lacks_an_object: snapshot.incomplete_packages.contains(package),
             allow_downgrade: options.allow_downgrade,
         };

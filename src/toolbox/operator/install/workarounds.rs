@@ -5,16 +5,13 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::actions::MAX_PLANS;
 use super::task::Task;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::ObjectExt;
-use crate::olm::{Csv, InstallPlan, Properties};
+use crate::olm::{Csv, Properties};
 use crate::toolbox::olm::labels::{INSTALLED_ALONGSIDE, PROPERTIES};
 use crate::toolbox::operator::conversion::EditableCrd;
-use crate::toolbox::operator::remover::Remover;
-use crate::toolbox::operator::{labels, migration};
 
 /// OLM's own retries last about this long.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
@@ -102,27 +99,6 @@ pub async fn clear_installed_alongside(
         Ok(())
     };
     cluster.edit(&cluster.api_all(), crd_name, clear).await
-}
-
-/// OLM makes room for a new plan by deleting the oldest. That may be the user's plan, whose ConfigMaps
-/// would go with it. So we delete finished plans of our own first.
-pub async fn make_room_for_plan(cluster: &Cluster) -> Result<()> {
-    let plans: Vec<InstallPlan> = cluster.list().await?;
-    if !plans.iter().any(labels::is_users_plan) {
-        return Ok(());
-    }
-    let mut finished = Vec::new();
-    for plan in &plans {
-        if labels::is_our_plan(plan)
-            && !migration::is_old_plan(plan)
-            && plan.status.phase == "Complete"
-        {
-            finished.push(plan);
-        }
-    }
-    finished.sort_by_key(|plan| &plan.metadata.creation_timestamp);
-    finished.truncate((plans.len() + 1).saturating_sub(MAX_PLANS));
-    Remover::quiet(cluster).remove_plans(&finished).await
 }
 
 fn edit_properties(csv: &mut Csv, edit: fn(&str) -> String) {

@@ -7,12 +7,14 @@ use kube::ResourceExt;
 use kube::api::{Api, ListParams, PartialObjectMeta};
 use tokio::task::spawn_blocking;
 
+use super::lookups;
 use crate::bundle::{Bundle, Files, Folder};
 use crate::cluster::{Cluster, list_all};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
 use crate::olm::InstallPlan;
 use crate::pack::ConfigMapExt;
+use crate::pack::labels::{SOURCE_DIGEST, SOURCE_IMAGE};
 use crate::reason::Reason;
 use crate::source::Source;
 use crate::store::StoredBundle;
@@ -40,9 +42,15 @@ pub async fn sources_of_plan(cluster: &Cluster, plan: &InstallPlan) -> Result<Ve
         }
     }
 
-    // Of equal copies, the one that is in use comes first, and then one with a signature's record.
-    first_parts
-        .sort_by_key(|first| (!in_steps.contains(first.name()), first.verification().is_none()));
+    // Of equal copies, the one that is in use comes first, then one that the plan looks up, and then
+    // one with a signature's record.
+    first_parts.sort_by_key(|first| {
+        (
+            !in_steps.contains(first.name()),
+            !is_looked_up(first, plan),
+            first.verification().is_none(),
+        )
+    });
     let mut hashes = BTreeSet::new();
     let mut sources = Vec::new();
     for first in &first_parts {
@@ -58,6 +66,11 @@ pub async fn sources_of_plan(cluster: &Cluster, plan: &InstallPlan) -> Result<Ve
             .help("name the sources, or first store them for the plan with launch or unpack"));
     }
     Ok(sources)
+}
+
+fn is_looked_up(first: &ConfigMap, plan: &InstallPlan) -> bool {
+    let (image, digest) = (first.annotation_opt(SOURCE_IMAGE), first.annotation_opt(SOURCE_DIGEST));
+    plan.status.bundle_lookups.iter().any(|lookup| lookups::is_for_image(lookup, image, digest))
 }
 
 /// The parts of the `bundle`, if its `source` is a ConfigMap in the plan's namespace.
@@ -76,7 +89,7 @@ pub async fn read_in_place(
     };
     let (files, stored) = spawn_blocking(move || (stored.files(), stored)).await?;
 
-    if let Some(key) = first_key_read_otherwise(&files?, bundle) {
+    if let Some(key) = first_differing_key(&files?, bundle) {
         let namespace = &cluster.namespace;
         return Err(ErrorKind::Refused
             .because(format!(
@@ -93,7 +106,7 @@ pub async fn read_in_place(
 
 /// OLM reads the stored files, and our checks have read repaired ones. They differ if opm has stored a
 /// faulty file, or if the ConfigMap has changed since the checks.
-fn first_key_read_otherwise(stored: &Files, checked: &Bundle) -> Option<String> {
+fn first_differing_key(stored: &Files, checked: &Bundle) -> Option<String> {
     let mut stored_files = BTreeSet::new();
     for file in &stored.manifests {
         stored_files.insert((file.name(), &file.content));

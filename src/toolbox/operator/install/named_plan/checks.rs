@@ -1,5 +1,6 @@
 //! Decides whether we may write steps into the user's plan. No I/O.
 
+use super::lookups;
 use crate::k8s::ObjectExt;
 use crate::olm::InstallPlan;
 use crate::reason::Reason;
@@ -11,7 +12,7 @@ use crate::toolbox::operator::shares::{self, Share};
 
 const USE_ANOTHER: &str = "name a plan that has no steps, or leave out --install-plan";
 
-/// Any steps that the plan has must be those of the `releases`.
+/// Any steps and lookups that the plan has must be those of the `releases`.
 pub fn check(
     plan: &InstallPlan,
     releases: &[&Release],
@@ -39,7 +40,7 @@ pub fn check(
             }
         }
     }
-    Ok(())
+    lookups::check(plan, releases)
 }
 
 /// The checks that do not depend on the bundles.
@@ -54,9 +55,6 @@ pub fn check_is_free(plan: &InstallPlan) -> Result<(), Problem> {
     if let Some(step) = shares::foreign_steps(plan).first() {
         let state = format!("has other steps, for {}", step.resolving);
         return Err(in_use(plan, &state, USE_ANOTHER));
-    }
-    if !plan.status.bundle_lookups.is_empty() {
-        return Err(in_use(plan, "waits for OLM to give it other steps", USE_ANOTHER));
     }
     // Our checks would be stale by the time of an approval, and an old version removed long before.
     if !plan.spec.approved {

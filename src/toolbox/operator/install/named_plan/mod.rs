@@ -5,6 +5,7 @@
 
 mod bundles;
 mod checks;
+mod lookups;
 mod writer;
 
 pub use self::bundles::{read_in_place, sources_of_plan};

@@ -14,6 +14,7 @@ use crate::reason::Reason;
 use crate::store::Owner;
 use crate::text::grouped;
 use crate::toolbox::cluster::Lossless;
+use crate::toolbox::operator::install::plan_limit;
 use crate::toolbox::operator::install::task::Task;
 use crate::toolbox::operator::shares;
 
@@ -103,6 +104,8 @@ impl PlanWriter<'_> {
             shares::withdraw(plan, &task.release.package);
             plan.status.steps.extend(task.plan_steps()?);
         }
+        // An older OLM would unpack these itself, and add the same steps again.
+        plan.status.bundle_lookups.clear();
         plan.status.phase = "Installing".into();
         // OLM retries a step only for a minute after the plan's start.
         plan.status.start_time = None;
@@ -129,10 +132,7 @@ impl PlanWriter<'_> {
         let Some(plan) =
             current.filter(|plan| plan.uid() == self.plan.uid() && !plan.is_terminating())
         else {
-            return Err(ErrorKind::Refused
-                .because(format!("installplan/{name} was deleted before it could start"))
-                .reason(Reason::InstallPlanNotFound)
-                .help("OLM keeps five plans in a namespace: delete finished ones, and create it again"));
+            return Err(plan_limit::deleted_too_early(name, "create it again"));
         };
         let releases: Vec<_> = self.tasks.iter().map(|task| task.release).collect();
         checks::check(&plan, &releases, &[])?;
