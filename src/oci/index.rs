@@ -5,6 +5,9 @@ use serde::Deserialize;
 use super::manifest::{CONFIG_TYPES, Descriptor, ListedBlob, MANIFEST_TYPES, invalid};
 use crate::error::Result;
 
+/// containerd on amd64 falls back to 386, even before an entry with no platform. CRI-O does not.
+const RANK_OF_386: u8 = 2;
+
 #[derive(Deserialize)]
 pub struct Index {
     #[serde(default)]
@@ -24,6 +27,14 @@ pub fn choose(entries: &[ListedBlob]) -> Result<Descriptor> {
     if first.is_some_and(|first| first.digest != best.digest) {
         return Err(invalid(
             "the index lists something that is no image first for the image's platform".into(),
+        ));
+    }
+    let is_other_386 =
+        |entry: &ListedBlob| rank(entry) == Some(RANK_OF_386) && entry.digest != best.digest;
+    if platform.is_none() && entries.iter().any(is_other_386) {
+        return Err(invalid(
+            "nodes differ on whether to take the index's image for 386 or the one with no platform"
+                .into(),
         ));
     }
     best.descriptor()
@@ -52,6 +63,10 @@ fn platform_of(entry: &ListedBlob) -> Option<Platform> {
             variant.clear();
         }
     }
+    if architecture == "i386" {
+        architecture = "386".into();
+        variant.clear();
+    }
     Some(Platform { os, architecture, variant })
 }
 
@@ -75,13 +90,14 @@ pub fn rank(entry: &ListedBlob) -> Option<u8> {
     }
     let Some(Platform { os, architecture, variant }) = platform_of(entry) else {
         // A node takes such an entry sooner than one for another platform or variant.
-        return Some(if claims_to_be_no_image(entry) { 5 } else { 1 });
+        return Some(if claims_to_be_no_image(entry) { 6 } else { 1 });
     };
     match [os.as_str(), &architecture, &variant] {
         ["unknown", _, _] | [_, "unknown", _] => None,
         ["linux", "amd64", ""] => Some(0),
-        ["linux", "amd64", _] => Some(2),
-        ["linux", _, _] => Some(3),
-        _ => Some(4),
+        ["linux", "386", ""] => Some(RANK_OF_386),
+        ["linux", "amd64", _] => Some(3),
+        ["linux", _, _] => Some(4),
+        _ => Some(5),
     }
 }

@@ -165,8 +165,15 @@ fn an_entry_with_no_platform_counts_as_it_does_on_a_node() {
     let (right, wrong) = (image.describe_top(), image.add(MANIFEST, "wrong"));
     let mut variant = wrong.clone();
     variant["platform"] = json!({"os": "linux", "architecture": "amd64", "variant": "v3"});
-    image.top = index([variant, right.clone()]);
+    image.top = index([variant.clone(), right.clone()]);
     pull(&image.clone().serve()).run().gives_the_demo();
+
+    let mut older = right.clone();
+    older["platform"] = json!({"os": "linux", "architecture": "386"});
+    image.top = index([variant, older.clone()]);
+    pull(&image.clone().serve()).run().gives_the_demo();
+    image.top = index([wrong.clone(), older]);
+    pull(&image.clone().serve()).run().exits(3).says("nodes differ");
 
     let mut attestation = wrong;
     attestation["annotations"] = json!({"vnd.docker.reference.type": "attestation-manifest"});
