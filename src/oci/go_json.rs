@@ -11,6 +11,8 @@ use std::ops::Range;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserializer, Serialize};
 
+use super::limits::MAX_LIST_ITEMS;
+
 /// The keys inside these fields are data, which Go and serde both compare exactly.
 const FREE_FORM_FIELDS: [&str; 2] = ["annotations", "Labels"];
 const NULL: &[u8] = b"null";
@@ -162,7 +164,12 @@ impl<'de> Visitor<'de> for Copier<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         self.output.push(b'[');
+        let mut length = 0;
         while items.next_element_seed(self.child(self.fields))?.is_some() {
+            length += 1;
+            if length > MAX_LIST_ITEMS {
+                return Err(Error::custom(format!("a list has more than {MAX_LIST_ITEMS} items")));
+            }
             self.replace_null(b"{}");
             self.output.push(b',');
         }
@@ -222,6 +229,13 @@ mod tests {
             assert_eq!(normalised(json.as_bytes()).unwrap().replace(' ', ""), expected);
         }
         assert_eq!(normalised(b"\"a\xff\"").unwrap(), "\"a\u{fffd}\"");
+    }
+
+    #[test]
+    fn a_list_has_a_limit() {
+        let list = |length| format!("[{}]", vec!["{}"; length].join(","));
+        assert!(normalised(list(MAX_LIST_ITEMS).as_bytes()).is_ok());
+        assert!(normalised(list(MAX_LIST_ITEMS + 1).as_bytes()).is_err());
     }
 
     #[test]

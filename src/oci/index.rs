@@ -5,9 +5,6 @@ use serde::Deserialize;
 use super::manifest::{CONFIG_TYPES, Descriptor, ListedBlob, MANIFEST_TYPES, invalid};
 use crate::error::Result;
 
-/// containerd on amd64 falls back to 386, even before an entry with no platform. CRI-O does not.
-const RANK_OF_386: u8 = 2;
-
 #[derive(Deserialize)]
 pub struct Index {
     #[serde(default)]
@@ -30,7 +27,7 @@ pub fn choose(entries: &[ListedBlob]) -> Result<Descriptor> {
         ));
     }
     let is_other_386 =
-        |entry: &ListedBlob| rank(entry) == Some(RANK_OF_386) && entry.digest != best.digest;
+        |entry: &ListedBlob| rank(entry) == Some(Rank::I386) && entry.digest != best.digest;
     if platform.is_none() && entries.iter().any(is_other_386) {
         return Err(invalid(
             "nodes differ on whether to take the index's image for 386 or the one with no platform"
@@ -83,21 +80,33 @@ pub fn claims_to_be_no_image(entry: &ListedBlob) -> bool {
         || !(artifact_type.is_empty() || CONFIG_TYPES.contains(&artifact_type))
 }
 
-/// How much we prefer an entry of an index. Lower is better, and `None` means that it is no image.
-pub fn rank(entry: &ListedBlob) -> Option<u8> {
+/// How much we prefer an entry of an index, from the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Amd64,
+    NoPlatform,
+    /// containerd on amd64 falls back to this, even before an entry with no platform. CRI-O does not.
+    I386,
+    Amd64Variant,
+    OtherLinux,
+    OtherSystem,
+    Artifact,
+}
+
+/// `None` means that the entry is no image.
+pub fn rank(entry: &ListedBlob) -> Option<Rank> {
     if !MANIFEST_TYPES.contains(&entry.media_type.as_str()) {
         return None;
     }
     let Some(Platform { os, architecture, variant }) = platform_of(entry) else {
-        // A node takes such an entry sooner than one for another platform or variant.
-        return Some(if claims_to_be_no_image(entry) { 6 } else { 1 });
+        return Some(if claims_to_be_no_image(entry) { Rank::Artifact } else { Rank::NoPlatform });
     };
     match [os.as_str(), &architecture, &variant] {
         ["unknown", _, _] | [_, "unknown", _] => None,
-        ["linux", "amd64", ""] => Some(0),
-        ["linux", "386", ""] => Some(RANK_OF_386),
-        ["linux", "amd64", _] => Some(3),
-        ["linux", _, _] => Some(4),
-        _ => Some(5),
+        ["linux", "amd64", ""] => Some(Rank::Amd64),
+        ["linux", "386", ""] => Some(Rank::I386),
+        ["linux", "amd64", _] => Some(Rank::Amd64Variant),
+        ["linux", _, _] => Some(Rank::OtherLinux),
+        _ => Some(Rank::OtherSystem),
     }
 }

@@ -18,6 +18,9 @@ pub struct ImageLimits {
 /// The limit for a manifest, a config or a token reply. The distribution specification asks
 /// registries to accept manifests of this size.
 pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+/// An empty descriptor takes sixty times as much memory as text. Fewer real ones than this fit a
+/// document.
+pub const MAX_LIST_ITEMS: usize = 50_000;
 /// overlayfs stacks no more layers than this, so no container runtime does.
 pub const MAX_LAYERS: usize = 128;
 /// Linux's `PATH_MAX`: no container could open a longer path.

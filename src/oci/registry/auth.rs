@@ -69,7 +69,7 @@ impl Auth {
     }
 
     /// Whether this login has taken the place of one that was not denied, and has not worked yet.
-    pub fn is_on_trial(&self) -> bool {
+    pub fn is_untested_replacement(&self) -> bool {
         self.set_aside.is_some() && !self.login.has_worked
     }
 

@@ -124,7 +124,13 @@ impl<'a> Candidates<'a> {
             return error;
         }
         if !self.0.iter().any(Candidate::has_bad_image) {
-            let failures = self.0.iter().filter_map(|candidate| candidate.failure.as_ref());
+            // While the origin is down, a mirror's 404 does not show that the image is missing.
+            let is_outage = self.0.last().is_some_and(|origin| origin.session.has_server_error());
+            let failures = self
+                .0
+                .iter()
+                .filter_map(|candidate| candidate.failure.as_ref())
+                .filter(|failure| !(is_outage && failure.reason == Reason::ImageNotFound));
             if let Some(failure) = failures.min_by_key(|failure| rank(failure.reason)) {
                 error.reason = failure.reason;
                 error.help = failure.help.clone().or(error.help);

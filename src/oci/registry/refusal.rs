@@ -51,18 +51,10 @@ impl Session<'_> {
             return Ok(());
         }
 
-        let is_denied = match refusal.status.as_u16() {
-            status if attempts.is_probe => status == 401 && auth.is_on_trial(),
-            _ if auth.is_on_trial() => !is_temporary(refusal.status),
-            401 | 403 => true,
-            // Some registries answer 404 for what a user may not see.
-            404 => !auth.login.has_worked,
-            _ => false,
-        };
         let host = &self.reference.host;
         let tokens = self.token_client(&self.base);
         let mut has_another = false;
-        if is_denied {
+        if denies_login(refusal.status, &auth, attempts) {
             let entries = self.logins(&mut auth).await?;
             has_another = auth.give_up_login(&refusal, &entries, host, &tokens).await?;
         } else if auth.is_guest() || refusal.status == StatusCode::TOO_MANY_REQUESTS {
@@ -116,10 +108,12 @@ impl Session<'_> {
         };
         let allowed_renewals = match refusal.status.as_u16() {
             401 | 403 if lacks_scope => MAX_RENEWALS,
+            // A token that has worked has probably expired. Few registries say so with a 403.
             401 if auth.login.has_worked => MAX_RENEWALS,
             403 if auth.login.has_worked => 1,
             // A token may expire before it has ever worked, while we wait for a busy registry.
             401 if blames_token => 1,
+            // The same holds for one that was sent with an earlier request.
             401 | 403 if auth.login.uses > 1 => 1,
             _ => 0,
         };
@@ -178,5 +172,22 @@ impl Session<'_> {
             denial = denial.help(format!("pass --plain-http {host} to send credentials"));
         }
         denial
+    }
+}
+
+/// Whether a refusal means that the current login is of no use for this image.
+fn denies_login(status: StatusCode, auth: &Auth, attempts: &Attempts) -> bool {
+    if attempts.is_probe {
+        return status == StatusCode::UNAUTHORIZED && auth.is_untested_replacement();
+    }
+    // The login that it replaced was not denied, so any lasting refusal is reason to go back.
+    if auth.is_untested_replacement() {
+        return !is_temporary(status);
+    }
+    match status {
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => true,
+        // Some registries answer 404 for what a user may not see.
+        StatusCode::NOT_FOUND => !auth.login.has_worked,
+        _ => false,
     }
 }

@@ -59,6 +59,7 @@ pub struct Session<'a> {
     pub(super) sends_credentials: bool,
     pub(super) auth: Mutex<Auth>,
     has_answered: AtomicBool,
+    has_server_error: AtomicBool,
     pub(super) timer: StallTimer,
 }
 
@@ -93,6 +94,7 @@ impl<'a> Session<'a> {
             sends_credentials,
             auth: Mutex::default(),
             has_answered: false.into(),
+            has_server_error: false.into(),
             timer: StallTimer::new(shared.deadline),
         })
     }
@@ -109,6 +111,11 @@ impl<'a> Session<'a> {
     /// Whether the server has answered as a registry does, if only to refuse.
     pub fn has_answered(&self) -> bool {
         self.has_answered.load(Relaxed)
+    }
+
+    /// Whether the server's last answer was a 5xx.
+    pub fn has_server_error(&self) -> bool {
+        self.has_server_error.load(Relaxed)
     }
 
     /// The manifest that the reference names, and its digest.
@@ -199,6 +206,7 @@ impl<'a> Session<'a> {
             if matches!(response.status.as_u16(), 200 | 401 | 403 | 404) {
                 self.has_answered.store(true, Relaxed);
             }
+            self.has_server_error.store(response.status.is_server_error(), Relaxed);
 
             if other_answers.contains(&response.status.as_u16()) {
                 return Ok(response);

@@ -91,12 +91,17 @@ fn the_commonest_failures_differ_whatever_the_other_endpoint_does() {
         }
         assert_reason(&format!("{host}/team/demo:v1"), &options, reason);
 
-        for other in [answering(404), answering(503)] {
+        for status in [404, 503] {
+            let other = answering(status);
             options.plain_http.push(other.host.clone());
-            for (origin, mirror) in [(&host, &other.host), (&other.host, &host)] {
-                options.mirrors = vec![format!("{origin}={mirror}")];
-                assert_reason(&format!("{origin}/team/demo:v1"), &options, reason);
-            }
+            options.mirrors = vec![format!("{host}={}", other.host)];
+            assert_reason(&format!("{host}/team/demo:v1"), &options, reason);
+
+            // While the origin is down, a mirror cannot tell that an image does not exist.
+            let is_unknown = status == 503 && reason == Reason::ImageNotFound;
+            let reason = if is_unknown { Reason::RegistryUnavailable } else { reason };
+            options.mirrors = vec![format!("{}={host}", other.host)];
+            assert_reason(&format!("{}/team/demo:v1", other.host), &options, reason);
         }
     }
 }
@@ -112,6 +117,7 @@ fn a_reason_outlasts_the_retries_and_the_deadline() {
     let cases = [
         (Server::start(|_| Reply::new(429, "")), answering(404), Reason::RateLimited),
         (Server::start(|_| Reply::new(500, "")), answering(503), Reason::RegistryUnavailable),
+        (answering(503), answering(404), Reason::RegistryUnavailable),
         (silent(), silent(), Reason::RegistryUnavailable),
         (silent(), answering(403), Reason::RegistryUnauthorized),
         (then_silent(), answering(404), Reason::ImageNotFound),
