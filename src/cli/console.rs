@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::termination::{Line, TerminationMessage};
-use super::{log, progress};
+use super::{kept_warnings, log, progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text;
 
@@ -171,7 +171,7 @@ impl Console {
         if let Some(error) = failure {
             message = message.failed_with(error);
         }
-        let message = message.with_warnings(log::take_warnings());
+        let message = message.with_warnings(kept_warnings::take());
         let file = std::fs::File::options().write(true).truncate(true).open(path);
         if let Err(error) = file.and_then(|mut file| file.write_all(message.to_string().as_bytes()))
             && error.kind() != io::ErrorKind::NotFound

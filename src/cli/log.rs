@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::Write;
 use std::panic::PanicHookInfo;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use anstream::stream::IsTerminal;
@@ -17,7 +17,7 @@ use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use super::progress;
+use super::{kept_warnings, progress};
 use crate::error::{Error, ErrorKind};
 use crate::text;
 
@@ -29,12 +29,8 @@ pub enum LogFormat {
 
 pub const JSON_FLAG: &str = "--log-format=json";
 pub const FORMAT_VARIABLE: &str = "BUNDLE_UNPACKER_LOG_FORMAT";
-/// More than this would not fit a termination message.
-const MAX_KEPT_WARNINGS: usize = 100;
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
-/// The warnings that are not findings, for the termination message.
-static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 impl LogFormat {
     /// The format that a command line asks for, even one that clap has refused.
@@ -74,10 +70,6 @@ fn end_with_json_error(fault: &PanicHookInfo<'_>) {
 /// A pod's log mixes both outputs, so standard output must then be lines of JSON too.
 pub fn is_json() -> bool {
     FORMAT.get() == Some(&LogFormat::Json)
-}
-
-pub fn take_warnings() -> Vec<String> {
-    WARNINGS.lock().map(|mut warnings| std::mem::take(&mut *warnings)).unwrap_or_default()
 }
 
 /// A result in the form of a line of the JSON log.
@@ -135,8 +127,12 @@ impl Subscriber for Logger {
         let mut fields = Fields::default();
         event.record(&mut fields);
         let level = *event.metadata().level();
-        if level == Level::WARN {
-            fields.keep_warning();
+        // A finding has a code, and gets into the termination message by another way.
+        if level == Level::WARN
+            && !fields.0.contains_key("code")
+            && let Some(Value::String(message)) = fields.0.get("message")
+        {
+            kept_warnings::add(message);
         }
         write(&match self.format {
             LogFormat::Text => fields.text(level),
@@ -157,18 +153,6 @@ impl Subscriber for Logger {
 struct Fields(Map<String, Value>);
 
 impl Fields {
-    /// A finding has a code, and gets into the termination message by another way.
-    fn keep_warning(&self) {
-        if let Some(Value::String(message)) = self.0.get("message")
-            && !self.0.contains_key("code")
-            && let Ok(mut warnings) = WARNINGS.lock()
-            && warnings.len() < MAX_KEPT_WARNINGS
-            && !warnings.contains(message)
-        {
-            warnings.push(message.clone());
-        }
-    }
-
     /// People get the message and its help. The other fields repeat it for machines.
     fn text(&self, level: Level) -> String {
         let (label, style) = match level {

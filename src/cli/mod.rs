@@ -9,6 +9,7 @@ pub mod dependency_args;
 pub mod failures;
 pub mod findings;
 pub mod help;
+mod kept_warnings;
 pub mod lint_args;
 pub mod log;
 pub mod metadata_args;

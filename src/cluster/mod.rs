@@ -27,6 +27,6 @@ pub use self::connect::{ClusterOptions, Connection};
 pub use self::list::list_all;
 pub use self::pull_secret::PullSecret;
 pub use self::quota::Quotas;
-#[cfg(feature = "toolbox")]
-pub use self::refusal::QUOTA_NOT_READY;
 pub use self::refusal::missing_namespace;
+#[cfg(feature = "toolbox")]
+pub use self::refusal::{QUOTA_NOT_READY, reason_of_refusal};

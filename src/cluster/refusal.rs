@@ -96,22 +96,38 @@ fn is_from_admission(message: &str) -> bool {
     message.contains("denied the request") || message.contains("ValidatingAdmissionPolicy")
 }
 
+/// The reason, if a quota or the namespace's deletion is the cause. `message` is the API server's,
+/// and may have reached us through a controller's event or condition.
+pub fn reason_of_refusal(message: &str) -> Option<Reason> {
+    if message.contains("exceeded quota") || message.contains("failed quota") {
+        Some(Reason::QuotaExceeded)
+    } else if message.contains("is being terminated") {
+        Some(Reason::NamespaceNotFound)
+    } else {
+        None
+    }
+}
+
 /// A 403 stands for RBAC, a quota, a namespace that is being deleted, or an admission rule.
 fn explain_denial(operation: &Operation<'_>, message: String) -> Error {
     let refusal = |reason| ErrorKind::Refused.because(&message).reason(reason);
     if message.contains(QUOTA_NOT_READY) {
         ErrorKind::Temporary.because(&message)
-    } else if message.contains("exceeded quota") || message.contains("failed quota") {
-        refusal(Reason::QuotaExceeded).help(QUOTA_REMEDY)
-    } else if message.contains("is being terminated") {
-        refusal(Reason::NamespaceNotFound)
-            .help("the namespace is being deleted: choose another with -n")
+    } else if let Some(reason) = reason_of_refusal(&message) {
+        refusal(reason).help(match reason {
+            Reason::QuotaExceeded => QUOTA_REMEDY,
+            _ => "the namespace is being deleted: choose another with -n",
+        })
     } else if message.contains("\"system:anonymous\"") {
         refusal(Reason::ClusterUnauthorized)
             .help("the request carried no token: log in to the cluster")
     } else if let Some(rule) = missing_rbac_rule(operation, &message) {
         refusal(Reason::Forbidden).help(rule)
-    } else if message.contains("forbidden: User \"") || message.contains("attempting to grant") {
+    } else if message.contains("forbidden: User \"")
+        || message.contains("attempting to grant")
+        // Admission judges only writes.
+        || matches!(operation.verb, Verb::Get | Verb::List | Verb::Watch)
+    {
         refusal(Reason::Forbidden)
     } else {
         refusal(Reason::AdmissionDenied)

@@ -434,6 +434,14 @@ fn a_config_means_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_proxy_in_a_config_does_not_take_the_requests_to_the_api_server() {
+    let proxy = "env:\n- {name: HTTPS_PROXY, value: 'http://proxy.example'}\n";
+    with_config(proxy, &[]).run().exits(0).prints("$(KUBERNETES_SERVICE_HOST)");
+    let with_list = format!("{proxy}- {{name: NO_PROXY, value: a.example}}\n");
+    with_config(&with_list, &[]).run().exits(0).prints("a.example,$(KUBERNETES_SERVICE_HOST)");
+}
+
+#[test]
 fn a_mistake_in_a_config_is_named_with_its_line() {
     for (config, words) in [
         ("# a\nresource: {}", "line 2: resource is not a known field; did you mean resources?"),
@@ -452,6 +460,7 @@ fn a_mistake_in_a_config_is_named_with_its_line() {
         ("annotations: {bundle-unpacker/tag-digest: a}", "sets it"),
         ("volumes: [{name: bundle, emptyDir: {}}]", "the pod's own volume bundle"),
         ("volumeMounts: [{name: token, mountPath: /a}]", "the pod's own volume token"),
+        ("volumeMounts: [{name: a, mountPath: /bundle/manifests}]", "the pod's own folder /bundle"),
     ] {
         with_config(config, &["--pull-by=node"]).run().exits(2).says(words).never_shows("424242");
     }

@@ -7,32 +7,18 @@ use k8s_openapi::api::core::v1::{
     PodStatus,
 };
 
+use super::pull_failure::{SIGNATURE_REJECTED, may_pass, pull_cause, reason_of_pull};
 use crate::text::printable;
 
-/// What registries and runtimes say of an image that no further attempt will get.
-const PERMANENT_PULL_FAILURES: [&str; 12] = [
-    "not found",
-    "manifest unknown",
-    "name unknown",
-    "unauthorized",
-    "denied",
-    "403 forbidden",
-    "authorization failed",
-    "authentication required",
-    "no basic auth credentials",
-    "no match for platform",
-    "x509:",
-    "http response to https client",
-];
 /// The kubelet's reasons for a container that waits for its image.
-const PULL_REASONS: [&str; 7] = [
+const PULL_STATES: [&str; 7] = [
     "ErrImagePull",
     "ImagePullBackOff",
     "InvalidImageName",
     "ErrImageNeverPull",
     "ImageInspectError",
     "RegistryUnavailable",
-    "SignatureValidationFailed",
+    SIGNATURE_REJECTED,
 ];
 /// The reasons of the events about a volume or a network that cannot be set up.
 const SETUP_FAILURES: [&str; 3] = ["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"];
@@ -94,11 +80,9 @@ impl Diagnosis {
 
     /// Whether the pod stays like this until somebody changes something.
     pub fn is_final(&self) -> bool {
-        match self.kind {
-            DiagnosisKind::ImagePull(_) => {
-                let message = self.message.to_lowercase();
-                matches!(self.reason.as_str(), "InvalidImageName" | "ErrImageNeverPull")
-                    || PERMANENT_PULL_FAILURES.iter().any(|words| message.contains(words))
+        match &self.kind {
+            DiagnosisKind::ImagePull(image) => {
+                !may_pass(reason_of_pull(&self.reason, image, &self.message))
             }
             // The kubelet gives the same reason while its cache of Secrets is still filling.
             DiagnosisKind::CannotStart => {
@@ -155,30 +139,6 @@ pub fn latest_event<'a>(
         .max_by_key(|event| &event.last_timestamp)
 }
 
-/// The cause of a failed pull. The kubelet and the runtime wrap it in up to six layers of text,
-/// most of which repeat the image.
-pub fn pull_cause<'a>(image: &str, message: &'a str) -> &'a str {
-    let mut cause = message;
-    while let Some(inner) = without_outer_layer(image, cause) {
-        cause = inner;
-    }
-    cause
-}
-
-fn without_outer_layer<'a>(image: &str, message: &'a str) -> Option<&'a str> {
-    if let Some((words, inner)) = message.split_once(&format!(" \"{image}\": "))
-        && !words.contains(':')
-    {
-        return Some(inner);
-    }
-    if let Some(rpc_error) = message.strip_prefix("rpc error: ")
-        && let Some((_, inner)) = rpc_error.split_once(" desc = ")
-    {
-        return Some(inner);
-    }
-    message.strip_prefix("ErrImagePull: ").or_else(|| message.strip_prefix(&format!("{image}: ")))
-}
-
 #[derive(Clone, Copy)]
 struct PodEvents<'a> {
     all: &'a [Event],
@@ -231,7 +191,7 @@ fn diagnose_waiting(
     match text(&waiting.reason) {
         "" | "ContainerCreating" | "PodInitializing" => None,
         "CrashLoopBackOff" => diagnose_last_run(container, events),
-        reason if PULL_REASONS.contains(&reason) => {
+        reason if PULL_STATES.contains(&reason) => {
             // Before Kubernetes 1.32, a back-off's message leaves out the cause.
             let failed = format!("Failed to pull image \"{}\"", container.image);
             let event = events.latest(|event| text(&event.message).starts_with(&failed));
@@ -276,7 +236,7 @@ fn condition<'a>(pod: &'a PodStatus, type_: &str, status: &str) -> Option<&'a Po
 }
 
 /// Kubernetes leaves an empty string out, so a missing field means the same.
-fn text(field: &Option<String>) -> &str {
+pub fn text(field: &Option<String>) -> &str {
     field.as_deref().unwrap_or_default()
 }
 
@@ -309,6 +269,8 @@ mod tests {
     fn a_back_off_takes_its_cause_from_the_events() {
         let pull = |cause| diagnose(waiting("ImagePullBackOff"), &[("Failed", cause)]).unwrap();
         assert!(pull("Failed to pull image \"i\": i: not found").is_final());
+        assert!(pull("Failed to pull image \"i\": SignatureValidationFailed: no").is_final());
+        assert!(pull("Failed to pull image \"i\": it is rejected by policy").is_final());
         assert!(!pull("Failed to pull image \"i\": i/o timeout").is_final());
         assert!(!pull("Failed to pull image \"another\": not found").is_final());
     }

@@ -4,6 +4,7 @@ mod diagnosis;
 mod discovery;
 mod dry_run;
 mod lossless;
+mod pull_failure;
 mod pull_secret;
 mod read;
 #[cfg(test)]
@@ -11,10 +12,11 @@ mod tests;
 mod watch;
 mod write;
 
-pub use self::diagnosis::{Diagnosis, DiagnosisKind, container_statuses, latest_event, pull_cause};
+pub use self::diagnosis::{Diagnosis, DiagnosisKind, container_statuses, latest_event, text};
 pub use self::discovery::Discovery;
 pub use self::dry_run::{DryRunResult, Rejection};
 pub use self::lossless::Lossless;
+pub use self::pull_failure::{may_pass, pull_cause, reason_of_pull};
 pub use self::pull_secret::DOCKER_CONFIG_TYPE;
 pub use self::read::{get_if_exists, unless_forbidden};
 pub use self::watch::watch;

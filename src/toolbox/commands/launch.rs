@@ -80,7 +80,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Print what became of each image in this form; with --dry-run, the objects [default there: yaml]
+    /// Print what became of each image in this form; with --dry-run, the objects
     #[arg(short, long, value_name = "FORMAT", value_enum)]
     output: Option<ObjectFormat>,
 

@@ -3,37 +3,15 @@
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 
-use super::job_ext::{JobExt, PodExt, text};
+use super::job_ext::{JobExt, PodExt};
 use super::pod::{COPY_CONTAINER, OUR_CONTAINERS};
 use crate::cli::termination::TerminationMessage;
 use crate::error::{Error, ErrorKind};
 use crate::reason::Reason;
 use crate::text::printable;
-use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, pull_cause};
-
-/// The kubelet's word for an image that the node's signature policy rejects. During the back-off
-/// that follows, it is only in the message.
-const SIGNATURE_REJECTED: &str = "SignatureValidationFailed";
-
-/// The words in which runtimes and registries tell why a pull has failed. The first match counts.
-const PULL_REASONS: [(&str, Reason); 16] = [
-    ("no signature exists", Reason::SignatureMissing),
-    ("rejected by policy", Reason::RejectedByPolicy),
-    ("x509:", Reason::UntrustedCertificate),
-    ("no such host", Reason::HostNotFound),
-    ("too many requests", Reason::RateLimited),
-    ("toomanyrequests", Reason::RateLimited),
-    ("no match for platform", Reason::InvalidImage),
-    ("unauthorized", Reason::RegistryUnauthorized),
-    ("denied", Reason::RegistryUnauthorized),
-    ("403 forbidden", Reason::RegistryUnauthorized),
-    ("authorization failed", Reason::RegistryUnauthorized),
-    ("authentication required", Reason::RegistryUnauthorized),
-    ("no basic auth credentials", Reason::RegistryUnauthorized),
-    ("not found", Reason::ImageNotFound),
-    ("manifest unknown", Reason::ImageNotFound),
-    ("name unknown", Reason::ImageNotFound),
-];
+use crate::toolbox::cluster::{
+    Diagnosis, DiagnosisKind, may_pass, pull_cause, reason_of_pull, text,
+};
 
 /// Why our containers do not run, or have failed. An injected container counts only if it is an
 /// init container that ours still wait for.
@@ -54,17 +32,6 @@ pub fn diagnose(pod: &Pod, events: &[Event]) -> Option<Diagnosis> {
     }
     relevant.status.as_mut()?.init_container_statuses = init_containers;
     Diagnosis::of(&relevant, events)
-}
-
-/// Whether the pod stays like this until somebody changes something.
-pub fn is_final(diagnosis: &Diagnosis) -> bool {
-    diagnosis.is_final() || is_signature_rejected(diagnosis)
-}
-
-fn is_signature_rejected(diagnosis: &Diagnosis) -> bool {
-    matches!(diagnosis.kind, DiagnosisKind::ImagePull(_))
-        && (diagnosis.reason == SIGNATURE_REJECTED
-            || diagnosis.message.contains(SIGNATURE_REJECTED))
 }
 
 pub fn is_of_injected_container(diagnosis: &Diagnosis) -> bool {
@@ -121,6 +88,17 @@ pub fn explain_condition(job: &Job, failed: &JobCondition) -> Error {
 /// If `unpack` has failed, this is its own error.
 fn explain_exit(diagnosis: &Diagnosis, exit_code: i32) -> Error {
     match ErrorKind::from_exit_code(exit_code) {
+        // The pod knows only of its own --timeout, which the user of launch cannot set.
+        Some(ErrorKind::Temporary) if !diagnosis.message.is_empty() => {
+            let error =
+                TerminationMessage::parse(&diagnosis.message).into_error(ErrorKind::Temporary);
+            let longer_job =
+                "each attempt has a fifth of --job-timeout, so raise that to wait longer";
+            match error.help.clone() {
+                Some(help) => error.help(format!("{help}; {longer_job}")),
+                None => error.help(longer_job),
+            }
+        }
         Some(kind) if !diagnosis.message.is_empty() => {
             TerminationMessage::parse(&diagnosis.message).into_error(kind)
         }
@@ -138,36 +116,23 @@ fn explain_pull(job: &Job, diagnosis: &Diagnosis, container_image: &str) -> Erro
     };
     let image = bundle_image.unwrap_or(container_image);
     let cause = pull_cause(image, &diagnosis.message);
+    let exact_reason = reason_of_pull(&diagnosis.reason, image, &diagnosis.message);
     let (final_kind, reason, role, advice) = match bundle_image {
-        Some(_) => {
-            let reason = reason_of_pull(diagnosis, &cause.replace(image, ""));
-            (ErrorKind::Unavailable, reason, "bundle", "check the reference")
-        }
+        Some(_) => (ErrorKind::Unavailable, exact_reason, "bundle", "check the reference"),
         None => {
             let reason = Reason::UnpackerImageUnavailable;
             (ErrorKind::Refused, reason, "unpacker", "check --unpacker-image")
         }
     };
-    let help = if is_signature_rejected(diagnosis) {
-        "sign the image as the node's signature policy requires".into()
-    } else {
-        format!("{advice}, and pass --pull-secret if its registry needs credentials")
+    let help = match exact_reason {
+        Reason::SignatureMissing | Reason::SignatureInvalid | Reason::RejectedByPolicy => {
+            "sign the image as the node's signature policy requires".into()
+        }
+        _ => format!("{advice}, and pass --pull-secret if its registry needs credentials"),
     };
 
-    let kind = if is_final(diagnosis) { final_kind } else { ErrorKind::Temporary };
+    let kind = if may_pass(exact_reason) { ErrorKind::Temporary } else { final_kind };
     kind.because(printable(&format!("the node cannot pull the {role} image {image}: {cause}")))
         .reason(reason)
         .help(help)
-}
-
-fn reason_of_pull(diagnosis: &Diagnosis, cause: &str) -> Reason {
-    let cause = cause.to_lowercase();
-    let told = PULL_REASONS.iter().find(|(words, _)| cause.contains(words));
-    match told.map(|(_, reason)| *reason) {
-        Some(reason @ (Reason::SignatureMissing | Reason::RejectedByPolicy)) => reason,
-        _ if is_signature_rejected(diagnosis) => Reason::SignatureInvalid,
-        Some(reason) => reason,
-        None if is_final(diagnosis) => Reason::SourceUnavailable,
-        None => Reason::RegistryUnavailable,
-    }
 }

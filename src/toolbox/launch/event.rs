@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::names;
 use crate::retry::STALL_TIMEOUT;
 use crate::text::{count, printable};
-use crate::toolbox::manifest::US;
+use crate::toolbox::manifest::PROGRAM_NAME;
 
 /// The API server's limit on an Event's message.
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -97,7 +97,7 @@ impl LaunchEvent {
             type_: Some(if self.is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some(self.reason),
             message: Some(self.message),
-            source: Some(EventSource { component: Some(US.into()), host: None }),
+            source: Some(EventSource { component: Some(PROGRAM_NAME.into()), host: None }),
             first_timestamp: Some(now.clone()),
             last_timestamp: Some(now),
             count: Some(1),

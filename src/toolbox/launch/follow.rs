@@ -6,12 +6,12 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::ListParams;
 use kube::runtime::watcher;
 
-use super::job_ext::{JobExt, text};
+use super::job_ext::JobExt;
 use super::status::Snapshot;
 use crate::cluster::{Cluster, list_all};
 use crate::error::Result;
 use crate::k8s::ObjectExt;
-use crate::toolbox::cluster::watch;
+use crate::toolbox::cluster::{text, watch};
 
 /// Yields all the selected objects after each change.
 type Watch<K> = LocalBoxStream<'static, Result<Vec<K>>>;

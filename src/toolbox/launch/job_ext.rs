@@ -4,6 +4,7 @@ use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod};
 
 use super::pod::{BUNDLE_VOLUME, UNPACK_CONTAINER};
+use crate::toolbox::cluster::text;
 
 pub trait JobExt {
     /// The condition of this type, if its status is `True`.
@@ -76,9 +77,4 @@ impl PodExt for Pod {
         let containers = self.status.as_ref().and_then(|status| status.container_statuses.as_ref());
         containers.into_iter().flatten().any(|container| container.name != UNPACK_CONTAINER)
     }
-}
-
-/// Kubernetes leaves an empty string out, so a missing field means the same.
-pub fn text(field: &Option<String>) -> &str {
-    field.as_deref().unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::decide::{Action, Content, JobState, decide, has_extra_metadata, is_usable};
 use super::follow::{JobUpdate, JobWatcher, read_snapshot};
-use super::job_ext::{JobExt, text};
+use super::job_ext::JobExt;
 use super::options::{LaunchOptions, PullMethod};
 use super::remarks::Remarks;
 use super::report::{Success, Unpacked};
@@ -30,6 +30,7 @@ use crate::retry::Backoff;
 use crate::source::Source;
 use crate::store::StoredBundle;
 use crate::toolbox::subscription_config::SubscriptionConfig;
+use crate::toolbox::cluster::text;
 
 /// How often we start a Job that is deleted, or that cannot retry by itself.
 const MAX_ATTEMPTS: usize = 4;

@@ -8,7 +8,7 @@ use crate::k8s::ExtraMetadata;
 use crate::names;
 use crate::olm::labels::MANAGED;
 use crate::store::Owner;
-use crate::toolbox::manifest::{MANAGED_BY, US};
+use crate::toolbox::manifest::{MANAGED_BY, PROGRAM_NAME};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -25,7 +25,9 @@ impl Plan {
         let mut metadata = ObjectMeta {
             name: Some(name.into()),
             namespace: self.namespace.clone(),
-            labels: Some([(MANAGED_BY.into(), US.into()), (MANAGED.into(), "true".into())].into()),
+            labels: Some(
+                [(MANAGED_BY.into(), PROGRAM_NAME.into()), (MANAGED.into(), "true".into())].into(),
+            ),
             owner_references: Some(vec![self.owner.reference()]),
             ..ObjectMeta::default()
         };

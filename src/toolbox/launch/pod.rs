@@ -1,5 +1,7 @@
 //! Builds the pod of a Job, in one of three shapes according to who pulls the bundle. No I/O.
 
+use std::path::Path;
+
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMapVolumeSource, Container, EmptyDirVolumeSource, ImageVolumeSource,
     LocalObjectReference, PodSecurityContext, PodSpec, ResourceRequirements, SeccompProfile,
@@ -9,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 
 use super::options::PullMethod;
-use super::pull_config::SETTINGS_MOUNT;
+use super::pull_config::{SETTINGS_MOUNT, exempt_api_server_from_proxy};
 use super::template::{BACKOFF_LIMIT, Template};
 use super::token;
 use crate::cli::copy_bundle;
@@ -44,6 +46,9 @@ impl Template {
         let mut pod = self.pod_without_config(image, method);
         let config = &self.options.config;
         config.apply_to(&mut pod);
+        for container in &mut pod.containers {
+            exempt_api_server_from_proxy(container);
+        }
         // A LimitRange or a quota judges the init containers too.
         if config.resources.is_some() {
             for container in pod.init_containers.iter_mut().flatten() {
@@ -57,17 +62,28 @@ impl Template {
         pod
     }
 
-    /// A volume or a mount of `--config` would replace ours of the same name. The pod might then
-    /// store other files, or trust other keys, than its flags say.
-    pub fn check_volume_names(&self, image: &Source) -> Result<()> {
+    /// A volume or a mount of `--config` would replace ours of the same name, or hide its files. The
+    /// pod might then store other files, or trust other keys, than its flags say.
+    pub fn check_volumes(&self, image: &Source) -> Result<()> {
         let config = &self.options.config;
-        for ours in self.pod_without_config(image, self.options.method).volumes.iter().flatten() {
+        let pod = self.pod_without_config(image, self.options.method);
+        for ours in pod.volumes.iter().flatten() {
             if config.volumes.iter().flatten().any(|volume| volume.name == ours.name)
                 || config.volume_mounts.iter().flatten().any(|mount| mount.name == ours.name)
             {
                 return Err(ErrorKind::Usage
                     .because(format!("--config names the pod's own volume {}", ours.name))
                     .help("give your volume another name"));
+            }
+        }
+        for mount in config.volume_mounts.iter().flatten() {
+            let path = Path::new("/").join(&mount.mount_path);
+            for ours in [BUNDLE_MOUNT, SETTINGS_MOUNT] {
+                if path.starts_with(ours) {
+                    return Err(ErrorKind::Usage
+                        .because(format!("--config mounts a volume in the pod's own folder {ours}"))
+                        .help("choose another mountPath"));
+                }
             }
         }
         Ok(())

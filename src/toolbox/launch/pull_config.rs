@@ -4,7 +4,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use k8s_openapi::api::core::v1::{ConfigMap, EnvVar, EnvVarSource, Secret, SecretKeySelector};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Container, EnvVar, EnvVarSource, Secret, SecretKeySelector,
+};
 use serde_json::json;
 
 use super::plan::Plan;
@@ -84,12 +86,30 @@ impl PullConfig {
             }
         }
 
-        // A pod reaches the API server at an address that the user's own list cannot know.
-        let mut hosts = escape_expansion(&no_proxy);
-        if !hosts.is_empty() {
-            hosts.push(',');
+        self.env.push(env("NO_PROXY", escape_expansion(&no_proxy)));
+    }
+}
+
+/// A pod reaches the API server at an address that the user's own `NO_PROXY` cannot know. The proxy
+/// may come from our flags or from `--config`.
+pub fn exempt_api_server_from_proxy(container: &mut Container) {
+    let Some(variables) = &mut container.env else { return };
+    let is_no_proxy = |variable: &EnvVar| variable.name.eq_ignore_ascii_case("NO_PROXY");
+    let has_proxy = variables.iter().any(|variable| {
+        matches!(&*variable.name.to_uppercase(), "HTTPS_PROXY" | "HTTP_PROXY" | "ALL_PROXY")
+    });
+    // A variable of ours would hide one that comes from `envFrom`.
+    if has_proxy && !variables.iter().any(is_no_proxy) && container.env_from.is_none() {
+        variables.push(env("NO_PROXY", String::new()));
+    }
+    for variable in variables {
+        if is_no_proxy(variable) && variable.value_from.is_none() {
+            let hosts = variable.value.get_or_insert_default();
+            if !hosts.is_empty() {
+                hosts.push(',');
+            }
+            hosts.push_str("$(KUBERNETES_SERVICE_HOST)");
         }
-        self.env.push(env("NO_PROXY", hosts + "$(KUBERNETES_SERVICE_HOST)"));
     }
 }
 

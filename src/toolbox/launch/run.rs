@@ -77,7 +77,7 @@ impl Launch {
         let mut template = built?;
 
         for image in &images {
-            template.check_volume_names(image)?;
+            template.check_volumes(image)?;
         }
 
         // A UID from the user needs checking, unless we have just read the same one from the plan.

@@ -4,14 +4,15 @@ use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{Event, Pod};
 
 use super::causes::{self, diagnose, explain, explain_condition};
-use super::job_ext::{JobExt, PodExt, text};
+use super::job_ext::{JobExt, PodExt};
+use super::pod::BUNDLE_VOLUME;
 use crate::cli::termination::TerminationMessage;
-use crate::cluster::QUOTA_NOT_READY;
+use crate::cluster::{QUOTA_NOT_READY, reason_of_refusal};
 use crate::error::{Error, ErrorKind};
 use crate::k8s::ObjectExt;
 use crate::reason::Reason;
 use crate::text::printable;
-use crate::toolbox::cluster::{DiagnosisKind, latest_event};
+use crate::toolbox::cluster::{DiagnosisKind, latest_event, text};
 
 /// The reasons of the events in which the cluster autoscaler or Karpenter announces a new node.
 const SCALE_UP_REASONS: [&str; 2] = ["TriggeredScaleUp", "Nominated"];
@@ -138,9 +139,7 @@ impl Snapshot {
         };
         let error = explain(&self.job, &diagnosis);
         match diagnosis.kind {
-            _ if self.is_held_by_sidecar() || causes::is_final(&diagnosis) => {
-                JobStatus::Failed(error)
-            }
+            _ if self.is_held_by_sidecar() || diagnosis.is_final() => JobStatus::Failed(error),
             _ if causes::is_of_injected_container(&diagnosis) => JobStatus::Blocked(error),
             DiagnosisKind::Unschedulable if self.is_scaling_up_for(pod) => {
                 JobStatus::Progressing("waiting for a new node".into())
@@ -219,17 +218,29 @@ impl Snapshot {
         } else if message.contains("failed quota") {
             let help = "give the pod the resources that the quota counts, with --config FILE";
             JobStatus::Failed(refused(Reason::QuotaExceeded).help(help))
+        } else if let Some(reason) = reason_of_refusal(&message) {
+            JobStatus::Failed(refused(reason))
         } else if has_any(&LIMIT_RANGE_WORDS) {
             let help =
                 "give the pod resources that the namespace's LimitRange allows, with --config FILE";
             JobStatus::Failed(refused(Reason::LimitRangeViolated).help(help))
         } else if !has_any(&ADMISSION_WORDS) || has_any(&PASSING_WORDS) {
             JobStatus::Blocked(refused(Reason::ClusterRefused))
-        } else if message.contains("volume") && self.mounts_image() {
+        } else if self.mounts_image() && blames_image_volume(&message) {
             JobStatus::NoImageVolumes(refused(Reason::ImageVolumeUnsupported))
         } else {
             JobStatus::Failed(refused(Reason::AdmissionDenied).help(ADMISSION_HELP))
         }
+    }
+}
+
+/// Pod Security names each volume that it refuses, and one from `--config` may be the only one.
+fn blames_image_volume(message: &str) -> bool {
+    let names_volumes = message.contains("volume \"") || message.contains("volumes \"");
+    if names_volumes {
+        message.contains(&format!("\"{BUNDLE_VOLUME}\""))
+    } else {
+        message.contains("volume")
     }
 }
 
@@ -360,6 +371,21 @@ pub mod tests {
             };
             assert_eq!(seen, (reason, may_pass), "{cause}");
         }
+    }
+
+    #[test]
+    fn only_the_refusal_of_our_own_volume_rules_out_image_volumes() {
+        assert!(blames_image_volume(r#"volume "bundle" uses restricted volume type "unknown""#));
+        assert!(blames_image_volume("image volumes are not allowed to be used"));
+        assert!(!blames_image_volume(r#"volume "mine" uses restricted volume type "hostPath""#));
+    }
+
+    #[test]
+    fn a_pod_that_ran_out_of_time_points_to_the_flag_that_gives_it_more() {
+        let message = "no answer\nhelp: try again later, or raise --timeout";
+        let pods = [exited("1", 75, message)];
+        let error = snapshot(None, &pods, &[]).last_failure().unwrap();
+        assert!(error.help.unwrap().contains("--job-timeout"));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use super::desired::{DesiredObject, Origin};
 use super::task::Task;
 use super::transition::Transition;
 use crate::cluster::Quotas;
+use crate::cluster::reason_of_refusal;
 use crate::error::Error;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
@@ -105,8 +106,8 @@ pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<V
 pub fn reason_for(rejection: &Rejection) -> Reason {
     if rejection.is_rbac_denial() {
         Reason::Forbidden
-    } else if rejection.mentions_any(&[QUOTA_EXCEEDED, "failed quota"]) {
-        Reason::QuotaExceeded
+    } else if let Some(reason) = reason_of_refusal(rejection.message()) {
+        reason
     } else if rejection.is_invalid() || rejection.is_not_found() {
         Reason::ClusterRefused
     } else {

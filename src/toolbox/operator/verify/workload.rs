@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::assessment::{Assessment, CrashedContainer, Timeout, is_permanently_forbidden};
 use super::report::{DeploymentSummary, PodSummary};
 use super::snapshot::Snapshot;
+use crate::cluster::reason_of_refusal;
 use crate::k8s::ObjectExt;
 use crate::olm::Csv;
 use crate::reason::Reason;
@@ -163,8 +164,8 @@ fn diagnose_deployment(
     if let Some(failure) = condition(deployment, "ReplicaFailure", "True") {
         let message = failure.message.as_deref().unwrap_or_default();
         let is_permanent = is_permanently_forbidden(message) || message.contains("is invalid");
-        let reason = if message.contains("exceeded quota") {
-            Reason::QuotaExceeded
+        let reason = if let Some(reason) = reason_of_refusal(message) {
+            reason
         } else if is_permanently_forbidden(message) {
             Reason::AdmissionDenied
         } else {
