@@ -29,8 +29,8 @@ use crate::reason::Reason;
 use crate::retry::Backoff;
 use crate::source::Source;
 use crate::store::StoredBundle;
-use crate::toolbox::subscription_config::SubscriptionConfig;
 use crate::toolbox::cluster::text;
+use crate::toolbox::subscription_config::SubscriptionConfig;
 
 /// How often we start a Job that is deleted, or that cannot retry by itself.
 const MAX_ATTEMPTS: usize = 4;
