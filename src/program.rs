@@ -70,7 +70,7 @@ struct GlobalArgs {
 #[derive(clap::Subcommand, Debug)]
 enum Command {
     Unpack(Box<unpack::Args>),
-    Validate(validate::Args),
+    Validate(Box<validate::Args>),
     Alpha(opm::Args),
     CopySelf(copy_self::Args),
     #[command(flatten)]
