@@ -517,3 +517,15 @@ fn a_key_refuses_the_plans_configmaps_and_points_to_launch() {
     install.env("BUNDLE_UNPACKER_VERIFY_KEY", signer.file.path()).run().exits(5).says(advice);
     cluster.assert_writes(&[]);
 }
+
+#[test]
+fn a_missing_permission_for_an_object_of_ours_is_not_blamed_on_the_object() {
+    let cluster = with_two_bundles();
+    let message = "forbidden: User \"a\" cannot create resource \"operatorgroups\"";
+    cluster.reject(
+        "create ns/operatorgroups/bundle-unpacker",
+        json!({"code": 403, "message": message}),
+    );
+    cluster.install_into_plan("").exits(6).says("let that user create operatorgroups");
+    cluster.assert_writes(&[]);
+}

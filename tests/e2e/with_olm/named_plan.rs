@@ -141,6 +141,31 @@ fn an_operator_whose_plan_was_written_by_hand_is_verified_and_not_uninstalled() 
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
+fn a_plan_with_a_lookup_runs_and_an_object_with_unusual_yaml_is_uninstalled() {
+    let (namespace, demo) = setting("named-lookup");
+    let role = format!("clusterrole/{}", demo.name);
+    let in_doubt = format!(
+        "apiVersion: {RBAC}\nkind: ClusterRole\nmetadata:\n  name: {}\n  labels:\n    a: !local b\n",
+        demo.name
+    );
+    demo.bundle.write("manifests/role.yaml", in_doubt);
+    namespace.install_plan("mine");
+    let image = "registry.invalid/bundle:v1";
+    let lookup = json!({"path": image, "identifier": "", "replaces": "", "catalogSourceRef": {}});
+    let status = json!({"phase": "Planning", "catalogSources": [], "bundleLookups": [lookup]});
+    let patch = ["patch", "installplan/mine", "--subresource=status", "--type=merge", "-p"];
+    namespace.kubectl(patch).arg(json!({"status": status}).to_string()).run().exits(0);
+
+    unpack(&namespace, &demo, "mine", &["--source-image", image]);
+    install(&namespace, "mine", &[]).run().exits(0).prints("is running");
+    assert_eq!(namespace.get("installplan/mine")["status"].get("bundleLookups"), None);
+
+    namespace.delete("installplan/mine");
+    demo.uninstall(&namespace, &[]).exits(0).prints(&format!("{role} deleted"));
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
 fn the_users_plan_outlasts_more_plans_of_ours_than_olm_keeps() {
     let ((namespace, demo), others) = (setting("named-many"), [(); 6].map(|()| Demo::new()));
     namespace.install_plan("a-plan");

@@ -35,11 +35,13 @@ pub fn check(plan: &InstallPlan, releases: &[&Release]) -> Result<(), Problem> {
 /// `image` and `digest` say where a bundle came from.
 pub fn is_for_image(lookup: &BundleLookup, image: Option<&str>, digest: Option<&str>) -> bool {
     let Ok(wanted) = Reference::parse(&lookup.path) else { return false };
-    if wanted.digest.as_ref().is_some_and(|wanted| Some(wanted.as_str()) == digest) {
-        return true;
+    let actual = image.and_then(|image| Reference::parse(image).ok());
+    if let Some(wanted_digest) = &wanted.digest {
+        return digest == Some(wanted_digest.as_str())
+            || actual.is_some_and(|actual| actual.digest == wanted.digest);
     }
-    let Some(Ok(actual)) = image.map(Reference::parse) else { return false };
-    actual.name() == wanted.name() && actual.version() == wanted.version()
+    // For a node that pulls a verified image, `launch` adds the digest to the tag.
+    actual.is_some_and(|actual| actual.name() == wanted.name() && actual.tag == wanted.tag)
 }
 
 fn is_for_release(lookup: &BundleLookup, release: &Release) -> bool {
@@ -48,4 +50,27 @@ fn is_for_release(lookup: &BundleLookup, release: &Release) -> bool {
     }
     let origin = &release.bundle.origin;
     is_for_image(lookup, origin.image.as_deref(), origin.digest.as_deref())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lookup_matches_by_its_digest_or_else_by_its_name_and_tag() {
+        let [one, two] = ["1", "2"].map(|digit| format!("sha256:{}", digit.repeat(64)));
+        let matches = |path: &str, image: &str, digest: Option<&str>| {
+            let lookup = BundleLookup { path: path.into(), ..BundleLookup::default() };
+            is_for_image(&lookup, Some(image), digest)
+        };
+        assert!(matches("demo", "docker.io/library/demo:latest", None));
+        assert!(matches("a.example/b:v1", &format!("a.example/b:v1@{one}"), Some(&one)));
+        assert!(!matches("a.example/b:v1", "a.example/b:v2", None));
+        assert!(!matches("a.example/b:v1", "a.example/c:v1", None));
+
+        let pinned = format!("a.example/b:v1@{one}");
+        assert!(matches(&pinned, "mirror.example/c:v2", Some(&one)));
+        assert!(matches(&pinned, &format!("a.example/b@{one}"), None));
+        assert!(!matches(&pinned, "a.example/b:v1", Some(&two)));
+    }
 }
