@@ -125,13 +125,7 @@ impl ObjectChecker<'_> {
             && !rejections::is_lifted_by_install(object, task)
         {
             match rejections::judge(object, csv, self.snapshot.has_namespace()) {
-                Some(Verdict::Refused(mut problem)) => {
-                    if problem.reason == Some(Reason::Forbidden) {
-                        let plural = &object.manifest.kind.plural;
-                        problem.help = format!(
-                            "let that user create {plural}, or run this as a cluster administrator"
-                        );
-                    }
+                Some(Verdict::Refused(problem)) => {
                     let message = format!("{}: {}", csv.name(), problem.message);
                     self.problems.errors.push(Problem { message, ..problem });
                     if object.is(&Kind::DEPLOYMENT) {

@@ -97,7 +97,7 @@ pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<V
     Some(Verdict::Refused(
         Problem::new(
             format!("the API server refuses {subject}: {reason:.MAX_MESSAGE_LENGTH$}"),
-            help_for_rejection(rejection, &object.origin),
+            help_for_rejection(rejection, object),
         )
         .reason(reason_for(rejection)),
     ))
@@ -123,7 +123,12 @@ fn may_create_priority_class(csv: &Csv) -> bool {
     })
 }
 
-fn help_for_rejection(rejection: &Rejection, origin: &Origin) -> String {
+fn help_for_rejection(rejection: &Rejection, object: &DesiredObject) -> String {
+    let origin = &object.origin;
+    if rejection.is_rbac_denial() {
+        let plural = &object.manifest.kind.plural;
+        return format!("let that user create {plural}, or run this as a cluster administrator");
+    }
     if rejection.mentions_any(&IMMUTABLE_FIELD) {
         return "keep that field as it is, rename the object, or uninstall the operator first"
             .into();
