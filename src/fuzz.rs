@@ -84,7 +84,8 @@ pub fn catalog(mut data: &[u8]) {
     }
 }
 
-/// A Sigstore bundle, a payload, a list of attachments or a key. No input may verify as a signature.
+/// A Sigstore bundle, a payload, a list of attachments or a key. No input may verify as a
+/// signature.
 pub fn signature(data: &[u8]) {
     // Ed25519's base point.
     let pem = "-----BEGIN PUBLIC KEY-----\n\
@@ -107,8 +108,8 @@ pub fn signature(data: &[u8]) {
         assert!(signature.verify(&requirement, &digest).is_err());
     }
 
-    // A payload is parsed only once it is verified, so we call that parser directly. A statement has
-    // no name, so it never satisfies a policy.
+    // A payload is parsed only once it is verified, so we call that parser directly. A statement
+    // has no name, so it never satisfies a policy.
     let name = SignedName::AnyVersionOf("docker.io/library/app".into());
     let check = |format| payload::check(data, format, Some(&name), &digest);
     assert!(check(PayloadFormat::InTotoStatement).is_err());

@@ -161,7 +161,8 @@ impl FromStr for NamespacedName {
             return Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() });
         }
         let rule = "names are lower-case letters and digits, with '-' and '.' between them";
-        // The text is not quoted, because people paste a pull secret's content in place of its name.
+        // The text is not quoted, because people paste a pull secret's content in place of its
+        // name.
         Err(ErrorKind::Usage
             .because(format!("a Secret or a ConfigMap is named as [NAMESPACE/]NAME: {rule}")))
     }

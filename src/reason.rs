@@ -63,7 +63,8 @@ pub enum Reason {
     InvalidCatalog,
     /// No catalog has the package, the channel or the version.
     PackageNotFound,
-    /// No choice of bundles meets all the requirements, or the cluster lacks what an operator needs.
+    /// No choice of bundles meets all the requirements, or the cluster lacks what an operator
+    /// needs.
     RequirementsNotMet,
 
     /// The bundle does not fit its ConfigMaps.

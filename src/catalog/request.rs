@@ -9,8 +9,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::olm::Range;
 use crate::text::printable;
 
-/// No name in a catalog is nearly so long. A name that is not found is compared with all the others,
-/// which takes longer the longer it is.
+/// No name in a catalog is nearly so long. A name that is not found is compared with all the
+/// others, which takes longer the longer it is.
 const MAX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,10 +1,10 @@
 //! Searches for bundles that meet every requirement, with one bundle for each package and one
 //! provider for each API.
 //!
-//! OLM uses a SAT solver, but takes the requirements breadth first and gives each its best candidate
-//! that leaves the rest solvable. This search finds the same answer by backjumping. At a dead end
-//! it jumps back to the latest choice that had a part in the failure, and remembers that those
-//! choices do not go together.
+//! OLM uses a SAT solver, but takes the requirements breadth first and gives each its best
+//! candidate that leaves the rest solvable. This search finds the same answer by backjumping. At a
+//! dead end it jumps back to the latest choice that had a part in the failure, and remembers that
+//! those choices do not go together.
 //!
 //! The search is ours because pubgrub has no place for an API with several providers. A SAT crate
 //! would need the same search around it, and could not give the chain of who needs what.
@@ -152,7 +152,8 @@ impl<'a, 'b> Solver<'a, 'b> {
         }
     }
 
-    /// Puts an operator in the solution. A pick that is added before [`Self::solve`] is never undone.
+    /// Puts an operator in the solution. A pick that is added before [`Self::solve`] is never
+    /// undone.
     pub fn add_pick(&mut self, pick: Pick<'a>) -> PickId {
         let id = self.picks.len();
         self.picks.push(pick);

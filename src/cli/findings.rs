@@ -74,7 +74,8 @@ pub fn workflow_annotation(source: &Source, finding: &Finding) -> String {
     workflow_command(level, &format!("{properties},title={}", finding.code.name()), &message)
 }
 
-/// The result is one line whatever `message` holds, so that a bundle cannot issue commands of its own.
+/// The result is one line whatever `message` holds, so that a bundle cannot issue commands of its
+/// own.
 pub fn workflow_command(level: &str, properties: &str, message: &str) -> String {
     let lines = message.split('\n').map(|line| printable(line).replace('%', "%25"));
     format!("::{level} {properties}::{}\n", lines.collect::<Vec<_>>().join("%0A"))

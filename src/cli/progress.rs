@@ -51,8 +51,8 @@ impl Drop for Progress {
     }
 }
 
-/// Lets `print` write to `stream` without tearing a bar. A write to a pipe takes no lock, because it
-/// may block for ever.
+/// Lets `print` write to `stream` without tearing a bar. A write to a pipe takes no lock, because
+/// it may block for ever.
 pub fn suspended<T>(stream: impl IsTerminal, print: impl FnOnce() -> T) -> T {
     if stream.is_terminal() { BARS.suspend(print) } else { print() }
 }

@@ -105,8 +105,8 @@ impl Worker {
     }
 }
 
-/// Waits for a signal or the deadline. The handlers are installed at once. As PID 1 of a container, a program without them
-/// would ignore both signals.
+/// Waits for a signal or the deadline. The handlers are installed at once. As PID 1 of a container,
+/// a program without them would ignore both signals.
 fn interruption(deadline: Deadline) -> io::Result<impl Future<Output = Error>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

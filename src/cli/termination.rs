@@ -18,8 +18,8 @@ pub const TERMINATION_LOG: &str = "/dev/termination-log";
 /// The kubelet would keep the last 4,096 bytes of a longer message. We cut off the end instead,
 /// because the cause comes first.
 const MAX_BYTES: usize = 4096;
-/// The kubelet also shares 12 KiB among a pod's containers, and cuts off the end. With six containers,
-/// each gets 2 KiB. Warnings must not push a failure's reason past that.
+/// The kubelet also shares 12 KiB among a pod's containers, and cuts off the end. With six
+/// containers, each gets 2 KiB. Warnings must not push a failure's reason past that.
 const MAX_BYTES_WITH_REASON: usize = 2048;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -88,7 +88,8 @@ impl TerminationMessage {
     }
 }
 
-/// The first finding of each code comes first, so that many of one code do not crowd out the others.
+/// The first finding of each code comes first, so that many of one code do not crowd out the
+/// others.
 fn take_warning_findings(lines: &mut Vec<Line>) -> Vec<Line> {
     let mut counts = BTreeMap::<String, usize>::new();
     let mut ranked = Vec::new();

@@ -1,4 +1,5 @@
-//! Parsers for flag values, so that a typing mistake is a usage error and not a refusal by the cluster.
+//! Parsers for flag values, so that a typing mistake is a usage error and not a refusal by the
+//! cluster.
 
 use std::time::Duration;
 

@@ -46,7 +46,8 @@ fn validate_user(user: &AuthInfo) -> Result<()> {
     if user.exec.is_some() && user.auth_provider.is_some() {
         return Err(conflict("user", "exec", "auth-provider"));
     }
-    // Without `as` these settings would be ignored, and we would act with all of the user's own rights.
+    // Without `as` these settings would be ignored, and we would act with all of the user's own
+    // rights.
     let needs_a_name = user.impersonate_uid.is_some()
         || user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty())
         || user.impersonate_user_extra.as_ref().is_some_and(|extra| !extra.is_empty());

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 
-/// Unlike kube's `ApiResource`, this can be a constant, and it knows whether the kind is namespaced.
+/// Unlike kube's `ApiResource`, this can be a constant, and it knows whether the kind is
+/// namespaced.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kind {
     /// Empty for the core group.

@@ -77,7 +77,8 @@ impl Proxy {
                 .unusable("only http://, https:// and socks5:// proxies are supported")
                 .help("name such a proxy, or list the host in NO_PROXY"));
         }
-        // Each of these characters ends a URL's host, so the user's name would be taken for the host.
+        // Each of these characters ends a URL's host, so the user's name would be taken for the
+        // host.
         let has_unescaped_credentials = rest
             .rsplit_once('@')
             .is_some_and(|(credentials, _)| credentials.contains(['/', '?', '#', '\\']));

@@ -15,8 +15,8 @@ use super::crypto::{provider, signing_key};
 use super::verifier::Verifier;
 use super::{Certificate, ClientCertificate, Failure, TlsSettings};
 
-/// Each file has a key, and a certificate for `a.test` that is good from 2020 to 2120. `ca` is on P-521,
-/// and signed the others with SHA-512.
+/// Each file has a key, and a certificate for `a.test` that is good from 2020 to 2120. `ca` is on
+/// P-521, and signed the others with SHA-512.
 fn pem(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/fixtures/tls/{name}.pem", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }

@@ -120,7 +120,8 @@ struct ArchiveStore {
     names_by_digest: BTreeMap<String, String>,
 }
 
-/// An entry of the `manifest.json` that `docker save` writes. Its paths name members of the archive.
+/// An entry of the `manifest.json` that `docker save` writes. Its paths name members of the
+/// archive.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct SavedImage {
@@ -180,8 +181,8 @@ impl ArchiveStore {
         index::choose(&manifests)
     }
 
-    /// Makes up a manifest, since a `docker-archive` has none. If a member's name has a digest, that
-    /// is the digest of its stored bytes. Any other layer is checked against its `diff_id`.
+    /// Makes up a manifest, since a `docker-archive` has none. If a member's name has a digest,
+    /// that is the digest of its stored bytes. Any other layer is checked against its `diff_id`.
     async fn docker_manifest(&mut self, wanted: Option<&str>) -> Result<ImageManifest> {
         let json = self.read_member("manifest.json").await?;
         let images = manifest::parse(DocumentKind::SavedImages, &json)?;

@@ -48,7 +48,8 @@ impl<'a> DecodedBlob<'a> {
         BufReader::new(Self { decoder, tally: Tally::new(expected), failure: None })
     }
 
-    /// Reads the rest, and checks all that was decoded. It stops once that is more than was expected.
+    /// Reads the rest, and checks all that was decoded. It stops once that is more than was
+    /// expected.
     pub fn finish(mut self) -> Result<()> {
         if self.failure.is_none() {
             let rest = self.tally.missing().saturating_add(1);

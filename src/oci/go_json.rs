@@ -1,8 +1,8 @@
 //! Rewrites an image's JSON so that serde reads in it what Go, and so a node, reads.
 //!
 //! Go matches a field's name in any letter case, takes null for an absent value, and repairs text
-//! that is not Unicode. Of a repeated field it takes the last value, but it lays a list or an object
-//! over the earlier one, so we refuse two of those that differ.
+//! that is not Unicode. Of a repeated field it takes the last value, but it lays a list or an
+//! object over the earlier one, so we refuse two of those that differ.
 
 use std::collections::BTreeMap;
 use std::fmt;

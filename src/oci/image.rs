@@ -39,8 +39,8 @@ pub trait BlobStore: Sync {
         content: &'a Descriptor,
     ) -> BoxFuture<'a, Result<BlobStream>>;
 
-    /// Returns `None` if a temporary failure is not to be retried. Otherwise it returns the deadline,
-    /// and a description of the work for the error after that deadline.
+    /// Returns `None` if a temporary failure is not to be retried. Otherwise it returns the
+    /// deadline, and a description of the work for the error after that deadline.
     fn retries(&self) -> Option<(Deadline, String)> {
         None
     }

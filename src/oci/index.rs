@@ -85,7 +85,8 @@ pub fn claims_to_be_no_image(entry: &ListedBlob) -> bool {
 pub enum Rank {
     Amd64,
     NoPlatform,
-    /// containerd on amd64 falls back to this, even before an entry with no platform. CRI-O does not.
+    /// containerd on amd64 falls back to this, even before an entry with no platform. CRI-O does
+    /// not.
     I386,
     Amd64Variant,
     OtherLinux,

@@ -31,10 +31,11 @@ pub const MAX_TOTAL_PATH_BYTES: usize = 16 << 20;
 pub const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// Linux follows no more links than this in one path.
 pub const MAX_LINKS: usize = 40;
-/// The length of all the paths that we resolve, with the targets of their links. Without this limit,
-/// resolving them could take hours.
+/// The length of all the paths that we resolve, with the targets of their links. Without this
+/// limit, resolving them could take hours.
 pub const MAX_FOLLOWED_BYTES: usize = 4 * MAX_TOTAL_PATH_BYTES;
-/// Linux's `NAME_MAX`. Without it, links could create any number of folders with one very long name.
+/// Linux's `NAME_MAX`. Without it, links could create any number of folders with one very long
+/// name.
 pub const MAX_FOLDER_NAME_BYTES: usize = 255;
 /// Real images have one index, or two in an archive.
 pub const MAX_NESTED_INDEXES: usize = 4;

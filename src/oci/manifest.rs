@@ -88,7 +88,8 @@ impl Manifest {
     /// Tells an index from an image by the content. The digest does not cover the `Content-Type`.
     pub fn parse(json: &[u8]) -> Result<Self> {
         let document: ManifestDocument = parse(DocumentKind::Manifest, json)?;
-        // A node goes by the `Content-Type`, so it could read an ambiguous manifest as the other kind.
+        // A node goes by the `Content-Type`, so it could read an ambiguous manifest as the other
+        // kind.
         if document.fs_layers.is_some() {
             Self::check_version(json)?;
             return Err(invalid("the manifest has the fields of two schema versions".into()));
@@ -135,8 +136,8 @@ fn image_manifest(config: &ListedBlob, layers: &[ListedBlob]) -> Result<ImageMan
     Ok(ImageManifest { config: config.descriptor()?, layers })
 }
 
-/// The media type that shows this to be something else, such as a Helm chart. The config's type alone
-/// shows nothing: some registries have replaced it with that of a web page.
+/// The media type that shows this to be something else, such as a Helm chart. The config's type
+/// alone shows nothing: some registries have replaced it with that of a web page.
 fn foreign_media_type<'a>(config: &'a ListedBlob, layers: &'a [ListedBlob]) -> Option<&'a str> {
     let mut layer_types = layers.iter().map(|layer| layer.media_type.as_str());
     if !CONFIG_TYPES.contains(&config.media_type.as_str()) && !layer_types.clone().any(is_layer) {

@@ -55,7 +55,8 @@ impl Members {
     /// Indexes an archive, which may itself be compressed. This blocks.
     pub fn of_tar(path: &Path, max_bytes: u64) -> Result<Self> {
         let failed = |error| unreadable(path, &error);
-        // A pipe will not do: we read the archive more than once, and opening one can block for ever.
+        // A pipe will not do: we read the archive more than once, and opening one can block for
+        // ever.
         if !path.metadata().map_err(failed)?.is_file() {
             return Err(ErrorKind::Unavailable
                 .because(format!("{} is not a regular file", path.display()))
@@ -134,8 +135,8 @@ fn add_member(index: &mut BTreeMap<String, Member>, entry: &tarball::Entry<'_>) 
     }
 
     if index.contains_key(&name) {
-        // Of two members with one name, skopeo takes the first and docker the last. That is harmless
-        // only if the name has a digest to check the content against.
+        // Of two members with one name, skopeo takes the first and docker the last. That is
+        // harmless only if the name has a digest to check the content against.
         if digest_in(&name).is_none() {
             return Err(invalid(format!("it has {:.200} twice", printable(&name))));
         }

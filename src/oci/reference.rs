@@ -1,6 +1,7 @@
 //! Image references, by Docker's naming rules.
 //!
-//! oci-client has a parser, but its first use compiles a regex, which takes longer than a whole run.
+//! oci-client has a parser, but its first use compiles a regex, which takes longer than a whole
+//! run.
 
 use std::fmt::{self, Display};
 use std::net::Ipv6Addr;

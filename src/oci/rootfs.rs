@@ -57,7 +57,8 @@ enum Body {
     },
     Folder {
         entries: BTreeMap<Box<str>, DirEntry>,
-        /// The last layer whose opaque whiteout has cleared this folder, so that it is done only once.
+        /// The last layer whose opaque whiteout has cleared this folder, so that it is done only
+        /// once.
         cleared_by: Option<usize>,
     },
     Link(Arc<str>),
@@ -71,8 +72,8 @@ impl Body {
 #[derive(Clone, Copy)]
 struct DirEntry {
     inode: Id,
-    /// The last layer that wrote at or below this entry. An opaque whiteout does not remove what its
-    /// own layer wrote.
+    /// The last layer that wrote at or below this entry. An opaque whiteout does not remove what
+    /// its own layer wrote.
     layer: usize,
 }
 
@@ -99,7 +100,8 @@ enum Purpose {
     Read,
     /// Creates the folders on the way.
     Write,
-    /// Like `Write`, but stops at a folder that this layer has removed, where nothing is left to hide.
+    /// Like `Write`, but stops at a folder that this layer has removed, where nothing is left to
+    /// hide.
     Whiteout,
 }
 
@@ -206,7 +208,8 @@ impl Rootfs {
         !self.removed_folders.is_empty() && self.removed_folders.contains(&(folder, name.into()))
     }
 
-    /// Removes what lower layers left in `folder`, at any depth. Returns whether there was anything.
+    /// Removes what lower layers left in `folder`, at any depth. Returns whether there was
+    /// anything.
     fn clear(&mut self, folder: Id) -> bool {
         let mut pending = vec![folder];
         let mut removed_any = false;

@@ -94,7 +94,8 @@ impl Header {
         length(self.field(SIZE))
     }
 
-    /// For a sparse file in GNU's old form, returns its size with the holes, and the start of its map.
+    /// For a sparse file in GNU's old form, returns its size with the holes, and the start of its
+    /// map.
     pub fn gnu_sparse(&self) -> io::Result<(u64, &[u8])> {
         if self.format() != Format::Gnu {
             return Err(io::Error::other("a sparse file's header is not GNU's"));
@@ -122,7 +123,8 @@ impl Header {
             Format::V7 => &[],
             Format::Ustar => prefix,
             Format::Star => until_nul(self.field(STAR_PREFIX)),
-            // GNU keeps two times there. Go before 1.8 wrote a prefix over them, and still reads it.
+            // GNU keeps two times there. Go before 1.8 wrote a prefix over them, and still reads
+            // it.
             Format::Gnu => {
                 let has_times = GNU_TIMES.into_iter().all(|range| is_a_time(self.field(range)));
                 if has_times || !prefix.is_ascii() { &[] } else { prefix }

@@ -93,8 +93,8 @@ pub fn walk(
 struct TarReader<'a> {
     input: Box<dyn Read + Send + 'a>,
     bytes: &'a mut SharedLimit,
-    /// The bytes up to here are counted against the limit. A file's content is counted at its header,
-    /// so that a huge file is refused before it is read.
+    /// The bytes up to here are counted against the limit. A file's content is counted at its
+    /// header, so that a huge file is refused before it is read.
     position: u64,
 }
 
@@ -169,7 +169,8 @@ impl TarReader<'_> {
         Ok(None)
     }
 
-    /// Works out how the entry is stored. This reads a sparse file's map, if that follows the header.
+    /// Works out how the entry is stored. This reads a sparse file's map, if that follows the
+    /// header.
     fn layout(
         &mut self,
         start: u64,

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::api_kind::ApiKind;
 use crate::k8s::{field, view};
 
-/// The lists of a bundle's metadata file, or of the annotation in which OLM keeps a CSV's properties.
+/// The lists of a bundle's metadata file, or of the annotation in which OLM keeps a CSV's
+/// properties.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Properties {

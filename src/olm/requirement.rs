@@ -1,7 +1,8 @@
 //! What one operator requires of another.
 //!
 //! A requirement is met by a single operator that matches all of it, which may be the requiring
-//! operator itself. So `all` of two packages is never met, and `not` only narrows the `all` around it.
+//! operator itself. So `all` of two packages is never met, and `not` only narrows the `all` around
+//! it.
 
 use std::fmt::{self, Display};
 

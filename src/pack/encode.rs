@@ -128,7 +128,8 @@ pub struct Encoded<'a> {
 }
 
 impl Encoded<'_> {
-    /// The size that the API server counts. OLM wants gzipped data as base64 text, even in `binaryData`.
+    /// The size that the API server counts. OLM wants gzipped data as base64 text, even in
+    /// `binaryData`.
     pub fn size(&self) -> usize {
         if self.is_gzipped { self.bytes.len().div_ceil(3) * 4 } else { self.bytes.len() }
     }

@@ -133,7 +133,8 @@ fn insert(configmap: &mut ConfigMap, value: &Encoded<'_>) {
         configmap.data.get_or_insert_default().insert(key, text.to_owned());
         return;
     } else {
-        // This is a binary file of the metadata folder. In a plain ConfigMap, OLM reads only `data`.
+        // This is a binary file of the metadata folder. In a plain ConfigMap, OLM reads only
+        // `data`.
         value.bytes.to_vec()
     };
     configmap.binary_data.get_or_insert_default().insert(key, ByteString(bytes));

@@ -14,7 +14,8 @@ use crate::text::{grouped, printable};
 const NEARLY_FULL_PERCENT: usize = 90;
 /// How many of the largest files a size error names.
 const NAMED_FILES: usize = 5;
-/// etcd's default limit on a request. Keys and metadata count here, and a dry run does not ask etcd.
+/// etcd's default limit on a request. Keys and metadata count here, and a dry run does not ask
+/// etcd.
 const MAX_ETCD_BYTES: usize = 1536 << 10;
 /// What protobuf adds to each key and its value, at most.
 const BYTES_PER_KEY: usize = 11;

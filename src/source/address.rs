@@ -88,7 +88,8 @@ impl Source {
                 .because("an image reference has no scheme such as https://")
                 .help("write HOST/REPOSITORY:TAG, and pass --plain-http HOST if it has no TLS"));
         }
-        // No digest has a slash or a dot, so this is a host after a password, which we must not quote.
+        // No digest has a slash or a dot, so this is a host after a password, which we must not
+        // quote.
         if text.rsplit_once('@').is_some_and(|(_, rest)| rest.contains(['/', '.'])) {
             return Err(ErrorKind::Usage
                 .because("an image reference holds no credentials, and only a digest follows its @")

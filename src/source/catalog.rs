@@ -1,4 +1,5 @@
-//! Reads a catalog from a directory or an image. Its files are parsed as streams, and never held whole.
+//! Reads a catalog from a directory or an image. Its files are parsed as streams, and never held
+//! whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
@@ -23,7 +24,8 @@ use crate::oci::tree::{NonFileKind, Tree, TreeNode, UnreadFile, clean, join};
 use crate::reason::Reason;
 use crate::text::printable;
 
-/// The labels of an image that name the folder of a file-based catalog, or the file of an SQLite one.
+/// The labels of an image that name the folder of a file-based catalog, or the file of an SQLite
+/// one.
 pub const LABELS: [&str; 2] = [CONFIGS_LABEL, DATABASE_LABEL];
 const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
 const DATABASE_LABEL: &str = "operators.operatorframework.io.index.database.v1";

@@ -39,8 +39,8 @@ impl ImageReader for BundleReader {
     }
 }
 
-/// Whether to keep a file in the first pass. Where the bundle really is becomes known only after all
-/// the layers are applied.
+/// Whether to keep a file in the first pass. Where the bundle really is becomes known only after
+/// all the layers are applied.
 fn is_usual_bundle_path(path: &str) -> bool {
     let mut from_end = path.rsplit('/');
     if from_end.next() == Some(ANNOTATIONS_FILE) {

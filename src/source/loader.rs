@@ -45,8 +45,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Reads only the keys and the policy. Certificates, credentials and the cluster are loaded when
-    /// they are first needed, since a directory needs none of them.
+    /// Reads only the keys and the policy. Certificates, credentials and the cluster are loaded
+    /// when they are first needed, since a directory needs none of them.
     pub fn new(options: PullOptions, cluster: Connection, deadline: Deadline) -> Result<Self> {
         Ok(Self {
             progress: |_, _| Box::new(drop),
@@ -60,7 +60,8 @@ impl Loader {
     }
 
     pub async fn load(&self, source: &Source) -> Result<Files> {
-        // The larger futures are boxed, so that thousands of directories do not carry room for them.
+        // The larger futures are boxed, so that thousands of directories do not carry room for
+        // them.
         let mut files = match &source.address {
             Address::Directory(path) => self.load_directory(source, path).await?,
             Address::Image { reference, .. } => self.load_image(source, reference).boxed().await?,

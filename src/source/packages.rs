@@ -40,8 +40,8 @@ pub async fn resolve(
 ) -> Result<Resolution> {
     let catalogs = loader.catalogs().await?;
     for source in sources.iter().filter(|source| source.request().is_none()) {
-        // We drop these files and the command loads them again, so that any number of sources fit in
-        // memory.
+        // We drop these files and the command loads them again, so that any number of sources fit
+        // in memory.
         let files = loader.load(source).await?;
         let operator = spawn_blocking(move || operator_of(&files));
         present.given.push(operator.await?.map_err(|error| error.context(source))?);

@@ -129,8 +129,8 @@ impl<T: Tree> FileSelector<T> {
     }
 
     /// Finds the same file as OLM. It walks in the order of names, follows no link to a folder, and
-    /// skips what it cannot read. It leaves a folder when it finds annotations there, and uses the last
-    /// that it finds. We walk in the reverse order, and so can stop at the first.
+    /// skips what it cannot read. It leaves a folder when it finds annotations there, and uses the
+    /// last that it finds. We walk in the reverse order, and so can stop at the first.
     fn search(&mut self) -> Result<Option<SelectedFile<T::Handle>>> {
         let mut pending = vec![Pending::Folder(self.base.clone())];
         let mut seen = 0;

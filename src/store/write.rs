@@ -228,7 +228,8 @@ impl ConfigMapWriter<'_> {
         Ok(())
     }
 
-    /// Fails if the slot has changed since we read it. A write that admission has altered is undone.
+    /// Fails if the slot has changed since we read it. A write that admission has altered is
+    /// undone.
     async fn put(&mut self, slot: usize, part: ConfigMap) -> Result<Change> {
         let reply = self.send(slot, &part).await?;
         let admitted = admission::check(&part, &reply);

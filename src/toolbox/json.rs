@@ -30,8 +30,8 @@ pub fn merge(base: &mut Value, over: Value) {
     }
 }
 
-/// Replaces the value at `path` whole, where [`merge`] would keep parts of it. Maps that are missing
-/// on the way are created.
+/// Replaces the value at `path` whole, where [`merge`] would keep parts of it. Maps that are
+/// missing on the way are created.
 pub fn set(json: &mut Value, path: &str, value: Value) {
     let mut place = json;
     for key in path.split('/') {

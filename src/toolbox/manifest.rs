@@ -10,7 +10,8 @@ use super::json::merge;
 use crate::k8s::Kind;
 use crate::k8s::kind::Scope;
 
-/// `launch` and `install` put this label on every object of their own. Its value is [`PROGRAM_NAME`].
+/// `launch` and `install` put this label on every object of their own. Its value is
+/// [`PROGRAM_NAME`].
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const PROGRAM_NAME: &str = env!("CARGO_PKG_NAME");
 

@@ -70,7 +70,8 @@ fn repair(text: &str, at: usize, error: &ErrorKind) -> Option<String> {
         ErrorKind::MissingDocumentEndBeforeDirective if is_directive(line) => {
             replace(text, line_start..line_start + 1, "#")
         }
-        // Go takes a tab that indents a line inside brackets. The dialect's check refuses any other.
+        // Go takes a tab that indents a line inside brackets. The dialect's check refuses any
+        // other.
         ErrorKind::TabInBlockIndentation if stops_inside_brackets(text) => {
             replace(text, line_start..line_end, &line.replace('\t', " "))
         }

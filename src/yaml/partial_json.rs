@@ -11,8 +11,8 @@ use super::node::{Member, Node, Value};
 use super::reader::MAX_VALUES;
 use super::scalar::ScalarType;
 
-/// Gives the first value in `json`, and its length. A value with too many values in value is an error
-/// of the category `Data`.
+/// Gives the first value in `json`, and its length. A value with too many values in value is an
+/// error of the category `Data`.
 pub fn read(json: &[u8], is_wanted_key: fn(&str) -> bool) -> serde_json::Result<(Node<'_>, usize)> {
     let mut reader = serde_json::Deserializer::from_slice(json);
     let at = json.len() - json.trim_ascii_start().len();

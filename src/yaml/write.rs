@@ -1,7 +1,8 @@
 //! Writes YAML that kubectl reads back as the same value.
 //!
 //! General emitters quote by the rules of YAML 1.2. Go would then take the strings `y`, `0o17` and
-//! `1_000` for a boolean and two numbers. This writer asks our own reader which strings need quotes.
+//! `1_000` for a boolean and two numbers. This writer asks our own reader which strings need
+//! quotes.
 
 use serde_json::{Map, Value};
 

@@ -1,7 +1,7 @@
 //! Recognises the command line of `copy-bundle`, and runs it.
 //!
-//! The bundle's image sets the container's environment. So this runs before the argument parser, the
-//! log and the async runtime, each of which reads environment variables.
+//! The bundle's image sets the container's environment. So this runs before the argument parser,
+//! the log and the async runtime, each of which reads environment variables.
 
 use std::ffi::OsString;
 use std::process::ExitCode;

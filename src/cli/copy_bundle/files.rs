@@ -35,8 +35,8 @@ fn write_file(volume: &Path, file: &File) -> io::Result<()> {
     fs::File::create_new(create_parents(volume, &file.path)?)?.write_all(&file.content)
 }
 
-/// `unpack` must still report an entry that is not a file, so we leave one of the same effect. A link
-/// to itself is broken in any container.
+/// `unpack` must still report an entry that is not a file, so we leave one of the same effect. A
+/// link to itself is broken in any container.
 fn write_placeholder(volume: &Path, entry: &NonFile) -> io::Result<()> {
     let path = create_parents(volume, &entry.path)?;
     match entry.kind {

@@ -60,8 +60,8 @@ impl Unpack<'_> {
             let bundle = self.context.check(source, files, &self.check_options).await?;
             self.pack(source, bundle).await
         });
-        // The cluster is asked for the InstallPlan and the ConfigMaps while the bundles are fetched.
-        // If it refuses, there is no point in finishing the pulls.
+        // The cluster is asked for the InstallPlan and the ConfigMaps while the bundles are
+        // fetched. If it refuses, there is no point in finishing the pulls.
         let (bundles, destination) = tokio::try_join!(prepare, self.destination.open())?;
         self.write(&destination, &bundles).await
     }

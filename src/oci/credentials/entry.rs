@@ -39,7 +39,8 @@ impl AuthEntry {
         self.scope.covers(image)
     }
 
-    /// This runs a helper, so call it only when a registry asks and the earlier entries have failed.
+    /// This runs a helper, so call it only when a registry asks and the earlier entries have
+    /// failed.
     pub async fn credential(&self, host: &str, time_limit: Duration) -> Result<Credential, String> {
         let answer = match &self.provider {
             Provider::Inline(credential) => return Ok(credential.clone()),

@@ -101,8 +101,8 @@ fn auths(file: &Map<String, Value>) -> &Map<String, Value> {
     file.get("auths").and_then(Value::as_object).unwrap_or(file)
 }
 
-/// Rewrites an auth file of either format as a `.dockerconfigjson` with only its inline credentials.
-/// Whoever can write a Secret must not be able to choose a program for us to run.
+/// Rewrites an auth file of either format as a `.dockerconfigjson` with only its inline
+/// credentials. Whoever can write a Secret must not be able to choose a program for us to run.
 pub fn without_helpers(json: &[u8]) -> Result<Vec<u8>> {
     let mut auths = auths(&parse_object(json)?).clone();
     auths.retain(|_, auth| provider(auth).is_some());

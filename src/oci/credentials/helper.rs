@@ -28,7 +28,8 @@ pub fn dockers_key(host: &str) -> &str {
     if host == DOCKER_HUB { DOCKER_HUB_KEY } else { host }
 }
 
-/// The error says why there is no credential. It never quotes the helper's output, which may be secret.
+/// The error says why there is no credential. It never quotes the helper's output, which may be
+/// secret.
 pub async fn ask(name: &str, key: &str) -> Result<Credential, String> {
     if name.contains('/') {
         return Err("a helper's name may not be a path".into());

@@ -65,9 +65,10 @@ impl Keyring {
         Ok(keyring)
     }
 
-    /// The entries to try, in the order of `helpers`. Secrets have the first place, which they share
-    /// with the files unless a helper comes before those. In one place, the most specific entry is
-    /// first, and among equally specific ones Secrets come before files, each in the order given.
+    /// The entries to try, in the order of `helpers`. Secrets have the first place, which they
+    /// share with the files unless a helper comes before those. In one place, the most specific
+    /// entry is first, and among equally specific ones Secrets come before files, each in the order
+    /// given.
     pub async fn entries_for(&self, image: &Reference) -> Result<Vec<AuthEntry>> {
         let mut same_place = self.secrets.entries.clone().await?;
         let mut entries = Vec::new();
@@ -89,7 +90,8 @@ impl Keyring {
         self.secrets.entries.peek()?.iter().flatten().find_map(AuthEntry::read_error)
     }
 
-    /// Lists the Secrets and files that were read, if there are any and none has an entry for `image`.
+    /// Lists the Secrets and files that were read, if there are any and none has an entry for
+    /// `image`.
     pub fn sources_without_match(&self, image: &Reference) -> Option<String> {
         let from_secrets = self.secrets.entries.peek()?.as_deref().unwrap_or_default();
         if from_secrets.iter().chain(&self.from_files).any(|entry| entry.is_for(image)) {

@@ -1,7 +1,7 @@
 //! Reads containers-registries.conf(5), and its drop-in files.
 //!
-//! We refuse each file that skopeo refuses. We also refuse a mistake that skopeo ignores, such as an
-//! unknown key, since it may have been meant to block a registry.
+//! We refuse each file that skopeo refuses. We also refuse a mistake that skopeo ignores, such as
+//! an unknown key, since it may have been meant to block a registry.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -101,8 +101,8 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// The list includes broken links, and the folder itself if it cannot be listed. Either could hide a
-/// blocked registry, so reading it must fail.
+/// The list includes broken links, and the folder itself if it cannot be listed. Either could hide
+/// a blocked registry, so reading it must fail.
 fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
     if folder.is_dir() && folder.read_dir().is_err() {
         return vec![folder.to_owned()];
@@ -114,7 +114,8 @@ fn conf_files_in(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// A later file's table replaces an earlier file's of the same prefix, and so does its list of helpers.
+/// A later file's table replaces an earlier file's of the same prefix, and so does its list of
+/// helpers.
 pub fn read(path: &Path) -> Result<RegistriesConf> {
     let mut conf = RegistriesConf::default();
     for (position, file) in files(path).into_iter().enumerate() {
@@ -194,7 +195,8 @@ fn decode(text: &str) -> Result<Conf> {
     Conf::deserialize(Deserializer::from(root)).map_err(invalid)
 }
 
-/// Go matches a key in any letter case. If one key has two spellings, the error is the span of the second.
+/// Go matches a key in any letter case. If one key has two spellings, the error is the span of the
+/// second.
 fn lowercase_keys(table: &mut DeTable<'_>) -> Result<(), Range<usize>> {
     for (key, mut value) in std::mem::take(table) {
         let span = key.span();

@@ -1,4 +1,5 @@
-//! Where to ask for an image: `--mirror`, OpenShift's mirror sets, and containers' `registries.conf`.
+//! Where to ask for an image: `--mirror`, OpenShift's mirror sets, and containers'
+//! `registries.conf`.
 
 pub mod conf;
 mod endpoints;

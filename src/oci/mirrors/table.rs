@@ -78,7 +78,8 @@ fn skopeos_table<'t>(tables: &'t [RegistryTable], image: &Reference) -> Option<&
     }))
 }
 
-/// As for skopeo, a wildcard wins over a host of the same length. Among equal tables the first wins.
+/// As for skopeo, a wildcard wins over a host of the same length. Among equal tables the first
+/// wins.
 fn with_longest_prefix<'t>(
     tables: impl DoubleEndedIterator<Item = &'t RegistryTable>,
 ) -> Option<&'t RegistryTable> {

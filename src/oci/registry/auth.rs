@@ -13,7 +13,8 @@ const GUEST: &str = "no credentials";
 #[derive(Default)]
 pub struct Auth {
     pub login: Login,
-    /// Counts the changes of the header, so that requests which failed together change it only once.
+    /// Counts the changes of the header, so that requests which failed together change it only
+    /// once.
     pub revision: u32,
     /// With none, a password is sent unasked, as crane sends it.
     pub challenge: Option<Challenge>,
@@ -131,7 +132,8 @@ impl Auth {
         Ok(true)
     }
 
-    /// Gives up the current login, which was denied, for the next one. Returns whether there is one.
+    /// Gives up the current login, which was denied, for the next one. Returns whether there is
+    /// one.
     pub async fn give_up_login(
         &mut self,
         refusal: &ErrorReply,

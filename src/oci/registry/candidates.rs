@@ -50,7 +50,8 @@ impl<'a> Candidates<'a> {
         Ok(Self(candidates))
     }
 
-    /// The indexes of the candidates. Those that have stalled come last, since they take the longest.
+    /// The indexes of the candidates. Those that have stalled come last, since they take the
+    /// longest.
     pub fn next_round(&self) -> Vec<usize> {
         let has_stalled = |index: &usize| {
             self.0.get(*index).is_some_and(|candidate| candidate.session.timer.has_stalled())

@@ -27,7 +27,8 @@ pub struct TokenService {
 }
 
 impl Challenge {
-    /// The best challenge in `headers`. We prefer a token, for which the password is sent only once.
+    /// The best challenge in `headers`. We prefer a token, for which the password is sent only
+    /// once.
     pub fn among(headers: &HeaderMap) -> Option<Self> {
         let mut found = None;
         for value in headers.get_all(WWW_AUTHENTICATE) {

@@ -17,8 +17,8 @@ use crate::oci::signature::{SignatureRequirement, Verification, read_verified};
 use crate::reason::Reason;
 use crate::retry::{Backoff, Deadline};
 
-/// One attempt at one endpoint. It is a plain function with an input, because the future of a closure
-/// that borrows cannot be declared `Send`.
+/// One attempt at one endpoint. It is a plain function with an input, because the future of a
+/// closure that borrows cannot be declared `Send`.
 pub type Attempt<Input, T> = for<'a> fn(&'a Session<'a>, &'a Input) -> BoxFuture<'a, Result<T>>;
 
 pub struct RegistryClient {

@@ -77,8 +77,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Handles a web page that came from `url` in place of the manifest. A gateway may refuse a guest
-    /// in that way, with a form for signing in. Fails unless there is another login to try.
+    /// Handles a web page that came from `url` in place of the manifest. A gateway may refuse a
+    /// guest in that way, with a form for signing in. Fails unless there is another login to try.
     pub(super) async fn prepare_retry_after_page(&self, url: &Url) -> Result<()> {
         let mut auth = self.auth.lock().await;
         let entries = self.logins(&mut auth).await?;

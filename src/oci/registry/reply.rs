@@ -16,7 +16,8 @@ use crate::oci::encoded::decode_document;
 use crate::reason::Reason;
 use crate::text::printable;
 
-/// The status is enough for an error, so the explanation in the body gets only this much room and time.
+/// The status is enough for an error, so the explanation in the body gets only this much room and
+/// time.
 const MAX_EXPLANATION_BYTES: usize = 16 << 10;
 const EXPLANATION_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -56,7 +57,8 @@ impl ErrorReply {
         Self { host: host_of(&target.url), status, headers, explanation }
     }
 
-    /// Drops an explanation that repeats any of `secrets`, and hides each word that may be a signed URL.
+    /// Drops an explanation that repeats any of `secrets`, and hides each word that may be a signed
+    /// URL.
     pub fn without_secrets(self, secrets: &[String]) -> Self {
         let Some(explanation) = &self.explanation else { return self };
         if secrets.iter().any(|secret| !secret.is_empty() && explanation.contains(secret)) {

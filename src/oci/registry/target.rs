@@ -51,7 +51,8 @@ impl Target {
     }
 }
 
-/// Returns `None` for a path that has to be resolved: a relative one, or one with `.` or `..` in it.
+/// Returns `None` for a path that has to be resolved: a relative one, or one with `.` or `..` in
+/// it.
 fn whole_path_in(location: &str) -> Option<&str> {
     let path = match location.split_once("//") {
         Some(("" | "http:" | "https:", host_and_path)) => {

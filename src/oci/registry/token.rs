@@ -37,7 +37,8 @@ pub struct TokenClient<'a> {
     pub timer: &'a StallTimer,
     /// The server whose challenge this answers.
     pub registry: &'a Url,
-    /// We always ask for this repository, since some registries' challenges leave it out or get it wrong.
+    /// We always ask for this repository, since some registries' challenges leave it out or get it
+    /// wrong.
     pub repository: &'a str,
 }
 

@@ -1,6 +1,7 @@
 //! Sends single requests to registries, and follows their redirects.
 //!
-//! Each hop uses the certificates for its own host. Only the first hop's origin gets the credential.
+//! Each hop uses the certificates for its own host. Only the first hop's origin gets the
+//! credential.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

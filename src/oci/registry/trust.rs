@@ -63,7 +63,8 @@ impl Trust {
         files
     }
 
-    /// In a host's folder, `*.crt` are CAs, and `NAME.cert` with `NAME.key` is a client certificate.
+    /// In a host's folder, `*.crt` are CAs, and `NAME.cert` with `NAME.key` is a client
+    /// certificate.
     pub fn settings_for(&self, server: &Url) -> Result<TlsSettings> {
         let mut tls = TlsSettings { roots: self.roots.clone(), ..TlsSettings::default() };
         for path in self.files_for(server) {

@@ -1,7 +1,8 @@
 //! Verifies cosign's signatures, as `--verify-key` and containers-policy.json(5) require them.
 //!
-//! [`SignatureRules`] give the [`SignatureRequirement`]s for an image. `search` goes through what is
-//! attached to the image until each is met, and [`read_verified`] holds back the layers until then.
+//! [`SignatureRules`] give the [`SignatureRequirement`]s for an image. `search` goes through what
+//! is attached to the image until each is met, and [`read_verified`] holds back the layers until
+//! then.
 
 pub mod cosign;
 mod fault;

@@ -47,7 +47,8 @@ impl Policy {
         policy_file::parse(text)
     }
 
-    /// The signatures that `subject` needs, all of them. Fails if no signature could satisfy the policy.
+    /// The signatures that `subject` needs, all of them. Fails if no signature could satisfy the
+    /// policy.
     pub fn requirements(&self, subject: PolicySubject<'_>) -> Result<Vec<SignatureRequirement>> {
         let (origin, listed) = match self.find_scope(subject) {
             Some((scope, listed)) => {

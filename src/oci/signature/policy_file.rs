@@ -1,4 +1,5 @@
-//! Parses a policy as strictly as skopeo does, since a misspelt key could let an unsigned image pass.
+//! Parses a policy as strictly as skopeo does, since a misspelt key could let an unsigned image
+//! pass.
 //!
 //! It walks the YAML reader's nodes instead of using serde, so that each error has its line.
 

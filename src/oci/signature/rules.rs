@@ -22,7 +22,8 @@ impl SignatureRules {
         })
     }
 
-    /// The signatures that `subject` needs, all of them. Fails if no signature could satisfy the policy.
+    /// The signatures that `subject` needs, all of them. Fails if no signature could satisfy the
+    /// policy.
     pub fn requirements(&self, subject: PolicySubject<'_>) -> Result<Vec<SignatureRequirement>> {
         let mut requirements = Vec::new();
         if !self.keys.is_empty() {

@@ -93,8 +93,8 @@ pub fn listed_in(json: &[u8]) -> Result<Vec<OciDescriptor>> {
 enum Lookup {
     Place(AttachmentPlace),
     Manifest(OciDescriptor),
-    /// In the older format all keys sign the same payload. So one blob may stand for several layers,
-    /// each with a signature in its annotations.
+    /// In the older format all keys sign the same payload. So one blob may stand for several
+    /// layers, each with a signature in its annotations.
     Signatures {
         blob: OciDescriptor,
         annotations: Vec<BTreeMap<String, String>>,
@@ -258,7 +258,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Signatures are queued ahead of the other lookups, which need more requests to reach a result.
+    /// Signatures are queued ahead of the other lookups, which need more requests to reach a
+    /// result.
     fn enqueue_signature(&mut self, mut layer: OciDescriptor) {
         let own_annotations = layer.annotations.take().unwrap_or_default();
         let mut position = 0;

@@ -11,7 +11,8 @@ use crate::text::some_of;
 /// The files that one run wants in the directory.
 pub struct Output {
     /// The packages of this run. A file that only they needed, and that is not among `files`, is
-    /// removed. `render` adds the namespace to each name, since a package may be rendered for several.
+    /// removed. `render` adds the namespace to each name, since a package may be rendered for
+    /// several.
     pub packages: BTreeSet<String>,
     pub files: Vec<File>,
     /// Tells from its path whether a file must stay even when no package needs it.

@@ -41,7 +41,8 @@ impl Record {
         if record.version != VERSION {
             return Err(format!("its version is {}, and this release knows 1", record.version));
         }
-        // The record may have come with a checkout, so it must not make us remove `.git` or the like.
+        // The record may have come with a checkout, so it must not make us remove `.git` or the
+        // like.
         let is_stray =
             |path: &&String| path.starts_with(['.', '/']) || path.matches('/').count() > 1;
         if let Some(path) = record.files.keys().find(is_stray) {

@@ -159,7 +159,8 @@ fn put_back(staged: &Path, directory: &Path, path: &str) -> io::Result<()> {
     )))
 }
 
-/// Joins the two. Gives `None` if the path leads out of the directory, or through anything but folders.
+/// Joins the two. Gives `None` if the path leads out of the directory, or through anything but
+/// folders.
 pub fn inside(directory: &Path, path: &str) -> Option<PathBuf> {
     let mut whole = directory.to_owned();
     for (depth, component) in Path::new(path).components().enumerate() {

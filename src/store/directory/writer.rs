@@ -1,7 +1,7 @@
 //! Writes files into a directory without harming anyone else's.
 //!
-//! It records each file that it writes, with a hash. Unless it is forced, it overwrites or removes a
-//! file only if that is still as it was written. Runs take turns, and each writes all or nothing.
+//! It records each file that it writes, with a hash. Unless it is forced, it overwrites or removes
+//! a file only if that is still as it was written. Runs take turns, and each writes all or nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -1,7 +1,7 @@
 //! Asks the API server, in a server-side dry run, what it would answer to a write.
 //!
-//! The manifest is sent as it is, through kube's request builder. `Api` would need it decoded first,
-//! and a manifest that does not decode is one that the server should get to judge.
+//! The manifest is sent as it is, through kube's request builder. `Api` would need it decoded
+//! first, and a manifest that does not decode is one that the server should get to judge.
 
 use kube::api::{Api, DynamicObject, PartialObjectMeta, PostParams};
 use kube::core::response::StatusCause;
@@ -86,7 +86,8 @@ impl Cluster {
         self.deadline.retry(&self.describe_failure("update", manifest), attempt).await
     }
 
-    /// Makes one attempt. The usual retries would wait for a webhook that is down until the deadline.
+    /// Makes one attempt. The usual retries would wait for a webhook that is down until the
+    /// deadline.
     async fn send_dry_run(
         &self,
         manifest: &Manifest,

@@ -23,7 +23,8 @@ use crate::toolbox::operator::{self, InstallOptions, Installer};
 
 /// Have OLM install or upgrade operators from their bundles, with no CatalogSource
 ///
-/// It puts every object through a server-side dry run first, then writes an InstallPlan and waits until the operator runs.
+/// It puts every object through a server-side dry run first, then writes an InstallPlan and waits
+/// until the operator runs.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -64,7 +65,8 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Print the objects that a dry run would create, to read them; `render` prints objects to apply
+    /// Print the objects that a dry run would create, to read them; `render` prints objects to
+    /// apply
     #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
     output: Option<ObjectFormat>,
 
@@ -116,7 +118,8 @@ impl Args {
         }
         let resolve_context = if self.dependencies.with_dependencies {
             let mut on_cluster = operator::resolve_context(connection.open().await?).await?;
-            // A second run must choose the same dependencies, or their steps would count as others'.
+            // A second run must choose the same dependencies, or their steps would count as
+            // others'.
             for csv in named_plan.iter().flat_map(InstallPlan::planned_csvs) {
                 on_cluster.installed.retain(|operator| operator.name != csv);
             }
@@ -153,7 +156,8 @@ impl Args {
     }
 }
 
-/// The loader would refuse these sources too, but without the advice that suits a plan's ConfigMaps.
+/// The loader would refuse these sources too, but without the advice that suits a plan's
+/// ConfigMaps.
 fn check_no_signature_is_required(
     rules: &SignatureRules,
     sources: &[Source],

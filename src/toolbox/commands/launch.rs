@@ -44,7 +44,8 @@ Examples:
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
 pub struct Args {
-    /// The bundle images, or packages [default: those that OLM has put in the plan's status.bundleLookups]
+    /// The bundle images, or packages [default: those that OLM has put in the plan's
+    /// status.bundleLookups]
     #[arg(value_name = "IMAGE")]
     images: Vec<String>,
 
@@ -113,7 +114,8 @@ struct JobArgs {
     #[arg(long, value_name = "WHO", value_enum, default_value_t = PullBy::Job)]
     pull_by: PullBy,
 
-    /// The pods' resources, variables, volumes and more, in the form of a Subscription's spec.config
+    /// The pods' resources, variables, volumes and more, in the form of a Subscription's
+    /// spec.config
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -137,11 +139,13 @@ struct JobArgs {
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_lifetime)]
     job_ttl: Duration,
 
-    /// The Jobs' proxy for HTTPS, with any password that they need; empty for none [default: $HTTPS_PROXY]
+    /// The Jobs' proxy for HTTPS, with any password that they need; empty for none [default:
+    /// $HTTPS_PROXY]
     #[arg(long, value_name = "URL")]
     https_proxy: Option<String>,
 
-    /// The Jobs' proxy for plain HTTP, with any password that they need; empty for none [default: $HTTP_PROXY]
+    /// The Jobs' proxy for plain HTTP, with any password that they need; empty for none [default:
+    /// $HTTP_PROXY]
     #[arg(long, value_name = "URL")]
     http_proxy: Option<String>,
 

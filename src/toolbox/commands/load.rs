@@ -24,8 +24,8 @@ impl Context {
         all_or_worst(results, "source", |error| self.report_failure(error))
     }
 
-    /// For a command that only reads the bundle. It shows only what keeps the bundle, or the list of
-    /// its requirements, from being read.
+    /// For a command that only reads the bundle. It shows only what keeps the bundle, or the list
+    /// of its requirements, from being read.
     pub async fn load_quietly(&self, fetcher: &Fetcher, source: &Source) -> Result<Bundle> {
         let files = fetcher.fetch(source).await?;
         let options = CheckOptions { skip_lint: true, ..CheckOptions::default() };

@@ -35,7 +35,8 @@ fn qualified_kind(Rendered { kind, group, .. }: &Rendered) -> String {
     let qualified =
         if is_built_in || is_known_to_olm { kind.clone() } else { format!("{kind}.{group}") };
 
-    // A wrong indent can join a line of a Secret to its kind, and that must not show in a file name.
+    // A wrong indent can join a line of a Secret to its kind, and that must not show in a file
+    // name.
     if qualified.contains(char::is_whitespace) { short_hash(&qualified, 10) } else { qualified }
 }
 

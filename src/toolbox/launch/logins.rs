@@ -72,8 +72,8 @@ impl Logins {
         files: &[AuthFile],
         secrets: &[NamespacedName],
     ) {
-        // The repositories go into a copy's name, so that a launch of other images for the same plan
-        // does not overwrite this Job's logins.
+        // The repositories go into a copy's name, so that a launch of other images for the same
+        // plan does not overwrite this Job's logins.
         let repositories = locations.iter().map(Reference::name).collect::<Vec<_>>().join("\n");
         let mut names = Vec::new();
 

@@ -1,7 +1,7 @@
 //! Finds out whether OLM's NetworkPolicy would keep our pod from its registry. No I/O.
 //!
-//! OLM 0.32 to 0.40 puts a policy into the namespace of each CatalogSource. It selects pods with the
-//! labels of an unpack Job, and lets them reach port 6443 and nothing else.
+//! OLM 0.32 to 0.40 puts a policy into the namespace of each CatalogSource. It selects pods with
+//! the labels of an unpack Job, and lets them reach port 6443 and nothing else.
 
 use std::collections::BTreeMap;
 

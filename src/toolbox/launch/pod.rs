@@ -62,8 +62,8 @@ impl Template {
         pod
     }
 
-    /// A volume or a mount of `--config` would replace ours of the same name, or hide its files. The
-    /// pod might then store other files, or trust other keys, than its flags say.
+    /// A volume or a mount of `--config` would replace ours of the same name, or hide its files.
+    /// The pod might then store other files, or trust other keys, than its flags say.
     pub fn check_volumes(&self, image: &Source) -> Result<()> {
         let config = &self.options.config;
         let pod = self.pod_without_config(image, self.options.method);
@@ -140,8 +140,8 @@ impl Template {
         PodSpec { containers: vec![unpack], volumes: Some(vec![volume]), ..self.base_pod(image) }
     }
 
-    /// The bundle's image decides the variables and files of its container, and so perhaps what runs
-    /// there. That container therefore gets no token, and has ended before `unpack` starts.
+    /// The bundle's image decides the variables and files of its container, and so perhaps what
+    /// runs there. That container therefore gets no token, and has ended before `unpack` starts.
     fn pod_with_init_containers(&self, image: &Source) -> PodSpec {
         let tool = format!("{TOOL_MOUNT}/bundle-unpacker");
         let copy_self = Container {

@@ -1,4 +1,5 @@
-//! The findings and warnings about one bundle, which a launch repeats since a pod's log is soon gone.
+//! The findings and warnings about one bundle, which a launch repeats since a pod's log is soon
+//! gone.
 
 use serde::Serialize;
 

@@ -53,8 +53,8 @@ impl Signatures {
 
     /// Whether a stored bundle needs no further check, given the verification that it records.
     ///
-    /// The record does not say which name was signed. So a policy about names is met only if we have
-    /// verified the image here, or if a Job with today's settings exists.
+    /// The record does not say which name was signed. So a policy about names is met only if we
+    /// have verified the image here, or if a Job with today's settings exists.
     pub fn accepts_stored(
         &self,
         image: &Source,

@@ -20,8 +20,8 @@ const SCALE_UP_REASONS: [&str; 2] = ["TriggeredScaleUp", "Nominated"];
 const ADMISSION_WORDS: [&str; 3] = ["forbidden", "denied", "invalid"];
 /// A webhook may be down, or the API server may not have seen the new account yet.
 const PASSING_WORDS: [&str; 2] = ["failed calling webhook", "error looking up service account"];
-/// The API server uses one of these when a pod's resources do not suit a LimitRange. The last is for
-/// a request above the range's default limit.
+/// The API server uses one of these when a pod's resources do not suit a LimitRange. The last is
+/// for a request above the range's default limit.
 const LIMIT_RANGE_WORDS: [&str; 4] = [
     " usage per Container",
     " usage per Pod",
@@ -67,7 +67,8 @@ impl Snapshot {
         self.newest_pod().filter(|pod| !pod.is_finished())
     }
 
-    /// Timestamps have only whole seconds. Of two pods of the same age, the unfinished one is newer.
+    /// Timestamps have only whole seconds. Of two pods of the same age, the unfinished one is
+    /// newer.
     fn newest_pod(&self) -> Option<&Pod> {
         self.pods.iter().max_by_key(|pod| (&pod.metadata.creation_timestamp, !pod.is_finished()))
     }
@@ -104,8 +105,8 @@ impl Snapshot {
             && self.pods.iter().any(|pod| pod.has_plain_sidecar() && holds_the_job(pod))
     }
 
-    /// What `unpack` has said in the pod that succeeded, or else in the last one. It is empty if the
-    /// pods are gone.
+    /// What `unpack` has said in the pod that succeeded, or else in the last one. It is empty if
+    /// the pods are gone.
     pub fn termination_message(&self) -> TerminationMessage {
         let ended = self.pods.iter().filter(|pod| pod.end_of_unpack().is_some());
         let pod = ended.max_by_key(|pod| (pod.has_unpacked(), &pod.metadata.creation_timestamp));

@@ -1,4 +1,5 @@
-//! Builds the Job that unpacks one bundle. `pod` builds its pod, and `rbac` its permissions. No I/O.
+//! Builds the Job that unpacks one bundle. `pod` builds its pod, and `rbac` its permissions. No
+//! I/O.
 //!
 //! Users' clusters hold Jobs with a hash of the spec's JSON. Any change to that JSON, even an empty
 //! list for a missing one, makes the next launch replace those Jobs. What is no reason to run a

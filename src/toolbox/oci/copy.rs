@@ -4,7 +4,8 @@ use crate::error::Result;
 use crate::oci::mirrors::location::relocated;
 use crate::oci::reference::Reference;
 
-/// Where to keep a copy of `image`. Its host becomes part of the path, so that no two images collide.
+/// Where to keep a copy of `image`. Its host becomes part of the path, so that no two images
+/// collide.
 pub fn copy_below(prefix: &str, image: &Reference) -> Result<Reference> {
     let full_name = image.to_string();
     let (_host, path) = full_name.split_once('/').unwrap_or_default();

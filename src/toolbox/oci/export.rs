@@ -1,4 +1,5 @@
-//! Writes certificates, keys and policies in a form that a Job can read without this machine's files.
+//! Writes certificates, keys and policies in a form that a Job can read without this machine's
+//! files.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +51,8 @@ impl Policy {
             default: self.default.iter().map(portable).collect(),
             transports: [(DOCKER, scopes)].into(),
         };
-        // Going through a `Value` sorts the keys. The name of a Job's settings depends on this text.
+        // Going through a `Value` sorts the keys. The name of a Job's settings depends on this
+        // text.
         json!(policy).to_string()
     }
 }

@@ -24,7 +24,8 @@ pub struct PackageValue {
 }
 
 impl Properties {
-    /// Reads the annotation, hidden properties included. An annotation that does not parse has none.
+    /// Reads the annotation, hidden properties included. An annotation that does not parse has
+    /// none.
     pub fn parse(annotation: &str) -> Self {
         let Ok(json) = serde_json::from_str(&annotation.replace(HIDDEN, "")) else {
             return Self::default();

@@ -1,7 +1,8 @@
 //! The names that OLM gives the Roles and ClusterRoles that it generates from a CSV.
 //!
-//! OLM generates the roles again when it executes a plan, and finds each step's role by name. A name
-//! ends in a hash of the JSON that Go's `encoding/json` writes for the permission, quirks included.
+//! OLM generates the roles again when it executes a plan, and finds each step's role by name. A
+//! name ends in a hash of the JSON that Go's `encoding/json` writes for the permission, quirks
+//! included.
 
 use serde::Serialize;
 use sha2::{Digest, Sha224};

@@ -56,7 +56,8 @@ pub struct KeptObject {
 }
 
 impl Candidates {
-    /// Reads the listed objects. If the inventory lists a CSV, this also reads what OLM has created.
+    /// Reads the listed objects. If the inventory lists a CSV, this also reads what OLM has
+    /// created.
     pub async fn read_all(cluster: &Cluster, inventory: &Inventory) -> Result<Self> {
         let mut candidates = Self::read_listed(cluster, inventory).await?;
         if !inventory.names_of(&Kind::CSV).is_empty() {

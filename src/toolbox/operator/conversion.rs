@@ -2,8 +2,8 @@
 //!
 //! Without conversion, the API server stores a write in another version unchanged, and prunes the
 //! fields that differ. OLM turns conversion off at two moments: from its plan's step for the CRD
-//! until the CSV is installed, and after a CSV is deleted that no other replaces. A webhook that does
-//! not answer is safer, because the write then fails.
+//! until the CSV is installed, and after a CSV is deleted that no other replaces. A webhook that
+//! does not answer is safer, because the write then fails.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, ServiceReference, WebhookClientConfig,
@@ -139,8 +139,9 @@ pub async fn detach(cluster: &Cluster, csv_name: &str, crds: &[String]) -> Resul
     cluster.edit(&cluster.api(), csv_name, remove_crds).await
 }
 
-/// Turns the conversion off if it still calls one of `deployments`, as OLM does when a CSV is deleted.
-/// A webhook that never answers would block the deletion of any namespace with such a resource.
+/// Turns the conversion off if it still calls one of `deployments`, as OLM does when a CSV is
+/// deleted. A webhook that never answers would block the deletion of any namespace with such a
+/// resource.
 pub async fn turn_off(cluster: &Cluster, crd_name: &str, deployments: &[String]) -> Result<()> {
     let turn_off = |crd: &mut EditableCrd| {
         if let Some(conversion) = &mut crd.spec.conversion

@@ -1,7 +1,7 @@
 //! Finds the package of an operator whose InstallPlan somebody wrote by hand.
 //!
-//! Such a plan seldom gives its CSV the properties that name the package. The ConfigMap that its steps
-//! point at does name it.
+//! Such a plan seldom gives its CSV the properties that name the package. The ConfigMap that its
+//! steps point at does name it.
 
 use std::collections::BTreeMap;
 

@@ -15,8 +15,8 @@ use crate::toolbox::manifest::{MANAGED_BY, PROGRAM_NAME};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::labels::{COPIED_FROM, OWNER};
 
-/// One package in one namespace. It remembers the CSVs and plans that it has seen, because those are
-/// deleted before the objects that refer to them.
+/// One package in one namespace. It remembers the CSVs and plans that it has seen, because those
+/// are deleted before the objects that refer to them.
 #[derive(Clone, Debug, Default)]
 pub struct InstalledPackage {
     pub inventory: Inventory,
@@ -119,8 +119,8 @@ impl InstalledPackage {
         self.is_named_by(object) || self.owns_without_mark(object)
     }
 
-    /// Weaker evidence than [`Self::owns`]. It is enough to update an object that nothing else uses,
-    /// but not to delete it.
+    /// Weaker evidence than [`Self::owns`]. It is enough to update an object that nothing else
+    /// uses, but not to delete it.
     pub fn probably_owns(&self, object: &LiveObject) -> bool {
         object.is_managed_by_olm() && self.inventory.lists(&object.step())
     }

@@ -1,8 +1,8 @@
 //! The list of the objects that were installed for a package, which is kept in a ConfigMap.
 //!
 //! A plan's steps are lost when OLM deletes the plan. An object is listed from before it is created
-//! until it is gone, so an interrupted run never loses track of one. Many users may edit a ConfigMap,
-//! so the list says only where to look, and never that an object may be deleted.
+//! until it is gone, so an interrupted run never loses track of one. Many users may edit a
+//! ConfigMap, so the list says only where to look, and never that an object may be deleted.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;

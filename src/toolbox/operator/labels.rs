@@ -31,8 +31,8 @@ pub const GROUP_NAME: &str = PROGRAM_NAME;
 pub const MANAGED_BY_OLM: &str = "olm.managed=true";
 
 /// OLM itself records whose these objects are, so they need no annotation of ours. It gives RBAC
-/// objects and ServiceAccounts no owner. It gives other cluster-scoped objects only labels, which the
-/// plan of a second user overwrites.
+/// objects and ServiceAccounts no owner. It gives other cluster-scoped objects only labels, which
+/// the plan of a second user overwrites.
 const KINDS_TRACKED_BY_OLM: [&str; 10] = [
     "ClusterServiceVersion",
     "CustomResourceDefinition",

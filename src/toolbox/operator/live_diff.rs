@@ -100,8 +100,8 @@ fn inline_bundle(plan: &InstallPlan, csv_name: &str) -> Result<Bundle> {
     Bundle::of_objects("", &objects)
 }
 
-/// Builds a bundle from the live objects. The bundle that was installed may be gone, and its objects
-/// may have been edited since.
+/// Builds a bundle from the live objects. The bundle that was installed may be gone, and its
+/// objects may have been edited since.
 async fn installed_bundle(
     cluster: &Cluster,
     csv_names: &[String],
@@ -134,8 +134,8 @@ async fn installed_bundle(
     Bundle::of_objects(&csv.package().unwrap_or_default(), &objects)
 }
 
-/// The objects that `new` would replace, each with its entry in `new`. They are followed by the CRDs
-/// that `csv` owns, and by the objects of the plans that created `csv`, if any plan is left.
+/// The objects that `new` would replace, each with its entry in `new`. They are followed by the
+/// CRDs that `csv` owns, and by the objects of the plans that created `csv`, if any plan is left.
 fn objects_to_read<'a>(
     csv: &Csv,
     namespace: &str,
@@ -186,7 +186,8 @@ async fn read_if_permitted(cluster: &Cluster, kind: &Kind, name: &str) -> Result
     }
 }
 
-/// Removes the defaults and labels that the API server and OLM have added, since an upgrade keeps them.
+/// Removes the defaults and labels that the API server and OLM have added, since an upgrade keeps
+/// them.
 fn remove_added_fields(live: &mut Value, shipped: &Value, kind: &Kind) {
     if COMPARED_IN_FULL.contains(kind)
         && let Some(metadata) = live.get_mut("metadata")

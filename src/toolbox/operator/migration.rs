@@ -52,8 +52,8 @@ pub async fn mark_objects(remover: &Remover<'_>, installed: &InstalledPackage) -
     Ok(())
 }
 
-/// Records both fingerprints of each old plan's bundle in the inventory. The stored bundle is deleted
-/// with its plan, and a later return to that bundle must not restart the operator.
+/// Records both fingerprints of each old plan's bundle in the inventory. The stored bundle is
+/// deleted with its plan, and a later return to that bundle must not restart the operator.
 pub async fn record_fingerprints(
     cluster: &Cluster,
     inventory: &Inventory,
@@ -139,7 +139,8 @@ fn fingerprint_pair(old: &str, current: &str) -> String {
     format!("{old}={current}")
 }
 
-/// The current fingerprint of the bundle in a plan's ConfigMaps. `None` if they are gone or damaged.
+/// The current fingerprint of the bundle in a plan's ConfigMaps. `None` if they are gone or
+/// damaged.
 async fn fingerprint_of_stored_bundle(cluster: &Cluster, name: &str) -> Result<Option<String>> {
     let Some(stored) = StoredBundle::read(cluster, &cluster.namespace, name).await? else {
         return Ok(None);

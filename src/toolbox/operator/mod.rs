@@ -1,7 +1,7 @@
 //! Has OLM install a bundle without a catalog, reports whether the operator runs, and removes it.
 //!
-//! OLM does the installing: we give it an InstallPlan whose steps point at ConfigMaps. OLM keeps only
-//! five plans in a namespace, so anything that must last is recorded elsewhere:
+//! OLM does the installing: we give it an InstallPlan whose steps point at ConfigMaps. OLM keeps
+//! only five plans in a namespace, so anything that must last is recorded elsewhere:
 //!
 //! - A fingerprint on the CSV says which bundle is installed.
 //! - An inventory ConfigMap lists the objects to look for.

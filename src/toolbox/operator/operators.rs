@@ -179,8 +179,8 @@ fn csv_uses(csv: &Csv, object: &LiveObject, package: &str) -> bool {
     let owner_namespace = object.label(OWNER_NAMESPACE);
     let is_named = if owner_namespace.is_empty() && !object.kind.namespaced {
         // OLM names only the CSV on a ClusterRole that it has updated, and nothing on one that it
-        // has created. So the same package counts as a user if another tool installed it. An install
-        // of ours is found by its inventory.
+        // has created. So the same package counts as a user if another tool installed it. An
+        // install of ours is found by its inventory.
         is_labelled || (csv.is_of_package(package) && labels::fingerprint(csv).is_none())
     } else {
         is_labelled && owner_namespace == csv.namespace_name()

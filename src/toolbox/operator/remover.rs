@@ -169,8 +169,9 @@ impl<'a> Remover<'a> {
         self.delete(&cleanup.to_delete).await
     }
 
-    /// Deletes the CSVs of an unfinished upgrade. OLM has made them the only owners of the Deployments
-    /// and other objects that `running` still needs, so `running` is added as an owner first.
+    /// Deletes the CSVs of an unfinished upgrade. OLM has made them the only owners of the
+    /// Deployments and other objects that `running` still needs, so `running` is added as an owner
+    /// first.
     pub async fn delete_csvs_keeping_objects(
         &self,
         installed: &InstalledPackage,

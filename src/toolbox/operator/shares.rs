@@ -1,8 +1,8 @@
 //! The steps that `install --install-plan` has written into a user's plan, by package. No I/O.
 //!
-//! A plan of our own has one package, and is deleted when that is upgraded or removed. A user's plan
-//! may have several, and is never deleted. The steps of one package in it are that package's *share*.
-//! The steps themselves say whose they are, so a share comes and goes in one write.
+//! A plan of our own has one package, and is deleted when that is upgraded or removed. A user's
+//! plan may have several, and is never deleted. The steps of one package in it are that package's
+//! *share*. The steps themselves say whose they are, so a share comes and goes in one write.
 
 use kube::ResourceExt;
 use serde_json::Value;
@@ -94,8 +94,8 @@ pub fn foreign_steps(plan: &InstallPlan) -> Vec<PlanStep> {
     steps
 }
 
-/// The objects that OLM has created for a share from the user's ConfigMaps, which hold no marks of ours.
-/// `plan` is one of those that [`split`] returns.
+/// The objects that OLM has created for a share from the user's ConfigMaps, which hold no marks of
+/// ours. `plan` is one of those that [`split`] returns.
 pub fn unmarked_objects(plan: &InstallPlan) -> Vec<Step> {
     let mut objects = Vec::new();
     if plan.annotation_opt(labels::SHARE).is_none() {
@@ -126,7 +126,8 @@ pub fn split(plans: Vec<InstallPlan>) -> Vec<InstallPlan> {
     result
 }
 
-/// Takes a package's steps out of a user's plan. Without any steps, the plan is as its user made it.
+/// Takes a package's steps out of a user's plan. Without any steps, the plan is as its user made
+/// it.
 pub fn withdraw(plan: &mut InstallPlan, package: &str) {
     let shares = Share::all_in(plan);
     let Some(share) = shares.iter().find(|share| share.package == package) else { return };

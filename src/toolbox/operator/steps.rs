@@ -10,9 +10,9 @@ pub fn step_for(object: &Object) -> Step {
     Step::from_parts(&object.api_version, &object.kind, &object.name)
 }
 
-/// The same steps that OLM would make, ordered so that each finds what it needs. The CRDs come first,
-/// then the CSV, then the objects that the CSV will own. The permissions come last, because OLM starts
-/// the operator as soon as they exist.
+/// The same steps that OLM would make, ordered so that each finds what it needs. The CRDs come
+/// first, then the CSV, then the objects that the CSV will own. The permissions come last, because
+/// OLM starts the operator as soon as they exist.
 pub fn steps(bundle: &Bundle, namespace: &str) -> Result<Vec<Step>> {
     let mut steps: Vec<Step> = bundle.objects().map(|(_, object)| step_for(object)).collect();
     steps.sort_by_key(rank);

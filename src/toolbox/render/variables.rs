@@ -12,7 +12,8 @@ use crate::k8s::Json;
 use crate::text::printable;
 use crate::toolbox::json::JsonExt;
 
-/// A longer value is not copied into each reference, so that the output stays near the input's size.
+/// A longer value is not copied into each reference, so that the output stays near the input's
+/// size.
 const MAX_COPIED_BYTES: usize = 256;
 
 /// A definition that a later one of the same name overrides.

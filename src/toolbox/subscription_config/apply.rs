@@ -37,8 +37,8 @@ impl SubscriptionConfig {
     }
 }
 
-/// Each new item replaces the first of the old ones that is the same, or else is appended. New items
-/// are not compared with each other, so one volume can be mounted at two paths.
+/// Each new item replaces the first of the old ones that is the same, or else is appended. New
+/// items are not compared with each other, so one volume can be mounted at two paths.
 fn merge<T: Clone>(items: &mut Option<Vec<T>>, new: &Option<Vec<T>>, is_same: fn(&T, &T) -> bool) {
     let old_count = items.as_ref().map_or(0, Vec::len);
     for item in new.iter().flatten() {

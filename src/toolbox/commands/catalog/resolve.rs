@@ -33,7 +33,8 @@ Examples:
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
 pub struct Args {
-    /// package:NAME[/CHANNEL][@VERSION], where VERSION may be a range; or a bundle, for what it requires
+    /// package:NAME[/CHANNEL][@VERSION], where VERSION may be a range; or a bundle, for what it
+    /// requires
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
 

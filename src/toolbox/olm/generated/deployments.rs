@@ -12,11 +12,12 @@ use crate::olm::generated::CERTIFICATES;
 use crate::toolbox::json::merge;
 use crate::toolbox::manifest::Manifest;
 
-/// For each of [`CERTIFICATES`], the file name of the certificate and its key, without the extension.
+/// For each of [`CERTIFICATES`], the file name of the certificate and its key, without the
+/// extension.
 const FILE_STEMS: [&str; 2] = ["apiserver", "tls"];
 
-/// `csv_json` is the whole of `csv`. `secret_name` gives the name of the Secret with the certificate
-/// of a Deployment that serves a webhook or an API.
+/// `csv_json` is the whole of `csv`. `secret_name` gives the name of the Secret with the
+/// certificate of a Deployment that serves a webhook or an API.
 pub fn deployments(
     csv: &Csv,
     csv_json: &Value,

@@ -23,14 +23,16 @@ pub enum Action<'a> {
     Log(String),
     CreateNamespace(&'a Namespace),
     CreateGroup(&'a OperatorGroup),
-    /// A plan that starts before its group is reconciled gets an error, and waits for OLM's next round.
+    /// A plan that starts before its group is reconciled gets an error, and waits for OLM's next
+    /// round.
     WaitForGroup,
     WaitForPlan(String),
     /// Update the records that an earlier release of this program left.
     Migrate(&'a Task<'a>),
     /// Delete our own plans, and take the package's steps out of the user's.
     RemovePlans(&'a [&'a InstallPlan]),
-    /// Give the listed objects that others share to those others, or they would go with the old CSV.
+    /// Give the listed objects that others share to those others, or they would go with the old
+    /// CSV.
     TransferSharedObjects(InstalledPackage),
     /// Keep OLM from turning off the conversion of these CRDs when the CSV is deleted.
     DetachConversion {
@@ -55,8 +57,8 @@ pub enum Action<'a> {
     },
     /// Clear this CSV's `spec.replaces`. Two CSVs that replace each other would wait for ever.
     ClearReplaces(&'a str),
-    /// Remove the CSVs from the CRD's `installed-alongside` annotations. OLM holds a new CSV back while
-    /// those name only an older CSV, and for a CRD in a later part they name the part.
+    /// Remove the CSVs from the CRD's `installed-alongside` annotations. OLM holds a new CSV back
+    /// while those name only an older CSV, and for a CRD in a later part they name the part.
     ClearInstalledAlongside {
         crd: &'a str,
         csvs: Vec<String>,
@@ -231,8 +233,8 @@ impl<'a> Schedule<'a> {
             });
         }
 
-        // An earlier plan of the same name may own the ConfigMaps that we are about to write, and the
-        // garbage collector would then delete ours.
+        // An earlier plan of the same name may own the ConfigMaps that we are about to write, and
+        // the garbage collector would then delete ours.
         let configmaps = installed.inventory.with_objects(release.configmaps());
         self.actions.push(Action::DeleteOperator {
             installed: installed.with_inventory(configmaps),

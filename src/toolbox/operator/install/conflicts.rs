@@ -48,7 +48,8 @@ pub fn across_namespaces(
     other: &Csv,
 ) -> Option<Problem> {
     let other_namespace = other.namespace_name();
-    // A CSV that has failed, as the loser of such a conflict does, must not block the winner's upgrade.
+    // A CSV that has failed, as the loser of such a conflict does, must not block the winner's
+    // upgrade.
     if other_namespace == namespace || other.is_terminating() || other.status.phase == "Failed" {
         return None;
     }

@@ -33,7 +33,8 @@ pub struct DesiredObject {
     pub existing: Option<ExistingObject>,
     /// `None` if there was no dry run, because nothing will be written.
     pub dry_run: Option<DryRunResult>,
-    /// Whether the dry run passed only with the user's labels and annotations, which OLM will not add.
+    /// Whether the dry run passed only with the user's labels and annotations, which OLM will not
+    /// add.
     pub needs_extra_metadata: bool,
     /// Set for a CRD that exists.
     pub crd_change: Option<CrdChange>,

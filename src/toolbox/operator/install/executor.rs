@@ -144,7 +144,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Replaces a bundle that was stored unverified by the verified one, which has the same objects.
+    /// Replaces a bundle that was stored unverified by the verified one, which has the same
+    /// objects.
     async fn record_signature(&self, release: &Release) -> Result<()> {
         let Storage::Packed(packed) = &release.storage else { return Ok(()) };
         let name = release.configmap_name(0);
@@ -200,7 +201,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// The plan is created first, so that it can own the ConfigMaps. OLM ignores it until it has steps.
+    /// The plan is created first, so that it can own the ConfigMaps. OLM ignores it until it has
+    /// steps.
     async fn start_plan(&self, task: &Task<'_>) -> Result<()> {
         for finished in NamespacePlans::read(self.cluster).await?.make_room() {
             tracing::info!(
@@ -230,7 +232,8 @@ impl Executor<'_> {
     }
 }
 
-/// Whether writing `packed` in the place of `stored` would leave each object in the part where it is.
+/// Whether writing `packed` in the place of `stored` would leave each object in the part where it
+/// is.
 fn is_divided_like(stored: &StoredBundle, packed: &Packed) -> bool {
     let wanted = packed.configmaps("", None, None);
     if wanted.len() != stored.later.len() + 1 {

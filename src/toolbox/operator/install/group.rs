@@ -150,7 +150,8 @@ impl GroupCheck<'_> {
         }
     }
 
-    /// Resolves a spec as OLM does. The group's status cannot be used, as it may be missing or stale.
+    /// Resolves a spec as OLM does. The group's status cannot be used, as it may be missing or
+    /// stale.
     fn resolve_targets(&self, spec: &OperatorGroupSpec) -> Result<Targets> {
         if !spec.target_namespaces.is_empty() {
             return Ok(Targets::of(spec.target_namespaces.iter().map(String::as_str)));

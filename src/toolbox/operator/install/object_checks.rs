@@ -54,8 +54,8 @@ pub fn run(
 }
 
 /// Reports the operator's objects that an admission rule accepts only with the user's `--label` or
-/// `--annotation`. OLM creates them without those, but the rule may exempt OLM. So the install is worth
-/// a try, unless a running operator would be removed for it first.
+/// `--annotation`. OLM creates them without those, but the rule may exempt OLM. So the install is
+/// worth a try, unless a running operator would be removed for it first.
 fn check_extra_metadata(objects: &[DesiredObject], task: &Task<'_>, problems: &mut Problems) {
     let mut refused = Vec::new();
     for object in objects {
@@ -108,7 +108,8 @@ impl ObjectChecker<'_> {
             }
             Ownership::Conflict(problem) => {
                 self.problems.errors.push(problem);
-                // A user who goes on to take a CRD over should know what that does to its resources.
+                // A user who goes on to take a CRD over should know what that does to its
+                // resources.
                 if !object.is(&Kind::CRD) {
                     return Ok(());
                 }
@@ -175,7 +176,8 @@ impl ObjectChecker<'_> {
         Ok(())
     }
 
-    /// Returns false if the object is a CRD that OLM would refuse to update. Data loss does not count.
+    /// Returns false if the object is a CRD that OLM would refuse to update. Data loss does not
+    /// count.
     fn check_crd_change(&mut self, object: &DesiredObject) -> bool {
         let Some(change) = &object.crd_change else { return true };
         // Without a dry run, the operator is unchanged and the CRD is not written.

@@ -1,4 +1,5 @@
-//! Checks that the packages which operators require will be installed, in suitable versions. No I/O.
+//! Checks that the packages which operators require will be installed, in suitable versions. No
+//! I/O.
 //!
 //! The results are only warnings, because the same software may have been installed without OLM.
 

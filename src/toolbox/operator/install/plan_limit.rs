@@ -1,7 +1,7 @@
 //! Keeps a namespace within OLM's limit on plans.
 //!
-//! OLM makes room for a new plan by deleting the oldest. That may be the user's plan, whose ConfigMaps
-//! would go with it. So we delete finished plans of our own first.
+//! OLM makes room for a new plan by deleting the oldest. That may be the user's plan, whose
+//! ConfigMaps would go with it. So we delete finished plans of our own first.
 
 use crate::cluster::Cluster;
 use crate::error::{Error, ErrorKind, Result};
@@ -26,7 +26,8 @@ impl NamespacePlans {
         Ok(Self(plans))
     }
 
-    /// Takes out and returns the plans that must go before one is added. Warns if those are too few.
+    /// Takes out and returns the plans that must go before one is added. Warns if those are too
+    /// few.
     pub fn make_room(&mut self) -> Vec<InstallPlan> {
         let mut removed = Vec::new();
         let Some(users_plan) = self.0.iter().find(|plan| labels::is_users_plan(plan)) else {

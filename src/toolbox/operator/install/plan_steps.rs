@@ -25,7 +25,8 @@ impl Task<'_> {
         let properties = serde_json::to_string(&PropertyList { properties: &self.properties })?;
         let converted: Vec<Step> = self.converted_crds.iter().map(Step::of).collect();
         // OLM loads a ConfigMap by the first step that names it, even if that step is done. So only
-        // that step has the properties. On every step, they would make a plan with many CRDs too large.
+        // that step has the properties. On every step, they would make a plan with many CRDs too
+        // large.
         let mut needs_properties = !release.inline.keys().any(|step| step.is(&Kind::CSV));
 
         let mut steps = Vec::new();

@@ -1,15 +1,15 @@
 //! Builds the properties that a catalog would give a bundle, and that OLM keeps on its CSV. No I/O.
 //!
-//! OLM's resolver takes every CSV in a namespace as given. If two CSVs provide one package or API, or
-//! one requires something that is not available, no Subscription in that namespace resolves.
+//! OLM's resolver takes every CSV in a namespace as given. If two CSVs provide one package or API,
+//! or one requires something that is not available, no Subscription in that namespace resolves.
 
 use serde_json::json;
 
 use crate::olm::{ApiKind, Csv, Property, parse_version};
 use crate::toolbox::olm::PackageValue;
 
-/// The package, and those of the `provided` APIs that the CSV owns. A CRD that the bundle only ships
-/// may be another operator's.
+/// The package, and those of the `provided` APIs that the CSV owns. A CRD that the bundle only
+/// ships may be another operator's.
 pub fn provisions(package: &str, csv: &Csv, provided: &[ApiKind]) -> Vec<Property> {
     // A CSV's version may be spelled loosely, but a property's must be strict.
     let version = match parse_version(&csv.spec.version) {
@@ -36,7 +36,8 @@ pub fn provisions(package: &str, csv: &Csv, provided: &[ApiKind]) -> Vec<Propert
 /// The CSV's other properties. `available` is what the operators in the namespace provide.
 ///
 /// A requirement that they do not meet is hidden from the resolver. A missing package is not hidden
-/// while there is no Subscription to block: the user has been warned, and may be about to install it.
+/// while there is no Subscription to block: the user has been warned, and may be about to install
+/// it.
 pub fn others(
     csv: &Csv,
     declared: &[Property],

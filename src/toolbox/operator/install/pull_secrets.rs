@@ -1,7 +1,7 @@
 //! Passes `--pull-secret` on to the operator's pods. No I/O.
 //!
-//! The names go into the CSV's pod templates. The ServiceAccount cannot be used: OLM starts the pods
-//! as soon as it has created one, and clears the `imagePullSecrets` of one that exists.
+//! The names go into the CSV's pod templates. The ServiceAccount cannot be used: OLM starts the
+//! pods as soon as it has created one, and clears the `imagePullSecrets` of one that exists.
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, PodSpec, Secret};
 

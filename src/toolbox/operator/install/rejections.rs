@@ -16,7 +16,8 @@ use crate::toolbox::operator::problem::Problem;
 
 /// The API server may quote a whole schema.
 const MAX_MESSAGE_LENGTH: usize = 600;
-/// OLM reads a CSV into Go's types and writes it back, which fills in every missing field but these.
+/// OLM reads a CSV into Go's types and writes it back, which fills in every missing field but
+/// these.
 const NEVER_FILLED_IN: [&str; 7] = [
     "admissionReviewVersions",
     "containers",
@@ -147,8 +148,8 @@ fn help_for_rejection(rejection: &Rejection, object: &DesiredObject) -> String {
     }
 }
 
-/// The faults that remain after OLM has passed the CSV through Go's types. Wrong types do not count:
-/// validation has checked those as Go does, which differs from the CSV's schema.
+/// The faults that remain after OLM has passed the CSV through Go's types. Wrong types do not
+/// count: validation has checked those as Go does, which differs from the CSV's schema.
 fn lasting_csv_faults(rejection: &Rejection) -> Option<String> {
     let mut faults = Vec::new();
     for cause in rejection.causes() {
@@ -172,8 +173,8 @@ fn is_lasting_csv_fault(cause: &StatusCause) -> bool {
     }
 }
 
-/// OLM fails a CRD's step if it cannot list the resources. But it removes the CRD's conversion webhook
-/// when a CSV is deleted, so a broken webhook does not block an install that deletes one.
+/// OLM fails a CRD's step if it cannot list the resources. But it removes the CRD's conversion
+/// webhook when a CSV is deleted, so a broken webhook does not block an install that deletes one.
 pub fn judge_list_error(crd_name: &str, error: &Error, task: &Task<'_>) -> Verdict {
     let message = format!(
         "the resources of {crd_name} cannot be checked: {:.MAX_MESSAGE_LENGTH$}",

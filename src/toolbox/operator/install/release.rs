@@ -198,7 +198,8 @@ impl Release {
         }
     }
 
-    /// The bundle's ConfigMaps that go with the operator. Those of the user's plan go with that plan.
+    /// The bundle's ConfigMaps that go with the operator. Those of the user's plan go with that
+    /// plan.
     pub fn configmaps(&self) -> Vec<Step> {
         if self.named_plan.is_some() {
             return Vec::new();
@@ -248,8 +249,8 @@ impl Release {
         properties::provisions(&self.package, &self.csv, &self.apis.provided)
     }
 
-    /// The index of the ConfigMap that holds the step's object. OLM generates the other objects from
-    /// the CSV, which is in the first.
+    /// The index of the ConfigMap that holds the step's object. OLM generates the other objects
+    /// from the CSV, which is in the first.
     pub fn part_of(&self, step: &Step) -> usize {
         let mut objects = self.bundle.objects();
         let Some((entry, _)) = objects.find(|(_, object)| step_for(object) == *step) else {
@@ -259,8 +260,8 @@ impl Release {
         parts.position(|part| part.keys().contains(entry.key.as_str())).unwrap_or(0)
     }
 
-    /// Our own plan, without its steps. It has no `spec.generation`, because OLM would take a plan with
-    /// one for a Subscription's.
+    /// Our own plan, without its steps. It has no `spec.generation`, because OLM would take a plan
+    /// with one for a Subscription's.
     pub fn plan(&self, extra: &ExtraMetadata) -> InstallPlan {
         let mut plan = InstallPlan {
             metadata: labels::our_metadata(Some(&self.namespace), &self.plan_name(), extra),

@@ -1,4 +1,5 @@
-//! Finds the objects that the new pods need, and that the install would remove with the old version.
+//! Finds the objects that the new pods need, and that the install would remove with the old
+//! version.
 //!
 //! A dry run accepts such a pod, because the object still exists.
 

@@ -85,8 +85,8 @@ impl<'a> Installer<'a> {
         Ok(Self { cluster, options, releases, snapshot })
     }
 
-    /// Logs what [`Self::run`] would remove and watch, and returns the objects that it would create or
-    /// give steps.
+    /// Logs what [`Self::run`] would remove and watch, and returns the objects that it would create
+    /// or give steps.
     pub async fn dry_run(&self) -> Result<Vec<(Change, Value)>> {
         let (preflight, named_plan) = self.check().await?;
         let schedule = Schedule::new(&preflight, &self.options);
@@ -171,7 +171,8 @@ impl<'a> Installer<'a> {
                 workarounds::hide_older_csvs(cluster, task).await;
                 continue;
             }
-            // A plan may be deleted at any time, and is until now the only proof of whose these are.
+            // A plan may be deleted at any time, and is until now the only proof of whose these
+            // are.
             let mut installed =
                 task.installed.with_inventory(after_upgrade.final_inventory.clone());
             installed.set_unmarked_objects(&task.release.unmarked);
@@ -187,8 +188,8 @@ impl<'a> Installer<'a> {
         Ok(reports)
     }
 
-    /// Makes every check, and fails with all problems at once. Also gives the user's plan with its new
-    /// steps, if it gets any.
+    /// Makes every check, and fails with all problems at once. Also gives the user's plan with its
+    /// new steps, if it gets any.
     async fn check(&self) -> Result<(Preflight<'_>, Option<InstallPlan>)> {
         let Self { cluster, options, releases, snapshot } = self;
         let mut problems = Problems::default();

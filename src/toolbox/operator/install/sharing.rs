@@ -19,7 +19,8 @@ use crate::toolbox::operator::problem::Problem;
 const AGGREGATION_LABEL: &str = "rbac.authorization.k8s.io/aggregate-to-";
 
 pub enum Ownership {
-    /// The plan writes the object. It is new, or this package's, or shared in a way that survives that.
+    /// The plan writes the object. It is new, or this package's, or shared in a way that survives
+    /// that.
     Planned,
     /// Somebody else owns an identical object, so the plan has no step for it.
     Borrowed,
@@ -67,7 +68,8 @@ pub fn ownership(
     if !would_change {
         let crd_has_two_owners =
             owns_crd && user.is_some() && !live.installed_alongside().is_empty();
-        // OLM adds to a ServiceAccount's owners, and runs no CSV on an account that only others own.
+        // OLM adds to a ServiceAccount's owners, and runs no CSV on an account that only others
+        // own.
         let is_operator_account =
             object.is(&Kind::SERVICE_ACCOUNT) && live.owning_csvs().next().is_some();
         let is_in_other_inventory = user.as_ref().is_some_and(|user| user.mark.is_some());
@@ -123,8 +125,8 @@ fn belongs_to_package(
         || task.installed.probably_owns(live)
 }
 
-/// Whether an install of this package created the CRD, in any namespace and at any time. That the CSV
-/// owns the CRD does not prove this.
+/// Whether an install of this package created the CRD, in any namespace and at any time. That the
+/// CSV owns the CRD does not prove this.
 fn is_crd_of_package(
     object: &DesiredObject,
     crd: &LiveObject,

@@ -1,7 +1,7 @@
 //! Reads all that an install needs to know of the cluster, before it decides anything.
 //!
-//! What only some bundles or flags need is read only for those, so other installs need no permission
-//! for it.
+//! What only some bundles or flags need is read only for those, so other installs need no
+//! permission for it.
 
 use std::collections::BTreeSet;
 
@@ -269,8 +269,8 @@ async fn has_lost_borrowed_object(
     Ok(existing.len() < borrowed.objects.len())
 }
 
-/// A condition that we may not read might say `Upgradeable=False`. So a failure is tolerated only on
-/// a cluster that does not serve the kind.
+/// A condition that we may not read might say `Upgradeable=False`. So a failure is tolerated only
+/// on a cluster that does not serve the kind.
 async fn read_conditions(cluster: &Cluster) -> Result<Vec<OperatorCondition>> {
     let conditions = cluster.list().await;
     if conditions.is_err() && !Discovery::new(cluster).serves(&Kind::OPERATOR_CONDITION).await? {

@@ -83,7 +83,8 @@ impl<'a> Task<'a> {
         matches!(self.transition, Transition::Keep)
     }
 
-    /// Whether this upgrades a CSV that `install` did not create, whose objects have no mark of ours.
+    /// Whether this upgrades a CSV that `install` did not create, whose objects have no mark of
+    /// ours.
     pub fn upgrades_foreign_csv(&self) -> bool {
         match self.transition {
             Transition::Replace { csv, .. } => labels::fingerprint(csv).is_none(),

@@ -17,8 +17,9 @@ pub enum Transition<'a> {
     Restore { csv: &'a Csv, unfinished: Vec<&'a Csv> },
     /// Create a new CSV beside the running one, which OLM deletes once the new one has succeeded.
     Replace { csv: &'a Csv, unfinished: Vec<&'a Csv> },
-    /// Delete what is installed, if anything, and then install. OLM never updates a CSV, and replaces
-    /// only one that has succeeded. This also removes the objects that the bundle no longer has.
+    /// Delete what is installed, if anything, and then install. OLM never updates a CSV, and
+    /// replaces only one that has succeeded. This also removes the objects that the bundle no
+    /// longer has.
     Reinstall,
 }
 
@@ -60,7 +61,8 @@ enum PlanState {
     Absent,
     Installing,
     Complete,
-    /// The plan has failed or has no steps, or another bundle's plan may have done part of its work.
+    /// The plan has failed or has no steps, or another bundle's plan may have done part of its
+    /// work.
     Unusable,
 }
 

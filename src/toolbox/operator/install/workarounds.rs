@@ -29,8 +29,8 @@ pub async fn repeat(cluster: &Cluster, tasks: &[Task<'_>]) -> Infallible {
     }
 }
 
-/// OLM checks a CSV's requirements eight times in a few seconds, and then not for minutes. A CRD that
-/// is established later does not trigger a check, but the reason `RequirementsUnknown` does.
+/// OLM checks a CSV's requirements eight times in a few seconds, and then not for minutes. A CRD
+/// that is established later does not trigger a check, but the reason `RequirementsUnknown` does.
 async fn request_requirements_check(cluster: &Cluster, csv_name: &str) -> Result<()> {
     let mark_unchecked = |csv: &mut Csv| {
         if csv.status.phase == "Pending" && csv.status.reason == "RequirementsNotMet" {
@@ -41,9 +41,9 @@ async fn request_requirements_check(cluster: &Cluster, csv_name: &str) -> Result
     cluster.edit_status(&cluster.api(), csv_name, mark_unchecked).await
 }
 
-/// Hides the package and the APIs of the CSVs that are being replaced from OLM's resolver. While two
-/// CSVs provide one package, no Subscription in the namespace resolves. OLM no longer manages the
-/// older CSV's Deployments, so the edit restarts nothing.
+/// Hides the package and the APIs of the CSVs that are being replaced from OLM's resolver. While
+/// two CSVs provide one package, no Subscription in the namespace resolves. OLM no longer manages
+/// the older CSV's Deployments, so the edit restarts nothing.
 pub async fn hide_older_csvs(cluster: &Cluster, task: &Task<'_>) {
     let mut cluster = cluster.clone();
     cluster.deadline = cluster.deadline.clamped(MIN_WRITE_TIMEOUT, REPEAT_INTERVAL);

@@ -21,8 +21,8 @@ pub enum Action {
     RemovePlans(Vec<InstallPlan>),
     WaitUntilGone(Vec<LiveObject>),
     TransferSharedObjects(Vec<KeptObject>),
-    /// Keep OLM from turning off the conversion of these CRDs when the CSV is deleted. The CSV's pods
-    /// outlive it, and another operator may convert the CRDs too.
+    /// Keep OLM from turning off the conversion of these CRDs when the CSV is deleted. The CSV's
+    /// pods outlive it, and another operator may convert the CRDs too.
     DetachConversion {
         csv: String,
         crds: Vec<String>,

@@ -33,7 +33,8 @@ impl Timeout {
     }
 }
 
-/// Whether the API server's `message` is a refusal that only a person can lift. A quota may free up.
+/// Whether the API server's `message` is a refusal that only a person can lift. A quota may free
+/// up.
 pub fn is_permanently_forbidden(message: &str) -> bool {
     message.contains(" is forbidden: ")
         && !message.contains("exceeded quota")

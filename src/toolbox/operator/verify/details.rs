@@ -1,4 +1,5 @@
-//! Completes a report with what no watch provides: a crashed container's log, and skipped manifests.
+//! Completes a report with what no watch provides: a crashed container's log, and skipped
+//! manifests.
 
 use std::time::Duration;
 
@@ -61,7 +62,8 @@ async fn skipped_manifests(cluster: &Cluster, reference: &BundleReference) -> Ve
 
 /// A log that cannot be read must not hide the cause that is known.
 async fn last_log_lines(cluster: &Cluster, crashed: &CrashedContainer) -> Vec<String> {
-    // Whether the crashed run is the previous one depends on the moment, and on the kubelet's version.
+    // Whether the crashed run is the previous one depends on the moment, and on the kubelet's
+    // version.
     for previous in [true, false] {
         match read_log(cluster, crashed, previous).await {
             // The kubelet sends this text with the status 200.

@@ -140,7 +140,8 @@ impl Lookup {
                 return Some(package.clone());
             }
         }
-        // A Subscription's old plans give the package of a CSV that was replaced several upgrades ago.
+        // A Subscription's old plans give the package of a CSV that was replaced several upgrades
+        // ago.
         for lookup in snapshot.plans.iter().flat_map(|plan| &plan.status.bundle_lookups) {
             if let Some(package) = Properties::parse(&lookup.properties).package()
                 && is_match(&package, lookup.identifier == *name)
@@ -191,8 +192,8 @@ impl<'a> OperatorObjects<'a> {
             && self.exact.is_none()
     }
 
-    /// The CSV at the end of all upgrades, if it exists yet. A CSV from another bundle than our plan's
-    /// does not count, even if it has the same name.
+    /// The CSV at the end of all upgrades, if it exists yet. A CSV from another bundle than our
+    /// plan's does not count, even if it has the same name.
     pub fn latest_csv(&self) -> Option<&'a Csv> {
         let fingerprint = match &self.exact {
             Some(exact) => &exact.fingerprint,

@@ -170,7 +170,8 @@ fn assess_plan(
     diagnose_groups(assessment, groups);
 
     if !status.message.is_empty() {
-        // OLM fails the plan only when its time for retries is up, but these errors will not go away.
+        // OLM fails the plan only when its time for retries is up, but these errors will not go
+        // away.
         let is_permanent =
             status.message.contains(" is invalid: ") || is_permanently_forbidden(&status.message);
         let timeout = if is_permanent { Timeout::Short } else { Timeout::Never };
@@ -199,8 +200,8 @@ fn failed_step(plan: &InstallPlan, olm_message: &str) -> Problem {
 }
 
 /// OLM copies the API server's refusal of a bundle's Secret into the plan, and a webhook may have
-/// quoted a value in it. The plan's steps show that case whatever OLM's wording is. But OLM does not
-/// always save their progress, so its present wording is recognised too.
+/// quoted a value in it. The plan's steps show that case whatever OLM's wording is. But OLM does
+/// not always save their progress, so its present wording is recognised too.
 fn without_secret_values(plan: &InstallPlan, olm_message: &str) -> String {
     let withheld = |secret: &str| {
         format!(

@@ -1,7 +1,8 @@
 //! Assesses a Subscription, and the pods in which OLM unpacks its bundles. No I/O.
 //!
-//! OLM puts the same condition on all Subscriptions of a namespace, whichever bundle it is about. And
-//! nothing on an unpack pod names a Subscription. So we have to infer whose bundle a pod unpacks.
+//! OLM puts the same condition on all Subscriptions of a namespace, whichever bundle it is about.
+//! And nothing on an unpack pod names a Subscription. So we have to infer whose bundle a pod
+//! unpacks.
 
 use k8s_openapi::api::core::v1::Pod;
 

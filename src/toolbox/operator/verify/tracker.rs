@@ -1,5 +1,5 @@
-//! Tracks one operator over time, and decides when a state has lasted long enough to be the outcome.
-//! No I/O.
+//! Tracks one operator over time, and decides when a state has lasted long enough to be the
+//! outcome. No I/O.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -91,7 +91,8 @@ impl Tracker {
         }
     }
 
-    /// Returns the last assessment. If the time ran out, an unstable operator does not count as running.
+    /// Returns the last assessment. If the time ran out, an unstable operator does not count as
+    /// running.
     pub fn finish(self) -> Assessment {
         let mut assessment = self.latest;
         if !self.is_done

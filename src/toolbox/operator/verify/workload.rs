@@ -22,8 +22,8 @@ use crate::toolbox::operator::problem::{Problem, describe_hint};
 
 /// A container without a readiness probe is ready at once, even if it is about to crash.
 const MIN_UPTIME: Duration = Duration::from_secs(5);
-/// For a pod that has restarted or has failed a liveness probe. By default, such a probe takes half a
-/// minute to kill the container.
+/// For a pod that has restarted or has failed a liveness probe. By default, such a probe takes half
+/// a minute to kill the container.
 const MIN_UPTIME_IF_UNSTABLE: Duration = Duration::from_secs(45);
 /// A busy kubelet may report a container's status this late.
 const STATUS_LAG: Duration = Duration::from_secs(10);
@@ -127,7 +127,8 @@ fn unhealthy_state(deployment: &Deployment, summary: &DeploymentSummary) -> Opti
         if !is_rolled_out(deployment) {
             return Some("rolling out");
         }
-        // Some operators keep a standby unready until it is elected, and their strategy allows that.
+        // Some operators keep a standby unready until it is elected, and their strategy allows
+        // that.
         if summary.replicas == 0 || summary.ready_replicas > 0 {
             return None;
         }

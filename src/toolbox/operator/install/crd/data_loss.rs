@@ -1,9 +1,9 @@
 //! Finds the values that existing custom resources would lose if their CRD were replaced.
 //!
-//! The API server prunes a resource by the schema of the version that it is stored in, by that of the
-//! version that is asked for, and on a write by that of the storage version. It does not tell which
-//! version a resource is stored in. Without a conversion webhook, a value must therefore fit every
-//! version that is in use.
+//! The API server prunes a resource by the schema of the version that it is stored in, by that of
+//! the version that is asked for, and on a write by that of the storage version. It does not tell
+//! which version a resource is stored in. Without a conversion webhook, a value must therefore fit
+//! every version that is in use.
 
 use std::collections::{BTreeMap, BTreeSet};
 

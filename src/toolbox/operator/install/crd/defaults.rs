@@ -35,7 +35,8 @@ impl Field<'_> {
         }
     }
 
-    /// The API server also fills in defaults inside a default, so the children are compared one by one.
+    /// The API server also fills in defaults inside a default, so the children are compared one by
+    /// one.
     fn is_default(&self) -> bool {
         if self.defaults.contains(&self.value) {
             return true;

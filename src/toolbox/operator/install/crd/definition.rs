@@ -95,7 +95,8 @@ impl Crd {
             || self.status.stored_versions.iter().any(|stored| stored == version)
     }
 
-    /// The versions that this CRD serves or stores, and those in which `live` may have stored resources.
+    /// The versions that this CRD serves or stores, and those in which `live` may have stored
+    /// resources.
     pub fn versions_in_use(&self, live: &Self) -> Vec<&str> {
         let mut names = Vec::new();
         for version in &self.spec.versions {

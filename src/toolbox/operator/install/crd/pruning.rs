@@ -1,7 +1,8 @@
-//! Finds the values that the API server prunes from a custom resource because the schema lacks them.
+//! Finds the values that the API server prunes from a custom resource because the schema lacks
+//! them.
 //!
-//! The API server has no dry run for this, so its rules are repeated here. An end-to-end test checks
-//! that they agree with the server's.
+//! The API server has no dry run for this, so its rules are repeated here. An end-to-end test
+//! checks that they agree with the server's.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -212,7 +213,8 @@ fn preserves_unknown_fields(schema: &Value) -> bool {
     schema.is_true("x-kubernetes-preserve-unknown-fields")
 }
 
-/// `additionalProperties: true` counts as a schema with no fields: the key is kept, and its content pruned.
+/// `additionalProperties: true` counts as a schema with no fields: the key is kept, and its content
+/// pruned.
 pub fn member_schema<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     let additional = schema.get("additionalProperties").filter(|schema| !schema.is_null());
     schema.at("properties").get(key).or(additional)

@@ -42,8 +42,8 @@ pub async fn sources_of_plan(cluster: &Cluster, plan: &InstallPlan) -> Result<Ve
         }
     }
 
-    // Of equal copies, the one that is in use comes first, then one that the plan looks up, and then
-    // one with a signature's record.
+    // Of equal copies, the one that is in use comes first, then one that the plan looks up, and
+    // then one with a signature's record.
     first_parts.sort_by_key(|first| {
         (
             !in_steps.contains(first.name()),
@@ -104,8 +104,8 @@ pub async fn read_in_place(
     Ok(Some([vec![stored.first], stored.later].concat()))
 }
 
-/// OLM reads the stored files, and our checks have read repaired ones. They differ if opm has stored a
-/// faulty file, or if the ConfigMap has changed since the checks.
+/// OLM reads the stored files, and our checks have read repaired ones. They differ if opm has
+/// stored a faulty file, or if the ConfigMap has changed since the checks.
 fn first_differing_key(stored: &Files, checked: &Bundle) -> Option<String> {
     let mut stored_files = BTreeSet::new();
     for file in &stored.manifests {

@@ -1,6 +1,7 @@
 //! Matches the plan's `status.bundleLookups` to bundles. No I/O.
 //!
-//! OLM unpacks only for a Subscription. In any other plan, the lookups only say which bundles it is for.
+//! OLM unpacks only for a Subscription. In any other plan, the lookups only say which bundles it is
+//! for.
 
 use crate::k8s::ObjectExt;
 use crate::oci::reference::Reference;

@@ -1,7 +1,8 @@
 //! The plan that the user names with `--install-plan`, and into which we write the steps.
 //!
-//! The plan and its ConfigMaps remain the user's, so we delete neither. The ConfigMaps hold the bundles
-//! as they came, whoever stored them. An object that we have to change is in its step instead.
+//! The plan and its ConfigMaps remain the user's, so we delete neither. The ConfigMaps hold the
+//! bundles as they came, whoever stored them. An object that we have to change is in its step
+//! instead.
 
 mod bundles;
 mod checks;

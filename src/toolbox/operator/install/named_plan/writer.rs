@@ -47,8 +47,8 @@ impl PlanWriter<'_> {
         Ok(configmaps)
     }
 
-    /// Writes all steps at once, because OLM does not return to a plan that it has completed. Gives the
-    /// plan as it is written.
+    /// Writes all steps at once, because OLM does not return to a plan that it has completed. Gives
+    /// the plan as it is written.
     pub async fn write_steps(&self) -> Result<InstallPlan> {
         self.cluster
             .retry_on_conflict(async || {
@@ -60,7 +60,8 @@ impl PlanWriter<'_> {
             .await
     }
 
-    /// OLM takes a CSV that the spec does not name for a dependency, and lets that replace no other.
+    /// OLM takes a CSV that the spec does not name for a dependency, and lets that replace no
+    /// other.
     async fn add_csv_names(&self) -> Result<()> {
         let mut plan = self.read().await?;
         for task in self.changed_tasks() {
@@ -75,8 +76,8 @@ impl PlanWriter<'_> {
         Ok(())
     }
 
-    /// Lets OLM see the ConfigMap, and keeps it from going with its other owners. One that has no owner
-    /// gets none, or it would be deleted with the plan.
+    /// Lets OLM see the ConfigMap, and keeps it from going with its other owners. One that has no
+    /// owner gets none, or it would be deleted with the plan.
     async fn keep_for_plan(&self, name: &str) -> Result<Change> {
         let api: Api<Lossless<ConfigMap>> = self.cluster.api();
         let Some(mut configmap) = api.get_opt(name).await? else {
