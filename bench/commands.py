@@ -45,7 +45,7 @@ def unpack(stage: Stage) -> None:
     def rows(route: Route) -> Rows:
         for name, image in pushed(stage):
             sides = {"peer": route.peer(image), "ours": route.ours(image), "floor": route.floor(image)}
-            peer, ours, floor = contest(stage, sides, 30).values()
+            peer, ours, floor = contest(stage, sides, 100).values()
             yield [name, *map(milliseconds, (peer, ours, floor)), ratio(peer, ours), ratio(ours, floor)]
 
     columns = ["Bundle", "crane and opm", "Ours", "Floor", "As fast", "Ours, over the floor"]

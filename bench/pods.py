@@ -16,11 +16,6 @@ from stage import Json, Stage, output_of, variable
 BUNDLE = "tempo-operator-0.22.0"
 
 
-def our_image(stage: Stage) -> str:
-    image = f"{stage.registry}/{stage.namespace}/bundle-unpacker:v1"
-    return output_of("crane", "push", "--insecure", stage.build / "job", image)
-
-
 def image_of(stage: Stage, name: str, programs: dict[str, str]) -> str:
     """An image with nothing but `programs` in /bin."""
     root = stage.work / name
@@ -89,7 +84,7 @@ def jobs(stage: Stage) -> None:
     nothing = image_of(stage, "empty", {"true": "/bin/busybox"})
     pods = {
         "An empty Job": {"containers": [container("empty", nothing, "/bin/true")]},
-        "Ours": {"containers": [container("unpack", our_image(stage), *unpack)]},
+        "Ours": {"containers": [container("unpack", stage.push_ours("job"), *unpack)]},
     }
     if peer_programs():
         pods["OLM's three containers"] = olm_pod(stage, bundle)
@@ -109,7 +104,10 @@ def images(stage: Stage) -> None:
             f"{compressed / 1e6:.2f} MB",
         ]
 
-    rows = [row("Ours, with its CA certificates", our_image(stage), [stage.binary])]
+    rows = [
+        row("The Job's", stage.push_ours("job"), [stage.job_binary]),
+        row("The full one", stage.push_ours("image"), [stage.binary]),
+    ]
     if peer := peer_programs():
         rows.append(row("opm and cpb alone", image_of(stage, "peer", peer), list(map(Path, peer.values()))))
     table("Image size", ["Image", "Programs", "Compressed"], rows)

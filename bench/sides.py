@@ -63,7 +63,7 @@ class Route:
     def ours(self, image: str, *flags: str) -> Side:
         source = [f"{self.registry}/{image}", "--plain-http", self.registry]
         target = ["--kubeconfig", self.kubeconfig, "-n", self.stage.namespace, "--configmap", "bundle"]
-        return lambda meter: meter.run([self.stage.binary, "unpack", *source, *target, *flags])
+        return lambda meter: meter.run([self.stage.job_binary, "unpack", *source, *target, *flags])
 
     def peer(self, image: str) -> Side:
         opm, target = variable("PEER_OPM"), ["-k", self.kubeconfig, "-n", self.stage.namespace, "-c", "bundle"]

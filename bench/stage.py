@@ -52,10 +52,11 @@ class Stage:
         self.login = {"Authorization": f"Bearer {self.kubeconfig['users'][0]['user']['token']}"}
 
     def __enter__(self) -> Self:
-        for program in filter(None, [str(self.binary), shutil.which("crane"), os.environ.get("PEER_OPM")]):
-            evict(program)
         self.scratch = tempfile.TemporaryDirectory()
         self.work = Path(self.scratch.name)
+        self.job_binary = self.program_of("job")
+        for program in filter(None, [self.binary, self.job_binary, shutil.which("crane"), os.environ.get("PEER_OPM")]):
+            evict(str(program))
         self.api("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
         return self
 
@@ -114,6 +115,19 @@ class Stage:
 
     def push_bundle(self, bundle: Path) -> str:
         return self.push(bundle.name, bundle, "manifests", "metadata")
+
+    def push_ours(self, layout: str) -> str:
+        """Pushes one of the images that `e2e/build` made, and returns its reference."""
+        image = f"{self.registry}/{self.namespace}/bundle-unpacker:{layout}"
+        return output_of("crane", "push", "--insecure", self.build / layout, image)
+
+    def program_of(self, layout: str) -> Path:
+        """Copies the program out of one of our images."""
+        folder, archive = self.work / layout, self.work / f"{layout}.tar"
+        folder.mkdir()
+        output_of("crane", "export", "--insecure", self.push_ours(layout), archive)
+        output_of("tar", "-xf", archive, "-C", folder, "bundle-unpacker")
+        return folder / "bundle-unpacker"
 
     def manifest(self, reference: str) -> Json:
         manifest: Json = json.loads(output_of("crane", "manifest", "--insecure", reference))
