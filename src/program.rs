@@ -74,7 +74,7 @@ enum Command {
     Alpha(opm::Args),
     CopySelf(copy_self::Args),
     #[command(flatten)]
-    Toolbox(toolbox::Command),
+    Toolbox(Box<toolbox::Command>),
 }
 
 /// Runs the command line `arguments`, the first of which is the program's name.
