@@ -11,8 +11,8 @@ use super::node::{Member, Node, Value};
 use super::reader::MAX_VALUES;
 use super::scalar::ScalarType;
 
-/// Gives the first value in `json`, and its length. A value with too many values in value is an
-/// error of the category `Data`.
+/// Gives the first value in `json`, and its length. If it holds too many values, the error has the
+/// category `Data`.
 pub fn read(json: &[u8], is_wanted_key: fn(&str) -> bool) -> serde_json::Result<(Node<'_>, usize)> {
     let mut reader = serde_json::Deserializer::from_slice(json);
     let at = json.len() - json.trim_ascii_start().len();
@@ -28,7 +28,7 @@ struct NodeSeed<'a, 'b> {
     is_wanted_key: fn(&str) -> bool,
     /// The number of values that have been kept so far.
     values: &'b Cell<usize>,
-    /// serde gives no offsets, so a value takes the offset of the nearest key above value.
+    /// serde gives no offsets, so a value takes the offset of the nearest key above it.
     at: usize,
 }
 
