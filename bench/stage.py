@@ -54,7 +54,7 @@ class Stage:
     def __enter__(self) -> Self:
         self.scratch = tempfile.TemporaryDirectory()
         self.work = Path(self.scratch.name)
-        self.job_binary = self.program_of("job")
+        self.job_binary = self.extract_job_binary()
         for program in filter(None, [self.binary, self.job_binary, shutil.which("crane"), os.environ.get("PEER_OPM")]):
             evict(str(program))
         self.api("POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace}})
@@ -121,13 +121,12 @@ class Stage:
         image = f"{self.registry}/{self.namespace}/bundle-unpacker:{layout}"
         return output_of("crane", "push", "--insecure", self.build / layout, image)
 
-    def program_of(self, layout: str) -> Path:
-        """Copies the program out of one of our images."""
-        folder, archive = self.work / layout, self.work / f"{layout}.tar"
-        folder.mkdir()
-        output_of("crane", "export", "--insecure", self.push_ours(layout), archive)
-        output_of("tar", "-xf", archive, "-C", folder, "bundle-unpacker")
-        return folder / "bundle-unpacker"
+    def extract_job_binary(self) -> Path:
+        """`e2e/build` leaves the Job's program only in its image."""
+        archive = self.work / "job.tar"
+        output_of("crane", "export", "--insecure", self.push_ours("job"), archive)
+        output_of("tar", "-xf", archive, "-C", self.work, "bundle-unpacker")
+        return self.work / "bundle-unpacker"
 
     def manifest(self, reference: str) -> Json:
         manifest: Json = json.loads(output_of("crane", "manifest", "--insecure", reference))
