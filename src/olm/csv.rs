@@ -215,7 +215,13 @@ impl Csv {
         names
     }
 
-    /// Every image that the CSV names. A disconnected cluster must mirror all of them.
+    /// By convention, such a variable tells the operator which image to run for an operand.
+    pub fn is_image_variable(name: &str) -> bool {
+        name.starts_with("RELATED_IMAGE")
+    }
+
+    /// Every image that the CSV names. A disconnected cluster must mirror all of them, and
+    /// `--relocate` must rewrite the same places.
     pub fn images(&self) -> BTreeSet<&str> {
         let mut images = BTreeSet::from([self.annotation("containerImage")]);
         for related in &self.spec.related_images {
@@ -226,7 +232,7 @@ impl Csv {
                 images.insert(image);
             }
             for variable in container.env.iter().flatten() {
-                if variable.name.starts_with("RELATED_IMAGE")
+                if Self::is_image_variable(&variable.name)
                     && let Some(image) = &variable.value
                 {
                     images.insert(image);

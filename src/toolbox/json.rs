@@ -44,6 +44,12 @@ pub fn set(json: &mut Value, path: &str, value: Value) {
     *place = value;
 }
 
+/// The JSON pointer of each item of the list at the pointer `list`.
+pub fn item_pointers(json: &Value, list: &str) -> Vec<String> {
+    let count = json.pointer(list).and_then(Value::as_array).map_or(0, Vec::len);
+    (0..count).map(|index| format!("{list}/{index}")).collect()
+}
+
 /// For a field of a report that is null when its text is empty.
 pub fn non_empty(text: &str) -> Option<&str> {
     if text.is_empty() { None } else { Some(text) }

@@ -17,6 +17,7 @@ mod oci;
 mod olm;
 mod operator;
 mod render;
+mod settings;
 mod source;
 mod subscription_config;
 mod termination;

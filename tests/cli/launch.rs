@@ -456,7 +456,6 @@ fn a_mistake_in_a_config_is_named_with_its_line() {
         ("env: []\n---\nenv: []", "a second document"),
         ("env: [\n", "line "),
         ("spec:\n  config: {}", "give only what is under spec.config"),
-        ("", "it is empty"),
         ("annotations: {bundle-unpacker/tag-digest: a}", "sets it"),
         ("volumes: [{name: bundle, emptyDir: {}}]", "the pod's own volume bundle"),
         ("volumeMounts: [{name: token, mountPath: /a}]", "the pod's own volume token"),

@@ -1,11 +1,14 @@
-//! Sets one field of a manifest, so that OLM reads all the other fields as before.
+//! Sets fields of a manifest, so that OLM reads all the other fields as before.
 
 use serde_json::{Value, json};
 
 use super::yaml_edit::{DISUSED_KEY_PREFIX, with_member};
 use crate::bundle::Entry;
 use crate::error::{ErrorKind, Result};
-use crate::toolbox::json::merge;
+use crate::toolbox::json::{merge, set};
+
+/// The JSON pointer of a CSV's list of Deployments.
+pub const CSV_DEPLOYMENTS: &str = "/spec/install/spec/deployments";
 
 impl Entry {
     /// Sets `key` in the map at `path`. A step of the path is a key, or a position in a list.
@@ -13,13 +16,45 @@ impl Entry {
     /// The manifest is rewritten as JSON. If Go might read its YAML differently than we do, the
     /// field is inserted into the original text instead.
     pub fn set(&mut self, path: &[&str], key: &str, value: Value) -> Result<()> {
-        let keeps_text = self.parse().is_some_and(|(_, parsed)| parsed.in_doubt);
+        self.edit(path, key, |map| merge(map, json!({key: value})))
+    }
+
+    /// Makes the manifest read as `wanted`, which differs from [`Self::respelled`] only at the JSON
+    /// pointers in `fields`. If it does not differ at all, the text stays as it is.
+    pub fn update(&mut self, wanted: &Value, fields: &[String]) -> Result<()> {
+        let current = self.respelled()?;
+        if current == *wanted {
+            return Ok(());
+        }
+        if !self.is_in_doubt() {
+            self.content = wanted.to_string().into();
+            return Ok(());
+        }
+        for field in fields {
+            let steps: Vec<&str> = field.split('/').skip(1).collect();
+            if let Some((key, path)) = steps.split_last()
+                && current.pointer(field) != wanted.pointer(field)
+            {
+                let value = wanted.pointer(field).cloned().unwrap_or_default();
+                self.edit(path, key, |map| set(map, key, value))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.parse().is_some_and(|(_, parsed)| parsed.in_doubt)
+    }
+
+    /// `change` gets the map at `path`, and may change only its member `key`.
+    fn edit(&mut self, path: &[&str], key: &str, change: impl FnOnce(&mut Value)) -> Result<()> {
+        let keeps_text = self.is_in_doubt();
         let mut json = if keeps_text { self.value()? } else { self.respelled()? };
 
         let pointer = json_pointer(path);
         let mut content = None;
         if let Some(map) = json.pointer_mut(&pointer) {
-            merge(map, json!({key: value}));
+            change(map);
             content = if keeps_text {
                 self.text_with_field(path, key, &json)
             } else {

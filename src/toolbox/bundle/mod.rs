@@ -9,3 +9,4 @@ mod yaml_edit;
 
 pub use self::conform::{conform, drop_nulls};
 pub use self::decoded::ObjectKey;
+pub use self::edit::CSV_DEPLOYMENTS;

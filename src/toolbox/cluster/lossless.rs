@@ -47,7 +47,7 @@ impl<K: Serialize + DeserializeOwned> Lossless<K> {
 }
 
 /// `before` is the part of `full` that our type sees, and `after` is that part as it is to be.
-fn with_changes(full: &Value, before: &Value, after: Value) -> Value {
+pub fn with_changes(full: &Value, before: &Value, after: Value) -> Value {
     if *before == after {
         return full.clone();
     }

@@ -15,7 +15,7 @@ mod write;
 pub use self::diagnosis::{Diagnosis, DiagnosisKind, container_statuses, latest_event, text};
 pub use self::discovery::Discovery;
 pub use self::dry_run::{DryRunResult, Rejection};
-pub use self::lossless::Lossless;
+pub use self::lossless::{Lossless, with_changes};
 pub use self::pull_failure::{may_pass, pull_cause, reason_of_pull};
 pub use self::pull_secret::DOCKER_CONFIG_TYPE;
 pub use self::read::{get_if_exists, unless_forbidden};

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::Value;
 
+use super::settings_args::SettingsArgs;
 use crate::bundle::Code;
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
@@ -65,10 +66,14 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Print the objects that a dry run would create, to read them; `render` prints objects to
-    /// apply
+    /// Print a dry run's objects
+    ///
+    /// A dry run's objects are for reading. `render` prints objects to apply.
     #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
     output: Option<ObjectFormat>,
+
+    #[command(flatten)]
+    settings: SettingsArgs,
 
     #[command(flatten)]
     dependencies: DependencyArgs,
@@ -99,6 +104,7 @@ Examples:
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let extra_metadata = self.metadata.extra_metadata()?;
+        let settings = self.settings.read()?;
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         // A fault in the bundle is reported before a failure to connect.
         let namespace = connection.open().await.ok().map(|cluster| cluster.namespace.as_str());
@@ -127,8 +133,8 @@ impl Args {
         } else {
             None
         };
-        let sources = packages::pin(&loader, sources, resolve_context).await?;
-        let bundles = context.load_all(&Fetcher::sharing(&loader), &sources, &lint).await?;
+        let pinned = packages::pin(&loader, sources.clone(), resolve_context).await?;
+        let bundles = context.load_all(&Fetcher::sharing(&loader), &pinned, &lint).await?;
 
         let pull_secrets = self.pull.pull_secret.iter().map(|name| name.parse());
         let options = InstallOptions {
@@ -145,7 +151,7 @@ impl Args {
             extra_metadata,
             named_plan,
         };
-        let bundles = sources.into_iter().zip(bundles).collect();
+        let bundles = settings.assign(&sources, pinned, bundles);
         let installer = Installer::prepare(connection.open().await?, bundles, options).await?;
 
         if self.dry_run {

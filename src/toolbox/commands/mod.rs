@@ -11,6 +11,7 @@ mod launch;
 mod load;
 mod render;
 mod resolver_args;
+mod settings_args;
 mod table;
 mod uninstall;
 mod verify;

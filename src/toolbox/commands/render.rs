@@ -1,9 +1,11 @@
 //! `render`: the plain objects that run an operator, for a cluster with no OLM.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tokio::task::spawn_blocking;
 
+use super::settings_args::SettingsArgs;
 use crate::bundle::{Bundle, Code};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ObjectFormat;
@@ -18,6 +20,7 @@ use crate::text::{count, printable};
 use crate::toolbox::kustomization;
 use crate::toolbox::olm::InstallMode;
 use crate::toolbox::render::{self, CertProvider, RenderOptions, Rendered};
+use crate::toolbox::settings::{Settings, SettingsChange};
 use crate::yaml::to_yaml;
 
 const EXAMPLES: &str = "\
@@ -63,6 +66,9 @@ pub struct Args {
     force: bool,
 
     #[command(flatten)]
+    settings: SettingsArgs,
+
+    #[command(flatten)]
     dependencies: DependencyArgs,
 
     #[command(flatten)]
@@ -79,12 +85,20 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         // clap requires the namespace.
         let namespace = self.cluster.namespace.clone().unwrap_or_default();
-        let bundles = self.load(&namespace, context).await?;
+        let mut bundles = Vec::new();
+        let mut configs = BTreeMap::new();
+        for (_, mut bundle, change) in self.load(&namespace, context).await? {
+            let settings = change.over(Settings::default());
+            settings.apply_to(&mut bundle)?;
+            configs.insert(bundle.package().to_owned(), settings.config);
+            bundles.push(bundle);
+        }
         let options = RenderOptions {
             namespace: namespace.clone(),
             mode: self.install_mode,
             cert_provider: self.cert_provider,
             create_namespace: self.create_namespace,
+            configs,
         };
         let format = self.output;
         let objects = spawn_blocking(move || render_as(format, &bundles, &options)).await??;
@@ -102,15 +116,22 @@ impl Args {
         }
     }
 
-    async fn load(&self, namespace: &str, context: &Context) -> Result<Vec<Bundle>> {
+    async fn load(
+        &self,
+        namespace: &str,
+        context: &Context,
+    ) -> Result<Vec<(Source, Bundle, SettingsChange)>> {
+        let settings = self.settings.read()?;
         let sources = values::sources(&self.sources)?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let sources = Source::distinct(self.dependencies.pin(&loader, sources, &self.lint).await?);
+        let pinned =
+            Source::distinct(self.dependencies.pin(&loader, sources.clone(), &self.lint).await?);
         let mut options = self.lint.strict(Some(namespace));
         options.without_olm = true;
         // Only OLM minds a CSV that is marked as a copy.
         options.allowed.push(Code::MarkedAsCopy);
-        context.load_all(&Fetcher::sharing(&loader), &sources, &options).await
+        let bundles = context.load_all(&Fetcher::sharing(&loader), &pinned, &options).await?;
+        Ok(settings.assign(&sources, pinned, bundles))
     }
 }
 

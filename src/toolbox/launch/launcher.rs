@@ -30,7 +30,6 @@ use crate::retry::Backoff;
 use crate::source::Source;
 use crate::store::StoredBundle;
 use crate::toolbox::cluster::text;
-use crate::toolbox::subscription_config::SubscriptionConfig;
 
 /// How often we start a Job that is deleted, or that cannot retry by itself.
 const MAX_ATTEMPTS: usize = 4;
@@ -215,7 +214,7 @@ impl Launcher<'_> {
     /// Only the API server knows all that can be wrong in `--config`. We ask it with a dry run, so
     /// that a mistake does not cost the Job that is to be replaced.
     async fn check_config(&self, job: &Job) -> Result<()> {
-        if self.template.options.config == SubscriptionConfig::default() {
+        if self.template.options.config.is_empty() {
             return Ok(());
         }
         let dry_run = PostParams { dry_run: true, ..PostParams::default() };

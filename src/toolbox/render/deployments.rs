@@ -29,6 +29,11 @@ pub fn deployments(operator: &Operator<'_>) -> Result<Vec<Value>> {
     for (manifest, description) in manifests.into_iter().zip(descriptions) {
         let mut deployment = manifest.json;
         merge(&mut deployment, json!({"spec": {"revisionHistoryLimit": 1, "template": template}}));
+        if let Some(annotations) = operator.config.and_then(|config| config.annotations.as_ref())
+            && !annotations.is_empty()
+        {
+            merge(&mut deployment, json!({"metadata": {"annotations": annotations}}));
+        }
         drop_nulls(&mut deployment);
         if let Some(pod_spec) = deployment.pointer_mut("/spec/template/spec") {
             drop_unmounted_volumes(pod_spec, description.at("spec/template/spec"));

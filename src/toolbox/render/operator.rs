@@ -12,6 +12,7 @@ use crate::olm::Csv;
 use crate::text::printable;
 use crate::toolbox::names::readable_label;
 use crate::toolbox::olm::Targets;
+use crate::toolbox::subscription_config::SubscriptionConfig;
 
 pub struct Operator<'a> {
     pub package: &'a str,
@@ -20,6 +21,7 @@ pub struct Operator<'a> {
     pub csv_json: Value,
     pub namespace: &'a str,
     pub targets: &'a Targets,
+    pub config: Option<&'a SubscriptionConfig>,
     /// This is `None` only if the operator needs no certificate.
     pub certificates: Option<Certificates<'a>>,
 }
@@ -46,6 +48,7 @@ impl<'a> Operator<'a> {
             csv_json: bundle.decoded_csv()?,
             namespace,
             targets,
+            config: options.configs.get(bundle.package()),
             certificates: options
                 .cert_provider
                 .map(|provider| Certificates { provider, namespace }),

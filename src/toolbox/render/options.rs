@@ -1,10 +1,13 @@
 //! The options of `render`, and the choice of the namespaces that the operators watch.
 
+use std::collections::BTreeMap;
+
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 use crate::names;
 use crate::text::printable;
 use crate::toolbox::olm::{InstallMode, Targets};
+use crate::toolbox::subscription_config::SubscriptionConfig;
 
 #[derive(Clone, Debug)]
 pub struct RenderOptions {
@@ -12,6 +15,9 @@ pub struct RenderOptions {
     pub mode: Option<InstallMode>,
     pub cert_provider: Option<CertProvider>,
     pub create_namespace: bool,
+    /// The config of each package. Its bundle holds all of that already, except the annotations of
+    /// the Deployments themselves.
+    pub configs: BTreeMap<String, SubscriptionConfig>,
 }
 
 /// Who issues the serving certificates that OLM would have made.

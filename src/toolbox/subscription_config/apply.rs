@@ -1,6 +1,6 @@
 //! Merges the settings into a workload, as OLM's `pkg/controller/operators/olm/overrides` does.
 
-use k8s_openapi::api::core::v1::{Affinity, PodSpec};
+use k8s_openapi::api::core::v1::{Affinity, EnvFromSource, EnvVar, PodSpec, Toleration};
 use kube::core::ObjectMeta;
 
 use super::SubscriptionConfig;
@@ -9,8 +9,10 @@ impl SubscriptionConfig {
     /// Like OLM, this leaves the init containers as they are.
     pub fn apply_to(&self, pod: &mut PodSpec) {
         for container in &mut pod.containers {
-            merge(&mut container.env, &self.env, |old, new| old.name == new.name);
-            merge(&mut container.env_from, &self.env_from, PartialEq::eq);
+            for variable in self.env.iter().flatten() {
+                set_variable(container.env.get_or_insert_default(), variable);
+            }
+            merge(&mut container.env_from, &self.env_from, is_same_source);
             merge(&mut container.volume_mounts, &self.volume_mounts, |old, new| {
                 old.name == new.name
             });
@@ -19,9 +21,9 @@ impl SubscriptionConfig {
             }
         }
         merge(&mut pod.volumes, &self.volumes, |old, new| old.name == new.name);
-        merge(&mut pod.tolerations, &self.tolerations, PartialEq::eq);
-        if self.node_selector.is_some() {
-            pod.node_selector.clone_from(&self.node_selector);
+        merge(&mut pod.tolerations, &self.tolerations, is_same_toleration);
+        if let Some(node_selector) = &self.node_selector {
+            pod.node_selector = non_default(node_selector.clone());
         }
         if let Some(affinity) = &self.affinity {
             pod.affinity = non_default(merged_affinity(pod.affinity.take(), affinity));
@@ -35,6 +37,33 @@ impl SubscriptionConfig {
             annotations.entry(key.clone()).or_insert_with(|| value.clone());
         }
     }
+}
+
+/// The variable takes the place of the first of its name. Any later one would override it, and is
+/// dropped.
+fn set_variable(variables: &mut Vec<EnvVar>, new: &EnvVar) {
+    let first = variables.iter().position(|old| old.name == new.name);
+    variables.retain(|old| old.name != new.name);
+    variables.insert(first.unwrap_or(variables.len()), new.clone());
+}
+
+fn is_same_source(old: &EnvFromSource, new: &EnvFromSource) -> bool {
+    is_same_text(&old.prefix, &new.prefix)
+        && old.config_map_ref == new.config_map_ref
+        && old.secret_ref == new.secret_ref
+}
+
+fn is_same_toleration(old: &Toleration, new: &Toleration) -> bool {
+    is_same_text(&old.key, &new.key)
+        && is_same_text(&old.operator, &new.operator)
+        && is_same_text(&old.value, &new.value)
+        && is_same_text(&old.effect, &new.effect)
+        && old.toleration_seconds == new.toleration_seconds
+}
+
+/// Go does not tell an empty string from a missing one.
+fn is_same_text(old: &Option<String>, new: &Option<String>) -> bool {
+    old.as_deref().unwrap_or_default() == new.as_deref().unwrap_or_default()
 }
 
 /// Each new item replaces the first of the old ones that is the same, or else is appended. New
@@ -120,6 +149,17 @@ mod tests {
             "nodeSelector": {"new": "1"},
         });
         assert_eq!(applied(config, pod), expected);
+    }
+
+    #[test]
+    fn the_last_value_of_a_variable_takes_the_place_of_the_first() {
+        let env = |pairs: &[(&str, &str)]| -> Value {
+            pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+        };
+        let config = json!({"env": env(&[("C", "1"), ("A", "2"), ("C", "3"), ("A", "4")])});
+        let container = json!({"name": "c", "env": env(&[("A", "x"), ("B", "y"), ("A", "z")])});
+        let pod = applied(config, json!({"containers": [container]}));
+        assert_eq!(pod["containers"][0]["env"], env(&[("A", "4"), ("B", "y"), ("C", "3")]));
     }
 
     #[test]

@@ -24,7 +24,7 @@ struct Fault {
 }
 
 impl SubscriptionConfig {
-    /// The file is YAML or JSON.
+    /// The file is YAML or JSON. An empty one gives no settings.
     pub fn read(path: &Path) -> Result<Self> {
         let name = machine::shown(path);
         let config = read_text(path).and_then(|text| parse(&text)).map_err(|why| {
@@ -41,7 +41,7 @@ impl SubscriptionConfig {
 
 fn parse(text: &str) -> Result<SubscriptionConfig, String> {
     match yaml::split(text, usize::MAX).documents.as_slice() {
-        [] => Err("it is empty; write {} for no settings".into()),
+        [] => Ok(SubscriptionConfig::default()),
         [document] => parse_document(document).map_err(|Fault { at, message }| {
             let text_before = document.text.get(..at).unwrap_or_default();
             format!("line {}: {message}", document.lines_before + line_breaks(text_before) + 1)
@@ -64,6 +64,9 @@ fn parse_document(document: &Document<'_>) -> Result<SubscriptionConfig, Fault> 
     }
 
     let root = &parsed.root;
+    if root.is_null() {
+        return Ok(SubscriptionConfig::default());
+    }
     let at_root = |error: serde_json::Error| Fault { at: root.at, message: error.to_string() };
     let json = checked_value(root, &Schema::of::<SubscriptionConfig>(), "")?;
     let config: SubscriptionConfig = serde_json::from_value(json).map_err(at_root)?;

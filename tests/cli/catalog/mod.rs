@@ -39,7 +39,7 @@ impl Catalog {
     }
 
     /// An underscore stands for a space within an argument.
-    fn command(&self, words: &str) -> Command {
+    pub fn command(&self, words: &str) -> Command {
         let mut command = unpacker();
         command.args(words.split(' ').map(|word| word.replace('_', " "))).arg(self.flag());
         command

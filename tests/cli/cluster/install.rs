@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
 use super::{CSV, demo, first_step, foreign_csv, reason_of};
+use crate::operators::POD;
 use crate::support::{Run, Scratch};
 
 fn the_plan(cluster: &ApiServer) -> Value {
@@ -255,4 +256,18 @@ fn a_pull_secret_of_another_namespace_is_copied_and_never_printed() {
     cluster.unpacker("uninstall demo").run().exits(0);
     assert_eq!(cluster.keys("ns/"), [""; 0]);
     assert_eq!(cluster.keys("far/"), ["far/secrets/a"]);
+}
+
+#[test]
+fn settings_reach_the_csv_that_olm_gets() {
+    let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
+    bundle.write("config.yaml", "nodeSelector: {pool: operators}");
+    let config = bundle.path().join("config.yaml");
+    let flags = format!("--relocate registry.k8s.io=m.example --config {}", config.display());
+    cluster.install(&bundle, &format!("--encoding=compact {flags}")).exits(0);
+    cluster.carry_out_plans("ns");
+    let csv = cluster.get(CSV);
+    let pod = csv.pointer(POD).unwrap();
+    assert_eq!(pod["nodeSelector"], json!({"pool": "operators"}));
+    assert_eq!(pod["containers"][0]["image"], "m.example/pause:3.10");
 }

@@ -4,6 +4,7 @@ mod directory;
 mod meaning;
 mod peer;
 mod serving;
+mod settings;
 
 use std::collections::BTreeMap;
 

@@ -22,12 +22,13 @@ use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::steps::{step_for, steps};
 use crate::toolbox::operator::{fingerprint, labels};
+use crate::toolbox::settings::Settings;
 
 #[derive(Debug)]
 pub struct Release {
     pub package: String,
     pub namespace: String,
-    /// The bundle with the pull Secrets, and without our annotations.
+    /// The bundle with the settings and the pull Secrets, and without our annotations.
     pub bundle: Bundle,
     pub csv: Csv,
     pub fingerprint: String,
@@ -92,11 +93,13 @@ impl Release {
     pub fn new(
         original: Bundle,
         in_place: Option<Vec<ConfigMap>>,
+        settings: &Settings,
         secrets: &[PullSecret],
         namespace: String,
         options: &InstallOptions,
     ) -> Result<Self> {
         let mut bundle = original.clone();
+        settings.apply_to(&mut bundle)?;
         pull_secrets::add_to_csv(&mut bundle, secrets, &namespace)?;
         let package = bundle.package().to_owned();
         let shipped = shipped_objects(&bundle)?;
@@ -290,10 +293,10 @@ fn changed_objects(stored: &Bundle, wanted: &Bundle) -> Result<BTreeMap<Step, Va
         } else if entry.is_of_kind(CSV_KIND) {
             return Err(ErrorKind::Invalid
                 .because(format!(
-                    "{}: cannot add the pull Secrets, since OLM might read this YAML otherwise as JSON",
+                    "{}: cannot add settings or pull Secrets, since OLM might read this YAML otherwise as JSON",
                     entry.location
                 ))
-                .help("name the Secrets in the CSV itself, or leave out --install-plan"));
+                .help("write them in the CSV itself, or leave out --install-plan"));
         }
     }
     Ok(changed)

@@ -30,6 +30,7 @@ use crate::toolbox::operator::migration;
 use crate::toolbox::operator::problem::Problems;
 use crate::toolbox::operator::remover::{Print, Remover};
 use crate::toolbox::operator::verify::{OperatorQuery, Report, verify};
+use crate::toolbox::settings::{Settings, SettingsChange};
 
 /// The bundles to install, and the cluster as it was before any write.
 pub struct Installer<'a> {
@@ -42,7 +43,7 @@ pub struct Installer<'a> {
 impl<'a> Installer<'a> {
     pub async fn prepare(
         cluster: &'a Cluster,
-        bundles: Vec<(Source, Bundle)>,
+        bundles: Vec<(Source, Bundle, SettingsChange)>,
         options: InstallOptions,
     ) -> Result<Self> {
         let secrets = options.pull_secrets.iter().map(|name| PullSecret::read(cluster, name));
@@ -51,7 +52,7 @@ impl<'a> Installer<'a> {
         check_one_source_for_each_package(&bundles)?;
 
         let mut releases = Vec::new();
-        for (source, bundle) in bundles {
+        for (source, bundle, change) in bundles {
             let mut in_place = None;
             if options.named_plan.is_some() {
                 in_place = named_plan::read_in_place(cluster, &source, &bundle).await?;
@@ -65,7 +66,9 @@ impl<'a> Installer<'a> {
             }
             let (secrets, options) = (secrets.clone(), options.clone());
             let namespace = cluster.namespace.clone();
-            let make = move || Release::new(bundle, in_place, &secrets, namespace, &options);
+            let settings = change.over(Settings::default());
+            let make =
+                move || Release::new(bundle, in_place, &settings, &secrets, namespace, &options);
             releases.push(spawn_blocking(make).await??);
         }
 
@@ -226,9 +229,9 @@ impl<'a> Installer<'a> {
     }
 }
 
-fn check_one_source_for_each_package(bundles: &[(Source, Bundle)]) -> Result<()> {
+fn check_one_source_for_each_package(bundles: &[(Source, Bundle, SettingsChange)]) -> Result<()> {
     let mut sources_by_package = BTreeMap::new();
-    for (source, bundle) in bundles {
+    for (source, bundle, _) in bundles {
         let package = bundle.package();
         if let Some(earlier) = sources_by_package.insert(package, source) {
             let message = format!("two sources hold the package {package}: {earlier} and {source}");

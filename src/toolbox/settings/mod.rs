@@ -1,0 +1,66 @@
+//! What a user sets on an operator, and how that is written into its bundle. No I/O.
+
+mod change;
+mod images;
+mod relocation;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::change::SettingsChange;
+pub use self::relocation::Relocation;
+use crate::bundle::{Bundle, CSV_KIND};
+use crate::error::Result;
+use crate::k8s::view;
+use crate::text::printable;
+use crate::toolbox::subscription_config::SubscriptionConfig;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    #[serde(skip_serializing_if = "SubscriptionConfig::is_empty")]
+    pub config: SubscriptionConfig,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub relocations: Vec<Relocation>,
+}
+
+impl Settings {
+    pub fn is_empty(&self) -> bool {
+        self.config.is_empty() && self.relocations.is_empty()
+    }
+
+    /// Edits the bundle's CSV. The config comes first, so that an image which it names in a
+    /// variable is relocated too.
+    pub fn apply_to(&self, bundle: &mut Bundle) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let failure = format!("cannot relocate the images of {}", printable(bundle.name()));
+        let Some(entry) = bundle.entries.iter_mut().rfind(|entry| entry.is_of_kind(CSV_KIND))
+        else {
+            return Ok(());
+        };
+
+        let mut csv = entry.respelled()?;
+        self.config.apply_to_csv(&mut csv)?;
+        entry.update(&csv, &SubscriptionConfig::fields_in_csv(&csv))?;
+
+        let mut csv = entry.respelled()?;
+        let fields = images::fields_in_csv(&csv);
+        for field in &fields {
+            if let Some(Value::String(image)) = csv.pointer_mut(field)
+                && let Some(relocated) = relocation::relocate(&self.relocations, image)
+                    .map_err(|error| error.context(&failure))?
+            {
+                *image = relocated;
+            }
+        }
+        entry.update(&csv, &fields)?;
+
+        bundle.csv = view(&entry.value()?)?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,89 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Settings;
+use crate::bundle::{Bundle, Rules};
+use crate::oci::reference::Reference;
+use crate::{Fetcher, PullOptions, Source};
+
+fn settings(json: Value) -> Settings {
+    serde_json::from_value(json).unwrap()
+}
+
+fn bundle_with_images() -> Bundle {
+    let container = |name: &str| {
+        let variable = json!({"name": "RELATED_IMAGE_A", "value": format!("{name}/operand")});
+        json!({"name": name, "Image": format!("a.example/{name}:1"), "env": [variable]})
+    };
+    let pod = json!({"initContainers": [container("init")], "containers": [container("main")]});
+    let deployment = json!({"name": "d", "spec": {"template": {"spec": pod}}});
+    let csv = json!({
+        "kind": "ClusterServiceVersion",
+        "metadata": {"name": "a.v1", "annotations": {"containerImage": "a.example/annotated"}},
+        "spec": {
+            "relatedImages": [{"image": "busybox"}],
+            "install": {"spec": {"deployments": [deployment]}},
+        },
+    });
+    Bundle::of_objects("a", &[csv]).unwrap()
+}
+
+fn hosts(bundle: &Bundle) -> BTreeSet<String> {
+    let names = bundle.images().into_iter().map(|name| name.trim().trim_start_matches("docker://"));
+    names.filter_map(|name| Reference::parse(name).ok()).map(|image| image.host).collect()
+}
+
+fn assert_every_image_moves(mut bundle: Bundle) {
+    let relocations: Vec<_> =
+        hosts(&bundle).iter().map(|host| format!("{host}=mirror.example/all")).collect();
+    settings(json!({"relocations": relocations})).apply_to(&mut bundle).unwrap();
+    assert!(hosts(&bundle).iter().all(|host| host == "mirror.example"), "{:?}", bundle.images());
+}
+
+#[test]
+fn every_image_that_is_listed_is_relocated() {
+    assert_eq!(bundle_with_images().images().len(), 6);
+    assert_every_image_moves(bundle_with_images());
+}
+
+#[tokio::test]
+#[ignore = "needs BUNDLE_CORPUS"]
+async fn every_image_of_a_published_bundle_is_relocated() {
+    let corpus = Path::new(&std::env::var("BUNDLE_CORPUS").unwrap()).join("bundles");
+    let fetcher = Fetcher::new(PullOptions::default());
+    let mut count = 0;
+    for folder in std::fs::read_dir(corpus).unwrap() {
+        let source = Source::directory(folder.unwrap().path());
+        let Ok(files) = fetcher.fetch(&source).await else { continue };
+        let checked = files.check_without_lint(Rules::Standard).unwrap();
+        if let Some(bundle) = checked.bundle {
+            assert_every_image_moves(bundle);
+            count += 1;
+        }
+    }
+    println!("{count} bundles are relocated");
+    assert!(count > 0);
+}
+
+#[test]
+fn settings_that_change_nothing_leave_every_byte() {
+    let original = bundle_with_images();
+    let mut bundle = original.clone();
+    let idle = json!({"config": {"env": [], "annotations": {}}, "relocations": ["b.io=c.io"]});
+    settings(idle).apply_to(&mut bundle).unwrap();
+    assert_eq!(bundle.entries, original.entries);
+}
+
+#[test]
+fn only_what_is_set_is_stored() {
+    for stored in [
+        json!({}),
+        json!({"config": {"nodeSelector": {}}}),
+        json!({"config": {"env": [{"name": "A"}]}, "relocations": ["a.example=b.example/c"]}),
+    ] {
+        assert_eq!(settings(stored.clone()).is_empty(), stored == json!({}));
+        assert_eq!(json!(settings(stored.clone())), stored);
+    }
+}
