@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::Value;
 
+use super::outcomes::Outcomes;
 use super::settings_args::SettingsArgs;
 use crate::bundle::Code;
 use crate::cli::cluster_args::ClusterArgs;
@@ -66,10 +67,11 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Print a dry run's objects
+    /// Print a report, or a dry run's objects
     ///
-    /// A dry run's objects are for reading. `render` prints objects to apply.
-    #[arg(short, long, value_name = "FORMAT", value_enum, requires = "dry_run")]
+    /// The report has each object with its change, and what `verify` finds. A dry run's objects are
+    /// for reading: `render` prints objects to apply.
+    #[arg(short, long, value_name = "FORMAT", value_enum)]
     output: Option<ObjectFormat>,
 
     #[command(flatten)]
@@ -152,13 +154,20 @@ impl Args {
             named_plan,
         };
         let bundles = settings.assign(&sources, pinned, bundles);
-        let installer = Installer::prepare(connection.open().await?, bundles, options).await?;
+        let cluster = connection.open().await?;
+        let installer = Installer::prepare(cluster, bundles, options).await?;
 
         if self.dry_run {
             return print_dry_run(installer.dry_run().await?, self.output, context);
         }
-        let reports = installer.run(&|line| context.console.outcome(line)).await?;
-        super::verify::print_reports(&reports, context)
+        let outcomes = Outcomes::of_install(&context.console, self.output, &cluster.namespace);
+        let reports = installer.run(&|outcome| outcomes.add(outcome)).await?;
+        if self.output.is_none() {
+            return super::verify::print_reports(&reports, context);
+        }
+        outcomes.add_reports(&reports)?;
+        outcomes.finish()?;
+        super::verify::fail_unless_running(&reports)
     }
 }
 

@@ -9,6 +9,7 @@ mod inspect;
 mod install;
 mod launch;
 mod load;
+mod outcomes;
 mod render;
 mod resolver_args;
 mod settings_args;

@@ -1,6 +1,8 @@
 //! The `uninstall` command.
 
+use super::outcomes::Outcomes;
 use crate::cli::cluster_args::ClusterArgs;
+use crate::cli::console::{ObjectFormat, ReportFormat};
 use crate::cli::context::Context;
 use crate::error::Result;
 use crate::toolbox::operator::{self, Remover};
@@ -21,6 +23,10 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
+    /// The form of the result
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t = ReportFormat::Text)]
+    output: ReportFormat,
+
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -33,8 +39,16 @@ Examples:
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let connection = self.cluster.connection(context.deadline);
-        let print = &|line: &str| context.console.outcome(line);
-        let remover = Remover::new(connection.open().await?, self.dry_run, print);
-        operator::uninstall(remover, &self.package, self.delete_crds).await
+        let cluster = connection.open().await?;
+        let format = match self.output {
+            ReportFormat::Text => None,
+            ReportFormat::Json => Some(ObjectFormat::Json),
+        };
+        let outcomes =
+            Outcomes::of_uninstall(&context.console, format, &cluster.namespace, self.dry_run);
+        let print = |outcome| outcomes.add(outcome);
+        let remover = Remover::new(cluster, self.dry_run, &print);
+        operator::uninstall(remover, &self.package, self.delete_crds).await?;
+        outcomes.finish()
     }
 }

@@ -109,7 +109,7 @@ pub(super) fn print_reports(reports: &[Report], context: &Context) -> Result<()>
 }
 
 /// Returns the last failure, and logs those before it.
-fn fail_unless_running(reports: &[Report]) -> Result<()> {
+pub(super) fn fail_unless_running(reports: &[Report]) -> Result<()> {
     let mut failures: Vec<_> = reports.iter().filter_map(Report::failure).collect();
     let Some(last) = failures.pop() else { return Ok(()) };
     for failure in &failures {

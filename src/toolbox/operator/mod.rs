@@ -21,6 +21,7 @@ mod live;
 mod live_diff;
 mod migration;
 mod operators;
+mod outcome;
 mod pods;
 mod problem;
 mod remover;
@@ -34,6 +35,7 @@ pub use self::install::{
     InstallOptions, Installer, find_named_plan, server_findings, sources_of_plan,
 };
 pub use self::live_diff::diff_plan;
+pub use self::outcome::Outcome;
 pub use self::remover::Remover;
 pub use self::resolve_context::resolve_context;
 pub use self::steps::steps;

@@ -1,7 +1,6 @@
 //! Deletes objects and waits until they are gone, or transfers them to another owner.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -12,6 +11,7 @@ use super::cleanup::{Candidates, Cleanup, KeptObject};
 use super::installed::InstalledPackage;
 use super::live::{LiveObject, MetadataApi};
 use super::operators::Operators;
+use super::outcome::{Effect, Outcome};
 use super::{labels, shares};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
@@ -24,15 +24,15 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A wait ends this long before the deadline, to report which object is still there.
 const TIME_TO_REPORT: Duration = Duration::from_secs(1);
 
-/// Prints a line such as `installplan/NAME created`, as soon as it is true.
-pub type Print<'a> = &'a dyn Fn(&str) -> Result<()>;
+/// Is told what became of an object, as soon as that is true.
+pub type Print<'a> = &'a dyn Fn(Outcome) -> Result<()>;
 
 pub struct Remover<'a> {
     pub cluster: &'a Cluster,
     pub dry_run: bool,
     print: Print<'a>,
     /// OLM recreates some objects until it notices that their CSV is gone. Each is printed once.
-    printed: RefCell<BTreeSet<String>>,
+    printed: RefCell<Vec<Outcome>>,
 }
 
 impl<'a> Remover<'a> {
@@ -42,8 +42,8 @@ impl<'a> Remover<'a> {
 
     /// Mentions its deletions only in the verbose log.
     pub fn quiet(cluster: &'a Cluster) -> Self {
-        Self::new(cluster, false, &|line| {
-            tracing::debug!("{line}");
+        Self::new(cluster, false, &|outcome| {
+            tracing::debug!("{outcome}");
             Ok(())
         })
     }
@@ -51,17 +51,13 @@ impl<'a> Remover<'a> {
     /// Deletes the objects, and waits until they are gone.
     pub async fn delete(&self, objects: &[LiveObject]) -> Result<()> {
         for object in objects {
-            let mut line = format!("{object} deleted");
-            if object.is_outside(&self.cluster.namespace) {
-                line += &format!(" in {}", object.namespace());
-            }
-            if self.dry_run {
-                line += " (dry run)";
-            } else {
+            if !self.dry_run {
                 self.request_deletion(object).await?;
             }
-            if self.printed.borrow_mut().insert(line.clone()) {
-                (self.print)(&line)?;
+            let outcome = Outcome::of(object, Effect::Deleted);
+            if !self.printed.borrow().contains(&outcome) {
+                self.printed.borrow_mut().push(outcome.clone());
+                (self.print)(outcome)?;
             }
         }
         self.wait_until_gone(objects).await
@@ -74,17 +70,14 @@ impl<'a> Remover<'a> {
                 self.delete(&[LiveObject::of(plan)]).await?;
                 continue;
             }
-            let mut line = format!("{} {}", LiveObject::of(plan), Change::Configured);
-            if self.dry_run {
-                line += " (dry run)";
-            } else {
+            if !self.dry_run {
                 let withdraw = |whole: &mut InstallPlan| {
                     shares::withdraw(whole, plan.annotation(labels::PACKAGE));
                     Ok(())
                 };
                 self.cluster.edit_status(&self.cluster.api(), plan.name(), withdraw).await?;
             }
-            (self.print)(&line)?;
+            (self.print)(Outcome::of(&LiveObject::of(plan), Effect::Written(Change::Configured)))?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod dry_run;
 mod hand_written;
 mod install;
 mod install_labels;
+mod json_report;
 mod launch;
 mod library;
 mod named_plan;

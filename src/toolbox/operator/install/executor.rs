@@ -19,6 +19,7 @@ use super::task::Task;
 use super::workarounds;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
+use crate::k8s::kind::Scope;
 use crate::k8s::{Change, ExtraMetadata, Kind, ObjectExt};
 use crate::olm::InstallPlan;
 use crate::pack::{ConfigMapExt, Packed};
@@ -26,6 +27,7 @@ use crate::store::{Owner, Store, StoredBundle};
 use crate::text::printable;
 use crate::toolbox::cluster::{Lossless, watch};
 use crate::toolbox::olm::OperatorGroup;
+use crate::toolbox::operator::outcome::{Effect, Outcome};
 use crate::toolbox::operator::remover::{Print, Remover};
 use crate::toolbox::operator::{conversion, migration};
 
@@ -81,7 +83,7 @@ impl Executor<'_> {
             }
             Action::UpdateCrd { crd, csv } => {
                 conversion::update_crd(cluster, crd, csv).await?;
-                self.print_change(&Kind::CRD.name, &crd.name, Change::Configured)?;
+                self.print_change(&Kind::CRD, &crd.name, Change::Configured)?;
             }
             Action::ClearReplaces(csv) => workarounds::clear_replaces(cluster, csv).await?,
             Action::ClearInstalledAlongside { crd, csvs } => {
@@ -95,38 +97,40 @@ impl Executor<'_> {
                 }
             }
             Action::PrintUnchanged(csv) => {
-                self.print_change(&Kind::CSV.name, csv, Change::Unchanged)?;
+                self.print_change(&Kind::CSV, csv, Change::Unchanged)?;
             }
             Action::RecordSignature(release) => self.record_signature(release).await?,
             Action::StartPlan(task) => self.start_plan(task).await?,
             Action::PrepareNamedPlan(plan) => self.prepare_named_plan(plan).await?,
             Action::StartNamedPlan(plan) => {
                 self.plan_writer(plan).write_steps().await?;
-                self.print_change(&Kind::INSTALL_PLAN.name, plan.name(), Change::Configured)?;
+                self.print_change(&Kind::INSTALL_PLAN, plan.name(), Change::Configured)?;
             }
         }
         Ok(())
     }
 
-    fn print_change(&self, kind: &str, name: &str, change: Change) -> Result<()> {
-        (self.print)(&format!("{}/{name} {change}", kind.to_lowercase()))
+    fn print_change(&self, kind: &Kind, name: &str, change: Change) -> Result<()> {
+        (self.print)(Outcome::new(kind, &self.cluster.namespace, name, Effect::Written(change)))
     }
 
     async fn create<K>(&self, api: &Api<K>, object: &K) -> Result<K>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned,
+        K: k8s_openapi::Resource<Scope: Scope>,
     {
         let (change, stored) = self.cluster.create_if_absent(api, object).await?;
-        self.print_change(&K::kind(&()), object.name(), change)?;
+        self.print_change(&Kind::of::<K>(), object.name(), change)?;
         Ok(stored)
     }
 
     async fn create_or_update<K>(&self, object: &K) -> Result<()>
     where
         K: Resource<DynamicType = ()> + Serialize,
+        K: k8s_openapi::Resource<Scope: Scope>,
     {
         let change = self.cluster.create_or_update(object).await?;
-        self.print_change(&K::kind(&()), object.name(), change)
+        self.print_change(&Kind::of::<K>(), object.name(), change)
     }
 
     /// The wait only saves time, so the install goes on however it ends.
@@ -180,7 +184,7 @@ impl Executor<'_> {
     async fn write_bundle(&self, store: &Store, release: &Release) -> Result<()> {
         if let Storage::Packed(packed) = &release.storage {
             for stored in store.write(&release.configmap_name(0), packed).await? {
-                (self.print)(&stored.to_string())?;
+                self.print_change(&Kind::CONFIG_MAP, &stored.name, stored.change)?;
             }
         }
         Ok(())
@@ -192,7 +196,7 @@ impl Executor<'_> {
 
     async fn prepare_named_plan(&self, plan: &InstallPlan) -> Result<()> {
         for stored in self.plan_writer(plan).prepare().await? {
-            (self.print)(&stored.to_string())?;
+            self.print_change(&Kind::CONFIG_MAP, &stored.name, stored.change)?;
         }
         let store = self.store().owner(Owner::of(plan).reference());
         for task in self.tasks.iter().filter(|task| !task.is_unchanged()) {
