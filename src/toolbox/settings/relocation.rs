@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 use crate::oci::mirrors::location::{parse_location, parse_prefix, relocated, strip_scope, usage};
 use crate::oci::reference::Reference;
 
+const TRANSPORT: &str = "docker://";
+
 /// Parses and displays as `FROM=TO`. Each side is a host, or the first components of a reference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -33,7 +35,7 @@ impl Relocation {
         let reference = Reference::parse(written).ok()?;
         // Docker's defaults are filled in, but a tag stays as it was written.
         let last_component = written.rsplit('/').next()?;
-        let version = last_component.find([':', '@']).map_or("", |at| &last_component[at..]);
+        let version = last_component.trim_start_matches(|letter| !matches!(letter, ':' | '@'));
         let in_full = format!("{}{version}", reference.name());
         // `images` prints this form, which has either a tag or a digest.
         let as_listed = reference.to_string();
@@ -57,8 +59,6 @@ pub fn relocate(relocations: &[Relocation], image: &str) -> Result<Option<String
     let transport = if image.trim().starts_with(TRANSPORT) { TRANSPORT } else { "" };
     Ok(Some(format!("{transport}{name}")))
 }
-
-const TRANSPORT: &str = "docker://";
 
 fn without_transport(text: &str) -> &str {
     text.trim().trim_start_matches(TRANSPORT)
