@@ -41,6 +41,7 @@ mod with_olm {
     mod olm;
     mod preview;
     mod resolver;
+    mod settings;
     mod strict_cluster;
     mod subscription;
     mod upgrade;
