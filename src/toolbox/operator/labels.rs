@@ -15,6 +15,10 @@ pub const INVENTORY: &str = "bundle-unpacker/record";
 pub const PACKAGE: &str = "bundle-unpacker/package";
 /// An annotation on plans, with the fingerprint that their CSV will have.
 pub const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
+/// The label [`FINGERPRINT`] of a CSV that `install` has begun to change.
+pub const CHANGING: &str = "changing";
+/// The label [`FINGERPRINT`] of a CSV that `install` has taken over, and not yet changed.
+pub const ADOPTED: &str = "adopted";
 /// An annotation on the objects to which OLM gives no owner. Its value is `NAMESPACE/INVENTORY`.
 pub const INSTALL: &str = "bundle-unpacker/install";
 /// An annotation on plans, which says that their objects have the annotation [`INSTALL`].
@@ -83,7 +87,10 @@ pub fn is_users_plan(plan: &InstallPlan) -> bool {
 
 /// Returns `None` for a CSV that `install` did not create.
 pub fn fingerprint(csv: &Csv) -> Option<String> {
-    fingerprint_among(&csv.properties())
+    match csv.label_opt(FINGERPRINT) {
+        Some(label) => Some(label.to_owned()),
+        None => fingerprint_among(&csv.properties()),
+    }
 }
 
 pub fn fingerprint_among(properties: &Properties) -> Option<String> {

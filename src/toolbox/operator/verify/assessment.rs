@@ -4,34 +4,10 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::cause::{Cause, CrashedContainer, Depth, Timeout, root_cause};
 use super::report::{Report, State};
 use crate::toolbox::olm::BundleReference;
 use crate::toolbox::operator::problem::Problem;
-
-/// How long a cause must last before the wait ends with a failure.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Timeout {
-    /// For what OLM has given up on. The watches of different kinds are a moment apart.
-    Brief,
-    /// For what only a person can fix, but a script's next command might.
-    Short,
-    /// For what OLM checks again only now and then.
-    Long,
-    /// For what may go away by itself, as when a node is added.
-    #[default]
-    Never,
-}
-
-impl Timeout {
-    fn duration(self) -> Option<Duration> {
-        match self {
-            Self::Brief => Some(Duration::from_secs(2)),
-            Self::Short => Some(Duration::from_secs(10)),
-            Self::Long => Some(Duration::from_secs(30)),
-            Self::Never => None,
-        }
-    }
-}
 
 /// Whether the API server's `message` is a refusal that only a person can lift. A quota may free
 /// up.
@@ -44,6 +20,8 @@ pub fn is_permanently_forbidden(message: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Assessment {
     pub report: Report,
+    /// The candidates for the root cause, until [`Self::choose_cause`] is called.
+    causes: Vec<Cause>,
     cause_timeout: Timeout,
     /// How much longer the operator must keep running before that counts as a success.
     pub required_uptime: Duration,
@@ -54,12 +32,6 @@ pub struct Assessment {
     pub crashed: Option<CrashedContainer>,
     /// The ConfigMap into which OLM unpacked the bundle of a Subscription.
     pub bundle_configmap: Option<BundleReference>,
-}
-
-#[derive(Debug)]
-pub struct CrashedContainer {
-    pub pod: String,
-    pub container: String,
 }
 
 impl Assessment {
@@ -83,22 +55,46 @@ impl Assessment {
         });
     }
 
-    /// Records the root cause, unless one has been found already.
-    pub fn set_cause(&mut self, problem: Problem, timeout: Timeout) {
-        if !self.has_cause() {
-            self.report.cause = Some(problem.message);
-            self.report.help = Some(problem.help);
-            self.report.reason = problem.reason;
-            self.cause_timeout = timeout;
+    pub fn add_cause(&mut self, depth: Depth, problem: Problem, timeout: Timeout) {
+        self.add(Cause::new(depth, problem, timeout));
+    }
+
+    pub fn add(&mut self, cause: Cause) {
+        self.causes.push(cause);
+    }
+
+    /// Runs `assess`. If `is_premature`, OLM may still mend whatever that finds.
+    pub fn premature_if(&mut self, is_premature: bool, assess: impl FnOnce(&mut Self)) {
+        let known = self.causes.len();
+        assess(self);
+        if is_premature {
+            for cause in self.causes.iter_mut().skip(known) {
+                cause.make_premature();
+            }
         }
     }
 
-    pub fn has_cause(&self) -> bool {
-        self.report.cause.is_some()
+    /// Puts the root cause into the report.
+    pub fn choose_cause(&mut self) {
+        if let Some(cause) = root_cause(std::mem::take(&mut self.causes)) {
+            self.fail(cause.problem);
+            self.cause_timeout = cause.timeout;
+            self.crashed = cause.crashed;
+        }
+    }
+
+    /// Reports that the operator does not run because of `problem`.
+    pub fn fail(&mut self, problem: Problem) {
+        self.report.running = false;
+        self.report.cause = Some(problem.message);
+        self.report.help = Some(problem.help);
+        self.report.reason = problem.reason;
     }
 
     pub fn is_healthy(&self) -> bool {
-        !self.has_cause() && self.report.states.iter().all(|state| state.healthy)
+        self.causes.is_empty()
+            && self.report.cause.is_none()
+            && self.report.states.iter().all(|state| state.healthy)
     }
 
     /// How much longer this state must last to be the outcome. `None` if it never becomes that.

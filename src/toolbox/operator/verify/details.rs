@@ -7,7 +7,8 @@ use futures_util::AsyncReadExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{Api, LogParams, PartialObjectMeta};
 
-use super::assessment::{Assessment, CrashedContainer};
+use super::assessment::Assessment;
+use super::cause::CrashedContainer;
 use super::report::Report;
 use crate::cluster::Cluster;
 use crate::error::Result;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::advice::Manager;
 use super::snapshot::Snapshot;
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan, Properties};
+use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::Subscription;
 use crate::toolbox::operator::labels;
 
@@ -51,6 +53,7 @@ pub struct OperatorObjects<'a> {
     pub plan: Option<&'a InstallPlan>,
     pub csvs: Vec<&'a Csv>,
     pub exact: Option<ExactCsv>,
+    pub manager: Manager<'a>,
 }
 
 impl Lookup {
@@ -82,7 +85,15 @@ impl Lookup {
             }
             None => self.find_newest_plan(snapshot, &csvs),
         };
-        OperatorObjects { subscription, plan, csvs, exact: self.exact.clone() }
+        let is_ours = self.exact.is_some()
+            || plan.is_some_and(|plan| !plan.annotation(labels::PACKAGE).is_empty())
+            || csvs.iter().any(|csv| labels::fingerprint(csv).is_some());
+        let manager = match subscription {
+            Some(subscription) => Manager::Subscription(subscription),
+            None if is_ours => Manager::Install,
+            None => Manager::Other,
+        };
+        OperatorObjects { subscription, plan, csvs, exact: self.exact.clone(), manager }
     }
 
     fn is_package(&self, package: &str) -> bool {
@@ -180,7 +191,12 @@ impl Lookup {
                 plan.planned_csvs().any(is_current_csv)
             }
         });
-        plans.max_by_key(|plan| &plan.metadata.creation_timestamp)
+        // The time has only whole seconds, which two plans of one CSV may share.
+        let wanted = self.exact.as_ref().map(|exact| exact.fingerprint.as_str());
+        plans.max_by_key(|plan| {
+            let is_wanted = wanted == Some(plan.annotation(labels::FINGERPRINT));
+            (&plan.metadata.creation_timestamp, is_wanted)
+        })
     }
 }
 
@@ -190,6 +206,19 @@ impl<'a> OperatorObjects<'a> {
             && self.plan.is_none()
             && self.csvs.is_empty()
             && self.exact.is_none()
+    }
+
+    /// The CSV that `install` is about to change in place.
+    pub fn changing_csv(&self) -> Option<&'a Csv> {
+        self.csvs.iter().copied().find(|csv| {
+            let is_wanted = match (&self.exact, self.plan) {
+                (Some(exact), _) => exact.name == csv.name(),
+                (None, Some(plan)) => plan.spec.csv_names.iter().any(|name| name == csv.name()),
+                (None, None) => !csv.is_replaced(&self.csvs),
+            };
+            is_wanted
+                && matches!(csv.label(labels::FINGERPRINT), labels::CHANGING | labels::ADOPTED)
+        })
     }
 
     /// The CSV at the end of all upgrades, if it exists yet. A CSV from another bundle than our

@@ -1,10 +1,18 @@
 //! Follows operators until they run, or until it is clear why they do not.
 
+mod advice;
 mod assessment;
+mod cause;
+mod csv;
 mod details;
+mod group;
 mod lookup;
-mod olm;
+mod operator;
+mod plan;
+mod records;
 mod report;
+mod requirements;
+mod rollout;
 mod snapshot;
 mod subscription;
 #[cfg(test)]
@@ -12,12 +20,11 @@ mod tests;
 mod tracker;
 mod workload;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::api::ListParams;
 use tokio::time::{Instant, timeout_at};
 
-use self::assessment::Timeout;
 use self::details::complete_report;
 pub use self::lookup::OperatorQuery;
 pub use self::report::Report;
@@ -43,10 +50,7 @@ pub async fn verify(cluster: &Cluster, queries: Vec<OperatorQuery>) -> Result<Ve
     for query in queries {
         let mut tracker = Tracker::new(query);
         if tracker.lookup.find(&watcher.snapshot).is_empty() {
-            let problem =
-                explain_not_found(cluster, &tracker.lookup.name, &watcher.snapshot).await?;
-            tracker.latest.set_cause(problem, Timeout::Never);
-            tracker.is_done = true;
+            explain_absence(cluster, &mut tracker, &watcher.snapshot).await?;
         }
         trackers.push(tracker);
     }
@@ -92,6 +96,26 @@ async fn track_until_done(
     }
 }
 
+async fn explain_absence(
+    cluster: &Cluster,
+    tracker: &mut Tracker,
+    snapshot: &Snapshot,
+) -> Result<()> {
+    let name = &tracker.lookup.name;
+    let inventories = records::read(cluster, false).await?.unwrap_or_default();
+    if let Some(inventory) = inventories.iter().find(|inventory| records::is_about(inventory, name))
+    {
+        tracker.lookup.package = Some(inventory.package.clone());
+        // The name may be that of a CSV which a newer one has replaced.
+        if tracker.lookup.find(snapshot).is_empty() {
+            tracker.fail(records::gone(inventory));
+        }
+    } else {
+        tracker.fail(explain_not_found(cluster, name, snapshot).await?);
+    }
+    Ok(())
+}
+
 async fn explain_not_found(cluster: &Cluster, name: &str, snapshot: &Snapshot) -> Result<Problem> {
     if is_namespace_missing(cluster).await {
         return Ok(Problem::new("the namespace does not exist", "choose another with -n")
@@ -121,7 +145,7 @@ async fn is_namespace_missing(cluster: &Cluster) -> bool {
 
 /// Reports the present state of each operator, in the chosen namespace or in all, without waiting.
 pub async fn list_operators(cluster: &Cluster, all_namespaces: bool) -> Result<Vec<Report>> {
-    let namespaces = if all_namespaces {
+    let mut namespaces = if all_namespaces {
         namespaces_with_operators(cluster).await?
     } else if is_namespace_missing(cluster).await {
         return Err(missing_namespace(&cluster.namespace));
@@ -129,14 +153,32 @@ pub async fn list_operators(cluster: &Cluster, all_namespaces: bool) -> Result<V
         BTreeSet::from([cluster.namespace.clone()])
     };
 
+    let inventories = records::read(cluster, all_namespaces).await?.unwrap_or_else(|| {
+        tracing::warn!("you may not list ConfigMaps, so an operator that is gone is not shown");
+        Vec::new()
+    });
+    namespaces.extend(inventories.iter().map(|inventory| inventory.namespace.clone()));
+
     let mut cluster = cluster.clone();
     let mut reports = Vec::new();
     for namespace in namespaces {
         cluster.namespace = namespace;
         let snapshot = Watcher::start(&cluster).await?.snapshot;
+        let mut trackers = BTreeMap::new();
         for name in operator_names(&snapshot) {
             let mut tracker = Tracker::new(OperatorQuery::named(&name));
             tracker.update(&snapshot, Instant::now(), &mut BTreeSet::new());
+            trackers.insert(name, tracker);
+        }
+        for inventory in inventories.iter().filter(|found| found.namespace == cluster.namespace) {
+            let mut tracker = Tracker::new(OperatorQuery::named(&inventory.package));
+            if tracker.lookup.find(&snapshot).is_empty() {
+                tracker.lookup.package = Some(inventory.package.clone());
+                tracker.fail(records::gone(inventory));
+                trackers.insert(inventory.package.clone(), tracker);
+            }
+        }
+        for tracker in trackers.into_values() {
             reports.push(complete_report(&cluster, tracker.finish()).await);
         }
     }

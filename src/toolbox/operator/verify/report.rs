@@ -30,7 +30,7 @@ pub struct Report {
     pub help: Option<String>,
     /// The last lines of the container that crashed.
     pub log: Vec<String>,
-    /// The version before an upgrade that has not finished.
+    /// The version before an upgrade or a change that has not finished.
     pub previous: Option<PreviousVersion>,
     /// These are reported whether or not the operator runs.
     pub warnings: Vec<String>,
@@ -40,12 +40,21 @@ pub struct Report {
 pub struct PreviousVersion {
     pub csv: String,
     pub running: bool,
+    /// Whether it is the report's own CSV, as it was before a change in place.
+    #[serde(skip)]
+    pub has_same_name: bool,
 }
 
 impl Display for PreviousVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = if self.running { "still runs" } else { "no longer runs" };
-        write!(f, "the previous version, {}, {verb}", printable(&self.csv))
+        let csv = printable(&self.csv);
+        if self.has_same_name {
+            let verb = if self.running { "still run" } else { "no longer run" };
+            write!(f, "the earlier pods of {csv} {verb}")
+        } else {
+            let verb = if self.running { "still runs" } else { "no longer runs" };
+            write!(f, "the previous version, {csv}, {verb}")
+        }
     }
 }
 
@@ -102,12 +111,12 @@ impl Report {
         lines
     }
 
-    /// One line for a table: the cause, or else the first unhealthy state.
+    /// One line for a table: the cause, or else the deepest unhealthy state.
     pub fn short_cause(&self) -> String {
         let mut notes = Vec::new();
         if let Some(cause) = &self.cause {
             notes.push(cause.clone());
-        } else if let Some(state) = self.unhealthy_states().next() {
+        } else if let Some(state) = self.unhealthy_states().last() {
             notes.push(state.to_string());
         }
         if let Some(previous) = &self.previous {

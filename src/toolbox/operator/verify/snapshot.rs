@@ -1,26 +1,32 @@
-//! The objects in a namespace that concern its operators, kept up to date by watches.
+//! The objects in a namespace that concern its operators, kept up to date.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures_util::stream::{LocalBoxStream, SelectAll, StreamExt, TryStreamExt};
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::runtime::watcher::Config;
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep_until};
 
+use super::requirements::awaited_crds;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::ObjectExt;
+use crate::k8s::{Json, Kind, ObjectExt, view};
 use crate::names::is_dns_label;
-use crate::olm::{Csv, InstallPlan};
-use crate::toolbox::cluster::watch;
+use crate::olm::{Conditions, Csv, InstallPlan};
+use crate::toolbox::cluster::{unless_forbidden, watch};
 use crate::toolbox::olm::labels::OWNER;
 use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::hand_written::HandWritten;
 use crate::toolbox::operator::operators::not_copied;
 use crate::toolbox::operator::{labels, shares};
+
+/// CRDs are read by name and not watched, because a cluster's CRDs can take many megabytes.
+const CRD_INTERVAL: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
@@ -31,7 +37,11 @@ pub struct Snapshot {
     pub hand_written: HandWritten,
     pub csvs: Vec<Csv>,
     pub groups: Vec<OperatorGroup>,
+    /// The conditions of the CRDs that a CSV waits for, as far as the user may read them.
+    pub crd_conditions: BTreeMap<String, Conditions>,
     pub deployments: Vec<Deployment>,
+    /// Empty if the user may not read them.
+    pub replica_sets: Vec<ReplicaSet>,
     pub pods: Vec<Pod>,
     pub events: Vec<Event>,
     /// Keyed by the namespace of each Subscription's catalog, where OLM runs its unpack Jobs.
@@ -51,6 +61,7 @@ enum Update {
     Csvs(Vec<Csv>),
     Groups(Vec<OperatorGroup>),
     Deployments(Vec<Deployment>),
+    ReplicaSets(Vec<ReplicaSet>),
     Pods(Vec<Pod>),
     Events(Vec<Event>),
     JobPods { namespace: String, pods: Vec<Pod> },
@@ -58,6 +69,18 @@ enum Update {
 }
 
 impl Snapshot {
+    /// The CRDs that a CSV still waits for after its plan has ended.
+    fn awaited_crds(&self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for csv in &self.csvs {
+            let mut installing = self.plans.iter().filter(|plan| plan.is_installing());
+            if !installing.any(|plan| plan.planned_csvs().any(|name| name == csv.name())) {
+                names.extend(awaited_crds(csv).into_iter().map(str::to_owned));
+            }
+        }
+        names
+    }
+
     fn apply(&mut self, update: Update) {
         match update {
             Update::Subscriptions(subscriptions) => self.subscriptions = subscriptions,
@@ -65,6 +88,7 @@ impl Snapshot {
             Update::Csvs(csvs) => self.csvs = csvs,
             Update::Groups(groups) => self.groups = groups,
             Update::Deployments(deployments) => self.deployments = deployments,
+            Update::ReplicaSets(replica_sets) => self.replica_sets = replica_sets,
             Update::Pods(pods) => self.pods = pods,
             Update::Events(events) => self.events = events,
             Update::JobPods { namespace, pods } => {
@@ -94,18 +118,26 @@ fn by_package(plans: Vec<InstallPlan>) -> Vec<InstallPlan> {
 pub struct Watcher {
     pub snapshot: Snapshot,
     updates: SelectAll<LocalBoxStream<'static, Result<Update>>>,
+    cluster: Cluster,
+    read_crds_at: Instant,
 }
 
 impl Watcher {
     /// Returns once every list of the snapshot has been read.
     pub async fn start(cluster: &Cluster) -> Result<Self> {
         let all = Config::default;
-        let mut watcher = Self { snapshot: Snapshot::default(), updates: SelectAll::new() };
+        let mut watcher = Self {
+            snapshot: Snapshot::default(),
+            updates: SelectAll::new(),
+            cluster: cluster.clone(),
+            read_crds_at: Instant::now(),
+        };
         watcher.add(cluster.api(), all(), Update::Subscriptions).await?;
         watcher.add(cluster.api(), all(), Update::Plans).await?;
         watcher.add(cluster.api(), all().labels(&not_copied()), Update::Csvs).await?;
         watcher.add(cluster.api(), all(), Update::Groups).await?;
         watcher.add(cluster.api(), all().labels(OWNER), Update::Deployments).await?;
+        unless_forbidden(watcher.add(cluster.api(), all(), Update::ReplicaSets).await)?;
         watcher.add(cluster.api(), all(), Update::Pods).await?;
         watcher.add(cluster.api(), about_pods(), Update::Events).await?;
         watcher.snapshot.hand_written = HandWritten::read(cluster, &watcher.snapshot.plans).await?;
@@ -119,7 +151,24 @@ impl Watcher {
         for namespace in catalog_namespaces {
             watcher.add_catalog_namespace(cluster, &namespace).await?;
         }
+        watcher.read_crds().await;
         Ok(watcher)
+    }
+
+    /// A CRD that cannot be read is still named among the CSV's unmet requirements.
+    async fn read_crds(&mut self) {
+        let mut conditions = BTreeMap::new();
+        for name in self.snapshot.awaited_crds() {
+            match self.cluster.get_json(&Kind::CRD, &name).await {
+                Ok(Some(crd)) => {
+                    conditions.insert(name, view(crd.at("status/conditions")).unwrap_or_default());
+                }
+                Ok(None) => {}
+                Err(error) => tracing::debug!("{}", error.message),
+            }
+        }
+        self.snapshot.crd_conditions = conditions;
+        self.read_crds_at = Instant::now() + CRD_INTERVAL;
     }
 
     /// Many users may not read a catalog's namespace. They get no diagnosis of its pods.
@@ -157,8 +206,14 @@ impl Watcher {
 
     /// Waits until the snapshot has changed. Cancelling this loses no update.
     pub async fn next_change(&mut self) -> Result<()> {
-        if let Some(update) = self.updates.try_next().await? {
-            self.snapshot.apply(update);
+        let awaits_crds = !self.snapshot.awaited_crds().is_empty();
+        tokio::select! {
+            update = self.updates.try_next() => {
+                if let Some(update) = update? {
+                    self.snapshot.apply(update);
+                }
+            }
+            () = sleep_until(self.read_crds_at), if awaits_crds => self.read_crds().await,
         }
         Ok(())
     }

@@ -4,9 +4,13 @@
 //! And nothing on an unpack pod names a Subscription. So we have to infer whose bundle a pod
 //! unpacks.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 
-use super::assessment::{Assessment, Timeout};
+use super::assessment::Assessment;
+use super::cause::{Depth, Timeout};
+use super::group;
 use super::lookup::OperatorObjects;
 use super::snapshot::{JobPods, Snapshot};
 use crate::cli::termination::TerminationMessage;
@@ -21,6 +25,10 @@ use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::{Problem, describe_hint};
 
 const UNPACK_FAILED: &str = "BundleUnpackFailed";
+/// Between two upgrades, a Subscription claims for a moment to be at the latest version.
+const GAP_BETWEEN_UPGRADES: Duration = Duration::from_secs(5);
+/// OLM looks at an unpack Job every five seconds, and then still has to write the plan.
+const GAP_AFTER_UNPACKING: Duration = Duration::from_secs(15);
 
 /// An unpack pod that has failed or is stuck.
 struct UnpackFailure<'a> {
@@ -32,6 +40,7 @@ struct UnpackFailure<'a> {
     is_permanent: bool,
 }
 
+/// `assessment` holds what was found in the plan and below it.
 pub fn assess(
     assessment: &mut Assessment,
     snapshot: &Snapshot,
@@ -41,10 +50,29 @@ pub fn assess(
     let name = subscription.name();
     let status = &subscription.status;
     let is_up_to_date = status.state == "AtLatestKnown" && objects.latest_csv().is_some();
+    assessment.required_uptime = assessment.required_uptime.max(GAP_BETWEEN_UPGRADES);
+
+    // The conditions are about the work that comes before a plan. OLM clears them only when it next
+    // resolves the namespace, which it cannot do during an upgrade.
+    if !assessment.is_healthy() {
+        if is_up_to_date {
+            assessment.add_healthy("Subscription", name, &status.state);
+        } else {
+            assessment.add_unhealthy("Subscription", name, &status.state, &status.current_csv);
+        }
+        return;
+    }
+    if !is_up_to_date {
+        group::diagnose(assessment, Depth::Subscription, &snapshot.groups);
+    }
+
     let conditions = &status.conditions;
-    if let Some(condition) =
-        conditions.if_true(UNPACK_FAILED).or(conditions.if_true("BundleUnpacking"))
-    {
+    let mut unpacking = conditions.if_true("BundleUnpacking");
+    if unpacking.is_some() && has_stopped_unpacking(snapshot, subscription) {
+        unpacking = None;
+        assessment.required_uptime = assessment.required_uptime.max(GAP_AFTER_UNPACKING);
+    }
+    if let Some(condition) = conditions.if_true(UNPACK_FAILED).or(unpacking) {
         assess_unpacking(assessment, snapshot, subscription, condition, is_up_to_date);
         return;
     }
@@ -68,8 +96,31 @@ pub fn assess(
         let timeout = if is_permanent { Timeout::Long } else { Timeout::Never };
         let reason =
             if is_permanent { Reason::RequirementsNotMet } else { Reason::OperatorNotRunning };
-        assessment.set_cause(condition_problem(subscription, condition).reason(reason), timeout);
+        assessment.add_cause(
+            Depth::Subscription,
+            condition_problem(subscription, condition).reason(reason),
+            timeout,
+        );
     }
+}
+
+/// Whether `BundleUnpacking` is only left over, because OLM has failed to resolve ever since.
+fn has_stopped_unpacking(snapshot: &Snapshot, subscription: &Subscription) -> bool {
+    if subscription.status.conditions.if_true("ResolutionFailed").is_none()
+        || !snapshot.catalog_namespaces.contains_key(&subscription.spec.source_namespace)
+    {
+        return false;
+    }
+    for job_pods in snapshot.catalog_namespaces.values() {
+        for pod in &job_pods.pods {
+            if let Some(image) = bundle_image(pod)
+                && !job_pods.pods.iter().any(|other| supersedes(other, pod, image))
+            {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 fn condition_problem(subscription: &Subscription, condition: &Condition) -> Problem {
@@ -135,9 +186,13 @@ fn assess_unpacking(
             // The pod may belong to a Subscription in another namespace.
             Timeout::Long
         };
-        assessment.set_cause(failure.problem, timeout);
+        assessment.add_cause(Depth::Subscription, failure.problem, timeout);
     } else if has_failed {
-        assessment.set_cause(condition_problem(own, condition), Timeout::Short);
+        assessment.add_cause(
+            Depth::Subscription,
+            condition_problem(own, condition),
+            Timeout::Short,
+        );
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::assessment::Assessment;
 use super::lookup::{Lookup, OperatorQuery};
-use super::olm;
+use super::operator;
 use super::snapshot::Snapshot;
 use super::tracker::Tracker;
 use crate::olm::Property;
@@ -45,7 +45,7 @@ fn snapshot(csvs: &[Value]) -> Snapshot {
 }
 
 fn assess(name: &str, snapshot: &Snapshot) -> Assessment {
-    olm::assess(snapshot, Lookup::new(OperatorQuery::named(name)).find(snapshot))
+    operator::assess(snapshot, Lookup::new(OperatorQuery::named(name)).find(snapshot))
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_chain_of_csvs_without_a_package_is_followed_after_its_start_is_gone() {
     let mut lookup = Lookup::new(OperatorQuery::named("v1"));
     let mut look = |csvs: &[Value]| {
         let snapshot = snapshot(csvs);
-        let report = olm::assess(&snapshot, lookup.find(&snapshot)).report;
+        let report = operator::assess(&snapshot, lookup.find(&snapshot)).report;
         (report.csv.unwrap(), report.running)
     };
     let upgrading = [bare("v2", "v1", "Succeeded"), bare("v1", "", "Replacing")];

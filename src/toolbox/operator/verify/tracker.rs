@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::assessment::{Assessment, Timeout};
+use super::assessment::Assessment;
 use super::lookup::{Lookup, OperatorQuery};
-use super::olm;
+use super::operator;
 use super::snapshot::Snapshot;
 use crate::reason::Reason;
 use crate::text::printable;
+use crate::toolbox::operator::problem::Problem;
 
 /// A healthy install passes through several causes, each of which is gone before anybody could act
 /// on it. So a cause is shown only after this long.
@@ -37,6 +38,12 @@ impl Tracker {
         }
     }
 
+    /// Ends the wait for an operator of which there is nothing to follow.
+    pub fn fail(&mut self, problem: Problem) {
+        self.latest.fail(problem);
+        self.is_done = true;
+    }
+
     /// When to update again even if the snapshot does not change.
     pub fn next_update(&self) -> Option<Instant> {
         match (self.final_at, self.show_cause_at) {
@@ -52,7 +59,7 @@ impl Tracker {
         now: Instant,
         shown: &mut BTreeSet<String>,
     ) -> Vec<String> {
-        let new = olm::assess(snapshot, self.lookup.find(snapshot));
+        let new = operator::assess(snapshot, self.lookup.find(snapshot));
         let mut lines = self.progress_lines(&new, now);
         lines.retain(|line| shown.insert(line.clone()));
 
@@ -68,7 +75,7 @@ impl Tracker {
             lines.push(if state.healthy { state.to_string() } else { format!("waiting: {state}") });
         }
         if new.report.cause != self.latest.report.cause {
-            self.show_cause_at = if new.has_cause() { Some(now + SHOW_CAUSE_AFTER) } else { None };
+            self.show_cause_at = new.report.cause.as_ref().map(|_| now + SHOW_CAUSE_AFTER);
         }
         if let Some(cause) = &new.report.cause
             && self.show_cause_at.is_some_and(|show_at| show_at <= now)
@@ -99,8 +106,7 @@ impl Tracker {
             && assessment.report.running
             && let Some(problem) = assessment.instability.take()
         {
-            assessment.report.running = false;
-            assessment.set_cause(problem, Timeout::Never);
+            assessment.fail(problem);
         }
         if !assessment.report.running {
             assessment.report.reason.get_or_insert(Reason::OperatorNotRunning);

@@ -6,8 +6,11 @@ use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition};
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::assessment::{Assessment, CrashedContainer, Timeout, is_permanently_forbidden};
+use super::advice::Manager;
+use super::assessment::{Assessment, is_permanently_forbidden};
+use super::cause::{Cause, CrashedContainer, Depth, Timeout};
 use super::report::{DeploymentSummary, PodSummary};
+use super::rollout::{current_pods, deployment_of};
 use super::snapshot::Snapshot;
 use crate::cluster::reason_of_refusal;
 use crate::k8s::ObjectExt;
@@ -15,8 +18,6 @@ use crate::olm::Csv;
 use crate::reason::Reason;
 use crate::text::count;
 use crate::toolbox::cluster::{Diagnosis, DiagnosisKind, container_statuses, latest_event};
-use crate::toolbox::object_ext::MetadataExt;
-use crate::toolbox::olm::labels;
 use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::{Problem, describe_hint};
 
@@ -30,29 +31,30 @@ const STATUS_LAG: Duration = Duration::from_secs(10);
 /// Healthy operators crash once or twice while their dependencies start. We give up at this count.
 const MAX_RESTARTS: i32 = 3;
 
-pub fn assess(assessment: &mut Assessment, snapshot: &Snapshot, csv: &Csv) {
+pub fn assess(assessment: &mut Assessment, snapshot: &Snapshot, csv: &Csv, manager: Manager<'_>) {
     for description in &csv.strategy().deployments {
         let name = &description.name;
-        let found = snapshot.deployments.iter().find(|deployment| {
-            deployment.name() == name && deployment.label(labels::OWNER) == csv.name()
-        });
-        if let Some(deployment) = found {
-            assess_deployment(assessment, snapshot, deployment);
+        if let Some(deployment) = deployment_of(snapshot, csv, name) {
+            assess_deployment(assessment, snapshot, deployment, csv, manager);
         } else if csv.has_succeeded() {
             assessment.add_unhealthy("Deployment", name, "missing", "");
         }
     }
 }
 
-fn assess_deployment(assessment: &mut Assessment, snapshot: &Snapshot, deployment: &Deployment) {
-    let current = current_pods(deployment, &snapshot.pods);
+fn assess_deployment(
+    assessment: &mut Assessment,
+    snapshot: &Snapshot,
+    deployment: &Deployment,
+    csv: &Csv,
+    manager: Manager<'_>,
+) {
+    let current = current_pods(snapshot, deployment);
     let summary = summarize(deployment, &current);
     if let Some(state) = unhealthy_state(deployment, &summary) {
         let message = format!("{} of {} ready", summary.ready_replicas, summary.replicas);
         assessment.add_unhealthy("Deployment", deployment.name(), state, &message);
-        if !assessment.has_cause() {
-            diagnose_deployment(assessment, deployment, &current, &snapshot.events);
-        }
+        diagnose_deployment(assessment, deployment, &current, &snapshot.events, csv, manager);
     } else {
         assessment.add_healthy("Deployment", deployment.name(), "available");
     }
@@ -63,37 +65,6 @@ fn assess_deployment(assessment: &mut Assessment, snapshot: &Snapshot, deploymen
             require_uptime(assessment, pod, &snapshot.events);
         }
     }
-}
-
-/// Whether each of the CSV's Deployments has a ready pod of that version.
-pub fn has_ready_pods(snapshot: &Snapshot, csv: &Csv) -> bool {
-    csv.strategy().deployments.iter().all(|deployment| {
-        snapshot.pods.iter().any(|pod| {
-            pods::belongs_to_deployment(pod, &deployment.name)
-                && pods::env_value(pod, "OPERATOR_CONDITION_NAME") == Some(csv.name())
-                && pods::is_ready(pod)
-                && !pod.is_terminating()
-        })
-    })
-}
-
-/// The pods of the Deployment's current template, oldest first. OLM copies the CSV's annotations to
-/// the template, so they distinguish one version's pods from another's.
-fn current_pods<'a>(deployment: &Deployment, all: &'a [Pod]) -> Vec<&'a Pod> {
-    let template = deployment.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
-    let annotations =
-        template.and_then(|metadata| metadata.annotations.clone()).unwrap_or_default();
-    let mut current = Vec::new();
-    for pod in all {
-        if pods::belongs_to_deployment(pod, deployment.name())
-            && !pod.is_terminating()
-            && annotations.iter().all(|(key, value)| pod.annotation(key) == value)
-        {
-            current.push(pod);
-        }
-    }
-    current.sort_by_key(|pod| &pod.metadata.creation_timestamp);
-    current
 }
 
 fn summarize(deployment: &Deployment, current: &[&Pod]) -> DeploymentSummary {
@@ -161,6 +132,8 @@ fn diagnose_deployment(
     deployment: &Deployment,
     current: &[&Pod],
     events: &[Event],
+    csv: &Csv,
+    manager: Manager<'_>,
 ) {
     if let Some(failure) = condition(deployment, "ReplicaFailure", "True") {
         let message = failure.message.as_deref().unwrap_or_default();
@@ -174,19 +147,21 @@ fn diagnose_deployment(
         };
         let problem = Problem::new(
             format!("its pod is rejected: {message}"),
-            "change the pod in the CSV, or the namespace's rule that refuses it",
+            format!(
+                "change the rule that refuses it, or {}",
+                manager.change_csv("change the pod", csv)
+            ),
         )
         .reason(reason);
-        assessment.set_cause(problem, if is_permanent { Timeout::Short } else { Timeout::Never });
-        return;
+        let timeout = if is_permanent { Timeout::Short } else { Timeout::Never };
+        assessment.add_cause(Depth::Workload, problem, timeout);
     }
 
-    // Report the newest unready pod, and prefer one that has a diagnosis.
+    // Report the newest unready pod, and prefer one that has a diagnosis, above all a final one.
     let unready = current.iter().filter(|pod| !pods::is_ready(pod));
     let diagnosed = unready.map(|pod| (*pod, Diagnosis::of(pod, events)));
-    let Some((pod, diagnosis)) = diagnosed.max_by_key(|(_, diagnosis)| diagnosis.is_some()) else {
-        return;
-    };
+    let worst = diagnosed.max_by_key(|(_, diagnosis)| diagnosis.as_ref().map(Diagnosis::is_final));
+    let Some((pod, diagnosis)) = worst else { return };
     let statuses = container_statuses(pod);
     let restarts = statuses.iter().map(|status| status.restart_count).max().unwrap_or(0);
     record_unready_pod(assessment, pod, restarts, events);
@@ -194,13 +169,15 @@ fn diagnose_deployment(
     let Some(diagnosis) = diagnosis else { return };
     let is_overdue = condition(deployment, "Progressing", "False").is_some();
     let is_permanent = diagnosis.is_final() || restarts >= MAX_RESTARTS || is_overdue;
-    let problem = Problem::new(diagnosis.to_string(), help_for(&diagnosis, pod))
+    let problem = Problem::new(diagnosis.to_string(), help_for(&diagnosis, pod, csv, manager))
         .reason(reason_for(&diagnosis));
-    assessment.set_cause(problem, if is_permanent { Timeout::Short } else { Timeout::Never });
+    let timeout = if is_permanent { Timeout::Short } else { Timeout::Never };
+    let mut cause = Cause::new(Depth::Workload, problem, timeout);
     if matches!(diagnosis.kind, DiagnosisKind::Exited(_) | DiagnosisKind::OutOfMemory) {
         let container = diagnosis.container;
-        assessment.crashed = Some(CrashedContainer { pod: pod.name().into(), container });
+        cause.crashed = Some(CrashedContainer { pod: pod.name().into(), container });
     }
+    assessment.add(cause);
 }
 
 fn record_unready_pod(assessment: &mut Assessment, pod: &Pod, restarts: i32, events: &[Event]) {
@@ -238,16 +215,14 @@ fn reason_for(diagnosis: &Diagnosis) -> Reason {
     }
 }
 
-fn help_for(diagnosis: &Diagnosis, pod: &Pod) -> String {
+fn help_for(diagnosis: &Diagnosis, pod: &Pod, csv: &Csv, manager: Manager<'_>) -> String {
     match diagnosis.kind {
-        DiagnosisKind::ImagePull(_) => {
-            "push the image or correct its name; for a private one, install with --pull-secret"
-                .into()
-        }
+        DiagnosisKind::ImagePull(_) => manager.provide_image(pod, csv),
         DiagnosisKind::Unschedulable => {
-            "add a node that fits, or change the requests and selectors in the CSV".into()
+            let change = "set resources, nodeSelector or tolerations";
+            format!("add a node that fits, or {}", manager.configure(change, csv))
         }
-        DiagnosisKind::OutOfMemory => "raise the container's memory limit in the CSV".into(),
+        DiagnosisKind::OutOfMemory => manager.configure("raise the memory limit", csv),
         DiagnosisKind::Exited(_) => pods::logs_hint(pod, &diagnosis.container),
         _ => describe_hint(pod),
     }
