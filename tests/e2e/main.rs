@@ -45,4 +45,5 @@ mod with_olm {
     mod subscription;
     mod upgrade;
     mod verify;
+    mod verify_upgrades;
 }

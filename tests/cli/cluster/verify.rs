@@ -160,3 +160,38 @@ fn quiet_leaves_only_the_result() {
     verify(&cluster, "demo").exits(0).says("is Succeeded");
     assert_eq!(verify(&cluster, "demo -q").exits(0).prints("is running").stderr, "");
 }
+
+#[test]
+fn a_recorded_operator_that_is_gone_is_a_failure_until_it_is_uninstalled() {
+    let cluster = ApiServer::start();
+    cluster.have_installed(&Scratch::demo(), "ns");
+    cluster.remove(CSV);
+    for plan in cluster.keys("ns/installplans/") {
+        cluster.remove(&plan);
+    }
+    for words in ["", "-A"] {
+        verify(&cluster, words)
+            .exits(7)
+            .prints("demo   <none>   NotRunning   configmap/installed-");
+    }
+    for name in ["demo", "demo.v0.1.0"] {
+        let words = format!("{name} -o json");
+        let report = verify(&cluster, &words).exits(7).says("records it as installed").json();
+        assert_eq!([&report["package"], &report["reason"]], ["demo", "OperatorNotFound"]);
+    }
+    cluster.unpacker("uninstall demo").run().exits(0);
+    verify(&cluster, "").exits(0).says("there are no operators");
+}
+
+#[test]
+fn a_user_who_may_not_read_configmaps_or_replica_sets_still_gets_a_report() {
+    for resource in ["configmaps", "replicasets"] {
+        let cluster = ApiServer::start();
+        cluster.have_installed(&Scratch::demo(), "ns");
+        cluster.forbid_reading(&format!("ns/{resource}"));
+        let listed = verify(&cluster, "").exits(0).prints("Running");
+        assert_eq!(listed.stderr.contains("may not list ConfigMaps"), resource == "configmaps");
+        verify(&cluster, "demo").exits(0);
+        verify(&cluster, "absent").exits(7).says("no package or CSV of that name");
+    }
+}

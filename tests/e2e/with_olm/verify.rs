@@ -73,7 +73,7 @@ fn own(namespace: &Namespace) -> Value {
     json!({"targetNamespaces": [namespace.name]})
 }
 
-fn shell(script: &str) -> String {
+pub fn shell(script: &str) -> String {
     format!("command: {}", json!(["/bin/busybox", "sh", "-c", script]))
 }
 

@@ -4,6 +4,7 @@
 //! earlier version's pods would go with it.
 
 use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
 
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
@@ -21,14 +22,16 @@ pub enum Manager<'a> {
 }
 
 impl Manager<'_> {
-    /// For an operator whose CSV or plan is gone.
-    pub fn start_again(self) -> String {
-        match self {
-            Self::Subscription(subscription) => {
-                format!("delete subscription/{} and create it again", subscription.name())
-            }
-            Self::Install | Self::Other => "install it again".into(),
-        }
+    /// For an operator whose CSV or plan is gone. `csvs` are those that it has left.
+    pub fn start_again(self, csvs: &[&Csv]) -> String {
+        let Self::Subscription(subscription) = self else { return "install it again".into() };
+        let Some(earlier) = csvs.iter().find(|csv| !csv.is_replaced(csvs)) else {
+            return format!("delete subscription/{} and create it again", subscription.name());
+        };
+        // A new Subscription would not resolve beside a CSV of its package.
+        let status = json!({"currentCSV": earlier.name(), "installedCSV": earlier.name()});
+        let command = patch_status("subscription", subscription, status);
+        format!("have OLM plan the upgrade again with: {command}")
     }
 
     pub fn give_steps(self, plan: &InstallPlan) -> String {
@@ -49,7 +52,7 @@ impl Manager<'_> {
             return "fix the bundle or the cluster, and install it again".into();
         }
         // OLM retries only for a minute after the start time.
-        let status = r#"{"phase":"Installing","message":null,"startTime":null}"#;
+        let status = json!({"phase": "Installing", "message": null, "startTime": null});
         format!(
             "install a corrected bundle with --take-ownership, or fix the cluster and run: {}",
             patch_status("installplan", plan, status)
@@ -137,13 +140,13 @@ impl Manager<'_> {
 /// The command that has OLM check a CSV and write its Deployments at once. While a Deployment is
 /// not ready, OLM takes no notice of a change for five minutes or more.
 fn reinstall(csv: &Csv) -> String {
-    patch_status("csv", csv, r#"{"phase":"Pending","reason":"NeedsReinstall"}"#)
+    patch_status("csv", csv, json!({"phase": "Pending", "reason": "NeedsReinstall"}))
 }
 
-fn patch_status(kind: &str, object: &impl MetadataExt, status: &str) -> String {
+fn patch_status(kind: &str, object: &impl MetadataExt, status: Value) -> String {
     let (name, namespace) = (object.name(), object.namespace_name());
-    let patch = format!(r#"'{{"status":{status}}}'"#);
+    let patch = json!({"status": status});
     format!(
-        "kubectl patch {kind} {name} -n {namespace} --subresource status --type merge -p {patch}"
+        "kubectl patch {kind} {name} -n {namespace} --subresource status --type merge -p '{patch}'"
     )
 }

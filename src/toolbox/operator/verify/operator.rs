@@ -94,10 +94,11 @@ fn missing_csv(objects: &OperatorObjects<'_>) -> Option<Problem> {
 
     let message = match (objects.plan, expected) {
         (Some(plan), _) => format!("the CSV of installplan/{} is gone", plan.name()),
-        (None, Some(csv)) => return Some(plan::was_deleted(csv, objects.manager)),
+        (None, Some(csv)) => return Some(plan::was_deleted(csv, objects)),
         (None, None) => "it has no CSV and no InstallPlan any more".into(),
     };
-    Some(Problem::new(message, objects.manager.start_again()).reason(Reason::OperatorNotFound))
+    let help = objects.manager.start_again(&objects.csvs);
+    Some(Problem::new(message, help).reason(Reason::OperatorNotFound))
 }
 
 fn previous_version(

@@ -96,12 +96,12 @@ fn without_secret_values(plan: &InstallPlan, olm_message: &str) -> String {
     }
 }
 
-pub fn was_deleted(csv_name: &str, manager: Manager<'_>) -> Problem {
+pub fn was_deleted(csv_name: &str, objects: &OperatorObjects<'_>) -> Problem {
     Problem::new(
         format!("the InstallPlan of {csv_name} was deleted before it had finished"),
         format!(
             "OLM keeps five plans in a namespace: delete finished ones, and {}",
-            manager.start_again()
+            objects.manager.start_again(&objects.csvs)
         ),
     )
     .reason(Reason::InstallPlanNotFound)

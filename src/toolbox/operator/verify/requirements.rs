@@ -32,11 +32,7 @@ pub fn diagnose(
             requirement.kind == "ServiceAccount" && requirement.status != "Present"
         });
     if objects.exact.is_some() && objects.plan.is_none() && lacks_account {
-        assessment.add_cause(
-            Depth::Csv,
-            plan::was_deleted(csv.name(), objects.manager),
-            Timeout::Long,
-        );
+        assessment.add_cause(Depth::Csv, plan::was_deleted(csv.name(), objects), Timeout::Long);
     }
 
     let unmet = unmet_requirements(csv);

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::assessment::Assessment;
 use super::lookup::{Lookup, OperatorQuery};
 use super::operator;
-use super::snapshot::Snapshot;
+use super::snapshot::{JobPods, Snapshot};
 use super::tracker::Tracker;
-use crate::olm::Property;
+use crate::olm::{InstallPlan, Property};
 use crate::toolbox::operator::labels;
 
 fn csv(name: &str, replaces: &str, phase: &str) -> Value {
@@ -242,4 +243,173 @@ fn a_rival_upgrade_and_a_vanished_one_are_causes() {
     assert_eq!(stranded.time_until_final(), Some(Duration::from_secs(10)));
     assert!(stranded.report.cause.unwrap().starts_with("its successor is gone"));
     assert!(stranded.report.previous.is_none());
+}
+
+const SHORT: Option<Duration> = Some(Duration::from_secs(10));
+const LONG: Option<Duration> = Some(Duration::from_secs(30));
+
+/// The cause, and how long it must last to end the wait.
+fn outcome(assessment: &Assessment) -> (&str, Option<Duration>) {
+    (assessment.report.cause.as_deref().unwrap_or_default(), assessment.time_until_final())
+}
+
+fn missing_image() -> Value {
+    let state = json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}});
+    json!({"containerStatuses": [{"image": "i", "state": state}]})
+}
+
+fn unschedulable() -> Value {
+    json!({"conditions": [{"type": "PodScheduled", "status": "False"}]})
+}
+
+/// An operator whose CSV is in `phase`, and whose one pod has this status.
+fn with_pod(phase: &str, status: Value) -> Snapshot {
+    let mut snapshot = running(0, 0);
+    snapshot.csvs[0].status.phase = phase.into();
+    snapshot.pods[0].status = serde_json::from_value(status).unwrap();
+    snapshot
+}
+
+fn our_plan(fingerprint: &str, status: Value) -> Vec<InstallPlan> {
+    let annotations = json!({labels::PACKAGE: "demo", labels::FINGERPRINT: fingerprint});
+    let spec = json!({"clusterServiceVersionNames": ["v1"]});
+    one(json!({"metadata": {"annotations": annotations}, "spec": spec, "status": status}))
+}
+
+#[test]
+fn no_state_of_a_subscription_hides_or_outranks_what_is_below_it() {
+    let types =
+        ["BundleUnpacking", "BundleUnpackFailed", "ResolutionFailed", "CatalogSourcesUnhealthy"];
+    for (pod, expected) in [
+        (missing_image(), ("ErrImagePull: cannot pull i: not found", SHORT)),
+        (unschedulable(), ("Unschedulable", None)),
+        (json!({"phase": "Pending"}), ("", None)),
+    ] {
+        for state in ["AtLatestKnown", "UpgradePending", "UpgradeAvailable", "UpgradeFailed"] {
+            // Each bit says whether one of the conditions holds.
+            for bits in 0..1 << types.len() {
+                let mut conditions = Vec::new();
+                for (index, r#type) in types.iter().enumerate() {
+                    let status = if bits >> index & 1 == 1 { "True" } else { "False" };
+                    let reason = "ConstraintsNotSatisfiable";
+                    conditions.push(json!({"type": r#type, "status": status, "reason": reason}));
+                }
+                let subscriptions = one(subscription(state, "v1", json!(conditions)));
+                let snapshot = Snapshot { subscriptions, ..with_pod("Installing", pod.clone()) };
+                let assessment = assess("demo", &snapshot);
+                assert_eq!(outcome(&assessment), expected, "{state} {conditions:?}");
+                assert_eq!(assessment.report.states[0].kind, "Subscription");
+                assert!(!assessment.report.short_cause().contains("subscription/"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_pod_decides_unless_olm_has_yet_to_act_or_has_failed_before_it() {
+    let complete = json!({"phase": "Complete"});
+    let busy = json!({"phase": "Installing", "plan": [{"status": "Created"}]});
+    let quota = json!({"phase": "Installing", "message": "quota", "plan": [{"status": "Created"}]});
+    let failed = json!({"phase": "Failed", "message": "no"});
+    let pull = "ErrImagePull: cannot pull i: not found";
+    for (plan, phase, pod, expected) in [
+        (&complete, "Installing", missing_image(), (pull, SHORT)),
+        (&complete, "Succeeded", missing_image(), (pull, SHORT)),
+        (&complete, "Failed", missing_image(), (pull, SHORT)),
+        (&complete, "Failed", unschedulable(), ("Unschedulable", None)),
+        (&complete, "Failed", json!({}), ("OLM gave up: ", SHORT)),
+        (&complete, "Pending", missing_image(), (pull, None)),
+        (&complete, "InstallReady", missing_image(), (pull, None)),
+        (&busy, "Installing", missing_image(), (pull, None)),
+        (&quota, "Installing", missing_image(), ("quota", None)),
+        (&failed, "Installing", missing_image(), ("no", Some(Duration::from_secs(2)))),
+    ] {
+        let snapshot = Snapshot { plans: our_plan("old", plan.clone()), ..with_pod(phase, pod) };
+        assert_eq!(outcome(&assess("demo", &snapshot)), expected, "{plan} {phase}");
+    }
+}
+
+#[test]
+fn an_upgrade_that_waits_for_a_failing_version_is_explained_by_that_versions_pod() {
+    let mut snapshot = with_pod("Installing", missing_image());
+    snapshot.csvs.extend(one(csv("v2", "v1", "Pending")));
+    let expected = ("ErrImagePull: cannot pull i: not found", SHORT);
+    assert_eq!(outcome(&assess("demo", &snapshot)), expected);
+}
+
+#[test]
+fn a_subscription_without_a_group_or_without_its_csv_has_a_cause() {
+    let subscriptions = one(json!({"spec": {"name": "demo"}}));
+    let no_group = assess("demo", &Snapshot { subscriptions, ..Snapshot::default() });
+    assert_eq!(outcome(&no_group), ("the namespace has no OperatorGroup", SHORT));
+
+    let subscriptions = one(subscription("UpgradePending", "v1", json!([])));
+    let plans = one(json!({"metadata": {"name": "plan"}, "status": {"phase": "Complete"}}));
+    let no_csv = assess("demo", &Snapshot { subscriptions, plans, ..snapshot(&[]) });
+    assert_eq!(outcome(&no_csv), ("the CSV of installplan/plan is gone", SHORT));
+}
+
+#[test]
+fn an_operator_runs_if_olm_only_claims_to_unpack_since_it_failed_to_resolve() {
+    let conditions = ["BundleUnpacking", "ResolutionFailed"]
+        .map(|r#type| json!({"type": r#type, "status": "True"}));
+    for (phase, runs) in [("Succeeded", true), ("Pending", false)] {
+        let spec = json!({"initContainers": [{"name": "pull", "image": "b:1"}]});
+        let pods = one(json!({"spec": spec, "status": {"phase": phase}}));
+        let snapshot = Snapshot {
+            subscriptions: one(subscription("AtLatestKnown", "v1", json!(conditions))),
+            catalog_namespaces: [(String::new(), JobPods { pods, events: Vec::new() })].into(),
+            ..running(3600, 0)
+        };
+        assert_eq!(assess("demo", &snapshot).report.running, runs);
+    }
+}
+
+#[test]
+fn a_crd_is_explained_by_the_condition_that_holds_it_back() {
+    let condition = |r#type, reason| json!({"type": r#type, "status": "False", "reason": reason});
+    let unmet = ("CustomResourceDefinition c: NotPresent", None);
+    for (conditions, expected) in [
+        (json!([]), unmet),
+        (json!([condition("Established", "Installing")]), unmet),
+        (json!([condition("Established", "Bad")]), ("Bad in the CRD c: ", SHORT)),
+        (
+            json!([condition("Established", "NotAccepted"), condition("NamesAccepted", "Taken")]),
+            ("Taken in the CRD c: ", SHORT),
+        ),
+    ] {
+        let mut csv = csv("v1", "", "Pending");
+        csv["status"]["reason"] = "RequirementsNotMet".into();
+        csv["status"]["requirementStatus"] =
+            json!([{"kind": "CustomResourceDefinition", "name": "c", "status": "NotPresent"}]);
+        let crd_conditions = [("c".into(), serde_json::from_value(conditions).unwrap())].into();
+        let snapshot = Snapshot { crd_conditions, ..snapshot(&[csv]) };
+        assert_eq!(outcome(&assess("demo", &snapshot)), expected);
+    }
+}
+
+#[test]
+fn a_change_in_place_is_waited_for_by_install_and_reported_by_verify() {
+    let interrupted = "a change by `install` was interrupted, or is still under way";
+    let failure = ("no", Some(Duration::from_secs(2)));
+    for label in [labels::CHANGING, labels::ADOPTED] {
+        for (plans, for_install, for_verify) in [
+            (Vec::new(), ("", None), (interrupted, LONG)),
+            (our_plan("old", json!({"phase": "Complete"})), ("", None), (interrupted, LONG)),
+            (our_plan("new", json!({"phase": "Complete"})), ("", None), (interrupted, LONG)),
+            (our_plan("new", json!({"phase": "Failed", "message": "no"})), failure, failure),
+        ] {
+            // The pod is from before the change, which may be the one that mends it.
+            let mut snapshot = Snapshot { plans, ..with_pod("Installing", missing_image()) };
+            snapshot.csvs[0].labels_mut().insert(labels::FINGERPRINT.into(), label.into());
+            let mut exact = Lookup::new(OperatorQuery::exact("demo", "v1", "new"));
+            assert_eq!(outcome(&operator::assess(&snapshot, exact.find(&snapshot))), for_install);
+            assert_eq!(outcome(&assess("demo", &snapshot)), for_verify);
+        }
+    }
+
+    let plans = our_plan("new", json!({"phase": "Complete"}));
+    let mut changed = Snapshot { plans, ..running(3600, 0) };
+    changed.csvs[0].labels_mut().insert(labels::FINGERPRINT.into(), "new".into());
+    assert!(assess("demo", &changed).report.running);
 }
