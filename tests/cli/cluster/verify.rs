@@ -182,16 +182,3 @@ fn a_recorded_operator_that_is_gone_is_a_failure_until_it_is_uninstalled() {
     cluster.unpacker("uninstall demo").run().exits(0);
     verify(&cluster, "").exits(0).says("there are no operators");
 }
-
-#[test]
-fn a_user_who_may_not_read_configmaps_or_replica_sets_still_gets_a_report() {
-    for resource in ["configmaps", "replicasets"] {
-        let cluster = ApiServer::start();
-        cluster.have_installed(&Scratch::demo(), "ns");
-        cluster.forbid_reading(&format!("ns/{resource}"));
-        let listed = verify(&cluster, "").exits(0).prints("Running");
-        assert_eq!(listed.stderr.contains("may not list ConfigMaps"), resource == "configmaps");
-        verify(&cluster, "demo").exits(0);
-        verify(&cluster, "absent").exits(7).says("no package or CSV of that name");
-    }
-}

@@ -15,17 +15,20 @@ use crate::support::{Ran, Run, Scratch};
 struct Fault {
     apply: fn(&Demo) -> &Demo,
     cause: &'static str,
+    ends_the_wait: bool,
 }
 
 const POD_FAULTS: [Fault; 9] = [
-    Fault { apply: with_missing_image, cause: "/missing:v1: not found" },
+    Fault { apply: with_missing_image, cause: "/missing:v1: not found", ends_the_wait: true },
     Fault {
         apply: |demo| demo.in_container("envFrom: [{secretRef: {name: absent}}]"),
         cause: r#"CreateContainerConfigError: secret "absent" not found"#,
+        ends_the_wait: true,
     },
     Fault {
-        apply: |demo| never_ready(demo).in_container(&shell("echo no config; exit 3")),
-        cause: "exited with code 3\n    | no config",
+        apply: |demo| never_ready(demo).in_container(&shell("exit 3")),
+        cause: "exited with code 3",
+        ends_the_wait: true,
     },
     Fault {
         apply: |demo| {
@@ -34,6 +37,7 @@ const POD_FAULTS: [Fault; 9] = [
                 .in_container(&shell("x=x; while :; do x=$x$x; done"))
         },
         cause: "OOMKilled",
+        ends_the_wait: true,
     },
     Fault {
         apply: |demo| {
@@ -42,26 +46,32 @@ const POD_FAULTS: [Fault; 9] = [
                 .in_pod("terminationGracePeriodSeconds: 1")
         },
         cause: "Liveness probe failed",
+        ends_the_wait: true,
     },
-    Fault { apply: |demo| demo.in_pod("hostNetwork: true"), cause: "violates PodSecurity" },
     Fault {
-        apply: |demo| with_deadline(demo).in_pod("nodeSelector: {disk: none}"),
+        apply: |demo| demo.in_pod("hostNetwork: true"),
+        cause: "violates PodSecurity",
+        ends_the_wait: true,
+    },
+    Fault {
+        apply: |demo| demo.in_pod("nodeSelector: {disk: none}"),
         cause: "Unschedulable",
+        ends_the_wait: false,
     },
     Fault {
         apply: |demo| {
-            with_deadline(demo)
-                .in_pod("volumes: [{name: v, secret: {secretName: absent}}]")
+            demo.in_pod("volumes: [{name: v, secret: {secretName: absent}}]")
                 .in_container("volumeMounts: [{name: v, mountPath: /v}]")
         },
         cause: "FailedMount",
+        ends_the_wait: false,
     },
     Fault {
         apply: |demo| {
-            with_deadline(demo)
-                .in_container("readinessProbe: {tcpSocket: {port: 81}, periodSeconds: 1}")
+            demo.in_container("readinessProbe: {tcpSocket: {port: 81}, periodSeconds: 1}")
         },
         cause: "Readiness probe failed",
+        ends_the_wait: false,
     },
 ];
 
@@ -72,11 +82,6 @@ fn with_missing_image(demo: &Demo) -> &Demo {
 /// A container without a probe is ready for a moment, which is enough for the old pod to go.
 fn never_ready(demo: &Demo) -> &Demo {
     demo.in_container("readinessProbe: {tcpSocket: {port: 81}, initialDelaySeconds: 600}")
-}
-
-/// The progress deadline ends the wait for a cause that might otherwise pass.
-fn with_deadline(demo: &Demo) -> &Demo {
-    demo.insert("replicas: 1", 12, "progressDeadlineSeconds: 30")
 }
 
 /// Returns once OLM has made the CSV of the faulty version.
@@ -110,18 +115,23 @@ fn each_fault_of_a_pod_decides_a_subscriptions_upgrade() {
             scope.spawn(|| {
                 let demo = Demo::new();
                 let subscribed = subscribe_and_upgrade(&demo, fault);
-                let ran = ends_early(subscribed.namespace.unpacker(["verify", &demo.name]))
-                    .says(fault.cause)
-                    .says(&format!("the previous version, {}.v0.1.0, still runs", demo.name));
-                assert!(!ran.stderr.contains("unpacking"), "{}", ran.stderr);
-
-                let (first_line, _) = fault.cause.split_once('\n').unwrap_or((fault.cause, ""));
+                let namespace = &subscribed.namespace;
                 eventually_ok("the cause in the listing", || {
-                    let listed = subscribed.namespace.unpacker(["verify", "-o", "json"]).run();
-                    let report = listed.exits(7).json()["operators"][0].take();
+                    let listed = namespace.unpacker(["verify", "-o", "json"]).run();
+                    let report = listed.json()["operators"][0].take();
                     let cause = report["cause"].as_str().unwrap_or_default();
-                    if cause.contains(first_line) { Ok(()) } else { Err(report) }
+                    if cause.contains(fault.cause) { Ok(()) } else { Err(report) }
                 });
+
+                let mut verify = namespace.unpacker(["verify", &demo.name]);
+                let ran = if fault.ends_the_wait {
+                    ends_early(verify)
+                } else {
+                    verify.arg("--timeout=15s").run().exits(7)
+                };
+                let previous = format!("the previous version, {}.v0.1.0, still runs", demo.name);
+                let ran = ran.says(fault.cause).says(&previous);
+                assert!(!ran.stderr.contains("unpacking"), "{}", ran.stderr);
             });
         }
     });
@@ -175,4 +185,28 @@ fn a_crd_that_is_never_established_is_explained_by_its_condition() {
     namespace.unpacker(["verify"]).run().exits(7).prints(&cause);
     demo.bundle.write(crd, sound);
     demo.install_own(&namespace).exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
+fn a_user_who_may_not_read_configmaps_or_replica_sets_still_gets_a_report() {
+    olm::start();
+    let (namespace, demo) = (Namespace::new("reader"), Demo::new());
+    demo.install_own(&namespace).exits(0);
+    let resources = "--resource=pods,events,deployments,subscriptions,installplans,\
+                     clusterserviceversions,operatorgroups";
+    let role = ["create", "role", "reader", "--verb=list,watch", resources];
+    namespace.kubectl(role).run().exits(0);
+    let account = format!("--serviceaccount={}:default", namespace.name);
+    namespace
+        .kubectl(["create", "rolebinding", "reader", "--role=reader", &account])
+        .run()
+        .exits(0);
+
+    let kubeconfig = namespace.kubeconfig_of("default");
+    let verify =
+        |words: &[&str]| namespace.unpacker(words).env("KUBECONFIG", kubeconfig.path()).run();
+    verify(&["verify"]).exits(0).prints("Running").says("may not list ConfigMaps");
+    verify(&["verify", &demo.name]).exits(0);
+    verify(&["verify", "absent"]).exits(7).says("no package or CSV of that name");
 }

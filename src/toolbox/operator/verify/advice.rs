@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::object_ext::MetadataExt;
-use crate::toolbox::olm::Subscription;
+use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::problem::describe_hint;
 
 /// Who installed the operator, and so how it is changed.
@@ -48,15 +48,13 @@ impl Manager<'_> {
     }
 
     pub fn retry_plan(self, plan: &InstallPlan) -> String {
-        if let Self::Install = self {
-            return "fix the bundle or the cluster, and install it again".into();
+        match self {
+            Self::Install => "fix the bundle or the cluster, and install it again".into(),
+            _ => format!(
+                "install a corrected bundle with --take-ownership, or fix the cluster and run: {}",
+                resume_plan(plan)
+            ),
         }
-        // OLM retries only for a minute after the start time.
-        let status = json!({"phase": "Installing", "message": null, "startTime": null});
-        format!(
-            "install a corrected bundle with --take-ownership, or fix the cluster and run: {}",
-            patch_status("installplan", plan, status)
-        )
     }
 
     pub fn choose_version(self) -> &'static str {
@@ -83,13 +81,11 @@ impl Manager<'_> {
         }
     }
 
-    pub fn correct_crd(self, name: &str, csv: &Csv) -> String {
+    /// `command` has OLM look at the CRD again.
+    pub fn correct_crd(self, name: &str, command: String) -> String {
         match self {
             Self::Install => "correct the CRD in its bundle, and install that again".into(),
-            _ => format!(
-                "correct it with `kubectl edit crd {name}`, and then run: {}",
-                reinstall(csv)
-            ),
+            _ => format!("correct it with `kubectl edit crd {name}`, and then run: {command}"),
         }
     }
 
@@ -139,8 +135,19 @@ impl Manager<'_> {
 
 /// The command that has OLM check a CSV and write its Deployments at once. While a Deployment is
 /// not ready, OLM takes no notice of a change for five minutes or more.
-fn reinstall(csv: &Csv) -> String {
+pub fn reinstall(csv: &Csv) -> String {
     patch_status("csv", csv, json!({"phase": "Pending", "reason": "NeedsReinstall"}))
+}
+
+/// The command that has OLM go on with a plan. It retries only for a minute after the start time.
+pub fn resume_plan(plan: &InstallPlan) -> String {
+    let status = json!({"phase": "Installing", "message": null, "startTime": null});
+    patch_status("installplan", plan, status)
+}
+
+/// The command that has OLM look at a group again. A new ServiceAccount does not make it.
+pub fn recheck_group(group: &OperatorGroup) -> String {
+    patch_status("operatorgroup", group, json!({"conditions": null}))
 }
 
 fn patch_status(kind: &str, object: &impl MetadataExt, status: Value) -> String {

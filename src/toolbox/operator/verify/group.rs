@@ -1,5 +1,6 @@
 //! Assesses the OperatorGroups, without which OLM does nothing in a namespace. No I/O.
 
+use super::advice::recheck_group;
 use super::assessment::Assessment;
 use super::cause::{Depth, Timeout};
 use crate::reason::Reason;
@@ -22,7 +23,9 @@ pub fn diagnose(assessment: &mut Assessment, depth: Depth, groups: &[OperatorGro
             if group.status.conditions.if_true("OperatorGroupServiceAccount").is_some()
                 && !group.spec.service_account_name.is_empty()
             {
-                assessment.add_cause(depth, Problem::group_lacks_account(group), Timeout::Short);
+                let mut problem = Problem::group_lacks_account(group);
+                problem.help += &format!(" && {}", recheck_group(group));
+                assessment.add_cause(depth, problem, Timeout::Short);
             } else if !group.is_reconciled() {
                 assessment.add_cause(depth, Problem::group_not_reconciled(group), Timeout::Never);
             }

@@ -3,6 +3,7 @@
 mod advice;
 mod assessment;
 mod cause;
+mod crd;
 mod csv;
 mod details;
 mod group;

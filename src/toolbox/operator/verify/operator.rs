@@ -27,7 +27,7 @@ pub fn assess(snapshot: &Snapshot, mut objects: OperatorObjects<'_>) -> Assessme
     }
 
     if let Some(plan) = objects.plan {
-        plan::assess(&mut assessment, plan, &snapshot.groups, &objects);
+        plan::assess(&mut assessment, snapshot, plan, &objects);
     }
     // An unfinished plan may still bring whatever the CSV and its pods lack.
     let plan_is_unfinished = !assessment.is_healthy();

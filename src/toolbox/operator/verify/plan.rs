@@ -1,20 +1,20 @@
 //! Assesses an InstallPlan. No I/O.
 
-use super::advice::Manager;
+use super::advice::{self, Manager};
 use super::assessment::{Assessment, is_permanently_forbidden};
 use super::cause::{Depth, Timeout};
-use super::group;
 use super::lookup::OperatorObjects;
+use super::snapshot::Snapshot;
+use super::{crd, group};
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::InstallPlan;
 use crate::reason::Reason;
-use crate::toolbox::olm::OperatorGroup;
 use crate::toolbox::operator::problem::Problem;
 
 pub fn assess(
     assessment: &mut Assessment,
+    snapshot: &Snapshot,
     plan: &InstallPlan,
-    groups: &[OperatorGroup],
     objects: &OperatorObjects<'_>,
 ) {
     let name = plan.name();
@@ -45,7 +45,11 @@ pub fn assess(
             Timeout::Long,
         );
     }
-    group::diagnose(assessment, Depth::Plan, groups);
+    group::diagnose(assessment, Depth::Plan, &snapshot.groups);
+    if let Some(name) = crd::awaited_by_plan(plan) {
+        let help = objects.manager.correct_crd(&name, advice::resume_plan(plan));
+        crd::diagnose(assessment, snapshot, &name, help);
+    }
 
     if !status.message.is_empty() {
         // OLM fails the plan only when its time for retries is up, but these errors will not go

@@ -3,10 +3,10 @@
 use super::assessment::Assessment;
 use super::cause::{Depth, Timeout};
 use super::lookup::OperatorObjects;
-use super::plan;
 use super::snapshot::Snapshot;
-use crate::k8s::{Kind, ObjectExt};
-use crate::olm::{Conditions, Csv};
+use super::{advice, crd, plan};
+use crate::k8s::ObjectExt;
+use crate::olm::Csv;
 use crate::reason::Reason;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
@@ -20,9 +20,11 @@ pub fn diagnose(
     if !is_waiting(csv) {
         return;
     }
-    for name in awaited_crds(csv) {
-        if let Some(conditions) = snapshot.crd_conditions.get(name) {
-            diagnose_crd(assessment, name, conditions, objects.manager.correct_crd(name, csv));
+    for name in crd::awaited_by_csv(csv) {
+        let help = objects.manager.correct_crd(name, advice::reinstall(csv));
+        // A plan that is stuck at the CRD has reported it already.
+        if objects.plan.and_then(crd::awaited_by_plan).as_deref() != Some(name) {
+            crd::diagnose(assessment, snapshot, name, help);
         }
     }
 
@@ -70,34 +72,6 @@ fn unmet_requirements(csv: &Csv) -> Vec<String> {
 }
 
 /// The list of requirements is left over from an earlier check unless this holds.
-fn is_waiting(csv: &Csv) -> bool {
+pub fn is_waiting(csv: &Csv) -> bool {
     matches!(csv.status.reason.as_str(), "RequirementsNotMet" | "RequirementsUnknown")
-}
-
-/// The CRDs that the CSV waits for. OLM may have looked before they were created.
-pub fn awaited_crds(csv: &Csv) -> Vec<&str> {
-    let mut names = Vec::new();
-    if is_waiting(csv) {
-        for requirement in &csv.status.requirement_status {
-            if requirement.kind == Kind::CRD.name && requirement.status != "Present" {
-                names.push(requirement.name.as_str());
-            }
-        }
-    }
-    names
-}
-
-fn diagnose_crd(assessment: &mut Assessment, name: &str, conditions: &Conditions, help: String) {
-    // `Established` says only that the names are not accepted, and stays true if it once was.
-    let refusal = conditions.if_false("NamesAccepted").or(conditions.if_false("Established"));
-    let Some(condition) = refusal else { return };
-    // Every new CRD passes through this.
-    if condition.reason == "Installing" {
-        return;
-    }
-    let state = format!("{}=False", condition.r#type);
-    assessment.add_unhealthy("CustomResourceDefinition", name, "not ready", &state);
-    let message = format!("{} in the CRD {name}: {}", condition.reason, condition.message);
-    let problem = Problem::new(message, help).reason(Reason::RequirementsNotMet);
-    assessment.add_cause(Depth::Crd, problem, Timeout::Short);
 }

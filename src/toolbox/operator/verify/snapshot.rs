@@ -12,7 +12,7 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until};
 
-use super::requirements::awaited_crds;
+use super::crd;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, Kind, ObjectExt, view};
@@ -37,7 +37,7 @@ pub struct Snapshot {
     pub hand_written: HandWritten,
     pub csvs: Vec<Csv>,
     pub groups: Vec<OperatorGroup>,
-    /// The conditions of the CRDs that a CSV waits for, as far as the user may read them.
+    /// The conditions of the CRDs that OLM waits for, as far as the user may read them.
     pub crd_conditions: BTreeMap<String, Conditions>,
     pub deployments: Vec<Deployment>,
     /// Empty if the user may not read them.
@@ -69,13 +69,14 @@ enum Update {
 }
 
 impl Snapshot {
-    /// The CRDs that a CSV still waits for after its plan has ended.
+    /// The CRDs that a plan is stuck at, or that a CSV still waits for after its plan has ended.
     fn awaited_crds(&self) -> BTreeSet<String> {
-        let mut names = BTreeSet::new();
+        let mut names: BTreeSet<String> =
+            self.plans.iter().filter_map(crd::awaited_by_plan).collect();
         for csv in &self.csvs {
             let mut installing = self.plans.iter().filter(|plan| plan.is_installing());
             if !installing.any(|plan| plan.planned_csvs().any(|name| name == csv.name())) {
-                names.extend(awaited_crds(csv).into_iter().map(str::to_owned));
+                names.extend(crd::awaited_by_csv(csv).into_iter().map(str::to_owned));
             }
         }
         names
@@ -160,8 +161,8 @@ impl Watcher {
         let mut conditions = BTreeMap::new();
         for name in self.snapshot.awaited_crds() {
             match self.cluster.get_json(&Kind::CRD, &name).await {
-                Ok(Some(crd)) => {
-                    conditions.insert(name, view(crd.at("status/conditions")).unwrap_or_default());
+                Ok(Some(json)) => {
+                    conditions.insert(name, view(json.at("status/conditions")).unwrap_or_default());
                 }
                 Ok(None) => {}
                 Err(error) => tracing::debug!("{}", error.message),

@@ -62,10 +62,22 @@ pub fn assess(
         }
         return;
     }
+    assess_conditions(assessment, snapshot, subscription, objects, is_up_to_date);
+    // Without exactly one group, OLM writes nothing at all to a Subscription.
     if !is_up_to_date {
         group::diagnose(assessment, Depth::Subscription, &snapshot.groups);
     }
+}
 
+fn assess_conditions(
+    assessment: &mut Assessment,
+    snapshot: &Snapshot,
+    subscription: &Subscription,
+    objects: &OperatorObjects<'_>,
+    is_up_to_date: bool,
+) {
+    let name = subscription.name();
+    let status = &subscription.status;
     let conditions = &status.conditions;
     let mut unpacking = conditions.if_true("BundleUnpacking");
     if unpacking.is_some() && has_stopped_unpacking(snapshot, subscription) {

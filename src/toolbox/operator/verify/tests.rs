@@ -389,6 +389,22 @@ fn a_crd_is_explained_by_the_condition_that_holds_it_back() {
 }
 
 #[test]
+fn a_crd_that_fails_a_plans_step_is_deeper_than_the_step() {
+    let resource = json!({"kind": "CustomResourceDefinition", "name": "c"});
+    let conditions = json!([{"type": "NamesAccepted", "status": "False", "reason": "Taken"}]);
+    for phase in ["Installing", "Failed"] {
+        let status = json!({"phase": phase, "message": "no", "plan": [{"resource": resource}]});
+        let snapshot = Snapshot {
+            plans: our_plan("new", status),
+            crd_conditions: [("c".into(), serde_json::from_value(conditions.clone()).unwrap())]
+                .into(),
+            ..snapshot(&[])
+        };
+        assert_eq!(outcome(&assess("demo", &snapshot)), ("Taken in the CRD c: ", SHORT));
+    }
+}
+
+#[test]
 fn a_change_in_place_is_waited_for_by_install_and_reported_by_verify() {
     let interrupted = "a change by `install` was interrupted, or is still under way";
     let failure = ("no", Some(Duration::from_secs(2)));
