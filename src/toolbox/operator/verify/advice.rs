@@ -82,10 +82,19 @@ impl Manager<'_> {
     }
 
     /// `command` has OLM look at the CRD again.
-    pub fn correct_crd(self, name: &str, command: String) -> String {
+    pub fn correct_crd(self, name: &str, command: &str) -> String {
         match self {
             Self::Install => "correct the CRD in its bundle, and install that again".into(),
             _ => format!("correct it with `kubectl edit crd {name}`, and then run: {command}"),
+        }
+    }
+
+    /// It is the other CRD that has to change, because an unfinished plan overwrites this one.
+    pub fn free_crd_name(self, command: &str) -> String {
+        let change = "remove that name from the other CRD of its group that has it";
+        match self {
+            Self::Install => format!("{change}, and install again"),
+            _ => format!("{change}, and then run: {command}"),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Explains a CRD that the API server has stored, but does not accept. No I/O.
 
+use super::advice::Manager;
 use super::assessment::Assessment;
 use super::cause::{Depth, Timeout};
 use super::requirements::is_waiting;
@@ -30,7 +31,14 @@ pub fn awaited_by_plan(plan: &InstallPlan) -> Option<String> {
     (has_error && step.is(&Kind::CRD)).then_some(step.name)
 }
 
-pub fn diagnose(assessment: &mut Assessment, snapshot: &Snapshot, name: &str, help: String) {
+/// `command` has OLM look at the CRD again.
+pub fn diagnose(
+    assessment: &mut Assessment,
+    snapshot: &Snapshot,
+    name: &str,
+    manager: Manager<'_>,
+    command: &str,
+) {
     let Some(conditions) = snapshot.crd_conditions.get(name) else { return };
     // `Established` says only that the names are not accepted, and stays true if it once was.
     let refusal = conditions.if_false("NamesAccepted").or(conditions.if_false("Established"));
@@ -42,6 +50,11 @@ pub fn diagnose(assessment: &mut Assessment, snapshot: &Snapshot, name: &str, he
     let state = format!("{}=False", condition.r#type);
     assessment.add_unhealthy("CustomResourceDefinition", name, "not ready", &state);
     let message = format!("{} in the CRD {name}: {}", condition.reason, condition.message);
+    let help = if condition.r#type == "NamesAccepted" {
+        manager.free_crd_name(command)
+    } else {
+        manager.correct_crd(name, command)
+    };
     let problem = Problem::new(message, help).reason(Reason::RequirementsNotMet);
     assessment.add_cause(Depth::Crd, problem, Timeout::Short);
 }

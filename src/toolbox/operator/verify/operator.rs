@@ -82,20 +82,18 @@ fn assess_change(assessment: &mut Assessment, csv: &Csv, objects: &OperatorObjec
 
 /// Returns `None` if OLM is not due to have made the CSV yet.
 fn missing_csv(objects: &OperatorObjects<'_>) -> Option<Problem> {
-    let mut expected = objects.exact.as_ref().map(|csv| csv.name.as_str());
     if let Some(subscription) = objects.subscription {
         let current = &subscription.status.current_csv;
         let exists = objects.csvs.iter().any(|csv| csv.name() == current);
         if exists || current.is_empty() || subscription.install_plan_name().is_none() {
             return None;
         }
-        expected = Some(current);
     }
 
-    let message = match (objects.plan, expected) {
+    let message = match (objects.plan, &objects.exact) {
         (Some(plan), _) => format!("the CSV of installplan/{} is gone", plan.name()),
-        (None, Some(csv)) => return Some(plan::was_deleted(csv, objects)),
-        (None, None) => "it has no CSV and no InstallPlan any more".into(),
+        (None, Some(csv)) => return Some(plan::was_deleted(&csv.name)),
+        (None, None) => "its latest CSV and its InstallPlan are gone".into(),
     };
     let help = objects.manager.start_again(&objects.csvs);
     Some(Problem::new(message, help).reason(Reason::OperatorNotFound))

@@ -47,8 +47,7 @@ pub fn assess(
     }
     group::diagnose(assessment, Depth::Plan, &snapshot.groups);
     if let Some(name) = crd::awaited_by_plan(plan) {
-        let help = objects.manager.correct_crd(&name, advice::resume_plan(plan));
-        crd::diagnose(assessment, snapshot, &name, help);
+        crd::diagnose(assessment, snapshot, &name, objects.manager, &advice::resume_plan(plan));
     }
 
     if !status.message.is_empty() {
@@ -100,13 +99,11 @@ fn without_secret_values(plan: &InstallPlan, olm_message: &str) -> String {
     }
 }
 
-pub fn was_deleted(csv_name: &str, objects: &OperatorObjects<'_>) -> Problem {
+/// For a plan that `install` has made, and is waiting for.
+pub fn was_deleted(csv_name: &str) -> Problem {
     Problem::new(
         format!("the InstallPlan of {csv_name} was deleted before it had finished"),
-        format!(
-            "OLM keeps five plans in a namespace: delete finished ones, and {}",
-            objects.manager.start_again(&objects.csvs)
-        ),
+        "OLM keeps five plans in a namespace: delete finished ones, and install again",
     )
     .reason(Reason::InstallPlanNotFound)
 }

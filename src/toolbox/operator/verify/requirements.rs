@@ -21,10 +21,9 @@ pub fn diagnose(
         return;
     }
     for name in crd::awaited_by_csv(csv) {
-        let help = objects.manager.correct_crd(name, advice::reinstall(csv));
         // A plan that is stuck at the CRD has reported it already.
         if objects.plan.and_then(crd::awaited_by_plan).as_deref() != Some(name) {
-            crd::diagnose(assessment, snapshot, name, help);
+            crd::diagnose(assessment, snapshot, name, objects.manager, &advice::reinstall(csv));
         }
     }
 
@@ -34,7 +33,7 @@ pub fn diagnose(
             requirement.kind == "ServiceAccount" && requirement.status != "Present"
         });
     if objects.exact.is_some() && objects.plan.is_none() && lacks_account {
-        assessment.add_cause(Depth::Csv, plan::was_deleted(csv.name(), objects), Timeout::Long);
+        assessment.add_cause(Depth::Csv, plan::was_deleted(csv.name()), Timeout::Long);
     }
 
     let unmet = unmet_requirements(csv);
