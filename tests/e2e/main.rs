@@ -46,4 +46,5 @@ mod with_olm {
     mod subscription;
     mod upgrade;
     mod verify;
+    mod verify_upgrades;
 }
