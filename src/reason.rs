@@ -129,6 +129,10 @@ pub enum Reason {
     CrdIncompatible,
     /// A changed CRD would drop values from its resources.
     DataLoss,
+    /// Kubernetes does not allow a change in place, so the operator would have to be removed first.
+    OutageRefused,
+    /// Somebody has edited the installed CSV, and the install would drop that.
+    CsvEdited,
     /// The namespace has no such operator.
     OperatorNotFound,
     /// The node cannot pull the operator's image.

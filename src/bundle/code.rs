@@ -80,6 +80,7 @@ codes! {
     Error InvalidObject "invalid-object": "correct the field; OLM cannot create the object",
     Error RefusedByServer "refused-by-server": "change the object, or the rule of the cluster that refuses it",
     Error DataLoss "data-loss": "keep those fields in the CRD, or remove them from the resources first",
+    Error Outage "outage": "keep that field as it is, or give the object another name",
     Error CelConstraint "cel-constraint": "check for yourself that an operator meets the rule",
 
     // Warnings about the content of an object.

@@ -5,7 +5,7 @@ use crate::catalog::ResolveContext;
 
 #[derive(clap::Args, Debug)]
 pub struct LintArgs {
-    /// Accept what has this code: a finding such as unknown-field, data-loss or cel-constraint
+    /// Accept what has this code: a finding such as unknown-field, data-loss or outage
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = allowable_code, env = "BUNDLE_UNPACKER_ALLOW")]
     allow: Vec<Code>,
 }

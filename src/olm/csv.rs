@@ -1,6 +1,6 @@
 //! The ClusterServiceVersion (CSV): one version of an operator, in a bundle or on a cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::apps::v1::DeploymentSpec;
 use k8s_openapi::api::core::v1::PodSpec;
@@ -55,6 +55,9 @@ pub struct CsvSpec {
     related_images: Vec<RelatedImage>,
     #[serde(rename = "webhookdefinitions", skip_serializing_if = "Vec::is_empty")]
     pub webhooks: Vec<Webhook>,
+    /// These are for other tools. OLM passes only those in the metadata on to the pods.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

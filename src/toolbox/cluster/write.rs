@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::lossless::Lossless;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::Change;
+use crate::k8s::{Change, Kind};
 use crate::retry::Backoff;
 use crate::toolbox::json::merge;
 
@@ -46,6 +46,20 @@ impl Cluster {
             Ok(())
         })
         .await
+    }
+
+    /// Like [`Self::edit`], for an edit that needs all of the object's JSON.
+    pub async fn edit_json(
+        &self,
+        kind: &Kind,
+        name: &str,
+        edited: impl Fn(&Value) -> Result<Value>,
+    ) -> Result<()> {
+        let edit = |object: &mut DynamicObject| {
+            *object = serde_json::from_value(edited(&serde_json::to_value(&*object)?)?)?;
+            Ok(())
+        };
+        self.edit(&self.api_of_kind(kind, Some(&self.namespace)), name, edit).await
     }
 
     /// Like [`Self::edit`], for the status subresource.

@@ -55,11 +55,12 @@ pub struct Args {
     #[arg(long)]
     allow_downgrade: bool,
 
-    /// Overwrite objects that exist with other content and are not this operator's
+    /// Take the operator over from a Subscription or another tool, and overwrite others' objects and
+    /// edits to its CSV
     #[arg(long)]
     take_ownership: bool,
 
-    /// Return once OLM has the plan
+    /// Return once OLM has the plan, or the changed CSV
     #[arg(long)]
     no_wait: bool,
 
@@ -146,6 +147,7 @@ impl Args {
             pull_secrets: pull_secrets.collect::<Result<_>>()?,
             allow_downgrade: self.allow_downgrade,
             allow_data_loss: lint.allowed.contains(&Code::DataLoss),
+            allow_outage: lint.allowed.contains(&Code::Outage),
             take_ownership: self.take_ownership,
             // We write the plan ourselves, so its steps can always point at several ConfigMaps.
             pack: PackOptions { split: true, ..self.encoding.options() },

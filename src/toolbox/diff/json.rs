@@ -42,7 +42,7 @@ pub struct Difference {
     /// A path such as `spec.ports[https].port`.
     pub path: String,
     /// A missing value is null.
-    values: Pair<Value>,
+    pub values: Pair<Value>,
 }
 
 impl Difference {

@@ -19,5 +19,7 @@ mod summary;
 mod webhooks;
 
 pub use self::change::{Change, Severity};
+pub use self::json::{Difference, differences};
+pub use self::pair::Pair;
 pub use self::run::diff;
 pub use self::summary::{Line, summarise};

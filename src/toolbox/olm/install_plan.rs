@@ -1,5 +1,8 @@
 //! What the steps of an InstallPlan say.
 
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -79,6 +82,13 @@ impl InstallPlan {
         steps.find(|step| step.resource.kind == object.kind && step.resource.name == object.name)
     }
 
+    /// The names of the ConfigMaps that the steps point at.
+    pub fn configmaps(&self) -> BTreeSet<String> {
+        let references =
+            self.status.steps.iter().filter_map(|step| step.resource.bundle_reference());
+        references.map(|reference| reference.name).collect()
+    }
+
     /// Where OLM reads the CSV `csv` from, unless the plan holds the manifest itself.
     pub fn bundle_reference(&self, csv: &str) -> Option<BundleReference> {
         self.step_for(&Step::new(&Kind::CSV, csv))?.resource.bundle_reference()
@@ -115,6 +125,14 @@ impl StepResource {
         let kind = if self.object().is(&Kind::SECRET) { "Secret" } else { &self.kind };
         merge(&mut manifest, json!({"apiVersion": api_version, "kind": kind}));
         manifest
+    }
+}
+
+/// Displays as `kind/name`.
+impl Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.is(&Kind::SECRET) { "Secret" } else { &self.kind };
+        write!(f, "{}/{}", kind.to_lowercase(), self.name)
     }
 }
 

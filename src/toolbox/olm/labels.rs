@@ -8,5 +8,7 @@ pub const UNPACK_REF: &str = "operatorframework.io/bundle-unpack-ref";
 pub const OWNER: &str = "olm.owner";
 pub const OWNER_KIND: &str = "olm.owner.kind";
 pub const OWNER_NAMESPACE: &str = "olm.owner.namespace";
+/// An annotation on a CSV, with the name of its OperatorGroup.
+pub const OPERATOR_GROUP: &str = "olm.operatorGroup";
 /// The prefix of annotations on a CRD. Each value is the `NAMESPACE/CSV` whose plan wrote the CRD.
 pub const INSTALLED_ALONGSIDE: &str = "operatorframework.io/installed-alongside-";

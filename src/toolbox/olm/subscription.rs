@@ -3,8 +3,10 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::olm::{Conditions, TypeMetaOf, null_as_default, olm_resource};
+use crate::k8s::ObjectExt;
+use crate::olm::{Conditions, Csv, TypeMetaOf, null_as_default, olm_resource};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -28,6 +30,9 @@ pub struct SubscriptionSpec {
     starting_csv: String,
     /// The namespace of the catalog, which is also where OLM unpacks the bundles.
     pub source_namespace: String,
+    /// It stays JSON, so that a field which we do not know can be noticed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -48,6 +53,11 @@ impl Subscription {
         self.spec.starting_csv == name
             || self.status.current_csv == name
             || self.status.installed_csv == name
+    }
+
+    /// Whether the Subscription is for the package, or manages one of its `csvs`.
+    pub fn concerns(&self, package: &str, csvs: &[&Csv]) -> bool {
+        self.spec.package == package || csvs.iter().any(|csv| self.manages(csv.name()))
     }
 
     /// The name of the Subscription's latest InstallPlan.

@@ -57,6 +57,16 @@ impl InstalledPackage {
         self.unmarked_objects = objects.iter().cloned().collect();
     }
 
+    /// Counts the objects of an operator that is taken over as the package's.
+    pub fn adopt(&mut self, objects: Vec<Step>) {
+        for object in objects {
+            self.inventory.add(object.clone());
+            if labels::needs_mark(&object.kind) {
+                self.unmarked_objects.insert(object);
+            }
+        }
+    }
+
     /// Remembers what these objects say about the package. They may be of all namespaces.
     pub fn observe(&mut self, csvs: &[Csv], plans: &[InstallPlan]) {
         for plan in self.plans(plans) {

@@ -13,12 +13,15 @@ use crate::toolbox::olm::OperatorGroup;
 pub const INVENTORY: &str = "bundle-unpacker/record";
 /// An annotation on plans and inventories. A package's name need not be a legal label value.
 pub const PACKAGE: &str = "bundle-unpacker/package";
-/// An annotation on plans, with the fingerprint that their CSV will have.
+/// An annotation on plans, with the fingerprint that their CSV will have. A CSV that was changed in
+/// place has it as a label, which outranks its [`FINGERPRINT_PROPERTY`].
 pub const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
-/// The label [`FINGERPRINT`] of a CSV that `install` has begun to change.
+/// The label [`FINGERPRINT`] of a CSV that we have begun to change.
 pub const CHANGING: &str = "changing";
-/// The label [`FINGERPRINT`] of a CSV that `install` has taken over, and not yet changed.
+/// The label [`FINGERPRINT`] of a CSV that we have taken over, and not yet changed.
 pub const ADOPTED: &str = "adopted";
+/// An annotation on plans, and in the `spec.annotations` of CSVs. It holds the settings as JSON.
+pub const SETTINGS: &str = "bundle-unpacker/settings";
 /// An annotation on the objects to which OLM gives no owner. Its value is `NAMESPACE/INVENTORY`.
 pub const INSTALL: &str = "bundle-unpacker/install";
 /// An annotation on plans, which says that their objects have the annotation [`INSTALL`].
@@ -85,12 +88,17 @@ pub fn is_users_plan(plan: &InstallPlan) -> bool {
     !is_our_plan(plan) && plan.subscription().is_none()
 }
 
-/// Returns `None` for a CSV that `install` did not create.
+/// Returns `None` for a CSV that `install` has neither created nor taken over.
 pub fn fingerprint(csv: &Csv) -> Option<String> {
-    match csv.label_opt(FINGERPRINT) {
-        Some(label) => Some(label.to_owned()),
-        None => fingerprint_among(&csv.properties()),
+    match csv.label(FINGERPRINT) {
+        "" => fingerprint_among(&csv.properties()),
+        label => Some(label.to_owned()),
     }
+}
+
+/// Whether the CSV is still as another tool has installed it, so that its objects have no marks.
+pub fn is_foreign(csv: &Csv) -> bool {
+    fingerprint(csv).is_none_or(|fingerprint| fingerprint == ADOPTED)
 }
 
 pub fn fingerprint_among(properties: &Properties) -> Option<String> {

@@ -17,14 +17,14 @@ use super::inventory::Inventory;
 use super::live::LiveObject;
 use super::operators::Operators;
 use super::remover::Remover;
+use super::stored_bundle::read_stored_bundle;
 use super::{fingerprint, labels};
-use crate::bundle::{Bundle, CSV_KIND, Rules};
+use crate::bundle::{Bundle, CSV_KIND};
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::names;
 use crate::olm::{InstallPlan, Step};
-use crate::store::StoredBundle;
 use crate::toolbox::object_ext::MetadataExt;
 
 /// An annotation on an inventory. Its value is `OLD=CURRENT`, the two fingerprints of one bundle.
@@ -142,14 +142,11 @@ fn fingerprint_pair(old: &str, current: &str) -> String {
 /// The current fingerprint of the bundle in a plan's ConfigMaps. `None` if they are gone or
 /// damaged.
 async fn fingerprint_of_stored_bundle(cluster: &Cluster, name: &str) -> Result<Option<String>> {
-    let Some(stored) = StoredBundle::read(cluster, &cluster.namespace, name).await? else {
-        return Ok(None);
-    };
-    Ok(spawn_blocking(move || current_fingerprint(stored)).await?)
+    let Some(bundle) = read_stored_bundle(cluster, name).await? else { return Ok(None) };
+    Ok(spawn_blocking(move || current_fingerprint(&bundle)).await?)
 }
 
-fn current_fingerprint(stored: StoredBundle) -> Option<String> {
-    let bundle = stored.files().ok()?.check_without_lint(Rules::Standard).ok()?.bundle?;
+fn current_fingerprint(bundle: &Bundle) -> Option<String> {
     let mut objects = Vec::new();
     for (entry, _) in bundle.objects() {
         objects.push(entry.respelled().ok()?);

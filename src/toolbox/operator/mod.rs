@@ -28,6 +28,7 @@ mod remover;
 mod resolve_context;
 mod shares;
 mod steps;
+mod stored_bundle;
 mod uninstall;
 mod verify;
 

@@ -8,6 +8,9 @@ use crate::text::{count, printable};
 use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::{OperatorGroup, Subscription};
 
+const TAKE_OVER_FIRST: &str =
+    "take it over first: run install with its bundle and --take-ownership, and then this again";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub message: String,
@@ -51,8 +54,20 @@ impl Problem {
         let namespace = csv.namespace_name();
         Self::new(
             format!("{name} in {namespace} is not ours: it was installed by other means, so it is left alone"),
-            format!("to remove it, run: kubectl delete csv {name} -n {namespace}"),
+            TAKE_OVER_FIRST,
         ).reason(Reason::InstalledByOtherMeans)
+    }
+
+    /// OLM would undo our changes to an operator that a Subscription manages.
+    pub fn managed_by(subscription: &Subscription) -> Self {
+        let name = subscription.name();
+        let namespace = subscription.namespace_name();
+        let package = &subscription.spec.package;
+        Self::new(
+            format!("subscription/{name} manages {package} in {namespace}, so it is left alone"),
+            TAKE_OVER_FIRST,
+        )
+        .reason(Reason::ManagedBySubscription)
     }
 
     pub fn not_approved(message: impl Into<String>, plan: &InstallPlan) -> Self {
@@ -89,32 +104,6 @@ impl Problem {
         Self::new(message, "check that OLM's olm-operator is running")
             .reason(Reason::OlmUnavailable)
     }
-}
-
-/// Fails if a Subscription manages the package or one of its `csvs`. OLM would undo our changes.
-pub fn check_not_subscribed(
-    subscriptions: &[Subscription],
-    package: &str,
-    csvs: &[&Csv],
-) -> Result<(), Problem> {
-    for subscription in subscriptions {
-        if subscription.spec.package == package
-            || csvs.iter().any(|csv| subscription.manages(csv.name()))
-        {
-            let name = subscription.name();
-            let namespace = subscription.namespace_name();
-            return Err(Problem::new(
-                format!(
-                    "subscription/{name} manages {package} in {namespace}, so it is left alone"
-                ),
-                format!(
-                    "to take it over, first run: kubectl delete subscription {name} -n {namespace}"
-                ),
-            )
-            .reason(Reason::ManagedBySubscription));
-        }
-    }
-    Ok(())
 }
 
 /// The advice for a problem about which we know no more than the object itself says.

@@ -58,19 +58,6 @@ impl Share {
             && (step.resolving == self.csv || without_part_suffix(&step.resolving) == self.csv)
     }
 
-    /// The ConfigMaps that its steps point at.
-    pub fn configmaps(&self, plan: &InstallPlan) -> Vec<String> {
-        let mut names = Vec::new();
-        for step in plan.status.steps.iter().filter(|step| self.includes(step)) {
-            if let Some(reference) = step.resource.bundle_reference()
-                && !names.contains(&reference.name)
-            {
-                names.push(reference.name);
-            }
-        }
-        names
-    }
-
     /// The plan as it would be if we had made it for this package alone. This is only for reading.
     pub fn as_plan(&self, whole: &InstallPlan) -> InstallPlan {
         let mut plan = whole.clone();

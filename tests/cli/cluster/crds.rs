@@ -146,7 +146,7 @@ fn turn_conversion_off_like_olm(cluster: &ApiServer) {
 }
 
 #[test]
-fn conversion_outlasts_an_upgrade_the_way_back_and_a_reinstall() {
+fn conversion_outlasts_an_upgrade_the_way_back_and_a_change_in_place() {
     let cluster = installed_converting();
     turn_conversion_off_like_olm(&cluster);
     cluster.have_installed(&converting("0.2.0"), "ns");
@@ -159,6 +159,7 @@ fn conversion_outlasts_an_upgrade_the_way_back_and_a_reinstall() {
     assert_eq!(cluster.get(CRD)["spec"]["conversion"], conversion());
 
     let rebuilt = converting("0.1.0");
+    cluster.complete_plans_at_once();
     cluster.have_installed(rebuilt.replace(Scratch::DEMO_CSV, "does nothing", "rests"), "ns");
     assert_eq!(cluster.get(CRD)["spec"]["conversion"], conversion());
 }

@@ -29,10 +29,14 @@ fn a_rebuild_that_would_be_refused_leaves_the_operator_alone() {
     // The Deployment goes before it is made again, so only its creation counts.
     cluster
         .reject("update ns/deployments/", status(422, "Deployment is invalid: field is immutable"));
-    cluster.install(&bundle, "--dry-run").exits(0).says("deployment/demo would be removed first");
-    cluster.install(&demo("0.2.0"), "").exits(6).says("uninstall the operator first");
+    for changed in [&bundle, &demo("0.2.0")] {
+        let refusal = cluster.install(changed, "--log-format=json").exits(6).says("--allow outage");
+        assert_eq!(super::reason_of(&refusal), "OutageRefused");
+        let allowed = cluster.install(changed, "--dry-run --allow=outage").exits(0);
+        allowed.says("deployment/demo would be removed first");
+    }
     cluster.reject("create ns/deployments/", status(422, "Deployment is invalid: selector"));
-    cluster.install(&bundle, "").exits(6).says("refuses deployment/demo");
+    cluster.install(&bundle, "--allow=outage").exits(6).says("refuses deployment/demo");
     cluster.assert_writes(&[]);
 }
 

@@ -93,10 +93,11 @@ fn what_only_the_old_version_had_goes_once_the_new_one_runs() {
 }
 
 #[test]
-fn a_changed_bundle_of_the_same_version_removes_all_but_the_crd_first() {
+fn an_operator_that_does_not_run_is_removed_before_its_upgrade_but_for_the_crd() {
     let (cluster, bundle) = (ApiServer::start(), Scratch::demo());
     cluster.have_installed(&bundle, "ns");
-    cluster.install(bundle.replace(Scratch::DEMO_CSV, "does nothing", "rests"), "").exits(0);
+    cluster.patch(CSV, json!({"status": {"phase": "Failed"}}));
+    cluster.install(bundle.replace(Scratch::DEMO_CSV, "0.1.0", "0.2.0"), "").exits(0);
     let writes = cluster.take_writes();
     assert!(writes[0].starts_with("delete ns/installplans/"), "{writes:#?}");
     assert_eq!(writes[1], format!("delete {CSV}"));
@@ -170,7 +171,7 @@ fn each_refusal_comes_before_the_first_write() {
         ),
         (
             vec![("ns/clusterserviceversions/a", foreign_csv("demo", "9.0.0"))],
-            "",
+            "--take-ownership",
             "is older than",
             "DowngradeRefused",
         ),

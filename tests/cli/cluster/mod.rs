@@ -5,6 +5,7 @@ mod crds;
 mod dependencies;
 mod dry_run;
 mod hand_written;
+mod in_place;
 mod install;
 mod install_labels;
 mod json_report;

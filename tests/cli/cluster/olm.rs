@@ -18,6 +18,15 @@ impl ApiServer {
         self.carry_out_plans(namespace);
     }
 
+    /// For a change in place, which waits for its plan. The steps are not carried out.
+    pub fn complete_plans_at_once(&self) {
+        self.mutate(|object| {
+            if object["kind"] == "InstallPlan" && object["status"]["phase"] == "Installing" {
+                object["status"]["phase"] = "Complete".into();
+            }
+        });
+    }
+
     /// Their bundles must be stored as `compact`. Each new CSV succeeds, and no old one is touched.
     pub fn carry_out_plans(&self, namespace: &str) {
         let plans = self.keys(&format!("{namespace}/installplans/"));

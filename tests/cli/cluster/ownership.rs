@@ -138,7 +138,10 @@ fn the_objects_of_an_operator_that_olm_installed_by_other_means_are_upgraded_wit
     let cluster = ApiServer::start();
     cluster.put(CSV, foreign_csv("demo", "0.1.0"));
     cluster.put(READER, json!({"metadata": {"labels": {"olm.managed": "true"}}}));
-    cluster.install(&with_reader(demo("0.2.0"), "get"), "").exits(0);
+    let bundle = with_reader(demo("0.2.0"), "get");
+    let refusal = cluster.install(&bundle, "").exits(6).says("adopt demo.v0.1.0");
+    assert!(!refusal.stderr.contains("reader"), "{refusal:?}");
+    cluster.install(&bundle, "--take-ownership").exits(0);
     assert!(planned(&cluster, "demo").contains("reader"));
 }
 

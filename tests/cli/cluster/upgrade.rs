@@ -141,7 +141,7 @@ fn going_back_may_be_cut_off_anywhere() {
 }
 
 #[test]
-fn an_operator_that_must_not_be_upgraded_is_not_reinstalled() {
+fn an_operator_that_must_not_be_upgraded_is_not_changed() {
     let (cluster, bundle) = (installed(), Scratch::demo());
     let condition = json!({"type": "Upgradeable", "status": "False", "message": "migrating"});
     cluster.put("ns/operatorconditions/demo.v0.1.0", json!({"spec": {"conditions": [condition]}}));
@@ -150,6 +150,7 @@ fn an_operator_that_must_not_be_upgraded_is_not_reinstalled() {
     cluster.assert_writes(&[]);
     let overrides = json!([{"type": "Upgradeable", "status": "True"}]);
     cluster.patch("ns/operatorconditions/demo.v0.1.0", json!({"spec": {"overrides": overrides}}));
+    cluster.complete_plans_at_once();
     cluster.install(&bundle, "").exits(0);
 }
 

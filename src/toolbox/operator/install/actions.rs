@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde_json::Value;
 
+use super::in_place;
 use super::options::InstallOptions;
 use super::plan_limit::MAX_PLANS;
 use super::preflight::Preflight;
@@ -12,9 +13,10 @@ use super::transition::Transition;
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
+use crate::text::some_of;
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::object_ext::{MetadataExt, joined_names};
-use crate::toolbox::olm::OperatorGroup;
+use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::live::LiveObject;
@@ -26,9 +28,22 @@ pub enum Action<'a> {
     /// A plan that starts before its group is reconciled gets an error, and waits for OLM's next
     /// round.
     WaitForGroup,
-    WaitForPlan(String),
+    /// Wait until the task's plan has ended, so that a later plan may push it out.
+    WaitForPlan(&'a Task<'a>),
     /// Update the records that an earlier release of this program left.
     Migrate(&'a Task<'a>),
+    /// Write the inventory early. A Subscription's plans list its objects, and go with it.
+    RecordAdoptedObjects(&'a Task<'a>),
+    /// Mark a CSV as ours, and write the Subscription's settings into it.
+    AdoptCsv {
+        csv: &'a str,
+        subscriptions: &'a [&'a Subscription],
+    },
+    DeleteSubscriptions(&'a [&'a Subscription]),
+    /// Mark a CSV that will be updated once the plan is complete.
+    BeginUpdate(&'a str),
+    /// Let a CSV that has not succeeded give way to a successor.
+    StartReplacing(&'a str),
     /// Delete our own plans, and take the package's steps out of the user's.
     RemovePlans(&'a [&'a InstallPlan]),
     /// Give the listed objects that others share to those others, or they would go with the old
@@ -73,7 +88,9 @@ pub enum Action<'a> {
     PrintUnchanged(&'a str),
     /// Record who signed the bundle in the ConfigMaps of an unchanged operator.
     RecordSignature(&'a Release),
-    /// Create a plan of our own, and its ConfigMaps.
+    /// Create a plan of our own without its steps, because it holds the settings.
+    CreatePlan(&'a Task<'a>),
+    /// Create a plan of our own unless it exists, and give it its ConfigMaps and its steps.
     StartPlan(&'a Task<'a>),
     /// Give the user's plan its ConfigMaps and the names of its CSVs.
     PrepareNamedPlan(&'a InstallPlan),
@@ -122,7 +139,7 @@ impl<'a> Schedule<'a> {
             if let Some(oldest_index) = index.checked_sub(room)
                 && let Some(oldest) = preflight.tasks.get(oldest_index)
             {
-                self.actions.push(Action::WaitForPlan(oldest.release.plan_name()));
+                self.actions.push(Action::WaitForPlan(oldest));
             }
             self.add_task(task, &preflight.secrets);
             if !task.is_unchanged() {
@@ -157,6 +174,18 @@ impl<'a> Schedule<'a> {
         }
         self.actions.push(Action::Migrate(task));
 
+        self.claim_csvs(task);
+        if !task.is_unchanged() {
+            self.actions.push(Action::RemovePlans(&task.plans));
+            // The CSV or the Subscription that has the settings may be about to go.
+            if !release.settings.is_empty() && task.options.named_plan.is_none() {
+                self.actions.push(Action::CreatePlan(task));
+            }
+        }
+        if let Some(takeover) = &task.takeover {
+            self.actions.push(Action::DeleteSubscriptions(&takeover.subscriptions));
+        }
+
         let mut inventory = task.installed.inventory.clone();
         match &task.transition {
             Transition::Keep => {}
@@ -167,6 +196,17 @@ impl<'a> Schedule<'a> {
             Transition::Restore { csv, unfinished } | Transition::Replace { csv, unfinished } => {
                 self.prepare_upgrade(task, csv, unfinished);
             }
+            Transition::Update { csv, unfinished } => {
+                self.prepare_upgrade(task, csv, unfinished);
+                for step in in_place::dropped_serving_objects(csv, &release.csv) {
+                    inventory.add(step);
+                }
+            }
+        }
+        if let Transition::Replace { csv, .. } = task.transition
+            && !csv.is_in_service()
+        {
+            self.actions.push(Action::StartReplacing(csv.name()));
         }
 
         let mut current = release.objects();
@@ -202,6 +242,20 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// Marks the CSVs first, so that a later run knows what an interrupted one was doing.
+    fn claim_csvs(&mut self, task: &'a Task<'a>) {
+        if let Some(takeover) = &task.takeover {
+            self.actions.push(Action::RecordAdoptedObjects(task));
+            for csv in &takeover.csvs {
+                let subscriptions = &takeover.subscriptions;
+                self.actions.push(Action::AdoptCsv { csv: csv.name(), subscriptions });
+            }
+        }
+        if let Transition::Update { csv, .. } = task.transition {
+            self.actions.push(Action::BeginUpdate(csv.name()));
+        }
+    }
+
     /// This comes after the task's steps are written.
     fn resume_restored_csv(&mut self, task: &'a Task<'a>) {
         if let Transition::Restore { csv, .. } = &task.transition {
@@ -210,7 +264,6 @@ impl<'a> Schedule<'a> {
     }
 
     fn delete_old_operator(&mut self, task: &'a Task<'a>) {
-        self.actions.push(Action::RemovePlans(&task.plans));
         self.detach_conversion(&task.csvs, &task.release.converting_crds);
         self.actions.push(Action::DeleteOperator {
             installed: with_csvs_listed(task),
@@ -221,7 +274,6 @@ impl<'a> Schedule<'a> {
     /// Clears away all that would block a new plan, while the pods of `running` keep running.
     fn prepare_upgrade(&mut self, task: &'a Task<'a>, running: &'a Csv, unfinished: &[&'a Csv]) {
         let Task { release, installed, .. } = task;
-        self.actions.push(Action::RemovePlans(&task.plans));
         if !unfinished.is_empty() {
             let mut converting = release.converting_crds.clone();
             converting.extend(running.converted_crds().cloned());
@@ -328,13 +380,18 @@ fn explain_transition(task: &Task<'_>) -> Option<String> {
     let mut explanation = match &task.transition {
         Transition::Keep => format!("OLM already has this very bundle of {name}"),
         Transition::Replace { csv, .. } => format!("{name} replaces {}", csv.name()),
-        Transition::Restore { .. } => format!("{name} is applied again"),
+        Transition::Update { .. } => format!("{name} is changed in place"),
+        Transition::Restore { .. } if task.missing.is_empty() => format!("{name} is applied again"),
+        Transition::Restore { .. } => {
+            let missing = some_of(task.missing);
+            format!("{name} is applied again, to restore {missing}")
+        }
         Transition::Reinstall if task.csvs.is_empty() => return None,
         Transition::Reinstall => {
-            let reason = if task.csvs.iter().any(|csv| csv.name() == name) {
-                "OLM cannot change a CSV in place"
+            let reason = if task.is_running {
+                "the change cannot be made in place"
             } else {
-                "OLM upgrades only an operator that has succeeded"
+                "the installed operator does not run"
             };
             let names = joined_names(task.csvs.iter().copied());
             format!("{reason}, so {names} must go first; the CRDs stay")

@@ -32,7 +32,7 @@ pub fn in_same_namespace(new: &Csv, other: &Csv) -> Vec<Problem> {
         problems.push(
             Problem::new(
                 format!("{} {conflict}, and so does {other_name}", new.name()),
-                "remove that operator first, or use another namespace",
+                "use another namespace",
             )
             .reason(Reason::OperatorConflict),
         );
@@ -67,17 +67,18 @@ pub fn across_namespaces(
     } else {
         return None;
     };
-    Some(Problem::new(
-        format!(
-            "{} cannot watch {targets} from {namespace}: {} in {other_namespace} {conflict}, \
+    Some(
+        Problem::new(
+            format!(
+                "{} cannot watch {targets} from {namespace}: {} in {other_namespace} {conflict}, \
              and watches {other_targets}",
-            new.name(),
-            other.name()
-        ),
-        format!(
-            "install into {other_namespace}, remove that operator, or give the two separate namespaces"
-        ),
-    ).reason(Reason::OperatorConflict))
+                new.name(),
+                other.name()
+            ),
+            format!("install into {other_namespace}, or give the two separate namespaces"),
+        )
+        .reason(Reason::OperatorConflict),
+    )
 }
 
 fn common_crd<'a>(new: &'a Csv, other: &Csv) -> Option<&'a str> {

@@ -33,6 +33,8 @@ pub struct DesiredObject {
     pub existing: Option<ExistingObject>,
     /// `None` if there was no dry run, because nothing will be written.
     pub dry_run: Option<DryRunResult>,
+    /// Whether the dry run tried to update the existing object, and not to create one.
+    pub is_update: bool,
     /// Whether the dry run passed only with the user's labels and annotations, which OLM will not
     /// add.
     pub needs_extra_metadata: bool,
@@ -53,6 +55,7 @@ impl DesiredObject {
             origin,
             existing: None,
             dry_run: None,
+            is_update: false,
             needs_extra_metadata: false,
             crd_change: None,
         }
@@ -64,6 +67,11 @@ impl DesiredObject {
 
     pub fn is(&self, kind: &Kind) -> bool {
         self.manifest.kind == *kind
+    }
+
+    /// We also write a CSV that is changed in place. OLM writes all the rest.
+    pub fn is_written_by_us(&self) -> bool {
+        self.origin == Origin::Ours || (self.is_update && self.is(&Kind::CSV))
     }
 
     pub fn rejection(&self) -> Option<&Rejection> {

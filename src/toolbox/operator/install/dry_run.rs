@@ -69,6 +69,7 @@ impl DryRun {
                     pull_secrets: &preflight.secrets,
                 };
                 check.run(cluster, task, &objects, &mut dry_run.removed_objects).await?;
+                objects.retain(|object| !task.leaves_alone(&object.step()));
                 for manifest in shared.drain(..).chain(our_manifests(task)?) {
                     objects.push(DesiredObject::new(manifest, Origin::Ours));
                 }
@@ -106,7 +107,13 @@ async fn check_object(
     }
 
     if !task.is_unchanged() {
+        if let (Some(new), Some(existing)) = (&task.new_csv, &object.existing)
+            && object.is(&Kind::CSV)
+        {
+            object.manifest.json = new.written_over(&existing.json);
+        }
         let is_update = will_be_updated(&object, snapshot, task);
+        object.is_update = is_update;
         object.dry_run = Some(send(cluster, &object.manifest, is_update).await?);
 
         let extra = &task.options.extra_metadata;
@@ -157,11 +164,14 @@ async fn read_existing(cluster: &Cluster, manifest: &Manifest) -> Result<Option<
     Ok(Some(ExistingObject { live, json }))
 }
 
-/// Whether OLM will write the manifest over an existing object.
+/// Whether the manifest will be written over an existing object.
 fn will_be_updated(object: &DesiredObject, snapshot: &Snapshot, task: &Task<'_>) -> bool {
     let Some(ExistingObject { live, .. }) = &object.existing else { return false };
-    // OLM never updates a CSV, and we merge our own objects into the existing ones.
-    if object.is(&Kind::CSV) || object.origin == Origin::Ours {
+    if object.is(&Kind::CSV) {
+        return task.new_csv.is_some();
+    }
+    // We merge our own objects into the existing ones.
+    if object.origin == Origin::Ours {
         return false;
     }
     let is_deleted_first = matches!(task.transition, Transition::Reinstall)

@@ -16,7 +16,7 @@ use super::named_plan::PlanWriter;
 use super::plan_limit::{self, NamespacePlans};
 use super::release::{Release, Storage};
 use super::task::Task;
-use super::workarounds;
+use super::{in_place, remembered, takeover, workarounds};
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::kind::Scope;
@@ -27,6 +27,7 @@ use crate::store::{Owner, Store, StoredBundle};
 use crate::text::printable;
 use crate::toolbox::cluster::{Lossless, watch};
 use crate::toolbox::olm::OperatorGroup;
+use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::outcome::{Effect, Outcome};
 use crate::toolbox::operator::remover::{Print, Remover};
 use crate::toolbox::operator::{conversion, migration};
@@ -57,7 +58,23 @@ impl Executor<'_> {
                 self.create(&cluster.api(), group).await?;
             }
             Action::WaitForGroup => self.wait_for_group().await,
-            Action::WaitForPlan(name) => self.wait_for_plan(&name).await?,
+            Action::WaitForPlan(task) => {
+                self.wait_for_plan(task).await?;
+                self.update_csv(task).await?;
+            }
+            Action::RecordAdoptedObjects(task) => {
+                let inventory = task.installed.inventory.to_configmap(self.extra_metadata)?;
+                self.create_or_update(&inventory).await?;
+            }
+            Action::AdoptCsv { csv, subscriptions } => {
+                let config = remembered::config_of(subscriptions)?.unwrap_or_default();
+                takeover::adopt(cluster, csv, &config).await?;
+            }
+            Action::DeleteSubscriptions(subscriptions) => {
+                remover.delete(&LiveObject::of_each(subscriptions)).await?;
+            }
+            Action::BeginUpdate(csv) => in_place::begin(cluster, csv).await?,
+            Action::StartReplacing(csv) => workarounds::start_replacing(cluster, csv).await?,
             Action::Migrate(task) => {
                 migration::mark_objects(&quiet_remover, &task.installed).await?;
                 if !task.is_unchanged() {
@@ -100,6 +117,9 @@ impl Executor<'_> {
                 self.print_change(&Kind::CSV, csv, Change::Unchanged)?;
             }
             Action::RecordSignature(release) => self.record_signature(release).await?,
+            Action::CreatePlan(task) => {
+                self.create_plan(task).await?;
+            }
             Action::StartPlan(task) => self.start_plan(task).await?,
             Action::PrepareNamedPlan(plan) => self.prepare_named_plan(plan).await?,
             Action::StartNamedPlan(plan) => {
@@ -110,7 +130,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn print_change(&self, kind: &Kind, name: &str, change: Change) -> Result<()> {
+    pub fn print_change(&self, kind: &Kind, name: &str, change: Change) -> Result<()> {
         (self.print)(Outcome::new(kind, &self.cluster.namespace, name, Effect::Written(change)))
     }
 
@@ -138,14 +158,6 @@ impl Executor<'_> {
         let reconciled = watch(self.cluster.api::<OperatorGroup>(), watcher::Config::default())
             .try_any(|groups| ready(groups.iter().all(OperatorGroup::is_reconciled)));
         let _ = tokio::time::timeout(GROUP_TIMEOUT, reconciled).await;
-    }
-
-    async fn wait_for_plan(&self, name: &str) -> Result<()> {
-        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        watch(self.cluster.api::<InstallPlan>(), config)
-            .try_any(|plans| ready(!plans.iter().any(InstallPlan::is_installing)))
-            .await?;
-        Ok(())
     }
 
     /// Replaces a bundle that was stored unverified by the verified one, which has the same
@@ -208,6 +220,16 @@ impl Executor<'_> {
     /// The plan is created first, so that it can own the ConfigMaps. OLM ignores it until it has
     /// steps.
     async fn start_plan(&self, task: &Task<'_>) -> Result<()> {
+        let plan = self.create_plan(task).await?;
+        self.write_bundle(&self.store().owner(Owner::of(&plan).reference()), task.release).await?;
+        self.cluster.retry_on_conflict(async || self.add_steps(plan.name(), task).await).await
+    }
+
+    /// Does nothing if the plan exists.
+    async fn create_plan(&self, task: &Task<'_>) -> Result<InstallPlan> {
+        if let Some(plan) = self.cluster.api().get_opt(&task.release.plan_name()).await? {
+            return Ok(plan);
+        }
         for finished in NamespacePlans::read(self.cluster).await?.make_room() {
             tracing::info!(
                 "installplan/{} is removed {}",
@@ -216,10 +238,7 @@ impl Executor<'_> {
             );
             Remover::new(self.cluster, false, self.print).remove_plans(&[&finished]).await?;
         }
-        let plan =
-            self.create(&self.cluster.api(), &task.release.plan(self.extra_metadata)).await?;
-        self.write_bundle(&self.store().owner(Owner::of(&plan).reference()), task.release).await?;
-        self.cluster.retry_on_conflict(async || self.add_steps(plan.name(), task).await).await
+        self.create(&self.cluster.api(), &task.release.plan(self.extra_metadata)).await
     }
 
     async fn add_steps(&self, plan_name: &str, task: &Task<'_>) -> Result<()> {

@@ -5,21 +5,27 @@
 //! 3. `dry_run` sends each object to the API server, and `object_checks` judges the answers.
 //! 4. `actions` orders the writes, and `executor` carries them out.
 //!
-//! Only `snapshot`, `dry_run`, `removed_objects`, `preview`, `server_findings`, `named_plan`,
-//! `plan_limit`, `executor`, `run` and `workarounds` talk to the cluster.
+//! `transition` chooses between a first install, an upgrade, and a change `in_place`. A module that
+//! does not talk to the cluster says "No I/O".
 
 mod actions;
 mod apis;
+mod completion;
 mod conflicts;
 mod crd;
 mod desired;
 mod dry_run;
+mod edits;
 mod executor;
 mod group;
+mod in_place;
+mod installed_state;
 mod named_plan;
 mod object_checks;
 mod olm_version;
 mod options;
+mod outage;
+mod outline;
 mod packages;
 mod plan_limit;
 mod plan_steps;
@@ -29,11 +35,13 @@ mod properties;
 mod pull_secrets;
 mod rejections;
 mod release;
+mod remembered;
 mod removed_objects;
 mod run;
 mod server_findings;
 mod sharing;
 mod snapshot;
+mod takeover;
 mod task;
 mod transition;
 mod workarounds;

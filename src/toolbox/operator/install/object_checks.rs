@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::desired::{DesiredObject, Origin};
 use super::dry_run::DryRun;
 use super::options::InstallOptions;
+use super::outage;
 use super::rejections::{self, Verdict};
 use super::sharing::{self, Ownership};
 use super::snapshot::Snapshot;
@@ -116,6 +117,8 @@ impl ObjectChecker<'_> {
             }
         }
 
+        self.problems.warnings.extend(outage::warn_of_recreate(object, task));
+
         // One mistake is reported once, even if several checks find it.
         let name = &object.manifest.name;
         let is_incompatible_crd = !self.check_crd_change(object);
@@ -127,6 +130,7 @@ impl ObjectChecker<'_> {
         {
             match rejections::judge(object, csv, self.snapshot.has_namespace()) {
                 Some(Verdict::Refused(problem)) => {
+                    let problem = outage::offer_reinstall(problem, object, task);
                     let message = format!("{}: {}", csv.name(), problem.message);
                     self.problems.errors.push(Problem { message, ..problem });
                     if object.is(&Kind::DEPLOYMENT) {

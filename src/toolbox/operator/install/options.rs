@@ -16,6 +16,7 @@ pub struct InstallOptions {
     pub pull_secrets: Vec<NamespacedName>,
     pub allow_downgrade: bool,
     pub allow_data_loss: bool,
+    pub allow_outage: bool,
     pub take_ownership: bool,
     pub pack: PackOptions,
     pub wait: bool,

@@ -1,28 +1,22 @@
 //! Builds the steps with which OLM installs one release. No I/O.
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::properties;
 use super::task::Task;
 use crate::error::Result;
 use crate::k8s::Kind;
 use crate::olm::labels::PROPERTIES;
-use crate::olm::{PlanStep, Property, Step, StepResource};
+use crate::olm::{PlanStep, Step, StepResource};
 use crate::pack;
 use crate::toolbox::json::merge;
 use crate::toolbox::manifest::PROGRAM_NAME;
 use crate::toolbox::olm::BundleReference;
 
-/// The value of a CSV's annotation of properties.
-#[derive(Serialize)]
-struct PropertyList<'a> {
-    properties: &'a [Property],
-}
-
 impl Task<'_> {
     pub fn plan_steps(&self) -> Result<Vec<PlanStep>> {
         let release = self.release;
-        let properties = serde_json::to_string(&PropertyList { properties: &self.properties })?;
+        let properties = properties::annotation(&self.properties)?;
         let converted: Vec<Step> = self.converted_crds.iter().map(Step::of).collect();
         // OLM loads a ConfigMap by the first step that names it, even if that step is done. So only
         // that step has the properties. On every step, they would make a plan with many CRDs too
@@ -43,8 +37,10 @@ impl Task<'_> {
             } else {
                 self.reference_to(part, "")?
             };
+            // OLM passes over a step that is done.
+            let status = if self.leaves_alone(step) { "Present" } else { "Unknown" };
             steps.push(PlanStep {
-                status: "Unknown".into(),
+                status: status.into(),
                 // A later part holds a stand-in CSV of this name, which gets no step.
                 resolving: pack::part_name(release.bundle.name(), part),
                 resource: StepResource {

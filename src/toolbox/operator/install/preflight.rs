@@ -6,7 +6,7 @@ use super::group::GroupCheck;
 use super::options::InstallOptions;
 use super::release::{Release, all_provided_apis};
 use super::snapshot::Snapshot;
-use super::task::Task;
+use super::task::{Inputs, Task};
 use super::{apis, conflicts, crd, named_plan, olm_version, packages, pull_secrets, sharing};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
@@ -32,12 +32,9 @@ pub struct Preflight<'a> {
 }
 
 impl<'a> Preflight<'a> {
-    pub fn run(
-        snapshot: &'a Snapshot,
-        releases: &'a [Release],
-        options: &'a InstallOptions,
-        problems: &mut Problems,
-    ) -> Result<Self> {
+    /// `to_reinstall` names the packages that cannot be changed while they run.
+    pub fn run(inputs: Inputs<'a>, to_reinstall: &[&str], problems: &mut Problems) -> Result<Self> {
+        let Inputs { snapshot, releases, options } = inputs;
         let mut preflight = Self { others_plans: snapshot.count_others_plans(), ..Self::default() };
         let has_olm = snapshot.missing_olm_kinds.is_empty();
         if !has_olm {
@@ -89,10 +86,8 @@ impl<'a> Preflight<'a> {
             for other in snapshot.other_csvs_in_namespace(release, releases) {
                 problems.errors.extend(conflicts::in_same_namespace(&release.csv, other));
             }
-            match Task::new(snapshot, release, releases, options) {
-                Ok(task) => preflight.tasks.push(task),
-                Err(problem) => problems.errors.push(problem),
-            }
+            let must_reinstall = to_reinstall.contains(&release.package.as_str());
+            preflight.tasks.extend(Task::new(inputs, release, must_reinstall, problems)?);
         }
         Ok(preflight)
     }

@@ -12,7 +12,9 @@ use crate::toolbox::operator::live_diff::diff_installed;
 /// The preview only informs, so a failure to make it is a warning.
 pub async fn show(cluster: &Cluster, snapshot: &Snapshot, task: &Task<'_>) {
     let old_names = match &task.transition {
-        Transition::Replace { csv, .. } => vec![csv.name().to_owned()],
+        Transition::Update { csv, .. } | Transition::Replace { csv, .. } => {
+            vec![csv.name().to_owned()]
+        }
         Transition::Reinstall if !task.csvs.is_empty() => {
             task.csvs.iter().map(|csv| csv.name().to_owned()).collect()
         }

@@ -3,10 +3,21 @@
 //! OLM's resolver takes every CSV in a namespace as given. If two CSVs provide one package or API,
 //! or one requires something that is not available, no Subscription in that namespace resolves.
 
+use serde::Serialize;
 use serde_json::json;
 
+use crate::error::Result;
 use crate::olm::{ApiKind, Csv, Property, parse_version};
 use crate::toolbox::olm::PackageValue;
+
+/// The value of a CSV's annotation of properties.
+pub fn annotation(properties: &[Property]) -> Result<String> {
+    #[derive(Serialize)]
+    struct PropertyList<'a> {
+        properties: &'a [Property],
+    }
+    Ok(serde_json::to_string(&PropertyList { properties })?)
+}
 
 /// The package, and those of the `provided` APIs that the CSV owns. A CRD that the bundle only
 /// ships may be another operator's.

@@ -3,6 +3,7 @@
 use kube::core::response::StatusCause;
 
 use super::desired::{DesiredObject, Origin};
+use super::outage;
 use super::task::Task;
 use super::transition::Transition;
 use crate::cluster::Quotas;
@@ -37,7 +38,6 @@ const POD_REFUSED_IN_NAMESPACE: [&str; 4] =
     ["violates PodSecurity", "failed quota", QUOTA_EXCEEDED, " usage per "];
 /// It refuses such a pod in every namespace.
 const POD_REFUSED_EVERYWHERE: [&str; 2] = [NO_PRIORITY_CLASS, "RuntimeClass"];
-const IMMUTABLE_FIELD: [&str; 3] = ["is immutable", "cannot change", "may not be changed"];
 
 pub enum Verdict {
     Refused(Problem),
@@ -71,7 +71,7 @@ pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<V
         return None;
     }
 
-    let reason = if object.is(&Kind::CSV) && rejection.is_invalid() {
+    let reason = if object.is(&Kind::CSV) && !object.is_update && rejection.is_invalid() {
         lasting_csv_faults(rejection)?
     } else {
         rejection.message().to_owned()
@@ -84,7 +84,7 @@ pub fn judge(object: &DesiredObject, csv: &Csv, has_namespace: bool) -> Option<V
 
     // OLM writes with its own permissions, and after the objects that this one refers to.
     let may_pass_for_olm =
-        object.origin != Origin::Ours && (rejection.is_rbac_denial() || rejection.is_not_found());
+        !object.is_written_by_us() && (rejection.is_rbac_denial() || rejection.is_not_found());
     // A policy may judge the real pod differently, by its creator or by its ServiceAccount.
     let is_pod_policy =
         is_pod && !applies_everywhere && !rejection.mentions_any(&POD_REFUSED_IN_NAMESPACE);
@@ -128,11 +128,11 @@ fn help_for_rejection(rejection: &Rejection, object: &DesiredObject) -> String {
     let origin = &object.origin;
     if rejection.is_rbac_denial() {
         let plural = &object.manifest.kind.plural;
-        return format!("let that user create {plural}, or run this as a cluster administrator");
+        let verb = if object.is_update { "update" } else { "create" };
+        return format!("let that user {verb} {plural}, or run this as a cluster administrator");
     }
-    if rejection.mentions_any(&IMMUTABLE_FIELD) {
-        return "keep that field as it is, rename the object, or uninstall the operator first"
-            .into();
+    if outage::is_immutable(object) {
+        return "keep that field as it is, or give the object another name".into();
     }
     if *origin == Origin::Ours && reason_for(rejection) == Reason::AdmissionDenied {
         return "give it what the rule asks for with --label or --annotation, or change that rule"

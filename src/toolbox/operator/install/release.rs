@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::apis::BundleApis;
 use super::crd::{Crd, CrdNames};
 use super::options::InstallOptions;
-use super::{properties, pull_secrets};
+use super::{properties, pull_secrets, remembered};
 use crate::bundle::{Bundle, CSV_KIND, Entry};
 use crate::cluster::PullSecret;
 use crate::error::{ErrorKind, Result};
@@ -32,6 +33,7 @@ pub struct Release {
     pub bundle: Bundle,
     pub csv: Csv,
     pub fingerprint: String,
+    pub settings: Settings,
     pub storage: Storage,
     /// The objects that differ from the stored ones, so that their steps must hold them.
     pub inline: BTreeMap<Step, Value>,
@@ -93,13 +95,14 @@ impl Release {
     pub fn new(
         original: Bundle,
         in_place: Option<Vec<ConfigMap>>,
-        settings: &Settings,
+        settings: Settings,
         secrets: &[PullSecret],
         namespace: String,
         options: &InstallOptions,
     ) -> Result<Self> {
         let mut bundle = original.clone();
         settings.apply_to(&mut bundle)?;
+        remembered::record(&mut bundle, &settings)?;
         pull_secrets::add_to_csv(&mut bundle, secrets, &namespace)?;
         let package = bundle.package().to_owned();
         let shipped = shipped_objects(&bundle)?;
@@ -148,6 +151,7 @@ impl Release {
                 shipped.iter().map(|object| &object.json),
             ),
             inline: changed_objects(stored, &marked)?,
+            settings,
             unmarked,
             storage,
             named_plan,
@@ -240,14 +244,6 @@ impl Release {
         self.steps.iter().any(|step| step.is(kind) && step.name == name)
     }
 
-    /// Whether `csv` is a version of this operator. A CSV that was applied by hand has no package.
-    pub fn is_same_operator(&self, csv: &Csv) -> bool {
-        match csv.package() {
-            Some(package) => package == self.package,
-            None => csv.name() == self.csv.name() || csv.name() == self.csv.replaces(),
-        }
-    }
-
     pub fn provisions(&self) -> Vec<Property> {
         properties::provisions(&self.package, &self.csv, &self.apis.provided)
     }
@@ -276,6 +272,11 @@ impl Release {
             ..InstallPlan::default()
         };
         labels::annotate_plan(&mut plan, &self.package, &self.fingerprint);
+        if !self.settings.is_empty()
+            && let Some(settings) = self.csv.spec.annotations.get(labels::SETTINGS)
+        {
+            plan.annotations_mut().insert(labels::SETTINGS.into(), settings.clone());
+        }
         plan
     }
 }

@@ -6,31 +6,29 @@ use futures_util::future::try_join_all;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use super::actions::{Action, Schedule};
+use super::actions::Schedule;
 use super::dry_run::DryRun;
 use super::executor::Executor;
 use super::named_plan::{self, PlanWriter};
 use super::options::InstallOptions;
-use super::plan_limit::{self, NamespacePlans};
 use super::preflight::Preflight;
 use super::release::Release;
 use super::snapshot::Snapshot;
-use super::task::Task;
-use super::transition::Transition;
-use super::{object_checks, preview, workarounds};
+use super::task::{Inputs, Task};
+use super::{object_checks, outage, outline, preview, remembered, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::k8s::{Change, ObjectExt};
 use crate::olm::InstallPlan;
+use crate::reason::Reason;
 use crate::source::Source;
 use crate::text::printable;
-use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::migration;
 use crate::toolbox::operator::problem::Problems;
-use crate::toolbox::operator::remover::{Print, Remover};
+use crate::toolbox::operator::remover::Print;
 use crate::toolbox::operator::verify::{OperatorQuery, Report, verify};
-use crate::toolbox::settings::{Settings, SettingsChange};
+use crate::toolbox::settings::SettingsChange;
 
 /// The bundles to install, and the cluster as it was before any write.
 pub struct Installer<'a> {
@@ -51,6 +49,7 @@ impl<'a> Installer<'a> {
 
         check_one_source_for_each_package(&bundles)?;
 
+        let mut snapshot = Snapshot::read(cluster, secrets).await?;
         let mut releases = Vec::new();
         for (source, bundle, change) in bundles {
             let mut in_place = None;
@@ -64,15 +63,14 @@ impl<'a> Installer<'a> {
                     "{source} is copied, and the copy has no record of the signature"
                 );
             }
-            let (secrets, options) = (secrets.clone(), options.clone());
+            let (secrets, options) = (snapshot.pull_secrets.clone(), options.clone());
             let namespace = cluster.namespace.clone();
-            let settings = change.over(Settings::default());
+            let settings = remembered::in_force(&snapshot, &bundle, &change)?;
             let make =
-                move || Release::new(bundle, in_place, &settings, &secrets, namespace, &options);
+                move || Release::new(bundle, in_place, settings, &secrets, namespace, &options);
             releases.push(spawn_blocking(make).await??);
         }
 
-        let snapshot = Snapshot::read(cluster, &releases, &options, secrets).await?;
         for release in &mut releases {
             let installed = migration::installed_fingerprint(
                 cluster,
@@ -85,6 +83,7 @@ impl<'a> Installer<'a> {
                 release.fingerprint = fingerprint;
             }
         }
+        snapshot.read_for(cluster, &releases, &options).await?;
         Ok(Self { cluster, options, releases, snapshot })
     }
 
@@ -93,46 +92,7 @@ impl<'a> Installer<'a> {
     pub async fn dry_run(&self) -> Result<Vec<(Change, Value)>> {
         let (preflight, named_plan) = self.check().await?;
         let schedule = Schedule::new(&preflight, &self.options);
-        let remover = Remover::new(self.cluster, true, &|_| Ok(()));
-        let mut plans = NamespacePlans::read(self.cluster).await?;
-
-        for action in &schedule.actions {
-            match action {
-                Action::Log(line) => log(line),
-                Action::UpdateCrd { crd, .. } => {
-                    log(&format!("{crd} would be updated before the plan"));
-                }
-                Action::DeleteCsvsKeepingObjects { csvs, .. } => log_removals(csvs, "first"),
-                Action::DeleteOperator { installed, csvs } if !csvs.is_empty() => {
-                    let mut objects = remover.plan_full_cleanup(installed).await?.to_delete;
-                    objects.retain(|object| !object.is_outside(&self.cluster.namespace));
-                    log_removals(csvs, "first");
-                    log_removals(&objects, "first");
-                }
-                Action::RemovePlans(removed) => plans.assume_removed(removed),
-                Action::StartPlan(task) => {
-                    for finished in plans.make_room() {
-                        log_removals(&[LiveObject::of(&finished)], plan_limit::WHY_REMOVED);
-                    }
-                    plans.assume_completed(task.release.plan(&self.options.extra_metadata));
-                }
-                _ => {}
-            }
-        }
-        for (task, after_upgrade) in preflight.tasks.iter().zip(&schedule.after_upgrades) {
-            let name = task.release.csv.name();
-            let when = format!("once {name} runs");
-            if let Transition::Replace { csv, .. } = task.transition {
-                log_removals(&[LiveObject::of(csv)], &when);
-            }
-            log_removals(
-                &remover.plan_listed_cleanup(&after_upgrade.stale).await?.to_delete,
-                &when,
-            );
-            if let Some(targets) = &preflight.targets {
-                log(&format!("{name} would watch {targets}"));
-            }
-        }
+        outline::log_outline(self.cluster, &preflight, &schedule).await?;
 
         let mut objects = Vec::new();
         for object in schedule.created_objects()? {
@@ -155,6 +115,11 @@ impl<'a> Installer<'a> {
             executor.execute(action).await?;
         }
         if !self.options.wait {
+            for task in &preflight.tasks {
+                if !executor.update_csv(task).await? {
+                    return Err(plan_did_not_complete(task.release));
+                }
+            }
             return Ok(Vec::new());
         }
 
@@ -163,29 +128,20 @@ impl<'a> Installer<'a> {
             let Release { package, csv, fingerprint, .. } = release;
             queries.push(OperatorQuery::exact(package, csv.name(), fingerprint));
         }
+        // If a plan does not complete, the report says why.
+        let updates = try_join_all(preflight.tasks.iter().map(|task| executor.update_csv(task)));
         let reports = tokio::select! {
             reports = verify(cluster, queries) => reports?,
+            Err(error) = updates => return Err(error),
             never = workarounds::repeat(cluster, &preflight.tasks) => match never {},
         };
 
         let tasks = preflight.tasks.iter().zip(&schedule.after_upgrades);
         for ((task, after_upgrade), report) in tasks.zip(&reports) {
-            if !report.running {
+            if report.running {
+                executor.tidy_up(task, after_upgrade).await?;
+            } else {
                 workarounds::hide_older_csvs(cluster, task).await;
-                continue;
-            }
-            // A plan may be deleted at any time, and is until now the only proof of whose these
-            // are.
-            let mut installed =
-                task.installed.with_inventory(after_upgrade.final_inventory.clone());
-            installed.set_unmarked_objects(&task.release.unmarked);
-            migration::mark_objects(&Remover::quiet(cluster), &installed).await?;
-
-            if !after_upgrade.stale.inventory.objects.is_empty() {
-                Remover::new(cluster, false, print).prune(&after_upgrade.stale).await?;
-                cluster
-                    .create_or_update(&after_upgrade.final_inventory.to_configmap(extra_metadata)?)
-                    .await?;
             }
         }
         Ok(reports)
@@ -194,24 +150,8 @@ impl<'a> Installer<'a> {
     /// Makes every check, and fails with all problems at once. Also gives the user's plan with its
     /// new steps, if it gets any.
     async fn check(&self) -> Result<(Preflight<'_>, Option<InstallPlan>)> {
-        let Self { cluster, options, releases, snapshot } = self;
-        let mut problems = Problems::default();
-        let mut preflight = Preflight::run(snapshot, releases, options, &mut problems)?;
-        match DryRun::run(cluster, snapshot, &preflight, releases).await {
-            Ok(dry_run) => {
-                object_checks::run(
-                    &mut preflight.tasks,
-                    dry_run,
-                    snapshot,
-                    options,
-                    &mut problems,
-                )?;
-            }
-            Err(error) if problems.errors.is_empty() => return Err(error),
-            // A missing permission must not hide the problems that are known already.
-            Err(error) => error.warn(),
-        }
-        problems.report()?;
+        let Self { cluster, options, snapshot, .. } = self;
+        let preflight = self.preflight().await?;
 
         let mut named_plan = None;
         if let Some(plan) = &options.named_plan
@@ -226,6 +166,34 @@ impl<'a> Installer<'a> {
             preview::show(cluster, snapshot, task).await;
         }
         Ok((preflight, named_plan))
+    }
+
+    /// Only a dry run shows that an operator cannot be changed while it runs. All is then checked
+    /// again, for removing it first.
+    async fn preflight(&self) -> Result<Preflight<'_>> {
+        let Self { cluster, options, releases, snapshot } = self;
+        let inputs = Inputs { snapshot, releases, options };
+        let mut to_reinstall = Vec::new();
+        loop {
+            let mut problems = Problems::default();
+            let mut preflight = Preflight::run(inputs, &to_reinstall, &mut problems)?;
+            match DryRun::run(cluster, snapshot, &preflight, releases).await {
+                Ok(dry_run) => {
+                    let packages = outage::packages_to_reinstall(&preflight.tasks, &dry_run);
+                    if !packages.is_empty() {
+                        to_reinstall.extend(packages);
+                        continue;
+                    }
+                    let tasks = &mut preflight.tasks;
+                    object_checks::run(tasks, dry_run, snapshot, options, &mut problems)?;
+                }
+                Err(error) if problems.errors.is_empty() => return Err(error),
+                // A missing permission must not hide the problems that are known already.
+                Err(error) => error.warn(),
+            }
+            problems.report()?;
+            return Ok(preflight);
+        }
     }
 }
 
@@ -243,12 +211,12 @@ fn check_one_source_for_each_package(bundles: &[(Source, Bundle, SettingsChange)
     Ok(())
 }
 
-fn log(line: &str) {
-    tracing::info!("{}", printable(line));
-}
-
-fn log_removals(objects: &[LiveObject], when: &str) {
-    for object in objects {
-        log(&format!("{object} would be removed {when}"));
-    }
+fn plan_did_not_complete(release: &Release) -> Error {
+    let Release { package, namespace, csv, .. } = release;
+    let plan = release.plan_name();
+    let message = format!("installplan/{plan} did not complete, so {} is as it was", csv.name());
+    ErrorKind::NotRunning
+        .because(printable(&message))
+        .reason(Reason::InstallPlanFailed)
+        .help(printable(&format!("see why with: bundle-unpacker verify {package} -n {namespace}")))
 }

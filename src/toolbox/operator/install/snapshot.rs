@@ -3,27 +3,30 @@
 //! What only some bundles or flags need is read only for those, so other installs need no
 //! permission for it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{Api, ListParams};
 
 use super::crd::{Crd, CrdNames, ServedNames};
+use super::installed_state::InstalledState;
 use super::options::InstallOptions;
 use super::release::{Release, all_provided_apis};
+use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret, list_all};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt, view};
 use crate::olm::{Csv, InstallPlan};
 use crate::toolbox::cluster::{Discovery, get_if_exists, unless_forbidden};
 use crate::toolbox::object_ext::MetadataExt;
+use crate::toolbox::olm::labels::OWNER;
 use crate::toolbox::olm::{OperatorCondition, OperatorGroup, Subscription};
-use crate::toolbox::operator::cleanup::Candidates;
+use crate::toolbox::operator::installed::{InstalledPackage, without_version};
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::operators::Operators;
-use crate::toolbox::operator::shares::Share;
 
 const OLM_KINDS: [Kind; 4] =
     [Kind::CSV, Kind::INSTALL_PLAN, Kind::OPERATOR_GROUP, Kind::SUBSCRIPTION];
@@ -50,56 +53,67 @@ pub struct Snapshot {
     /// Its schema shows how old OLM is.
     pub subscription_crd: Option<Crd>,
     pub operators: Operators,
-    /// One for each release.
-    pub inventories: Vec<Inventory>,
-    /// The installed packages that have lost an object which they borrowed from another owner.
-    pub incomplete_packages: Vec<String>,
-    /// The packages whose steps in the named plan point at a ConfigMap that is gone.
-    pub packages_with_missing_configmaps: Vec<String>,
+    /// By the package of each release.
+    pub installed: BTreeMap<String, InstalledState>,
+    /// The names of the CSVs in the namespace that have a ready pod.
+    pub serving_csvs: BTreeSet<String>,
+    /// Its schema says how a CSV must be written.
+    pub csv_crd: Option<Crd>,
     /// The ServiceAccounts that pods will run as, that no bundle creates, and that do not exist.
     pub missing_accounts: BTreeSet<String>,
 }
 
 impl Snapshot {
-    pub async fn read(
-        cluster: &Cluster,
-        releases: &[Release],
-        options: &InstallOptions,
-        pull_secrets: Vec<PullSecret>,
-    ) -> Result<Self> {
+    /// Reads what does not depend on the releases. They cannot be made without it, because the
+    /// cluster remembers their settings.
+    pub async fn read(cluster: &Cluster, pull_secrets: Vec<PullSecret>) -> Result<Self> {
         let namespace = cluster.namespace.clone();
         let mut snapshot = Self { namespace, pull_secrets, ..Self::default() };
-        snapshot.read_served_kinds(cluster, releases).await?;
+        let mut discovery = Discovery::new(cluster);
+        for kind in OLM_KINDS {
+            if !discovery.serves(&kind).await? {
+                snapshot.missing_olm_kinds.push(kind);
+            }
+        }
+        snapshot.served = discovery.into_kinds();
         snapshot.read_namespace(cluster, &cluster.namespace).await?;
-        snapshot.read_served_names(cluster, releases).await?;
-        if releases.iter().any(|release| !release.csv.spec.min_kube_version.is_empty()) {
-            snapshot.kubernetes_version = cluster.kubernetes_version().await?;
-        }
         if snapshot.missing_olm_kinds.is_empty() {
-            snapshot.read_groups(cluster, options).await?;
-            snapshot.read_operators(cluster, releases).await?;
-            snapshot.read_missing_accounts(cluster, releases).await?;
-        }
-        if let Some(plan) = &options.named_plan {
-            snapshot.read_missing_configmaps(cluster, plan).await?;
+            snapshot.groups = cluster.list().await?;
+            snapshot.subscriptions = cluster.list().await?;
+            snapshot.operators = Operators::read(cluster).await?;
         }
         Ok(snapshot)
     }
 
+    /// Reads the rest.
+    pub async fn read_for(
+        &mut self,
+        cluster: &Cluster,
+        releases: &[Release],
+        options: &InstallOptions,
+    ) -> Result<()> {
+        self.read_served_kinds(cluster, releases).await?;
+        self.read_served_names(cluster, releases).await?;
+        if releases.iter().any(|release| !release.csv.spec.min_kube_version.is_empty()) {
+            self.kubernetes_version = cluster.kubernetes_version().await?;
+        }
+        if self.missing_olm_kinds.is_empty() {
+            self.read_for_groups(cluster, options).await?;
+            self.read_installed(cluster, releases, options).await?;
+            self.read_missing_accounts(cluster, releases).await?;
+        }
+        Ok(())
+    }
+
     async fn read_served_kinds(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
         let mut discovery = Discovery::new(cluster);
-        for kind in OLM_KINDS {
-            if !discovery.serves(&kind).await? {
-                self.missing_olm_kinds.push(kind);
-            }
-        }
         let provided = all_provided_apis(releases);
         for (_, api) in releases.iter().flat_map(|release| &release.apis.needed) {
             if !api.is_among(&provided) {
                 discovery.kinds(&api.group, &api.version).await?;
             }
         }
-        self.served = discovery.into_kinds();
+        self.served.extend(discovery.into_kinds());
         Ok(())
     }
 
@@ -126,8 +140,7 @@ impl Snapshot {
         Ok(())
     }
 
-    async fn read_groups(&mut self, cluster: &Cluster, options: &InstallOptions) -> Result<()> {
-        self.groups = cluster.list().await?;
+    async fn read_for_groups(&mut self, cluster: &Cluster, options: &InstallOptions) -> Result<()> {
         let requested = options.group_spec(&self.namespace);
         if self.groups.is_empty()
             && let Some(spec) = &requested
@@ -154,40 +167,34 @@ impl Snapshot {
         Ok(())
     }
 
-    async fn read_operators(&mut self, cluster: &Cluster, releases: &[Release]) -> Result<()> {
-        self.subscriptions = cluster.list().await?;
-        self.operators = Operators::read(cluster).await?;
-        if releases.iter().any(|release| !self.csvs_of(release).is_empty()) {
-            self.conditions = read_conditions(cluster).await?;
-        }
-
-        let crd = cluster.get_json(&Kind::CRD, "subscriptions.operators.coreos.com").await;
-        if let Some(Some(crd)) = unless_forbidden(crd)? {
-            self.subscription_crd = Some(view(&crd)?);
-        }
-
-        for release in releases {
-            let inventory = Inventory::read(cluster, &release.package).await?;
-            if has_lost_borrowed_object(cluster, release, &inventory).await? {
-                self.incomplete_packages.push(release.package.clone());
-            }
-            self.inventories.push(inventory);
-        }
-        Ok(())
-    }
-
-    async fn read_missing_configmaps(
+    async fn read_installed(
         &mut self,
         cluster: &Cluster,
-        plan: &InstallPlan,
+        releases: &[Release],
+        options: &InstallOptions,
     ) -> Result<()> {
-        for share in Share::all_in(plan) {
-            for name in share.configmaps(plan) {
-                if LiveObject::get(cluster, Kind::CONFIG_MAP, &name).await?.is_none() {
-                    self.packages_with_missing_configmaps.push(share.package.clone());
-                }
-            }
+        let mut csvs = Vec::new();
+        let mut installed = BTreeMap::new();
+        for release in releases {
+            csvs.extend(self.csvs_of(&release.bundle));
+            let state = InstalledState::read(cluster, self, release, options).await?;
+            installed.insert(release.package.clone(), state);
         }
+        let has_csvs = !csvs.is_empty();
+        let has_unhealthy_csvs = csvs.iter().any(|csv| !csv.is_in_service());
+        let has_namesakes = releases.iter().any(|release| self.namesake_of(release).is_some());
+        self.installed = installed;
+
+        if has_csvs {
+            self.conditions = read_conditions(cluster).await?;
+        }
+        if has_unhealthy_csvs {
+            self.serving_csvs = read_serving_csvs(cluster).await?;
+        }
+        if has_namesakes {
+            self.csv_crd = read_crd_of(cluster, &Kind::CSV).await?;
+        }
+        self.subscription_crd = read_crd_of(cluster, &Kind::SUBSCRIPTION).await?;
         Ok(())
     }
 
@@ -230,16 +237,35 @@ impl Snapshot {
         self.operators.csvs.iter().filter(|csv| csv.namespace_name() == self.namespace)
     }
 
-    /// The installed versions of the release's operator.
-    pub fn csvs_of(&self, release: &Release) -> Vec<&Csv> {
-        self.csvs_in_namespace().filter(|csv| release.is_same_operator(csv)).collect()
+    /// The installed versions of the bundle's operator.
+    pub fn csvs_of(&self, bundle: &Bundle) -> Vec<&Csv> {
+        self.csvs_in_namespace().filter(|csv| is_same_operator(bundle, csv)).collect()
+    }
+
+    /// The installed version that has the same name as the release.
+    pub fn namesake_of(&self, release: &Release) -> Option<&Csv> {
+        self.csvs_of(&release.bundle).into_iter().find(|csv| csv.name() == release.csv.name())
+    }
+
+    /// The package's own plans, and its shares in the user's.
+    pub fn plans_of(&self, package: &str) -> Vec<&InstallPlan> {
+        let inventory = Inventory::empty(&self.namespace, package);
+        InstalledPackage::new(inventory).plans(&self.operators.plans)
+    }
+
+    pub fn subscriptions_of(&self, bundle: &Bundle) -> Vec<&Subscription> {
+        let csvs = self.csvs_of(bundle);
+        let subscriptions = self.subscriptions.iter();
+        subscriptions
+            .filter(|subscription| subscription.concerns(bundle.package(), &csvs))
+            .collect()
     }
 
     /// The CSVs of other operators that can conflict with `release`. An operator that is among the
     /// `releases` too may be about to give up its objects, so only its CSV's name counts.
     pub fn other_csvs_in_namespace(&self, release: &Release, releases: &[Release]) -> Vec<&Csv> {
         let mut csvs = Vec::new();
-        for csv in self.csvs_in_namespace().filter(|csv| !release.is_same_operator(csv)) {
+        for csv in self.csvs_in_namespace().filter(|csv| !is_same_operator(&release.bundle, csv)) {
             let is_replaced = releases.iter().any(|other| csv.is_of_package(&other.package));
             if !is_replaced || csv.name() == release.csv.name() {
                 csvs.push(csv);
@@ -253,20 +279,40 @@ async fn service_account_exists(cluster: &Cluster, name: &str) -> Result<bool> {
     Ok(LiveObject::get(cluster, Kind::SERVICE_ACCOUNT, name).await?.is_some())
 }
 
-/// The objects of an installed release that its inventory does not list are borrowed.
-async fn has_lost_borrowed_object(
-    cluster: &Cluster,
-    release: &Release,
-    inventory: &Inventory,
-) -> Result<bool> {
-    if !inventory.names_of(&Kind::CSV).contains(&release.csv.name()) {
-        return Ok(false);
+/// Whether `csv` is a version of the bundle's operator. A CSV that was applied by hand has no
+/// package.
+fn is_same_operator(bundle: &Bundle, csv: &Csv) -> bool {
+    if let Some(package) = csv.package() {
+        return package == bundle.package();
     }
-    let mut borrowed = release.objects();
-    borrowed.retain(|step| !inventory.lists(step) && !step.is(&Kind::CRD));
-    let borrowed = inventory.with_objects(borrowed);
-    let existing = Candidates::read_listed(cluster, &borrowed).await?.listed;
-    Ok(existing.len() < borrowed.objects.len())
+    let new = &bundle.csv;
+    let mut deployments = new.strategy().deployments.iter();
+    let has_same_parts = deployments.any(|deployment| csv.has_deployment(&deployment.name))
+        || new.spec.crds.owned.iter().any(|crd| csv.owns_crd(&crd.name));
+    csv.name() == new.name()
+        || csv.name() == new.replaces()
+        || (without_version(csv.name()) == without_version(new.name()) && has_same_parts)
+}
+
+async fn read_serving_csvs(cluster: &Cluster) -> Result<BTreeSet<String>> {
+    let deployments: Vec<Deployment> =
+        list_all(&cluster.api(), ListParams::default().labels(OWNER)).await?;
+    let mut names = BTreeSet::new();
+    for deployment in &deployments {
+        if deployment.status.as_ref().and_then(|status| status.ready_replicas) > Some(0) {
+            names.insert(deployment.label(OWNER).to_owned());
+        }
+    }
+    Ok(names)
+}
+
+/// `None` for a user who may not read it.
+async fn read_crd_of(cluster: &Cluster, kind: &Kind) -> Result<Option<Crd>> {
+    let name = format!("{}.{}", kind.plural, kind.group);
+    match unless_forbidden(cluster.get_json(&Kind::CRD, &name).await)? {
+        Some(Some(crd)) => Ok(Some(view(&crd)?)),
+        _ => Ok(None),
+    }
 }
 
 /// A condition that we may not read might say `Upgradeable=False`. So a failure is tolerated only

@@ -1,9 +1,13 @@
 //! One release, with all that has been decided about installing it on this cluster. No I/O.
 
+use super::edits::DroppedEdits;
+use super::in_place::NewCsv;
+use super::installed_state::InstalledState;
 use super::options::InstallOptions;
 use super::properties;
-use super::release::Release;
+use super::release::{Release, shipped_objects};
 use super::snapshot::Snapshot;
+use super::takeover::Takeover;
 use super::transition::{PackageState, Transition};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
@@ -11,19 +15,29 @@ use crate::olm::{Csv, InstallPlan, Property, Step};
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::labels;
-use crate::toolbox::operator::problem::{Problem, check_not_subscribed};
+use crate::toolbox::operator::problem::Problems;
 
 pub struct Task<'a> {
     pub release: &'a Release,
     pub options: &'a InstallOptions,
     pub transition: Transition<'a>,
+    /// Set if the operator is not ours yet.
+    pub takeover: Option<Takeover<'a>>,
     pub installed: InstalledPackage,
     /// The package's existing CSVs.
     pub csvs: Vec<&'a Csv>,
     /// The package's existing plans, and its shares in the user's.
     pub plans: Vec<&'a InstallPlan>,
+    /// Whether removing the installed operator would stop a pod.
+    pub is_running: bool,
     /// The properties for the new CSV.
     pub properties: Vec<Property>,
+    /// Set if the transition is an update.
+    pub new_csv: Option<NewCsv>,
+    /// The objects that were deleted, and that the plan brings back.
+    pub missing: &'a [Step],
+    /// The objects that the plan leaves as they are, because the bundle has not changed them.
+    pub untouched: Vec<Step>,
     /// The objects that somebody else owns in identical form. They get no step.
     pub borrowed: Vec<Step>,
     /// The existing CRDs that the CSV converts. We update them ourselves, because a step would turn
@@ -31,65 +45,110 @@ pub struct Task<'a> {
     pub converted_crds: Vec<Manifest>,
 }
 
-impl<'a> Task<'a> {
-    /// `releases` are all those that are installed together.
-    pub fn new(
-        snapshot: &'a Snapshot,
-        release: &'a Release,
-        releases: &[Release],
-        options: &'a InstallOptions,
-    ) -> Result<Self, Problem> {
-        let package = &release.package;
-        let csvs = snapshot.csvs_of(release);
-        check_not_subscribed(&snapshot.subscriptions, package, &csvs)?;
+/// All that tasks are made from.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub snapshot: &'a Snapshot,
+    /// All those that are installed together.
+    pub releases: &'a [Release],
+    pub options: &'a InstallOptions,
+}
 
-        let inventory = snapshot.inventories.iter().find(|inventory| inventory.package == *package);
-        let mut installed = InstalledPackage::new(inventory.cloned().unwrap_or_default());
-        installed.add_csv(release.csv.name());
-        for csv in &csvs {
-            installed.add_csv(csv.name());
+impl<'a> Task<'a> {
+    /// Gives `None` if one of the `problems` leaves no way to install the release. `must_reinstall`
+    /// is set once a dry run has shown that the operator cannot be changed while it runs.
+    pub fn new(
+        inputs: Inputs<'a>,
+        release: &'a Release,
+        must_reinstall: bool,
+        problems: &mut Problems,
+    ) -> Result<Option<Self>> {
+        let Inputs { snapshot, releases, options } = inputs;
+        let Some(state) = snapshot.installed.get(&release.package) else { return Ok(None) };
+        let csvs = snapshot.csvs_of(&release.bundle);
+        let plans = snapshot.plans_of(&release.package);
+        let takeover = Takeover::of(snapshot.subscriptions_of(&release.bundle), &csvs);
+        let properties = csv_properties(snapshot, release, releases);
+        let mut new_csv = None;
+        let mut edits = Vec::new();
+        if !csvs.is_empty() {
+            let new = NewCsv::new(release, &properties, snapshot.csv_crd.as_ref())?;
+            edits = dropped_edits(state, &csvs, &new, release);
+            new_csv = Some(new);
         }
-        installed.observe(&snapshot.operators.csvs, &snapshot.operators.plans);
-        let plans = installed.plans(&snapshot.operators.plans);
 
         let lacks_named_plan = options
             .named_plan
             .as_ref()
             .is_some_and(|named| plans.iter().all(|plan| plan.name() != named.name()));
-        let state = PackageState {
+        let package = PackageState {
             csvs: &csvs,
             plans: &plans,
             conditions: &snapshot.conditions,
-            has_unconfirmed_upgrade: installed.inventory.names_of(&Kind::CSV).len() > 1,
-            needs_new_steps: lacks_named_plan
-                || snapshot.packages_with_missing_configmaps.contains(package),
-            lacks_an_object: snapshot.incomplete_packages.contains(package),
+            serving: &snapshot.serving_csvs,
+            has_unconfirmed_upgrade: state.inventory.names_of(&Kind::CSV).len() > 1,
+            needs_new_steps: lacks_named_plan || state.lacks_configmap,
+            lacks_an_object: !state.missing.is_empty(),
+            overwrites_csv: takeover.is_some() || (options.take_ownership && !edits.is_empty()),
             allow_downgrade: options.allow_downgrade,
         };
-        Ok(Self {
+        let transition = if must_reinstall {
+            package.reinstall()
+        } else {
+            package.choose_transition(&release.csv, &release.fingerprint)
+        };
+
+        match &takeover {
+            Some(takeover) if !options.take_ownership => {
+                let transition = transition.as_ref().ok();
+                problems.errors.push(takeover.refusal(&release.csv, transition, &edits));
+            }
+            _ => report_edits(&edits, transition.as_ref().ok(), options, problems),
+        }
+        let transition = match transition {
+            Ok(transition) => transition,
+            Err(problem) => {
+                problems.errors.push(problem);
+                return Ok(None);
+            }
+        };
+
+        let (mut missing, mut untouched) = (&[][..], Vec::new());
+        if let Transition::Restore { csv, .. } | Transition::Update { csv, .. } = transition
+            && package.has_applied_bundle_of(csv)
+            && !lacks_named_plan
+        {
+            untouched = untouched_objects(release, csv, state)?;
+            if matches!(transition, Transition::Restore { .. }) {
+                missing = &state.missing;
+            }
+        }
+        Ok(Some(Self {
             release,
             options,
-            transition: state.choose_transition(&release.csv, &release.fingerprint)?,
-            installed,
+            installed: installed_package(snapshot, release, state, takeover.as_ref())?,
+            is_running: package.is_running(),
+            new_csv: new_csv.filter(|_| matches!(transition, Transition::Update { .. })),
+            transition,
+            takeover,
             csvs,
             plans,
-            properties: csv_properties(snapshot, release, releases),
+            properties,
+            missing,
+            untouched,
             borrowed: Vec::new(),
             converted_crds: Vec::new(),
-        })
+        }))
     }
 
     pub fn is_unchanged(&self) -> bool {
         matches!(self.transition, Transition::Keep)
     }
 
-    /// Whether this upgrades a CSV that `install` did not create, whose objects have no mark of
+    /// Whether this changes a CSV that `install` did not create, whose objects have no mark of
     /// ours.
     pub fn upgrades_foreign_csv(&self) -> bool {
-        match self.transition {
-            Transition::Replace { csv, .. } => labels::fingerprint(csv).is_none(),
-            _ => false,
-        }
+        self.transition.changed_csv().is_some_and(labels::is_foreign)
     }
 
     /// The package's existing CSVs that have another name than the new one.
@@ -105,6 +164,90 @@ impl<'a> Task<'a> {
     pub fn borrows(&self, step: &Step) -> bool {
         step.is_among(&self.borrowed)
     }
+
+    pub fn leaves_alone(&self, step: &Step) -> bool {
+        step.is_among(&self.untouched)
+    }
+}
+
+fn installed_package(
+    snapshot: &Snapshot,
+    release: &Release,
+    state: &InstalledState,
+    takeover: Option<&Takeover<'_>>,
+) -> Result<InstalledPackage> {
+    let mut installed = InstalledPackage::new(state.inventory.clone());
+    installed.add_csv(release.csv.name());
+    for csv in snapshot.csvs_of(&release.bundle) {
+        installed.add_csv(csv.name());
+    }
+    if let Some(takeover) = takeover {
+        installed.adopt(takeover.objects(&snapshot.namespace, &snapshot.operators.plans)?);
+    }
+    installed.observe(&snapshot.operators.csvs, &snapshot.operators.plans);
+    Ok(installed)
+}
+
+fn dropped_edits(
+    state: &InstalledState,
+    csvs: &[&Csv],
+    new: &NewCsv,
+    release: &Release,
+) -> Vec<DroppedEdits> {
+    let mut all = Vec::new();
+    for csv in csvs {
+        if let Some(edited) = state.edited_csvs.get(csv.name()) {
+            all.push(DroppedEdits::find(csv, edited, new, &release.settings.config));
+        }
+    }
+    all.retain(|edits| !edits.fields.is_empty());
+    all
+}
+
+fn report_edits(
+    all_edits: &[DroppedEdits],
+    transition: Option<&Transition<'_>>,
+    options: &InstallOptions,
+    problems: &mut Problems,
+) {
+    for edits in all_edits {
+        let is_kept = match transition {
+            Some(Transition::Keep) => true,
+            Some(Transition::Restore { csv, .. }) => csv.name() == edits.csv,
+            _ => false,
+        };
+        if is_kept {
+            problems.warning(
+                format!("this keeps {}", edits.describe()),
+                "they will stop the next change, unless you put them into --config or the bundle",
+            );
+        } else if options.take_ownership {
+            problems.warning(format!("this drops {}", edits.describe()), "--config can keep them");
+        } else {
+            problems.errors.push(edits.refusal());
+        }
+    }
+}
+
+/// A step overwrites its object. People and operators write to ConfigMaps, Secrets and the like, so
+/// one that is the same in both bundles stays as it is. `csv` is the installed one.
+fn untouched_objects(release: &Release, csv: &Csv, state: &InstalledState) -> Result<Vec<Step>> {
+    let is_same_bundle = labels::fingerprint(csv).as_ref() == Some(&release.fingerprint);
+    let previous = match &state.previous_bundle {
+        Some(bundle) => shipped_objects(bundle)?,
+        None => Vec::new(),
+    };
+    let mut untouched = Vec::new();
+    for object in &release.shipped {
+        let step = &object.step;
+        let is_data =
+            !labels::needs_mark(&step.kind) && !step.is(&Kind::CSV) && !step.is(&Kind::CRD);
+        let is_same = is_same_bundle || previous.iter().any(|old| old.json == object.json);
+        if is_data && is_same && state.inventory.lists(step) && !step.is_among(&state.missing) {
+            untouched.push(step.clone());
+        }
+    }
+    Ok(untouched)
 }
 
 fn csv_properties(snapshot: &Snapshot, release: &Release, releases: &[Release]) -> Vec<Property> {

@@ -1,5 +1,7 @@
 //! Decides how to get from what is installed to the new bundle. No I/O.
 
+use std::collections::BTreeSet;
+
 use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
 use crate::reason::Reason;
@@ -15,11 +17,12 @@ pub enum Transition<'a> {
     Keep,
     /// Run a new plan for the CSV that exists.
     Restore { csv: &'a Csv, unfinished: Vec<&'a Csv> },
+    /// Run a plan for the other objects, and then update the CSV that has the same name.
+    Update { csv: &'a Csv, unfinished: Vec<&'a Csv> },
     /// Create a new CSV beside the running one, which OLM deletes once the new one has succeeded.
     Replace { csv: &'a Csv, unfinished: Vec<&'a Csv> },
-    /// Delete what is installed, if anything, and then install. OLM never updates a CSV, and
-    /// replaces only one that has succeeded. This also removes the objects that the bundle no
-    /// longer has.
+    /// Delete what is installed, if anything, and then install. This is for an operator that does
+    /// not run, and for a change that Kubernetes does not allow in place.
     Reinstall,
 }
 
@@ -27,15 +30,25 @@ impl<'a> Transition<'a> {
     /// The value for the new CSV's `spec.replaces`.
     pub fn replaces(&self) -> &str {
         match self {
-            Self::Restore { csv, .. } => csv.replaces(),
+            Self::Restore { csv, .. } | Self::Update { csv, .. } => csv.replaces(),
             Self::Replace { csv, .. } => csv.name(),
             Self::Keep | Self::Reinstall => "",
         }
     }
 
+    /// The CSV that gives way to another bundle's while its pods keep running.
+    pub fn changed_csv(&self) -> Option<&'a Csv> {
+        match self {
+            Self::Update { csv, .. } | Self::Replace { csv, .. } => Some(csv),
+            Self::Keep | Self::Restore { .. } | Self::Reinstall => None,
+        }
+    }
+
     pub fn unfinished(&self) -> &[&'a Csv] {
         match self {
-            Self::Restore { unfinished, .. } | Self::Replace { unfinished, .. } => unfinished,
+            Self::Restore { unfinished, .. }
+            | Self::Update { unfinished, .. }
+            | Self::Replace { unfinished, .. } => unfinished,
             Self::Keep | Self::Reinstall => &[],
         }
     }
@@ -46,11 +59,15 @@ pub struct PackageState<'a, 'b> {
     pub csvs: &'b [&'a Csv],
     pub plans: &'b [&'a InstallPlan],
     pub conditions: &'b [OperatorCondition],
+    /// The names of the CSVs that have a ready pod.
+    pub serving: &'b BTreeSet<String>,
     /// Whether a plan for another version has started since an install last saw the operator run.
     pub has_unconfirmed_upgrade: bool,
-    /// Whether the plan that the user has named lacks the bundle's steps, or their ConfigMaps.
+    /// Whether a plan has lost its ConfigMaps, or the one that the user has named lacks the steps.
     pub needs_new_steps: bool,
     pub lacks_an_object: bool,
+    /// Whether the CSV is to be written even if it came from the same bundle.
+    pub overwrites_csv: bool,
     pub allow_downgrade: bool,
 }
 
@@ -75,7 +92,8 @@ impl<'a> PackageState<'a, '_> {
     ) -> Result<Transition<'a>, Problem> {
         let plan_state = self.plan_state(fingerprint);
         let same_name = self.csvs.iter().copied().find(|csv| csv.name() == new.name());
-        let same_bundle = same_name.filter(|csv| is_usable(csv, fingerprint));
+        let same_bundle =
+            same_name.filter(|csv| is_usable(csv, fingerprint) && !self.overwrites_csv);
         if let Some(csv) = same_bundle
             && self.is_latest(csv)
         {
@@ -95,27 +113,44 @@ impl<'a> PackageState<'a, '_> {
             return Ok(Transition::Keep);
         }
 
-        match running {
-            Some(csv) if csv.name() != new.name() => {
-                self.check_may_delete(&unfinished)?;
-                Ok(Transition::Replace { csv, unfinished })
-            }
-            Some(csv) if same_bundle.is_some() => {
-                self.check_may_delete(&unfinished)?;
+        match running.or(same_name) {
+            Some(csv) if csv.name() != new.name() => Ok(Transition::Replace { csv, unfinished }),
+            Some(csv) if running.is_some() && same_bundle.is_some() => {
                 Ok(Transition::Restore { csv, unfinished })
             }
-            _ => {
-                self.check_upgradeable()?;
-                self.check_may_delete(self.csvs)?;
-                Ok(Transition::Reinstall)
+            Some(csv) if can_be_updated(csv) => {
+                // To adopt a CSV or to mend one that has failed is no upgrade.
+                if csv.has_succeeded() && !labels::is_foreign(csv) {
+                    self.check_upgradeable()?;
+                }
+                Ok(Transition::Update { csv, unfinished: self.unfinished_csvs(new, Some(csv)) })
             }
+            _ => self.reinstall(),
         }
     }
 
+    pub fn reinstall(&self) -> Result<Transition<'a>, Problem> {
+        self.check_upgradeable()?;
+        Ok(Transition::Reinstall)
+    }
+
+    /// Whether removing the package would stop a pod.
+    pub fn is_running(&self) -> bool {
+        self.running_csv(None).is_some()
+    }
+
+    /// Whether the plan of the bundle that `csv` came from was the last to run, and has finished.
+    pub fn has_applied_bundle_of(&self, csv: &Csv) -> bool {
+        let Some(fingerprint) = labels::fingerprint(csv) else { return false };
+        matches!(self.state_of_plans(&fingerprint), PlanState::Absent | PlanState::Complete)
+            && self.csvs.len() == 1
+    }
+
     fn plan_state(&self, fingerprint: &str) -> PlanState {
-        if self.needs_new_steps {
-            return PlanState::Unusable;
-        }
+        if self.needs_new_steps { PlanState::Unusable } else { self.state_of_plans(fingerprint) }
+    }
+
+    fn state_of_plans(&self, fingerprint: &str) -> PlanState {
         match self.plans {
             [] if !self.has_unconfirmed_upgrade => PlanState::Absent,
             [plan] if plan.annotation(labels::FINGERPRINT) == fingerprint => {
@@ -155,7 +190,12 @@ impl<'a> PackageState<'a, '_> {
             return Some(csv);
         }
         // A CSV that has won a race and outlasted its predecessor may only be between two pods.
-        same_bundle.filter(|csv| csv.competing_version(self.csvs).is_some())
+        if let Some(csv) = same_bundle.filter(|csv| csv.competing_version(self.csvs).is_some()) {
+            return Some(csv);
+        }
+        // After a change that has failed, the pods from before it still run.
+        let mut csvs = self.csvs.iter().copied();
+        csvs.find(|csv| self.serving.contains(csv.name()) && can_be_updated(csv))
     }
 
     /// The CSVs that block the new one. An older CSV that OLM is about to delete does not.
@@ -171,14 +211,7 @@ impl<'a> PackageState<'a, '_> {
         unfinished
     }
 
-    fn check_may_delete(&self, csvs: &[&Csv]) -> Result<(), Problem> {
-        match csvs.iter().find(|csv| !labels::is_our_csv(csv, self.csvs)) {
-            Some(foreign) => Err(Problem::installed_by_other_means(foreign)),
-            None => Ok(()),
-        }
-    }
-
-    /// OLM honours `Upgradeable=False` in an upgrade, but knows nothing of our reinstalling.
+    /// OLM honours `Upgradeable=False` in an upgrade, but knows nothing of our other changes.
     fn check_upgradeable(&self) -> Result<(), Problem> {
         for csv in self.csvs {
             let name = csv.name();
@@ -187,11 +220,10 @@ impl<'a> PackageState<'a, '_> {
                 && let Some(reason) = condition.upgrade_blocker()
             {
                 return Err(Problem::new(
-                    format!(
-                        "{name} would have to be removed first, and says Upgradeable=False: {reason}"
-                    ),
+                    format!("{name} is not changed while it says Upgradeable=False: {reason}"),
                     format!("wait, or set spec.overrides in operatorcondition/{name}"),
-                ).reason(Reason::NotUpgradeable));
+                )
+                .reason(Reason::NotUpgradeable));
             }
         }
         Ok(())
@@ -239,10 +271,15 @@ fn name_with_version(csv: &Csv) -> String {
 /// Whether `csv` came from the bundle with this fingerprint, and OLM can still run it.
 fn is_usable(csv: &Csv, fingerprint: &str) -> bool {
     labels::fingerprint(csv).as_deref() == Some(fingerprint)
-        && !csv.is_terminating()
+        && can_be_updated(csv)
+        && csv.status.reason != "InstallComponentFailedNoRetry"
+}
+
+/// Nothing can save a CSV whose deletion has begun.
+fn can_be_updated(csv: &Csv) -> bool {
+    !csv.is_terminating()
         && csv.label(labels::DETACHED).is_empty()
         && csv.status.phase != "Deleting"
-        && csv.status.reason != "InstallComponentFailedNoRetry"
 }
 
 #[cfg(test)]
@@ -252,6 +289,8 @@ mod tests {
     use super::*;
     use crate::k8s::view;
     use crate::toolbox::object_ext::joined_names;
+
+    const HAS_READY_POD: &str = "has a ready pod";
 
     fn csv(major: u32, fingerprint: &str, phase: &str) -> Csv {
         let ours = json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint});
@@ -263,6 +302,11 @@ mod tests {
             "status": {"phase": phase},
         }))
         .unwrap()
+    }
+
+    fn with_ready_pod(mut csv: Csv) -> Csv {
+        csv.status.message = HAS_READY_POD.into();
+        csv
     }
 
     fn replacing(older: &str, mut csv: Csv) -> Csv {
@@ -278,13 +322,17 @@ mod tests {
     fn choose(installed: &[Csv], plan: Option<InstallPlan>, allow_downgrade: bool) -> String {
         let (installed, plans) =
             (&installed.iter().collect::<Vec<_>>(), &plan.iter().collect::<Vec<_>>());
+        let serving = installed.iter().filter(|csv| csv.status.message == HAS_READY_POD);
+        let serving = serving.map(|csv| csv.name().to_owned()).collect();
         let state = PackageState {
             csvs: installed,
             plans,
             conditions: &[],
+            serving: &serving,
             has_unconfirmed_upgrade: false,
             needs_new_steps: false,
             lacks_an_object: false,
+            overwrites_csv: false,
             allow_downgrade,
         };
         let words = |verb, csv: &Csv, going: Vec<&Csv>| {
@@ -292,6 +340,7 @@ mod tests {
         };
         match state.choose_transition(&csv(9, "", ""), "new") {
             Ok(Transition::Restore { csv, unfinished }) => words("restore", csv, unfinished),
+            Ok(Transition::Update { csv, unfinished }) => words("update", csv, unfinished),
             Ok(Transition::Replace { csv, unfinished }) => words("replace", csv, unfinished),
             Ok(other) => format!("{other:?}").to_lowercase(),
             Err(problem) => problem.message,
@@ -327,15 +376,24 @@ mod tests {
     }
 
     #[test]
-    fn a_changed_bundle_of_the_same_version_starts_over() {
-        assert_eq!(transition(&[csv(9, "old", "Succeeded")], None), "reinstall");
+    fn a_changed_bundle_of_the_same_name_is_updated_in_whatever_state_it_is() {
+        for fingerprint in ["old", "", labels::CHANGING] {
+            for phase in ["Succeeded", "Installing", "Failed", "Replacing"] {
+                assert_eq!(transition(&[csv(9, fingerprint, phase)], None), "update v9 []");
+            }
+        }
+        let upgrade_failed = [csv(9, "old", "Replacing"), csv(10, "b", "Installing")];
+        assert_eq!(transition(&upgrade_failed, None), "update v9 [v10]");
+        assert_eq!(transition(&[csv(9, "old", "Deleting")], None), "reinstall");
     }
 
     #[test]
-    fn only_an_operator_that_has_succeeded_is_upgraded() {
+    fn only_an_operator_that_runs_is_upgraded() {
         assert_eq!(transition(&[csv(8, "old", "Succeeded")], None), "replace v8 []");
         let upgraded_before = [csv(7, "a", "Replacing"), csv(8, "b", "Succeeded")];
         assert_eq!(transition(&upgraded_before, None), "replace v8 []");
+        let change_failed = with_ready_pod(csv(8, "old", "Installing"));
+        assert_eq!(transition(&[change_failed], None), "replace v8 []");
         assert_eq!(transition(&[csv(8, "old", "Installing")], None), "reinstall");
     }
 
@@ -376,11 +434,5 @@ mod tests {
         let just_upgraded = [csv(9, "new", "Replacing"), csv(10, "b", "Succeeded")];
         assert!(transition(&just_upgraded, None).contains("older than v10"));
         assert_eq!(choose(&just_upgraded, None, true), "replace v10 [v9]");
-    }
-
-    #[test]
-    fn another_tools_csv_is_upgraded_but_never_deleted() {
-        assert_eq!(transition(&[csv(8, "", "Succeeded")], None), "replace v8 []");
-        assert!(transition(&[csv(9, "", "Succeeded")], None).contains("other means"));
     }
 }

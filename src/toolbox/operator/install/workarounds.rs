@@ -68,13 +68,38 @@ pub async fn reset_to_pending(cluster: &Cluster, csv_name: &str) -> Result<()> {
 
     let reset = |csv: &mut Csv| {
         if csv.is_being_replaced() {
-            csv.status.phase = "Pending".into();
-            csv.status.reason = "NeedsReinstall".into();
-            csv.status.message = "its successor is withdrawn".into();
+            set_phase(csv, "Pending", "NeedsReinstall", "its successor is withdrawn");
         }
         Ok(())
     };
     cluster.edit_status(&cluster.api(), csv_name, reset).await
+}
+
+/// OLM looks for a change of the spec only while the Deployments are ready, so it would never
+/// notice the correction of a wrong image. Going through `Pending` also means that the next
+/// `Succeeded` is about the new spec.
+pub async fn request_reinstall(cluster: &Cluster, csv_name: &str) -> Result<()> {
+    let reset = |csv: &mut Csv| {
+        set_phase(csv, "Pending", "NeedsReinstall", "it has been changed");
+        Ok(())
+    };
+    cluster.edit_status(&cluster.api(), csv_name, reset).await
+}
+
+/// OLM lets only a CSV that has succeeded give way to a successor. This does for one CSV what a
+/// group's `TechPreviewUnsafeFailForward` does for all.
+pub async fn start_replacing(cluster: &Cluster, csv_name: &str) -> Result<()> {
+    let give_way = |csv: &mut Csv| {
+        set_phase(csv, "Replacing", "BeingReplaced", "being replaced by a newer version");
+        Ok(())
+    };
+    cluster.edit_status(&cluster.api(), csv_name, give_way).await
+}
+
+fn set_phase(csv: &mut Csv, phase: &str, reason: &str, message: &str) {
+    csv.status.phase = phase.into();
+    csv.status.reason = reason.into();
+    csv.status.message = message.into();
 }
 
 pub async fn clear_replaces(cluster: &Cluster, csv_name: &str) -> Result<()> {

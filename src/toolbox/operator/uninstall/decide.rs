@@ -11,7 +11,7 @@ use crate::toolbox::operator::labels::{self, GROUP_NAME};
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::operators::{needs_crd, requires_package};
 use crate::toolbox::operator::pods;
-use crate::toolbox::operator::problem::{Problem, check_not_subscribed};
+use crate::toolbox::operator::problem::Problem;
 
 #[derive(Debug)]
 pub enum Action {
@@ -76,7 +76,10 @@ pub fn actions(snapshot: &Snapshot, delete_crds: bool) -> Result<Vec<Action>, Pr
 fn check_may_uninstall(snapshot: &Snapshot) -> Result<(), Problem> {
     let package = snapshot.installed.package();
     let csvs = snapshot.own_csvs();
-    check_not_subscribed(&snapshot.subscriptions, package, &csvs)?;
+    let mut subscriptions = snapshot.subscriptions.iter();
+    if let Some(subscription) = subscriptions.find(|candidate| candidate.concerns(package, &csvs)) {
+        return Err(Problem::managed_by(subscription));
+    }
     if let Some(foreign) = csvs.iter().find(|csv| !labels::is_our_csv(csv, &csvs)) {
         return Err(Problem::installed_by_other_means(foreign));
     }

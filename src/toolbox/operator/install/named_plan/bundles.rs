@@ -25,7 +25,7 @@ use crate::toolbox::operator::shares::Share;
 pub async fn sources_of_plan(cluster: &Cluster, plan: &InstallPlan) -> Result<Vec<Source>> {
     let mut in_steps = BTreeSet::new();
     for share in Share::all_in(plan) {
-        in_steps.extend(share.configmaps(plan));
+        in_steps.extend(share.as_plan(plan).configmaps());
     }
 
     let mut first_parts = Vec::new();

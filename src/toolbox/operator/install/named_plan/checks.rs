@@ -30,7 +30,7 @@ pub fn check(
             Some(release) if release.fingerprint == fingerprint => {}
             Some(_) => {
                 let state = format!(
-                    "has other steps, for {csv} from another bundle or with other pull Secrets"
+                    "has other steps, for {csv} from another bundle or with other settings or pull Secrets"
                 );
                 return Err(in_use(plan, &state, USE_ANOTHER));
             }

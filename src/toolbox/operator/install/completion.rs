@@ -1,0 +1,96 @@
+//! The writes that have to wait: for a task's plan, or for its operator.
+
+use std::future::ready;
+
+use futures_util::TryStreamExt;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::runtime::watcher;
+
+use super::actions::AfterUpgrade;
+use super::executor::Executor;
+use super::in_place;
+use super::task::Task;
+use crate::error::Result;
+use crate::k8s::{Change, Kind, ObjectExt};
+use crate::olm::InstallPlan;
+use crate::toolbox::cluster::{Discovery, watch};
+use crate::toolbox::operator::live::served_kind;
+use crate::toolbox::operator::migration;
+use crate::toolbox::operator::remover::Remover;
+
+impl Executor<'_> {
+    /// Returns whether the plan is complete. It may also have failed, or have been deleted.
+    pub async fn wait_for_plan(&self, task: &Task<'_>) -> Result<bool> {
+        let name = task.release.plan_name();
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let ended = watch(self.cluster.api::<InstallPlan>(), config)
+            .try_filter(|plans| ready(!plans.iter().any(InstallPlan::is_installing)));
+        let plans = std::pin::pin!(ended).try_next().await?.unwrap_or_default();
+        Ok(plans.iter().any(|plan| plan.status.phase == "Complete"))
+    }
+
+    /// Updates the CSV of a task that changes it in place. Returns false if the plan did not
+    /// complete, in which case the CSV stays as it was.
+    pub async fn update_csv(&self, task: &Task<'_>) -> Result<bool> {
+        let Some(new) = &task.new_csv else { return Ok(true) };
+        if in_place::is_finished(self.cluster, task.release).await? {
+            return Ok(true);
+        }
+        if !self.wait_for_plan(task).await? {
+            return Ok(false);
+        }
+        in_place::finish(self.cluster, task.release, new).await?;
+        self.print_change(&Kind::CSV, task.release.csv.name(), Change::Configured)?;
+        Ok(true)
+    }
+
+    /// This comes once the task's operator runs.
+    pub async fn tidy_up(&self, task: &Task<'_>, after: &AfterUpgrade) -> Result<()> {
+        let cluster = self.cluster;
+        self.print_restored(task).await?;
+        self.annotate_deployments(task).await?;
+
+        // A plan may be deleted at any time, and is until now the only proof of whose these are.
+        let mut installed = task.installed.with_inventory(after.final_inventory.clone());
+        installed.set_unmarked_objects(&task.release.unmarked);
+        migration::mark_objects(&Remover::quiet(cluster), &installed).await?;
+
+        let stale = &after.stale.inventory;
+        if !stale.objects.is_empty() {
+            let remover = Remover::new(cluster, false, self.print);
+            remover.prune(&after.stale).await?;
+            let csv = task.release.csv.name();
+            remover.delete(&in_place::copies_of_stale_roles(cluster, csv, stale).await?).await?;
+            let inventory = after.final_inventory.to_configmap(self.extra_metadata)?;
+            cluster.create_or_update(&inventory).await?;
+        }
+        Ok(())
+    }
+
+    async fn print_restored(&self, task: &Task<'_>) -> Result<()> {
+        let mut discovery = Discovery::new(self.cluster);
+        for step in task.missing {
+            if let Some(kind) = served_kind(&mut discovery, step).await? {
+                self.print_change(&kind, &step.name, Change::Created)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// OLM puts a Subscription's annotations on the Deployments too, but a CSV has no place for
+    /// those. OLM removes them whenever it next writes a Deployment.
+    async fn annotate_deployments(&self, task: &Task<'_>) -> Result<()> {
+        let config = &task.release.settings.config;
+        if config.annotations.is_none() {
+            return Ok(());
+        }
+        let annotate = |deployment: &mut Deployment| {
+            config.annotate(&mut deployment.metadata);
+            Ok(())
+        };
+        for deployment in &task.release.csv.strategy().deployments {
+            self.cluster.edit(&self.cluster.api(), &deployment.name, annotate).await?;
+        }
+        Ok(())
+    }
+}
