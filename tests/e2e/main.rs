@@ -30,11 +30,14 @@ mod validate;
 
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
+    mod availability;
     mod catalog;
+    mod configured;
     mod conversion;
     mod crds;
     mod dependencies;
     mod guide;
+    mod in_place;
     mod install;
     mod named_plan;
     mod neighbours;
@@ -44,6 +47,7 @@ mod with_olm {
     mod settings;
     mod strict_cluster;
     mod subscription;
+    mod takeover;
     mod upgrade;
     mod verify;
     mod verify_upgrades;

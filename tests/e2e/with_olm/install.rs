@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::olm;
 use crate::harness::{Namespace, kubectl, registry};
-use crate::install::demo::{Demo, IMAGE, cut_off, pull_secret};
+use crate::install::demo::{Demo, IMAGE, pull_secret};
 use crate::support::{Run, Scratch, corpus};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -115,28 +115,6 @@ fn each_install_mode_and_a_selector_give_their_target_namespaces() {
         demo.uninstall(&namespace, &[]).exits(0);
         assert_only_the_crd_is_left(&namespace, &demo);
     }
-}
-
-#[test]
-#[ignore = "needs a cluster and OLM_BIN"]
-fn a_change_cut_off_after_any_write_finishes_when_repeated() {
-    let (namespace, demo) = setting("cut");
-    demo.install_own(&namespace).exits(0);
-    for writes in 1.. {
-        let greeting = format!("hello-{writes}");
-        demo.holding("v1", "ConfigMap", json!({"data": {"greeting": greeting}}));
-        let was_cut = cut_off(&mut demo.install(&namespace, &["--no-wait"]), writes);
-        demo.install_own(&namespace).exits(0);
-        assert_eq!(
-            namespace.get(&format!("configmap/{}", demo.name))["data"]["greeting"],
-            greeting
-        );
-        if !was_cut {
-            break;
-        }
-    }
-    demo.uninstall(&namespace, &[]).exits(0);
-    assert_only_the_crd_is_left(&namespace, &demo);
 }
 
 #[test]
