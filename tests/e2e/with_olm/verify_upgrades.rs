@@ -158,7 +158,7 @@ fn a_csv_that_is_changed_in_place_is_judged_by_its_new_pod_and_missed_when_it_is
     set_image(&namespace, &demo.csv("0.1.0"), &format!("{}/missing:v1", registry()));
     eventually("the new pod", || namespace.list("pods", "").get(1).cloned());
     ends_early(namespace.unpacker(["verify", &demo.name]))
-        .says("is unavailable: 0 of 1 ready")
+        .says("is rolling out: 0 of 1 ready")
         .says("/missing:v1: not found")
         .says(&format!("the earlier pods of {}.v0.1.0 still run", demo.name));
 
