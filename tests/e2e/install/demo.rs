@@ -69,6 +69,20 @@ impl Demo {
         self.insert("customresourcedefinitions:", 4, &required)
     }
 
+    /// A field for the CSV's spec, with a webhook that validates the demo's resources.
+    pub fn webhook_definitions(&self) -> String {
+        let api = format!("{}.example.com", self.name);
+        let webhook = json!({
+            "type": "ValidatingAdmissionWebhook",
+            "generateName": api,
+            "deploymentName": self.name,
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "rules": [{"apiGroups": [api], "apiVersions": ["v1"], "resources": ["greetings"], "operations": ["CREATE"]}],
+        });
+        format!("webhookdefinitions: [{webhook}]")
+    }
+
     /// Adds `manifests/KIND.yaml`. Unless `body` names it, the object is named like the package.
     pub fn holding(&self, api_version: &str, kind: &str, mut body: Value) -> &Self {
         (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());

@@ -221,6 +221,9 @@ fn a_deleted_object_comes_back_and_an_edited_one_stays() {
         demo.install_own(&namespace).exits(0).prints(&format!("{object} created"));
         namespace.get(&object);
     }
+    namespace.delete("operatorgroup/bundle-unpacker");
+    let ran = demo.install(&namespace, &[]).run().exits(0);
+    ran.prints(&format!("and watches {}", namespace.name));
     assert_eq!(namespace.get(&secret)["data"]["a"], "Yg==");
     assert_eq!(ready_pod(&namespace, &demo), pod);
     availability.assert_no_outage();
@@ -230,16 +233,7 @@ fn a_deleted_object_comes_back_and_an_edited_one_stays() {
 #[ignore = "needs a cluster and OLM_BIN"]
 fn a_webhook_restarts_nothing_by_itself_and_leaves_nothing_when_it_is_dropped() {
     let (namespace, demo) = setting("hooked");
-    let api = format!("{}.example.com", demo.name);
-    let webhook = json!([{
-        "type": "ValidatingAdmissionWebhook",
-        "generateName": api,
-        "deploymentName": demo.name,
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "rules": [{"apiGroups": [api], "apiVersions": ["v1"], "resources": ["greetings"], "operations": ["CREATE"]}],
-    }]);
-    let field = format!("webhookdefinitions: {webhook}");
+    let field = demo.webhook_definitions();
     demo.in_spec(&field).install_own(&namespace).exits(0);
     let (availability, pod) =
         (Availability::watch(&namespace, &demo), ready_pod(&namespace, &demo));

@@ -194,16 +194,7 @@ fn pull_secrets_reach_the_first_pod_and_a_webhook_leaves_nothing() {
     let ((namespace, demo), vault) = (setting("secrets"), Namespace::new("vault"));
     pull_secret(&namespace, "near");
     pull_secret(&vault, "far");
-    let api = format!("{}.example.com", demo.name);
-    let webhook = json!({
-        "type": "ValidatingAdmissionWebhook",
-        "generateName": api,
-        "deploymentName": demo.name,
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "rules": [{"apiGroups": [api], "apiVersions": ["v1"], "resources": ["greetings"], "operations": ["CREATE"]}],
-    });
-    demo.in_spec(&format!("webhookdefinitions: [{webhook}]"));
+    demo.in_spec(&demo.webhook_definitions());
     let secrets = format!("--pull-secret=near,{}/far", vault.name);
     demo.install(&namespace, &["--install-mode=OwnNamespace", &secrets]).run().exits(0);
 

@@ -77,7 +77,11 @@ impl GroupCheck<'_> {
         Ok(GroupChoice { new_group: Some(group), targets: Some(targets) })
     }
 
+    /// If a group was deleted, its operators must not come to watch more than they did.
     fn default_spec(&self) -> Option<OperatorGroupSpec> {
+        if let Some(targets) = self.snapshot.csvs_in_namespace().find_map(Csv::targets) {
+            return Some(InstallMode::Named(targets).spec(&self.snapshot.namespace));
+        }
         let modes: Vec<_> = self.csvs.iter().map(|csv| csv.supported_modes()).collect();
         Some(InstallMode::widest(&modes)?.spec(&self.snapshot.namespace))
     }

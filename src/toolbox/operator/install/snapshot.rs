@@ -233,7 +233,7 @@ impl Snapshot {
         names.len()
     }
 
-    fn csvs_in_namespace(&self) -> impl Iterator<Item = &Csv> {
+    pub fn csvs_in_namespace(&self) -> impl Iterator<Item = &Csv> {
         self.operators.csvs.iter().filter(|csv| csv.namespace_name() == self.namespace)
     }
 

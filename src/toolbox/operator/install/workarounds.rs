@@ -81,6 +81,8 @@ pub async fn reset_to_pending(cluster: &Cluster, csv_name: &str) -> Result<()> {
 pub async fn request_reinstall(cluster: &Cluster, csv_name: &str) -> Result<()> {
     let reset = |csv: &mut Csv| {
         set_phase(csv, "Pending", "NeedsReinstall", "it has been changed");
+        // The failures of the old spec would be taken for those of the new one.
+        csv.status.history.clear();
         Ok(())
     };
     cluster.edit_status(&cluster.api(), csv_name, reset).await
