@@ -3,12 +3,24 @@
 use serde_json::{Value, json};
 
 use super::yaml_edit::{DISUSED_KEY_PREFIX, with_member};
-use crate::bundle::Entry;
+use crate::bundle::{Bundle, CSV_KIND, Entry};
 use crate::error::{ErrorKind, Result};
+use crate::k8s::view;
 use crate::toolbox::json::{merge, set};
 
 /// The JSON pointer of a CSV's list of Deployments.
 pub const CSV_DEPLOYMENTS: &str = "/spec/install/spec/deployments";
+
+impl Bundle {
+    /// Edits the CSV's manifest, and reads it again.
+    pub(crate) fn edit_csv(&mut self, edit: impl FnOnce(&mut Entry) -> Result<()>) -> Result<()> {
+        if let Some(entry) = self.entries.iter_mut().rfind(|entry| entry.is_of_kind(CSV_KIND)) {
+            edit(entry)?;
+            self.csv = view(&entry.value()?)?;
+        }
+        Ok(())
+    }
+}
 
 impl Entry {
     /// Sets `key` in the map at `path`. A step of the path is a key, or a position in a list.

@@ -52,6 +52,12 @@ impl<'a> Outcomes<'a> {
 
     pub fn add(&self, outcome: Outcome) -> Result<()> {
         let mut document = self.document.borrow_mut();
+        if outcome.is_detail {
+            if self.format.is_some() {
+                document.objects.push(outcome);
+            }
+            return Ok(());
+        }
         let mut line = outcome.to_string();
         if let Some(namespace) = &outcome.namespace
             && namespace != self.namespace

@@ -4,6 +4,8 @@
 //! until it is gone, so an interrupted run never loses track of one. Many users may edit a
 //! ConfigMap, so the list says only where to look, and never that an object may be deleted.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -17,24 +19,33 @@ use crate::olm::Step;
 use crate::toolbox::object_ext::MetadataExt;
 
 const DATA_KEY: &str = "objects.json";
+const DIGESTS_KEY: &str = "digests.json";
+const HAS_SETTINGS_KEY: &str = "has-settings";
+
+/// For each `kind/name`, a digest of the manifest that was last written to it.
+pub type Digests = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inventory {
     pub namespace: String,
     pub package: String,
     pub objects: Vec<Step>,
+    /// An object has none while a plan is changing it.
+    pub digests: Digests,
+    /// The settings themselves are not safe here.
+    pub has_settings: bool,
 }
 
 impl Inventory {
     pub fn empty(namespace: &str, package: &str) -> Self {
-        Self { namespace: namespace.into(), package: package.into(), objects: Vec::new() }
+        Self { namespace: namespace.into(), package: package.into(), ..Self::default() }
     }
 
     /// The inventory is empty for a package that we have not installed.
     pub async fn read(cluster: &Cluster, package: &str) -> Result<Self> {
         let mut inventory = Self::empty(&cluster.namespace, package);
         if let Some(configmap) = cluster.api().get_opt(&inventory.name()).await? {
-            inventory.objects = Self::from_configmap(&configmap)?.objects;
+            inventory = Self { package: package.into(), ..Self::from_configmap(&configmap)? };
         }
         Ok(inventory)
     }
@@ -49,20 +60,33 @@ impl Inventory {
 
     fn from_configmap(configmap: &ConfigMap) -> Result<Self> {
         let namespace = configmap.namespace_name();
-        let json = configmap.data.as_ref().and_then(|data| data.get(DATA_KEY));
-        let objects = serde_json::from_str(json.map_or("", String::as_str)).map_err(|error| {
+        let value =
+            |key| configmap.data.as_ref().and_then(|data| data.get(key)).map(String::as_str);
+        let damaged = |error: serde_json::Error| {
             let name = configmap.name();
             ErrorKind::Refused
                 .because(format!("configmap/{name} in {namespace} is damaged: {error}"))
                 .help("delete it, and install again")
-        })?;
-        Ok(Self { objects, ..Self::empty(namespace, configmap.annotation(labels::PACKAGE)) })
+        };
+        Ok(Self {
+            objects: serde_json::from_str(value(DATA_KEY).unwrap_or("")).map_err(damaged)?,
+            digests: serde_json::from_str(value(DIGESTS_KEY).unwrap_or("{}")).map_err(damaged)?,
+            has_settings: value(HAS_SETTINGS_KEY).is_some(),
+            ..Self::empty(namespace, configmap.annotation(labels::PACKAGE))
+        })
     }
 
     pub fn to_configmap(&self, extra: &ExtraMetadata) -> Result<ConfigMap> {
+        let mut data = BTreeMap::from([(DATA_KEY.into(), serde_json::to_string(&self.objects)?)]);
+        if !self.digests.is_empty() {
+            data.insert(DIGESTS_KEY.into(), serde_json::to_string(&self.digests)?);
+        }
+        if self.has_settings {
+            data.insert(HAS_SETTINGS_KEY.into(), "true".into());
+        }
         let mut configmap = ConfigMap {
             metadata: labels::our_metadata(Some(&self.namespace), &self.name(), extra),
-            data: Some([(DATA_KEY.into(), serde_json::to_string(&self.objects)?)].into()),
+            data: Some(data),
             ..ConfigMap::default()
         };
         configmap.labels_mut().insert(labels::INVENTORY.into(), "true".into());

@@ -96,6 +96,11 @@ pub fn fingerprint(csv: &Csv) -> Option<String> {
     }
 }
 
+/// Whether the CSV's fingerprint is that of a bundle, so that no change or takeover is under way.
+pub fn is_from_a_bundle_of_ours(csv: &Csv) -> bool {
+    fingerprint(csv).is_some_and(|fingerprint| fingerprint != CHANGING && fingerprint != ADOPTED)
+}
+
 /// Whether the CSV is still as another tool has installed it, so that its objects have no marks.
 pub fn is_foreign(csv: &Csv) -> bool {
     fingerprint(csv).is_none_or(|fingerprint| fingerprint == ADOPTED)

@@ -142,7 +142,9 @@ fn fingerprint_pair(old: &str, current: &str) -> String {
 /// The current fingerprint of the bundle in a plan's ConfigMaps. `None` if they are gone or
 /// damaged.
 async fn fingerprint_of_stored_bundle(cluster: &Cluster, name: &str) -> Result<Option<String>> {
-    let Some(bundle) = read_stored_bundle(cluster, name).await? else { return Ok(None) };
+    let Some(bundle) = read_stored_bundle(cluster, &cluster.namespace, name).await? else {
+        return Ok(None);
+    };
     Ok(spawn_blocking(move || current_fingerprint(&bundle)).await?)
 }
 

@@ -16,6 +16,9 @@ pub struct Outcome {
     /// `None` for a cluster-scoped object.
     pub namespace: Option<String>,
     change: Effect,
+    /// Whether only a script needs to hear of it. That holds for the many objects that OLM writes.
+    #[serde(skip)]
+    pub is_detail: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +31,13 @@ impl Outcome {
     /// `namespace` counts only for a kind that has one.
     pub fn new(kind: &Kind, namespace: &str, name: &str, change: Effect) -> Self {
         let namespace = kind.namespaced.then(|| namespace.to_owned());
-        Self { kind: kind.name.to_string(), name: name.to_owned(), namespace, change }
+        Self {
+            kind: kind.name.to_string(),
+            name: name.to_owned(),
+            namespace,
+            change,
+            is_detail: false,
+        }
     }
 
     pub fn of(object: &LiveObject, change: Effect) -> Self {

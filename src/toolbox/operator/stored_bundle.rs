@@ -1,4 +1,4 @@
-//! Reads back the bundle that an install has stored for its plan.
+//! Reads back the bundle that was stored for a plan.
 
 use tokio::task::spawn_blocking;
 
@@ -8,8 +8,12 @@ use crate::error::Result;
 use crate::store::StoredBundle;
 
 /// `name` is that of the first ConfigMap. Gives `None` if the bundle is gone or damaged.
-pub async fn read_stored_bundle(cluster: &Cluster, name: &str) -> Result<Option<Bundle>> {
-    let Some(stored) = StoredBundle::read(cluster, &cluster.namespace, name).await? else {
+pub async fn read_stored_bundle(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Bundle>> {
+    let Some(stored) = StoredBundle::read(cluster, namespace, name).await? else {
         return Ok(None);
     };
     let parse = move || stored.files().ok()?.check_without_lint(Rules::Standard).ok()?.bundle;

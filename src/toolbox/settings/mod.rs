@@ -9,9 +9,8 @@ use serde_json::Value;
 
 pub use self::change::SettingsChange;
 pub use self::relocation::Relocation;
-use crate::bundle::{Bundle, CSV_KIND};
+use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
-use crate::k8s::view;
 use crate::text::printable;
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
@@ -36,29 +35,29 @@ impl Settings {
             return Ok(());
         }
         let failure = format!("cannot relocate the images of {}", printable(bundle.name()));
-        let Some(entry) = bundle.entries.iter_mut().rfind(|entry| entry.is_of_kind(CSV_KIND))
-        else {
-            return Ok(());
-        };
+        bundle.edit_csv(|entry| {
+            self.apply_config(entry)?;
+            self.relocate_images(entry).map_err(|error| error.context(&failure))
+        })
+    }
 
+    fn apply_config(&self, entry: &mut Entry) -> Result<()> {
         let mut csv = entry.respelled()?;
         self.config.apply_to_csv(&mut csv)?;
-        entry.update(&csv, &SubscriptionConfig::fields_in_csv(&csv))?;
+        entry.update(&csv, &SubscriptionConfig::fields_in_csv(&csv))
+    }
 
+    fn relocate_images(&self, entry: &mut Entry) -> Result<()> {
         let mut csv = entry.respelled()?;
         let fields = images::fields_in_csv(&csv);
         for field in &fields {
             if let Some(Value::String(image)) = csv.pointer_mut(field)
-                && let Some(relocated) = relocation::relocate(&self.relocations, image)
-                    .map_err(|error| error.context(&failure))?
+                && let Some(relocated) = relocation::relocate(&self.relocations, image)?
             {
                 *image = relocated;
             }
         }
-        entry.update(&csv, &fields)?;
-
-        bundle.csv = view(&entry.value()?)?;
-        Ok(())
+        entry.update(&csv, &fields)
     }
 }
 

@@ -69,8 +69,8 @@ fn is_same_text(old: &Option<String>, new: &Option<String>) -> bool {
 /// Each new item replaces the first of the old ones that is the same, or else is appended. New
 /// items are not compared with each other, so one volume can be mounted at two paths.
 ///
-/// OLM means to do the same, but loses a replacement that follows an append: it writes that to the
-/// slice which Go has just outgrown.
+/// OLM means to do the same, but loses a replacement that follows an append: it writes that into a
+/// copy of the list that it no longer uses.
 fn merge<T: Clone>(items: &mut Option<Vec<T>>, new: &Option<Vec<T>>, is_same: fn(&T, &T) -> bool) {
     let old_count = items.as_ref().map_or(0, Vec::len);
     for item in new.iter().flatten() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api_server::ApiServer;
-use super::{CSV, demo, foreign_csv, reason_of};
+use super::{CSV, demo, foreign_csv, reason_of, with_reader};
 use crate::support::Scratch;
 
 const FINGERPRINT: &str = "bundle-unpacker/fingerprint";
@@ -175,4 +175,72 @@ fn records_that_a_bundle_brings_do_not_count() {
     cluster.install(&bundle, "").exits(0).prints("demo.v0.1.0 unchanged");
     cluster.install(&demo("0.2.0"), "").exits(0);
     assert_eq!(planned_settings(&cluster), Value::Null);
+}
+
+fn step_status(cluster: &ApiServer, name: &str) -> Value {
+    let mut steps = cluster.get(&cluster.keys("ns/installplans/")[0])["status"]["plan"].take();
+    let mut steps = steps.as_array_mut().unwrap().iter_mut();
+    steps.find(|step| step["resource"]["name"] == name).unwrap()["status"].take()
+}
+
+#[test]
+fn an_object_that_the_bundle_has_not_changed_is_left_alone_even_after_a_kill() {
+    for count in 0.. {
+        let cluster = installed();
+        cluster.complete_plans_at_once();
+        cluster.cut_off_after(count);
+        let is_done = cluster.install(&rebuilt(), "").code == Some(0);
+        cluster.script(|_, _| None);
+        cluster.install(&rebuilt(), "").exits(0);
+        assert_eq!(step_status(&cluster, "demo-settings"), "Present", "after {count} writes");
+
+        let changed = rebuilt();
+        changed.replace("manifests/settings.configmap.yaml", "hello", "goodbye");
+        for bundle in [changed, rebuilt()] {
+            cluster.install(&bundle, "").exits(0);
+            assert_eq!(step_status(&cluster, "demo-settings"), "Unknown");
+        }
+        if is_done {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_shipped_role_keeps_its_old_rules_in_the_plan() {
+    let cluster = ApiServer::start();
+    cluster.have_installed(&with_reader(Scratch::demo(), "get"), "ns");
+    cluster.complete_plans_at_once();
+    cluster.install(&with_reader(Scratch::demo(), "list"), "").exits(0);
+    let steps = cluster.get(&cluster.keys("ns/installplans/")[0])["status"]["plan"].take();
+    let step = steps.as_array().unwrap().iter().find(|step| step["resource"]["name"] == "reader");
+    let rules = super::manifest_of(step.unwrap())["rules"].take();
+    assert_eq!([&rules[0]["verbs"], &rules[1]["verbs"]], [&json!(["list"]), &json!(["get"])]);
+}
+
+#[test]
+fn a_password_is_not_put_where_other_namespaces_can_read_it() {
+    let subscribed = |value: &str| {
+        let cluster = ApiServer::start();
+        let config = json!({"env": [{"name": "HTTPS_PROXY", "value": value}]});
+        cluster.put(SUBSCRIPTION, json!({"spec": {"name": "demo", "config": config}}));
+        cluster
+    };
+    let cluster = subscribed("http://me:hush@proxy.example.com");
+    let refusal = cluster.install(&Scratch::demo(), "--take-ownership").exits(6);
+    assert!(!refusal.says("the password in HTTPS_PROXY").stderr.contains("hush"));
+    cluster.assert_writes(&[]);
+    cluster.install(&Scratch::demo(), "--take-ownership --install-mode=OwnNamespace").exits(0);
+
+    let cluster = subscribed("http://proxy.example.com");
+    let ran = cluster.install(&Scratch::demo(), "--take-ownership");
+    ran.exits(0).says("where others can read HTTPS_PROXY");
+}
+
+#[test]
+fn settings_that_went_with_the_csv_and_the_plan_are_missed() {
+    let cluster = ApiServer::start();
+    cluster.install(&Scratch::demo(), "--relocate registry.k8s.io=b.io").exits(0);
+    cluster.remove(&cluster.keys("ns/installplans/")[0]);
+    cluster.install(&Scratch::demo(), "").exits(0).says("the settings of demo were deleted");
 }

@@ -119,6 +119,33 @@ fn a_new_rule_comes_before_the_new_pods_and_a_dropped_one_goes_after_them() {
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
+fn a_rule_that_a_shipped_role_drops_goes_after_the_old_pods_too() {
+    let (namespace, demo) = setting("shipped");
+    let role =
+        |verb| json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]});
+    let live_role = || namespace.get(&format!("role/{}", demo.name));
+    demo.holding(RBAC, "Role", role("get")).install_own(&namespace).exits(0);
+    let availability = Availability::watch(&namespace, &demo);
+
+    demo.holding(RBAC, "Role", role("list")).replace_everywhere(IMAGE, &missing_image());
+    let report = demo.install(&namespace, &["-o", "json"]).run().exits(7).json();
+    assert_eq!(live_role()["rules"], json!([role("list")["rules"][0], role("get")["rules"][0]]));
+    let change_of = |kind: &str| {
+        let mut objects = report["objects"].as_array().unwrap().iter();
+        &objects.find(|object| object["kind"] == kind && object["name"] == *demo.name).unwrap()["change"]
+    };
+    assert_eq!(["Role", "ServiceAccount"].map(change_of), ["configured", "unchanged"]);
+    assert_eq!(report["operators"][0]["previous"]["running"], true);
+
+    demo.replace_everywhere(&missing_image(), IMAGE).install_own(&namespace).exits(0);
+    assert_eq!(live_role()["rules"], role("list")["rules"]);
+    availability.assert_no_outage();
+    demo.uninstall(&namespace, &[]).exits(0);
+    assert_only_the_crd_is_left(&namespace, &demo);
+}
+
+#[test]
+#[ignore = "needs a cluster and OLM_BIN"]
 fn an_image_that_cannot_be_pulled_leaves_the_old_pod_to_go_back_or_on_from() {
     let (namespace, demo) = setting("mistyped");
     demo.install_own(&namespace).exits(0);

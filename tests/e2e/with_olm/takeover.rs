@@ -67,7 +67,7 @@ fn after_a_subscriptions_upgrade_has_failed_one_command_goes_back_or_on() {
 
         demo.replace_everywhere("0.1.0", version).drop_object("ClusterRole");
         let refusal = demo.install(&namespace, &[]).run().exits(6);
-        let refusal = refusal.says("delete subscription/theirs alone").says("keep its spec.config");
+        let refusal = refusal.says("(1) delete subscription/theirs").says("keep its spec.config");
         assert_eq!(refusal.stderr.matches("help: ").count(), 1, "{refusal:?}");
         let ran = demo.install(&namespace, &["--take-ownership"]).run().exits(0);
         ran.prints("subscription/theirs deleted").prints(&format!("v{version} is running"));
@@ -87,6 +87,14 @@ fn a_takeover_may_be_cut_off_after_any_write_and_keeps_the_settings() {
     let _catalog = subscribe(&namespace, &demo, None);
     let (availability, before) = (Availability::watch(&namespace, &demo), uids(&namespace, &demo));
     demo.uninstall(&namespace, &[]).exits(6).says("--take-ownership");
+    let (account, settings) =
+        (format!("serviceaccount/{}", demo.name), format!("configmap/{}-settings", demo.name));
+    for (object, patch) in [
+        (&account, json!({"imagePullSecrets": [{"name": "login"}]})),
+        (&settings, json!({"data": {"greeting": "tuned"}})),
+    ] {
+        namespace.kubectl(["patch", object, "-p", &patch.to_string()]).run().exits(0);
+    }
 
     // Each run gets one write further than the last.
     for writes in 1.. {
@@ -100,6 +108,8 @@ fn a_takeover_may_be_cut_off_after_any_write_and_keeps_the_settings() {
     assert_eq!(variables(&namespace, &demo), ["LEVEL=debug"]);
     assert_eq!(namespace.list("subscriptions", "").len(), 0);
     assert_eq!(uids(&namespace, &demo), before);
+    assert_eq!(namespace.get(&account)["imagePullSecrets"][0]["name"], "login");
+    assert_eq!(namespace.get(&settings)["data"]["greeting"], "tuned");
     availability.assert_no_outage();
     demo.uninstall(&namespace, &[]).exits(0);
     for kind in ["deployment", "serviceaccount"] {

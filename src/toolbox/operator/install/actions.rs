@@ -1,17 +1,17 @@
 //! Orders the writes of an install, so that it can be interrupted anywhere and run again. No I/O.
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use serde_json::Value;
+use serde_json::{Value, to_value};
 
-use super::in_place;
 use super::options::InstallOptions;
 use super::plan_limit::MAX_PLANS;
 use super::preflight::Preflight;
 use super::release::Release;
 use super::task::Task;
 use super::transition::Transition;
+use super::{in_place, untouched};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt};
+use crate::k8s::{Change, Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
 use crate::text::some_of;
 use crate::toolbox::manifest::Manifest;
@@ -20,6 +20,7 @@ use crate::toolbox::olm::{OperatorGroup, Subscription};
 use crate::toolbox::operator::installed::InstalledPackage;
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::live::LiveObject;
+use crate::toolbox::settings::Settings;
 
 pub enum Action<'a> {
     Log(String),
@@ -32,12 +33,12 @@ pub enum Action<'a> {
     WaitForPlan(&'a Task<'a>),
     /// Update the records that an earlier release of this program left.
     Migrate(&'a Task<'a>),
-    /// Write the inventory early. A Subscription's plans list its objects, and go with it.
-    RecordAdoptedObjects(&'a Task<'a>),
-    /// Mark a CSV as ours, and write the Subscription's settings into it.
+    /// Write to the inventory what only the old plans can tell, before those go.
+    RecordWhatPlansTell(&'a Task<'a>),
+    /// Mark a CSV as ours. It gets the settings if a Subscription has been supplying them.
     AdoptCsv {
         csv: &'a str,
-        subscriptions: &'a [&'a Subscription],
+        settings: Option<&'a Settings>,
     },
     DeleteSubscriptions(&'a [&'a Subscription]),
     /// Mark a CSV that will be updated once the plan is complete.
@@ -45,7 +46,7 @@ pub enum Action<'a> {
     /// Let a CSV that has not succeeded give way to a successor.
     StartReplacing(&'a str),
     /// Delete our own plans, and take the package's steps out of the user's.
-    RemovePlans(&'a [&'a InstallPlan]),
+    RemovePlans(Vec<&'a InstallPlan>),
     /// Give the listed objects that others share to those others, or they would go with the old
     /// CSV.
     TransferSharedObjects(InstalledPackage),
@@ -176,11 +177,7 @@ impl<'a> Schedule<'a> {
 
         self.claim_csvs(task);
         if !task.is_unchanged() {
-            self.actions.push(Action::RemovePlans(&task.plans));
-            // The CSV or the Subscription that has the settings may be about to go.
-            if !release.settings.is_empty() && task.options.named_plan.is_none() {
-                self.actions.push(Action::CreatePlan(task));
-            }
+            self.remove_old_plans(task);
         }
         if let Some(takeover) = &task.takeover {
             self.actions.push(Action::DeleteSubscriptions(&takeover.subscriptions));
@@ -223,8 +220,11 @@ impl<'a> Schedule<'a> {
                 inventory.add(step.clone());
             }
         }
-        let final_inventory =
+        let mut final_inventory =
             inventory.filtered(|step| step.is(&Kind::CRD) || step.is_among(&current));
+        inventory.has_settings = !release.settings.is_empty();
+        final_inventory.has_settings = inventory.has_settings;
+        final_inventory.digests = untouched::digests(&release.shipped);
         let stale = inventory.filtered(|step| !final_inventory.lists(step));
         let stale = task.installed.with_inventory(stale);
         self.after_upgrades.push(AfterUpgrade { stale, final_inventory });
@@ -242,13 +242,35 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// The CSV or the Subscription that has the settings may be about to go, so the new plan is
+    /// created early to hold them.
+    fn remove_old_plans(&mut self, task: &'a Task<'a>) {
+        let mut old_plans = task.plans.clone();
+        if task.release.settings.is_empty() || task.options.named_plan.is_some() {
+            self.actions.push(Action::RemovePlans(old_plans));
+            return;
+        }
+        let name = task.release.plan_name();
+        old_plans.retain(|plan| plan.name() != name || !plan.status.steps.is_empty());
+        // Without a CSV, only the old plan has them.
+        if task.csvs.is_empty() {
+            self.actions.push(Action::CreatePlan(task));
+        }
+        self.actions.push(Action::RemovePlans(old_plans));
+        self.actions.push(Action::CreatePlan(task));
+    }
+
     /// Marks the CSVs first, so that a later run knows what an interrupted one was doing.
     fn claim_csvs(&mut self, task: &'a Task<'a>) {
+        let has_digests = !task.installed.inventory.digests.is_empty();
+        if task.takeover.is_some() || (has_digests && !task.is_unchanged()) {
+            self.actions.push(Action::RecordWhatPlansTell(task));
+        }
         if let Some(takeover) = &task.takeover {
-            self.actions.push(Action::RecordAdoptedObjects(task));
+            let has_subscription = !takeover.subscriptions.is_empty();
             for csv in &takeover.csvs {
-                let subscriptions = &takeover.subscriptions;
-                self.actions.push(Action::AdoptCsv { csv: csv.name(), subscriptions });
+                let settings = has_subscription.then_some(&task.release.settings);
+                self.actions.push(Action::AdoptCsv { csv: csv.name(), settings });
             }
         }
         if let Transition::Update { csv, .. } = task.transition {
@@ -324,22 +346,24 @@ impl<'a> Schedule<'a> {
     }
 
     /// The objects that a dry run prints. Each Secret comes once, early, and without its data.
-    pub fn created_objects(&self) -> Result<Vec<Value>> {
+    pub fn written_objects(&self) -> Result<Vec<(Change, Value)>> {
+        let created = |object: Value| (Change::Created, object);
         let mut shared = Vec::new();
         let mut per_operator = Vec::new();
         for action in &self.actions {
             match action {
-                Action::CreateNamespace(namespace) => shared.push(serde_json::to_value(namespace)?),
-                Action::CreateGroup(group) => shared.push(serde_json::to_value(group)?),
+                Action::CreateNamespace(namespace) => shared.push(created(to_value(namespace)?)),
+                Action::CreateGroup(group) => shared.push(created(to_value(group)?)),
                 Action::WriteInventory { task, inventory, secrets } if !task.is_unchanged() => {
-                    per_operator.push(serde_json::to_value(
-                        inventory.to_configmap(&task.options.extra_metadata)?,
-                    )?);
+                    let change =
+                        if task.has_inventory { Change::Configured } else { Change::Created };
+                    let configmap = inventory.to_configmap(&task.options.extra_metadata)?;
+                    per_operator.push((change, to_value(configmap)?));
                     if task.options.named_plan.is_some() {
-                        per_operator.extend(configmaps_of(task));
+                        per_operator.extend(configmaps_of(task).map(created));
                     }
                     for secret in *secrets {
-                        let secret = serde_json::to_value(Secret { data: None, ..secret.clone() })?;
+                        let secret = created(to_value(Secret { data: None, ..secret.clone() })?);
                         if !shared.contains(&secret) {
                             shared.push(secret);
                         }
@@ -349,8 +373,8 @@ impl<'a> Schedule<'a> {
                     let mut plan = task.release.plan(&task.options.extra_metadata);
                     plan.status.phase = "Installing".into();
                     plan.status.steps = task.plan_steps()?;
-                    per_operator.push(serde_json::to_value(plan)?);
-                    per_operator.extend(configmaps_of(task));
+                    per_operator.push(created(to_value(plan)?));
+                    per_operator.extend(configmaps_of(task).map(created));
                 }
                 _ => {}
             }

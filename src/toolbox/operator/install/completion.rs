@@ -9,13 +9,13 @@ use kube::runtime::watcher;
 use super::actions::AfterUpgrade;
 use super::executor::Executor;
 use super::in_place;
-use super::task::Task;
+use super::task::{PlannedObject, Task};
 use crate::error::Result;
 use crate::k8s::{Change, Kind, ObjectExt};
-use crate::olm::InstallPlan;
-use crate::toolbox::cluster::{Discovery, watch};
-use crate::toolbox::operator::live::served_kind;
+use crate::olm::{InstallPlan, PlanStep};
+use crate::toolbox::cluster::watch;
 use crate::toolbox::operator::migration;
+use crate::toolbox::operator::outcome::{Effect, Outcome};
 use crate::toolbox::operator::remover::Remover;
 
 impl Executor<'_> {
@@ -33,13 +33,13 @@ impl Executor<'_> {
     /// complete, in which case the CSV stays as it was.
     pub async fn update_csv(&self, task: &Task<'_>) -> Result<bool> {
         let Some(new) = &task.new_csv else { return Ok(true) };
-        if in_place::is_finished(self.cluster, task.release).await? {
+        if in_place::is_updated(self.cluster, task.release).await? {
             return Ok(true);
         }
         if !self.wait_for_plan(task).await? {
             return Ok(false);
         }
-        in_place::finish(self.cluster, task.release, new).await?;
+        in_place::update_csv(self.cluster, task.release, new).await?;
         self.print_change(&Kind::CSV, task.release.csv.name(), Change::Configured)?;
         Ok(true)
     }
@@ -47,7 +47,7 @@ impl Executor<'_> {
     /// This comes once the task's operator runs.
     pub async fn tidy_up(&self, task: &Task<'_>, after: &AfterUpgrade) -> Result<()> {
         let cluster = self.cluster;
-        self.print_restored(task).await?;
+        in_place::drop_old_entries(cluster, task.release).await?;
         self.annotate_deployments(task).await?;
 
         // A plan may be deleted at any time, and is until now the only proof of whose these are.
@@ -61,18 +61,26 @@ impl Executor<'_> {
             remover.prune(&after.stale).await?;
             let csv = task.release.csv.name();
             remover.delete(&in_place::copies_of_stale_roles(cluster, csv, stale).await?).await?;
-            let inventory = after.final_inventory.to_configmap(self.extra_metadata)?;
-            cluster.create_or_update(&inventory).await?;
         }
+        cluster.create_or_update(&after.final_inventory.to_configmap(self.extra_metadata)?).await?;
         Ok(())
     }
 
-    async fn print_restored(&self, task: &Task<'_>) -> Result<()> {
-        let mut discovery = Discovery::new(self.cluster);
-        for step in task.missing {
-            if let Some(kind) = served_kind(&mut discovery, step).await? {
-                self.print_change(&kind, &step.name, Change::Created)?;
+    /// Tells what OLM has done for the task's steps so far.
+    pub async fn print_steps(&self, task: &Task<'_>) -> Result<()> {
+        if task.objects.is_empty() {
+            return Ok(());
+        }
+        let plan = self.cluster.api::<InstallPlan>().get_opt(&task.release.plan_name()).await?;
+        let Some(plan) = plan else { return Ok(()) };
+        for PlannedObject { kind, step, change, .. } in &task.objects {
+            if !plan.step_for(step).is_some_and(PlanStep::is_done) {
+                continue;
             }
+            let namespace = &self.cluster.namespace;
+            let mut outcome = Outcome::new(kind, namespace, &step.name, Effect::Written(*change));
+            outcome.is_detail = !step.is_among(task.missing);
+            (self.print)(outcome)?;
         }
         Ok(())
     }

@@ -69,7 +69,6 @@ impl DryRun {
                     pull_secrets: &preflight.secrets,
                 };
                 check.run(cluster, task, &objects, &mut dry_run.removed_objects).await?;
-                objects.retain(|object| !task.leaves_alone(&object.step()));
                 for manifest in shared.drain(..).chain(our_manifests(task)?) {
                     objects.push(DesiredObject::new(manifest, Origin::Ours));
                 }
@@ -106,7 +105,7 @@ async fn check_object(
         object.existing = read_existing(cluster, &object.manifest).await?;
     }
 
-    if !task.is_unchanged() {
+    if !task.is_unchanged() && !task.has_written(&object.step()) {
         if let (Some(new), Some(existing)) = (&task.new_csv, &object.existing)
             && object.is(&Kind::CSV)
         {

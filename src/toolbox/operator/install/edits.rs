@@ -1,5 +1,4 @@
-//! Finds the edits that somebody has made to an installed CSV, and that an install would drop. No
-//! I/O.
+//! Finds the edits to an installed CSV that an install would drop. No I/O.
 //!
 //! The API server's `managedFields` say which fields somebody else has written. They name a list
 //! only as a whole, so the bundle that was installed narrows that down, if it is still stored.
@@ -11,13 +10,15 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::in_place::NewCsv;
+use super::options::InstallOptions;
+use super::transition::Transition;
 use crate::k8s::{Json, ObjectExt};
 use crate::olm::Csv;
 use crate::reason::Reason;
 use crate::text::some_of;
 use crate::toolbox::diff::{Difference, Pair, differences};
 use crate::toolbox::manifest::PROGRAM_NAME;
-use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::operator::problem::{Problem, Problems};
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
 /// `kubectl apply` keeps its own records in this annotation.
@@ -42,6 +43,8 @@ pub struct EditedCsv {
 pub struct DroppedEdits {
     pub csv: String,
     pub fields: BTreeSet<String>,
+    /// Whether there was an installed bundle to tell the edits from the new bundle's own changes.
+    is_exact: bool,
 }
 
 impl DroppedEdits {
@@ -50,15 +53,14 @@ impl DroppedEdits {
         let wanted = comparable(&new.written_over(&edited.live));
         let changes = differences(Pair { old: &live, new: &wanted });
 
+        let is_exact = edited.installed.is_some();
         let mut fields = BTreeSet::new();
         for path in edited_fields(csv, edited) {
             for change in &changes {
                 if is_within(&path, &change.path) {
                     fields.insert(path.clone());
                 } else if is_within(&change.path, &path) && !change.values.old.is_null() {
-                    // Without the installed bundle, this may be the new bundle's own change.
-                    let is_certain = edited.installed.is_some();
-                    fields.insert(if is_certain { change.path.clone() } else { path.clone() });
+                    fields.insert(if is_exact { change.path.clone() } else { path.clone() });
                 }
             }
         }
@@ -68,7 +70,7 @@ impl DroppedEdits {
                 fields.remove(&format!("metadata.annotations.{key}"));
             }
         }
-        Self { csv: csv.name().into(), fields }
+        Self { csv: csv.name().into(), fields, is_exact }
     }
 
     /// Completes a sentence such as "this drops".
@@ -76,12 +78,40 @@ impl DroppedEdits {
         format!("the edits that somebody made to {}: {}", self.csv, some_of(&self.fields))
     }
 
-    pub fn refusal(&self) -> Problem {
-        Problem::new(
-            format!("the install would drop {}", self.describe()),
-            "put them into --config or the bundle; --take-ownership overwrites them",
-        )
-        .reason(Reason::CsvEdited)
+    fn refusal(&self) -> Problem {
+        let help = if self.is_exact {
+            "put them into --config or the bundle; --take-ownership overwrites them"
+        } else {
+            "put them into --config or the bundle, and pass --take-ownership to overwrite the CSV"
+        };
+        Problem::new(format!("the install would drop {}", self.describe()), help)
+            .reason(Reason::CsvEdited)
+    }
+}
+
+/// Refuses to drop the edits unasked, and else warns of them.
+pub fn report(
+    all_edits: &[DroppedEdits],
+    transition: Option<&Transition<'_>>,
+    options: &InstallOptions,
+    problems: &mut Problems,
+) {
+    for edits in all_edits {
+        let is_kept = match transition {
+            Some(Transition::Keep) => true,
+            Some(Transition::Restore { csv, .. }) => csv.name() == edits.csv,
+            _ => false,
+        };
+        if is_kept {
+            problems.warning(
+                format!("this keeps {}", edits.describe()),
+                "they will stop the next change, unless you put them into --config or the bundle",
+            );
+        } else if options.take_ownership {
+            problems.warning(format!("this drops {}", edits.describe()), "--config can keep them");
+        } else {
+            problems.errors.push(edits.refusal());
+        }
     }
 }
 
@@ -135,7 +165,7 @@ fn is_within(path: &str, outer: &str) -> bool {
 }
 
 fn editors(csv: &Csv) -> Vec<&ManagedFieldsEntry> {
-    // Every CSV is created with a strategy, and there is only one to choose.
+    // The creator must write `install.strategy`, which has one legal value, so nobody changes it.
     let has_strategy = |entry: &&ManagedFieldsEntry| {
         managed_fields(entry).at("f:spec/f:install").get("f:strategy").is_some()
     };

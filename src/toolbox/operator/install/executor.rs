@@ -16,7 +16,7 @@ use super::named_plan::PlanWriter;
 use super::plan_limit::{self, NamespacePlans};
 use super::release::{Release, Storage};
 use super::task::Task;
-use super::{in_place, remembered, takeover, workarounds};
+use super::{in_place, takeover, workarounds};
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::kind::Scope;
@@ -62,18 +62,21 @@ impl Executor<'_> {
                 self.wait_for_plan(task).await?;
                 self.update_csv(task).await?;
             }
-            Action::RecordAdoptedObjects(task) => {
+            Action::RecordWhatPlansTell(task) => {
                 let inventory = task.installed.inventory.to_configmap(self.extra_metadata)?;
-                self.create_or_update(&inventory).await?;
+                // The inventory is written once more, and that prints any other change.
+                if cluster.create_or_update(&inventory).await? == Change::Created {
+                    self.print_change(&Kind::CONFIG_MAP, inventory.name(), Change::Created)?;
+                }
             }
-            Action::AdoptCsv { csv, subscriptions } => {
-                let config = remembered::config_of(subscriptions)?.unwrap_or_default();
-                takeover::adopt(cluster, csv, &config).await?;
+            Action::AdoptCsv { csv, settings } => {
+                takeover::adopt(cluster, csv, settings).await?;
+                self.print_change(&Kind::CSV, csv, Change::Configured)?;
             }
             Action::DeleteSubscriptions(subscriptions) => {
                 remover.delete(&LiveObject::of_each(subscriptions)).await?;
             }
-            Action::BeginUpdate(csv) => in_place::begin(cluster, csv).await?,
+            Action::BeginUpdate(csv) => in_place::mark_as_changing(cluster, csv).await?,
             Action::StartReplacing(csv) => workarounds::start_replacing(cluster, csv).await?,
             Action::Migrate(task) => {
                 migration::mark_objects(&quiet_remover, &task.installed).await?;
@@ -86,7 +89,7 @@ impl Executor<'_> {
                 let cleanup = remover.plan_listed_cleanup(&dropped).await?;
                 remover.transfer(&cleanup.to_keep, &dropped).await?;
             }
-            Action::RemovePlans(plans) => quiet_remover.remove_plans(plans).await?,
+            Action::RemovePlans(plans) => quiet_remover.remove_plans(&plans).await?,
             Action::DeleteOperator { installed, csvs } => {
                 // Without a CSV, these are only leftovers that the user need not hear of.
                 let remover = if csvs.is_empty() { quiet_remover } else { remover };

@@ -6,15 +6,17 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::edits::{self, EditedCsv};
 use super::options::InstallOptions;
-use super::release::Release;
+use super::release::{Release, shipped_objects};
 use super::snapshot::Snapshot;
+use super::untouched;
 use crate::bundle::Bundle;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
-use crate::toolbox::cluster::Discovery;
-use crate::toolbox::operator::inventory::Inventory;
+use crate::toolbox::cluster::{Discovery, unless_forbidden};
+use crate::toolbox::object_ext::MetadataExt;
+use crate::toolbox::operator::inventory::{Digests, Inventory};
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::live::{LiveObject, served_kind};
 use crate::toolbox::operator::stored_bundle::read_stored_bundle;
@@ -28,8 +30,8 @@ pub struct InstalledState {
     pub missing: Vec<Step>,
     /// Whether a plan's steps point at a ConfigMap that is gone.
     pub lacks_configmap: bool,
-    /// The bundle that the CSV with the release's name came from, if it is another one.
-    pub previous_bundle: Option<Bundle>,
+    /// Those of the bundle that the CSV with the release's name came from, if it is another one.
+    pub previous_digests: Digests,
     /// By the CSV's name.
     pub edited_csvs: BTreeMap<String, EditedCsv>,
 }
@@ -47,21 +49,25 @@ impl InstalledState {
             lacks_configmap: lacks_configmap(cluster, &plans, options).await?,
             ..Self::default()
         };
-        if let Some(csv) = snapshot.namesake_of(release) {
-            state.missing = missing_objects(cluster, release, &plans).await?;
-            if labels::fingerprint(csv).as_ref() != Some(&release.fingerprint) {
-                state.previous_bundle = bundle_of(cluster, csv, &plans).await?;
-            }
-        }
-
         for csv in snapshot.csvs_of(&release.bundle) {
+            let has_same_name = csv.name() == release.csv.name();
+            if has_same_name {
+                state.missing = missing_objects(cluster, release, &plans).await?;
+            }
+            let is_updated =
+                has_same_name && labels::fingerprint(csv).as_ref() != Some(&release.fingerprint);
             // The edits to a CSV that is being replaced were settled when that began.
             let is_superseded = csv.is_being_replaced() || csv.status.phase == "Deleting";
-            if edits::may_have_edits(csv)
-                && !is_superseded
-                && let Some(live) = cluster.get_json(&Kind::CSV, csv.name()).await?
-            {
-                let bundle = bundle_of(cluster, csv, &plans).await?;
+            let may_have_edits = edits::may_have_edits(csv) && !is_superseded;
+            if !is_updated && !may_have_edits {
+                continue;
+            }
+
+            let bundle = bundle_of(cluster, snapshot, csv).await?;
+            if is_updated && let Some(bundle) = &bundle {
+                state.previous_digests = untouched::digests(&shipped_objects(bundle)?);
+            }
+            if may_have_edits && let Some(live) = cluster.get_json(&Kind::CSV, csv.name()).await? {
                 let installed = bundle.map(|bundle| bundle.decoded_csv()).transpose()?;
                 state.edited_csvs.insert(csv.name().into(), EditedCsv { live, installed });
             }
@@ -115,14 +121,17 @@ async fn missing_objects(
     Ok(results.into_iter().flatten().collect())
 }
 
-/// The bundle that `csv` came from, for as long as its plan exists.
-async fn bundle_of(cluster: &Cluster, csv: &Csv, plans: &[&InstallPlan]) -> Result<Option<Bundle>> {
-    let fingerprint = labels::fingerprint(csv);
-    for plan in plans {
-        if plan.annotation_opt(labels::FINGERPRINT) == fingerprint.as_deref()
+/// The bundle that `csv` came from, for as long as its plan exists. A Subscription's is stored in
+/// the namespace of its catalog, which the user may not be allowed to read.
+async fn bundle_of(cluster: &Cluster, snapshot: &Snapshot, csv: &Csv) -> Result<Option<Bundle>> {
+    let fingerprint = if labels::is_foreign(csv) { None } else { labels::fingerprint(csv) };
+    for plan in &snapshot.operators.plans {
+        if plan.namespace_name() == csv.namespace_name()
+            && plan.annotation_opt(labels::FINGERPRINT) == fingerprint.as_deref()
             && let Some(reference) = plan.bundle_reference(csv.name())
         {
-            return read_stored_bundle(cluster, &reference.name).await;
+            let bundle = read_stored_bundle(cluster, &reference.namespace, &reference.name).await;
+            return Ok(unless_forbidden(bundle)?.flatten());
         }
     }
     Ok(None)

@@ -17,6 +17,7 @@ mod desired;
 mod dry_run;
 mod edits;
 mod executor;
+mod exposure;
 mod group;
 mod in_place;
 mod installed_state;
@@ -44,6 +45,7 @@ mod snapshot;
 mod takeover;
 mod task;
 mod transition;
+mod untouched;
 mod workarounds;
 
 pub use self::named_plan::{find_named_plan, sources_of_plan};

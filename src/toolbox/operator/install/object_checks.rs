@@ -3,17 +3,17 @@
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 
-use super::desired::{DesiredObject, Origin};
+use super::desired::{DesiredObject, ExistingObject, Origin};
 use super::dry_run::DryRun;
 use super::options::InstallOptions;
-use super::outage;
 use super::rejections::{self, Verdict};
 use super::sharing::{self, Ownership};
 use super::snapshot::Snapshot;
-use super::task::Task;
+use super::task::{PlannedObject, Task};
 use super::transition::Transition;
+use super::{in_place, outage};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt};
+use crate::k8s::{Change, Kind, ObjectExt};
 use crate::olm::Csv;
 use crate::reason::Reason;
 use crate::store;
@@ -81,6 +81,44 @@ fn check_extra_metadata(objects: &[DesiredObject], task: &Task<'_>, problems: &m
     }
 }
 
+/// Notes what the plan will do to an object that it has a step for.
+fn record_in_task(object: &DesiredObject, task: &mut Task<'_>) {
+    let step = object.step();
+    let has_step = object.origin != Origin::Sample && step.is_among(&task.release.steps);
+    let keeps_csv =
+        matches!(task.transition, Transition::Restore { .. } | Transition::Update { .. });
+    // A step does nothing to a CSV that exists.
+    if task.is_unchanged() || !has_step || (keeps_csv && object.is(&Kind::CSV)) {
+        return;
+    }
+    // OLM's update of an account would remove the pull Secrets that somebody has added to it.
+    let is_own_account = |existing: &ExistingObject| {
+        object.is(&Kind::SERVICE_ACCOUNT)
+            && object.origin == Origin::Generated
+            && keeps_csv
+            && existing.live.owning_csvs().any(|csv| csv == task.release.csv.name())
+    };
+    let is_left_alone =
+        task.has_written(&step) || object.existing.as_ref().is_some_and(is_own_account);
+
+    let kind = object.manifest.kind.clone();
+    let change = match &object.existing {
+        Some(_) if is_left_alone => Change::Unchanged,
+        Some(existing) if object.is_update => {
+            let is_same = sharing::has_same_content(&kind, object.as_stored(), &existing.json);
+            if is_same { Change::Unchanged } else { Change::Configured }
+        }
+        // It does not exist, or is deleted first.
+        _ => Change::Created,
+    };
+    if task.new_csv.is_some()
+        && let Some(manifest) = in_place::with_old_entries(object, &task.installed.inventory.mark())
+    {
+        task.with_old_entries.insert(step.clone(), manifest);
+    }
+    task.objects.push(PlannedObject { kind, step, change, is_left_alone });
+}
+
 /// Checks the objects of one task.
 struct ObjectChecker<'a> {
     snapshot: &'a Snapshot,
@@ -117,7 +155,10 @@ impl ObjectChecker<'_> {
             }
         }
 
-        self.problems.warnings.extend(outage::warn_of_recreate(object, task));
+        record_in_task(object, task);
+        if object.is(&Kind::CSV) {
+            self.problems.warnings.extend(outage::warnings(object, task));
+        }
 
         // One mistake is reported once, even if several checks find it.
         let name = &object.manifest.name;

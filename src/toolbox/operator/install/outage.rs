@@ -1,10 +1,19 @@
 //! Finds the changes that cannot be made without stopping the operator. No I/O.
 
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::apps::v1::DeploymentSpec;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
 use super::desired::DesiredObject;
 use super::dry_run::DryRun;
 use super::task::Task;
-use crate::k8s::{Json, Kind, ObjectExt};
+use crate::k8s::{Json, Kind};
+use crate::olm::Step;
 use crate::reason::Reason;
+use crate::text::some_of;
+use crate::toolbox::diff::{Pair, differences};
+use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::Problem;
 
 /// Phrases in the API server's refusal to update a field.
@@ -17,7 +26,7 @@ pub fn is_immutable(object: &DesiredObject) -> bool {
 }
 
 /// Whether the object's update was refused, but removing the operator would remove the object too.
-fn is_lifted_by_reinstall(object: &DesiredObject, task: &Task<'_>) -> bool {
+fn needs_reinstall(object: &DesiredObject, task: &Task<'_>) -> bool {
     let Some(existing) = &object.existing else { return false };
     is_immutable(object)
         && task.transition.changed_csv().is_some()
@@ -27,7 +36,7 @@ fn is_lifted_by_reinstall(object: &DesiredObject, task: &Task<'_>) -> bool {
 
 /// Adds the way out to the refusal of an object, if removing the operator is one.
 pub fn offer_reinstall(refusal: Problem, object: &DesiredObject, task: &Task<'_>) -> Problem {
-    if !is_lifted_by_reinstall(object, task) {
+    if !needs_reinstall(object, task) {
         return refusal;
     }
     let help =
@@ -40,7 +49,7 @@ pub fn packages_to_reinstall<'a>(tasks: &[Task<'a>], dry_run: &DryRun) -> Vec<&'
     let mut packages = Vec::new();
     for (task, objects) in tasks.iter().zip(&dry_run.objects) {
         if (task.options.allow_outage || !task.is_running)
-            && objects.iter().any(|object| is_lifted_by_reinstall(object, task))
+            && objects.iter().any(|object| needs_reinstall(object, task))
         {
             packages.push(task.release.package.as_str());
         }
@@ -48,20 +57,85 @@ pub fn packages_to_reinstall<'a>(tasks: &[Task<'a>], dry_run: &DryRun) -> Vec<&'
     packages
 }
 
-/// The bundle's author may have ruled out a rolling update, which is theirs to decide.
-pub fn warn_of_recreate(object: &DesiredObject, task: &Task<'_>) -> Option<Problem> {
-    let is_recreated = object.is(&Kind::DEPLOYMENT)
-        && object.existing.is_some()
-        && object.manifest.json.text("spec/strategy/type") == "Recreate";
-    if !is_recreated || !task.is_running || task.transition.changed_csv().is_none() {
-        return None;
+/// Warns of what may stop the pods although Kubernetes allows the change. `csv` is the new CSV.
+pub fn warnings(csv: &DesiredObject, task: &Task<'_>) -> Vec<Problem> {
+    let Some(old) = task.transition.changed_csv() else { return Vec::new() };
+    let new = &task.release.csv;
+    let mut warnings = Vec::new();
+    if !task.is_running || !changes_pods(csv) {
+        return warnings;
     }
-    Some(Problem::new(
-        format!(
-            "{} gives {} the strategy Recreate, so its pods stop before new ones start",
-            task.release.csv.name(),
-            object.manifest
-        ),
-        "only the strategy RollingUpdate keeps a pod ready throughout",
-    ))
+    for deployment in &new.strategy().deployments {
+        if old.has_deployment(&deployment.name) && stops_all_pods_first(&deployment.spec) {
+            warnings.push(Problem::new(
+                format!(
+                    "the strategy of deployment/{} stops its pods before new ones are ready",
+                    deployment.name
+                ),
+                "only RollingUpdate with fewer unavailable pods than replicas keeps one ready",
+            ));
+        }
+    }
+    // A node that has the image may hide the loss until a pod moves.
+    let kept: Vec<Step> = new.pod_specs().flat_map(pods::pull_secrets).collect();
+    let mut lost: BTreeSet<Step> = old.pod_specs().flat_map(pods::pull_secrets).collect();
+    lost.retain(|secret| !kept.contains(secret));
+    if !lost.is_empty() {
+        warnings.push(Problem::new(
+            format!("the new pods no longer pull with {}", some_of(lost)),
+            "if they need it, give --pull-secret again: it is not remembered",
+        ));
+    }
+    warnings
+}
+
+/// A CSV of another name always does, because its pods are told that name.
+fn changes_pods(csv: &DesiredObject) -> bool {
+    let Some(existing) = &csv.existing else { return true };
+    ["metadata/annotations", "spec/install/spec/deployments"].iter().any(|path| {
+        !differences(Pair { old: existing.json.at(path), new: csv.as_stored().at(path) }).is_empty()
+    })
+}
+
+/// The bundle's author may have chosen this, so that two pods never run at once.
+fn stops_all_pods_first(spec: &DeploymentSpec) -> bool {
+    let Some(strategy) = &spec.strategy else { return false };
+    if strategy.type_.as_deref() == Some("Recreate") {
+        return true;
+    }
+    let Some(rolling) = &strategy.rolling_update else { return false };
+    let replicas = spec.replicas.unwrap_or(1);
+    // Kubernetes takes one pod down anyway if it may add none.
+    let may_add_none = matches!(&rolling.max_surge, Some(IntOrString::Int(0)))
+        || rolling.max_surge == Some(IntOrString::String("0%".into()));
+    match &rolling.max_unavailable {
+        _ if may_add_none && replicas == 1 => true,
+        Some(IntOrString::Int(count)) => *count >= replicas,
+        Some(IntOrString::String(percent)) => percent == "100%",
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_strategy_keeps_a_pod_only_if_it_may_not_take_all_down() {
+        for (replicas, strategy, stops_all) in [
+            (1, json!({}), false),
+            (3, json!({"type": "Recreate"}), true),
+            (1, json!({"rollingUpdate": {"maxUnavailable": 1}}), true),
+            (2, json!({"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}), false),
+            (1, json!({"rollingUpdate": {"maxSurge": "0%"}}), true),
+            (1, json!({"rollingUpdate": {"maxUnavailable": "50%"}}), false),
+            (2, json!({"rollingUpdate": {"maxUnavailable": "100%"}}), true),
+        ] {
+            let spec = json!({"replicas": replicas, "strategy": strategy});
+            let spec = serde_json::from_value(spec).unwrap();
+            assert_eq!(stops_all_pods_first(&spec), stops_all, "{replicas} {strategy}");
+        }
+    }
 }

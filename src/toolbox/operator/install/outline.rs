@@ -1,17 +1,19 @@
 //! Tells the user of a dry run what the install would do, apart from the objects that it creates.
 
 use super::actions::{Action, AfterUpgrade, Schedule};
+use super::in_place;
 use super::plan_limit::{self, NamespacePlans};
 use super::preflight::Preflight;
 use super::task::Task;
 use super::transition::Transition;
-use super::{in_place, remembered};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::k8s::ObjectExt;
+use crate::k8s::{Json, ObjectExt};
 use crate::text::printable;
+use crate::toolbox::bundle::drop_nulls;
 use crate::toolbox::operator::live::LiveObject;
 use crate::toolbox::operator::remover::Remover;
+use crate::toolbox::settings::Settings;
 
 pub async fn log_outline(
     cluster: &Cluster,
@@ -26,7 +28,7 @@ pub async fn log_outline(
         if let Some(targets) = &preflight.targets {
             log(&format!("{name} would watch {targets}"));
         }
-        for setting in remembered::describe(&task.release.settings)? {
+        for setting in describe(&task.release.settings)? {
             log(&format!("{name} would have {setting}"));
         }
     }
@@ -80,6 +82,25 @@ async fn log_later_removals(
     objects.extend(copies.into_iter().filter(|copy| !copy.is_outside(stale.namespace())));
     log_removals(&objects, &format!("once {name} runs"));
     Ok(())
+}
+
+/// One line for each setting. The value of a variable is left out, since it may be a password.
+fn describe(settings: &Settings) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    let mut config = serde_json::to_value(&settings.config)?;
+    drop_nulls(&mut config);
+    for (field, value) in config.members("") {
+        if field == "env" {
+            let names: Vec<&str> = value.items("").iter().map(|item| item.text("name")).collect();
+            lines.push(format!("--config env: {}", names.join(", ")));
+        } else {
+            lines.push(format!("--config {field}: {value}"));
+        }
+    }
+    for relocation in &settings.relocations {
+        lines.push(format!("--relocate {relocation}"));
+    }
+    Ok(lines)
 }
 
 fn log(line: &str) {

@@ -29,7 +29,8 @@ impl Task<'_> {
                 continue;
             }
             let part = release.part_of(step);
-            let manifest = if let Some(object) = release.inline.get(step) {
+            let inline = self.with_old_entries.get(step).or(release.inline.get(step));
+            let manifest = if let Some(object) = inline {
                 self.inline_manifest(step, object.clone(), &properties)
             } else if part == 0 && needs_properties {
                 needs_properties = false;

@@ -7,7 +7,9 @@ use super::options::InstallOptions;
 use super::release::{Release, all_provided_apis};
 use super::snapshot::Snapshot;
 use super::task::{Inputs, Task};
-use super::{apis, conflicts, crd, named_plan, olm_version, packages, pull_secrets, sharing};
+use super::{
+    apis, conflicts, crd, exposure, named_plan, olm_version, packages, pull_secrets, sharing,
+};
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{ApiKind, Csv};
@@ -54,7 +56,10 @@ impl<'a> Preflight<'a> {
             problems.errors.extend(apis::check_min_kube_version(csv, &snapshot.kubernetes_version));
             problems.errors.extend(Problem::csv_faults(csv, &snapshot.namespace));
         }
-        if !has_olm {
+        // Every dry run would fail for this one reason.
+        let is_terminating =
+            snapshot.find_namespace(&snapshot.namespace).is_some_and(Namespace::is_terminating);
+        if !has_olm || is_terminating {
             return Ok(preflight);
         }
 
@@ -88,6 +93,11 @@ impl<'a> Preflight<'a> {
             }
             let must_reinstall = to_reinstall.contains(&release.package.as_str());
             preflight.tasks.extend(Task::new(inputs, release, must_reinstall, problems)?);
+        }
+        if let Some(targets) = &preflight.targets {
+            for task in &preflight.tasks {
+                exposure::check(task, targets, problems);
+            }
         }
         Ok(preflight)
     }

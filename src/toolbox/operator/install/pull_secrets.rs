@@ -5,7 +5,7 @@
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, PodSpec, Secret};
 
-use crate::bundle::{Bundle, CSV_KIND};
+use crate::bundle::Bundle;
 use crate::cluster::PullSecret;
 use crate::error::Result;
 use crate::k8s::{ExtraMetadata, Kind, field, view};
@@ -72,16 +72,15 @@ pub fn add_to_csv(bundle: &mut Bundle, secrets: &[PullSecret], namespace: &str) 
         lists.push(references);
     }
 
-    let Some(entry) = bundle.entries.iter_mut().find(|entry| entry.is_of_kind(CSV_KIND)) else {
-        return Ok(());
-    };
-    for (index, references) in lists.into_iter().enumerate() {
-        let index = index.to_string();
-        let path = ["spec", "install", "spec", "deployments", &index, "spec", "template", "spec"];
-        entry.set(&path, "imagePullSecrets", serde_json::to_value(references)?)?;
-    }
-    bundle.csv = view(&entry.value()?)?;
-    Ok(())
+    bundle.edit_csv(|entry| {
+        for (index, references) in lists.into_iter().enumerate() {
+            let index = index.to_string();
+            let path =
+                ["spec", "install", "spec", "deployments", &index, "spec", "template", "spec"];
+            entry.set(&path, "imagePullSecrets", serde_json::to_value(references)?)?;
+        }
+        Ok(())
+    })
 }
 
 /// A pod inherits the pull Secrets of its ServiceAccount only while it names none of its own.

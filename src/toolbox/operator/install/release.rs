@@ -59,7 +59,7 @@ pub enum Storage {
     /// We write them.
     Packed(Packed),
     /// They exist, and are used where they stand.
-    InPlace(Vec<ConfigMap>),
+    Reused(Vec<ConfigMap>),
 }
 
 /// One of the objects in a bundle.
@@ -91,10 +91,10 @@ pub fn all_provided_apis(releases: &[Release]) -> Vec<ApiKind> {
 }
 
 impl Release {
-    /// `in_place` holds the ConfigMaps of the `original`, if they are to be used where they stand.
+    /// `reused` holds the ConfigMaps of the `original`, if they are to be used where they stand.
     pub fn new(
         original: Bundle,
-        in_place: Option<Vec<ConfigMap>>,
+        reused: Option<Vec<ConfigMap>>,
         settings: Settings,
         secrets: &[PullSecret],
         namespace: String,
@@ -140,8 +140,8 @@ impl Release {
 
         let named_plan = options.named_plan.as_ref().map(|plan| plan.name().to_owned());
         let stored = if named_plan.is_some() { &original } else { &marked };
-        let storage = match in_place {
-            Some(parts) => Storage::InPlace(parts),
+        let storage = match reused {
+            Some(parts) => Storage::Reused(parts),
             None => Storage::Packed(stored.pack(options.pack)?),
         };
 
@@ -178,7 +178,7 @@ impl Release {
 
     /// The name of the ConfigMap that holds the part at `index`.
     pub fn configmap_name(&self, index: usize) -> String {
-        if let Some(part) = self.parts_in_place().get(index) {
+        if let Some(part) = self.reused_parts().get(index) {
             return part.name().into();
         }
         let first = match &self.named_plan {
@@ -194,14 +194,14 @@ impl Release {
     fn parts(&self) -> &[ConfigMap] {
         match &self.storage {
             Storage::Packed(packed) => &packed.parts,
-            Storage::InPlace(parts) => parts,
+            Storage::Reused(parts) => parts,
         }
     }
 
-    pub fn parts_in_place(&self) -> &[ConfigMap] {
+    pub fn reused_parts(&self) -> &[ConfigMap] {
         match &self.storage {
             Storage::Packed(_) => &[],
-            Storage::InPlace(parts) => parts,
+            Storage::Reused(parts) => parts,
         }
     }
 

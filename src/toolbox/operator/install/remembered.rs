@@ -4,15 +4,13 @@
 //! that administrators write. One is the CSV, under `spec.annotations`, which OLM does not pass on
 //! to the pods. The other is our plan, which bridges the time in which there is no CSV.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::snapshot::Snapshot;
-use crate::bundle::{Bundle, CSV_KIND};
+use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Json, ObjectExt, view};
+use crate::k8s::ObjectExt;
 use crate::olm::{Csv, InstallPlan};
 use crate::text::printable;
 use crate::toolbox::bundle::drop_nulls;
@@ -22,34 +20,21 @@ use crate::toolbox::operator::labels;
 use crate::toolbox::settings::{Settings, SettingsChange};
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
-/// The annotation that holds the settings. There is none for empty settings.
-pub fn annotations(settings: &Settings) -> Result<BTreeMap<String, String>> {
-    if settings.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    Ok([(labels::SETTINGS.into(), serde_json::to_string(settings)?)].into())
-}
-
 /// Writes the settings into the bundle's CSV. A CSV that was copied from a cluster may bring
 /// records of ours, which do not count.
 pub fn record(bundle: &mut Bundle, settings: &Settings) -> Result<()> {
     let has_record = bundle.csv.spec.annotations.contains_key(labels::SETTINGS);
     let has_label = bundle.csv.label_opt(labels::FINGERPRINT).is_some();
-    let Some(entry) = bundle.entries.iter_mut().find(|entry| entry.is_of_kind(CSV_KIND)) else {
-        return Ok(());
-    };
-    if !settings.is_empty() {
-        entry.set(&["spec"], "annotations", json!(annotations(settings)?))?;
-    } else if has_record {
-        entry.set(&["spec", "annotations"], labels::SETTINGS, "".into())?;
-    } else if !has_label {
+    if settings.is_empty() && !has_record && !has_label {
         return Ok(());
     }
-    if has_label {
-        entry.set(&["metadata", "labels"], labels::FINGERPRINT, "".into())?;
-    }
-    bundle.csv = view(&entry.value()?)?;
-    Ok(())
+    let record = if settings.is_empty() { String::new() } else { serde_json::to_string(settings)? };
+    bundle.edit_csv(|entry| {
+        if has_label {
+            entry.set(&["metadata", "labels"], labels::FINGERPRINT, "".into())?;
+        }
+        entry.set(&["spec"], "annotations", json!({labels::SETTINGS: record}))
+    })
 }
 
 /// The settings for the bundle: those in `change`, or else its Subscription's, or else those of its
@@ -59,7 +44,9 @@ pub fn in_force(snapshot: &Snapshot, bundle: &Bundle, change: &SettingsChange) -
     if change.config.is_none() || change.relocations.is_none() {
         settings = last_settings(&snapshot.plans_of(bundle.package()), &snapshot.csvs_of(bundle))?;
     }
-    if let Some(config) = config_of(&snapshot.subscriptions_of(bundle))? {
+    if change.config.is_none()
+        && let Some(config) = config_of(&snapshot.subscriptions_of(bundle))?
+    {
         settings.config = config;
     }
     Ok(change.over(settings))
@@ -71,7 +58,7 @@ fn last_settings(plans: &[&InstallPlan], csvs: &[&Csv]) -> Result<Settings> {
     if let Some(plan) = own_plans.max_by_key(|plan| &plan.metadata.creation_timestamp) {
         return parse(plan.annotation(labels::SETTINGS), plan.name());
     }
-    match csvs.iter().find(|csv| !csv.is_replaced(csvs)) {
+    match csvs.iter().find(|csv| !csv.is_replaced(csvs) && labels::fingerprint(csv).is_some()) {
         Some(csv) => {
             let record = csv.spec.annotations.get(labels::SETTINGS);
             parse(record.map_or("", String::as_str), csv.name())
@@ -93,14 +80,14 @@ fn parse(record: &str, holder: &str) -> Result<Settings> {
 }
 
 /// The `spec.config` of the first Subscription that has one.
-pub fn config_of(subscriptions: &[&Subscription]) -> Result<Option<SubscriptionConfig>> {
+fn config_of(subscriptions: &[&Subscription]) -> Result<Option<SubscriptionConfig>> {
     for subscription in subscriptions {
         let Some(json) = &subscription.spec.config else { continue };
         let refusal = |what: &str| {
             let name = subscription.name();
             ErrorKind::Refused
                 .because(printable(&format!("cannot keep {what} of subscription/{name}")))
-                .help("take it out of the Subscription's spec.config first")
+                .help("give the settings with --config")
         };
         let config = SubscriptionConfig::deserialize(json).map_err(|_| refusal("spec.config"))?;
         if let Some(field) = first_lost_field(json, &config)? {
@@ -117,23 +104,4 @@ fn first_lost_field(original: &Value, config: &SubscriptionConfig) -> Result<Opt
     drop_nulls(&mut kept);
     let mut all = differences(Pair { old: original, new: &kept }).into_iter();
     Ok(all.find(|difference| difference.values.new.is_null()).map(|lost| lost.path))
-}
-
-/// One line for each setting. The value of a variable is left out, since it may be a password.
-pub fn describe(settings: &Settings) -> Result<Vec<String>> {
-    let mut lines = Vec::new();
-    let mut config = serde_json::to_value(&settings.config)?;
-    drop_nulls(&mut config);
-    for (field, value) in config.members("") {
-        if field == "env" {
-            let names: Vec<&str> = value.items("").iter().map(|item| item.text("name")).collect();
-            lines.push(format!("--config env: {}", names.join(", ")));
-        } else {
-            lines.push(format!("--config {field}: {value}"));
-        }
-    }
-    for relocation in &settings.relocations {
-        lines.push(format!("--relocate {relocation}"));
-    }
-    Ok(lines)
 }

@@ -52,11 +52,11 @@ impl<'a> Installer<'a> {
         let mut snapshot = Snapshot::read(cluster, secrets).await?;
         let mut releases = Vec::new();
         for (source, bundle, change) in bundles {
-            let mut in_place = None;
+            let mut reused = None;
             if options.named_plan.is_some() {
-                in_place = named_plan::read_in_place(cluster, &source, &bundle).await?;
+                reused = named_plan::read_reusable(cluster, &source, &bundle).await?;
             }
-            if in_place.is_none() && bundle.origin.recorded.is_some() {
+            if reused.is_none() && bundle.origin.recorded.is_some() {
                 let help = "to keep it, unpack the image for a plan in this namespace, and pass --install-plan";
                 tracing::warn!(
                     help,
@@ -67,7 +67,7 @@ impl<'a> Installer<'a> {
             let namespace = cluster.namespace.clone();
             let settings = remembered::in_force(&snapshot, &bundle, &change)?;
             let make =
-                move || Release::new(bundle, in_place, settings, &secrets, namespace, &options);
+                move || Release::new(bundle, reused, settings, &secrets, namespace, &options);
             releases.push(spawn_blocking(make).await??);
         }
 
@@ -94,10 +94,7 @@ impl<'a> Installer<'a> {
         let schedule = Schedule::new(&preflight, &self.options);
         outline::log_outline(self.cluster, &preflight, &schedule).await?;
 
-        let mut objects = Vec::new();
-        for object in schedule.created_objects()? {
-            objects.push((Change::Created, object));
-        }
+        let mut objects = schedule.written_objects()?;
         if let Some(plan) = named_plan {
             objects.push((Change::Configured, serde_json::to_value(plan)?));
         }
@@ -116,7 +113,9 @@ impl<'a> Installer<'a> {
         }
         if !self.options.wait {
             for task in &preflight.tasks {
-                if !executor.update_csv(task).await? {
+                let is_updated = executor.update_csv(task).await?;
+                executor.print_steps(task).await?;
+                if !is_updated {
                     return Err(plan_did_not_complete(task.release));
                 }
             }
@@ -128,7 +127,7 @@ impl<'a> Installer<'a> {
             let Release { package, csv, fingerprint, .. } = release;
             queries.push(OperatorQuery::exact(package, csv.name(), fingerprint));
         }
-        // If a plan does not complete, the report says why.
+        // If a plan fails or is deleted, the report says so.
         let updates = try_join_all(preflight.tasks.iter().map(|task| executor.update_csv(task)));
         let reports = tokio::select! {
             reports = verify(cluster, queries) => reports?,
@@ -139,9 +138,18 @@ impl<'a> Installer<'a> {
         let tasks = preflight.tasks.iter().zip(&schedule.after_upgrades);
         for ((task, after_upgrade), report) in tasks.zip(&reports) {
             if report.running {
+                executor.print_steps(task).await?;
                 executor.tidy_up(task, after_upgrade).await?;
-            } else {
-                workarounds::hide_older_csvs(cluster, task).await;
+                continue;
+            }
+            workarounds::hide_older_csvs(cluster, task).await;
+            // The deadline may have passed, and the report matters more.
+            if !cluster.deadline.remaining().is_zero() {
+                executor.print_steps(task).await.unwrap_or_else(|error| error.warn());
+            }
+            if !task.release.settings.is_empty() {
+                let help = "if they are the cause, give --config or --relocate again";
+                tracing::warn!(help, "the settings stay in force, even for the old bundle");
             }
         }
         Ok(reports)
@@ -214,7 +222,8 @@ fn check_one_source_for_each_package(bundles: &[(Source, Bundle, SettingsChange)
 fn plan_did_not_complete(release: &Release) -> Error {
     let Release { package, namespace, csv, .. } = release;
     let plan = release.plan_name();
-    let message = format!("installplan/{plan} did not complete, so {} is as it was", csv.name());
+    let message =
+        format!("installplan/{plan} did not complete, so {} keeps its old spec", csv.name());
     ErrorKind::NotRunning
         .because(printable(&message))
         .reason(Reason::InstallPlanFailed)

@@ -207,7 +207,7 @@ pub fn conflicts_between(first: &Release, second: &Release) -> Vec<Problem> {
     problems
 }
 
-fn has_same_content(kind: &Kind, desired: &Value, existing: &Value) -> bool {
+pub fn has_same_content(kind: &Kind, desired: &Value, existing: &Value) -> bool {
     comparable_content(kind, desired, desired) == comparable_content(kind, existing, desired)
 }
 

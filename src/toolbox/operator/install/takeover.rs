@@ -6,7 +6,6 @@
 use serde_json::{Value, json};
 
 use super::edits::DroppedEdits;
-use super::remembered;
 use super::transition::Transition;
 use crate::cluster::Cluster;
 use crate::error::Result;
@@ -19,7 +18,6 @@ use crate::toolbox::olm::{Subscription, generated};
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
 use crate::toolbox::settings::Settings;
-use crate::toolbox::subscription_config::SubscriptionConfig;
 
 pub struct Takeover<'a> {
     pub subscriptions: Vec<&'a Subscription>,
@@ -62,10 +60,11 @@ impl<'a> Takeover<'a> {
     ) -> Problem {
         let mut steps = Vec::new();
         for subscription in &self.subscriptions {
-            steps.push(format!("delete subscription/{} alone", subscription.name()));
+            let mut step = format!("delete subscription/{}", subscription.name());
             if subscription.spec.config.is_some() {
-                steps.push("keep its spec.config unless you give --config".into());
+                step += ", and keep its spec.config unless you give --config";
             }
+            steps.push(step);
         }
         steps.extend(edits.iter().map(|edits| format!("drop {}", edits.describe())));
         if let Some(transition) = transition {
@@ -73,7 +72,10 @@ impl<'a> Takeover<'a> {
         } else {
             steps.push("adopt the operator".into());
         }
-        let help = format!("pass --take-ownership, which will {}", steps.join("; "));
+        if !self.csvs.is_empty() {
+            steps.push("write the bundle's objects, and delete those that it has dropped".into());
+        }
+        let help = format!("pass --take-ownership, which will: {}", numbered(&steps));
 
         match self.subscriptions.first() {
             Some(subscription) => Problem { help, ..Problem::managed_by(subscription) },
@@ -109,16 +111,26 @@ impl<'a> Takeover<'a> {
     }
 }
 
-/// Marks the CSV as ours, and writes the Subscription's `config` into it.
-pub async fn adopt(cluster: &Cluster, csv_name: &str, config: &SubscriptionConfig) -> Result<()> {
+fn numbered(steps: &[String]) -> String {
+    let steps = (1..).zip(steps).map(|(number, step): (u32, _)| format!("({number}) {step}"));
+    steps.collect::<Vec<_>>().join("; ")
+}
+
+/// Marks the CSV as ours, and writes the `settings` into it. The images are relocated only later.
+pub async fn adopt(cluster: &Cluster, csv_name: &str, settings: Option<&Settings>) -> Result<()> {
     let adopted = |live: &Value| {
         let mut csv = live.clone();
-        let is_adopted = live.at("metadata/labels")[labels::FINGERPRINT] == labels::ADOPTED;
-        if !is_adopted && !config.is_empty() {
-            config.apply_to_csv(&mut csv)?;
-            let settings = Settings { config: config.clone(), ..Settings::default() };
-            let annotations = remembered::annotations(&settings)?;
-            merge(&mut csv, json!({"spec": {"annotations": annotations}}));
+        let label = live.at("metadata/labels").get(labels::FINGERPRINT);
+        if label.and_then(Value::as_str) != Some(labels::ADOPTED) {
+            let record = match settings {
+                Some(settings) if !settings.is_empty() => {
+                    settings.config.apply_to_csv(&mut csv)?;
+                    serde_json::to_string(settings)?
+                }
+                _ => String::new(),
+            };
+            // This also replaces a record that the CSV has brought from elsewhere.
+            merge(&mut csv, json!({"spec": {"annotations": {labels::SETTINGS: record}}}));
         }
         merge(&mut csv, json!({"metadata": {"labels": {labels::FINGERPRINT: labels::ADOPTED}}}));
         Ok(csv)

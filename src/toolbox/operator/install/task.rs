@@ -1,16 +1,20 @@
 //! One release, with all that has been decided about installing it on this cluster. No I/O.
 
-use super::edits::DroppedEdits;
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::edits::{self, DroppedEdits};
 use super::in_place::NewCsv;
 use super::installed_state::InstalledState;
 use super::options::InstallOptions;
-use super::properties;
-use super::release::{Release, shipped_objects};
+use super::release::Release;
 use super::snapshot::Snapshot;
 use super::takeover::Takeover;
 use super::transition::{PackageState, Transition};
+use super::{properties, untouched};
 use crate::error::Result;
-use crate::k8s::{Kind, ObjectExt};
+use crate::k8s::{Change, Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Property, Step};
 use crate::toolbox::manifest::Manifest;
 use crate::toolbox::operator::installed::InstalledPackage;
@@ -24,6 +28,8 @@ pub struct Task<'a> {
     /// Set if the operator is not ours yet.
     pub takeover: Option<Takeover<'a>>,
     pub installed: InstalledPackage,
+    /// Whether the inventory exists on the cluster.
+    pub has_inventory: bool,
     /// The package's existing CSVs.
     pub csvs: Vec<&'a Csv>,
     /// The package's existing plans, and its shares in the user's.
@@ -36,13 +42,23 @@ pub struct Task<'a> {
     pub new_csv: Option<NewCsv>,
     /// The objects that were deleted, and that the plan brings back.
     pub missing: &'a [Step],
-    /// The objects that the plan leaves as they are, because the bundle has not changed them.
-    pub untouched: Vec<Step>,
+    /// What the plan does to each of its objects. The dry run tells.
+    pub objects: Vec<PlannedObject>,
+    /// The manifests of the roles and bindings that keep their old entries for now.
+    pub with_old_entries: BTreeMap<Step, Value>,
     /// The objects that somebody else owns in identical form. They get no step.
     pub borrowed: Vec<Step>,
     /// The existing CRDs that the CSV converts. We update them ourselves, because a step would turn
     /// their conversion off.
     pub converted_crds: Vec<Manifest>,
+}
+
+pub struct PlannedObject {
+    pub kind: Kind,
+    pub step: Step,
+    pub change: Change,
+    /// Whether OLM is not to write the object at all.
+    pub is_left_alone: bool,
 }
 
 /// All that tasks are made from.
@@ -77,6 +93,17 @@ impl<'a> Task<'a> {
             new_csv = Some(new);
         }
 
+        let has_lost_settings = csvs.is_empty() && plans.is_empty() && state.inventory.has_settings;
+        if has_lost_settings && release.settings.is_empty() {
+            problems.warning(
+                format!(
+                    "the settings of {} were deleted with its CSV and its plan",
+                    release.package
+                ),
+                "give --config and --relocate again, if it still needs them",
+            );
+        }
+
         let lacks_named_plan = options
             .named_plan
             .as_ref()
@@ -103,7 +130,7 @@ impl<'a> Task<'a> {
                 let transition = transition.as_ref().ok();
                 problems.errors.push(takeover.refusal(&release.csv, transition, &edits));
             }
-            _ => report_edits(&edits, transition.as_ref().ok(), options, problems),
+            _ => edits::report(&edits, transition.as_ref().ok(), options, problems),
         }
         let transition = match transition {
             Ok(transition) => transition,
@@ -113,20 +140,32 @@ impl<'a> Task<'a> {
             }
         };
 
-        let (mut missing, mut untouched) = (&[][..], Vec::new());
-        if let Transition::Restore { csv, .. } | Transition::Update { csv, .. } = transition
-            && package.has_applied_bundle_of(csv)
-            && !lacks_named_plan
-        {
-            untouched = untouched_objects(release, csv, state)?;
-            if matches!(transition, Transition::Restore { .. }) {
-                missing = &state.missing;
+        let mut installed = installed_package(snapshot, release, state, takeover.as_ref())?;
+        let mut missing = &[][..];
+        match transition {
+            Transition::Keep => {}
+            // With a second CSV, the objects may be that one's, and must be given back.
+            Transition::Restore { csv, .. } | Transition::Update { csv, .. }
+                if csvs.len() == 1 && !lacks_named_plan =>
+            {
+                let mut written = state.inventory.digests.clone();
+                if package.has_applied_bundle_of(csv) {
+                    if matches!(transition, Transition::Restore { .. }) {
+                        missing = &state.missing;
+                        written.extend(untouched::digests(&release.shipped));
+                    }
+                    written.extend(state.previous_digests.clone());
+                }
+                installed.inventory.digests =
+                    untouched::unchanged_digests(release, &written, &state.missing);
             }
+            _ => installed.inventory.digests.clear(),
         }
         Ok(Some(Self {
             release,
             options,
-            installed: installed_package(snapshot, release, state, takeover.as_ref())?,
+            installed,
+            has_inventory: !state.inventory.objects.is_empty(),
             is_running: package.is_running(),
             new_csv: new_csv.filter(|_| matches!(transition, Transition::Update { .. })),
             transition,
@@ -135,7 +174,8 @@ impl<'a> Task<'a> {
             plans,
             properties,
             missing,
-            untouched,
+            objects: Vec::new(),
+            with_old_entries: BTreeMap::new(),
             borrowed: Vec::new(),
             converted_crds: Vec::new(),
         }))
@@ -165,8 +205,14 @@ impl<'a> Task<'a> {
         step.is_among(&self.borrowed)
     }
 
+    /// Whether the object exists, and was last written from the very manifest that the bundle has.
+    pub fn has_written(&self, step: &Step) -> bool {
+        let inventory = &self.installed.inventory;
+        inventory.lists(step) && inventory.digests.contains_key(&step.to_string())
+    }
+
     pub fn leaves_alone(&self, step: &Step) -> bool {
-        step.is_among(&self.untouched)
+        self.objects.iter().any(|object| object.is_left_alone && object.step.is_same_object(step))
     }
 }
 
@@ -202,52 +248,6 @@ fn dropped_edits(
     }
     all.retain(|edits| !edits.fields.is_empty());
     all
-}
-
-fn report_edits(
-    all_edits: &[DroppedEdits],
-    transition: Option<&Transition<'_>>,
-    options: &InstallOptions,
-    problems: &mut Problems,
-) {
-    for edits in all_edits {
-        let is_kept = match transition {
-            Some(Transition::Keep) => true,
-            Some(Transition::Restore { csv, .. }) => csv.name() == edits.csv,
-            _ => false,
-        };
-        if is_kept {
-            problems.warning(
-                format!("this keeps {}", edits.describe()),
-                "they will stop the next change, unless you put them into --config or the bundle",
-            );
-        } else if options.take_ownership {
-            problems.warning(format!("this drops {}", edits.describe()), "--config can keep them");
-        } else {
-            problems.errors.push(edits.refusal());
-        }
-    }
-}
-
-/// A step overwrites its object. People and operators write to ConfigMaps, Secrets and the like, so
-/// one that is the same in both bundles stays as it is. `csv` is the installed one.
-fn untouched_objects(release: &Release, csv: &Csv, state: &InstalledState) -> Result<Vec<Step>> {
-    let is_same_bundle = labels::fingerprint(csv).as_ref() == Some(&release.fingerprint);
-    let previous = match &state.previous_bundle {
-        Some(bundle) => shipped_objects(bundle)?,
-        None => Vec::new(),
-    };
-    let mut untouched = Vec::new();
-    for object in &release.shipped {
-        let step = &object.step;
-        let is_data =
-            !labels::needs_mark(&step.kind) && !step.is(&Kind::CSV) && !step.is(&Kind::CRD);
-        let is_same = is_same_bundle || previous.iter().any(|old| old.json == object.json);
-        if is_data && is_same && state.inventory.lists(step) && !step.is_among(&state.missing) {
-            untouched.push(step.clone());
-        }
-    }
-    Ok(untouched)
 }
 
 fn csv_properties(snapshot: &Snapshot, release: &Release, releases: &[Release]) -> Vec<Property> {

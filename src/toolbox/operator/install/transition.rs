@@ -113,20 +113,23 @@ impl<'a> PackageState<'a, '_> {
             return Ok(Transition::Keep);
         }
 
-        match running.or(same_name) {
-            Some(csv) if csv.name() != new.name() => Ok(Transition::Replace { csv, unfinished }),
-            Some(csv) if running.is_some() && same_bundle.is_some() => {
-                Ok(Transition::Restore { csv, unfinished })
+        if let Some(csv) = running {
+            if csv.name() != new.name() {
+                return Ok(Transition::Replace { csv, unfinished });
             }
-            Some(csv) if can_be_updated(csv) => {
-                // To adopt a CSV or to mend one that has failed is no upgrade.
-                if csv.has_succeeded() && !labels::is_foreign(csv) {
-                    self.check_upgradeable()?;
-                }
-                Ok(Transition::Update { csv, unfinished: self.unfinished_csvs(new, Some(csv)) })
+            if same_bundle.is_some() {
+                return Ok(Transition::Restore { csv, unfinished });
             }
-            _ => self.reinstall(),
         }
+        // Whether it runs or not, a CSV of the same name is worth keeping.
+        let Some(csv) = same_name.filter(|csv| can_be_updated(csv)) else {
+            return self.reinstall();
+        };
+        // It is no upgrade to adopt a CSV, to finish changing one, or to mend one that has failed.
+        if csv.has_succeeded() && labels::is_from_a_bundle_of_ours(csv) {
+            self.check_upgradeable()?;
+        }
+        Ok(Transition::Update { csv, unfinished: self.unfinished_csvs(new, Some(csv)) })
     }
 
     pub fn reinstall(&self) -> Result<Transition<'a>, Problem> {
@@ -141,9 +144,12 @@ impl<'a> PackageState<'a, '_> {
 
     /// Whether the plan of the bundle that `csv` came from was the last to run, and has finished.
     pub fn has_applied_bundle_of(&self, csv: &Csv) -> bool {
-        let Some(fingerprint) = labels::fingerprint(csv) else { return false };
-        matches!(self.state_of_plans(&fingerprint), PlanState::Absent | PlanState::Complete)
-            && self.csvs.len() == 1
+        match labels::fingerprint(csv) {
+            Some(fingerprint) if labels::is_from_a_bundle_of_ours(csv) => {
+                matches!(self.state_of_plans(&fingerprint), PlanState::Absent | PlanState::Complete)
+            }
+            _ => labels::is_foreign(csv) && self.plans.is_empty(),
+        }
     }
 
     fn plan_state(&self, fingerprint: &str) -> PlanState {

@@ -75,10 +75,10 @@ pub async fn reset_to_pending(cluster: &Cluster, csv_name: &str) -> Result<()> {
     cluster.edit_status(&cluster.api(), csv_name, reset).await
 }
 
-/// OLM looks for a change of the spec only while the Deployments are ready, so it would never
-/// notice the correction of a wrong image. Going through `Pending` also means that the next
+/// Has OLM notice a new spec. It looks for one only while the Deployments are ready, so it would
+/// miss the correction of a wrong image. Going through `Pending` also means that the next
 /// `Succeeded` is about the new spec.
-pub async fn request_reinstall(cluster: &Cluster, csv_name: &str) -> Result<()> {
+pub async fn notice_change(cluster: &Cluster, csv_name: &str) -> Result<()> {
     let reset = |csv: &mut Csv| {
         set_phase(csv, "Pending", "NeedsReinstall", "it has been changed");
         // The failures of the old spec would be taken for those of the new one.

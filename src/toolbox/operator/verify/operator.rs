@@ -77,6 +77,8 @@ fn assess_change(assessment: &mut Assessment, csv: &Csv, objects: &OperatorObjec
         let message = "a change by `install` was interrupted, or is still under way";
         let problem = Problem::new(message, "unless that install is still running, run it again");
         assessment.add_cause(Depth::Csv, problem, Timeout::Long);
+    } else if objects.plan.is_none() {
+        assessment.add_cause(Depth::Csv, plan::was_deleted(csv.name()), Timeout::Short);
     }
 }
 
@@ -88,6 +90,15 @@ fn missing_csv(objects: &OperatorObjects<'_>) -> Option<Problem> {
         if exists || current.is_empty() || subscription.install_plan_name().is_none() {
             return None;
         }
+    }
+
+    if let Some(exact) = &objects.exact
+        && objects.plan.is_some_and(|plan| plan.spec.csv_names.contains(&exact.name))
+        && objects.csvs.iter().any(|csv| csv.name() == exact.name)
+    {
+        let message = format!("another install has changed {} meanwhile", exact.name);
+        let problem = Problem::new(message, "install the bundle that you want again");
+        return Some(problem.reason(Reason::OperatorConflict));
     }
 
     let message = match (objects.plan, &objects.exact) {

@@ -15,7 +15,7 @@ use crate::toolbox::operator::labels;
 
 /// Marks the CSV as no longer that of any bundle. Its edits have been accepted by now, and must not
 /// stop the run that finishes an interrupted one.
-pub async fn begin(cluster: &Cluster, csv_name: &str) -> Result<()> {
+pub async fn mark_as_changing(cluster: &Cluster, csv_name: &str) -> Result<()> {
     let mark = |csv: &mut Csv| {
         if !labels::is_foreign(csv) {
             csv.labels_mut().insert(labels::FINGERPRINT.into(), labels::CHANGING.into());
@@ -26,13 +26,13 @@ pub async fn begin(cluster: &Cluster, csv_name: &str) -> Result<()> {
     cluster.edit(&cluster.api(), csv_name, mark).await
 }
 
-pub async fn is_finished(cluster: &Cluster, release: &Release) -> Result<bool> {
+pub async fn is_updated(cluster: &Cluster, release: &Release) -> Result<bool> {
     let csv = cluster.api::<Csv>().get_opt(release.csv.name()).await?;
     Ok(csv.and_then(|csv| labels::fingerprint(&csv)).as_ref() == Some(&release.fingerprint))
 }
 
 /// This comes after the release's plan is complete.
-pub async fn finish(cluster: &Cluster, release: &Release, new: &NewCsv) -> Result<()> {
+pub async fn update_csv(cluster: &Cluster, release: &Release, new: &NewCsv) -> Result<()> {
     let name = release.csv.name();
     let old = cluster.api::<Csv>().get(name).await?;
     if let Some(targets) = old.targets() {
@@ -45,7 +45,7 @@ pub async fn finish(cluster: &Cluster, release: &Release, new: &NewCsv) -> Resul
     }
 
     cluster.edit_json(&Kind::CSV, name, |live| Ok(new.written_over(live))).await?;
-    workarounds::request_reinstall(cluster, name).await?;
+    workarounds::notice_change(cluster, name).await?;
     let record = |csv: &mut Csv| {
         csv.labels_mut().insert(labels::FINGERPRINT.into(), release.fingerprint.clone());
         Ok(())

@@ -74,7 +74,7 @@ fn is_looked_up(first: &ConfigMap, plan: &InstallPlan) -> bool {
 }
 
 /// The parts of the `bundle`, if its `source` is a ConfigMap in the plan's namespace.
-pub async fn read_in_place(
+pub async fn read_reusable(
     cluster: &Cluster,
     source: &Source,
     bundle: &Bundle,

@@ -9,7 +9,7 @@ mod checks;
 mod lookups;
 mod writer;
 
-pub use self::bundles::{read_in_place, sources_of_plan};
+pub use self::bundles::{read_reusable, sources_of_plan};
 pub use self::checks::{check, csvs_without_bundle};
 pub use self::writer::PlanWriter;
 use crate::cluster::Cluster;

@@ -38,7 +38,7 @@ impl PlanWriter<'_> {
         self.cluster.retry_on_conflict(async || self.add_csv_names().await).await?;
         let mut configmaps = Vec::new();
         for task in self.changed_tasks() {
-            for part in task.release.parts_in_place() {
+            for part in task.release.reused_parts() {
                 let keep = async || self.keep_for_plan(part.name()).await;
                 let change = self.cluster.retry_on_conflict(keep).await?;
                 configmaps.push(Stored { name: part.name().into(), change });
