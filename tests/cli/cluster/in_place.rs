@@ -244,3 +244,16 @@ fn settings_that_went_with_the_csv_and_the_plan_are_missed() {
     cluster.remove(&cluster.keys("ns/installplans/")[0]);
     cluster.install(&Scratch::demo(), "").exits(0).says("the settings of demo were deleted");
 }
+
+#[test]
+fn a_pending_plan_that_another_subscription_shares_loses_our_steps() {
+    let (cluster, key) = (ApiServer::start(), "ns/installplans/shared");
+    let status = json!({"currentCSV": "demo.v0.2.0", "installPlanRef": {"name": "shared"}});
+    cluster.put(SUBSCRIPTION, json!({"spec": {"name": "demo"}, "status": status}));
+    let owners = ["theirs", "other"].map(|name| json!({"kind": "Subscription", "name": name}));
+    let steps = ["demo.v0.2.0", "other.v1"].map(|csv| json!({"resolving": csv}));
+    let status = json!({"phase": "RequiresApproval", "plan": steps});
+    cluster.put(key, json!({"metadata": {"ownerReferences": owners}, "status": status}));
+    cluster.install(&Scratch::demo(), "--take-ownership").exits(0);
+    assert_eq!(cluster.get(key)["status"]["plan"], json!([{"resolving": "other.v1"}]));
+}

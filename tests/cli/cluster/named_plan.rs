@@ -401,7 +401,10 @@ fn a_step_that_fails_counts_only_for_the_packages_that_it_holds_up() {
     let status = cluster.get(PLAN)["status"].take();
     assert_eq!((&status["phase"], &status["message"]), (&json!("Installing"), &Value::Null));
     for step in cluster.steps() {
-        assert_eq!(step["status"] == "Unknown", step["resolving"] == "other.v0.1.0");
+        // The account exists, and is left as it is.
+        let is_repeated =
+            step["resolving"] == "other.v0.1.0" && step["resource"]["kind"] != "ServiceAccount";
+        assert_eq!(step["status"] == "Unknown", is_repeated);
     }
 }
 

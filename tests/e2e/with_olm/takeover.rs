@@ -96,6 +96,8 @@ fn a_takeover_may_be_cut_off_after_any_write_and_keeps_the_settings() {
         namespace.kubectl(["patch", object, "-p", &patch.to_string()]).run().exits(0);
     }
 
+    let pod = ready_pod(&namespace, &demo);
+
     // Each run gets one write further than the last.
     for writes in 1.. {
         let flags = ["--take-ownership", "--no-wait"];
@@ -107,7 +109,7 @@ fn a_takeover_may_be_cut_off_after_any_write_and_keeps_the_settings() {
     demo.install(&namespace, &[]).run().exits(0).prints("v0.1.0 unchanged");
     assert_eq!(variables(&namespace, &demo), ["LEVEL=debug"]);
     assert_eq!(namespace.list("subscriptions", "").len(), 0);
-    assert_eq!(uids(&namespace, &demo), before);
+    assert_eq!((uids(&namespace, &demo), ready_pod(&namespace, &demo)), (before, pod));
     assert_eq!(namespace.get(&account)["imagePullSecrets"][0]["name"], "login");
     assert_eq!(namespace.get(&settings)["data"]["greeting"], "tuned");
     availability.assert_no_outage();

@@ -108,7 +108,10 @@ pub fn report(
                 "they will stop the next change, unless you put them into --config or the bundle",
             );
         } else if options.take_ownership {
-            problems.warning(format!("this drops {}", edits.describe()), "--config can keep them");
+            problems.warning(
+                format!("this drops {}", edits.describe()),
+                "to have them again, put them into --config or the bundle",
+            );
         } else {
             problems.errors.push(edits.refusal());
         }

@@ -74,6 +74,9 @@ impl Executor<'_> {
                 self.print_change(&Kind::CSV, csv, Change::Configured)?;
             }
             Action::DeleteSubscriptions(subscriptions) => {
+                for subscription in subscriptions {
+                    takeover::withdraw_pending_steps(cluster, subscription).await?;
+                }
                 remover.delete(&LiveObject::of_each(subscriptions)).await?;
             }
             Action::BeginUpdate(csv) => in_place::mark_as_changing(cluster, csv).await?,

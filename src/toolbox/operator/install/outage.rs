@@ -7,12 +7,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::desired::DesiredObject;
 use super::dry_run::DryRun;
+use super::in_place::changes_pods;
 use super::task::Task;
-use crate::k8s::{Json, Kind};
+use crate::k8s::Kind;
 use crate::olm::Step;
 use crate::reason::Reason;
 use crate::text::some_of;
-use crate::toolbox::diff::{Pair, differences};
 use crate::toolbox::operator::pods;
 use crate::toolbox::operator::problem::Problem;
 
@@ -62,7 +62,12 @@ pub fn warnings(csv: &DesiredObject, task: &Task<'_>) -> Vec<Problem> {
     let Some(old) = task.transition.changed_csv() else { return Vec::new() };
     let new = &task.release.csv;
     let mut warnings = Vec::new();
-    if !task.is_running || !changes_pods(csv) {
+    // Under another name the pods always change, because they are told that name.
+    let keeps_pods = csv
+        .existing
+        .as_ref()
+        .is_some_and(|existing| !changes_pods(&existing.json, csv.as_stored()));
+    if !task.is_running || keeps_pods {
         return warnings;
     }
     for deployment in &new.strategy().deployments {
@@ -87,14 +92,6 @@ pub fn warnings(csv: &DesiredObject, task: &Task<'_>) -> Vec<Problem> {
         ));
     }
     warnings
-}
-
-/// A CSV of another name always does, because its pods are told that name.
-fn changes_pods(csv: &DesiredObject) -> bool {
-    let Some(existing) = &csv.existing else { return true };
-    ["metadata/annotations", "spec/install/spec/deployments"].iter().any(|path| {
-        !differences(Pair { old: existing.json.at(path), new: csv.as_stored().at(path) }).is_empty()
-    })
 }
 
 /// The bundle's author may have chosen this, so that two pods never run at once.

@@ -3,6 +3,7 @@
 //! OLM applies a Subscription's `spec.config` only while the Subscription exists. So the settings
 //! are written into the CSVs first, and the pods do not notice when the Subscription goes.
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::edits::DroppedEdits;
@@ -109,6 +110,19 @@ impl<'a> Takeover<'a> {
         });
         steps
     }
+}
+
+/// A plan that other Subscriptions share outlives this one, and would install the catalog's version
+/// over ours once it is approved. It loses only the steps for that version.
+pub async fn withdraw_pending_steps(cluster: &Cluster, subscription: &Subscription) -> Result<()> {
+    let Some(name) = subscription.install_plan_name() else { return Ok(()) };
+    let withdraw = |plan: &mut InstallPlan| {
+        if plan.awaits_approval() && plan.owner_references().len() > 1 {
+            plan.status.steps.retain(|step| step.resolving != subscription.status.current_csv);
+        }
+        Ok(())
+    };
+    cluster.edit_status(&cluster.api(), name, withdraw).await
 }
 
 fn numbered(steps: &[String]) -> String {

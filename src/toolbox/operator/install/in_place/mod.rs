@@ -18,7 +18,7 @@ mod serving;
 mod shipped_rbac;
 mod writes;
 
-pub use self::new_csv::NewCsv;
+pub use self::new_csv::{NewCsv, changes_pods};
 pub use self::role_copies::copies_of_stale_roles;
 pub use self::serving::dropped_serving_objects;
 pub use self::shipped_rbac::{drop_old_entries, with_old_entries};

@@ -6,6 +6,7 @@ use super::go_types::write_as_go_does;
 use crate::error::Result;
 use crate::k8s::{Json, Kind};
 use crate::olm::{Properties, Property};
+use crate::toolbox::diff::{Pair, differences};
 use crate::toolbox::json::{merge, remove, set};
 use crate::toolbox::olm::labels::{
     OPERATOR_GROUP, OPERATOR_NAMESPACE, PROPERTIES, TARGET_NAMESPACES,
@@ -19,6 +20,14 @@ use crate::toolbox::operator::labels;
 /// These annotations stay as they are on the cluster. Changing one would restart the pods.
 const KEPT_ANNOTATIONS: [&str; 4] =
     [OPERATOR_GROUP, OPERATOR_NAMESPACE, TARGET_NAMESPACES, LAST_APPLIED];
+
+/// The parts of a CSV that its properties repeat.
+const SOURCES_OF_PROPERTIES: [&str; 4] = [
+    "spec/apiservicedefinitions",
+    "spec/customresourcedefinitions",
+    "spec/release",
+    "spec/version",
+];
 
 /// A release's CSV, as OLM would have created it.
 #[derive(Clone, Debug)]
@@ -50,6 +59,9 @@ impl NewCsv {
             replaces => set(&mut csv, "spec/replaces", replaces.into()),
         }
         set(&mut csv, "metadata/annotations", self.annotations_over(live).into());
+        if self.needs_new_properties(live, &csv) {
+            merge(&mut csv, json!({"metadata": {"annotations": {PROPERTIES: self.properties}}}));
+        }
         for (key, value) in self.json.members("metadata/labels") {
             if key != labels::FINGERPRINT {
                 merge(&mut csv, json!({"metadata": {"labels": {key: value}}}));
@@ -59,25 +71,40 @@ impl NewCsv {
     }
 
     fn annotations_over(&self, live: &Value) -> Map<String, Value> {
-        let live = live.at("metadata/annotations");
         let mut annotations =
             self.json.at("metadata/annotations").as_object().cloned().unwrap_or_default();
         for key in KEPT_ANNOTATIONS {
-            match live.get(key) {
+            match live.at("metadata/annotations").get(key) {
                 Some(value) => annotations.insert(key.into(), value.clone()),
                 None => annotations.remove(key),
             };
         }
-
-        let old_properties = live.get(PROPERTIES).and_then(Value::as_str).unwrap_or_default();
-        let properties = if have_same_meaning(old_properties, &self.properties) {
-            Properties::unhide_provided(old_properties)
-        } else {
-            self.properties.clone()
-        };
+        let properties = Properties::unhide_provided(properties_of(live));
         annotations.insert(PROPERTIES.into(), properties.into());
         annotations
     }
+
+    /// A catalog may give a bundle other properties than we do. That alone is not worth a restart.
+    fn needs_new_properties(&self, live: &Value, new: &Value) -> bool {
+        let old = properties_of(live);
+        let has_other_apis = differ_at(live, new, &SOURCES_OF_PROPERTIES);
+        Properties::parse(old).package().is_none()
+            || (!have_same_meaning(old, &self.properties)
+                && (has_other_apis || changes_pods(live, new)))
+    }
+}
+
+/// Whether updating the CSV `old` to `new` changes the template of any pod.
+pub fn changes_pods(old: &Value, new: &Value) -> bool {
+    differ_at(old, new, &["metadata/annotations", "spec/install/spec/deployments"])
+}
+
+fn differ_at(old: &Value, new: &Value, paths: &[&str]) -> bool {
+    paths.iter().any(|path| !differences(Pair { old: old.at(path), new: new.at(path) }).is_empty())
+}
+
+fn properties_of(csv: &Value) -> &str {
+    csv.at("metadata/annotations").get(PROPERTIES).and_then(Value::as_str).unwrap_or_default()
 }
 
 /// Compares two annotations of properties. Their order and the fingerprint do not count.
@@ -96,20 +123,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_annotation_of_properties_is_rewritten_only_if_it_says_something_else() {
+    fn the_properties_are_rewritten_only_if_they_differ_and_so_do_the_apis_or_the_pods() {
         let annotation = |types: &[&str], fingerprint: &str| {
-            let mut all = vec![json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint})];
+            let mut all = vec![
+                json!({"type": Property::PACKAGE, "value": {"packageName": "demo"}}),
+                json!({"type": labels::FINGERPRINT_PROPERTY, "value": fingerprint}),
+            ];
             all.extend(types.iter().map(|name| json!({"type": name, "value": 1})));
             json!({"properties": all}).to_string()
         };
         let old = annotation(&["a", "b"], "old");
-        let live = json!({"metadata": {"annotations": {PROPERTIES: old, "dropped": "1"}}});
-        let written = |properties: &str| {
-            let new = NewCsv { json: json!({"spec": {}}), properties: properties.into() };
-            new.written_over(&live)["metadata"]["annotations"].take()
-        };
-        assert_eq!(written(&annotation(&["b", "a"], "new")), json!({PROPERTIES: old}));
-        let other = annotation(&["a"], "new");
-        assert_eq!(written(&other), json!({PROPERTIES: other}));
+        let live = json!({"metadata": {"annotations": {PROPERTIES: old}}, "spec": {}});
+        let (reordered, other) = (annotation(&["b", "a"], "new"), annotation(&["a"], "new"));
+        for (json, properties, expected) in [
+            (json!({"spec": {"version": "2"}}), &reordered, &old),
+            (json!({"spec": {"displayName": "x"}}), &other, &old),
+            (json!({"spec": {"version": "2"}}), &other, &other),
+            (json!({"spec": {}, "metadata": {"annotations": {"x": "y"}}}), &other, &other),
+        ] {
+            let new = NewCsv { json, properties: properties.clone() };
+            assert_eq!(properties_of(&new.written_over(&live)), expected, "{new:?}");
+        }
     }
 }
