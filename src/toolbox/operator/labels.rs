@@ -22,6 +22,8 @@ pub const CHANGING: &str = "changing";
 pub const ADOPTED: &str = "adopted";
 /// An annotation on plans, and in the `spec.annotations` of CSVs. It holds the settings as JSON.
 pub const SETTINGS: &str = "bundle-unpacker/settings";
+/// An annotation on a CSV, which restarts its pods. It has the UID of their restored account.
+pub const RESTARTED_FOR: &str = "bundle-unpacker/restarted-for";
 /// An annotation on the objects to which OLM gives no owner. Its value is `NAMESPACE/INVENTORY`.
 pub const INSTALL: &str = "bundle-unpacker/install";
 /// An annotation on plans, which says that their objects have the annotation [`INSTALL`].

@@ -91,7 +91,7 @@ impl Problem {
         let account = &group.spec.service_account_name;
         Self::new(
             format!("operatorgroup/{name} names serviceaccount/{account}, which is missing"),
-            format!("create it with: kubectl create serviceaccount {account} -n {namespace}"),
+            format!("OLM installs with that account's rights, so grant it enough; create it with: kubectl create serviceaccount {account} -n {namespace}"),
         )
         .reason(Reason::OperatorGroupUnsuitable)
     }

@@ -257,3 +257,15 @@ fn a_pending_plan_that_another_subscription_shares_loses_our_steps() {
     cluster.install(&Scratch::demo(), "--take-ownership").exits(0);
     assert_eq!(cluster.get(key)["status"]["plan"], json!([{"resolving": "other.v1"}]));
 }
+
+#[test]
+fn going_back_from_a_failed_upgrade_goes_back_to_the_old_settings() {
+    let cluster = installed();
+    cluster.install(&demo("0.2.0"), "--encoding=compact --relocate a.io=typo.io").exits(0);
+    cluster.carry_out_plans("ns");
+    cluster.patch(CSV, json!({"status": {"phase": "Replacing"}}));
+    cluster.patch("ns/clusterserviceversions/demo.v0.2.0", json!({"status": {"phase": "Failed"}}));
+    cluster.install(&demo("0.2.1"), "--dry-run").exits(0).says("--relocate a.io=typo.io");
+    cluster.install(&Scratch::demo(), "").exits(0).says("demo.v0.1.0 is applied again");
+    assert_eq!(planned_settings(&cluster), Value::Null);
+}

@@ -33,6 +33,8 @@ fn settings_last_through_upgrades_until_they_are_given_again() {
     demo.install_own(&namespace).exits(0);
     let availability = Availability::watch(&namespace, &demo);
     let install = |flags: &[&str]| demo.install(&namespace, flags).run();
+    let pod_annotations =
+        || deployment(&namespace, &demo)["spec"]["template"]["metadata"]["annotations"].take();
     let assert_runs_with = |env: &[&str], image: &str| {
         assert_eq!(variables(&namespace, &demo), env);
         assert_eq!(container(&namespace, &demo)["image"], image);
@@ -42,7 +44,7 @@ fn settings_last_through_upgrades_until_they_are_given_again() {
     let relocation = format!("--relocate=registry.k8s.io={mirror}");
     install(&[&config_flag(&folder, &config), &relocation]).exits(0);
     assert_runs_with(&["LEVEL=hush"], &mirrored);
-    assert_eq!(deployment(&namespace, &demo)["metadata"]["annotations"]["team"], "a");
+    assert_eq!(pod_annotations()["team"], "a");
     install(&[]).exits(0).prints("v0.1.0 unchanged");
 
     // OLM deletes old plans, and people delete CSVs.
@@ -62,7 +64,7 @@ fn settings_last_through_upgrades_until_they_are_given_again() {
 
     install(&[&config_flag(&folder, &"")]).exits(0);
     assert_runs_with(&[], IMAGE);
-    assert_eq!(deployment(&namespace, &demo)["metadata"]["annotations"]["team"], Value::Null);
+    assert_eq!(pod_annotations()["team"], Value::Null);
     install(&[]).exits(0).prints("v0.2.0 unchanged");
 }
 

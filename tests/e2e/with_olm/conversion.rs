@@ -113,7 +113,7 @@ fn assert_converts(namespace: &Namespace, demo: &Demo, message: &str) {
 
 #[test]
 #[ignore = "needs a cluster and OLM_BIN"]
-fn it_stays_on_through_a_failed_upgrade_the_way_back_and_a_reinstall() {
+fn it_stays_on_through_a_failed_upgrade_the_way_back_a_change_and_a_reinstall() {
     let (namespace, demo) = setting("converts");
     add_conversion(&demo);
     let install = || demo.install(&namespace, &[]).run();
@@ -135,7 +135,10 @@ fn it_stays_on_through_a_failed_upgrade_the_way_back_and_a_reinstall() {
     install().exits(0).prints("v0.3.0 is running");
     assert_converts(&namespace, &demo, "upgraded");
     demo.replace_everywhere("hello", "goodbye");
-    install().exits(0).says("must go first");
+    install().exits(0).says("is changed in place");
+    assert_converts(&namespace, &demo, "changed");
+    demo.replace_everywhere("abels: {", "abels: {tier: a, ");
+    demo.install(&namespace, &["--allow=outage"]).run().exits(0).says("must go first");
     strategies.assert_never_off();
 
     demo.uninstall(&namespace, &[]).exits(0);

@@ -253,6 +253,11 @@ fn a_deleted_object_comes_back_and_an_edited_one_stays() {
     ran.prints(&format!("and watches {}", namespace.name));
     assert_eq!(namespace.get(&secret)["data"]["a"], "Yg==");
     assert_eq!(ready_pod(&namespace, &demo), pod);
+
+    // The pod's token is good only for the account that it started with.
+    namespace.delete(&format!("serviceaccount/{name}"));
+    demo.install_own(&namespace).exits(0).says("is restarted");
+    assert_ne!(ready_pod(&namespace, &demo), pod);
     availability.assert_no_outage();
 }
 

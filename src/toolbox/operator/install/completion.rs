@@ -3,7 +3,6 @@
 use std::future::ready;
 
 use futures_util::TryStreamExt;
-use k8s_openapi::api::apps::v1::Deployment;
 use kube::runtime::watcher;
 
 use super::actions::AfterUpgrade;
@@ -48,7 +47,6 @@ impl Executor<'_> {
     pub async fn tidy_up(&self, task: &Task<'_>, after: &AfterUpgrade) -> Result<()> {
         let cluster = self.cluster;
         in_place::drop_old_entries(cluster, task.release).await?;
-        self.annotate_deployments(task).await?;
 
         // A plan may be deleted at any time, and is until now the only proof of whose these are.
         let mut installed = task.installed.with_inventory(after.final_inventory.clone());
@@ -81,23 +79,6 @@ impl Executor<'_> {
             let mut outcome = Outcome::new(kind, namespace, &step.name, Effect::Written(*change));
             outcome.is_detail = !step.is_among(task.missing);
             (self.print)(outcome)?;
-        }
-        Ok(())
-    }
-
-    /// OLM puts a Subscription's annotations on the Deployments too, but a CSV has no place for
-    /// those. OLM removes them whenever it next writes a Deployment.
-    async fn annotate_deployments(&self, task: &Task<'_>) -> Result<()> {
-        let config = &task.release.settings.config;
-        if config.annotations.is_none() {
-            return Ok(());
-        }
-        let annotate = |deployment: &mut Deployment| {
-            config.annotate(&mut deployment.metadata);
-            Ok(())
-        };
-        for deployment in &task.release.csv.strategy().deployments {
-            self.cluster.edit(&self.cluster.api(), &deployment.name, annotate).await?;
         }
         Ok(())
     }

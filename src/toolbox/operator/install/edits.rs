@@ -18,6 +18,7 @@ use crate::reason::Reason;
 use crate::text::some_of;
 use crate::toolbox::diff::{Difference, Pair, differences};
 use crate::toolbox::manifest::PROGRAM_NAME;
+use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::{Problem, Problems};
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
@@ -191,7 +192,7 @@ fn fields_of_editors(csv: &Csv) -> Vec<String> {
         add_paths(fields.at("f:spec"), "spec", &mut paths);
         add_paths(fields.at("f:metadata/f:annotations"), "metadata.annotations", &mut paths);
     }
-    paths.retain(|path| !path.ends_with(LAST_APPLIED));
+    paths.retain(|path| !path.ends_with(LAST_APPLIED) && !path.ends_with(labels::SETTINGS));
     paths
 }
 

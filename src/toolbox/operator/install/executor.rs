@@ -64,10 +64,7 @@ impl Executor<'_> {
             }
             Action::RecordWhatPlansTell(task) => {
                 let inventory = task.installed.inventory.to_configmap(self.extra_metadata)?;
-                // The inventory is written once more, and that prints any other change.
-                if cluster.create_or_update(&inventory).await? == Change::Created {
-                    self.print_change(&Kind::CONFIG_MAP, inventory.name(), Change::Created)?;
-                }
+                cluster.create_or_update(&inventory).await?;
             }
             Action::AdoptCsv { csv, settings } => {
                 takeover::adopt(cluster, csv, settings).await?;
@@ -113,8 +110,12 @@ impl Executor<'_> {
                 workarounds::clear_installed_alongside(cluster, crd, &csvs).await?;
             }
             Action::ResetCsvToPending(csv) => workarounds::reset_to_pending(cluster, csv).await?,
-            Action::WriteInventory { inventory, secrets, .. } => {
-                self.create_or_update(&inventory.to_configmap(self.extra_metadata)?).await?;
+            Action::WriteInventory { task, inventory, secrets } => {
+                let configmap = inventory.to_configmap(self.extra_metadata)?;
+                let change = cluster.create_or_update(&configmap).await?;
+                // An earlier action may have created it.
+                let change = if task.has_inventory { change } else { Change::Created };
+                self.print_change(&Kind::CONFIG_MAP, configmap.name(), change)?;
                 for secret in secrets {
                     self.create_or_update(secret).await?;
                 }

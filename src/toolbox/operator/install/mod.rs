@@ -42,6 +42,7 @@ mod run;
 mod server_findings;
 mod sharing;
 mod snapshot;
+mod stale_tokens;
 mod takeover;
 mod task;
 mod transition;

@@ -18,6 +18,7 @@ use crate::olm::Csv;
 use crate::reason::Reason;
 use crate::store;
 use crate::text::some_of;
+use crate::toolbox::cluster::Rejection;
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::operator::problem::{Problem, Problems};
 
@@ -79,6 +80,14 @@ fn check_extra_metadata(objects: &[DesiredObject], task: &Task<'_>, problems: &m
     } else {
         problems.warning(message, "the install fails unless OLM is exempt from that rule");
     }
+}
+
+/// Whether the object is invalid, and has the user's settings in it.
+fn may_come_from_config(object: &DesiredObject, task: &Task<'_>) -> bool {
+    (object.is(&Kind::DEPLOYMENT) || object.is(&Kind::POD))
+        && object.rejection().is_some_and(Rejection::is_invalid)
+        && !outage::is_immutable(object)
+        && !task.release.settings.config.is_empty()
 }
 
 /// Notes what the plan will do to an object that it has a step for.
@@ -171,7 +180,10 @@ impl ObjectChecker<'_> {
         {
             match rejections::judge(object, csv, self.snapshot.has_namespace()) {
                 Some(Verdict::Refused(problem)) => {
-                    let problem = outage::offer_reinstall(problem, object, task);
+                    let mut problem = outage::offer_reinstall(problem, object, task);
+                    if may_come_from_config(object, task) {
+                        problem.help += ", or in --config";
+                    }
                     let message = format!("{}: {}", csv.name(), problem.message);
                     self.problems.errors.push(Problem { message, ..problem });
                     if object.is(&Kind::DEPLOYMENT) {

@@ -11,7 +11,7 @@ use super::snapshot::Snapshot;
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::ObjectExt;
-use crate::olm::{Csv, InstallPlan};
+use crate::olm::Csv;
 use crate::text::printable;
 use crate::toolbox::bundle::drop_nulls;
 use crate::toolbox::diff::{Pair, differences};
@@ -42,7 +42,7 @@ pub fn record(bundle: &mut Bundle, settings: &Settings) -> Result<()> {
 pub fn in_force(snapshot: &Snapshot, bundle: &Bundle, change: &SettingsChange) -> Result<Settings> {
     let mut settings = Settings::default();
     if change.config.is_none() || change.relocations.is_none() {
-        settings = last_settings(&snapshot.plans_of(bundle.package()), &snapshot.csvs_of(bundle))?;
+        settings = last_settings(snapshot, bundle)?;
     }
     if change.config.is_none()
         && let Some(config) = config_of(&snapshot.subscriptions_of(bundle))?
@@ -52,19 +52,27 @@ pub fn in_force(snapshot: &Snapshot, bundle: &Bundle, change: &SettingsChange) -
     Ok(change.over(settings))
 }
 
-/// All the objects are of one package.
-fn last_settings(plans: &[&InstallPlan], csvs: &[&Csv]) -> Result<Settings> {
-    let own_plans = plans.iter().filter(|plan| labels::is_our_plan(plan));
+fn last_settings(snapshot: &Snapshot, bundle: &Bundle) -> Result<Settings> {
+    let all = snapshot.csvs_of(bundle);
+    let ours = || all.iter().filter(|csv| labels::fingerprint(csv).is_some());
+    // To go back from an unfinished upgrade is to go back to the settings from before it.
+    if let Some(csv) = ours().find(|csv| csv.name() == bundle.name() && csv.is_replaced(&all)) {
+        return recorded_in(csv);
+    }
+    let own_plans =
+        snapshot.plans_of(bundle.package()).into_iter().filter(|plan| labels::is_our_plan(plan));
     if let Some(plan) = own_plans.max_by_key(|plan| &plan.metadata.creation_timestamp) {
         return parse(plan.annotation(labels::SETTINGS), plan.name());
     }
-    match csvs.iter().find(|csv| !csv.is_replaced(csvs) && labels::fingerprint(csv).is_some()) {
-        Some(csv) => {
-            let record = csv.spec.annotations.get(labels::SETTINGS);
-            parse(record.map_or("", String::as_str), csv.name())
-        }
+    match ours().find(|csv| !csv.is_replaced(&all)) {
+        Some(csv) => recorded_in(csv),
         None => Ok(Settings::default()),
     }
+}
+
+fn recorded_in(csv: &Csv) -> Result<Settings> {
+    let record = csv.spec.annotations.get(labels::SETTINGS);
+    parse(record.map_or("", String::as_str), csv.name())
 }
 
 fn parse(record: &str, holder: &str) -> Result<Settings> {

@@ -15,7 +15,7 @@ use super::preflight::Preflight;
 use super::release::Release;
 use super::snapshot::Snapshot;
 use super::task::{Inputs, Task};
-use super::{object_checks, outage, outline, preview, remembered, workarounds};
+use super::{object_checks, outage, outline, preview, remembered, stale_tokens, workarounds};
 use crate::bundle::Bundle;
 use crate::cluster::{Cluster, PullSecret};
 use crate::error::{Error, ErrorKind, Result};
@@ -122,19 +122,7 @@ impl<'a> Installer<'a> {
             return Ok(Vec::new());
         }
 
-        let mut queries = Vec::new();
-        for Task { release, .. } in &preflight.tasks {
-            let Release { package, csv, fingerprint, .. } = release;
-            queries.push(OperatorQuery::exact(package, csv.name(), fingerprint));
-        }
-        // If a plan fails or is deleted, the report says so.
-        let updates = try_join_all(preflight.tasks.iter().map(|task| executor.update_csv(task)));
-        let reports = tokio::select! {
-            reports = verify(cluster, queries) => reports?,
-            Err(error) = updates => return Err(error),
-            never = workarounds::repeat(cluster, &preflight.tasks) => match never {},
-        };
-
+        let reports = wait_for_operators(&executor).await?;
         let tasks = preflight.tasks.iter().zip(&schedule.after_upgrades);
         for ((task, after_upgrade), report) in tasks.zip(&reports) {
             if report.running {
@@ -149,7 +137,7 @@ impl<'a> Installer<'a> {
             }
             if !task.release.settings.is_empty() {
                 let help = "if they are the cause, give --config or --relocate again";
-                tracing::warn!(help, "the settings stay in force, even for the old bundle");
+                tracing::warn!(help, "the settings stay in force for the next install");
             }
         }
         Ok(reports)
@@ -203,6 +191,34 @@ impl<'a> Installer<'a> {
             return Ok(preflight);
         }
     }
+}
+
+/// Meanwhile, this updates each CSV that is changed in place, as soon as its plan is complete.
+async fn wait_for_operators(executor: &Executor<'_>) -> Result<Vec<Report>> {
+    let Executor { cluster, tasks, .. } = *executor;
+    let mut queries = Vec::new();
+    for Task { release, .. } in tasks {
+        let Release { package, csv, fingerprint, .. } = release;
+        queries.push(OperatorQuery::exact(package, csv.name(), fingerprint));
+    }
+    // If a plan fails or is deleted, the report says so.
+    let updates = try_join_all(tasks.iter().map(|task| executor.update_csv(task)));
+    let mut reports = tokio::select! {
+        reports = verify(cluster, queries.clone()) => reports?,
+        Err(error) = updates => return Err(error),
+        never = workarounds::repeat(cluster, tasks) => match never {},
+    };
+
+    let mut has_restarted = false;
+    for (task, report) in tasks.iter().zip(&reports) {
+        if report.running && !task.csvs.is_empty() {
+            has_restarted |= stale_tokens::restart_pods(cluster, &task.release.csv).await?;
+        }
+    }
+    if has_restarted {
+        reports = verify(cluster, queries).await?;
+    }
+    Ok(reports)
 }
 
 fn check_one_source_for_each_package(bundles: &[(Source, Bundle, SettingsChange)]) -> Result<()> {

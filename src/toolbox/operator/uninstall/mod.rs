@@ -68,7 +68,7 @@ fn log_what_remains(snapshot: &Snapshot, delete_crds: bool) {
         let package = printable(snapshot.installed.package());
         tracing::info!("{package} is not installed in {}", snapshot.installed.namespace());
         if delete_crds {
-            let help = "if an earlier uninstall left some, remove them with: kubectl delete crd";
+            let help = "if an earlier uninstall left some, find them with: kubectl get crds";
             tracing::warn!(help, "no CRD is deleted, since nothing says which were its own");
         }
         return;

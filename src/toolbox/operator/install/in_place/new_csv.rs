@@ -18,13 +18,15 @@ use crate::toolbox::operator::install::release::Release;
 use crate::toolbox::operator::labels;
 
 /// These annotations stay as they are on the cluster. Changing one would restart the pods.
-const KEPT_ANNOTATIONS: [&str; 4] =
-    [OPERATOR_GROUP, OPERATOR_NAMESPACE, TARGET_NAMESPACES, LAST_APPLIED];
+const KEPT_ANNOTATIONS: [&str; 5] =
+    [OPERATOR_GROUP, OPERATOR_NAMESPACE, TARGET_NAMESPACES, LAST_APPLIED, labels::RESTARTED_FOR];
 
 /// The parts of a CSV that its properties repeat.
-const SOURCES_OF_PROPERTIES: [&str; 4] = [
-    "spec/apiservicedefinitions",
-    "spec/customresourcedefinitions",
+const SOURCES_OF_PROPERTIES: [&str; 6] = [
+    "spec/apiservicedefinitions/owned",
+    "spec/apiservicedefinitions/required",
+    "spec/customresourcedefinitions/owned",
+    "spec/customresourcedefinitions/required",
     "spec/release",
     "spec/version",
 ];
@@ -100,7 +102,10 @@ pub fn changes_pods(old: &Value, new: &Value) -> bool {
 }
 
 fn differ_at(old: &Value, new: &Value, paths: &[&str]) -> bool {
-    paths.iter().any(|path| !differences(Pair { old: old.at(path), new: new.at(path) }).is_empty())
+    // As a member of a map, an empty list counts as a missing one.
+    let [old, new]: [Value; 2] =
+        [old, new].map(|csv| paths.iter().map(|path| (*path, csv.at(path).clone())).collect());
+    !differences(Pair { old: &old, new: &new }).is_empty()
 }
 
 fn properties_of(csv: &Value) -> &str {
@@ -133,7 +138,8 @@ mod tests {
             json!({"properties": all}).to_string()
         };
         let old = annotation(&["a", "b"], "old");
-        let live = json!({"metadata": {"annotations": {PROPERTIES: old}}, "spec": {}});
+        let spec = json!({"apiservicedefinitions": {"owned": []}});
+        let live = json!({"metadata": {"annotations": {PROPERTIES: old}}, "spec": spec});
         let (reordered, other) = (annotation(&["b", "a"], "new"), annotation(&["a"], "new"));
         for (json, properties, expected) in [
             (json!({"spec": {"version": "2"}}), &reordered, &old),

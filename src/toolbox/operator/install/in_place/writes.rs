@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
+use serde_json::{Value, json};
 
 use super::new_csv::NewCsv;
 use super::role_copies;
@@ -9,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
+use crate::toolbox::json::merge;
 use crate::toolbox::operator::install::release::Release;
 use crate::toolbox::operator::install::{edits, workarounds};
 use crate::toolbox::operator::labels;
@@ -46,11 +48,17 @@ pub async fn update_csv(cluster: &Cluster, release: &Release, new: &NewCsv) -> R
 
     cluster.edit_json(&Kind::CSV, name, |live| Ok(new.written_over(live))).await?;
     workarounds::notice_change(cluster, name).await?;
-    let record = |csv: &mut Csv| {
-        csv.labels_mut().insert(labels::FINGERPRINT.into(), release.fingerprint.clone());
-        Ok(())
+
+    // The spec is written again, so that it matches the label even if another install came between.
+    let with_fingerprint = |live: &Value| {
+        let mut csv = new.written_over(live);
+        merge(
+            &mut csv,
+            json!({"metadata": {"labels": {labels::FINGERPRINT: release.fingerprint}}}),
+        );
+        Ok(csv)
     };
-    cluster.edit(&cluster.api(), name, record).await
+    cluster.edit_json(&Kind::CSV, name, with_fingerprint).await
 }
 
 /// OLM deletes a Deployment that its owner no longer names, without waiting for the one that takes
