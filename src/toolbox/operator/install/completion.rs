@@ -40,6 +40,8 @@ impl Executor<'_> {
         }
         in_place::update_csv(self.cluster, task.release, new).await?;
         self.print_change(&Kind::CSV, task.release.csv.name(), Change::Configured)?;
+        // This comes last, because the wait for the operator may end as soon as it is written.
+        in_place::record_fingerprint(self.cluster, task.release, new).await?;
         Ok(true)
     }
 

@@ -22,4 +22,4 @@ pub use self::new_csv::{NewCsv, changes_pods};
 pub use self::role_copies::copies_of_stale_roles;
 pub use self::serving::dropped_serving_objects;
 pub use self::shipped_rbac::{drop_old_entries, with_old_entries};
-pub use self::writes::{is_updated, mark_as_changing, update_csv};
+pub use self::writes::{is_updated, mark_as_changing, record_fingerprint, update_csv};

@@ -47,9 +47,11 @@ pub async fn update_csv(cluster: &Cluster, release: &Release, new: &NewCsv) -> R
     }
 
     cluster.edit_json(&Kind::CSV, name, |live| Ok(new.written_over(live))).await?;
-    workarounds::notice_change(cluster, name).await?;
+    workarounds::notice_change(cluster, name).await
+}
 
-    // The spec is written again, so that it matches the label even if another install came between.
+/// The spec is written again, so that it matches the label even if another install came between.
+pub async fn record_fingerprint(cluster: &Cluster, release: &Release, new: &NewCsv) -> Result<()> {
     let with_fingerprint = |live: &Value| {
         let mut csv = new.written_over(live);
         merge(
@@ -58,7 +60,7 @@ pub async fn update_csv(cluster: &Cluster, release: &Release, new: &NewCsv) -> R
         );
         Ok(csv)
     };
-    cluster.edit_json(&Kind::CSV, name, with_fingerprint).await
+    cluster.edit_json(&Kind::CSV, release.csv.name(), with_fingerprint).await
 }
 
 /// OLM deletes a Deployment that its owner no longer names, without waiting for the one that takes
