@@ -408,9 +408,11 @@ fn a_crd_that_fails_a_plans_step_is_deeper_than_the_step() {
 fn a_change_in_place_is_waited_for_by_install_and_reported_by_verify() {
     let interrupted = "a change by `install` was interrupted, or is still under way";
     let failure = ("no", Some(Duration::from_secs(2)));
+    let deleted =
+        ("the InstallPlan of v1 was deleted before it had finished", Some(Duration::from_secs(10)));
     for label in [labels::CHANGING, labels::ADOPTED] {
         for (plans, for_install, for_verify) in [
-            (Vec::new(), ("", None), (interrupted, LONG)),
+            (Vec::new(), deleted, (interrupted, LONG)),
             (our_plan("old", json!({"phase": "Complete"})), ("", None), (interrupted, LONG)),
             (our_plan("new", json!({"phase": "Complete"})), ("", None), (interrupted, LONG)),
             (our_plan("new", json!({"phase": "Failed", "message": "no"})), failure, failure),
