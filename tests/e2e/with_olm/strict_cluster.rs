@@ -92,9 +92,12 @@ fn two_signed_bundles_are_launched_installed_upgraded_and_uninstalled() {
     verify(&second).exits(0);
     assert_eq!(deployment(&namespace, &second)["spec"], untouched["spec"]);
 
-    // With the same CSV name, the operator would be gone before OLM met the policy.
     first.replace_everywhere("hello", "goodbye");
-    first.install(&namespace, &[TEAM_LABEL]).run().exits(6).says("would be removed first");
+    let change = |flag: &str| first.install(&namespace, &[TEAM_LABEL, flag]).run();
+    change("--pull-secret=login").exits(0).says("is changed in place");
+    // With another selector, the operator would be gone before OLM met the policy.
+    first.replace_everywhere("abels: {", "abels: {tier: a, ");
+    change("--allow=outage").exits(6).says("would be removed first");
 
     second.uninstall(&namespace, &["--delete-crds"]).exits(0);
     verify(&first).exits(0).prints("v0.2.0 is running");
