@@ -173,26 +173,21 @@ impl Snapshot {
         releases: &[Release],
         options: &InstallOptions,
     ) -> Result<()> {
-        let mut csvs = Vec::new();
-        let mut installed = BTreeMap::new();
-        for release in releases {
-            csvs.extend(self.csvs_of(&release.bundle));
-            let state = InstalledState::read(cluster, self, release, options).await?;
-            installed.insert(release.package.clone(), state);
-        }
-        let has_csvs = !csvs.is_empty();
+        let csvs: Vec<&Csv> =
+            releases.iter().flat_map(|release| self.csvs_of(&release.bundle)).collect();
         let has_unhealthy_csvs = csvs.iter().any(|csv| !csv.is_in_service());
-        let has_namesakes = releases.iter().any(|release| self.namesake_of(release).is_some());
-        self.installed = installed;
-
-        if has_csvs {
+        if !csvs.is_empty() {
             self.conditions = read_conditions(cluster).await?;
         }
         if has_unhealthy_csvs {
             self.serving_csvs = read_serving_csvs(cluster).await?;
         }
-        if has_namesakes {
+        if releases.iter().any(|release| self.namesake_of(release).is_some()) {
             self.csv_crd = read_crd_of(cluster, &Kind::CSV).await?;
+        }
+        for release in releases {
+            let state = InstalledState::read(cluster, self, release, options).await?;
+            self.installed.insert(release.package.clone(), state);
         }
         self.subscription_crd = read_crd_of(cluster, &Kind::SUBSCRIPTION).await?;
         Ok(())
