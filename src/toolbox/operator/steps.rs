@@ -3,7 +3,7 @@
 use crate::bundle::{Bundle, Object};
 use crate::error::Result;
 use crate::k8s::Kind;
-use crate::olm::Step;
+use crate::olm::{Csv, Step};
 use crate::toolbox::olm::generated;
 
 pub fn step_for(object: &Object) -> Step {
@@ -18,6 +18,12 @@ pub fn steps(bundle: &Bundle, namespace: &str) -> Result<Vec<Step>> {
     steps.sort_by_key(rank);
     steps.extend(generated::permissions(&bundle.csv, namespace)?.iter().map(Step::of));
     Ok(steps)
+}
+
+/// These have no step in a plan, because OLM creates them from the CSV.
+pub fn deployments_of(csv: &Csv) -> impl Iterator<Item = Step> {
+    let deployments = csv.strategy().deployments.iter();
+    deployments.map(|deployment| Step::new(&Kind::DEPLOYMENT, &deployment.name))
 }
 
 fn rank(step: &Step) -> u8 {

@@ -61,8 +61,7 @@ fn rules_by_scope<'a>(operator: &Operator<'a>) -> BTreeMap<RoleScope<'a>, Vec<Po
         if operator.watches_all_namespaces() {
             let rules = roles.entry(RoleScope { account, namespace: None }).or_default();
             rules.extend(permission.policy_rules());
-            // OLM adds this, since an operator that watches everywhere must find the namespaces.
-            rules.push(rule("", "namespaces", READ_VERBS));
+            rules.push(generated::namespaces_rule());
         } else {
             for namespace in &namespaces {
                 let scope = RoleScope { account, namespace: Some(namespace) };

@@ -45,6 +45,17 @@ pub fn service_accounts(csv: &Csv, namespace: &str) -> Vec<Manifest> {
     accounts
 }
 
+/// OLM adds this to the `permissions` of an operator that watches all namespaces, since that must
+/// find them.
+pub fn namespaces_rule() -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![String::new()]),
+        resources: Some(vec![Kind::NAMESPACE.plural.into()]),
+        verbs: ["get", "list", "watch"].map(String::from).into(),
+        ..PolicyRule::default()
+    }
+}
+
 /// A Role and a RoleBinding in `namespace`. With no namespace, a ClusterRole and its binding.
 pub fn grant(
     name: &str,

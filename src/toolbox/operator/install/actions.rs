@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde_json::{Value, to_value};
 
+use super::in_place;
 use super::options::InstallOptions;
 use super::plan_limit::MAX_PLANS;
 use super::preflight::Preflight;
 use super::release::Release;
 use super::task::Task;
 use super::transition::Transition;
-use super::{in_place, untouched};
 use crate::error::Result;
 use crate::k8s::{Change, Kind, ObjectExt};
 use crate::olm::{Csv, InstallPlan, Step};
@@ -224,7 +224,7 @@ impl<'a> Schedule<'a> {
             inventory.filtered(|step| step.is(&Kind::CRD) || step.is_among(&current));
         inventory.has_settings = !release.settings.is_empty();
         final_inventory.has_settings = inventory.has_settings;
-        final_inventory.digests = untouched::digests(&release.shipped);
+        final_inventory.digests = release.digests.clone();
         let stale = inventory.filtered(|step| !final_inventory.lists(step));
         let stale = task.installed.with_inventory(stale);
         self.after_upgrades.push(AfterUpgrade { stale, final_inventory });

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::apis::BundleApis;
 use super::crd::{Crd, CrdNames};
 use super::options::InstallOptions;
-use super::{properties, pull_secrets, remembered};
+use super::{properties, pull_secrets, remembered, untouched};
 use crate::bundle::{Bundle, CSV_KIND, Entry};
 use crate::cluster::PullSecret;
 use crate::error::{ErrorKind, Result};
@@ -20,8 +20,8 @@ use crate::olm::{ApiKind, Csv, InstallPlan, InstallPlanSpec, Property, Step};
 use crate::pack::{self, ConfigMapExt, Packed};
 use crate::store::target::Target;
 use crate::toolbox::manifest::Manifest;
-use crate::toolbox::operator::inventory::Inventory;
-use crate::toolbox::operator::steps::{step_for, steps};
+use crate::toolbox::operator::inventory::{Digests, Inventory};
+use crate::toolbox::operator::steps::{deployments_of, step_for, steps};
 use crate::toolbox::operator::{fingerprint, labels};
 use crate::toolbox::settings::Settings;
 
@@ -44,6 +44,8 @@ pub struct Release {
     pub verified: Option<Verification>,
     pub steps: Vec<Step>,
     pub shipped: Vec<ShippedObject>,
+    /// Those of the shipped objects that a plan may leave as they are.
+    pub digests: Digests,
     /// The API group and the names of each CRD.
     pub crd_names: Vec<(String, CrdNames)>,
     /// The CRDs that have a conversion webhook, either in the CSV or in the CRD itself.
@@ -163,6 +165,7 @@ impl Release {
             bundle,
             package,
             namespace,
+            digests: untouched::digests(&shipped),
             shipped,
             converting_crds,
             declared,
@@ -229,9 +232,7 @@ impl Release {
     /// Every object that results from the plan and whose name we know.
     pub fn objects(&self) -> Vec<Step> {
         let mut objects = self.steps.clone();
-        for deployment in &self.csv.strategy().deployments {
-            objects.push(Step::new(&Kind::DEPLOYMENT, &deployment.name));
-        }
+        objects.extend(deployments_of(&self.csv));
         objects
     }
 

@@ -40,10 +40,7 @@ async fn find_restored_account(cluster: &Cluster, csv: &Csv) -> Result<Option<Li
         let is_stale = |pod: &Pod| {
             pods::belongs_to_deployment(pod, &deployment.name)
                 && !pod.is_terminating()
-                && pod
-                    .status
-                    .as_ref()
-                    .is_some_and(|status| status.phase.as_deref() == Some("Running"))
+                && pods::phase(pod) == "Running"
                 && pod.creation_timestamp() < account.metadata.creation_timestamp
         };
         if all_pods.iter().any(is_stale) {

@@ -18,6 +18,7 @@ use crate::toolbox::object_ext::{MetadataExt, joined_names};
 use crate::toolbox::olm::{Subscription, generated};
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::Problem;
+use crate::toolbox::operator::steps::deployments_of;
 use crate::toolbox::settings::Settings;
 
 pub struct Takeover<'a> {
@@ -40,9 +41,7 @@ impl<'a> Takeover<'a> {
         let mut objects = Vec::new();
         for csv in &self.csvs {
             objects.extend(generated::permissions(csv, namespace)?.iter().map(Step::of));
-            for deployment in &csv.strategy().deployments {
-                objects.push(Step::new(&Kind::DEPLOYMENT, &deployment.name));
-            }
+            objects.extend(deployments_of(csv));
             for plan in plans {
                 if plan.namespace_name() == namespace && plan.status.phase == "Complete" {
                     objects.extend(plan.objects_for(csv.name()));

@@ -140,7 +140,7 @@ impl<'a> Task<'a> {
             }
         };
 
-        let mut installed = installed_package(snapshot, release, state, takeover.as_ref())?;
+        let mut installed = installed_package(snapshot, release, state, &csvs, takeover.as_ref())?;
         let mut missing = &[][..];
         match transition {
             Transition::Keep => {}
@@ -152,7 +152,7 @@ impl<'a> Task<'a> {
                 if package.has_applied_bundle_of(csv) {
                     if matches!(transition, Transition::Restore { .. }) {
                         missing = &state.missing;
-                        written.extend(untouched::digests(&release.shipped));
+                        written.extend(release.digests.clone());
                     }
                     written.extend(state.previous_digests.clone());
                 }
@@ -220,11 +220,12 @@ fn installed_package(
     snapshot: &Snapshot,
     release: &Release,
     state: &InstalledState,
+    csvs: &[&Csv],
     takeover: Option<&Takeover<'_>>,
 ) -> Result<InstalledPackage> {
     let mut installed = InstalledPackage::new(state.inventory.clone());
     installed.add_csv(release.csv.name());
-    for csv in snapshot.csvs_of(&release.bundle) {
+    for csv in csvs {
         installed.add_csv(csv.name());
     }
     if let Some(takeover) = takeover {

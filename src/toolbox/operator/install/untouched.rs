@@ -34,7 +34,7 @@ pub fn digests(objects: &[ShippedObject]) -> Digests {
 
 /// Those of the release's digests that were `written` already, without the `missing` objects.
 pub fn unchanged_digests(release: &Release, written: &Digests, missing: &[Step]) -> Digests {
-    let mut digests = digests(&release.shipped);
+    let mut digests = release.digests.clone();
     digests.retain(|object, digest| written.get(object) == Some(digest));
     for step in missing {
         digests.remove(&step.to_string());

@@ -12,3 +12,4 @@ mod schema;
 pub use self::change::CrdChange;
 pub use self::definition::Crd;
 pub use self::names::{CrdNames, ServedNames, name_conflicts};
+pub use self::pruning::member_schema;

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::k8s::Json;
 use crate::toolbox::json::JsonExt;
+use crate::toolbox::operator::install::crd::member_schema;
 
 /// The keywords by which a schema may refuse a zero, or put a default in its place.
 const CONSTRAINTS: [&str; 5] = ["default", "enum", "format", "minimum", "pattern"];
@@ -34,10 +35,7 @@ pub fn write_as_go_does(value: &mut Value, schema: &Value) {
 }
 
 fn write_struct_as_go_does(members: &mut Map<String, Value>, schema: &Value) {
-    let schema_of = |key: &str| match schema.at("properties").get(key) {
-        Some(field) => field,
-        None => schema.at("additionalProperties"),
-    };
+    let schema_of = |key: &str| member_schema(schema, key).unwrap_or(&Value::Null);
     members.retain(|key, member| {
         let field = schema_of(key);
         let is_constrained = CONSTRAINTS.iter().any(|keyword| field.get(keyword).is_some());

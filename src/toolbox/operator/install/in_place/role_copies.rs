@@ -5,9 +5,7 @@
 //! started. It makes none while the old copies still cover the new rules, so deleting those would
 //! leave the operator without any. It never deletes a copy while the CSV exists.
 
-use k8s_openapi::api::rbac::v1::{
-    ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef,
-};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding, RoleRef};
 use kube::core::ObjectMeta;
 use kube::{Api, Resource};
 
@@ -15,8 +13,8 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::k8s::{Kind, ObjectExt};
 use crate::olm::Csv;
-use crate::toolbox::olm::Targets;
 use crate::toolbox::olm::labels::{COPIED_FROM, OWNER, OWNER_NAMESPACE};
+use crate::toolbox::olm::{Targets, generated};
 use crate::toolbox::operator::inventory::Inventory;
 use crate::toolbox::operator::live::LiveObject;
 
@@ -39,12 +37,7 @@ pub async fn create(cluster: &Cluster, csv: &Csv, targets: &Targets) -> Result<(
 
 async fn copy_to_cluster(cluster: &Cluster, role: Role, binding: RoleBinding) -> Result<()> {
     let mut rules = role.rules.unwrap_or_default();
-    rules.push(PolicyRule {
-        api_groups: Some(vec![String::new()]),
-        resources: Some(vec![Kind::NAMESPACE.plural.into()]),
-        verbs: ["get", "list", "watch"].map(String::from).into(),
-        ..PolicyRule::default()
-    });
+    rules.push(generated::namespaces_rule());
     let cluster_role = ClusterRole {
         metadata: name_and_labels(&role.metadata),
         rules: Some(rules),
