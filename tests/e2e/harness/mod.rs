@@ -10,6 +10,7 @@
 //! | `WITH_OPM_IMAGE` | Our `with-opm` image, in which a script that prints its arguments is opm |
 //! | `UNPACKER_BIN` | The binary in the default image (optional: else cargo's) |
 //! | `TESTBED` | The testbed's script |
+//! | `CASES`, `FIRST_SEED` | How many cases a generated test tries, and which (optional) |
 
 mod bundles;
 mod configmap;
@@ -22,6 +23,7 @@ mod webhook;
 use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::io::{Seek, Write};
+use std::ops::Range;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -43,6 +45,13 @@ const POLL: Duration = Duration::from_millis(300);
 
 pub fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test with e2e/run"))
+}
+
+/// The seeds of a generated test: `sample` of them from 0, unless the variables ask for others.
+pub fn seeds(sample: u64) -> Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let first = number("FIRST_SEED").unwrap_or(0);
+    first..first + number("CASES").unwrap_or(sample)
 }
 
 pub fn unpacker_image() -> String {

@@ -4,11 +4,11 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::subscription::Subscribed;
-use crate::harness::{Feed, Namespace, eventually_ok};
+use crate::harness::{Feed, Namespace, eventually_ok, seeds};
 use crate::install::demo::{Demo, IMAGE};
 use crate::support::{Run, Scratch};
 
-/// Each takes OLM about two seconds. Raise this after a change to the merge.
+/// Each takes OLM about two seconds. Try more after a change to the merge.
 const CASES: u64 = 15;
 /// The annotation or variable by which a Deployment shows which case it was made for.
 const MARK: &str = "CASE";
@@ -255,7 +255,7 @@ fn generated_settings_give_the_deployments_that_olm_makes() {
     let subscribed =
         Subscribed::to_chain(&[(demo.bundle.path(), "0.1.0")], &demo.name, "Automatic");
     let namespace = &subscribed.namespace;
-    for seed in 0..CASES {
+    for seed in seeds(CASES) {
         let mut config = generate(seed);
         let mark = add_mark(&mut config, seed);
         let theirs = made_by_olm(namespace, &config, &mark);
