@@ -218,6 +218,15 @@ impl Csv {
         names
     }
 
+    pub fn conversion_webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.spec.webhooks.iter().filter(|webhook| webhook.is_conversion())
+    }
+
+    /// The CRDs whose conversion OLM points at one of the CSV's webhooks.
+    pub fn converted_crds(&self) -> impl Iterator<Item = &String> {
+        self.conversion_webhooks().flat_map(|webhook| &webhook.conversion_crds)
+    }
+
     /// By convention, such a variable tells the operator which image to run for an operand.
     pub fn is_image_variable(name: &str) -> bool {
         name.starts_with("RELATED_IMAGE")

@@ -7,6 +7,9 @@ mod support;
 
 // The scripted server of the black-box tests, of which these need only a part.
 #[allow(dead_code)]
+#[path = "../cli/operators.rs"]
+mod operators;
+#[allow(dead_code)]
 #[path = "../cli/protobuf.rs"]
 mod protobuf;
 #[allow(dead_code)]
@@ -27,6 +30,11 @@ mod secrets;
 mod signatures;
 mod unpack;
 mod validate;
+
+/// These compare our rules with the API server's on generated cases, and print their figures.
+mod measured {
+    mod breaking;
+}
 
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {

@@ -1,7 +1,7 @@
 //! The `diff` command, which shows what an upgrade changes, worst first.
 
 use clap::builder::styling::{AnsiColor, Style};
-use serde_json::json;
+use serde::Serialize;
 use tokio::task::spawn_blocking;
 
 use crate::cli::cluster_args::ClusterArgs;
@@ -68,7 +68,9 @@ enum Format {
     Markdown,
 }
 
+#[derive(Serialize)]
 struct Report {
+    #[serde(skip)]
     title: String,
     /// Sorted by code, and so by severity.
     changes: Vec<Change>,
@@ -81,7 +83,7 @@ impl Args {
         match self.output {
             Format::Text => context.console.print(&to_text(&report, &lines))?,
             Format::Markdown => context.console.print(&to_markdown(&report, &lines))?,
-            Format::Json => context.console.json(&json!({"changes": report.changes}))?,
+            Format::Json => context.console.json(&report)?,
         }
 
         let mut failing = report.changes;

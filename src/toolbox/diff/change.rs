@@ -4,6 +4,12 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
+use crate::error::{ErrorKind, Result};
+
+/// The limit on the text of all changes. A change repeats its field's whole path, so small schemas
+/// can give a long list. This is room for some 300,000 changes.
+const MAX_TEXT_BYTES: usize = 32 << 20;
+
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -63,7 +69,9 @@ codes! {
         FieldRequired "field-required",
         EnumNarrowed "enum-narrowed",
         BoundNarrowed "bound-narrowed",
-        SchemaUnclassified "schema-unclassified";
+        SchemaUnclassified "schema-unclassified",
+        StrategyChanged "strategy-changed",
+        ErrorAdded "error-added";
     Privilege:
         PodPrivilegeAdded "pod-privilege-added",
         WebhookAdded "webhook-added",
@@ -94,32 +102,54 @@ codes! {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Change {
-    pub severity: Severity,
     pub code: Code,
+    pub message: String,
+    pub severity: Severity,
     /// The object that changes, as `kind/name`.
     pub subject: String,
-    pub message: String,
+}
+
+impl Change {
+    pub fn text_bytes(&self) -> usize {
+        self.subject.len() + self.message.len()
+    }
+}
+
+/// Refuses a comparison whose changes have this much text.
+pub fn check_size(text_bytes: usize) -> Result<()> {
+    if text_bytes > MAX_TEXT_BYTES {
+        let limit = MAX_TEXT_BYTES >> 20;
+        return Err(ErrorKind::TooLarge
+            .because(format!("the list of changes is over the limit of {limit} MiB"))
+            .help("compare copies of the bundles that have fewer of their CRDs"));
+    }
+    Ok(())
 }
 
 /// Adds the changes of one subject to a list.
 pub struct Changes<'a> {
     subject: String,
+    /// The text of those added so far.
+    bytes: usize,
     all: &'a mut Vec<Change>,
 }
 
 impl<'a> Changes<'a> {
     pub fn of(kind: &str, name: &str, all: &'a mut Vec<Change>) -> Self {
-        Self { subject: format!("{:.60}/{name:.320}", kind.to_lowercase()), all }
+        Self { subject: format!("{:.60}/{name:.320}", kind.to_lowercase()), bytes: 0, all }
     }
 
     /// The message quotes the bundle, so it is cut at a length that no published bundle reaches.
     pub fn add(&mut self, code: Code, message: impl AsRef<str>) {
-        self.all.push(Change {
-            severity: code.severity(),
-            code,
-            subject: self.subject.clone(),
-            message: format!("{:.1000}", message.as_ref()),
-        });
+        // The comparison is then refused, so more would only take memory.
+        if self.bytes > MAX_TEXT_BYTES {
+            return;
+        }
+        let message = format!("{:.1000}", message.as_ref());
+        let change =
+            Change { severity: code.severity(), code, subject: self.subject.clone(), message };
+        self.bytes += change.text_bytes();
+        self.all.push(change);
     }
 }
 

@@ -16,9 +16,11 @@ mod schema;
 mod secrets;
 mod selector;
 mod summary;
+mod updates;
 mod webhooks;
 
 pub use self::change::{Change, Severity};
+pub use self::crd::compare_stored_versions;
 pub use self::json::{Difference, differences};
 pub use self::pair::Pair;
 pub use self::run::diff;

@@ -1,20 +1,21 @@
 //! Compares the objects that two bundles ship besides their CSVs.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use super::change::{Change, Changes, Code};
+use super::change::{Change, Changes, Code, check_size};
 use super::crd;
 use super::json::{differences, without};
 use super::pair::Pair;
 use super::secrets::with_printable_paths;
+use super::updates::is_immutable;
 use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
 use crate::error::Result;
 use crate::k8s::Json;
 use crate::toolbox::bundle::ObjectKey;
-use crate::toolbox::json::JsonExt;
 use crate::toolbox::json::merge;
 
 /// An object that may have changed.
@@ -27,7 +28,8 @@ struct Candidate<'a> {
 
 /// Each object is decoded only while it is compared, so few CRDs are in memory at once.
 pub fn compare(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
-    let converted_crds = bundles.map(converted_crds);
+    let converted_crds: Pair<BTreeSet<&str>> =
+        bundles.map(|bundle| bundle.csv.converted_crds().map(String::as_str).collect());
     let mut candidates = Vec::new();
     for (key, entries) in bundles.map(Bundle::shipped).by_key() {
         let has_conversion_webhook = converted_crds.as_ref().map(|crds| crds.contains(key.name));
@@ -36,12 +38,14 @@ pub fn compare(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
             candidates.push(Candidate { key, entries, has_conversion_webhook });
         }
     }
-    Ok(threads::try_map(&candidates, Candidate::size, Candidate::compare)?.concat())
-}
 
-fn converted_crds(bundle: &Bundle) -> BTreeSet<&str> {
-    let webhooks = bundle.csv.spec.webhooks.iter();
-    webhooks.flat_map(|webhook| &webhook.conversion_crds).map(String::as_str).collect()
+    let text_bytes = AtomicUsize::new(0);
+    let changes = threads::try_map(&candidates, Candidate::size, |candidate| {
+        let changes = candidate.compare()?;
+        let added: usize = changes.iter().map(Change::text_bytes).sum();
+        check_size(text_bytes.fetch_add(added, Relaxed) + added).map(|()| changes)
+    })?;
+    Ok(changes.into_iter().flatten().collect())
 }
 
 impl Candidate<'_> {
@@ -106,20 +110,6 @@ impl Candidate<'_> {
             }
         }
         Ok(())
-    }
-}
-
-fn is_immutable(kind: &str, path: &str, objects: Pair<&Value>) -> bool {
-    match (kind, path) {
-        ("RoleBinding" | "ClusterRoleBinding", "roleRef.kind" | "roleRef.name")
-        | ("Secret", "type")
-        | ("PriorityClass", "value") => true,
-        // If the new manifest gives no address, the Service keeps the one that it has.
-        ("Service", "spec.clusterIP") => !objects.new.text("spec/clusterIP").is_empty(),
-        ("ConfigMap" | "Secret", _) => {
-            objects.old.is_true("immutable") && !path.starts_with("metadata")
-        }
-        _ => false,
     }
 }
 

@@ -1,8 +1,8 @@
 //! Runs each comparison, and puts the worst changes first.
 
-use super::change::Change;
+use super::change::{Change, check_size};
 use super::pair::Pair;
-use super::{csv, deployments, objects, permissions, pod_security, webhooks};
+use super::{csv, deployments, objects, permissions, pod_security, updates, webhooks};
 use crate::bundle::{Bundle, threads};
 use crate::error::Result;
 
@@ -13,6 +13,8 @@ pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     });
     let mut changes = of_operator?;
     changes.extend(of_objects?);
+    updates::report_new_errors(bundles, &mut changes);
+    check_size(changes.iter().map(Change::text_bytes).sum())?;
     changes.sort_by_key(|change| change.code);
     Ok(changes)
 }
@@ -22,6 +24,7 @@ fn compare_operator(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
     let mut changes = Vec::new();
     csv::compare(bundles, &mut changes)?;
     deployments::compare(bundles, &mut changes)?;
+    updates::compare_strategies(csvs, &mut changes);
     pod_security::compare(csvs, &mut changes);
     webhooks::compare(csvs, &mut changes)?;
     permissions::compare(bundles, &mut changes)?;

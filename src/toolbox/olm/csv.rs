@@ -142,11 +142,6 @@ impl Csv {
         self.spec.crds.owned.iter().any(|crd| crd.name == name)
     }
 
-    /// The CRDs whose conversion OLM points at one of the CSV's webhooks.
-    pub fn converted_crds(&self) -> impl Iterator<Item = &String> {
-        self.conversion_webhooks().flat_map(|webhook| &webhook.conversion_crds)
-    }
-
     pub fn conversion_webhook(&self, crd: &str) -> Option<&Webhook> {
         let mut webhooks = self.conversion_webhooks();
         webhooks.find(|webhook| webhook.conversion_crds.iter().any(|name| name == crd))
@@ -154,10 +149,6 @@ impl Csv {
 
     pub fn converts(&self, crd: &str) -> bool {
         self.conversion_webhook(crd).is_some()
-    }
-
-    fn conversion_webhooks(&self) -> impl Iterator<Item = &Webhook> {
-        self.spec.webhooks.iter().filter(|webhook| webhook.is_conversion())
     }
 
     pub fn has_deployment(&self, name: &str) -> bool {

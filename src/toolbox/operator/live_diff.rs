@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 
 use super::live::served_kind;
 use super::steps::step_for;
-use crate::bundle::{Bundle, Entry, Rules};
+use crate::bundle::{Bundle, CRD_KIND, Entry, Rules};
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, Kind, ObjectExt, view};
@@ -16,7 +16,7 @@ use crate::olm::{Csv, InstallPlan, Step};
 use crate::source::Loader;
 use crate::text::printable;
 use crate::toolbox::cluster::Discovery;
-use crate::toolbox::diff::{Change, diff};
+use crate::toolbox::diff::{Change, Pair, compare_stored_versions, diff};
 use crate::toolbox::object_ext::MetadataExt;
 use crate::toolbox::olm::generated;
 
@@ -72,7 +72,20 @@ pub async fn diff_installed(
     new: Bundle,
 ) -> Result<Vec<Change>> {
     let old = installed_bundle(cluster, csv_names, plans, &new).await?;
-    spawn_blocking(move || diff(&old, &new)).await?
+    spawn_blocking(move || {
+        let mut changes = diff(&old, &new)?;
+        // Only a cluster's CRDs have a status that counts.
+        for (key, entries) in (Pair { old: &old, new: &new }).map(Bundle::shipped).by_key() {
+            if key.kind == CRD_KIND
+                && let Pair { old: Some(live), new: Some(shipped) } = entries
+            {
+                changes.extend(compare_stored_versions(&live.value()?, &shipped.decoded()?));
+            }
+        }
+        changes.sort_by_key(|change| change.code);
+        Ok(changes)
+    })
+    .await?
 }
 
 async fn planned_bundle(loader: &Loader, plan: &InstallPlan, csv_name: &str) -> Result<Bundle> {

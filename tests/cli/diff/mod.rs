@@ -4,6 +4,7 @@ mod permissions;
 mod published;
 mod report;
 mod schemas;
+mod updates;
 mod workloads;
 
 use std::path::Path;
@@ -18,12 +19,15 @@ fn changes_of(old: &Path, new: &Path) -> Vec<Value> {
     ran.json()["changes"].as_array().unwrap().clone()
 }
 
-/// `code: message`, for each.
+/// `code: message`, for each. Most tests write only as much of an object as they compare, so the
+/// errors that `validate` finds in it are left out.
 fn changes(old: &Operator, new: &Operator) -> Vec<String> {
     let line = |it: Value| {
         format!("{}: {}", it["code"].as_str().unwrap(), it["message"].as_str().unwrap())
     };
-    changes_of(old.bundle().path(), new.bundle().path()).into_iter().map(line).collect()
+    let mut changes = changes_of(old.bundle().path(), new.bundle().path());
+    changes.retain(|change| change["code"] != "error-added");
+    changes.into_iter().map(line).collect()
 }
 
 /// Each of `expected` begins one change, in order, and there is no other.

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{assert_changes, changes, demo};
 use crate::operators::{Operator, SCHEMA};
+use crate::support::{Run, unpacker};
 
 fn with_field(schema: &str) -> Operator {
     let field: Value =
@@ -16,7 +17,7 @@ const KEYWORDS: &str = "
     'type': 'string' | 'type': 'integer' | type-changed | type-changed
     | 'type': 'string' | type-changed | schema-widened
     'x-kubernetes-int-or-string': true | 'type': 'integer' | type-changed | schema-widened
-    'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}} | 'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}, 'b': {}} | schema-unclassified | field-removed
+    'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}} | 'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}, 'b': {}} | schema-unclassified | schema-widened
     'x-kubernetes-int-or-string': true | 'x-kubernetes-int-or-string': true, 'anyOf': [{'type': 'integer'}, {'type': 'string'}] | |
     'nullable': true | | type-changed | schema-widened
     'properties': {'a': {'properties': {'b': {}}}} | | field-removed | field-added
@@ -24,7 +25,7 @@ const KEYWORDS: &str = "
     'additionalProperties': {'maximum': 2} | 'additionalProperties': {'maximum': 1} | bound-narrowed | schema-widened
     'additionalProperties': {'type': 'string'} | | pruning-enabled | schema-widened
     'x-kubernetes-preserve-unknown-fields': true | | pruning-enabled | schema-widened
-    'x-kubernetes-preserve-unknown-fields': true | 'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}} | schema-unclassified | field-removed
+    'x-kubernetes-preserve-unknown-fields': true | 'x-kubernetes-preserve-unknown-fields': true, 'properties': {'a': {}} | schema-unclassified | schema-widened
     'properties': {'a': {}} | 'properties': {'a': {}}, 'required': ['a'] | field-required | schema-widened
     | 'properties': {'a': {}}, 'required': ['a'] | field-required | field-removed
     | 'properties': {'a': {'properties': {'b': {}}, 'required': ['b']}} | field-added | field-removed
@@ -44,10 +45,30 @@ const KEYWORDS: &str = "
     | 'pattern': '^a' | schema-unclassified | schema-widened
     'pattern': '^b' | 'pattern': '^a' | schema-unclassified | schema-unclassified
     | 'oneOf': [{'required': ['a']}] | schema-unclassified | schema-widened
-    | 'x-kubernetes-list-type': 'set' | schema-unclassified | schema-unclassified
-    | 'x-kubernetes-embedded-resource': true | schema-unclassified | schema-unclassified
+    | 'x-kubernetes-list-type': 'set' | schema-unclassified | schema-widened
+    | 'x-kubernetes-embedded-resource': true | schema-unclassified | pruning-enabled
     | 'x-kubernetes-validations': [{'rule': 'self > 1'}] | schema-unclassified | schema-widened
     'x-kubernetes-validations': [{'rule': 'self > 1'}] | 'x-kubernetes-validations': [{'rule': 'self > 1', 'message': 'm'}] | description-changed | description-changed
+    'type': 'number' | 'type': 'integer' | type-changed | schema-widened
+    'type': 'integer', 'minimum': 1 | 'type': 'integer', 'minimum': 0, 'exclusiveMinimum': true | schema-widened schema-widened | schema-widened schema-widened
+    'multipleOf': 2 | 'multipleOf': 4 | schema-unclassified | schema-widened
+    'enum': ['ab'] | 'enum': ['ab'], 'maxLength': 2 | crd-changed | schema-widened
+    'enum': ['ab'] | 'enum': ['ab'], 'maxLength': 1 | bound-narrowed | schema-widened
+    | 'format': 'url' | schema-widened | schema-widened
+    | 'format': 'date-time' | schema-unclassified | schema-widened
+    | 'x-kubernetes-map-type': 'atomic' | crd-changed | crd-changed
+    'x-kubernetes-list-map-keys': ['a', 'b'] | 'x-kubernetes-list-map-keys': ['a'] | schema-unclassified | schema-widened
+    'anyOf': [{'required': ['a']}, {'required': ['b']}] | 'anyOf': [{'required': ['a']}] | schema-unclassified | schema-widened
+    'anyOf': [{'minimum': 1}, {'maximum': -5}] | 'anyOf': [{'minimum': 2}, {'maximum': -5}] | schema-unclassified | schema-widened
+    'allOf': [{'required': ['a']}] | 'allOf': [{'required': ['a']}, {'required': ['b']}] | schema-unclassified | schema-widened
+    'not': {'enum': [1]} | 'not': {'enum': [1, 2]} | schema-unclassified | schema-widened
+    'properties': {'a': {}, 'b': {}}, 'oneOf': [{'required': ['a']}] | 'properties': {'a': {}, 'b': {}}, 'oneOf': [{'required': ['a']}, {'required': ['b']}] | schema-unclassified | schema-unclassified
+    'properties': {'a': {}}, 'oneOf': [{'required': ['a']}] | 'properties': {'a': {}, 'b': {}}, 'oneOf': [{'required': ['a']}, {'required': ['b']}] | field-added schema-widened | field-removed schema-unclassified
+    'properties': {'a': {'default': 1}}, 'required': ['a'] | 'properties': {'a': {}}, 'required': ['a'] | field-required default-changed | default-changed
+    'properties': {'a': {'default': 1}} | 'properties': {'a': {'default': 1}}, 'required': ['a'] | crd-changed | schema-widened
+    'properties': {'a': {}}, 'maxProperties': 1 | 'properties': {'a': {'default': 1}}, 'maxProperties': 1 | schema-unclassified default-changed | default-changed
+    'properties': {'a': {'default': 1}}, 'x-kubernetes-validations': [{'rule': 'self.a < self.b'}] | 'properties': {'a': {'default': 2}}, 'x-kubernetes-validations': [{'rule': 'self.a < self.b'}] | schema-unclassified default-changed | schema-unclassified default-changed
+    'properties': {'a': {'type': 'string'}} | 'additionalProperties': {'type': 'string'} | schema-widened | pruning-enabled
     | 'default': false | default-changed | default-changed
     'description': 'a' | 'description': 'b' | description-changed | description-changed";
 
@@ -79,6 +100,8 @@ fn what_a_crd_serves_is_compared() {
     let changed = |pointer, value| demo().with_crd(pointer, value);
     assert_changes(&demo(), &changed("/spec/scope", json!("Cluster")), &["scope-changed"]);
     assert_changes(&demo(), &changed("/spec/names/kind", json!("Hello")), &["kind-changed"]);
+    let moved = changed("/spec/group", json!("other.example.com"));
+    assert_changes(&demo(), &moved, &["immutable-field-changed: the group changes"]);
     assert_changes(&demo(), &changed("/spec/names/shortNames", json!(["g"])), &["crd-changed"]);
     let unserved = changed("/spec/versions/0/served", json!(false));
     assert_changes(&demo(), &unserved, &["version-removed: v1 is no longer served"]);
@@ -132,5 +155,59 @@ fn moving_from_v1beta1_only_starts_the_pruning() {
     let old = old
         .with_crd("/spec/version", json!("v1"))
         .with_crd("/spec/validation", json!({"openAPIV3Schema": schema}));
-    assert_changes(&old, &new, &["pruning-enabled"]);
+    assert_changes(&old, &new, &["pruning-enabled", "crd-changed: apiVersion changes"]);
+}
+
+#[test]
+fn the_stored_version_prunes_even_if_it_is_not_served() {
+    let with_stored = |properties: Value| {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
+        let v2 = json!({"name": "v2", "served": false, "storage": true, "schema": schema});
+        with_field("'type': 'string'")
+            .with_crd("/spec/versions/0/storage", json!(false))
+            .with_crd("/spec/versions/-", v2)
+    };
+    let old = with_stored(json!({"spec": {"type": "string"}}));
+    assert_changes(&old, &with_stored(json!({})), &["field-removed: v2: spec is removed"]);
+    let shorter = with_stored(json!({"spec": {"type": "string", "maxLength": 1}}));
+    assert_changes(&old, &shorter, &["crd-changed: v2: spec now has maxLength: 1"]);
+}
+
+#[test]
+fn the_fields_of_every_resource_can_be_limited_too() {
+    let with =
+        |metadata| demo().with_crd(&format!("{SCHEMA}/properties"), json!({"metadata": metadata}));
+    let plain = with(json!({"type": "object"}));
+    let short =
+        with(json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 9}}}));
+    assert_changes(&demo(), &plain, &["description-changed"]);
+    assert_changes(&plain, &short, &["bound-narrowed: v1: metadata.name", "description-changed"]);
+    assert_changes(&short, &demo(), &["schema-widened: v1: metadata.name", "description-changed"]);
+}
+
+#[test]
+fn a_new_subresource_may_drop_or_refuse_a_value() {
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+    let fields = json!({"spec": spec, "status": {"type": "object"}});
+    let old = demo().with_crd(&format!("{SCHEMA}/properties"), fields);
+    let with = |subresources| old.clone().with_crd("/spec/versions/0/subresources", subresources);
+    assert_changes(&old, &with(json!({"status": {}})), &["pruning-enabled: v1: status"]);
+    let scale =
+        |path| json!({"scale": {"specReplicasPath": path, "statusReplicasPath": ".status.n"}});
+    assert_changes(&old, &with(scale(".spec.size")), &["bound-narrowed", "crd-changed"]);
+    assert_changes(&old, &with(scale(".spec.count")), &["crd-changed"]);
+}
+
+#[test]
+fn too_long_a_list_of_changes_is_refused() {
+    let nested = |fields: usize| {
+        let names = (0..fields).map(|index| (format!("f{index:0>99}"), json!({"type": "string"})));
+        let mut schema = json!({"type": "object", "properties": names.collect::<Value>()});
+        for _ in 0..4 {
+            schema = json!({"type": "object", "properties": {"x".repeat(200): schema}});
+        }
+        demo().with_crd(SCHEMA, schema).bundle()
+    };
+    let (old, new) = (nested(49_000), nested(0));
+    unpacker().arg("diff").args([old.path(), new.path()]).run().exits(4).says("limit of 32 MiB");
 }

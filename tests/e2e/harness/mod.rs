@@ -12,6 +12,7 @@
 //! | `TESTBED` | The testbed's script |
 //! | `CASES`, `FIRST_SEED` | How many cases a generated test tries, and which (optional) |
 
+mod api;
 mod bundles;
 mod configmap;
 mod cosign;
@@ -30,6 +31,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
+pub use self::api::ApiServer;
 pub use self::bundles::{SMALL_PARTS, bundle_in_parts, demo_with_crds, read_back};
 pub use self::configmap::{assert_stores, manifests_of, stored_files};
 pub use self::cosign::{KeyPair, cosign};
