@@ -11,6 +11,7 @@ use super::finding::Finding;
 use super::location::{Location, Locator};
 use super::rules::Rules;
 use crate::error::Result;
+use crate::names::is_dns_label;
 use crate::text::in_mib;
 use crate::yaml::{self, Detail, Member};
 
@@ -264,6 +265,10 @@ fn check_values(annotations: &Annotations, labels: &BTreeMap<String, String>) ->
     }
     if annotations.package().trim().is_empty() {
         report(Code::MissingPackage, PACKAGE_KEY, "the bundle names no package".into());
+    } else if !is_dns_label(annotations.package()) {
+        let package = annotations.package();
+        let message = format!("opm loads no catalog with the package name \"{package:.100}\"");
+        report(Code::InvalidPackageName, PACKAGE_KEY, message);
     }
     for key in [MANIFESTS_KEY, METADATA_KEY] {
         let path = annotations.get(key);

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::annotations::{self, Annotations};
-use super::code::Code;
+use super::code::{Code, Severity};
 use super::documents::Limits;
 use super::entry::Folder;
 use super::files::{File, Files};
@@ -85,6 +85,11 @@ impl Files {
         checked.findings.retain(|finding| options.keeps(finding));
         if options.skip_lint {
             return Ok(checked);
+        }
+        for finding in &mut checked.findings {
+            if options.stops_install(finding.code) {
+                finding.severity = Severity::Error;
+            }
         }
         if let Some(bundle) = &checked.bundle {
             checked.findings.extend(bundle.lint(options));

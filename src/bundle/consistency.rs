@@ -12,7 +12,7 @@ use super::location::Location;
 use super::manifest::Contents;
 use super::rules::Rules;
 use crate::oci::tree::NonFileKind;
-use crate::text::count;
+use crate::text::{count, printable};
 
 /// Takes the CSV that OLM would take: the last by key, of those that it can see. The entries must
 /// be sorted by key.
@@ -71,6 +71,14 @@ pub fn missing_csv(files: &Files, layout: &Layout, findings: &[Finding]) -> Opti
             .any(|finding| finding.code == Code::MissingAnnotations && finding.is_error());
         if is_not_a_bundle {
             return None;
+        }
+        if let Some(Lookalike::Bundles { count: bundles, pattern }) = &files.resembles {
+            let message =
+                format!("this folder holds {}, and is not one itself", count(*bundles, "bundle"));
+            let remedy = format!("name the folder of each bundle, as in: {}", printable(pattern));
+            return Some(
+                Finding::new(Code::MissingCsv, Location::folder(""), message).with_remedy(remedy),
+            );
         }
         let message = format!("the manifests folder is missing or has no files, so {no_csv}");
         let remedy = "put the manifests in this folder, or name theirs in annotations.yaml";

@@ -8,6 +8,8 @@ use super::location::Location;
 #[cfg(any(test, feature = "cli"))]
 use crate::error::{ErrorKind, Result};
 use crate::text::printable;
+#[cfg(any(test, feature = "cli"))]
+use crate::yaml::ParseError;
 use crate::yaml::{self, Detail, Document, ParseBudget, Parsed};
 
 /// The longest name that file systems allow.
@@ -140,11 +142,18 @@ impl Entry {
     /// The first document, as OLM reads it.
     #[cfg(any(test, feature = "cli"))]
     pub fn value(&self) -> Result<serde_json::Value> {
-        let Some((_, parsed)) = self.parse() else {
+        let text = str::from_utf8(&self.content).unwrap_or_default();
+        let Some(document) = yaml::first_document(text) else {
             let message = format!("{}: there is no document to read", self.location);
             return Err(ErrorKind::Invalid.because(message));
         };
-        Ok(yaml::to_value(&parsed.root))
+        let failure =
+            |kind: ErrorKind, message| kind.because(format!("{}: {message}", self.location));
+        match yaml::parse(&document, Detail::Whole, &ParseBudget::default()) {
+            Ok(parsed) => Ok(yaml::to_value(&parsed.root)),
+            Err(ParseError::Limit { message, .. }) => Err(failure(ErrorKind::TooLarge, message)),
+            Err(ParseError::Syntax { message, .. }) => Err(failure(ErrorKind::Invalid, message)),
+        }
     }
 
     /// The location in the source of an offset in `content`.

@@ -35,9 +35,14 @@ pub struct Files {
     pub(crate) resembles: Option<Lookalike>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lookalike {
     Catalog,
+    /// A directory with bundles in its folders. A shell expands `pattern` to all of those.
+    Bundles {
+        count: usize,
+        pattern: String,
+    },
     /// An image with a command to run.
     Program,
 }

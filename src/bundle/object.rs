@@ -58,13 +58,14 @@ pub fn identify(
         let message = format!("the {kind:.60} has no apiVersion");
         findings.push(Finding::new(code, location.clone(), message));
     }
+    // These two do not keep the bundle from being stored. They become errors if it is to be installed.
     if kind == CRD_KIND && api_version == "apiextensions.k8s.io/v1beta1" {
         let at = root.get("apiVersion").unwrap_or(root).at;
         let message = "Kubernetes 1.22 and later do not serve v1beta1 CRDs";
-        findings.push(locator.finding(Code::V1beta1Crd, at, message));
+        findings.push(locator.finding(Code::V1beta1Crd, at, message).into_warning());
     }
     if !SUPPORTED_KINDS.contains(&kind) {
-        findings.push(unsupported_kind(kind, location));
+        findings.push(unsupported_kind(kind, location).into_warning());
     }
 
     let name_node = find(&["metadata", "name"]);

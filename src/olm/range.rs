@@ -65,6 +65,18 @@ impl Range {
         Some(&self.alternatives.first()?.first()?.version)
     }
 
+    /// A version in the range whose three numbers are higher than those of `version`.
+    pub fn some_release_after(&self, version: &Version) -> Option<Version> {
+        let release = |from: &Version, step| {
+            Version::new(from.major, from.minor, from.patch.saturating_add(step))
+        };
+        // If there is one, the lowest is next to `version` or to a bound.
+        let bounds = self.alternatives.iter().flatten().map(|bound| &bound.version);
+        let candidates =
+            bounds.chain([version]).flat_map(|from| [release(from, 0), release(from, 1)]);
+        candidates.filter(|later| *later > release(version, 0) && self.contains(later)).min()
+    }
+
     pub fn contains(&self, version: &Version) -> bool {
         self.alternatives.iter().any(|bounds| bounds.iter().all(|bound| bound.is_met_by(version)))
     }

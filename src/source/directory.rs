@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::nested;
 use super::select::FileSelector;
 use crate::bundle::{Files, Layout};
 use crate::error::{ErrorKind, Result};
@@ -15,7 +16,11 @@ use crate::text::printable;
 
 /// Reads the folders that the annotations name, or else those of `fixed_layout`. This blocks.
 pub fn read(path: &Path, fixed_layout: Option<&Layout>) -> Result<Files> {
-    read_tree(Directory::open(path)?, fixed_layout)
+    let mut files = read_tree(Directory::open(path)?, fixed_layout)?;
+    if files.manifests.is_empty() && files.annotations.is_some() {
+        files.resembles = nested::lookalike(path);
+    }
+    Ok(files)
 }
 
 /// Like [`read`], for any view of this machine's files.

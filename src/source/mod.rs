@@ -10,6 +10,7 @@ mod identity;
 pub mod image;
 pub mod loader;
 pub mod mirror_sets;
+mod nested;
 #[cfg(feature = "cli")]
 pub mod packages;
 mod secrets;

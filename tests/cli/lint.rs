@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Run, Scratch, mistakes, unpacker};
+use crate::support::{BINARY, Run, Scratch, files_in, mistakes, unpacker};
 
 fn broken() -> Scratch {
     let bundle = Scratch::demo();
@@ -14,7 +14,7 @@ fn broken() -> Scratch {
 fn each_mistake_gives_its_one_finding_at_a_line() {
     let all = mistakes::all().collect::<Vec<_>>();
     let report = unpacker()
-        .args(["validate", "-o=json"])
+        .args(["validate", "-o=json", "--allow=duplicate-csv-name"])
         .args(all.iter().map(|mistake| mistake.bundle.path()))
         .run();
     let (report, mut wrong) = (report.exits(3).json(), Vec::new());
@@ -119,4 +119,49 @@ fn inspect_answers_an_administrators_questions() {
     assert_eq!([&json["requiredApis"][0]["kind"], &json["minKubeVersion"]], ["A", "1.25.0"]);
     assert_eq!(json["webhooks"][0]["rules"][0]["operations"][0], "CREATE");
     assert_eq!(json["permissions"][0]["rules"][0]["verbs"][0], "get");
+}
+
+#[test]
+fn what_no_cluster_installs_is_invalid_and_can_still_be_stored() {
+    let (old, foreign) = (Scratch::demo(), Scratch::demo());
+    old.replace("manifests/greetings.crd.yaml", "k8s.io/v1", "k8s.io/v1beta1");
+    foreign.write("manifests/job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: a}}");
+    for (bundle, code, rendered) in [(old, "v1beta1-crd", 3), (foreign, "unsupported-kind", 0)] {
+        let run = |words: &str| unpacker().args(words.split(' ')).arg(bundle.path()).run();
+        run("validate").exits(3).prints(&format!("error[{code}]"));
+        run("install").exits(3).says(&format!("error[{code}]"));
+        run(&format!("validate --strict --allow={code}")).exits(0);
+        run("unpack").exits(0).says(&format!("warning[{code}]"));
+        run("render -n demo").exits(rendered).says(code);
+    }
+}
+
+#[test]
+fn two_different_bundles_may_not_share_a_csv_name() {
+    let (first, same, other) = (Scratch::demo(), Scratch::demo(), Scratch::demo());
+    other.replace(Scratch::DEMO_CSV, "replicas: 1", "replicas: 2");
+    let validate = |second: &Scratch| {
+        unpacker().args(["validate", "--strict"]).args([first.path(), second.path()]).run()
+    };
+    validate(&same).exits(0);
+    let ran = validate(&other).exits(3).prints("warning[duplicate-csv-name]");
+    ran.prints(&format!("{} is another bundle", first.path().display())).says("1 of 2 sources");
+}
+
+#[test]
+fn a_folder_of_versions_gets_the_pattern_that_names_them_all() {
+    let folder = Scratch::demo();
+    for (file, content) in files_in(folder.path()) {
+        for version in ["0.1.0", "0.2.0"] {
+            folder.write(&format!("my operator/{version}/{}", file.display()), &content);
+        }
+    }
+    folder.write("my operator/tests/notes.txt", "");
+    let ran = unpacker().current_dir(folder.path()).args(["validate", "./my operator"]).run();
+    let pattern = "'./my operator'/[0-9]*/";
+    ran.exits(3).prints("this folder holds 2 bundles").prints(pattern);
+
+    let mut shell = std::process::Command::new("sh");
+    shell.current_dir(folder.path()).args(["-c", &format!("$0 validate {pattern}"), BINARY]);
+    shell.run().exits(0).prints("0.1.0/: valid").prints("0.2.0/: valid");
 }

@@ -75,7 +75,7 @@ fn sound() -> Value {
     let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]);
     let pod = json!({
         "serviceAccountName": "demo",
-        "containers": [{"name": "main", "image": "registry.test/demo:v1", "ports": [{"name": "web", "containerPort": 80}]}],
+        "containers": [{"name": "main", "image": "registry.test/demo:v1", "args": ["--port=443"], "ports": [{"name": "web", "containerPort": 80}]}],
         "volumes": [{"name": "data", "emptyDir": {}}],
     });
     let labels = json!({"app": "demo"});

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
-use semver::Version;
 use serde_json::Value;
 
 use super::context::Context;
@@ -12,12 +11,12 @@ use super::deployment::{self, CsvFacts};
 use super::field::{Field, MAX_FAULTS, check_unique};
 use super::metadata::{self, Decoding};
 use super::rbac::{self, Scope};
-use super::{dependencies, webhook};
+use super::{dependencies, release, webhook};
 use crate::bundle::Code;
 use crate::bundle::csv::check_types;
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::{DNS_SUBDOMAIN, Rule};
-use crate::olm::{Csv, CsvFault, CsvFaultKind, is_range, labels, parse_version};
+use crate::olm::{Csv, CsvFault, CsvFaultKind, labels};
 use crate::text::closest;
 
 const INSTALL_MODES: [&str; 4] =
@@ -43,10 +42,8 @@ pub fn check(root: Field<'_>, csv: &Csv, crds: &BTreeMap<&str, ShippedCrd>, cont
     report_olm_faults(root, csv, context);
     metadata::check(metadata, NAME, Decoding::Typed);
     check_annotations(metadata.get("annotations"));
-    let name = metadata.get("name").text();
     check_min_kube_version(spec.get("minKubeVersion"));
-    check_version(spec.get("version"), name);
-    check_upgrade_edges(spec, name);
+    release::check(root);
     check_install_modes(spec.get("installModes").with_code(Code::InvalidInstallModes));
     check_api_descriptions(spec);
     check_owned_crds(spec.path("customresourcedefinitions/owned"), crds);
@@ -133,13 +130,6 @@ fn check_annotations(annotations: Field<'_>) {
         }
     }
 
-    let skip_range = annotations.get("olm.skipRange").with_code(Code::InvalidSkipRange);
-    if skip_range.has_content() && !is_range(skip_range.text()) {
-        skip_range.report(format_args!(
-            "OLM cannot read the range \"{:.60}\", and skips no version",
-            skip_range.text()
-        ));
-    }
     check_examples(annotations.get("alm-examples").with_code(Code::InvalidExamples));
     dependencies::check_annotation(annotations.get("olm.properties"));
 }
@@ -170,48 +160,6 @@ fn check_min_kube_version(field: Field<'_>) {
     let is_valid = numbers.len() == 3 && numbers.iter().all(|number| number.parse::<u32>().is_ok());
     if field.has_content() && !is_valid {
         field.must_be("three numbers, such as \"1.25.0\"");
-    }
-}
-
-fn check_version(field: Field<'_>, csv_name: &str) {
-    field
-        .with_code(Code::BlankField)
-        .with_remedy("add it; OLM takes the version for 0.0.0")
-        .required();
-
-    let field = field.with_code(Code::VersionMismatch);
-    let numbers = |version: Version| (version.major, version.minor, version.patch);
-    if let Some(version) = parse_version(field.text())
-        && let Some(version_in_name) = version_in_name(csv_name)
-        && numbers(version) != numbers(version_in_name)
-    {
-        field.report(format_args!(
-            "the version is {:.60}, but the CSV's name is {csv_name:.63}",
-            field.text()
-        ));
-    }
-}
-
-/// Finds a version with three numbers at the end of a name such as `etcd.v0.9.4`.
-fn version_in_name(name: &str) -> Option<Version> {
-    for (separator, _) in name.match_indices(['.', '-']) {
-        let rest = name.get(separator + 1..)?;
-        if rest.matches('.').count() >= 2
-            && let Some(version) = parse_version(rest)
-        {
-            return Some(version);
-        }
-    }
-    None
-}
-
-fn check_upgrade_edges(spec: Field<'_>, csv_name: &str) {
-    for older in spec.get("skips").items().chain(spec.get_each(&["replaces"])) {
-        if older.has_content() && older.text() == csv_name {
-            older
-                .with_code(Code::ReplacesItself)
-                .report(format_args!("{older} names this very CSV"));
-        }
     }
 }
 

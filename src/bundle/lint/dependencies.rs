@@ -7,7 +7,8 @@ use crate::bundle::Code;
 use crate::bundle::declarations::{DEPENDENCIES, DEPENDENCY_TYPES, PROPERTIES, find_mistake};
 use crate::k8s::MAX_ANNOTATION_BYTES;
 use crate::names::Rule;
-use crate::olm::is_range;
+use crate::olm::{is_range, parse_version};
+use crate::text::closest;
 use crate::yaml::{self, Detail, ParseBudget};
 
 const CONSTRAINT_KINDS: [&str; 6] = ["package", "gvk", "cel", "all", "any", "not"];
@@ -89,7 +90,20 @@ fn check_entry(entry: Field<'_>, package_version: Rule) {
         "olm.gvk" | "olm.gvk.required" => check_gvk(value),
         "olm.label" | "olm.label.required" => value.get("label").required().expect_string(),
         "olm.constraint" => check_constraint(value),
+        "olm.maxOpenShiftVersion" => check_max_openshift_version(value),
         _ => {}
+    }
+}
+
+fn check_max_openshift_version(value: Field<'_>) {
+    let text = value.as_written().unwrap_or_default();
+    let value = value.with_remedy("correct it; OLM blocks OpenShift's upgrades, or the wrong ones");
+    let is_readable =
+        parse_version(text).is_some_and(|version| version.patch == 0 && version.pre.is_empty());
+    // As a number, 4.10 is 4.1.
+    let loses_a_digit = value.if_string().is_none() && text.contains('.') && text.ends_with('0');
+    if !is_readable || loses_a_digit {
+        value.must_be("two numbers in quotes, such as \"4.18\"");
     }
 }
 
@@ -105,17 +119,40 @@ fn check_gvk(gvk: Field<'_>) {
 }
 
 fn check_constraint(constraint: Field<'_>) {
+    check_keys(constraint, &[&CONSTRAINT_KINDS[..], &["failureMessage"]].concat());
+    constraint.get("failureMessage").expect_string();
     constraint.has_exactly_one_of(&CONSTRAINT_KINDS);
     for body in constraint.get_each(&CONSTRAINT_KINDS) {
         match body.key {
-            "package" => check_package(body, "versionRange", RANGE),
-            "gvk" => check_gvk(body),
-            "cel" => body.get("rule").required().expect_string(),
+            "package" => {
+                check_package(body, "versionRange", RANGE);
+                check_keys(body, &["packageName", "versionRange"]);
+            }
+            "gvk" => {
+                check_gvk(body);
+                check_keys(body, &["group", "version", "kind"]);
+            }
+            "cel" => {
+                body.get("rule").required().expect_string();
+                check_keys(body, &["rule"]);
+            }
             _ => {
                 for nested in body.get("constraints").required().items() {
                     check_constraint(nested);
                 }
+                check_keys(body, &["constraints"]);
             }
+        }
+    }
+}
+
+/// A constraint is the one place where OLM refuses a key that it does not know.
+fn check_keys(map: Field<'_>, known: &[&str]) {
+    for member in map.members() {
+        if !known.iter().any(|key| key.eq_ignore_ascii_case(member.key)) {
+            let hint = closest(member.key, known.iter().copied());
+            let hint = hint.map(|key| format!("; did you mean `{key}`?")).unwrap_or_default();
+            member.report_key(format_args!("OLM refuses a constraint with the key {member}{hint}"));
         }
     }
 }

@@ -18,8 +18,11 @@ mod options;
 mod pattern;
 mod pod;
 mod rbac;
+mod references;
+mod release;
 mod run;
 mod schema;
+mod values;
 mod webhook;
 
 pub use self::options::CheckOptions;

@@ -20,6 +20,15 @@ pub struct CheckOptions {
 }
 
 impl CheckOptions {
+    /// Whether a finding that the first stage gives as a warning is an error for this install.
+    pub(crate) fn stops_install(&self, code: Code) -> bool {
+        match code {
+            Code::V1beta1Crd => !self.lenient,
+            Code::UnsupportedKind => !self.lenient && !self.without_olm,
+            _ => false,
+        }
+    }
+
     pub(crate) fn keeps(&self, finding: &Finding) -> bool {
         // A warning that findings were left out goes with those findings.
         let is_about_allowed =

@@ -6,7 +6,8 @@ use super::context::Context;
 use super::crd::ShippedCrd;
 use super::field::{Fault, Faults, Field};
 use super::options::CheckOptions;
-use super::{crd, csv, dependencies, objects};
+use super::references::{self, Provided};
+use super::{crd, csv, dependencies, objects, values};
 use crate::bundle::declarations::is_list_file;
 use crate::bundle::documents::MAX_DOCUMENT_BYTES;
 use crate::bundle::finding::FindingCounts;
@@ -23,6 +24,7 @@ impl Bundle {
     /// Finds what would stop an install of the bundle. The result is sorted by file and line.
     pub(crate) fn lint(&self, options: &CheckOptions) -> Vec<Finding> {
         let context = Context::new(self, options);
+        let provided = Provided::by(self);
         let mut collector =
             Collector { options, counts: FindingCounts::default(), findings: Vec::new() };
 
@@ -37,7 +39,7 @@ impl Bundle {
             let results = threads::map(
                 batch,
                 |entry| entry.content.len(),
-                |entry| check_entry(entry, &context),
+                |entry| check_entry(entry, &provided, &context),
             );
             for (entry, (faults, crd)) in batch.iter().zip(results) {
                 collector.add(entry, faults);
@@ -51,16 +53,22 @@ impl Bundle {
 
         // Under opm's rules a bundle may have more CSVs, but OLM ignores those.
         if let Some(entry) = self.csv_entry() {
-            let faults = apply_rules(entry, |root| csv::check(root, &self.csv, &crds, &context));
+            let faults = apply_rules(entry, &provided, &context, |root| {
+                csv::check(root, &self.csv, &crds, &context)
+            });
             collector.add(entry, faults);
         }
         collector.finish()
     }
 }
 
-fn check_entry(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<ShippedCrd>) {
+fn check_entry(
+    entry: &Entry,
+    provided: &Provided<'_>,
+    context: &Context<'_>,
+) -> (Vec<Fault>, Option<ShippedCrd>) {
     let mut shipped_crd = None;
-    let faults = apply_rules(entry, |root| match &entry.object {
+    let faults = apply_rules(entry, provided, context, |root| match &entry.object {
         Some(object) if context.without_olm && is_custom_group(&object.api_version) => {
             objects::check_custom_resource(root, object, context);
         }
@@ -71,8 +79,14 @@ fn check_entry(entry: &Entry, context: &Context<'_>) -> (Vec<Fault>, Option<Ship
     (faults, shipped_crd)
 }
 
-/// Parses the entry and calls `rules`. The offsets of the faults are in the entry's content.
-fn apply_rules(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
+/// Parses the entry, and calls `rules` and then those for all kinds. The offsets of the faults are
+/// in the entry's content.
+fn apply_rules(
+    entry: &Entry,
+    provided: &Provided<'_>,
+    context: &Context<'_>,
+    rules: impl FnOnce(Field<'_>),
+) -> Vec<Fault> {
     let detail = if entry.is_of_kind(CRD_KIND) {
         Detail::Abridged(crd::is_schema_description)
     } else {
@@ -96,6 +110,11 @@ fn apply_rules(entry: &Entry, rules: impl FnOnce(Field<'_>)) -> Vec<Fault> {
         root.get("kind").with_code(Code::ObjectTooLarge).report_without_values(message);
     }
     rules(root);
+    // These give only warnings, so they come after the errors at the same places.
+    if let Some(object) = &entry.object {
+        references::check(root, object, provided, context);
+        values::check(root, object);
+    }
 
     let mut faults = faults.into_vec();
     for fault in &mut faults {

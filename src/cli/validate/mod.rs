@@ -1,5 +1,6 @@
 //! `validate`: findings, for people and for CI.
 
+mod names;
 mod report;
 mod review;
 
@@ -7,6 +8,7 @@ use std::pin::pin;
 
 use futures_util::{StreamExt, stream};
 
+use self::names::CsvNames;
 use self::report::{Outcome, Report};
 pub use self::review::ServerCheck;
 use self::review::Validator;
@@ -113,15 +115,20 @@ impl Args {
         context: &Context,
     ) -> Result<Vec<ErrorKind>> {
         let progress = Progress::of_items("validating", self.sources.len() as u64);
-        let outcomes = stream::iter(&self.sources)
-            .map(async |typed| Outcome::new(typed, validator.review(typed).await, self.strict))
+        let reviews = stream::iter(&self.sources)
+            .map(async |typed| (typed, validator.review(typed).await))
             .buffered(rayon::current_num_threads() * SOURCES_PER_CORE);
-        let mut outcomes = pin!(outcomes);
+        let mut reviews = pin!(reviews);
 
         let mut failures = Vec::new();
         let mut report = Report { sources: Vec::new() };
-        while let Some(outcome) = outcomes.next().await {
+        let mut names = CsvNames::default();
+        while let Some((typed, mut review)) = reviews.next().await {
             progress.advance(1);
+            if let Ok(review) = &mut review {
+                validator.check_name(typed, review, &mut names);
+            }
+            let outcome = Outcome::new(typed, review, self.strict);
             if let Some(kind) = outcome.failure {
                 failures.push(kind);
             }

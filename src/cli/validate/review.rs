@@ -3,6 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 use tokio::task::spawn_blocking;
 
+use super::names::{CsvNames, Release};
 use crate::bundle::{Bundle, CheckOptions, Code, Finding};
 use crate::cli::context::check_in_background;
 use crate::cluster::Cluster;
@@ -27,6 +28,7 @@ pub struct Review {
     pub source: Source,
     pub findings: Vec<Finding>,
     pub fit: Option<Fit>,
+    release: Option<Release>,
 }
 
 impl Validator<'_> {
@@ -38,12 +40,13 @@ impl Validator<'_> {
         let pack_options = self.pack_options;
         let measure = move || {
             let bundle = checked.storable_bundle();
-            (bundle.map(|bundle| pack::findings::size_findings(bundle, pack_options)), checked)
+            let size = bundle.map(|bundle| pack::findings::size_findings(bundle, pack_options));
+            (size, bundle.and_then(Release::of), checked)
         };
-        let (size, checked) = spawn_blocking(measure).await?;
+        let (size, release, checked) = spawn_blocking(measure).await?;
         let (size_findings, fit) = size.unwrap_or_default();
 
-        let mut review = Review { source, findings: checked.findings, fit };
+        let mut review = Review { source, findings: checked.findings, fit, release };
         self.add(&mut review, size_findings);
         // The server would only repeat an error that we have found already.
         if let Some((cluster, check)) = self.server
@@ -55,6 +58,13 @@ impl Validator<'_> {
             self.add(&mut review, findings);
         }
         Ok(review)
+    }
+
+    /// Compares the review's bundle with those of the sources before it.
+    pub fn check_name<'s>(&self, typed: &'s str, review: &mut Review, names: &mut CsvNames<'s>) {
+        if let Some(finding) = review.release.take().and_then(|release| names.add(typed, release)) {
+            self.add(review, vec![finding]);
+        }
     }
 
     fn add(&self, review: &mut Review, mut findings: Vec<Finding>) {
