@@ -44,9 +44,9 @@ async fn for_our_own_fixtures() {
 #[tokio::test]
 #[ignore = "needs BUNDLE_CORPUS"]
 async fn for_the_shared_mistakes() {
-    let mut findings = 0;
     for entry in std::fs::read_dir(corpus("mistakes")).unwrap() {
-        findings += assert_same_findings(&entry.unwrap().path()).await;
+        let entry = entry.unwrap();
+        let is_sound = entry.file_name().to_string_lossy().starts_with("sound-");
+        assert_eq!(assert_same_findings(&entry.path()).await == 0, is_sound, "{entry:?}");
     }
-    assert!(findings > 0);
 }

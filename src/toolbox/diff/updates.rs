@@ -25,7 +25,10 @@ pub fn is_immutable(kind: &str, path: &str, objects: Pair<&Value>) -> bool {
             let never = objects.map(|class| class.text("preemptionPolicy") == "Never");
             never.old != never.new
         }
-        "PriorityClass" => path == "value",
+        "PriorityClass" => {
+            let values = objects.map(|class| class.at("value").as_i64().unwrap_or_default());
+            path == "value" && values.old != values.new
+        }
         "Service" => is_immutable_in_service(path, objects.map(|service| service.at("spec"))),
         // OLM installs none of the kinds below, but `render` passes them on.
         "Deployment" | "DaemonSet" => is_within("spec.selector"),
@@ -52,10 +55,14 @@ fn is_immutable_in_service(path: &str, specs: Pair<&Value>) -> bool {
     });
     let stays_load_balancer = types.old == "LoadBalancer" && types.new == "LoadBalancer";
 
-    match path.trim_start_matches("spec.").split('[').next().unwrap_or_default() {
+    match path.trim_start_matches("spec.").split(['.', '[']).next().unwrap_or_default() {
         "clusterIP" | "clusterIPs" => is_replaced(addresses),
         "type" => addresses.old == "None" && matches!(types.new, "NodePort" | "LoadBalancer"),
         "ipFamilies" => addresses.old != "None" && is_replaced(first("ipFamilies")),
+        // Such a Service was given both IP families, which a cluster with one refuses from now on.
+        "selector" if addresses.old == "None" && specs.new.get("ipFamilyPolicy").is_none() => {
+            specs.map(|spec| spec.members("selector").next().is_some()).is_gained()
+        }
         "loadBalancerClass" => stays_load_balancer,
         "healthCheckNodePort" => {
             stays_load_balancer && specs.new.get("healthCheckNodePort").is_some()

@@ -75,6 +75,21 @@ fn an_edit_that_the_plan_would_undo_is_a_change() {
 }
 
 #[test]
+fn a_version_that_resources_were_once_stored_in_may_not_go() {
+    let cluster = installed();
+    let plan = awaiting(&cluster, &with_reader(demo("0.2.0"), "get"));
+    let mut versions = cluster.get(CRD)["spec"]["versions"].take();
+    let retired = json!({"name": "v1alpha1", "served": false, "storage": false});
+    versions.as_array_mut().unwrap().push(retired);
+    cluster.patch(CRD, json!({"spec": {"versions": versions}}));
+    let gate = format!("diff --install-plan {plan} --fail-on breaking");
+    cluster.unpacker(&gate).run().exits(0).prints("v1alpha1, which was not served, is removed");
+
+    cluster.patch(CRD, json!({"status": {"storedVersions": ["v1alpha1", "v1"]}}));
+    cluster.unpacker(&gate).run().exits(8).prints("is among the CRD's storedVersions");
+}
+
+#[test]
 fn a_crd_that_cannot_be_read_is_no_clean_report() {
     let cluster = installed();
     let plan = awaiting(&cluster, &worse());

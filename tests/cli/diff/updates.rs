@@ -16,9 +16,11 @@ fn a_field_that_an_existing_object_cannot_change_is_breaking() {
         let body = json!({"value": 1, "preemptionPolicy": policy});
         demo().holding("scheduling.k8s.io/v1", "PriorityClass", "it", body)
     };
+    let selecting = json!({"clusterIP": "None", "selector": {"app": "a"}});
     for (old, new, field) in [
         (balancer("a.example.com/a"), balancer("a.example.com/b"), "spec.loadBalancerClass"),
         (service(json!({})), service(json!({"clusterIPs": ["None"]})), "spec.clusterIPs"),
+        (service(json!({"clusterIP": "None"})), service(selecting), "spec.selector"),
         (class("Never"), class("PreemptLowerPriority"), "preemptionPolicy"),
     ] {
         assert_changes(&old, &new, &[&format!("immutable-field-changed: {field}")]);
