@@ -51,6 +51,7 @@ fn every_problem_is_reported_at_once() {
   - {type: olm.package, value: {packageName: helper, version: '>1.0.0'}}";
     demo.bundle.write("metadata/dependencies.yaml", dependencies);
     demo.install(&namespace, &["--install-mode=OwnNamespace", "--pull-secret=nope"])
+        .arg("--allow=unsupported-kind")
         .run()
         .exits(6)
         .says("8 problems")
