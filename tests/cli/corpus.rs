@@ -20,7 +20,7 @@ const REFUSED: [(&str, &str); 4] = [
     ("oracle-database-operator-2.0.0-pr", "error[invalid-csv]: spec.version is the number 2.0"),
 ];
 
-fn gunzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gunzip(bytes: &[u8]) -> Vec<u8> {
     let mut content = Vec::new();
     GzDecoder::new(bytes).read_to_end(&mut content).unwrap();
     content

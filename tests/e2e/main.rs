@@ -47,6 +47,7 @@ mod with_olm {
     mod guide;
     mod in_place;
     mod install;
+    mod measured_rights;
     mod named_plan;
     mod neighbours;
     mod olm;

@@ -54,9 +54,17 @@ impl Bundle {
         }
     }
 
-    /// All objects except the CSV. Of two entries for the same object, OLM installs the first.
+    /// All objects except the CSV, each with the entry that it has in the end.
     pub(crate) fn shipped(&self) -> BTreeMap<ObjectKey<'_>, &Entry> {
-        let mut shipped = BTreeMap::new();
+        let written = self.written().into_iter();
+        written.filter_map(|(key, entries)| Some((key, *entries.last()?))).collect()
+    }
+
+    /// The entries that OLM writes for each object except the CSV, in that order. Each entry has a
+    /// step, and a step takes the first entry that has its name, its kind and its `apiVersion`.
+    pub(crate) fn written(&self) -> BTreeMap<ObjectKey<'_>, Vec<&Entry>> {
+        let mut first_entries = BTreeMap::new();
+        let mut written: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
         for (entry, object) in self.objects() {
             let Object { kind, name, .. } = object;
             if kind == CSV_KIND {
@@ -64,9 +72,13 @@ impl Bundle {
             }
             let is_built_in = Step::from_parts("", kind, name).built_in_kind().is_some();
             let group = if is_built_in { "" } else { object.group() };
-            shipped.entry(ObjectKey { kind, name, group }).or_insert(entry);
+            let first = *first_entries.entry(object).or_insert(entry);
+            let entries = written.entry(ObjectKey { kind, name, group }).or_default();
+            if entries.last().is_none_or(|last| last.object != first.object) {
+                entries.push(first);
+            }
         }
-        shipped
+        written
     }
 
     /// What the bundle's CSV and metadata say that it provides and requires.

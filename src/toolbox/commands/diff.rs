@@ -11,7 +11,7 @@ use crate::cli::values;
 use crate::error::{ErrorKind, Result};
 use crate::source::{Fetcher, Source};
 use crate::text::{count, grouped, printable};
-use crate::toolbox::diff::{Change, Line, Severity, diff, summarise};
+use crate::toolbox::diff::{Change, Code, Line, Severity, diff, summarise};
 use crate::toolbox::operator;
 
 const EXAMPLES: &str = "\
@@ -45,6 +45,10 @@ pub struct Args {
     /// Exit with 8 if a change has exactly this severity; may be repeated
     #[arg(long, value_name = "SEVERITY", value_enum, value_delimiter = ',')]
     fail_on: Vec<Severity>,
+
+    /// Accept the changes with this code: they are listed, and --fail-on passes them
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    allow: Vec<Code>,
 
     /// List every change, as JSON always does
     #[arg(long)]
@@ -87,10 +91,15 @@ impl Args {
         }
 
         let mut failing = report.changes;
-        failing.retain(|change| self.fail_on.contains(&change.severity));
+        failing.retain(|change| {
+            self.fail_on.contains(&change.severity) && !self.allow.contains(&change.code)
+        });
         if !failing.is_empty() {
             let message = format!("--fail-on matches {}", count_by_severity(&failing));
-            return Err(ErrorKind::Changed.because(message));
+            let mut codes: Vec<&str> = failing.iter().map(|change| change.code.name()).collect();
+            codes.dedup();
+            let help = format!("once you have reviewed them, add --allow {}", codes.join(","));
+            return Err(ErrorKind::Changed.because(message).help(help));
         }
         Ok(())
     }

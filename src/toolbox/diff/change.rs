@@ -1,10 +1,12 @@
 //! One change, and every kind of change with its stable code and its severity.
 
 use std::fmt::Display;
+use std::str::FromStr;
 
 use serde::Serialize;
 
 use crate::error::{ErrorKind, Result};
+use crate::text::closest;
 
 /// The limit on the text of all changes. A change repeats its field's whole path, so small schemas
 /// can give a long list. This is room for some 300,000 changes.
@@ -38,7 +40,6 @@ macro_rules! codes {
         }
 
         impl Code {
-            #[cfg(test)]
             const ALL: &[Self] = &[$($(Self::$variant,)+)*];
 
             pub fn name(self) -> &'static str {
@@ -76,6 +77,8 @@ codes! {
         PodPrivilegeAdded "pod-privilege-added",
         WebhookAdded "webhook-added",
         WebhookWidened "webhook-widened",
+        ConversionRedirected "conversion-redirected",
+        ApiClaimed "api-claimed",
         PermissionAdded "permission-added";
     Info:
         PackageChanged "package-changed",
@@ -95,9 +98,25 @@ codes! {
         CrdChanged "crd-changed",
         PermissionRemoved "permission-removed",
         WebhookChanged "webhook-changed",
+        CsvChanged "csv-changed",
         ObjectAdded "object-added",
         ObjectRemoved "object-removed",
         ObjectChanged "object-changed";
+}
+
+impl FromStr for Code {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().find(|code| code.name() == text.trim());
+        found.copied().ok_or_else(|| {
+            let advice = match closest(text, Self::ALL.iter().map(|code| code.name())) {
+                Some(meant) => format!("did you mean {meant}?"),
+                None => "each change shows its own in brackets".into(),
+            };
+            format!("there is no such code; {advice}")
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -136,7 +155,7 @@ pub struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     pub fn of(kind: &str, name: &str, all: &'a mut Vec<Change>) -> Self {
-        Self { subject: format!("{:.60}/{name:.320}", kind.to_lowercase()), bytes: 0, all }
+        Self { subject: subject(kind, name), bytes: 0, all }
     }
 
     /// The message quotes the bundle, so it is cut at a length that no published bundle reaches.
@@ -151,6 +170,10 @@ impl<'a> Changes<'a> {
         self.bytes += change.text_bytes();
         self.all.push(change);
     }
+}
+
+pub fn subject(kind: &str, name: &str) -> String {
+    format!("{:.60}/{name:.320}", kind.to_lowercase())
 }
 
 /// Gives words such as `a, b, c, d, e and 2 more`.

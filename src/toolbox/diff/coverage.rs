@@ -111,7 +111,7 @@ impl RequestBudget {
 }
 
 /// The requests that some rules match.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage<'a> {
     pub requests: BTreeSet<Request<'a>>,
 }
@@ -136,11 +136,14 @@ impl<'a> Coverage<'a> {
 
     /// The requests that `other` does not match.
     pub fn beyond(&self, other: &Coverage<'_>, wildcards_for: WildcardsFor) -> VerbsByTarget<'a> {
-        let requests = self.requests.iter();
-        group_by_target(requests.filter(|request| !other.matches(request, wildcards_for)))
+        self.except(|request| other.matches(request, wildcards_for))
     }
 
-    fn matches(&self, request: &Request<'_>, wildcards_for: WildcardsFor) -> bool {
+    pub fn except(&self, is_left_out: impl Fn(&Request<'a>) -> bool) -> VerbsByTarget<'a> {
+        group_by_target(self.requests.iter().filter(|request| !is_left_out(request)))
+    }
+
+    pub fn matches(&self, request: &Request<'_>, wildcards_for: WildcardsFor) -> bool {
         if self.requests.contains(request) {
             return true;
         }

@@ -1,34 +1,57 @@
-//! Compares what two CSVs say about themselves: upgrade edges, install modes and requirements.
+//! Compares what two CSVs say about themselves: upgrade edges, install modes and properties.
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::change::{Change, Changes, Code};
-use super::deployments::compare_related_images;
+use super::left_out;
 use super::pair::Pair;
+use super::rest::Rest;
 use crate::bundle::{Bundle, CSV_KIND};
 use crate::error::Result;
-use crate::k8s::ObjectExt;
-use crate::olm::{Csv, Range, parse_version};
+use crate::k8s::{Json, ObjectExt};
+use crate::olm::requirement::Requirement;
+use crate::olm::{ApiKind, Csv, Range, parse_version};
 
-pub fn compare(bundles: Pair<&Bundle>, all: &mut Vec<Change>) -> Result<()> {
+pub fn compare(bundles: Pair<&Bundle>, rest: &mut Rest, all: &mut Vec<Change>) -> Result<()> {
     let csvs = bundles.map(|bundle| &bundle.csv);
     let changes = &mut Changes::of(CSV_KIND, bundles.new.name(), all);
 
-    // An old bundle without a name means that nothing is installed yet.
-    if !bundles.old.name().is_empty() {
+    if is_upgrade(bundles) {
         compare_packages(bundles.map(Bundle::package), changes);
         report_upgrade_edge(csvs, changes);
-        let modes = csvs.map(|csv| csv.supported_modes().into_iter().map(String::from).collect());
-        compare_sets(modes, "supports", Code::InstallModeRemoved, Code::InstallModeAdded, changes);
+        compare_install_modes(csvs, rest, changes);
     }
-    compare_min_kube_versions(csvs, changes);
+    compare_min_kube_versions(csvs, rest, changes);
+    compare_requirements(bundles, rest, changes)?;
 
-    let requirements = bundles.try_map(requirements)?;
-    compare_sets(requirements, "requires", Code::DependencyRemoved, Code::DependencyAdded, changes);
     let apis = csvs.map(owned_api_services);
-    compare_sets(apis, "serves", Code::ApiServiceRemoved, Code::ApiAdded, changes);
-    compare_related_images(csvs, changes);
+    let reported = compare_sets(apis, "serves", Code::ApiServiceRemoved, Code::ApiAdded, changes);
+    rest.claim_items("spec/apiservicedefinitions/owned", |service| {
+        reported.contains(&format!("the API {}", described_api(service)))
+    });
     Ok(())
+}
+
+/// Reports each difference between the CSVs that no rule has explained.
+pub fn report_rest(bundles: Pair<&Bundle>, rest: Rest, all: &mut Vec<Change>) {
+    if !is_upgrade(bundles) {
+        return;
+    }
+    let changes = &mut Changes::of(CSV_KIND, bundles.new.name(), all);
+    for difference in rest.differences() {
+        let mut message = difference.with_values();
+        if difference.path.starts_with("metadata.annotations") {
+            message += ", on the pods too";
+        }
+        changes.add(Code::CsvChanged, message);
+    }
+}
+
+/// An old bundle without a name means that nothing is installed yet.
+fn is_upgrade(bundles: Pair<&Bundle>) -> bool {
+    !bundles.old.name().is_empty()
 }
 
 fn compare_packages(Pair { old, new }: Pair<&str>, changes: &mut Changes<'_>) {
@@ -72,7 +95,14 @@ fn upgrade_edge(old: &Csv, new: &Csv) -> Option<String> {
     None
 }
 
-fn compare_min_kube_versions(csvs: Pair<&Csv>, changes: &mut Changes<'_>) {
+fn compare_install_modes(csvs: Pair<&Csv>, rest: &mut Rest, changes: &mut Changes<'_>) {
+    let modes = csvs.map(|csv| csv.supported_modes().into_iter().map(String::from).collect());
+    let reported =
+        compare_sets(modes, "supports", Code::InstallModeRemoved, Code::InstallModeAdded, changes);
+    rest.claim_items("spec/installModes", |mode| reported.contains(mode.text("type")));
+}
+
+fn compare_min_kube_versions(csvs: Pair<&Csv>, rest: &mut Rest, changes: &mut Changes<'_>) {
     let Pair { old, new } = csvs.map(|csv| csv.spec.min_kube_version.trim_start_matches('v'));
     if old == new {
         return;
@@ -85,6 +115,52 @@ fn compare_min_kube_versions(csvs: Pair<&Csv>, changes: &mut Changes<'_>) {
         format!("needs Kubernetes {new} in place of {old}")
     };
     changes.add(Code::MinKubeVersionChanged, message);
+    rest.claim("spec/minKubeVersion");
+}
+
+fn compare_requirements(
+    bundles: Pair<&Bundle>,
+    rest: &mut Rest,
+    changes: &mut Changes<'_>,
+) -> Result<()> {
+    let requirements = bundles.try_map(requirements)?;
+    let (removed, added) = (Code::DependencyRemoved, Code::DependencyAdded);
+    let reported = compare_sets(requirements, "requires", removed, added, changes);
+    for list in [
+        "spec/customresourcedefinitions/required",
+        "spec/apiservicedefinitions/required",
+        "spec/nativeAPIs",
+    ] {
+        rest.claim_items(list, |api| reported.contains(&format!("API {}", described_api(api))));
+    }
+
+    if is_upgrade(bundles) {
+        let properties = bundles.try_map(|bundle| other_properties(bundle, &reported))?;
+        compare_sets(properties, "has the property", Code::CsvChanged, Code::CsvChanged, changes);
+    }
+    Ok(())
+}
+
+/// The API that an entry of one of the CSV's lists describes. A CRD has its group in its name.
+fn described_api(entry: &Value) -> ApiKind {
+    let (version, kind) = (entry.text("version"), entry.text("kind"));
+    match entry.text("group") {
+        "" => ApiKind::of_crd(entry.text("name"), version, kind),
+        group => ApiKind::new(group, version, kind),
+    }
+}
+
+/// OLM writes the properties into an annotation of the CSV.
+fn other_properties(bundle: &Bundle, reported: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let mut properties = BTreeSet::new();
+    for property in bundle.properties()? {
+        let is_reported = Requirement::of(&property)
+            .is_some_and(|requirement| reported.contains(&requirement.predicate.to_string()));
+        if !is_reported && !left_out::has_property(&property) {
+            properties.insert(format!("{} {}", property.r#type, property.value));
+        }
+    }
+    Ok(properties)
 }
 
 fn requirements(bundle: &Bundle) -> Result<BTreeSet<String>> {
@@ -102,17 +178,19 @@ fn owned_api_services(csv: &Csv) -> BTreeSet<String> {
     csv.spec.api_services.owned.iter().map(|service| format!("the API {}", service.api())).collect()
 }
 
+/// Returns the items that it has reported.
 fn compare_sets(
     Pair { old, new }: Pair<BTreeSet<String>>,
     verb: &str,
     removed: Code,
     added: Code,
     changes: &mut Changes<'_>,
-) {
+) -> BTreeSet<String> {
     for item in old.difference(&new) {
         changes.add(removed, format!("no longer {verb} {item}"));
     }
     for item in new.difference(&old) {
         changes.add(added, format!("now {verb} {item}"));
     }
+    &old ^ &new
 }

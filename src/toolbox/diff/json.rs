@@ -1,39 +1,13 @@
-//! Finds where two JSON values differ in meaning, for the objects that have no rules of their own.
+//! Finds where two JSON values differ, and describes each place by its path.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::pair::Pair;
-use crate::k8s::{Json, parse_quantity};
-use crate::toolbox::json::merge;
+use super::shape::Shape;
+use crate::k8s::Json;
 
-/// The lists whose order matters. Any other list is compared as a set.
-const ORDERED_LISTS: [&str; 8] = [
-    "args",
-    "command",
-    "initContainers",
-    "metricRelabelings",
-    "nameservers",
-    "relabelings",
-    "searches",
-    "tasks",
-];
-/// An empty map under one of these keys means nothing, unlike `emptyDir: {}`. Go writes some of
-/// them.
-const OPTIONAL_MAPS: [&str; 8] = [
-    "annotations",
-    "data",
-    "label",
-    "labels",
-    "metadata",
-    "resources",
-    "securityContext",
-    "strategy",
-];
-/// Go leaves these out when they are false.
-const FALSE_BY_DEFAULT: [&str; 6] =
-    ["deprecated", "hostIPC", "hostNetwork", "hostPID", "privileged", "readOnly"];
 /// The limit for the old and the new value together. Nobody would read more.
 const MAX_SHOWN_BYTES: usize = 200;
 
@@ -43,12 +17,16 @@ pub struct Difference {
     pub path: String,
     /// A missing value is null.
     pub values: Pair<Value>,
+    /// Whether only the order of a list's items differs. The values are then the items' names.
+    is_of_order: bool,
 }
 
 impl Difference {
     /// Describes the difference without quoting the values, which may be a Secret's.
     pub fn without_values(&self) -> String {
-        let verb = if self.values.old.is_null() {
+        let verb = if self.is_of_order {
+            "is in another order"
+        } else if self.values.old.is_null() {
             "is added"
         } else if self.values.new.is_null() {
             "is removed"
@@ -60,10 +38,10 @@ impl Difference {
 
     /// Describes the difference, and quotes the values if they are short and simple.
     pub fn with_values(&self) -> String {
-        let Self { path, values } = self;
+        let Self { path, values, is_of_order } = self;
         let Pair { old, new } = values.as_ref().map(Value::to_string);
         let is_too_long = old.len() + new.len() > MAX_SHOWN_BYTES;
-        if is_too_long || holds_map(&values.old) || holds_map(&values.new) {
+        if *is_of_order || is_too_long || holds_map(&values.old) || holds_map(&values.new) {
             self.without_values()
         } else if values.old.is_null() {
             format!("{path} is now {new}")
@@ -79,42 +57,38 @@ fn holds_map(value: &Value) -> bool {
     value.is_object() || value.items("").iter().any(Value::is_object)
 }
 
+/// This knows no defaults, and the order of each list counts. A [`Shape`] can remove those first.
 pub fn differences(values: Pair<&Value>) -> Vec<Difference> {
-    let normalized = values.map(|value| normalize("", value));
+    let normalized = values.map(|value| Shape::AsWritten.normalized(value.clone()));
     let mut found = Vec::new();
     find_differences(normalized.as_ref(), "", &mut found);
     found
-}
-
-/// Sets the values at these paths to null, which counts as missing. A path has `/` between its
-/// keys.
-pub fn without(mut json: Value, paths: &[&str]) -> Value {
-    for path in paths {
-        if let Some(value) = json.pointer_mut(&format!("/{path}")) {
-            *value = Value::Null;
-        }
-    }
-    json
 }
 
 fn find_differences(values: Pair<&Value>, path: &str, found: &mut Vec<Difference>) {
     if values.old == values.new {
         return;
     }
-    let found_before = found.len();
+    let difference =
+        |values, is_of_order| Difference { path: format!("{path:.200}"), values, is_of_order };
+
     if values.old.is_object() && values.new.is_object() {
         for (key, members) in values.map(|map| map.members("")).by_key() {
             let path = format!("{path}.{key:.100}");
             find_differences(or_null(members), path.trim_start_matches('.'), found);
         }
-    } else if let Pair { old: Some(old), new: Some(new) } = values.map(items_by_name) {
-        for (name, items) in (Pair { old, new }).by_key() {
-            find_differences(or_null(items), &format!("{path}[{name:.100}]"), found);
+    } else if values.map(has_named_items).both() {
+        let items = values.map(|list| list.items("").iter().map(|item| (item.text("name"), item)));
+        let by_name = items.by_key();
+        for (name, items) in &by_name {
+            find_differences(or_null(*items), &format!("{path}[{name:.100}]"), found);
         }
-    }
-    // If nothing within them differs, they are scalars, or lists in another order.
-    if found.len() == found_before {
-        found.push(Difference { path: format!("{path:.200}"), values: values.map(Value::clone) });
+        let order = values.map(|list| names_in_both(list, &by_name));
+        if order.old != order.new {
+            found.push(difference(order, true));
+        }
+    } else {
+        found.push(difference(values.map(Value::clone), false));
     }
 }
 
@@ -122,93 +96,18 @@ fn or_null(values: Pair<Option<&Value>>) -> Pair<&Value> {
     values.map(|value| value.unwrap_or(&Value::Null))
 }
 
-/// Returns `None` unless `list` is a list in which each item has a unique name.
-fn items_by_name(list: &Value) -> Option<BTreeMap<&str, &Value>> {
-    let mut items = BTreeMap::new();
-    for item in list.as_array()? {
-        let name = item.get("name")?.as_str()?;
-        if items.insert(name, item).is_some() {
-            return None;
-        }
-    }
-    Some(items)
+/// Whether `list` is a list in which each item has a name of its own.
+fn has_named_items(list: &Value) -> bool {
+    let mut names = BTreeSet::new();
+    let Some(items) = list.as_array() else { return false };
+    items.iter().all(|item| item.at("name").as_str().is_some_and(|name| names.insert(name)))
 }
 
-/// Rewrites a value so that two values with the same meaning are equal. `key` is its key in its
-/// map.
-fn normalize(key: &str, value: &Value) -> Value {
-    match value {
-        Value::Object(members) => normalize_map(key, members).into(),
-        Value::Array(items) => normalize_list(key, items).into(),
-        scalar => scalar.clone(),
-    }
-}
-
-fn normalize_map(key: &str, members: &Map<String, Value>) -> Map<String, Value> {
-    let holds_quantities = matches!(key, "limits" | "requests");
-    let mut normalized = Map::new();
-    for (name, value) in members {
-        let value = if holds_quantities && let Some(amount) = quantity(value) {
-            amount.to_string().into()
-        } else {
-            normalize(name, value)
-        };
-        if !is_default(name, &value) {
-            normalized.insert(name.clone(), value);
-        }
-    }
-    normalized
-}
-
-fn quantity(value: &Value) -> Option<f64> {
-    match value {
-        Value::String(text) => parse_quantity(text),
-        other => parse_quantity(&other.to_string()),
-    }
-}
-
-fn normalize_list(key: &str, items: &[Value]) -> Vec<Value> {
-    let mut items: Vec<Value> = items.iter().map(|item| normalize("", item)).collect();
-    if key == "env" {
-        record_expansions(&mut items);
-        // Of two variables with one name the last counts, so this sort must be stable.
-        items.sort_by(|a, b| a.text("name").cmp(b.text("name")));
-    } else if !ORDERED_LISTS.contains(&key) {
-        items.sort_by_cached_key(Value::to_string);
-    }
-    items
-}
-
-/// The order of variables matters only because `$(NAME)` expands to an earlier variable. This
-/// records in each variable which references expand, so that the list can then be sorted.
-fn record_expansions(variables: &mut [Value]) {
-    let mut earlier = BTreeSet::new();
-    for variable in variables {
-        let mut expanded = Vec::new();
-        for reference in variable.text("value").split("$(").skip(1) {
-            if let Some((name, _)) = reference.split_once(')')
-                && earlier.contains(name)
-            {
-                expanded.push(name.to_owned());
-            }
-        }
-        earlier.insert(variable.text("name").to_owned());
-        if !expanded.is_empty() {
-            merge(variable, json!({"expansion": expanded}));
-        }
-    }
-}
-
-/// Whether leaving the field out would mean the same.
-fn is_default(key: &str, value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Array(items) => items.is_empty(),
-        Value::Object(members) => members.is_empty() && OPTIONAL_MAPS.contains(&key),
-        Value::String(text) => {
-            matches!((key, text.as_str()), ("protocol", "TCP") | ("name" | "value", ""))
-        }
-        Value::Bool(is_set) => !is_set && FALSE_BY_DEFAULT.contains(&key),
-        Value::Number(_) => key == "replicas" && *value == 1,
-    }
+/// The names of the items that both versions have, in the order of `list`.
+fn names_in_both(list: &Value, by_name: &BTreeMap<&str, Pair<Option<&Value>>>) -> Value {
+    let names = list.items("").iter().map(|item| item.text("name"));
+    let is_in_both = |name: &&str| {
+        by_name.get(name).is_some_and(|items| items.map(|item| item.is_some()).both())
+    };
+    names.filter(is_in_both).collect()
 }

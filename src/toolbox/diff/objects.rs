@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use memchr::memmem;
 use serde_json::{Map, Value, json};
 
 use super::change::{Change, Changes, Code, check_size};
-use super::crd;
-use super::json::{differences, without};
+use super::conversion::Servers;
+use super::json::differences;
 use super::pair::Pair;
 use super::secrets::with_printable_paths;
 use super::updates::is_immutable;
+use super::{crd, shapes};
 use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
 use crate::error::Result;
 use crate::k8s::Json;
 use crate::toolbox::bundle::ObjectKey;
-use crate::toolbox::json::merge;
+use crate::toolbox::json::{merge, remove, set};
 
 /// An object that may have changed.
 struct Candidate<'a> {
@@ -24,18 +26,20 @@ struct Candidate<'a> {
     entries: Pair<Option<&'a Entry>>,
     /// For a CRD, whether the CSV has a conversion webhook for it.
     has_conversion_webhook: Pair<bool>,
+    servers: &'a Servers<'a>,
 }
 
 /// Each object is decoded only while it is compared, so few CRDs are in memory at once.
 pub fn compare(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
     let converted_crds: Pair<BTreeSet<&str>> =
         bundles.map(|bundle| bundle.csv.converted_crds().map(String::as_str).collect());
+    let servers = &Servers::of(bundles.new);
     let mut candidates = Vec::new();
     for (key, entries) in bundles.map(Bundle::shipped).by_key() {
         let has_conversion_webhook = converted_crds.as_ref().map(|crds| crds.contains(key.name));
         let content = entries.map(|entry| entry.map(|entry| &entry.content));
         if content.old != content.new || has_conversion_webhook.is_lost() {
-            candidates.push(Candidate { key, entries, has_conversion_webhook });
+            candidates.push(Candidate { key, entries, has_conversion_webhook, servers });
         }
     }
 
@@ -46,6 +50,23 @@ pub fn compare(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
         check_size(text_bytes.fetch_add(added, Relaxed) + added).map(|()| changes)
     })?;
     Ok(changes.into_iter().flatten().collect())
+}
+
+/// A manifest that OLM overwrites is in force for a moment, while the old pods still run.
+pub fn report_overwritten(bundles: Pair<&Bundle>, all: &mut Vec<Change>) {
+    let written = bundles.map(Bundle::written);
+    for (key, entries) in written.by_key() {
+        let Some((_, overwritten)) = entries.new.as_ref().and_then(|new| new.split_last()) else {
+            continue;
+        };
+        let known: BTreeSet<_> = entries.old.iter().flatten().map(|old| &old.content).collect();
+        if overwritten.iter().any(|entry| !known.contains(&entry.content)) {
+            let is_rbac = key.kind.ends_with("Role") || key.kind.ends_with("RoleBinding");
+            let code = if is_rbac { Code::PermissionAdded } else { Code::ObjectChanged };
+            let message = "has a new manifest under another apiVersion, which OLM writes first";
+            Changes::of(key.kind, key.name, all).add(code, message);
+        }
+    }
 }
 
 impl Candidate<'_> {
@@ -79,12 +100,16 @@ impl Candidate<'_> {
     fn compare_crd(&self, changes: &mut Changes<'_>) -> Result<()> {
         match self.entries {
             Pair { old: Some(old), new: Some(new) } => {
-                let (old, new) = rayon::join(|| old.decoded(), || new.decoded());
-                crd::compare(Pair { old: &old?, new: &new? }, self.has_conversion_webhook, changes);
+                let (old, new) =
+                    rayon::join(|| decoded_with_owners(old), || decoded_with_owners(new));
+                let crds = Pair { old: &old?, new: &new? };
+                crd::compare(crds, self.has_conversion_webhook, changes);
+                self.servers.compare_conversion(Some(crds.old), crds.new, changes);
             }
             Pair { old: None, new: Some(new) } => {
-                let api = crd::describe(&new.decoded()?);
-                changes.add(Code::ApiAdded, format!("is new, with {api}"));
+                let new = new.decoded()?;
+                changes.add(Code::ApiAdded, format!("is new, with {}", crd::describe(&new)));
+                self.servers.compare_conversion(None, &new, changes);
             }
             Pair { new: None, .. } => changes.add(Code::CrdRemoved, "is removed"),
         }
@@ -93,7 +118,7 @@ impl Candidate<'_> {
 
     fn compare_fields(&self, entries: Pair<&Entry>, changes: &mut Changes<'_>) -> Result<()> {
         let kind = self.key.kind;
-        let mut objects = entries.try_map(Entry::decoded)?.map(comparable);
+        let mut objects = entries.try_map(comparable)?;
         if entries.old.secrecy().max(entries.new.secrecy()) == Secrecy::Confidential {
             objects = objects.map(with_printable_paths);
         }
@@ -113,13 +138,29 @@ impl Candidate<'_> {
     }
 }
 
-fn comparable(object: Value) -> Value {
-    match object.text("kind") {
-        "Secret" => as_stored_secret(object),
-        // Rules are compared as permissions.
-        "Role" | "ClusterRole" => without(object, &["rules"]),
-        _ => object,
+/// Decoding drops an object's owners. But OLM passes them on, and they decide when it is deleted.
+fn decoded_with_owners(entry: &Entry) -> Result<Value> {
+    const OWNERS: &str = "metadata/ownerReferences";
+    let mut object = entry.decoded()?;
+    let metadata = shapes::OBJECT_METADATA.normalized(object.at("metadata").clone());
+    set(&mut object, "metadata", metadata);
+    // The search spares a large CRD from being parsed again.
+    if memmem::find(&entry.content, b"ownerReferences").is_some() {
+        set(&mut object, OWNERS, entry.value()?.at(OWNERS).clone());
     }
+    Ok(object)
+}
+
+fn comparable(entry: &Entry) -> Result<Value> {
+    let mut object = decoded_with_owners(entry)?;
+    let shape = shapes::of_object(object.text("apiVersion"), object.text("kind"));
+    match object.text("kind") {
+        "Secret" => object = as_stored_secret(object),
+        // Rules are compared as permissions.
+        "Role" | "ClusterRole" => remove(&mut object, "rules"),
+        _ => {}
+    }
+    Ok(shape.normalized(object))
 }
 
 /// The API server moves `stringData` into `data`, and fills in the default type.

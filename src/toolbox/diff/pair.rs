@@ -21,6 +21,14 @@ impl<T> Pair<T> {
         Pair { old: &self.old, new: &self.new }
     }
 
+    pub fn as_mut(&mut self) -> Pair<&mut T> {
+        Pair { old: &mut self.old, new: &mut self.new }
+    }
+
+    pub fn reversed(self) -> Self {
+        Self { old: self.new, new: self.old }
+    }
+
     /// Matches up the entries of two maps. Each key of either map gets its value in both.
     pub fn by_key<K: Ord, V>(self) -> BTreeMap<K, Pair<Option<V>>>
     where
@@ -37,7 +45,25 @@ impl<T> Pair<T> {
     }
 }
 
+/// Numbers the entries that have the same key, so that [`Pair::by_key`] loses none of them.
+pub fn with_repeats_numbered<K: Ord + Copy, V>(
+    entries: impl IntoIterator<Item = (K, V)>,
+) -> Vec<((K, usize), V)> {
+    let mut counts = BTreeMap::new();
+    let mut numbered = Vec::new();
+    for (key, value) in entries {
+        let count = counts.entry(key).or_insert(0);
+        numbered.push(((key, *count), value));
+        *count += 1;
+    }
+    numbered
+}
+
 impl Pair<bool> {
+    pub fn both(self) -> bool {
+        self.old && self.new
+    }
+
     pub fn is_lost(self) -> bool {
         self.old && !self.new
     }

@@ -119,9 +119,11 @@ fn containers_by_deployment(csv: &Csv) -> BTreeMap<&str, Containers<'_>> {
     for deployment in &csv.strategy().deployments {
         let Some(pod) = deployment.pod_spec() else { continue };
         let host_paths = host_paths_by_volume(pod);
+        let has_no_token = has_no_token(pod);
         for container in pod.all_containers() {
             let mut access = Access::default();
             access.add_host_namespaces(pod);
+            access.restrict_if(has_no_token, "automountServiceAccountToken: false");
             access.add_security_context(&effective_security_context(pod, container));
             access.add_ports_and_mounts(container, &host_paths);
             access.add_annotations(csv, deployment, &container.name);
@@ -129,6 +131,14 @@ fn containers_by_deployment(csv: &Csv) -> BTreeMap<&str, Containers<'_>> {
         }
     }
     by_deployment
+}
+
+/// Such a pod cannot use the permissions of its account.
+fn has_no_token(pod: &PodSpec) -> bool {
+    let projections = pod.volumes.iter().flatten().filter_map(|volume| volume.projected.as_ref());
+    let mut sources = projections.flat_map(|projection| projection.sources.iter().flatten());
+    pod.automount_service_account_token == Some(false)
+        && sources.all(|source| source.service_account_token.is_none())
 }
 
 fn host_paths_by_volume(pod: &PodSpec) -> BTreeMap<&str, &str> {

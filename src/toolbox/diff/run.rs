@@ -2,7 +2,11 @@
 
 use super::change::{Change, check_size};
 use super::pair::Pair;
-use super::{csv, deployments, objects, permissions, pod_security, updates, webhooks};
+use super::rest::Rest;
+use super::{
+    apis, csv, deployments, images, left_out, objects, permissions, pod_security, shapes, updates,
+    webhooks,
+};
 use crate::bundle::{Bundle, threads};
 use crate::error::Result;
 
@@ -13,6 +17,7 @@ pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
     });
     let mut changes = of_operator?;
     changes.extend(of_objects?);
+    objects::report_overwritten(bundles, &mut changes);
     updates::report_new_errors(bundles, &mut changes);
     check_size(changes.iter().map(Change::text_bytes).sum())?;
     changes.sort_by_key(|change| change.code);
@@ -21,12 +26,19 @@ pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
 
 fn compare_operator(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
     let csvs = bundles.map(|bundle| &bundle.csv);
+    let jsons = bundles.try_map(Bundle::decoded_csv)?;
+    let mut rest = Rest::of(jsons.map(|json| shapes::CSV.normalized(json)));
+    left_out::remove_from_csv(csvs, &mut rest);
+
     let mut changes = Vec::new();
-    csv::compare(bundles, &mut changes)?;
-    deployments::compare(bundles, &mut changes)?;
+    csv::compare(bundles, &mut rest, &mut changes)?;
+    apis::compare_owned(bundles, &mut rest, &mut changes);
+    images::compare_related(csvs, &mut rest, &mut changes);
+    deployments::compare(rest.take("spec/install/spec/deployments"), &mut changes);
     updates::compare_strategies(csvs, &mut changes);
     pod_security::compare(csvs, &mut changes);
-    webhooks::compare(csvs, &mut changes)?;
-    permissions::compare(bundles, &mut changes)?;
+    webhooks::compare(csvs, rest.take("spec/webhookdefinitions"), &mut changes)?;
+    permissions::compare(bundles, &mut rest, &mut changes)?;
+    csv::report_rest(bundles, rest, &mut changes);
     Ok(changes)
 }

@@ -1,17 +1,16 @@
 //! Compares the requests that an operator's webhooks can see, change or refuse.
 
-use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::change::{Change, Changes, Code, short_list};
 use super::coverage::{
     Coverage, RequestBudget, Rule, Target, VerbsByTarget, Wildcards, optional_words,
 };
-use super::json::{differences, without};
-use super::pair::Pair;
+use super::pair::{Pair, with_repeats_numbered};
+use super::rest::Rest;
 use super::selector::Selector;
 use crate::error::Result;
+use crate::k8s::Json;
 use crate::olm::{Csv, Webhook};
 
 /// Each new webhook is compared with this many removed ones, to see whether it was only renamed.
@@ -25,6 +24,8 @@ struct WebhookKey<'a> {
 
 struct Interception<'a> {
     webhook: &'a Webhook,
+    /// The same webhook, without its defaults.
+    json: &'a Value,
     selector: Selector<'a>,
     coverage: Coverage<'a>,
 }
@@ -35,8 +36,11 @@ struct Widening {
     message: String,
 }
 
-pub fn compare(csvs: Pair<&Csv>, all: &mut Vec<Change>) -> Result<()> {
-    let pairs = csvs.try_map(interceptions)?.by_key();
+/// `lists` holds the entries of each CSV's `webhookdefinitions`.
+pub fn compare(csvs: Pair<&Csv>, lists: Pair<Value>, all: &mut Vec<Change>) -> Result<()> {
+    let old = interceptions(csvs.old, &lists.old)?;
+    let new = interceptions(csvs.new, &lists.new)?;
+    let pairs = Pair { old, new }.map(with_repeats_numbered).by_key();
     let mut removed = Vec::new();
     for pair in pairs.values() {
         if let Pair { old: Some(old), new: None } = pair {
@@ -45,7 +49,7 @@ pub fn compare(csvs: Pair<&Csv>, all: &mut Vec<Change>) -> Result<()> {
     }
     removed.truncate(MAX_RENAME_CANDIDATES);
 
-    for (key, pair) in &pairs {
+    for ((key, _), pair) in &pairs {
         let changes = &mut Changes::of("webhook", key.name, all);
         match pair {
             Pair { old: Some(old), new: Some(new) } => compare_webhook(Pair { old, new }, changes),
@@ -59,10 +63,13 @@ pub fn compare(csvs: Pair<&Csv>, all: &mut Vec<Change>) -> Result<()> {
     Ok(())
 }
 
-fn interceptions(csv: &Csv) -> Result<BTreeMap<WebhookKey<'_>, Interception<'_>>> {
+fn interceptions<'a>(
+    csv: &'a Csv,
+    list: &'a Value,
+) -> Result<Vec<(WebhookKey<'a>, Interception<'a>)>> {
     let mut budget = RequestBudget::default();
-    let mut interceptions = BTreeMap::new();
-    for webhook in &csv.spec.webhooks {
+    let mut interceptions = Vec::new();
+    for (webhook, json) in csv.spec.webhooks.iter().zip(list.items("")) {
         let mut coverage = Coverage::default();
         for rule in webhook.rules.iter().flatten() {
             let rule = Rule {
@@ -76,7 +83,7 @@ fn interceptions(csv: &Csv) -> Result<BTreeMap<WebhookKey<'_>, Interception<'_>>
         }
         let selector = webhook.object_selector.as_ref().map(Selector::of).unwrap_or_default();
         let key = WebhookKey { webhook_type: &webhook.r#type, name: &webhook.generate_name };
-        interceptions.insert(key, Interception { webhook, selector, coverage });
+        interceptions.push((key, Interception { webhook, json, selector, coverage }));
     }
     Ok(interceptions)
 }
@@ -88,18 +95,6 @@ impl Interception<'_> {
 
     fn match_policy(&self) -> &str {
         self.webhook.match_policy.as_deref().unwrap_or("Equivalent")
-    }
-
-    /// All the fields except the rules, with the defaults of OLM and the API server.
-    fn settings(&self) -> Value {
-        json!(Webhook {
-            rules: None,
-            container_port: self.webhook.container_port.or(Some(443)),
-            timeout_seconds: self.webhook.timeout_seconds.or(Some(10)),
-            failure_policy: Some(self.failure_policy().into()),
-            match_policy: Some(self.match_policy().into()),
-            ..self.webhook.clone()
-        })
     }
 }
 
@@ -113,6 +108,7 @@ fn report_added(new: &Interception<'_>, removed: &[&Interception<'_>], changes: 
         if old.webhook.r#type == new.webhook.r#type && widenings(Pair { old, new }).is_empty() {
             let message = format!("takes the place of {}", old.webhook.generate_name);
             changes.add(Code::WebhookChanged, message);
+            compare_webhook(Pair { old, new }, changes);
             return;
         }
     }
@@ -126,10 +122,13 @@ fn report_added(new: &Interception<'_>, removed: &[&Interception<'_>], changes: 
 }
 
 fn compare_webhook(pair: Pair<&Interception<'_>>, changes: &mut Changes<'_>) {
-    let mut reported_fields = Vec::new();
+    let mut rest = Rest::of(pair.map(|webhook| webhook.json.clone()));
+    // The name differs only if its change has been reported. Rules count by what they intercept.
+    rest.claim("generateName");
+    rest.claim("rules");
     for Widening { field, message } in widenings(pair) {
         changes.add(Code::WebhookWidened, message);
-        reported_fields.push(field);
+        rest.claim(field);
     }
 
     let lost = pair.old.coverage.beyond(&pair.new.coverage, webhook_wildcards);
@@ -137,8 +136,7 @@ fn compare_webhook(pair: Pair<&Interception<'_>>, changes: &mut Changes<'_>) {
         changes.add(Code::WebhookChanged, format!("no longer intercepts {}", describe(&lost)));
     }
 
-    let settings = pair.map(|webhook| without(webhook.settings(), &reported_fields));
-    for difference in differences(settings.as_ref()) {
+    for difference in rest.differences() {
         changes.add(Code::WebhookChanged, difference.with_values());
     }
 }

@@ -7,12 +7,7 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::operator::{Operator, named};
-use crate::toolbox::olm::generated::{self, Account};
-
-const READ_VERBS: &[&str] = &["get", "list", "watch"];
-/// What OLM lets Kubernetes' own roles of these names do with an operator's APIs.
-const USER_ROLES: [(&str, &[&str]); 3] =
-    [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", READ_VERBS)];
+use crate::toolbox::olm::generated::{self, Account, USER_ROLES};
 
 pub fn service_accounts(operator: &Operator<'_>) -> Vec<Value> {
     let accounts = generated::service_accounts(operator.csv, operator.namespace);

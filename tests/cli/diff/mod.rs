@@ -1,7 +1,9 @@
 //! `diff`: each kind of change, and what is no change.
 
+mod apis;
 mod permissions;
 mod published;
+mod random_edits;
 mod report;
 mod schemas;
 mod updates;
@@ -30,10 +32,19 @@ fn changes(old: &Operator, new: &Operator) -> Vec<String> {
     changes.into_iter().map(line).collect()
 }
 
+/// The lines about these come with each webhook and API service, and have a test of their own.
+const GRANTED_TO_SERVERS: [&str; 4] = [
+    "tokenreviews",
+    "subjectaccessreviews",
+    "extension-apiserver-authentication",
+    "the secrets that OLM makes",
+];
+
 /// Each of `expected` begins one change, in order, and there is no other.
 #[track_caller]
 fn assert_changes(old: &Operator, new: &Operator, expected: &[&str]) {
-    let found = changes(old, new);
+    let mut found = changes(old, new);
+    found.retain(|line| !GRANTED_TO_SERVERS.iter().any(|words| line.contains(words)));
     let agree =
         found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| a.starts_with(b));
     assert!(agree, "expected {expected:#?}, found {found:#?}");
@@ -136,4 +147,52 @@ fn a_change_that_the_api_server_refuses_is_breaking() {
         let [old, new] = [old, new].map(|body| demo().holding("v1", kind, "it", body));
         assert_changes(&old, &new, &[expected]);
     }
+}
+
+#[test]
+fn the_rest_of_the_csv_is_compared_by_its_paths_but_for_the_records_of_an_install() {
+    let annotated = |key: &str| demo().with("/metadata/annotations", json!({key: "b"}));
+    let expected = r#"csv-changed: metadata.annotations.a is now "b", on the pods too"#;
+    assert_eq!(changes(&demo(), &annotated("a")), [expected]);
+    assert_changes(&demo(), &annotated("olm.targetNamespaces"), &[]);
+    let renamed = demo().next().with("/spec/displayName", json!("Other"));
+    assert_changes(&demo(), &renamed, &["upgrade-edge", "csv-changed: spec.displayName changes"]);
+}
+
+#[test]
+fn a_property_is_compared_like_the_annotation_that_it_becomes() {
+    let new = Scratch::demo();
+    new.write(
+        "metadata/properties.yaml",
+        "properties: [{type: olm.maxOpenShiftVersion, value: '4.9'}]",
+    );
+    let found = changes_of(&fixture("demo"), new.path());
+    assert_eq!(found.len(), 1);
+    assert_eq!(found[0]["message"], r#"now has the property olm.maxOpenShiftVersion "4.9""#);
+}
+
+#[test]
+fn a_default_is_one_only_in_its_place() {
+    let service = |port| demo().holding("v1", "Service", "it", json!({"spec": {"ports": [port]}}));
+    assert_changes(
+        &service(json!({"port": 1})),
+        &service(json!({"port": 1, "protocol": "TCP"})),
+        &[],
+    );
+    let settings = |data| demo().holding("v1", "ConfigMap", "it", json!({"data": data}));
+    let expected =
+        ["object-changed: data.protocol is added", "object-changed: data.value is added"];
+    assert_changes(
+        &settings(json!({})),
+        &settings(json!({"protocol": "TCP", "value": ""})),
+        &expected,
+    );
+}
+
+#[test]
+fn an_objects_owners_are_compared() {
+    let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "a", "uid": "1"});
+    let [old, new] = [json!({}), json!({"metadata": {"ownerReferences": [owner]}})]
+        .map(|body| demo().holding("v1", "ConfigMap", "it", body));
+    assert_changes(&old, &new, &["object-changed: metadata.ownerReferences is added"]);
 }

@@ -114,12 +114,146 @@ fn something_is_gained_exactly_if_a_request_is_newly_allowed() {
 #[test]
 fn the_whole_cluster_covers_a_namespace_and_not_the_reverse() {
     let global = allowed([rule("", "configmaps nodes", "get")]);
-    assert_changes(&demo(), &global, &["permission-added: gains get on configmaps cluster-wide"]);
-    assert_changes(&global, &demo(), &["permission-removed: loses get on configmaps cluster-wide"]);
-    let only_all = |it: Operator| {
-        it.with("/spec/installModes", json!([{"type": "AllNamespaces", "supported": true}]))
+    assert_eq!(gains(&demo(), &global), ["gains get on configmaps cluster-wide"]);
+    assert_eq!(
+        gains(&global, &demo()),
+        ["gains get, list, watch on namespaces cluster-wide, if it watches all namespaces"]
+    );
+}
+
+fn supporting(operator: &Operator, mode: &str) -> Operator {
+    operator.clone().with("/spec/installModes", json!([{"type": mode, "supported": true}]))
+}
+
+#[test]
+fn the_install_modes_that_both_versions_have_decide_how_far_permissions_reach() {
+    let global = allowed([rule("", "configmaps nodes", "get")]);
+    assert_eq!(gains(&demo(), &supporting(&global, "AllNamespaces")), [""; 0]);
+
+    let [own, all] = ["OwnNamespace", "AllNamespaces"].map(|mode| supporting(&demo(), mode));
+    assert_eq!(gains(&own, &all)[0], "gains get on configmaps cluster-wide");
+    assert_eq!(gains(&own, &demo()), [""; 0]);
+
+    let subjects = json!([{"kind": "ServiceAccount", "name": "demo"}]);
+    let binding = json!({"roleRef": {"kind": "Role", "name": "r"}, "subjects": subjects});
+    let shipped = demo()
+        .with(PERMISSIONS, json!([]))
+        .holding(RBAC, "Role", "r", json!({"rules": [rule("", "configmaps", "get")]}))
+        .holding(RBAC, "RoleBinding", "r", binding);
+    assert_eq!(gains(&shipped, &own), [""; 0]);
+    let single = supporting(&demo(), "SingleNamespace");
+    assert_eq!(gains(&shipped, &single), ["gains get on configmaps in the watched namespaces"]);
+}
+
+#[test]
+fn olm_grants_more_to_the_pod_that_serves_a_webhook() {
+    let serving = |operator: Operator| {
+        let webhook = operator.webhook("ValidatingAdmissionWebhook");
+        operator.with("/spec/webhookdefinitions", json!([webhook]))
     };
-    assert_changes(&only_all(demo()), &only_all(global), &[]);
+    let expected = [
+        "gains create on tokenreviews.authentication.k8s.io cluster-wide",
+        "gains create on subjectaccessreviews.authorization.k8s.io cluster-wide",
+        "gains get, list, watch on configmaps named extension-apiserver-authentication in kube-system",
+        "gains get on the secrets that OLM makes for it",
+    ];
+    assert_eq!(gains(&demo(), &serving(demo())), expected);
+    let almighty = allowed([rule("*", "*", "*")]);
+    assert_eq!(gains(&almighty, &serving(almighty.clone())), [""; 0]);
+}
+
+/// Each pod is the name of a Deployment, its account, and the resources that it may get.
+fn with_pods(pods: &[[&str; 3]]) -> Operator {
+    let mut operator = demo().with(PERMISSIONS, json!([])).with(CLUSTER_PERMISSIONS, json!([]));
+    let template = operator.csv["spec"]["install"]["spec"]["deployments"][0].clone();
+    operator = operator.with("/spec/install/spec/deployments", json!([]));
+    for [name, account, resources] in pods {
+        let permission =
+            json!({"serviceAccountName": account, "rules": [rule("", resources, "get")]});
+        operator = operator.with(&format!("{CLUSTER_PERMISSIONS}/-"), permission);
+        if !name.is_empty() {
+            let mut deployment = template.clone();
+            deployment["name"] = json!(name);
+            deployment["spec"]["template"]["spec"]["serviceAccountName"] = json!(account);
+            operator = operator.with("/spec/install/spec/deployments/-", deployment);
+        }
+    }
+    operator
+}
+
+#[test]
+fn each_pod_is_held_to_its_own_predecessor_whatever_is_renamed() {
+    for [strong, weak] in [["main", "web"], ["y", "x"], ["", ""]] {
+        let names = if strong.is_empty() { ["", ""] } else { ["main", "web"] };
+        let old = with_pods(&[[names[0], "a", "pods secrets"], [names[1], "b", "pods"]]);
+        let new = |resources| with_pods(&[[strong, "d", "pods secrets"], [weak, "c", resources]]);
+        assert_eq!(gains(&old, &new("pods")), [""; 0]);
+        let gained = gains(&old, &new("pods secrets"));
+        assert!(
+            gained.len() == 1 && gained[0].ends_with("get on secrets cluster-wide"),
+            "{gained:?}"
+        );
+    }
+}
+
+#[test]
+fn the_default_account_is_nobodys_new_name() {
+    let [named, shared] = ["a", "default"].map(|account| with_pods(&[["main", account, "pods"]]));
+    assert_eq!(gains(&named, &shared)[0], "gains get on pods cluster-wide");
+    assert_eq!(gains(&shared, &named), [""; 0]);
+}
+
+fn bound_to(operator: Operator, role: &str, subject: Value) -> Operator {
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [subject]});
+    operator.holding(RBAC, "ClusterRoleBinding", role, binding)
+}
+
+#[test]
+fn an_account_has_what_its_groups_and_its_wider_roles_have() {
+    let account = json!({"kind": "ServiceAccount", "name": "demo", "namespace": "a"});
+    let user = json!({"kind": "User", "name": "system:serviceaccount:a:demo"});
+    let group = |name| json!({"kind": "Group", "name": name});
+    for (wide, narrow) in [
+        (("view", group("system:serviceaccounts:a")), ("view", user.clone())),
+        (("view", group("system:authenticated")), ("view", group("system:serviceaccounts"))),
+        (("edit", user), ("view", account.clone())),
+        (("cluster-admin", account.clone()), ("other", account)),
+    ] {
+        let [wide, narrow] = [wide, narrow].map(|(role, subject)| bound_to(demo(), role, subject));
+        assert_eq!(gains(&wide, &narrow), [""; 0]);
+        assert_eq!(gains(&narrow, &wide).len(), 1);
+    }
+}
+
+#[test]
+fn a_rule_that_gives_nobody_more_is_still_a_change() {
+    let (old, new) = (allowed([rule("", "*", "get")]), allowed([rule("", "* pods", "get")]));
+    assert_changes(&old, &new, &["object-changed: its rules in the CSV change"]);
+    let label = json!({"rbac.authorization.k8s.io/aggregate-to-edit": "true"});
+    let editor = |verbs| {
+        let rules = [rule("demo.example.com", "greetings", verbs)];
+        demo().holding(
+            RBAC,
+            "ClusterRole",
+            "r",
+            json!({"metadata": {"labels": label}, "rules": rules}),
+        )
+    };
+    assert_changes(&editor("get"), &editor("get create"), &["object-changed: its rules change"]);
+}
+
+#[test]
+fn a_role_under_two_api_versions_is_written_twice() {
+    let role = |operator: Operator, version: &str, resources| {
+        let api_version = format!("rbac.authorization.k8s.io/{version}");
+        operator.holding(&api_version, "Role", "r", json!({"rules": [rule("", resources, "get")]}))
+    };
+    let old = role(demo(), "v1", "pods");
+    let later = role(old.clone(), "v1beta1", "pods secrets");
+    assert_eq!(gains(&old, &later), ["gains get on secrets in its own namespace"]);
+    let earlier = role(role(demo(), "v1beta1", "secrets"), "v1", "pods");
+    assert_changes(&old, &earlier, &["permission-added: has a new manifest"]);
+    assert_changes(&earlier, &earlier, &[]);
 }
 
 #[test]
@@ -128,7 +262,7 @@ fn a_renamed_account_gains_nothing_and_another_account_gains_all() {
     let renamed = [PERMISSIONS, CLUSTER_PERMISSIONS].iter().fold(renamed, |it, list| {
         it.with(&format!("{list}/0/serviceAccountName"), json!("manager"))
     });
-    assert_changes(&demo(), &renamed, &["object-changed: serviceAccountName changes from"]);
+    assert_changes(&demo(), &renamed, &["object-changed"; 3]);
     let agent = json!({"serviceAccountName": "agent", "rules": [rule("", "nodes secrets", "get")]});
     let two = demo().with(&format!("{CLUSTER_PERMISSIONS}/-"), agent);
     assert_eq!(
@@ -148,18 +282,16 @@ fn a_renamed_account_gains_nothing_and_another_account_gains_all() {
 fn a_pod_gains_what_a_binding_or_the_cluster_gives_its_new_account() {
     let switched =
         |it: &Operator| it.clone().with(&format!("{POD}/serviceAccountName"), json!("agent"));
-    let subjects = json!([{"kind": "ServiceAccount", "name": "agent", "namespace": "demo"}]);
-    let binding =
-        json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": subjects});
-    let bound = demo().holding(RBAC, "ClusterRoleBinding", "b", binding);
+    let subject = json!({"kind": "ServiceAccount", "name": "agent", "namespace": "demo"});
+    let shipped = demo().holding("v1", "ServiceAccount", "agent", json!({}));
     for (old, gained) in [
-        (bound, "all that clusterrole/admin allows, cluster-wide"),
-        (demo(), "whatever the cluster grants that account"),
+        (
+            bound_to(shipped, "admin", subject),
+            "demo/agent, and so gains all that clusterrole/admin allows, cluster-wide",
+        ),
+        (demo(), "agent, and so gains whatever the cluster grants that account"),
     ] {
-        assert_eq!(
-            gains(&old, &switched(&old)),
-            [format!("now runs as agent, and so gains {gained}")]
-        );
+        assert_eq!(gains(&old, &switched(&old)), [format!("now runs as {gained}")]);
     }
 }
 
@@ -172,6 +304,9 @@ fn a_role_gains_by_what_it_aggregates() {
     let (narrow, wide) = (aggregating(json!({"a": "1", "b": "2"})), aggregating(json!({"a": "1"})));
     assert_eq!(gains(&narrow, &wide), ["gains the rules of the ClusterRoles with a in (1)"]);
     assert_changes(&wide, &narrow, &["object-changed"]);
+    let mut built_in = wide.clone();
+    built_in.others[0]["metadata"]["name"] = "view".into();
+    assert_eq!(gains(&demo(), &built_in), ["gains the rules of the ClusterRoles with a in (1)"]);
     let role = json!({"metadata": {"labels": {"a": "1"}}, "rules": [rule("", "secrets", "get")]});
     let with_role =
         |it: &Operator, name| it.clone().holding(RBAC, "ClusterRole", name, role.clone());

@@ -1,4 +1,4 @@
-//! Three real upgrades.
+//! Three real upgrades, and the small pairs of the corpus.
 
 use serde_json::Value;
 
@@ -53,4 +53,28 @@ fn bpfman_drops_fifteen_crds_and_may_now_write_roles() {
         changes("permission-added")[0]
             .contains("on clusterrolebindings.rbac.authorization.k8s.io cluster-wide")
     );
+}
+
+/// Each folder is named `SEVERITY--NAME`, where `any` is some change and `harmless` only `info`.
+#[test]
+#[ignore = "needs BUNDLE_CORPUS"]
+fn each_small_pair_has_the_severity_in_its_name() {
+    let (mut count, mut wrong) = (0, Vec::new());
+    for entry in std::fs::read_dir(corpus("upgrade-cases")).unwrap() {
+        let folder = entry.unwrap().path();
+        let name = folder.file_name().unwrap().to_str().unwrap();
+        let mut changes = changes_of(&folder.join("old"), &folder.join("new"));
+        // These two come with every pair of versions.
+        changes.retain(|change| !change["code"].as_str().unwrap().ends_with("upgrade-edge"));
+        let is_right = match name.split_once("--").unwrap().0 {
+            "any" => !changes.is_empty(),
+            "harmless" => changes.iter().all(|change| change["severity"] == "info"),
+            severity => changes.iter().any(|change| change["severity"] == severity),
+        };
+        if !is_right {
+            wrong.push(format!("{name}: {changes:?}"));
+        }
+        count += 1;
+    }
+    assert!(count > 0 && wrong.is_empty(), "{wrong:#?}");
 }

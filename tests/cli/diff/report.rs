@@ -35,6 +35,15 @@ fn it_fails_only_on_the_severities_that_are_named_and_prints_the_report_first() 
 }
 
 #[test]
+fn an_allowed_change_is_listed_and_passes() {
+    let new = gaining("a").with_crd("/spec/scope", json!("Cluster"));
+    let gate = |allowed| report(&new, &format!("--fail-on breaking,privilege --allow {allowed}"));
+    gate("scope-changed").exits(8).says("1 privilege").says("--allow permission-added");
+    gate("scope-changed,permission-added").exits(0).prints("gains get on a");
+    gate("permision-added").exits(2).says("did you mean permission-added?");
+}
+
+#[test]
 fn a_bundles_words_stay_words() {
     let new = gaining("`@all<b>[x](y)\n::error::\u{1b}[2J##[x]");
     let span = r"`` gains get on `@all<b>[x](y)\n::error::\u{1b}[2J##\[x] cluster-wide ``";

@@ -174,18 +174,41 @@ fn a_deployment_is_compared_by_meaning() {
         ])
     };
     let old = container(json!([a, b]), json!(1), json!(["x", "y"]));
-    assert_changes(&old, &container(json!([b, a]), json!("1000m"), json!(["x", "y"])), &[]);
+    assert_changes(&old, &container(json!([a, b]), json!("1000m"), json!(["x", "y"])), &[]);
     let expected = [
         r#"object-changed: containers[operator].args changes from ["x","y"] to ["y","x"]"#,
         "object-changed: containers[operator].env[B] is removed",
     ];
     assert_eq!(changes(&old, &container(json!([a]), json!(1), json!(["y", "x"]))), expected);
+    assert_changes(&demo(), &with_pod(&[("hostNetwork", json!(false))]), &[]);
+}
 
-    let c = json!({"name": "C", "value": "$(A)"});
-    let [old, same, other] = [json!([a, b, c]), json!([a, c, b]), json!([c, a, b])]
-        .map(|env| with_pod(&[("containers/0/env", env), ("hostNetwork", json!(false))]));
-    assert_changes(&old, &same, &[]);
-    assert_changes(&old, &other, &["object-changed: containers[operator].env[C].expansion"]);
+#[test]
+fn a_list_has_an_order_unless_kubernetes_ignores_it() {
+    let named = |name| json!({"name": name});
+    let from = |name| json!({"secretRef": named(name)});
+    let swapped = |list, [a, b]: [Value; 2]| {
+        changes(&with_pod(&[(list, json!([a, b]))]), &with_pod(&[(list, json!([b, a]))]))
+    };
+    for (list, items, expected) in [
+        ("containers/0/env", ["A", "B"].map(named), "containers[operator].env is in another order"),
+        ("containers/0/envFrom", ["a", "b"].map(from), "containers[operator].envFrom changes"),
+        ("initContainers", ["a", "b"].map(named), "initContainers is in another order"),
+    ] {
+        assert_eq!(swapped(list, items), [format!("object-changed: {expected}")]);
+    }
+    assert_eq!(swapped("volumes", ["a", "b"].map(named)), [""; 0]);
+
+    let [old, new] = [["A", "B", "C"], ["B", "A", "D"]]
+        .map(|names| with_pod(&[("containers/0/env", json!(names.map(named)))]));
+    assert_changes(&old, &new, &["object-changed"; 3]);
+}
+
+#[test]
+fn a_pod_that_gets_its_accounts_token_gains_a_privilege() {
+    let without = with_pod(&[("automountServiceAccountToken", json!(false))]);
+    let expected = "runs without automountServiceAccountToken: false, in operator";
+    assert_eq!(privileges(&without, &demo()), [expected]);
 }
 
 fn hooked(pointer: &str, value: Value) -> Operator {

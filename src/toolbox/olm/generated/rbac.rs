@@ -11,6 +11,11 @@ use crate::k8s::{Kind, ObjectExt};
 use crate::olm::{Csv, Permission, PermissionRule};
 use crate::toolbox::manifest::Manifest;
 
+pub const READ_VERBS: &[&str] = &["get", "list", "watch"];
+/// What OLM lets Kubernetes' own roles of these names do with an operator's APIs.
+pub const USER_ROLES: [(&str, &[&str]); 3] =
+    [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", READ_VERBS)];
+
 /// The ServiceAccount that a role is bound to.
 #[derive(Clone, Copy)]
 pub struct Account<'a> {

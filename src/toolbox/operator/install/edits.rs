@@ -16,7 +16,7 @@ use crate::k8s::{Json, ObjectExt};
 use crate::olm::Csv;
 use crate::reason::Reason;
 use crate::text::some_of;
-use crate::toolbox::diff::{Difference, Pair, differences};
+use crate::toolbox::diff::{CSV_SHAPE, Difference, Pair, differences};
 use crate::toolbox::manifest::PROGRAM_NAME;
 use crate::toolbox::operator::labels;
 use crate::toolbox::operator::problem::{Problem, Problems};
@@ -160,7 +160,8 @@ fn is_omitted_by_go(Difference { values, .. }: &Difference) -> bool {
 }
 
 fn comparable(csv: &Value) -> Value {
-    json!({"metadata": {"annotations": csv.at("metadata/annotations")}, "spec": csv.at("spec")})
+    let metadata = json!({"annotations": csv.at("metadata/annotations")});
+    CSV_SHAPE.normalized(json!({"metadata": metadata, "spec": csv.at("spec")}))
 }
 
 /// Whether the field `path` is `outer`, or is below it.

@@ -6,7 +6,7 @@ use super::go_types::write_as_go_does;
 use crate::error::Result;
 use crate::k8s::{Json, Kind};
 use crate::olm::{Properties, Property};
-use crate::toolbox::diff::{Pair, differences};
+use crate::toolbox::diff::{CSV_SHAPE, Pair};
 use crate::toolbox::json::{merge, remove, set};
 use crate::toolbox::olm::labels::{
     OPERATOR_GROUP, OPERATOR_NAMESPACE, PROPERTIES, TARGET_NAMESPACES,
@@ -102,10 +102,8 @@ pub fn changes_pods(old: &Value, new: &Value) -> bool {
 }
 
 fn differ_at(old: &Value, new: &Value, paths: &[&str]) -> bool {
-    // As a member of a map, an empty list counts as a missing one.
-    let [old, new]: [Value; 2] =
-        [old, new].map(|csv| paths.iter().map(|path| (*path, csv.at(path).clone())).collect());
-    !differences(Pair { old: &old, new: &new }).is_empty()
+    let csvs = Pair { old, new }.map(|csv| CSV_SHAPE.normalized(csv.clone()));
+    paths.iter().any(|path| csvs.old.at(path) != csvs.new.at(path))
 }
 
 fn properties_of(csv: &Value) -> &str {
