@@ -63,20 +63,23 @@ impl Bundle {
     /// The entries that OLM writes for each object except the CSV, in that order. Each entry has a
     /// step, and a step takes the first entry that has its name, its kind and its `apiVersion`.
     pub(crate) fn written(&self) -> BTreeMap<ObjectKey<'_>, Vec<&Entry>> {
-        let mut first_entries = BTreeMap::new();
+        let mut steps = BTreeMap::new();
+        for (position, (entry, object)) in self.objects().enumerate() {
+            // Of several steps that write the same entry, only the last one matters.
+            steps.entry(object).or_insert((position, entry)).0 = position;
+        }
+        let mut steps: Vec<_> = steps.into_iter().collect();
+        steps.sort_by_key(|(_, (position, _))| *position);
+
         let mut written: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
-        for (entry, object) in self.objects() {
+        for (object, (_, entry)) in steps {
             let Object { kind, name, .. } = object;
             if kind == CSV_KIND {
                 continue;
             }
             let is_built_in = Step::from_parts("", kind, name).built_in_kind().is_some();
             let group = if is_built_in { "" } else { object.group() };
-            let first = *first_entries.entry(object).or_insert(entry);
-            let entries = written.entry(ObjectKey { kind, name, group }).or_default();
-            if entries.last().is_none_or(|last| last.object != first.object) {
-                entries.push(first);
-            }
+            written.entry(ObjectKey { kind, name, group }).or_default().push(entry);
         }
         written
     }

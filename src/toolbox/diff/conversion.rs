@@ -36,7 +36,7 @@ impl<'a> Servers<'a> {
         Self { converted_crds: bundle.csv.converted_crds().map(String::as_str).collect(), services }
     }
 
-    /// `old` is `None` for a new CRD.
+    /// `old` is the CRD whose conversion has been in force so far, if there is one.
     pub fn compare_conversion(&self, old: Option<&Value>, new: &Value, changes: &mut Changes<'_>) {
         let before = old.and_then(destination);
         let receiver = match destination(new) {

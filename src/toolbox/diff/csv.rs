@@ -8,7 +8,7 @@ use super::change::{Change, Changes, Code};
 use super::left_out;
 use super::pair::Pair;
 use super::rest::Rest;
-use crate::bundle::{Bundle, CSV_KIND};
+use crate::bundle::{Bundle, CSV_KIND, Entry, Secrecy};
 use crate::error::Result;
 use crate::k8s::{Json, ObjectExt};
 use crate::olm::requirement::Requirement;
@@ -40,8 +40,12 @@ pub fn report_rest(bundles: Pair<&Bundle>, rest: Rest, all: &mut Vec<Change>) {
         return;
     }
     let changes = &mut Changes::of(CSV_KIND, bundles.new.name(), all);
+    // An example among the annotations may be a Secret.
+    let secrecy = bundles.map(|bundle| bundle.csv_entry().map(Entry::secrecy));
+    let is_public = secrecy.map(|secrecy| secrecy == Some(Secrecy::Public)).both();
     for difference in rest.differences() {
-        let mut message = difference.with_values();
+        let mut message =
+            if is_public { difference.with_values() } else { difference.without_values() };
         if difference.path.starts_with("metadata.annotations") {
             message += ", on the pods too";
         }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Status, namespace and the server's metadata | The cluster writes them |
 //! | Fields and repeated manifests that OLM drops | They never reach the cluster |
+//! | A CRD's conversion, if the CSV has a webhook for it | OLM overwrites it |
 //! | The records of OLM and of this program | They are written at each install |
 //! | A release's name, version and edges | The line on the upgrade edge says what they mean |
 //! | How rules are split and ordered | Rules are compared by the requests that they match |
@@ -11,6 +12,7 @@
 //! | The properties for the package and its APIs | A catalog derives them from the manifests |
 //!
 //! [`Entry::decoded`](crate::bundle::Entry) drops the first two from the objects beside the CSV.
+//! The comparisons of CRDs and of rules see to their own entries, and this file to the rest.
 
 use super::pair::Pair;
 use super::rest::Rest;

@@ -104,7 +104,10 @@ impl Candidate<'_> {
                     rayon::join(|| decoded_with_owners(old), || decoded_with_owners(new));
                 let crds = Pair { old: &old?, new: &new? };
                 crd::compare(crds, self.has_conversion_webhook, changes);
-                self.servers.compare_conversion(Some(crds.old), crds.new, changes);
+                // While the CSV had a webhook, OLM overwrote the old CRD's conversion.
+                let in_force =
+                    if self.has_conversion_webhook.is_lost() { None } else { Some(crds.old) };
+                self.servers.compare_conversion(in_force, crds.new, changes);
             }
             Pair { old: None, new: Some(new) } => {
                 let new = new.decoded()?;

@@ -57,6 +57,7 @@ fn a_conversion_by_somebody_else_is_a_privilege() {
     for (old, new, is_redirected) in [
         (demo(), url.clone(), true),
         (Operator { crd: Value::Null, ..demo() }, url.clone(), true),
+        (with_webhook(url.clone()), url.clone(), true),
         (url.clone(), url.with_crd("/spec/names/shortNames", json!(["gr"])), false),
         (service("a", "b"), service("a", "c"), true),
         (with_own(service("a", "own")), with_own(service("b", "own")), true),

@@ -155,6 +155,10 @@ fn the_rest_of_the_csv_is_compared_by_its_paths_but_for_the_records_of_an_instal
     let expected = r#"csv-changed: metadata.annotations.a is now "b", on the pods too"#;
     assert_eq!(changes(&demo(), &annotated("a")), [expected]);
     assert_changes(&demo(), &annotated("olm.targetNamespaces"), &[]);
+    let expected = "csv-changed: metadata.annotations.alm-examples is added";
+    let examples = json!([{"kind": "Secret", "stringData": {"a": "hush"}}]).to_string();
+    let with_secret = demo().with("/metadata/annotations", json!({"alm-examples": examples}));
+    assert_changes(&demo(), &with_secret, &[expected]);
     let renamed = demo().next().with("/spec/displayName", json!("Other"));
     assert_changes(&demo(), &renamed, &["upgrade-edge", "csv-changed: spec.displayName changes"]);
 }

@@ -209,6 +209,15 @@ fn bound_to(operator: Operator, role: &str, subject: Value) -> Operator {
 }
 
 #[test]
+fn a_shipped_account_is_renamed_together_with_its_binding() {
+    let [old, new] = ["a", "b"].map(|name| {
+        let subject = json!({"kind": "ServiceAccount", "name": name, "namespace": "demo"});
+        bound_to(demo().holding("v1", "ServiceAccount", name, json!({})), "edit", subject)
+    });
+    assert_eq!(gains(&old, &new), [""; 0]);
+}
+
+#[test]
 fn an_account_has_what_its_groups_and_its_wider_roles_have() {
     let account = json!({"kind": "ServiceAccount", "name": "demo", "namespace": "a"});
     let user = json!({"kind": "User", "name": "system:serviceaccount:a:demo"});
@@ -306,13 +315,20 @@ fn a_role_gains_by_what_it_aggregates() {
     assert_changes(&wide, &narrow, &["object-changed"]);
     let mut built_in = wide.clone();
     built_in.others[0]["metadata"]["name"] = "view".into();
-    assert_eq!(gains(&demo(), &built_in), ["gains the rules of the ClusterRoles with a in (1)"]);
+    let overwrites = "is now shipped, and overwrites any role of this name in the cluster";
+    assert_eq!(
+        gains(&demo(), &built_in),
+        [overwrites, "gains the rules of the ClusterRoles with a in (1)"]
+    );
     let role = json!({"metadata": {"labels": {"a": "1"}}, "rules": [rule("", "secrets", "get")]});
     let with_role =
         |it: &Operator, name| it.clone().holding(RBAC, "ClusterRole", name, role.clone());
     assert_eq!(gains(&wide, &with_role(&wide, "more")), ["gains get on secrets cluster-wide"]);
     assert_changes(&narrow, &with_role(&narrow, "more"), &["object-added"]);
-    assert_eq!(gains(&demo(), &with_role(&demo(), "view")), ["gains get on secrets cluster-wide"]);
+    assert_eq!(
+        gains(&demo(), &with_role(&demo(), "view")),
+        [overwrites, "gains get on secrets cluster-wide"]
+    );
 }
 
 #[test]

@@ -37,7 +37,7 @@ const UNORDERED: [&str; 19] = [
 ];
 
 /// Published bundles spell out these defaults, so removing one means nothing.
-const DEFAULTS: [(&str, &str); 22] = [
+const DEFAULTS: [(&str, &str); 23] = [
     ("apiGroup", "rbac.authorization.k8s.io"),
     ("apiVersion", "v1"),
     ("containerPort", "443"),
@@ -60,6 +60,7 @@ const DEFAULTS: [(&str, &str); 22] = [
     ("timeoutSeconds", "10"),
     ("type", "ClusterIP"),
     ("type", "RollingUpdate"),
+    ("x-kubernetes-list-type", "atomic"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -138,15 +139,17 @@ fn is_default(key: &str, value: &Value) -> bool {
 }
 
 /// What an edit to a published bundle may hit besides: a default, a rule that another repeats, or
-/// something that the cluster overwrites.
+/// something that the cluster overwrites or drops.
 fn may_mean_nothing(object: &Value, pointer: &str, edit: Edit) -> bool {
     let key = pointer.rsplit('/').next().unwrap();
     let is_overwritten = ["/status", "/metadata/namespace", "/metadata/creationTimestamp"]
         .iter()
         .any(|overwritten| pointer.starts_with(overwritten));
+    let is_dropped = pointer.starts_with("/spec/versions") && pointer.contains("/x-descriptors");
     let is_derived = ["listKind", "singular"].contains(&key);
     let is_removal = matches!(edit, Edit::Add | Edit::Remove);
     is_overwritten
+        || is_dropped
         || (is_removal
             && (is_in_rules(pointer)
                 || is_derived
@@ -267,6 +270,7 @@ fn no_edit_is_silent() {
         objects.push((file, object));
     }
     objects.sort_by_key(|(file, _)| file.clone());
+    // A CRD's scope is the one default that cannot be left out of a valid bundle.
     let is_scope =
         |_: &Value, pointer: &str, edit| pointer == "/spec/scope" && edit != Edit::Change;
     assert_eq!(silent_edits(&bundle, &objects, 300, is_scope), [""; 0]);

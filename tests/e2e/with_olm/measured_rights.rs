@@ -18,7 +18,7 @@ use crate::harness::{
 use crate::install::demo::IMAGE;
 use crate::support::{Run, Scratch};
 
-/// Each takes about half a minute.
+/// Each takes about twenty seconds.
 const FAMILIES: u64 = 3;
 const VERSIONS: usize = 5;
 const MODES: [&str; 3] = ["OwnNamespace", "SingleNamespace", "AllNamespaces"];

@@ -7,7 +7,7 @@ use super::pods::{self, DEFAULT_ACCOUNT, Pod};
 use super::rbac::{Rbac, Reach, RoleKey};
 use super::request::{
     ANY_NAME, CLUSTER, CLUSTER_IF_WATCHED, CLUSTER_ROLE, KUBE_SYSTEM, OWN_NAMESPACE, OWN_OBJECT,
-    SERVICE_ACCOUNT, WATCHED_NAMESPACES, allows, requests_of, unknown,
+    SERVICE_ACCOUNT, UNKNOWN_GROUP, WATCHED_NAMESPACES, allows, requests_of, unknown,
 };
 use crate::error::Result;
 use crate::olm::Csv;
@@ -80,6 +80,9 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn build(mut self, both: &BothVersions<'a>) -> Result<Grants<'a>> {
+        for account in &self.rbac.accounts {
+            self.by_holder.insert(Holder::account(account), Coverage::default());
+        }
         self.add_bindings()?;
         self.add_roles(&both.standalone_roles)?;
         self.add_csv_permissions()?;
@@ -165,7 +168,7 @@ impl<'a> Builder<'a> {
                 self.add(holder, &rule(scope, &["create"], group, resource, ANY_NAME))?;
             }
         } else {
-            self.coverage(holder).requests.insert(unknown(scope, key.kind, key.name));
+            self.add(holder, &rule(scope, &[""], UNKNOWN_GROUP, key.kind, key.name))?;
         }
         Ok(())
     }
@@ -198,10 +201,10 @@ impl<'a> Builder<'a> {
 
     fn has_everywhere(&self, holder: Holder<'a>, wanted: &Coverage<'_>) -> bool {
         let holders = holder.with_groups();
+        let held: Vec<_> = holders.iter().filter_map(|holder| self.by_holder.get(holder)).collect();
         wanted.requests.iter().all(|&Request { target, verb }| {
             let request = Request { target: Target { scope: CLUSTER, ..target }, verb };
-            let mut coverages = holders.iter().filter_map(|holder| self.by_holder.get(holder));
-            coverages.any(|coverage| allows(coverage, &request))
+            held.iter().any(|coverage| allows(coverage, &request))
         })
     }
 

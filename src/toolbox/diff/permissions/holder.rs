@@ -67,16 +67,16 @@ impl<'a> Holder<'a> {
     }
 }
 
-/// Writes the name without the kind.
+/// Writes the name without the kind. It is cut at a length that no legal name reaches.
 impl Display for Holder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, namespace, .. } = self;
         if namespace.is_empty() {
-            f.write_str(name)
+            write!(f, "{name:.320}")
         } else if self.is_account() {
-            write!(f, "{namespace}/{name}")
+            write!(f, "{namespace:.100}/{name:.320}")
         } else {
-            write!(f, "{name}:{namespace}")
+            write!(f, "{name}:{namespace:.100}")
         }
     }
 }

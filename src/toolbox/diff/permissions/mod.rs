@@ -35,6 +35,7 @@ pub fn compare(bundles: Pair<&Bundle>, rest: &mut Rest, all: &mut Vec<Change>) -
     let rbac = bundles.try_map(Rbac::of)?;
     let grants = grants::of_both(rbac.as_ref())?;
     let mut changes = Vec::new();
+    report_built_in_roles(rbac.as_ref(), &mut changes);
     compare_aggregation(rbac.as_ref(), &mut changes)?;
 
     let mut gains = gains::find(grants.as_ref())?;
@@ -67,6 +68,15 @@ fn report(
             Changes::of("Deployment", name, all).add(code, message);
         }
         None => Changes::of(holder.kind, &holder.to_string(), all).add(code, change),
+    }
+}
+
+fn report_built_in_roles(rbac: Pair<&Rbac<'_>>, all: &mut Vec<Change>) {
+    for key in rbac.new.roles.keys() {
+        if key.is_built_in() && !rbac.old.roles.contains_key(key) {
+            let message = "is now shipped, and overwrites any role of this name in the cluster";
+            Changes::of(key.kind, key.name, all).add(Code::PermissionAdded, message);
+        }
     }
 }
 
