@@ -10,6 +10,7 @@ use super::change::{Change, Changes, Code};
 use super::json::differences;
 use super::pair::{Pair, with_repeats_numbered};
 use super::rest::Rest;
+use super::shapes;
 use crate::k8s::Json;
 use crate::olm::Csv;
 
@@ -68,7 +69,7 @@ fn compare_fields(
         changes.add(Code::ImmutableFieldChanged, message);
     }
 
-    let mut rest = Rest::of(deployments);
+    let mut rest = Rest::of(deployments).normalized(shapes::DEPLOYMENT);
     rest.claim("spec/selector");
     for list in CONTAINER_LISTS {
         rest.claim_in_items(list, "image", |container| new_images.contains(container.text("name")));

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::json::{Difference, differences};
 use super::pair::Pair;
+use super::shape::Shape;
 use crate::toolbox::json::remove;
 
 /// Each `path` has `/` between its keys.
@@ -16,6 +17,10 @@ pub struct Rest(Pair<Value>);
 impl Rest {
     pub fn of(values: Pair<Value>) -> Self {
         Self(values)
+    }
+
+    pub fn normalized(self, shape: Shape) -> Self {
+        Self(self.0.map(|value| shape.normalized(value)))
     }
 
     /// Hands a part over to a comparison that answers for all of it.

@@ -26,15 +26,17 @@ pub fn diff(old: &Bundle, new: &Bundle) -> Result<Vec<Change>> {
 
 fn compare_operator(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
     let csvs = bundles.map(|bundle| &bundle.csv);
-    let jsons = bundles.try_map(Bundle::decoded_csv)?;
-    let mut rest = Rest::of(jsons.map(|json| shapes::CSV.normalized(json)));
+    let mut rest = Rest::of(bundles.try_map(Bundle::decoded_csv)?);
+    // These grow when they are normalized, so that is done for one at a time.
+    let deployments = rest.take("spec/install/spec/deployments");
+    let mut rest = rest.normalized(shapes::CSV);
     left_out::remove_from_csv(csvs, &mut rest);
 
     let mut changes = Vec::new();
     csv::compare(bundles, &mut rest, &mut changes)?;
     apis::compare_owned(bundles, &mut rest, &mut changes);
     images::compare_related(csvs, &mut rest, &mut changes);
-    deployments::compare(rest.take("spec/install/spec/deployments"), &mut changes);
+    deployments::compare(deployments, &mut changes);
     updates::compare_strategies(csvs, &mut changes);
     pod_security::compare(csvs, &mut changes);
     webhooks::compare(csvs, rest.take("spec/webhookdefinitions"), &mut changes)?;

@@ -28,7 +28,7 @@ const CSV_SPEC: Fields = &[
     ("cleanup", Struct(&[("enabled", DefaultFalse)])),
     ("customresourcedefinitions", API_DEFINITIONS),
     ("icon", List(&PLAIN_STRUCT)),
-    ("install", Struct(&[("spec", Struct(&[("deployments", List(&Struct(DEPLOYMENT)))]))])),
+    ("install", Struct(&[("spec", Struct(&[("deployments", List(&DEPLOYMENT))]))])),
     ("installModes", Set(&Struct(&[("supported", DefaultFalse)]))),
     ("labels", PLAIN_MAP),
     ("links", List(&PLAIN_STRUCT)),
@@ -59,7 +59,7 @@ const WEBHOOK: Fields = &[
 ];
 
 /// An entry of the CSV's `deployments`.
-const DEPLOYMENT: Fields = &[("label", PLAIN_MAP), ("spec", Struct(DEPLOYMENT_SPEC))];
+pub const DEPLOYMENT: Shape = Struct(&[("label", PLAIN_MAP), ("spec", Struct(DEPLOYMENT_SPEC))]);
 
 const DEPLOYMENT_SPEC: Fields = &[
     ("minReadySeconds", DefaultNumber(0)),

@@ -32,6 +32,7 @@ pub fn find<'a>(grants: Pair<&Grants<'a>>) -> Result<Vec<Gain<'a>>> {
     let mut gains = Vec::new();
     let mut budget = RequestBudget::default();
     let mut compared_by_pod = BTreeSet::new();
+    let mut switches = BTreeSet::new();
     let renamed_deployments = renamed_deployments(grants);
     for (&deployment, pod) in &grants.new.pods {
         let old_name = renamed_deployments.get(deployment).unwrap_or(&deployment);
@@ -40,7 +41,8 @@ pub fn find<'a>(grants: Pair<&Grants<'a>>) -> Result<Vec<Gain<'a>>> {
             Some(old_account) => old_account == pod.account,
             None => in_use.old.contains(pod.account) || !accounts.old.contains(pod.account),
         };
-        if is_like_its_account {
+        // Deployments that make the same switch gain the same, so the first stands for them all.
+        if is_like_its_account || !switches.insert((old_account, pod.account)) {
             continue;
         }
         budget.spend(grants.new.size_of(pod.account))?;
