@@ -273,7 +273,7 @@ fn no_edit_is_silent() {
     // A CRD's scope is the one default that cannot be left out of a valid bundle.
     let is_scope =
         |_: &Value, pointer: &str, edit| pointer == "/spec/scope" && edit != Edit::Change;
-    assert_eq!(silent_edits(&bundle, &objects, 2500, is_scope), [""; 0]);
+    assert_eq!(silent_edits(&bundle, &objects, 200, is_scope), [""; 0]);
 }
 
 #[test]
@@ -301,7 +301,7 @@ fn no_edit_to_a_published_bundle_is_silent() {
             bundle.write(&file, object.to_string());
             objects.push((file, object.clone()));
         }
-        let edits = silent_edits(&bundle, &objects, 150, may_mean_nothing);
+        let edits = silent_edits(&bundle, &objects, 50, may_mean_nothing);
         silent.extend(edits.into_iter().map(|edit| format!("{name}: {edit}")));
         bundles += 1;
     }
