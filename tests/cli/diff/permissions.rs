@@ -197,6 +197,15 @@ fn each_pod_is_held_to_its_own_predecessor_whatever_is_renamed() {
 }
 
 #[test]
+fn a_new_prefix_does_not_hide_that_two_exchange_their_permissions() {
+    for [main, web, new_main, new_web] in [["main", "web", "x-main", "x-web"], [""; 4]] {
+        let old = with_pods(&[[main, "a", "pods secrets"], [web, "b", "pods"]]);
+        let new = with_pods(&[[new_main, "x-a", "pods"], [new_web, "x-b", "pods secrets"]]);
+        assert_eq!(gains(&old, &new).len(), 1);
+    }
+}
+
+#[test]
 fn the_default_account_is_nobodys_new_name() {
     let [named, shared] = ["a", "default"].map(|account| with_pods(&[["main", account, "pods"]]));
     assert_eq!(gains(&named, &shared)[0], "gains get on pods cluster-wide");

@@ -106,10 +106,15 @@ fn renamed_deployments<'a>(grants: Pair<&Grants<'a>>) -> BTreeMap<&'a str, &'a s
 
     let mut budget = RequestBudget::default();
     pair_up(&added, &removed, |new, old| {
+        let is_named_apart = are_named_apart(old, new);
         let (new, old) = (grants.new.pods.get(new)?, grants.old.pods.get(old)?);
         budget.spend(new.programs.len()).ok()?;
         let accounts = Pair { old: old.account, new: new.account };
-        Some((new.programs != old.programs, distance(grants, accounts, &mut budget)?))
+        Some((
+            new.programs != old.programs,
+            is_named_apart,
+            distance(grants, accounts, &mut budget)?,
+        ))
     })
 }
 
@@ -128,7 +133,14 @@ fn renamed_accounts<'a>(
     let removed = only_in_new(accounts.reversed(), in_use.old);
 
     let mut budget = RequestBudget::default();
-    pair_up(&added, &removed, |new, old| distance(grants, Pair { old, new }, &mut budget))
+    pair_up(&added, &removed, |new, old| {
+        Some((are_named_apart(old, new), distance(grants, Pair { old, new }, &mut budget)?))
+    })
+}
+
+/// Most renamings change a prefix that all names share, and keep the last word.
+fn are_named_apart(old: &str, new: &str) -> bool {
+    old.rsplit('-').next() != new.rsplit('-').next()
 }
 
 /// How much the new account gains, and how much it loses. `None` if the budget is spent.
