@@ -219,6 +219,12 @@ impl Site {
                 objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}}));
             }
         }
+        if self.mode == "AllNamespaces" {
+            // If the accounts have all their `permissions` cluster-wide already, chance decides
+            // whether OLM makes ClusterRoles of them. This last entry leaves it no choice.
+            let rules = [json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]})];
+            permissions.push(json!({"serviceAccountName": "last", "rules": rules}));
+        }
         objects.push(self.csv(version, permissions, cluster_permissions));
 
         let bundle = Scratch::demo();
@@ -303,6 +309,11 @@ impl Site {
 
     fn wait_for_copies(&self, version: &Version) {
         let place = &self.namespaces[MODES.iter().position(|mode| *mode == self.mode).unwrap()];
+        if self.mode == "AllNamespaces" {
+            let wanted = [&place.name, "", "pods", "", "list"].map(String::from);
+            let is_copied = || allows(&self.rights_of(&self.user("last")), &wanted);
+            eventually("the last ClusterRole", || is_copied().then_some(()));
+        }
         for grant in version.grants.iter().filter(|grant| matches!(grant.way, Way::Permissions)) {
             let group = grant.group.replace("OWN", &self.group());
             let wanted = [&place.name, &group, grant.resource, "", grant.verb].map(String::from);
