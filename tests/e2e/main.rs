@@ -34,6 +34,7 @@ mod validate;
 /// These compare our rules with the API server's on generated cases, and print their figures.
 mod measured {
     mod breaking;
+    mod validate;
 }
 
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
