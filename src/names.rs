@@ -62,6 +62,14 @@ pub const DNS_SUBDOMAIN: Rule = Rule {
     holds: is_dns_subdomain,
     words: "at most 253 lower-case letters and digits, with '-' and '.' between them",
 };
+/// The rule for the start of a name, such as `generateName`.
+pub const DNS_SUBDOMAIN_PREFIX: Rule = Rule {
+    holds: |text| match text.strip_suffix('-') {
+        Some(stem) => is_dns_subdomain(&format!("{stem}a")),
+        None => is_dns_subdomain(text),
+    },
+    ..DNS_SUBDOMAIN
+};
 pub const DNS_LABEL: Rule = Rule {
     holds: is_dns_label,
     words: "at most 63 lower-case letters and digits, with '-' between them",

@@ -3,11 +3,13 @@
 //! A `Deserialize` implementation tells the deserializer which type it wants next, and for a struct
 //! it passes the names of the fields. The deserializers here read no input, and only take notes.
 
+use std::vec;
+
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
-use serde::de::{DeserializeOwned, Error as _, IntoDeserializer, Visitor};
+use serde::de::{DeserializeOwned, Error as _, Expected, IntoDeserializer, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 
-use super::schema::{Schema, Struct, StructKind};
+use super::schema::{Schema, Struct, StructField, StructKind};
 
 /// The names of the fields of the struct `T`.
 pub fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
@@ -18,10 +20,10 @@ pub fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
 }
 
 impl Schema {
-    /// Describes `T` and all the types within it. None of them may contain itself.
+    /// Describes `T` and all the types within it, except for a CRD's schema, which contains itself.
     pub fn of<T: DeserializeOwned>() -> Self {
         let mut schema = Self::Any;
-        match T::deserialize(TypeRecorder(&mut schema)) {
+        match T::deserialize(TypeRecorder { schema: &mut schema, is_root: true }) {
             Ok(_) => schema,
             Err(_) => Self::Any,
         }
@@ -56,38 +58,66 @@ impl<'de> Deserializer<'de> for NameRecorder<'_> {
 
 /// Makes up a value in which every field is set and every list and map has one entry, so that each
 /// type is asked for once.
-struct TypeRecorder<'a>(&'a mut Schema);
+struct TypeRecorder<'a> {
+    schema: &'a mut Schema,
+    is_root: bool,
+}
+
+impl<'a> TypeRecorder<'a> {
+    fn inner(schema: &'a mut Schema) -> Self {
+        Self { schema, is_root: false }
+    }
+}
+
+/// The one type of map that all structs are read from, so that each has its code only once.
+type Entries<'a, 'de> =
+    MapDeserializer<'de, vec::IntoIter<(&'static str, TypeRecorder<'a>)>, Error>;
+
+fn entries_for<'a, 'de>(fields: &'a mut [StructField]) -> Entries<'a, 'de> {
+    // A whole object accepts only its own type's names in `apiVersion` and `kind`.
+    let is_object = fields.iter().any(|field| field.name == "metadata");
+    let mut entries = Vec::new();
+    for field in fields {
+        if is_object && matches!(field.name, "apiVersion" | "kind") {
+            field.schema = Schema::String;
+        } else {
+            entries.push((field.name, TypeRecorder::inner(&mut field.schema)));
+        }
+    }
+    MapDeserializer::new(entries.into_iter())
+}
 
 impl<'de> Deserializer<'de> for TypeRecorder<'_> {
     type Error = Error;
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _name: &str,
+        name: &str,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        if name == "JSONSchemaProps" && !self.is_root {
+            return visitor.visit_map(entries_for(&mut []));
+        }
         let mut recorded = Struct::new(StructKind::Kubernetes).with(fields, Schema::Any);
-        let entries =
-            recorded.fields.iter_mut().map(|field| (field.name, TypeRecorder(&mut field.schema)));
-        let value = visitor.visit_map(MapDeserializer::new(entries))?;
-        *self.0 = recorded.into();
+        let value = visitor.visit_map(entries_for(&mut recorded.fields))?;
+        *self.schema = recorded.into();
         Ok(value)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let mut recorded = Schema::Any;
-        let entries = std::iter::once(("", TypeRecorder(&mut recorded)));
+        let entries = std::iter::once(("", TypeRecorder::inner(&mut recorded)));
         let value = visitor.visit_map(MapDeserializer::new(entries))?;
-        *self.0 = Schema::map(recorded);
+        *self.schema = Schema::map(recorded);
         Ok(value)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let mut recorded = Schema::Any;
-        let items = std::iter::once(TypeRecorder(&mut recorded));
+        let items = std::iter::once(TypeRecorder::inner(&mut recorded));
         let value = visitor.visit_seq(SeqDeserializer::new(items))?;
-        *self.0 = Schema::list(recorded);
+        *self.schema = Schema::list(recorded);
         Ok(value)
     }
 
@@ -100,9 +130,10 @@ impl<'de> Deserializer<'de> for TypeRecorder<'_> {
         name: &str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        *self.0 = match name {
+        *self.schema = match name {
             "Quantity" => Schema::Quantity,
             "Time" => Schema::Time,
+            "CustomResourceSubresourceStatus" => Schema::map(Schema::Any),
             _ => Schema::Any,
         };
         // A time is the one string that each of these types accepts.
@@ -110,34 +141,48 @@ impl<'de> Deserializer<'de> for TypeRecorder<'_> {
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        *self.0 = Schema::String;
+        *self.schema = Schema::String;
         visitor.visit_str("")
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        *self.0 = Schema::Bool;
+        *self.schema = Schema::Bool;
         visitor.visit_bool(false)
     }
 
     fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        *self.0 = Schema::Int32;
+        *self.schema = Schema::Int32;
         visitor.visit_i32(0)
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        *self.0 = Schema::Int64;
+        *self.schema = Schema::Int64;
         visitor.visit_i64(0)
     }
 
-    /// Only `IntOrString` asks for this.
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        *self.schema = Schema::Number;
+        visitor.visit_f64(0.0)
+    }
+
+    /// Only `ByteString` asks for this.
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        *self.schema = Schema::Bytes;
+        visitor.visit_str("")
+    }
+
+    /// `IntOrString` asks for this, and so do the keywords that may hold a schema.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        *self.0 = Schema::IntOrString;
+        if (&visitor as &dyn Expected).to_string() != "IntOrString" {
+            return visitor.visit_map(entries_for(&mut []));
+        }
+        *self.schema = Schema::IntOrString;
         visitor.visit_i32(0)
     }
 
     forward_to_deserialize_any! {
-        i8 i16 i128 u8 u16 u32 u64 u128 f32 f64 char str bytes byte_buf unit unit_struct tuple
-        tuple_struct enum identifier ignored_any
+        i8 i16 i128 u8 u16 u32 u64 u128 f32 char bytes byte_buf unit unit_struct tuple tuple_struct
+        enum identifier ignored_any
     }
 }
 

@@ -18,6 +18,9 @@ pub enum Schema {
     Bool,
     Int32,
     Int64,
+    Number,
+    /// Base64 in a string.
+    Bytes,
     IntOrString,
     Quantity,
     Time,

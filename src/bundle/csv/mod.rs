@@ -6,4 +6,4 @@ mod types;
 
 pub use self::check::{CheckedCsv, OwnedCrd};
 pub use self::schema::CSV_SCHEMA;
-pub use self::types::check_types;
+pub use self::types::{check_types, expected_instead};

@@ -135,7 +135,7 @@ impl Checker<'_> {
 }
 
 /// What `node` should be, if Go cannot decode it as `schema`. Values within it are not looked at.
-fn expected_instead(node: &Node<'_>, schema: &Schema) -> Option<Expected<'static>> {
+pub fn expected_instead(node: &Node<'_>, schema: &Schema) -> Option<Expected<'static>> {
     let text = node.text();
     let is_int32 = || node.integer().is_some_and(|integer| i32::try_from(integer).is_ok());
     let (is_valid, expected) = match schema {
@@ -146,10 +146,11 @@ fn expected_instead(node: &Node<'_>, schema: &Schema) -> Option<Expected<'static
         ),
         _ if node.is_null() => return None,
         Schema::Any | Schema::Shared(_) => return None,
-        Schema::String => (text.is_some(), Expected::String),
+        Schema::String | Schema::Bytes => (text.is_some(), Expected::String),
         Schema::Bool => (node.boolean().is_some(), Expected::Bool),
         Schema::Int32 => (is_int32(), Expected::Integer),
         Schema::Int64 => (node.integer().is_some(), Expected::Integer),
+        Schema::Number => (node.number().is_some(), Expected::Number),
         Schema::IntOrString => {
             (is_int32() || text.is_some(), Expected::Other("a whole number or a string"))
         }

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use super::field::{Field, check_unique};
 use super::metadata::{self, Decoding};
-use super::{schema, webhook};
-use crate::bundle::{Code, Object};
-use crate::k8s::crd_field_names;
+use super::schema::{self, Lookup};
+use super::{shape, webhook};
+use crate::bundle::{CRD_KIND, Code, Object};
+use crate::k8s::{Validator, schema_of_kind};
 use crate::names::{self, DNS_1035_LABEL, Rule};
+use crate::text::alternatives;
 
 const V1: &str = "apiextensions.k8s.io/v1";
 const V1BETA1: &str = "apiextensions.k8s.io/v1beta1";
@@ -15,6 +17,10 @@ const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date
 const COLUMN_FORMATS: [&str; 8] =
     ["int32", "int64", "float", "double", "byte", "date", "date-time", "password"];
 const APPROVAL_ANNOTATION: &str = "api-approved.kubernetes.io";
+const MAX_SELECTABLE_FIELDS: usize = 8;
+/// These limit the work on a CRD's defaults, which a long pattern could make huge.
+const STEPS_PER_BYTE: usize = 256;
+const MAX_STEPS: usize = 16 << 20;
 
 const GROUP: Rule = Rule {
     holds: |text| text.contains('.') && names::is_dns_subdomain(text),
@@ -26,6 +32,12 @@ const KIND: Rule = Rule {
 };
 const JSON_PATH: Rule =
     Rule { holds: |text| text.starts_with('.'), words: "a path that starts with '.'" };
+const WARNING: Rule = Rule {
+    holds: |text| text.len() <= 256 && !text.contains(char::is_control),
+    words: "one line of at most 256 bytes",
+};
+const WEBHOOK_URL: Rule =
+    Rule { holds: is_webhook_url, words: "an https:// URL with no user, query or fragment" };
 
 /// The parts of a CRD that the CSV's list of owned CRDs must agree with.
 pub struct ShippedCrd {
@@ -40,7 +52,8 @@ pub fn is_schema_description(key: &str, depth: usize) -> bool {
     depth >= SCHEMA_DEPTH && key == "description"
 }
 
-pub fn check(root: Field<'_>, object: &Object) -> ShippedCrd {
+/// `bytes` is the size of the document.
+pub fn check(root: Field<'_>, object: &Object, bytes: usize) -> ShippedCrd {
     // If decoding a CRD as JSON fails, OLM decodes it as YAML, which turns scalars into strings.
     let root = root.with_code(Code::InvalidCrd).lenient();
     let spec = root.get("spec");
@@ -49,7 +62,10 @@ pub fn check(root: Field<'_>, object: &Object) -> ShippedCrd {
         kind: spec.path("names/kind").text().into(),
     };
     match object.api_version.as_str() {
-        V1 if spec.required().has_content() => check_v1(root, spec),
+        V1 if spec.required().has_content() => {
+            let steps = bytes.saturating_mul(STEPS_PER_BYTE).min(MAX_STEPS);
+            check_v1(root, spec, &mut Validator::with_budget(steps));
+        }
         // Each of these has a finding already, and v1beta1 has other rules.
         V1 | V1BETA1 | "" => {}
         _ => root.get("apiVersion").must_be(V1),
@@ -79,7 +95,7 @@ fn served_versions(spec: Field<'_>) -> Option<BTreeSet<String>> {
     Some(served)
 }
 
-fn check_v1(root: Field<'_>, spec: Field<'_>) {
+fn check_v1(root: Field<'_>, spec: Field<'_>, validator: &mut Validator) {
     let group = spec.get("group").required().follows(GROUP);
     spec.get("scope").required().one_of(&["Namespaced", "Cluster"]);
     let names = spec.get("names").required();
@@ -93,12 +109,9 @@ fn check_v1(root: Field<'_>, spec: Field<'_>) {
         preserve_unknown_fields
             .must_be("false; set x-kubernetes-preserve-unknown-fields in the schema instead");
     }
-    check_versions(spec.get("versions"));
+    check_versions(spec.get("versions"), validator);
     check_conversion(spec.get("conversion"));
-
-    root.check_for_typos(crd_field_names());
-    spec.check_for_typos(crd_field_names());
-    names.check_for_typos(crd_field_names());
+    shape::check_object(root, schema_of_kind(CRD_KIND), Decoding::Typed);
 }
 
 fn check_metadata(metadata: Field<'_>, group: Field<'_>, plural: &str) {
@@ -127,12 +140,11 @@ fn check_names(names: Field<'_>) {
     if list_kind.has_content() && list_kind.text() == kind.text() {
         list_kind.must_be("another name than the kind");
     }
-    for alias in names.get("shortNames").items().chain(names.get("categories").items()) {
-        alias.follows(DNS_1035_LABEL);
-    }
+    names.get("shortNames").items_follow(DNS_1035_LABEL);
+    names.get("categories").items_follow(DNS_1035_LABEL);
 }
 
-fn check_versions(versions: Field<'_>) {
+fn check_versions(versions: Field<'_>, validator: &mut Validator) {
     check_unique(versions.required().items().map(|version| version.get("name")), "versions");
     let stored = versions.items().filter(|version| version.get("storage").is_true()).count();
     if versions.has_content() && stored != 1 {
@@ -141,36 +153,65 @@ fn check_versions(versions: Field<'_>) {
         ));
     }
     for version in versions.items() {
-        check_version(version);
+        check_version(version, validator);
     }
 }
 
-fn check_version(version: Field<'_>) {
+fn check_version(version: Field<'_>, validator: &mut Validator) {
     version.get("name").required().follows(DNS_1035_LABEL);
-    let subresources = version.get("subresources");
-    let has_status_subresource = subresources.get("status").is_set();
-    let validation = version.get("schema").required();
-    if validation.has_content() {
-        schema::check(validation.get("openAPIV3Schema").required(), has_status_subresource);
+    let warning = version.get("deprecationWarning");
+    if version.get("deprecated").is_true() {
+        warning.not_empty().follows(WARNING);
+    } else {
+        warning.only_for("a version with `deprecated: true`");
     }
+
+    let subresources = version.get("subresources");
+    let validation = version.get("schema").required();
+    let root_schema = validation.get("openAPIV3Schema");
+    if validation.has_content() && root_schema.required().has_content() {
+        schema::check(root_schema, subresources.get("status").is_set(), validator);
+        check_selectable_fields(version.get("selectableFields"), root_schema);
+    }
+    check_scale(subresources.get("scale"));
 
     for column in version.get("additionalPrinterColumns").items() {
         column.get("name").required();
         column.get("type").required().one_of(&COLUMN_TYPES);
         column.get("format").one_of(&COLUMN_FORMATS);
         column.get("jsonPath").required().follows(JSON_PATH);
-        column.get("priority").expect_integer();
     }
-    version.check_for_typos(crd_field_names());
-    subresources.check_for_typos(crd_field_names());
+}
 
-    let scale = subresources.get("scale");
-    if scale.is_set() {
-        for (key, prefix) in [("specReplicasPath", ".spec."), ("statusReplicasPath", ".status.")] {
-            let path = scale.get(key).required();
-            if !path.text().starts_with(prefix) {
-                path.must_be(&format!("a path that starts with {prefix}"));
+fn check_scale(scale: Field<'_>) {
+    if !scale.is_set() {
+        return;
+    }
+    for (path, prefixes) in [
+        (scale.get("specReplicasPath").required(), &[".spec."][..]),
+        (scale.get("statusReplicasPath").required(), &[".status."]),
+        (scale.get("labelSelectorPath"), &[".spec.", ".status."]),
+    ] {
+        if path.has_content() && !prefixes.iter().any(|prefix| path.text().starts_with(prefix)) {
+            path.must_be(&format!("a path that starts with {}", alternatives(prefixes)));
+        }
+    }
+}
+
+fn check_selectable_fields(fields: Field<'_>, root_schema: Field<'_>) {
+    let paths =
+        fields.has_at_most(MAX_SELECTABLE_FIELDS).items().map(|field| field.get("jsonPath"));
+    check_unique(paths.clone(), "selectable fields");
+    for path in paths {
+        let is_selectable = match schema::find(root_schema, path.required().text()) {
+            Lookup::Found(schema) => {
+                matches!(schema.get("type").text(), "string" | "boolean" | "integer")
             }
+            Lookup::Missing => false,
+            Lookup::Unknown => true,
+        };
+        if !is_selectable || path.text().contains('[') || path.text().starts_with(".metadata.") {
+            path.must_be("the path of a string, a boolean or an integer in the version's schema");
         }
     }
 }
@@ -180,17 +221,32 @@ fn check_conversion(conversion: Field<'_>) {
         return;
     }
     let webhook = conversion.get("webhook");
+    let client_config = webhook.get("clientConfig");
+    let review_versions = webhook.get("conversionReviewVersions");
     let strategy = conversion.get("strategy").required().one_of(&["None", "Webhook"]).text();
-    if strategy == "None" && webhook.has_content() {
+    if strategy == "None" && (client_config.is_set() || review_versions.has_content()) {
         webhook.report("`webhook` needs the strategy Webhook");
     } else if strategy == "Webhook" && webhook.required().has_content() {
-        let client_config = webhook.get("clientConfig").required();
-        client_config.has_exactly_one_of(&["service", "url"]);
+        client_config.required().has_exactly_one_of(&["service", "url"]);
+        client_config.get("url").not_empty().follows(WEBHOOK_URL);
         let service = client_config.get("service");
         if service.is_set() {
             service.get("name").required();
             service.get("namespace").required();
+            service.get("path").follows(webhook::PATH);
+            service.get("port").within(1..=65535);
         }
-        webhook::check_review_versions(webhook.get("conversionReviewVersions"));
+        webhook::check_review_versions(review_versions);
     }
+}
+
+fn is_webhook_url(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once("://") else { return false };
+    let host = rest.split('/').next().unwrap_or_default();
+    let port = host.rsplit_once(':').map_or("", |(_, port)| port);
+    scheme.eq_ignore_ascii_case("https")
+        && !host.is_empty()
+        && !host.contains(['@', ' '])
+        && (port.ends_with(']') || port.bytes().all(|byte| byte.is_ascii_digit()))
+        && !rest.trim_end_matches(['?', '#']).contains(['?', '#'])
 }

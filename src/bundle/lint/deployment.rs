@@ -39,6 +39,7 @@ pub fn check(deployment: Field<'_>, facts: &CsvFacts, context: &Context<'_>) {
     if template.has_content() && pod_spec.required().has_content() {
         let will_run = spec.get("replicas").at_least(0).integer() != Some(0);
         pod::check(pod_spec, facts.is_server, will_run);
+        pod::check_annotations(template.path("metadata/annotations"), pod_spec);
         let service_account = check_service_account_name(pod_spec);
         if will_run {
             if let Some(account) = service_account
@@ -79,9 +80,8 @@ fn check_rollout(spec: Field<'_>) {
     } else if is_zero("maxSurge") && is_zero("maxUnavailable") {
         rolling_update.report("`maxSurge` and `maxUnavailable` may not both be 0");
     }
-    for limit in rolling_update.members() {
-        metadata::check_number_or_percentage(limit);
-    }
+    metadata::check_number_or_percentage(rolling_update.get("maxSurge"), u64::MAX);
+    metadata::check_number_or_percentage(rolling_update.get("maxUnavailable"), 100);
 
     let min_ready = spec.get("minReadySeconds").at_least(0);
     let ready_seconds = min_ready.integer().unwrap_or_default();

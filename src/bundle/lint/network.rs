@@ -1,23 +1,32 @@
-//! The rules for ports, Services and NetworkPolicies.
+//! The rules for addresses, ports and NetworkPolicies.
 
 use std::net::IpAddr;
 
-use super::field::{Field, check_unique, duplicates};
+use ipnet::IpNet;
+
+use super::field::{Field, duplicates};
 use super::metadata;
-use crate::names::{DNS_LABEL, PORT_NAME, Rule};
+use crate::names::{PORT_NAME, Rule};
 use crate::yaml::Expected;
 
 pub const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
-pub const IP_ADDRESS: Rule = Rule { holds: is_ip_address, words: "an IP address" };
-const CIDR: Rule = Rule { holds: is_cidr, words: "a range such as 10.0.0.0/8" };
+pub const IP_ADDRESS: Rule =
+    Rule { holds: |text| parse_address(text).is_some(), words: "an IP address" };
+pub const CIDR: Rule =
+    Rule { holds: |text| parse_cidr(text).is_some(), words: "a range such as 10.0.0.0/8" };
 
-fn is_ip_address(text: &str) -> bool {
-    text.parse::<IpAddr>().is_ok()
+/// Unlike Rust, Kubernetes allows zeros before the numbers of an IPv4 address.
+pub fn parse_address(text: &str) -> Option<IpAddr> {
+    let octet = |digits: &str| digits.parse::<u8>().ok().filter(|_| !digits.starts_with('+'));
+    match text.splitn(5, '.').map(octet).collect::<Option<Vec<u8>>>() {
+        Some(octets) => Some(<[u8; 4]>::try_from(octets).ok()?.into()),
+        None => text.parse().ok(),
+    }
 }
 
-fn is_cidr(text: &str) -> bool {
-    text.split_once('/')
-        .is_some_and(|(address, bits)| is_ip_address(address) && bits.parse::<u8>().is_ok())
+fn parse_cidr(text: &str) -> Option<IpNet> {
+    let (address, bits) = text.split_once('/')?;
+    IpNet::new(parse_address(address)?, bits.parse().ok()?).ok()
 }
 
 /// For a field that holds a number or the name of a container's port.
@@ -27,7 +36,7 @@ pub fn check_target_port(port: Field<'_>) {
             port.report_expected(Expected::NumberOr("a port's name"));
         }
         Some(_) => {
-            port.follows(PORT_NAME);
+            port.required().follows(PORT_NAME);
         }
         None => {
             port.within(1..=65535);
@@ -44,92 +53,37 @@ pub fn check_duplicate_ports<'a>(ports: Field<'a>, number_key: &'a str) {
             protocol => (number, protocol),
         }
     };
-    let numbered = ports.items().filter(|port| port.get(number_key).is_set());
+    let numbered = ports.items().filter(|port| port.get(number_key).integer().unwrap_or(0) != 0);
     for port in duplicates(numbered, identity) {
         port.get(number_key).report("an earlier port has the same number and protocol");
     }
 }
 
-pub fn check_service(spec: Field<'_>) {
-    let types = ["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"];
-    let service_type = spec.get("type").one_of(&types).text();
-    let is_cluster_ip = matches!(service_type, "" | "ClusterIP");
-    let is_headless = spec.get("clusterIP").text() == "None";
-    let ports = spec.get("ports");
-    if service_type != "ExternalName" && !is_headless {
-        ports.required();
-    }
-
-    let selector = spec.get("selector");
-    let match_labels = selector.get("matchLabels");
-    if match_labels.is_set() {
-        match_labels
-            .with_remedy("put the labels directly under `selector`")
-            .report("a Service's selector has no `matchLabels`");
-    } else {
-        metadata::check_labels(selector);
-    }
-
-    if !is_headless {
-        spec.get("clusterIP").follows(Rule { words: "None or an IP address", ..IP_ADDRESS });
-    }
-    for address in spec.get("externalIPs").items() {
-        address.follows(IP_ADDRESS);
-    }
-    for family in spec.get("ipFamilies").items() {
-        family.one_of(&["IPv4", "IPv6"]);
-    }
-    if is_cluster_ip && !spec.get("externalIPs").has_content() {
-        for field in spec.get_each(&["externalTrafficPolicy", "loadBalancerSourceRanges"]) {
-            if field.has_content() {
-                field.report(format_args!("a Service of the type ClusterIP has no {field}"));
-            }
-        }
-    }
-    spec.check_for_typos(&["selector", "ports", "type", "clusterIP", "clusterIPs"]);
-    check_service_ports(ports, is_cluster_ip);
-}
-
-fn check_service_ports(ports: Field<'_>, is_cluster_ip: bool) {
-    check_unique(ports.items().map(|port| port.get("name").follows(DNS_LABEL)), "ports");
-    check_duplicate_ports(ports, "port");
-
-    let needs_names = ports.items().count() > 1;
-    for port in ports.items() {
-        port.get("port").required().within(1..=65535);
-        port.get("protocol").one_of(&PROTOCOLS);
-        if needs_names {
-            port.get("name")
-                .with_remedy("name each port, since the Service has several")
-                .required();
-        }
-        // A targetPort of 0 means the same number as `port`.
-        let target_port = port.get("targetPort");
-        if target_port.node().is_some_and(|node| node.integer() != Some(0)) {
-            check_target_port(target_port);
-        }
-        let node_port = port.get("nodePort");
-        if is_cluster_ip && node_port.integer().is_some_and(|number| number != 0) {
-            node_port.report("a Service of the type ClusterIP has no `nodePort`");
-        }
-    }
-}
-
 pub fn check_network_policy(spec: Field<'_>) {
     metadata::check_selector(spec.get("podSelector"));
-    for policy_type in spec.get("policyTypes").items() {
-        policy_type.one_of(&["Ingress", "Egress"]);
+    for policy_type in spec.get("policyTypes").has_at_most(2).items() {
+        policy_type.required().one_of(&["Ingress", "Egress"]);
     }
     for (direction, peers) in [("ingress", "from"), ("egress", "to")] {
         for rule in spec.get(direction).items() {
             for port in rule.get("ports").items() {
-                port.get("protocol").one_of(&PROTOCOLS);
-                check_target_port(port.get("port"));
+                check_policy_port(port);
             }
             for peer in rule.get(peers).items() {
                 check_peer(peer);
             }
         }
+    }
+}
+
+fn check_policy_port(port: Field<'_>) {
+    port.get("protocol").not_empty().one_of(&PROTOCOLS);
+    let (first, last) = (port.get("port"), port.get("endPort"));
+    check_target_port(first);
+    if first.is_set() && first.if_string().is_none() {
+        last.within(first.integer().unwrap_or(1).min(65535)..=65535);
+    } else {
+        last.only_for("a `port` that is a number");
     }
 }
 
@@ -144,9 +98,13 @@ fn check_peer(peer: Field<'_>) {
     if ip_block.is_set() == has_selector {
         peer.report("a peer needs either an `ipBlock` or selectors");
     } else if ip_block.is_set() {
-        ip_block.get("cidr").required().follows(CIDR);
-        for excluded in ip_block.get("except").items() {
-            excluded.follows(CIDR);
+        let whole = parse_cidr(ip_block.get("cidr").required().follows(CIDR).text());
+        for excluded in ip_block.get("except").items_follow(CIDR).items() {
+            if let (Some(whole), Some(part)) = (whole, parse_cidr(excluded.text()))
+                && !(whole.contains(&part) && part.prefix_len() > whole.prefix_len())
+            {
+                excluded.must_be("a smaller range within `cidr`");
+            }
         }
     }
 }

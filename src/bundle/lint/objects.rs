@@ -1,33 +1,14 @@
 //! The rules for a bundle's objects other than its CSV and its CRDs.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
 use super::context::Context;
 use super::field::Field;
 use super::metadata::{self, Decoding};
-use super::network;
 use super::rbac::{self, Scope};
+use super::{data, network, scheduling, service, shape};
 use crate::bundle::{Code, Object, SUPPORTED_KINDS};
-use crate::names::{self, DNS_LABEL, DNS_SUBDOMAIN, PATH_SEGMENT};
+use crate::k8s::{is_custom_group, schema_of_kind};
+use crate::names::{self, DNS_1035_LABEL, DNS_SUBDOMAIN, PATH_SEGMENT};
 use crate::olm::Step;
-
-/// How much a ConfigMap or a Secret may hold.
-const MAX_DATA_BYTES: usize = 1 << 20;
-/// The top-level fields of the built-in kinds in which a typo is reported.
-const TOP_LEVEL_FIELDS: [&str; 12] = [
-    "spec",
-    "rules",
-    "roleRef",
-    "subjects",
-    "data",
-    "binaryData",
-    "stringData",
-    "type",
-    "immutable",
-    "secrets",
-    "imagePullSecrets",
-    "aggregationRule",
-];
 
 pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
     let kind = object.kind.as_str();
@@ -48,35 +29,47 @@ pub fn check(root: Field<'_>, object: &Object, context: &Context<'_>) {
     }
     check_api_group(root, object);
 
+    let (root, decoding) = match built_in {
+        Some(_) => (root, Decoding::Typed),
+        None => (root.strict(), Decoding::Unstructured),
+    };
+    let is_custom = built_in.is_none() && is_custom_group(&object.api_version);
     let name_rule = match kind {
         "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" => PATH_SEGMENT,
-        "Service" => DNS_LABEL,
+        "PodDisruptionBudget" if !is_custom => PATH_SEGMENT,
+        "Service" => DNS_1035_LABEL,
         _ => DNS_SUBDOMAIN,
     };
-    let decoding = if built_in.is_some() { Decoding::Typed } else { Decoding::Unstructured };
     metadata::check(root.get("metadata"), name_rule, decoding);
-    let scope = scope_of(kind);
-    if scope == Scope::Namespace {
+    if built_in.is_some() {
+        metadata::check_core_finalizers(root.get("metadata"));
+    }
+    if scope_of(kind) == Scope::Namespace {
         check_namespace(root.get("metadata"), kind, context);
     }
 
-    match kind {
-        "Role" | "ClusterRole" => rbac::check_rules(root.get("rules"), scope),
-        "RoleBinding" | "ClusterRoleBinding" => rbac::check_binding(root, scope, context),
-        "Service" => network::check_service(root.get("spec")),
-        "NetworkPolicy" if object.group() == "networking.k8s.io" => {
-            network::check_network_policy(root.get("spec"));
+    if !is_custom {
+        check_rules_of_kind(root, object, context);
+    }
+    shape::check_object(root, if is_custom { None } else { schema_of_kind(kind) }, decoding);
+}
+
+fn check_rules_of_kind(root: Field<'_>, object: &Object, context: &Context<'_>) {
+    let scope = scope_of(&object.kind);
+    match object.kind.as_str() {
+        "Role" => rbac::check_rules(root.get("rules"), scope),
+        "ClusterRole" => {
+            rbac::check_rules(root.get("rules"), scope);
+            rbac::check_aggregation(root.get("aggregationRule"));
         }
-        "ConfigMap" => check_data(root.get("data"), root.get("binaryData")),
-        "Secret" => check_secret(root),
+        "RoleBinding" | "ClusterRoleBinding" => rbac::check_binding(root, scope, context),
+        "Service" => service::check(root.get("spec")),
+        "NetworkPolicy" => network::check_network_policy(root.get("spec")),
+        "ConfigMap" => data::check_config_map(root),
+        "Secret" => data::check_secret(root),
         "PodDisruptionBudget" => check_disruption_budget(root.get("spec")),
-        "ServiceAccount" => check_service_account(root),
         "PriorityClass" => check_priority_class(root, &object.name),
         _ => {}
-    }
-    if built_in.is_some() {
-        root.get("immutable").expect_boolean();
-        root.check_for_typos(&TOP_LEVEL_FIELDS);
     }
 }
 
@@ -162,66 +155,18 @@ fn check_disruption_budget(spec: Field<'_>) {
     let limits = ["minAvailable", "maxUnavailable"];
     spec.has_at_most_one_of(&limits);
     for limit in spec.get_each(&limits) {
-        metadata::check_number_or_percentage(limit);
+        metadata::check_number_or_percentage(limit, 100);
     }
+    spec.get("unhealthyPodEvictionPolicy").not_empty().one_of(&["IfHealthyBudget", "AlwaysAllow"]);
     metadata::check_selector(spec.get("selector"));
-}
-
-fn check_service_account(root: Field<'_>) {
-    root.get("automountServiceAccountToken").expect_boolean();
-    for secret in root.get("secrets").items().chain(root.get("imagePullSecrets").items()) {
-        secret.get("name").expect_string();
-    }
 }
 
 fn check_priority_class(root: Field<'_>, name: &str) {
     root.get("value").within(i32::MIN.into()..=1_000_000_000);
+    scheduling::check_preemption_policy(root.get("preemptionPolicy"));
     if name.starts_with("system-") {
         root.path("metadata/name")
             .with_code(Code::InvalidName)
             .report("names that start with system- are Kubernetes' own");
-    }
-}
-
-fn check_secret(root: Field<'_>) {
-    let plain = root.get("stringData");
-    let encoded = root.get("data");
-    check_data(plain, encoded);
-
-    let secret_type = root.get("type");
-    if secret_type.text() == "kubernetes.io/service-account-token" {
-        root.path("metadata/annotations").get("kubernetes.io/service-account.name").required();
-    }
-    let required_keys: &[&str] = match secret_type.text() {
-        "kubernetes.io/tls" => &["tls.crt", "tls.key"],
-        "kubernetes.io/dockerconfigjson" => &[".dockerconfigjson"],
-        _ => &[],
-    };
-    let has_key =
-        |key: &str| plain.members().chain(encoded.members()).any(|value| value.key == key);
-    if let Some(key) = required_keys.iter().find(|key| !has_key(key)) {
-        secret_type
-            .report_without_values(format_args!("a Secret of this type needs the key {key}"));
-    }
-}
-
-/// Checks the two maps of a ConfigMap or a Secret. The values of `encoded` are base64.
-fn check_data(plain: Field<'_>, encoded: Field<'_>) {
-    for value in plain.members().chain(encoded.members()) {
-        value.key_follows(names::DATA_KEY);
-    }
-
-    let mut bytes: usize = plain.members().map(|value| value.text().len()).sum();
-    for value in encoded.members() {
-        match BASE64_STANDARD.decode(value.text().replace(['\r', '\n'], "")) {
-            Ok(decoded) => bytes += decoded.len(),
-            // Go ignores spare bits in the last character.
-            Err(base64::DecodeError::InvalidLastSymbol(..)) => {}
-            Err(_) => value.report_not_base64(),
-        }
-    }
-    if bytes > MAX_DATA_BYTES {
-        let map = if plain.has_content() { plain } else { encoded };
-        map.report_without_values("the values are over the 1 MiB that one object may hold");
     }
 }

@@ -1,186 +1,139 @@
-//! The rules for the spec of a Deployment's pod, including its volumes and its scheduling.
+//! The rules for a Deployment's pod as a whole.
 
 use std::collections::BTreeSet;
 
 use super::container::{self, PodSettings};
 use super::field::{Field, check_unique, duplicates};
-use super::{metadata, network};
+use super::network::IP_ADDRESS;
+use super::{scheduling, security, volume};
 use crate::bundle::Code;
-use crate::names::{self, DNS_LABEL, DNS_SUBDOMAIN};
-use crate::olm::generated::CERTIFICATES;
+use crate::names::{self, DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, Rule};
 
-/// The common sources of a volume, each with the field that it requires, if there is one.
-const VOLUME_SOURCES: [(&str, Option<&str>); 9] = [
-    ("configMap", Some("name")),
-    ("secret", Some("secretName")),
-    ("persistentVolumeClaim", Some("claimName")),
-    ("hostPath", Some("path")),
-    ("csi", Some("driver")),
-    ("nfs", Some("server")),
-    ("emptyDir", None),
-    ("projected", None),
-    ("downwardAPI", None),
-];
-const HOST_PATH_TYPES: [&str; 7] = [
-    "Directory",
-    "DirectoryOrCreate",
-    "File",
-    "FileOrCreate",
-    "Socket",
-    "CharDevice",
-    "BlockDevice",
-];
-const NODE_SELECTOR_OPERATORS: [&str; 6] = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
-const REQUIRED_TERMS: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED_TERMS: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const DEFAULT_GRACE_PERIOD_SECONDS: i64 = 30;
+const DNS_POLICIES: [&str; 4] = ["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"];
+const APP_ARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
+const DELETION_COST_ANNOTATION: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+const SEARCH_DOMAIN: Rule = Rule {
+    holds: |text| {
+        let domain = text.strip_suffix('.').unwrap_or(text);
+        text == "." || names::is_dns_subdomain(&domain.replace('_', "a"))
+    },
+    words: "a domain in lower case",
+};
+const APP_ARMOR_PROFILE: Rule = Rule {
+    holds: |text| {
+        matches!(text, "runtime/default" | "unconfined") || text.starts_with("localhost/")
+    },
+    words: "runtime/default, unconfined or localhost/NAME",
+};
+const DELETION_COST: Rule =
+    Rule { holds: |text| text.parse::<i32>().is_ok(), words: "a whole number in quotes" };
 
 /// The two flags are described at [`PodSettings`].
 pub fn check(pod: Field<'_>, gets_certificates: bool, will_run: bool) {
-    let volumes = check_volumes(pod.get("volumes"), gets_certificates);
-
-    let init_containers = pod.get("initContainers").items();
-    let containers = pod.get("containers").required().items();
-    let all_containers = init_containers.clone().chain(containers.clone());
-    check_unique(all_containers.map(|container| container.get("name")), "containers");
+    let grace_period = pod.get("terminationGracePeriodSeconds").integer();
     let settings = PodSettings {
-        run_as_non_root: pod.path("securityContext/runAsNonRoot"),
-        run_as_user: pod.path("securityContext/runAsUser"),
+        volumes: volume::check_all(pod.get("volumes"), gets_certificates),
+        security: security::check_pod(pod),
         uses_host_network: pod.get("hostNetwork").is_true(),
-        volumes,
+        grace_period_seconds: grace_period.unwrap_or(DEFAULT_GRACE_PERIOD_SECONDS),
+        resource_claims: check_resource_claims(pod.get("resourceClaims")),
         will_run,
         gets_certificates,
     };
-    for container in init_containers {
+    let containers = pod.get("containers").required();
+    check_unique(container_names(pod), "containers");
+    for container in pod.get("initContainers").items() {
         container::check_init(container, &settings);
     }
-    for container in containers {
+    for container in containers.items() {
         container::check_main(container, &settings);
     }
+    check_host_ports(containers, settings.uses_host_network && will_run);
 
     pod.get("restartPolicy").one_of(&["Always"]);
-    pod.get("dnsPolicy").one_of(&["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"]);
-    pod.get("priorityClassName").follows(DNS_SUBDOMAIN);
-    for nameserver in pod.path("dnsConfig/nameservers").items() {
-        nameserver.follows(network::IP_ADDRESS);
+    pod.get("runtimeClassName").not_empty().follows(DNS_SUBDOMAIN);
+    for gate in pod.get("readinessGates").items() {
+        gate.get("conditionType").required().follows(LABEL_KEY);
     }
-    pod.get("hostname").follows(DNS_LABEL);
     for field in pod.get_each(&["activeDeadlineSeconds", "ephemeralContainers"]) {
         if field.has_content() {
             field.report_key(format_args!("a Deployment's pod may not have {field}"));
         }
     }
+    check_dns(pod);
     for (list, key) in [("imagePullSecrets", "name"), ("hostAliases", "ip")] {
         let entries = pod.get(list).with_code(Code::RepeatedEntry).items();
         check_unique(entries.map(|entry| entry.get(key)), list);
     }
-    container::check_security_context(pod.get("securityContext"));
-
-    metadata::check_labels(pod.get("nodeSelector"));
-    for toleration in pod.get("tolerations").items() {
-        check_toleration(toleration);
-    }
-    check_node_affinity(pod.path("affinity/nodeAffinity"));
-    check_pod_affinity(pod.path("affinity/podAffinity"));
-    check_pod_affinity(pod.path("affinity/podAntiAffinity"));
-    check_topology_spread(pod.get("topologySpreadConstraints"));
+    scheduling::check(pod);
 }
 
-/// Returns the names of the pod's volumes, including those that OLM adds.
-fn check_volumes(volumes: Field<'_>, gets_certificates: bool) -> BTreeSet<&str> {
-    check_unique(volumes.items().map(|volume| volume.get("name")), "volumes");
-
-    let mut added_by_olm = BTreeSet::new();
-    if gets_certificates {
-        added_by_olm.extend(CERTIFICATES.map(|(name, _path)| name));
-    }
-    let mut names = added_by_olm.clone();
-    for volume in volumes.items() {
-        let name = volume.get("name").text();
-        // OLM replaces a volume that has the name of one of its own.
-        if !added_by_olm.contains(name) {
-            check_volume(volume);
-        }
-        names.insert(name);
-    }
-    names
-}
-
-fn check_volume(volume: Field<'_>) {
-    volume.get("name").required().follows(DNS_LABEL);
-    volume.path("hostPath/type").one_of(&HOST_PATH_TYPES);
-    for source in volume.path("projected/sources").items() {
-        source.path("serviceAccountToken/expirationSeconds").within(600..=1 << 32);
-    }
-
-    volume.has_at_most_one_of(&VOLUME_SOURCES.map(|(source, _)| source));
-    for (source, required_key) in VOLUME_SOURCES {
-        let source = volume.get(source);
-        if source.is_set()
-            && let Some(key) = required_key
-        {
-            source.get(key).required();
-        }
-    }
-
-    for source in volume.get_each(&["configMap", "secret", "projected", "downwardAPI"]) {
-        source
-            .get("defaultMode")
-            .with_remedy("write the mode in octal, as 0644, or as 420")
-            .within(0..=0o777);
-        for item in source.get("items").items() {
-            item.get("path").required().follows(names::RELATIVE_PATH);
+/// A few annotations of a pod have rules of their own.
+pub fn check_annotations(annotations: Field<'_>, pod: Field<'_>) {
+    let containers: BTreeSet<&str> = container_names(pod).map(Field::text).collect();
+    for annotation in annotations.members() {
+        if let Some(name) = annotation.key.strip_prefix(APP_ARMOR_ANNOTATION) {
+            annotation.follows(APP_ARMOR_PROFILE);
+            if !containers.contains(name) {
+                annotation.report_key(format_args!("the pod has no container named {name:.63}"));
+            }
+        } else if annotation.key == DELETION_COST_ANNOTATION {
+            annotation.required().follows(DELETION_COST);
         }
     }
 }
 
-fn check_toleration(toleration: Field<'_>) {
-    toleration.get("effect").one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
-    let key = toleration.get("key").follows(names::LABEL_KEY);
-    let value = toleration.get("value");
-    let operator = toleration.get("operator").one_of(&["Equal", "Exists", "Lt", "Gt"]).text();
-    if operator != "Exists" {
-        key.required();
-    } else if value.has_content() {
-        value.report("the operator Exists takes no `value`");
-    }
+fn container_names(pod: Field<'_>) -> impl Iterator<Item = Field<'_>> {
+    let containers = pod.get("initContainers").items().chain(pod.get("containers").items());
+    containers.map(|container| container.get("name"))
 }
 
-fn check_node_affinity(affinity: Field<'_>) {
-    check_weights(affinity);
-    let preferred = affinity.get(PREFERRED_TERMS).items().map(|term| term.get("preference"));
-    let required = affinity.get(REQUIRED_TERMS).get("nodeSelectorTerms").items();
-    for term in preferred.chain(required) {
-        for expression in term.get("matchExpressions").items() {
-            metadata::check_match_expression(expression, &NODE_SELECTOR_OPERATORS);
-        }
-    }
-}
-
-fn check_pod_affinity(affinity: Field<'_>) {
-    check_weights(affinity);
-    let preferred = affinity.get(PREFERRED_TERMS).items().map(|term| term.get("podAffinityTerm"));
-    for term in preferred.chain(affinity.get(REQUIRED_TERMS).items()) {
-        term.get("topologyKey").required().follows(names::LABEL_KEY);
-        metadata::check_selector(term.get("labelSelector"));
-    }
-}
-
-fn check_weights(affinity: Field<'_>) {
-    for term in affinity.get(PREFERRED_TERMS).items() {
-        term.get("weight").required().within(1..=100);
-    }
-}
-
-fn check_topology_spread<'a>(constraints: Field<'a>) {
-    for constraint in constraints.items() {
-        constraint.get("maxSkew").required().at_least(1);
-        constraint.get("topologyKey").required();
-        constraint.get("whenUnsatisfiable").required().one_of(&["DoNotSchedule", "ScheduleAnyway"]);
-    }
-    let identity = |constraint: Field<'a>| {
-        (constraint.get("topologyKey").text(), constraint.get("whenUnsatisfiable").text())
+/// On the host's network, each of a container's ports is a port of the host.
+fn check_host_ports<'a>(containers: Field<'a>, uses_host_network: bool) {
+    let key = if uses_host_network { "containerPort" } else { "hostPort" };
+    let ports = containers.items().flat_map(|container| container.get("ports").items());
+    let on_host = ports.filter(|port| port.get(key).integer().unwrap_or(0) != 0);
+    let identity = |port: Field<'a>| {
+        let protocol = Some(port.get("protocol").text()).filter(|name| *name != "TCP");
+        (port.get(key).integer(), protocol.unwrap_or_default(), port.get("hostIP").text())
     };
-    for constraint in duplicates(constraints.items(), identity) {
-        constraint.report("an earlier constraint has this topologyKey");
+    for port in duplicates(on_host, identity) {
+        port.get(key).report("the pod uses this port of the host twice");
+    }
+}
+
+/// Returns the names of the claims.
+fn check_resource_claims(claims: Field<'_>) -> BTreeSet<&str> {
+    let sources = ["resourceClaimName", "resourceClaimTemplateName"];
+    for claim in claims.items() {
+        claim.get("name").required().follows(DNS_LABEL);
+        claim.has_exactly_one_of(&sources);
+        for source in claim.get_each(&sources) {
+            source.required().follows(DNS_SUBDOMAIN);
+        }
+    }
+    let names = claims.items().map(|claim| claim.get("name"));
+    check_unique(names.clone(), "claims");
+    names.map(Field::text).collect()
+}
+
+fn check_dns(pod: Field<'_>) {
+    pod.get("hostname").follows(DNS_LABEL);
+    pod.get("subdomain").follows(DNS_LABEL);
+    for alias in pod.get("hostAliases").items() {
+        alias.get("ip").required().follows(IP_ADDRESS);
+        alias.get("hostnames").items_follow(DNS_SUBDOMAIN);
+    }
+
+    let config = pod.get("dnsConfig");
+    let nameservers = config.get("nameservers").has_at_most(3).items_follow(IP_ADDRESS);
+    if pod.get("dnsPolicy").one_of(&DNS_POLICIES).text() == "None" {
+        nameservers.with_remedy("list them under dnsConfig, since dnsPolicy is None").required();
+    }
+    config.get("searches").has_at_most(32).items_follow(SEARCH_DOMAIN);
+    for option in config.get("options").items() {
+        option.get("name").required();
     }
 }

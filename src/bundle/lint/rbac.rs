@@ -2,6 +2,7 @@
 
 use super::context::Context;
 use super::field::Field;
+use super::metadata;
 use crate::bundle::Code;
 use crate::names::{DNS_SUBDOMAIN, PATH_SEGMENT};
 
@@ -32,11 +33,6 @@ fn check_rule(rule: Field<'_>, scope: Scope) {
     let resources = rule.get("resources");
     let resource_names = rule.get("resourceNames");
     let urls = rule.get("nonResourceURLs");
-    for list in [verbs, groups, resources, resource_names, urls] {
-        for item in list.items() {
-            item.expect_string();
-        }
-    }
 
     verbs.required();
     for word in verbs.items().chain(resources.items()) {
@@ -55,6 +51,15 @@ fn check_rule(rule: Field<'_>, scope: Scope) {
             .report("a rule for one namespace may not have `nonResourceURLs`");
     } else if groups.has_content() || resources.has_content() || resource_names.has_content() {
         urls.report("one rule may not cover both resources and `nonResourceURLs`");
+    }
+}
+
+pub fn check_aggregation(rule: Field<'_>) {
+    if rule.is_set() {
+        let selectors = rule.with_code(Code::InvalidRbac).get("clusterRoleSelectors");
+        for selector in selectors.required().items() {
+            metadata::check_selector(selector);
+        }
     }
 }
 

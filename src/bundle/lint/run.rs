@@ -72,7 +72,9 @@ fn check_entry(
         Some(object) if context.without_olm && is_custom_group(&object.api_version) => {
             objects::check_custom_resource(root, object, context);
         }
-        Some(object) if object.kind == CRD_KIND => shipped_crd = Some(crd::check(root, object)),
+        Some(object) if object.kind == CRD_KIND => {
+            shipped_crd = Some(crd::check(root, object, entry.content.len()))
+        }
         Some(object) => objects::check(root, object, context),
         None => dependencies::check_file(root, entry.file_name()),
     });

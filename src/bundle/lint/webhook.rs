@@ -1,8 +1,8 @@
 //! The API server's rules for the configurations and Services that OLM makes of a CSV's webhooks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::field::Field;
+use super::field::{Field, check_unique_items};
 use super::{metadata, network};
 use crate::bundle::Code;
 use crate::names::{self, Rule};
@@ -15,7 +15,7 @@ const NAME: Rule = Rule {
     holds: is_webhook_name,
     words: "a domain of at least three parts and at most 63 characters, such as check.example.com",
 };
-const PATH: Rule = Rule {
+pub const PATH: Rule = Rule {
     holds: is_webhook_path,
     words: "a path that starts with '/', of lower-case letters, digits, '-' and '.'",
 };
@@ -64,7 +64,7 @@ fn check_ports<'a>(webhook: Field<'a>, target_ports: &mut TargetPorts<'a>) {
     };
     let target_field = webhook.get("targetPort");
     let target = match target_field.as_written() {
-        None | Some("0") => port.to_string(),
+        None | Some("0" | "") => port.to_string(),
         Some(target) => {
             network::check_target_port(target_field);
             target.to_owned()
@@ -83,11 +83,11 @@ fn check_ports<'a>(webhook: Field<'a>, target_ports: &mut TargetPorts<'a>) {
 fn check_admission_webhook(webhook: Field<'_>) {
     webhook.get("generateName").required().follows(NAME);
     webhook.get("sideEffects").one_of(&["None", "NoneOnDryRun"]);
-    webhook.get("failurePolicy").one_of(&["Fail", "Ignore"]);
-    webhook.get("matchPolicy").one_of(&["Equivalent", "Exact"]);
+    webhook.get("failurePolicy").not_empty().one_of(&["Fail", "Ignore"]);
+    webhook.get("matchPolicy").not_empty().one_of(&["Equivalent", "Exact"]);
     webhook.get("timeoutSeconds").within(1..=30);
     if webhook.get("type").text() == "MutatingAdmissionWebhook" {
-        webhook.get("reinvocationPolicy").one_of(&["Never", "IfNeeded"]);
+        webhook.get("reinvocationPolicy").not_empty().one_of(&["Never", "IfNeeded"]);
     }
     metadata::check_selector(webhook.get("objectSelector"));
     for rule in webhook.get("rules").items() {
@@ -96,8 +96,8 @@ fn check_admission_webhook(webhook: Field<'_>) {
 }
 
 fn check_rule(rule: Field<'_>) {
-    rule.get("scope").one_of(&["*", "Namespaced", "Cluster"]);
-    rule.get("resources").required();
+    rule.get("scope").not_empty().one_of(&["*", "Namespaced", "Cluster"]);
+    check_resources(rule.get("resources").required());
     for key in ["operations", "apiGroups", "apiVersions"] {
         let list = rule.get(key).required();
         if let Some(wildcard) = list.items().find(|item| item.text() == "*")
@@ -107,7 +107,39 @@ fn check_rule(rule: Field<'_>) {
         }
     }
     for operation in rule.get("operations").items() {
-        operation.one_of(&["CREATE", "UPDATE", "DELETE", "CONNECT", "*"]);
+        operation.required().one_of(&["CREATE", "UPDATE", "DELETE", "CONNECT", "*"]);
+    }
+    for version in rule.get("apiVersions").items() {
+        version.required();
+    }
+}
+
+/// The API server notices most wildcards only before what they cover.
+fn check_resources(resources: Field<'_>) {
+    let mut earlier = BTreeSet::new();
+    let mut last_plain = None;
+    for resource in resources.items() {
+        let name = resource.required().text();
+        let is_covered = match name.split_once('/') {
+            Some(("*", "*")) => resources.has_more_than(1),
+            Some((parent, child)) => {
+                earlier.contains(&(parent, "*")) || earlier.contains(&("*", child))
+            }
+            None => {
+                last_plain = Some(resource);
+                false
+            }
+        };
+        if is_covered {
+            resource.report("this overlaps with another entry, since one of them has a wildcard");
+        }
+        earlier.extend(name.split_once('/'));
+    }
+    if let Some(resource) = last_plain
+        && resource.text() != "*"
+        && resources.items().any(|other| other.text() == "*")
+    {
+        resource.report("the entry \"*\" covers this one already");
     }
 }
 
@@ -115,5 +147,7 @@ pub fn check_review_versions(versions: Field<'_>) {
     let is_supported = |version: Field<'_>| matches!(version.text(), "v1" | "v1beta1");
     if versions.required().has_content() && !versions.items().any(is_supported) {
         versions.report(format_args!("{versions} must have v1 or v1beta1"));
+    } else {
+        check_unique_items(versions.items_follow(names::DNS_1035_LABEL));
     }
 }

@@ -114,7 +114,7 @@ fn checked_value(node: &Node<'_>, schema: &Schema, path: &str) -> Result<Value, 
             items.enumerate().map(checked).collect()
         }
         Schema::Shared(schema) => checked_value(node, schema, path),
-        Schema::String | Schema::Time | Schema::Version | Schema::Release => {
+        Schema::String | Schema::Bytes | Schema::Time | Schema::Version | Schema::Release => {
             scalar(as_string(), Expected::String)
         }
         Schema::Bool => scalar(node.boolean().map(Value::from), Expected::Bool),
@@ -124,7 +124,7 @@ fn checked_value(node: &Node<'_>, schema: &Schema, path: &str) -> Result<Value, 
             scalar(as_int32().or_else(as_string), Expected::NumberOr("a string"))
         }
         Schema::Quantity => scalar(quantity(node), Expected::Other("an amount like 500m or 320Mi")),
-        Schema::Any => Ok(yaml::to_value(node)),
+        Schema::Any | Schema::Number => Ok(yaml::to_value(node)),
     }
 }
 

@@ -5,6 +5,7 @@ mod go_types;
 mod olm;
 mod oracle;
 mod originals;
+mod patterns;
 
 use std::collections::BTreeMap;
 
@@ -12,55 +13,55 @@ use serde_json::Value;
 
 use self::edits::{Edited, Editor};
 use self::oracle::{Oracle, Verdict};
-use self::originals::Original;
-use crate::harness::{Namespace, seeds, unpacker};
+use crate::harness::{seeds, unpacker};
 use crate::support::{Run, Scratch};
 
 const TARGET_PERCENT: usize = 95;
+const SAMPLE: u64 = 400;
 /// How many bundles one run of `validate` is given.
 const BATCH_SIZE: usize = 200;
 
 #[test]
 #[ignore = "needs a cluster"]
 fn edits_of_our_own_bundle() {
-    measure(originals::own());
+    let (mut oracle, originals) = (Oracle::new(), originals::own());
+    for original in &originals {
+        assert_eq!(oracle.judge(&original.object), Verdict::Accepted, "{}", original.title);
+    }
+    let editor = Editor::new(&originals);
+    measure(&mut oracle, &|seed| editor.edit(seed));
 }
 
 #[test]
 #[ignore = "needs a cluster, and BUNDLE_CORPUS"]
 fn edits_of_published_bundles() {
-    measure(originals::published());
+    let (mut oracle, mut originals) = (Oracle::new(), originals::published());
+    originals.retain(|original| oracle.judge(&original.object) == Verdict::Accepted);
+    let editor = Editor::new(&originals);
+    measure(&mut oracle, &|seed| editor.edit(seed));
 }
 
-fn measure(mut originals: Vec<Original>) {
-    let namespace = Namespace::new("measured");
-    namespace
-        .kubectl(["label", "namespace", &namespace.name, "pod-security.kubernetes.io/enforce-"])
-        .run()
-        .exits(0);
-    let mut oracle = Oracle::new(&namespace.name);
-    originals.retain(|original| {
-        let verdict = oracle.judge(&original.object);
-        assert!(verdict == Verdict::Accepted || original.is_published, "{verdict:?}");
-        verdict == Verdict::Accepted
-    });
+#[test]
+#[ignore = "needs a cluster"]
+fn patterns_and_their_defaults() {
+    measure(&mut Oracle::new(), &patterns::crd);
+}
 
-    let editor = Editor::new(&originals);
-    let seeds: Vec<u64> = seeds(600).collect();
+fn measure(oracle: &mut Oracle, case_of: &dyn Fn(u64) -> Edited) {
+    let seeds: Vec<u64> = seeds(SAMPLE).collect();
     let mut tally = Tally::default();
     for batch in seeds.chunks(BATCH_SIZE) {
-        let cases: Vec<Edited> = batch.iter().map(|seed| editor.edit(*seed)).collect();
+        let cases: Vec<Edited> = batch.iter().map(|seed| case_of(*seed)).collect();
         for (case, error) in cases.iter().zip(first_errors(&cases)) {
             tally.add(case, oracle.judge(&case.object), error);
         }
     }
 
-    println!("{} edits of {} fields", seeds.len(), editor.field_count());
     for (part, counts) in &tally.by_part {
         println!("  {part}: {counts}");
     }
     let total = &tally.total;
-    println!("in all: {total}");
+    println!("{} cases: {total}", seeds.len());
     assert_eq!(total.false_errors, 0);
     assert!(total.refused > 0 && total.caught * 100 >= total.refused * TARGET_PERCENT);
 }

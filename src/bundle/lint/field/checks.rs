@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::ops::RangeInclusive;
 
-use super::{Field, MAX_STRUCT_FIELDS};
+use super::Field;
+use crate::k8s::Struct;
 use crate::names::Rule;
 use crate::text::{alternatives, closest};
 use crate::yaml::{Member, Node};
@@ -35,6 +36,18 @@ impl<'a> Field<'a> {
         if self.is_set() { self } else { self.required() }
     }
 
+    /// For a field that may be left out, but in which Go tells an empty value from a missing one.
+    pub fn not_empty(self) -> Self {
+        if self.is_set() { self.required() } else { self }
+    }
+
+    /// Reports a field that is set. `owner` finishes "is only for".
+    pub fn only_for(self, owner: &str) {
+        if self.is_set() {
+            self.report_key(format_args!("{self} is only for {owner}"));
+        }
+    }
+
     fn misspelled_sibling(self) -> Option<&'a Member<'a>> {
         let mut siblings = self.parent?.members().iter();
         siblings.find(|member| member.key != self.key && closest(&member.key, [self.key]).is_some())
@@ -52,6 +65,21 @@ impl<'a> Field<'a> {
         let text = self.text();
         if !text.is_empty() && !(rule.holds)(text) {
             self.must_be(rule.words);
+        }
+        self
+    }
+
+    /// For a list of names, none of which may be empty.
+    pub fn items_follow(self, rule: Rule) -> Self {
+        for item in self.items() {
+            item.required().follows(rule);
+        }
+        self
+    }
+
+    pub fn has_at_most(self, count: usize) -> Self {
+        if self.has_more_than(count) {
+            self.report(format_args!("{self} may have at most {count} entries"));
         }
         self
     }
@@ -97,24 +125,19 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Reports each key of this map that looks like a typo for one of `known`.
-    pub fn check_for_typos(self, known: &[&str]) {
-        for member in self.members().take(MAX_STRUCT_FIELDS) {
-            member.check_key_for_typo(known);
-        }
+    /// The one of `fields` that this member's key is probably meant to be.
+    pub fn likely_name(self, fields: &Struct) -> Option<&'static str> {
+        closest(self.key, fields.fields.iter().map(|field| field.name))
     }
 
-    pub fn check_key_for_typo(self, known: &[&str]) {
-        if known.iter().any(|name| name.eq_ignore_ascii_case(self.key)) {
-            return;
-        }
-        if let Some(suggestion) = closest(self.key, known.iter().copied()) {
-            self.add_unknown_field(
-                self.key_at,
-                format_args!("OLM drops the unknown field {self}; did you mean `{suggestion}`?"),
-                format_args!("OLM drops this unknown field; did you mean `{suggestion}`?"),
-            );
-        }
+    /// Reports a member of a map whose key is no field's name.
+    pub fn report_unknown(self, likely_name: Option<&str>) {
+        let hint = likely_name.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+        self.add_unknown_field(
+            self.key_at,
+            format_args!("OLM drops the unknown field {self}{hint}"),
+            format_args!("OLM drops this unknown field{hint}"),
+        );
     }
 }
 
@@ -122,6 +145,13 @@ impl<'a> Field<'a> {
 pub fn check_unique<'a>(fields: impl Iterator<Item = Field<'a>>, plural: &str) {
     for field in duplicates(fields.filter(|field| field.has_content()), Field::text) {
         field.report(format_args!("two {plural} have the {} \"{:.60}\"", field.key, field.text()));
+    }
+}
+
+/// Reports each item of a list of strings that is the same as an earlier one.
+pub fn check_unique_items(list: Field<'_>) {
+    for item in duplicates(list.items(), Field::text) {
+        item.report(format_args!("{list} has \"{:.60}\" twice", item.text()));
     }
 }
 

@@ -37,6 +37,10 @@ impl Fault {
             siblings: Vec::new(),
         }
     }
+
+    fn yields_to(&self, code: Code) -> bool {
+        self.code == Code::UnquotedValue && code.severity() == Severity::Error
+    }
 }
 
 #[derive(Default)]
@@ -47,17 +51,22 @@ impl Faults {
         self.0.into_inner()
     }
 
-    /// Only the first fault at an offset is kept, so that one mistake gives one finding.
+    /// Only the first fault at an offset is kept, so that one mistake gives one finding. But an
+    /// error replaces the warning that the value lacks quotes, since quotes would not mend it.
     pub(super) fn has_room_for(&self, code: Code, at: usize, missing_key: &str) -> bool {
         let faults = self.0.borrow();
         let is_reported = faults.iter().any(|fault| {
-            fault.at == at && (fault.missing_key == missing_key || fault.missing_key.is_empty())
+            fault.at == at
+                && (fault.missing_key == missing_key || fault.missing_key.is_empty())
+                && !fault.yields_to(code)
         });
         !is_reported && faults.iter().filter(|fault| fault.code == code).count() < MAX_FAULTS
     }
 
     pub(super) fn push(&self, fault: Fault) {
-        self.0.borrow_mut().push(fault);
+        let mut faults = self.0.borrow_mut();
+        faults.retain(|earlier| earlier.at != fault.at || !earlier.yields_to(fault.code));
+        faults.push(fault);
     }
 
     /// An unknown key beside a missing field is part of the same mistake. If there is such an

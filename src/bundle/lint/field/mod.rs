@@ -13,13 +13,14 @@ mod report;
 
 use std::fmt::{self, Display};
 
-pub use self::checks::{check_unique, duplicates};
+pub use self::checks::{check_unique, check_unique_items, duplicates};
 pub use self::faults::{Fault, Faults, MAX_FAULTS};
 use crate::bundle::Code;
+use crate::k8s::{Schema, Struct};
 use crate::yaml::{Expected, Member, Node};
 
 /// No struct of Kubernetes has more fields than this.
-const MAX_STRUCT_FIELDS: usize = 64;
+pub const MAX_STRUCT_FIELDS: usize = 64;
 
 /// One field of a manifest, which may be missing.
 ///
@@ -40,6 +41,7 @@ pub struct Field<'a> {
     remedy: Option<&'static str>,
     /// Whether OLM accepts a number or a boolean here in place of a string.
     is_lenient: bool,
+    is_case_sensitive: bool,
     faults: &'a Faults,
 }
 
@@ -55,6 +57,7 @@ impl<'a> Field<'a> {
             code,
             remedy: None,
             is_lenient: false,
+            is_case_sensitive: false,
             faults,
         }
     }
@@ -73,9 +76,10 @@ impl<'a> Field<'a> {
         Self { is_lenient: true, ..self }
     }
 
-    /// Undoes [`Self::lenient`].
+    /// Reads as the API server does, for what OLM passes on without decoding it. This undoes
+    /// [`Self::lenient`], and a name matches only in its own letter case.
     pub fn strict(self) -> Self {
-        Self { is_lenient: false, ..self }
+        Self { is_lenient: false, is_case_sensitive: true, ..self }
     }
 }
 
@@ -83,7 +87,8 @@ impl<'a> Field<'a> {
 impl<'a> Field<'a> {
     pub fn get(self, key: &'a str) -> Self {
         let map = self.read(Expected::Map, |node| node.is_map().then_some(node));
-        let child = match map.and_then(|map| map.member_in_any_case(key)) {
+        let member = map.and_then(|map| map.member_in_any_case(key));
+        let child = match member.filter(|member| self.accepts_spelling(&member.key, key)) {
             Some(member) => self.child(key, member.at, &member.node),
             None => self.missing_child(key),
         };
@@ -120,6 +125,18 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// This member of a map as one of a struct's `fields`, under that field's name and with its type.
+    pub fn as_field_of(self, fields: &Struct) -> Option<(Self, &Schema)> {
+        let field =
+            fields.field(self.key).filter(|field| self.accepts_spelling(self.key, field.name))?;
+        Some((Self { key: field.name, is_known_key: true, ..self }, &field.schema))
+    }
+
+    /// `written` is `name` in some letter case.
+    fn accepts_spelling(self, written: &str, name: &str) -> bool {
+        !self.is_case_sensitive || written == name
+    }
+
     /// Stands for an entry that this list or map lacks.
     pub fn missing_child(self, key: &'a str) -> Self {
         Self { key, node: None, parent: self.node, ..self }
@@ -148,6 +165,11 @@ impl<'a> Field<'a> {
             Some(scalar) => !scalar.is_empty(),
             None => !node.items().is_empty() || !node.members().is_empty(),
         }
+    }
+
+    /// Whether it is a map or a list with more than `count` entries.
+    pub fn has_more_than(self, count: usize) -> bool {
+        self.node.is_some_and(|node| node.items().len() + node.members().len() > count)
     }
 
     pub fn is_scalar(self) -> bool {
@@ -203,10 +225,6 @@ impl<'a> Field<'a> {
 
     pub fn expect_number(self) {
         self.read(Expected::Number, Node::number);
-    }
-
-    pub fn expect_list(self) {
-        self.read(Expected::List, Node::as_list);
     }
 
     fn read<T>(

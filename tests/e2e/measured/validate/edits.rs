@@ -29,7 +29,7 @@ pub struct Edited {
     pub object: Value,
     /// The object's kind, or the part of it that was edited.
     pub part: String,
-    description: String,
+    pub description: String,
 }
 
 impl Display for Edited {
@@ -66,10 +66,6 @@ impl<'a> Editor<'a> {
             editor.add_places(index, &original.object, "", "");
         }
         editor
-    }
-
-    pub fn field_count(&self) -> usize {
-        self.fields.len()
     }
 
     fn add_places(&mut self, original: usize, parent: &Value, pointer: &str, field: &str) {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use regex_automata::nfa::thompson::pikevm::PikeVM;
 use serde_json::{Value, json};
 
-use super::originals::CRD;
+use super::originals::small_crd;
 
 const CERTIFICATE_MOUNTS: [(&str, &str); 2] = [
     ("apiservice-cert", "/apiserver.local.config/certificates"),
@@ -146,15 +146,9 @@ fn webhook_configuration(webhook: &Value) -> Value {
 
 fn converted_crd(client: &Value, review_versions: &Value) -> Value {
     let webhook = json!({"clientConfig": client, "conversionReviewVersions": review_versions});
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    let spec = json!({
-        "group": "generated.test",
-        "scope": "Cluster",
-        "names": {"kind": "Thing", "plural": "things"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        "conversion": {"strategy": "Webhook", "webhook": webhook},
-    });
-    object(CRD, &json!("things.generated.test"), json!({"spec": spec}))
+    let mut crd = small_crd(json!({"type": "object"}));
+    crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    crd
 }
 
 /// Why the operator would never run, although the server takes each object.

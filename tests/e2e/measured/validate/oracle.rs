@@ -13,7 +13,8 @@ use tokio::runtime::Runtime;
 use super::go_types::{GROUPS, GoTypes};
 use super::olm;
 use super::originals::{CRD, CSV};
-use crate::harness::variable;
+use crate::harness::{Namespace, variable};
+use crate::support::Run;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -61,14 +62,18 @@ pub enum Verdict {
 pub struct Oracle {
     runtime: Runtime,
     client: Client,
-    namespace: String,
+    namespace: Namespace,
     types: GoTypes,
     /// An edit leaves most of a CSV's objects as they were, so each is sent only once.
     verdicts: HashMap<String, Verdict>,
 }
 
 impl Oracle {
-    pub fn new(namespace: &str) -> Self {
+    pub fn new() -> Self {
+        let namespace = Namespace::new("measured");
+        let any_pod = "pod-security.kubernetes.io/enforce-";
+        namespace.kubectl(["label", "namespace", &namespace.name, any_pod]).run().exits(0);
+
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let mut types = GoTypes::default();
         let client = runtime.block_on(async {
@@ -83,7 +88,7 @@ impl Oracle {
             }
             client
         });
-        Self { runtime, client, namespace: namespace.into(), types, verdicts: HashMap::new() }
+        Self { runtime, client, namespace, types, verdicts: HashMap::new() }
     }
 
     pub fn judge(&mut self, object: &Value) -> Verdict {
@@ -135,17 +140,30 @@ impl Oracle {
 
         let root = if version == "v1" { "api" } else { "apis" };
         let scope =
-            if has_namespace { format!("namespaces/{}/", self.namespace) } else { "".into() };
+            if has_namespace { format!("namespaces/{}/", self.namespace.name) } else { "".into() };
         let request = Request::post(format!("/{root}/{version}/{scope}{plural}?dryRun=All"))
             .header("content-type", "application/json")
-            .body(body.clone().into_bytes());
-        let verdict = match self.runtime.block_on(self.client.request_text(request.unwrap())) {
+            .body(body.clone().into_bytes())
+            .unwrap();
+        let mut reply = self.send(request.clone());
+        if matches!(reply, Err(kube::Error::Service(_))) {
+            reply = self.send(request);
+        }
+        let verdict = match reply {
             Ok(_) => Verdict::Accepted,
             Err(kube::Error::Api(status)) => verdict_of(&status, kind),
-            Err(error) => panic!("{error}"),
+            // The server's validation panics on some invalid CRDs, and drops the connection.
+            Err(error) => {
+                self.send(Request::get("/readyz").body(Vec::new()).unwrap()).unwrap();
+                Verdict::Refused(error.to_string())
+            }
         };
         self.verdicts.insert(body, verdict.clone());
         verdict
+    }
+
+    fn send(&self, request: Request<Vec<u8>>) -> kube::Result<String> {
+        self.runtime.block_on(self.client.request_text(request))
     }
 }
 

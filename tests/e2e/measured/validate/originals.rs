@@ -18,14 +18,13 @@ pub struct Original {
     /// Its bundle, kind and name.
     pub title: String,
     pub object: Value,
-    pub is_published: bool,
 }
 
 pub fn own() -> Vec<Original> {
     let mut read = kubectl(["patch", "--local", "--type=merge", "--patch={}", "-o=json", "-f"]);
     let json = read.arg(fixture("rich/manifests")).run().exits(0).stdout;
     let objects = Deserializer::from_str(&json).into_iter::<Value>().map(Result::unwrap);
-    objects.map(|object| original("rich", object, false)).collect()
+    objects.map(|object| original("rich", object)).collect()
 }
 
 /// The objects of the published bundles, as OLM's own reader gave them.
@@ -42,19 +41,19 @@ pub fn published() -> Vec<Original> {
         let mut expected: Value = serde_json::from_str(&json).unwrap();
         for object in expected["objects"].as_object_mut().unwrap().values_mut() {
             shorten(object);
-            originals.push(original(bundle, object.take(), true));
+            originals.push(original(bundle, object.take()));
         }
     }
     originals.retain(|original| original.object.to_string().len() <= MAX_OBJECT_BYTES);
     originals
 }
 
-fn original(bundle: &str, mut object: Value, is_published: bool) -> Original {
+fn original(bundle: &str, mut object: Value) -> Original {
     if object["kind"] == CSV {
         keep_what_is_installed(&mut object);
     }
     let title = format!("{bundle}, {} {}", object["kind"], object["metadata"]["name"]);
-    Original { title: title.replace('"', ""), object, is_published }
+    Original { title: title.replace('"', ""), object }
 }
 
 /// Empties the descriptions of a schema, and drops long annotations such as the examples.
@@ -101,4 +100,19 @@ pub fn bundle(object: &Value) -> Scratch {
     let file = if object["kind"] == CSV { Scratch::DEMO_CSV } else { "manifests/edited.yaml" };
     bundle.write(file, format!("{object:#}"));
     bundle
+}
+
+pub fn small_crd(schema: Value) -> Value {
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": CRD,
+        "metadata": {"name": "things.small.test"},
+        "spec": {
+            "group": "small.test",
+            "scope": "Cluster",
+            "names": {"kind": "Thing", "plural": "things"},
+            "versions": [version],
+        },
+    })
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::definition::Crd;
-use super::schema::Validator;
 use crate::error::{Error, Result};
+use crate::k8s::Validator;
 use crate::k8s::{Json, ObjectExt, view};
 use crate::olm::Csv;
 use crate::reason::Reason;

@@ -7,7 +7,6 @@ mod defaults;
 mod definition;
 mod names;
 mod pruning;
-mod schema;
 
 pub use self::change::CrdChange;
 pub use self::definition::Crd;

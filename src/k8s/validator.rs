@@ -1,6 +1,7 @@
-//! Validates a custom resource against a CRD's schema, as OLM does before it updates the CRD.
+//! Validates a value against a CRD's schema, as the API server does with a default, and OLM with
+//! each resource before it updates the CRD.
 //!
-//! Like OLM, this applies no defaults and runs no CEL rules. A value that it cannot judge passes.
+//! This applies no defaults and runs no CEL rules. A value that it cannot judge passes.
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -10,14 +11,17 @@ use regex_automata::nfa::thompson::Config;
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use serde_json::{Map, Value};
 
-use crate::k8s::Json;
-use crate::toolbox::json::JsonExt;
+use super::json::Json;
+use super::pattern::translate_pattern;
 
 const DATE: &str = r"^\d{4}-\d\d-\d\d$";
 const DATE_TIME: &str = r"(?i)^\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(\.\d+)?(z|[+-]\d\d:\d\d)$";
 const UUID: &str = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$";
 /// The limit on the size of one compiled pattern, which is the same as in the regex crate.
 const MAX_PATTERN_BYTES: usize = 10 << 20;
+/// Three characters can name a Unicode class, which takes kilobytes before any limit applies.
+const MAX_PATTERN_LENGTH: usize = 4096;
+const STEPS_PER_PATTERN_CHARACTER: usize = 64;
 
 struct Violation {
     /// The path to the value, such as `.spec.items[0]`.
@@ -43,15 +47,35 @@ struct Matches {
     possible: usize,
 }
 
-#[derive(Default)]
 pub struct Validator {
     /// The value is `None` for a pattern that only Go can compile.
     patterns: HashMap<String, Option<(PikeVM, Cache)>>,
     /// The number of patterns and formats that have passed because we cannot check them.
     skipped_checks: usize,
+    steps_left: usize,
+}
+
+impl Default for Validator {
+    fn default() -> Self {
+        Self::with_budget(usize::MAX)
+    }
 }
 
 impl Validator {
+    /// After about this many steps, every value passes.
+    pub fn with_budget(steps: usize) -> Self {
+        Self { patterns: HashMap::new(), skipped_checks: 0, steps_left: steps }
+    }
+
+    /// Returns false, and counts a skipped check, if the budget is used up.
+    fn spend(&mut self, steps: usize) -> bool {
+        self.steps_left = self.steps_left.saturating_sub(steps);
+        if self.steps_left == 0 {
+            self.skipped_checks += 1;
+        }
+        self.steps_left > 0
+    }
+
     /// The first fault, such as `spec.size must be at most 3`.
     pub fn fault(&mut self, schema: &Value, resource: &Value) -> Option<String> {
         let Violation { path, message } = self.check(schema, resource).err()?;
@@ -59,7 +83,10 @@ impl Validator {
     }
 
     fn check(&mut self, schema: &Value, value: &Value) -> Result<(), Violation> {
-        if value.is_null() && schema.is_true("nullable") {
+        let lists = ["enum", "required", "allOf", "anyOf", "oneOf"];
+        let listed: usize = lists.iter().map(|list| schema.items(list).len()).sum();
+        let length = value.as_str().map_or(0, str::len);
+        if !self.spend(1 + listed + length) || (value.is_null() && schema.at("nullable") == true) {
             return Ok(());
         }
         check_type(schema, value)?;
@@ -157,7 +184,7 @@ impl Validator {
         fields: &Map<String, Value>,
     ) -> Result<(), Violation> {
         check_size(schema, "Properties", fields.len(), "fields")?;
-        for name in schema.texts("required") {
+        for name in schema.items("required").iter().filter_map(Value::as_str) {
             if !fields.contains_key(name) {
                 return Err(Violation { path: format!(".{name}"), message: "is required".into() });
             }
@@ -175,27 +202,43 @@ impl Validator {
     }
 
     fn matches_pattern(&mut self, pattern: &str, text: &str) -> bool {
-        match self.patterns.entry(pattern.into()).or_insert_with(|| compile(pattern)) {
-            Some((regex, cache)) => regex.is_match(cache, text),
-            None => {
-                self.skipped_checks += 1;
-                true
-            }
+        if !self.spend(pattern.len()) {
+            return true;
         }
+        if !self.patterns.contains_key(pattern) {
+            let compiled = self.compile(pattern);
+            self.patterns.insert(pattern.into(), compiled);
+        }
+        if let Some(Some((regex, cache))) = self.patterns.get_mut(pattern)
+            && let steps = regex.get_nfa().states().len().saturating_mul(text.len())
+            && steps < self.steps_left
+        {
+            self.steps_left -= steps;
+            return regex.is_match(cache, text);
+        }
+        self.skipped_checks += 1;
+        true
     }
-}
 
-/// The regex crate's faster engines would add 0.1 MB to the image.
-fn compile(pattern: &str) -> Option<(PikeVM, Cache)> {
-    let config = Config::new().nfa_size_limit(Some(MAX_PATTERN_BYTES));
-    let regex = PikeVM::builder().thompson(config).build(pattern).ok()?;
-    let cache = regex.create_cache();
-    Some((regex, cache))
+    /// The regex crate's faster engines would add 0.1 MB to the image.
+    fn compile(&mut self, pattern: &str) -> Option<(PikeVM, Cache)> {
+        let length = pattern.len();
+        if length > MAX_PATTERN_LENGTH || !self.spend(length * STEPS_PER_PATTERN_CHARACTER) {
+            return None;
+        }
+        let limit = MAX_PATTERN_BYTES.min(self.steps_left);
+        let config = Config::new().nfa_size_limit(Some(limit));
+        let regex = PikeVM::builder().thompson(config).build(&translate_pattern(pattern).ok()?);
+        self.spend(regex.as_ref().map_or(limit, |regex| regex.get_nfa().memory_usage()));
+        let regex = regex.ok()?;
+        let cache = regex.create_cache();
+        Some((regex, cache))
+    }
 }
 
 fn check_type(schema: &Value, value: &Value) -> Result<(), Violation> {
     let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0);
-    if schema.is_true("x-kubernetes-int-or-string") {
+    if schema.at("x-kubernetes-int-or-string") == true {
         if is_integer || value.is_string() {
             return Ok(());
         }
@@ -228,7 +271,7 @@ fn check_enum(schema: &Value, value: &Value) -> Result<(), Violation> {
 
 fn check_number(schema: &Value, number: f64) -> Result<(), Violation> {
     if let Some(minimum) = schema.at("minimum").as_f64() {
-        if schema.is_true("exclusiveMinimum") && number <= minimum {
+        if schema.at("exclusiveMinimum") == true && number <= minimum {
             return violation(format!("must be above {minimum}"));
         }
         if number < minimum {
@@ -236,7 +279,7 @@ fn check_number(schema: &Value, number: f64) -> Result<(), Violation> {
         }
     }
     if let Some(maximum) = schema.at("maximum").as_f64() {
-        if schema.is_true("exclusiveMaximum") && number >= maximum {
+        if schema.at("exclusiveMaximum") == true && number >= maximum {
             return violation(format!("must be below {maximum}"));
         }
         if number > maximum {
@@ -289,6 +332,7 @@ mod tests {
             [{"multipleOf": 2}, 4, 3, "a must be a multiple of 2"],
             [{"maxLength": 1}, "é", "ab", "a must have at most 1 characters"],
             [{"pattern": "^a+"}, "aab", "ba", "a must match ^a+"],
+            [{"pattern": r"^\d[a&&b]\<{\Q.\E$"}, "1&<{.", "١&<{.", r"a must match ^\d[a&&b]\<{\Q.\E$"],
             [{"format": "date-time"}, "2026-01-02T03:04:05Z", "today", "a must have the format date-time"],
             [{"minItems": 1}, [1], [], "a must have at least 1 items"],
             [{"items": {"required": ["b"]}}, [{"b": 1}], [{"b": 1}, {}], "a[1].b is required"],
@@ -307,8 +351,15 @@ mod tests {
     }
 
     #[test]
+    fn a_value_passes_once_the_budget_is_used_up() {
+        let (schema, value) = (json!({"items": {"pattern": "^a{1,99}$"}}), json!(["a", "b"]));
+        assert!(Validator::with_budget(100_000).fault(&schema, &value).is_some());
+        assert!(Validator::with_budget(1000).fault(&schema, &value).is_none());
+    }
+
+    #[test]
     fn what_it_cannot_judge_refuses_nothing() {
-        let only_go = json!({"pattern": r"\Qa\E"});
+        let only_go = json!({"pattern": r"\x{d800}"});
         let addresses = json!({"oneOf": [{"format": "ipv4"}, {"format": "cidr"}]});
         for schema in [json!({"not": only_go}), only_go, addresses] {
             assert_eq!(Validator::default().fault(&schema, &json!("10.0.0.1")), None);
