@@ -38,8 +38,12 @@ impl Fault {
         }
     }
 
+    fn covers(&self, at: usize, missing_key: &str) -> bool {
+        self.at == at && (self.missing_key == missing_key || self.missing_key.is_empty())
+    }
+
     fn yields_to(&self, code: Code) -> bool {
-        self.code == Code::UnquotedValue && code.severity() == Severity::Error
+        self.code.severity() == Severity::Warning && code.severity() == Severity::Error
     }
 }
 
@@ -51,21 +55,18 @@ impl Faults {
         self.0.into_inner()
     }
 
-    /// Only the first fault at an offset is kept, so that one mistake gives one finding. But an
-    /// error replaces the warning that the value lacks quotes, since quotes would not mend it.
+    /// Only the first fault at an offset is kept, so that one mistake gives one finding. But a
+    /// warning never hides an error.
     pub(super) fn has_room_for(&self, code: Code, at: usize, missing_key: &str) -> bool {
         let faults = self.0.borrow();
-        let is_reported = faults.iter().any(|fault| {
-            fault.at == at
-                && (fault.missing_key == missing_key || fault.missing_key.is_empty())
-                && !fault.yields_to(code)
-        });
+        let is_reported =
+            faults.iter().any(|fault| fault.covers(at, missing_key) && !fault.yields_to(code));
         !is_reported && faults.iter().filter(|fault| fault.code == code).count() < MAX_FAULTS
     }
 
     pub(super) fn push(&self, fault: Fault) {
         let mut faults = self.0.borrow_mut();
-        faults.retain(|earlier| earlier.at != fault.at || !earlier.yields_to(fault.code));
+        faults.retain(|warning| !warning.covers(fault.at, &fault.missing_key));
         faults.push(fault);
     }
 
