@@ -83,14 +83,12 @@ impl Validator {
     }
 
     fn check(&mut self, schema: &Value, value: &Value) -> Result<(), Violation> {
-        let lists = ["enum", "required", "allOf", "anyOf", "oneOf"];
-        let listed: usize = lists.iter().map(|list| schema.items(list).len()).sum();
-        let length = value.as_str().map_or(0, str::len);
-        if !self.spend(1 + listed + length) || (value.is_null() && schema.at("nullable") == true) {
+        if !self.spend(1) || (value.is_null() && schema.at("nullable") == true) {
             return Ok(());
         }
+        self.spend(steps_for(schema, value));
         check_type(schema, value)?;
-        check_enum(schema, value)?;
+        self.check_enum(schema, value)?;
         match value {
             Value::Number(number) => check_number(schema, number.as_f64().unwrap_or_default())?,
             Value::String(text) => self.check_string(schema, text)?,
@@ -99,6 +97,20 @@ impl Validator {
             Value::Null | Value::Bool(_) => {}
         }
         self.check_combinators(schema, value)
+    }
+
+    fn check_enum(&mut self, schema: &Value, value: &Value) -> Result<(), Violation> {
+        let allowed = schema.items("enum");
+        // The numbers 1 and 1.0 are the same value.
+        let is_same = |choice: &Value| {
+            choice == value || (choice.is_number() && choice.as_f64() == value.as_f64())
+        };
+        if allowed.is_empty() || allowed.iter().any(is_same) {
+            return Ok(());
+        }
+        let choices = schema.at("enum").to_string();
+        self.spend(choices.len());
+        violation(format!("must be one of {choices:.200}"))
     }
 
     fn check_combinators(&mut self, schema: &Value, value: &Value) -> Result<(), Violation> {
@@ -185,7 +197,7 @@ impl Validator {
     ) -> Result<(), Violation> {
         check_size(schema, "Properties", fields.len(), "fields")?;
         for name in schema.items("required").iter().filter_map(Value::as_str) {
-            if !fields.contains_key(name) {
+            if self.spend(name.len()) && !fields.contains_key(name) {
                 return Err(Violation { path: format!(".{name}"), message: "is required".into() });
             }
         }
@@ -236,6 +248,14 @@ impl Validator {
     }
 }
 
+/// The work on one value, without that on the values within it.
+fn steps_for(schema: &Value, value: &Value) -> usize {
+    let lists =
+        ["enum", "required", "allOf", "anyOf", "oneOf"].map(|list| schema.items(list).len());
+    let keys = value.members("").map(|(key, _)| key.len() + 1);
+    keys.chain(lists).sum::<usize>() + value.as_str().map_or(0, str::len)
+}
+
 fn check_type(schema: &Value, value: &Value) -> Result<(), Violation> {
     let is_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0);
     if schema.at("x-kubernetes-int-or-string") == true {
@@ -255,18 +275,6 @@ fn check_type(schema: &Value, value: &Value) -> Result<(), Violation> {
         _ => true,
     };
     if has_type { Ok(()) } else { violation(format!("must be of type {expected}")) }
-}
-
-fn check_enum(schema: &Value, value: &Value) -> Result<(), Violation> {
-    let allowed = schema.items("enum");
-    // The numbers 1 and 1.0 are the same value.
-    let is_same = |choice: &Value| {
-        choice == value || (choice.is_number() && choice.as_f64() == value.as_f64())
-    };
-    if allowed.is_empty() || allowed.iter().any(is_same) {
-        return Ok(());
-    }
-    violation(format!("must be one of {:.200}", Value::from(allowed).to_string()))
 }
 
 fn check_number(schema: &Value, number: f64) -> Result<(), Violation> {

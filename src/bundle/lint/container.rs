@@ -31,12 +31,11 @@ pub struct PodSettings<'a> {
 
 pub fn check_main(container: Field<'_>, pod: &PodSettings<'_>) {
     check(container, pod, pod.gets_certificates);
-    container.get("restartPolicy").only_for("an init container");
 }
 
 pub fn check_init(container: Field<'_>, pod: &PodSettings<'_>) {
     check(container, pod, false);
-    if !container.get("restartPolicy").not_empty().one_of(&["Always"]).is_set() {
+    if container.get("restartPolicy").text() != "Always" {
         for field in container.get_each(&PROBES).chain(container.get_each(&["lifecycle"])) {
             field.report(format_args!(
                 "an init container has no {field}, unless its restartPolicy is Always"

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::container::{self, PodSettings};
 use super::field::{Field, check_unique, duplicates};
 use super::network::IP_ADDRESS;
-use super::{scheduling, security, volume};
+use super::{resources, scheduling, security, volume};
 use crate::bundle::Code;
 use crate::names::{self, DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, Rule};
 
@@ -50,6 +50,7 @@ pub fn check(pod: Field<'_>, gets_certificates: bool, will_run: bool) {
     for container in containers.items() {
         container::check_main(container, &settings);
     }
+    resources::check(pod.get("resources"), &settings.resource_claims);
     check_host_ports(containers, settings.uses_host_network && will_run);
 
     pod.get("restartPolicy").one_of(&["Always"]);

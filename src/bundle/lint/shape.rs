@@ -3,7 +3,7 @@
 //! It runs after the rules, whose faults have more exact codes and so should be the ones kept.
 
 use super::data;
-use super::field::Field;
+use super::field::{Field, MAX_STRUCT_FIELDS};
 use super::metadata::Decoding;
 use crate::bundle::csv::expected_instead;
 use crate::k8s::{METADATA_SCHEMA, Schema, Struct};
@@ -52,7 +52,11 @@ fn check_struct(map: Field<'_>, fields: &Struct, skipped: &[&str]) {
         match member.as_field_of(fields) {
             Some((field, _)) if skipped.contains(&field.key) => {}
             Some((field, schema)) => check(field, schema),
-            None if member.is_set() => member.report_unknown(member.likely_name(fields)),
+            None if member.is_set() => {
+                let is_lacking =
+                    |name: &&str| map.has_more_than(MAX_STRUCT_FIELDS) || !map.get(name).is_set();
+                member.report_unknown(member.likely_name(fields).filter(is_lacking));
+            }
             None => {}
         }
     }

@@ -1,8 +1,11 @@
 //! The rules for an entry of `x-kubernetes-validations`.
 //!
-//! An expression is only split into tokens. That shows a bracket left open, and a field that the
+//! An expression is only split into tokens. That shows common slips of syntax, and a field that the
 //! schema lacks. Its types, its functions and its cost are left to the API server.
 
+use std::collections::BTreeSet;
+
+use super::cel_syntax;
 use super::keywords::INT_OR_STRING;
 use super::paths::{self, Lookup};
 use super::structural::COMMON_FIELDS;
@@ -13,6 +16,38 @@ const REASONS: [&str; 4] =
     ["FieldValueInvalid", "FieldValueForbidden", "FieldValueRequired", "FieldValueDuplicate"];
 const OLD_SELF: &str = "oldSelf";
 const VARIABLES: [&str; 2] = ["self", OLD_SELF];
+/// The names of CEL's constants, types and libraries, which a field may have too.
+const BUILT_IN_NAMES: [&str; 29] = [
+    "b",
+    "base64",
+    "bool",
+    "bytes",
+    "cel",
+    "double",
+    "dyn",
+    "false",
+    "format",
+    "google",
+    "in",
+    "int",
+    "ip",
+    "kubernetes",
+    "list",
+    "lists",
+    "map",
+    "math",
+    "net",
+    "null",
+    "optional",
+    "r",
+    "regex",
+    "sets",
+    "string",
+    "strings",
+    "true",
+    "type",
+    "uint",
+];
 
 /// `has_old_value` is whether the API server can find this field in the object before an update.
 pub fn check(validation: Field<'_>, schema: Field<'_>, has_old_value: bool) {
@@ -43,36 +78,37 @@ pub fn check(validation: Field<'_>, schema: Field<'_>, has_old_value: bool) {
 
 /// Returns the tokens if the expression has no fault.
 fn check_expression<'a>(expression: Field<'a>, schema: Field<'_>) -> Option<Vec<&'a str>> {
-    let Some(tokens) = split(expression.text()).filter(|tokens| is_balanced(tokens)) else {
-        expression.report(format_args!("the quotes or brackets of {expression} do not pair up"));
-        return None;
+    let tokens = match cel_syntax::tokens(expression.text()) {
+        Ok(tokens) => tokens,
+        Err(problem) => {
+            expression.report(format_args!("{expression} {problem}"));
+            return None;
+        }
     };
     // A macro such as `all(item, …)` declares a variable, which hides any other of that name.
-    let is_declared = |name: &str| {
-        tokens.windows(3).any(|window| match window {
-            [before, declared, ","] => *declared == name && matches!(*before, "(" | ","),
-            _ => false,
-        })
-    };
-    let hidden = VARIABLES.map(is_declared);
-    let mut is_typo_checked = false;
-    for (name, rest) in variables(&tokens) {
-        if let Some(index) = VARIABLES.iter().position(|variable| *variable == name) {
-            if hidden.get(index) == Some(&false)
-                && let Some(field) = missing_field(schema, rest)
-            {
-                expression
-                    .report(format_args!("{expression} reads {field:.60}, which the schema lacks"));
-                return None;
-            }
-        } else if !is_typo_checked && let Some(meant) = closest(name, VARIABLES) {
-            // One search is enough, and keeps the work linear.
-            is_typo_checked = true;
-            if !is_declared(name) {
-                expression
-                    .report(format_args!("there is no variable {name}; did you mean {meant}?"));
-                return None;
-            }
+    let mut declared = BTreeSet::new();
+    for window in tokens.windows(3) {
+        if let ["(" | ",", name, ","] = window {
+            declared.insert(*name);
+        }
+    }
+
+    for (name, rest) in variables(&tokens).filter(|(name, _)| !declared.contains(name)) {
+        let problem = if VARIABLES.contains(&name) {
+            missing_field(schema, rest)
+                .map(|field| format!("reads {field:.60}, which the schema lacks"))
+        } else if let Some(meant) = closest(name, VARIABLES) {
+            Some(format!("has no variable {name}; did you mean {meant}?"))
+        } else if !BUILT_IN_NAMES.contains(&name)
+            && matches!(paths::property(schema, name), Lookup::Found(_))
+        {
+            Some(format!("has no variable {name:.60}; did you mean self.{name:.60}?"))
+        } else {
+            None
+        };
+        if let Some(problem) = problem {
+            expression.report(format_args!("{expression} {problem}"));
+            return None;
         }
     }
     Some(tokens)
@@ -82,7 +118,7 @@ fn check_expression<'a>(expression: Field<'a>, schema: Field<'_>) -> Option<Vec<
 fn variables<'t, 'a>(tokens: &'t [&'a str]) -> impl Iterator<Item = (&'a str, &'t [&'a str])> {
     (0..tokens.len()).filter_map(|index| match tokens.split_at(index) {
         ([.., "."] | [.., ".", "?"], _) | (_, [_, "(", ..]) => None,
-        (_, [name, rest @ ..]) => name.starts_with(is_in_word).then_some((*name, rest)),
+        (_, [name, rest @ ..]) => cel_syntax::is_name(name).then_some((*name, rest)),
         _ => None,
     })
 }
@@ -107,57 +143,4 @@ fn missing_field<'a>(mut schema: Field<'_>, mut tokens: &[&'a str]) -> Option<&'
         }
     }
     None
-}
-
-fn is_in_word(character: char) -> bool {
-    character.is_ascii_alphanumeric() || character == '_'
-}
-
-/// Splits into words, strings and single characters. Returns `None` if a string does not end.
-fn split(mut text: &str) -> Option<Vec<&str>> {
-    let mut tokens: Vec<&str> = Vec::new();
-    let mut is_raw = false;
-    while let Some(first) = text.chars().next() {
-        let length = match first {
-            '/' if text.starts_with("//") => text.find('\n').unwrap_or(text.len()),
-            '\'' | '"' | '`' => string_length(text, is_raw)?,
-            _ if is_in_word(first) => text.find(|next| !is_in_word(next)).unwrap_or(text.len()),
-            _ => first.len_utf8(),
-        };
-        let (token, rest) = text.split_at_checked(length)?;
-        if !first.is_whitespace() && !token.starts_with("//") {
-            tokens.push(token);
-        }
-        is_raw = ["r", "br"].iter().any(|prefix| token.eq_ignore_ascii_case(prefix));
-        text = rest;
-    }
-    Some(tokens)
-}
-
-/// `text` starts with a quote, or with three of them.
-fn string_length(text: &str, is_raw: bool) -> Option<usize> {
-    let triple = ["'''", "\"\"\""].into_iter().find(|quotes| text.starts_with(quotes));
-    let quotes = triple.or(text.get(..1))?.as_bytes();
-    let mut index = quotes.len();
-    loop {
-        match text.as_bytes().get(index..)? {
-            rest if rest.starts_with(quotes) => return Some(index + quotes.len()),
-            [b'\\', ..] if !is_raw => index += 2,
-            _ => index += 1,
-        }
-    }
-}
-
-fn is_balanced(tokens: &[&str]) -> bool {
-    let mut awaited = Vec::new();
-    for token in tokens {
-        match *token {
-            "(" => awaited.push(")"),
-            "[" => awaited.push("]"),
-            "{" => awaited.push("}"),
-            ")" | "]" | "}" if awaited.pop() != Some(token) => return false,
-            _ => {}
-        }
-    }
-    awaited.is_empty()
 }

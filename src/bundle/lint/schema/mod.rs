@@ -3,6 +3,7 @@
 //! As in Kubernetes' documentation, a junctor is one of `allOf`, `anyOf`, `oneOf` and `not`.
 
 mod cel;
+mod cel_syntax;
 mod defaults;
 mod junctors;
 mod keywords;

@@ -35,6 +35,7 @@ pub fn check(schema: Field<'_>, place: Place, validator: &mut Validator) {
         && !may_lack_type(schema)
     {
         schema
+            .get("type")
             .with_remedy("give it a type, or set x-kubernetes-preserve-unknown-fields: true")
             .report_key(format_args!("the schema of {schema} has no `type`"));
     }

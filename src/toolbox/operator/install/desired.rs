@@ -144,6 +144,12 @@ fn manifest_as_olm_writes_it(
     for path in ["status", "metadata/namespace", "metadata/ownerReferences", "metadata/uid"] {
         remove(&mut json, path);
     }
+    // OLM has no type for the other kinds, and drops all their labels if one is not a string.
+    let is_untyped = step.built_in_kind().is_none() && kind != Kind::CRD;
+    let is_readable = |(_, label): (_, &Value)| label.is_string() || label.is_null();
+    if is_untyped && !json.members("metadata/labels").all(is_readable) {
+        remove(&mut json, "metadata/labels");
+    }
     set(&mut json, "apiVersion", kind.api_version().into());
     Some(Manifest { kind, name: step.name.clone(), json }.within(namespace))
 }
