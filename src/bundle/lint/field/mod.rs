@@ -125,7 +125,7 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// This member of a map as one of a struct's `fields`, under that field's name and with its type.
+    /// This member of a map as one of a struct's `fields`, with that field's name and type.
     pub fn as_field_of(self, fields: &Struct) -> Option<(Self, &Schema)> {
         let field =
             fields.field(self.key).filter(|field| self.accepts_spelling(self.key, field.name))?;

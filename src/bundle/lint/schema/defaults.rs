@@ -56,6 +56,9 @@ fn to_json(schema: Field<'_>, keys: &BTreeSet<&str>) -> Value {
                 let named = keyword.members().filter(|property| keys.contains(property.key));
                 named.map(|property| (property.key, to_json(property, keys))).collect()
             }
+            // OLM turns an unquoted scalar into a string here.
+            "pattern" => keyword.text().into(),
+            "required" => keyword.items().map(Field::text).collect(),
             "items" | "additionalProperties" | "not" => to_json(keyword, keys),
             _ if is_junctor(keyword) => {
                 branches(keyword).into_iter().map(|branch| to_json(branch, keys)).collect()

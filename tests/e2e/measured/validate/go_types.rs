@@ -43,6 +43,8 @@ impl GoTypes {
         match (schema["type"].as_str(), value) {
             // A value without a type has a decoder of its own, which the server runs too.
             (None, _) | (_, Value::Null) => Ok(value.clone()),
+            // Go takes a list of numbers for bytes too.
+            (_, Value::Array(_)) if schema["format"] == "byte" => Ok(value.clone()),
             (Some("object"), Value::Object(members)) => self.decode_object(members, schema, kind),
             (Some("array"), Value::Array(items)) => {
                 items.iter().map(|item| self.decode_value(item, &schema["items"], kind)).collect()

@@ -103,7 +103,8 @@ pub fn bundle(object: &Value) -> Scratch {
 }
 
 pub fn small_crd(schema: Value) -> Value {
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    let schema = json!({"openAPIV3Schema": schema});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": CRD,

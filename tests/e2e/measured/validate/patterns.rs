@@ -7,10 +7,11 @@ use super::edits::Edited;
 use super::originals::small_crd;
 
 /// The pieces of a pattern, with spaces between them.
-const PIECES: &str = r"a b z 1 é - . ^ $ | * + ? ( ) (a) (?: (?i) (?i: (?-) (?P<n> (?<n> (?= (?# [ ] [^
-    [a-z] [z-a] [a-] [\d-z] [a-\d] [:alpha:] [[:alpha:]] [[:word:] [[:name:]] && -- ~~ { } {2} {2,}
-    {,2} {2,1} {01} {0} {40} {1001} \ \d \D \w \S \b \B \A \z \Z \h \- \< \_ \/ \1 \8 \01 \141 \x61
-    \x6 \x{e9} \x{3000} \x{110000} \u0061 \pL \PL \pX \p{Greek} \p{^Lu} \p{Alpha} \Q \E \t";
+const PIECES: &str = r"
+    a b z 1 é - . ^ $ | * + ? ( ) (a) (?: (?i) (?i: (?-) (?P<n> (?<n> (?= (?# [ ] [^ [a-z] [z-a]
+    [a-] [\d-z] [a-\d] [:alpha:] [[:alpha:]] [[:word:] [[:name:]] && -- ~~ { } {2} {2,} {,2} {2,1}
+    {01} {0} {40} {1001} \ \d \D \w \S \b \B \A \z \Z \h \- \< \_ \/ \1 \8 \01 \141 \x61 \x6 \x{e9}
+    \x{3000} \x{110000} \u0061 \pL \PL \pX \p{Greek} \p{^Lu} \p{Alpha} \Q \E \t";
 const DEFAULTS: [&str; 10] = ["", "a", "aa", "A", "b1", "é", "-", "a b", "<&", "{,2}"];
 
 pub fn crd(seed: u64) -> Edited {
