@@ -1,5 +1,6 @@
 //! Helpers for Kubernetes' own objects, and for manifests of any kind. No I/O.
 
+mod address;
 mod change;
 mod crd_fields;
 mod extra_metadata;
@@ -17,6 +18,7 @@ mod shapes;
 mod validator;
 mod view;
 
+pub use self::address::parse_address;
 pub use self::change::{Change, Stored};
 pub use self::crd_fields::{UNSUPPORTED_SCHEMA_KEYWORDS, crd_field_names};
 pub use self::extra_metadata::ExtraMetadata;

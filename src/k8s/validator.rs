@@ -4,18 +4,18 @@
 //! This applies no defaults and runs no CEL rules. A value that it cannot judge passes.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, Ipv6Addr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex_automata::nfa::thompson::Config;
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use serde_json::{Map, Value};
 
+use super::address::parse_address;
 use super::json::Json;
 use super::pattern::translate_pattern;
 
 const DATE: &str = r"^\d{4}-\d\d-\d\d$";
-const DATE_TIME: &str = r"(?i)^\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(\.\d+)?(z|[+-]\d\d:\d\d)$";
+const DATE_TIME: &str = r"(?i)^\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(.\d+)?(z|[+-]\d\d:\d\d)$";
 const UUID: &str = r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$";
 /// The limit on the size of one compiled pattern, which is the same as in the regex crate.
 const MAX_PATTERN_BYTES: usize = 10 << 20;
@@ -169,8 +169,8 @@ impl Validator {
             "date" => self.matches_pattern(DATE, text),
             "date-time" | "datetime" => self.matches_pattern(DATE_TIME, text),
             "email" => text.contains('@'),
-            "ipv4" => text.parse::<Ipv4Addr>().is_ok(),
-            "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
+            "ipv4" => text.contains('.') && parse_address(text).is_some(),
+            "ipv6" => text.contains(':') && parse_address(text).is_some(),
             "uuid" => self.matches_pattern(UUID, text),
             _ => {
                 self.skipped_checks += 1;

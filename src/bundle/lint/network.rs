@@ -1,11 +1,10 @@
 //! The rules for addresses, ports and NetworkPolicies.
 
-use std::net::IpAddr;
-
 use ipnet::IpNet;
 
 use super::field::{Field, duplicates};
 use super::metadata;
+use crate::k8s::parse_address;
 use crate::names::{PORT_NAME, Rule};
 use crate::yaml::Expected;
 
@@ -14,15 +13,6 @@ pub const IP_ADDRESS: Rule =
     Rule { holds: |text| parse_address(text).is_some(), words: "an IP address" };
 pub const CIDR: Rule =
     Rule { holds: |text| parse_cidr(text).is_some(), words: "a range such as 10.0.0.0/8" };
-
-/// Unlike Rust, Kubernetes allows zeros before the numbers of an IPv4 address.
-pub fn parse_address(text: &str) -> Option<IpAddr> {
-    let octet = |digits: &str| digits.parse::<u8>().ok().filter(|_| !digits.starts_with('+'));
-    match text.splitn(5, '.').map(octet).collect::<Option<Vec<u8>>>() {
-        Some(octets) => Some(<[u8; 4]>::try_from(octets).ok()?.into()),
-        None => text.parse().ok(),
-    }
-}
 
 fn parse_cidr(text: &str) -> Option<IpNet> {
     let (address, bits) = text.split_once('/')?;

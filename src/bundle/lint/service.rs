@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::field::{Field, check_unique, check_unique_items};
 use super::metadata;
 use super::network::{self, CIDR, IP_ADDRESS, PROTOCOLS};
+use crate::k8s::parse_address;
 use crate::names::{self, DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, Rule};
 
 const TYPES: [&str; 4] = ["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"];
@@ -15,7 +16,7 @@ const CLUSTER_IP: Rule = Rule {
     words: "None or an IP address",
 };
 const EXTERNAL_IP: Rule = Rule {
-    holds: |text| network::parse_address(text).is_some_and(|address| !is_local(address)),
+    holds: |text| parse_address(text).is_some_and(|address| !is_local(address)),
     words: "an IP address that other machines can reach",
 };
 const EXTERNAL_NAME: Rule = Rule {

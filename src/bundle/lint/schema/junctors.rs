@@ -1,6 +1,6 @@
 //! The rules for the schemas under a junctor, which may only restrict values.
 
-use super::keywords::{self, is_in_effect, keywords};
+use super::keywords::{self, holds_schemas, is_in_effect, keywords};
 use super::paths::{Lookup, property};
 use crate::bundle::lint::field::Field;
 
@@ -53,7 +53,7 @@ fn check_branch(schema: Field<'_>, may_be_int_or_string: bool) {
                 check_branch(property, false);
             }
         }
-        "items" if !keyword.is_scalar() => check_branch(keyword, false),
+        "items" if holds_schemas(keyword) => check_branch(keyword, false),
         _ if is_junctor(keyword)
             && !(may_be_int_or_string && spells_out_int_or_string(keyword)) =>
         {

@@ -52,6 +52,11 @@ pub fn inner<'a>(schema: Field<'a>, keyword: &'a str) -> Field<'a> {
     if inner.node().is_some_and(Node::is_map) { inner } else { schema.missing_child(keyword) }
 }
 
+/// Go takes a scalar or an empty list under `items` for no schema at all.
+pub fn holds_schemas(items: Field<'_>) -> bool {
+    items.node().is_some_and(|node| node.is_map() || !node.items().is_empty())
+}
+
 fn check_anywhere(keyword: Field<'_>) {
     match keyword.key {
         "uniqueItems" if keyword.is_true() => keyword

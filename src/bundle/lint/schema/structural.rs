@@ -3,7 +3,7 @@
 use super::junctors::{self, is_junctor};
 use super::keywords::{
     self, EMBEDDED_RESOURCE, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN,
-    VALIDATIONS,
+    VALIDATIONS, holds_schemas,
 };
 use super::{cel, defaults, lists};
 use crate::bundle::lint::field::Field;
@@ -18,7 +18,8 @@ const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boo
 pub struct Place {
     /// False within a list whose items have no keys.
     has_old_value: bool,
-    /// The API server does not look at the defaults under `additionalProperties`.
+    /// The API server does not look at the defaults under `additionalProperties`, and has other
+    /// rules for those in an embedded resource's metadata.
     checks_defaults: bool,
 }
 
@@ -67,11 +68,12 @@ fn check_keyword(
     match keyword.key {
         "properties" => {
             for property in keyword.members() {
-                check(property, place, validator);
+                let is_metadata = property.key == "metadata" && schema.get(EMBEDDED_RESOURCE).is_true();
+                let checks_defaults = place.checks_defaults && !is_metadata;
+                check(property, Place { checks_defaults, ..place }, validator);
             }
         }
-        // Go takes a scalar here for no schema at all.
-        "items" if schema_type == "array" || !keyword.is_scalar() => {
+        "items" if schema_type == "array" || holds_schemas(keyword) => {
             let has_old_value = place.has_old_value && schema.get(LIST_TYPE).text() == "map";
             check(keyword, Place { has_old_value, ..place }, validator);
         }
