@@ -68,7 +68,8 @@ fn check_keyword(
     match keyword.key {
         "properties" => {
             for property in keyword.members() {
-                let is_metadata = property.key == "metadata" && schema.get(EMBEDDED_RESOURCE).is_true();
+                let is_metadata =
+                    property.key == "metadata" && schema.get(EMBEDDED_RESOURCE).is_true();
                 let checks_defaults = place.checks_defaults && !is_metadata;
                 check(property, Place { checks_defaults, ..place }, validator);
             }
