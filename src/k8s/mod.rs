@@ -2,7 +2,6 @@
 
 mod address;
 mod change;
-mod crd_fields;
 mod extra_metadata;
 mod groups;
 mod json;
@@ -20,7 +19,6 @@ mod view;
 
 pub use self::address::parse_address;
 pub use self::change::{Change, Stored};
-pub use self::crd_fields::{UNSUPPORTED_SCHEMA_KEYWORDS, crd_field_names};
 pub use self::extra_metadata::ExtraMetadata;
 pub use self::groups::is_custom_group;
 pub use self::json::Json;
@@ -32,6 +30,8 @@ pub use self::quantity::parse_quantity;
 pub use self::reflect::field_names;
 pub use self::schema::{Schema, Struct, StructKind};
 pub use self::secret::{is_plain_name, mentions_secret_kind};
-pub use self::shapes::{KEYWORDS_SCHEMA, METADATA_SCHEMA, schema_of_kind};
+pub use self::shapes::{
+    KEYWORDS_SCHEMA, METADATA_SCHEMA, UNSUPPORTED_SCHEMA_KEYWORDS, schema_of_kind,
+};
 pub use self::validator::Validator;
 pub use self::view::{field, view};

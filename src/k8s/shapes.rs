@@ -14,6 +14,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::schema::Schema;
 
+/// JSON Schema has these keywords, but the API server refuses a CRD that uses one.
+pub const UNSUPPORTED_SCHEMA_KEYWORDS: [&str; 6] =
+    ["$ref", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
+
 pub static METADATA_SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::of::<ObjectMeta>);
 /// One level of a CRD's schema. The schemas within it are [`Schema::Any`].
 pub static KEYWORDS_SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::of::<JSONSchemaProps>);

@@ -2,6 +2,7 @@
 //! to edit them. No I/O.
 
 mod conform;
+mod crd_fields;
 mod decoded;
 mod edit;
 mod respell;

@@ -5,10 +5,11 @@
 
 use serde_json::{Map, Value};
 
+use super::crd_fields::crd_field_names;
 use crate::bundle::csv::CSV_SCHEMA;
 use crate::bundle::{CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
-use crate::k8s::{Schema, Struct, crd_field_names};
+use crate::k8s::{Schema, Struct};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UnknownFields {

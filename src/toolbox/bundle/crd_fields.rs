@@ -4,11 +4,7 @@ use std::sync::LazyLock;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
 
-use super::reflect::field_names;
-
-/// JSON Schema has these keywords, but the API server refuses a CRD that uses one.
-pub const UNSUPPORTED_SCHEMA_KEYWORDS: [&str; 6] =
-    ["$ref", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
+use crate::k8s::{UNSUPPORTED_SCHEMA_KEYWORDS, field_names};
 
 /// An installed operator's fingerprint was computed without respelling these, and must not change.
 const NEVER_RESPELLED: [&str; 2] = ["$schema", "optionalOldSelf"];
