@@ -65,7 +65,8 @@ pub fn layers(data: &[u8]) {
 
 /// One file of a catalog. Each package is resolved, and upgraded from each of its versions.
 pub fn catalog(mut data: &[u8]) {
-    let file = catalog::file::CatalogFile::read(&mut data, SharedLimit::new(1 << 20)).unwrap();
+    let file =
+        catalog::file::CatalogFile::read(&mut data, catalog::file::Reading::new(None)).unwrap();
     let Ok(catalog) = Catalog::new(String::new(), vec![(String::new(), Ok(file))]) else { return };
     let catalogs = std::slice::from_ref(&catalog);
 

@@ -121,7 +121,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<()> {
         Command::Unpack(args) => unpack::run(*args, context).await,
         Command::Validate(args) => {
             let server_check = if args.server { Some(toolbox::server_check()?) } else { None };
-            args.run(server_check, context).await
+            args.run(server_check, toolbox::catalog_check(), context).await
         }
         Command::Alpha(args) => args.run(context).await,
         Command::CopySelf(args) => args.run(),

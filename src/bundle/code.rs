@@ -83,6 +83,7 @@ codes! {
     Error RefusedByServer "refused-by-server": "change the object, or the rule of the cluster that refuses it",
     Error DataLoss "data-loss": "keep those fields in the CRD, or remove them from the resources first",
     Error Outage "outage": "keep that field as it is, or give the object another name",
+    Error InvalidCatalog "invalid-catalog": "correct it; opm serves no package of a catalog with this fault",
     Error CelConstraint "cel-constraint": "check for yourself that an operator meets the rule",
 
     // Warnings about the content of an object.

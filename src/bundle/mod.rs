@@ -33,6 +33,8 @@ pub use self::declarations::Declarations;
 pub use self::entry::{CRD_KIND, CSV_KIND, Entry, Folder, Object, SUPPORTED_KINDS};
 pub use self::files::{File, FileBudget, Files, Lookalike, MAX_BUNDLE_BYTES, NonFile, Origin};
 pub use self::finding::Finding;
+#[cfg(feature = "toolbox")]
+pub use self::finding::FindingCounts;
 pub use self::keys::PART_CSV_KEY;
 pub use self::lint::CheckOptions;
 pub use self::listing::Listing;

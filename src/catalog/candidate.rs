@@ -7,7 +7,7 @@ use semver::Version;
 use super::blob::CatalogBundle;
 use super::channel::{Channel, ChannelEntry};
 use super::model::{Catalog, find_package};
-use super::package::Package;
+use super::package::{Fault, Package};
 use super::request::{Request, Versions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::reason::Reason;
@@ -153,5 +153,6 @@ fn nearest_versions(channels: &[ChannelRef<'_>], wanted: &Versions) -> String {
 
 /// A channel or version that was not found may be in a catalog that has the package with a fault.
 fn package_fault(catalogs: &[Catalog], request: &Request) -> Option<Error> {
-    catalogs.iter().find_map(|catalog| catalog.packages.get(&request.package)?.fault.clone())
+    let mut packages = catalogs.iter().filter_map(|catalog| catalog.packages.get(&request.package));
+    packages.find_map(|package| package.fault.as_ref()).map(Fault::to_error)
 }

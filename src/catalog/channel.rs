@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 /// More names in a message would not help to find the mistake.
 const MAX_NAMES_SHOWN: usize = 5;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChannelEntry {
     /// The name of the entry's bundle.
     pub name: String,

@@ -7,7 +7,7 @@ use semver::Version;
 use super::candidate::{Candidate, ChannelRef};
 use super::model::Catalog;
 use super::request::Request;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::olm::Predicate;
 use crate::text::printable;
 
@@ -34,7 +34,7 @@ pub struct Choice {
 }
 
 impl Resolution {
-    pub(super) fn add(&mut self, chosen: Candidate<'_>, reason: String, required_by: Vec<String>) {
+    pub fn add(&mut self, chosen: Candidate<'_>, reason: String, required_by: Vec<String>) {
         let ChannelRef { catalog, package, channel } = chosen.found_in;
         let bundle = chosen.bundle;
         if let Some(message) = &package.deprecation {
@@ -62,6 +62,26 @@ impl Resolution {
         });
     }
 
+    /// A rebuild has the same version with a release, and often mends a fault in an image.
+    pub(super) fn warn_of_rebuild(&mut self, chosen: Candidate<'_>) {
+        let ChannelRef { package, channel, .. } = chosen.found_in;
+        let name = &chosen.bundle.operator.name;
+        let successors =
+            channel.entries().filter(|entry| entry.predecessors().any(|older| older == name));
+        let rebuild = successors
+            .filter_map(|entry| chosen.found_in.candidate(entry))
+            .filter(|successor| successor.version().cmp_precedence(chosen.version()).is_eq())
+            .max_by_key(Candidate::version);
+        if let Some(rebuild) = rebuild {
+            self.add_warning(&format!(
+                "{name} is superseded by its rebuild {}, which package:{}@{} chooses",
+                rebuild.bundle.operator.name,
+                package.name,
+                rebuild.version()
+            ));
+        }
+    }
+
     pub(super) fn add_warning(&mut self, line: &str) {
         self.warnings.push(printable(line).into_owned());
     }
@@ -80,10 +100,25 @@ impl Resolution {
 
 /// Chooses the best bundle for `request`, whatever that bundle requires.
 pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
-    let candidates = Candidate::all_for(catalogs, request)?;
-    let installable = candidates.iter().find(|candidate| !candidate.bundle.operator.is_deprecated);
     let mut resolution = Resolution::default();
-    if let Some(&best) = installable.or(candidates.first()) {
+    let best = Candidate::best_for(catalogs, request, &mut resolution)?;
+    resolution.add(best, format!("asked for as {request}"), Vec::new());
+    Ok(resolution)
+}
+
+impl<'a> Candidate<'a> {
+    /// Adds to `resolution` only the warnings about the bundle.
+    pub fn best_for(
+        catalogs: &'a [Catalog],
+        request: &Request,
+        resolution: &mut Resolution,
+    ) -> Result<Self> {
+        let candidates = Candidate::all_for(catalogs, request)?;
+        let installable =
+            candidates.iter().find(|candidate| !candidate.bundle.operator.is_deprecated);
+        let Some(&best) = installable.or(candidates.first()) else {
+            return Err(ErrorKind::Unforeseen.because("no bundle was chosen"));
+        };
         let operator = &best.bundle.operator;
         if operator.is_deprecated {
             resolution.add_warning(&format!(
@@ -91,9 +126,9 @@ pub fn choose(catalogs: &[Catalog], request: &Request) -> Result<Resolution> {
                 operator.name
             ));
         }
-        resolution.add(best, format!("asked for as {request}"), Vec::new());
+        resolution.warn_of_rebuild(best);
+        Ok(best)
     }
-    Ok(resolution)
 }
 
 /// Puts a catalog's message, which may have several lines, on one line.

@@ -2,31 +2,55 @@
 
 use std::io::{self, Read};
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 
 use super::blob::{self, Blob, BlobError};
 use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
 use crate::oci::limits::SharedLimit;
 use crate::reason::Reason;
-use crate::text::{in_mib, printable};
-use crate::yaml::{self, Member, Node, ParseError, StreamedDocument, Value};
+use crate::text::{closest, in_mib, printable};
+use crate::yaml::{self, Detail, Member, Node, ParseBudget, ParseError, StreamedDocument, Value};
 
 /// The memory for what we keep of a catalog's files, which fits the limits of a Job. We keep about
 /// 5 KB for each bundle.
-pub const MAX_KEPT_BYTES: u64 = 128 << 20;
+const MAX_KEPT_BYTES: u64 = 128 << 20;
 /// The memory that a kept value takes beside its text.
 const VALUE_BYTES: u64 = 64;
+/// The memory that a sink takes for each document.
+const SINK_ENTRY_BYTES: u64 = 8 * VALUE_BYTES;
 /// A file with so many faults is hardly a catalog.
 const MAX_FAULTS: usize = 100;
 const SQLITE_MAGIC: &str = "SQLite format 3\0";
 
+/// Keeps the text of each document, for a command that needs the fields that we do not read.
+pub trait DocumentSink: Send + Sync {
+    /// `root` has at least the document's schema, name and package. Returns a number for it.
+    fn keep(&self, root: &Node<'_>, text: &str) -> usize;
+}
+
+/// What the files of one catalog share while they are read.
+#[derive(Clone)]
+pub struct Reading {
+    kept_bytes: SharedLimit,
+    sink: Option<Arc<dyn DocumentSink>>,
+}
+
+impl Reading {
+    pub fn new(sink: Option<Arc<dyn DocumentSink>>) -> Self {
+        Self { kept_bytes: SharedLimit::new(MAX_KEPT_BYTES), sink }
+    }
+}
+
 pub struct CatalogFile {
+    /// The line of each document that the sink has kept, and the sink's number for it.
+    pub(super) documents: Vec<(usize, usize)>,
     pub(super) blobs: Vec<FoundBlob>,
     pub(super) faults: Vec<FaultyDocument>,
     pub is_sqlite: bool,
     /// Whether reading stopped because the whole catalog is past [`MAX_KEPT_BYTES`].
     pub is_past_limit: bool,
-    kept_bytes: SharedLimit,
+    reading: Reading,
 }
 
 pub(super) struct FoundBlob {
@@ -43,7 +67,7 @@ pub(super) struct FaultyDocument {
 }
 
 impl CatalogFile {
-    pub fn read(input: &mut dyn Read, kept_bytes: SharedLimit) -> io::Result<Self> {
+    pub fn read(input: &mut dyn Read, reading: Reading) -> io::Result<Self> {
         let mut start = Vec::new();
         input.take(SQLITE_MAGIC.len() as u64).read_to_end(&mut start)?;
         let mut file = Self {
@@ -51,7 +75,8 @@ impl CatalogFile {
             faults: Vec::new(),
             is_sqlite: start == SQLITE_MAGIC.as_bytes(),
             is_past_limit: false,
-            kept_bytes,
+            reading,
+            documents: Vec::new(),
         };
         if !file.is_sqlite {
             yaml::stream(&mut start.chain(input), blob::is_wanted_key, &mut |document| {
@@ -81,15 +106,24 @@ impl CatalogFile {
 
     fn add_blob(&mut self, document: &StreamedDocument<'_>, root: &Node<'_>) {
         let package = check_is_one_blob(document, root).and_then(|()| blob::package_of(root));
+        if package.is_ok()
+            && let Some(sink) = &self.reading.sink
+        {
+            self.is_past_limit |= !self.reading.kept_bytes.reserve(SINK_ENTRY_BYTES);
+            self.documents.push((document.line_of(root.at), sink.keep(root, document.text)));
+        }
         let package = match package {
             Ok(Some(package)) => package,
             Ok(None) => return,
-            Err(BlobError { at, message }) => {
+            Err(BlobError { at, mut message }) => {
+                if let Some(key) = misspelled_schema_key(document.text) {
+                    message += &format!(", and `{key}` may be a slip for schema");
+                }
                 self.add_fault(document, None, at, invalid(&message));
                 return;
             }
         };
-        if !self.kept_bytes.reserve(kept_size(root)) {
+        if !self.reading.kept_bytes.reserve(kept_size(root)) {
             self.is_past_limit = true;
             return;
         }
@@ -114,7 +148,7 @@ impl CatalogFile {
         let ends_the_file = self.faults.len() + 1 == MAX_FAULTS;
         let package =
             if ends_the_file { None } else { package.or_else(|| guess_package(document.text)) };
-        if !self.kept_bytes.reserve(error.message.len() as u64 + 4 * VALUE_BYTES) {
+        if !self.reading.kept_bytes.reserve(error.message.len() as u64 + 4 * VALUE_BYTES) {
             self.is_past_limit = true;
         }
         self.faults.push(FaultyDocument { package, line: document.line_of(at), error });
@@ -139,6 +173,15 @@ fn check_is_one_blob(document: &StreamedDocument<'_>, root: &Node<'_>) -> Result
         }
     }
     Ok(())
+}
+
+/// The first reading has passed over the keys that we do not know, so this parses the text again.
+fn misspelled_schema_key(text: &str) -> Option<String> {
+    let document = yaml::first_document(text)?;
+    let parsed = yaml::parse(&document, Detail::Whole, &ParseBudget::default()).ok()?;
+    let mut keys = parsed.root.members().iter().map(|member| &member.key);
+    let slip = keys.find(|key| !key.eq_ignore_ascii_case("schema") && closest(key, ["schema"]).is_some());
+    slip.map(ToString::to_string)
 }
 
 pub fn past_limit() -> Error {

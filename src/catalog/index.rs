@@ -6,8 +6,8 @@ use std::ptr;
 
 use super::candidate::{Candidate, ChannelRef};
 use super::model::Catalog;
-use super::package::Package;
-use crate::error::{Error, ErrorKind, Result};
+use super::package::{Fault, Package};
+use crate::error::{ErrorKind, Result};
 use crate::olm::Predicate;
 use crate::olm::api_kind::Gvk;
 use crate::text::count;
@@ -20,7 +20,7 @@ pub struct CatalogIndex<'a> {
     /// One table for each catalog, which is built when it is first needed.
     providers: Vec<OnceCell<Providers<'a>>>,
     /// The packages that might have met a requirement but have a fault, by name.
-    pub faulty_packages: BTreeMap<&'a str, (&'a Package, &'a Error)>,
+    pub faulty_packages: BTreeMap<&'a str, (&'a Package, &'a Fault)>,
     steps: usize,
 }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::blob::Blob;
-use super::file::{self, CatalogFile};
-use super::package::{FileLine, Package};
+use super::file::{self, CatalogFile, FaultyDocument};
+use super::package::{Fault, FileLine, Package};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::tree::NonFileKind;
 use crate::reason::Reason;
@@ -17,7 +17,13 @@ pub struct Catalog {
     pub name: String,
     pub packages: BTreeMap<String, Package>,
     /// The faults that do not belong to one known package.
-    pub stray_faults: Vec<Error>,
+    pub stray_faults: Vec<Fault>,
+    /// The place of each document that a sink has kept, and the sink's number for it.
+    #[cfg_attr(
+        not(feature = "toolbox"),
+        expect(dead_code, reason = "only the toolbox has a sink")
+    )]
+    pub documents: Vec<(FileLine, usize)>,
 }
 
 impl Catalog {
@@ -32,14 +38,21 @@ impl Catalog {
                 Ok(file) if file.is_sqlite => return Err(Self::sqlite(&path)),
                 Ok(file) if file.is_past_limit => return Err(file::past_limit()),
                 Ok(file) => builder.add_file(path.into(), file),
-                Err(kind) => builder.stray_faults.push(not_a_file(&path, kind)),
+                Err(kind) => builder
+                    .stray_faults
+                    .push(Fault { place: None, cause: not_a_file(&path, kind).into() }),
             }
         }
         let mut packages = BTreeMap::new();
         for (name, draft) in builder.drafts {
             packages.insert(name.clone(), Package::new(name, draft.blobs, draft.fault));
         }
-        Ok(Self { name, packages, stray_faults: builder.stray_faults })
+        Ok(Self {
+            name,
+            packages,
+            stray_faults: builder.stray_faults,
+            documents: builder.documents,
+        })
     }
 
     /// The error for a file or an image that is an SQLite catalog.
@@ -55,47 +68,52 @@ impl Catalog {
 #[derive(Default)]
 struct CatalogBuilder {
     drafts: BTreeMap<String, PackageDraft>,
-    stray_faults: Vec<Error>,
+    stray_faults: Vec<Fault>,
+    documents: Vec<(FileLine, usize)>,
 }
 
 #[derive(Default)]
 struct PackageDraft {
     blobs: Vec<(FileLine, Blob)>,
-    fault: Option<Error>,
+    fault: Option<Fault>,
 }
 
 impl CatalogBuilder {
     fn add_file(&mut self, path: Arc<str>, file: CatalogFile) {
+        for (line, number) in file.documents {
+            self.documents.push((FileLine { path: path.clone(), line }, number));
+        }
         let mut packages_in_file = BTreeSet::new();
         for found in file.blobs {
             let place = FileLine { path: path.clone(), line: found.line };
             self.drafts.entry(found.package.clone()).or_default().blobs.push((place, found.blob));
             packages_in_file.insert(found.package);
         }
-        for fault in file.faults {
-            let mut error = FileLine { path: path.clone(), line: fault.line }.locate(fault.error);
-            if let Some(package) = &fault.package {
-                self.mark_faulty(package, &error);
+        for FaultyDocument { package, line, mut error } in file.faults {
+            if package.is_none() && packages_in_file.is_empty() {
+                error =
+                    error.help("if the file is not part of the catalog, name it in .indexignore");
+            }
+            let fault = FileLine { path: path.clone(), line }.fault(error);
+            if let Some(package) = &package {
+                self.mark_faulty(package, &fault);
                 if packages_in_file.contains(package) {
                     continue;
                 }
-            } else if packages_in_file.is_empty() {
-                let help = "if the file is not part of the catalog, name it in .indexignore";
-                error = error.help(help);
             }
             // The faulty document may belong to any package of this file.
             for package in &packages_in_file {
-                self.mark_faulty(package, &error);
+                self.mark_faulty(package, &fault);
             }
-            self.stray_faults.push(error);
+            self.stray_faults.push(fault);
         }
     }
 
     /// A package keeps its first fault.
-    fn mark_faulty(&mut self, package: &str, error: &Error) {
+    fn mark_faulty(&mut self, package: &str, fault: &Fault) {
         let draft = self.drafts.entry(package.to_owned()).or_default();
         if draft.fault.is_none() {
-            draft.fault = Some(error.clone());
+            draft.fault = Some(fault.clone());
         }
     }
 }
@@ -126,7 +144,7 @@ pub fn find_package<'a>(
     }
     let Some((_, first)) = found.first() else { return Err(no_such_package(catalogs, name)) };
     if let Some(fault) = &first.fault {
-        return Err(fault.clone());
+        return Err(fault.to_error());
     }
     Ok(found)
 }
@@ -134,7 +152,7 @@ pub fn find_package<'a>(
 fn no_such_package(catalogs: &[Catalog], name: &str) -> Error {
     let what = format!("there is no package {}", printable(name));
     let error = match catalogs.iter().find_map(|catalog| catalog.stray_faults.first()) {
-        Some(fault) => fault.clone().context(format!("{what} in the files that could be read")),
+        Some(fault) => fault.to_error().context(format!("{what} in the files that could be read")),
         None => ErrorKind::Unavailable
             .because(format!("{what} in the catalog"))
             .reason(Reason::PackageNotFound),

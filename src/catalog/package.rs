@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::blob::{Blob, CatalogBundle, Deprecation};
 use super::channel::{Channel, ChannelEntry};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
 use crate::names::is_dns_label;
 use crate::olm::is_range;
 use crate::reason::Reason;
@@ -21,7 +21,7 @@ pub struct Package {
     pub bundles: BTreeMap<String, Box<CatalogBundle>>,
     pub deprecation: Option<String>,
     /// A package with a fault may be incomplete, and nothing is chosen from it.
-    pub fault: Option<Error>,
+    pub fault: Option<Fault>,
     /// The place of each skipRange that OLM cannot read, by the name of its bundle.
     pub bad_skip_ranges: BTreeMap<String, FileLine>,
     /// The place of each bundle with a requirement that OLM cannot read, by the bundle's name.
@@ -35,17 +35,35 @@ pub struct FileLine {
     pub line: usize,
 }
 
+/// What is wrong at a place in a catalog.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// `None` if the cause names a file that could not be read at all.
+    pub place: Option<FileLine>,
+    pub cause: Box<Error>,
+}
+
+impl Fault {
+    /// The cause, with the place in front of its message.
+    pub fn to_error(&self) -> Error {
+        let cause = Error::clone(&self.cause);
+        match &self.place {
+            Some(place) => cause.context(format!("{}:{}", printable(&place.path), place.line)),
+            None => cause,
+        }
+    }
+}
+
 impl FileLine {
-    /// Puts this place in front of the error's message.
-    pub fn locate(&self, error: Error) -> Error {
-        error.context(format!("{}:{}", printable(&self.path), self.line))
+    pub fn fault(&self, cause: Error) -> Fault {
+        Fault { place: Some(self.clone()), cause: cause.into() }
     }
 
-    pub fn invalid(&self, message: &str) -> Error {
-        self.locate(ErrorKind::Invalid.because(printable(message)).reason(Reason::InvalidCatalog))
+    pub fn invalid(&self, message: &str) -> Fault {
+        self.fault(ErrorKind::Invalid.because(printable(message)).reason(Reason::InvalidCatalog))
     }
 
-    fn already_defined(&self, what: &str, earlier: &Self) -> Error {
+    fn already_defined(&self, what: &str, earlier: &Self) -> Fault {
         self.invalid(&format!("{what} is defined at {}:{} already", earlier.path, earlier.line))
     }
 }
@@ -53,7 +71,7 @@ impl FileLine {
 impl Package {
     /// `read_fault` is the fault of a document that could not be read. It is reported in place of
     /// any fault that the loss of that document causes.
-    pub fn new(name: String, blobs: Vec<(FileLine, Blob)>, read_fault: Option<Error>) -> Self {
+    pub fn new(name: String, blobs: Vec<(FileLine, Blob)>, read_fault: Option<Fault>) -> Self {
         let package = Self { name, ..Self::default() };
         let mut builder = PackageBuilder { package, ..PackageBuilder::default() };
         let mut fault = read_fault;
@@ -86,7 +104,7 @@ struct PackageBuilder {
 }
 
 impl PackageBuilder {
-    fn add(&mut self, place: FileLine, blob: Blob) -> Result<()> {
+    fn add(&mut self, place: FileLine, blob: Blob) -> Result<(), Fault> {
         if self.first_blob.is_none() {
             self.first_blob = Some(place.clone());
         }
@@ -110,7 +128,7 @@ impl PackageBuilder {
         place: FileLine,
         name: String,
         entries: Vec<ChannelEntry>,
-    ) -> Result<()> {
+    ) -> Result<(), Fault> {
         let what = format!("channel {name} of {}", self.package.name);
         if let Some((earlier, _)) = self.channels.get(&name) {
             return Err(place.already_defined(&what, earlier));
@@ -126,7 +144,7 @@ impl PackageBuilder {
         Ok(())
     }
 
-    fn add_bundle(&mut self, place: FileLine, bundle: Box<CatalogBundle>) -> Result<()> {
+    fn add_bundle(&mut self, place: FileLine, bundle: Box<CatalogBundle>) -> Result<(), Fault> {
         let name = bundle.operator.name.clone();
         let version = bundle.operator.provides.version.clone();
         let requirements = &bundle.operator.requires;
@@ -144,7 +162,7 @@ impl PackageBuilder {
     }
 
     /// Checks that the blobs fit together, and gives the package its channels.
-    fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<(), Fault> {
         let name = &self.package.name;
         let Some((place, default_channel)) = self.default_channel.take() else {
             return match &self.first_blob {
@@ -172,7 +190,7 @@ impl PackageBuilder {
         Ok(())
     }
 
-    fn check_channels_match_bundles(&self) -> Result<()> {
+    fn check_channels_match_bundles(&self) -> Result<(), Fault> {
         let mut listed = HashSet::new();
         for (place, channel) in self.channels.values() {
             for entry in channel.entries() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidate::Candidate;
-use super::choice::Resolution;
+use super::choice::{Choice, Resolution};
 use super::explain::Explainer;
 use super::index::CatalogIndex;
 use super::model::Catalog;
@@ -15,6 +15,14 @@ use crate::olm::requirement::Requirement;
 use crate::olm::{Operator, Predicate};
 use crate::reason::Reason;
 use crate::text::printable;
+
+impl Candidate<'_> {
+    pub fn is(&self, choice: &Choice) -> bool {
+        self.bundle.operator.name == choice.name
+            && self.found_in.name() == choice.channel
+            && self.found_in.catalog.name == choice.catalog
+    }
+}
 
 /// What the resolver takes into account besides the catalogs.
 #[derive(Debug, Default)]
@@ -54,7 +62,13 @@ pub fn resolve(
             replaced.iter().any(|old| requirement.predicate.admits(&old.provides))
         });
     }
-    solve(&mut CatalogIndex::new(catalogs), &goals, &context)
+    let mut resolution = solve(&mut CatalogIndex::new(catalogs), &goals, &context)?;
+    for candidate in goals.iter().flat_map(|goal| &goal.candidates) {
+        if resolution.choices.iter().any(|choice| candidate.is(choice)) {
+            resolution.warn_of_rebuild(*candidate);
+        }
+    }
+    Ok(resolution)
 }
 
 pub fn solve<'a>(
@@ -97,7 +111,8 @@ pub fn solve<'a>(
     }
     add_choices(&solver, goals, &mut resolution);
     for (name, (_, fault)) in &index.faulty_packages {
-        resolution.add_warning(&format!("package {name} is passed over: {}", fault.message));
+        resolution
+            .add_warning(&format!("package {name} is passed over: {}", fault.to_error().message));
     }
     Ok(resolution)
 }
@@ -136,14 +151,14 @@ fn unsolvable(
         if let Some(Pick { operator, candidate: Some(candidate), .. }) = explainer.picks.get(by)
             && let Some(place) = candidate.found_in.package.bad_requirements.get(&operator.name)
         {
-            return place.locate(error);
+            return place.fault(error).to_error();
         }
         return error;
     }
     for &(package, fault) in index.faulty_packages.values() {
         if package.might_meet(predicate) {
             let name = printable(&package.name);
-            return fault.clone().context(format!("{what}\npackage {name} cannot be used"));
+            return fault.to_error().context(format!("{what}\npackage {name} cannot be used"));
         }
     }
     // A plain request for the missing package fails with the nearest names or versions.

@@ -88,6 +88,8 @@ pub fn escape_property(value: &str) -> String {
 /// For a directory, the path that an editor or a workflow can open.
 fn path_of(source: &Source, finding: &Finding) -> String {
     let Some(root) = source.as_directory() else { return finding.file().into() };
+    // A catalog may be a single file.
+    let root = if root.is_file() { root.parent().unwrap_or(root) } else { root };
     root.join(finding.file()).display().to_string().trim_start_matches("./").to_owned()
 }
 

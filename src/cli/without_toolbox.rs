@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::context::Context;
-use super::validate::ServerCheck;
+use super::validate::{CatalogCheck, ServerCheck};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(clap::Subcommand, Debug)]
@@ -51,6 +51,10 @@ impl Command {
 
 pub fn server_check() -> Result<ServerCheck> {
     Err(missing("validate --server"))
+}
+
+pub fn catalog_check() -> Option<CatalogCheck> {
+    None
 }
 
 fn missing(command: &str) -> Error {

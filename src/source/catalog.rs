@@ -13,12 +13,12 @@ use tokio::task::spawn_blocking;
 
 use crate::bundle::{PACKAGE_KEY, threads};
 use crate::catalog::Catalog;
-use crate::catalog::file::{CatalogFile, MAX_KEPT_BYTES};
+use crate::catalog::file::{CatalogFile, Reading};
 use crate::catalog::walk::{self, Found, IGNORE_FILE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::directory::{Directory, unreadable};
 use crate::oci::image::{FileQuery, Image, ImageReader, Progress, Scanner};
-use crate::oci::limits::{ImageLimits, SharedLimit};
+use crate::oci::limits::ImageLimits;
 use crate::oci::rootfs::{FileContent, FileId, Rootfs};
 use crate::oci::tree::{NonFileKind, Tree, TreeNode, UnreadFile, clean, join};
 use crate::reason::Reason;
@@ -44,7 +44,7 @@ const ARCHIVE_EXTENSIONS: [&str; 3] = [".tar", ".tar.gz", ".tgz"];
 type Listed<T> = (String, Result<T, NonFileKind>);
 
 /// `path` may also be a single file, or a pipe. This blocks.
-pub fn read_directory(path: &Path) -> Result<Catalog> {
+pub fn read_directory(path: &Path, reading: &Reading) -> Result<Catalog> {
     let name = path.display().to_string();
     let is_archive =
         path.is_file() && ARCHIVE_EXTENSIONS.iter().any(|extension| name.ends_with(extension));
@@ -57,28 +57,31 @@ pub fn read_directory(path: &Path) -> Result<Catalog> {
     let listed = if path.exists() && !path.is_dir() {
         vec![(name.clone(), Ok(path.to_owned()))]
     } else {
-        let found = walk::files(&mut Directory::open(path)?, "", &read_ignore_file)?;
-        distinct(found, |below| path.join(below).display().to_string(), PathBuf::clone)
+        list_directory(path)?
     };
-    let limit = SharedLimit::new(MAX_KEPT_BYTES);
-    let files = threads::try_map(&listed, |_| 0, |file| parse_listed(file, &limit))?;
+    let files = threads::try_map(&listed, |_| 0, |file| parse_listed(file, reading))?;
     Catalog::new(name, files)
+}
+
+pub fn list_directory(path: &Path) -> Result<Vec<Listed<PathBuf>>> {
+    let found = walk::files(&mut Directory::open(path)?, "", &read_ignore_file)?;
+    Ok(distinct(found, |below| path.join(below).display().to_string(), PathBuf::clone))
 }
 
 fn read_ignore_file(file: &UnreadFile<PathBuf>) -> Result<Bytes> {
     fs::read(&file.handle).map(Into::into).map_err(|error| unreadable(&file.handle, &error))
 }
 
-fn parse_listed(
+pub fn parse_listed(
     (name, file): &Listed<PathBuf>,
-    limit: &SharedLimit,
+    reading: &Reading,
 ) -> Result<Listed<CatalogFile>> {
     let path = match file {
         Ok(path) => path,
         Err(kind) => return Ok((name.clone(), Err(*kind))),
     };
     let parsed = fs::File::open(path)
-        .and_then(|mut file| CatalogFile::read(&mut file, limit.clone()))
+        .and_then(|mut file| CatalogFile::read(&mut file, reading.clone()))
         .map_err(|error| unreadable(path, &error))?;
     Ok((name.clone(), Ok(parsed)))
 }
@@ -111,6 +114,7 @@ pub struct CatalogReader {
     /// The image without a tag or a digest.
     pub repository: String,
     pub progress: Progress,
+    pub reading: Reading,
 }
 
 impl ImageReader for CatalogReader {
@@ -138,7 +142,7 @@ impl CatalogReader {
     ) -> Result<Vec<Listed<CatalogFile>>> {
         let parser = Arc::new(LayerParser {
             prefix: join(folder, ""),
-            limit: SharedLimit::new(MAX_KEPT_BYTES),
+            reading: self.reading.clone(),
             state: Mutex::default(),
         });
         let query = FileQuery {
@@ -207,7 +211,7 @@ fn not_read(path: &str) -> Error {
 struct LayerParser {
     /// The catalog's folder, with a slash at the end.
     prefix: String,
-    limit: SharedLimit,
+    reading: Reading,
     state: Mutex<ParserState>,
 }
 
@@ -243,7 +247,7 @@ impl Scanner for LayerParser {
         }
         // What an interrupted download has left must not count against the limit a second time.
         self.state().parsed.remove(&id);
-        let file = CatalogFile::read(content, self.limit.clone())?;
+        let file = CatalogFile::read(content, self.reading.clone())?;
         self.state().parsed.insert(id, file);
         Ok(())
     }

@@ -15,6 +15,7 @@ use super::image::{BundleReader, LIMITS};
 use super::secrets::read_secrets;
 use super::{directory, mirror_sets};
 use crate::bundle::{Files, Listing};
+use crate::catalog::file::{DocumentSink, Reading};
 use crate::catalog::{Catalog, choose};
 use crate::cluster::Connection;
 use crate::error::{Error, ErrorKind, Result};
@@ -148,23 +149,21 @@ impl Loader {
     /// The first call reads the catalogs, and warns of the files in them that could not be used.
     pub async fn catalogs(&self) -> Result<Arc<[Catalog]>> {
         let read = || async {
-            let catalogs = self.read_catalogs().await?;
+            let catalogs = self.read_catalogs(None).await?;
             let faults = catalogs.iter().flat_map(|catalog| &catalog.stray_faults);
             for fault in faults.take(MAX_FAULTS_SHOWN) {
-                fault.warn();
+                fault.to_error().warn();
             }
             Ok(catalogs.into())
         };
         self.catalogs.get_or_init(read).await.clone()
     }
 
-    pub async fn read_catalogs(&self) -> Result<Vec<Catalog>> {
+    pub async fn read_catalogs(&self, sink: Option<Arc<dyn DocumentSink>>) -> Result<Vec<Catalog>> {
         let mut catalogs = Vec::new();
         for text in self.settings.options.catalogs.iter().filter(|text| !text.is_empty()) {
             let source = text.parse()?;
-            let catalog = self.read_catalog(&source).boxed().await.map_err(|error| {
-                error.context(printable(&format!("cannot read the catalog {source}")))
-            })?;
+            let catalog = self.read_catalog(&source, sink.clone()).await?;
             if catalog.packages.is_empty() && catalog.stray_faults.is_empty() {
                 let help = "no document in it has OLM's schemas; \
                     a template must be rendered with opm first";
@@ -181,17 +180,28 @@ impl Loader {
         Ok(catalogs)
     }
 
-    async fn read_catalog(&self, source: &Source) -> Result<Catalog> {
+    pub async fn read_catalog(
+        &self,
+        source: &Source,
+        sink: Option<Arc<dyn DocumentSink>>,
+    ) -> Result<Catalog> {
+        let catalog = self.read_catalog_from(source, Reading::new(sink)).boxed().await;
+        catalog
+            .map_err(|error| error.context(printable(&format!("cannot read the catalog {source}"))))
+    }
+
+    async fn read_catalog_from(&self, source: &Source, reading: Reading) -> Result<Catalog> {
         let reader = |repository| CatalogReader {
             typed_name: source.to_string(),
             repository,
             progress: self.progress,
+            reading: reading.clone(),
         };
         let (catalog, verification) = match &source.address {
             Address::Directory(path) => {
                 self.allow_directory(path)?;
                 let path = path.clone();
-                return spawn_blocking(move || catalog::read_directory(&path)).await?;
+                return spawn_blocking(move || catalog::read_directory(&path, &reading)).await?;
             }
             Address::Image { reference, .. } => {
                 self.pull(reference, &reader(reference.name())).await?

@@ -1,8 +1,8 @@
 //! Reads a bundle's files or a catalog from any kind of source that a user can name.
 
 mod address;
-mod catalog;
-mod chosen;
+pub mod catalog;
+pub mod chosen;
 mod directory;
 mod fetcher;
 #[cfg(feature = "cli")]

@@ -39,16 +39,22 @@ pub async fn resolve(
     mut present: ResolveContext,
 ) -> Result<Resolution> {
     let catalogs = loader.catalogs().await?;
+    present.given.extend(operators_of(loader, sources).await?);
+    let requests: Vec<_> = sources.iter().filter_map(Source::request).cloned().collect();
+    spawn_blocking(move || catalog::resolve(&catalogs, &requests, present)).await?
+}
+
+/// What each of the sources that is not a package provides and requires.
+pub async fn operators_of(loader: &Loader, sources: &[Source]) -> Result<Vec<Operator>> {
+    let mut operators = Vec::new();
     for source in sources.iter().filter(|source| source.request().is_none()) {
         // We drop these files and the command loads them again, so that any number of sources fit
         // in memory.
         let files = loader.load(source).await?;
         let operator = spawn_blocking(move || operator_of(&files));
-        present.given.push(operator.await?.map_err(|error| error.context(source))?);
+        operators.push(operator.await?.map_err(|error| error.context(source))?);
     }
-
-    let requests: Vec<_> = sources.iter().filter_map(Source::request).cloned().collect();
-    spawn_blocking(move || catalog::resolve(&catalogs, &requests, present)).await?
+    Ok(operators)
 }
 
 fn operator_of(files: &Files) -> Result<Operator> {

@@ -27,11 +27,16 @@ pub use self::catalog::upgrade_path;
 pub use self::commands::Command;
 #[cfg(fuzzing)]
 pub use self::oci::pem;
-use crate::cli::validate::ServerCheck;
+use crate::cli::validate::{CatalogCheck, ServerCheck};
 use crate::error::Result;
 
 /// What `validate --server` adds to the Job's `validate`. In a program without the toolbox, the
 /// function of this name fails.
 pub fn server_check() -> Result<ServerCheck> {
     Ok(|cluster, bundle| Box::pin(operator::server_findings(cluster, bundle)))
+}
+
+/// How `validate` checks a catalog. In a program without the toolbox, this gives `None`.
+pub fn catalog_check() -> Option<CatalogCheck> {
+    Some(|loader, source| Box::pin(catalog::findings(loader, source)))
 }

@@ -39,6 +39,7 @@ mod measured {
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
     mod availability;
+    mod built_catalogs;
     mod catalog;
     mod configured;
     mod conversion;

@@ -131,3 +131,89 @@ pub fn generated(seed: u64) -> String {
     }
     text
 }
+
+/// A channel of the package `a` in which some entries are skipped, and some of its versions.
+pub fn generated_channel(seed: u64) -> (String, Vec<String>) {
+    let (mut random, mut text) = (fastrand::Rng::with_seed(seed), String::new());
+    let (mut replaces, mut skips, mut kept) = ("0.1.0".to_owned(), Vec::new(), Vec::new());
+    for major in 1..=8 {
+        let version = format!("{major}.0.0");
+        text += &format!("a s {version}; replaces {replaces}");
+        if major < 8 && random.u8(..3) == 0 {
+            skips.push(version.clone());
+        } else {
+            if !skips.is_empty() {
+                text += &format!("; skips {}", std::mem::take(&mut skips).join(" "));
+            }
+            replaces.clone_from(&version);
+        }
+        text += "\n";
+        if random.bool() || (major == 8 && kept.is_empty()) {
+            kept.push(version);
+        }
+    }
+    (text, kept)
+}
+
+/// Catalogs with one mistake each, with the code and some words of its finding. opm refuses those
+/// with the code `invalid-catalog`, and no others.
+pub fn mistakes() -> Vec<(&'static str, &'static str, Vec<Value>)> {
+    // The documents are the package, the channel and the three bundles.
+    let with = |pointer: &str, key: &str, value: Value| {
+        let mut documents = Value::from(blobs("a s 1.0.0\na s 2.0.0\na s 3.0.0"));
+        match documents.pointer_mut(pointer).unwrap() {
+            Value::Array(items) => items.push(value),
+            map => map[key] = value,
+        }
+        serde_json::from_value::<Vec<Value>>(documents).unwrap()
+    };
+    let property = |name, value| with("/2/properties", "", json!({"type": name, "value": value}));
+    let deprecations =
+        |entries| json!({"schema": "olm.deprecations", "package": "a", "entries": entries});
+    let of_bundle = |name, message| json!({"reference": {"schema": "olm.bundle", "name": name}, "message": message});
+    let deprecating = |entries| with("", "", deprecations(entries));
+    let mut twice = deprecating(json!([]));
+    twice.push(deprecations(json!([])));
+
+    let errors = [
+        ("skipRange of a.v3.0.0", with("/1/entries/2", "skipRange", json!(">=v1 <3"))),
+        ("from a.v1.0.0", with("/1/entries/2", "skips", json!(["a.v2.0.0"]))),
+        ("skips an empty name", with("/1/entries/2", "skips", json!([""]))),
+        ("2 heads", with("/1/entries/2", "replaces", json!("a.v0.1.0"))),
+        ("no olm.channel defines", with("/0", "defaultChannel", json!("t"))),
+        ("description is", with("/0", "description", json!(1))),
+        (
+            "icon is not base64",
+            with("/0", "icon", json!({"base64data": "a b", "mediatype": "image/png"})),
+        ),
+        ("names the image", with("/2", "image", json!("a.test/Upper:v1"))),
+        ("names the image", with("/2", "relatedImages", json!([{"image": "oci://a.test/a"}]))),
+        ("has a release", with("/2/properties/0/value", "release", json!("2"))),
+        ("keywords is", property("olm.csv.metadata", json!({"keywords": "a"}))),
+        ("version is", property("olm.gvk", json!({"group": "a", "kind": "A", "version": 1}))),
+        ("not base64", property("olm.bundle.object", json!({"data": "{}"}))),
+        ("`shema` may be a slip", with("", "", json!({"shema": "olm.channel", "package": "a"}))),
+        ("names nothing", deprecating(json!([of_bundle("a.v9.0.0", "old")]))),
+        ("has no message", deprecating(json!([of_bundle("a.v1.0.0", "")]))),
+        (
+            "listed twice",
+            deprecating(json!([of_bundle("a.v1.0.0", "a"), of_bundle("a.v1.0.0", "b")])),
+        ),
+        ("only one olm.deprecations", twice),
+    ];
+    let warnings = [
+        ("did you mean `skipRange`", with("/1/entries/2", "skipRnage", json!("<3.0.0"))),
+        ("did you mean `skipRange`", with("/1/entries/2", "skip_range", json!("<3.0.0"))),
+        ("nothing reads `olm.skipRange`", with("/1/entries/2", "olm.skipRange", json!("<3.0.0"))),
+        ("nothing reads `skipRange`", with("/4", "skipRange", json!("<3.0.0"))),
+        (
+            "did you mean olm.deprecations",
+            with("", "", json!({"schema": "olm.deprecation", "package": "a"})),
+        ),
+    ];
+    let errors = errors.map(|(words, documents)| ("invalid-catalog", words, documents));
+    errors
+        .into_iter()
+        .chain(warnings.map(|(words, documents)| ("unknown-field", words, documents)))
+        .collect()
+}

@@ -44,13 +44,18 @@ pub struct UnknownField {
 }
 
 pub fn check_types(csv: &Node<'_>) -> TypeReport {
-    let mut checker = Checker { csv, report: TypeReport::default() };
-    checker.check(csv, &CSV_SCHEMA, Scope::default());
+    check_against(csv, &CSV_SCHEMA)
+}
+
+/// The same check for any other Go type.
+pub fn check_against(root: &Node<'_>, schema: &Schema) -> TypeReport {
+    let mut checker = Checker { root, report: TypeReport::default() };
+    checker.check(root, schema, Scope::default());
     checker.report
 }
 
 struct Checker<'a> {
-    csv: &'a Node<'a>,
+    root: &'a Node<'a>,
     report: TypeReport,
 }
 
@@ -114,7 +119,7 @@ impl Checker<'_> {
             &mut self.report.errors
         };
         if errors.len() < MAX_FAULTS {
-            let path = path_to(self.csv, node).unwrap_or_default();
+            let path = path_to(self.root, node).unwrap_or_default();
             let path = path.trim_start_matches('.');
             let message = format!("{path} is {}", node.instead_of(expected));
             errors.push(TypeError { at: node.at, message });

@@ -10,8 +10,8 @@ use futures_util::{StreamExt, stream};
 
 use self::names::CsvNames;
 use self::report::{Outcome, Report};
-pub use self::review::ServerCheck;
 use self::review::Validator;
+pub use self::review::{CatalogCheck, ServerCheck};
 use super::cluster_args::ClusterArgs;
 use super::context::Context;
 use super::lint_args::LintArgs;
@@ -23,7 +23,6 @@ use crate::cli::findings;
 use crate::cli::log::LogFormat;
 use crate::cli::termination::Line;
 use crate::error::{ErrorKind, Result};
-use crate::source::Fetcher;
 use crate::text::{count, grouped};
 
 /// Keeps every core busy while some sources wait for a disk or a registry.
@@ -41,7 +40,8 @@ Examples:
 
 /// Find what would make OLM fail on a bundle, or install the wrong thing
 ///
-/// It also checks that each bundle fits a ConfigMap, here and in a stock OLM.
+/// It also checks that each bundle fits a ConfigMap, here and in a stock OLM. A source may also be a
+/// catalog, which is checked as opm loads it.
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -83,7 +83,12 @@ enum Format {
 
 impl Args {
     /// `server_check` is given for `--server`.
-    pub async fn run(self, server_check: Option<ServerCheck>, context: &Context) -> Result<()> {
+    pub async fn run(
+        self,
+        server_check: Option<ServerCheck>,
+        catalog_check: Option<CatalogCheck>,
+        context: &Context,
+    ) -> Result<()> {
         let (loader, connection) = context.loader(&self.pull, &self.cluster)?;
         let mut namespace = self.cluster.namespace.as_deref();
         let mut server = None;
@@ -93,7 +98,8 @@ impl Args {
             server = Some((cluster, check));
         }
         let validator = Validator {
-            fetcher: Fetcher::sharing(&loader),
+            loader: &loader,
+            catalog_check,
             check_options: self.lint.strict(namespace),
             pack_options: self.storage.options(),
             server,

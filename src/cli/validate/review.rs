@@ -4,20 +4,25 @@ use futures_util::future::LocalBoxFuture;
 use tokio::task::spawn_blocking;
 
 use super::names::{CsvNames, Release};
-use crate::bundle::{Bundle, CheckOptions, Code, Finding};
+use crate::bundle::{Bundle, CheckOptions, Code, Files, Finding, Lookalike};
 use crate::cli::context::check_in_background;
 use crate::cluster::Cluster;
 use crate::error::{ErrorKind, Result};
 use crate::pack::size::Fit;
 use crate::pack::{self, PackOptions};
-use crate::source::{Fetcher, Source};
+use crate::source::{Loader, Source};
 
 /// Has the API server check a bundle's objects. The toolbox supplies this for `--server`.
 pub type ServerCheck =
     for<'a> fn(&'a Cluster, &'a Bundle) -> LocalBoxFuture<'a, Result<Vec<Finding>>>;
 
+/// Checks a source as a catalog, and gives `None` if it is none. The toolbox supplies this.
+pub type CatalogCheck =
+    for<'a> fn(&'a Loader, &'a Source) -> LocalBoxFuture<'a, Result<Option<Vec<Finding>>>>;
+
 pub struct Validator<'a> {
-    pub fetcher: Fetcher,
+    pub loader: &'a Loader,
+    pub catalog_check: Option<CatalogCheck>,
     pub check_options: CheckOptions,
     pub pack_options: PackOptions,
     pub server: Option<(&'a Cluster, ServerCheck)>,
@@ -34,8 +39,16 @@ pub struct Review {
 impl Validator<'_> {
     pub async fn review(&self, typed: &str) -> Result<Review> {
         let source = typed.parse()?;
-        let files = self.fetcher.fetch(&source).await?;
-        let checked = check_in_background(&source, files, &self.check_options).await?;
+        let files = self.loader.load(&source).await;
+        if may_be_catalog(&source, &files)
+            && let Some(check) = self.catalog_check
+            && let Some(findings) = check(self.loader, &source).await?
+        {
+            let mut review = Review { source, findings: Vec::new(), fit: None, release: None };
+            self.add(&mut review, findings);
+            return Ok(review);
+        }
+        let checked = check_in_background(&source, files?, &self.check_options).await?;
 
         let pack_options = self.pack_options;
         let measure = move || {
@@ -70,6 +83,17 @@ impl Validator<'_> {
     fn add(&self, review: &mut Review, mut findings: Vec<Finding>) {
         findings.retain(|finding| self.check_options.keeps(finding));
         review.findings.append(&mut findings);
+    }
+}
+
+/// An image says by its label that it is a catalog. On disk, a catalog is any files that are no bundle.
+fn may_be_catalog(source: &Source, files: &Result<Files>) -> bool {
+    match (files, source.as_directory()) {
+        (Ok(files), None) => {
+            files.resembles == Some(Lookalike::Catalog) && files.manifests.is_empty()
+        }
+        (Ok(files), Some(_)) => files.annotations.is_none() && files.manifests.is_empty(),
+        (Err(_), path) => path.is_some_and(|path| path.exists() && !path.is_dir()),
     }
 }
 

@@ -9,7 +9,6 @@ use crate::bundle::Bundle;
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::{CONCURRENT_SOURCES, Context};
-use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::failures::all_or_worst;
 use crate::cli::lint_args::LintArgs;
 use crate::cli::pull_args::PullArgs;
@@ -20,6 +19,7 @@ use crate::oci::reference::Reference;
 use crate::source::{Fetcher, Source};
 use crate::text::printable;
 use crate::toolbox::commands::resolver_args::for_resolving;
+use crate::toolbox::commands::selection_args::SelectionArgs;
 use crate::toolbox::oci::copy_below;
 
 const EXAMPLES: &str = "\
@@ -46,7 +46,7 @@ pub struct Args {
     output: ReportFormat,
 
     #[command(flatten)]
-    dependencies: DependencyArgs,
+    selection: SelectionArgs,
 
     #[command(flatten)]
     lint: LintArgs,
@@ -70,7 +70,7 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let sources = values::sources(&self.sources)?;
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
-        let sources = Source::distinct(self.dependencies.pin(&loader, sources, &self.lint).await?);
+        let sources = Source::distinct(self.selection.pin(&loader, sources, &self.lint).await?);
         let fetcher = Fetcher::sharing(&loader);
         let results = stream::iter(&sources)
             .map(async |source| images_of(&context.load_quietly(&fetcher, source).await?))

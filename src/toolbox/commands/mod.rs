@@ -12,6 +12,7 @@ mod load;
 mod outcomes;
 mod render;
 mod resolver_args;
+mod selection_args;
 mod settings_args;
 mod table;
 mod uninstall;

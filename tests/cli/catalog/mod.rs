@@ -1,5 +1,6 @@
 //! Catalogs: reading them, choosing from them, and packages as sources.
 
+mod build;
 mod declared;
 mod images;
 mod reading;
@@ -7,6 +8,7 @@ mod resolving;
 mod search;
 pub mod sources;
 mod upgrades;
+mod validating;
 
 use std::process::Command;
 

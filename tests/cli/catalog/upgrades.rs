@@ -82,7 +82,7 @@ fn what_olm_cannot_read_is_told_with_its_place_even_if_there_is_no_path() {
     let catalog = Catalog::of("a s 2.0.0; range ^1; needs b ~1");
     let listed = catalog.command("catalog list a").run().exits(0);
     for ran in [listed, catalog.resolve("package:a --from 1.0.0").exits(5)] {
-        ran.says("catalog.json:2: OLM cannot read the skipRange of a.v2.0.0")
+        ran.says("catalog.json:2: opm cannot read the skipRange of a.v2.0.0")
             .says("catalog.json:3: OLM cannot read a requirement of a.v2.0.0");
     }
 }

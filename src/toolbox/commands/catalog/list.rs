@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::catalog::channel::{Channel, ChannelEntry};
 use crate::catalog::choice::deprecation_warning;
 use crate::catalog::model::find_package;
-use crate::catalog::package::Package;
+use crate::catalog::package::{Fault, Package};
 use crate::catalog::{Catalog, Request};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
@@ -87,7 +87,7 @@ impl Args {
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
         match &self.package {
             Some(name) => self.show_package(name, &loader.catalogs().await?, context),
-            None => self.list_packages(&loader.read_catalogs().await?, context),
+            None => self.list_packages(&loader.read_catalogs(None).await?, context),
         }
     }
 
@@ -128,12 +128,13 @@ impl Args {
             ReportFormat::Text => context.console.print(&packages_table(&packages, catalogs))?,
         }
 
-        let faults: Vec<_> = catalogs.iter().flat_map(Catalog::faults).collect();
+        let faults: Vec<_> =
+            catalogs.iter().flat_map(Catalog::faults).map(Fault::to_error).collect();
         for fault in &faults {
             log::error(fault);
         }
         let message = format!("the list may be incomplete: {}", count(faults.len(), "fault"));
-        Error::summing_up(&faults, message).map_or(Ok(()), Err)
+        Error::summing_up(&faults.iter().collect::<Vec<_>>(), message).map_or(Ok(()), Err)
     }
 }
 

@@ -1,12 +1,13 @@
 //! The `catalog` commands.
 
+mod build;
 mod list;
 mod resolve;
 
 use crate::cli::context::Context;
 use crate::error::Result;
 
-/// List a catalog's packages, or find the bundles for one
+/// Build a catalog, list its packages, or find the bundles for one
 #[derive(clap::Args, Debug)]
 pub struct Args {
     #[command(subcommand)]
@@ -15,6 +16,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand, Debug)]
 enum Command {
+    Build(build::Args),
     List(list::Args),
     Resolve(resolve::Args),
 }
@@ -22,6 +24,7 @@ enum Command {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         match self.command {
+            Command::Build(args) => args.run(context).await,
             Command::List(args) => args.run(context).await,
             Command::Resolve(args) => args.run(context).await,
         }
