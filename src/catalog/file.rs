@@ -180,7 +180,8 @@ fn misspelled_schema_key(text: &str) -> Option<String> {
     let document = yaml::first_document(text)?;
     let parsed = yaml::parse(&document, Detail::Whole, &ParseBudget::default()).ok()?;
     let mut keys = parsed.root.members().iter().map(|member| &member.key);
-    let slip = keys.find(|key| !key.eq_ignore_ascii_case("schema") && closest(key, ["schema"]).is_some());
+    let slip =
+        keys.find(|key| !key.eq_ignore_ascii_case("schema") && closest(key, ["schema"]).is_some());
     slip.map(ToString::to_string)
 }
 

@@ -4,6 +4,7 @@
 //! text. The guide's registry is the only thing that is replaced.
 
 use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::harness::{kubectl, registry, unpacker, unpacker_image, variable};
@@ -38,23 +39,50 @@ fn remove_the_namespace() {
     kubectl(["delete", "namespace", "demo", "--ignore-not-found", "--timeout=4m"]).run().exits(0);
 }
 
-pub fn follow(page: &str) {
-    let bin = tempfile::tempdir().unwrap();
-    symlink(unpacker([""; 0]).get_program(), bin.path().join("bundle-unpacker")).unwrap();
-    remove_the_namespace();
-    for (command, expected) in steps(page) {
-        let mut shell = Command::new("bash");
-        shell.args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{command}")]);
-        shell.current_dir(env!("CARGO_MANIFEST_DIR")).env_clear().env("HOME", bin.path());
-        shell.env("PATH", format!("{}:{}", bin.path().display(), variable("PATH")));
-        shell.env("KUBECONFIG", variable("KUBECONFIG"));
-        shell.env("REGISTRY", registry()).env("UNPACKER_IMAGE", unpacker_image());
-        let ran = shell.run();
-        let printed = ran.stdout.replace(&registry(), EXAMPLE_REGISTRY);
-        println!("$ {command}{printed}");
-        ran.exits(0);
-        assert!(matches(expected, &printed), "the guide shows this instead:\n{expected}");
+/// Someone who types a page's commands into one shell.
+pub struct Reader {
+    home: tempfile::TempDir,
+    folder: PathBuf,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Reader {
+    pub fn in_folder(folder: &Path) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        symlink(unpacker([""; 0]).get_program(), home.path().join("bundle-unpacker")).unwrap();
+        std::fs::write(home.path().join("functions"), "").unwrap();
+        let variables = vec![
+            ("PATH", format!("{}:{}", home.path().display(), variable("PATH"))),
+            ("KUBECONFIG", variable("KUBECONFIG")),
+            ("REGISTRY", registry()),
+            ("UNPACKER_IMAGE", unpacker_image()),
+        ];
+        Self { home, folder: folder.into(), variables }
     }
+
+    pub fn set(&mut self, name: &'static str, value: &str) {
+        self.variables.push((name, value.into()));
+    }
+
+    pub fn follow(&self, page: &str, mut after_each_step: impl FnMut()) {
+        for (command, expected) in steps(page) {
+            let script = format!("exec 2>&1\n. ~/functions\n{command}declare -f >~/functions");
+            let mut shell = Command::new("bash");
+            shell.args(["-euo", "pipefail", "-c", &script]).current_dir(&self.folder);
+            shell.env_clear().env("HOME", self.home.path()).envs(self.variables.clone());
+            let ran = shell.run();
+            let printed = ran.stdout.replace(&registry(), EXAMPLE_REGISTRY);
+            println!("$ {command}{printed}");
+            ran.exits(0);
+            assert!(matches(expected, &printed), "the page shows this instead:\n{expected}");
+            after_each_step();
+        }
+    }
+}
+
+pub fn follow(page: &str) {
+    remove_the_namespace();
+    Reader::in_folder(env!("CARGO_MANIFEST_DIR").as_ref()).follow(page, || {});
 }
 
 #[test]

@@ -52,6 +52,7 @@ mod with_olm {
     mod neighbours;
     mod olm;
     mod preview;
+    mod publishing;
     mod resolver;
     mod settings;
     mod strict_cluster;

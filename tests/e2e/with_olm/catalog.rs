@@ -11,9 +11,36 @@ use crate::install::demo::Demo;
 use crate::support::catalogs::folder_of;
 
 pub struct Catalog {
-    _server: Daemon,
+    _server: Served,
     pub configs: tempfile::TempDir,
+}
+
+/// `opm serve`, until this is dropped.
+pub struct Served {
+    /// There is no cluster DNS, so OLM is given this.
+    pub address: String,
+    _server: Daemon,
     _scratch: tempfile::TempDir,
+}
+
+impl Served {
+    pub fn start(configs: &Path) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = |name| scratch.path().join(name).display().to_string();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let arguments = [
+            "serve",
+            configs.to_str().unwrap(),
+            &format!("--port={port}"),
+            &format!("--cache-dir={}", path("cache")),
+            "--cache-enforce-integrity=false",
+            // Otherwise all servers would want the same port for their profiles.
+            "--pprof-addr=",
+            &format!("--termination-log={}", path("log")),
+        ];
+        let server = Daemon::start("opm-serve", &arguments);
+        Self { address: format!("{}:{port}", host_address()), _server: server, _scratch: scratch }
+    }
 }
 
 impl Catalog {
@@ -61,33 +88,19 @@ impl Catalog {
 
     /// With a CatalogSource of that name and priority.
     pub fn serve(namespace: &Namespace, name: &str, blobs: &[Value], priority: i64) -> Self {
-        let (configs, scratch) = (folder_of(blobs), tempfile::tempdir().unwrap());
-        let path = |name| scratch.path().join(name).display().to_string();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let arguments = [
-            "serve",
-            configs.path().to_str().unwrap(),
-            &format!("--port={port}"),
-            &format!("--cache-dir={}", path("cache")),
-            "--cache-enforce-integrity=false",
-            // Otherwise all servers would want the same port for their profiles.
-            "--pprof-addr=",
-            &format!("--termination-log={}", path("log")),
-        ];
-        let server = Daemon::start("opm-serve", &arguments);
-        // There is no cluster DNS, so the catalog is given by its address.
-        let address = format!("{}:{port}", host_address());
+        let configs = folder_of(blobs);
+        let server = Served::start(configs.path());
         create(
             namespace,
             "CatalogSource",
             name,
-            json!({"sourceType": "grpc", "address": address, "priority": priority}),
+            json!({"sourceType": "grpc", "address": server.address, "priority": priority}),
         );
         eventually_ok("a connection to the catalog", || {
             let status = namespace.get(&format!("catalogsource/{name}"))["status"].take();
             (status["connectionState"]["lastObservedState"] == "READY").then_some(()).ok_or(status)
         });
-        Self { _server: server, configs, _scratch: scratch }
+        Self { _server: server, configs }
     }
 }
 
