@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Feed, Namespace, kubectl, registry};
+use crate::harness::{Feed, Namespace, eventually, kubectl, registry};
 use crate::install::demo::{Demo, IMAGE};
 use crate::support::Run;
 
@@ -140,5 +140,44 @@ mod alone {
                 delete(it);
             }
         }
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn each_apply_works_and_a_prune_takes_only_what_this_install_has_dropped() {
+    let ([namespace, other], demo) = (["again", "other"].map(Namespace::new), Demo::new());
+    let selectors =
+        json!([{"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}]);
+    let role = json!({"metadata": {"name": demo.name}, "aggregationRule": {"clusterRoleSelectors": selectors}, "rules": []});
+    demo.holding("rbac.authorization.k8s.io/v1", "ClusterRole", role);
+    demo.holding("v1", "Secret", json!({"metadata": {"name": "dropped"}}));
+    let apply = |namespace: &Namespace| {
+        let manifests = render(namespace, demo.bundle.path(), &["--create-namespace"]);
+        kubectl(APPLY).feed(&manifests).run().exits(0);
+        manifests
+    };
+    let kept = apply(&other);
+    apply(&namespace);
+    eventually("the aggregated rules", || {
+        namespace.get(&format!("clusterrole/{}", demo.name))["rules"].get(0).cloned()
+    });
+
+    demo.insert("replicas: 1", 12, "strategy: {type: Recreate}").drop_object("Secret");
+    let manifests = apply(&namespace);
+    let selector = format!(
+        "bundle-unpacker/rendered-package={},bundle-unpacker/rendered-namespace={}",
+        demo.name, namespace.name
+    );
+    let pruned =
+        kubectl(APPLY).args(["--prune", "-l", &selector]).feed(&manifests).run().exits(0).stdout;
+    let pruned: Vec<&str> = pruned.lines().filter(|line| line.ends_with("pruned")).collect();
+    assert_eq!(pruned, ["secret/dropped pruned"]);
+    other.get("secret/dropped");
+    for manifests in [manifests, kept] {
+        kubectl(["delete", "--ignore-not-found", "--wait=false", "-f", "-"])
+            .feed(manifests)
+            .run()
+            .exits(0);
     }
 }

@@ -17,6 +17,21 @@ pub struct Record {
     version: u32,
     /// The keys are paths within the directory.
     pub files: BTreeMap<String, Entry>,
+    /// What `render` has made the files of. The keys are those of [`Entry::needed_by`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, RecordedSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedSource {
+    pub package: String,
+    /// The name of the CSV.
+    pub name: String,
+    /// As the user or the catalog named it.
+    pub source: String,
+    /// The host and the repository, if it came from a registry.
+    pub image: Option<String>,
+    pub digest: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,7 +45,7 @@ pub struct Entry {
 
 impl Default for Record {
     fn default() -> Self {
-        Self { version: VERSION, files: BTreeMap::new() }
+        Self { version: VERSION, files: BTreeMap::new(), sources: BTreeMap::new() }
     }
 }
 

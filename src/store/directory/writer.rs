@@ -104,6 +104,7 @@ impl Writer {
         let is_deleted =
             |entry: &Entry| !entry.needed_by.is_empty() && entry.needed_by.is_disjoint(&present);
         self.record.files.retain(|_, entry| !is_deleted(entry));
+        self.record.sources.retain(|package, _| present.contains(package));
     }
 
     /// Gives `None` for anything but a plain file. No link is followed.

@@ -16,6 +16,7 @@ use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
 use crate::error::Result;
 use crate::source::{Fetcher, Source};
+use crate::store::directory::record::RecordedSource;
 use crate::text::{count, printable};
 use crate::toolbox::kustomization;
 use crate::toolbox::olm::InstallMode;
@@ -87,7 +88,9 @@ impl Args {
         let namespace = self.cluster.namespace.clone().unwrap_or_default();
         let mut bundles = Vec::new();
         let mut configs = BTreeMap::new();
-        for (_, mut bundle, change) in self.load(&namespace, context).await? {
+        let mut sources = Vec::new();
+        for (source, mut bundle, change) in self.load(&namespace, context).await? {
+            sources.push(RecordedSource::of(&source, &bundle));
             let settings = change.over(Settings::default());
             settings.apply_to(&mut bundle)?;
             configs.insert(bundle.package().to_owned(), settings.config);
@@ -104,7 +107,7 @@ impl Args {
         let objects = spawn_blocking(move || render_as(format, &bundles, &options)).await??;
 
         if let Some(directory) = &self.output_dir {
-            kustomization::write(&objects, &namespace, directory, self.force)?;
+            kustomization::write(&objects, sources, &namespace, directory, self.force)?;
             let objects = count(objects.len(), "object");
             let line = format!("{objects} written to {}", directory.display());
             return context.console.outcome(&printable(&line));

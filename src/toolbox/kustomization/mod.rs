@@ -2,6 +2,8 @@
 
 mod file_names;
 mod resources;
+mod sources;
 mod write;
 
+pub use self::sources::RenderedDirectory;
 pub use self::write::write;

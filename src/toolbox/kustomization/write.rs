@@ -10,12 +10,12 @@ use super::file_names::{file_name, is_crd_file, is_namespace_file};
 use super::resources::ResourcesUpdate;
 use crate::error::Result;
 use crate::store::directory::decide::{File, Output, Plan};
-use crate::store::directory::record::Entry;
+use crate::store::directory::record::{self, Entry, RecordedSource};
 use crate::store::directory::writer::{Options, Unrecorded, Writer, refusal};
 use crate::text::{decoded, printable};
 use crate::toolbox::manifest::PROGRAM_NAME;
 use crate::toolbox::names::readable_label;
-use crate::toolbox::render::Rendered;
+use crate::toolbox::render::{Rendered, differ_only_in_labels};
 
 /// kustomize takes any one of these names.
 const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -23,7 +23,13 @@ const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml
 const HEADER_SUFFIX: &str = ". Make changes in the kustomization.";
 
 /// Writes `objects`, and removes what earlier versions of their packages had in the directory.
-pub fn write(objects: &[Rendered], namespace: &str, directory: &Path, force: bool) -> Result<()> {
+pub fn write(
+    objects: &[Rendered],
+    sources: Vec<RecordedSource>,
+    namespace: &str,
+    directory: &Path,
+    force: bool,
+) -> Result<()> {
     let mut writer = Writer::open(directory, Options { force, dry_run: false })?;
     let existing = writer.list("")?;
 
@@ -44,15 +50,19 @@ pub fn write(objects: &[Rendered], namespace: &str, directory: &Path, force: boo
     let mut unrecorded = Vec::new();
     for (name, object) in names.iter().zip(objects) {
         let needed_by = origins(object, namespace);
-        let origin = header_origin(name, &needed_by, &header_origins, &writer, &output);
-        let content = format!("{}{origin}{HEADER_SUFFIX}\n{}", header_prefix(name), object.text);
+        let named = header_origin(name, &needed_by, &header_origins, &writer, &output);
+        let content = format!("{}{named}{HEADER_SUFFIX}\n{}", header_prefix(name), object.text);
         if !is_namespace_file(name) {
+            let content = shared_content(name, content.into_bytes(), &writer, &output)?;
             output.files.push(File { path: name.clone(), content: content.into(), needed_by });
         } else if !existing.contains(name) {
             unrecorded.push((name.clone(), content.into()));
         }
     }
-    let plan = writer.plan(&output)?;
+    let mut plan = writer.plan(&output)?;
+    for source in sources {
+        plan.record.sources.insert(origin(&source.package, namespace), source);
+    }
 
     let index = kustomization_name(&existing).to_owned();
     let was_rendered = |name: &str| {
@@ -68,6 +78,24 @@ pub fn write(objects: &[Rendered], namespace: &str, directory: &Path, force: boo
     writer.commit(&plan, Unrecorded { files: unrecorded, index })?;
     report(&plan);
     Ok(())
+}
+
+/// A file that another package needs keeps that package's labels, if nothing else in it changes.
+fn shared_content(
+    name: &str,
+    content: Vec<u8>,
+    writer: &Writer,
+    output: &Output,
+) -> Result<Vec<u8>> {
+    if let Some(entry) = writer.record.files.get(name)
+        && !entry.needed_by.is_subset(&output.packages)
+        && let Some(existing) = writer.read(name)?
+        && entry.sha256 == Some(record::hash(&existing))
+        && differ_only_in_labels(&existing, &content)
+    {
+        return Ok(existing);
+    }
+    Ok(content)
 }
 
 fn kustomization_name(existing: &BTreeSet<String>) -> &'static str {
@@ -107,10 +135,14 @@ fn report(plan: &Plan) {
     }
 }
 
-/// An origin is a package in a namespace. This gives one for each package that has the object.
+/// An origin is a package in a namespace.
+fn origin(package: &str, namespace: &str) -> String {
+    format!("{} for the namespace {namespace}", readable_label(package))
+}
+
+/// One for each package that has the object.
 fn origins(object: &Rendered, namespace: &str) -> BTreeSet<String> {
-    let origin = |package| format!("{} for the namespace {namespace}", readable_label(package));
-    object.packages.iter().map(String::as_str).map(origin).collect()
+    object.packages.iter().map(|package| origin(package, namespace)).collect()
 }
 
 /// Chooses the one origin that a file's header names. It stays the same for as long as that package

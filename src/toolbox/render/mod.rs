@@ -6,6 +6,7 @@
 mod cert_manager;
 mod certificates;
 mod deployments;
+mod labels;
 mod operator;
 mod options;
 mod order;
@@ -16,6 +17,7 @@ mod shipped;
 mod variables;
 mod warnings;
 
+pub use self::labels::differ_only_in_labels;
 pub use self::options::{CertProvider, RenderOptions};
 pub use self::run::{Rendered, render};
 pub use self::warnings::warnings;

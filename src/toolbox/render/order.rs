@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use super::labels::differ_only_in_labels;
 use super::run::Rendered;
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::printable;
@@ -89,7 +90,7 @@ fn merge_duplicate(first: &mut Rendered, duplicate: Rendered, origin: Origin) ->
             "Service" => first_package(first) == first_package(&duplicate),
             _ => false,
         };
-    if first.text != duplicate.text && !is_redundant {
+    if !is_redundant && !differ_only_in_labels(first.text.as_bytes(), duplicate.text.as_bytes()) {
         return Err(conflict(first, &duplicate));
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::operator::{Operator, named};
 use super::options::RenderOptions;
-use super::{deployments, order, rbac, serving, shipped};
+use super::{deployments, labels, order, rbac, serving, shipped};
 use crate::bundle::{Bundle, MAX_BUNDLE_BYTES, threads};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, ObjectExt};
@@ -63,15 +63,17 @@ pub fn render(
 
         let operator = Operator::new(bundle, options, &targets)?;
         let generated = generate(&operator, options)?;
-        let to_rendered = |object: &Value| Rendered::new(object, package, encode(object));
+        let to_rendered = |mut object: Value| {
+            labels::add(&mut object, package, &options.namespace);
+            Rendered::new(&object, package, encode(&object))
+        };
+        let services = shipped::service_names(bundle);
         all_shipped.extend(threads::try_map(
             &shipped::entries(bundle),
             |entry| entry.content.len(),
-            |entry| {
-                shipped::object(&operator, entry, &generated).map(|object| to_rendered(&object))
-            },
+            |entry| shipped::object(&operator, entry, &generated, &services).map(to_rendered),
         )?);
-        all_generated.extend(generated.iter().map(to_rendered));
+        all_generated.extend(generated.into_iter().map(to_rendered));
     }
     order::sort_and_deduplicate(all_shipped, all_generated)
 }

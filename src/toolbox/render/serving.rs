@@ -1,7 +1,7 @@
 //! The objects through which the API server calls the operator: Services, admission webhooks,
 //! APIServices and the conversion webhooks of CRDs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
@@ -15,7 +15,7 @@ use super::certificates::service_name;
 use super::operator::{Operator, named, named_in};
 use crate::k8s::Json;
 use crate::olm::DeploymentDescription;
-use crate::toolbox::json::{merge, set};
+use crate::toolbox::json::{merge, remove, set};
 use crate::toolbox::olm::generated;
 
 /// OLM gives every APIService these priorities.
@@ -142,6 +142,29 @@ pub fn api_services(operator: &Operator<'_>) -> Vec<Value> {
         objects.push(object);
     }
     objects
+}
+
+/// A CRD cannot know the namespace of a Service that is rendered with it, so this fills that in.
+pub fn follow_conversion_service(
+    operator: &Operator<'_>,
+    crd: &mut Value,
+    shipped: &BTreeSet<&str>,
+) {
+    const SERVICE: &str = "spec/conversion/webhook/clientConfig/service";
+
+    let name = crd.at(SERVICE).text("name");
+    if name.is_empty() {
+        return;
+    }
+    let server =
+        operator.csv.servers().into_iter().find(|deployment| service_name(deployment) == name);
+    if server.is_some() || shipped.contains(name) {
+        set(crd, &format!("{SERVICE}/namespace"), operator.namespace.into());
+    }
+    if let Some(deployment) = server {
+        remove(crd, "spec/conversion/webhook/clientConfig/caBundle");
+        inject_ca(operator, deployment, crd);
+    }
 }
 
 /// Points a CRD at the webhook that converts it, if the CSV has one. Of several, the last wins.

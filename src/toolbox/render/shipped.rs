@@ -10,7 +10,7 @@ use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
 use crate::k8s::{Json, is_custom_group};
 use crate::toolbox::bundle::conform;
-use crate::toolbox::json::set;
+use crate::toolbox::json::{remove, set};
 
 /// The cluster-scoped kinds that bundles hold. Any other kind is given a namespace, which kubectl
 /// drops if the kind has none.
@@ -45,8 +45,19 @@ pub fn entries(bundle: &Bundle) -> Vec<&Entry> {
     entries
 }
 
-/// The object of `entry`, ready to apply. `generated` are the operator's other objects.
-pub fn object(operator: &Operator<'_>, entry: &Entry, generated: &[Value]) -> Result<Value> {
+pub fn service_names(bundle: &Bundle) -> BTreeSet<&str> {
+    let services = bundle.objects().filter(|(_, object)| object.kind == "Service");
+    services.map(|(_, object)| object.name.as_str()).collect()
+}
+
+/// The object of `entry`, ready to apply. `generated` are the operator's other objects, and
+/// `services` the names of the Services that the bundle ships.
+pub fn object(
+    operator: &Operator<'_>,
+    entry: &Entry,
+    generated: &[Value],
+    services: &BTreeSet<&str>,
+) -> Result<Value> {
     if is_custom_resource(entry) {
         let mut object = entry.value()?;
         // This drops only the status, and the metadata that a server sets.
@@ -62,7 +73,11 @@ pub fn object(operator: &Operator<'_>, entry: &Entry, generated: &[Value]) -> Re
         set_namespace(&mut object, operator.namespace);
     }
     if entry.is_of_kind(CRD_KIND) {
+        serving::follow_conversion_service(operator, &mut object, services);
         serving::set_conversion(operator, &mut object);
+    } else if entry.is_of_kind("ClusterRole") && object.get("aggregationRule").is_some() {
+        // Kubernetes fills these in, and an apply that names them conflicts with that.
+        remove(&mut object, "rules");
     } else if entry.is_of_kind("Service")
         && let Some(ours) = find_service(generated, object.text("metadata/name"))
     {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{demo, render};
+use crate::catalog::sources::serve;
 use crate::operators::Operator;
 use crate::output_dir::{RECORD, on_a_full_disk, without_record};
 use crate::support::{Ran, Run, Scratch, files_in, fixture, unpacker};
@@ -309,4 +310,25 @@ fn another_install_does_not_overwrite_an_object_with_other_content() {
     render(&[&demo()], &format!("-n far --output-dir {}/out", scratch.path().display())).exits(2);
     assert_eq!(files_in(scratch.path()), before);
     render_into(&scratch, &other(json!({}))).exits(0);
+}
+
+#[test]
+fn diff_finds_the_image_that_the_directory_was_rendered_from() {
+    let (scratch, old, new) = (Scratch::demo(), demo().bundle(), demo().next().bundle());
+    let (server, out) = (serve(&old), scratch.path().join("out"));
+    let plain = format!("--plain-http={}", server.host);
+    let render = |source: &str| {
+        unpacker()
+            .args(["render", "-n=ns", source, &plain, "--output-dir"])
+            .arg(&out)
+            .run()
+            .exits(0)
+    };
+    let diff = || unpacker().args(["diff", &plain]).args([&out, new.path()]).run();
+
+    render(&server.image());
+    assert!(scratch.read(&format!("out/{RECORD}")).contains(r#""digest": "sha256:"#));
+    diff().exits(0).prints("demo.v1.0.0 to demo.v2.0.0");
+    render(old.path().to_str().unwrap());
+    diff().exits(2).says("is not in a registry and may have changed");
 }

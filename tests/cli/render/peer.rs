@@ -120,6 +120,10 @@ fn ours_mean_the_same_but_for_the_peers_gaps() {
             drop("/metadata/annotations/service.beta.openshift.io~1inject-cabundle");
             drop("/metadata/annotations/service.beta.openshift.io~1serving-cert-secret-name");
             drop("/spec/template/metadata/annotations/olm.properties");
+            // We add labels to prune by, and spell out a default.
+            drop("/metadata/labels/bundle-unpacker~1rendered-package");
+            drop("/metadata/labels/bundle-unpacker~1rendered-namespace");
+            drop("/spec/strategy");
             if name.starts_with("Deployment webhook-system") {
                 drop("/spec/template/spec/volumes");
                 drop("/spec/template/spec/containers/0/volumeMounts");

@@ -149,3 +149,23 @@ fn a_container_that_mounts_the_certificate_itself_keeps_its_path() {
         json!({"name": "apiservice-cert", "mountPath": "/apiserver.local.config/certificates"});
     assert_eq!(*mounts, json!([own, other]));
 }
+
+#[test]
+fn a_crd_follows_the_service_that_it_converts_through_or_is_warned_of() {
+    let service = json!({"name": "converter", "namespace": "system"});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": service}});
+    let mut second = demo().crd["spec"]["versions"][0].take();
+    (second["name"], second["storage"]) = ("v2".into(), false.into());
+    let operator = demo()
+        .with_crd("/spec/versions/-", second)
+        .with_crd("/spec/conversion", json!({"strategy": "Webhook", "webhook": webhook}));
+    render(&[&operator], "-n ns")
+        .exits(0)
+        .says("nothing in the bundle creates the Service converter");
+
+    let operator =
+        operator.holding("v1", "Service", "converter", json!({"spec": {"ports": [{"port": 443}]}}));
+    render(&[&operator], "-n ns").exits(0).says("in place of system");
+    let crd = &objects(&operator, "-n ns")["CustomResourceDefinition greetings.demo.example.com"];
+    assert_eq!(crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["namespace"], "ns");
+}

@@ -64,10 +64,17 @@ pub fn check_conversion(
         && namespace.has_content()
         && Some(namespace.text()) != context.namespace
     {
-        namespace.with_code(Code::FixedNamespace).with_remedy(remedy).report(format_args!(
-            "the conversion works only if the operator is installed in {:.63}",
-            namespace.text()
-        ));
+        let (field, named) =
+            (namespace.with_code(Code::FixedNamespace).with_remedy(remedy), namespace.text());
+        if context.without_olm {
+            field.report(format_args!(
+                "the CRD is given its Service's namespace in place of {named:.63}"
+            ));
+        } else {
+            field.report(format_args!(
+                "the conversion works only if the operator is installed in {named:.63}"
+            ));
+        }
     }
 }
 
