@@ -19,6 +19,7 @@ mod tunnel;
 mod verifier;
 
 pub use self::client::{HttpClient, post_form};
+pub use self::crypto::ALGORITHMS;
 pub use self::failure::{Failure, is_temporary};
 pub use self::proxy::{Proxies, Proxy, endpoint_of, route};
 pub use self::tls::{Certificate, ClientCertificate, TlsSettings, certificates};

@@ -1,26 +1,26 @@
-//! Reads public keys, and verifies signatures with them by means of ring.
+//! Reads public keys, and verifies signatures with them.
 
 use std::path::{Path, PathBuf};
 
 use p521::pkcs8::SubjectPublicKeyInfoRef;
 use p521::pkcs8::der::Decode;
 use p521::pkcs8::der::asn1::UintRef;
-use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
-use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{AlgorithmIdentifier, SubjectPublicKeyInfoDer, alg_id};
 
 use crate::error::{ErrorKind, Result};
 use crate::machine::{read_text, refuse_content, shown};
+use crate::net::ALGORITHMS;
 use crate::oci::digest::Digest;
 
 // The object identifiers of algorithms and curves.
 const ECDSA: &str = "1.2.840.10045.2.1";
 const P256: &str = "1.2.840.10045.3.1.7";
 const P384: &str = "1.3.132.0.34";
+const P521: &str = "1.3.132.0.35";
 const RSA: &str = "1.2.840.113549.1.1.1";
 const ED25519: &str = "1.3.101.112";
 
-/// Any other kind of key is longer.
 const ED25519_BYTES: usize = 32;
 /// 2048 to 4096 bits.
 const RSA_MODULUS_BYTES: std::ops::RangeInclusive<usize> = 256..=512;
@@ -28,15 +28,25 @@ const RSA_MODULUS_BYTES: std::ops::RangeInclusive<usize> = 256..=512;
 const UNCOMPRESSED_POINT: u8 = 4;
 const DAMAGED: &str = "the key in it is damaged";
 
-type Algorithms = Vec<&'static dyn VerificationAlgorithm>;
+/// A signature does not say which hash it used, so each is tried. cosign is told with
+/// `--signature-digest-algorithm`.
+const SIGNATURE_ALGORITHMS: [AlgorithmIdentifier; 7] = [
+    alg_id::ECDSA_SHA256,
+    alg_id::ECDSA_SHA384,
+    alg_id::ECDSA_SHA512,
+    alg_id::RSA_PKCS1_SHA256,
+    alg_id::RSA_PKCS1_SHA384,
+    alg_id::RSA_PKCS1_SHA512,
+    alg_id::ED25519,
+];
 
 #[derive(Clone, Debug)]
 pub struct PublicKey {
     /// The whole SubjectPublicKeyInfo.
     pub der: Vec<u8>,
-    /// The key itself, which is the part that ring takes.
+    /// The key itself, which is the part that an algorithm takes.
     bits: Vec<u8>,
-    algorithms: Algorithms,
+    kind: AlgorithmIdentifier,
 }
 
 impl PublicKey {
@@ -99,23 +109,25 @@ impl PublicKey {
         let curve = info.algorithm.parameters_oid().map(|oid| oid.to_string()).unwrap_or_default();
         let is_uncompressed = bits.first() == Some(&UNCOMPRESSED_POINT);
 
-        let algorithms: Algorithms = match (algorithm.as_str(), curve.as_str()) {
+        let kind = match (algorithm.as_str(), curve.as_str()) {
             (ECDSA, P256) if is_uncompressed && p256::PublicKey::from_sec1_bytes(bits).is_ok() => {
-                vec![&signature::ECDSA_P256_SHA256_ASN1]
+                alg_id::ECDSA_P256
             }
-            // Before version 3, cosign hashed with SHA-256 whatever the curve.
             (ECDSA, P384) if is_uncompressed && p384::PublicKey::from_sec1_bytes(bits).is_ok() => {
-                vec![&signature::ECDSA_P384_SHA384_ASN1, &signature::ECDSA_P384_SHA256_ASN1]
+                alg_id::ECDSA_P384
             }
-            (ED25519, _) if bits.len() == ED25519_BYTES => vec![&signature::ED25519],
-            (ECDSA, P256 | P384) | (ED25519, _) => return Err(DAMAGED),
+            (ECDSA, P521) if is_uncompressed && p521::PublicKey::from_sec1_bytes(bits).is_ok() => {
+                alg_id::ECDSA_P521
+            }
+            (ED25519, _) if bits.len() == ED25519_BYTES => alg_id::ED25519,
+            (ECDSA, P256 | P384 | P521) | (ED25519, _) => return Err(DAMAGED),
             (RSA, _) => {
                 check_rsa_size(bits)?;
-                vec![&signature::RSA_PKCS1_2048_8192_SHA256]
+                alg_id::RSA_ENCRYPTION
             }
-            _ => return Err("it is not ECDSA on P-256 or P-384, RSA or Ed25519"),
+            _ => return Err("it is not ECDSA on P-256, P-384 or P-521, RSA or Ed25519"),
         };
-        Ok(Self { der: der.into(), bits: bits.into(), algorithms })
+        Ok(Self { der: der.into(), bits: bits.into(), kind })
     }
 
     /// The digest that `openssl pkey -pubin -outform DER | sha256sum` prints.
@@ -124,13 +136,15 @@ impl PublicKey {
     }
 
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        self.algorithms.iter().any(|algorithm| {
-            UnparsedPublicKey::new(*algorithm, &self.bits).verify(message, signature).is_ok()
+        ALGORITHMS.all.iter().any(|algorithm| {
+            algorithm.public_key_alg_id() == self.kind
+                && SIGNATURE_ALGORITHMS.contains(&algorithm.signature_alg_id())
+                && algorithm.verify_signature(&self.bits, message, signature).is_ok()
         })
     }
 
     pub fn is_ed25519(&self) -> bool {
-        self.bits.len() == ED25519_BYTES
+        self.kind == alg_id::ED25519
     }
 }
 
@@ -167,10 +181,10 @@ mod tests {
         std::fs::read_to_string(format!("tests/fixtures/keys/{name}")).unwrap()
     }
 
-    /// ring makes no RSA keys, so openssl has signed the word `message` with these.
+    /// openssl has signed the word `message` with these.
     #[test]
-    fn an_rsa_key_verifies_what_it_signed_and_nothing_else() {
-        for name in ["rsa-2048", "rsa-4096"] {
+    fn a_key_verifies_what_it_signed_and_nothing_else() {
+        for name in ["rsa-2048", "rsa-4096", "p521"] {
             let key = PublicKey::all_in(&fixture(&format!("{name}.pub"))).unwrap().remove(0);
             let signature = BASE64_STANDARD.decode(fixture(&format!("{name}.sig"))).unwrap();
             assert!(key.verifies(b"message", &signature) && !key.verifies(b"massage", &signature));
@@ -180,6 +194,6 @@ mod tests {
     #[test]
     fn a_key_that_could_verify_nothing_is_refused_by_its_cause() {
         assert!(PublicKey::all_in(&fixture("rsa-1024.pub")).unwrap_err().contains("2048 to 4096"));
-        assert!(PublicKey::all_in(&fixture("p521.pub")).unwrap_err().contains("P-256 or P-384"));
+        assert!(PublicKey::all_in(&fixture("secp256k1.pub")).unwrap_err().contains("not ECDSA on"));
     }
 }
