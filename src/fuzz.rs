@@ -162,6 +162,7 @@ pub fn registries_conf(data: &[u8]) {
         flags: MirrorFlag::parse(conf).into_iter().collect(),
         sets: sets::tables(&mirror_sets).unwrap_or_default(),
         conf: conf::parse(conf, &drop).unwrap_or_default(),
+        only: true,
     };
     let Ok(image) = Reference::parse(image) else { return };
     for image in [Reference { digest: Some(Digest::of(b"")), ..image.clone() }, image] {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::oci::registry::PullOptions;
+use crate::oci::signature::SignatureRepository;
 
 pub const VERIFY_KEY: &str = "BUNDLE_UNPACKER_VERIFY_KEY";
 pub const SIGNATURE_POLICY: &str = "BUNDLE_UNPACKER_SIGNATURE_POLICY";
@@ -50,6 +51,11 @@ pub struct PullArgs {
     #[arg(env = "BUNDLE_UNPACKER_MIRROR")]
     mirror: Vec<String>,
 
+    /// Pull from mirrors alone, and never ask an image's own registry
+    #[arg(long, env = "BUNDLE_UNPACKER_MIRROR_ONLY")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    mirror_only: bool,
+
     /// Take mirrors and blocked registries from this registries.conf and FILE.d, or from a folder
     #[arg(long, value_name = "FILE", env = "BUNDLE_UNPACKER_REGISTRIES_CONF")]
     registries_conf: Option<PathBuf>,
@@ -73,12 +79,14 @@ impl PullArgs {
             auth_files: self.auth_file.clone(),
             pull_secrets: self.pull_secret.clone(),
             mirrors: self.mirror.clone(),
+            mirror_only: self.mirror_only,
             registries_conf: self.registries_conf.clone(),
             mirror_sets: self.mirror_sets.clone(),
             cluster_mirror_sets: self.cluster_mirror_sets,
             catalogs: self.catalog.clone(),
             verify_keys: self.verify_key.clone(),
             signature_policy: self.signature_policy.clone(),
+            signature_repository: std::env::var(SignatureRepository::VARIABLE).ok(),
         }
     }
 }

@@ -232,8 +232,7 @@ impl Csv {
         name.starts_with("RELATED_IMAGE")
     }
 
-    /// Every image that the CSV names. A disconnected cluster must mirror all of them, and
-    /// `--relocate` must rewrite the same places.
+    /// The images that the CSV declares as such. An argument or another variable may name more.
     pub fn images(&self) -> BTreeSet<&str> {
         let mut images = BTreeSet::from([self.annotation("containerImage")]);
         for related in &self.spec.related_images {

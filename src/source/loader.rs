@@ -76,13 +76,11 @@ impl Loader {
     }
 
     async fn load_directory(&self, source: &Source, path: &Path) -> Result<Files> {
-        self.allow_directory(path).map_err(|error| cannot("read", source, error))?;
+        self.rules
+            .allow_unsigned(PolicySubject::directory(path), "a directory")
+            .map_err(|error| cannot("read", source, error))?;
         let path = path.to_owned();
         spawn_blocking(move || directory::read(&path, None)).await?
-    }
-
-    fn allow_directory(&self, path: &Path) -> Result<()> {
-        self.rules.allow_unsigned(PolicySubject::Path { transport: "dir", path }, "a directory")
     }
 
     async fn load_image(&self, source: &Source, reference: &Reference) -> Result<Files> {
@@ -189,7 +187,7 @@ impl Loader {
         };
         let (catalog, verification) = match &source.address {
             Address::Directory(path) => {
-                self.allow_directory(path)?;
+                self.rules.allow_own_file(PolicySubject::directory(path), "a directory")?;
                 let path = path.clone();
                 return spawn_blocking(move || catalog::read_directory(&path)).await?;
             }

@@ -6,6 +6,7 @@ mod cluster;
 mod commands;
 mod deadline;
 mod diff;
+mod images;
 mod json;
 mod kinds;
 mod kustomization;

@@ -124,6 +124,7 @@ fn flags_reach_the_pod() {
         "--plain-http=a.example",
         "--insecure-skip-tls-verify=b.example",
         "--mirror=registry.example=c.example/cache",
+        "--mirror-only",
         "--pull-secret=login",
     ];
     let printed = Printed::with(&flags);
@@ -327,6 +328,31 @@ fn a_blocked_image_gets_no_job_whoever_would_pull_it() {
         command.current_dir(folder.path()).run().exits(5).says("it is blocked by");
         command.arg("--mirror=registry.example=mirror.example").run().exits(0);
     }
+}
+
+#[test]
+fn mirror_only_needs_a_mirror_and_a_job_that_pulls() {
+    launch(&[IMAGE, "--mirror-only"]).run().exits(5).says("it is blocked by --mirror-only");
+    for method in ["node", "image-volume", "init-container"] {
+        let flags = ["--mirror=registry.example=mirror.example", "--mirror-only"];
+        launch(&[IMAGE, "--pull-by", method]).args(flags).run().exits(2).says("the node pulls");
+    }
+}
+
+#[test]
+fn a_job_that_verifies_gets_the_signature_repository_and_its_login() {
+    let (signer, files) = (Signer::new(), Scratch::demo());
+    files.write("auth.json", r#"{"auths": {"s.example": {"username": "u", "password": "p"}}}"#);
+    let print = |flags: &[&str]| {
+        let mut command = launch(&[IMAGE, "--auth-file=auth.json"]);
+        command.current_dir(files.path()).env("COSIGN_REPOSITORY", "s.example/all");
+        Printed::by(command.args(flags))
+    };
+    let verifying = print(&[&signer.flag()]);
+    let variable = json!({"name": "COSIGN_REPOSITORY", "value": "s.example/all"});
+    assert_eq!(verifying.container()["env"], json!([variable]));
+    assert!(verifying.pod()["imagePullSecrets"][0].is_object());
+    assert_eq!(print(&[]).pod(), Printed::with(&[]).pod());
 }
 
 #[test]

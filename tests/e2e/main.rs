@@ -17,6 +17,7 @@ mod protobuf;
 mod server;
 
 mod beside_kubectl;
+mod copies;
 mod faults;
 mod guide;
 mod harness;

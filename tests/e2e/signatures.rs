@@ -48,6 +48,10 @@ fn each_kind_of_key_verifies_what_cosign_signs_with_it() {
             "-algorithm EC -pkeyopt ec_paramgen_curve:P-384",
             &["--signature-digest-algorithm=sha384"],
         ),
+        (
+            "-algorithm EC -pkeyopt ec_paramgen_curve:P-521",
+            &["--signature-digest-algorithm=sha512"],
+        ),
         ("-algorithm RSA -pkeyopt rsa_keygen_bits:2048", &[]),
         ("-algorithm RSA -pkeyopt rsa_keygen_bits:4096", &[]),
     ] {
@@ -61,6 +65,61 @@ fn each_kind_of_key_verifies_what_cosign_signs_with_it() {
     }
 }
 
+/// Signs as a KMS or a hardware token would, with these options of `openssl pkeyutl`.
+fn sign_with_openssl(image: &str, key: &KeyPair, options: &str) {
+    let payload = cosign(&["generate", "--allow-http-registry", image]).run().exits(0).stdout;
+    std::fs::write(key.file("payload"), payload).unwrap();
+    key.openssl(
+        format!("pkeyutl -sign -rawin -inkey secret.pem -in payload -out raw {options}").trim(),
+    );
+    key.openssl("base64 -A -in raw -out signature");
+    let mut attach = cosign(&["attach", "signature", "--allow-http-registry", image]);
+    attach.arg("--payload").arg(key.file("payload")).arg("--signature").arg(key.file("signature"));
+    attach.run().exits(0);
+}
+
+#[test]
+#[ignore = "needs a registry and cosign"]
+fn each_kind_of_key_verifies_with_each_hash() {
+    for options in [
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-256",
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-384",
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-521",
+        "-algorithm RSA -pkeyopt rsa_keygen_bits:2048",
+    ] {
+        let key = KeyPair::of(options);
+        for hash in ["sha256", "sha384", "sha512"] {
+            let image = push();
+            sign_with_openssl(&image, &key, &format!("-digest {hash}"));
+            both_accept(&image, &key, &[&format!("--signature-digest-algorithm={hash}")]);
+        }
+        let image = push();
+        sign_with_openssl(&image, &key, "-digest sha1");
+        both_refuse(&image, &key, "by another key");
+    }
+}
+
+/// cosign 3.0.4 writes the newer format to that repository too, but does not find it there.
+#[test]
+#[ignore = "needs a registry and cosign"]
+fn a_signature_in_another_repository_counts_if_the_variable_names_it() {
+    let key = KeyPair::new();
+    for as_a_bundle in [false, true] {
+        let image = push();
+        let variable = [("COSIGN_REPOSITORY", format!("{}/{}", registry(), unique("signatures")))];
+        key.command("sign", &image, as_a_bundle).envs(variable.clone()).run().exits(0);
+        both_refuse(&image, &key, "it has no signature");
+        if !as_a_bundle {
+            key.verify_command(&image).envs(variable.clone()).run().exits(0);
+        }
+
+        let ours =
+            |key: &KeyPair| unpacker(["inspect", &image, &key.flag()]).envs(variable.clone()).run();
+        ours(&key).exits(0);
+        ours(&KeyPair::new()).exits(5).says("by another key");
+    }
+}
+
 /// `cosign sign` makes Ed25519ph of such a key, which `cosign verify` refuses too.
 #[test]
 #[ignore = "needs a registry and cosign"]
@@ -69,13 +128,7 @@ fn an_ed25519_signature_counts_where_cosign_verifies_it() {
     key.sign(&image, false);
     both_refuse(&image, &key, "by another key");
 
-    let payload = cosign(&["generate", "--allow-http-registry", &image]).run().exits(0).stdout;
-    std::fs::write(key.file("payload"), payload).unwrap();
-    key.openssl("pkeyutl -sign -rawin -inkey secret.pem -in payload -out raw");
-    key.openssl("base64 -A -in raw -out signature");
-    let mut attach = cosign(&["attach", "signature", "--allow-http-registry", &image]);
-    attach.arg("--payload").arg(key.file("payload")).arg("--signature").arg(key.file("signature"));
-    attach.run().exits(0);
+    sign_with_openssl(&image, &key, "");
     both_accept(&image, &key, &[]);
 }
 

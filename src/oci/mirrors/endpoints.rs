@@ -11,6 +11,8 @@ use crate::text::printable;
 #[derive(Debug, PartialEq, Eq)]
 pub struct PullEndpoint {
     pub reference: Reference,
+    /// Whether it is the image's own registry, which no setting has named as a mirror.
+    pub is_source: bool,
     pub insecure: bool,
     pub blocked_by: Option<String>,
     /// Tells a proxy of several registries which of them we mean.
@@ -54,6 +56,8 @@ pub struct Mirrors {
     pub flags: Vec<MirrorFlag>,
     pub sets: Vec<RegistryTable>,
     pub conf: RegistriesConf,
+    /// `--mirror-only`.
+    pub only: bool,
 }
 
 impl Mirrors {
@@ -103,7 +107,25 @@ impl Mirrors {
         }
         // Blocking a registry leaves its mirrors open, as OpenShift's NeverContactSource needs.
         origin.blocked_by = self.blocked_by(image).or(origin.blocked_by);
+        // A `location` that replaces the registry is as good as a mirror.
+        origin.is_source = origin.reference.name() == image.name();
+        if self.only && origin.is_source && !self.is_only_a_mirror(&image.host) {
+            origin.blocked_by.get_or_insert_with(|| "--mirror-only".into());
+        }
         Ok(origin)
+    }
+
+    /// Whether `host` has mirrors on it, and has none of its own. An image that is named there,
+    /// such as a site's catalog, has no other source.
+    fn is_only_a_mirror(&self, host: &str) -> bool {
+        let mut pairs: Vec<_> =
+            self.flags.iter().map(|flag| (&flag.prefix, &flag.location)).collect();
+        for table in self.sets.iter().chain(&self.conf.tables) {
+            pairs.extend(table.mirrors.iter().map(|mirror| (&table.prefix, &mirror.location)));
+        }
+        let is_on_host = |name: &str| name.split('/').next() == Some(host);
+        pairs.iter().any(|(_, location)| is_on_host(location))
+            && !pairs.iter().any(|(prefix, _)| is_on_host(prefix))
     }
 
     /// If `insecure` is `None`, the table for the endpoint's own reference decides.
@@ -117,7 +139,13 @@ impl Mirrors {
         let reference = relocated(image, &format!("{location}{rest}"))?;
         let insecure = insecure.unwrap_or_else(|| is_insecure(&self.conf.tables, &reference));
         let blocked_by = self.blocked_by(&reference);
-        Ok(PullEndpoint { reference, insecure, blocked_by, namespace_proxy: None })
+        Ok(PullEndpoint {
+            reference,
+            is_source: false,
+            insecure,
+            blocked_by,
+            namespace_proxy: None,
+        })
     }
 
     fn blocked_by(&self, image: &Reference) -> Option<String> {
@@ -229,6 +257,23 @@ mod tests {
         let mirrors = Mirrors { flags, ..of_conf(CONF) };
         let expected = "z.example/x:1 one.example/a/x:1 ?two.example/x:1 a.example/x:1";
         assert_eq!(places(&mirrors, "a.example/x:1"), expected);
+    }
+
+    #[test]
+    fn mirror_only_blocks_every_registry_but_the_mirrors_own() {
+        let flags = vec![MirrorFlag::parse("both.example/a=both.example/copy").unwrap()];
+        let mirrors = Mirrors { flags, only: true, ..of_conf(CONF) };
+        for (image, expected) in [
+            ("a.example/x:1", "one.example/a/x:1 ?two.example/x:1 !a.example/x:1"),
+            ("a.example/moved/x:1", "b.example/here/x:1"),
+            ("pinned.example/x:1", "!pinned.example/x:1"),
+            ("unknown.example/x:1", "!unknown.example/x:1"),
+            ("one.example/catalog:1", "one.example/catalog:1"),
+            ("both.example/a/x:1", "both.example/copy/x:1 !both.example/a/x:1"),
+            ("both.example/b:1", "!both.example/b:1"),
+        ] {
+            assert_eq!(places(&mirrors, image), expected);
+        }
     }
 
     #[test]

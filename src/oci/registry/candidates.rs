@@ -17,6 +17,7 @@ pub struct Candidates<'a>(Vec<Candidate<'a>>);
 struct Candidate<'a> {
     /// What messages call it.
     name: String,
+    is_source: bool,
     session: Session<'a>,
     failure: Option<Error>,
     failed_at: Instant,
@@ -26,12 +27,12 @@ impl<'a> Candidates<'a> {
     pub fn new(shared: &'a ClientState, endpoints: Vec<PullEndpoint>) -> Result<Self> {
         let mut candidates = Vec::new();
         for endpoint in &endpoints {
-            let PullEndpoint { reference, insecure, blocked_by, .. } = endpoint;
+            let PullEndpoint { reference, is_source, insecure, blocked_by, .. } = endpoint;
             let insecurity = if *insecure { Insecurity::Unverified } else { Insecurity::None };
             let session = Session::new(shared, endpoint, insecurity)?;
             let may_fall_back = *insecure && blocked_by.is_none() && !session.is_plain_http();
 
-            let mut candidate = Candidate::new(reference.to_string(), session);
+            let mut candidate = Candidate::new(reference.to_string(), *is_source, session);
             if let Some(rule) = blocked_by {
                 let error = ErrorKind::Unavailable
                     .because(format!("it is blocked by {rule}"))
@@ -44,7 +45,7 @@ impl<'a> Candidates<'a> {
             if may_fall_back {
                 let name = format!("{reference} over HTTP (credentials need --plain-http)");
                 let session = Session::new(shared, endpoint, Insecurity::AnonymousHttp)?;
-                candidates.push(Candidate::new(name, session));
+                candidates.push(Candidate::new(name, *is_source, session));
             }
         }
         Ok(Self(candidates))
@@ -66,14 +67,19 @@ impl<'a> Candidates<'a> {
             && !self.0.iter().any(Candidate::has_bad_image)
     }
 
+    /// If the candidate is the image's source and is about to be asked in place of its mirrors,
+    /// gives a line for each of their failures.
+    pub fn failed_mirrors_before(&self, index: usize) -> Option<String> {
+        let source = self.0.get(index).filter(|candidate| candidate.is_source)?;
+        let failed = self.0.iter().filter(|other| !other.is_source && other.failure.is_some());
+        let lines: String = failed.map(Candidate::line).collect();
+        if source.is_due() && !lines.is_empty() { Some(lines) } else { None }
+    }
+
     /// Returns `None` if the candidate has failed for good, or has asked for a longer pause.
     pub fn session_if_due(&mut self, index: usize) -> Option<&mut Session<'a>> {
         let candidate = self.0.get_mut(index)?;
-        if candidate.may_work() && candidate.remaining_pause().is_zero() {
-            Some(&mut candidate.session)
-        } else {
-            None
-        }
+        if candidate.is_due() { Some(&mut candidate.session) } else { None }
     }
 
     pub fn record_failure(&mut self, index: usize, error: Error) {
@@ -139,10 +145,7 @@ impl<'a> Candidates<'a> {
         }
 
         error.message = "every place failed:".into();
-        for Candidate { name, failure, .. } in &self.0 {
-            let cause = failure.as_ref().map_or("not asked", |failure| &failure.message);
-            error.message += &format!("\n  {name}: {}", cause.replace('\n', "\n  "));
-        }
+        error.message.extend(self.0.iter().map(Candidate::line));
         error
     }
 
@@ -172,8 +175,18 @@ fn rank(reason: Reason) -> u8 {
 }
 
 impl<'a> Candidate<'a> {
-    fn new(name: String, session: Session<'a>) -> Self {
-        Self { name, session, failure: None, failed_at: Instant::now() }
+    fn new(name: String, is_source: bool, session: Session<'a>) -> Self {
+        Self { name, is_source, session, failure: None, failed_at: Instant::now() }
+    }
+
+    /// Its line in a message that lists several.
+    fn line(&self) -> String {
+        let cause = self.failure.as_ref().map_or("not asked", |failure| &failure.message);
+        format!("\n  {}: {}", self.name, cause.replace('\n', "\n  "))
+    }
+
+    fn is_due(&self) -> bool {
+        self.may_work() && self.remaining_pause().is_zero()
     }
 
     fn failure_kind(&self) -> Option<ErrorKind> {

@@ -13,7 +13,9 @@ use crate::oci::credentials::{Keyring, LazySecrets};
 use crate::oci::image::ImageReader;
 use crate::oci::mirrors::{MirrorSet, Mirrors};
 use crate::oci::reference::Reference;
-use crate::oci::signature::{SignatureRequirement, Verification, read_verified};
+use crate::oci::signature::{
+    SignatureRepository, SignatureRequirement, Verification, read_verified,
+};
 use crate::reason::Reason;
 use crate::retry::{Backoff, Deadline};
 
@@ -24,6 +26,7 @@ pub type Attempt<Input, T> = for<'a> fn(&'a Session<'a>, &'a Input) -> BoxFuture
 pub struct RegistryClient {
     shared: ClientState,
     mirrors: Mirrors,
+    pub signature_repository: Option<SignatureRepository>,
 }
 
 impl RegistryClient {
@@ -44,34 +47,46 @@ impl RegistryClient {
             deadline,
             accepted_headers: Default::default(),
         };
-        Ok(Self { shared, mirrors })
+        Ok(Self { shared, mirrors, signature_repository: settings.signature_repository.clone() })
     }
 
-    /// Verifies the image and gives it to `reader`. The image and its signatures must come from the
-    /// same endpoint.
+    /// Verifies the image and gives it to `reader`. The signatures must come from the same endpoint
+    /// as the image, or from the signature repository.
     pub async fn pull<R: ImageReader>(
         &self,
         image: &Reference,
         requirements: &[SignatureRequirement],
         reader: &R,
     ) -> Result<(R::Output, Option<Verification>)> {
-        let pull: Attempt<(&[SignatureRequirement], &R), _> = |session, (requirements, reader)| {
+        let pull: Attempt<(&Self, &[SignatureRequirement], &R), _> = |session, input| {
+            let (client, requirements, reader) = *input;
             Box::pin(async move {
                 let (digest, json) = session.manifest().await?;
-                read_verified(session, &digest, &json, requirements, *reader).await
+                if let Some(repository) = &client.signature_repository
+                    && !requirements.is_empty()
+                {
+                    let elsewhere = repository.at(&digest);
+                    let verification =
+                        client.verify_at_either(session, &elsewhere, &digest, requirements).await?;
+                    let (output, _) = read_verified(session, &digest, &json, &[], reader).await?;
+                    return Ok((output, Some(verification)));
+                }
+                read_verified(session, &digest, &json, requirements, reader).await
             })
         };
-        self.try_endpoints(image, pull, &(requirements, reader)).await
+        self.try_endpoints(image, pull, &(self, requirements, reader), true).await
     }
 
-    /// Makes `attempt` at the image's mirrors and at its registry, until it succeeds at one.
+    /// Makes `attempt` at the image's mirrors and at its registry, until it succeeds at one. With
+    /// `warns`, the user is told if it comes to the registry, which a disconnected site lacks.
     pub async fn try_endpoints<Input, T>(
         &self,
         image: &Reference,
         attempt: Attempt<Input, T>,
         input: &Input,
+        warns: bool,
     ) -> Result<T> {
-        let result = self.try_in_rounds(image, attempt, input).await;
+        let result = self.try_in_rounds(image, attempt, input, warns).await;
         result.map_err(|error| self.with_advice(image, error))
     }
 
@@ -82,12 +97,24 @@ impl RegistryClient {
         image: &Reference,
         attempt: Attempt<Input, T>,
         input: &Input,
+        warns: bool,
     ) -> Result<T> {
         let mut candidates = Candidates::new(&self.shared, self.mirrors.endpoints(image)?)?;
         let deadline = self.shared.deadline;
         let mut backoff = Backoff::until(deadline);
+        let mut has_warned = false;
         loop {
             for index in candidates.next_round() {
+                // The source may take minutes to fail, so the mirrors' failures are told first.
+                let failed_mirrors =
+                    if warns { candidates.failed_mirrors_before(index) } else { None };
+                if let Some(lines) = &failed_mirrors
+                    && !has_warned
+                {
+                    tracing::warn!("no mirror served {image}, so its source is asked:{lines}");
+                    has_warned = true;
+                }
+
                 let is_last = candidates.is_one_left();
                 let Some(session) = candidates.session_if_due(index) else { continue };
                 session.timer.is_last_endpoint = is_last;
@@ -100,7 +127,13 @@ impl RegistryClient {
                     in_time.unwrap_or_else(|_| Err(deadline.exceeded("the pull")))
                 };
                 match result {
-                    Ok(output) => return Ok(output),
+                    Ok(output) => {
+                        if failed_mirrors.is_some() {
+                            let help = "copy it to the mirror; --mirror-only makes this an error";
+                            tracing::warn!(help, "{image} came from its source, not from a mirror");
+                        }
+                        return Ok(output);
+                    }
                     // These come from the options or the cluster, so no other endpoint would help.
                     Err(error) if matches!(error.kind, ErrorKind::Usage | ErrorKind::Refused) => {
                         return Err(error);

@@ -9,6 +9,7 @@ use crate::names::NamespacedName;
 use crate::oci::mirrors::conf::RegistriesConf;
 use crate::oci::mirrors::{MirrorFlag, MirrorSet, Mirrors, conf, sets};
 use crate::oci::reference::parse_host;
+use crate::oci::signature::SignatureRepository;
 
 /// How to reach registries. Each field is spelled as the command's flag of the same purpose is.
 ///
@@ -29,6 +30,8 @@ pub struct PullOptions {
     pub pull_secrets: Vec<String>,
     /// The mirrors to try first, in order, each as `PREFIX=MIRROR`.
     pub mirrors: Vec<String>,
+    /// Whether an image that no mirror serves is an error. Its own registry is then never asked.
+    pub mirror_only: bool,
     /// A file in the format of containers-registries.conf(5), or a folder of them.
     pub registries_conf: Option<PathBuf>,
     /// Files, or folders of them, with OpenShift's ImageDigestMirrorSets and ImageTagMirrorSets.
@@ -42,6 +45,9 @@ pub struct PullOptions {
     pub verify_keys: Vec<PathBuf>,
     /// A file in the format of containers-policy.json(5), which each source must satisfy.
     pub signature_policy: Option<PathBuf>,
+    /// A repository to search for the signatures that are not beside their image. The commands take
+    /// it from `COSIGN_REPOSITORY`.
+    pub signature_repository: Option<String>,
 }
 
 /// The options, checked as far as they can be without reading a file.
@@ -50,6 +56,8 @@ pub struct PullSettings {
     pub(super) insecure_hosts: InsecureHosts,
     pub(super) mirrors: Vec<MirrorFlag>,
     pub secrets: Vec<NamespacedName>,
+    /// `None` if no signature can be required.
+    pub signature_repository: Option<SignatureRepository>,
 }
 
 impl PullSettings {
@@ -69,7 +77,14 @@ impl PullSettings {
             let refuse = |why| ErrorKind::Usage.because(format!("cannot use {flag}: {why}"));
             parse_all(texts, |text| parse_host(text).map_err(refuse))
         };
+        // The variable may be meant for cosign alone, so a pull that verifies nothing ignores it.
+        let verifies = !options.verify_keys.is_empty() || options.signature_policy.is_some();
+        let signature_repository = match options.signature_repository.as_deref() {
+            Some(text) if verifies && !text.is_empty() => Some(SignatureRepository::parse(text)?),
+            _ => None,
+        };
         Ok(Self {
+            signature_repository,
             insecure_hosts: InsecureHosts {
                 plain_http: hosts("--plain-http", &options.plain_http)?,
                 unverified: hosts("--insecure-skip-tls-verify", &options.insecure_skip_tls_verify)?,
@@ -87,7 +102,7 @@ impl PullSettings {
             Some(path) => conf::read(path)?,
             None => RegistriesConf::default(),
         };
-        Ok(Mirrors { flags: self.mirrors.clone(), sets, conf })
+        Ok(Mirrors { flags: self.mirrors.clone(), sets, conf, only: self.options.mirror_only })
     }
 }
 

@@ -14,12 +14,14 @@ pub mod payload;
 pub mod policy;
 mod policy_file;
 pub mod policy_requirement;
+mod repository;
 mod requirement;
 mod rules;
 mod search;
 
 pub use self::gate::read_verified;
 pub use self::policy::PolicySubject;
+pub use self::repository::SignatureRepository;
 pub use self::requirement::{SignatureRequirement, Verification};
 pub use self::rules::SignatureRules;
-pub use self::search::{AttachmentPlace, Attachments, listed_in};
+pub use self::search::{AttachmentPlace, Attachments, listed_in, verify};

@@ -33,6 +33,12 @@ pub enum PolicySubject<'a> {
     Other,
 }
 
+impl<'a> PolicySubject<'a> {
+    pub fn directory(path: &'a Path) -> Self {
+        Self::Path { transport: "dir", path }
+    }
+}
+
 impl Policy {
     pub fn read(path: &Path) -> Result<Self> {
         refuse_content("the policy that was given", path)?;

@@ -42,10 +42,24 @@ impl SignatureRules {
     /// Fails if a signature is required of something that cannot have one. `what` names that in the
     /// error, as "a directory" does.
     pub fn allow_unsigned(&self, subject: PolicySubject<'_>, what: &str) -> Result<()> {
-        let requirements = self.requirements(subject)?;
-        let Some(SignatureRequirement { origin, .. }) = requirements.first() else { return Ok(()) };
-        Err(ErrorKind::Unavailable
-            .because(format!("{what} has no signature, and {origin} requires one")).reason(Reason::SignatureMissing)
-            .help("name the signed image, in a registry or as oci:LAYOUT, or drop the flag and its variable"))
+        refuse_any(&self.requirements(subject)?, what)
     }
+
+    /// The same for a file of the user's own, about which only a policy has anything to say.
+    pub fn allow_own_file(&self, subject: PolicySubject<'_>, what: &str) -> Result<()> {
+        match &self.policy {
+            Some(policy) => refuse_any(&policy.requirements(subject)?, what),
+            None => Ok(()),
+        }
+    }
+}
+
+fn refuse_any(requirements: &[SignatureRequirement], what: &str) -> Result<()> {
+    let Some(SignatureRequirement { origin, .. }) = requirements.first() else { return Ok(()) };
+    let help =
+        "name the signed image, in a registry or as oci:LAYOUT, or drop the flag and its variable";
+    Err(ErrorKind::Unavailable
+        .because(format!("{what} has no signature, and {origin} requires one"))
+        .reason(Reason::SignatureMissing)
+        .help(help))
 }

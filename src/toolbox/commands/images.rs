@@ -1,11 +1,10 @@
 //! `images`: all that a disconnected cluster must mirror.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::bundle::Bundle;
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::console::ReportFormat;
 use crate::cli::context::{CONCURRENT_SOURCES, Context};
@@ -18,8 +17,8 @@ use crate::error::Result;
 use crate::oci::mirrors::location::parse_location;
 use crate::oci::reference::Reference;
 use crate::source::{Fetcher, Source};
-use crate::text::printable;
 use crate::toolbox::commands::resolver_args::for_resolving;
+use crate::toolbox::images::{images_of, with_signatures};
 use crate::toolbox::oci::copy_below;
 
 const EXAMPLES: &str = "\
@@ -28,9 +27,9 @@ Examples:
 
   # Copy a package to a mirror
   bundle-unpacker images package:etcd --catalog ./catalog --to mirror.example.com/olm |
-      while IFS== read -r from to; do skopeo copy --all \"docker://$from\" \"docker://$to\"; done";
+      while IFS== read -r from to; do crane copy \"$from\" \"$to\"; done";
 
-/// List every image to mirror: the bundles', the operators' and the related ones
+/// List every image to mirror: the bundles', the operators', the related ones and their signatures
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES, mut_arg("allow", for_resolving))]
 pub struct Args {
@@ -77,10 +76,9 @@ impl Args {
             .buffered(CONCURRENT_SOURCES)
             .collect()
             .await;
-        let mut images =
-            all_or_worst(results, "source", |error| context.report_failure(error))?.concat();
-        images.sort_by_cached_key(Reference::to_string);
-        images.dedup_by_key(|image| image.to_string());
+        let report_failure = |error: &_| context.report_failure(error);
+        let images = all_or_worst(results, "source", report_failure)?.concat();
+        let images = with_signatures(&loader, images, report_failure).await?;
 
         let report = Report::new(&images, self.to.as_deref())?;
         match self.output {
@@ -109,35 +107,6 @@ impl Report {
             None => self.images.iter().map(|image| format!("{image}\n")).collect(),
         }
     }
-}
-
-fn images_of(bundle: &Bundle) -> Result<Vec<Reference>> {
-    // Requirements that cannot be read are an error. A mirror that lacks a dependency would show
-    // that only once the cluster is disconnected.
-    bundle.properties()?;
-
-    let mut names = bundle.images();
-    if let Some(image) = &bundle.origin.image {
-        names.insert(image);
-    }
-    if let Some(listing) = &bundle.origin.listing {
-        names.extend(listing.related_images.iter().map(String::as_str));
-    }
-    let mut names: BTreeSet<&str> = names.into_iter().map(str::trim).collect();
-    names.remove("");
-
-    let mut images = Vec::new();
-    for name in names {
-        match Reference::parse(name.trim_start_matches("docker://")) {
-            Ok(image) => images.push(image),
-            Err(cause) => {
-                let message =
-                    format!("{} names \"{name:.300}\", which is no image: {cause}", bundle.name());
-                tracing::warn!("{}", printable(&message));
-            }
-        }
-    }
-    Ok(images)
 }
 
 fn prefix(text: &str) -> Result<String, String> {

@@ -207,6 +207,12 @@ impl Args {
 
     /// The options have no images yet.
     fn launch_options(&self, log_format: LogFormat) -> Result<LaunchOptions> {
+        let pull = self.pull.options();
+        if pull.mirror_only && self.job.pull_by != PullBy::Job {
+            return Err(ErrorKind::Usage
+                .because("--mirror-only cannot be kept when the node pulls, by its own settings")
+                .help("use --pull-by job, or drop the flag and block the source on the nodes"));
+        }
         Ok(LaunchOptions {
             images: Vec::new(),
             install_plan: self.install_plan.clone(),
@@ -215,7 +221,7 @@ impl Args {
             extra_metadata: self.metadata.extra_metadata()?,
             job: self.job_options(log_format)?,
             try_image_volume: self.job.pull_by == PullBy::Node,
-            pull: self.pull.options(),
+            pull,
             proxy_flags: ProxyFlags {
                 https_proxy: self.job.https_proxy.clone(),
                 http_proxy: self.job.http_proxy.clone(),

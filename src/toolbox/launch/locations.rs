@@ -1,8 +1,10 @@
-//! The locations that a bundle's image may be pulled from.
+//! The locations that a bundle's image and its signatures may be pulled from.
 
 use crate::error::{ErrorKind, Result};
+use crate::oci::digest::Digest;
 use crate::oci::mirrors::Mirrors;
 use crate::oci::reference::Reference;
+use crate::oci::signature::SignatureRepository;
 use crate::reason::Reason;
 use crate::source::Source;
 
@@ -28,4 +30,15 @@ pub fn allowed_locations(mirrors: &Mirrors, image: &Source) -> Result<Vec<Refere
             .help("name a mirror that has the image, or lift the block"));
     }
     Ok(allowed)
+}
+
+/// The repository and its mirrors.
+pub fn signature_locations(
+    mirrors: &Mirrors,
+    repository: &SignatureRepository,
+) -> Result<Vec<Reference>> {
+    // Only the Job learns the digest, and any digest has the same mirrors.
+    let endpoints = mirrors.endpoints(&repository.at(&Digest::of(b"")))?;
+    let allowed = endpoints.into_iter().filter(|endpoint| endpoint.blocked_by.is_none());
+    Ok(allowed.map(|endpoint| endpoint.reference).collect())
 }

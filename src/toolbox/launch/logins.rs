@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::docker_config::DockerConfig;
-use super::locations::allowed_locations;
+use super::locations::{allowed_locations, signature_locations};
 use super::options::{JobOptions, PullMethod};
 use super::plan::Plan;
 use crate::cluster::pull_secret::DOCKER_CONFIG_KEY;
@@ -58,7 +58,7 @@ impl Logins {
 
         let mut logins = Self::default();
         for image in images {
-            let locations = locations_to_log_in_to(image, job, mirrors)?;
+            let locations = locations_to_log_in_to(image, job, pull, mirrors)?;
             logins.add_image(plan, image, &locations, &files, &pull.secrets);
         }
         Ok(logins)
@@ -132,11 +132,15 @@ impl Logins {
 fn locations_to_log_in_to(
     image: &Source,
     job: &JobOptions,
+    pull: &PullSettings,
     mirrors: &Mirrors,
 ) -> Result<Vec<Reference>> {
     let mut locations = Vec::new();
     if job.method == PullMethod::Registry {
         locations = allowed_locations(mirrors, image)?;
+        if let Some(repository) = &pull.signature_repository {
+            locations.extend(signature_locations(mirrors, repository)?);
+        }
     } else if let Some(reference) = image.reference() {
         // The kubelet matches logins against the image's own name, whatever mirrors it has.
         locations.push(reference.clone());

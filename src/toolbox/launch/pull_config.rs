@@ -15,10 +15,10 @@ use super::proxies::{JobProxies, JobProxy};
 use crate::error::{ErrorKind, Result};
 use crate::machine::{self, read_text};
 use crate::oci::mirrors::{MirrorSet, conf};
-use crate::oci::registry::PullOptions;
 use crate::oci::registry::trust::Trust;
-use crate::oci::signature::SignatureRules;
+use crate::oci::registry::{PullOptions, PullSettings};
 use crate::oci::signature::key::PublicKey;
+use crate::oci::signature::{SignatureRepository, SignatureRules};
 use crate::toolbox::oci::pem;
 
 /// Where the pod mounts [`PullConfig::configmap`].
@@ -40,15 +40,22 @@ impl PullConfig {
     /// Reads local files, and asks no server.
     pub fn gather(
         plan: &Plan,
-        pull: &PullOptions,
+        settings: &PullSettings,
         rules: &SignatureRules,
         mirror_sets: &[MirrorSet],
         proxies: JobProxies,
     ) -> Result<Self> {
+        let pull = &settings.options;
         let mut config = Self::default();
         config.add_flag("plain-http", &pull.plain_http);
         config.add_flag("insecure-skip-tls-verify", &pull.insecure_skip_tls_verify);
         config.add_flag("mirror", &pull.mirrors);
+        if pull.mirror_only {
+            config.flags.push("--mirror-only".into());
+        }
+        if let Some(repository) = &settings.signature_repository {
+            config.env.push(env(SignatureRepository::VARIABLE, repository.0.name()));
+        }
 
         let SettingsFiles { flags, files } = SettingsFiles::gather(pull, rules, mirror_sets)?;
         config.flags.extend(flags);

@@ -252,7 +252,7 @@ async fn build_template(
         // We read the sets with the user's rights, so that the Jobs need no cluster-wide ones.
         sets = mirror_sets::gather(pull, connection).await?;
         let proxies = JobProxies::choose(&options.proxy_flags, &Proxies::from_env())?;
-        pull_config = PullConfig::gather(&plan, pull, &loader.rules, &sets, proxies)?;
+        pull_config = PullConfig::gather(&plan, &loader.settings, &loader.rules, &sets, proxies)?;
     }
 
     // An image that is blocked gets no Job, whoever would pull it.

@@ -4,5 +4,5 @@ mod copy;
 mod export;
 mod remote;
 
-pub use self::copy::copy_below;
+pub use self::copy::{copy_below, tag_of_copy};
 pub use self::export::pem;

@@ -12,8 +12,9 @@ use crate::oci::signature::{SignatureRequirement, Verification};
 impl RegistryClient {
     /// The digest that a reference points at.
     pub async fn resolve(&self, image: &Reference) -> Result<Digest> {
-        let (digest, _manifest) =
-            self.try_endpoints(image, |session, ()| Box::pin(session.manifest()), &()).await?;
+        let (digest, _manifest) = self
+            .try_endpoints(image, |session, ()| Box::pin(session.manifest()), &(), false)
+            .await?;
         Ok(digest)
     }
 

@@ -1,9 +1,11 @@
 //! The settings that one command line gives, and the bundles to which each applies.
 
+use serde_json::json;
+
 use super::{Relocation, Settings};
 use crate::bundle::Bundle;
-use crate::olm::Csv;
 use crate::source::Source;
+use crate::toolbox::images::{mentions_in_csv, mentions_in_variable};
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
 /// `None` is a setting that was not given. One that is given but empty clears the remembered one.
@@ -45,14 +47,18 @@ impl SettingsChange {
     }
 
     fn warn_of_unused_relocations(&self, bundles: &[Bundle]) {
-        let mut images: Vec<&str> = bundles.iter().flat_map(Bundle::images).collect();
-        for variable in self.config.iter().flat_map(|config| config.env.iter().flatten()) {
-            if Csv::is_image_variable(&variable.name) {
-                images.extend(variable.value.as_deref());
-            }
+        let Some(relocations) = &self.relocations else { return };
+        let mut mentions = Vec::new();
+        for bundle in bundles {
+            mentions.extend(mentions_in_csv(&bundle.decoded_csv().unwrap_or_default()));
         }
-        for relocation in self.relocations.iter().flatten() {
-            if !images.iter().any(|image| relocation.matches(image)) {
+        for variable in self.config.iter().flat_map(|config| config.env.iter().flatten()) {
+            mentions.extend(mentions_in_variable(&json!(variable), ""));
+        }
+        mentions.retain(|mention| mention.image.is_ok());
+
+        for relocation in relocations {
+            if !mentions.iter().any(|mention| relocation.matches(&mention.text)) {
                 tracing::warn!(
                     help = "list the images with: bundle-unpacker images SOURCE",
                     "--relocate {relocation} matches no image that an operator uses"

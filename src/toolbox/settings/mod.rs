@@ -1,7 +1,6 @@
 //! What a user sets on an operator, and how that is written into its bundle. No I/O.
 
 mod change;
-mod images;
 mod relocation;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ pub use self::relocation::Relocation;
 use crate::bundle::{Bundle, Entry};
 use crate::error::Result;
 use crate::text::printable;
+use crate::toolbox::images::mentions_in_csv;
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,14 +49,19 @@ impl Settings {
 
     fn relocate_images(&self, entry: &mut Entry) -> Result<()> {
         let mut csv = entry.respelled()?;
-        let fields = images::fields_in_csv(&csv);
-        for field in &fields {
-            if let Some(Value::String(image)) = csv.pointer_mut(field)
-                && let Some(relocated) = relocation::relocate(&self.relocations, image)?
+        let mut fields = Vec::new();
+        // From the last to the first, so that a change does not move those still to be made.
+        for mention in mentions_in_csv(&csv).into_iter().rev() {
+            if mention.image.is_ok()
+                && let Some(relocated) = relocation::relocate(&self.relocations, &mention.text)?
+                && let Some(Value::String(text)) = csv.pointer_mut(&mention.pointer)
             {
-                *image = relocated;
+                text.replace_range(mention.range.clone(), &relocated);
+                fields.push(mention.field().to_owned());
             }
         }
+        // A field can be set only once in a text that is kept.
+        fields.dedup();
         entry.update(&csv, &fields)
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::oci::mirrors::location::{parse_location, parse_prefix, relocated, strip_scope, usage};
 use crate::oci::reference::Reference;
-
-const TRANSPORT: &str = "docker://";
+use crate::toolbox::images::split_transport;
+use crate::toolbox::oci::tag_of_copy;
 
 /// Parses and displays as `FROM=TO`. Each side is a host, or the first components of a reference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ impl Relocation {
     /// Gives the image and its new name, which may not be valid. A text that is no image, such as
     /// a placeholder, has no prefix to exchange.
     fn apply_to(&self, image: &str) -> Option<(Reference, String)> {
-        let written = without_transport(image);
+        let (_, written) = split_transport(image);
         let reference = Reference::parse(written).ok()?;
         // Docker's defaults are filled in, but a tag stays as it was written.
         let last_component = written.rsplit('/').next()?;
@@ -56,22 +56,26 @@ pub fn relocate(relocations: &[Relocation], image: &str) -> Result<Option<String
     relocated(&reference, &name)
         .map_err(|error| error.help(format!("correct --relocate {longest}")))?;
     // An operator that is given a transport may need it.
-    let transport = if image.trim().starts_with(TRANSPORT) { TRANSPORT } else { "" };
+    let (transport, _) = split_transport(image);
     Ok(Some(format!("{transport}{name}")))
 }
 
-fn without_transport(text: &str) -> &str {
-    text.trim().trim_start_matches(TRANSPORT)
-}
-
 fn parse_side(text: &str) -> Result<String> {
-    let location = parse_location(without_transport(text))?;
+    let (_, name) = split_transport(text);
+    let location = parse_location(name)?;
     // A whole image may be spelled in any way, as in docker.io/busybox:1.
     let has_version = location.split_once('/').is_some_and(|(_, path)| path.contains([':', '@']));
     match Reference::parse(&location) {
         Ok(image) if has_version => Ok(image.to_string()),
         _ => parse_prefix(&location),
     }
+}
+
+/// `images --to` names the copy of a pinned image by a tag, but pods must still ask for the digest.
+fn pinned_copy(from: &str, to: &str) -> Option<String> {
+    let digest = Reference::parse(from).ok()?.digest?;
+    let name = to.strip_suffix(&format!(":{}", tag_of_copy(&digest)))?;
+    Some(format!("{name}@{digest}"))
 }
 
 impl FromStr for Relocation {
@@ -81,7 +85,8 @@ impl FromStr for Relocation {
         let sides: Vec<&str> = text.split('=').map(str::trim).collect();
         match sides[..] {
             [from, to] if !from.is_empty() && !to.is_empty() => {
-                Ok(Self { from: parse_side(from)?, to: parse_side(to)? })
+                let (from, to) = (parse_side(from)?, parse_side(to)?);
+                Ok(Self { to: pinned_copy(&from, &to).unwrap_or(to), from })
             }
             _ => Err(usage("it must have the form FROM=TO")),
         }
@@ -129,6 +134,7 @@ mod tests {
             ("a.io/b=m.io/c", "a.io/b", "m.io/c"),
             ("docker://A.io/b/=docker://m.io:1/", " a.io/b/c ", "m.io:1/c"),
             ("a.io=m.io", "docker://a.io/b", "docker://m.io/b"),
+            ("a.io=m.io", "oci://a.io/b:1", "oci://m.io/b:1"),
             ("a.io=m.io a.io/b=n.io a.io/b/c/d=o.io", "a.io/b/c", "n.io/c"),
             ("a.io=b.io b.io=c.io", "a.io/x", "b.io/x"),
             ("docker.io=m.io", "busybox:1", "m.io/library/busybox:1"),
@@ -163,6 +169,7 @@ mod tests {
             ("a.io/b=m.io", "a.io/b:1"),
             ("a.io=m.io/b:1", "a.io/c"),
             ("a.io/b@D=m.io/b", "a.io/b@D"),
+            ("a.io/b@D=m.io/b:digest-b", "a.io/b@D"),
         ] {
             assert!(moved(values, image).is_err(), "{values}");
         }

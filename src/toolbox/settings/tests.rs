@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Settings;
 use crate::bundle::{Bundle, Rules};
 use crate::oci::reference::Reference;
+use crate::toolbox::images::mentions_in_csv;
 use crate::{Fetcher, PullOptions, Source};
 
 fn settings(json: Value) -> Settings {
@@ -15,9 +16,14 @@ fn settings(json: Value) -> Settings {
 fn bundle_with_images() -> Bundle {
     let container = |name: &str| {
         let variable = json!({"name": "RELATED_IMAGE_A", "value": format!("{name}/operand")});
-        json!({"name": name, "Image": format!("a.example/{name}:1"), "env": [variable]})
+        let args = ["--sidecars=a.example/b:1,a.example/c:1"];
+        json!({"name": name, "Image": format!("a.example/{name}:1"), "env": [variable], "args": args})
     };
-    let pod = json!({"initContainers": [container("init")], "containers": [container("main")]});
+    let pod = json!({
+        "initContainers": [container("init")],
+        "containers": [container("main")],
+        "volumes": [{"name": "v", "image": {"reference": "a.example/volume"}}],
+    });
     let deployment = json!({"name": "d", "spec": {"template": {"spec": pod}}});
     let csv = json!({
         "kind": "ClusterServiceVersion",
@@ -30,21 +36,30 @@ fn bundle_with_images() -> Bundle {
     Bundle::of_objects("a", &[csv]).unwrap()
 }
 
+fn images(bundle: &Bundle) -> Vec<Reference> {
+    let mentions = mentions_in_csv(&bundle.decoded_csv().unwrap());
+    mentions.into_iter().filter_map(|mention| mention.image.ok()).collect()
+}
+
 fn hosts(bundle: &Bundle) -> BTreeSet<String> {
-    let names = bundle.images().into_iter().map(|name| name.trim().trim_start_matches("docker://"));
-    names.filter_map(|name| Reference::parse(name).ok()).map(|image| image.host).collect()
+    images(bundle).into_iter().map(|image| image.host).collect()
 }
 
 fn assert_every_image_moves(mut bundle: Bundle) {
     let relocations: Vec<_> =
         hosts(&bundle).iter().map(|host| format!("{host}=mirror.example/all")).collect();
+    let mut expected = images(&bundle);
+    for image in &mut expected {
+        image.host = "mirror.example".into();
+        image.repository.insert_str(0, "all/");
+    }
     settings(json!({"relocations": relocations})).apply_to(&mut bundle).unwrap();
-    assert!(hosts(&bundle).iter().all(|host| host == "mirror.example"), "{:?}", bundle.images());
+    assert_eq!(images(&bundle), expected);
 }
 
 #[test]
 fn every_image_that_is_listed_is_relocated() {
-    assert_eq!(bundle_with_images().images().len(), 6);
+    assert_eq!(images(&bundle_with_images()).len(), 11);
     assert_every_image_moves(bundle_with_images());
 }
 

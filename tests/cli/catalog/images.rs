@@ -5,13 +5,13 @@ use serde_json::json;
 use super::Catalog;
 use super::sources::serve;
 use crate::support::catalogs::{blobs, folder_of};
-use crate::support::{Run, Scratch, unpacker};
+use crate::support::{Ran, Run, Scratch, unpacker};
 
 #[test]
 fn every_image_is_listed_once_and_in_full() {
     let (bundle, digest) = (Scratch::demo(), format!("sha256:{}", "a".repeat(64)));
     let related = format!(
-        "  relatedImages: [{{image: redis}}, {{image: 'docker.io/library/redis:latest'}}, {{image: 'a.example/b:1@{digest}'}}, {{image: $(NONE)}}]\n  displayName:"
+        "  relatedImages: [{{image: redis}}, {{image: 'docker.io/library/redis:latest'}}, {{image: 'a.example/b:1@{digest}'}}, {{image: 'oci://e.example/f:1'}}]\n  displayName:"
     );
     bundle.replace(Scratch::DEMO_CSV, "  displayName:", &related);
     let server = serve(&bundle);
@@ -27,12 +27,48 @@ fn every_image_is_listed_once_and_in_full() {
         &format!("a.example/b@{digest}"),
         "c.example/d:1",
         "docker.io/library/redis:latest",
+        "e.example/f:1",
         "registry.k8s.io/pause:3.10",
     ];
-    assert_eq!(
-        ran.says("names \"$(NONE)\", which is no image").json(),
-        json!({"images": expected})
-    );
+    assert_eq!(ran.json(), json!({"images": expected}));
+}
+
+fn images_with(container_fields: &str) -> Ran {
+    let bundle = Scratch::demo();
+    let name = "- name: operator\n";
+    bundle.replace(Scratch::DEMO_CSV, name, &format!("{name}{:20}{container_fields}\n", ""));
+    unpacker().arg("images").arg(bundle.path()).run()
+}
+
+#[test]
+fn a_name_that_cannot_be_read_is_an_error() {
+    let ran = images_with("env: [{name: RELATED_IMAGE_A, value: \"a.example/b:\\e[1m\"}]");
+    let ran = ran.exits(3).says("containers/0/env/0/value: a tag is").never_shows("\x1b");
+    assert_eq!(ran.stdout, "");
+
+    let server = serve(&Scratch::demo());
+    let mut all = blobs(&format!("demo s 0.1.0; image {}", server.image()));
+    all[2]["relatedImages"] = json!([{"image": "c.example/d@"}]);
+    let words = format!("images package:demo --plain-http={}", server.host);
+    Catalog(folder_of(&all)).command(&words).run().exits(3).says("d@\" in its catalog");
+}
+
+#[test]
+fn what_may_be_a_part_of_a_name_is_a_warning() {
+    let ran = images_with("args: [--a-image=a.example/b, --a-image-tag=1, --c=a.example/c:1]");
+    let ran = ran.exits(0).says("\"a.example/b\" at /spec/").says("is not listed");
+    assert_eq!(ran.stdout, "a.example/c:1\nregistry.k8s.io/pause:3.10\n");
+}
+
+#[test]
+fn the_copy_of_a_pinned_image_has_a_tag() {
+    for digest in [format!("sha256:{}", "a".repeat(64)), format!("sha512:{}", "a".repeat(128))] {
+        let bundle = Scratch::demo();
+        bundle.replace(Scratch::DEMO_CSV, "pause:3.10", &format!("pause:3.10@{digest}"));
+        let ran = unpacker().args(["images", "--to=m.example"]).arg(bundle.path()).run().exits(0);
+        let copy = format!("m.example/registry.k8s.io/pause:digest-{}", "a".repeat(64));
+        assert_eq!(ran.stdout, format!("registry.k8s.io/pause@{digest}={copy}\n"));
+    }
 }
 
 #[test]

@@ -45,6 +45,44 @@ fn a_mirror_that_fails_in_any_way_gives_way_to_the_next() {
 }
 
 #[test]
+fn it_is_a_warning_if_the_source_serves_what_no_mirror_has() {
+    let [origin, full] = [(); 2].map(|()| Image::demo().serve());
+    let empty = Server::start(|_| Reply::new(404, ""));
+    let mut command = unpack(&origin.image(), &[&origin, &empty, &full]);
+    command.run().gives_the_demo().never_shows("warning");
+
+    let ran = command.arg(mirror(&origin, &empty)).run().gives_the_demo();
+    ran.says(&format!("\n  {0}/copy/demo:v1: {0} answered 404", empty.host))
+        .says(&format!("warning: {} came from its source", origin.image()));
+    command.arg(mirror(&origin, &full)).run().gives_the_demo().never_shows("warning");
+}
+
+#[test]
+fn a_mirrors_404_is_told_once_and_before_the_source_is_asked() {
+    let origin = Image::demo()
+        .serve_with(|it, reply| if it.repeat == 0 { Reply::new(503, "") } else { reply });
+    let copy = Server::start(|_| Reply::new(404, ""));
+    let ran = unpack(&origin.image(), &[&origin, &copy]).arg(mirror(&origin, &copy)).run();
+    let log = ran.gives_the_demo().stderr;
+    let [before, after] = log.split("warning: no mirror served").collect::<Vec<_>>()[..] else {
+        panic!("{log}")
+    };
+    assert!(!before.contains("503") && after.contains("503"), "{log}");
+}
+
+#[test]
+fn with_mirror_only_the_source_is_never_asked() {
+    let [origin, full] = [(); 2].map(|()| Image::demo().serve());
+    let empty = Server::start(|_| Reply::new(404, ""));
+    let mut command = unpack(&origin.image(), &[&origin, &empty, &full]);
+    command.arg("--mirror-only").run().exits(5).says("it is blocked by --mirror-only");
+    let ran = command.arg(mirror(&origin, &empty)).run();
+    ran.exits(5).says("answered 404").never_shows("its source is asked");
+    command.arg(mirror(&origin, &full)).run().gives_the_demo();
+    assert!(origin.requests().is_empty());
+}
+
+#[test]
 fn a_mirror_that_failed_for_a_moment_has_another_turn() {
     let origin = Server::start(|_| Reply::new(502, ""));
     let copy = Image::demo()

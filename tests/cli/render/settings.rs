@@ -38,7 +38,8 @@ fn with_images() -> Operator {
             {"name": "RELATED_IMAGE_A", "value": format!("a.example/{name}-operand:1")},
             {"name": "OTHER", "value": "a.example/text"},
         ]);
-        json!({"name": name, "image": format!("a.example/{name}:1"), "env": env})
+        let args = [format!("--sidecar=a.example/{name}-sidecar:1")];
+        json!({"name": name, "image": format!("a.example/{name}:1"), "env": env, "args": args})
     };
     demo()
         .with("/metadata/annotations", json!({"containerImage": "a.example/annotated:1"}))
@@ -89,7 +90,7 @@ fn images_are_relocated_and_other_values_are_not() {
     let flags = "--relocate a.example=m.example/a --relocate b.example=m.example/b";
     let ran = render(&[&with_images()], &format!("{} {flags}", with_config(&config))).exits(0);
     assert!(!ran.stderr.contains("--relocate"), "{}", ran.stderr);
-    for name in ["annotated", "init", "init-operand", "main", "main-operand"] {
+    for name in ["annotated", "init", "init-operand", "main", "main-operand", "main-sidecar"] {
         assert!(ran.stdout.contains(&format!("m.example/a/{name}:1")), "{name}");
     }
     ran.prints("m.example/b/set:1").prints("a.example/text").prints("registry.k8s.io/pause:3.10");
@@ -102,6 +103,9 @@ fn yaml_that_is_kept_as_text_takes_both_settings() {
     let account = "                serviceAccountName: demo\n";
     let selector = format!("{account}                nodeSelector: {{old: a}}\n");
     bundle.replace(Scratch::DEMO_CSV, account, &selector);
+    let image = "image: registry.k8s.io/pause:3.10\n";
+    let args = format!("{image}{:20}args: [registry.k8s.io/b:1, -v, registry.k8s.io/c:1]\n", "");
+    bundle.replace(Scratch::DEMO_CSV, image, &args);
     let file =
         file_with("nodeSelector: {new: b}\nenv: [{name: RELATED_IMAGE, value: registry.k8s.io/a}]");
     let flags = ["--relocate=registry.k8s.io=m.example", "--config", file.path().to_str().unwrap()];
@@ -110,6 +114,7 @@ fn yaml_that_is_kept_as_text_takes_both_settings() {
     assert_eq!(pod["nodeSelector"], json!({"new": "b"}));
     assert_eq!(pod["containers"][0]["image"], "m.example/pause:3.10");
     assert_eq!(pod["containers"][0]["env"][0]["value"], "m.example/a");
+    assert_eq!(pod["containers"][0]["args"], json!(["m.example/b:1", "-v", "m.example/c:1"]));
 }
 
 #[test]
@@ -175,6 +180,7 @@ fn relocate_each_listed_image(bundle: &Path) -> usize {
         for container in lists.into_iter().filter_map(Value::as_array).flatten() {
             let image = container["image"].as_str().unwrap();
             assert!(image.starts_with("m.example/all/"), "{}: {image}", bundle.display());
+            assert!(!image.contains(":digest-"), "{image} has lost its digest");
         }
     }
     flags.len()
@@ -186,7 +192,7 @@ fn a_line_of_images_is_a_relocation() {
     let operator = with_images()
         .with(&format!("{POD}/containers/0/image"), "busybox".into())
         .with(&format!("{POD}/containers/1/image"), pinned.into());
-    assert_eq!(relocate_each_listed_image(operator.bundle().path()), 7);
+    assert_eq!(relocate_each_listed_image(operator.bundle().path()), 9);
 }
 
 #[test]

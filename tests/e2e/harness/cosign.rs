@@ -67,9 +67,14 @@ impl KeyPair {
         self.command("sign", image, as_a_bundle).run().exits(0);
     }
 
-    pub fn verify(&self, image: &str, flags: &[&str]) -> Ran {
+    pub fn verify_command(&self, image: &str) -> Command {
         let mut command =
             cosign(&["verify", image, "--insecure-ignore-tlog", "--allow-http-registry"]);
-        command.args(flags).arg("--key").arg(self.file("cosign.pub")).run()
+        command.arg("--key").arg(self.file("cosign.pub"));
+        command
+    }
+
+    pub fn verify(&self, image: &str, flags: &[&str]) -> Ran {
+        self.verify_command(image).args(flags).run()
     }
 }

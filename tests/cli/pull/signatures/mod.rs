@@ -1,7 +1,9 @@
 //! `--verify-key` and `--signature-policy`.
 
 mod keys;
+mod listed;
 mod policy;
+mod repository;
 mod search;
 pub mod signer;
 mod sources;

@@ -65,10 +65,6 @@ fn a_catalog_and_its_bundle_must_both_be_signed() {
     let run = |bundle: Image, is_signed: bool| {
         let bundles = bundle.serve();
         let folder = Catalog::of(&format!("demo s 0.1.0; image {}", bundles.image()));
-        unpack("package:demo", &[])
-            .args([folder.flag(), signer.flag()])
-            .run()
-            .refuses("a directory has no");
         let labels = json!({"config": {"Labels": {CONFIGS_LABEL: "/"}}});
         let mut catalog = Image::configured(&[tar_of_folder(folder.0.path())], labels);
         if is_signed {
@@ -81,6 +77,21 @@ fn a_catalog_and_its_bundle_must_both_be_signed() {
     run(signer.signed_demo(), true).credits(&signer);
     run(signer.signed_demo(), false).refuses("cannot read the catalog");
     run(Image::demo(), true).refuses("cannot pull");
+}
+
+#[test]
+fn a_key_accepts_a_catalog_in_a_directory_but_not_its_unsigned_bundle() {
+    let (signer, files) = (Signer::new(), Scratch::demo());
+    files.write("policy", json!({"default": [{"type": "reject"}]}).to_string());
+    let run = |bundle: Image, flags: &[String]| {
+        let bundles = bundle.serve();
+        let catalog = Catalog::of(&format!("demo s 0.1.0; image {}", bundles.image()));
+        unpack("package:demo", &[&bundles]).args([catalog.flag(), signer.flag()]).args(flags).run()
+    };
+    run(signer.signed_demo(), &[]).credits(&signer);
+    run(Image::demo(), &[]).refuses("it has no signature").says("cannot pull");
+    let policy = format!("--signature-policy={}/policy", files.path().display());
+    run(signer.signed_demo(), &[policy]).refuses("cannot read the catalog");
 }
 
 #[test]
