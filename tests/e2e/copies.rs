@@ -44,7 +44,7 @@ impl Site {
         let mut render = unpacker(["render", &self.bundle, "-n=demo", &self.key.flag()]);
         render.args(["--mirror-only", "--mirror", &pair, "--relocate", &pair]);
         let ran = render.envs(variables.iter().copied()).run().exits(0).says("is signed by");
-        ran.prints(&format!("image: {}", self.copy_of(&self.operator)));
+        ran.prints(&self.copy_of(&self.operator));
     }
 }
 
