@@ -50,7 +50,7 @@ impl Reader {
     pub fn in_folder(folder: &Path) -> Self {
         let home = tempfile::tempdir().unwrap();
         symlink(unpacker([""; 0]).get_program(), home.path().join("bundle-unpacker")).unwrap();
-        std::fs::write(home.path().join("functions"), "").unwrap();
+        std::fs::write(home.path().join("state"), "").unwrap();
         let variables = vec![
             ("PATH", format!("{}:{}", home.path().display(), variable("PATH"))),
             ("KUBECONFIG", variable("KUBECONFIG")),
@@ -66,7 +66,7 @@ impl Reader {
 
     pub fn follow(&self, page: &str, mut after_each_step: impl FnMut()) {
         for (command, expected) in steps(page) {
-            let script = format!("exec 2>&1\n. ~/functions\n{command}declare -f >~/functions");
+            let script = format!("exec 2>&1\n. ~/state\n{command}(declare -f; export -p) >~/state");
             let mut shell = Command::new("bash");
             shell.args(["-euo", "pipefail", "-c", &script]).current_dir(&self.folder);
             shell.env_clear().env("HOME", self.home.path()).envs(self.variables.clone());

@@ -15,7 +15,7 @@ mod quirks;
 #[allow(dead_code)]
 #[path = "../../cli/pull/quirky.rs"]
 mod quirky;
-mod servers;
+pub mod servers;
 mod tls;
 
 use std::process::Command;

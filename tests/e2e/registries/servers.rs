@@ -55,6 +55,14 @@ impl Drop for Daemon {
     }
 }
 
+/// A registry on plain HTTP, with no password.
+pub fn plain_registry(host: &str) -> Daemon {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": host}});
+    fs::write(folder.path().join("config.yaml"), config.to_string()).unwrap();
+    Daemon::start(Command::new("docker-registry").args(["serve", "config.yaml"]), folder, host)
+}
+
 pub struct PrivateRegistry {
     /// `HOST:PORT`.
     pub host: String,
