@@ -17,6 +17,7 @@ mod protobuf;
 mod server;
 
 mod beside_kubectl;
+mod copies;
 mod faults;
 mod guide;
 mod harness;
@@ -40,6 +41,7 @@ mod measured {
 /// These also need OLM's own programs, in the folder that `OLM_BIN` names.
 mod with_olm {
     mod availability;
+    mod built_catalogs;
     mod catalog;
     mod configured;
     mod conversion;
@@ -53,6 +55,7 @@ mod with_olm {
     mod neighbours;
     mod olm;
     mod preview;
+    mod publishing;
     mod resolver;
     mod settings;
     mod strict_cluster;

@@ -12,6 +12,7 @@ use crate::error::{ErrorKind, Result};
 use crate::source::{Fetcher, Source};
 use crate::text::{count, grouped, printable};
 use crate::toolbox::diff::{Change, Code, Line, Severity, diff, summarise};
+use crate::toolbox::kustomization::RenderedDirectory;
 use crate::toolbox::operator;
 
 const EXAMPLES: &str = "\
@@ -115,11 +116,14 @@ impl Args {
         let old: Source = self.old.as_deref().unwrap_or_default().parse()?;
         let new: Source = self.new.as_deref().unwrap_or_default().parse()?;
         let fetcher = Fetcher::sharing(&loader);
-        let (old, new) = tokio::join!(
-            context.load_quietly(&fetcher, &old),
-            context.load_quietly(&fetcher, &new)
-        );
-        let (old, new) = (old?, new?);
+        let load = async |source: &Source| context.load_quietly(&fetcher, source).await;
+        let (old, new) = if let Some(rendered) = RenderedDirectory::at(&old) {
+            let new = load(&new).await?;
+            (load(&rendered.source_of(new.package())?).await?, new)
+        } else {
+            let (old, new) = tokio::join!(load(&old), load(&new));
+            (old?, new?)
+        };
 
         let title = format!("{} to {}", old.name(), new.name());
         let changes = spawn_blocking(move || diff(&old, &new)).await??;
@@ -165,29 +169,29 @@ fn to_markdown(report: &Report, lines: &[Line<'_>]) -> String {
     let mut text = format!("### {}: {counts}\n", code_span(&report.title));
     for section in lines.chunk_by(|a, b| a.severity == b.severity) {
         let Some(first) = section.first() else { continue };
-        let list = markdown_list(section);
-        text += &match first.severity {
-            Severity::Breaking => format!("\n#### Breaking\n\n{list}"),
-            Severity::Privilege => format!("\n#### Privilege\n\n{list}"),
-            Severity::Info => format!("\n<details><summary>Info</summary>\n\n{list}\n</details>\n"),
+        let (before, after) = match first.severity {
+            Severity::Breaking => ("\n#### Breaking\n\n", ""),
+            Severity::Privilege => ("\n#### Privilege\n\n", ""),
+            Severity::Info => ("\n<details><summary>Info</summary>\n\n", "\n</details>\n"),
         };
+        text += before;
+        add_markdown_list(section, &mut text);
+        text += after;
     }
     text
 }
 
-fn markdown_list(lines: &[Line<'_>]) -> String {
-    let mut list = String::new();
+fn add_markdown_list(lines: &[Line<'_>], text: &mut String) {
     for run in lines.chunk_by(|a, b| a.code == b.code) {
         let Some(first) = run.first() else { continue };
-        list += &format!("- **{}**\n", first.code);
+        *text += &format!("- **{}**\n", first.code);
         for Line { subject, message, .. } in run {
-            list += &match subject {
+            *text += &match subject {
                 Some(subject) => format!("  - {}: {}\n", code_span(subject), code_span(message)),
                 None => format!("  - {message}\n"),
             };
         }
     }
-    list
 }
 
 /// Makes a Markdown code span. Its fence is longer than any run of backticks in `text`, so nothing

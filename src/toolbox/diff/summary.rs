@@ -1,5 +1,6 @@
 //! Shortens long runs of changes with the same code, for people to read.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use super::change::{Change, Severity};
@@ -15,7 +16,7 @@ pub struct Line<'a> {
     pub code: &'static str,
     /// `None` for a count.
     pub subject: Option<&'a str>,
-    pub message: String,
+    pub message: Cow<'a, str>,
 }
 
 impl Display for Line<'_> {
@@ -39,12 +40,12 @@ pub fn summarise(changes: &[Change], show_all: bool) -> Vec<Line<'_>> {
         let (shown, omitted) = run.split_at(if show_all || is_short { run.len() } else { limit });
 
         for change in shown {
-            let message = change.message.clone();
+            let message = change.message.as_str().into();
             lines.push(Line { severity, code, subject: Some(&change.subject), message });
         }
         if !omitted.is_empty() {
             let message = format!("and {} more, which `diff --all` lists", grouped(omitted.len()));
-            lines.push(Line { severity, code, subject: None, message });
+            lines.push(Line { severity, code, subject: None, message: message.into() });
         }
     }
     lines

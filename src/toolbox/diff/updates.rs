@@ -71,8 +71,8 @@ fn is_immutable_in_service(path: &str, specs: Pair<&Value>) -> bool {
     }
 }
 
-/// OLM replaces a Deployment whole. An apply keeps the defaults of the rolling update, which the
-/// strategy `Recreate` does not allow.
+/// OLM replaces a Deployment whole, which works. An apply keeps the defaults of the rolling update
+/// unless an earlier one has set them, and the strategy `Recreate` does not allow those.
 pub fn compare_strategies(csvs: Pair<&Csv>, all: &mut Vec<Change>) {
     let by_name = csvs.map(|csv| {
         let deployments = csv.strategy().deployments.iter();
@@ -81,7 +81,7 @@ pub fn compare_strategies(csvs: Pair<&Csv>, all: &mut Vec<Change>) {
     for (name, is_recreated) in by_name.by_key() {
         if let Pair { old: Some(false), new: Some(true) } = is_recreated {
             let message = "the strategy is now Recreate, which stops all pods before it starts new \
-                           ones, and which a server-side apply refuses";
+                           ones, and which a server-side apply may refuse";
             Changes::of("Deployment", name, all).add(Code::StrategyChanged, message);
         }
     }
