@@ -66,13 +66,16 @@ impl Resolution {
     pub(super) fn warn_of_rebuild(&mut self, chosen: Candidate<'_>) {
         let ChannelRef { package, channel, .. } = chosen.found_in;
         let name = &chosen.bundle.operator.name;
+        let is_build =
+            |other: &Candidate<'_>| other.version().cmp_precedence(chosen.version()).is_eq();
         let successors =
             channel.entries().filter(|entry| entry.predecessors().any(|older| older == name));
-        let rebuild = successors
+        if successors
             .filter_map(|entry| chosen.found_in.candidate(entry))
-            .filter(|successor| successor.version().cmp_precedence(chosen.version()).is_eq())
-            .max_by_key(Candidate::version);
-        if let Some(rebuild) = rebuild {
+            .any(|next| is_build(&next))
+            && let Some(rebuild) =
+                chosen.found_in.all_bundles().filter(is_build).max_by_key(Candidate::version)
+        {
             self.add_warning(&format!(
                 "{name} is superseded by its rebuild {}, which package:{}@{} chooses",
                 rebuild.bundle.operator.name,

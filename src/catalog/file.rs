@@ -10,7 +10,9 @@ use crate::names::is_dns_label;
 use crate::oci::limits::SharedLimit;
 use crate::reason::Reason;
 use crate::text::{closest, in_mib, printable};
-use crate::yaml::{self, Detail, Member, Node, ParseBudget, ParseError, StreamedDocument, Value};
+use crate::yaml::{
+    self, Detail, Member, Node, ParseBudget, ParseError, Quirks, StreamedDocument, Value,
+};
 
 /// The memory for what we keep of a catalog's files, which fits the limits of a Job. We keep about
 /// 5 KB for each bundle.
@@ -47,6 +49,7 @@ pub struct CatalogFile {
     pub(super) documents: Vec<(usize, usize)>,
     pub(super) blobs: Vec<FoundBlob>,
     pub(super) faults: Vec<FaultyDocument>,
+    pub(super) quirks: Quirks,
     pub is_sqlite: bool,
     /// Whether reading stopped because the whole catalog is past [`MAX_KEPT_BYTES`].
     pub is_past_limit: bool,
@@ -76,12 +79,14 @@ impl CatalogFile {
             is_sqlite: start == SQLITE_MAGIC.as_bytes(),
             is_past_limit: false,
             reading,
+            quirks: Quirks::default(),
             documents: Vec::new(),
         };
         if !file.is_sqlite {
-            yaml::stream(&mut start.chain(input), blob::is_wanted_key, &mut |document| {
-                file.add_document(&document)
-            })?;
+            file.quirks =
+                yaml::stream(&mut start.chain(input), blob::is_wanted_key, &mut |document| {
+                    file.add_document(&document)
+                })?;
         }
         Ok(file)
     }

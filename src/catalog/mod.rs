@@ -7,7 +7,7 @@ pub mod choice;
 #[cfg(feature = "cli")]
 mod explain;
 pub mod file;
-mod ignore;
+pub mod ignore;
 #[cfg(feature = "cli")]
 pub mod index;
 pub mod model;

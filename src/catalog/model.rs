@@ -24,6 +24,9 @@ pub struct Catalog {
         expect(dead_code, reason = "only the toolbox has a sink")
     )]
     pub documents: Vec<(FileLine, usize)>,
+    /// What we read as it was meant, and opm does not.
+    #[cfg_attr(not(feature = "toolbox"), expect(dead_code, reason = "only the toolbox checks it"))]
+    pub faults_for_opm: Vec<Fault>,
 }
 
 impl Catalog {
@@ -52,6 +55,7 @@ impl Catalog {
             packages,
             stray_faults: builder.stray_faults,
             documents: builder.documents,
+            faults_for_opm: builder.faults_for_opm,
         })
     }
 
@@ -70,6 +74,7 @@ struct CatalogBuilder {
     drafts: BTreeMap<String, PackageDraft>,
     stray_faults: Vec<Fault>,
     documents: Vec<(FileLine, usize)>,
+    faults_for_opm: Vec<Fault>,
 }
 
 #[derive(Default)]
@@ -80,6 +85,14 @@ struct PackageDraft {
 
 impl CatalogBuilder {
     fn add_file(&mut self, path: Arc<str>, file: CatalogFile) {
+        if let Some(line) = file.quirks.empty_document {
+            let message = "opm refuses a document that has only comments or blank lines";
+            self.faults_for_opm.push(FileLine { path: path.clone(), line }.invalid(message));
+        }
+        if file.quirks.hides_later_documents {
+            let message = "opm reads only the first document, unless the file is UTF-8 with no byte order mark";
+            self.faults_for_opm.push(FileLine { path: path.clone(), line: 1 }.invalid(message));
+        }
         for (line, number) in file.documents {
             self.documents.push((FileLine { path: path.clone(), line }, number));
         }

@@ -41,7 +41,7 @@ pub const LIMITS: ImageLimits = ImageLimits {
 const ARCHIVE_EXTENSIONS: [&str; 3] = [".tar", ".tar.gz", ".tgz"];
 
 /// A path of the catalog as messages show it, and either its file or what is there instead.
-type Listed<T> = (String, Result<T, NonFileKind>);
+pub type Listed<T> = (String, Result<T, NonFileKind>);
 
 /// `path` may also be a single file, or a pipe. This blocks.
 pub fn read_directory(path: &Path, reading: &Reading) -> Result<Catalog> {

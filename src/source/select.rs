@@ -14,7 +14,7 @@ const USUAL_ANNOTATIONS_PATH: &str = "metadata/annotations.yaml";
 /// The folders that OLM does not search.
 const SKIPPED_FOLDERS: [&str; 3] = ["dev", "proc", "sys"];
 /// The names that opm and its users give to a catalog's files.
-const CATALOG_FILES: [&str; 4] = ["catalog.json", "catalog.yaml", "index.yaml", "index.db"];
+pub const CATALOG_FILES: [&str; 4] = ["catalog.json", "catalog.yaml", "index.yaml", "index.db"];
 /// Several times the files of a full base image, and few enough to index in 80 MiB.
 pub const MAX_IMAGE_FILES: usize = 150_000;
 

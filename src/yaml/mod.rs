@@ -36,5 +36,5 @@ pub use parse::parse;
 pub use parsed::{Detail, Parsed};
 pub use reader::MAX_VALUES;
 pub use split::{BadStart, BadStartKind, Document, Split, first_document, split};
-pub use stream::{StreamedDocument, stream};
+pub use stream::{Quirks, StreamedDocument, stream};
 pub use write::to_yaml;

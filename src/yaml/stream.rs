@@ -37,6 +37,15 @@ impl StreamedDocument<'_> {
     }
 }
 
+/// The ways in which Go's reader of a stream would differ from ours.
+#[derive(Default)]
+pub struct Quirks {
+    /// The first line of a document that has only comments or blank lines. Go reads it as null.
+    pub empty_document: Option<usize>,
+    /// Whether Go reads only the first of several documents, because of the file's encoding.
+    pub hides_later_documents: bool,
+}
+
 type Visitor<'a> = &'a mut dyn FnMut(StreamedDocument<'_>) -> ControlFlow<()>;
 
 /// Calls `visitor` with each document that holds anything. It goes on after a document that does
@@ -45,16 +54,25 @@ pub fn stream(
     input: &mut dyn Read,
     is_wanted_key: fn(&str) -> bool,
     visitor: Visitor<'_>,
-) -> io::Result<()> {
-    let mut reader =
-        StreamReader { is_wanted_key, visitor, budget: ParseBudget::default(), lines_before: 0 };
+) -> io::Result<Quirks> {
+    let mut reader = StreamReader {
+        is_wanted_key,
+        visitor,
+        budget: ParseBudget::default(),
+        lines_before: 0,
+        documents: 0,
+        is_json: false,
+        is_marked: false,
+        empty_document: None,
+    };
     let mut buffer = Vec::new();
     let mut has_ended = fill(&mut buffer, input, READ_BYTES)?;
-    if is_utf16(&buffer) {
+    let was_utf16 = is_utf16(&buffer);
+    if was_utf16 {
         has_ended = fill(&mut buffer, input, MAX_DOCUMENT_BYTES)?;
         if !has_ended {
             reader.report_too_long("a file in UTF-16");
-            return Ok(());
+            return Ok(reader.quirks(was_utf16));
         }
         if let Some(text) = from_utf16(&buffer) {
             buffer = text.into_bytes();
@@ -62,14 +80,14 @@ pub fn stream(
     }
     loop {
         let Continue(left) = reader.read_complete_documents(&buffer, has_ended) else {
-            return Ok(());
+            return Ok(reader.quirks(was_utf16));
         };
         if has_ended {
-            return Ok(());
+            return Ok(reader.quirks(was_utf16));
         }
         if left >= MAX_DOCUMENT_BYTES {
             reader.report_too_long("a document");
-            return Ok(());
+            return Ok(reader.quirks(was_utf16));
         }
         buffer.drain(..buffer.len() - left);
         // Doubling keeps the time linear, though a long document is scanned again after each read.
@@ -89,9 +107,23 @@ struct StreamReader<'a> {
     visitor: Visitor<'a>,
     budget: ParseBudget,
     lines_before: usize,
+    documents: usize,
+    /// Whether a document so far was JSON.
+    is_json: bool,
+    /// Whether the stream starts with a byte order mark.
+    is_marked: bool,
+    empty_document: Option<usize>,
 }
 
 impl StreamReader<'_> {
+    fn quirks(&self, was_utf16: bool) -> Quirks {
+        let is_misread = was_utf16 || (self.is_marked && self.is_json);
+        Quirks {
+            empty_document: self.empty_document,
+            hides_later_documents: is_misread && self.documents > 1,
+        }
+    }
+
     /// Continues with the number of bytes that are left over at the end of the buffer.
     fn read_complete_documents(
         &mut self,
@@ -114,6 +146,7 @@ impl StreamReader<'_> {
         let content = bytes.trim_ascii_start();
         // Files that were concatenated each bring their own byte order mark.
         if let Some(after) = content.strip_prefix(BOM) {
+            self.is_marked |= self.documents == 0;
             return Continue(Some(bytes.len() - after.len()));
         }
         let json = content.starts_with(b"{").then(|| partial_json::read(bytes, self.is_wanted_key));
@@ -129,7 +162,10 @@ impl StreamReader<'_> {
             None => return Continue(None),
         };
         match (str::from_utf8(document), json) {
-            (Ok(text), Some(Ok((root, _)))) => self.visit(text, Ok(root))?,
+            (Ok(text), Some(Ok((root, _)))) => {
+                self.is_json = true;
+                self.visit(text, Ok(root))?;
+            }
             (Ok(text), Some(Err(error))) => self.read_faulty_json(text, &error)?,
             (Ok(text), None) => self.read_yaml(text)?,
             (Err(_), _) => {
@@ -147,6 +183,7 @@ impl StreamReader<'_> {
         if documents.len() > MAX_VALUES {
             return self.visit("", Err(too_many_values(0)));
         }
+        let documents_before = self.documents;
         for document in &documents {
             let parsed = parse(document, Detail::Wanted(self.is_wanted_key), &self.budget);
             let (root, duplicates) = match parsed {
@@ -156,7 +193,15 @@ impl StreamReader<'_> {
             };
             let lines_before = self.lines_before + document.lines_before;
             let text = document.text;
+            self.documents += 1;
             (self.visitor)(StreamedDocument { root, duplicates, text, lines_before })?;
+        }
+
+        let body = text
+            .strip_prefix("---")
+            .map_or(text, |rest| rest.split_once('\n').unwrap_or_default().1);
+        if self.documents == documents_before && !body.is_empty() && !self.is_json {
+            self.empty_document.get_or_insert(self.lines_before + 1);
         }
         Continue(())
     }
@@ -185,6 +230,7 @@ impl StreamReader<'_> {
 
     fn visit(&mut self, text: &str, root: Result<Node<'_>, ParseError>) -> ControlFlow<()> {
         let lines_before = self.lines_before;
+        self.documents += 1;
         (self.visitor)(StreamedDocument { root, duplicates: Vec::new(), text, lines_before })
     }
 }

@@ -152,27 +152,38 @@ fn each_apply_works_and_a_prune_takes_only_what_this_install_has_dropped() {
     let role = json!({"metadata": {"name": demo.name}, "aggregationRule": {"clusterRoleSelectors": selectors}, "rules": []});
     demo.holding("rbac.authorization.k8s.io/v1", "ClusterRole", role);
     demo.holding("v1", "Secret", json!({"metadata": {"name": "dropped"}}));
+    demo.in_pod("volumes: [{name: bare}]");
+    // Gives the manifests, and the lines about what was pruned.
     let apply = |namespace: &Namespace| {
         let manifests = render(namespace, demo.bundle.path(), &["--create-namespace"]);
         kubectl(APPLY).feed(&manifests).run().exits(0);
-        manifests
+        let selector = format!(
+            "bundle-unpacker/rendered-package={},bundle-unpacker/rendered-namespace={}",
+            demo.name, namespace.name
+        );
+        let printed = kubectl(["apply", "-f-", "--prune", "-l", &selector])
+            .feed(&manifests)
+            .run()
+            .exits(0)
+            .stdout;
+        (manifests, printed.lines().filter(|line| line.ends_with("pruned")).collect::<String>())
     };
-    let kept = apply(&other);
-    apply(&namespace);
+    let (kept, _) = apply(&other);
+    assert_eq!(apply(&namespace).1, "");
     eventually("the aggregated rules", || {
         namespace.get(&format!("clusterrole/{}", demo.name))["rules"].get(0).cloned()
     });
 
     demo.insert("replicas: 1", 12, "strategy: {type: Recreate}").drop_object("Secret");
-    let manifests = apply(&namespace);
-    let selector = format!(
-        "bundle-unpacker/rendered-package={},bundle-unpacker/rendered-namespace={}",
-        demo.name, namespace.name
+    demo.replace_everywhere("{name: bare}", "{name: bare, configMap: {name: kube-root-ca.crt}}");
+    demo.replace_everywhere(
+        &format!("  serviceAccountName: {}", demo.name),
+        "  enableServiceLinks: false",
     );
-    let pruned =
-        kubectl(APPLY).args(["--prune", "-l", &selector]).feed(&manifests).run().exits(0).stdout;
-    let pruned: Vec<&str> = pruned.lines().filter(|line| line.ends_with("pruned")).collect();
-    assert_eq!(pruned, ["secret/dropped pruned"]);
+    let (manifests, pruned) = apply(&namespace);
+    assert_eq!(pruned, "secret/dropped pruned");
+    let deployment = namespace.get(&format!("deployment/{}", demo.name));
+    assert_eq!(deployment["spec"]["template"]["spec"]["serviceAccountName"], "default");
     other.get("secret/dropped");
     for manifests in [manifests, kept] {
         kubectl(["delete", "--ignore-not-found", "--wait=false", "-f", "-"])

@@ -217,3 +217,33 @@ pub fn mistakes() -> Vec<(&'static str, &'static str, Vec<Value>)> {
         .chain(warnings.map(|(words, documents)| ("unknown-field", words, documents)))
         .collect()
 }
+
+/// One sound catalog as people may save it, and whether opm loads it.
+pub fn saved_forms() -> Vec<(Vec<u8>, bool)> {
+    let documents = blobs("a s 1.0.0");
+    let json = json_lines(&documents);
+    let as_yaml = |document: &Value| -> String {
+        document
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(key, value)| format!("{key}: {value}\n"))
+            .collect()
+    };
+    let yaml = documents.iter().map(as_yaml).collect::<Vec<_>>().join("---\n");
+    let utf16 = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms = [
+        (format!("{json}\n\n"), true),
+        (format!("# ours\n{yaml}---\n"), true),
+        (format!("\u{feff}---\n{yaml}").replace('\n', "\r\n"), true),
+        (format!("# ours\n---\n{yaml}"), false),
+        (format!("{yaml}---\n# schema: later\n"), false),
+        (format!("{yaml}---\n\n"), false),
+        (format!("\u{feff}{json}"), false),
+    ];
+    forms
+        .into_iter()
+        .map(|(text, loads)| (text.into_bytes(), loads))
+        .chain([(utf16, false)])
+        .collect()
+}

@@ -27,9 +27,7 @@ pub struct RecordedSource {
     pub package: String,
     /// The name of the CSV.
     pub name: String,
-    /// As the user or the catalog named it.
-    pub source: String,
-    /// The host and the repository, if it came from a registry.
+    /// As the user or the catalog named it. A path is not recorded, since it differs between machines.
     pub image: Option<String>,
     pub digest: Option<String>,
 }

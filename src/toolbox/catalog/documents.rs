@@ -25,6 +25,25 @@ pub const BUNDLE: &str = "olm.bundle";
 pub const DEPRECATIONS: &str = "olm.deprecations";
 pub const SCHEMAS: [&str; 4] = [PACKAGE, CHANNEL, BUNDLE, DEPRECATIONS];
 
+pub const CSV_METADATA: &str = "olm.csv.metadata";
+/// Each field of that property, and the CSV's field that it repeats.
+pub const METADATA_FIELDS: [(&str, &str); 14] = [
+    ("annotations", "metadata/annotations"),
+    ("apiServiceDefinitions", "spec/apiservicedefinitions"),
+    ("crdDescriptions", "spec/customresourcedefinitions"),
+    ("description", "spec/description"),
+    ("displayName", "spec/displayName"),
+    ("installModes", "spec/installModes"),
+    ("keywords", "spec/keywords"),
+    ("labels", "metadata/labels"),
+    ("links", "spec/links"),
+    ("maintainers", "spec/maintainers"),
+    ("maturity", "spec/maturity"),
+    ("minKubeVersion", "spec/minKubeVersion"),
+    ("nativeAPIs", "spec/nativeAPIs"),
+    ("provider", "spec/provider"),
+];
+
 /// The temporary file, and what is in it.
 pub struct Spool(Mutex<SpoolState>);
 

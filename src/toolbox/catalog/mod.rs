@@ -9,6 +9,6 @@ mod upgrade;
 mod validate;
 
 pub use self::documents::Spool;
-pub use self::select::{Selection, select};
+pub use self::select::{Operators, Selection, select};
 pub use self::upgrade::upgrade_path;
 pub use self::validate::findings;

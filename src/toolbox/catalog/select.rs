@@ -9,9 +9,10 @@ use crate::catalog::candidate::{Candidate, ChannelRef};
 use crate::catalog::index::CatalogIndex;
 use crate::catalog::resolve::solve;
 use crate::catalog::solver::Goal;
-use crate::catalog::{Catalog, Request, Resolution, ResolveContext};
+use crate::catalog::{Catalog, Choice, Request, Resolution, ResolveContext};
 use crate::error::Result;
 use crate::olm::Operator;
+use crate::olm::requirement::Requirement;
 
 #[derive(Clone, Copy)]
 pub struct Selection {
@@ -21,12 +22,20 @@ pub struct Selection {
     pub meets_cel_rules: bool,
 }
 
-/// A bundle is among the choices once for each channel that it is chosen in. `given` are the
-/// bundles that were named as images or folders.
+/// The bundles that are there besides the choices, and may meet a requirement.
+#[derive(Default)]
+pub struct Operators {
+    /// Those that were named as images or folders. Their own requirements are resolved too.
+    pub given: Vec<Operator>,
+    /// Those of the catalog that is added to.
+    pub listed: Vec<Operator>,
+}
+
+/// A bundle is among the choices once for each channel that it is chosen in.
 pub fn select(
     catalogs: &[Catalog],
     requests: &[Request],
-    given: &[Operator],
+    operators: &Operators,
     selection: Selection,
 ) -> Result<Resolution> {
     let mut resolution = Resolution::default();
@@ -44,7 +53,7 @@ pub fn select(
     }
 
     if selection.with_dependencies {
-        let resolver = Resolver { catalogs, wanted: &wanted, given, selection };
+        let resolver = Resolver { catalogs, wanted: &wanted, operators, selection };
         resolver.add_dependencies(&mut resolution)?;
     }
     let mut seen = HashSet::new();
@@ -77,14 +86,16 @@ fn one_version<'a>(
     let candidates = Candidate::all_for(catalogs, request)?;
     if selection.with_dependencies && candidates.len() > 1 {
         let goals = [Goal { description: request.to_string(), candidates: candidates.clone() }];
+        // An unchecked CEL rule is reported when the dependencies are added.
         let context = ResolveContext { meets_cel_rules: true, ..ResolveContext::default() };
         if let Ok(mut solved) = solve(&mut CatalogIndex::new(catalogs), &goals, &context)
             && let Some(choice) =
                 solved.choices.iter().find(|choice| choice.package == request.package)
-            && let Some(&second) = candidates.iter().skip(1).find(|candidate| candidate.is(choice))
+            && let Some(&fallback) =
+                candidates.iter().skip(1).find(|candidate| candidate.is(choice))
         {
             resolution.warnings.append(&mut solved.warnings);
-            return Ok(second);
+            return Ok(fallback);
         }
     }
     Candidate::best_for(catalogs, request, resolution)
@@ -94,7 +105,7 @@ struct Resolver<'a, 'c> {
     catalogs: &'c [Catalog],
     /// The bundles that the requests have chosen, by package.
     wanted: &'a BTreeMap<&'a str, Vec<Candidate<'c>>>,
-    given: &'a [Operator],
+    operators: &'a Operators,
     selection: Selection,
 }
 
@@ -107,15 +118,11 @@ impl Resolver<'_, '_> {
                 operators.push((&candidate.bundle.operator, Some(candidate)));
             }
         }
-        operators.extend(self.given.iter().map(|operator| (operator, None)));
+        operators.extend(self.operators.given.iter().map(|operator| (operator, None)));
         operators.retain(|(operator, _)| !operator.requires.is_empty());
 
         for (operator, candidate) in operators {
-            // What has been asked for anyway is preferred, so that no needless version is added.
-            let mut solved = match self.solve(operator, candidate, true) {
-                Ok(solved) => solved,
-                Err(_) => self.solve(operator, candidate, false)?,
-            };
+            let mut solved = self.solve_preferring_others(operator, candidate)?;
             solved.choices.retain(|choice| choice.package != operator.provides.package);
             resolution.choices.append(&mut solved.choices);
             resolution.warnings.append(&mut solved.warnings);
@@ -123,44 +130,62 @@ impl Resolver<'_, '_> {
         Ok(())
     }
 
-    fn solve(
+    /// What is there anyway is preferred, so that no needless version is added.
+    fn solve_preferring_others(
         &self,
         operator: &Operator,
         candidate: Option<Candidate<'_>>,
-        with_others: bool,
     ) -> Result<Resolution> {
+        let package = &operator.provides.package;
+        let mut taken = HashSet::from([package]);
+        let mut present = Vec::new();
+        for other in self.operators.given.iter().chain(&self.operators.listed) {
+            let meets = |requirement: &Requirement| requirement.predicate.admits(&other.provides);
+            if operator.requires.iter().any(meets) && taken.insert(&other.provides.package) {
+                present.push(other.clone());
+            }
+        }
+        let solved = match self.solve(operator, candidate, &present, Vec::new()) {
+            Err(_) if !present.is_empty() => self.solve(operator, candidate, &[], Vec::new())?,
+            result => result?,
+        };
+
+        let mut goals = Vec::new();
+        for Choice { package: needed, .. } in &solved.choices {
+            if let Some(candidates) = self.wanted.get(needed.as_str()).filter(|_| needed != package)
+            {
+                goals.push(Goal {
+                    description: format!("package:{needed}"),
+                    candidates: candidates.clone(),
+                });
+            }
+        }
+        if goals.is_empty() {
+            return Ok(solved);
+        }
+        Ok(self.solve(operator, candidate, &present, goals).unwrap_or(solved))
+    }
+
+    fn solve<'g>(
+        &'g self,
+        operator: &Operator,
+        candidate: Option<Candidate<'g>>,
+        present: &[Operator],
+        mut goals: Vec<Goal<'g>>,
+    ) -> Result<Resolution> {
+        let meets_cel_rules = self.selection.meets_cel_rules;
         let mut context = ResolveContext {
-            meets_cel_rules: self.selection.meets_cel_rules,
+            given: present.to_vec(),
+            meets_cel_rules,
             ..ResolveContext::default()
         };
-        let mut goals = Vec::new();
         match candidate {
             Some(candidate) => {
                 let description =
                     format!("package:{}@{}", operator.provides.package, candidate.version());
-                goals.push(Goal { description, candidates: vec![candidate] });
+                goals.insert(0, Goal { description, candidates: vec![candidate] });
             }
-            None => context.given.push(operator.clone()),
-        }
-
-        if with_others {
-            let package = &operator.provides.package;
-            for (name, candidates) in self.wanted.iter().filter(|(name, _)| *name != package) {
-                goals.push(Goal {
-                    description: format!("package:{name}"),
-                    candidates: candidates.clone(),
-                });
-            }
-            let mut taken: HashSet<&String> = HashSet::from([package]);
-            for other in self.given {
-                let is_needed = operator
-                    .requires
-                    .iter()
-                    .any(|requirement| requirement.predicate.admits(&other.provides));
-                if is_needed && taken.insert(&other.provides.package) {
-                    context.given.push(other.clone());
-                }
-            }
+            None => context.given.insert(0, operator.clone()),
         }
         solve(&mut CatalogIndex::new(self.catalogs), &goals, &context)
     }

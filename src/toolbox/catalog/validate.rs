@@ -5,14 +5,21 @@ use std::path::Path;
 use tokio::task::spawn_blocking;
 
 use super::check::{Mistake, check};
-use crate::bundle::{Finding, FindingCounts, Location};
+use crate::bundle::{Code, Finding, FindingCounts, Location};
 use crate::error::Result;
+use crate::source::select::CATALOG_FILES;
 use crate::source::{Loader, Source};
 
-/// Returns `None` if the source has no document with one of OLM's schemas.
+/// Returns `None` if neither a document nor the name of a file says that the source is a catalog.
 pub async fn findings(loader: &Loader, source: &Source) -> Result<Option<Vec<Finding>>> {
     let (catalog, documents) = loader.read_whole_catalog(source).await?;
-    if catalog.packages.is_empty() {
+    let faults = catalog.stray_faults.iter().filter_map(|fault| fault.place.as_ref());
+    let mut places = faults.chain(catalog.documents.iter().map(|(place, _)| place));
+    let is_empty = catalog.packages.is_empty();
+    if is_empty
+        && !places
+            .any(|place| CATALOG_FILES.contains(&place.path.rsplit('/').next().unwrap_or_default()))
+    {
         return Ok(None);
     }
     let mistakes = spawn_blocking(move || check(&catalog, &documents)).await??;
@@ -23,6 +30,13 @@ pub async fn findings(loader: &Loader, source: &Source) -> Result<Option<Vec<Fin
         if counts.count(mistake.code) {
             findings.push(to_finding(mistake, source.as_directory()));
         }
+    }
+    if is_empty && !findings.iter().any(Finding::is_error) {
+        let finding =
+            Finding::new(Code::InvalidCatalog, Location::folder(""), "the catalog has no package");
+        findings.push(
+            finding.with_remedy("add an olm.package; a template must be rendered with opm first"),
+        );
     }
     findings.sort_by(Finding::by_location);
     findings.extend(counts.omissions());

@@ -89,8 +89,8 @@ impl Args {
         let mut bundles = Vec::new();
         let mut configs = BTreeMap::new();
         let mut sources = Vec::new();
-        for (source, mut bundle, change) in self.load(&namespace, context).await? {
-            sources.push(RecordedSource::of(&source, &bundle));
+        for (_, mut bundle, change) in self.load(&namespace, context).await? {
+            sources.push(RecordedSource::of(&bundle));
             let settings = change.over(Settings::default());
             settings.apply_to(&mut bundle)?;
             configs.insert(bundle.package().to_owned(), settings.config);

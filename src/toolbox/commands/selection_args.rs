@@ -10,7 +10,7 @@ use crate::cli::lint_args::LintArgs;
 use crate::error::Result;
 use crate::source::chosen::sources_of;
 use crate::source::{Loader, Source, packages};
-use crate::toolbox::catalog::{Selection, select};
+use crate::toolbox::catalog::{Operators, Selection, select};
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub struct SelectionArgs {
@@ -51,8 +51,10 @@ impl SelectionArgs {
         } else {
             Vec::new()
         };
-        let mut resolution =
-            spawn_blocking(move || select(&catalogs, &requests, &given, selection)).await??;
+        let mut resolution = spawn_blocking(move || {
+            select(&catalogs, &requests, &Operators { given, listed: Vec::new() }, selection)
+        })
+        .await??;
         // A bundle may be chosen in several channels.
         let mut seen = HashSet::new();
         resolution

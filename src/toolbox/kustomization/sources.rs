@@ -4,19 +4,18 @@ use std::fs;
 use std::path::Path;
 
 use crate::bundle::Bundle;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
+use crate::oci::reference::Reference;
 use crate::source::Source;
 use crate::store::directory::record::{self, Record, RecordedSource};
 use crate::store::directory::writer::refusal;
-use crate::text::printable;
 
 impl RecordedSource {
-    pub fn of(source: &Source, bundle: &Bundle) -> Self {
+    pub fn of(bundle: &Bundle) -> Self {
         Self {
             package: bundle.package().into(),
             name: bundle.name().into(),
-            image: source.reference().map(|reference| reference.name()),
-            source: source.to_string(),
+            image: bundle.origin.image.clone(),
             digest: bundle.digest().map(Into::into),
         }
     }
@@ -43,17 +42,24 @@ impl<'a> RenderedDirectory<'a> {
 
     /// The very image that `package` was rendered from.
     pub fn source_of(&self, package: &str) -> Result<Source> {
-        let Some(recorded) = self.sources.iter().find(|source| source.package == package) else {
-            let why = format!("does not record a source of the package {package}");
-            return Err(refusal(self.path, &why).help("name the old version's bundle in its place"));
+        let refuse = |why: String| {
+            refusal(self.path, &why)
+                .help("name the old version's bundle in place of this directory")
         };
-        let RecordedSource { name, source, image, digest, .. } = recorded;
-        match image.as_ref().zip(digest.as_ref()) {
-            // The record may have come with a checkout, so it must never name a file of this machine.
-            Some((image, digest)) => Source::image(&format!("{image}@{digest}")),
-            None => Err(ErrorKind::Usage
-                .because(printable(&format!("{name} was rendered from {source}, which is not in a registry and may have changed")))
-                .help("name that version's bundle in place of the rendered directory")),
+        let mut matching = self.sources.iter().filter(|source| source.package == package);
+        let Some(recorded) = matching.next() else {
+            return Err(refuse(format!("records no source of the package {package}")));
+        };
+        if matching.any(|other| other != recorded) {
+            return Err(refuse(format!("holds several versions of the package {package}")));
+        }
+
+        let RecordedSource { name, image, digest, .. } = recorded;
+        // The record may have come with a checkout, so it is read only as an image, never as a path.
+        let reference = image.as_deref().and_then(|image| Reference::parse(image).ok());
+        match reference.zip(digest.as_ref()) {
+            Some((reference, digest)) => Source::image(&format!("{}@{digest}", reference.name())),
+            None => Err(refuse(format!("has {name} from a source that is not in a registry"))),
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::store::directory::writer::{Options, Unrecorded, Writer, refusal};
 use crate::text::{decoded, printable};
 use crate::toolbox::manifest::PROGRAM_NAME;
 use crate::toolbox::names::readable_label;
-use crate::toolbox::render::{Rendered, differ_only_in_labels};
+use crate::toolbox::render::{Rendered, differ_only_in_labels, is_earlier_form_of};
 
 /// kustomize takes any one of these names.
 const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -53,6 +53,7 @@ pub fn write(
         let named = header_origin(name, &needed_by, &header_origins, &writer, &output);
         let content = format!("{}{named}{HEADER_SUFFIX}\n{}", header_prefix(name), object.text);
         if !is_namespace_file(name) {
+            adopt_earlier_form(name, content.as_bytes(), &mut writer)?;
             let content = shared_content(name, content.into_bytes(), &writer, &output)?;
             output.files.push(File { path: name.clone(), content: content.into(), needed_by });
         } else if !existing.contains(name) {
@@ -77,6 +78,19 @@ pub fn write(
 
     writer.commit(&plan, Unrecorded { files: unrecorded, index })?;
     report(&plan);
+    Ok(())
+}
+
+/// A file with no record may be overwritten if it is what an earlier release made of this object.
+fn adopt_earlier_form(name: &str, content: &[u8], writer: &mut Writer) -> Result<()> {
+    let has_no_hash = writer.record.files.get(name).is_some_and(|entry| entry.sha256.is_none());
+    if has_no_hash
+        && let Some(existing) = writer.read(name)?
+        && is_earlier_form_of(&existing, content)
+        && let Some(entry) = writer.record.files.get_mut(name)
+    {
+        entry.sha256 = Some(record::hash(&existing));
+    }
     Ok(())
 }
 

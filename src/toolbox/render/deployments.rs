@@ -13,7 +13,7 @@ use crate::k8s::{Json, ObjectExt};
 use crate::olm::labels::{OPERATOR_NAMESPACE, TARGET_NAMESPACES};
 use crate::text::printable;
 use crate::toolbox::bundle::drop_nulls;
-use crate::toolbox::json::{merge, set};
+use crate::toolbox::json::merge;
 use crate::toolbox::olm::generated;
 
 /// The fields of a pod's spec that list containers.
@@ -35,7 +35,6 @@ pub fn deployments(operator: &Operator<'_>) -> Result<Vec<Value>> {
             merge(&mut deployment, json!({"metadata": {"annotations": annotations}}));
         }
         drop_nulls(&mut deployment);
-        spell_out_strategy(&mut deployment);
         if let Some(pod_spec) = deployment.pointer_mut("/spec/template/spec") {
             drop_unmounted_volumes(pod_spec, description.at("spec/template/spec"));
             drop_repeated_keys(pod_spec).map_err(|error| error.context(printable(csv.name())))?;
@@ -43,21 +42,6 @@ pub fn deployments(operator: &Operator<'_>) -> Result<Vec<Value>> {
         deployments.push(deployment);
     }
     Ok(deployments)
-}
-
-/// An apply removes only the fields that an earlier one has set. If these were left to the API
-/// server, they would stay when a later version changes to `Recreate`, which forbids them.
-fn spell_out_strategy(deployment: &mut Value) {
-    let written = deployment.at("spec/strategy").clone();
-    if written.text("type") == "Recreate" {
-        return;
-    }
-    let mut strategy = json!({"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
-    if written.is_object() {
-        merge(&mut strategy, written);
-    }
-    set(&mut strategy, "type", "RollingUpdate".into());
-    set(deployment, "spec/strategy", strategy);
 }
 
 /// An operator learns what to watch from these annotations, through the downward API.

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::repeatable;
 use crate::bundle::CRD_KIND;
 use crate::k8s::{Json, is_custom_group};
+use crate::text::decoded;
 use crate::toolbox::json::merge;
 use crate::toolbox::names::readable_label;
 use crate::yaml;
@@ -24,6 +26,17 @@ pub fn add(object: &mut Value, package: &str, namespace: &str) {
 /// Whether two rendered texts are the same object, which two operators can therefore share.
 pub fn differ_only_in_labels(one: &[u8], other: &[u8]) -> bool {
     one == other || without_labels(one).is_some_and(|one| Some(one) == without_labels(other))
+}
+
+/// Whether `old` is what a release without these labels rendered in place of `new`, with no edit.
+/// Both start with a comment.
+pub fn is_earlier_form_of(old: &[u8], new: &[u8]) -> bool {
+    let (Ok(text), Some(mut object)) = (decoded(old), without_labels(old)) else { return false };
+    let as_rendered = yaml::to_values(old).ok().and_then(|mut values| values.pop());
+    let is_unedited =
+        as_rendered.is_some_and(|value| text.lines().skip(1).eq(yaml::to_yaml(&value).lines()));
+    repeatable::prepare(&mut object);
+    is_unedited && Some(object) == without_labels(new)
 }
 
 fn without_labels(text: &[u8]) -> Option<Value> {

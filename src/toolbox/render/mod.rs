@@ -11,13 +11,14 @@ mod operator;
 mod options;
 mod order;
 mod rbac;
+mod repeatable;
 mod run;
 mod serving;
 mod shipped;
 mod variables;
 mod warnings;
 
-pub use self::labels::differ_only_in_labels;
+pub use self::labels::{differ_only_in_labels, is_earlier_form_of};
 pub use self::options::{CertProvider, RenderOptions};
 pub use self::run::{Rendered, render};
 pub use self::warnings::warnings;

@@ -90,10 +90,14 @@ fn merge_duplicate(first: &mut Rendered, duplicate: Rendered, origin: Origin) ->
             "Service" => first_package(first) == first_package(&duplicate),
             _ => false,
         };
-    if !is_redundant && !differ_only_in_labels(first.text.as_bytes(), duplicate.text.as_bytes()) {
+    let is_same = differ_only_in_labels(first.text.as_bytes(), duplicate.text.as_bytes());
+    if !is_same && !is_redundant {
         return Err(conflict(first, &duplicate));
     }
-
+    // The labels go by the packages' names, so that the order of the sources does not count.
+    if is_same && duplicate.packages.iter().min() < first.packages.iter().min() {
+        first.text = duplicate.text;
+    }
     for package in duplicate.packages {
         if !first.packages.contains(&package) {
             first.packages.push(package);

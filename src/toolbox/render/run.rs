@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::operator::{Operator, named};
 use super::options::RenderOptions;
-use super::{deployments, labels, order, rbac, serving, shipped};
+use super::{deployments, labels, order, rbac, repeatable, serving, shipped};
 use crate::bundle::{Bundle, MAX_BUNDLE_BYTES, threads};
 use crate::error::{ErrorKind, Result};
 use crate::k8s::{Json, ObjectExt};
@@ -64,6 +64,7 @@ pub fn render(
         let operator = Operator::new(bundle, options, &targets)?;
         let generated = generate(&operator, options)?;
         let to_rendered = |mut object: Value| {
+            repeatable::prepare(&mut object);
             labels::add(&mut object, package, &options.namespace);
             Rendered::new(&object, package, encode(&object))
         };

@@ -10,7 +10,7 @@ use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
 use crate::error::Result;
 use crate::k8s::{Json, is_custom_group};
 use crate::toolbox::bundle::conform;
-use crate::toolbox::json::{remove, set};
+use crate::toolbox::json::set;
 
 /// The cluster-scoped kinds that bundles hold. Any other kind is given a namespace, which kubectl
 /// drops if the kind has none.
@@ -75,9 +75,6 @@ pub fn object(
     if entry.is_of_kind(CRD_KIND) {
         serving::follow_conversion_service(operator, &mut object, services);
         serving::set_conversion(operator, &mut object);
-    } else if entry.is_of_kind("ClusterRole") && object.get("aggregationRule").is_some() {
-        // Kubernetes fills these in, and an apply that names them conflicts with that.
-        remove(&mut object, "rules");
     } else if entry.is_of_kind("Service")
         && let Some(ours) = find_service(generated, object.text("metadata/name"))
     {

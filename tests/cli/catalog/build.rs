@@ -229,6 +229,27 @@ fn a_gap_in_a_channel_is_mended_and_reported() {
 }
 
 #[test]
+fn a_gap_is_skipped_whole_and_can_be_filled_again() {
+    let catalog = Catalog::of("a s 1.0.0\na s 2.0.0\na s 3.0.0\na s 4.0.0");
+    let (built, whole) = (Built::new(), Built::new());
+    built.from(&catalog, "package:a@1.0.0 package:a@4.0.0").exits(0);
+    assert_eq!(built.entries("a")[1]["skips"], json!(["a.v2.0.0", "a.v3.0.0"]));
+    built.of(&[], &["package:a", "--all-versions", &catalog.flag(), &built.flag("base")]).exits(0);
+    whole.from(&catalog, "package:a --all-versions").exits(0);
+    assert_eq!(files_in(built.path()), files_in(whole.path()));
+}
+
+#[test]
+fn a_base_meets_requirements_and_its_own_files_are_replaced_only_by_force() {
+    let (catalog, built) = (Catalog::of(SHOP), Built(folder_of(&blobs("queue s 2.0.0"))));
+    let flags =
+        ["package:shop", "--with-dependencies", &catalog.flag(), &built.flag("base"), "--force"];
+    built.of(&[], &flags[..4]).exits(2).says("would be replaced: catalog.json");
+    built.of(&[], &flags).exits(0).says("removed catalog.json");
+    assert_eq!(built.names("queue", "olm.bundle"), "queue.v2.0.0");
+}
+
+#[test]
 fn each_version_that_a_trim_keeps_can_reach_the_head() {
     for seed in 0..40 {
         let (notation, kept) = generated_channel(seed);
@@ -289,6 +310,8 @@ fn other_peoples_files_stay_and_must_load_too() {
     let write = |file, text| std::fs::write(built.path().join(file), text).unwrap();
     write("README.md", "# Our catalog\nIt has: a: b\n");
     built.from(&catalog, "package:other").exits(3).says("README.md").says(".indexignore");
+    write(".indexignore", "README.md\nother/");
+    built.from(&catalog, "package:other").exits(2).says("would hide other/catalog.json");
     write(".indexignore", "README.md");
     built.from(&catalog, "package:other").exits(0);
     let ignored = std::fs::read_to_string(built.path().join(".indexignore")).unwrap();

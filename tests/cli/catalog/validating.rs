@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Catalog;
 use crate::pull::image::{Image, tar_of_folder};
-use crate::support::catalogs::{CONFIGS_LABEL, folder_of, mistakes};
+use crate::support::catalogs::{CONFIGS_LABEL, folder_of, mistakes, saved_forms};
 use crate::support::{Run, fixture, unpacker};
 
 #[test]
@@ -49,4 +49,32 @@ fn a_catalog_may_be_a_folder_a_file_or_an_image() {
         .run()
         .exits(3)
         .prints("/more/fast.yml:8");
+}
+
+#[test]
+fn a_form_that_only_we_can_read_is_a_fault_and_a_build_repairs_it() {
+    for (content, loads) in saved_forms() {
+        let (catalog, built) = (Catalog::empty(), Catalog::empty());
+        catalog.write("a.yaml", content);
+        unpacker().arg("validate").arg(catalog.0.path()).run().exits(if loads { 0 } else { 3 });
+        let mut build = catalog.command("catalog build package:a");
+        build.arg("--output-dir").arg(built.0.path()).run().exits(0);
+    }
+}
+
+#[test]
+fn a_catalog_with_no_readable_package_is_still_taken_for_one() {
+    for (content, words) in
+        [("{\n\"schema\": ]\n}", "catalog.json:2"), (r#"{"schema": "olm.pakage"}"#, "did you mean")]
+    {
+        let catalog = Catalog::empty();
+        catalog.write("catalog.json", content);
+        unpacker()
+            .arg("validate")
+            .arg(catalog.0.path())
+            .run()
+            .exits(3)
+            .prints("invalid-catalog")
+            .prints(words);
+    }
 }

@@ -219,8 +219,18 @@ fn a_folder_with_no_record_gets_one_from_the_version_that_it_holds() {
     assert_eq!(files_in(&scratch.path().join("out")), before);
 
     render_bundle(&Scratch::demo(), &scratch).exits(0);
-    assert_eq!(without_record(&scratch.path().join("out")), before);
+    assert!(without_record(&scratch.path().join("out")).keys().eq(before.keys()));
+    assert!(scratch.read("out/deployment_demo.yaml").contains("rendered-package: demo"));
     render_bundle(&next, &scratch).exits(0).says("removed configmap_demo-settings.yaml");
+}
+
+#[test]
+fn an_edit_in_a_folder_with_no_record_is_not_taken_for_an_earlier_releases_form() {
+    for (old, new) in [("replicas: 1", "replicas: 2"), ("replicas: 1", "replicas: 1 # Mine")] {
+        let scratch = rendered_with_no_record();
+        scratch.replace("out/deployment_demo.yaml", old, new);
+        render_bundle(&Scratch::demo(), &scratch).exits(2).says("deployment_demo.yaml");
+    }
 }
 
 #[test]
@@ -330,5 +340,5 @@ fn diff_finds_the_image_that_the_directory_was_rendered_from() {
     assert!(scratch.read(&format!("out/{RECORD}")).contains(r#""digest": "sha256:"#));
     diff().exits(0).prints("demo.v1.0.0 to demo.v2.0.0");
     render(old.path().to_str().unwrap());
-    diff().exits(2).says("is not in a registry and may have changed");
+    diff().exits(2).says("from a source that is not in a registry");
 }

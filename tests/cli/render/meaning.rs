@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{demo, render};
+use super::{demo, labels, render};
 use crate::operators::{Operator, POD};
 
 fn items(operator: &Operator) -> Vec<Value> {
@@ -26,7 +26,7 @@ fn a_custom_resource_stays_what_it_is_whatever_its_kind_is_named() {
         ("queue.example.com/v1", "PriorityClass"),
     ] {
         let all = items(&demo().holding(api_version, kind, "demo", json!({"spec": spec})));
-        let metadata = json!({"name": "demo", "namespace": "ns"});
+        let metadata = json!({"name": "demo", "namespace": "ns", "labels": labels()});
         let expected =
             json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
         assert!(all.contains(&expected), "{kind}");

@@ -29,6 +29,11 @@ fn render(operators: &[&Operator], flags: &str) -> Ran {
         .run()
 }
 
+/// Those of the demo in the namespace `ns`.
+fn labels() -> Value {
+    json!({"bundle-unpacker/rendered-package": "demo", "bundle-unpacker/rendered-namespace": "ns"})
+}
+
 /// `KIND [NAMESPACE/]NAME`.
 fn identity(object: &Value) -> String {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
@@ -125,11 +130,13 @@ fn names_outlast_an_upgrade_and_two_namespaces_share_only_what_is_the_same() {
         here.keys().filter(|key| here[*key] != upgraded[*key]).collect::<Vec<_>>(),
         ["ClusterRole demo.demo.a"]
     );
+    let is_same = |key: &str| {
+        here[key].to_string().replace("namespace\":\"a", "namespace\":\"b")
+            == there[key].to_string()
+    };
     let shared = here.keys().filter(|key| there.contains_key(*key)).collect::<Vec<_>>();
     assert!(
-        shared
-            .iter()
-            .all(|key| key.contains(" greetings.demo.example.com") && here[*key] == there[*key]),
+        shared.iter().all(|key| key.contains(" greetings.demo.example.com") && is_same(key)),
         "{shared:?}"
     );
 }
@@ -156,7 +163,7 @@ fn what_olm_would_drop_and_server_side_apply_would_refuse_is_left_out() {
         .with(&format!("{POD}/containers/0/env"), env)
         .with(&format!("{POD}/madeUp"), json!(1));
     let all = objects(&operator.holding("core/v1", "ServiceAccount", "demo", account), "-n ns");
-    let expected = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "demo", "namespace": "ns"}, "automountServiceAccountToken": false});
+    let expected = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "demo", "namespace": "ns", "labels": labels()}, "automountServiceAccountToken": false});
     assert_eq!(all["ServiceAccount ns/demo"], expected);
     let pod = &all["Deployment ns/demo"]["spec"]["template"]["spec"];
     assert_eq!(

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::olm::program;
 use crate::harness::{seeds, unpacker};
-use crate::support::catalogs::{blobs, folder_of, generated_channel, mistakes};
+use crate::support::catalogs::{blobs, folder_of, generated_channel, mistakes, saved_forms};
 use crate::support::{Ran, Run, fixture};
 
 fn load_with_opm(catalog: &Path) -> Ran {
@@ -21,6 +21,16 @@ fn opm_refuses_just_the_mistakes_that_are_errors() {
     for (code, words, documents) in mistakes() {
         let ran = load_with_opm(folder_of(&documents).path());
         assert_eq!(ran.code != Some(0), code == "invalid-catalog", "{words}: {}", ran.stderr);
+    }
+    for (content, loads) in saved_forms() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a.yaml"), &content).unwrap();
+        assert_eq!(
+            load_with_opm(folder.path()).code == Some(0),
+            loads,
+            "{}",
+            String::from_utf8_lossy(&content)
+        );
     }
 }
 

@@ -140,19 +140,25 @@ impl Draft {
             .find_map(|package| Some(package.bundles.get(bundle)?.source.as_str()))
     }
 
+    pub fn count_packages(&self) -> usize {
+        self.packages.values().filter(|package| package.document.is_some()).count()
+    }
+
     pub fn count_bundles(&self) -> usize {
         self.packages.values().map(|package| package.bundles.len()).sum()
     }
 
-    /// Gives the text of each package's file. The bundles' own text moves there.
+    /// Gives the text of each package's file, and under the empty name that of all other documents.
+    /// The bundles' own text moves there.
     pub fn finish(&mut self, mode: Mode) -> Result<BTreeMap<String, String>> {
-        let mut files = BTreeMap::new();
+        let mut files: BTreeMap<String, String> = BTreeMap::new();
         for (name, package) in &mut self.packages {
             if mode == Mode::Semver {
                 package.order_by_version();
             }
             package.settle_default_channel(name, &mut self.notes);
-            files.insert(name.clone(), package.take_text()?);
+            let owner = if package.document.is_some() { name.as_str() } else { "" };
+            *files.entry(owner.into()).or_default() += &package.take_text()?;
         }
         Ok(files)
     }
@@ -220,10 +226,14 @@ impl PackageDraft {
         linked.retain(|name| kept.contains(name) || draft.entries.contains_key(*name));
         let original: BTreeMap<&String, &ChannelEntry> =
             channel.entries().map(|entry| (&entry.name, entry)).collect();
+        let mut added = kept.clone();
+        added.retain(|name| !draft.entries.contains_key(*name));
         for edges in edges::trim(package, channel, &linked) {
             let is_mended = original.get(&edges.name) != Some(&&edges);
+            // An earlier entry keeps its edges, unless they have to lead to what is added.
+            let leads_to_added = edges.predecessors().any(|name| added.contains(name));
             if let Some(earlier) = draft.entries.get(&edges.name)
-                && (!is_mended || earlier.edges == edges)
+                && (!leads_to_added || earlier.edges == edges)
             {
                 continue;
             }
@@ -240,27 +250,26 @@ impl PackageDraft {
         }
     }
 
-    /// Returns whether the bundle is new.
     fn add_bundle(
         &mut self,
         name: &str,
         version: Version,
         document: &Value,
         source: &str,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let image = field(document, "image").text("").to_owned();
         let text = to_text(document)?;
         let Some(listed) = self.bundles.get(name) else {
             self.bundles
                 .insert(name.into(), BundleDraft { version, image, text, source: source.into() });
-            return Ok(true);
+            return Ok(());
         };
 
         let digest = |image: &str| image.split_once('@').map(|(_, digest)| digest.to_owned());
         if listed.text == text
             || digest(&image).is_some_and(|own| Some(own) == digest(&listed.image))
         {
-            return Ok(false);
+            return Ok(());
         }
         let listed_as =
             if listed.image.is_empty() { "with other manifests" } else { &listed.image };

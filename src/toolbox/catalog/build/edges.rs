@@ -8,7 +8,7 @@ use crate::catalog::channel::{Channel, ChannelEntry};
 use crate::catalog::package::Package;
 
 /// The entries of `channel` that are `kept`, with their edges mended where a dropped entry linked
-/// them. A dropped bundle stays among the skips, so that a cluster that runs it can still upgrade.
+/// them. The bundles of such a gap are skipped, so that a cluster that runs it can still upgrade.
 pub fn trim(package: &Package, channel: &Channel, kept: &BTreeSet<&str>) -> Vec<ChannelEntry> {
     let is_kept = |entry: &&ChannelEntry| kept.contains(entry.name.as_str());
     let mut chain: Vec<ChannelEntry> = channel.chain.iter().filter(is_kept).cloned().collect();
@@ -33,12 +33,22 @@ pub fn trim(package: &Package, channel: &Channel, kept: &BTreeSet<&str>) -> Vec<
         chain.insert(0, head);
     }
 
-    let older_names: Vec<String> = chain.iter().skip(1).map(|entry| entry.name.clone()).collect();
-    for (entry, older) in chain.iter_mut().zip(older_names) {
-        if entry.replaces != older {
-            let dropped = std::mem::replace(&mut entry.replaces, older);
-            if !dropped.is_empty() && still_skipped.insert(dropped.clone()) {
-                entry.skips.push(dropped);
+    let older_entries: Vec<ChannelEntry> = chain.iter().skip(1).cloned().collect();
+    let dropped: BTreeMap<_, _> = channel
+        .entries()
+        .filter(|entry| !is_kept(entry))
+        .map(|entry| (version(entry), &entry.name))
+        .collect();
+    for (entry, older) in chain.iter_mut().zip(older_entries) {
+        if entry.replaces == older.name {
+            continue;
+        }
+        let (from, to) = (version(&older), version(entry));
+        let gap = dropped.range(from..).take_while(|(version, _)| **version < to);
+        let replaced = std::mem::replace(&mut entry.replaces, older.name);
+        for name in gap.map(|(_, name)| *name).chain([&replaced]) {
+            if !name.is_empty() && still_skipped.insert(name.clone()) {
+                entry.skips.push(name.clone());
             }
         }
     }
@@ -65,7 +75,12 @@ pub fn order_by_version(entries: &mut [&mut ChannelEntry], versions: &BTreeMap<&
     let names: BTreeSet<String> = entries.iter().map(|entry| entry.name.clone()).collect();
     let mut previous = String::new();
     for entry in entries {
-        entry.replaces = std::mem::replace(&mut previous, entry.name.clone());
         entry.skips.retain(|name| !names.contains(name));
+        let replaced = std::mem::replace(&mut entry.replaces, previous);
+        // A cluster may run a version that is not in the channel.
+        if !replaced.is_empty() && !names.contains(&replaced) && !entry.skips.contains(&replaced) {
+            entry.skips.push(replaced);
+        }
+        previous = entry.name.clone();
     }
 }

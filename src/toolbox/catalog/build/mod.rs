@@ -9,5 +9,5 @@ mod rendered;
 mod write;
 
 pub use self::draft::{Draft, Mode};
-pub use self::rendered::{CSV_METADATA, METADATA_FIELDS, RenderedBundle};
-pub use self::write::write;
+pub use self::rendered::RenderedBundle;
+pub use self::write::{Destination, write};

@@ -14,27 +14,8 @@ use crate::oci::reference::Reference;
 use crate::olm::{ApiKind, Operator, Property};
 use crate::text::printable;
 use crate::toolbox::catalog::check::is_base64;
-use crate::toolbox::catalog::documents::BUNDLE;
+use crate::toolbox::catalog::documents::{BUNDLE, CSV_METADATA, METADATA_FIELDS};
 use crate::yaml::Node;
-
-pub const CSV_METADATA: &str = "olm.csv.metadata";
-/// Each field of that property, and the CSV's field that it repeats.
-pub const METADATA_FIELDS: [(&str, &str); 14] = [
-    ("annotations", "metadata/annotations"),
-    ("apiServiceDefinitions", "spec/apiservicedefinitions"),
-    ("crdDescriptions", "spec/customresourcedefinitions"),
-    ("description", "spec/description"),
-    ("displayName", "spec/displayName"),
-    ("installModes", "spec/installModes"),
-    ("keywords", "spec/keywords"),
-    ("labels", "metadata/labels"),
-    ("links", "spec/links"),
-    ("maintainers", "spec/maintainers"),
-    ("maturity", "spec/maturity"),
-    ("minKubeVersion", "spec/minKubeVersion"),
-    ("nativeAPIs", "spec/nativeAPIs"),
-    ("provider", "spec/provider"),
-];
 
 /// All that a catalog needs of a bundle, so that the bundle itself can be dropped.
 pub struct RenderedBundle {

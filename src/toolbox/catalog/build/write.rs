@@ -1,21 +1,21 @@
 //! Checks a new catalog as `opm serve` would load it, and writes it into a directory.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use super::draft::{Draft, Mode};
 use crate::bundle::{Code, Severity};
-use crate::catalog::Catalog;
 use crate::catalog::file::{CatalogFile, Reading};
 use crate::catalog::walk::IGNORE_FILE;
+use crate::catalog::{Catalog, ignore};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::is_dns_label;
 use crate::reason::Reason;
-use crate::source::catalog::{list_directory, parse_listed};
+use crate::source::catalog::{Listed, list_directory, parse_listed};
 use crate::store::directory::decide::{File, Output};
 use crate::store::directory::record;
-use crate::store::directory::writer::{Options, Unrecorded, Writer};
-use crate::text::{count, printable};
+use crate::store::directory::writer::{self, Options, Unrecorded, Writer};
+use crate::text::{count, printable, some_of};
 use crate::toolbox::catalog::check::{Mistake, check};
 use crate::toolbox::catalog::documents::Spool;
 
@@ -25,8 +25,16 @@ const OWNER: &str = "the catalog";
 const FILE_WITHOUT_PACKAGE: &str = "others.json";
 const MAX_MISTAKES_SHOWN: usize = 10;
 
-/// Returns the number of packages.
-pub fn write(draft: &mut Draft, mode: Mode, directory: &Path, force: bool) -> Result<usize> {
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub directory: &'a Path,
+    /// Whether the draft holds all that the directory's files hold.
+    pub is_base: bool,
+    pub force: bool,
+}
+
+pub fn write(draft: &mut Draft, mode: Mode, destination: Destination<'_>) -> Result<()> {
+    let Destination { directory, force, .. } = destination;
     let owners = BTreeSet::from([OWNER.to_owned()]);
     let mut output = Output {
         packages: owners.clone(),
@@ -34,9 +42,7 @@ pub fn write(draft: &mut Draft, mode: Mode, directory: &Path, force: bool) -> Re
         is_never_removed: |_| false,
         effect_of_force: "overwrites or removes them",
     };
-    let mut packages = 0;
     for (package, text) in draft.finish(mode)? {
-        packages += usize::from(!package.is_empty());
         output.files.push(File {
             path: path_of(&package)?,
             content: text.into(),
@@ -45,11 +51,20 @@ pub fn write(draft: &mut Draft, mode: Mode, directory: &Path, force: bool) -> Re
     }
 
     let writer = Writer::open(directory, Options { force, dry_run: false })?;
-    let plan = writer.plan(&output)?;
-    let replaced = output.files.iter().map(|file| file.path.as_str());
-    let replaced =
-        replaced.chain(plan.to_remove.iter().map(String::as_str)).chain([record::FILE_NAME]);
-    check_result(&output.files, directory, &replaced.collect(), draft)?;
+    let mut plan = writer.plan(&output)?;
+    refuse_ignored_files(&output.files, &writer, directory)?;
+    let mut others = other_files(directory, &output.files, &plan.to_remove)?;
+    if destination.is_base && !others.is_empty() {
+        if !force {
+            let why =
+                format!("has the base in files that would be replaced: {}", some_of(others.keys()));
+            let help =
+                "choose another --output-dir; --force replaces them, and their comments are lost";
+            return Err(writer::refusal(directory, &why).help(help));
+        }
+        plan.to_remove.extend(std::mem::take(&mut others).into_keys());
+    }
+    check_result(&output.files, others.into_values(), draft)?;
 
     let files = ignore_file(&writer)?.map(|content| (IGNORE_FILE.into(), content.into()));
     writer.commit(
@@ -63,7 +78,7 @@ pub fn write(draft: &mut Draft, mode: Mode, directory: &Path, force: bool) -> Re
             let _ = std::fs::remove_dir(directory.join(folder));
         }
     }
-    Ok(packages)
+    Ok(())
 }
 
 fn path_of(package: &str) -> Result<String> {
@@ -93,11 +108,39 @@ fn ignore_file(writer: &Writer) -> Result<Option<Vec<u8>>> {
     Ok(Some(content))
 }
 
-/// opm loads the other files of the directory too, so they are checked together with ours.
+fn refuse_ignored_files(files: &[File], writer: &Writer, directory: &Path) -> Result<()> {
+    let content = writer.read(IGNORE_FILE)?.unwrap_or_default();
+    let patterns = ignore::parse(&String::from_utf8_lossy(&content), 0);
+    match files.iter().find(|file| ignore::is_ignored(&patterns, &file.path)) {
+        Some(file) => {
+            let why = format!("would hide {} from opm", file.path);
+            Err(writer::refusal(&directory.join(IGNORE_FILE), &why).help("remove that pattern"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The files that opm would read besides ours, by their paths in the directory.
+fn other_files(
+    directory: &Path,
+    ours: &[File],
+    removed: &[String],
+) -> Result<BTreeMap<String, Listed<PathBuf>>> {
+    let mut others = BTreeMap::new();
+    for listed in list_directory(directory)? {
+        let path = Path::new(&listed.0);
+        others.insert(path.strip_prefix(directory).unwrap_or(path).display().to_string(), listed);
+    }
+    for path in ours.iter().map(|file| &file.path).chain(removed) {
+        others.remove(path);
+    }
+    others.remove(record::FILE_NAME);
+    Ok(others)
+}
+
 fn check_result(
     files: &[File],
-    directory: &Path,
-    replaced: &BTreeSet<&str>,
+    others: impl Iterator<Item = Listed<PathBuf>>,
     draft: &Draft,
 ) -> Result<()> {
     let spool = Spool::new()?;
@@ -110,18 +153,15 @@ fn check_result(
             Ok(file.map_err(|error| ErrorKind::Unforeseen.because(error.to_string()))?),
         ));
     }
-    for listed in list_directory(directory)? {
-        let below = Path::new(&listed.0).strip_prefix(directory).ok().and_then(Path::to_str);
-        if below.is_none_or(|below| !replaced.contains(below)) {
-            parsed.push(parse_listed(&listed, &reading)?);
-        }
+    for listed in others {
+        parsed.push(parse_listed(&listed, &reading)?);
     }
 
     let catalog = Catalog::new(String::new(), parsed)?;
     let mut mistakes = check(&catalog, &spool.documents_of(&catalog)?)?;
-    let is_ours = |mistake: &Mistake| {
-        mistake.place.as_ref().is_some_and(|place| replaced.contains(&*place.path))
-    };
+    let ours: BTreeSet<&str> = files.iter().map(|file| file.path.as_str()).collect();
+    let is_ours =
+        |mistake: &Mistake| mistake.place.as_ref().is_some_and(|place| ours.contains(&*place.path));
     for warning in mistakes.extract_if(.., |mistake| mistake.code.severity() == Severity::Warning) {
         tracing::warn!("{}", describe(&warning, is_ours(&warning), draft));
     }

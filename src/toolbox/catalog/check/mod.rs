@@ -33,7 +33,7 @@ pub struct Mistake {
 
 pub fn check(catalog: &Catalog, documents: &Documents) -> Result<Vec<Mistake>> {
     let mut mistakes = Vec::new();
-    for fault in catalog.faults() {
+    for fault in catalog.faults().into_iter().chain(&catalog.faults_for_opm) {
         let (message, help) = (fault.cause.message.clone(), fault.cause.help.clone());
         let place = fault.place.clone();
         mistakes.push(Mistake { code: Code::InvalidCatalog, place, message, help, bundle: None });

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use crate::bundle::csv::CSV_SCHEMA;
 use crate::k8s::{Schema, Struct, StructKind};
 use crate::olm::Property;
-use crate::toolbox::catalog::build::{CSV_METADATA, METADATA_FIELDS};
-use crate::toolbox::catalog::documents::{BUNDLE, CHANNEL, DEPRECATIONS, PACKAGE};
+use crate::toolbox::catalog::documents::{
+    BUNDLE, CHANNEL, CSV_METADATA, DEPRECATIONS, METADATA_FIELDS, PACKAGE,
+};
 
 pub fn of_document(schema: &str) -> Option<&'static Schema> {
     static SHAPES: LazyLock<BTreeMap<&str, Schema>> = LazyLock::new(|| {

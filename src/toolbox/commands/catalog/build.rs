@@ -13,17 +13,16 @@ use crate::cli::lint_args::LintArgs;
 use crate::cli::pull_args::PullArgs;
 use crate::cli::values;
 use crate::error::Result;
-use crate::olm::Operator;
 use crate::source::{Loader, Source};
 use crate::text::{count, printable};
-use crate::toolbox::catalog::build::{Draft, Mode, RenderedBundle, write};
-use crate::toolbox::catalog::{Spool, select};
+use crate::toolbox::catalog::build::{Destination, Draft, Mode, RenderedBundle, write};
+use crate::toolbox::catalog::{Operators, Spool, select};
 use crate::toolbox::commands::selection_args::SelectionArgs;
 
 const EXAMPLES: &str = "\
 Examples:
-  bundle-unpacker catalog build quay.io/example/bundle:v1 quay.io/example/bundle:v2 --output-dir ./catalog
-  bundle-unpacker catalog build quay.io/example/bundle:v3 --base ./catalog --output-dir ./catalog
+  bundle-unpacker catalog build quay.io/example/bundle:v{1,2} --output-dir ./catalog
+  bundle-unpacker catalog build quay.io/example/bundle:v3 --base ./old --output-dir ./new
 
   # Trim a catalog for a mirror
   bundle-unpacker catalog build 'package:etcd@>=0.9.0' --all-versions --with-dependencies \\
@@ -76,21 +75,29 @@ impl Args {
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
 
         let mut draft = Draft::default();
-        if let Some(base) = &self.base {
-            let (catalog, documents) = loader.read_whole_catalog(&base.parse()?).await?;
+        let mut operators = Operators::default();
+        let base: Option<Source> = self.base.as_deref().map(str::parse).transpose()?;
+        if let Some(base) = &base {
+            let (catalog, documents) = loader.read_whole_catalog(base).await?;
             draft.add_base(&catalog, &documents)?;
+            let listed =
+                catalog.packages.into_values().flat_map(|package| package.bundles.into_values());
+            operators.listed.extend(listed.map(|bundle| bundle.operator));
         }
         let bundles = self.render_all(&sources, &loader, context).await?;
-        let given: Vec<Operator> = bundles.iter().map(|bundle| bundle.operator.clone()).collect();
-        self.add_packages(&requests, &given, &loader, &mut draft).await?;
+        operators.given.extend(bundles.iter().map(|bundle| bundle.operator.clone()));
+        self.add_packages(&requests, &operators, &loader, &mut draft).await?;
         draft.add_bundles(bundles)?;
 
-        let packages = write(&mut draft, self.mode, &self.output_dir, self.force)?;
+        let output = Source::directory(&self.output_dir).identity();
+        let is_base = base.is_some_and(|base| base.identity() == output);
+        let destination = Destination { directory: &self.output_dir, is_base, force: self.force };
+        write(&mut draft, self.mode, destination)?;
         for note in &draft.notes {
             tracing::warn!("{}", printable(note));
         }
         let (bundles, packages) =
-            (count(draft.count_bundles(), "bundle"), count(packages, "package"));
+            (count(draft.count_bundles(), "bundle"), count(draft.count_packages(), "package"));
         let line = format!("{bundles} of {packages} written to {}", self.output_dir.display());
         context.console.outcome(&printable(&line))
     }
@@ -115,7 +122,7 @@ impl Args {
     async fn add_packages(
         &self,
         requests: &[Request],
-        given: &[Operator],
+        operators: &Operators,
         loader: &Loader,
         draft: &mut Draft,
     ) -> Result<()> {
@@ -125,7 +132,7 @@ impl Args {
         }
         let spool = Spool::new()?;
         let catalogs = loader.read_catalogs(Some(spool.clone())).await?;
-        let choices = select(&catalogs, requests, given, selection)?.log_warnings();
+        let choices = select(&catalogs, requests, operators, selection)?.log_warnings();
         for catalog in &catalogs {
             draft.add_choices(catalog, &spool.documents_of(catalog)?, &choices)?;
         }
