@@ -109,23 +109,25 @@ impl Mirrors {
         origin.blocked_by = self.blocked_by(image).or(origin.blocked_by);
         // A `location` that replaces the registry is as good as a mirror.
         origin.is_source = origin.reference.name() == image.name();
-        if self.only && origin.is_source && !self.is_only_a_mirror(&image.host) {
+        if self.only && origin.is_source && !self.is_within_a_mirror(&text) {
             origin.blocked_by.get_or_insert_with(|| "--mirror-only".into());
         }
         Ok(origin)
     }
 
-    /// Whether `host` has mirrors on it, and has none of its own. An image that is named there,
-    /// such as a site's catalog, has no other source.
-    fn is_only_a_mirror(&self, host: &str) -> bool {
+    /// Whether `image` is named below a mirror's location, as a site's catalog may be, and so has
+    /// no other source. That does not hold if the place is itself mirrored elsewhere.
+    fn is_within_a_mirror(&self, image: &str) -> bool {
         let mut pairs: Vec<_> =
             self.flags.iter().map(|flag| (&flag.prefix, &flag.location)).collect();
         for table in self.sets.iter().chain(&self.conf.tables) {
             pairs.extend(table.mirrors.iter().map(|mirror| (&table.prefix, &mirror.location)));
         }
-        let is_on_host = |name: &str| name.split('/').next() == Some(host);
-        pairs.iter().any(|(_, location)| is_on_host(location))
-            && !pairs.iter().any(|(prefix, _)| is_on_host(prefix))
+        let depth = |scope: &str| strip_scope(scope, image).map(|_| scope.split('/').count());
+        let as_source = pairs.iter().filter_map(|(prefix, _)| depth(prefix)).max();
+        let locations = pairs.iter().filter_map(|(_, location)| parse_location(location).ok());
+        let as_mirror = locations.filter_map(|location| depth(&location)).max();
+        as_mirror > as_source
     }
 
     /// If `insecure` is `None`, the table for the endpoint's own reference decides.
@@ -271,6 +273,24 @@ mod tests {
             ("one.example/catalog:1", "one.example/catalog:1"),
             ("both.example/a/x:1", "both.example/copy/x:1 !both.example/a/x:1"),
             ("both.example/b:1", "!both.example/b:1"),
+            ("both.example/copy/x:1", "both.example/copy/x:1"),
+        ] {
+            assert_eq!(places(&mirrors, image), expected);
+        }
+    }
+
+    #[test]
+    fn mirror_only_opens_no_more_of_a_host_than_the_mirror() {
+        let flags =
+            ["docker.io=q.example/me/copies", "a.example=m.example", "m.example/b=n.example"];
+        let flags = flags.map(|flag| MirrorFlag::parse(flag).unwrap()).into();
+        let mirrors = Mirrors { flags, only: true, ..Mirrors::default() };
+        for (image, expected) in [
+            ("q.example/me/copies/x:1", "q.example/me/copies/x:1"),
+            ("q.example/me/copies2/x:1", "!q.example/me/copies2/x:1"),
+            ("q.example/other/x:1", "!q.example/other/x:1"),
+            ("m.example/any/x:1", "m.example/any/x:1"),
+            ("m.example/b/x:1", "n.example/x:1 !m.example/b/x:1"),
         ] {
             assert_eq!(places(&mirrors, image), expected);
         }

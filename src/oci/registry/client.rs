@@ -23,6 +23,15 @@ use crate::retry::{Backoff, Deadline};
 /// closure that borrows cannot be declared `Send`.
 pub type Attempt<Input, T> = for<'a> fn(&'a Session<'a>, &'a Input) -> BoxFuture<'a, Result<T>>;
 
+/// Whether the user is told when no mirror serves an image and its own registry is asked, which a
+/// disconnected site could not do.
+#[derive(Clone, Copy)]
+pub enum SourceFallback {
+    Warn,
+    #[cfg_attr(not(feature = "toolbox"), expect(dead_code, reason = "a pull always warns"))]
+    Quiet,
+}
+
 pub struct RegistryClient {
     shared: ClientState,
     mirrors: Mirrors,
@@ -74,19 +83,18 @@ impl RegistryClient {
                 read_verified(session, &digest, &json, requirements, reader).await
             })
         };
-        self.try_endpoints(image, pull, &(self, requirements, reader), true).await
+        self.try_endpoints(image, pull, &(self, requirements, reader), SourceFallback::Warn).await
     }
 
-    /// Makes `attempt` at the image's mirrors and at its registry, until it succeeds at one. With
-    /// `warns`, the user is told if it comes to the registry, which a disconnected site lacks.
+    /// Makes `attempt` at the image's mirrors and at its registry, until it succeeds at one.
     pub async fn try_endpoints<Input, T>(
         &self,
         image: &Reference,
         attempt: Attempt<Input, T>,
         input: &Input,
-        warns: bool,
+        fallback: SourceFallback,
     ) -> Result<T> {
-        let result = self.try_in_rounds(image, attempt, input, warns).await;
+        let result = self.try_in_rounds(image, attempt, input, fallback).await;
         result.map_err(|error| self.with_advice(image, error))
     }
 
@@ -97,7 +105,7 @@ impl RegistryClient {
         image: &Reference,
         attempt: Attempt<Input, T>,
         input: &Input,
-        warns: bool,
+        fallback: SourceFallback,
     ) -> Result<T> {
         let mut candidates = Candidates::new(&self.shared, self.mirrors.endpoints(image)?)?;
         let deadline = self.shared.deadline;
@@ -106,8 +114,10 @@ impl RegistryClient {
         loop {
             for index in candidates.next_round() {
                 // The source may take minutes to fail, so the mirrors' failures are told first.
-                let failed_mirrors =
-                    if warns { candidates.failed_mirrors_before(index) } else { None };
+                let failed_mirrors = match fallback {
+                    SourceFallback::Warn => candidates.failed_mirrors_before(index),
+                    SourceFallback::Quiet => None,
+                };
                 if let Some(lines) = &failed_mirrors
                     && !has_warned
                 {

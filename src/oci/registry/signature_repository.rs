@@ -1,6 +1,6 @@
 //! Verifies an image whose signatures may be in another repository.
 
-use super::client::{Attempt, RegistryClient};
+use super::client::{Attempt, RegistryClient, SourceFallback};
 use super::session::Session;
 use crate::error::{Error, ErrorKind, Result};
 use crate::oci::digest::Digest;
@@ -25,7 +25,9 @@ impl RegistryClient {
         };
         let attempt: Attempt<(&Digest, &[SignatureRequirement]), _> =
             |session, (digest, requirements)| Box::pin(verify_at(session, digest, requirements));
-        let result = self.try_endpoints(elsewhere, attempt, &(digest, requirements), true).await;
+        let result = self
+            .try_endpoints(elsewhere, attempt, &(digest, requirements), SourceFallback::Warn)
+            .await;
         result.map_err(|error| combine(beside, error))
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::mentions::mentions_in_csv;
+use super::mentions::mentions_in_bundle;
 use super::words::{Unreadable, read_declared};
 use crate::bundle::Bundle;
 use crate::error::{ErrorKind, Result};
 use crate::oci::reference::Reference;
 use crate::text::printable;
 
-/// The bundle's own image, those that its CSV names, and those that its catalog relates to it.
+/// The bundle's own image, those that its objects name, and those that its catalog relates to it.
 ///
 /// What cannot be read is an error. A mirror that lacks an image would show that only once the
 /// cluster is disconnected.
@@ -18,8 +18,12 @@ pub fn images_of(bundle: &Bundle) -> Result<Vec<Reference>> {
     bundle.properties()?;
 
     let mut found = Vec::new();
-    for mention in mentions_in_csv(&bundle.decoded_csv()?) {
-        found.push((format!("\"{:.300}\" at {}", mention.text, mention.pointer), mention.image));
+    for (object, mention) in mentions_in_bundle(bundle)? {
+        let mut place = format!("\"{:.300}\" at {}", mention.text, mention.pointer);
+        if !object.is_empty() {
+            place += &format!(" of {object}");
+        }
+        found.push((place, mention.image));
     }
     let related = bundle.origin.listing.iter().flat_map(|listing| &listing.related_images);
     for text in bundle.origin.image.iter().chain(related) {

@@ -1,15 +1,21 @@
-//! Finds each place where a CSV names an image. No I/O.
+//! Finds each place where a CSV or a shipped workload names an image. No I/O.
 
 use std::ops::Range;
 
 use serde_json::Value;
 
 use super::words::{Hint, Unreadable, read_declared, read_word, words_in};
+use crate::bundle::{Bundle, CRD_KIND, CSV_KIND, Entry};
+use crate::error::Result;
 use crate::k8s::Json;
 use crate::oci::reference::Reference;
 use crate::olm::Csv;
 use crate::toolbox::bundle::CSV_DEPLOYMENTS;
 use crate::toolbox::json::item_pointers;
+
+/// Where workloads have their pod. Going by place and not by kind finds those of other APIs too.
+const POD_SPECS: [&str; 4] =
+    ["/spec", "/template/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
 
 /// A text that stands for an image.
 pub struct Mention {
@@ -19,6 +25,8 @@ pub struct Mention {
     pub range: Range<usize>,
     pub text: String,
     pub image: Result<Reference, Unreadable>,
+    /// Whether only its form speaks for an image, and not the name of its flag or variable.
+    pub is_guess: bool,
 }
 
 impl Mention {
@@ -33,8 +41,29 @@ impl Mention {
     /// For a field whose whole value is meant as an image. Returns `None` if it is blank.
     fn declared(pointer: String, text: &str) -> Option<Self> {
         let image = read_declared(text)?;
-        Some(Self { pointer, range: 0..text.len(), text: text.into(), image })
+        Some(Self { pointer, range: 0..text.len(), text: text.into(), image, is_guess: false })
     }
+}
+
+/// Each with the name of the object that holds it, which is empty for the CSV.
+pub fn mentions_in_bundle(bundle: &Bundle) -> Result<Vec<(String, Mention)>> {
+    let mut mentions = Vec::new();
+    for mention in mentions_in_csv(&bundle.decoded_csv()?) {
+        mentions.push((String::new(), mention));
+    }
+    for (key, entry) in bundle.shipped() {
+        if may_be_workload(entry) {
+            for mention in mentions_in_workload(&entry.decoded()?) {
+                mentions.push((format!("{} {}", key.kind, key.name), mention));
+            }
+        }
+    }
+    Ok(mentions)
+}
+
+/// A CRD has no pod, and can take long to parse.
+pub fn may_be_workload(entry: &Entry) -> bool {
+    entry.object.is_some() && !entry.is_of_kind(CSV_KIND) && !entry.is_of_kind(CRD_KIND)
 }
 
 /// Those in one string are in their order. The fields of `csv` must have their usual letter case.
@@ -44,25 +73,43 @@ pub fn mentions_in_csv(csv: &Value) -> Vec<Mention> {
         declared.push(format!("{related}/image"));
     }
 
-    let mut mentions = Vec::new();
+    let mut mentions = declared_at(csv, declared);
     for deployment in item_pointers(csv, CSV_DEPLOYMENTS) {
-        let in_pod = |list| item_pointers(csv, &format!("{deployment}/spec/template/spec/{list}"));
-        for volume in in_pod("volumes") {
-            declared.push(format!("{volume}/image/reference"));
-        }
-        for container in [in_pod("initContainers"), in_pod("containers")].concat() {
-            declared.push(format!("{container}/image"));
-            mentions.extend(mentions_in_command_line(csv, &container));
-            for pointer in item_pointers(csv, &format!("{container}/env")) {
-                if let Some(variable) = csv.pointer(&pointer) {
-                    mentions.extend(mentions_in_variable(variable, &pointer));
-                }
+        mentions.extend(mentions_in_pod(csv, &format!("{deployment}/spec/template/spec")));
+    }
+    mentions
+}
+
+/// Those in one string are in their order. An object without a pod has none.
+pub fn mentions_in_workload(object: &Value) -> Vec<Mention> {
+    POD_SPECS.into_iter().flat_map(|pod| mentions_in_pod(object, pod)).collect()
+}
+
+/// `pod` is the JSON pointer of a pod's spec.
+fn mentions_in_pod(object: &Value, pod: &str) -> Vec<Mention> {
+    let in_pod = |list| item_pointers(object, &format!("{pod}/{list}"));
+    let mut declared = Vec::new();
+    let mut mentions = Vec::new();
+    for volume in in_pod("volumes") {
+        declared.push(format!("{volume}/image/reference"));
+    }
+    for container in [in_pod("initContainers"), in_pod("containers")].concat() {
+        declared.push(format!("{container}/image"));
+        mentions.extend(mentions_in_command_line(object, &container));
+        for pointer in item_pointers(object, &format!("{container}/env")) {
+            if let Some(variable) = object.pointer(&pointer) {
+                mentions.extend(mentions_in_variable(variable, &pointer));
             }
         }
     }
+    mentions.extend(declared_at(object, declared));
+    mentions
+}
 
-    for pointer in declared {
-        let text = text_at(csv, &pointer);
+fn declared_at(object: &Value, pointers: Vec<String>) -> Vec<Mention> {
+    let mut mentions = Vec::new();
+    for pointer in pointers {
+        let text = text_at(object, &pointer);
         mentions.extend(Mention::declared(pointer, text));
     }
     mentions
@@ -75,10 +122,16 @@ pub fn mentions_in_variable(variable: &Value, pointer: &str) -> Vec<Mention> {
     let hint = Hint::of(name);
 
     if value.is_empty() && is_set_elsewhere(variable) && (is_declared || hint == Hint::IsImage) {
-        let why = "its value is not in the CSV";
+        let why = "its value is not in the bundle";
         let fault = if is_declared { Unreadable::Invalid(why) } else { Unreadable::Doubtful(why) };
         let text = format!("$({name})");
-        return vec![Mention { pointer: pointer.into(), range: 0..0, text, image: Err(fault) }];
+        return vec![Mention {
+            pointer: pointer.into(),
+            range: 0..0,
+            text,
+            image: Err(fault),
+            is_guess: false,
+        }];
     }
 
     let pointer = format!("{pointer}/value");
@@ -96,12 +149,12 @@ fn is_set_elsewhere(variable: &Value) -> bool {
     variable.at("valueFrom").is_object() && field != "metadata.annotations['containerImage']"
 }
 
-fn mentions_in_command_line(csv: &Value, container: &str) -> Vec<Mention> {
+fn mentions_in_command_line(object: &Value, container: &str) -> Vec<Mention> {
     let mut mentions = Vec::new();
     let mut flag = None;
     for list in ["command", "args"] {
-        for pointer in item_pointers(csv, &format!("{container}/{list}")) {
-            let argument = text_at(csv, &pointer);
+        for pointer in item_pointers(object, &format!("{container}/{list}")) {
+            let argument = text_at(object, &pointer);
             mentions.extend(mentions_in_text(&pointer, argument, Hint::None, &mut flag));
         }
     }
@@ -116,17 +169,40 @@ fn mentions_in_text(
     flag: &mut Option<Hint>,
 ) -> Vec<Mention> {
     let mut mentions = Vec::new();
+    // The end of the last word, and the hint that it had from a flag.
+    let mut previous: Option<(usize, Hint)> = None;
     for (range, word) in words_in(text) {
+        let continued = previous
+            .take()
+            .and_then(|(end, earlier)| hint_across(&text[end..range.start], earlier));
         if word.starts_with('-') {
-            *flag = Some(Hint::of(word));
-        } else if let Some(image) = read_word(word, flag.take().unwrap_or(hint)) {
-            mentions.push(Mention { pointer: pointer.into(), range, text: word.into(), image });
+            // A bare dash starts an item of a list in YAML.
+            *flag = if word == "-" { None } else { Some(Hint::of(&word)) };
+            continue;
+        }
+        let of_flag = flag.take().or(continued.map(|continued| continued.max(hint)));
+        previous = of_flag.map(|of_flag| (range.end, of_flag));
+        if let Some(image) = read_word(&word, of_flag.unwrap_or(hint)) {
+            let is_guess = hint == Hint::None && of_flag.unwrap_or(hint) == Hint::None;
+            mentions.push(Mention { pointer: pointer.into(), range, text: word, image, is_guess });
         }
     }
     if text.is_empty() || text.ends_with('=') {
         *flag = None;
     }
     mentions
+}
+
+/// What is left of a flag's hint for the word after `gap`. Returns `None` if its value has ended.
+fn hint_across(gap: &str, hint: Hint) -> Option<Hint> {
+    if gap == "," {
+        Some(hint)
+    } else if gap == "=" || gap.contains(',') {
+        // These may also lead to something else, such as the next argument of a list in JSON.
+        Some(hint.min(Hint::AboutImages))
+    } else {
+        None
+    }
 }
 
 fn text_at<'a>(json: &'a Value, pointer: &str) -> &'a str {
@@ -162,6 +238,17 @@ mod tests {
             ("BUILDER", "a.io/b:$(TAG)", "!a.io/b:$(TAG)"),
             ("VERSIONS", r#"[{"é":"a.io/b:1"},{"i": "a.io/b:2"}]"#, "a.io/b:1 a.io/b:2"),
             ("A_IMAGES", "1.0=a/b:1\n2.0=a/b:2\n", "a/b:1 a/b:2"),
+            ("A_IMAGES", "- team/y1:1\n- team/y2:1", "team/y1:1 team/y2:1"),
+            ("CONFIG", "{image: h:5000/flow:1}", "h:5000/flow:1"),
+            ("CONFIG", "{a: {b: a.io/b:1}} {a.io/c:1}", "a.io/b:1 a.io/c:1"),
+            ("CONFIG", r#""{\"i\":\"h:5000/esc:1\"}""#, "h:5000/esc:1"),
+            ("CONFIG", r#"{"i":"h:5000\/t\/g:1","u":"https:\/\/a.io\/b:1"}"#, "h:5000/t/g:1"),
+            ("CONFIG", r"a.io/b:1\na.io/c:1\u003da.io/d:1\", "a.io/b:1 a.io/c:1 a.io/d:1"),
+            ("CONFIG", r"\é {é} \u00é }{ {", ""),
+            ("BUILDER", "${X:-h:5000/h:1} ${X:=a.io/b:1}", "h:5000/h:1 a.io/b:1"),
+            ("BUILDER", "${X:-${Y-a.io/b:1}}", "a.io/b:1"),
+            ("BUILDER", "a.io/b:${TAG}", "!a.io/b:${TAG}"),
+            ("BUILDER", "a.io/b:v{n} {zone}a.io/b:1 ${ZONE}a.io/b:1", ""),
             ("JAVA_OPTS", "-Da.image=b:1 -Dc=d:1", "b:1"),
             ("A_IMAGE", "memcached:1.5", "memcached:1.5"),
             ("A_IMAGE", "$(HOST)/b:1", "!$(HOST)/b:1"),
@@ -206,6 +293,10 @@ mod tests {
     fn a_flag_speaks_for_its_own_value_alone() {
         for (args, expected) in [
             (json!(["--a-image=b:1", "c:1"]), "b:1"),
+            (json!(["--images=team/a:1,team/b:1", "team/c:1"]), "team/a:1 team/b:1"),
+            (json!(["--images", "x=team/a:1,y=team/b:1 team/c:1"]), "team/a:1 team/b:1"),
+            (json!(["--a-image=a:1,b:1", "--roles=team/a:1,team/b:1"]), "a:1 b:1"),
+            (json!([r#"["--a-image","a:1","host:80"]"#]), "a:1"),
             (json!(["--a-image", "b:1", "--listen", "c:1"]), "b:1"),
             (json!(["--a-image=", "c:1", "--b-image", "", "d:1"]), ""),
             (json!(["-c", "run --reloader=a.io/b:1 --a-image 'c:1'; d:1"]), "a.io/b:1 c:1"),

@@ -6,6 +6,9 @@ mod signatures;
 mod words;
 
 pub use self::list::images_of;
-pub use self::mentions::{mentions_in_csv, mentions_in_variable};
+pub use self::mentions::{
+    Mention, may_be_workload, mentions_in_bundle, mentions_in_csv, mentions_in_variable,
+    mentions_in_workload,
+};
 pub use self::signatures::with_signatures;
 pub use self::words::split_transport;

@@ -11,7 +11,7 @@ use crate::oci::image::BlobStore;
 use crate::oci::manifest::{Descriptor, MANIFEST_TYPES};
 use crate::oci::reference::Reference;
 use crate::oci::registry::RegistryClient;
-use crate::oci::registry::client::Attempt;
+use crate::oci::registry::client::{Attempt, SourceFallback};
 use crate::oci::registry::session::Session;
 use crate::oci::signature::{AttachmentPlace, Attachments, PolicySubject, listed_in};
 use crate::reason::Reason;
@@ -60,7 +60,7 @@ async fn signatures_of(loader: &Loader, image: &Reference) -> Result<Vec<Referen
 
     let client = loader.registry_client().await?;
     let attempt: Attempt<(), _> = |session, ()| Box::pin(signed_digests(session));
-    let digests = match client.try_endpoints(image, attempt, &(), false).await {
+    let digests = match client.try_endpoints(image, attempt, &(), SourceFallback::Quiet).await {
         Ok(digests) => digests,
         // Bundles do name images that are gone. The image is still listed, so its copy will fail.
         Err(error) if error.kind == ErrorKind::Unavailable => {
@@ -91,7 +91,7 @@ async fn signatures_in(
     let attempt: Attempt<(&Reference, &SignedDigests), _> = |session, (place, digests)| {
         Box::pin(<dyn BlobStore>::with_retries(session, || attached(session, place, digests)))
     };
-    match client.try_endpoints(place, attempt, &(place, digests), false).await {
+    match client.try_endpoints(place, attempt, &(place, digests), SourceFallback::Quiet).await {
         Err(error)
             if error.kind == ErrorKind::Unavailable && error.reason == Reason::SignatureMissing =>
         {

@@ -13,6 +13,8 @@ use crate::oci::signature::identity::has_tag_or_digest;
 const TRANSPORTS: [&str; 2] = ["docker://", "oci://"];
 /// These and white space part the words of a flag, a list, a script or JSON.
 const SEPARATORS: [char; 8] = ['=', ',', ';', '|', '"', '\'', '[', ']'];
+/// These start a variable of Kubernetes, and one of a shell.
+const VARIABLE_STARTS: [&str; 2] = ["$(", "${"];
 /// A taint is written as `example.com/key:EFFECT`.
 const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
@@ -55,19 +57,80 @@ pub fn split_transport(text: &str) -> (&str, &str) {
     TRANSPORTS.into_iter().find_map(split).unwrap_or(("", text))
 }
 
-/// Each word, with its place in `text`.
-pub fn words_in(text: &str) -> Vec<(Range<usize>, &str)> {
+/// Each word, with its place in `text`. The slashes that JSON has escaped are plain in the word.
+pub fn words_in(text: &str) -> Vec<(Range<usize>, String)> {
     let mut words = Vec::new();
     let mut start = 0;
-    for word in text.split(|c: char| c.is_ascii_whitespace() || SEPARATORS.contains(&c)) {
-        let end = start + word.len();
-        if !word.is_empty() {
-            words.push((start..end, word));
+    while start < text.len() {
+        let separator = next_separator(text, start);
+        let range = without_braces(text, start..separator.start);
+        if !range.is_empty() {
+            words.push((range.clone(), with_plain_slashes(&text[range])));
         }
-        // Each separator is one byte long.
-        start = end + 1;
+        start = separator.end;
     }
     words
+}
+
+/// The first one from `start` on, or else the empty range at the end of `text`.
+fn next_separator(text: &str, start: usize) -> Range<usize> {
+    let is_separator = |c: char| c.is_ascii_whitespace() || SEPARATORS.contains(&c);
+    let mut position = start;
+    while let Some(offset) = text[position..].find(|c| c == '\\' || is_separator(c)) {
+        let found = position + offset;
+        // Each level of JSON within JSON adds backslashes.
+        let rest = text[found..].trim_start_matches('\\');
+        position = text.len() - rest.len();
+        if rest.is_empty() {
+            return found..position;
+        }
+        // The letter of an escape such as `\n` is no part of the next word.
+        if rest.starts_with(is_separator) || rest.starts_with(['n', 'r', 't']) {
+            return found..position + 1;
+        }
+        let code = rest.strip_prefix('u').and_then(|digits| digits.get(..4));
+        if code.is_some_and(|code| code.chars().all(|c| c.is_ascii_hexdigit())) {
+            return found..position + "u0000".len();
+        }
+    }
+    text.len()..text.len()
+}
+
+/// Leaves out the braces of a map, and all of `${NAME:-default}` but the default. Those of a
+/// placeholder within a name stay, or a piece of that name would pass for an image.
+fn without_braces(text: &str, range: Range<usize>) -> Range<usize> {
+    let whole = &text[range.clone()];
+    let mut word = whole;
+    while let Some(inner) = word.strip_prefix('{').or_else(|| after_variable_name(word)) {
+        word = inner;
+    }
+    let start = range.end - word.len();
+    let inner = word.trim_end_matches('}');
+    let opened = inner.matches('{').count();
+    let closed = inner.matches('}').count();
+    if closed > opened {
+        // The word starts with a placeholder, as `{host}/app:1` does.
+        return range;
+    }
+    start..range.end.min(start + inner.len() + opened - closed)
+}
+
+/// What follows `${NAME:-` or `${NAME-`.
+fn after_variable_name(word: &str) -> Option<&str> {
+    let name = word.strip_prefix("${")?;
+    let rest = name.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    rest.strip_prefix(":-").or_else(|| rest.strip_prefix('-'))
+}
+
+fn with_plain_slashes(word: &str) -> String {
+    let parts: Vec<&str> = word.split('/').map(|part| part.trim_end_matches('\\')).collect();
+    parts.join("/")
+}
+
+/// Returns `None` if there is no variable in `name`.
+fn before_variable(name: &str) -> Option<&str> {
+    let start = VARIABLE_STARTS.into_iter().filter_map(|start| name.find(start)).min()?;
+    Some(&name[..start])
 }
 
 /// Reads a text that is meant as an image. Returns `None` if it is blank.
@@ -76,7 +139,7 @@ pub fn read_declared(text: &str) -> Option<Result<Reference, Unreadable>> {
         return None;
     }
     let (_, name) = split_transport(text);
-    if name.contains("$(") {
+    if before_variable(name).is_some() {
         return Some(Err(Unreadable::Invalid("it is put together from variables")));
     }
     Some(Reference::parse(name).map_err(Unreadable::Invalid))
@@ -85,8 +148,8 @@ pub fn read_declared(text: &str) -> Option<Result<Reference, Unreadable>> {
 /// Returns `None` if the word does not stand for an image.
 pub fn read_word(word: &str, hint: Hint) -> Option<Result<Reference, Unreadable>> {
     let (_, name) = split_transport(word);
-    let before_variable = name.split_once("$(").map(|(start, _)| format!("{start}x"));
-    if is_image(before_variable.as_deref().unwrap_or(name), hint) {
+    let completed = before_variable(name).map(|start| format!("{start}x"));
+    if is_image(completed.as_deref().unwrap_or(name), hint) {
         return read_declared(word);
     }
     if hint != Hint::IsImage || is_something_else(name) {

@@ -7,13 +7,19 @@ use crate::oci::digest::Digest;
 use crate::oci::image::{Image, ImageReader};
 use crate::oci::reference::Reference;
 use crate::oci::registry::RegistryClient;
+use crate::oci::registry::client::SourceFallback;
 use crate::oci::signature::{SignatureRequirement, Verification};
 
 impl RegistryClient {
     /// The digest that a reference points at.
     pub async fn resolve(&self, image: &Reference) -> Result<Digest> {
         let (digest, _manifest) = self
-            .try_endpoints(image, |session, ()| Box::pin(session.manifest()), &(), false)
+            .try_endpoints(
+                image,
+                |session, ()| Box::pin(session.manifest()),
+                &(),
+                SourceFallback::Quiet,
+            )
             .await?;
         Ok(digest)
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Relocation, Settings};
 use crate::bundle::Bundle;
 use crate::source::Source;
-use crate::toolbox::images::{mentions_in_csv, mentions_in_variable};
+use crate::toolbox::images::{mentions_in_bundle, mentions_in_variable};
 use crate::toolbox::subscription_config::SubscriptionConfig;
 
 /// `None` is a setting that was not given. One that is given but empty clears the remembered one.
@@ -50,7 +50,8 @@ impl SettingsChange {
         let Some(relocations) = &self.relocations else { return };
         let mut mentions = Vec::new();
         for bundle in bundles {
-            mentions.extend(mentions_in_csv(&bundle.decoded_csv().unwrap_or_default()));
+            let found = mentions_in_bundle(bundle).unwrap_or_default();
+            mentions.extend(found.into_iter().map(|(_, mention)| mention));
         }
         for variable in self.config.iter().flat_map(|config| config.env.iter().flatten()) {
             mentions.extend(mentions_in_variable(&json!(variable), ""));

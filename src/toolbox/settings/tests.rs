@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Settings;
 use crate::bundle::{Bundle, Rules};
 use crate::oci::reference::Reference;
-use crate::toolbox::images::mentions_in_csv;
+use crate::toolbox::images::{images_of, mentions_in_bundle};
 use crate::{Fetcher, PullOptions, Source};
 
 fn settings(json: Value) -> Settings {
@@ -37,8 +37,8 @@ fn bundle_with_images() -> Bundle {
 }
 
 fn images(bundle: &Bundle) -> Vec<Reference> {
-    let mentions = mentions_in_csv(&bundle.decoded_csv().unwrap());
-    mentions.into_iter().filter_map(|mention| mention.image.ok()).collect()
+    let mentions = mentions_in_bundle(bundle).unwrap();
+    mentions.into_iter().filter_map(|(_, mention)| mention.image.ok()).collect()
 }
 
 fn hosts(bundle: &Bundle) -> BTreeSet<String> {
@@ -61,6 +61,26 @@ fn assert_every_image_moves(mut bundle: Bundle) {
 fn every_image_that_is_listed_is_relocated() {
     assert_eq!(images(&bundle_with_images()).len(), 11);
     assert_every_image_moves(bundle_with_images());
+}
+
+#[test]
+fn the_images_of_shipped_workloads_are_listed_and_relocated() {
+    let args = [r#"--config={"a":"a.example\/b:1","b":"${B:-a.example/c:1}"}"#];
+    let pod = json!({"spec": {"containers": [{"image": "a.example/a:1", "args": args}]}});
+    let job = json!({"spec": {"template": pod}});
+    for (api_version, kind, mut object) in [
+        ("v1", "Pod", pod.clone()),
+        ("v1", "PodTemplate", json!({"template": pod})),
+        ("apps/v1", "DaemonSet", job.clone()),
+        ("batch/v1", "CronJob", json!({"spec": {"jobTemplate": job}})),
+    ] {
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        object["metadata"] = json!({"name": "a"});
+        let bundle = Bundle::of_objects("a", &[object]).unwrap();
+        assert_eq!(images_of(&bundle).unwrap().len(), 3, "{kind}");
+        assert_every_image_moves(bundle);
+    }
 }
 
 #[tokio::test]

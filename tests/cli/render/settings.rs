@@ -97,6 +97,17 @@ fn images_are_relocated_and_other_values_are_not() {
 }
 
 #[test]
+fn a_word_that_is_relocated_for_its_form_alone_is_logged() {
+    let bundle = Scratch::demo();
+    let image = "image: registry.k8s.io/pause:3.10\n";
+    let args = "args: [--sel=a.example/role:infra, --a-image=a.example/named:1]";
+    bundle.replace(Scratch::DEMO_CSV, image, &format!("{image}{:20}{args}\n", ""));
+    let ran = render_bundle(bundle.path(), &["--relocate=a.example=m.example"]).exits(0);
+    assert!(!ran.stderr.contains("named:1"), "{}", ran.stderr);
+    ran.says("took a.example/role:infra for an image, and relocated it to m.example/role:infra");
+}
+
+#[test]
 fn yaml_that_is_kept_as_text_takes_both_settings() {
     let bundle = Scratch::demo();
     bundle.replace(Scratch::DEMO_CSV, "displayName: Demo", "displayName: !t Demo");
