@@ -174,7 +174,7 @@ fn mentions_in_text(
     for (range, word) in words_in(text) {
         let continued = previous
             .take()
-            .and_then(|(end, earlier)| hint_across(&text[end..range.start], earlier));
+            .and_then(|(end, earlier)| hint_across(text.get(end..range.start)?, earlier));
         if word.starts_with('-') {
             // A bare dash starts an item of a list in YAML.
             *flag = if word == "-" { None } else { Some(Hint::of(&word)) };

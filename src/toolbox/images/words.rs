@@ -63,9 +63,9 @@ pub fn words_in(text: &str) -> Vec<(Range<usize>, String)> {
     let mut start = 0;
     while start < text.len() {
         let separator = next_separator(text, start);
-        let range = without_braces(text, start..separator.start);
-        if !range.is_empty() {
-            words.push((range.clone(), with_plain_slashes(&text[range])));
+        let (offset, word) = without_braces(text.get(start..separator.start).unwrap_or_default());
+        if !word.is_empty() {
+            words.push((start + offset..start + offset + word.len(), with_plain_slashes(word)));
         }
         start = separator.end;
     }
@@ -76,10 +76,11 @@ pub fn words_in(text: &str) -> Vec<(Range<usize>, String)> {
 fn next_separator(text: &str, start: usize) -> Range<usize> {
     let is_separator = |c: char| c.is_ascii_whitespace() || SEPARATORS.contains(&c);
     let mut position = start;
-    while let Some(offset) = text[position..].find(|c| c == '\\' || is_separator(c)) {
-        let found = position + offset;
+    while let Some(ahead) = text.get(position..) {
+        let marked = ahead.trim_start_matches(|c| c != '\\' && !is_separator(c));
+        let found = text.len() - marked.len();
         // Each level of JSON within JSON adds backslashes.
-        let rest = text[found..].trim_start_matches('\\');
+        let rest = marked.trim_start_matches('\\');
         position = text.len() - rest.len();
         if rest.is_empty() {
             return found..position;
@@ -98,21 +99,20 @@ fn next_separator(text: &str, start: usize) -> Range<usize> {
 
 /// Leaves out the braces of a map, and all of `${NAME:-default}` but the default. Those of a
 /// placeholder within a name stay, or a piece of that name would pass for an image.
-fn without_braces(text: &str, range: Range<usize>) -> Range<usize> {
-    let whole = &text[range.clone()];
+/// Also gives the offset of what is left.
+fn without_braces(whole: &str) -> (usize, &str) {
     let mut word = whole;
     while let Some(inner) = word.strip_prefix('{').or_else(|| after_variable_name(word)) {
         word = inner;
     }
-    let start = range.end - word.len();
     let inner = word.trim_end_matches('}');
     let opened = inner.matches('{').count();
     let closed = inner.matches('}').count();
     if closed > opened {
         // The word starts with a placeholder, as `{host}/app:1` does.
-        return range;
+        return (0, whole);
     }
-    start..range.end.min(start + inner.len() + opened - closed)
+    (whole.len() - word.len(), word.get(..inner.len() + opened - closed).unwrap_or(word))
 }
 
 /// What follows `${NAME:-` or `${NAME-`.
@@ -130,7 +130,7 @@ fn with_plain_slashes(word: &str) -> String {
 /// Returns `None` if there is no variable in `name`.
 fn before_variable(name: &str) -> Option<&str> {
     let start = VARIABLE_STARTS.into_iter().filter_map(|start| name.find(start)).min()?;
-    Some(&name[..start])
+    name.get(..start)
 }
 
 /// Reads a text that is meant as an image. Returns `None` if it is blank.
