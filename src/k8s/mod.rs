@@ -1,7 +1,9 @@
 //! Helpers for Kubernetes' own objects, and for manifests of any kind. No I/O.
 
 mod address;
+pub mod cel_syntax;
 mod change;
+mod encoding;
 mod extra_metadata;
 mod groups;
 mod json;
@@ -19,6 +21,7 @@ mod view;
 
 pub use self::address::parse_address;
 pub use self::change::{Change, Stored};
+pub use self::encoding::decode_base64;
 pub use self::extra_metadata::ExtraMetadata;
 pub use self::groups::is_custom_group;
 pub use self::json::Json;

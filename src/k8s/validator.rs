@@ -5,12 +5,12 @@
 
 use std::collections::HashMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use regex_automata::nfa::thompson::Config;
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use serde_json::{Map, Value};
 
 use super::address::parse_address;
+use super::encoding::decode_base64;
 use super::json::Json;
 use super::pattern::translate_pattern;
 
@@ -165,7 +165,7 @@ impl Validator {
     fn has_format(&mut self, format: &str, text: &str) -> bool {
         match format {
             "" => true,
-            "byte" => BASE64_STANDARD.decode(text).is_ok(),
+            "byte" => decode_base64(text).is_some(),
             "date" => self.matches_pattern(DATE, text),
             "date-time" | "datetime" => self.matches_pattern(DATE_TIME, text),
             "email" => text.contains('@'),

@@ -2,20 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::Engine;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use serde::de::IgnoredAny;
 
 use super::field::Field;
+use crate::k8s::decode_base64;
 use crate::names;
 
 /// How much a ConfigMap or a Secret may hold.
 const MAX_DATA_BYTES: usize = 1 << 20;
-/// Go ignores spare bits in the last character.
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-);
 
 pub fn check_config_map(root: Field<'_>) {
     let (plain, encoded) = (root.get("data"), root.get("binaryData"));
@@ -90,7 +84,7 @@ pub fn decode(value: Field<'_>) -> Vec<u8> {
     {
         return bytes;
     }
-    BASE64.decode(value.strict().text().replace(['\r', '\n'], "")).unwrap_or_else(|_| {
+    decode_base64(value.strict().text()).unwrap_or_else(|| {
         value.report_not_base64();
         Vec::new()
     })

@@ -40,6 +40,18 @@ fn check_rule(rule: Field<'_>, scope: Scope) {
             word.with_code(Code::UnknownField)
                 .with_remedy("make each word an entry of its own")
                 .report(format_args!("{word} is one word with commas in it, and allows nothing"));
+        } else if word.text().contains(|letter: char| letter.is_ascii_uppercase()) {
+            word.with_code(Code::UnusableValue)
+                .with_remedy("write it in lower case, and name a resource by its plural")
+                .report(format_args!("{word} has a capital letter, and so allows nothing"));
+        }
+    }
+    for group in groups.items() {
+        if group.text().contains('/') || group.text() == "v1" {
+            group
+                .with_code(Code::UnusableValue)
+                .with_remedy("leave the version out; the core group is \"\"")
+                .report(format_args!("{group} has a version, and so allows nothing"));
         }
     }
 

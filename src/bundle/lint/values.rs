@@ -1,12 +1,13 @@
 //! Finds values that the API server takes, and that cannot work.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::BTreeSet;
+
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::field::Field;
 use crate::bundle::{CRD_KIND, CSV_KIND, Code, Object};
-use crate::k8s::parse_quantity;
+use crate::k8s::{decode_base64, parse_quantity};
 use crate::oci::reference::Reference;
 use crate::olm::Csv;
 
@@ -51,6 +52,7 @@ fn check_container(container: Field<'_>) {
             check_scaffolded_image(variable.get("value"));
         }
     }
+    check_variable_order(container);
     let policy = container.get("imagePullPolicy");
     if policy.text() == "Never" {
         policy
@@ -69,6 +71,28 @@ fn check_container(container: Field<'_>) {
         {
             cpu.with_remedy("write thousandths of a core with m, as in 500m")
                 .report(format_args!("{cpu} comes to {cores} whole cores"));
+        }
+    }
+}
+
+/// The kubelet expands `$(NAME)` only from `envFrom` and from the variables before this one.
+fn check_variable_order(container: Field<'_>) {
+    if container.get("envFrom").has_content() {
+        return;
+    }
+    let variables = container.get("env").items();
+    let mut undefined: BTreeSet<&str> =
+        variables.clone().map(|variable| variable.get("name").text()).collect();
+    for variable in variables {
+        undefined.remove(variable.get("name").text());
+        let value = variable.get("value");
+        // `$$` is an escaped dollar sign.
+        let references = value.text().split("$$").flat_map(|part| part.split("$(").skip(1));
+        let mut names = references.filter_map(|rest| Some(rest.split_once(')')?.0));
+        if let Some(name) = names.find(|name| undefined.contains(name)) {
+            value.with_remedy("move that variable above this one").report(format_args!(
+                "$({name:.100}) is not expanded, because that variable comes later"
+            ));
         }
     }
 }
@@ -104,7 +128,7 @@ fn check_scaffolded_image(image: Field<'_>) {
 }
 
 fn check_ca_bundle(field: Field<'_>) {
-    let Ok(pem) = BASE64_STANDARD.decode(field.text().replace(['\r', '\n'], "")) else { return };
+    let Some(pem) = decode_base64(field.text()) else { return };
     if !pem.is_empty() && CertificateDer::from_pem_slice(&pem).is_err() {
         field
             .with_remedy("remove the field; OLM sets it for a ConversionWebhook in the CSV")

@@ -86,8 +86,10 @@ impl Args {
         let report = self.compare(context).await?;
         let lines = summarise(&report.changes, self.all);
         match self.output {
-            Format::Text => context.console.print(&to_text(&report, &lines))?,
-            Format::Markdown => context.console.print(&to_markdown(&report, &lines))?,
+            Format::Text => context.console.print(&to_text(&report, &lines, &self.allow))?,
+            Format::Markdown => {
+                context.console.print(&to_markdown(&report, &lines, &self.allow))?
+            }
             Format::Json => context.console.json(&report)?,
         }
 
@@ -145,7 +147,11 @@ fn count_by_severity(changes: &[Change]) -> String {
     format!("{} ({})", count(changes.len(), "change"), counts.join(", "))
 }
 
-fn to_text(report: &Report, lines: &[Line<'_>]) -> String {
+fn allowed_mark(code: &str, allowed: &[Code]) -> &'static str {
+    if allowed.iter().any(|allowed| allowed.name() == code) { " (allowed)" } else { "" }
+}
+
+fn to_text(report: &Report, lines: &[Line<'_>], allowed: &[Code]) -> String {
     let heading = format!("{}: {}", report.title, count_by_severity(&report.changes));
     let mut text = format!("{}\n", printable(&heading));
     for run in lines.chunk_by(|a, b| a.code == b.code) {
@@ -155,7 +161,8 @@ fn to_text(report: &Report, lines: &[Line<'_>]) -> String {
             Severity::Privilege => AnsiColor::Yellow.on_default().bold(),
             Severity::Info => Style::new().bold(),
         };
-        text += &format!("\n{style}{}[{code}]{style:#}\n", severity.name());
+        let mark = allowed_mark(code, allowed);
+        text += &format!("\n{style}{}[{code}]{style:#}{mark}\n", severity.name());
         for line in run {
             text += &format!("  {}\n", printable(&line.to_string()));
         }
@@ -164,7 +171,7 @@ fn to_text(report: &Report, lines: &[Line<'_>]) -> String {
 }
 
 /// All text from a bundle goes into code spans, where it cannot be a link, a mention or markup.
-fn to_markdown(report: &Report, lines: &[Line<'_>]) -> String {
+fn to_markdown(report: &Report, lines: &[Line<'_>], allowed: &[Code]) -> String {
     let counts = count_by_severity(&report.changes);
     let mut text = format!("### {}: {counts}\n", code_span(&report.title));
     for section in lines.chunk_by(|a, b| a.severity == b.severity) {
@@ -175,16 +182,16 @@ fn to_markdown(report: &Report, lines: &[Line<'_>]) -> String {
             Severity::Info => ("\n<details><summary>Info</summary>\n\n", "\n</details>\n"),
         };
         text += before;
-        add_markdown_list(section, &mut text);
+        add_markdown_list(section, allowed, &mut text);
         text += after;
     }
     text
 }
 
-fn add_markdown_list(lines: &[Line<'_>], text: &mut String) {
+fn add_markdown_list(lines: &[Line<'_>], allowed: &[Code], text: &mut String) {
     for run in lines.chunk_by(|a, b| a.code == b.code) {
         let Some(first) = run.first() else { continue };
-        *text += &format!("- **{}**\n", first.code);
+        *text += &format!("- **{}**{}\n", first.code, allowed_mark(first.code, allowed));
         for Line { subject, message, .. } in run {
             *text += &match subject {
                 Some(subject) => format!("  - {}: {}\n", code_span(subject), code_span(message)),

@@ -64,6 +64,7 @@ codes! {
         ImmutableFieldChanged "immutable-field-changed",
         ConversionRemoved "conversion-removed",
         SubresourceRemoved "subresource-removed",
+        SelectableFieldRemoved "selectable-field-removed",
         FieldRemoved "field-removed",
         PruningEnabled "pruning-enabled",
         TypeChanged "type-changed",
@@ -72,6 +73,7 @@ codes! {
         BoundNarrowed "bound-narrowed",
         SchemaUnclassified "schema-unclassified",
         StrategyChanged "strategy-changed",
+        AggregationRemoved "aggregation-removed",
         ErrorAdded "error-added";
     Privilege:
         PodPrivilegeAdded "pod-privilege-added",

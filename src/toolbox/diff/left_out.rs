@@ -67,8 +67,14 @@ pub fn has_property(property: &Property) -> bool {
     property.is_provision()
         || property.r#type == Property::REQUIRED_GVK
         || is_record(&property.r#type)
+        || is_ours(&property.r#type, '.')
 }
 
 fn is_record(key: &str) -> bool {
-    RECORDS.contains(&key) || key.starts_with(PROGRAM_NAME)
+    RECORDS.contains(&key) || is_ours(key, '/')
+}
+
+/// A slash follows this program's name in its labels and annotations, and a dot in its properties.
+fn is_ours(key: &str, separator: char) -> bool {
+    key.strip_prefix(PROGRAM_NAME).is_some_and(|rest| rest.starts_with(separator))
 }

@@ -27,6 +27,7 @@ mod shapes;
 mod summary;
 mod updates;
 mod webhooks;
+mod workloads;
 
 pub use self::change::{Change, Code, Severity};
 pub use self::crd::compare_stored_versions;

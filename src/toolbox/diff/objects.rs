@@ -13,10 +13,10 @@ use super::json::differences;
 use super::pair::Pair;
 use super::secrets::with_printable_paths;
 use super::updates::is_immutable;
-use super::{crd, shapes};
-use crate::bundle::{Bundle, CRD_KIND, Entry, Secrecy, threads};
+use super::{crd, shapes, workloads};
+use crate::bundle::{Bundle, CRD_KIND, Entry, Object, Secrecy, threads};
 use crate::error::Result;
-use crate::k8s::Json;
+use crate::k8s::{Json, is_custom_group};
 use crate::toolbox::bundle::ObjectKey;
 use crate::toolbox::json::{merge, remove, set};
 
@@ -33,12 +33,13 @@ struct Candidate<'a> {
 pub fn compare(bundles: Pair<&Bundle>) -> Result<Vec<Change>> {
     let converted_crds: Pair<BTreeSet<&str>> =
         bundles.map(|bundle| bundle.csv.converted_crds().map(String::as_str).collect());
-    let servers = &Servers::of(bundles.new);
+    let servers = &Servers::of(bundles)?;
     let mut candidates = Vec::new();
     for (key, entries) in bundles.map(Bundle::shipped).by_key() {
         let has_conversion_webhook = converted_crds.as_ref().map(|crds| crds.contains(key.name));
         let content = entries.map(|entry| entry.map(|entry| &entry.content));
-        if content.old != content.new || has_conversion_webhook.is_lost() {
+        let may_be_redirected = key.kind == CRD_KIND && servers.has_redirected_service();
+        if content.old != content.new || has_conversion_webhook.is_lost() || may_be_redirected {
             candidates.push(Candidate { key, entries, has_conversion_webhook, servers });
         }
     }
@@ -87,6 +88,9 @@ impl Candidate<'_> {
             }
             Pair { new: None, .. } => changes.add(Code::ObjectRemoved, "is removed"),
             _ if self.is_webhook_configuration() => changes.add(Code::WebhookAdded, "is new"),
+            _ if workloads::runs_pods(self.key.kind) => {
+                changes.add(Code::PodPrivilegeAdded, "is new, and runs pods of its own");
+            }
             _ => changes.add(Code::ObjectAdded, "is new"),
         }
         Ok(all)
@@ -128,12 +132,25 @@ impl Candidate<'_> {
 
         for difference in differences(objects.as_ref()) {
             let change = difference.without_values();
+            let changes_pods = workloads::changes_pods(kind, &difference.path);
+            if changes_pods {
+                changes.add(Code::PodPrivilegeAdded, format!("its pods may do more, as {change}"));
+            }
             if is_immutable(kind, &difference.path, objects.as_ref()) {
                 let message = format!("{change}, which the existing {kind} does not allow");
                 changes.add(Code::ImmutableFieldChanged, message);
             } else if self.is_webhook_configuration() {
                 changes.add(Code::WebhookWidened, format!("may be wider, as {change}"));
-            } else {
+            } else if kind == "ClusterRole"
+                && difference.path == "aggregationRule"
+                && difference.values.new.is_null()
+                && !entries.new.decoded()?.items("rules").is_empty()
+            {
+                // The controller that aggregates roles still owns the field.
+                let message = "has plain rules in place of its aggregationRule, so a server-side \
+                               apply needs --force-conflicts";
+                changes.add(Code::AggregationRemoved, message);
+            } else if !changes_pods {
                 changes.add(Code::ObjectChanged, change);
             }
         }
@@ -156,8 +173,20 @@ fn decoded_with_owners(entry: &Entry) -> Result<Value> {
 
 fn comparable(entry: &Entry) -> Result<Value> {
     let mut object = decoded_with_owners(entry)?;
+    // OLM takes a custom resource such as a `Role` for the built-in kind, and drops its own fields.
+    // But `render` goes by the group, and passes them on.
+    if let Some(Object { api_version, .. }) = &entry.object
+        && is_custom_group(api_version)
+        && object.text("apiVersion") != api_version
+    {
+        let mut written = entry.value()?;
+        set(&mut written, "metadata", object.at("metadata").clone());
+        remove(&mut written, "status");
+        object = written;
+    }
     let shape = shapes::of_object(object.text("apiVersion"), object.text("kind"));
     match object.text("kind") {
+        "Role" | "ClusterRole" if is_custom_group(object.text("apiVersion")) => {}
         "Secret" => object = as_stored_secret(object),
         // Rules are compared as permissions.
         "Role" | "ClusterRole" => remove(&mut object, "rules"),

@@ -14,6 +14,8 @@ use crate::olm::{Csv, DeploymentDescription};
 /// Linux has 41.
 const MAX_CAPABILITIES: usize = 64;
 const APPARMOR_ANNOTATION_PREFIX: &str = "container.apparmor.security.beta.kubernetes.io/";
+/// It includes every capability.
+const PRIVILEGED: &str = "privileged mode";
 const NO_APPARMOR: Privilege = Privilege::Setting("the AppArmor profile Unconfined");
 
 /// Something that a container may do, and that a container with default settings may not.
@@ -201,7 +203,7 @@ impl Access {
         let seccomp = context.seccomp_profile.as_ref().map_or("", |profile| &profile.type_);
         let host_process =
             context.windows_options.as_ref().and_then(|options| options.host_process);
-        self.allow_if(context.privileged == Some(true), "privileged mode");
+        self.allow_if(context.privileged == Some(true), PRIVILEGED);
         self.allow_if(host_process == Some(true), "a process on the host");
         self.allow_if(context.run_as_user == Some(0), "the user root");
         self.allow_if(context.proc_mount.as_deref() == Some("Unmasked"), "an unmasked /proc");
@@ -315,6 +317,7 @@ impl Access {
         match privilege {
             Privilege::Capability(_) => {
                 self.privileges.contains(&Privilege::Capability("ALL".into()))
+                    || self.privileges.contains(&Privilege::Setting(PRIVILEGED))
             }
             Privilege::HostPath { path, is_writable } => {
                 let mut ancestors = Path::new(path).ancestors().filter_map(Path::to_str);

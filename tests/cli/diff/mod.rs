@@ -13,7 +13,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::operators::Operator;
+use crate::operators::{Operator, rule};
 use crate::support::{Run, Scratch, fixture, unpacker};
 
 fn changes_of(old: &Path, new: &Path) -> Vec<Value> {
@@ -154,6 +154,8 @@ fn the_rest_of_the_csv_is_compared_by_its_paths_but_for_the_records_of_an_instal
     let annotated = |key: &str| demo().with("/metadata/annotations", json!({key: "b"}));
     let expected = r#"csv-changed: metadata.annotations.a is now "b", on the pods too"#;
     assert_eq!(changes(&demo(), &annotated("a")), [expected]);
+    assert_changes(&demo(), &annotated("bundle-unpacker/package"), &[]);
+    assert_changes(&demo(), &annotated("bundle-unpacker.example.com/a"), &["csv-changed"]);
     assert_changes(&demo(), &annotated("olm.targetNamespaces"), &[]);
     let expected = "csv-changed: metadata.annotations.alm-examples is added";
     let examples = json!([{"kind": "Secret", "stringData": {"a": "hush"}}]).to_string();
@@ -199,4 +201,22 @@ fn an_objects_owners_are_compared() {
     let [old, new] = [json!({}), json!({"metadata": {"ownerReferences": [owner]}})]
         .map(|body| demo().holding("v1", "ConfigMap", "it", body));
     assert_changes(&old, &new, &["object-changed: metadata.ownerReferences is added"]);
+}
+
+#[test]
+fn a_custom_resource_of_the_kind_role_is_compared_by_its_paths() {
+    let role = |body| demo().holding("iam.example.com/v1", "Role", "it", body);
+    let [old, new] = ["a", "b"].map(|value| role(json!({"rules": [{"allow": value}]})));
+    assert_changes(&old, &new, &["object-changed: rules changes"]);
+    let [old, new] = ["a", "b"].map(|value| role(json!({"spec": {"allow": value}})));
+    assert_changes(&old, &new, &["object-changed: spec.allow changes"]);
+}
+
+#[test]
+fn a_cluster_role_that_stops_aggregating_is_breaking() {
+    let role = |body| demo().holding("rbac.authorization.k8s.io/v1", "ClusterRole", "it", body);
+    let selectors = json!({"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]});
+    let old = role(json!({"aggregationRule": selectors}));
+    let found = changes(&old, &role(json!({"rules": [rule("", "pods", "get")]})));
+    assert!(found[0].starts_with("aggregation-removed") && found[0].ends_with("--force-conflicts"));
 }

@@ -40,6 +40,8 @@ fn an_allowed_change_is_listed_and_passes() {
     let gate = |allowed| report(&new, &format!("--fail-on breaking,privilege --allow {allowed}"));
     gate("scope-changed").exits(8).says("1 privilege").says("--allow permission-added");
     gate("scope-changed,permission-added").exits(0).prints("gains get on a");
+    gate("scope-changed").prints("[scope-changed] (allowed)\n").prints("[permission-added]\n");
+    gate("scope-changed -o markdown").prints("**scope-changed** (allowed)\n");
     gate("permision-added").exits(2).says("did you mean permission-added?");
 }
 

@@ -211,3 +211,72 @@ fn too_long_a_list_of_changes_is_refused() {
     let (old, new) = (nested(49_000), nested(0));
     unpacker().arg("diff").args([old.path(), new.path()]).run().exits(4).says("limit of 32 MiB");
 }
+
+#[test]
+fn a_pattern_of_plain_words_may_gain_one() {
+    let pattern = |text: &str| with_field(&format!("'pattern': '{text}'"));
+    assert_changes(&pattern("^(a|b)$"), &pattern("^(a|c|b)$"), &["schema-widened"]);
+    for other in ["^(a|c)$", "^(a|b|c)(d)$"] {
+        assert_changes(&pattern("^(a|b)$"), &pattern(other), &["schema-unclassified"]);
+    }
+}
+
+#[test]
+fn a_cel_rule_is_compared_by_its_tokens() {
+    let with_rule = |rule: &str| {
+        let field = json!({"x-kubernetes-validations": [{"rule": rule}]});
+        demo().with_crd(&format!("{SCHEMA}/properties"), json!({"spec": field}))
+    };
+    assert_changes(&with_rule("self == oldSelf"), &with_rule("self==oldSelf"), &[]);
+    for (old, new) in [("a // b\n|| c", "a // b || c"), ("a == 'b c'", "a == 'b  c'")] {
+        let expected = ["schema-unclassified", "schema-widened"];
+        assert_changes(&with_rule(old), &with_rule(new), &expected);
+    }
+}
+
+#[test]
+fn a_default_counts_under_a_rule_that_compares_whole_values() {
+    for (rule, depends) in [
+        ("self.l[0] != self.l[1]", true),
+        ("self.l.all(a, self.l.exists_one(b, a == b))", true),
+        ("self != oldSelf", true),
+        ("self == oldSelf", false),
+        ("self.l[0].y != self.l[1].y", false),
+        ("!has(self.l) || self.l.size() < 3 || self.l.all(a, a.y > 0)", false),
+    ] {
+        let [old, new] = [1, 2].map(|default| {
+            let list = json!({"items": {"properties": {"x": {"default": default}, "y": {}}}});
+            let field =
+                json!({"properties": {"l": list}, "x-kubernetes-validations": [{"rule": rule}]});
+            demo().with_crd(&format!("{SCHEMA}/properties"), json!({"spec": field}))
+        });
+        assert_eq!(changes(&old, &new)[0].starts_with("schema-unclassified"), depends, "{rule}");
+    }
+}
+
+#[test]
+fn a_removed_selectable_field_is_breaking() {
+    let fields = json!([{"jsonPath": ".spec.colour"}]);
+    let selectable = demo().with_crd("/spec/versions/0/selectableFields", fields);
+    assert_changes(&selectable, &demo(), &["selectable-field-removed"]);
+    assert_changes(&demo(), &selectable, &["crd-changed"]);
+}
+
+#[test]
+fn a_shipped_service_can_redirect_a_conversion() {
+    let client = json!({"service": {"name": "convert", "namespace": "demo"}});
+    let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": client}});
+    let converted = demo().with_crd("/spec/conversion", conversion);
+    let served =
+        |spec| converted.clone().holding("v1", "Service", "convert", json!({"spec": spec}));
+    let own = served(json!({"selector": {"app": "demo"}}));
+    for spec in [
+        json!({"selector": {"app": "other"}}),
+        json!({"selector": {"app": "demo"}, "type": "ExternalName", "externalName": "a.test"}),
+    ] {
+        let other = served(spec);
+        assert!(changes(&own, &other)[0].starts_with("conversion-redirected"));
+        assert!(changes(&other, &own).iter().all(|line| line.starts_with("object-changed")));
+        assert_changes(&other, &other, &[]);
+    }
+}

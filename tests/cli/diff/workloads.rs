@@ -255,3 +255,42 @@ fn a_new_webhook_is_one_unless_it_is_an_old_one_renamed() {
         &["webhook-added", "webhook-changed"],
     );
 }
+
+#[test]
+fn privileged_mode_includes_each_capability() {
+    let context = |value| with_pod(&[("containers/0/securityContext", value)]);
+    let old = context(json!({"privileged": true}));
+    let new = context(json!({"capabilities": {"add": ["NET_ADMIN"]}}));
+    assert_eq!(privileges(&old, &new), [""; 0]);
+}
+
+#[test]
+fn a_shipped_workload_may_gain_by_any_change_to_its_pods_but_for_an_image() {
+    let agent = |image: &str, on_host: bool| {
+        let pod = json!({"hostPID": on_host, "containers": [{"name": "a", "image": image}]});
+        demo().holding("apps/v1", "DaemonSet", "it", json!({"spec": {"template": {"spec": pod}}}))
+    };
+    assert_changes(&demo(), &agent("a", false), &["pod-privilege-added: is new"]);
+    assert_changes(&agent("a", false), &agent("a", true), &["pod-privilege-added: its pods"]);
+    assert_changes(&agent("a", false), &agent("b", false), &["object-changed"]);
+}
+
+#[test]
+fn a_pod_that_reads_another_accounts_token_gains_its_rights() {
+    let with_token = |operator: Operator, account: &str| {
+        let metadata = json!({"annotations": {"kubernetes.io/service-account.name": account}});
+        let body = json!({"type": "kubernetes.io/service-account-token", "metadata": metadata});
+        operator.holding("v1", "Secret", "token", body)
+    };
+    let reading = with_pod(&[("containers/0/envFrom", json!([{"secretRef": {"name": "token"}}]))]);
+    let mounting = with_pod(&[
+        ("volumes", json!([{"name": "v", "secret": {"secretName": "token"}}])),
+        ("containers/0/volumeMounts", json!([{"name": "v", "mountPath": "/v"}])),
+    ]);
+    let gains = |old: &Operator, new: &Operator, account| {
+        let found = changes(&with_token(old.clone(), account), &with_token(new.clone(), account));
+        found.iter().any(|line| line.starts_with("permission-added: now reads a token"))
+    };
+    assert!(gains(&demo(), &reading, "other") && gains(&demo(), &mounting, "other"));
+    assert!(!gains(&demo(), &mounting, "demo") && !gains(&reading, &mounting, "other"));
+}

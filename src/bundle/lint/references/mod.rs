@@ -3,6 +3,7 @@
 //!
 //! All are warnings, since an administrator or the operator itself may make what is missing.
 
+mod bindings;
 mod pods;
 mod ports;
 mod provided;
@@ -25,6 +26,7 @@ pub fn check(root: Field<'_>, object: &Object, provided: &Provided<'_>, context:
         (CRD_KIND, _) => services::check_conversion(root.lenient(), object, provided, context),
         ("Service", "") => ports::check_service(root.get("spec"), provided),
         ("ServiceAccount", "") => pods::check_pull_secrets(root, provided),
+        ("RoleBinding", "rbac.authorization.k8s.io") => bindings::check(root, provided, context),
         ("ServiceMonitor", "monitoring.coreos.com") => {
             services::check_monitor(root.get("spec"), provided);
         }

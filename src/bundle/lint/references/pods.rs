@@ -1,10 +1,13 @@
 //! The ConfigMaps, Secrets and claims that a pod needs in order to start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::provided::Provided;
 use crate::bundle::lint::field::Field;
 use crate::olm::generated::CERTIFICATES;
+
+/// Each mount searches the items of its volume, so a longer list is not searched.
+const MAX_SEARCHED_ITEMS: usize = 100;
 
 pub fn check(deployment: Field<'_>, provided: &Provided<'_>) {
     if deployment.path("spec/replicas").integer() == Some(0) {
@@ -18,11 +21,53 @@ pub fn check(deployment: Field<'_>, provided: &Provided<'_>) {
 
     let is_server = provided.servers.contains(deployment.get("name").text());
     let mounted = mounted_volumes(pod, is_server);
+    let mut volumes = BTreeMap::new();
     for volume in pod.get("volumes").items() {
         if mounted.contains(volume.get("name").text()) {
             check_volume(volume, provided);
+            volumes.insert(volume.get("name").text(), volume);
         }
     }
+    for container in pod.get("initContainers").items().chain(pod.get("containers").items()) {
+        for mount in container.get("volumeMounts").items() {
+            if let Some(&volume) = volumes.get(mount.get("name").text()) {
+                check_sub_path(mount.get("subPath"), volume, provided);
+            }
+        }
+    }
+}
+
+/// For a path that the volume lacks, the kubelet mounts an empty folder.
+fn check_sub_path(sub_path: Field<'_>, volume: Field<'_>, provided: &Provided<'_>) {
+    let wanted = first_component(sub_path.text());
+    // The kubelet keeps the files in a folder `..data`.
+    if wanted.is_empty() || wanted.starts_with("..") {
+        return;
+    }
+    for (kind, source, name_key) in [
+        ("ConfigMap", volume.get("configMap"), "name"),
+        ("Secret", volume.get("secret"), "secretName"),
+    ] {
+        let items = source.get("items");
+        let is_missing = if items.has_content() {
+            !items.has_more_than(MAX_SEARCHED_ITEMS)
+                && items.items().all(|item| first_component(item.get("path").text()) != wanted)
+        } else {
+            !source.get("optional").is_true()
+                && provided.lacks_key(kind, source.get(name_key).text(), wanted)
+        };
+        if is_missing {
+            sub_path.with_remedy("name one of its keys, or the path of one of its items").report(
+                format_args!(
+                    "the {kind}'s volume has no {wanted:.253}, so an empty folder is mounted"
+                ),
+            );
+        }
+    }
+}
+
+fn first_component(path: &str) -> &str {
+    path.split('/').find(|part| !matches!(*part, "" | ".")).unwrap_or_default()
 }
 
 /// `owner` is a pod or a ServiceAccount.
@@ -52,7 +97,17 @@ pub fn check_source(
 
 fn check_environment(container: Field<'_>, provided: &Provided<'_>) {
     for variable in container.get("env").items() {
-        check_source("ConfigMap", variable.path("valueFrom/configMapKeyRef"), "name", provided);
+        let reference = variable.path("valueFrom/configMapKeyRef");
+        check_source("ConfigMap", reference, "name", provided);
+        let key = reference.get("key");
+        if provided.is_binary_key(reference.get("name").text(), key.text()) {
+            key.with_remedy("move the key to `data`, or mount the ConfigMap as a volume").report(
+                format_args!(
+                    "a variable cannot read {:.253}, which is in `binaryData`",
+                    key.text()
+                ),
+            );
+        }
         check_source("Secret", variable.path("valueFrom/secretKeyRef"), "name", provided);
     }
     for source in container.get("envFrom").items() {

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use super::ports::Listeners;
 use crate::bundle::lint::field::Field;
 use crate::bundle::{Bundle, Entry};
+use crate::k8s::ObjectExt;
 use crate::olm::generated::service_name;
 use crate::text::closest;
 use crate::yaml::Node;
@@ -35,7 +36,14 @@ pub struct Provided<'a> {
 struct Shipped<'a> {
     entry: &'a Entry,
     /// The keys of a ConfigMap or a Secret, or `None` if the cluster adds more.
-    keys: OnceLock<Option<BTreeSet<String>>>,
+    keys: OnceLock<Option<BTreeMap<String, Encoding>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Encoding {
+    Text,
+    /// In a ConfigMap's `binaryData`.
+    Binary,
 }
 
 pub struct ShippedService {
@@ -75,8 +83,11 @@ impl<'a> Provided<'a> {
         for name in BUILT_IN_CONFIG_MAPS {
             provided.objects.insert(("ConfigMap", name.into()), None);
         }
+        // OLM makes this role for the OperatorCondition.
+        provided.objects.insert(("Role", csv.name().into()), None);
         for service in provided.servers.iter().copied().map(service_name) {
             provided.objects.insert(("Secret", format!("{service}-cert")), None);
+            provided.objects.insert(("Role", format!("{service}-cert")), None);
             provided.services.remove(service.as_str());
             provided.objects.insert(("Service", service), None);
         }
@@ -104,18 +115,31 @@ impl<'a> Provided<'a> {
         exists
     }
 
+    fn keys(&self, kind: &'a str, name: &str) -> Option<&BTreeMap<String, Encoding>> {
+        let shipped = self.objects.get(&(kind, name.into()))?.as_ref()?;
+        shipped.keys.get_or_init(|| keys_of(shipped.entry)).as_ref()
+    }
+
+    /// Whether `name` is a shipped ConfigMap or Secret that is sure to lack `key`.
+    pub fn lacks_key(&self, kind: &'a str, name: &str, key: &str) -> bool {
+        self.keys(kind, name).is_some_and(|keys| !keys.contains_key(key))
+    }
+
+    pub fn is_binary_key(&self, config_map: &str, key: &str) -> bool {
+        self.keys("ConfigMap", config_map).and_then(|keys| keys.get(key)) == Some(&Encoding::Binary)
+    }
+
     /// Reports `key` if the shipped ConfigMap or Secret `name` lacks it.
     pub fn check_key(&self, kind: &'a str, name: &str, key: Field<'_>) {
-        if let Some(Some(shipped)) = self.objects.get(&(kind, name.into()))
-            && let Some(keys) = shipped.keys.get_or_init(|| keys_of(shipped.entry))
+        if let Some(keys) = self.keys(kind, name)
             && key.has_content()
-            && !keys.contains(key.text())
+            && !keys.contains_key(key.text())
         {
             let mut message = format!("the {kind} {name:.253} has no key {:.253}", key.text());
             // A wrong indent can make a key of a Secret's value.
             if kind != "Secret"
                 && let Some(meant) =
-                    closest(key.text(), keys.iter().map(String::as_str).take(MAX_SELECTABLE))
+                    closest(key.text(), keys.keys().map(String::as_str).take(MAX_SELECTABLE))
             {
                 message += &format!("; did you mean {meant:.253}?");
             }
@@ -160,7 +184,7 @@ impl ShippedService {
     }
 }
 
-fn keys_of(entry: &Entry) -> Option<BTreeSet<String>> {
+fn keys_of(entry: &Entry) -> Option<BTreeMap<String, Encoding>> {
     let (_, parsed) = entry.parse()?;
     let members = |path: &[&str]| parsed.root.field(path).map(Node::members).unwrap_or_default();
 
@@ -172,6 +196,11 @@ fn keys_of(entry: &Entry) -> Option<BTreeSet<String>> {
     }) {
         return None;
     }
-    let maps = ["data", "binaryData", "stringData"].map(|map| members(&[map]));
-    Some(maps.into_iter().flatten().map(|member| member.key.to_string()).collect())
+    let mut keys = BTreeMap::new();
+    for (map, encoding) in
+        [("binaryData", Encoding::Binary), ("data", Encoding::Text), ("stringData", Encoding::Text)]
+    {
+        keys.extend(members(&[map]).iter().map(|member| (member.key.to_string(), encoding)));
+    }
+    Some(keys)
 }

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::cel_syntax;
 use super::keywords::INT_OR_STRING;
 use super::paths::{self, Lookup};
 use super::structural::COMMON_FIELDS;
 use crate::bundle::lint::field::Field;
+use crate::k8s::cel_syntax;
 use crate::text::closest;
 
 const REASONS: [&str; 4] =

@@ -3,7 +3,6 @@
 //! As in Kubernetes' documentation, a junctor is one of `allOf`, `anyOf`, `oneOf` and `not`.
 
 mod cel;
-mod cel_syntax;
 mod defaults;
 mod junctors;
 mod keywords;

@@ -5,6 +5,8 @@
 mod subresources;
 mod version;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
 
 use self::version::{VERSION_KEYS, Version, served_versions, storage_version, versions};
@@ -139,15 +141,30 @@ fn compare_kept_version(name: &str, versions: Pair<Version<'_>>, changes: &mut C
         subresources::compare(name, versions, changes);
     }
 
-    let other_fields = versions.map(|version| {
+    let mut other_fields = versions.map(|version| {
         let mut fields = version.other_fields();
         if usage != Usage::Served {
             fields.insert("subresources".into(), version.subresources().clone());
         }
         Value::Object(fields)
     });
+    if usage == Usage::Served {
+        take_removed_selectable_fields(name, &mut other_fields, changes);
+    }
     for difference in differences(other_fields.as_ref()) {
         changes.add(Code::CrdChanged, format!("{name}: {}", difference.with_values()));
+    }
+}
+
+/// Reports them and takes them out of the old version's `fields`, so that they get only one line.
+fn take_removed_selectable_fields(name: &str, fields: &mut Pair<Value>, changes: &mut Changes<'_>) {
+    let Some(Value::Array(old)) = fields.old.get_mut("selectableFields") else { return };
+    let kept: BTreeSet<&str> =
+        fields.new.items("selectableFields").iter().map(|field| field.text("jsonPath")).collect();
+    for removed in old.extract_if(.., |field| !kept.contains(field.text("jsonPath"))) {
+        let path = removed.text("jsonPath");
+        let message = format!("{name}: a field selector may no longer use {path}");
+        changes.add(Code::SelectableFieldRemoved, message);
     }
 }
 

@@ -6,6 +6,7 @@ mod holder;
 mod pods;
 mod rbac;
 mod request;
+mod tokens;
 mod written;
 
 use self::gains::Gain;
@@ -37,6 +38,7 @@ pub fn compare(bundles: Pair<&Bundle>, rest: &mut Rest, all: &mut Vec<Change>) -
     let mut changes = Vec::new();
     report_built_in_roles(rbac.as_ref(), &mut changes);
     compare_aggregation(rbac.as_ref(), &mut changes)?;
+    tokens::compare(bundles, &mut changes)?;
 
     let mut gains = gains::find(grants.as_ref())?;
     gains.sort_by_cached_key(Rank::of);

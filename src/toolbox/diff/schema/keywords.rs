@@ -1,6 +1,7 @@
 //! Classifies a change to one keyword that limits a value.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -65,6 +66,10 @@ pub fn classify(keyword: &str, values: Pair<&Value>, place: &Place<'_>) -> Code 
         {
             Code::SchemaWidened
         }
+        "pattern" => {
+            let Pair { old, new } = values.map(|pattern| listed_words(pattern.text("")));
+            widened_if(old.zip(new).is_some_and(|(old, new)| old.is_subset(&new)))
+        }
         "format" => {
             let format = new.text("").replace('-', "");
             widened_if(CHECKED_FORMATS.split(' ').all(|checked| checked != format))
@@ -83,6 +88,14 @@ pub fn classify(keyword: &str, values: Pair<&Value>, place: &Place<'_>) -> Code 
         LIST_MAP_KEYS => widened_if(as_set(new).is_superset(&as_set(old))),
         _ => Code::SchemaUnclassified,
     }
+}
+
+/// The words of a pattern such as `^(a|b)$`. `None` for any other pattern.
+fn listed_words(pattern: &str) -> Option<BTreeSet<&str>> {
+    let list = pattern.strip_prefix("^(")?.strip_suffix(")$")?;
+    let list = list.strip_prefix("?:").unwrap_or(list);
+    let is_plain = list.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"|-_".contains(&byte));
+    is_plain.then(|| list.split('|').collect())
 }
 
 /// A keyword for strings, say, lets any number pass.

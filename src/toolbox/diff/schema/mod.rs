@@ -6,8 +6,9 @@ mod alternatives;
 mod fields;
 mod keywords;
 mod place;
+mod whole_values;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ use self::keywords::effective_value;
 use self::place::Place;
 use super::change::{Changes, Code, Severity, short_list};
 use super::pair::Pair;
-use crate::k8s::Json;
+use crate::k8s::{Json, cel_syntax};
 use crate::text::count;
 use crate::toolbox::json::JsonExt;
 
@@ -205,14 +206,14 @@ impl<'a, 'c> Comparison<'a, 'c> {
     /// We do not evaluate CEL, so any new rule may refuse existing resources.
     fn compare_validations(&mut self, path: &str, values: Pair<&Value>) {
         let Pair { old, new } = values.map(cel_rules);
-        for rule in new.difference(&old) {
+        for (_, rule) in new.iter().filter(|(key, _)| !old.contains_key(key)) {
             self.report(Code::SchemaUnclassified, path, &format!("has the new rule {rule}"));
         }
-        for rule in old.difference(&new) {
+        for (_, rule) in old.iter().filter(|(key, _)| !new.contains_key(key)) {
             self.report(Code::SchemaWidened, path, &format!("no longer has the rule {rule}"));
         }
         // With the same rules, only their messages can differ.
-        if old == new && as_set(values.old) != as_set(values.new) {
+        if old.keys().eq(new.keys()) && respelled(values.old) != respelled(values.new) {
             self.redocumented.insert(path.into());
         }
     }
@@ -222,18 +223,36 @@ fn type_of(schema: &Value) -> &str {
     if schema.is_true(INT_OR_STRING) { "int-or-string" } else { schema.text("type") }
 }
 
-/// The text of each rule, on one line.
-fn cel_rules(validations: &Value) -> BTreeSet<String> {
-    let mut rules = BTreeSet::new();
+/// The text of each rule on one line, by its tokens and its `optionalOldSelf`.
+fn cel_rules(validations: &Value) -> BTreeMap<(Vec<&str>, bool), String> {
+    let mut rules = BTreeMap::new();
     for validation in validations.items("") {
         let lines: Vec<&str> = validation.text("rule").trim().lines().map(str::trim).collect();
         let mut rule = lines.join(" ");
-        if validation.is_true("optionalOldSelf") {
+        let is_optional = validation.is_true("optionalOldSelf");
+        if is_optional {
             rule += " (with optionalOldSelf)";
         }
-        rules.insert(rule);
+        rules.insert((rule_tokens(validation), is_optional), rule);
     }
     rules
+}
+
+/// A rule that does not parse is compared as it is written.
+fn rule_tokens(validation: &Value) -> Vec<&str> {
+    let rule = validation.text("rule");
+    cel_syntax::tokens(rule).unwrap_or_else(|_| vec![rule])
+}
+
+/// The validations, with each rule's tokens in place of its text.
+fn respelled(validations: &Value) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    for validation in validations.items("") {
+        let mut fields = validation.as_object().cloned().unwrap_or_default();
+        fields.insert("rule".into(), rule_tokens(validation).into());
+        all.insert(Value::Object(fields).to_string());
+    }
+    all
 }
 
 fn as_set(list: &Value) -> BTreeSet<String> {

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{EMBEDDED_RESOURCE, LIST_MAP_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, VALIDATIONS};
+use super::{
+    EMBEDDED_RESOURCE, LIST_MAP_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, VALIDATIONS, whole_values,
+};
 use crate::k8s::Json;
 use crate::toolbox::diff::pair::Pair;
 use crate::toolbox::json::JsonExt;
@@ -27,6 +29,8 @@ pub struct Place<'a> {
     parent: Option<&'a Place<'a>>,
     /// The words in the new schema's rules about several fields at once.
     words_in_rules: OnceCell<BTreeSet<String>>,
+    /// The first word of each name whose value those rules use whole.
+    used_whole: OnceCell<BTreeSet<String>>,
 }
 
 impl<'a> Place<'a> {
@@ -49,6 +53,7 @@ impl<'a> Place<'a> {
             is_resource: is_embedded.old && is_embedded.new,
             parent: None,
             words_in_rules: OnceCell::new(),
+            used_whole: OnceCell::new(),
         }
     }
 }
@@ -90,12 +95,23 @@ impl Place<'_> {
             let schema = place.schemas.new;
             let compares_whole_values =
                 schema.get("enum").is_some() || schema.text(LIST_TYPE) == "set";
-            if compares_whole_values || place.mentions(first_word) {
+            if compares_whole_values || place.mentions(first_word) || place.uses_whole(&self.path) {
                 return true;
             }
             next = place.parent;
         }
         false
+    }
+
+    /// Whether a rule here uses the whole of the value at `path`, or of one that holds it.
+    fn uses_whole(&self, path: &str) -> bool {
+        let found = self.used_whole.get_or_init(|| {
+            let validations = self.schemas.new.items(VALIDATIONS).iter();
+            let names = validations.flat_map(|entry| whole_values::names_in(entry.text("rule")));
+            names.filter_map(|name| words(name).next()).map(str::to_owned).collect()
+        });
+        let below = path.strip_prefix(&self.path).unwrap_or(path);
+        words(below).chain(["self", "oldSelf"]).any(|word| found.contains(word))
     }
 
     fn mentions(&self, word: &str) -> bool {
