@@ -47,7 +47,8 @@ fn converting(client: Value) -> Operator {
 fn a_conversion_by_somebody_else_is_a_privilege() {
     let service =
         |namespace, name| converting(json!({"service": {"namespace": namespace, "name": name}}));
-    let with_own = |operator: Operator| operator.holding("v1", "Service", "own", json!({}));
+    let own = json!({"spec": {"selector": {"app": "demo"}}});
+    let with_own = |operator: Operator| operator.holding("v1", "Service", "own", own.clone());
     let with_webhook = |operator: Operator| {
         let mut webhook = operator.webhook("ConversionWebhook");
         webhook["conversionCRDs"] = json!([operator.crd["metadata"]["name"]]);
