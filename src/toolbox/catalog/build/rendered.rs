@@ -9,11 +9,10 @@ use serde_json::{Map, Value, json};
 use crate::bundle::{Bundle, CRD_KIND, Entry};
 use crate::catalog::channel::ChannelEntry;
 use crate::error::{ErrorKind, Result};
-use crate::k8s::{Json, ObjectExt, PodSpecExt};
+use crate::k8s::{Json, ObjectExt, PodSpecExt, decode_base64};
 use crate::oci::reference::Reference;
 use crate::olm::{ApiKind, Operator, Property};
 use crate::text::printable;
-use crate::toolbox::catalog::check::is_base64;
 use crate::toolbox::catalog::documents::{BUNDLE, CSV_METADATA, METADATA_FIELDS};
 use crate::yaml::Node;
 
@@ -77,7 +76,7 @@ impl RenderedBundle {
         });
 
         let icon = csv.items("spec/icon").first().filter(|icon| {
-            !icon.text("base64data").is_empty() && is_base64(icon.text("base64data"))
+            decode_base64(icon.text("base64data")).is_some_and(|image| !image.is_empty())
         });
         Ok(Self {
             package: bundle.package().into(),

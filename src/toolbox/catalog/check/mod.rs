@@ -7,8 +7,6 @@ mod shapes;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
 use super::documents::{BUNDLE, CHANNEL, DEPRECATIONS, Document, Documents, PACKAGE, SCHEMAS};
 use crate::bundle::csv::check_against;
 use crate::bundle::{Code, threads};
@@ -16,6 +14,7 @@ use crate::catalog::Catalog;
 use crate::catalog::channel::Channel;
 use crate::catalog::package::{FileLine, Package};
 use crate::error::Result;
+use crate::k8s::decode_base64;
 use crate::oci::reference::Reference;
 use crate::olm::{Property, is_range};
 use crate::text::{closest, some_of};
@@ -143,7 +142,7 @@ impl Checker<'_> {
 
     fn check_icon(&mut self, root: &Node<'_>) {
         if let Some(data) = root.field(&["icon", "base64data"])
-            && data.text().is_some_and(|text| !is_base64(text))
+            && data.text().is_some_and(|text| decode_base64(text).is_none())
         {
             self.error(data, "the package's icon is not base64".into());
         }
@@ -214,7 +213,7 @@ impl Checker<'_> {
             return self.error(property, format!("a property of {bundle:.253} has no value"));
         };
         match text(property, &["type"]) {
-            Property::BUNDLE_OBJECT if !is_base64(text(value, &["data"])) => {
+            Property::BUNDLE_OBJECT if decode_base64(text(value, &["data"])).is_none() => {
                 self.error(value, format!("an object of {bundle:.253} is not base64"));
             }
             Property::PACKAGE => {
@@ -257,14 +256,6 @@ impl Checker<'_> {
             self.error(entry, format!("the deprecation of {schema:.60} \"{name:.253}\" {fault}"));
         }
     }
-}
-
-/// Go ignores line ends, and spare bits in the last character.
-pub fn is_base64(text: &str) -> bool {
-    matches!(
-        BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")),
-        Ok(_) | Err(base64::DecodeError::InvalidLastSymbol(..))
-    )
 }
 
 /// opm follows `replaces` from the head only until it meets an entry that is skipped.
