@@ -131,8 +131,8 @@ fn names_outlast_an_upgrade_and_two_namespaces_share_only_what_is_the_same() {
         ["ClusterRole demo.demo.a"]
     );
     let is_same = |key: &str| {
-        here[key].to_string().replace("namespace\":\"a", "namespace\":\"b")
-            == there[key].to_string()
+        let [of_a, of_b] = [&here[key], &there[key]].map(Value::to_string);
+        of_a.replace(r#"namespace":"a"#, r#"namespace":"b"#) == of_b
     };
     let shared = here.keys().filter(|key| there.contains_key(*key)).collect::<Vec<_>>();
     assert!(
