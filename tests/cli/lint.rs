@@ -95,7 +95,7 @@ fn a_file_that_cannot_be_read_is_the_only_finding() {
 fn a_catalog_is_called_one() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("catalog.yaml"), "schema: olm.package").unwrap();
-    unpacker().arg("validate").arg(folder.path()).run().exits(3).prints("this is a catalog");
+    unpacker().arg("inspect").arg(folder.path()).run().exits(3).says("this is a catalog");
 }
 
 #[test]

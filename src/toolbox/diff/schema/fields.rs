@@ -121,7 +121,8 @@ impl Comparison<'_, '_> {
         let has_default = defaults.map(|default| default.is_some());
         let has_keyword = |keyword| place.schemas.new.get(keyword).is_some();
         let is_counted = (has_default.is_lost() && has_keyword("minProperties"))
-            || (has_default.is_gained() && has_keyword("maxProperties"));
+            || (has_default.is_gained() && has_keyword("maxProperties"))
+            || (has_default.old != has_default.new && place.has_branch_that_counts_fields());
 
         let path = place.path_of(name);
         if has_default.is_lost() && is_required.old && is_required.new {

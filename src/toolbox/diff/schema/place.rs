@@ -103,6 +103,12 @@ impl Place<'_> {
         false
     }
 
+    /// Under `not` or `oneOf`, a bound on the number of fields can refuse one more or one less.
+    pub fn has_branch_that_counts_fields(&self) -> bool {
+        let mut places = std::iter::successors(Some(self), |place| place.parent);
+        places.any(|place| place.mentions("minProperties") || place.mentions("maxProperties"))
+    }
+
     /// Whether a rule here uses the whole of the value at `path`, or of one that holds it.
     fn uses_whole(&self, path: &str) -> bool {
         let found = self.used_whole.get_or_init(|| {
