@@ -14,7 +14,7 @@ use crate::catalog::{self, Catalog, Request};
 use crate::oci::credentials;
 use crate::oci::digest::Digest;
 use crate::oci::layer::{self, KeepFilter};
-use crate::oci::limits::{ImageBudget, SharedLimit};
+use crate::oci::limits::ImageBudget;
 use crate::oci::mirrors::{MirrorFlag, MirrorSet, Mirrors, conf, sets};
 use crate::oci::reference::Reference;
 use crate::oci::rootfs::Rootfs;
