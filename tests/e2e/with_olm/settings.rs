@@ -204,6 +204,9 @@ fn comparable(deployment: &Value) -> Value {
     };
     let template = &deployment["spec"]["template"];
     let mut pod = template["spec"].clone();
+    // `render` spells this default out.
+    let fields = pod.as_object_mut().unwrap();
+    fields.retain(|key, value| !(key.starts_with("serviceAccount") && value == "default"));
     for container in pod["containers"].as_array_mut().unwrap() {
         let variables = container["env"].as_array_mut().unwrap();
         variables.retain(|variable| variable["name"] != "OPERATOR_CONDITION_NAME");
