@@ -170,6 +170,8 @@ fn the_stored_version_prunes_even_if_it_is_not_served() {
     };
     let old = with_stored(json!({"spec": {"type": "string"}}));
     assert_changes(&old, &with_stored(json!({})), &["field-removed: v2: spec is removed"]);
+    let nullable = with_stored(json!({"spec": {"type": "integer", "nullable": true}}));
+    assert_changes(&nullable, &old, &["type-changed: v2: spec"]);
     let shorter = with_stored(json!({"spec": {"type": "string", "maxLength": 1}}));
     assert_changes(&old, &shorter, &["crd-changed: v2: spec now has maxLength: 1"]);
 }

@@ -137,7 +137,8 @@ impl<'a, 'c> Comparison<'a, 'c> {
             }
             _ => {
                 let predicate = format!("changes its type from {old} to {new}");
-                if matches!(old, "object" | "array") {
+                let drops_null = place.schemas.map(|schema| schema.is_true("nullable")).is_lost();
+                if matches!(old, "object" | "array") || drops_null {
                     self.report_pruning(Code::TypeChanged, path, &predicate);
                 } else {
                     self.report(Code::TypeChanged, path, &predicate);
