@@ -70,6 +70,7 @@ const KEYWORDS: &str = "
     'properties': {'a': {'default': 1}}, 'x-kubernetes-validations': [{'rule': 'self.a < self.b'}] | 'properties': {'a': {'default': 2}}, 'x-kubernetes-validations': [{'rule': 'self.a < self.b'}] | schema-unclassified default-changed | schema-unclassified default-changed
     'properties': {'a': {'type': 'string'}} | 'additionalProperties': {'type': 'string'} | schema-widened | pruning-enabled
     'properties': {'a': {}}, 'not': {'minProperties': 1} | 'properties': {'a': {'default': 1}}, 'not': {'minProperties': 1} | schema-unclassified default-changed | schema-unclassified default-changed
+    'additionalProperties': {'properties': {'a': {'minimum': 1}}} | 'additionalProperties': {'properties': {'a': {'minimum': 1, 'default': 0}}} | schema-unclassified default-changed | default-changed
     | 'default': false | default-changed | default-changed
     'description': 'a' | 'description': 'b' | description-changed | description-changed";
 

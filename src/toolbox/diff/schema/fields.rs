@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::place::Place;
 use super::{Comparison, PRESERVE_UNKNOWN, type_of};
-use crate::k8s::Json;
+use crate::k8s::{Json, Validator};
 use crate::toolbox::diff::change::Code;
 use crate::toolbox::diff::pair::Pair;
 use crate::toolbox::json::JsonExt;
@@ -52,6 +52,12 @@ fn property<'a>(place: &Place<'a>, name: &str) -> Pair<Option<&'a Value>> {
 
 fn default_of(property: Option<&Value>) -> Option<&Value> {
     property?.get("default")
+}
+
+/// The API server refuses such a CRD, unless the field is below `additionalProperties`.
+fn has_invalid_default(property: Option<&Value>) -> bool {
+    let described = property.zip(default_of(property));
+    described.is_some_and(|(schema, default)| Validator::default().fault(schema, default).is_some())
 }
 
 impl Comparison<'_, '_> {
@@ -127,6 +133,8 @@ impl Comparison<'_, '_> {
         let path = place.path_of(name);
         if has_default.is_lost() && is_required.old && is_required.new {
             self.report(Code::FieldRequired, &path, "is required, and no longer has a default");
+        } else if has_invalid_default(property(place, name).new) {
+            self.report(Code::SchemaUnclassified, &path, "has a default that its schema refuses");
         } else if is_counted || place.has_rule_about(name) {
             let predicate = "gets another value by default, and a rule further out depends on it";
             self.report(Code::SchemaUnclassified, &path, predicate);
