@@ -1,5 +1,6 @@
 //! What only the toolbox does with sources.
 
+use crate::catalog::Request;
 use crate::error::Result;
 use crate::names::is_dns_label;
 use crate::oci::reference::Reference;
@@ -8,6 +9,13 @@ use crate::source::loader::{cannot, log_verification};
 use crate::source::{Loader, Source};
 
 impl Source {
+    /// Removes the packages from `sources`, and gives what they ask a catalog for.
+    pub(crate) fn take_requests(sources: &mut Vec<Self>) -> Vec<Request> {
+        let requests = sources.iter().filter_map(Self::request).cloned().collect();
+        sources.retain(|source| source.request().is_none());
+        requests
+    }
+
     /// Parses a source for `catalog resolve`, where `etcd/stable` is a package and its channel, and
     /// neither a directory nor an image on Docker Hub.
     pub(crate) fn preferring_a_package(text: &str) -> Result<Self> {

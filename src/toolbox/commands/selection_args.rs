@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tokio::task::spawn_blocking;
 
-use crate::catalog::{Request, ResolveContext};
+use crate::catalog::ResolveContext;
 use crate::cli::dependency_args::DependencyArgs;
 use crate::cli::lint_args::LintArgs;
 use crate::error::Result;
@@ -39,8 +39,7 @@ impl SelectionArgs {
         lint: &LintArgs,
     ) -> Result<Vec<Source>> {
         let selection = self.selection(lint);
-        let requests: Vec<Request> = sources.iter().filter_map(Source::request).cloned().collect();
-        sources.retain(|source| source.request().is_none());
+        let requests = Source::take_requests(&mut sources);
         if requests.is_empty() && !selection.with_dependencies {
             return Ok(sources);
         }

@@ -70,8 +70,7 @@ pub struct Args {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut sources = Source::distinct(values::sources(&self.sources)?);
-        let requests: Vec<Request> = sources.iter().filter_map(Source::request).cloned().collect();
-        sources.retain(|source| source.request().is_none());
+        let requests = Source::take_requests(&mut sources);
         let (loader, _) = context.loader(&self.pull, &self.cluster)?;
 
         let mut draft = Draft::default();
